@@ -32,6 +32,12 @@ def has_processes(host: Host) -> bool:
     return any("populated 1" in file.read_text() for file in events if file.exists())
 
 
+def set_frozen(host: Host, frozen: bool) -> None:
+    for group in _groups_of(host):
+        if (group / "cgroup.freeze").exists():
+            (group / "cgroup.freeze").write_text(f"{frozen:d}")
+
+
 def kill_and_remove(host: Host) -> None:
     groups = _groups_of(host)
     for group in groups:

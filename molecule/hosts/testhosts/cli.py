@@ -10,6 +10,15 @@ from testhosts.host import Host, parse_host
 from testhosts.machine import LabError
 
 _CHECKOUT = str(Path(__file__).resolve().parents[3])
+_HOST_VERBS = {
+    "power-cut": (lab.power_cut, "kill a host and keep its files"),
+    "power-on": (lab.power_on, "boot a host that is off"),
+    "freeze": (lab.freeze, "stop all of a host's processes"),
+    "thaw": (lab.thaw, "let a frozen host go on"),
+    "partition": (lab.partition, "cut a host from the other hosts"),
+    "heal": (lab.heal, "end a host's partition"),
+    "replace": (lab.replace, "put a bare host in its place"),
+}
 
 
 def main() -> None:
@@ -32,14 +41,11 @@ def _dispatch(arguments: argparse.Namespace) -> None:
         case "ssh":
             power.require(Host(arguments.host))
             os.execv(ssh.WRAPPER, [ssh.WRAPPER, arguments.host, *arguments.command])
-        case "power-cut":
-            lab.power_cut(Host(arguments.host))
-        case "power-on":
-            lab.power_on(Host(arguments.host))
-        case "replace":
-            lab.replace(Host(arguments.host))
         case "destroy":
             lab.destroy(arguments.owner)
+        case verb:
+            act, _ = _HOST_VERBS[verb]
+            act(Host(arguments.host))
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -54,9 +60,8 @@ def _parser() -> argparse.ArgumentParser:
     login.add_argument("host")
     login.add_argument("command", nargs=argparse.REMAINDER)
 
-    verbs.add_parser("power-cut", help="kill a host and keep its files").add_argument("host")
-    verbs.add_parser("power-on", help="boot a host that is off").add_argument("host")
-    verbs.add_parser("replace", help="put a bare host in its place").add_argument("host")
+    for verb, (_, effect) in _HOST_VERBS.items():
+        verbs.add_parser(verb, help=effect).add_argument("host")
 
     destroy = verbs.add_parser("destroy", help="remove all hosts and their files")
     destroy.add_argument("--owner", help="refuse if they are someone else's")

@@ -2,7 +2,7 @@
 
 import shutil
 
-from testhosts import cache, disk, machine, network, power, ssh
+from testhosts import cache, cgroups, disk, machine, network, power, ssh
 from testhosts.host import Host, existing_hosts
 from testhosts.machine import STATE, LabError
 
@@ -36,6 +36,28 @@ def power_cut(host: Host) -> None:
     with machine.exclusive():
         power.require(host)
         power.cut(host)
+
+
+def freeze(host: Host) -> None:
+    """Its kernel still accepts connections, and nothing answers them."""
+    power.require_running(host)
+    cgroups.set_frozen(host, True)
+
+
+def thaw(host: Host) -> None:
+    power.require_running(host)
+    cgroups.set_frozen(host, False)
+
+
+def partition(host: Host) -> None:
+    """Cut it from the other hosts, but not from us."""
+    power.require(host)
+    network.partition(host)
+
+
+def heal(host: Host) -> None:
+    power.require(host)
+    network.heal(host)
 
 
 def replace(host: Host) -> None:

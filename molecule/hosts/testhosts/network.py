@@ -50,6 +50,21 @@ def unplug(host: Host) -> None:
     _remove_namespace(namespace_of(host))
 
 
+def partition(host: Host) -> None:
+    """Only what the bridge forwards is dropped, and the controller is the bridge itself."""
+    rules = f'iifname "{host.name}" drop; oifname "{host.name}" drop;'
+    chain = f"chain cut {{ type filter hook forward priority 0; {rules} }};"
+    _nft(f"add table bridge {host.name} {{ {chain} }}")
+
+
+def heal(host: Host) -> None:
+    _nft(f"add table bridge {host.name}; delete table bridge {host.name}")
+
+
+def _nft(commands: str) -> None:
+    run("nsenter", f"--net={SWITCH}", "nft", commands)
+
+
 def _create_namespace(namespace: Path) -> None:
     namespace.touch()
     run("unshare", f"--net={namespace}", "ip", "link", "set", "lo", "up")

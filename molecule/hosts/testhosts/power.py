@@ -54,3 +54,9 @@ def wait_until_ready(host: Host) -> None:
 def require(host: Host) -> None:
     if not disk.exists(host):
         raise LabError(f"there is no host {host.name}: create it with `lab up {host.name}`")
+
+
+def require_running(host: Host) -> None:
+    require(host)
+    if not cgroups.has_processes(host):
+        raise LabError(f"{host.name} is off: boot it with `lab power-on {host.name}`")
