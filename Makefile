@@ -72,6 +72,14 @@ endif
 	dpkg-deb --fsys-tarfile .venv/prom*.deb | tar -x -C .venv --strip-components=2 ./usr/bin/promtool
 	rm .venv/prom*.deb
 
+# Likewise. Of the libraries, only those that few machines have.
+.venv/slurm/ready:
+	mkdir -p .venv/slurm
+	cd .venv/slurm && apt-get download -qq slurmctld slurmd slurm-client slurm-wlm-basic-plugins \
+		munge libmunge2 libhwloc15 libnuma1
+	cd .venv/slurm && for package in *.deb; do dpkg-deb --extract $$package .; done && rm *.deb
+	touch $@
+
 # Debian has neither PowerShell nor the .NET SDK.
 .venv/sdk/ready:
 	@command -v micromamba >/dev/null || { echo "micromamba would install pwsh and dotnet."; false; }
@@ -98,4 +106,5 @@ packages: venv ## Write the self-extracting packages into dist/
 
 bench: venv ## Measure speed on a local cluster; as root, also site.yml on test hosts
 	@scripts/require redis-server:redis-server
+	@$(MAKE) -s .venv/slurm/ready || echo "Without Debian's packages, Slurm will be SKIPPED."
 	"$(BIN)/python" -m tests.bench $(ONLY)

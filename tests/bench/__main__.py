@@ -1,11 +1,11 @@
-"""`make bench`, or `make bench ONLY="commands node"`."""
+"""`make bench`, or `make bench ONLY="peers node"`."""
 
 import os
 import platform
 import sys
 from importlib import import_module
 
-ON_THIS_MACHINE = ("commands", "node", "policy", "sweeps", "web", "rendering")
+ON_THIS_MACHINE = ("peers", "node", "policy", "sweeps", "web", "rendering")
 ON_TEST_HOSTS = ("install",)
 
 chosen = sys.argv[1:] or ON_THIS_MACHINE + ON_TEST_HOSTS

@@ -1,4 +1,4 @@
-"""Accepting a sweep of a million, and the rate at which short tasks get through."""
+"""Accepting a sweep of a million, and short tasks that fail or are not a sweep."""
 
 import time
 from statistics import median
@@ -59,13 +59,12 @@ def rate(session, label, tasks):
     )
 
 
-def main(count=5000):
+def main(count=1000):
     with (
         running_cluster(NODES, SLOTS) as cluster,
         Session(cluster.env["TORSION_SOCKET"]) as session,
     ):
         accepting(cluster, session)
-        rate(session, "as one sweep", [Recipe("echo *", sweep=Sweep(1, count))])
         rate(session, "every other one failing", [Recipe("exit $((* % 2))", sweep=Sweep(1, count))])
         rate(
             session, "each of its own", (Recipe(f"echo {n}") for n in range(min(count, MAX_TASKS)))

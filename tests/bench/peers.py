@@ -1,0 +1,94 @@
+"""Torsion as shipped, Debian's Slurm at its fastest, and no scheduler at all, side by side."""
+
+import argparse
+import getpass
+import json
+import os
+from contextlib import ExitStack
+from pathlib import Path
+
+from tests.bench import peers_sides, peers_slurm
+from tests.bench.peers_account import as_ordinary_user
+from tests.bench.peers_rows import ROWS
+
+LABELS = {"torsion": "Torsion", "slurm": "Slurm", "floor": "floor"}
+
+
+def judged(row, figures):
+    """`times_slurm` and `times_floor` are above 1 where Torsion is the faster."""
+    ours = figures["torsion"]
+    ratios = {
+        f"times_{name}": figures[name] / ours if row.unit == "ms" else ours / figures[name]
+        for name in figures
+        if name != "torsion"
+    }
+    if row.times_slurm:
+        target = f"{row.times_slurm:g} times as fast as Slurm"
+        met = ratios["times_slurm"] >= row.times_slurm if "slurm" in figures else None
+    elif row.over_floor:
+        target = f"at most {row.over_floor:g} ms over the floor"
+        met = ours - figures["floor"] <= row.over_floor
+    else:
+        target, met = f"{row.at_least:,} {row.unit}", ours >= row.at_least
+    about = {"work": row.work, "unit": row.unit, "floor_is": row.floor}
+    return about | figures | ratios | {"target": target, "met": met}
+
+
+def shown(name, result):
+    figures = [f"{label} {result[side]:,.1f}" for side, label in LABELS.items() if side in result]
+    ratios = [f"{result['times_floor']:.2f} times the floor's speed"]
+    if "slurm" in result:
+        ratios.append(f"{result['times_slurm']:.2f} times Slurm's")
+    if result["unit"] == "ms":
+        ratios.append(f"{result['torsion'] - result['floor']:.1f} ms over the floor")
+    verdict = {True: "MET", False: "MISSED", None: "NOT JUDGED"}[result["met"]]
+    return (
+        f"{result['work']} ({name})\n"
+        f"  {result['unit']}: {', '.join(figures)} ({result['floor_is']})\n"
+        f"  {', '.join(ratios)}\n"
+        f"  {verdict}: {result['target']}"
+    )
+
+
+def compare(names, without_slurm):
+    report = {"user": getpass.getuser(), "cores": os.cpu_count(), "rows": {}}
+    absent = "--without-slurm was given" if without_slurm else peers_slurm.why_unavailable()
+    for name in names:
+        with ExitStack() as running:
+            torsion = running.enter_context(peers_sides.running_torsion())
+            slurm = [] if absent else [running.enter_context(peers_slurm.running_slurm())]
+            floor = running.enter_context(peers_sides.running_floor())
+            if not report["rows"]:
+                report["containment"] = torsion.containment()
+                report["slurm"] = slurm[0].version() if slurm else None
+                print(heading(report, absent), flush=True)
+            report["rows"][name] = judged(ROWS[name], ROWS[name].measure([torsion, *slurm, floor]))
+        print(shown(name, report["rows"][name]), flush=True)
+    return report
+
+
+def heading(report, absent):
+    slurm = f"{report['slurm']} has {peers_slurm.SLOTS} slots and no cgroups, and syncs no job"
+    cgroups = "on" if "cgroup" in report["containment"] else "OFF"
+    return (
+        f"As {report['user']}. Torsion has {peers_sides.SLOTS} slots, TLS and a sync of every "
+        f"write; cgroups are {cgroups} ({report['containment']}).\n"
+        + (f"SKIPPED Slurm: {absent}." if absent else f"{slurm} before it answers.")
+    )
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m tests.bench.peers", description=__doc__)
+    parser.add_argument("rows", nargs="*", metavar="ROW", help=f"some of: {', '.join(ROWS)}")
+    parser.add_argument("--json", type=Path, metavar="FILE", help="also write the figures there")
+    parser.add_argument("--without-slurm", action="store_true")
+    given = parser.parse_args()
+    if unknown := [name for name in given.rows if name not in ROWS]:
+        parser.error(f"there is no row {unknown[0]}; choose from {', '.join(ROWS)}")
+    report = as_ordinary_user(compare, given.rows or list(ROWS), given.without_slurm)
+    if given.json:
+        given.json.write_text(json.dumps(report, indent=2) + "\n")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,97 @@
+"""What is compared: each side gives the command lines with which its users would do the work."""
+
+import os
+import subprocess
+import sys
+from contextlib import contextmanager
+
+from tests.support.cluster import open_folder, running_cluster
+from tests.support.web import Web
+from torsion.admin.asking import all_nodes
+from torsion.client import NewJob, NewTask, Sweep
+from torsion.commands.client import Session
+from torsion.model.replies import Submitted
+from torsion.model.requests import Submit
+from torsion.model.specs import JobSpec
+
+SLOTS = 16
+PYTHON = [sys.executable, "-IS", "-c"]
+
+
+class Side:
+    def __init__(self, work, env):
+        self.work, self.env = work, env
+
+    def run(self, argv, **options):
+        options = {"stdout": subprocess.PIPE, "text": True, "check": True, **options}
+        return subprocess.run(argv, env=self.env, cwd=self.work, **options).stdout
+
+
+class Torsion(Side):
+    name = "torsion"
+
+    def __init__(self, cluster):
+        super().__init__(cluster.work, cluster.env)
+        self.cluster = cluster
+
+    def submit(self, script, held=False, members=0):
+        # With /bin/sh as the login shell, so that the figures are not those of somebody's .bashrc.
+        quiet = ["-S", "/bin/sh", "-o", "/dev/null", "-e", "/dev/null", "-d", self.work]
+        options = ["-h"] * held + ["-t", f"1-{members}"] * bool(members)
+        return [self.cluster.dir / "bin/qsub", *quiet, *options, script]
+
+    def status(self, job=None):
+        return [self.cluster.dir / "bin/qstat", *[str(job)] * bool(job)]
+
+    def fill(self, script, count):
+        held = Submit(JobSpec(name=script.name), script=script.read_bytes(), hold=True)
+        with Session(self.env["TORSION_SOCKET"]) as session:
+            for _ in range(count):
+                session.ask(held, Submitted)
+
+    def is_idle(self):
+        return not self.run([self.cluster.dir / "bin/qselect", "-s", "QRE"])
+
+    def client(self):
+        client = Web(self.cluster).client
+        client.me()  # a local cluster's web daemon loads its libraries for the first visitor
+        return client
+
+    def sweep(self, command, count):
+        task = NewTask(command, sweep=Sweep(1, count))
+        return NewJob(tasks=[task], workdir=str(self.work), submit=True)
+
+    def containment(self):
+        with Session(self.env["TORSION_SOCKET"]) as session:
+            (row,) = all_nodes(session).values()
+        return row.status["containment"]
+
+
+class Floor(Side):
+    """No scheduler: a command is a bare Python, and an array is xargs."""
+
+    name = "floor"
+
+    def submit(self, script, held=False, members=0):
+        if members:
+            return ["sh", "-c", f'seq {members} | xargs --max-procs={SLOTS} -n 1 "$0"', script]
+        spawn = f"import posix; posix.posix_spawn({str(script)!r}, ['job'], posix.environ)"
+        return [*PYTHON, "pass" if held else spawn]
+
+    def status(self, job=None):
+        return [*PYTHON, "pass"]
+
+    def is_idle(self):
+        return True
+
+
+@contextmanager
+def running_torsion():
+    with running_cluster(nodes=1, np=SLOTS) as cluster:
+        yield Torsion(cluster)
+
+
+@contextmanager
+def running_floor():
+    with open_folder() as folder:
+        yield Floor(folder, os.environ)
