@@ -15,16 +15,20 @@ function own.PUBLISH(channel, order)
   redis.set_repl(redis.REPL_ALL)
 end
 
-function own.RETAIN(digest, data)
-  if redis.call('HINCRBY', blob_uses, digest, 1) == 1 then
+-- A blob is stored while anything uses it.
+function own.USE(digest, change, data)
+  local uses = redis.call('HINCRBY', blob_uses, digest, change)
+  if uses <= 0 then
+    redis.call('HDEL', blob_uses, digest)
+    redis.call('HDEL', blobs, digest)
+  elseif uses == tonumber(change) then
     redis.call('HSET', blobs, digest, data)
   end
 end
 
-function own.RELINQUISH(digest)
-  if redis.call('HINCRBY', blob_uses, digest, -1) <= 0 then
-    redis.call('HDEL', blob_uses, digest)
-    redis.call('HDEL', blobs, digest)
+function own.TRACE(trace, most, ...)
+  if redis.call('RPUSH', trace, ...) > tonumber(most) then
+    redis.call('LTRIM', trace, '-' .. most, -1)
   end
 end
 
@@ -42,9 +46,13 @@ function own.CHARGE(job, record_bytes, members, trace, ...)
   redis.call('INCRBY', history_bytes, cost)
 end
 
-function own.REFUND(job)
-  redis.call('DECRBY', history_bytes, redis.call('HGET', history_costs, job) or 0)
-  redis.call('HDEL', history_costs, job)
+function own.REFUND(...)
+  local total = 0
+  for _, cost in ipairs(redis.call('HMGET', history_costs, ...)) do
+    total = total + (cost or 0)
+  end
+  redis.call('DECRBY', history_bytes, string.format('%d', total))
+  redis.call('HDEL', history_costs, ...)
 end
 
 local position = 2

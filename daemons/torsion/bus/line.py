@@ -116,14 +116,15 @@ class Line(Generic[Incoming]):
     async def _listen(
         self, subscription: Subscription, on_message: Callable[[Incoming], None]
     ) -> NoReturn:
-        while True:
-            _, data = await subscription.receive()
+        def hear(_: str, data: bytes) -> None:
             try:
                 message = self._decoder.decode(data)
             except msgspec.DecodeError as error:
                 self._log.error(f"ignored a message that this version cannot read: {error}")
             else:
                 on_message(message)
+
+        await subscription.listen(hear)
 
 
 def mom_line(settings: Settings, log: Log) -> Line[Order]:

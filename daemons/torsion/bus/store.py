@@ -1,29 +1,24 @@
 """The server's side of the store: the lease, and commits that check it."""
 
-from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
+from collections.abc import AsyncIterator, Iterable, Sequence
 from importlib.resources import files
+from itertools import chain
 
 import msgspec
 
-from torsion.bus import names
+from torsion.bus import names, writing
 from torsion.bus.feed import LoggedEvent, scan
 from torsion.bus.link import BusDown, Command
 from torsion.bus.replication import Writer
-from torsion.model import commits
 from torsion.model.commits import Commit
 from torsion.model.jobs import Job
-from torsion.model.overview import overview
-from torsion.model.tables import FOLLOWED, Change, Table
+from torsion.model.tables import PRIVATE, Change, Table
 from torsion.runtime.settings import Misconfigured
 
 FORMAT_VERSION = 1
 LEASE_SECONDS = 6
 _EVENTS_KEPT = 5000
 _EVENT_BYTES_KEPT = 64 << 20  # a job of many tasks has a large row, which each change repeats
-_TRACE_LINES_KEPT = 1000
-_MAIL_KEPT = 10_000
-_RECORDS_KEPT_FOR_STANDBY = 200_000
-_HISTORY_OVERHEAD_BYTES = 300  # a job's entries in the history's hashes and sorted sets
 _COMMIT_KEYS = (names.LEASE, names.BLOBS, names.BLOB_USES, names.HISTORY_COSTS, names.HISTORY_BYTES)
 
 _encode = msgspec.msgpack.Encoder().encode
@@ -93,49 +88,28 @@ class Store:
 
     async def commit(self, commit: Commit) -> None:
         """Returns once it is on disk, and replicated if there are replicas."""
-        commands: list[Command] = []
-        logged: list[tuple[Table, str, bytes | None]] = []
-        for change in commit.changes:
-            key = names.table(change.table)
-            value = None if change.row is None else _encode(change.row)
-            commands.append(
-                ("HSET", key, change.key, value) if value else ("HDEL", key, change.key)
-            )
-            if change.table in FOLLOWED:
-                logged.append((change.table, change.key, value))
-        for write in commit.writes:
-            commands.extend(_commands_for(write))
-        commands.extend(self._accounting(commit.writes))
+        rows = [(c.table, c.key, _encode(c.row) if c.row else None) for c in commit.changes]
+        commands = [
+            *writing.of_rows(rows),
+            *writing.of_writes(commit.writes, self._host, self._heads),
+        ]
+        logged = [row for row in rows if row[0] not in PRIVATE]
         if logged or commit.answered:
             commands.append(self._event(commit.answered, logged))
         await self.write(commands)
 
-    async def purge(self, jobs: Iterable[Job]) -> None:
+    async def purge(self, jobs: Sequence[Job]) -> None:
         """Removes jobs from the history, with all that is kept about them."""
-        commands: list[Command] = []
-        for job in jobs:
-            commands += _leave_history(job.number)
-            keys = (key(job.number) for key in (names.members, names.output, names.trace))
-            commands.append(("UNLINK", *keys))
-            commands += [("RELINQUISH", digest) for digest in _blobs_of(job)]
-        await self.write(commands)
+        await self.write(writing.of_purge(jobs))
 
     async def write(self, commands: Iterable[Command]) -> None:
         _require_lease(await self._writer.write([self._under_lease(commands)]))
 
     def _under_lease(self, commands: Iterable[Command]) -> Command:
-        words = [word for command in commands for word in (len(command), *command)]
+        words = chain.from_iterable((len(command), *command) for command in commands)
         return "EVALSHA", self._script, len(_COMMIT_KEYS), *_COMMIT_KEYS, self._holder, *words
 
-    def _accounting(self, writes: Iterable[commits.Write]) -> Iterator[Command]:
-        """Every head keeps whole accounting files of its own."""
-        records = [_encode(write) for write in writes if isinstance(write, commits.Accounted)]
-        for head in self._heads if records else ():
-            yield from (("RPUSH", names.accounting(head), record) for record in records)
-            if head != self._host:
-                yield "LTRIM", names.accounting(head), -_RECORDS_KEPT_FOR_STANDBY, -1
-
-    def _event(self, answered: str, changes: list[tuple[Table, str, bytes | None]]) -> Command:
+    def _event(self, answered: str, changes: list[writing.EncodedChange]) -> Command:
         event = _encode(LoggedEvent(self.epoch, answered, changes))
         kept = max(_EVENTS_KEPT // 10, min(_EVENTS_KEPT, _EVENT_BYTES_KEPT // len(event)))
         return "XADD", names.EVENTS, "MAXLEN", "~", kept, "0-*", "event", event
@@ -144,55 +118,3 @@ class Store:
 def _require_lease(replies: list[int]) -> None:
     if not replies[0]:
         raise LeaseLost("the lease ran out or went to another server")
-
-
-def _commands_for(write: commits.Write) -> Iterator[Command]:
-    match write:
-        case commits.Retain(digest, data):
-            yield "RETAIN", digest, data
-        case commits.Relinquish(digest):
-            yield "RELINQUISH", digest
-        case commits.MemberEnded(run):
-            yield "HSET", names.members(run.id.job), f"{run.id.task}.{run.id.member}", _encode(run)
-        case commits.OutputKept(number, member, data) if data:
-            yield "HSET", names.output(number), member, data
-        case commits.OutputKept(number, member):
-            yield "HDEL", names.output(number), member
-        case commits.Traced(number, line):
-            yield "RPUSH", names.trace(number), _encode(line)
-            yield "LTRIM", names.trace(number), -_TRACE_LINES_KEPT, -1
-        case commits.Mail():
-            yield "RPUSH", names.MAIL, _encode(write)
-            yield "LTRIM", names.MAIL, -_MAIL_KEPT, -1
-        case commits.Archive(job):
-            record, view, number = _encode(job), _encode(overview(job)), job.number
-            yield "HSET", names.HISTORY_VIEWS, number, view
-            yield "HSET", names.HISTORY, number, record
-            yield "ZADD", names.HISTORY_BY_NUMBER, number, number
-            yield "ZADD", names.HISTORY_BY_END, job.ended_at, number
-            size = len(record) + len(view) + job.kept_bytes + _HISTORY_OVERHEAD_BYTES
-            yield (
-                "CHARGE",
-                number,
-                size,
-                names.members(number),
-                names.trace(number),
-                *_blobs_of(job),
-            )
-        case commits.Revive(number):
-            yield from _leave_history(number)
-
-
-def _leave_history(number: int) -> list[Command]:
-    return [
-        ("HDEL", names.HISTORY, number),
-        ("HDEL", names.HISTORY_VIEWS, number),
-        ("ZREM", names.HISTORY_BY_NUMBER, number),
-        ("ZREM", names.HISTORY_BY_END, number),
-        ("REFUND", number),
-    ]
-
-
-def _blobs_of(job: Job) -> list[str]:
-    digests = (task.spec.script or task.spec.recipe for task in job.tasks)
-    return [job.environment, *filter(None, digests)]

@@ -1,8 +1,8 @@
 """The server's end of every channel."""
 
-import asyncio
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager
+from typing import NoReturn
 
 import msgspec
 
@@ -45,38 +45,48 @@ class Switchboard:
         async with Subscription.open(redis, credential, *channels) as subscription:
             yield Switchboard(link, subscription, store, log)
 
-    async def receive(self) -> tuple[Incoming, int]:
-        """With its size in bytes."""
-        while True:
-            channel, data = await self._subscription.receive()
+    async def listen(self, on_message: Callable[[Incoming, int], None]) -> NoReturn:
+        """With each message's size in bytes."""
+
+        def hear(channel: str, data: bytes) -> None:
             host = channel.removeprefix(names.UP_PREFIX)
             try:
                 if channel == names.FROM_SCHEDULER:
-                    return Incoming("", _from_scheduler(data)), len(data)
-                return Incoming(host, _from_host(data)), len(data)
+                    incoming = Incoming("", _from_scheduler(data))
+                else:
+                    incoming = Incoming(host, _from_host(data))
             except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
                 self._log.error(f"cannot read a message on {channel}: {error}")
-                await self._refuse_unreadable(host, data, error)
+                self._refuse_unreadable(host, data, error)
+            else:
+                on_message(incoming, len(data))
+
+        await self._subscription.listen(hear)
 
     async def send(self, envelopes: Iterable[ToClient | ToMom | ToScheduler]) -> None:
         orders: list[Command] = []
         others: list[Command] = []
         for envelope in envelopes:
             match envelope:
-                case ToClient(host, client, reply):
-                    others.append(("PUBLISH", names.to_client(host, client), _encode(reply)))
+                case ToClient():
+                    others.append(_reply(envelope))
                 case ToMom(node, instruction):
                     self._serial += 1
                     order = Order(self._store.epoch, self._serial, instruction)
                     orders.append(("PUBLISH", names.to_mom(node), _encode(order)))
                 case ToScheduler(inquiry):
                     others.append(("PUBLISH", names.TO_SCHEDULER, _encode(inquiry)))
-        await asyncio.gather(self._link.send(others), self._store.publish(orders))
+        self._link.post(others)
+        await self._store.publish(orders)
 
-    async def _refuse_unreadable(self, host: str, data: bytes, error: Exception) -> None:
+    def _refuse_unreadable(self, host: str, data: bytes, error: Exception) -> None:
         try:
             address = msgspec.msgpack.decode(data, type=_ReturnAddress)
         except (msgspec.DecodeError, UnicodeError, RecursionError):
             return
         refusal = Refusal(Code.INVALID_REQUEST, f"{error}; is the server an older version?")
-        await self.send([ToClient(host, address.client, Reply(address.id, refusal))])
+        self._link.post([_reply(ToClient(host, address.client, Reply(address.id, refusal)))])
+
+
+def _reply(envelope: ToClient) -> Command:
+    return "PUBLISH", names.to_client(envelope.host, envelope.client), _encode(envelope.reply)

@@ -3,6 +3,7 @@
 import logging
 import os
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 from enum import IntEnum
 from itertools import pairwise
@@ -43,14 +44,20 @@ class Log:
 
     def write(self, event: EventBit, category: str, subject: str, text: str) -> None:
         """`category` is one of Torque's classes: Svr, Que, Job, Req, node."""
+        self.write_all([(event, category, subject, text)])
+
+    def write_all(self, entries: Iterable[tuple[EventBit, str, str, str]]) -> None:
         now = time.time()
         local = time.localtime(now)
         stamp = f"{time.strftime('%m/%d/%Y %H:%M:%S', local)}.{int(now % 1 * 1000):03d}"
         source = f"{self._daemon:>10.10}.{os.getpid()}"
-        line = one_line(f"{stamp};{event:02d};{source};{category};{subject};{text}") + "\n"
+        lines = "".join(
+            one_line(f"{stamp};{event.value:02d};{source};{category};{subject};{text}") + "\n"
+            for event, category, subject, text in entries
+        )
         with suppress(OSError):
             file = self._open(time.strftime("%Y%m%d", local))
-            self._size += os.write(file, line.encode(errors="backslashreplace"))
+            self._size += os.write(file, lines.encode(errors="backslashreplace"))
 
     def job(self, job_id: str, text: str) -> None:
         self.write(EventBit.JOB, "Job", job_id, text)

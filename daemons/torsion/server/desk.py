@@ -1,4 +1,4 @@
-"""The server's one loop: decide on whatever has arrived, commit it as one write, then speak."""
+"""The server's one loop, which decides on whatever has arrived and hands that to the clerk."""
 
 import asyncio
 import time
@@ -6,32 +6,28 @@ import traceback
 from collections.abc import Callable
 from typing import NoReturn
 
-from msgspec.structs import replace
-
 from torsion.bus.link import BusDown
-from torsion.bus.shelf import Shelf, decode_environment, decode_recipe
+from torsion.bus.shelf import Shelf
 from torsion.bus.store import Store
 from torsion.bus.switchboard import Switchboard
-from torsion.model.commits import Accounted, Mail
-from torsion.model.envelopes import Incoming, Outgoing, ToClient, ToMom
+from torsion.model.envelopes import Incoming, ToClient
 from torsion.model.errors import Code
-from torsion.model.orders import Start
 from torsion.model.replies import Refusal, Reply
 from torsion.model.requests import Query, Request
 from torsion.model.tokens import digest_of
-from torsion.runtime.logs import EventBit, Log
+from torsion.runtime.logs import Log
 from torsion.runtime.tasks import first_to_end
+from torsion.server.clerk import Clerk
 from torsion.server.core import dependencies, dispatch, keeping, upkeep
 from torsion.server.core.access import Recalled
-from torsion.server.core.state import Outcome, ServerState
+from torsion.server.core.state import ServerState
 from torsion.server.inbox import Inbox, Sender
 from torsion.server.reading import answer_query
 
 _TICK_SECONDS = 0.5
 _TRIM_SECONDS = 2.0
-_BATCH_SECONDS = 0.01
+_SLICE_SECONDS = 0.003  # of deciding, between which Redis's replies are read
 _PURGED_AT_ONCE = 500
-_EVENT_BITS = {"Job": EventBit.JOB, "Req": EventBit.SECURITY}
 
 
 class Desk:
@@ -49,7 +45,7 @@ class Desk:
         self._shelf = shelf
         self._switchboard = switchboard
         self._log = log
-        self._on_outbox = on_outbox
+        self._clerk = Clerk(state, store, shelf, switchboard, log, on_outbox)
         self._inbox = Inbox()
         self._queries = Inbox()
         self._arrived = asyncio.Event()
@@ -58,15 +54,14 @@ class Desk:
 
     async def run(self) -> None:
         """Returns after qterm."""
-        await first_to_end(self._listen(), self._beat(), self._work())
+        listening = self._switchboard.listen(self._on_message)
+        await first_to_end(listening, self._beat(), self._work(), self._clerk.run())
 
-    async def _listen(self) -> NoReturn:
-        while True:
-            incoming, size = await self._switchboard.receive()
-            message = incoming.message
-            is_query = isinstance(message, Request) and isinstance(message.body, Query)
-            (self._queries if is_query else self._inbox).add(self._sender(incoming), incoming, size)
-            self._arrived.set()
+    def _on_message(self, incoming: Incoming, size: int) -> None:
+        message = incoming.message
+        is_query = isinstance(message, Request) and isinstance(message.body, Query)
+        (self._queries if is_query else self._inbox).add(self._sender(incoming), incoming, size)
+        self._arrived.set()
 
     def _sender(self, incoming: Incoming) -> Sender:
         host, message = incoming
@@ -81,13 +76,12 @@ class Desk:
             await asyncio.sleep(_TICK_SECONDS)
 
     async def _work(self) -> None:
-        """A query runs between commits, so it never shows what might yet be lost."""
         state = self._state
         while not state.terminating:
             await self._arrived.wait()
             self._arrived.clear()
             more_due = await self._decide()
-            await self._carry_out(state.take())
+            await self._clerk.hand_in()
             if self._queries:
                 await self._answer_one_query()
             if state.steady >= self._next_trim:
@@ -95,12 +89,13 @@ class Desk:
             if more_due or self._inbox or self._queries or state.index.unsettled:
                 self._arrived.set()
                 await asyncio.sleep(0)
+        await self._clerk.catch_up()
 
     async def _decide(self) -> bool:
         state = self._state
         began = time.monotonic()
         state.now, state.steady = time.time(), began - self._loaded
-        while self._inbox and time.monotonic() - began < _BATCH_SECONDS:
+        while self._inbox and time.monotonic() - began < _SLICE_SECONDS:
             incoming = self._inbox.take()
             recalled = await self._recall(incoming)
             try:
@@ -108,10 +103,7 @@ class Desk:
             except Exception:
                 for envelope in self._blame_ourselves(incoming):
                     state.send(envelope)
-            if recalled.environments:
-                break  # a second qalter -v must find this one's result in the store
         dependencies.settle(state)
-        # Last, since a job that this batch archives cannot be recalled until it is committed.
         if state.steady < self._next_tick:
             return False
         more_due = upkeep.tick(state)
@@ -122,42 +114,16 @@ class Desk:
         if not isinstance(incoming.message, Request):
             return dispatch.NOTHING_RECALLED
         state, body = self._state, incoming.message.body
-        jobs = await self._shelf.jobs(dispatch.jobs_to_recall(state, body))
-        environments = await self._shelf.environments(dispatch.environments_to_recall(state, body))
-        return Recalled(jobs, environments)
-
-    async def _carry_out(self, outcome: Outcome) -> None:
-        if outcome.commit:
-            await self._store.commit(outcome.commit)
-        await self._switchboard.send(await self._with_scripts(outcome.outgoing))
-        for category, subject, text in outcome.log:
-            self._log.write(_EVENT_BITS.get(category, EventBit.ADMIN), category, subject, text)
-        if any(isinstance(write, Accounted | Mail) for write in outcome.commit.writes):
-            self._on_outbox()
-
-    async def _with_scripts(self, outgoing: list[Outgoing]) -> list[Outgoing]:
-        starts = {
-            position: (envelope.node, envelope.instruction)
-            for position, envelope in enumerate(outgoing)
-            if isinstance(envelope, ToMom) and isinstance(envelope.instruction, Start)
-        }
-        launches = [start.launch for _, start in starts.values()]
-        digests = {
-            digest
-            for each in launches
-            for digest in (each.task.script or each.task.recipe, each.environment)
-        }
-        blobs = await self._shelf.blobs(digests)
-        for position, (node, start) in starts.items():
-            launch = start.launch
-            script = blobs.get(launch.task.script, b"") if node == launch.run.parts[0].node else b""
-            environment = decode_environment(blobs[launch.environment])
-            recipe = decode_recipe(blobs[launch.task.recipe]) if launch.task.recipe else None
-            whole = replace(start, script=script, environment=environment, recipe=recipe)
-            outgoing[position] = ToMom(node, whole)
-        return outgoing
+        numbers = dispatch.jobs_to_recall(state, body)
+        digests = dispatch.environments_to_recall(state, body)
+        if not (numbers or digests):
+            return dispatch.NOTHING_RECALLED
+        await self._clerk.catch_up()  # a job may just have been archived, or its variables altered
+        return Recalled(await self._shelf.jobs(numbers), await self._shelf.environments(digests))
 
     async def _answer_one_query(self) -> None:
+        """Between commits, so that it never shows what might yet be lost."""
+        await self._clerk.catch_up()
         host, request = self._queries.take()
         assert isinstance(request, Request)
         try:
@@ -179,6 +145,7 @@ class Desk:
         return [ToClient(host, message.client, Reply(message.id, refusal))]
 
     async def _trim_history(self) -> None:
+        await self._clerk.catch_up()  # a job may just have come back from it
         state, settings = self._state, self._state.settings
         oldest = state.now - (settings.number("history_days") or 0) * 86400
         budget = keeping.history_budget(state) - state.index.kept_bytes

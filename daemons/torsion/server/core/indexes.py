@@ -9,6 +9,7 @@ from torsion.model.jobs import Job, State, Task, run_state
 from torsion.model.runs import Run
 
 WHOLE_SERVER = ""
+_HELD, _RUNNING, _COMPLETE = State.HELD, State.RUNNING, State.COMPLETE  # slow to look up
 
 
 class Indexes:
@@ -33,7 +34,7 @@ class Indexes:
         self._numbers: list[int] = []
         self._in_order = True  # not so after loading, or after a job came back from the history
 
-    def recount_job(self, old: Job | None, new: Job | None) -> None:
+    def replace_job(self, old: Job | None, new: Job | None) -> None:
         """Of a job of many tasks, only those that changed are counted again."""
         gone, come = old.tasks if old else (), new.tasks if new else ()
         if old and new and len(gone) > 1 and _standing(old) == _standing(new):
@@ -44,6 +45,8 @@ class Indexes:
                 self._count_job(job, tasks, sign)
                 if job.weights:
                     self._count_weights(job, sign)
+        if new:
+            self._file(new, old)
 
     def _count_weights(self, job: Job, sign: int) -> None:
         user = job.owner.user
@@ -54,45 +57,60 @@ class Indexes:
             self.stored_bytes[user] += size * (bool(after) - bool(before))
 
     def _count_job(self, job: Job, tasks: tuple[Task, ...], sign: int) -> None:
-        waiting = held = running = ended = 0
-        for task in tasks:
-            waiting, held = waiting + len(task.waiting), held + len(task.held)
-            running += task.running
-            ended += len(task.succeeded) + len(task.failed) + len(task.deleted)
-        counts = Counter({State.HELD: held, State.RUNNING: running, State.COMPLETE: ended})
         # A job with no task yet counts as one, so that the queues' limits bound those too.
-        counts[job.waiting_state] += waiting + (not job.tasks and not job.ended)
-        self.kept_bytes += sign * job.kept_bytes
-        if job.immediate and job.eligible and job.tasks[0].waiting:
-            _mark(self.immediate, job.number, sign)
-        unfinished = counts.total() - counts[State.COMPLETE]
+        waiting = int(not job.tasks and not job.ended)
+        held = running = ended = 0
+        for task in tasks:
+            waiting += len(task.waiting)
+            running += task.running
+            if task.held.spans:
+                held += len(task.held)
+            if task.succeeded.spans or task.failed.spans or task.deleted.spans:
+                ended += len(task.succeeded) + len(task.failed) + len(task.deleted)
         for queue in (job.queue, WHOLE_SERVER):
             totals = self.states[queue]
-            for state, count in counts.items():
-                totals[state] += sign * count
-            self.unfinished[queue, ""] += sign * unfinished
-            self.unfinished[queue, job.owner.user] += sign * unfinished
+            for state, count in ((_HELD, held), (_RUNNING, running), (_COMPLETE, ended)):
+                if count:
+                    totals[state] += sign * count
+            if unfinished := sign * (waiting + held + running):
+                self.unfinished[queue, ""] += unfinished
+                self.unfinished[queue, job.owner.user] += unfinished
+        self.kept_bytes += sign * job.kept_bytes
+        if waiting:
+            state = job.waiting_state
+            self.states[job.queue][state] += sign * waiting
+            self.states[WHOLE_SERVER][state] += sign * waiting
+            if job.immediate and job.eligible:
+                _mark(self.immediate, job.number, sign)
         if not job.ended:
             self.open_jobs[job.owner.user] += sign
             _mark(self.in_queue[job.queue], job.number, sign)
-            for parent in {dependency.job for dependency in job.dependencies}:
+            for parent in {each.job for each in job.dependencies} if job.dependencies else ():
                 _mark(self.dependants.setdefault(parent, set()), job.number, sign)
                 if not self.dependants[parent]:
                     del self.dependants[parent]
 
-    def count_run(self, job: Job, run: Run, sign: int) -> None:
-        self.slots[job.number] += sign * run.slots
-        if not self.slots[job.number]:
-            del self.slots[job.number]
+    def replace_run(self, job: Job, old: Run | None, new: Run | None) -> None:
+        """What a run holds never changes while it lives."""
+        for run, sign in ((old, -1), (new, 1)):
+            if run and (state := run_state(run)) is not _RUNNING:
+                for queue in (job.queue, WHOLE_SERVER):
+                    self.states[queue][_RUNNING] -= sign
+                    self.states[queue][state] += sign
+            if run and not (old and new):
+                self._count_assigned(job, run, sign)
+
+    def _count_assigned(self, job: Job, run: Run, sign: int) -> None:
+        slots, memory = sign * run.slots, sign * sum(part.memory for part in run.parts)
+        if in_use := self.slots.pop(job.number, 0) + slots:
+            self.slots[job.number] = in_use
         for queue in (job.queue, WHOLE_SERVER):
-            self.states[queue][State.RUNNING] -= sign
-            self.states[queue][run_state(run)] += sign
             assigned = self.assigned[queue]
             assigned["nodect"] += sign * len(run.parts)
-            assigned["ncpus"] += sign * run.slots
-            assigned["mem"] += sign * sum(part.memory for part in run.parts)
+            assigned["ncpus"] += slots
+            assigned["mem"] += memory
 
-    def file(self, job: Job, old: Job | None) -> None:
+    def _file(self, job: Job, old: Job | None) -> None:
         if old is None:
             self._in_order &= not self._numbers or self._numbers[-1] < job.number
             self._numbers.append(job.number)

@@ -11,6 +11,7 @@ from torsion.model.edits import Edits
 from torsion.model.envelopes import Outgoing, ToMom
 from torsion.model.hosts import HostNames, natural_order
 from torsion.model.jobs import Job
+from torsion.model.likeness import Likenesses
 from torsion.model.needs import Need
 from torsion.model.nodes import Node
 from torsion.model.orders import Instruction
@@ -52,6 +53,7 @@ class ServerState(Cluster):
     def __init__(self, site: Site) -> None:
         super().__init__()
         self.site = site
+        self.suffix = site.name
         self.now = 0.0  # the wall clock
         self.steady = 0.0  # seconds since loading, which no step of the wall clock disturbs
         self.loaded_at = 0.0  # by the wall clock
@@ -64,16 +66,25 @@ class ServerState(Cluster):
         self.hearsay = Hearsay()
         self.feasible: dict[Need, bool] = {}  # a cache, emptied when the nodes change
         self.terminating = False
+        self._likenesses = Likenesses()
         self._outcome = Outcome()
         self._journal: list[tuple[Table, str, Row | None, Row | None]] = []
 
     @property
-    def suffix(self) -> str:
-        return self.site.name if self.settings.flag("display_job_server_suffix") else ""
-
-    @property
     def next_job_number(self) -> int:
         return self.counters[NEXT_JOB].value if NEXT_JOB in self.counters else 1
+
+    @property
+    def pending(self) -> int:
+        """How many effects `take` would return, at most."""
+        commit, outgoing, log = self._outcome.commit, self._outcome.outgoing, self._outcome.log
+        return (
+            len(self._journal)
+            + len(commit.writes)
+            + len(outgoing)
+            + len(log)
+            + bool(commit.answered)
+        )
 
     def id_of(self, job: Job, member: int | None = None) -> str:
         return job.id(self.suffix, member)
@@ -85,19 +96,23 @@ class ServerState(Cluster):
 
     def apply(self, table: Table, key: str, row: Row | None) -> Row | None:
         if table in PRIVATE:
-            return swap(getattr(self, table.value), key, row)
+            return swap(getattr(self, table), key, row)
+        if isinstance(row, Job) and row.number not in self.jobs:
+            row = self._likenesses.shared(row)
         old = super().apply(table, key, row)
-        if table is Table.JOBS:
-            self.index.recount_job(old if isinstance(old, Job) else None, self.jobs.get(int(key)))
-        for each, sign in ((old, -1), (row, 1)):
-            if isinstance(each, Run):
-                self.index.count_run(self.jobs[each.id.job], each, sign)
-        if isinstance(row, Job):
-            self.index.file(row, old if isinstance(old, Job) else None)
-        elif isinstance(row, ServerSettings):
-            self.hosts = HostNames(row.items("host_aliases"))
-        elif isinstance(row or old, Node):
-            self.feasible.clear()
+        match row or old:
+            case Run() as run:
+                before = old if isinstance(old, Run) else None
+                self.index.replace_run(self.jobs[run.id.job], before, run if row else None)
+            case Job() as job:
+                self.index.replace_job(old if isinstance(old, Job) else None, job if row else None)
+                if row is None:
+                    self._likenesses.forget(job.number)
+            case ServerSettings():
+                self.suffix = self.site.name * self.settings.flag("display_job_server_suffix")
+                self.hosts = HostNames(self.settings.items("host_aliases"))
+            case Node():
+                self.feasible.clear()
         return old
 
     def sort_nodes(self) -> None:

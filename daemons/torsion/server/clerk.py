@@ -1,0 +1,104 @@
+"""Carrying out the server's decisions: commit them as one write, and only then speak."""
+
+import asyncio
+from collections.abc import Callable
+from typing import NoReturn
+
+from msgspec.structs import replace
+
+from torsion.bus.shelf import Shelf, decode_environment, decode_recipe
+from torsion.bus.store import Store
+from torsion.bus.switchboard import Switchboard
+from torsion.model.commits import Accounted, Mail, Retain
+from torsion.model.envelopes import Outgoing, ToMom
+from torsion.model.orders import Start
+from torsion.runtime.logs import EventBit, Log
+from torsion.server.core.state import Outcome, ServerState
+
+_EVENT_BITS = {"Job": EventBit.JOB, "Req": EventBit.SECURITY}
+# Decisions wait once this much awaits the next commit, which would else hold up the event loop.
+_MOST_PENDING = 1500
+
+
+class Clerk:
+    """Decisions go on during a commit, and make the next. So a slower disk gets larger ones."""
+
+    def __init__(
+        self,
+        state: ServerState,
+        store: Store,
+        shelf: Shelf,
+        switchboard: Switchboard,
+        log: Log,
+        on_outbox: Callable[[], None],
+    ) -> None:
+        self._state = state
+        self._store = store
+        self._shelf = shelf
+        self._switchboard = switchboard
+        self._log = log
+        self._on_outbox = on_outbox
+        self._called = asyncio.Event()
+        self._taken = asyncio.Event()
+        self._idle = asyncio.Event()
+        self._idle.set()
+
+    async def run(self) -> NoReturn:
+        while True:
+            await self._called.wait()
+            self._called.clear()
+            self._taken.set()
+            await self._carry_out(self._state.take())
+            if not self._called.is_set():
+                self._idle.set()
+
+    async def hand_in(self) -> None:
+        """What has been decided will be carried out. Waits only if much is."""
+        if pending := self._state.pending:
+            self._idle.clear()
+            self._taken.clear()
+            self._called.set()
+            if pending >= _MOST_PENDING:
+                await self._taken.wait()
+
+    async def catch_up(self) -> None:
+        """Returns once the store holds all that is in memory."""
+        await self.hand_in()
+        await self._idle.wait()
+
+    async def _carry_out(self, outcome: Outcome) -> None:
+        commit, outgoing = outcome.commit, outcome.outgoing
+        starts = {
+            position: (envelope.node, envelope.instruction)
+            for position, envelope in enumerate(outgoing)
+            if isinstance(envelope, ToMom) and isinstance(envelope.instruction, Start)
+        }
+        launches = [start.launch for _, start in starts.values()]
+        digests = {
+            digest
+            for each in launches
+            for digest in (each.task.script or each.task.recipe, each.environment)
+        }
+        if not commit:
+            blobs = await self._shelf.blobs(digests)
+        else:
+            # In one round trip. The blobs are read first, since the commit may remove one.
+            blobs, _ = await asyncio.gather(self._shelf.blobs(digests), self._store.commit(commit))
+            blobs |= {each.digest: each.data for each in commit.writes if isinstance(each, Retain)}
+        for position, (node, start) in starts.items():
+            outgoing[position] = _with_blobs(node, start, blobs)
+        if outcome.log:
+            self._log.write_all(
+                (_EVENT_BITS.get(line.category, EventBit.ADMIN), *line) for line in outcome.log
+            )
+        await self._switchboard.send(outgoing)
+        if any(isinstance(write, (Accounted, Mail)) for write in commit.writes):
+            self._on_outbox()
+
+
+def _with_blobs(node: str, start: Start, blobs: dict[str, bytes]) -> Outgoing:
+    launch = start.launch
+    script = blobs.get(launch.task.script, b"") if node == launch.run.parts[0].node else b""
+    environment = decode_environment(blobs[launch.environment])
+    recipe = decode_recipe(blobs[launch.task.recipe]) if launch.task.recipe else None
+    return ToMom(node, replace(start, script=script, environment=environment, recipe=recipe))
