@@ -1,18 +1,18 @@
 """Writing Torque's accounting records."""
 
 import time
+from functools import lru_cache
 
 from torsion.model.commits import Accounted
 from torsion.model.jobs import Job
 from torsion.model.runs import Run, Usage
 from torsion.model.units import format_duration
 
-_SEPARATORS = str.maketrans(" ;", "__")
-
 
 def fields(values: dict[str, object]) -> str:
     """Records have no quoting, so a value may hold neither of their separators."""
-    return " ".join(f"{name}={str(value).translate(_SEPARATORS)}" for name, value in values.items())
+    pairs = [f"{name}={value}".replace(" ", "_") for name, value in values.items()]
+    return " ".join(pairs).replace(";", "_")
 
 
 def started(job: Job, run: Run) -> str:
@@ -62,9 +62,13 @@ def used(usage: Usage) -> dict[str, object]:
 
 def day_of(record: Accounted) -> str:
     """The name of the file that the record belongs in."""
-    return time.strftime("%Y%m%d", time.localtime(record.at))
+    return _local("%Y%m%d", int(record.at))
 
 
 def line(record: Accounted) -> bytes:
-    stamp = time.strftime("%m/%d/%Y %H:%M:%S", time.localtime(record.at))
-    return f"{stamp};{record.text}\n".encode()
+    return f"{_local('%m/%d/%Y %H:%M:%S', int(record.at))};{record.text}\n".encode()
+
+
+@lru_cache(maxsize=4)
+def _local(layout: str, second: int) -> str:
+    return time.strftime(layout, time.localtime(second))

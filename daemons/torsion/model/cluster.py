@@ -40,19 +40,19 @@ class Cluster:
         """Puts or removes one row, and returns the one that was there."""
         old: Row | None
         match table:
-            case Table.SETTINGS:
-                old = self.settings
-                self.settings = row if isinstance(row, ServerSettings) else ServerSettings()
             case Table.JOBS:
-                old = swap(self.jobs, int(key), row)
+                old = swap(self.jobs, row.number if isinstance(row, Job) else int(key), row)
             case Table.RUNS:
                 old = swap(self.runs, key, row)
                 if isinstance(old, Run):
-                    self._vacate(old)
+                    self._vacate(key, old)
                 if isinstance(row, Run):
-                    self._occupy(row)
+                    self._occupy(key, row)
+            case Table.SETTINGS:
+                old = self.settings
+                self.settings = row if isinstance(row, ServerSettings) else ServerSettings()
             case _:
-                old = swap(getattr(self, table.value), key, row)
+                old = swap(getattr(self, table), key, row)
         return old
 
     def load(self, node: str) -> Load:
@@ -72,18 +72,18 @@ class Cluster:
     def runs_of(self, job: int) -> list[Run]:
         return list(self._runs_by_job.get(job, {}).values())
 
-    def _occupy(self, run: Run) -> None:
-        self._runs_by_job.setdefault(run.id.job, {})[run.key] = run
+    def _occupy(self, key: str, run: Run) -> None:
+        self._runs_by_job.setdefault(run.id.job, {})[key] = run
         for part in run.parts:
-            load = self._loads.setdefault(part.node, Load())
+            load = self._loads[part.node] = self.load(part.node)
             load.parts[run.id] = part
             load.slots.update(part.slots)
             load.gpus.update(part.gpus)
             load.memory += part.memory
             load.exclusive |= run.exclusive
 
-    def _vacate(self, run: Run) -> None:
-        del self._runs_by_job[run.id.job][run.key]
+    def _vacate(self, key: str, run: Run) -> None:
+        del self._runs_by_job[run.id.job][key]
         if not self._runs_by_job[run.id.job]:
             del self._runs_by_job[run.id.job]
         for part in run.parts:

@@ -173,7 +173,8 @@ class Job(Record, frozen=True):
 
     @property
     def awaits_others(self) -> bool:
-        return self.awaited > 0 or not all(each.met for each in self.dependencies)
+        unmet = self.dependencies and not all(each.met for each in self.dependencies)
+        return self.awaited > 0 or bool(unmet)
 
     @property
     def hold_types(self) -> str:

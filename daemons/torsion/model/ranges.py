@@ -129,7 +129,7 @@ class Ranges(Record, frozen=True):
     def __sub__(self, other: "Ranges") -> "Ranges":
         if not (self and other):
             return self
-        if self is other:
+        if self == other:
             return EMPTY
         if (self.bits or other.bits) and (window := self._window(self)):
             if other.first == other.last and self.bits:

@@ -1,5 +1,6 @@
 """The attributes of the server and of its queues."""
 
+from functools import cached_property
 from typing import ClassVar
 
 from torsion.model.attributes import Attribute, Kind, split_list, table
@@ -166,31 +167,44 @@ NODE_ATTRIBUTES = table(
 )
 
 
-class Configured(Record, frozen=True):
+class Configured(Record, frozen=True, dict=True, gc=True):
     """`values` holds what was set, in normal form. The accessors fall back on the defaults."""
 
     ATTRIBUTES: ClassVar[dict[str, Attribute]]
     values: dict[str, str] = {}
 
     def text(self, name: str) -> str:
-        return self.values.get(name, self.ATTRIBUTES[name].default)
+        return self._texts[name]
 
     def flag(self, name: str) -> bool:
-        return self.text(name) == "True"
+        return self._texts[name] == "True"
 
     def number(self, name: str) -> int | None:
-        return int(text) if (text := self.text(name)) else None
+        return int(text) if (text := self._texts[name]) else None
 
     def seconds(self, name: str) -> int:
-        return parse_duration(self.text(name) or "0")
+        return parse_duration(self._texts[name] or "0")
 
     def items(self, name: str) -> list[str]:
-        return split_list(self.text(name))
+        return split_list(text) if (text := self._texts[name]) else []
 
     def each(self, name: str) -> dict[str, str]:
         """The entries `name.x`, by x."""
-        prefix = f"{name}."
-        return {k[len(prefix) :]: v for k, v in self.values.items() if k.startswith(prefix)}
+        return dict(self._entries[name]) if name in self._entries else {}
+
+    # Each submission reads some fifty settings.
+    @cached_property
+    def _texts(self) -> dict[str, str]:
+        return {name: self.values.get(name, each.default) for name, each in self.ATTRIBUTES.items()}
+
+    @cached_property
+    def _entries(self) -> dict[str, dict[str, str]]:
+        entries: dict[str, dict[str, str]] = {}
+        for key, value in self.values.items():
+            name, dot, entry = key.partition(".")
+            if dot:
+                entries.setdefault(name, {})[entry] = value
+        return entries
 
     def in_print_order(self) -> list[tuple[str, str]]:
         position = {name: index for index, name in enumerate(self.ATTRIBUTES)}

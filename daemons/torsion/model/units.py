@@ -2,6 +2,7 @@
 
 import re
 from fractions import Fraction
+from functools import lru_cache
 
 _FIELD = "[0-9]{1,10}"
 _CLOCK = re.compile(rf"({_FIELD}(?::{_FIELD}){{0,3}})(?:\.([0-9]{{1,9}}))?")
@@ -12,6 +13,7 @@ _WORD_BYTES = 8
 _LARGEST_SIZE = 2**62
 
 
+@lru_cache(maxsize=1024)
 def parse_duration(text: str) -> int:
     """Seconds in `[[[DD:]HH:]MM:]SS` or Slurm's `DD-HH[:MM[:SS]]`."""
     if days := _DAYS.fullmatch(text):
@@ -29,6 +31,7 @@ def format_duration(seconds: float) -> str:
     return f"{minutes // 60:02d}:{minutes % 60:02d}:{second:02d}"
 
 
+@lru_cache(maxsize=1024)
 def normalize_size(text: str) -> str:
     """Lower case, with its unit kept. A fraction moves to a smaller unit: 1.5gb is 1536mb."""
     size = _SIZE.fullmatch(text.lower())
@@ -44,6 +47,7 @@ def normalize_size(text: str) -> str:
     return f"{-(-amount // 1)}{_PREFIXES[power]}{size[3] or 'b'}"
 
 
+@lru_cache(maxsize=1024)
 def parse_size(text: str) -> int:
     """Bytes."""
     normal = normalize_size(text)

@@ -3,6 +3,7 @@
 import argparse
 import asyncio
 import fcntl
+import gc
 import logging
 import os
 import signal
@@ -19,6 +20,7 @@ from torsion.runtime.logs import LibraryMessages, Log
 from torsion.runtime.settings import Misconfigured, Settings, default_path, load_settings
 
 EXIT_MISCONFIGURED = 78  # sysexits' EX_CONFIG: restarting will not help
+_ALLOCATIONS_PER_COLLECTION = 10_000
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,8 @@ class Daemon:
             log = Log(folder, self.log_name, settings.log_keep_days, most)
             logging.getLogger().addHandler(LibraryMessages(log))
             log.system(f"{self.name} {__version__} started on {settings.host}")
+            # The default, 700, has a daemon that holds many jobs search them for cycles too often.
+            gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
             asyncio.run(_until_signalled(serve(settings, log), log))
             log.system(f"{self.name} stopped")
         except Misconfigured as error:

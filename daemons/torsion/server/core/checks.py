@@ -3,7 +3,7 @@
 import re
 
 import msgspec
-from msgspec.structs import asdict, replace
+from msgspec.structs import astuple, replace
 
 from torsion.model.errors import Code, Refused, listed
 from torsion.model.exit_codes import normalize_exit_codes
@@ -49,6 +49,7 @@ _BOUNDS = {
     "max_cores": (0, 999_999_999),
     "runtime": (0, LONGEST_RUNTIME),
 }
+_DEFAULTS = astuple(JobSpec())
 _ONLY_FOR_TASKS = ("max_cores", "runtime", "valid_exit_codes", "fail_on_task_failure")
 _NOT_FOR_TASKS = ("interactive", "output_path", "error_path", "stage_in", "stage_out")
 
@@ -70,14 +71,17 @@ def checked_spec(
     spec, title = _with_mapped_folders(state, spec), spec.name
     if composed:  # its name may hold blanks
         spec = replace(spec, name=title.strip().replace(" ", "_"))
-    for name, value in asdict(spec).items():
+    for name, value, default in zip(spec.__struct_fields__, astuple(spec), _DEFAULTS, strict=True):
+        if value == default:
+            continue
         if name in _BOUNDS and value is not None:
             least, most = _BOUNDS[name]
             if not least <= value <= most:
                 raise Refused(Code.BAD_VALUE, f"{name} {value} is not between {least} and {most}")
-        elif value and name != "submit_args" and isinstance(value, str | tuple):
+        elif (
+            (value or name == "name") and name != "submit_args" and isinstance(value, (str, tuple))
+        ):
             _check_texts(name, (value,) if isinstance(value, str) else value)
-    _check_texts("name", (spec.name,))
     if spec.group and spec.group not in (owner.group, *owner.groups):
         detail = f"{owner.user} is not in the group {spec.group}, only in {listed(owner.groups)}"
         raise Refused(Code.BAD_USER, detail)
@@ -162,8 +166,9 @@ def idle_hints(state: ServerState, spec: JobSpec) -> list[str]:
         idle.append(f"-l naccesspolicy={asked['naccesspolicy']}")
     if "gpus=" in (nodes := asked.get("nodes", "")):
         idle += [f"the GPU mode {word}" for word in re.split("[:+]", nodes) if word in GPU_MODES]
-    defined = {name.lower() for name in site_resources(state)}
-    idle += [name for name, _ in need_of(spec.resources).counted if name.lower() not in defined]
+    if counted := need_of(spec.resources).counted:
+        defined = {name.lower() for name in site_resources(state)}
+        idle += [name for name, _ in counted if name.lower() not in defined]
     return [f"{hint} is kept with the job, but has no effect on this cluster" for hint in idle]
 
 

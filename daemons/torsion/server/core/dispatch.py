@@ -52,6 +52,7 @@ _JOB_ACTIONS: dict[type, Callable[[ServerState, Asker, Any, Any], None]] = {
 NOTHING_RECALLED = Recalled()
 # So much more in a job's row makes a start cost as much as one more.
 _TASKS_PER_START, _BYTES_PER_START = 150, 30_000
+_SENT_BYTES_PER_START = 64 * 1024  # and so much script and variables in its order
 
 
 class _DryRun(Exception):
@@ -177,6 +178,8 @@ def _on_proposal(state: ServerState, proposal: Proposal) -> None:
         allowed = state.settings.flag("scheduling") and queue.flag("started") and not queue.routes
         waits = placement.member in task.waiting and task.startable
         effort += len(job.tasks) // _TASKS_PER_START + len(task.waiting.bits) // _BYTES_PER_START
+        sent = job.weights.get(task.spec.script, 0) + job.weights.get(job.environment, 0)
+        effort += sent // _SENT_BYTES_PER_START
         sized = job.for_task(task)
         same = sized.shape == placement.shape
         if allowed and waits and same and runs.fits(state, sized, placement.shares):

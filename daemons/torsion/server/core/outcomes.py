@@ -18,7 +18,7 @@ from torsion.server.core.state import ServerState
 
 MAX_UNFIT_NODES = 3
 ATTEMPTS_BEFORE_HOLD = 20
-_SIGNALLED = 256
+_SIGNAL_OF_STATUS = {256 + each.value: each.name for each in signal.Signals}
 # These differ from one subtask to the next, so they fail that one and hold no job.
 _THE_TASKS_FAULT = ("directory_unusable", "output_unopenable", "input_unopenable", "cannot_execute")
 
@@ -58,9 +58,8 @@ def on_run_over(state: ServerState, run: Run, ending: Ending) -> None:
 
 
 def exit_reason(status: int) -> Reason:
-    number = status - _SIGNALLED
-    if number in list(signal.Signals):
-        return because("signalled", signal=signal.Signals(number).name, status=status)
+    if name := _SIGNAL_OF_STATUS.get(status):
+        return because("signalled", signal=name, status=status)
     return because("exited", status=status)
 
 

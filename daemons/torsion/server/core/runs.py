@@ -266,6 +266,8 @@ def _finish_if_over(state: ServerState, run: Run) -> None:
 
 
 def _with_parts(run: Run, *changed: Part) -> Run:
+    if len(run.parts) == len(changed) == 1:
+        return replace(run, parts=changed)
     by_node = {part.node: part for part in changed}
     return replace(run, parts=tuple(by_node.get(part.node, part) for part in run.parts))
 
