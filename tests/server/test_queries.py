@@ -1,4 +1,8 @@
+from datetime import UTC
+
 from tests.support.server import ANA, BEN, ref
+from torsion.formats.listings.job_tables import BriefTable
+from torsion.formats.listings.jobs import View
 from torsion.model.errors import Code
 from torsion.model.proposals import Outlook
 from torsion.model.reasons import because
@@ -75,3 +79,18 @@ def test_only_an_arrays_next_member_is_promised_a_start(server):
     shape = server.state.jobs[number].shape
     server.tell("", Outlook(by_shape={shape: busy}, by_job={number: booked}))
     assert [server.row(f"{number}[{member}]").reason for member in (1, 20)] == [booked, busy]
+
+
+def test_a_brief_page_says_of_each_job_what_its_row_does(server):
+    server.finish(server.submit(), 3)
+    server.start(server.submit())
+    server.submit(hold=True)
+    server.submit(array="1-5")
+    server.start(server.submit(array="1-5"))
+    table, page = BriefTable(View(UTC, pro=True), wide=False, percent=False), server.page()
+    brief = server.page(brief=True)
+    assert (brief.rows, len(brief.lines)) == ([], 5)
+    assert list(map(table.line, brief.lines)) == [table.row(row, page) for row in page.rows]
+    assert server.page(BEN, brief=True).lines == []
+    held = server.page(brief=True, where=JobFilter(states="H"))
+    assert [line.id for line in held.lines] == ["3.head"]

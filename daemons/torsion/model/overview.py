@@ -73,3 +73,10 @@ def overview(job: Job) -> JobView:
         exit_status=job.exit_status,
         reason=job.reason,
     )
+
+
+def has_begun(job: Job) -> bool:
+    for task in job.tasks:  # noqa: SIM110 (a generator would double the cost of a line of qstat)
+        if task.running or task.succeeded.spans or task.failed.spans:
+            return True
+    return False

@@ -47,6 +47,18 @@ class JobRow(Record, frozen=True):
     depend: str = ""  # both ways, as Torque shows it
 
 
+class JobLine(Record, frozen=True, array_like=True):
+    """All that qstat's short table shows of a plain job or a whole array."""
+
+    id: str
+    name: str
+    user: str
+    queue: str
+    state: State
+    cput: float | None = None
+    begun: bool = False  # it has members, and some have started
+
+
 class JobPage(Message, frozen=True):
     server: str
     now: float
@@ -57,6 +69,7 @@ class JobPage(Message, frozen=True):
     comment: str = ""
     dialect: str = "torque"
     cursor: tuple[int, int] | None = None
+    lines: list[JobLine] = []  # in place of rows, if the query was `brief`
 
 
 class Tenant(Record, frozen=True):

@@ -1,8 +1,10 @@
 """What these commands share: paging, the dialect, and making sure of the server that is meant."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Iterable, Iterator
 from datetime import tzinfo
+from functools import lru_cache
+from time import monotonic
 from typing import Protocol
 
 from msgspec.structs import replace
@@ -16,7 +18,7 @@ from torsion.model.settings import Queue
 from torsion.model.text import one_line
 
 DIALECT_VARIABLE = b"TORSION_DIALECT"
-_TURN_SECONDS = 0.004
+_TURN_SECONDS = 0.001
 
 
 class Conversation(Protocol):
@@ -49,18 +51,35 @@ async def node_pages(call: Conversation, names: Iterable[str] = ()) -> AsyncIter
 
 
 async def stream(call: Conversation, pieces: Iterable[str]) -> None:
-    """Lays out and prints for a few milliseconds at a time, as other users share this loop."""
-    clock = asyncio.get_running_loop().time
-    ready: list[str] = []
-    turn_ends = clock() + _TURN_SECONDS
+    """Lays out and prints a little at a time, as other users share this loop.
+
+    What is short goes at once. Long listings queue for their further turns, so that however many
+    there are, a pass of the loop lays out only one turn's worth, and a qsub needs dozens of passes.
+    """
+    pieces, loop = iter(pieces), asyncio.get_running_loop()
+    text, more = _one_turn(pieces)
+    while more:
+        await call.out(text)
+        async with _queue_for_turns(loop):
+            await asyncio.sleep(0)
+            text, more = _one_turn(pieces)
+    if text:
+        await call.out(text)
+
+
+def _one_turn(pieces: Iterator[str]) -> tuple[str, bool]:
+    """The text, and whether there may be more."""
+    ready, turn_ends = [], monotonic() + _TURN_SECONDS
     for piece in pieces:
         ready.append(piece)
-        if clock() > turn_ends:
-            await call.out("".join(ready))
-            await asyncio.sleep(0)
-            ready, turn_ends = [], clock() + _TURN_SECONDS
-    if text := "".join(ready):
-        await call.out(text)
+        if monotonic() > turn_ends:
+            return "".join(ready), True
+    return "".join(ready), False
+
+
+@lru_cache(maxsize=1)
+def _queue_for_turns(loop: asyncio.AbstractEventLoop) -> asyncio.Lock:
+    return asyncio.Lock()
 
 
 def chosen_dialect(call: Call) -> str | None:

@@ -71,6 +71,9 @@ class _Listing:
                 self._note(refusal)
             if "-T" in self._arguments:
                 await self._estimate_starts(page)
+            if self.pro and not self._with_history():
+                unfinished = [line for line in page.lines if line.state is not State.COMPLETE]
+                page = replace(page, lines=unfinished)
             await stream(self._call, self._layout.page(page, self._rows(query, page)))
         if self._layout:
             await stream(self._call, [self._layout.closing()])
@@ -99,7 +102,9 @@ class _Listing:
             arrays_only="-J" in arguments,
             execution_only="-e" in arguments,
         )
-        base = ListJobs(where=where, members="-t" in arguments, variables=bool(self._form()))
+        form = self._form()
+        brief = not form and not any(flag in arguments for flag in (*_DETAILED, "-p"))
+        base = ListJobs(where=where, members="-t" in arguments, variables=bool(form), brief=brief)
         operands = arguments.operands or ("",)
         for are_ids, run in groupby(operands, key=lambda operand: operand[:1].isdigit()):
             if are_ids:

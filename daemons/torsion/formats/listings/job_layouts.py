@@ -1,6 +1,7 @@
 """The forms of a listing of jobs. Each is fed pages, and yields a piece of text for each row."""
 
 from collections.abc import Iterable, Iterator
+from itertools import chain
 
 from torsion import __version__
 from torsion.formats.listings import documents
@@ -33,11 +34,13 @@ class Tabular(Layout):
         self._table, self._opened = table, False
 
     def page(self, page: JobPage, rows: Iterable[JobRow]) -> Iterator[str]:
-        for row in rows:
-            if not self._opened:
-                self._opened = True
-                yield self._table.header(page)
-            yield self._table.row(row, page)
+        texts: Iterator[str] = (self._table.row(row, page) for row in rows)
+        if page.lines and isinstance(self._table, BriefTable):
+            texts = map(self._table.line, page.lines)
+        if not self._opened and (first := next(texts, None)):
+            self._opened = True
+            return chain((self._table.header(page), first), texts)
+        return texts
 
 
 class Full(Layout):

@@ -11,7 +11,7 @@ from torsion.model.hosts import short_name
 from torsion.model.jobs import Job, State
 from torsion.model.needs import need_of
 from torsion.model.overview import counts_of
-from torsion.model.replies import JobPage, JobRow
+from torsion.model.replies import JobLine, JobPage, JobRow
 from torsion.model.resources import limit
 from torsion.model.runs import Run
 from torsion.model.units import format_duration, format_size, parse_size
@@ -43,22 +43,30 @@ class BriefTable:
         )
 
     def row(self, row: JobRow, page: JobPage) -> str:
-        job = row.job
-        name, user, state = plain(job.name(row.member)), job.owner.user, self.view.letter(row)
-        if " " in name:  # programs split these rows at blanks
-            name = name.replace(" ", "_")
+        job, letter = row.job, self.view.letter(row)
         if self.percent:
             used = _percent_done(row, page.now)
         else:
             used = format_duration(row.usage.cput) if row.usage else "0"
+        return self._text(row.id, job.name(row.member), job.owner.user, used, letter, job.queue)
+
+    def line(self, line: JobLine) -> str:
+        used = "0" if line.cput is None else format_duration(line.cput)
+        letter = self.view.letter_of_line(line)
+        return self._text(line.id, line.name, line.user, used, letter, line.queue)
+
+    def _text(self, job_id: str, name: str, user: str, used: str, state: str, queue: str) -> str:
+        name = plain(name).replace(" ", "_")  # programs split these rows at blanks
         if self.wide:
-            return f"{row.id:<30} {name:<30} {user:<15} {used:>8} {state} {job.queue:<15}\n"
-        if self.view.pro:
+            layout = "%-30s %-30s %-15s %8s %s %-15s\n"
+        elif self.view.pro:
             name = f"{name[:15]}*" if len(name) > 16 else name
-            return f"{row.id:<17} {name:<16} {user:<16.16}  {used:>8} {state} {job.queue:<16}\n"
-        if len(name) > 16:
-            name = f"...{name[-13:][max(0, name[-13:].find('/')) :]}"
-        return f"{row.id:<26} {name:<16} {user:<15.15} {used:>8} {state} {job.queue:<15.15}\n"
+            layout = "%-17s %-16s %-16.16s  %8s %s %-16s\n"
+        else:
+            if len(name) > 16:
+                name = f"...{name[-13:][max(0, name[-13:].find('/')) :]}"
+            layout = "%-26s %-16s %-15.15s %8s %s %-15.15s\n"
+        return layout % (job_id, name, user, used, state, queue)
 
 
 def _percent_done(row: JobRow, now: float) -> str:

@@ -10,9 +10,9 @@ from msgspec.structs import asdict
 from torsion.formats.listings.documents import Attributes, Value
 from torsion.formats.reasons import sentence
 from torsion.model.jobs import Job, State
-from torsion.model.overview import counts_of
+from torsion.model.overview import counts_of, has_begun
 from torsion.model.ranges import Ranges
-from torsion.model.replies import JobPage, JobRow
+from torsion.model.replies import JobLine, JobPage, JobRow
 from torsion.model.resources import limit
 from torsion.model.units import format_duration
 
@@ -39,7 +39,12 @@ class View:
     def letter(self, row: JobRow) -> str:
         if row.state is State.COMPLETE and (self.pro or self.json):
             return "X" if self.pro and row.member is not None and not row.job.ended else "F"
-        return "B" if self.pro and is_summary(row) and _begun(row.job) else row.state.value
+        return "B" if self.pro and is_summary(row) and has_begun(row.job) else row.state.value
+
+    def letter_of_line(self, line: JobLine) -> str:
+        if self.pro and line.state is State.COMPLETE:
+            return "F"
+        return "B" if self.pro and line.begun else line.state
 
     def time(self, at: float) -> str | int | None:
         if not at:
@@ -54,10 +59,6 @@ def _local_time(at: int, zone: tzinfo) -> str:
 
 def is_summary(row: JobRow) -> bool:
     return row.member is None and row.job.has_members
-
-
-def _begun(job: Job) -> bool:
-    return any(task.running or task.succeeded or task.failed for task in job.tasks)
 
 
 def summary_of(member: JobRow) -> JobRow:

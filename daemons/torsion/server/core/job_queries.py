@@ -9,16 +9,25 @@ from torsion.model import resources
 from torsion.model.errors import Code, Refused
 from torsion.model.ids import RunId
 from torsion.model.jobs import Job, State, Task, run_state
+from torsion.model.overview import has_begun
 from torsion.model.ranges import Ranges
 from torsion.model.reasons import because
-from torsion.model.replies import JobPage, JobRow, Refusal
-from torsion.model.requests import MAX_FILTER_TERMS, MAX_NAMED_JOBS, Comparison, JobFilter, ListJobs
+from torsion.model.replies import JobLine, JobPage, JobRow, Refusal
+from torsion.model.requests import (
+    MAX_FILTER_TERMS,
+    MAX_NAMED_JOBS,
+    Comparison,
+    Cursor,
+    JobFilter,
+    ListJobs,
+)
 from torsion.model.runs import Run
 from torsion.server.core import access, comments, dependencies, keeping, progress, runs
 from torsion.server.core.access import Asker, Role
 from torsion.server.core.state import ServerState
 
 PAGE_ROWS = 500
+PAGE_LINES = 1000
 _PAGE_ROWS_WITH_VARIABLES = 100
 _PAGE_VISITS = 4000
 _BYTES_PER_VISIT = 1000
@@ -27,52 +36,81 @@ _LIVE_STATES = {State.RUNNING, State.SUSPENDED, State.EXITING}
 
 def list_jobs(state: ServerState, asker: Asker, query: ListJobs) -> JobPage:
     """The rows of finished array members lack their runs: see `with_last_run`."""
-    if len(query.jobs) > MAX_NAMED_JOBS:
-        raise Refused(Code.INVALID_REQUEST, f"name at most {MAX_NAMED_JOBS} jobs in one request")
-    where = query.where
-    terms = checked_terms(where.users, where.comparisons, where.states, where.holds)
-    queue = access.find_queue(state, where.queue)
-    where = replace(where, queue=queue.name if queue else "")
-    sees_all = access.sees_all(state, asker)
+    search = _Search(state, asker, query)
     rows: list[JobRow] = []
-    refusals: list[Refusal] = []
-    readable, environments, cursor, bulk = set(), set(), None, 0
-    most_rows = _PAGE_ROWS_WITH_VARIABLES if query.variables else PAGE_ROWS
-    for visits, (position, job, member) in enumerate(_candidates(state, asker, query, refusals)):
-        if len(rows) >= most_rows or visits + bulk >= _PAGE_VISITS:
-            cursor = position, member or 0
-            break
-        bulk += terms // 8
-        if job is None or not (sees_all or asker.owns(job)) or not _admits(state, where, job):
-            continue
-        row, bulk = _row(state, job, member), bulk + len(job.tasks) // 10
-        if where.states and row.state not in where.states:
-            continue
-        if where.name and where.name not in (job.spec.name, job.name(member)):
-            continue
-        if member is not None and rows and rows[-1].job.number == job.number:
-            row = replace(row, job=_for_member(row.job, member))
-        bulk += _bulk(row.job)
-        if asker.owns(job) or asker.role is Role.MANAGER:
-            readable.add(job.number)
-            if query.variables and job.environment not in environments:
-                environments.add(job.environment)
-                bulk += job.weights.get(job.environment, 0) // _BYTES_PER_VISIT
-        else:
-            row = replace(row, job=_without_secrets(row.job))
-        rows.append(row)
-    if query.history and cursor is None and len(asker.recalled.jobs) == PAGE_ROWS:
-        cursor = max(asker.recalled.jobs) + 1, 0
+    lines: list[JobLine] = []
+    if query.brief and not (query.jobs or query.members):
+        suffix = state.suffix
+        lines = [_line(state, job, suffix) for job, _ in search.matches(PAGE_LINES)]
+    else:
+        rows = _rows(state, asker, search, query.variables)
+    readable = (row.job.number for row in rows if query.variables and _may_read(asker, row.job))
+    if query.history and search.cursor is None and len(asker.recalled.jobs) == PAGE_ROWS:
+        search.cursor = max(asker.recalled.jobs) + 1, 0
     return JobPage(
         server=state.site.name,
         now=state.now,
         rows=rows,
-        refusals=refusals,
-        readable=frozenset(readable if query.variables else ()),
+        lines=lines,
+        refusals=search.refusals,
+        readable=frozenset(readable),
         comment=state.settings.text("comment"),
         dialect=state.settings.text("dialect"),
-        cursor=cursor,
+        cursor=search.cursor,
     )
+
+
+class _Search:
+    """Looks through as many jobs as one page may cost."""
+
+    def __init__(self, state: ServerState, asker: Asker, query: ListJobs) -> None:
+        if len(query.jobs) > MAX_NAMED_JOBS:
+            detail = f"name at most {MAX_NAMED_JOBS} jobs in one request"
+            raise Refused(Code.INVALID_REQUEST, detail)
+        where = query.where
+        self._terms = checked_terms(where.users, where.comparisons, where.states, where.holds)
+        queue = access.find_queue(state, where.queue)
+        self._where = replace(where, queue=queue.name if queue else "")
+        self._state, self._asker, self._query = state, asker, query
+        self.refusals: list[Refusal] = []
+        self.cursor: Cursor | None = None
+        self.visits = 0  # whoever makes a large row of a match adds what that cost
+
+    def matches(self, most: int) -> Iterator[tuple[Job, int | None]]:
+        state, asker, where = self._state, self._asker, self._where
+        sees_all, filtered = access.sees_all(state, asker), where != JobFilter()
+        per_job = 1 + self._terms // 8
+        for position, job, member in _candidates(state, asker, self._query, self.refusals):
+            if not most or self.visits >= _PAGE_VISITS:
+                self.cursor = position, member or 0
+                return
+            self.visits += per_job
+            if job and (sees_all or asker.owns(job)):
+                self.visits += len(job.tasks) // 10
+                if not filtered or _admits(state, where, job, member):
+                    most -= 1
+                    yield job, member
+
+
+def _rows(state: ServerState, asker: Asker, search: _Search, variables: bool) -> list[JobRow]:
+    rows: list[JobRow] = []
+    environments = set()
+    for job, member in search.matches(_PAGE_ROWS_WITH_VARIABLES if variables else PAGE_ROWS):
+        row = _row(state, job, member)
+        if member is not None and rows and rows[-1].job.number == job.number:
+            row = replace(row, job=_for_member(row.job, member))
+        search.visits += _bulk(row.job)
+        if not _may_read(asker, job):
+            row = replace(row, job=_without_secrets(row.job))
+        elif variables and job.environment not in environments:
+            environments.add(job.environment)
+            search.visits += job.weights.get(job.environment, 0) // _BYTES_PER_VISIT
+        rows.append(row)
+    return rows
+
+
+def _may_read(asker: Asker, job: Job) -> bool:
+    return asker.role is Role.MANAGER or asker.owns(job)
 
 
 def checked_terms(*lists: Sized) -> int:
@@ -117,7 +155,10 @@ def _candidates(
             yield from spread(number, asker.recalled.jobs[number])
     else:
         for number in state.index.numbers_from(first):
-            yield from spread(number, state.jobs.get(number))
+            if query.members:
+                yield from spread(number, state.jobs.get(number))
+            else:
+                yield number, state.jobs.get(number), None
 
 
 def _for_member(job: Job, member: int) -> Job:
@@ -130,12 +171,14 @@ def _for_member(job: Job, member: int) -> Job:
 
 def _bulk(job: Job) -> int:
     """What a large row costs to build and send, in visits."""
-    sets = (each for t in job.tasks for each in (t.waiting, t.succeeded, t.failed, t.deleted))
-    size = job.weights.get(job.key, 0) + 2 * sum(len(each.bits) for each in sets)
+    size = job.weights.get(job.key, 0) if job.weights else 0
+    for task in job.tasks:
+        for members in (task.waiting, task.succeeded, task.failed, task.deleted):
+            size += 2 * len(members.bits)
     return 2 * max(0, len(job.tasks) - 1) + size // _BYTES_PER_VISIT
 
 
-def _admits(state: ServerState, where: JobFilter, job: Job) -> bool:
+def _admits(state: ServerState, where: JobFilter, job: Job, member: int | None) -> bool:
     queue, spec = state.queues.get(job.queue), job.spec
     return not (
         (where.queue and job.queue != where.queue)
@@ -145,7 +188,9 @@ def _admits(state: ServerState, where: JobFilter, job: Job) -> bool:
         or (where.rerunnable is not None and spec.rerunnable != where.rerunnable)
         or (where.arrays_only and not job.array)
         or (where.execution_only and queue and queue.routes)
-        or not all(_compares(each, job) for each in where.comparisons)
+        or (where.comparisons and not all(_compares(each, job) for each in where.comparisons))
+        or (where.name and where.name not in (spec.name, job.name(member)))
+        or (where.states and _standing(state, job, member)[0] not in where.states)
     )
 
 
@@ -173,27 +218,57 @@ def _compares(comparison: Comparison, job: Job) -> bool:
     return bool(holds(own, value) if None in amounts else holds(*amounts))
 
 
+def _standing(state: ServerState, job: Job, member: int | None) -> tuple[State, Run | None]:
+    """With the live run, if there is one."""
+    if member is None:
+        if job.has_members:
+            return job.state, None
+        task = job.tasks[0]
+        if task.waiting.spans:
+            return job.waiting_state, None
+        if task.held.spans:
+            return State.HELD, None
+    else:
+        task = job.task_of(member)
+        if member in task.waiting:
+            return job.waiting_state if task.startable else State.HELD, None
+        if member in task.held:
+            return State.HELD, None
+    index = member or 0
+    if task.running and (
+        run := state.runs.get(str(RunId(job.number, task.id, index, task.next_attempt(index))))
+    ):
+        return run_state(run), run
+    return State.COMPLETE, None
+
+
+def _line(state: ServerState, job: Job, suffix: str) -> JobLine:
+    shown, run = _standing(state, job, None)
+    cput, begun = None, False
+    if run:
+        cput = usage.cput if (usage := runs.live_usage(state, run)) else None
+    elif job.has_members:
+        begun = has_begun(job)
+    elif (result := job.tasks[0].result) and result.usage and shown is State.COMPLETE:
+        cput = result.usage.cput
+    return JobLine(job.id(suffix), job.spec.name, job.owner.user, job.queue, shown, cput, begun)
+
+
 def _row(state: ServerState, job: Job, member: int | None) -> JobRow:
-    job_id = state.id_of(job, member)
+    job_id, (shown, run) = state.id_of(job, member), _standing(state, job, member)
     related = job.dependencies or job.awaited or job.number in state.index.dependants
     depend = dependencies.depend_attribute(state, job) if related else ""
     if job.has_members and member is None:
         status, reason = job.exit_status, comments.progress_of(state, job)
-        return JobRow(
-            job_id, job, job.state, None, None, None, status, job.ended_at, reason, depend
-        )
+        return JobRow(job_id, job, shown, None, None, None, status, job.ended_at, reason, depend)
     index, task = member or 0, job.task_of(member)
-    if index in task.waiting or index in task.held:
-        limited = job.has_members and not task.startable
-        shown = State.HELD if index in task.held or limited else job.waiting_state
+    if not run and shown is not State.COMPLETE:
         reason = comments.why_waiting(state, job, member)
         return JobRow(job_id, job.for_task(task), shown, member, reason=reason, depend=depend)
     job = job.for_task(task)
-    if task.running and (
-        run := state.runs.get(str(RunId(job.number, task.id, index, task.next_attempt(index))))
-    ):
+    if run:
         usage, reason = runs.live_usage(state, run), comments.why_running(state, run)
-        return JobRow(job_id, job, run_state(run), member, run, usage, reason=reason, depend=depend)
+        return JobRow(job_id, job, shown, member, run, usage, reason=reason, depend=depend)
     if job.has_members:
         if index in task.deleted:
             status = progress.deleted_status(state)
