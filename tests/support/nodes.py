@@ -41,7 +41,8 @@ def wait_for(path):
 
 
 def supervisor_of(cluster, job_id):
-    return psutil.Process(int(until(lambda: cluster.job(job_id).get("session_id")))).parent()
+    leader = psutil.Process(int(until(lambda: cluster.job(job_id).get("session_id"))))
+    return next(each for each in leader.parents() if each.name() == "pbs_supervisor")
 
 
 def is_out(cluster, node):

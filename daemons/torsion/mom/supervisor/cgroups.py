@@ -65,10 +65,6 @@ class BareCgroup2(_Cgroup):
         super().create(cores)
         make_cgroup(self.folders[UNIFIED])
 
-    def enter(self) -> None:
-        kernel.write(self._file("cgroup.procs"), 0)
-        super().enter()
-
     def kill(self) -> None:
         try:
             kernel.write(self._file("cgroup.kill"), 1)
@@ -122,6 +118,9 @@ class Cgroup2(BareCgroup2):
 
 
 class Cgroup1(_Cgroup):
+    # Moving one thread, unlike a whole process, does not wait for a lock of the whole kernel.
+    DOOR = "tasks"
+
     @property
     def watches_memory(self) -> bool:
         return False
@@ -144,12 +143,6 @@ class Cgroup1(_Cgroup):
         for name in reversed(names) if raised else names:
             with suppress(FileNotFoundError):
                 kernel.write(self._file(name), limit or -1)
-
-    def enter(self) -> None:
-        # Moving one thread, unlike a whole process, does not wait for a lock of the whole kernel.
-        for folder in self.folders.values():
-            kernel.write(f"{folder}/tasks", 0)
-        super().enter()
 
     def kill(self) -> None:
         self.freeze(True)

@@ -15,6 +15,7 @@ from torsion.model.joining import LARGEST_PACKET
 from torsion.model.reasons import Figure, Reason
 from torsion.model.record import Record
 from torsion.model.specs import Environment
+from torsion.mom.supervisor import packets
 from torsion.mom.supervisor.loop import Loop
 from torsion.mom.supervisor.record import Account
 
@@ -24,15 +25,17 @@ _LONGEST_FIGURE = 400
 class Trouble(Exception):
     """Something could not be done, for a reason that the job's owner should hear."""
 
-    def __init__(self, kind: str, /, **figures: Figure | bytes | OSError) -> None:
+    def __init__(self, kind: str, /, **figures: Figure | bytes | Exception) -> None:
         self.reason = Reason(kind, {name: _figure(value) for name, value in figures.items()})
 
 
-def _figure(value: Figure | bytes | OSError) -> Figure:
+def _figure(value: Figure | bytes | Exception) -> Figure:
     if isinstance(value, int | float):
         return value
     if isinstance(value, OSError):
         return value.strerror or str(value)
+    if isinstance(value, Exception):
+        value = str(value)
     return os.fsencode(value).decode(errors="replace").strip()[-_LONGEST_FIGURE:]
 
 
@@ -62,10 +65,10 @@ class Child:
         self.code: int | None = None  # the exit code, or the negated signal
         self._loop = loop
         self._on_end = on_end
-        self._channel, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+        self._channel, theirs = packets.pair()
         self.pid = loop.fork(self._on_exit)
         if not self.pid:
-            _work_and_exit(work, lambda outcome: theirs.send(msgspec.msgpack.encode(outcome)))
+            work_and_exit(work, lambda outcome: theirs.send(msgspec.msgpack.encode(outcome)))
         theirs.close()
         if helper:
             loop.helpers.add(self.pid)
@@ -102,7 +105,7 @@ class Child:
             self._on_end(self)
 
 
-def _work_and_exit(work: Callable[[Tell], object], tell: Tell) -> NoReturn:
+def work_and_exit(work: Callable[[Tell], object], tell: Tell) -> NoReturn:
     code = 1
     try:
         os.setsid()
@@ -150,10 +153,8 @@ def execute(program: str | bytes, argv: Sequence[str | bytes], variables: Enviro
         if isinstance(program, str) and "/" in program:
             os.execve(program, list(argv), variables)
         os.execvpe(program, list(argv), variables)
-    except OSError as error:
+    except (OSError, ValueError) as error:
         raise Trouble("cannot_execute", program=program, error=error) from None
-    except ValueError as error:
-        raise Trouble("cannot_execute", program=program, error=str(error)) from None
 
 
 def run_program(argv: Sequence[str | bytes], variables: Environment) -> bytes | None:

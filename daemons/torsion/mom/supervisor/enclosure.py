@@ -22,10 +22,12 @@ def _stat(pid: int) -> list[bytes]:
 class Enclosure:
     """The supervisor adopts orphans, so a process that detaches stays in its tree."""
 
+    DOOR = "cgroup.procs"
+
     def __init__(self, loop: Loop, folders: dict[str, str]) -> None:
         self.folders = folders  # the cgroups, by controller
+        self.cores: list[int] = []
         self._loop = loop
-        self._cores: list[int] = []
         self._memory = 0
         self._usage = Usage()
         self._strangers: set[int] = set()  # spares reading every process of the node each time
@@ -35,16 +37,23 @@ class Enclosure:
         """The kernel does not enforce the limit, so it must be checked often."""
         return True
 
+    @property
+    def doors(self) -> dict[str, str]:
+        """By controller, the file where a process writes 0 to come in."""
+        return {name: f"{folder}/{self.DOOR}" for name, folder in self.folders.items()}
+
     def create(self, cores: list[int]) -> None:
-        self._cores = cores
+        self.cores = cores
 
     def limit_memory(self, limit: int) -> None:
         self._memory = limit
 
     def enter(self) -> None:
         """Called by a new child, before it gives up root."""
-        if self._cores:
-            os.sched_setaffinity(0, self._cores)
+        for door in self.doors.values():
+            kernel.write(door, 0)
+        if self.cores:
+            os.sched_setaffinity(0, self.cores)
 
     def pids(self) -> list[int]:
         if self._loop.childless:
@@ -58,7 +67,7 @@ class Enclosure:
         for pid in found:
             found += children.pop(pid, ())
         self._strangers = every - set(found)
-        return found
+        return [pid for pid in found if pid != self._loop.starter]
 
     def empty(self) -> bool:
         self._strangers.clear()

@@ -21,9 +21,10 @@ from typing import NoReturn
 
 import msgspec
 
-from torsion.mom.supervisor import kernel
+from torsion.mom.supervisor import kernel, packets
 from torsion.mom.supervisor.life import Supervisor
 from torsion.mom.supervisor.messages import START, Plan
+from torsion.mom.supervisor.starter import Starter
 from torsion.mom.supervisor.subtree import Subtree, claim_subtree
 from torsion.mom.supervisor.sweep import sweep
 
@@ -59,8 +60,9 @@ class _Server:
     def __init__(self, control: socket.socket, subtree: Subtree) -> None:
         self._control = control
         self._subtree = subtree
+        self._starter = Starter(subtree.exits())  # each supervisor has its own copy
         self._pid = os.getpid()
-        self._offers, self._offering = _pair()
+        self._offers, self._offering = packets.pair()
         self._idle: deque[tuple[float, socket.socket]] = deque()  # with the time to let each go
 
     def serve(self) -> None:
@@ -69,12 +71,12 @@ class _Server:
             pause = max(0.0, idle[0][0] - time.monotonic()) if idle else None
             ready = select.select([self._offers, self._control], [], [], pause)[0]
             if self._offers in ready:
-                for descriptor in _receive(self._offers)[1]:
+                for descriptor in packets.receive(self._offers)[1]:
                     idle.append(
                         (time.monotonic() + _IDLE_SECONDS, socket.socket(fileno=descriptor))
                     )
             if self._control in ready:
-                request, descriptors = _receive(self._control)
+                request, descriptors = packets.receive(self._control)
                 if not request:
                     return
                 self._hand_over(request, descriptors)
@@ -97,8 +99,9 @@ class _Server:
             self._control.close()
             self._offers.close()
             os.setsid()
-            while request == START and _supervise(descriptors, self._subtree):
+            while request == START and _supervise(descriptors, self._subtree, self._starter):
                 request, descriptors = self._offer()
+            self._starter.dismiss()
             if request not in (START, b""):
                 sweep(os.fsdecode(request), self._subtree)
             if os.getppid() != self._pid:
@@ -108,38 +111,26 @@ class _Server:
 
     def _offer(self) -> tuple[bytes, list[int]]:
         """The next request, or an empty one."""
-        ours, theirs = _pair()
+        ours, theirs = packets.pair()
         with ours, suppress(OSError):
             with theirs:
                 socket.send_fds(self._offering, [b"idle"], [theirs.fileno()])
-            return _receive(ours)
+            return packets.receive(ours)
         return b"", []
 
 
-def _supervise(descriptors: list[int], subtree: Subtree) -> bool:
+def _supervise(descriptors: list[int], subtree: Subtree, starter: Starter) -> bool:
     """Whether this process is then as good as new."""
     listener, file = descriptors
-    plan = _PLAN.decode(os.pread(file, os.fstat(file).st_size, 0))
-    os.close(file)
+    plan = _PLAN.decode(packets.take(file))
     listening = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET, 0, listener)
-    supervisor = Supervisor(plan, listening, subtree)
+    supervisor = Supervisor(plan, listening, subtree, starter)
     try:
         supervisor.live()
     except Exception:
         supervisor.remark(traceback.format_exc())
         raise
     return supervisor.close()
-
-
-def _pair() -> tuple[socket.socket, socket.socket]:
-    return socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
-
-
-def _receive(channel: socket.socket) -> tuple[bytes, list[int]]:
-    request, descriptors, _, _ = socket.recv_fds(channel, 4096, 2)
-    for descriptor in descriptors:
-        os.set_inheritable(descriptor, False)
-    return request, descriptors
 
 
 def _reap(*_: object) -> None:

@@ -16,6 +16,7 @@ from torsion.mom.supervisor.messages import Plan
 from torsion.mom.supervisor.meter import Breach, Meter
 from torsion.mom.supervisor.output import FILE_SECONDS, Output
 from torsion.mom.supervisor.record import Footprint, write_all
+from torsion.mom.supervisor.starter import Spawned, Starter
 from torsion.mom.supervisor.workspace import variables_of
 
 _UNKILLABLE_SECONDS = 20.0
@@ -27,7 +28,7 @@ class Job:
         self.meter = Meter(plan, enclosure)
         self.usage = Usage()
         self.breach: Breach | None = None
-        self.leader: Child | None = None  # the script's shell, or the interactive one
+        self.leader: Child | Spawned | None = None  # the script's shell, or the interactive one
         self.abandoned = False  # the terminal of an interactive job has gone
         self.open_to_guests = False
         self._loop = loop
@@ -37,7 +38,13 @@ class Job:
         self._task_numbers = count(2)
         self._greeting: streams.Texts = (b"", b"")
 
-    def start(self, output: Output, texts: streams.Texts, interrupted: Callable[[], bool]) -> None:
+    def start(
+        self,
+        starter: Starter,
+        output: Output,
+        texts: streams.Texts,
+        interrupted: Callable[[], bool],
+    ) -> None:
         """`texts` are the prologues' output. Raises Trouble if the script did not start."""
         plan = self._plan
         kernel.adopt_orphans(True)
@@ -55,7 +62,11 @@ class Job:
             tell(outcome)
             processes.run_batch(batch, (stdin, *files))
 
-        leader = self.leader = Child(self._loop, run, helper=False)
+        leader = self.leader = (
+            starter.start(plan, batch, output, texts, self._enclosure)
+            if starter.wanted
+            else Child(self._loop, run, helper=False)
+        )
         if not self._loop.until(lambda: leader.settled or interrupted(), FILE_SECONDS):
             raise Trouble("start_hung", path=output.streams[0].path, waited_seconds=FILE_SECONDS)
         if reason := leader.outcome.trouble:

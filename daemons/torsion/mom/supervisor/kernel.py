@@ -1,8 +1,9 @@
-"""The kernel's small files, and the two calls that `os` lacks."""
+"""The kernel's small files, and the calls that `os` lacks."""
 
 import ctypes
 import os
 
+_PR_SET_DUMPABLE = 4
 _PR_SET_NAME = 15
 _PR_SET_CHILD_SUBREAPER = 36
 _prctl = ctypes.CDLL(None).prctl
@@ -16,6 +17,11 @@ def name_process(name: bytes) -> None:
 def adopt_orphans(adopt: bool) -> None:
     """Whether a descendant whose parent dies becomes our child, not init's."""
     _prctl(_PR_SET_CHILD_SUBREAPER, ctypes.c_char_p(int(adopt)), 0, 0, 0)
+
+
+def forbid_tracing() -> None:
+    """Keeps other processes of the same user from this one's memory and descriptors."""
+    _prctl(_PR_SET_DUMPABLE, None, 0, 0, 0)
 
 
 def read(path: str) -> bytes:

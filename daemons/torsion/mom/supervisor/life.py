@@ -23,6 +23,7 @@ from torsion.mom.supervisor.messages import Command, Plan, Remark, Status, Stop
 from torsion.mom.supervisor.meter import REPORT_SECONDS, Breach
 from torsion.mom.supervisor.output import Output
 from torsion.mom.supervisor.record import Footprint
+from torsion.mom.supervisor.starter import Starter
 from torsion.mom.supervisor.subtree import Subtree
 
 _LOOKUP_SECONDS = 20
@@ -33,11 +34,15 @@ _SIGNALLED = 256  # Torque adds it to the number of the signal that ended a job
 
 
 class Supervisor:
-    def __init__(self, plan: Plan, listener: socket.socket, subtree: Subtree) -> None:
+    def __init__(
+        self, plan: Plan, listener: socket.socket, subtree: Subtree, starter: Starter
+    ) -> None:
         self._plan = plan
         self._subtree = subtree
         self._path = record.record_path(plan.home, plan.run)
         self._loop = Loop()
+        self._starter = starter
+        starter.attach(self._loop)
         self._entrance = Entrance(self._loop, listener, plan.uid, self._obey, self._admit)
         self._resources = plan.resources
         self._job: Job | None = None
@@ -91,6 +96,7 @@ class Supervisor:
         enclosure = ENCLOSURES[subtree.containment](loop, cgroups)
         job = self._job = Job(loop, plan, footprint, enclosure)
         hooks = HookRunner(loop, plan, account, variables)
+        self._starter.consider(plan, account, hooks.has_epilogues)
         cores = workspace.Cores(plan.cores_file)
         try:
             self._furnish(footprint)
@@ -153,7 +159,7 @@ class Supervisor:
             hooks.prologues(self._interrupted)
         if self._interrupted():
             return Ending(Fate.WITHDRAWN)
-        job.start(output, hooks.take_output(), self._interrupted)
+        job.start(self._starter, output, hooks.take_output(), self._interrupted)
         self._up = True
         if self._retune:
             self._obey(self._retune)

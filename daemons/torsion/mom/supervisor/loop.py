@@ -8,14 +8,18 @@ from collections.abc import Callable
 from contextlib import suppress
 from math import inf
 
+from torsion.mom.supervisor import kernel
+
 
 class Loop:
     def __init__(self) -> None:
         self.terminated = False
-        self.childless = True
+        self.childless = True  # but for an idle starter
         self.reaped_cput = 0.0  # of the children that count as the job's
         self.reaped_peak = 0
         self.helpers: set[int] = set()  # children that do not
+        self.starter = 0  # nor does this one, though its children do
+        self.starter_is_busy = False
         self._poll = select.poll()
         self._readers: dict[int, Callable[[], None]] = {}
         self._exits: dict[int, Callable[[int], None]] = {}
@@ -24,7 +28,7 @@ class Loop:
         signal.set_wakeup_fd(self._wake, warn_on_full_buffer=False)
         signal.signal(signal.SIGCHLD, lambda *_: None)
         signal.signal(signal.SIGTERM, self._on_terminate)
-        self.watch(self._wakeup, self._reap)
+        self.watch(self._wakeup, self._on_signal)
 
     def close(self) -> bool:
         """Whether nothing was left to wait for."""
@@ -59,6 +63,22 @@ class Loop:
                 os.close(descriptor)
         return pid
 
+    def keep_starter(self, pid: int, on_exit: Callable[[int], None]) -> None:
+        self.starter, self._exits[pid] = pid, on_exit
+
+    def adopt(self, pid: int, on_exit: Callable[[int], None]) -> bool:
+        """False unless the process has become a child of this one."""
+        try:
+            os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+        except ChildProcessError:
+            return False
+        self._exits[pid] = on_exit
+        return True
+
+    def count(self, cput: float, peak: int) -> None:
+        self.reaped_cput += cput
+        self.reaped_peak = max(self.reaped_peak, peak)
+
     def until(self, done: Callable[[], object], seconds: float = inf) -> bool:
         """Serves events until `done`; false if the time ran out first."""
         deadline = time.monotonic() + seconds
@@ -79,12 +99,7 @@ class Loop:
             self._timers.remove(timer)
             timer[1]()
 
-    def _on_terminate(self, *_: object) -> None:
-        self.terminated = True
-
-    def _reap(self) -> None:
-        with suppress(BlockingIOError):
-            os.read(self._wakeup, 512)
+    def reap(self) -> None:
         while True:
             try:
                 pid, status, used = os.wait4(-1, os.WNOHANG)
@@ -92,11 +107,25 @@ class Loop:
                 self.childless = True
                 return
             if not pid:
-                return
-            if pid in self.helpers:
+                break
+            if pid == self.starter:
+                self.starter = 0
+            elif pid in self.helpers:
                 self.helpers.remove(pid)
             else:
-                self.reaped_cput += used.ru_utime + used.ru_stime
-                self.reaped_peak = max(self.reaped_peak, used.ru_maxrss * 1024)
+                self.count(used.ru_utime + used.ru_stime, used.ru_maxrss * 1024)
             if on_exit := self._exits.pop(pid, None):
                 on_exit(os.waitstatus_to_exitcode(status))
+        if self.starter:
+            os.kill(self.starter, signal.SIGCONT)  # its user may have stopped it
+            if not (self.childless or self.starter_is_busy):
+                children = kernel.read("/proc/thread-self/children")
+                self.childless = children.split() == [b"%d" % self.starter]
+
+    def _on_terminate(self, *_: object) -> None:
+        self.terminated = True
+
+    def _on_signal(self) -> None:
+        with suppress(BlockingIOError):
+            os.read(self._wakeup, 512)
+        self.reap()

@@ -46,9 +46,13 @@ class Output:
     def leaves_the_node(self) -> bool:
         return self.opened and bool(self.spooled or self._plan.stage_out)
 
+    @property
+    def inlet(self) -> int:
+        """For the streams that are kept with the task; -1 if none is."""
+        return self._tail.inlet if self._tail else -1
+
     def open_in_child(self, texts: Texts) -> tuple[list[int], Outcome]:
-        inlet = self._tail.inlet if self._tail else -1
-        return streams.open_all(self._plan, self.streams, texts, inlet)
+        return streams.open_all(self._plan, self.streams, texts, self.inlet)
 
     def close(self, ending: Ending) -> Ending:
         """The ending, with what the task printed."""

@@ -1,4 +1,4 @@
-"""Becoming one of the job's processes. All of it runs in a new child of the supervisor."""
+"""Becoming one of the job's processes. All of it runs in a child of the supervisor."""
 
 import fcntl
 import os
@@ -30,6 +30,10 @@ def enter(plan: Plan, account: Account, enclosure: Enclosure) -> None:
     if plan.nice > 0:
         os.nice(plan.nice)
     become(account)
+    take_place(plan, account)
+
+
+def take_place(plan: Plan, account: Account) -> None:
     os.umask(0o022 if plan.umask is None else plan.umask)
     directory = start_directory(plan, account)
     try:
@@ -69,6 +73,7 @@ def open_stdin(plan: Plan, batch: Batch) -> int:
     if len(batch.stdin) > 4096:
         fcntl.fcntl(feed, fcntl.F_SETPIPE_SZ, len(batch.stdin))
     write_all(feed, batch.stdin)
+    os.close(feed)
     return stdin
 
 
@@ -76,6 +81,23 @@ def run_batch(batch: Batch, stdio: Sequence[int]) -> NoReturn:
     for number, descriptor in enumerate(stdio):
         os.dup2(descriptor, number)
     execute(batch.program, batch.argv, batch.variables)
+
+
+def spawn_batch(batch: Batch, stdio: Sequence[int]) -> int:
+    """As run_batch, but in a new process and session."""
+    actions = [(os.POSIX_SPAWN_DUP2, descriptor, number) for number, descriptor in enumerate(stdio)]
+    try:
+        os.putenv(b"PATH", batch.variables[b"PATH"])  # where posix_spawnp looks
+        return os.posix_spawnp(
+            batch.program,
+            list(batch.argv),
+            batch.variables,
+            file_actions=actions,
+            setsid=True,
+            setsigmask=(),
+        )
+    except (OSError, ValueError) as error:
+        raise Trouble("cannot_execute", program=batch.program, error=error) from None
 
 
 def script_line(shell: str, plan: Plan) -> str:

@@ -7,6 +7,7 @@ from torsion.model.record import Record
 from torsion.mom.supervisor import kernel
 from torsion.mom.supervisor.cgroups import (
     BARE_V2,
+    ENCLOSURES,
     TREE,
     UNIFIED,
     V1,
@@ -25,6 +26,11 @@ class Subtree(Record, frozen=True):
 
     def beneath(self, name: str) -> dict[str, str]:
         return {controller: f"{folder}/{name}" for controller, folder in self.folders.items()}
+
+    def exits(self) -> dict[str, str]:
+        """By controller, the door from a job's cgroup back to that of this process."""
+        own, door = own_cgroups(), ENCLOSURES[self.containment].DOOR
+        return {controller: f"{own[controller]}/{door}" for controller in self.folders}
 
     def remove(self) -> None:
         """Has no effect while a job is in it."""

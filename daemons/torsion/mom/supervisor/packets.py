@@ -1,0 +1,37 @@
+"""Packets between the node's own processes. What may be too large for one travels as a file."""
+
+import os
+import socket
+
+from torsion.mom.supervisor.record import write_all
+
+_MOST_DESCRIPTORS = 8
+
+
+def pair() -> tuple[socket.socket, socket.socket]:
+    return socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+
+
+def receive(channel: socket.socket) -> tuple[bytes, list[int]]:
+    """Empty once the other end has closed."""
+    room = socket.CMSG_SPACE(4 * _MOST_DESCRIPTORS)
+    data, ancillary, _, _ = channel.recvmsg(4096, room, socket.MSG_CMSG_CLOEXEC)
+    return data, [each for _, _, packed in ancillary for each in memoryview(packed).cast("i")]
+
+
+def enclose(data: bytes) -> int:
+    file = os.memfd_create("enclosed")
+    try:
+        write_all(file, data)
+    except OSError:
+        os.close(file)
+        raise
+    return file
+
+
+def take(file: int) -> bytes:
+    """What was enclosed. Closes the file."""
+    try:
+        return os.pread(file, os.lseek(file, 0, os.SEEK_END), 0)
+    finally:
+        os.close(file)
