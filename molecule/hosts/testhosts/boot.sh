@@ -2,7 +2,13 @@
 set -eu
 name=$1 shared_home=$2
 
-mount -t overlay "$name" -o lowerdir=image,upperdir=changes,workdir=work root
+layers=.
+if [ -e volume.img ]; then
+    layers=volume
+    mount --mkdir -o loop volume.img volume
+    echo $$ >volume.holder
+fi
+mount -t overlay "$name" -o "lowerdir=image,upperdir=$layers/changes,workdir=$layers/work" root
 mount --mkdir -t tmpfs nspawn /run/systemd/nspawn
 
 while true; do

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from testhosts.host import Host
-from testhosts.machine import wait_until
+from testhosts.machine import LabError, wait_until
 
 _ROOT = Path("/sys/fs/cgroup")
 
@@ -30,6 +30,14 @@ def join(groups: list[Path]) -> None:
 def has_processes(host: Host) -> bool:
     events = [group / "cgroup.events" for group in _groups_of(host)]
     return any("populated 1" in file.read_text() for file in events if file.exists())
+
+
+def init_of(host: Host) -> int:
+    """The id, on this machine, of the running host's first process."""
+    lists = [file for group in _groups_of(host) for file in group.glob("*/init.scope/cgroup.procs")]
+    if pids := [pid for file in lists for pid in file.read_text().split()]:
+        return int(pids[0])
+    raise LabError(f"{host.name} is not running")
 
 
 def set_frozen(host: Host, frozen: bool) -> None:

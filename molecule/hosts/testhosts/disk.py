@@ -5,7 +5,7 @@ import shutil
 import uuid
 from pathlib import Path
 
-from testhosts import cache, ssh
+from testhosts import cache, ssh, volume
 from testhosts.host import Host
 from testhosts.machine import LabError
 
@@ -26,7 +26,7 @@ def exists(host: Host) -> bool:
     return (host.directory / "image").exists()
 
 
-def ensure(host: Host, suite: str) -> None:
+def ensure(host: Host, suite: str, own_volume: bool = False) -> None:
     image, repository = cache.image(suite), cache.repository(suite)
     if exists(host):
         if (current := (host.directory / "repository").readlink()) != repository:
@@ -38,6 +38,8 @@ def ensure(host: Host, suite: str) -> None:
         (host.directory / name).mkdir(parents=True)
     _give_identity(host, host.directory / "changes")
     _admit_ansible(image, host.directory / "changes")
+    if own_volume:
+        volume.create(host)
     (host.directory / "repository").symlink_to(repository)
     (host.directory / "image").symlink_to(image)  # Last, as it marks the disk complete.
 

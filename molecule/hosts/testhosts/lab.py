@@ -2,14 +2,14 @@
 
 import shutil
 
-from testhosts import cache, cgroups, disk, machine, network, power, ssh
+from testhosts import cache, cgroups, disk, machine, network, power, ssh, volume
 from testhosts.host import Host, existing_hosts
 from testhosts.machine import STATE, LabError
 
 _OWNER = STATE / "owner"
 
 
-def up(suites: dict[Host, str], owner: str) -> None:
+def up(suites: dict[Host, str], owner: str, own_volumes: bool = False) -> None:
     """Create the hosts that are missing, boot those that are off, and wait for them all."""
     with machine.exclusive():
         _refuse_if_taken(owner)
@@ -19,7 +19,7 @@ def up(suites: dict[Host, str], owner: str) -> None:
         if not (_OWNER.exists() and network.switch_exists()):
             _start_afresh(owner)
         for host, suite in suites.items():
-            disk.ensure(host, suite)
+            disk.ensure(host, suite, own_volumes)
             power.switch_on(host)
         ssh.configure_client()
         for host in suites:
@@ -65,9 +65,10 @@ def replace(host: Host) -> None:
     with machine.exclusive():
         power.require(host)
         suite = (host.directory / "image").readlink().name.split("-")[1]
+        own_volume = volume.exists(host)
         power.cut(host)
         shutil.rmtree(host.directory)
-        disk.ensure(host, suite)
+        disk.ensure(host, suite, own_volume)
         power.switch_on(host)
         power.wait_until_ready(host)
 

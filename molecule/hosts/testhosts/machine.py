@@ -20,6 +20,7 @@ PACKAGE_OF_PROGRAM = {
     "gcc": "gcc",
     "gencat": "libc6-dev",
     "ip": "iproute2",
+    "mkfs.ext4": "e2fsprogs",
     "nft": "nftables",
     "ssh": "openssh-client",
     "systemd-nspawn": "systemd-container",

@@ -1,9 +1,10 @@
 """A host's power switch."""
 
 import subprocess
+from contextlib import suppress
 from pathlib import Path
 
-from testhosts import cgroups, disk, network, ssh
+from testhosts import cgroups, disk, network, ssh, volume
 from testhosts.host import Host
 from testhosts.machine import STATE, LabError, wait_until
 
@@ -35,7 +36,13 @@ def switch_on(host: Host) -> None:
 def cut(host: Host) -> None:
     # The cable goes first, so that peers meet silence, not closed connections.
     network.unplug(host)
+    if volume.exists(host) and cgroups.has_processes(host):
+        cgroups.set_frozen(host, True)  # No process may see its disk fail.
+        with suppress(FileNotFoundError):  # It has yet to be mounted.
+            volume.drop_unsynced_writes(host)
     cgroups.kill_and_remove(host)
+    if volume.exists(host):
+        volume.wait_until_released(host)
 
 
 def wait_until_ready(host: Host) -> None:
