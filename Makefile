@@ -11,7 +11,7 @@ TEST_PROGRAMS := redis-server:redis-server tcsh:tcsh strace:strace man:man-db gi
 	xauth:xauth chromium:chromium
 ROOT := $(filter 0,$(shell id -u))
 
-.PHONY: help venv demo lint unit pytest hosts test test-all lab lab-down bench packages simulation fuzz
+.PHONY: help venv demo lint unit pytest hosts test test-all lab lab-down bench packages simulation soak fuzz
 .NOTPARALLEL:
 
 help: ## List these targets
@@ -96,6 +96,9 @@ lab-down: venv ## Remove the test hosts
 
 simulation: venv ## Run the daemons' decisions through faults on a virtual clock
 	"$(BIN)/python" -m tests.simulation $(if $(SEED),--seed $(SEED) --steps 1)
+
+soak: venv ## Put seven loaded test hosts through real faults, for half an hour (needs root)
+	PYTHONPATH=molecule/hosts "$(BIN)/python" -m tests.soak $(OPTIONS) </dev/null
 
 fuzz: venv ## Fuzz the parsers and the sockets with atheris, for a minute each
 	"$(BIN)/pip" install --quiet 'atheris>=3,<4'

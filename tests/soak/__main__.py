@@ -1,0 +1,76 @@
+"""Puts a loaded cluster of test hosts through real faults, and checks what it promises."""
+
+import argparse
+import os
+import re
+import sys
+import time
+from pathlib import Path
+
+from testhosts import lab
+from testhosts.machine import LabError
+from tests.soak.campaign import Campaign
+from tests.soak.cluster import CHECKOUT, Cluster
+from tests.soak.evidence import Folder, now
+from tests.soak.inspection import inspect
+from tests.soak.report import report
+
+
+def main():
+    options = _parser().parse_args()
+    if not options.judge:
+        if os.geteuid() != 0:
+            sys.exit("soak: the test hosts need root")
+        os.umask(0o022)
+        try:
+            _conduct(options)
+        except LabError as error:
+            sys.exit(f"soak: {error}")
+    evidence = Folder(options.judge or options.evidence).read()
+    sys.exit(0 if report(evidence, options.jobs, options.faults) else 1)
+
+
+def _conduct(options):
+    cluster, folder = Cluster(options.heads, options.nodes), Folder(options.evidence)
+    folder.path.mkdir(parents=True)
+    print(f"Seed {options.seed}. The evidence goes to {folder.path}", flush=True)
+    try:
+        cluster.boot(options.owner)
+        if not options.skip_install:
+            cluster.install()
+        campaign = Campaign(cluster, folder, options)
+        try:
+            campaign.run(now() + options.minutes * 60)
+            inspect(cluster, folder)
+        finally:
+            campaign.load.started()
+    finally:
+        if not options.keep:
+            lab.destroy(options.owner)
+
+
+def _parser():
+    parser = argparse.ArgumentParser(
+        prog="python -m tests.soak",
+        description=__doc__,
+        formatter_class=argparse.ArgumentDefaultsHelpFormatter,
+    )
+    add, stamp = parser.add_argument, time.strftime("%Y%m%d-%H%M%S")
+    add("--jobs", type=int, default=50_000, help="each member of an array counts")
+    add("--arrays", type=float, default=0.001, metavar="SHARE", help="of the submissions")
+    add("--faults", type=int, default=500, help="at least")
+    add("--minutes", type=float, default=25, help="after which the load stops anyway")
+    add("--seed", type=int, default=1, help="decides the jobs, and each host's series of faults")
+    add("--only", type=re.compile, default="", metavar="PATTERN", help="of the faults' names")
+    add("--head-pause", type=float, default=6, metavar="SECONDS", help="between faults of heads")
+    add("--heads", nargs="+", default=["head", "head2", "head3"], help="one or three")
+    add("--nodes", nargs="+", default=["node1", "node2", "node3", "node4"], help="two or more")
+    add("--owner", default=str(CHECKOUT), help="of the test hosts")
+    add("--keep", action="store_true", help="leave the hosts running")
+    add("--skip-install", action="store_true", help="on hosts that were kept")
+    add("--evidence", type=Path, default=CHECKOUT / ".soak" / stamp, help="a new folder")
+    add("--judge", type=Path, metavar="FOLDER", help="only judge an earlier campaign's evidence")
+    return parser
+
+
+main()

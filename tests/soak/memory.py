@@ -1,0 +1,25 @@
+"""What each daemon holds."""
+
+from contextlib import suppress
+
+from testhosts.machine import LabError
+from tests.soak.cluster import REDIS
+from tests.soak.evidence import Memory
+
+
+def samples(cluster, host, jobs):
+    """None of what a fault has just taken away."""
+    with suppress(LabError, KeyError, ValueError):
+        for daemon, pid in cluster.daemons(host).items():
+            if daemon == REDIS:
+                yield Memory(host, daemon, pid, jobs, *_of_redis(cluster, host))
+            else:
+                status = cluster.shell(host, f"exec grep RssAnon /proc/{pid}/status")
+                yield Memory(host, daemon, pid, jobs, int(status.split()[1]) << 10)
+
+
+def _of_redis(cluster, head):
+    """Without the buffer for replicas, which fills up to a fixed size."""
+    facts = cluster.redis_facts(head)
+    used = int(facts["used_memory"]) - int(facts["mem_total_replication_buffers"])
+    return used, int(cluster.redis(head, "GET", "history-bytes").strip() or 0)
