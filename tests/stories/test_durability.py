@@ -90,6 +90,19 @@ def test_no_id_is_printed_until_the_job_is_synced_to_disk(start_cluster):
     assert (result.returncode != 0, result.stdout) == (True, "")
 
 
+def test_a_write_that_a_power_cut_left_torn_or_as_zeros_is_dropped_whole(start_cluster):
+    cluster = start_cluster(nodes=1)
+    deletion = b"*1\r\n$5\r\nMULTI\r\n*2\r\n$3\r\nDEL\r\n$10\r\ntable:jobs\r\n"
+    jobs = []
+    for tail in (bytes(100_000), deletion + b"*1\r\n$4\r\nEX" + bytes(9)):
+        jobs.append(cluster.submit("true", "-h"))
+        cluster.kill("redis")
+        with next(cluster.dir.rglob("*.incr.aof")).open("ab") as log:
+            log.write(tail)
+        cluster.up()
+    assert cluster.run("qselect").stdout.split() == jobs
+
+
 def test_a_server_that_lost_the_lease_commits_nothing_until_it_has_it_back(start_cluster):
     cluster = start_cluster(nodes=1)
     redis_cli(cluster, "SET", "lease", "standby 1")
