@@ -37,7 +37,8 @@ def main() -> None:
 def _dispatch(arguments: argparse.Namespace) -> None:
     match arguments.verb:
         case "up":
-            lab.up(dict(map(parse_host, arguments.hosts)), arguments.owner)
+            suites = dict(map(parse_host, arguments.hosts))
+            lab.up(suites, arguments.owner, arguments.own_volumes)
         case "ssh":
             power.require(Host(arguments.host))
             os.execv(ssh.WRAPPER, [ssh.WRAPPER, arguments.host, *arguments.command])
@@ -55,6 +56,11 @@ def _parser() -> argparse.ArgumentParser:
     up = verbs.add_parser("up", help="create and boot hosts, and wait until they are ready")
     up.add_argument("hosts", nargs="+", metavar="HOST[:SUITE]")
     up.add_argument("--owner", default=_CHECKOUT, help="whose they are (default: this checkout)")
+    up.add_argument(
+        "--own-volumes",
+        action="store_true",
+        help="give new hosts disks that can be filled, and lose unsynced writes in a power cut",
+    )
 
     login = verbs.add_parser("ssh", help="log in to a host, or run a command there")
     login.add_argument("host")
