@@ -33,6 +33,15 @@ async def replication_facts(link: Link) -> dict[str, str]:
     return dict(line.split(":", 1) for line in lines if ":" in line)
 
 
+async def facts_of(redis: RedisSettings, credential: Credential) -> dict[str, str]:
+    """Empty if it does not answer."""
+    try:
+        async with Link.open(redis, credential) as link:
+            return await replication_facts(link)
+    except BusDown:
+        return {}
+
+
 async def find(
     redis: RedisSettings, credential: Credential, test: Test, on_trouble: Callable[[str], None]
 ) -> RedisSettings:

@@ -3,8 +3,10 @@
 import asyncio
 import socket
 import ssl
+from collections.abc import Sequence
 from enum import StrEnum
 
+from torsion.bus import finding, sentinels
 from torsion.bus.link import BusDown, Link
 from torsion.model.record import Record
 from torsion.runtime.settings import Credential, RedisSettings
@@ -25,10 +27,40 @@ class Stage(StrEnum):
     ADMITTED = "admitted"
 
 
+NO_CONTACT = (Stage.REFUSED, Stage.NETWORK, Stage.HANDSHAKE)
+
+
 class Probe(Record, frozen=True):
     stage: Stage
     error: str = ""
     expires_at: float = 0.0  # the earlier of Redis's certificate and the authority's
+
+
+class Standing(Record, frozen=True):
+    """One of three heads. What does not answer is empty."""
+
+    role: str = ""
+    follows: str = ""  # the head from which its Redis takes writes
+    watches: str = ""  # the head that its Sentinel takes for the primary
+    known: int = 0  # as in a Belief
+
+
+async def standings(
+    redis: RedisSettings, credential: Credential, heads: Sequence[str]
+) -> dict[str, Standing]:
+    names = dict(zip(redis.addresses, heads, strict=True))
+
+    async def look(instance: RedisSettings) -> Standing:
+        facts, belief = await asyncio.gather(
+            finding.facts_of(instance, credential), sentinels.belief_of(instance, credential)
+        )
+        followed = facts["master_host"] if facts.get("master_link_status") == "up" else ""
+        watched, known = (belief.primary, belief.known) if belief else ("", 0)
+        follows, watches = (names.get(each, each) for each in (followed, watched))
+        return Standing(facts.get("role", ""), follows, watches, known)
+
+    found = await asyncio.gather(*(look(redis.at(address)) for address in names))
+    return dict(zip(heads, found, strict=True))
 
 
 def probe(redis: RedisSettings, credential: Credential | None) -> Probe:

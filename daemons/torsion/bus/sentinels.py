@@ -16,15 +16,18 @@ class Belief(NamedTuple):
     epoch: int  # of the failover that made it so; the highest is the truth
     primary: str
     failing_over: bool
+    known: int = 0  # of how many other heads it knows both Redis and Sentinel
 
 
 async def beliefs(redis: RedisSettings, credential: Credential) -> list[Belief]:
     """Of those that answer promptly."""
-    found = await asyncio.gather(*(_belief(redis.at(each), credential) for each in redis.addresses))
+    found = await asyncio.gather(
+        *(belief_of(redis.at(each), credential) for each in redis.addresses)
+    )
     return [belief for belief in found if belief]
 
 
-async def _belief(redis: RedisSettings, credential: Credential) -> Belief | None:
+async def belief_of(redis: RedisSettings, credential: Credential) -> Belief | None:
     try:
         async with (
             asyncio.timeout(_PATIENCE_SECONDS),
@@ -34,4 +37,6 @@ async def _belief(redis: RedisSettings, credential: Credential) -> Belief | None
     except (BusDown, TimeoutError):
         return None
     facts = dict(zip(words[::2], words[1::2], strict=True))
-    return Belief(int(facts["config-epoch"]), facts["ip"], "failover_in_progress" in facts["flags"])
+    failing_over = "failover_in_progress" in facts["flags"]
+    known = min(int(facts["num-slaves"]), int(facts["num-other-sentinels"]))
+    return Belief(int(facts["config-epoch"]), facts["ip"], failing_over, known)

@@ -16,14 +16,13 @@ from torsion.admin.doctor.findings import (
     start,
     warning,
 )
-from torsion.bus.probe import Stage
+from torsion.bus.probe import NO_CONTACT, Stage
 from torsion.formats.reasons import words
 from torsion.model.errors import Code
 from torsion.model.nodes import Node
 from torsion.model.reasons import because
 from torsion.model.units import format_duration
 
-_NO_CONTACT = (Stage.REFUSED, Stage.NETWORK, Stage.HANDSHAKE)
 SHUT_OUT = (Code.BAD_HOST, Code.UNAUTHORIZED)
 
 
@@ -57,15 +56,16 @@ def trqauthd(survey: Survey) -> Iterator[Finding]:
 
 def redis(survey: Survey) -> Iterator[Finding]:
     probed = [(facts, facts.redis) for facts in survey.configured if facts.redis]
-    down_at_home = any(facts.serves and seen.stage in _NO_CONTACT for facts, seen in probed)
-    up_for_some = any(seen.stage not in (*_NO_CONTACT, Stage.AUTHORITY) for _, seen in probed)
-    head = survey.server_hosts[:1]
-    head_is_lost = any(host in survey.unreachable for host in head) and not up_for_some
+    at_home = [seen.stage in NO_CONTACT for facts, seen in probed if facts.serves]
+    down_at_home = bool(at_home) and all(at_home)
+    up_for_some = any(seen.stage not in (*NO_CONTACT, Stage.AUTHORITY) for _, seen in probed)
+    head = survey.server_hosts
+    head_is_lost = all(host in survey.unreachable for host in head) and not up_for_some
     for facts, seen in probed:
         where = f"Redis at {facts.redis_at}"
-        if seen.stage in _NO_CONTACT and not facts.serves and (down_at_home or head_is_lost):
+        if seen.stage in NO_CONTACT and not facts.serves and (down_at_home or head_is_lost):
             continue
-        if seen.stage in _NO_CONTACT and up_for_some and not facts.serves:
+        if seen.stage in NO_CONTACT and up_for_some and not facts.serves:
             text = f"cannot reach {where} ({seen.error or 'refused'}), though other hosts can"
             yield fault(text, "check this host's network, and open the port to it", facts.host)
         elif seen.stage is Stage.REFUSED:
@@ -94,11 +94,14 @@ def server(survey: Survey) -> Iterator[Finding]:
     if stopped := _stopped(survey, "pbs_server"):
         yield from (_not_running(survey, process) for process in stopped)
         return
-    head = survey.server_hosts[:1]
+    head = survey.server_hosts
     running = any(p.daemon == "pbs_server" for facts in survey.hosts for p in facts.processes)
     for facts in survey.configured:
         absent = "is not running" in facts.server_trouble
-        if absent and running:
+        if facts.server_trouble.startswith("no pbs_server"):
+            fix = "mend what the check `failover` finds, and see that pbs_server runs on the heads"
+            yield fault(facts.server_trouble.partition(";")[0], fix)
+        elif absent and running:
             fix = f"it may still be loading; if this lasts, see {facts.home}/server_logs"
             yield fault("pbs_server has started, but does not listen on Redis", fix, *head)
         elif absent:
@@ -114,7 +117,7 @@ def server(survey: Survey) -> Iterator[Finding]:
             text = f"has Torsion {facts.version}, and pbs_server is {found.version}"
             yield warning(text, RUN_SITE, facts.host)
         elif found:
-            yield ok(f"pbs_server {found.version} answers", *head)
+            yield ok(f"pbs_server {found.version} answers", found.host)
 
 
 def scheduler(survey: Survey) -> Iterator[Finding]:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from torsion.admin.site.description import Site
-from torsion.bus.probe import Probe
+from torsion.bus.probe import Probe, Standing
 from torsion.model.hosts import HostNames
 from torsion.model.record import Record
 from torsion.model.replies import Description, NodeRow, Refusal
@@ -38,7 +38,9 @@ class Facts(Record, frozen=True):
     redis_at: str = ""
     ca_file: str = ""
     now: float = 0.0
-    redis: Probe | None = None
+    redis: Probe | None = None  # of three, the one that got furthest
+    silent_heads: tuple[str, ...] = ()  # of three, those whose Redis it does not reach
+    standings: dict[str, Standing] = {}  # of three heads, as root on one sees them
     door_trouble: str = ""  # why trqauthd does not serve
     bus_trouble: str = ""  # why trqauthd does not reach Redis
     server_trouble: str = ""
@@ -84,7 +86,7 @@ class Survey:
     @cached_property
     def server_hosts(self) -> tuple[str, ...]:
         if self.site:
-            return (self.site.server.name,)
+            return tuple(head.name for head in self.site.servers)
         return self.hosts[0].server_hosts
 
     @cached_property

@@ -1,5 +1,6 @@
 """Looking at this host. Nothing here judges, changes anything, or waits for long."""
 
+import asyncio
 import base64
 import os
 import pwd
@@ -8,6 +9,7 @@ import socket
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
@@ -20,7 +22,7 @@ from torsion.admin.asking import all_nodes
 from torsion.admin.doctor.facts import Disk, Facts, Process
 from torsion.admin.local.folder import Folder
 from torsion.admin.site.description import Layout
-from torsion.bus.probe import Stage, probe
+from torsion.bus.probe import NO_CONTACT, Probe, Stage, Standing, probe, standings
 from torsion.commands import relay
 from torsion.commands.call import Failure, NoAnswer
 from torsion.commands.client import Session
@@ -48,6 +50,9 @@ def gather(config: Path, with_nodes: bool = True) -> Facts:
     serves = settings.host in settings.server_hosts
     redis_settings = local.redis if local else Path(Layout().redis_settings)
     redis_data = local.redis if local else Path(Layout().redis_data)
+    probes = _probes(settings, _credential(settings, closed))
+    address = max(probes, key=lambda each: list(Stage).index(probes[each].stage))
+    heads = dict(zip(settings.redis.addresses, settings.server_hosts, strict=False))
     facts = Facts(
         host=settings.host,
         version=__version__,
@@ -57,10 +62,12 @@ def gather(config: Path, with_nodes: bool = True) -> Facts:
         home=settings.home,
         local_dir=str(local.path) if local else "",
         socket=os.environ.get("TORSION_SOCKET") or settings.socket,
-        redis_at=f"{settings.redis.address}:{settings.redis.port}",
+        redis_at=f"{address}:{settings.redis.port}",
         ca_file=settings.redis.ca_file,
         now=time.time(),
-        redis=probe(settings.redis, _credential(settings, closed)),
+        redis=probes[address],
+        silent_heads=tuple(heads[each] for each in heads if probes[each].stage in NO_CONTACT),
+        standings=_standings(settings, closed) if serves and heads else {},
         credentials=_hosts_in(redis_settings / "users.acl", closed) if serves else None,
         stale_ssh_certificate="" if local else stale_certificate(_SSH_KEY, _SSH_CERTIFICATE),
         disks=_disks([settings.home, *([str(redis_data)] if serves else [])]),
@@ -101,6 +108,23 @@ def _credential(settings: Settings, closed: list[str]) -> Credential | None:
         return Credential(f"host:{settings.host}", "missing")  # which Redis rejects
 
 
+def _probes(settings: Settings, credential: Credential | None) -> dict[str, Probe]:
+    addresses = settings.redis.addresses or (settings.redis.address,)
+    with ThreadPoolExecutor() as pool:
+        found = pool.map(lambda each: probe(settings.redis.at(each), credential), addresses)
+    return dict(zip(addresses, found, strict=True))
+
+
+def _standings(settings: Settings, closed: list[str]) -> dict[str, Standing]:
+    try:
+        credential = settings.credential("peer")
+    except Misconfigured as error:
+        if isinstance(error.__context__, PermissionError):
+            closed.append("the replicas and Sentinels")
+        return {}
+    return asyncio.run(standings(settings.redis, credential, settings.server_hosts))
+
+
 def _hosts_in(acl: Path, closed: list[str]) -> tuple[str, ...] | None:
     try:
         return tuple(re.findall(r"^user host:(\S+) on ", acl.read_text(errors="replace"), re.M))
@@ -130,7 +154,7 @@ def _through_the_door(facts: Facts, with_nodes: bool) -> Facts:
         return replace(facts, refusal=Refusal(refusal.code, refusal.detail))
     except (relay.Away, Failure) as error:
         trouble = str(error).removesuffix(f"; {relay.outcome(False)}")
-        if isinstance(error, NoAnswer) and trouble.startswith("pbs_server"):
+        if isinstance(error, NoAnswer) and trouble.startswith(("pbs_server", "no pbs_server")):
             return replace(facts, server_trouble=trouble)
         if isinstance(error, NoAnswer) and trouble.startswith(("Redis", "the connection to Redis")):
             return replace(facts, bus_trouble=trouble)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from torsion.admin.doctor import chain, machines
 from torsion.admin.doctor.acls import acls
 from torsion.admin.doctor.facts import Survey
+from torsion.admin.doctor.failover import failover
 from torsion.admin.doctor.findings import Finding, Status
 from torsion.admin.doctor.queues import queues
 from torsion.model.errors import listed
@@ -14,6 +15,7 @@ Check = Callable[[Survey], Iterable[Finding]]
 CHECKS: dict[str, Check] = {
     "trqauthd": chain.trqauthd,
     "redis": chain.redis,
+    "failover": failover,
     "server": chain.server,
     "scheduler": chain.scheduler,
     "nodes": chain.nodes,
@@ -30,12 +32,16 @@ _LINKS = ("ssh", "trqauthd", "redis", "server", "certificates", "acls")
 
 def judge(survey: Survey) -> dict[str, list[Finding]]:
     checks = {"ssh": chain.ssh, **CHECKS} if survey.site else CHECKS
+    if len(survey.server_hosts) < 2:
+        checks = {name: check for name, check in checks.items() if check is not failover}
     found = {name: _merged(check(survey)) for name, check in checks.items()}
     broken = next((name for name in _LINKS if has_fault(found.get(name, ()))), None)
     text = (
         f"not checked, for the fault in {broken}" if broken else "not checked: no host could tell"
     )
     found = {name: lines or [Finding(Status.SKIPPED, text)] for name, lines in found.items()}
+    if "failover" in found and found["failover"][0].status is Status.SKIPPED and not broken:
+        found["failover"] = [Finding(Status.SKIPPED, "only root on a head can check it")]
     closed = [
         Finding(Status.SKIPPED, f"only root can check {listed(facts.closed)}", "", (facts.host,))
         for facts in survey.hosts

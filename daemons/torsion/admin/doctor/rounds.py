@@ -19,7 +19,8 @@ _LISTING_NODES = 3
 
 
 def survey_fleet(fleet: Fleet) -> Survey:
-    targets = sorted(fleet.targets, key=lambda target: target.name != fleet.site.server.name)
+    heads = {head.name for head in fleet.site.servers}
+    targets = sorted(fleet.targets, key=lambda target: target.name not in heads)
     listing = {target.name for target in targets[:_LISTING_NODES]}
 
     def visit(some: Sequence[Target]) -> dict[str, Outcome]:

@@ -54,7 +54,13 @@ def live_for(inventory: "Loaded", arguments: argparse.Namespace) -> Live:
     if arguments.here or "TORSION_SOCKET" in os.environ:
         return ask_here()
     password = getpass.getpass("sudo password: ") if arguments.ask_become_pass else ""
-    return _ask_head(inventory, password)
+    failures = []
+    for head in inventory.site.servers:
+        try:
+            return _ask_head(head.name, inventory, password)
+        except Failure as failure:
+            failures.append(failure)
+    raise failures[0]
 
 
 def ask_here() -> Live:
@@ -79,12 +85,11 @@ def _all_edits(session: Session) -> list[Edits]:
     return rows
 
 
-def _ask_head(inventory: "Loaded", password: str) -> Live:
+def _ask_head(head: str, inventory: "Loaded", password: str) -> Live:
     # A cluster's own hosts have neither Ansible nor Fabric.
     from torsion.admin.remote.inventory import target_of
     from torsion.admin.remote.running import run_on
 
-    head = inventory.site.server.name
     command = f'PATH="{Layout().commands}:$PATH"; exec torsion diff --facts'
     outcome = run_on(
         target_of(head, inventory.hostvars[head], password), command, _PATIENCE_SECONDS

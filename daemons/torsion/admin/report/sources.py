@@ -114,7 +114,7 @@ def own_files() -> list[Path]:
         raise Failure(f"{cause}; run this on the server's host, or name the files") from None
     folder = Path(settings.home, "server_priv/accounting")
     if settings.host not in settings.server_hosts:
-        where = f"{folder} on {settings.server_hosts[0]}, and this is {settings.host}"
+        where = f"{folder} on {' or '.join(settings.server_hosts)}, and this is {settings.host}"
         raise Failure(f"the accounting files are in {where}; run it there, or name copies of them")
     try:
         folder.stat()
