@@ -88,7 +88,8 @@
         step: settle
         installed: "{{ ansible_play_hosts | select('in', torsion_ledger.new) }}"
         peers: "{{ ansible_play_hosts | select('in', torsion_ledger.installed) }}"
-      delegate_to: "{{ torsion_cluster.server }}"
+      loop: "{{ torsion_cluster.heads }}"
+      delegate_to: "{{ item }}"
 
     - name: Say that there was nothing to add
       ansible.builtin.debug:

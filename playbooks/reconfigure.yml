@@ -27,12 +27,12 @@
     - name: Declare the queues, nodes and settings
       ansible.builtin.import_role:
         name: torsion.cluster.queues
-      delegate_to: "{{ torsion_cluster.server }}"
 
     - name: Shut out the hosts that have left
       torsion.cluster.ledger:
         step: record
-      delegate_to: "{{ torsion_cluster.server }}"
+      loop: "{{ torsion_cluster.heads }}"
+      delegate_to: "{{ item }}"
 
     - name: Tell the head
       ansible.builtin.import_role:
@@ -68,7 +68,8 @@
       torsion.cluster.ledger:
         step: settle
         accounts: "{{ ansible_play_hosts | select('in', torsion_ledger.stale) }}"
-      delegate_to: "{{ torsion_cluster.server }}"
+      loop: "{{ torsion_cluster.heads }}"
+      delegate_to: "{{ item }}"
 
     - name: Name the hosts that were missed
       vars:

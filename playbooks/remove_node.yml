@@ -31,7 +31,8 @@
     - name: Revoke their credentials and keys
       torsion.cluster.ledger:
         step: record
-      delegate_to: "{{ torsion_cluster.server }}"
+      loop: "{{ torsion_cluster.heads }}"
+      delegate_to: "{{ item }}"
 
 - name: Shut them out
   hosts: ~pbs_(servers|nodes|clients)$
@@ -86,7 +87,8 @@
       torsion.cluster.ledger:
         step: settle
         peers: "{{ ansible_play_hosts | select('in', torsion_ledger.installed) }}"
-      delegate_to: "{{ torsion_cluster.server }}"
+      loop: "{{ torsion_cluster.heads }}"
+      delegate_to: "{{ item }}"
 
     - name: Name the hosts that were missed
       vars:

@@ -11,8 +11,20 @@
   tasks:
     - name: Refuse to guess which backup, or to leave the head out
       ansible.builtin.fail:
-        msg: Name the backup, as in `-e torsion_backup=backups/FILE.tar`, and keep the head in --limit.
-      when: not torsion_backup | default('') or torsion_cluster.server not in ansible_play_hosts
+        msg: Name the backup, as in `-e torsion_backup=backups/FILE.tar`, and keep every head in --limit.
+      when: not torsion_backup | default('') or groups.pbs_servers is not subset(ansible_play_hosts)
+
+    - name: Let the next plays know that the store is to be replaced
+      ansible.builtin.set_fact:
+        torsion_restoring: true
+
+    - name: Check the other heads
+      torsion.cluster.restore:
+        step: check
+        src: "{{ torsion_backup }}"
+        force: "{{ torsion_force | default(false) | bool }}"
+      loop: "{{ groups.pbs_servers | reject('eq', torsion_cluster.server) }}"
+      delegate_to: "{{ item }}"
 
     - name: Open the backup
       torsion.cluster.restore:
@@ -35,6 +47,7 @@
   hosts: pbs_servers
   gather_facts: false
   become: true
+  any_errors_fatal: true
   roles:
     - {role: torsion.cluster.ledger, ledger_bare: true}
     - torsion.cluster.survey

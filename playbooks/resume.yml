@@ -64,7 +64,7 @@
     - name: Reboot each, but for the head and those that an operator took out
       ansible.builtin.reboot:
         msg: Rebooting for torsion.cluster.resume
-      when: inventory_hostname in drained.ours and inventory_hostname != torsion_cluster.server
+      when: inventory_hostname in drained.ours and inventory_hostname not in groups.pbs_servers
 
     - name: Test them
       ansible.builtin.import_role:

@@ -8,7 +8,7 @@
   gather_facts: false
   become: true
   roles:
-    - {role: torsion.cluster.ledger, ledger_any_secret: true}
+    - {role: torsion.cluster.ledger, ledger_any_secret: true, heads_purpose: renew}
   tasks:
     - name: Ask the head which upgrade was the last  # noqa: run-once[task]
       torsion.cluster.way_back:
@@ -38,7 +38,7 @@
       ansible.builtin.import_role:
         name: torsion.cluster.upgrade
         tasks_from: back
-      when: took_part and inventory_hostname != torsion_cluster.server
+      when: took_part and inventory_hostname not in groups.pbs_servers
 
 - name: Take the head back
   hosts: pbs_servers

@@ -10,11 +10,11 @@
   pre_tasks:
     - name: Refuse to leave the head out  # noqa: run-once[task]
       ansible.builtin.fail:
-        msg: The head's secret changes too, so keep it in --limit.
-      when: torsion_cluster.server not in ansible_play_hosts
+        msg: A head's secret changes too, so keep it in --limit.
+      when: groups.pbs_servers is not subset(ansible_play_hosts)
       run_once: true
   roles:
-    - {role: torsion.cluster.ledger, ledger_any_secret: true}
+    - {role: torsion.cluster.ledger, ledger_any_secret: true, heads_purpose: renew}
   tasks:
     - name: Pass over the hosts that are not installed
       ansible.builtin.meta: end_host
@@ -31,7 +31,8 @@
     - name: Make the new secret  # noqa: run-once[task]
       torsion.cluster.ledger:
         step: rotate
-      delegate_to: "{{ torsion_cluster.server }}"
+      loop: "{{ torsion_cluster.heads }}"
+      delegate_to: "{{ item }}"
       run_once: true
 
     - name: Trust both authorities
@@ -98,7 +99,7 @@
     - name: Stop if the head has failed  # noqa: run-once[task]
       ansible.builtin.fail:
         msg: Both secrets are still trusted. Mend the head, and run this again.
-      when: torsion_cluster.server not in ansible_play_hosts
+      when: groups.pbs_servers is not subset(ansible_play_hosts)
       run_once: true
 
     - name: See that no job is cut off
@@ -109,13 +110,15 @@
       torsion.cluster.ledger:
         step: settle
         undone: "{{ torsion_ledger.installed | reject('in', ansible_play_hosts) }}"
-      delegate_to: "{{ torsion_cluster.server }}"
+      loop: "{{ torsion_cluster.heads }}"
+      delegate_to: "{{ item }}"
       run_once: true
 
     - name: Retire it  # noqa: run-once[task]
       torsion.cluster.ledger:
         step: retire
-      delegate_to: "{{ torsion_cluster.server }}"
+      loop: "{{ torsion_cluster.heads }}"
+      delegate_to: "{{ item }}"
       run_once: true
 
     - name: Restart Redis without it

@@ -10,8 +10,9 @@
   become: true
   roles:
     - role: torsion.cluster.ledger
+      heads_purpose: install
       ledger_bare: true
-      ledger_dismiss: "{{ torsion_cluster.server in ansible_play_hosts_all }}"
+      ledger_dismiss: "{{ groups.pbs_servers is subset(ansible_play_hosts_all) }}"
       tags: always
     - {role: torsion.cluster.survey, tags: always}
     - torsion.cluster.base
@@ -61,7 +62,15 @@
       torsion.cluster.ledger:
         step: settle
         installed: "{{ ansible_play_hosts }}"
-      delegate_to: "{{ torsion_cluster.server }}"
+      loop: "{{ torsion_cluster.heads }}"
+      delegate_to: "{{ item }}"
+
+    - name: Name a head that was missed
+      ansible.builtin.debug:
+        msg: >-
+          {{ item }} was not reached or is not installed. The other two heads serve, and neither may
+          fail. Run site.yml again once it is back, or a bare host has its name and address.
+      loop: "{{ groups.pbs_servers | reject('in', torsion_cluster.heads) }}"
 
 - name: Prove that jobs run
   hosts: pbs_nodes

@@ -11,15 +11,16 @@
   vars:
     force: "{{ torsion_force | default(false) | bool }}"
     advice: wait for them with torsion.cluster.drain, or end them with `-e torsion_force=true`
+    heads_left: "{{ torsion_cluster.heads | reject('in', ansible_play_hosts) }}"
   roles:
-    - {role: torsion.cluster.ledger, ledger_bare: true, ledger_any_secret: true}
+    - {role: torsion.cluster.ledger, ledger_bare: true, ledger_any_secret: true, heads_purpose: uninstall}
   tasks:
-    - name: Take the nodes out of service; all, if the head goes
+    - name: Take the nodes out of service; all, if no server is left
       torsion.cluster.chore:
         do: take_out
         nodes: >-
-          {{ groups.all + torsion_ledger.leaving if torsion_cluster.server in ansible_play_hosts
-             else ansible_play_hosts }}
+          {{ ansible_play_hosts if heads_left | length * 2 > groups.pbs_servers | length
+             else groups.all + torsion_ledger.leaving }}
         by: uninstall
         reason: Torsion was uninstalled
         if_busy: "{{ '' if force else advice }}"
@@ -44,17 +45,18 @@
     - name: Uninstall the other hosts
       ansible.builtin.import_role:
         name: torsion.cluster.uninstall
-      when: inventory_hostname != torsion_cluster.server
+      when: inventory_hostname not in groups.pbs_servers
 
     - name: Note that they must be installed again  # noqa: run-once[task]
       torsion.cluster.ledger:
         step: settle
         undone: "{{ ansible_play_hosts }}"
-      delegate_to: "{{ torsion_cluster.server }}"
+      loop: "{{ torsion_cluster.heads }}"
+      delegate_to: "{{ item }}"
       run_once: true
       when: torsion_ledger.installed | length > 0
 
     - name: Uninstall the head
       ansible.builtin.import_role:
         name: torsion.cluster.uninstall
-      when: inventory_hostname == torsion_cluster.server
+      when: inventory_hostname in groups.pbs_servers

@@ -8,7 +8,7 @@
   gather_facts: false
   become: true
   roles:
-    - torsion.cluster.ledger
+    - {role: torsion.cluster.ledger, heads_purpose: renew}
   tasks:
     - name: Pass over the hosts that are not installed
       ansible.builtin.meta: end_host

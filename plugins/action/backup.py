@@ -31,11 +31,10 @@ class ActionModule(HeadAction):
         digest = self.module("backup", variables, archive=remote)["sha256"]
         fetched = Path(plan.folder, "head.tar.gz")
         self._connection.fetch_file(remote, str(fetched))
-        noted = self.module("ledger", variables, path=ledger.PATH)["text"]
+        noted = plan.newest_ledger or self.module("ledger", variables, path=ledger.PATH)["text"]
         encrypted = self.encrypted(plan.secret)
-        manifest = Manifest(
-            FORMAT, name, __version__, f"{now:%Y-%m-%d %H:%M:%S} UTC", "".join(digest)
-        )
+        taken, head = f"{now:%Y-%m-%d %H:%M:%S} UTC", "".join(self._task.delegate_to or host)
+        manifest = Manifest(FORMAT, name, __version__, taken, "".join(digest), head)
         Backup(manifest, noted.encode(), encrypted or f"{plan.secret}\n".encode()).write(
             path, fetched
         )

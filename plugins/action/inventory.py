@@ -37,7 +37,13 @@ class ActionModule(ActionBase):  # type: ignore[misc]
         Plan(str(plan_folder()), secret, str(secret_file), overrides).save(site)
         return {
             "changed": False,
+            "replicated": site.replicated,
+            # With three heads, the role `heads` amends these.
             "server": site.server.name,
+            "heads": [site.server.name],
+            "founder": "",
+            "bookkeeper": "",
+            "behind": [],
             "hosts": {host.name: msgspec.to_builtins(host) for host in site.hosts},
             "names": {each.lower(): host.name for host in site.hosts for each in host.names},
             "users": msgspec.to_builtins(site.users),

@@ -23,7 +23,8 @@ _VAULT = b"$ANSIBLE_VAULT"
 class Progress(msgspec.Struct):
     """What one step leaves for the next."""
 
-    stored: str  # as it is on the head
+    stored: str  # as it is on the head that the playbook acts through
+    newest: str
     ledger: Ledger
     site: Site  # without the hosts that are leaving
     dismissing: list[str]
@@ -39,6 +40,8 @@ class ActionModule(HeadAction):
         step = options.pop("step")
         if step != "read":
             self._now = msgspec.msgpack.decode(saved.read_bytes(), type=Progress)
+            if self._task.delegate_to != variables["torsion_cluster"]["server"]:
+                return self._copy()
         result: Result = getattr(self, f"_{step}")(**options) or {}
         changed = step != "read" and self._store()
         now = self._now
@@ -57,12 +60,17 @@ class ActionModule(HeadAction):
         dismiss: bool = False,
         remove: list[str] | None = None,
         restored: str = "",
+        restoring: bool = False,
     ) -> Result:
         site = self._plan.site
         stored = self.module("ledger", self._variables, path=PATH)["text"] or "".join(restored)
-        if not (stored or bare):
+        newest = self._plan.newest_ledger or stored
+        if not (newest or bare):
             raise Failure(f"Torsion is not installed on {site.server.name}; run site.yml first")
-        ledger = (Ledger.parse(stored.encode()) if stored else Ledger()).following(site)
+        ledger = Ledger.parse(newest.encode()) if newest else Ledger()
+        if not restoring:
+            ledger.check_heads(site)
+        ledger = ledger.following(site)
         origin = dict(self._variables["torsion_cluster"]["origin"])
         origin["replace"] |= any_secret
         origin["former"] = [each.tls for each in ledger.former_authorities]
@@ -72,15 +80,16 @@ class ActionModule(HeadAction):
         site = replace(site, hosts=tuple(each for each in site.hosts if each.name not in removing))
         leaving = ledger.leaving(site)
         dismissing = [name for name in leaving if dismiss or name in removing]
-        self._now = Progress(stored, ledger, site, dismissing, bool(removing))
+        self._now = Progress(stored, newest, ledger, site, dismissing, bool(removing))
         members = {each.name: ledger.hosts[each.name] for each in site.hosts}
         wanted = tuple(ledger.digests(site).values())
+        heads = ledger.heads  # which only site.yml installs
         return {
             "origin": origin,
             "removing": removing,
             "addresses": [ledger.hosts[name].address for name in dismissing],
             "leaving": leaving,
-            "new": [name for name, member in members.items() if not member.accounts],
+            "new": [name for name, each in members.items() if not (each.accounts or name in heads)],
             "installed": [name for name, member in members.items() if member.accounts],
             "stale": [
                 name
@@ -172,14 +181,21 @@ class ActionModule(HeadAction):
         return outcome
 
     def _store(self) -> bool:
-        now, text = self._now, self._now.ledger.text()
-        if text == now.stored:
+        now = self._now
+        if now.ledger.text() != now.newest:
+            now.ledger = replace(now.ledger, serial=now.ledger.serial + 1)
+        if (text := now.ledger.text()) == now.stored:
             return False
         self.module("ledger", self._variables, path=PATH, old=now.stored, new=text)
-        if now.stored:
-            self._changes += now.ledger.changes_since(Ledger.parse(now.stored.encode()))
-        now.stored = text
+        if now.newest:
+            self._changes += now.ledger.changes_since(Ledger.parse(now.newest.encode()))
+        now.stored = now.newest = text
         return True
+
+    def _copy(self) -> Result:
+        text = self._now.newest
+        before = self.module("ledger", self._variables, path=PATH, new=text)["text"]
+        return {"changed": before != text}
 
 
 def _check_secret(ledger: Ledger, authority: str, file: str) -> None:
@@ -199,6 +215,7 @@ def _known_name(typed: str, ledger: Ledger, site: Site) -> str:
     if typed.lower() not in names:
         advice = did_you_mean(typed, names) or f"; its hosts are {listed(ledger.hosts)}"
         raise Failure(f"torsion_nodes names {typed}, which the cluster does not have{advice}")
-    if names[typed.lower()] == site.server.name:
-        raise Failure(f"{typed} is the head; to run no jobs there, take it out of pbs_nodes")
+    if any(names[typed.lower()] == head.name for head in site.servers):
+        which = "a" if site.replicated else "the"
+        raise Failure(f"{typed} is {which} head; to run no jobs there, take it out of pbs_nodes")
     return names[typed.lower()]

@@ -7,6 +7,7 @@ from ansible.errors import AnsibleError
 
 from ansible_collections.torsion.cluster.plugins.plugin_utils.head import HeadAction
 from ansible_collections.torsion.cluster.plugins.plugin_utils.planned import Result
+from torsion.admin.chores.accounts import adoption
 from torsion.admin.site.backups import Backup
 from torsion.admin.site.keys import replace_secret
 from torsion.admin.site.ledger import PATH, Ledger
@@ -16,7 +17,8 @@ from torsion.commands.call import Failure
 
 class ActionModule(HeadAction):
     def act(self, plan: Plan, host: str, variables: dict[str, Any]) -> Result:
-        options, head_part = self._task.args, Path(plan.folder, "head.tar.gz")
+        options, host = self._task.args, self._task.delegate_to or host
+        head_part = Path(plan.folder, f"backup-for-{host}.tar.gz")
         source = Path(options["src"]).expanduser().absolute()
         backup = Backup.read(source, head_part)
         manifest = backup.manifest
@@ -31,6 +33,8 @@ class ActionModule(HeadAction):
                 f"{host} has jobs and settings of its own, which may be newer than the backup;"
                 " to set them aside and restore anyway, add `-e torsion_force=true`"
             )
+        if options["step"] == "check":
+            return {}
         if options["step"] == "open":
             return {} if plan.secret else self._take_secret(plan, backup)
         if head["restored"] and not options.get("force"):
@@ -40,14 +44,17 @@ class ActionModule(HeadAction):
         ledger = self._restore_ledger(plan, backup, variables)
         if self._task.check_mode:
             return {"changed": True, "ledger": ledger}
-        remote = self._connection._shell.join_path(self._make_tmp_path(), "head.tar.gz")
-        self._transfer_file(str(head_part), remote)
-        account = options["redis_account"]
-        done = self.module(
-            "restore", variables, id=manifest.sha256, archive=remote, redis_account=account
-        )
-        if done["set_aside"]:
-            self.say(f"the store that was here is now {done['set_aside']}")
+        arguments: dict[str, object] = {"id": manifest.sha256, "replace": True}
+        # Of three heads one gets the data, and the others follow it.
+        if host == variables["torsion_cluster"]["server"]:
+            remote = self._connection._shell.join_path(self._make_tmp_path(), "head.tar.gz")
+            self._transfer_file(str(head_part), remote)
+            commands = list(map(list, adoption(manifest.head or host, [host])))
+            account = options["redis_account"]
+            arguments |= {"archive": remote, "commands": commands, "redis_account": account}
+        done = self.module("restore", variables, **arguments)
+        for aside in done["set_aside"]:
+            self.say(f"set aside on {host}: {aside}")
         return done
 
     def _take_secret(self, plan: Plan, backup: Backup) -> Result:

@@ -1,4 +1,4 @@
-"""Reaching the head's Redis as its administrator, and its files."""
+"""Reaching a head's Redis and Sentinel as their administrator, and their files."""
 
 from __future__ import annotations
 
@@ -8,14 +8,70 @@ from typing import Any
 SETTINGS = Path("/etc/torsion")
 DATA = Path("/var/lib/torsion-redis")
 SERVER_FILES = Path("/var/spool/torque/server_priv")
+ACCOUNTING = SERVER_FILES / "accounting"
+PYTHON = "/opt/torsion/current/venv/bin/python"
+# With three heads. These are torsion.bus.launch's.
+FOUNDER = DATA / "founder"
+ROLE_FILES = (DATA / "redis.conf", DATA / "sentinel.conf")
 
 
-def redis_cli(module: Any, *arguments: str, commands: str | None = None) -> str:
+def is_replicated() -> bool:
+    path = SETTINGS / "torsion.toml"
+    return path.exists() and "\nsentinel_port = " in path.read_text()
+
+
+def has_store() -> bool:
+    return any(DATA.glob("appendonlydir/*.manifest"))
+
+
+def redis_cli(
+    module: Any, *arguments: str, commands: str | None = None, kind: str = "redis"
+) -> str:
     """Without `arguments`, it runs the `commands`, one a line, and returns a line for each."""
-    lines = (SETTINGS / "redis/redis.conf").read_text().splitlines()
+    said, trouble = _run(module, kind, arguments, commands)
+    if trouble:
+        module.fail_json(f"{kind.title()} does not serve ({trouble}); run site.yml on this head")
+    return said
+
+
+def is_stopped(module: Any, kind: str) -> bool:
+    """A frozen one is not: it would wake with the users that it had."""
+    return "Connection refused" in _run(module, kind, ("PING",), seconds=5)[1]
+
+
+def replication(module: Any) -> dict[str, str]:
+    """Empty if Redis does not answer."""
+    lines = _run(module, "redis", ("INFO", "replication"), seconds=3)[0].splitlines()
+    return dict(line.split(":", 1) for line in lines if ":" in line)
+
+
+def belief(module: Any) -> dict[str, str]:
+    """What Sentinel knows of the primary. Empty if it does not answer."""
+    words = _run(module, "sentinel", ("SENTINEL", "MASTER", "torsion"), seconds=3)[0].split("\n")
+    return {words[place]: words[place + 1] for place in range(0, len(words) - 1, 2)}
+
+
+def forget_role(module: Any) -> None:
+    """For a store that begins anew. Sentinel would rewrite its file, so it stops first."""
+    module.run_command(["systemctl", "disable", "--now", "torsion-sentinel"])
+    module.run_command(["systemctl", "stop", "torsion-redis"])
+    for path in (*ROLE_FILES, FOUNDER):
+        path.unlink(missing_ok=True)
+
+
+def _run(
+    module: Any,
+    kind: str,
+    arguments: tuple[str, ...],
+    commands: str | None = None,
+    seconds: int = 0,
+) -> tuple[str, str]:
+    """What it said, and the trouble if there was any."""
+    lines = (SETTINGS / f"redis/{kind}.conf").read_text().splitlines()
     settings = dict(line.split(maxsplit=1) for line in lines if " " in line)
     password = (SETTINGS / "secrets/redis-admin").read_text().strip().partition("=")[2]
     argv = [
+        *("timeout", str(seconds)),  # 0 is none
         *("redis-cli", "--tls", "--cacert", str(SETTINGS / "ca.crt"), "--user", "admin"),
         *("-h", settings["bind"].split()[0], "-p", settings["tls-port"], "--raw", *arguments),
     ]
@@ -23,6 +79,5 @@ def redis_cli(module: Any, *arguments: str, commands: str | None = None) -> str:
         argv, data=commands, environ_update={"REDISCLI_AUTH": password}
     )
     if status or "AUTH failed" in complaint or "Could not connect" in complaint:
-        last = complaint.strip().rpartition("\n")[2]
-        module.fail_json(f"Redis does not serve ({last}); run site.yml on the head")
-    return str(said)
+        return "", complaint.strip().rpartition("\n")[2] or "it does not answer"
+    return str(said), ""

@@ -24,7 +24,7 @@ from pathlib import Path
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ansible_collections.torsion.cluster.plugins.module_utils.store import SERVER_FILES, redis_cli
+from ansible_collections.torsion.cluster.plugins.module_utils.store import ACCOUNTING, redis_cli
 
 
 def add_accounting(archive: tarfile.TarFile, folder: Path) -> None:
@@ -48,7 +48,7 @@ def main() -> None:
         module.run_command(["redis-check-rdb", str(snapshot)], check_rc=True)
         with tarfile.open(target, "x:gz", compresslevel=3) as archive:
             archive.add(snapshot, "store.rdb")
-            add_accounting(archive, SERVER_FILES / "accounting")
+            add_accounting(archive, ACCOUNTING)
         login = target.parent.stat()
         os.chown(target, login.st_uid, login.st_gid)
     except OSError as error:

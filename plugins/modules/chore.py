@@ -23,13 +23,14 @@ import os
 
 from ansible.module_utils.basic import AnsibleModule
 
-PYTHON = "/opt/torsion/current/venv/bin/python"
+from ansible_collections.torsion.cluster.plugins.module_utils.store import PYTHON, is_replicated
 
 
 def missing_part(module: AnsibleModule) -> str:
     if not os.path.exists(PYTHON):
         return "Torsion is not installed on the head; run site.yml"
-    for unit in ("torsion-redis", "pbs_server", "trqauthd"):
+    # Of three heads, another may serve.
+    for unit in ("trqauthd",) if is_replicated() else ("torsion-redis", "pbs_server", "trqauthd"):
         if module.run_command(["systemctl", "is-active", unit])[1].strip() == "inactive":
             return f"{unit} is not running on the head; run `systemctl start {unit}` there"
     return ""

@@ -3,7 +3,9 @@ from __future__ import annotations
 DOCUMENTATION = """
 module: daemon
 short_description: Keep systemd units running, and restart those whose files have changed
-description: Acts on the marks that the modules files and release leave.
+description:
+  - Acts on the marks that the modules files and release leave.
+  - Returns as C(interrupted) the units that it restarts while they run.
 author: The Torsion project
 options:
   names: {description: The units; done in order., type: list, elements: str, required: true}
@@ -21,10 +23,13 @@ from ansible.module_utils.basic import AnsibleModule
 from ansible_collections.torsion.cluster.plugins.module_utils.host import mark
 
 
-def commands_for(module: AnsibleModule, unit: str) -> list[list[str]]:
+def state_of(module: AnsibleModule, unit: str) -> dict[str, str]:
     shown = "--property=ActiveState,UnitFileState,NeedDaemonReload"
     lines = module.run_command(["systemctl", "show", shown, unit], check_rc=True)[1].splitlines()
-    state = dict(line.split("=", 1) for line in lines)
+    return dict(line.split("=", 1) for line in lines)
+
+
+def commands_for(module: AnsibleModule, unit: str, state: dict[str, str]) -> list[list[str]]:
     commands = [["daemon-reload"]] if state["NeedDaemonReload"] == "yes" else []
     if module.params["ours"] and state["UnitFileState"] != "enabled":
         commands.append(["enable", unit])
@@ -42,9 +47,12 @@ def main() -> None:
         },
         supports_check_mode=True,
     )
-    done = []
+    done, interrupted = [], []
     for unit in module.params["names"]:
-        commands = commands_for(module, unit)
+        state = state_of(module, unit)
+        commands = commands_for(module, unit, state)
+        if state["ActiveState"] == "active" and ["restart", unit] in commands:
+            interrupted.append(unit)
         done += [" ".join(command) for command in commands]
         if module.check_mode:
             continue
@@ -56,7 +64,7 @@ def main() -> None:
                 module.fail_json(f"cannot {' '.join(command)}: {complaint.strip()}", journal=said)
         for action in ("restart", "reload"):
             mark(action, unit).unlink(missing_ok=True)
-    module.exit_json(changed=bool(done), systemctl=done)
+    module.exit_json(changed=bool(done), systemctl=done, interrupted=interrupted)
 
 
 if __name__ == "__main__":

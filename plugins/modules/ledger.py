@@ -3,7 +3,10 @@ from __future__ import annotations
 DOCUMENTATION = """
 module: ledger
 short_description: Read and keep the head's record of the cluster's past
-description: Each step amends the plan for the tasks that follow. Run it once, on the head.
+description:
+  - Each step amends the plan for the tasks that follow.
+  - Run C(read) on torsion_cluster.server, and the others on each of torsion_cluster.heads in turn.
+    The first does the step, and the rest get a copy.
 author: The Torsion project
 options:
   step:
@@ -19,6 +22,7 @@ options:
   dismiss: {description: For read; shut out the hosts that have left the inventory., type: bool}
   remove: {description: For read; shut out these hosts., type: list}
   restored: {description: For read; the text that a dry run of restore has not written., type: str}
+  restoring: {description: For read; the heads may be others than before., type: bool}
   installed: {description: For settle; the hosts that were given everything., type: list}
   accounts: {description: For settle; those that were given the users and peers., type: list}
   peers: {description: For settle; those that were given the peers., type: list}
@@ -49,8 +53,8 @@ def main() -> None:
     os.umask(0o022)
     try:
         text = path.read_text(errors="replace") if path.exists() else ""
-        if module.params["new"] and not module.check_mode:
-            if text != module.params["old"]:
+        if module.params["new"] not in (None, "", text) and not module.check_mode:
+            if module.params["old"] not in (None, text):
                 module.fail_json("another playbook changed the cluster meanwhile; run this again")
             write_atomically(path, module.params["new"].encode(), 0o644)
     except OSError as error:

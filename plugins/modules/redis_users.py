@@ -2,7 +2,7 @@ from __future__ import annotations
 
 DOCUMENTATION = """
 module: redis_users
-short_description: Give the running Redis the users that its ACL file lists
+short_description: Give the running Redis and Sentinel the users that their ACL files list
 description: >-
   Hangs up on a user who has gone or lost a password, and on nobody else.
   ACL LOAD in Redis 7.0 would hang up on all.
@@ -18,7 +18,14 @@ from collections.abc import Iterator
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ansible_collections.torsion.cluster.plugins.module_utils.store import SETTINGS, redis_cli
+from ansible_collections.torsion.cluster.plugins.module_utils.store import (
+    SETTINGS,
+    is_replicated,
+    is_stopped,
+    redis_cli,
+)
+
+_FILES = {"redis": "users.acl", "sentinel": "sentinel.acl"}
 
 
 def rules_in(text: str) -> dict[str, list[str]]:
@@ -40,21 +47,30 @@ def commands(live: dict[str, list[str]], wanted: dict[str, list[str]]) -> Iterat
             yield f"CLIENT KILL USER {name}"
 
 
-def main() -> None:
-    module = AnsibleModule({}, supports_check_mode=True)
-    if module.check_mode:  # the file's own diff has told it
-        module.exit_json(changed=False)
-    wanted = rules_in((SETTINGS / "redis/users.acl").read_text())
-    before = rules_in(redis_cli(module, "ACL", "LIST"))
-    said = redis_cli(module, commands="\n".join([*commands(before, wanted), "ACL LIST"]))
+def converge(module: AnsibleModule, kind: str) -> list[str]:
+    """The users that it changes."""
+    wanted = rules_in((SETTINGS / "redis" / _FILES[kind]).read_text())
+    before = rules_in(redis_cli(module, "ACL", "LIST", kind=kind))
+    script = "\n".join([*commands(before, wanted), "ACL LIST"])
+    said = redis_cli(module, commands=script, kind=kind)
     if errors := [line for line in said.splitlines() if line.startswith(("ERR", "NOPERM"))]:
-        module.fail_json(f"Redis refuses users.acl: {errors[0]}")
+        module.fail_json(f"{kind.title()} refuses {_FILES[kind]}: {errors[0]}")
     after = rules_in(said)
-    differing = [  # "reset" sets a flag that a user from the file lacks
+    return [  # "reset" sets a flag that a user from the file lacks
         name
         for name in {**before, **after}
         if {*before.get(name, ()), "sanitize-payload"} != {*after.get(name, ()), "sanitize-payload"}
     ]
+
+
+def main() -> None:
+    module = AnsibleModule({}, supports_check_mode=True)
+    if module.check_mode:  # the file's own diff has told it
+        module.exit_json(changed=False)
+    kinds = ["redis"]
+    if is_replicated():  # one that is stopped reads its file when it starts
+        kinds = [kind for kind in _FILES if not is_stopped(module, kind)]
+    differing = [name for kind in kinds for name in converge(module, kind)]
     module.exit_json(changed=bool(differing), users=differing)
 
 

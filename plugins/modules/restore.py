@@ -7,8 +7,8 @@ author: The Torsion project
 options:
   src: {description: The backup; on the controller., type: path, required: true}
   step:
-    description: C(open) checks it and the head, and takes the secret from it if there is none.
-    choices: [open, unpack]
+    description: C(check) looks at it and the head. C(open) also takes its secret if there is none.
+    choices: [check, open, unpack]
     required: true
   force: {description: Set aside a store that the head has., type: bool, default: false}
   redis_account: {description: For unpack., type: str}
@@ -22,7 +22,6 @@ EXAMPLES = """
 """
 
 import os
-import secrets
 import shutil
 import tarfile
 import tempfile
@@ -33,15 +32,21 @@ from ansible.module_utils.basic import AnsibleModule
 
 from ansible_collections.torsion.cluster.plugins.module_utils.host import write_atomically
 from ansible_collections.torsion.cluster.plugins.module_utils.journal import FOLDER
-from ansible_collections.torsion.cluster.plugins.module_utils.store import DATA, SERVER_FILES
+from ansible_collections.torsion.cluster.plugins.module_utils.store import (
+    ACCOUNTING,
+    DATA,
+    SERVER_FILES,
+    forget_role,
+)
 
 LOG = DATA / "appendonlydir"
-MARKER = SERVER_FILES / "restored"  # for pbs_server, which acts once on each text
+MARKER = SERVER_FILES / "restored"  # the first pbs_server to lead acts on it, and no other
 LAST = FOLDER / "last-restore"
 BASE = "appendonly.aof.1.base.rdb"
+SEQUEL = "appendonly.aof.1.incr.aof"
 
 
-def stage(archive: Path, log: Path, accounting: Path) -> None:
+def stage(archive: Path, log: Path, accounting: Path, commands: list[list[str]]) -> None:
     """Redis ignores a dump.rdb when its log is on, so the snapshot becomes the log's base."""
     log.mkdir(mode=0o700)
     accounting.mkdir()
@@ -53,13 +58,33 @@ def stage(archive: Path, log: Path, accounting: Path) -> None:
             if member.isfile() and (source := opened.extractfile(member)):
                 with target.open("wb") as file:
                     shutil.copyfileobj(source, file)
-    (log / "appendonly.aof.manifest").write_text(f"file {BASE} seq 1 type b\n")
+    (log / SEQUEL).write_bytes("".join(map(logged, commands)).encode())
+    manifest = f"file {BASE} seq 1 type b\nfile {SEQUEL} seq 1 type i\n"
+    (log / "appendonly.aof.manifest").write_text(manifest)
 
 
-def unpack(module: AnsibleModule, scratch: Path) -> str:
+def logged(command: list[str]) -> str:
+    return f"*{len(command)}\r\n" + "".join(f"${len(w.encode())}\r\n{w}\r\n" for w in command)
+
+
+def clear(module: AnsibleModule, *folders: Path) -> list[str]:
+    """Stops the daemons, and sets these aside."""
+    module.run_command(["systemctl", "stop", "pbs_server", "pbs_sched"])
+    forget_role(module)
+    name = time.strftime("before-restore-%Y%m%d-%H%M%S")
+    return [str(each.rename(each.with_name(name))) for each in folders if each.exists()]
+
+
+def note(module: AnsibleModule) -> None:
+    for path in (MARKER, LAST):
+        write_atomically(path, module.params["id"].encode(), 0o644)
+    os.sync()
+
+
+def unpack(module: AnsibleModule, scratch: Path) -> list[str]:
     draft, accounting = DATA / "restoring", scratch / "accounting"
     shutil.rmtree(draft, ignore_errors=True)
-    stage(Path(module.params["archive"]), draft, accounting)
+    stage(Path(module.params["archive"]), draft, accounting, module.params["commands"])
     status, said, _ = module.run_command(["redis-check-rdb", str(draft / BASE)])
     if status:
         shutil.rmtree(draft)
@@ -67,11 +92,7 @@ def unpack(module: AnsibleModule, scratch: Path) -> str:
         module.fail_json(f"this Redis cannot read the backup; {advice}", redis=said.splitlines())
     for path in (draft, *draft.iterdir()):
         shutil.chown(path, module.params["redis_account"])
-    module.run_command(["systemctl", "stop", "pbs_server", "pbs_sched", "torsion-redis"])
-    aside = LOG.with_name(time.strftime("before-restore-%Y%m%d-%H%M%S")) if LOG.exists() else None
-    if aside:
-        LOG.rename(aside)
-    folder = SERVER_FILES / "accounting"
+    aside, folder = clear(module, LOG), ACCOUNTING
     folder.mkdir(exist_ok=True)
     shutil.chown(folder, "torsion-server")
     for path in accounting.iterdir():
@@ -79,16 +100,20 @@ def unpack(module: AnsibleModule, scratch: Path) -> str:
             write_atomically(
                 folder / path.name, path.read_bytes(), 0o644, (folder.stat().st_uid, -1)
             )
-    write_atomically(MARKER, secrets.token_hex(16).encode(), 0o644)
-    write_atomically(LAST, module.params["id"].encode(), 0o644)
-    os.sync()
+    note(module)
     draft.rename(LOG)
-    return str(aside or "")
+    return aside
 
 
 def main() -> None:
     module = AnsibleModule(
-        {"id": {"required": True}, "archive": {"type": "path"}, "redis_account": {}},
+        {
+            "id": {"required": True},
+            "replace": {"type": "bool"},
+            "archive": {"type": "path"},
+            "commands": {"type": "list", "elements": "list", "default": []},
+            "redis_account": {},
+        },
         supports_check_mode=True,
     )
     os.umask(0o022)
@@ -97,6 +122,10 @@ def main() -> None:
             # Not the module's own folder: Ansible removes that as the login, who may not.
             with tempfile.TemporaryDirectory(dir=DATA) as scratch:
                 module.exit_json(changed=True, set_aside=unpack(module, Path(scratch)))
+        if module.params["replace"]:  # it gets both from the head that has the backup's
+            aside = clear(module, LOG, ACCOUNTING)
+            note(module)
+            module.exit_json(changed=True, set_aside=aside)
         ours = LAST.exists() and LAST.read_text() == module.params["id"]
     except OSError as error:
         module.fail_json(f"{error.filename}: {error.strerror}; mend that, and run this again")

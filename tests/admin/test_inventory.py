@@ -57,6 +57,28 @@ def test_the_six_host_example_renders_to_what_qmgr_reads():
     assert "set server managers = alice@head\n" in qmgr
 
 
+def with_heads(count):
+    more = "".join(f"    h{n}: {{ansible_host: 192.0.2.1{n}}}\n" for n in range(2, count + 1))
+    return HOSTS.replace("pbs_nodes:", f"{more}pbs_nodes:")
+
+
+@pytest.mark.parametrize("count", [2, 4, 5])
+def test_there_is_one_head_or_three(read, count):
+    (mistake,) = mistakes(read, hosts=with_heads(count))
+    assert "keep one host there, or three" in mistake
+
+
+def test_a_manager_is_one_on_each_of_three_heads(read):
+    site = read("pbs_managers: [ana, bo@n1]", with_heads(3))
+    assert site.settings["managers"] == "ana@head,ana@h2,ana@h3,bo@n1"
+
+
+def test_three_heads_export_no_homes_and_keep_a_port_for_sentinel(read):
+    variables = "pbs_shared_home: true\npbs_web: true\npbs_web_port: 15002"
+    homes, port = mistakes(read, variables, with_heads(3))
+    assert ("pbs_shared_dirs" in homes, "Sentinel" in port) == (True, True)
+
+
 def test_the_inventory_of_the_checkout_is_one_machine_on_loopback():
     (host,) = load(CHECKOUT / "inventory/hosts.yml").hosts
     assert (host.address, host.serves, host.computes) == ("127.0.0.1", True, True)
@@ -157,6 +179,7 @@ def test_text_reaches_the_server_as_it_was_written(read):
         ("pbs_web_key: /etc/ssl/head.key", "set pbs_web_certificate too"),
         ("pbs_web_url: head:8443", "such as https://"),
         ("pbs_accounting_keep_days: ever", "whole number"),
+        ("pbs_qsub_config: {MAXREQUESTRATE: fast}", "whole number"),
         ("pbs_secret: hunter2", "pbs_secret: give at least 32"),
     ],
 )

@@ -1,14 +1,17 @@
 """Any one of three heads may fail. Real partitions are tried on the test hosts."""
 
+import json
 import shutil
 import signal
+import sys
+import tarfile
 import threading
 from collections import Counter
 from contextlib import contextmanager
 
 import pytest
 
-from tests.support.cluster import until
+from tests.support.cluster import TORSION, until
 from tests.support.heads import HEADS, three_heads
 
 pytestmark = pytest.mark.timeout(400)
@@ -132,6 +135,47 @@ def test_a_primary_whose_disk_is_wiped_returns_at_once_but_only_as_a_replica(hea
         heads.data(head).mkdir()
         heads.start(head, "redis", "sentinel")
         assert until(heads.primary) != head
+
+
+@slow
+def test_a_head_that_has_lost_its_accounting_files_gets_each_record_once(heads):
+    folders = [heads.dir / head / "server_priv/accounting" for head in HEADS]
+    archive, config = heads.work / "accounting.tar.gz", heads.dir / HEADS[0] / "torsion.toml"
+    with no_job_lost_or_repeated(heads) as served:
+        until(folders[1].exists)
+        heads.stop(HEADS[1], "server", number=signal.SIGTERM)
+        shutil.rmtree(folders[1])
+        served()
+        heads.run(
+            *(sys.executable, "-m", "torsion.admin.chores.accounts", archive, HEADS[1]),
+            env={"TORSION_CONFIG": str(config)},
+        )
+        with tarfile.open(archive) as packed:
+            packed.extractall(folders[1])
+        served()
+        heads.start(HEADS[1], "server")
+    until(lambda: heads.accounting(HEADS[1]) == heads.accounting(HEADS[0]))
+
+
+@slow
+def test_the_doctor_names_a_missing_replica_or_sentinel(heads):
+    primary = heads.primary()
+    other = next(each for each in HEADS if each != primary)
+
+    def told():
+        config = {"TORSION_CONFIG": str(heads.dir / primary / "torsion.toml")}
+        done = heads.run(*TORSION, "doctor", "--json", env=config, check=False)
+        checks = json.loads(done.stdout)["checks"]
+        assert [each["status"] for each in checks if each["check"] == "redis"] == ["ok"]
+        (line,) = (each for each in checks if each["check"] == "failover")
+        return f"{line['status']} {','.join(line['hosts'])}: {line['text']}"
+
+    assert told().startswith(f"ok {primary}: has the primary Redis")
+    for part in ("sentinel", "redis"):
+        heads.stop(other, part)
+        assert told().startswith(f"fault {other}: {part.title()} does not answer")
+        heads.start(other, part)
+        heads.await_health()
 
 
 @slow

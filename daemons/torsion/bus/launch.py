@@ -12,8 +12,7 @@ import sys
 from pathlib import Path
 
 from torsion.bus import finding, names, sentinels
-from torsion.bus.link import BusDown, Link
-from torsion.runtime.daemon import EXIT_MISCONFIGURED
+from torsion.runtime.daemon import EXIT_MISCONFIGURED, notify_ready
 from torsion.runtime.settings import (
     Credential,
     Misconfigured,
@@ -62,15 +61,20 @@ def main() -> None:
 async def _redis_state(
     redis: RedisSettings, credential: Credential, data: Path, state: list[str]
 ) -> list[str]:
-    """An empty primary would empty its replicas, so an empty Redis waits to follow another."""
+    """An empty primary would empty its replicas, so an empty Redis waits to follow another.
+
+    That one must answer: Sentinel could promote the replica of a dead primary before it has data.
+    """
     if any(data.glob("appendonlydir/*.manifest")):
         return state
     if (data / FOUNDER).exists():
         return []
-    print("this Redis has no data, so it starts once another head is the primary", file=sys.stderr)
-    while (primary := await _primary(redis, credential)) in ("", redis.address):
+    _say_why_it_waits("this Redis has no data, so it starts once another head is the primary")
+    while True:
+        primary = await _primary(redis, credential)
+        if primary and await _role(redis.at(primary), credential) == "master":
+            return [f"replicaof {primary} {redis.port}"]
         await asyncio.sleep(0.5)
-    return [f"replicaof {primary} {redis.port}"]
 
 
 async def _sentinel_state(
@@ -78,10 +82,16 @@ async def _sentinel_state(
 ) -> list[str]:
     if any(line.startswith("sentinel monitor") for line in state):
         return state
-    print("this Sentinel is new, so it starts once a primary is known", file=sys.stderr)
+    _say_why_it_waits("this Sentinel is new, so it starts once a primary is known")
     while not (primary := await _primary(redis, credential)):
         await asyncio.sleep(0.5)
     return [f"sentinel monitor {names.GROUP} {primary} {redis.port} {_QUORUM}"]
+
+
+def _say_why_it_waits(reason: str) -> None:
+    """What it waits for may be started only after it, so systemd must not wait too."""
+    print(reason, file=sys.stderr)
+    notify_ready()
 
 
 async def _primary(redis: RedisSettings, credential: Credential) -> str:
@@ -92,11 +102,7 @@ async def _primary(redis: RedisSettings, credential: Credential) -> str:
 
 
 async def _role(redis: RedisSettings, credential: Credential) -> str:
-    try:
-        async with Link.open(redis, credential) as link:
-            return (await finding.replication_facts(link))["role"]
-    except BusDown:
-        return ""
+    return (await finding.facts_of(redis, credential)).get("role", "")
 
 
 def _write(path: Path, text: str) -> None:

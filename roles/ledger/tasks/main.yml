@@ -1,4 +1,8 @@
 ---
+- name: Find the heads
+  ansible.builtin.import_role:
+    name: torsion.cluster.heads
+
 - name: Read the head's ledger  # noqa: run-once[task] var-naming[no-role-prefix]
   become: false
   torsion.cluster.ledger:
@@ -8,6 +12,7 @@
     dismiss: "{{ ledger_dismiss }}"
     remove: "{{ ledger_remove }}"
     restored: "{{ hostvars[torsion_cluster.server].torsion_unpacked.ledger | default('') }}"
+    restoring: "{{ torsion_restoring | default(false) }}"
   delegate_to: "{{ torsion_cluster.server }}"
   run_once: true
   register: torsion_ledger

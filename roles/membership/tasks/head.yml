@@ -1,16 +1,24 @@
 ---
-- name: Tell the head who belongs to the cluster  # noqa: run-once[task]
-  delegate_to: "{{ torsion_cluster.server }}"
+- name: Tell the heads who belongs to the cluster  # noqa: run-once[task]
   run_once: true
   block:
     - name: List the hosts' credentials, and the nodes
       torsion.cluster.files:
-        files:
-          - {dest: /etc/torsion/redis/users.acl, template: redis.acl.j2}
-          - {dest: /var/spool/torque/server_priv/nodes, template: nodes.j2}
+        files: "{{ membership_head_files + (membership_sentinel_files if torsion_cluster.replicated else []) }}"
+      loop: "{{ torsion_cluster.heads }}"
+      delegate_to: "{{ item }}"
 
     - name: Admit those credentials and no others
       torsion.cluster.redis_users:
+      loop: "{{ torsion_cluster.heads }}"
+      delegate_to: "{{ item }}"
+
+    - name: Name a head that was missed
+      ansible.builtin.debug:
+        msg: >-
+          {{ item }} still admits the hosts that it did before, and only those. Run site.yml as soon
+          as it is back.
+      loop: "{{ groups.pbs_servers | reject('in', torsion_cluster.heads) }}"
 
     - name: Share the homes with those hosts and no others
       ansible.builtin.import_role:

@@ -1,4 +1,8 @@
 ---
+- name: Find the heads
+  ansible.builtin.import_role:
+    name: torsion.cluster.heads
+
 - name: Choose the nodes  # noqa: run-once[task]
   run_once: true
   block:

@@ -13,10 +13,14 @@
 
 - name: Configure Redis
   torsion.cluster.files:
-    restarts: [torsion-redis]
+    restarts: "{{ redis_units }}"
     files:
       - {dest: /etc/torsion/redis, directory: true, group: "{{ redis_account }}", mode: "0750"}
-      - {dest: /etc/torsion/redis/redis.conf, template: redis.conf.j2}
+      - dest: /etc/torsion/redis/redis.conf
+        template: redis.conf.j2
+        sensitive: "{{ torsion_cluster.replicated }}"  # it has the replicas' password
+        group: "{{ redis_account if torsion_cluster.replicated else 'root' }}"
+        mode: "{{ '0640' if torsion_cluster.replicated else '0644' }}"
       - {dest: /etc/torsion/redis/server.crt, template: redis.crt.j2}
       - dest: /etc/torsion/redis/server.key
         template: redis.key.j2
@@ -37,9 +41,23 @@
         vars: {account: "{{ redis_account }}", program: "{{ torsion_distribution.redis_program }}"}
       - {dest: /etc/torsion/redis/users.acl, template: redis.acl.j2, restarts: false}
 
+- name: Prepare for failover
+  ansible.builtin.import_tasks: replicated.yml
+  when: torsion_cluster.replicated
+
 - name: Run Redis
   torsion.cluster.daemon:
     names: [torsion-redis]
 
+- name: Run Sentinel
+  torsion.cluster.daemon:
+    names: [torsion-sentinel]
+  when: torsion_cluster.replicated
+
 - name: Give each host and daemon its own user in Redis
   torsion.cluster.redis_users:
+
+- name: Wait until the heads have found one another
+  torsion.cluster.replicas:
+    others: "{{ torsion_cluster.heads | length - 1 }}"
+  when: torsion_cluster.replicated

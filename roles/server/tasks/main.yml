@@ -16,3 +16,8 @@
 - name: Run pbs_server
   torsion.cluster.daemon:
     names: [pbs_server]
+  when: inventory_hostname not in torsion_cluster.behind
+
+- name: Catch up on accounting
+  ansible.builtin.include_tasks: accounting.yml
+  when: torsion_cluster.behind | length > 0

@@ -8,7 +8,8 @@
 - name: Note the hosts' keys, and shut out those that have left  # noqa: run-once[task]
   torsion.cluster.ledger:
     step: record
-  delegate_to: "{{ torsion_cluster.server }}"
+  loop: "{{ torsion_cluster.heads }}"
+  delegate_to: "{{ item }}"
   run_once: true
 
 # sshd reads these at each login, so a new host reloads nothing on the others.
@@ -44,14 +45,14 @@
     names: ["{{ torsion_distribution.ssh_unit }}"]
     ours: false
 
-# The server goes first, so that hosts which share its homes find the work done.
+# A head goes first, so that hosts which share its homes find the work done.
 - name: Make users' homes and keys on the server
   torsion.cluster.homes:
     users: "{{ torsion_cluster.users }}"
-  when: torsion_host.serves and torsion_cluster.users | length > 0
+  when: inventory_hostname == ssh_home_maker and torsion_cluster.users | length > 0
 
 - name: Make users' homes and keys where they are not shared
   torsion.cluster.homes:
     users: "{{ torsion_cluster.users }}"
     skip_under: "{{ torsion_cluster.shared_dirs }}"
-  when: not torsion_host.serves and torsion_cluster.users | length > 0
+  when: inventory_hostname != ssh_home_maker and torsion_cluster.users | length > 0

@@ -9,7 +9,7 @@ from torsion.admin.editing.draft import Draft
 from torsion.admin.editing.places import Place
 from torsion.admin.editing.spelling import Scalar, as_data
 from torsion.admin.editing.values import nested, typed
-from torsion.admin.inventory.attributes import SHORTHANDS
+from torsion.admin.inventory.attributes import SHORTHANDS, on_heads
 from torsion.model import resources
 from torsion.model.attributes import split_list
 from torsion.model.requests import Target
@@ -81,8 +81,10 @@ def _written(edit: Draft, key: Key, attribute: str, value: str | None, old: obje
         return [item for item in items if item not in implied] or None
     if attribute in _PEOPLE:
         had = old if isinstance(old, list) else [old]
-        bare = {f"{x.text}@{site.server.name}": x.text for x in had if isinstance(x, Scalar)}
-        return [bare.get(item, item) for item in items] or None
+        heads = [head.name for head in site.servers]
+        meant = {x.text: on_heads(x.text, heads) for x in had if isinstance(x, Scalar)}
+        bare = {one: text for text, each in meant.items() if {*each} <= {*items} for one in each}
+        return list(dict.fromkeys(bare.get(item, item) for item in items)) or None
     return typed(key[0], attribute, value) if value else None
 
 

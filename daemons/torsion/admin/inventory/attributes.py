@@ -107,11 +107,16 @@ def read_server(cluster: Fields, queues: Collection[str], hosts: Sequence[Host])
     aliases = [f"{host.name}:{alias}" for host in hosts for alias in host.aliases]
     if aliases := aliases + split_list(server.values.get("host_aliases", "")):
         server.values["host_aliases"] = ",".join(dict.fromkeys(aliases))
-    head = next((host.name for host in hosts if host.serves), "")
+    heads = [host.name for host in hosts if host.serves]
     for role in filter(server.values.__contains__, ("managers", "operators")):
         people = split_list(server.values[role])
-        server.values[role] = ",".join(each if "@" in each else f"{each}@{head}" for each in people)
+        server.values[role] = ",".join(one for each in people for one in on_heads(each, heads))
     return server
+
+
+def on_heads(person: str, heads: Sequence[str]) -> list[str]:
+    """What an entry of managers or operators stands for."""
+    return [person] if "@" in person else [f"{person}@{head}" for head in heads]
 
 
 def check_references(

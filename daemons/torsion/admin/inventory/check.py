@@ -54,6 +54,11 @@ def check_inventory(
 
     shared_dirs = cluster.each("pbs_shared_dirs", lambda value: value.path().rstrip("/") or "/")
     shared_home = cluster.read("pbs_shared_home", Value.flag, False)
+    replicated = sum(SERVERS in entry.groups for entry in members) > 1
+    if shared_home and replicated:
+        fault = "with three heads, /home would still go down with the one that exports it"
+        advice = "mount it from a file server, and list it in pbs_shared_dirs"
+        mistakes.add(cluster.values["pbs_shared_home"].mistake(f"{fault}; {advice}"))
     if shared_home and "/home" not in shared_dirs:
         shared_dirs += ("/home",)
     domain = cluster.read("pbs_domain", _host_name, "")
@@ -66,7 +71,7 @@ def check_inventory(
     server_name = cluster.read("pbs_server_name", _host_name, head.name)
     check_references(server, server_name, queues, hosts, mistakes)
     groups = read_groups(cluster)
-    redis_port = cluster.number("pbs_redis_port", 1024, 65535, DEFAULT_REDIS_PORT)
+    redis_port = cluster.number("pbs_redis_port", 1024, 65535 - replicated, DEFAULT_REDIS_PORT)
     site = Site(
         server_name=server_name,
         hosts=tuple(hosts),
@@ -83,7 +88,7 @@ def check_inventory(
         chrony=cluster.read("pbs_chrony", Value.flag, False),
         time_servers=cluster.each("pbs_time_servers", _time_server),
         local_accounts=cluster.read("pbs_local_accounts", Value.flag, True),
-        web=read_web(cluster, hosts[members.index(head)], redis_port),
+        web=read_web(cluster, hosts[members.index(head)], {redis_port, redis_port + replicated}),
     )
     inventory = Inventory(
         site,
@@ -101,9 +106,14 @@ def _check_groups(
     servers = [entry for entry in members if SERVERS in entry.groups]
     if not servers:
         mistakes.add(Mistake(f"{folder}: no host is in {SERVERS}; put the head node in that group"))
-    elif len(servers) > 1:
-        names = listed(entry.name for entry in servers)
-        mistakes.add(Mistake(f"{servers[1].where}: {SERVERS} has {names}; keep one host there"))
+    elif len(servers) not in (1, 3):
+        has = f"{servers[-1].where}: {SERVERS} has {listed(entry.name for entry in servers)}"
+        why = (
+            "of two, neither can tell the other's death from a cut cable"
+            if len(servers) == 2
+            else "failover is safe only because a write reaches both of two replicas"
+        )
+        mistakes.add(Mistake(f"{has}; keep one host there, or three: {why}"))
     for entry in entries:
         for group in entry.groups:
             # A group of the site's own, such as pbs_gpu, is fine for a host that is in ours too.
@@ -155,4 +165,6 @@ def _qsub_options(options: Value) -> dict[str, str]:
     for name, value in options.entries().items():
         if not re.fullmatch("[A-Za-z_]+", name):
             raise value.mistake("name an option of torque.cfg, such as SUBMITFILTER")
+        if name.upper() == "MAXREQUESTRATE":
+            value.number(1, 999_999_999)
     return {name.upper(): value.text() for name, value in options.entries().items()}

@@ -6,12 +6,13 @@ from torsion.admin.site.description import DEFAULT_WEB_PORT, Host, Web
 _PAIR = ("pbs_web_certificate", "pbs_web_key")
 
 
-def read_web(cluster: Fields, head: Host, redis_port: int) -> Web:
+def read_web(cluster: Fields, head: Host, redis_ports: set[int]) -> Web:
     enabled = cluster.read("pbs_web", Value.flag, False)
     port = cluster.number("pbs_web_port", 1, 65535, DEFAULT_WEB_PORT)
-    if enabled and port == redis_port:
+    if enabled and port in redis_ports:
         given = cluster.values.get("pbs_web_port") or cluster.values["pbs_redis_port"]
-        cluster.mistakes.add(given.mistake("Redis and the web server need a port each"))
+        whose = "Redis" if port == min(redis_ports) else "Sentinel, on the port after Redis's,"
+        cluster.mistakes.add(given.mistake(f"{whose} and the web server need a port each"))
     for name, other in (_PAIR, _PAIR[::-1]):
         if name in cluster.values and other not in cluster.values:
             cluster.mistakes.add(cluster.values[name].mistake(f"set {other} too"))

@@ -23,6 +23,7 @@ class Manifest(msgspec.Struct, frozen=True):
     version: str
     taken: str
     sha256: str  # of the head's part
+    head: str = ""  # whose accounting files it has
 
 
 class Backup(msgspec.Struct, frozen=True):

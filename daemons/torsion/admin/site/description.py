@@ -1,10 +1,13 @@
 """What the templates know of a cluster. An inventory and `torsion local` both come to this."""
 
+import math
+
 import msgspec
 
 DEFAULT_REDIS_PORT = 15001  # the port that firewalls of Torque sites already leave open
 DEFAULT_WEB_PORT = 8443
 JOB_ENVIRONMENT = {"PATH": "/usr/local/bin:/usr/bin:/bin", "LANG": "C.UTF-8"}
+_HOSTS_A_STEP = 5000
 
 
 class Host(msgspec.Struct, frozen=True):
@@ -48,7 +51,7 @@ class User(msgspec.Struct, frozen=True):
 
 
 class Web(msgspec.Struct, frozen=True):
-    """The Job Manager and the REST API, on the head."""
+    """The Job Manager and the REST API, on each head."""
 
     enabled: bool = False
     port: int = DEFAULT_WEB_PORT
@@ -91,6 +94,11 @@ class Site(msgspec.Struct, frozen=True):
     @property
     def sentinel_port(self) -> int:
         return self.redis_port + 1
+
+    @property
+    def redis_clients(self) -> int:
+        """A host keeps four connections. It grows in steps, since a change restarts Redis."""
+        return 6 * _HOSTS_A_STEP * math.ceil(len(self.hosts) / _HOSTS_A_STEP)
 
     @property
     def nodes(self) -> list[Host]:

@@ -1,7 +1,7 @@
 """What the head remembers of the cluster's past, since the inventory tells only its present.
 
 It holds nothing secret. With it, a host or user that has left stays shut out, and a playbook knows
-which hosts it need not visit.
+which hosts it need not visit. Of three heads each has a copy, and the highest serial counts.
 """
 
 import hashlib
@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from torsion.admin.site.description import Host, Site
 from torsion.admin.site.keys import Authority, Trust
 from torsion.commands.call import Failure
+from torsion.model.errors import listed
 
 PATH = "/var/lib/torsion/ledger.json"
 
@@ -34,6 +35,8 @@ class Ledger(msgspec.Struct, frozen=True, omit_defaults=True):
     barred_users: tuple[str, ...] = ()
     authorities: tuple[Authority, ...] = ()  # the newest last; several while the secret changes
     former_authorities: tuple[Authority, ...] = ()
+    heads: dict[str, str] = {}  # each with its address, if there are three
+    serial: int = 0
 
     @staticmethod
     def parse(text: bytes) -> "Ledger":
@@ -52,12 +55,23 @@ class Ledger(msgspec.Struct, frozen=True, omit_defaults=True):
         for host in site.hosts:
             known = hosts.get(host.name, Member(host.address))
             hosts[host.name] = replace(known, address=host.address, aliases=host.aliases)
+        ledger = replace(self, hosts=hosts, heads=_three_heads(site))
         if not site.local_accounts:  # the directory decides
-            return replace(self, hosts=hosts, users=(), barred_users=())
+            return replace(ledger, users=(), barred_users=())
         users = tuple(user.name for user in site.users)
         logins = {host.login for host in site.hosts}
         barred = {*self.users, *self.barred_users} - {*users, *logins}
-        return replace(self, hosts=hosts, users=users, barred_users=tuple(sorted(barred)))
+        return replace(ledger, users=users, barred_users=tuple(sorted(barred)))
+
+    def check_heads(self, site: Site) -> None:
+        """A head that left would go on voting, and one that stayed alone may be behind."""
+        if self.heads and self.heads != _three_heads(site):
+            heads = listed(f"{name} at {address}" for name, address in self.heads.items())
+            raise Failure(
+                f"the cluster's heads are {heads}, and pbs_servers has others. Give a new machine"
+                " the name and address of the one it replaces; or else take a backup with the"
+                " former inventory, switch off the heads that leave, and restore it with this one"
+            )
 
     def with_keys(self, keys: Mapping[str, str]) -> "Ledger":
         """The key that a host had before is revoked."""
@@ -123,3 +137,7 @@ class Ledger(msgspec.Struct, frozen=True, omit_defaults=True):
         # Hosts that were cloned from one image may share a key.
         in_use = {"", *(member.host_key for member in hosts.values())}
         return replace(self, hosts=hosts, former_keys=tuple(sorted(former - in_use)))
+
+
+def _three_heads(site: Site) -> dict[str, str]:
+    return {head.name: head.address for head in site.servers if site.replicated}

@@ -27,6 +27,7 @@ class Plan(msgspec.Struct, frozen=True, dict=True):
     secret_file: str
     overrides: str  # the site's own templates
     trust: Trust = Trust()
+    newest_ledger: str = ""  # among three heads
 
     @cached_property
     def site(self) -> Site:

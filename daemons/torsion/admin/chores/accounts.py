@@ -1,0 +1,75 @@
+"""Packs this head's accounting files for heads that lack them, whose pbs_server must be stopped.
+
+In one step of the store they get this head's waiting records, and its place in the day's file. The
+files are cut at that place, so that no record is missed or written twice.
+"""
+
+import argparse
+import asyncio
+import sys
+import tarfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import msgspec
+
+from torsion.bus import finding, names
+from torsion.bus.link import BusDown, Link
+from torsion.bus.outbox import Mark
+from torsion.bus.replication import Writer
+from torsion.runtime.settings import Misconfigured, Settings, default_path, load_settings
+
+_PATIENCE_SECONDS = 60
+
+
+def adoption(source: str, targets: Sequence[str]) -> Iterator[tuple[str, ...]]:
+    """The commands that put each target where `source` is in writing its files."""
+    for target in targets:
+        for key in (names.accounting, names.accounting_mark) if target != source else ():
+            yield "DEL", key(target)
+            yield "COPY", key(source), key(target)
+
+
+async def hand_over(settings: Settings, targets: Sequence[str], archive: Path) -> None:
+    credential, folder = (
+        settings.credential("server"),
+        Path(settings.home, "server_priv/accounting"),
+    )
+    reading = "GET", names.accounting_mark(settings.host)
+    async with asyncio.timeout(_PATIENCE_SECONDS):
+        redis = await finding.find(settings.redis, credential, finding.takes_writes, lambda _: None)
+    async with Link.open(redis, credential) as link:
+        writer = Writer(link, redis, credential)
+        while True:
+            commands = [("MULTI",), *adoption(settings.host, targets), reading, ("EXEC",)]
+            mark = _mark((await writer.write(commands))[-1][-1])
+            sizes = {path: path.stat().st_size for path in folder.glob("*") if path.is_file()}
+            # Only the marked day's file grows.
+            if _mark(await link.call(*reading)).day == mark.day:
+                break
+    with tarfile.open(archive, "w:gz", compresslevel=1, dereference=True) as packed:
+        for path, size in sorted(sizes.items()):
+            member = packed.gettarinfo(path, path.name)
+            member.size = min(size, mark.offset) if path.name == mark.day else size
+            with path.open("rb") as file:
+                packed.addfile(member, file)
+
+
+def _mark(stored: bytes | None) -> Mark:
+    return msgspec.msgpack.decode(stored, type=Mark) if stored else Mark()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("archive", type=Path)
+    parser.add_argument("heads", nargs="+")
+    arguments = parser.parse_args()
+    try:
+        asyncio.run(hand_over(load_settings(default_path()), arguments.heads, arguments.archive))
+    except (BusDown, Misconfigured, OSError) as error:
+        cause = str(error) or "no Redis takes writes"
+        sys.exit(f"cannot hand over the accounting files: {cause}; mend that, and run this again")
+
+
+if __name__ == "__main__":
+    main()

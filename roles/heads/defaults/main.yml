@@ -1,0 +1,3 @@
+---
+# For the module's step `choose`.
+heads_purpose: operate
