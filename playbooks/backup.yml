@@ -9,5 +9,5 @@
   become: true
   run_once: true
   roles:
-    - torsion.cluster.ledger
+    - {role: torsion.cluster.ledger, ledger_admit: false}
     - torsion.cluster.backup

@@ -34,6 +34,12 @@
   hosts: ~pbs_(servers|nodes|clients)$
   gather_facts: false
   become: true
+  pre_tasks:
+    - name: Tell the heads outside the limit too, since any may come to lead
+      ansible.builtin.import_role:
+        name: torsion.cluster.membership
+        tasks_from: head
+      when: torsion_cluster.replicated and groups.pbs_servers is not subset(ansible_play_hosts_all)
   roles:
     - torsion.cluster.client
 

@@ -61,16 +61,17 @@ class ActionModule(HeadAction):
         remove: list[str] | None = None,
         restored: str = "",
         restoring: bool = False,
+        admit: bool = True,
     ) -> Result:
         site = self._plan.site
         stored = self.module("ledger", self._variables, path=PATH)["text"] or "".join(restored)
         newest = self._plan.newest_ledger or stored
         if not (newest or bare):
             raise Failure(f"Torsion is not installed on {site.server.name}; run site.yml first")
-        ledger = Ledger.parse(newest.encode()) if newest else Ledger()
+        past = Ledger.parse(newest.encode()) if newest else Ledger()
         if not restoring:
-            ledger.check_heads(site)
-        ledger = ledger.following(site)
+            past.check_heads(site)
+        ledger = past.following(site)
         origin = dict(self._variables["torsion_cluster"]["origin"])
         origin["replace"] |= any_secret
         origin["former"] = [each.tls for each in ledger.former_authorities]
@@ -78,6 +79,8 @@ class ActionModule(HeadAction):
             _check_secret(ledger, origin["authority"], origin["file"])
         removing = [_known_name(typed, ledger, site) for typed in remove or ()]
         site = replace(site, hosts=tuple(each for each in site.hosts if each.name not in removing))
+        if admit and not restoring:
+            past.check_return(site, self._variables["torsion_cluster"]["heads"])
         leaving = ledger.leaving(site)
         dismissing = [name for name in leaving if dismiss or name in removing]
         self._now = Progress(stored, newest, ledger, site, dismissing, bool(removing))
@@ -138,7 +141,8 @@ class ActionModule(HeadAction):
             .with_digests(undone, accounts="", peers="")
         )
         if "undone" not in given:
-            self._chore(do="settle", barred_users=now.ledger.barred_users, installed=installed)
+            users, hosts = now.ledger.barred_users, now.ledger.barred_hosts()
+            self._chore(do="settle", barred_users=users, barred_hosts=hosts, installed=installed)
 
     def _rotate(self) -> None:
         now, plan = self._now, self._plan

@@ -23,6 +23,7 @@ options:
   remove: {description: For read; shut out these hosts., type: list}
   restored: {description: For read; the text that a dry run of restore has not written., type: str}
   restoring: {description: For read; the heads may be others than before., type: bool}
+  admit: {description: For read; the run may let hosts in., type: bool, default: true}
   installed: {description: For settle; the hosts that were given everything., type: list}
   accounts: {description: For settle; those that were given the users and peers., type: list}
   peers: {description: For settle; those that were given the peers., type: list}

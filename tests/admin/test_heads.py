@@ -78,6 +78,17 @@ def test_one_head_may_become_three_but_three_stay_the_same_three():
             Ledger().following(SITE).check_heads(other)
 
 
+def test_a_removed_host_is_barred_until_every_head_has_dropped_its_credential():
+    larger = replace(SITE, hosts=(*HOSTS, Host("n", "192.0.2.9")))
+    ledger = Ledger().following(larger).without(["n"])
+    assert ledger.barred_hosts() == ["n"]
+    ledger.check_return(SITE, ["a", "b"])
+    with pytest.raises(Failure, match="c may still take its old credential"):
+        ledger.check_return(larger, ["a", "b"])
+    ledger.check_return(larger, ["a", "b", "c"])
+    assert ledger.following(larger).barred_hosts() == []
+
+
 @pytest.mark.parametrize("hosts", [3, 5000, 5001, 40_000])
 def test_redis_has_room_for_every_hosts_connections(hosts):
     site = replace(SITE, hosts=HOSTS + (Host("n", "192.0.2.9"),) * (hosts - 3))

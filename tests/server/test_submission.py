@@ -262,6 +262,12 @@ def test_a_barred_user_is_refused_on_every_host(server):
     server.submit(who=BEN)
 
 
+def test_a_barred_host_is_refused_but_a_head_cannot_be_barred(server):
+    server.qmgr('set server barred_hosts = "login,head"')
+    assert "login was removed" in server.refused(job(), host="login").detail
+    server.submit()
+
+
 def test_a_job_can_be_forced_onto_an_offline_node_that_is_named(server):
     server.qmgr("set node n1,n2 state = offline")
     job_id = ref(server.submit())

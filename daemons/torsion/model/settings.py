@@ -108,6 +108,7 @@ SERVER_ATTRIBUTES = table(
     _guarded("max_user_megabytes", NUMBER, "2048"),
     _guarded("admin_hosts", LIST),
     _guarded("barred_users", LIST),
+    _guarded("barred_hosts", LIST),
     _guarded("host_aliases", LIST),
     _guarded("path_map", LIST),
     _guarded("operator_mail", LIST, "root"),

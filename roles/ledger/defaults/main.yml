@@ -4,3 +4,4 @@ ledger_bare: false
 ledger_any_secret: false
 ledger_dismiss: false
 ledger_remove: []
+ledger_admit: true

@@ -10,6 +10,7 @@
     bare: "{{ ledger_bare }}"
     any_secret: "{{ ledger_any_secret }}"
     dismiss: "{{ ledger_dismiss }}"
+    admit: "{{ ledger_admit }}"
     remove: "{{ ledger_remove }}"
     restored: "{{ hostvars[torsion_cluster.server].torsion_unpacked.ledger | default('') }}"
     restoring: "{{ torsion_restoring | default(false) }}"

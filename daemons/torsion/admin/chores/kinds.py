@@ -53,10 +53,11 @@ class Dismiss(Chore, frozen=True, tag="dismiss"):
 
 
 class Settle(Chore, frozen=True, tag="settle"):
-    """Shuts out these users and no others, and returns nodes that waited to be installed again."""
+    """Shuts out just these users and hosts, and returns nodes that waited for an install."""
 
     barred_users: tuple[str, ...]
     installed: tuple[str, ...]
+    barred_hosts: tuple[str, ...] = ()
 
 
 AnyChore = Look | TakeOut | GiveBack | Apply | Admit | Dismiss | Settle

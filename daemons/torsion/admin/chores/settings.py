@@ -52,16 +52,17 @@ def admit(session: Session, chore: Admit) -> Outcome:
 def settle(session: Session, chore: Settle) -> Outcome:
     order = GiveBack(chore.installed, _AWAITING_AN_INSTALL, dry_run=chore.dry_run)
     outcome = Outcome(give_back(session, order).changes)
-    before = session.ask(Describe(), Description).settings.items("barred_users")
+    settings = session.ask(Describe(), Description).settings
+    before = settings.items("barred_users")
     barred = [user for user in chore.barred_users if user not in before]
     outcome.changes += [
         f"{user} may submit again" for user in before if user not in chore.barred_users
     ]
     outcome.changes += [f"{user} may not submit, and has no tokens" for user in barred]
-    if not chore.dry_run and set(before) != set(chore.barred_users):
-        users = ",".join(chore.barred_users)
-        assignment = Assignment("barred_users", users and "=", users)
-        session.ask(Configure((Directive("set", Target.SERVER, (), (assignment,)),)), Done)
+    for name, wanted in ("barred_users", chore.barred_users), ("barred_hosts", chore.barred_hosts):
+        if not chore.dry_run and set(settings.items(name)) != set(wanted):
+            assignment = Assignment(name, "=" if wanted else "", ",".join(wanted))
+            session.ask(Configure((Directive("set", Target.SERVER, (), (assignment,)),)), Done)
     for user in barred:
         waiting = list(_waiting_jobs(session, user))
         if waiting:

@@ -21,7 +21,7 @@ from torsion.model.requests import Target
 from torsion.server.core.drafts import resolve
 
 _PRESENT = "present"
-_SET_BY_PLAYBOOKS = ("barred_users",)
+_SET_BY_PLAYBOOKS = ("barred_users", "barred_hosts")
 
 
 class Cause(StrEnum):

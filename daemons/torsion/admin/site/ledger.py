@@ -73,6 +73,20 @@ class Ledger(msgspec.Struct, frozen=True, omit_defaults=True):
                 " former inventory, switch off the heads that leave, and restore it with this one"
             )
 
+    def barred_hosts(self) -> list[str]:
+        """Of three heads, one may have missed a removal and still take the host's credential."""
+        return sorted(self.removals.keys() - self.hosts.keys()) if self.heads else []
+
+    def check_return(self, site: Site, heads: Collection[str]) -> None:
+        """A barred name may be used again only once every head has dropped its old credential."""
+        back = [host.name for host in site.hosts if host.name in self.barred_hosts()]
+        if back and (missing := [name for name in self.heads if name not in heads]):
+            raise Failure(
+                f"the inventory lists {listed(back)}, which was removed, and {listed(missing)} may"
+                " still take its old credential; bring that head back, or take the host out of the"
+                " inventory until then"
+            )
+
     def with_keys(self, keys: Mapping[str, str]) -> "Ledger":
         """The key that a host had before is revoked."""
         hosts, former = dict(self.hosts), set(self.former_keys)

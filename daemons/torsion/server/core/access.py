@@ -61,6 +61,9 @@ class Asker:
 
 def sender_of(state: ServerState, request: Request, host: str, recalled: Recalled) -> Asker:
     """With a token, its holder asks, as if from where the token was issued."""
+    if host in state.settings.items("barred_hosts") and host not in state.site.server_hosts:
+        fix = "list it in the inventory and run torsion.cluster.add_node"
+        raise Refused(Code.BAD_HOST, f"{host} was removed from the cluster; to use it, {fix}")
     if not request.token:
         return identify(state, request.caller, host, recalled)
     token = state.tokens.get(digest_of(request.token))
