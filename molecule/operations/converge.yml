@@ -14,7 +14,7 @@
 
     - name: Describe the cluster
       ansible.builtin.copy:
-        src: inventory/hosts.yml
+        src: "../{{ scenario | default('operations') }}/inventory/hosts.yml"
         dest: "{{ site }}/inventory/hosts.yml"
         mode: "0644"
 

@@ -6,7 +6,7 @@ import sys
 from importlib import import_module
 
 ON_THIS_MACHINE = ("peers", "node", "policy", "sweeps", "web", "rendering")
-ON_TEST_HOSTS = ("install",)
+ON_TEST_HOSTS = ("install", "failover")
 
 chosen = sys.argv[1:] or ON_THIS_MACHINE + ON_TEST_HOSTS
 del sys.argv[1:]

@@ -1,8 +1,9 @@
-"""The site folder of the scenario `operations`, and what its stories ask of the hosts."""
+"""The site folder of the scenarios on a live cluster, and what their stories ask of the hosts."""
 
 import os
 import secrets
 import shlex
+import shutil
 import subprocess
 import sys
 import time
@@ -11,6 +12,7 @@ from pathlib import Path
 
 from ruamel.yaml import YAML
 
+import torsion
 from testhosts import lab
 from testhosts.host import Host
 from testhosts.machine import STATE
@@ -18,6 +20,7 @@ from tests.support.cluster import until
 from tests.support.lab import changed_hosts, on, playbook, wait_for
 
 NODE3 = {"ansible_host": Host("node3").address}
+NEXT = "99.0"
 SSH = "ssh -o BatchMode=yes"
 UNITS = "torsion-redis pbs_server pbs_sched trqauthd pbs_mom torsion_web"
 # All that a playbook may change on a host, but for the logs and the jobs.
@@ -85,6 +88,26 @@ class Site:
 def plain_environment():
     """Without Molecule's settings, which would override the folder's."""
     return {name: value for name, value in os.environ.items() if "ANSIBLE_" not in name}
+
+
+def next_version_in(folder):
+    """A copy of this checkout, with a setting that this version does not know."""
+    source = Path(torsion.__file__).parents[1]
+    shutil.copytree(source, folder / "next", ignore=shutil.ignore_patterns("__pycache__"))
+    edit(folder / "next/torsion/__init__.py", torsion.__version__, NEXT)
+    edit(
+        folder / "next/torsion/runtime/settings.py",
+        "    sendmail:",
+        "    new: int = 0\n    sendmail:",
+    )
+    template = folder / "next/ansible_collections/torsion/cluster/templates/torsion.toml.j2"
+    edit(template, "\nsendmail =", "\nnew = 1\nsendmail =")
+    return folder / "next"
+
+
+def edit(path, old, new):
+    assert old in path.read_text()
+    path.write_text(path.read_text().replace(old, new, 1))
 
 
 class Gated:

@@ -1,38 +1,25 @@
 """upgrade and rollback, to a copy of this checkout that calls itself the next version."""
 
-import shutil
-from pathlib import Path
-
 import pytest
 
-import torsion
 from tests.support.cluster import until
 from tests.support.lab import changed_hosts, on
-from tests.support.operating import daemons, out_of_service, spanning, switched_off
+from tests.support.operating import (
+    NEXT,
+    daemons,
+    edit,
+    next_version_in,
+    out_of_service,
+    spanning,
+    switched_off,
+)
 
 HOSTS = ("head", "node1", "node2", "node3")
-NEXT = "99.0"
 
 
 @pytest.fixture
 def next_version(tmp_path):
-    """It has a setting that this version does not know."""
-    source = Path(torsion.__file__).parents[1]
-    shutil.copytree(source, tmp_path / "next", ignore=shutil.ignore_patterns("__pycache__"))
-    edit(tmp_path / "next/torsion/__init__.py", torsion.__version__, NEXT)
-    edit(
-        tmp_path / "next/torsion/runtime/settings.py",
-        "    sendmail:",
-        "    new: int = 0\n    sendmail:",
-    )
-    template = tmp_path / "next/ansible_collections/torsion/cluster/templates/torsion.toml.j2"
-    edit(template, "\nsendmail =", "\nnew = 1\nsendmail =")
-    return tmp_path / "next"
-
-
-def edit(path, old, new):
-    assert old in path.read_text()
-    path.write_text(path.read_text().replace(old, new, 1))
+    return next_version_in(tmp_path)
 
 
 def upgraded():

@@ -1,0 +1,57 @@
+"""How long service stops when one of three heads fails, on the hosts of the scenario `failover`."""
+
+import subprocess
+import sys
+import time
+from pathlib import Path
+from statistics import median
+
+from tests.support.failing import FAULTS, await_health, fault, gather_lead, others, submitting
+
+CHECKOUT = Path(__file__).parents[2]
+TARGET_SECONDS = 15
+
+
+def main():
+    try:
+        molecule("converge")
+        measure()
+    finally:
+        molecule("destroy")
+
+
+def molecule(verb):
+    argv = [Path(sys.executable).with_name("molecule"), verb, "--scenario-name=failover"]
+    subprocess.run(argv, cwd=CHECKOUT, stdin=subprocess.DEVNULL, stdout=sys.stderr, check=True)
+
+
+def measure(rounds=3):
+    print(f"Seconds, as median and worst of {rounds}. The target is {TARGET_SECONDS}.")
+    for leads in (True, False):
+        for kind in FAULTS:
+            outages, stalls, jobs = zip(*(once(kind, leads) for _ in range(rounds)), strict=True)
+            print(
+                f"{kind} of {'the leader' if leads else 'a standby'}:",
+                f"a new job runs after {median(outages):.1f}, {max(outages):.1f};",
+                f"on its return the slowest qsub takes {median(stalls):.1f}, {max(stalls):.1f};",
+                f"{sum(jobs)} jobs ran once each",
+                flush=True,
+            )
+
+
+def once(kind, leads):
+    """The leader has the primary Redis, the serving pbs_server and the planning pbs_sched."""
+    leader = gather_lead()
+    with submitting() as submitter:
+        before = time.time()
+        with fault(kind, leader if leads else others(leader)[0]) as began:
+            outage = submitter.served_after(began) - before
+            returned = time.time()
+        await_health()
+    answers = submitter.answers()
+    stall = max(each.answered_at - each.asked_at for each in answers if each.asked_at > returned)
+    return outage, stall, len(answers)
+
+
+if __name__ == "__main__":
+    main()

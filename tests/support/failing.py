@@ -1,0 +1,177 @@
+"""The three heads of the scenario `failover`, and a user who submits while they fail."""
+
+import json
+import secrets
+import time
+from collections import Counter
+from contextlib import contextmanager
+from itertools import pairwise
+from typing import NamedTuple
+
+from testhosts import lab
+from testhosts.host import Host
+from tests.support.cluster import until
+from tests.support.lab import on, put
+
+HEADS = ("head", "head2", "head3")
+FAULTS = {
+    "power cut": (lab.power_cut, lab.power_on),
+    "freeze": (lab.freeze, lab.thaw),
+    "partition": (lab.partition, lab.heal),
+}
+ACCOUNTING = "cat /var/spool/torque/server_priv/accounting/*"
+_SUBMITTER = """
+until [ -e stop ]; do
+  began=$(date +%s.%N)
+  id=$(qsub -r n -S /bin/sh -l nodes=1:plain -d $PWD -j oe -o /dev/null job 2>> complaints)
+  echo "${id:-none} $began $(date +%s.%N)" >> answers
+  sleep 0.25
+done
+touch stopped
+"""
+
+
+def diagnosis(host):
+    checks = json.loads(on(host, "torsion doctor --json", check=False).stdout)["checks"]
+    return {each["check"]: each for each in reversed(checks)}  # the worst line of each
+
+
+def await_health():
+    """Until any one head may fail. Returns the one with the primary Redis."""
+
+    def primary():
+        found = diagnosis("head")
+        well = all(found[each]["status"] == "ok" for each in ("failover", "scheduler", "nodes"))
+        return well and found["failover"]["hosts"][0]
+
+    return until(primary, 180)
+
+
+def gather_lead():
+    """Brings the lease and the scheduler's turn to the primary's head, and returns that."""
+    leader = await_health()
+    for action in ("stop", "start"):
+        for head in others(leader):
+            on(head, f"systemctl {action} pbs_server pbs_sched")
+        turn = f"{leader} {leader}".split()
+        until(lambda turn=turn: _holders(leader) == turn)
+    assert await_health() == leader
+    return leader
+
+
+def make_primary(head):
+    """By a failover, which the third head's Redis stays out of."""
+    if (primary := await_health()) != head:
+        (third,) = set(others(head)) - {primary}
+        _redis(third, "CONFIG SET replica-priority 0")
+        until(lambda: all(_knows_of_priority_0(each) for each in others(primary)))
+        with fault("freeze", primary):
+            until(lambda: _redis(head, "ROLE")[0] == "master")
+        _redis(third, "CONFIG SET replica-priority 100")
+        assert await_health() == head
+
+
+def _knows_of_priority_0(head):
+    return ("slave-priority", "0") in pairwise(_redis(head, "SENTINEL REPLICAS torsion", 15002))
+
+
+def _holders(head):
+    return [line.partition(" ")[0] for line in _redis(head, "MGET lease scheduler-turn")]
+
+
+def _redis(head, command, port=15001):
+    login = f"--user admin --tls --cacert /etc/torsion/ca.crt -h {Host(head).address} -p {port}"
+    ask = f"env $(cat /etc/torsion/secrets/redis-admin) redis-cli {login} {command}"
+    return on(head, ask).stdout.splitlines()
+
+
+def others(head):
+    return [each for each in HEADS if each != head]
+
+
+@contextmanager
+def fault(kind, head):
+    """Yields a time by which it had begun."""
+    begin, end = FAULTS[kind]
+    begin(Host(head))
+    try:
+        yield time.time()
+    finally:
+        end(Host(head))
+
+
+class Answer(NamedTuple):
+    id: str
+    asked_at: float
+    answered_at: float
+
+
+class Submitter:
+    """Alice on node1, with qsub's own patience. Each job notes that it has started."""
+
+    def __init__(self):
+        self._folder = f"load-{secrets.token_hex(4)}"
+        on("node1", f"mkdir {self._folder}", "alice")
+        put("node1", f"{self._folder}/job", "echo $PBS_JOBID $(date +%s.%N) >> starts", "alice")
+        put("node1", f"{self._folder}/submit", _SUBMITTER, "alice")
+        self._run("touch answers starts; setsid --fork sh submit < /dev/null > log 2>&1")
+
+    def answers(self):
+        lines = map(str.split, self._run("cat answers").splitlines())
+        return [Answer(each, float(asked), float(answered)) for each, asked, answered in lines]
+
+    def starts(self):
+        return [
+            (each, float(at)) for each, at in map(str.split, self._run("cat starts").splitlines())
+        ]
+
+    def served_after(self, moment):
+        """Waits until a job that was submitted after it has started. Returns when one did."""
+
+        def first_start():
+            later = {each.id for each in self.answers() if each.asked_at > moment}
+            return min((at for each, at in self.starts() if each in later), default=None)
+
+        # Seldom, since looking takes the processors from those who are to recover.
+        return until(lambda: time.sleep(1) or first_start(), 120)
+
+    def stop(self):
+        self._run("touch stop")
+        until(lambda: "stopped" in self._run("ls").split())
+
+    def check(self):
+        ids = [each.id for each in self.answers()]
+        assert "none" not in ids, self._run("cat complaints")
+        assert len(set(ids)) == len(ids)
+        for head in HEADS:
+            until(lambda head=head: len(_records(head, ids)) == 3 * len(ids), 120)
+            assert _records(head, ids) == {(kind, each): 1 for each in ids for kind in "QSE"}
+        assert Counter(each for each, _ in self.starts()) == dict.fromkeys(ids, 1)
+        ends = [line.split(";") for line in on("head", ACCOUNTING).stdout.splitlines()]
+        assert all("Exit_status=0" in end[3] for end in ends if end[1] == "E" and end[2] in ids)
+
+    def _run(self, command):
+        return on("node1", f"cd {self._folder} && {command}", "alice").stdout
+
+
+def _records(head, ids):
+    lines = on(head, ACCOUNTING, check=False).stdout.splitlines()
+    return Counter(key for line in lines if (key := tuple(line.split(";")[1:3]))[1] in ids)
+
+
+@contextmanager
+def submitting():
+    """Every qsub must print an id, and every such job run once and be in each head's files."""
+    submitter = Submitter()
+    try:
+        submitter.served_after(time.time())
+        yield submitter
+        await_health()
+        submitter.served_after(time.time())
+    finally:
+        submitter.stop()
+    submitter.check()
+
+
+def await_same_accounting():
+    until(lambda: len({on(head, f"{ACCOUNTING} | md5sum").stdout for head in HEADS}) == 1)
