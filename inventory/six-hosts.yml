@@ -3,6 +3,7 @@
 # Ansible must be able to log in to each host and become root.
 
 # The head node, which keeps the jobs and schedules them. People log in here.
+# List three, and any one of them may fail.
 pbs_servers:
   hosts:
     head: {ansible_host: 10.77.0.10}
