@@ -39,6 +39,7 @@ def main() -> None:
     parser.add_argument("options", nargs=argparse.REMAINDER)
     arguments = parser.parse_args()
     copy = arguments.data / f"{arguments.kind}.conf"
+    environment = dict(os.environ)  # notify_ready takes out a variable that Redis needs too
     try:
         settings = load_settings(arguments.config)
         own = settings.redis.addresses[settings.server_hosts.index(settings.host)]
@@ -52,7 +53,7 @@ def main() -> None:
         _write(copy, "".join(f"{line}\n" for line in state) + arguments.settings.read_text())
         if arguments.kind == "redis":
             (arguments.data / FOUNDER).unlink(missing_ok=True)
-        os.execvp(arguments.program, [arguments.program, copy, *arguments.options])
+        os.execvpe(arguments.program, [arguments.program, copy, *arguments.options], environment)
     except (Misconfigured, OSError) as error:
         print(f"cannot start {arguments.kind}: {error}", file=sys.stderr)
         sys.exit(EXIT_MISCONFIGURED if isinstance(error, Misconfigured) else 1)
