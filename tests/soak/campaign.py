@@ -31,7 +31,7 @@ class Campaign:
     def run(self, deadline):
         cluster, submitters = self._cluster, list(self.load.submitters())
         self._storm_seconds = (deadline - self._began) * (1 - _CALM_SHARE)
-        on_heads = faults.ON_A_HEAD if len(cluster.heads) == 1 else faults.ON_ONE_OF_THREE_HEADS
+        on_heads = faults.ON_A_HEAD if len(cluster.heads) == 1 else faults.ON_THREE_HEADS
         # The daemons of the last node live through the whole campaign, to show a slow leak.
         gentle = [kind for kind in faults.ON_A_NODE if not kind.restarts]
         lanes = [(cluster.heads, on_heads), (cluster.nodes[-1:], gentle)]
@@ -93,12 +93,13 @@ class Campaign:
     def _inflict(self, kind, host, dice):
         """Why the host did not come back, if it did not."""
         fault = Fault(kind.name, host, now(), 0.0, 0.0, kind.harm)
+        struck = self._cluster.heads if kind.all_heads else [host]
         with self._lock:
-            self._isolated |= {host} if kind.isolates else set()
+            self._isolated.update(struck if kind.isolates else ())
         try:
             findings = kind.inflict(self._cluster, host, dice) or {}
             fault = replace(fault, ended=now(), **findings)
-            fault.trouble = self._await_recovery(host)
+            fault.trouble = "".join(map(self._await_recovery, struck))
         except faults.NoVictim:
             return ""
         except Exception:
@@ -107,7 +108,7 @@ class Campaign:
         self._folder.add(fault)
         with self._lock:
             self._faults += 1
-            self._isolated -= set() if fault.trouble else {host}
+            self._isolated.difference_update(() if fault.trouble else struck)
         if fault.trouble:
             print(f"{host} after {kind.name}: {fault.trouble}", flush=True)
         return fault.trouble

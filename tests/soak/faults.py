@@ -6,11 +6,13 @@ It returns once it has lifted the fault, perhaps with findings for the fault's r
 import re
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import NamedTuple
 
 from testhosts import lab, power, volume
 from testhosts.host import Host
+from testhosts.machine import LabError
 from tests.soak.cluster import CLOCK, GRACE_SECONDS, REDIS, SENTINEL, SPOOL, STORE, WEB
 from tests.soak.evidence import FORGETS, KILLS
 from torsion.model.orders import SILENCE_SECONDS
@@ -32,6 +34,7 @@ class Kind(NamedTuple):
     harm: str = ""
     restarts: bool = True  # whether it ends a daemon
     isolates: bool = False  # whether users cannot work on the host meanwhile
+    all_heads: bool = False
 
 
 def kill_daemon(unit, cluster, host, dice):
@@ -84,6 +87,13 @@ def cut_power(cluster, host, dice, meanwhile=""):
     return {"unsynced_lost": not cluster.run(host, "cat", witness).stdout}
 
 
+def cut_all_heads(cluster, host, dice):
+    """No replica can make up for a write that was acknowledged and not synced."""
+    with ThreadPoolExecutor(len(cluster.heads)) as pool:
+        findings = list(pool.map(lambda head: cut_power(cluster, head, dice), cluster.heads))
+    return findings[cluster.heads.index(host)]
+
+
 def wipe_spool(cluster, host, dice):
     """Leaves what site.yml would put on a new disk."""
     folders = "aux spool undelivered mom_logs mom_priv/jobs mom_priv/runs"
@@ -121,6 +131,9 @@ def fill_disk(cluster, host, dice):
 
 
 def step_clock(cluster, host, dice):
+    for unit, pid in cluster.daemons(host).items():
+        if cluster.run(host, "grep", "-q", "libfaketime", f"/proc/{pid}/maps").returncode == 1:
+            raise LabError(f"{unit} on {host} runs without libfaketime, and would see no step")
     offset = dice.choice((-1, 1)) * dice.choice((30, 600, 7200, 90000))
     for each, seconds in ((offset, dice.uniform(3, 8)), (0, 1.5)):
         cluster.shell(host, f"echo {each:+d} > {CLOCK}.new; mv {CLOCK}.new {CLOCK}; sync {CLOCK}")
@@ -165,4 +178,8 @@ ON_A_HEAD = [
     Kind("clock step", 2, step_clock),
     *_silences(2, 2, 16),
 ]
-ON_ONE_OF_THREE_HEADS = [*ON_A_HEAD, _kill(SENTINEL, 2)]
+ON_THREE_HEADS = [
+    *ON_A_HEAD,
+    _kill(SENTINEL, 2),
+    Kind("power cut of all three", 1, cut_all_heads, isolates=True, all_heads=True),
+]
