@@ -11,6 +11,7 @@ from email import message_from_bytes
 import pytest
 
 from tests.support.cluster import until
+from torsion.bus.store import LEASE_SECONDS
 from torsion.runtime.settings import load_settings
 
 DAEMONS = ("redis", "pbs_server", "pbs_sched", "trqauthd", "pbs_mom@node1", "pbs_mom@node2")
@@ -110,6 +111,12 @@ def test_a_server_that_lost_the_lease_commits_nothing_until_it_has_it_back(start
     assert (refused.stdout, redis_cli(cluster, "HLEN", "table:jobs")) == ("", "0")
     redis_cli(cluster, "DEL", "lease")
     assert cluster.submit("true", "-h") == "1.localhost"
+
+
+def test_a_lease_from_a_head_whose_clock_was_hours_ahead_runs_out_as_soon_as_any(start_cluster):
+    cluster = start_cluster(nodes=1)
+    redis_cli(cluster, "SET", "lease", "standby 1", "EX", "7200")
+    until(lambda: int(redis_cli(cluster, "TTL", "lease")) <= LEASE_SECONDS)
 
 
 def test_a_store_of_a_later_format_is_refused_by_name(start_cluster):

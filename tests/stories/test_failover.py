@@ -179,6 +179,13 @@ def test_the_doctor_names_a_missing_replica_or_sentinel(heads):
 
 
 @slow
+def test_a_dead_head_whose_clock_was_hours_ahead_holds_up_no_standby(heads):
+    for key in ("scheduler-turn", "lease"):
+        assert heads.redis(heads.primary(), "SET", key, "dead 1", "EX", "7200").strip() == "OK"
+    heads.wait(heads.submit("true", env=PATIENT))
+
+
+@slow
 def test_a_lone_head_acknowledges_nothing(heads):
     head = heads.primary()
     others = [each for each in HEADS if each != head]

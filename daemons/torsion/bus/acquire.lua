@@ -4,6 +4,10 @@
 local lease, epochs = unpack(KEYS)
 local holder = redis.call('GET', lease)
 if holder and string.match(holder, '^(.*) ') ~= ARGV[1] then
+  -- Its end is a time of day, perhaps from a clock that was hours ahead of this one.
+  if redis.call('PTTL', lease) > tonumber(ARGV[2]) then
+    redis.call('PEXPIRE', lease, ARGV[2])
+  end
   return holder
 end
 -- Never below the clock, so that nodes also obey a server whose store was wiped or restored.

@@ -39,9 +39,11 @@ async def in_turn(settings: Settings, log: Log, work: Callable[[], Awaitable[Non
 
 
 async def _claim(link: Link, host: str) -> bool:
-    _, holder = await link.send(
+    *_, holder = await link.send(
         [
             ("SET", names.SCHEDULER_TURN, host, "NX", "PX", _TURN_MILLISECONDS),
+            # Its end is a time of day, perhaps from a clock that was hours ahead of this one.
+            ("PEXPIRE", names.SCHEDULER_TURN, _TURN_MILLISECONDS, "LT"),
             ("GET", names.SCHEDULER_TURN),
         ]
     )
