@@ -1,5 +1,6 @@
 """How long service stops when one of three heads fails, on the hosts of the scenario `failover`."""
 
+import os
 import subprocess
 import sys
 import time
@@ -13,6 +14,9 @@ TARGET_SECONDS = 15
 
 
 def main():
+    if os.geteuid() != 0:
+        print("failover: skipped, since the test hosts need root")
+        return
     try:
         molecule("converge")
         measure()
