@@ -9,6 +9,7 @@ SETTINGS = Path("/etc/torsion")
 DATA = Path("/var/lib/torsion-redis")
 SERVER_FILES = Path("/var/spool/torque/server_priv")
 ACCOUNTING = SERVER_FILES / "accounting"
+ACCOUNTING_GAP = SERVER_FILES / "accounting-gap"  # pbs_server's note that it has missed records
 PYTHON = "/opt/torsion/current/venv/bin/python"
 # With three heads. These are torsion.bus.launch's.
 FOUNDER = DATA / "founder"

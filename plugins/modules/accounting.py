@@ -20,11 +20,16 @@ EXAMPLES = """
 import os
 import shutil
 import tarfile
+import time
 from pathlib import Path
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ansible_collections.torsion.cluster.plugins.module_utils.store import ACCOUNTING, PYTHON
+from ansible_collections.torsion.cluster.plugins.module_utils.store import (
+    ACCOUNTING,
+    ACCOUNTING_GAP,
+    PYTHON,
+)
 
 
 def pack(module: AnsibleModule, archive: Path) -> None:
@@ -51,8 +56,10 @@ def unpack(archive: Path) -> None:
     for path in (*draft.iterdir(), draft):
         shutil.chown(path, "torsion-server")
     os.sync()
-    shutil.rmtree(ACCOUNTING, ignore_errors=True)  # the first records, which the copy has too
+    if ACCOUNTING.exists():
+        ACCOUNTING.rename(ACCOUNTING.with_suffix(time.strftime(".before-%Y%m%d-%H%M%S")))
     draft.rename(ACCOUNTING)
+    ACCOUNTING_GAP.unlink(missing_ok=True)
 
 
 def main() -> None:

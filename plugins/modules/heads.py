@@ -30,6 +30,7 @@ from ansible.module_utils.basic import AnsibleModule
 from ansible_collections.torsion.cluster.plugins.module_utils.journal import FOLDER
 from ansible_collections.torsion.cluster.plugins.module_utils.store import (
     ACCOUNTING,
+    ACCOUNTING_GAP,
     DATA,
     SERVER_FILES,
     SETTINGS,
@@ -66,6 +67,7 @@ def main() -> None:
         "has_role": has_role,
         # A lone head may write its first record before the others are there to get it.
         "has_accounts": ACCOUNTING.exists() or (has_store() and not has_role),
+        "has_gap": ACCOUNTING_GAP.exists(),
         "leads": facts.get("role") == "master" and facts.get("min_slaves_good_slaves", "0") != "0",
         "ledger": text_of(FOLDER / "ledger.json"),
         "redis": redis_version(module),

@@ -36,6 +36,8 @@ def chosen(*heads, purpose=Purpose.INSTALL, limit="abc"):
         ((None, REPLICA, PRIMARY), "cb", "", ""),
         ((None, BARE, REPLICA), "cb", "", "b"),
         ((BARE, BARE, REPLICA), "cab", "c", "ab"),
+        ((replace(PRIMARY, has_gap=True), REPLICA, REPLICA), "abc", "", "a"),
+        ((BARE, BARE, replace(REPLICA, has_gap=True)), "cab", "c", "ab"),
     ],
 )
 def test_an_empty_head_begins_the_store_only_if_all_are_empty(heads, taking_part, founder, behind):

@@ -13,6 +13,9 @@ import pytest
 
 from tests.support.cluster import TORSION, until
 from tests.support.heads import HEADS, three_heads
+from torsion.bus import names
+from torsion.bus.writing import RECORDS_KEPT_FOR_STANDBY
+from torsion.formats.accounting import GAP_NOTE
 
 pytestmark = pytest.mark.timeout(400)
 slow = pytest.mark.slow
@@ -155,6 +158,23 @@ def test_a_head_that_has_lost_its_accounting_files_gets_each_record_once(heads):
         served()
         heads.start(HEADS[1], "server")
     until(lambda: heads.accounting(HEADS[1]) == heads.accounting(HEADS[0]))
+
+
+@slow
+def test_a_head_that_was_away_for_too_many_records_says_that_it_may_lack_some(heads):
+    away, outbox = HEADS[1], names.accounting(HEADS[1])
+    private, config = (heads.dir / away / name for name in ("server_priv", "torsion.toml"))
+    heads.stop(away, "server", number=signal.SIGTERM)
+    heads.wait(heads.submit("true", env=PATIENT))
+    fill = "local r = redis.call('LINDEX', KEYS[1], 0) for _ = 1, ARGV[1] do"
+    fill += " redis.call('RPUSH', KEYS[1], r) end"
+    heads.redis(heads.primary(), "EVAL", fill, "1", outbox, str(RECORDS_KEPT_FOR_STANDBY))
+    heads.start(away, "server")
+    until((private / GAP_NOTE).exists)
+    told = heads.run(*TORSION, "doctor", env={"TORSION_CONFIG": str(config)}, check=False)
+    assert "may lack records" in told.stdout
+    until(lambda: heads.redis(heads.primary(), "LLEN", outbox).strip() == "0")
+    (private / GAP_NOTE).unlink()
 
 
 @slow

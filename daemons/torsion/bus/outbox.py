@@ -6,6 +6,7 @@ from torsion.bus import names
 from torsion.bus.link import Link
 from torsion.bus.replication import Writer
 from torsion.bus.store import Store
+from torsion.bus.writing import RECORDS_KEPT_FOR_STANDBY
 from torsion.model.commits import Accounted, Mail
 from torsion.model.record import Record
 from torsion.model.settings import ServerSettings
@@ -36,6 +37,11 @@ class AccountingOutbox:
         if records and self._writer.redis.replicated:
             await self.written(0, mark)  # once this is replicated, so are the records
         return list(map(_decode_record, records)), mark
+
+    async def may_overflow(self) -> bool:
+        """A standby's oldest records are dropped, also between two looks at them."""
+        waiting: int = await self._writer.link.call("LLEN", self._records)
+        return self._writer.redis.replicated and waiting > 0.95 * RECORDS_KEPT_FOR_STANDBY
 
     async def written(self, count: int, mark: Mark) -> None:
         marking = "SET", self._mark, msgspec.msgpack.encode(mark)

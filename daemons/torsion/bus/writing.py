@@ -17,7 +17,7 @@ EncodedChange = tuple[Table, str, bytes | None]
 
 _TRACE_LINES_KEPT = 1000
 _MAIL_KEPT = 10_000
-_RECORDS_KEPT_FOR_STANDBY = 200_000
+RECORDS_KEPT_FOR_STANDBY = 200_000
 _HISTORY_OVERHEAD_BYTES = 300  # a job's entries in the history's hashes and sorted sets
 _MOST_WORDS = 4000  # Lua passes at most 8,000 to a function; even, so that no pair is split
 
@@ -75,7 +75,7 @@ def of_writes(writes: Iterable[commits.Write], host: str, heads: Sequence[str]) 
     for head in heads if records else ():
         commands += _many(("RPUSH", names.accounting(head)), records)
         if head != host:
-            commands.append(("LTRIM", names.accounting(head), -_RECORDS_KEPT_FOR_STANDBY, -1))
+            commands.append(("LTRIM", names.accounting(head), -RECORDS_KEPT_FOR_STANDBY, -1))
     return commands
 
 

@@ -8,6 +8,8 @@ from torsion.model.jobs import Job
 from torsion.model.runs import Run, Usage
 from torsion.model.units import format_duration
 
+GAP_NOTE = "accounting-gap"  # in server_priv: this head has missed records
+
 
 def fields(values: dict[str, object]) -> str:
     """Records have no quoting, so a value may hold neither of their separators."""

@@ -61,6 +61,8 @@ class Accountant:
         waiting, mark = await outbox.waiting(_RECORDS_AT_ONCE)
         if not waiting:
             return False
+        if len(waiting) == _RECORDS_AT_ONCE and await outbox.may_overflow():
+            self._note_gap()
         day = accounting.day_of(waiting[0])
         path = self._folder / day
         if day != mark.day:
@@ -73,3 +75,8 @@ class Accountant:
         end = await asyncio.to_thread(append_once, path, mark.offset, data)
         await outbox.written(len(records), Mark(day, end))
         return len(records) < len(waiting) or len(waiting) == _RECORDS_AT_ONCE
+
+    def _note_gap(self) -> None:
+        if not (note := self._folder.with_name(accounting.GAP_NOTE)).exists():
+            note.touch()
+            self._log.error("this head fell so far behind that its accounting may lack records")

@@ -41,6 +41,7 @@ class Facts(Record, frozen=True):
     redis: Probe | None = None  # of three, the one that got furthest
     silent_heads: tuple[str, ...] = ()  # of three, those whose Redis it does not reach
     standings: dict[str, Standing] = {}  # of three heads, as root on one sees them
+    accounting_gap: bool = False  # this head has missed records
     door_trouble: str = ""  # why trqauthd does not serve
     bus_trouble: str = ""  # why trqauthd does not reach Redis
     server_trouble: str = ""

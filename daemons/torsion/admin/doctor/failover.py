@@ -12,7 +12,7 @@ _LOGS = "if this lasts, see `journalctl -u torsion-redis -u torsion-sentinel` th
 
 def failover(survey: Survey) -> list[Finding]:
     views = [facts.standings for facts in survey.hosts if facts.standings]
-    findings = [*_reach(survey), *_credentials(survey)]
+    findings = [*_reach(survey), *_credentials(survey), *_accounting(survey)]
     if not views:
         return findings
     # A head that is cut off sees the least.
@@ -69,3 +69,8 @@ def _credentials(survey: Survey) -> Iterator[Finding]:
     admitted = {f.host: set(f.credentials) for f in survey.hosts if f.credentials is not None}
     if admitted and (odd := set.union(*admitted.values()) - set.intersection(*admitted.values())):
         yield fault(f"only some of the heads admit {listed(sorted(odd))}", RUN_SITE)
+
+
+def _accounting(survey: Survey) -> Iterator[Finding]:
+    if hosts := [facts.host for facts in survey.hosts if facts.accounting_gap]:
+        yield fault("fell so far behind that its accounting may lack records", RUN_SITE, *hosts)

@@ -26,6 +26,7 @@ from torsion.bus.probe import NO_CONTACT, Probe, Stage, Standing, probe, standin
 from torsion.commands import relay
 from torsion.commands.call import Failure, NoAnswer
 from torsion.commands.client import Session
+from torsion.formats.accounting import GAP_NOTE
 from torsion.model.errors import Refused
 from torsion.model.replies import Description, Refusal
 from torsion.model.requests import Describe
@@ -68,6 +69,7 @@ def gather(config: Path, with_nodes: bool = True) -> Facts:
         redis=probes[address],
         silent_heads=tuple(heads[each] for each in heads if probes[each].stage in NO_CONTACT),
         standings=_standings(settings, closed) if serves and heads else {},
+        accounting_gap=os.path.exists(Path(settings.home, "server_priv", GAP_NOTE)),
         credentials=_hosts_in(redis_settings / "users.acl", closed) if serves else None,
         stale_ssh_certificate="" if local else stale_certificate(_SSH_KEY, _SSH_CERTIFICATE),
         disks=_disks([settings.home, *([str(redis_data)] if serves else [])]),

@@ -28,6 +28,7 @@ class Head(msgspec.Struct, frozen=True):
     has_store: bool = False
     has_role: bool = False  # its Redis has been started as one of three
     has_accounts: bool = False
+    has_gap: bool = False  # in those
     leads: bool = False  # its Redis is the primary, and a replica follows it
     ledger: str = ""
     redis: str = ""  # the major and minor version, if it has one
@@ -39,7 +40,7 @@ class Choice(msgspec.Struct, frozen=True):
     heads: list[str]  # those that take part; the playbook acts through the first
     founder: str = ""  # the one from which the store begins, if no other has any
     ledger: str = ""  # the newest
-    bookkeeper: str = ""  # one that has the accounting files
+    bookkeeper: str = ""  # one whose accounting files are the most complete
     behind: tuple[str, ...] = ()  # those that are to get them from it
 
 
@@ -68,14 +69,19 @@ def choose(
     ]
     _check_enough(every, found, usable, purpose)
     ledgers = [head.ledger for head in found.values() if head.ledger]
-    bookkeeper = next((name for name in usable if found[name].has_accounts), "")
+    books = {name: _wholeness(found[name]) for name in usable}
+    best = max(usable, key=books.__getitem__)
     return Choice(
         usable,
         founder,
         max(ledgers, key=lambda text: Ledger.parse(text.encode()).serial, default=""),
-        bookkeeper,
-        tuple(n for n in usable if bookkeeper and n in installing and not found[n].has_accounts),
+        best,
+        tuple(name for name in usable if name in installing and books[name] < books[best]),
     )
+
+
+def _wholeness(head: Head) -> tuple[bool, bool]:
+    return head.has_accounts, head.has_accounts and not head.has_gap
 
 
 def _check_enough(
