@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from datetime import datetime, tzinfo
+from math import floor
 
 from torsion.formats.listings.jobs import elapsed
 from torsion.formats.reasons import words
@@ -69,14 +70,25 @@ def _standing(line: Explanation, now: float, zone: tzinfo | None) -> Iterator[Li
     if line.estimate:
         yield "Start", _estimate(line.estimate, now, zone)
     yield "In line", f"{line.place} of {line.line}, with priority {round(line.priority)}"
-    for part, points in line.points.items():
-        if round(points) or part == "age":
-            yield "", f"{round(points):+8} for {_POINTS.get(part, part)}"
+    parts = [*line.points.values(), *(share.points for share in line.shares)]
+    whole = iter(_rounded(parts, round(line.priority)))
+    for part in line.points:
+        if (points := next(whole)) or part == "age":
+            yield "", f"{points:+8} for {_POINTS.get(part, part)}"
     for share in line.shares:
         use = f"{share.percent:.1f}% of recent use, against a target of {share.target:.1f}%"
-        yield "", f"{round(share.points):+8} for fair share: {share.kind} {share.name} has {use}"
+        yield "", f"{next(whole):+8} for fair share: {share.kind} {share.name} has {use}"
     for position, verdict in enumerate(line.verdicts):
         yield "" if position else "Nodes", verdict_line(verdict, zone)
+
+
+def _rounded(parts: list[float], total: int) -> list[int]:
+    """So that they add up to `total`, those with the largest fractions go up."""
+    whole = [floor(part) for part in parts]
+    by_fraction = sorted(range(len(parts)), key=lambda index: whole[index] - parts[index])
+    for index in by_fraction[: total - sum(whole)]:
+        whole[index] += 1
+    return whole
 
 
 def _estimate(estimate: Estimate, now: float, zone: tzinfo | None) -> str:
