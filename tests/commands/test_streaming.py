@@ -1,7 +1,12 @@
 import asyncio
+from contextlib import aclosing
+from itertools import count
 from types import SimpleNamespace
 
-from torsion.commands.cluster.asking import stream
+from torsion.commands.cluster import asking
+from torsion.commands.cluster.asking import job_pages, stream
+from torsion.model.replies import JobPage
+from torsion.model.requests import ListJobs
 
 
 def test_a_long_listing_lets_other_callers_have_their_turn_and_loses_no_row():
@@ -22,3 +27,50 @@ def test_a_long_listing_lets_other_callers_have_their_turn_and_loses_no_row():
     asyncio.run(listing())
     assert others[0] < 5_000_000
     assert "".join(printed) == "".join(made)
+
+
+def test_however_many_listings_there_are_a_short_command_waits_for_few_turns(monkeypatch):
+    monkeypatch.setattr(asking, "monotonic", count().__next__)  # so each row is a turn
+    printed = []
+
+    async def out(text):
+        printed.append(text)
+
+    async def story():
+        call = SimpleNamespace(out=out)
+        listings = asyncio.gather(*(stream(call, ["row"] * 50) for _ in range(20)))
+        await asyncio.sleep(0)
+        before = len(printed)
+        for _ in range(30):  # a qsub's passes of the loop
+            await asyncio.sleep(0)
+        assert len(printed) - before <= 5
+        await listings
+
+    asyncio.run(story())
+    assert "".join(printed) == "row" * 1000
+
+
+def test_one_page_is_fetched_ahead_and_dropped_if_the_reader_leaves():
+    asked, dropped = [], []
+
+    async def ask(query, _):
+        asked.append(query.cursor[0])
+        try:
+            if len(asked) == 3:
+                await asyncio.Event().wait()
+        except asyncio.CancelledError:
+            dropped.append(query.cursor[0])
+            raise
+        return JobPage("head", 0, cursor=(len(asked), 0))
+
+    async def story():
+        async with aclosing(job_pages(SimpleNamespace(ask=ask), ListJobs())) as pages:
+            for ahead in ([0, 1], [0, 1, 2]):
+                await anext(pages)
+                for _ in range(10):
+                    await asyncio.sleep(0)
+                assert asked == ahead
+        await asyncio.sleep(0)
+        assert dropped == [2]
+
+    asyncio.run(story())

@@ -19,6 +19,7 @@ from torsion.model.text import one_line
 
 DIALECT_VARIABLE = b"TORSION_DIALECT"
 _TURN_SECONDS = 0.001
+_PASSES_BETWEEN_TURNS = 6  # of the event loop; as many as one step of a qsub takes
 
 
 class Conversation(Protocol):
@@ -32,12 +33,16 @@ class Conversation(Protocol):
 
 
 async def job_pages(call: Conversation, query: ListJobs) -> AsyncIterator[JobPage]:
-    while True:
-        page = await call.ask(query, JobPage)
-        yield page
-        if page.cursor is None:
-            return
-        query = replace(query, cursor=page.cursor)
+    """The server makes the next page while the caller lays this one out."""
+    page = await call.ask(query, JobPage)
+    while page.cursor is not None:
+        coming = asyncio.ensure_future(call.ask(replace(query, cursor=page.cursor), JobPage))
+        try:
+            yield page
+            page = await coming
+        finally:
+            coming.cancel()
+    yield page
 
 
 async def node_pages(call: Conversation, names: Iterable[str] = ()) -> AsyncIterator[NodePage]:
@@ -54,14 +59,15 @@ async def stream(call: Conversation, pieces: Iterable[str]) -> None:
     """Lays out and prints a little at a time, as other users share this loop.
 
     What is short goes at once. Long listings queue for their further turns, so that however many
-    there are, a pass of the loop lays out only one turn's worth, and a qsub needs dozens of passes.
+    there are, another command waits for one turn at most before each of its steps.
     """
     pieces, loop = iter(pieces), asyncio.get_running_loop()
     text, more = _one_turn(pieces)
     while more:
         await call.out(text)
         async with _queue_for_turns(loop):
-            await asyncio.sleep(0)
+            for _ in range(_PASSES_BETWEEN_TURNS):
+                await asyncio.sleep(0)
             text, more = _one_turn(pieces)
     if text:
         await call.out(text)
