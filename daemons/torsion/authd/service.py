@@ -1,6 +1,7 @@
 """Serving callers: a relay's command, or a Session's requests."""
 
 import asyncio
+import secrets
 import traceback
 
 import msgspec
@@ -16,7 +17,11 @@ from torsion.commands.call import Failure, NoAnswer
 from torsion.commands.client import Ask
 from torsion.commands.registry import all_commands
 from torsion.commands.runner import run_command
+from torsion.model.errors import Code
+from torsion.model.replies import Description, Refusal
+from torsion.model.requests import Describe
 from torsion.model.specs import MAX_ENVIRONMENT_BYTES, Identity
+from torsion.model.tokens import Holders
 from torsion.runtime.logs import Log
 from torsion.runtime.settings import Settings
 
@@ -49,7 +54,8 @@ class Service:
         self._log = log
         self._client = client
         self._accounts = Accounts()
-        self._rates = Rates(settings.home)
+        self._rates = Rates(settings.home, log)
+        self._holders = Holders()
         self._commands = all_commands()
 
     async def serve(self, connection: Connection) -> None:
@@ -88,8 +94,9 @@ class Service:
             raise Failure(_UNREADABLE)
         return verb, data
 
-    async def _admitted(self, connection: Connection) -> Identity:
-        self._rates.admit(connection.uid)
+    async def _admitted(self, connection: Connection, holder: str = "") -> Identity:
+        """A token's holder pays, so that the web's users do not share one allowance."""
+        self._rates.admit(holder or connection.uid)
         caller = await self._accounts.find(connection.uid)
         if caller is None:
             raise Failure(f"uid {connection.uid} has no account on {self._settings.host}")
@@ -109,13 +116,20 @@ class Service:
         connection.post(relay.frame(relay.EXIT, bytes((status % 256,))))
 
     async def _request(self, connection: Connection, data: bytes) -> None:
-        caller = await self._admitted(connection)
         try:
             if connection.uid:  # root declares whole clusters
                 _check_size(data)
             ask = _ASK.decode(data)
         except (ValueError, RecursionError, msgspec.DecodeError) as error:
             raise Failure(f"trqauthd cannot read the request: {error}") from None
+        holder = ask.token and self._holders.of(ask.token)
+        caller = await self._admitted(connection, holder)
         forwarder = Forwarder(self._client, connection, caller, ask.patience, ask.acted, True)
+        if ask.token and not holder:
+            found = await forwarder.ask(secrets.token_hex(12), Describe(), ask.token)
+            if isinstance(found, Description):
+                self._holders.note(ask.token, found.caller)
         result = await forwarder.ask(ask.id[:128], ask.body, ask.token)
+        if isinstance(result, Refusal) and result.code is Code.BAD_TOKEN:
+            self._holders.forget(ask.token)
         await connection.send(relay.frame(relay.RESULT, msgspec.msgpack.encode(result)))

@@ -157,7 +157,7 @@ class Client:
                     return found
                 why = found.reason.cause if found.reason else f"it is {found.state}"
             except ApiError as error:
-                if error.error not in ("unavailable", "unreachable"):
+                if error.error not in ("unavailable", "unreachable", "too_many"):
                     raise
                 why = str(error)
             if (left := deadline - time.monotonic()) <= 0:

@@ -4,6 +4,7 @@ Whoever asks for one makes up its secret and sends only the digest, so no secret
 """
 
 import secrets
+from collections import OrderedDict
 from enum import StrEnum
 from hashlib import sha256
 
@@ -12,6 +13,7 @@ from torsion.model.specs import Identity
 
 MAX_TOKENS = 100  # of each kind, for one user
 _ID_LENGTH = 12
+_HOLDERS_REMEMBERED = 10_000
 
 
 class TokenKind(StrEnum):
@@ -81,3 +83,25 @@ def new_secret() -> str:
 
 def digest_of(secret: str) -> str:
     return sha256(secret.encode(errors="replace")).hexdigest()
+
+
+class Holders:
+    """Whose the tokens last seen are, to share out a daemon. Only the server gives rights."""
+
+    def __init__(self) -> None:
+        self._users: OrderedDict[str, str] = OrderedDict()
+
+    def of(self, secret: str) -> str:
+        """Empty for a stranger."""
+        if user := self._users.get(digest := digest_of(secret), ""):
+            self._users.move_to_end(digest)
+        return user
+
+    def note(self, secret: str, user: str) -> None:
+        self._users[digest_of(secret)] = user
+        if len(self._users) > _HOLDERS_REMEMBERED:
+            self._users.popitem(last=False)
+
+    def forget(self, secret: str) -> None:
+        """Or whoever has a revoked token could go on using up its holder's share."""
+        self._users.pop(digest_of(secret), None)

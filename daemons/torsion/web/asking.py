@@ -18,10 +18,16 @@ class Asker:
     socket: str
     secret: str  # empty for the daemon's own account, and so never for a visitor
     patience: float = PATIENCE_SECONDS
+    user: str = ""  # a visitor's
 
     def ask(self, body: Body, expected: type[Expected]) -> Expected:
         with Session(self.socket, self.patience) as session:
             return session.ask(body, expected, self.secret)
+
+    def home(self) -> str:
+        """Empty if the head does not know the account."""
+        account = account_of(self.user)
+        return account.pw_dir if account else ""
 
     def nodes(self) -> list[NodeRow]:
         page = self.ask(ListNodes(), NodePage)

@@ -22,6 +22,7 @@ _NAMES = {
     405: "wrong_method",
     413: "too_large",
     422: "invalid",
+    429: "too_many",
     500: "internal",
     503: "unavailable",
 }

@@ -5,7 +5,8 @@ and neither can another port of this host, to which browsers do send the cookie.
 """
 
 import secrets
-from dataclasses import dataclass
+from collections.abc import AsyncIterator
+from dataclasses import dataclass, field
 from typing import Annotated
 
 from fastapi import Depends, Request
@@ -15,6 +16,7 @@ from starlette.exceptions import HTTPException
 from torsion.runtime.settings import Settings, WebSettings
 from torsion.web.asking import Asker
 from torsion.web.load import LoadHistory
+from torsion.web.turns import Turns
 
 _BEARER = HTTPBearer(
     scheme_name="token", description="From `torsion token create`.", auto_error=False
@@ -36,6 +38,7 @@ class Site:
     settings: Settings
     web: WebSettings
     history: LoadHistory
+    turns: Turns = field(default_factory=Turns)
 
     @property
     def cookie(self) -> str:
@@ -73,12 +76,13 @@ async def _visitor(
     site: ThisSite,
     bearer: Annotated[HTTPAuthorizationCredentials | None, Depends(_BEARER)],
     key: Annotated[str | None, Depends(_KEY)],
-) -> Asker:
+) -> AsyncIterator[Asker]:
     cookie = request.cookies.get(site.cookie, "")
     secret = bearer.credentials if bearer else _joined(cookie, key or "")
     if not secret:
         raise HTTPException(401, f"you are not signed in; {_ADVICE}")
-    return Asker(site.settings.socket, secret)
+    async with site.turns.of(Asker(site.settings.socket, secret)) as asker:
+        yield asker
 
 
-Visitor = Annotated[Asker, Depends(_visitor)]
+Visitor = Annotated[Asker, Depends(_visitor, scope="function")]

@@ -7,7 +7,7 @@ from torsion.client.forms import SignIn
 from torsion.model.replies import Description
 from torsion.model.requests import Describe
 from torsion.model.tokens import RedeemLink, RevokeTokens, TokenList, digest_of, new_secret
-from torsion.web.asking import Asker, account_of
+from torsion.web.asking import Asker
 from torsion.web.showing import moment
 from torsion.web.visitors import ThisSite, Visitor, split
 
@@ -18,11 +18,10 @@ router = APIRouter(tags=["session"])
 @router.get("/me")
 def get_caller(asker: Visitor) -> Caller:
     found = asker.ask(Describe(), Description)
-    account = account_of(found.caller)
     return Caller(
         user=found.caller,
         role=found.role,
-        home=account.pw_dir if account else "",
+        home=asker.home(),
         server=found.server,
         version=found.version,
         scheduler_running=found.scheduler_running,
@@ -31,10 +30,11 @@ def get_caller(asker: Visitor) -> Caller:
 
 
 @router.post("/session", status_code=201)
-def sign_in(form: SignIn, site: ThisSite, response: Response) -> SignedIn:
+async def sign_in(form: SignIn, site: ThisSite, response: Response) -> SignedIn:
     """Uses up a link from `torsion web login`, and sets the session's cookie."""
     secret, link = new_secret(), Asker(site.settings.socket, form.link)
-    [token] = link.ask(RedeemLink(digest_of(secret), SESSION_SECONDS), TokenList).tokens
+    redeem = RedeemLink(digest_of(secret), SESSION_SECONDS)
+    [token] = (await site.turns.ask_as_stranger(link, redeem, TokenList)).tokens
     cookie, key = split(secret)
     _set_cookie(response, site, cookie, SESSION_SECONDS)
     return SignedIn(user=token.holder.user, key=key, expires_at=moment(token.expires_at))
