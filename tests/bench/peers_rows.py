@@ -125,7 +125,7 @@ def client(sides):
     cluster = torsion.client()
     jobs = [NewJob(tasks=[NewTask(f"echo {n}")], submit=True, hold=True) for n in range(SUBMITTED)]
     began = time.perf_counter()
-    accepted = [cluster.create_job(job) for job in jobs]
+    accepted = cluster.create_jobs(jobs)
     seconds = time.perf_counter() - began
     assert len({each.job_id for each in accepted}) == SUBMITTED
     with open(floor.work / "journal", "wb", buffering=0) as journal:

@@ -68,6 +68,7 @@ def test_no_route_falls_back_on_the_daemons_own_rights(web, headers):
     headers = {k: v.replace("PORT", web.url.rpartition(":")[2]) for k, v in headers.items()}
     forms = {
         "create_job": {},
+        "create_jobs": {"jobs": [{}]},
         "modify_job": {},
         "add_tasks": {"tasks": [{"command": "true"}]},
         "preview_task": {"command": "true"},

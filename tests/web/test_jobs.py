@@ -7,6 +7,7 @@ import pytest
 from tests.support.cluster import until
 from tests.support.web import Web
 from torsion.client import ApiError, JobChanges, NewJob, NewScript, NewTask, State, Sweep
+from torsion.model.recipes import MAX_BATCH
 
 
 def start(client, *tasks, **fields):
@@ -69,6 +70,34 @@ def test_a_bad_job_is_refused_with_its_cause_and_leaves_nothing(client, tasks, c
     assert refused.status == 422
     assert cause in str(refused)
     assert list(client.jobs(name="half")) == []
+
+
+def held(command, **fields):
+    return NewJob(tasks=[NewTask(command)], submit=True, hold=True, **fields)
+
+
+def test_many_jobs_are_stored_in_order_in_few_requests(cluster, client):
+    accepted = client.create_jobs(held(f"echo {n}") for n in range(2 * MAX_BATCH + 1))
+    ids = [each.job_id for each in accepted]
+    assert ids == list(range(ids[0], ids[0] + 2 * MAX_BATCH + 1))
+    (log,) = (cluster.dir / "server/web_logs").iterdir()
+    until(lambda: log.read_text().count("POST /api/v1/batches 201") == 3)
+    client.release(ids[150])
+    client.wait(ids[150], 60)
+    assert client.subtask(ids[150], 1).output == "150\n"
+    cluster.run("qdel", *ids[:150], *ids[151:])
+    assert client.create_jobs([]) == []
+
+
+def test_a_bad_job_stops_its_batch_and_the_error_has_the_jobs_before_it(cluster, client):
+    wide = NewJob(tasks=[NewTask("true")] * 999)
+    error = refusal(
+        client.create_jobs, [wide, held("true"), held("true"), held("true", queue="no")]
+    )
+    assert "job 2 of these: " in str(error)
+    first, last = (each.job_id for each in error.accepted)
+    assert next(client.jobs()).id == last
+    cluster.run("qdel", first, last)
 
 
 def test_hold_modify_release_and_requeue(cluster, client):

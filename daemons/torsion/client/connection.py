@@ -1,5 +1,6 @@
 """The REST API as methods."""
 
+import operator
 import os
 import ssl
 import time
@@ -11,10 +12,19 @@ from urllib.parse import urlencode, urlsplit
 import msgspec
 
 from torsion.client.cluster import Caller, Load, Node, NodeList, Period, Queue, QueueList
-from torsion.client.forms import Cancellation, JobChanges, NewJob, NewScript, NewTask, NewTasks
+from torsion.client.forms import (
+    Cancellation,
+    JobChanges,
+    NewJob,
+    NewJobs,
+    NewScript,
+    NewTask,
+    NewTasks,
+)
 from torsion.client.shape import Problem
 from torsion.client.work import (
     Accepted,
+    AcceptedJobs,
     Event,
     Job,
     JobDetail,
@@ -27,19 +37,26 @@ from torsion.client.work import (
     TaskPage,
     Timeline,
 )
+from torsion.model.recipes import MAX_BATCH, MAX_TASKS
+from torsion.model.specs import MAX_DEPENDENCIES
 from torsion.model.views import Phase
 
 _Answer = TypeVar("_Answer")
 _LONGEST_PAUSE = 2.0
+_BATCH_ROOM = MAX_BATCH, MAX_TASKS, MAX_DEPENDENCIES, 1 << 20  # the last is bytes
 
 
 class ApiError(Exception):
-    """`status` is HTTP's, or 0 if there was no answer. `error` is a word for programs."""
+    """`status` is HTTP's, or 0 if there was no answer. `error` is a word for programs.
+
+    After `create_jobs`, `accepted` has the jobs that were stored before the error.
+    """
 
     def __init__(self, status: int, error: str, message: str) -> None:
         super().__init__(message)
         self.status = status
         self.error = error
+        self.accepted: list[Accepted] = []
 
 
 class Client:
@@ -74,6 +91,20 @@ class Client:
 
     def create_job(self, job: NewJob) -> Accepted:
         return self._post(Accepted, "jobs", job)
+
+    def create_jobs(self, jobs: Iterable[NewJob]) -> list[Accepted]:
+        """In order, and many to a request, of which the server stores all or none."""
+        accepted: list[Accepted] = []
+        # All are read first, so that a mistake in the caller's generator strands no job's id.
+        for batch in list(_batches(jobs)):
+            try:
+                accepted += self._post(AcceptedJobs, "batches", NewJobs(jobs=batch)).jobs
+            except ApiError as error:
+                error.accepted = accepted
+                if accepted:
+                    error.add_note(f"the first {len(accepted)} jobs were stored: see `accepted`")
+                raise
+        return accepted
 
     def add_tasks(self, job: int, *tasks: NewTask) -> Accepted:
         return self._post(Accepted, f"jobs/{job}/tasks", NewTasks(tasks=list(tasks)))
@@ -201,6 +232,21 @@ class Client:
             said = f"{host} answered {reply.status} {reply.reason}; is it torsion_web?"
             raise ApiError(reply.status, "foreign", said) from None
         raise ApiError(reply.status, problem.error, problem.message)
+
+
+def _batches(jobs: Iterable[NewJob]) -> Iterator[list[NewJob]]:
+    """Each as large as a request may be."""
+    batch: list[NewJob] = []
+    room: tuple[int, ...] = _BATCH_ROOM
+    for job in jobs:
+        takes = 1, len(job.tasks), job.depend.count(":"), len(msgspec.json.encode(job))
+        if batch and any(map(operator.gt, takes, room)):
+            yield batch
+            batch, room = [], _BATCH_ROOM
+        batch.append(job)
+        room = tuple(map(operator.sub, room, takes))
+    if batch:
+        yield batch
 
 
 def _path(job: int, task: int, sub: int) -> str:

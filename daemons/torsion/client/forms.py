@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from torsion.client.shape import Form, flag, whole
-from torsion.model.recipes import MAX_RECIPE_BYTES, MAX_TASKS
+from torsion.model.recipes import MAX_BATCH, MAX_RECIPE_BYTES, MAX_TASKS
 
 _PRIORITY = whole(-1024, 1023)
 
@@ -74,6 +74,12 @@ class NewJob(Form):
     hold: bool = flag()
     depend: str = ""
     """On other jobs, as for `qsub -W depend=`: `afterok:31:32`."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class NewJobs(Form):
+    jobs: list[NewJob] = field(metadata={"min_length": 1, "max_length": MAX_BATCH})
+    """Together they may have as many tasks and dependencies as one job."""
 
 
 @dataclass(frozen=True, kw_only=True)

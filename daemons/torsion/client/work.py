@@ -18,6 +18,12 @@ class Accepted(Shape):
 
 
 @dataclass(frozen=True, kw_only=True)
+class AcceptedJobs(Shape):
+    jobs: list[Accepted]
+    """In the order of the request."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Counts(Shape):
     """Of subtasks, where a basic task is one."""
 

@@ -6,6 +6,7 @@ from torsion.model.record import Record
 from torsion.model.sweeps import Sweep, expand
 
 MAX_TASKS = 1000  # in one job
+MAX_BATCH = 100  # jobs in one request, which the server takes without a break
 MAX_TASK_SIZES = 32  # different requests for cores, run time and resources in one job
 MAX_TASK_DEPENDENCIES = 4000  # names in all the `depends_on` of one job
 MAX_TASK_NAME = 80

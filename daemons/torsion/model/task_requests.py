@@ -31,6 +31,19 @@ class CreateJob(Message, frozen=True):
     depend: str = ""  # on other jobs, as for qsub: `afterok:31:32`
 
 
+class CreateJobs(Message, frozen=True):
+    """Accepted, of the first with the rest. All are created, in order, or none.
+
+    At most MAX_BATCH jobs, which together have no more tasks and dependencies than one may.
+    """
+
+    batch: tuple[CreateJob, ...]
+
+    @property
+    def depend(self) -> str:
+        return ",".join(each.depend for each in self.batch if each.depend)
+
+
 class AddTasks(Message, frozen=True):
     """Accepted. Until the job ends. A task may depend on those in the job and in this request."""
 
@@ -125,5 +138,5 @@ class ListSubtasks(Message, frozen=True):
 
 
 TaskChange = AddTasks | SubmitJob | Cancel | Requeue
-TaskAction = CreateJob | RunOnNodes | TaskChange
+TaskAction = CreateJob | CreateJobs | RunOnNodes | TaskChange
 TaskQuery = BrowseJobs | ViewJob | ListTasks | ListSubtasks

@@ -152,6 +152,8 @@ class Accepted(Message, frozen=True):
     job: int
     tasks: tuple[int, ...] = ()  # the ids of those just added
     warnings: tuple[str, ...] = ()
+    # A batch's other jobs. Results are stored, and a new kind would stop a rollback's server.
+    rest: tuple["Accepted", ...] = ()
 
 
 class JobList(Message, frozen=True):

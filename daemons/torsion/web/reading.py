@@ -64,6 +64,16 @@ def creation_of(job: NewJob, home: str) -> CreateJob:
     return CreateJob(spec, recipes, job.submit, environment, job.queue, job.hold, job.depend)
 
 
+def creations_of(jobs: list[NewJob], home: str) -> tuple[CreateJob, ...]:
+    made: list[CreateJob] = []
+    try:
+        for job in jobs:
+            made.append(creation_of(job, home))
+    except Refused as refusal:
+        raise Refused(refusal.code, f"job {len(made) + 1} of these: {refusal.detail}") from None
+    return tuple(made)
+
+
 def _default_name(tasks: list[NewTask]) -> str:
     words = tasks[0].command.split() if tasks else []
     return (tasks[0].name or name_from(words[0].rpartition("\\")[2])) if words else "job"

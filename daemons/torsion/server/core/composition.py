@@ -7,8 +7,9 @@ from msgspec.structs import replace
 from torsion.formats.reasons import sentence
 from torsion.model.errors import Code, Refused
 from torsion.model.jobs import Job, Task
-from torsion.model.recipes import MAX_TASK_SIZES, MAX_TASKS, Recipe
-from torsion.model.task_requests import AddTasks, CreateJob, SubmitJob
+from torsion.model.recipes import MAX_BATCH, MAX_TASK_SIZES, MAX_TASKS, Recipe
+from torsion.model.specs import MAX_DEPENDENCIES
+from torsion.model.task_requests import AddTasks, CreateJob, CreateJobs, SubmitJob
 from torsion.model.views import Accepted
 from torsion.server.core import admission, checks, notices, ordering, progress, quota, submission
 from torsion.server.core.access import Asker
@@ -29,6 +30,26 @@ def create(state: ServerState, asker: Asker, request: CreateJob) -> Accepted:
     blobs = submission.variables_blob(job, request.environment)
     quota.charge(state, job.number, blobs, request.tasks)
     return Accepted(job.number, tuple(task.id for task in job.tasks), warnings)
+
+
+def create_all(state: ServerState, asker: Asker, request: CreateJobs) -> Accepted:
+    if not request.batch:
+        raise Refused(Code.INVALID_REQUEST, "the batch has no job")
+    for count, what, most in (
+        (len(request.batch), "jobs", MAX_BATCH),
+        (sum(len(each.tasks) for each in request.batch), "tasks", MAX_TASKS),
+        (request.depend.count(":"), "dependencies", MAX_DEPENDENCIES),
+    ):
+        if count > most:
+            detail = f"the batch has {count} {what}, and the limit is {most}; send several"
+            raise Refused(Code.EXCEEDS_LIMITS, detail)
+    accepted: list[Accepted] = []
+    try:
+        for each in request.batch:
+            accepted.append(create(state, asker, each))
+    except Refused as refusal:
+        raise Refused(refusal.code, f"job {len(accepted) + 1} of these: {refusal.detail}") from None
+    return replace(accepted[0], rest=tuple(accepted[1:]))
 
 
 def add_tasks(state: ServerState, asker: Asker, job: Job, request: AddTasks) -> Accepted:

@@ -11,7 +11,15 @@ from torsion.model.proposals import MAX_PLACEMENTS, Finding, Outlook, Proposal
 from torsion.model.replies import Done, Refusal, Reply, Result
 from torsion.model.requests import Body, Request
 from torsion.model.tables import Receipt
-from torsion.model.task_requests import AddTasks, Cancel, CreateJob, Requeue, RunOnNodes, SubmitJob
+from torsion.model.task_requests import (
+    AddTasks,
+    Cancel,
+    CreateJob,
+    CreateJobs,
+    Requeue,
+    RunOnNodes,
+    SubmitJob,
+)
 from torsion.model.tokens import IssueToken, RedeemLink, RevokeTokens
 from torsion.server.core import (
     access,
@@ -127,6 +135,8 @@ def _act(state: ServerState, asker: Asker, body: Body) -> Result:
             return submission.submit(state, asker, body)
         case CreateJob():
             return composition.create(state, asker, body)
+        case CreateJobs():
+            return composition.create_all(state, asker, body)
         case AddTasks():
             return composition.add_tasks(
                 state, asker, access.find_job(state, asker, body.job), body

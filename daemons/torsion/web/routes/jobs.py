@@ -6,19 +6,19 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Query
 
 from torsion.client import work
-from torsion.client.forms import Cancellation, JobChanges, NewJob, NewScript
+from torsion.client.forms import Cancellation, JobChanges, NewJob, NewJobs, NewScript
 from torsion.commands.call import NoAnswer
 from torsion.formats.explanations import verdict_line
 from torsion.model import views
 from torsion.model.errors import Refused
 from torsion.model.ids import JobRef
-from torsion.model.replies import Description, Done, Trace
-from torsion.model.requests import Alter, AskScheduler, Describe, Hold, ReadTrace, Release
+from torsion.model.replies import Done, Trace
+from torsion.model.requests import Alter, AskScheduler, Hold, ReadTrace, Release
 from torsion.model.sched_queries import Explain, Explanation
-from torsion.model.task_requests import BrowseJobs, Cancel, Requeue, SubmitJob, ViewJob
+from torsion.model.task_requests import BrowseJobs, Cancel, CreateJobs, Requeue, SubmitJob, ViewJob
 from torsion.web import scripts, showing
-from torsion.web.asking import Asker, account_of
-from torsion.web.reading import creation_of
+from torsion.web.asking import Asker
+from torsion.web.reading import creation_of, creations_of
 from torsion.web.routes.parameters import LARGEST_JOB, JobId, Limit, Since, States
 from torsion.web.visitors import ThisSite, Visitor
 
@@ -61,9 +61,15 @@ def list_jobs(
 @router.post("/jobs", status_code=201)
 def create_job(asker: Visitor, form: NewJob) -> work.Accepted:
     """All of it is created, or nothing."""
-    account = account_of(asker.ask(Describe(), Description).caller)
-    request = creation_of(form, account.pw_dir if account else "")
-    return showing.accepted(asker.ask(request, views.Accepted))
+    return showing.accepted(asker.ask(creation_of(form, asker.home()), views.Accepted))
+
+
+@router.post("/batches", status_code=201)
+def create_jobs(asker: Visitor, form: NewJobs) -> work.AcceptedJobs:
+    """Many jobs for one sync of the disk. All are created, in order, or none."""
+    request = CreateJobs(creations_of(form.jobs, asker.home()))
+    first = asker.ask(request, views.Accepted)
+    return work.AcceptedJobs(jobs=[showing.accepted(each) for each in (first, *first.rest)])
 
 
 @router.post("/scripts", status_code=201)
