@@ -1,18 +1,19 @@
-"""`make bench`, or `make bench ONLY="peers node"`."""
+"""`make bench`, `make bench ONLY="peers node"`, or `make bench ONLY="peers --chart FILE"`."""
 
 import os
 import platform
 import sys
 from importlib import import_module
+from itertools import takewhile
 
 ON_THIS_MACHINE = ("peers", "node", "policy", "sweeps", "web", "rendering")
 ON_TEST_HOSTS = ("install", "failover")
 
-chosen = sys.argv[1:] or ON_THIS_MACHINE + ON_TEST_HOSTS
-del sys.argv[1:]
+chosen = list(takewhile(lambda word: not word.startswith("-"), sys.argv[1:]))
+del sys.argv[1 : 1 + len(chosen)]  # the options are the part's own
 load = os.getloadavg()[0]
 print(f"{os.cpu_count()} cores, load {load:.1f}, Python {platform.python_version()}")
-for name in chosen:
+for name in chosen or ON_THIS_MACHINE + ON_TEST_HOSTS:
     print(f"\n== {name}", flush=True)
     if name in ON_TEST_HOSTS and os.geteuid() != 0:
         print("SKIPPED: the test hosts need root")

@@ -4,14 +4,14 @@ import argparse
 import getpass
 import json
 import os
+import time
 from contextlib import ExitStack
 from pathlib import Path
 
 from tests.bench import peers_sides, peers_slurm
 from tests.bench.peers_account import as_ordinary_user
+from tests.bench.peers_chart import LABELS, chart
 from tests.bench.peers_rows import ROWS
-
-LABELS = {"torsion": "Torsion", "slurm": "Slurm", "floor": "floor"}
 
 
 def judged(row, figures):
@@ -81,11 +81,17 @@ def main():
     parser = argparse.ArgumentParser(prog="python -m tests.bench.peers", description=__doc__)
     parser.add_argument("rows", nargs="*", metavar="ROW", help=f"some of: {', '.join(ROWS)}")
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write the figures there")
+    parser.add_argument("--chart", type=Path, metavar="FILE", help="also draw them there, as SVG")
     parser.add_argument("--without-slurm", action="store_true")
     given = parser.parse_args()
     if unknown := [name for name in given.rows if name not in ROWS]:
         parser.error(f"there is no row {unknown[0]}; choose from {', '.join(ROWS)}")
+    began = time.monotonic()
     report = as_ordinary_user(compare, given.rows or list(ROWS), given.without_slurm)
+    met = [row["met"] for row in report["rows"].values()]
+    print(f"{met.count(True)} of {len(met)} targets met, in {time.monotonic() - began:.0f} s")
+    if given.chart:
+        given.chart.write_text(chart(report))
     if given.json:
         given.json.write_text(json.dumps(report, indent=2) + "\n")
 

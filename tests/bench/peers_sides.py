@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 from tests.support.cluster import open_folder, running_cluster
@@ -15,6 +16,7 @@ from torsion.model.requests import Submit
 from torsion.model.specs import JobSpec
 
 SLOTS = 16
+_SENDERS = 20
 PYTHON = [sys.executable, "-IS", "-c"]
 
 
@@ -45,9 +47,14 @@ class Torsion(Side):
 
     def fill(self, script, count):
         held = Submit(JobSpec(name=script.name), script=script.read_bytes(), hold=True)
-        with Session(self.env["TORSION_SOCKET"]) as session:
-            for _ in range(count):
-                session.ask(held, Submitted)
+
+        def send(_):
+            with Session(self.env["TORSION_SOCKET"]) as session:
+                for _ in range(count // _SENDERS):
+                    session.ask(held, Submitted)
+
+        with ThreadPoolExecutor(_SENDERS) as senders:
+            list(senders.map(send, range(_SENDERS)))
 
     def is_idle(self):
         return not self.run([self.cluster.dir / "bin/qselect", "-s", "QRE"])
