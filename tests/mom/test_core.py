@@ -1,6 +1,7 @@
 from itertools import count
 
 import pytest
+from msgspec.structs import replace
 
 from tests.mom.orders import SPOOL, run_id, start
 from torsion.model.node_queries import Locate, Peek
@@ -84,6 +85,22 @@ def test_coming_up_and_ending_are_reported_at_once_but_usage_waits(mom):
     assert mom.told(up=True, usage=Usage(cput=5)) == []
     assert mom.node.reports()[0].usage.cput == 5
     assert endings(mom.told(up=True, ending=EXITED)) == [EXITED]
+
+
+@pytest.mark.parametrize(
+    ("pause", "unawaited", "can_wait"),
+    [(0, [True], True), (2, [True], False), (0, [False], False), (0, [True, False], False)],
+)
+def test_only_a_start_that_nobody_awaits_in_a_stream_of_short_jobs_can_wait(
+    mom, pause, unawaited, can_wait
+):
+    mom.order(start())
+    mom.told(up=True, ending=EXITED)
+    mom.now += pause
+    for each in unawaited:
+        mom.order(replace(start(2), unawaited=each))
+    assert [sent.can_wait for sent in mom.told(run_id(2), up=True)] == [can_wait]
+    assert [sent.can_wait for sent in mom.told(run_id(2), up=True, ending=EXITED)] == [False]
 
 
 def test_an_end_is_kept_until_the_server_has_it(mom):

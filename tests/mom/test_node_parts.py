@@ -6,12 +6,16 @@ import subprocess
 import threading
 
 import pytest
+from msgspec.structs import replace
 
+from tests.mom.orders import run_id
+from torsion.model.orders import PartReport
 from torsion.model.reasons import because
 from torsion.model.runs import Ending, Fate
 from torsion.mom import checks, health
-from torsion.mom.events import Check
+from torsion.mom.events import Check, Send
 from torsion.mom.hardware import find_gpus, gpu_variables
+from torsion.mom.outbox import Outbox
 from torsion.mom.site import Site
 from torsion.mom.spool import Spool, lean_python
 from torsion.mom.supervisor import record
@@ -33,6 +37,53 @@ def test_an_ending_takes_no_new_space_and_a_torn_one_is_not_believed(tmp_path):
     assert record.read(str(path)) == (FOOTPRINT, None)
     path.write_bytes(b"")
     assert record.read(str(path)) == (None, None)
+
+
+def test_a_forgotten_record_is_used_again_and_nothing_of_it_shows(tmp_path):
+    spool, old, new = Spool(str(tmp_path)), run_id(1), run_id(2)
+    spool.prepare()
+    first, second = (record.record_path(spool.home, run) for run in (old, new))
+    record.create(first, replace(FOOTPRINT, tmpdir="/tmp/a-longer-name"))
+    record.finish(first, Ending(Fate.EXITED, 3, printed=6, output=b"secret"))
+    with open(first, "rb") as held:  # so that a new file could not get the same number
+        spool.discard(old, reusable=True)
+        assert spool.runs() == []
+        spool.lend_spare(new)
+        assert record.read(second) is None
+        record.create(second, FOOTPRINT)
+        assert os.path.samestat(os.fstat(held.fileno()), os.stat(second))
+    assert record.read(second) == (FOOTPRINT, None)
+    record.finish(second, ending := Ending(Fate.EXITED, 0, printed=4, output=b"mine"))
+    assert record.read(second) == (FOOTPRINT, ending)
+    with pytest.raises(FileExistsError):
+        record.create(second, FOOTPRINT)
+    assert record.read(second) == (FOOTPRINT, ending)
+
+
+def test_a_draft_that_was_never_used_is_found_and_cleared(tmp_path):
+    spool = Spool(str(tmp_path))
+    spool.prepare()
+    record.create(record.record_path(spool.home, run_id(1)), FOOTPRINT)
+    spool.discard(run_id(1), reusable=True)
+    spool.lend_spare(run_id(2))
+    assert spool.runs() == [run_id(2)]
+    spool.discard(run_id(2), reusable=True)
+    assert os.listdir(tmp_path / "mom_priv/runs") == ["id"]
+
+
+def test_a_report_that_can_wait_is_sent_unless_a_later_one_was():
+    short, long = (PartReport(run_id(job), "spool", up=True) for job in (1, 2))
+    ended = replace(short, ending=Ending(Fate.EXITED))
+
+    async def story():
+        posted = asyncio.Queue()
+        outbox = Outbox(posted.put_nowait)
+        for effect in (Send(short, can_wait=True), Send(long, can_wait=True), Send(ended)):
+            outbox.send(effect)
+        assert posted.qsize() == 1
+        assert [await posted.get(), await posted.get(), posted.qsize()] == [ended, long, 0]
+
+    asyncio.run(story())
 
 
 def test_a_spool_keeps_its_id_until_its_records_are_wiped(tmp_path):

@@ -93,6 +93,21 @@ def test_after_is_met_when_the_script_starts_and_not_by_a_failed_start(server):
     assert server.status(child) == FREE
 
 
+def test_a_node_is_told_whether_anything_waits_to_hear_of_a_start(server):
+    def unawaited():
+        return [start.unawaited for _, start in server.take_orders()]
+
+    parent = server.submit(array="1-2")
+    server.propose(parent)
+    assert unawaited() == [True]
+    server.submit(depend=f"afterstartarray:{parent}[]")
+    assert unawaited() == [False], "the node may be holding back the news"
+    server.propose(parent)
+    assert unawaited() == [False]
+    server.propose(server.submit("nodes=2"))
+    assert unawaited() == [False]
+
+
 def test_a_broken_dependency_ends_the_whole_chain_with_its_cause(server):
     chain = [server.submit()]
     for _ in range(450):

@@ -116,6 +116,17 @@ def test_plain_mpirun_uses_exactly_the_jobs_slots(cluster, flavour, options):
     assert job["exit_status"] == "0"
 
 
+@pytest.mark.skipif(not shutil.which("mpirun.openmpi"), reason="Open MPI is not installed")
+@pytest.mark.parametrize(
+    ("nodes", "ranks"),
+    [("node1", {"node1": 1}), ("node1:ppn=3+node2", {"node1": 3, "node2": 1})],
+)
+def test_open_mpi_takes_one_slot_for_one_and_not_for_a_whole_node(cluster, nodes, ranks):
+    script = "mpirun.openmpi printenv TORSION_NODE"
+    job = run_job(cluster, script, "-l", f"nodes={nodes},walltime=60", "-v", AS_ROOT)
+    assert Counter(job["out"].split()) == ranks, job["err"]
+
+
 def ready(keyboard):
     job_id = re.search(r"waiting for job (\S+) to start", keyboard.expect(" ready"))[1]
     keyboard.type("echo $PBS_ENVIRONMENT on $TERM\n")

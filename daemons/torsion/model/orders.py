@@ -48,6 +48,7 @@ class Start(Message, frozen=True):
     script: bytes = b""  # for the first node only
     environment: Environment = {}
     recipe: Recipe | None = None  # of a task in a composed job
+    unawaited: bool = False  # no node, terminal or job waits to hear that it is up
 
 
 class Halt(Message, frozen=True):

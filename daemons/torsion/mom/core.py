@@ -28,6 +28,7 @@ from torsion.mom.supervisor.messages import Command, Status, Stop
 OBJECTION_SECONDS = 3.0  # for the server to halt stale runs, after it hears from the node again
 PROLOGUE_DOUBT_SECONDS = 600.0  # after which real jobs may try a prologue that fails its trial
 _RESTARTS = 3
+_BRIEF_SECONDS = 1.0
 
 
 class Phase(Enum):
@@ -65,6 +66,7 @@ class Node:
         self._doubted_prologue = ("", -inf)  # and until when
         self._heard_at = -inf
         self._in_touch_since = inf
+        self._brief_end_at = -inf  # when a part last ended that was ordered only just before
 
     @property
     def spool(self) -> str:
@@ -144,8 +146,9 @@ class Node:
         run = start.launch.run.id
         if start.spool != self.spool:
             self._beat()
-        elif run in self.parts:
-            self._report(self.parts[run])
+        elif part := self.parts.get(run):
+            part.start = part.start and replace(part.start, unawaited=False)
+            self._report(part)
         else:
             report = PartReport(run, self.spool, resources=start.launch.spec.resources)
             part = self.parts[run] = Part(
@@ -182,14 +185,16 @@ class Node:
             return
         before, part.report = part.report, replace(report, ending=None)
         part.job_id, part.awaits_release = status.job_id, status.awaits_release
+        can_wait = False
         if report.up and part.start:
+            can_wait = part.start.unawaited and self._now - self._brief_end_at < _BRIEF_SECONDS
             part.start = None
             self._doubted_prologue = ("", -inf)
             self._effects.append(Note(part.job_id, f"started, session {report.session}"))
         if report.ending:
             self._conclude(part, report.ending)
         elif _headline(before) != _headline(report):
-            self._report(part)
+            self._report(part, can_wait)
         self._release(part)
 
     def _on_vanished(self, vanished: events.Vanished) -> None:
@@ -277,6 +282,8 @@ class Node:
     def _end(self, part: Part, ending: Ending) -> None:
         part.phase, part.start, part.awaits_release = Phase.ENDED, None, False
         part.report = replace(part.report, ending=ending, usage=ending.usage)
+        if self._now - part.since < _BRIEF_SECONDS:
+            self._brief_end_at = self._now
         self._report(part)
         text = f"exit status {ending.exit_status}" if ending.fate is Fate.EXITED else ending.fate
         self._effects.append(Note(part.job_id, f"ended: {text}", ending.reason))
@@ -302,9 +309,9 @@ class Node:
             self._effects.append(Tell(run, command))
         return supervised
 
-    def _report(self, part: Part) -> None:
+    def _report(self, part: Part, can_wait: bool = False) -> None:
         if self.verdict:
-            self._effects.append(Send(replace(part.report, spool=self.spool)))
+            self._effects.append(Send(replace(part.report, spool=self.spool), can_wait))
 
     def _beat(self) -> None:
         if self.verdict:

@@ -27,6 +27,7 @@ from torsion.mom.diagnosis import diagnose
 from torsion.mom.events import Effect, Event
 from torsion.mom.forks import ForkServer, is_system_service
 from torsion.mom.health import Health
+from torsion.mom.outbox import Outbox
 from torsion.mom.planning import plan_of
 from torsion.mom.site import Site
 from torsion.mom.spool import Spool
@@ -47,6 +48,7 @@ class Mom:
         self._settings = settings
         self._log = log
         self._line = mom_line(settings, log)
+        self._outbox = Outbox(self._line.post)
         self._spool = Spool(home)
         self._hardware = hardware.detect(gpus)
         site = Site(settings.host, home, gpu_variables=hardware.gpu_variables(gpus))
@@ -113,16 +115,16 @@ class Mom:
 
     def _carry_out(self, effect: Effect) -> None:
         match effect:
-            case events.Send(report):
-                self._line.post(report)
+            case events.Send():
+                self._outbox.send(effect)
             case events.Spawn(start):
                 self._spawn(start)
             case events.Note(subject, text, reason):
                 text = f"{text}: {sentence(reason)}" if reason else text
                 self._log.job(subject, text) if subject else self._log.system(text)
             case events.Discard(run):
+                self._spool.discard(run, reusable=not self._supervisors.follows(run))
                 self._supervisors.drop(run)
-                self._spool.discard(run)
             case events.Tell(run, command):
                 self._supervisors.tell(run, command)
             case events.Beat():
@@ -138,6 +140,7 @@ class Mom:
 
     def _spawn(self, start: Start) -> None:
         try:
+            self._spool.lend_spare(start.launch.run.id)
             self._supervisors.spawn(plan_of(self._health.site, start))
         except Exception as error:  # whatever is wrong with one job must not stop the daemon
             reason = because("node_error", error=str(error) or repr(error))

@@ -55,6 +55,7 @@ Event = Order | Found | Told | Vanished | Checked | Connected | Heard | Tick
 
 class Send(Record, frozen=True):
     report: Report
+    can_wait: bool = False  # a moment, in case the part's next report makes it needless
 
 
 class Beat(Record, frozen=True):

@@ -8,6 +8,7 @@ import subprocess
 from collections.abc import Sequence
 
 from torsion.mom.spool import lean_python
+from torsion.mom.supervisor import packets
 from torsion.mom.supervisor.cgroups import UNIFIED
 from torsion.mom.supervisor.subtree import own_cgroups
 
@@ -26,7 +27,7 @@ class ForkServer:
         if self._control and self._process and self._process.poll() is None:
             return self._control
         self.stop()
-        control, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+        control, theirs = packets.pair()
         self._control = control
         command = [*_own_scope(), *lean_python("torsion.mom.supervisor.fork_server"), self._node]
         with theirs:

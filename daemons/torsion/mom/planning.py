@@ -99,9 +99,10 @@ def _lists(site: Site, launch: Launch, aux: str) -> dict[str, bytes]:
     lists = {
         aux: (f"{part.node}{suffix}\n" * part.ranks for part in parts),
         f"{aux}gpu": (f"{part.node}-gpu{gpu}\n" for part in parts for gpu in part.gpus),
-        # Open MPI gives a host that is listed once all of its cores, so it gets counts instead.
-        f"{aux}mpi": (f"{part.node}{suffix} slots={part.ranks}\n" for part in parts),
     }
+    if not variables.is_one_rank(launch.run):
+        # Open MPI gives a host that is listed once all of its cores, so it gets counts instead.
+        lists[f"{aux}mpi"] = (f"{part.node}{suffix} slots={part.ranks}\n" for part in parts)
     return {path: text.encode() for path, lines in lists.items() if (text := "".join(lines))}
 
 

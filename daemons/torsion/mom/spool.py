@@ -9,12 +9,16 @@ from pathlib import Path
 
 from torsion.model.ids import RunId
 from torsion.model.joining import LAUNCHER, RUNS_FOLDER, SOCKET_SUFFIX
-from torsion.mom.supervisor.record import record_path, sync_folder
+from torsion.mom.supervisor.record import DRAFT_SUFFIX, record_path, sync_folder
 
 # Users may reach their own files in these, and may not add any.
 _FOLDERS = ("aux", "spool", "undelivered", "mom_priv/jobs", RUNS_FOLDER)
 _ID = f"{RUNS_FOLDER}/id"  # among the records, so that it is lost whenever they are
 _EPOCH = f"{RUNS_FOLDER}/epoch"
+# Forgotten records, to be written over. Freeing and allotting blocks costs more than all the rest
+# of a record, and on a disk that is told of each freed block the daemon would wait for it.
+_SPARE = f"{RUNS_FOLDER}/spare"
+_MOST_SPARES = 64
 
 
 def lean_python(module: str) -> list[str]:
@@ -29,6 +33,7 @@ class Spool:
     def __init__(self, home: str) -> None:
         self.home = home
         self._furnished = False
+        self._spares = 0
 
     def identity(self) -> str:
         """Empty if the node has none yet, or has lost it."""
@@ -64,23 +69,41 @@ class Spool:
             self._replace(_EPOCH, str(epoch), 0o644)
 
     def runs(self) -> list[RunId]:
-        """Every part with a record or a socket."""
+        """Every part with a record, a draft of one or a socket."""
         try:
             names = os.listdir(f"{self.home}/{RUNS_FOLDER}")
         except (FileNotFoundError, NotADirectoryError):
             return []
-        split = {tuple(name.removesuffix(SOCKET_SUFFIX).split(".")) for name in names}
+        bare = (name.removesuffix(SOCKET_SUFFIX).removesuffix(DRAFT_SUFFIX) for name in names)
+        split = {tuple(name.split(".")) for name in bare}
         return sorted(
             RunId(*map(int, fields))
             for fields in split
             if len(fields) == 4 and all(field.isdecimal() for field in fields)
         )
 
-    def discard(self, run: RunId) -> None:
+    def lend_spare(self, run: RunId) -> None:
+        """As the draft of this part's record."""
+        if self._spares:
+            self._spares -= 1
+            with suppress(OSError):
+                os.rename(self._spare(), record_path(self.home, run) + DRAFT_SUFFIX)
+
+    def discard(self, run: RunId, reusable: bool = False) -> None:
+        """A record is not reusable while its supervisor may still write to it."""
         path = record_path(self.home, run)
-        for name in (path, path + SOCKET_SUFFIX):
+        names = [path + DRAFT_SUFFIX, path, path + SOCKET_SUFFIX]
+        if reusable and self._spares < _MOST_SPARES:
+            with suppress(OSError):
+                os.rename(path, self._spare())
+                self._spares += 1
+                del names[:2]
+        for name in names:
             with suppress(OSError):
                 os.unlink(name)
+
+    def _spare(self) -> str:
+        return f"{self.home}/{_SPARE}{self._spares}"
 
     def _replace(self, name: str, text: str, mode: int) -> None:
         path = Path(self.home, name)

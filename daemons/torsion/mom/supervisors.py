@@ -16,16 +16,17 @@ from torsion.model.joining import LARGEST_PACKET, SOCKET_SUFFIX
 from torsion.mom.events import Vanished
 from torsion.mom.forks import ForkServer
 from torsion.mom.spool import Spool
-from torsion.mom.supervisor import record
+from torsion.mom.supervisor import packets, record
 from torsion.mom.supervisor.messages import START, Command, Dismiss, Evict, News, Plan, Watch
 from torsion.runtime.sockets import short_address
 
 _NEWS = msgspec.msgpack.Decoder(News)
 _BACKLOG = 1024
+_PACKETS = socket.SOCK_SEQPACKET | socket.SOCK_NONBLOCK
 
 
 def _packet_socket() -> socket.socket:
-    return socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET | socket.SOCK_NONBLOCK)
+    return socket.socket(socket.AF_UNIX, _PACKETS)
 
 
 def _socket_path(home: str, run: RunId) -> str:
@@ -72,16 +73,18 @@ class Supervisors:
         """
         connection = _packet_socket()
         try:
-            with _packet_socket() as listener, open(os.memfd_create("plan"), "wb") as file:
+            with _packet_socket() as listener:
                 with short_address(_socket_path(self._home, plan.run)) as address:
                     listener.bind(address)
                     os.chmod(address, 0o600)
                     listener.listen(_BACKLOG)
                     connection.connect(address)
                 _send(connection, Watch())
-                file.write(msgspec.msgpack.encode(plan))
-                file.flush()
-                self._forks.send(START, [listener.fileno(), file.fileno()])
+                file = packets.enclose(msgspec.msgpack.encode(plan))
+                try:
+                    self._forks.send(START, [listener.fileno(), file])
+                finally:
+                    os.close(file)
         except OSError:
             connection.close()
             raise
@@ -96,7 +99,7 @@ class Supervisors:
 
     def sweep(self, run: RunId) -> None:
         try:
-            ours, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+            ours, theirs = packets.pair()
             with theirs:
                 self._forks.send(
                     os.fsencode(record.record_path(self._home, run)), [theirs.fileno()]
@@ -109,6 +112,9 @@ class Supervisors:
     def tell(self, run: RunId, command: Command) -> None:
         if connection := self._connections.get(run):
             _send(connection, command)
+
+    def follows(self, run: RunId) -> bool:
+        return run in self._connections
 
     def drop(self, run: RunId) -> None:
         if connection := self._connections.pop(run, None):

@@ -7,7 +7,7 @@ from torsion.model.joining import LAUNCHER
 from torsion.model.needs import need_of
 from torsion.model.orders import Launch
 from torsion.model.resources import limit
-from torsion.model.runs import Part
+from torsion.model.runs import Part, Run
 from torsion.model.specs import Environment
 from torsion.mom.site import Site
 
@@ -15,7 +15,7 @@ _DEFAULT_PATH = b"/usr/local/bin:/usr/bin:/bin"
 # A job that submits another with -V passes these on, and they are not true of the new one.
 _NOT_INHERITED = (
     b"PBS_ARRAYID", b"PBS_ARRAY_ID", b"PBS_ARRAY_INDEX", b"PBS_WALLTIME", b"PBS_O_INITDIR",
-    b"TORSION_LOCAL_NODES",
+    b"TORSION_LOCAL_NODES", b"OMPI_MCA_orte_set_default_slots",
 )  # fmt: skip
 _MPI_DEFAULTS = {
     # The launcher passes variables on. MPICH would put the first node's GPUs over each node's own.
@@ -37,6 +37,10 @@ def inherited(site: Site, user: Environment) -> Environment:
     if commands and commands not in variables[b"PATH"].split(b":"):
         variables[b"PATH"] = commands + b":" + variables[b"PATH"]
     return variables
+
+
+def is_one_rank(run: Run) -> bool:
+    return len(run.parts) == 1 and run.parts[0].ranks == 1
 
 
 def imposed(site: Site, launch: Launch, part: Part, aux: str) -> Environment:
@@ -68,6 +72,8 @@ def imposed(site: Site, launch: Launch, part: Part, aux: str) -> Environment:
         **dict.fromkeys(site.gpu_variables, ",".join(map(str, part.gpus))),
         **_launchers(f"{site.home}/{LAUNCHER}", f"{aux}mpi"),
     }
+    if is_one_rank(run):  # as most short jobs are, which are thus spared a file
+        variables |= {"OMPI_MCA_orte_default_hostfile": aux, "OMPI_MCA_orte_set_default_slots": 1}
     if not spec.interactive:
         variables["ENVIRONMENT"] = "BATCH"
     if spec.init_dir:

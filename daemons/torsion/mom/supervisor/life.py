@@ -28,6 +28,7 @@ from torsion.mom.supervisor.subtree import Subtree
 
 _LOOKUP_SECONDS = 20
 _TERMINAL_SECONDS = 90.0
+_FIRST_REPORT_SECONDS = 0.5
 _EVICTION_GRACE = 2.0
 _SWEEPING_SIGNALS = (-signal.SIGTERM, -signal.SIGHUP, -signal.SIGKILL)  # as exit codes
 _SIGNALLED = 256  # Torque adds it to the number of the signal that ended a job
@@ -263,6 +264,8 @@ class Supervisor:
     def _obey(self, command: Command) -> None:
         job = self._job if self._up and self._job and self._job.open_to_guests else None
         match command:
+            case messages.Watch() if not self._reported_at:  # it is about to have more to say
+                self._loop.after(_FIRST_REPORT_SECONDS, self._report)
             case messages.Watch():
                 self._report()
             case Stop(grace, stale):

@@ -21,7 +21,7 @@ class Loop:
         self.starter = 0  # nor does this one, though its children do
         self.starter_is_busy = False
         self._poll = select.poll()
-        self._readers: dict[int, Callable[[], None]] = {}
+        self._readers: dict[int, Callable[[], object]] = {}
         self._exits: dict[int, Callable[[int], None]] = {}
         self._timers: list[tuple[float, Callable[[], None]]] = []
         self._wakeup, self._wake = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
@@ -40,7 +40,7 @@ class Loop:
         self._timers.clear()
         return self.childless and not self._readers and not self.terminated
 
-    def watch(self, descriptor: int, on_readable: Callable[[], None]) -> None:
+    def watch(self, descriptor: int, on_readable: Callable[[], object]) -> None:
         self._readers[descriptor] = on_readable
         self._poll.register(descriptor, select.POLLIN)
 

@@ -1,5 +1,6 @@
 """A part's record on the node's disk, which is there before its first process is."""
 
+import errno
 import os
 import struct
 import zlib
@@ -21,6 +22,7 @@ _HEADER = struct.Struct("<II")  # the ending's length and checksum
 # As an ending's `undelivered`: the script has ended so, but the part has yet to be cleared.
 UNCLEARED = because("part_uncleared")
 _LENGTH = struct.Struct("<I")  # of the footprint, after which comes a task's output
+DRAFT_SUFFIX = ".draft"
 
 
 class Account(Record, frozen=True):
@@ -57,15 +59,23 @@ def record_path(home: str, run: RunId) -> str:
 
 
 def create(path: str, footprint: Footprint) -> None:
+    """The draft may be a forgotten part's record, so it takes the name only once it is on disk."""
     data = msgspec.msgpack.encode(footprint)
     data = bytes(_ENDING_ROOM) + _LENGTH.pack(len(data)) + data
-    file = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+    if os.access(path, os.F_OK):
+        raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST))
+    name = path + DRAFT_SUFFIX
+    file = os.open(name, os.O_WRONLY | os.O_CREAT, 0o600)
     try:
         write_all(file, data)
+        if os.lseek(file, 0, os.SEEK_END) > len(data):
+            os.ftruncate(file, len(data))
         os.fdatasync(file)
+        os.rename(name, path)
+        name = path
         sync_folder(path.rpartition("/")[0])
     except OSError:
-        os.unlink(path)
+        os.unlink(name)
         raise
     finally:
         os.close(file)
@@ -88,7 +98,7 @@ def finish(path: str, ending: Ending) -> None:
 def read(path: str) -> Recorded | None:
     """None if there is no record, which proves that the part never started."""
     try:
-        with open(path, "rb") as file:
+        with open(path, "rb", buffering=0) as file:
             data = file.read()
     except FileNotFoundError:
         return None

@@ -20,13 +20,14 @@ from msgspec.structs import replace
 
 from torsion.model.joining import LARGEST_PACKET
 from torsion.model.record import Message, Record
-from torsion.mom.supervisor import kernel, packets, processes, streams
+from torsion.mom.supervisor import kernel, packets, processes
 from torsion.mom.supervisor.children import Outcome, become, work_and_exit
 from torsion.mom.supervisor.enclosure import Enclosure
 from torsion.mom.supervisor.loop import Loop
 from torsion.mom.supervisor.messages import Plan
 from torsion.mom.supervisor.output import Output
 from torsion.mom.supervisor.record import Account
+from torsion.mom.supervisor.streams import Stream, Texts, open_all
 
 _STREAM_SECONDS = 10.0  # between starts, beyond which a starter is not worth its memory
 
@@ -36,8 +37,8 @@ class _Order(Record, frozen=True):
 
     plan: Plan
     batch: processes.Batch
-    streams: list[streams.Stream]
-    texts: streams.Texts
+    streams: list[Stream]
+    texts: Texts
     controllers: list[str]
     cores: list[int]
 
@@ -96,7 +97,7 @@ class Starter:
         plan: Plan,
         batch: processes.Batch,
         output: Output,
-        texts: streams.Texts,
+        texts: Texts,
         enclosure: Enclosure,
     ) -> "Spawned":
         self._loop.reap()
@@ -248,7 +249,7 @@ class _Spawner:
         inlet = descriptors[-1] if len(descriptors) > len(doors) else -1
         processes.take_place(plan, self._account)
         stdin = processes.open_stdin(plan, order.batch)
-        files, outcome = streams.open_all(plan, order.streams, order.texts, inlet)
+        files, outcome = open_all(plan, order.streams, order.texts, inlet)
         for door in doors:
             os.write(door, b"0")
         if order.cores:

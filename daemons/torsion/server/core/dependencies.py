@@ -11,7 +11,7 @@ from torsion.model.ids import JobRef
 from torsion.model.jobs import Dependency, Job
 from torsion.model.reasons import Reason, because
 from torsion.model.specs import MAX_DEPENDENCIES
-from torsion.server.core import notices, progress
+from torsion.server.core import notices, progress, runs
 from torsion.server.core.access import Asker, find_job
 from torsion.server.core.state import ServerState
 
@@ -89,6 +89,8 @@ def declare(state: ServerState, asker: Asker, job: Job, text: str) -> None:
     job = progress.save(state, replace(job, dependencies=tuple(own), awaited=awaited))
     if job.number in state.index.dependants and _waits_for_itself(state, job):
         raise _refusal("these dependencies form a circle, so none of its jobs could ever start")
+    for number in sorted({each.job for each in own if _event(each) == "start"}):
+        runs.ask_for_starts(state, parents[number])
     _review(state, job, parents)
 
 
@@ -152,9 +154,13 @@ def _review(state: ServerState, job: Job, parents: dict[int, Job]) -> None:
             notices.trace(state, job, "its dependencies are met")
 
 
+def _event(dependency: Dependency) -> str:
+    return re.sub("^(after|before|syncwith)|array$", "", dependency.kind) or "start"
+
+
 def _reached(state: ServerState, dependency: Dependency, parent: Job) -> bool | None:
     """Whether enough of the parent's members did what is awaited; None while they still may."""
-    event = re.sub("^(after|before|syncwith)|array$", "", dependency.kind) or "start"
+    event = _event(dependency)
     counted = dependency.kind in _COUNTED
     if event == "notok" and not counted and dependency.member is None and not parent.ended:
         return None

@@ -111,8 +111,16 @@ def order_start(state: ServerState, run: Run, parts: Sequence[Part]) -> None:
         kill_delay=kill_delay(state, job),
         environment=job.environment,
     )
+    awaited = len(run.parts) > 1 or job.spec.interactive or job.number in state.index.dependants
     for part in parts:
-        state.order(part.node, Start(launch, part.spool))
+        state.order(part.node, Start(launch, part.spool, unawaited=not awaited))
+
+
+def ask_for_starts(state: ServerState, job: Job) -> None:
+    """Once they are awaited. A node that gets an order again holds back no news of it."""
+    for run in state.runs_of(job.number):
+        if run.parts[0].state is PartState.SENT and not (run.stop or run.ending):
+            order_start(state, run, run.parts[:1])
 
 
 def kill_delay(state: ServerState, job: Job) -> int:
