@@ -1,10 +1,19 @@
 """The work of a pass, counted in Python calls, against the size of what did not change."""
 
+import gc
 import sys
+import tracemalloc
+
+import msgspec
+from msgspec.structs import replace
 
 from tests.support.scheduling import Bench, nodes
+from tests.support.server import Server, job
+from torsion.model.jobs import Job
 from torsion.model.proposals import MAX_PLACEMENTS
+from torsion.model.tables import Change, Table
 from torsion.sched.outlook import GROUPS_AT_ONCE, Commentary
+from torsion.sched.view import View
 
 
 def calls_in(action):
@@ -22,9 +31,9 @@ def calls_in(action):
     return calls
 
 
-def refill(bench, job):
+def refill(bench, running):
     def action():
-        bench.finish(job)
+        bench.finish(running)
         assert bench.schedule()
         Commentary().update(bench.plan())
 
@@ -81,3 +90,25 @@ def test_proposals_and_outlooks_are_bounded():
         sizes.append(len(commentary.update(plan).by_shape))
     assert max(sizes) <= 2 * GROUPS_AT_ONCE
     assert sum(sizes) == len(bench.view.backlog.groups)
+
+
+def test_a_waiting_job_costs_the_scheduler_a_fraction_of_its_row():
+    server = Server()
+    for n in range(1000):
+        server.ok(replace(job("nodes=1,walltime=60", name=f"sample-{n}"), script=b"echo %d" % n))
+    rows = server.rows[Table.JOBS].items()
+
+    def decoded():
+        return [Change(Table.JOBS, key, msgspec.msgpack.decode(row, type=Job)) for key, row in rows]
+
+    assert bytes_held_by(lambda: View(decoded())) < bytes_held_by(decoded) / 3
+
+
+def bytes_held_by(make):
+    tracemalloc.start()
+    try:
+        made = make()
+        gc.collect()
+        return made and tracemalloc.get_traced_memory()[0]
+    finally:
+        tracemalloc.stop()

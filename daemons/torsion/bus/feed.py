@@ -1,19 +1,21 @@
 """Reading the tables, and following the event log that keeps a copy of them current."""
 
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager
 
 import msgspec
 
 from torsion.bus import finding, names
 from torsion.bus.link import BusDown, Link
-from torsion.model.tables import FOLLOWED, ROW_TYPES, Change, Event, Table
+from torsion.model.tables import FOLLOWED, ROW_TYPES, Change, Event, Row, Table
 from torsion.runtime.settings import Settings
 
 _SCAN_ROWS = 2000
 _EVENTS_AT_ONCE = 200
 _BLOCK_MILLISECONDS = 2000
 _DECODERS = {table: msgspec.msgpack.Decoder(row_type) for table, row_type in ROW_TYPES.items()}
+
+Keep = Callable[[Row | None], Row | None]
 
 
 class LoggedEvent(msgspec.Struct, array_like=True):
@@ -57,20 +59,25 @@ class Feed:
         async with Link.open(redis, credential) as link:
             yield Feed(link)
 
-    async def snapshot(self) -> list[Change]:
-        """Every row, as of one commit, in the order of `Table`."""
+    async def snapshot(self, keep: Keep = lambda row: row) -> list[Change]:
+        """What `keep` makes of every row, as of one commit, in the order of `Table`."""
         self._position = await self._newest()
-        rows: dict[Table, dict[str, Change]] = {table: {} for table in FOLLOWED}
+        tables: dict[Table, dict[str, Row | None]] = {table: {} for table in FOLLOWED}
         async for changes in scan(self._link, FOLLOWED):
             for change in changes:
-                rows[change.table][change.key] = change
+                tables[change.table][change.key] = keep(change.row)
         # The scan took a while, so it saw some rows earlier than others. Replay what it overlapped.
         newest = await self._newest()
         while self._position < newest:
             for event in await self.next_events():
                 for change in event.changes:
-                    rows[change.table][change.key] = change
-        return [change for table in rows.values() for change in table.values() if change.row]
+                    tables[change.table][change.key] = keep(change.row)
+        return [
+            Change(table, key, row)
+            for table, rows in tables.items()
+            for key, row in rows.items()
+            if row
+        ]
 
     async def next_events(self) -> list[Event]:
         """Returns as soon as there are any, or with none after a few seconds."""

@@ -1,11 +1,13 @@
 """Jobs that are alike share their equal parts in memory, which halves what each takes."""
 
-from typing import Any
+from typing import TypeVar
 
-from msgspec.structs import astuple
+from msgspec.structs import astuple, replace
 
 from torsion.model.jobs import Job
 from torsion.model.record import Record
+
+_Record = TypeVar("_Record", bound=Record)
 
 
 class Likenesses:
@@ -20,7 +22,11 @@ class Likenesses:
         self.forget(job.number)
         if model := self._latest.get(job.shape):
             del self._shapes[model.number]
-            job = _reusing(job, model)
+            tasks = job.tasks
+            if tasks != model.tasks and len(tasks) == len(model.tasks) == 1:
+                ours, theirs = tasks[0], model.tasks[0]
+                tasks = (_reusing(replace(ours, spec=_reusing(ours.spec, theirs.spec)), theirs),)
+            job = _reusing(replace(job, spec=_reusing(job.spec, model.spec), tasks=tasks), model)
         self._latest[job.shape], self._shapes[job.number] = job, job.shape
         return job
 
@@ -29,12 +35,6 @@ class Likenesses:
             del self._latest[self._shapes.pop(number)]
 
 
-def _reusing(new: Any, old: Any) -> Any:
-    if isinstance(new, Record) and type(old) is type(new):
-        pairs = zip(astuple(new), astuple(old), strict=True)
-        return type(new)(
-            *[theirs if ours == theirs else _reusing(ours, theirs) for ours, theirs in pairs]
-        )
-    if type(new) is type(old) is tuple and len(new) == len(old) == 1:
-        return (_reusing(new[0], old[0]),)
-    return new
+def _reusing(new: _Record, old: _Record) -> _Record:
+    pairs = zip(astuple(new), astuple(old), strict=True)
+    return type(new)(*[theirs if ours == theirs else ours for ours, theirs in pairs])

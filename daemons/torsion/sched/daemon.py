@@ -18,6 +18,7 @@ from torsion.runtime.logs import Log
 from torsion.runtime.settings import Settings
 from torsion.runtime.tasks import first_to_end
 from torsion.sched.answers import answer
+from torsion.sched.outlines import Outlines
 from torsion.sched.outlook import Commentary
 from torsion.sched.plan import Plan
 from torsion.sched.view import View
@@ -56,7 +57,8 @@ class Scheduler:
         while True:
             try:
                 async with Feed.open(self._settings) as feed:
-                    self._view = View(await feed.snapshot())
+                    # In a thread, since a million jobs take longer than Redis may go unheard.
+                    self._view = await asyncio.to_thread(View, await feed.snapshot(Outlines().of))
                     self._commentary = Commentary()
                     reconnection.succeeded()
                     cluster = self._view.cluster

@@ -16,6 +16,7 @@ from torsion.sched.demands import Demand, Demands
 from torsion.sched.fairshare import FairShare, Tabs
 from torsion.sched.hosts import Host, Hosts
 from torsion.sched.limits import Claim, Limits
+from torsion.sched.outlines import Outlines
 from torsion.sched.timeline import OPEN_ENDED, Amount
 
 _MOST_DEMANDS = 50_000  # remembered, of jobs present and gone
@@ -41,6 +42,7 @@ class View:
         self.fair_share = FairShare()
         self.backlog = Backlog(self.cluster, self.fair_share)
         self.depth = 0
+        self._outlines = Outlines()
         self._limits = Limits(self.cluster)
         self._demands = Demands(self.cluster, self.hosts, self._limits)
         self._tenancies: dict[Hashable, Tenancy] = {}
@@ -52,8 +54,8 @@ class View:
         self._forget_assumptions()
         for change in changes:
             table, row = change.table, change.row
-            if isinstance(row, Job) and row.ended:
-                row = None
+            if isinstance(row, Job):
+                row = None if row.ended else self._outlines.of(row)
             old = self.cluster.apply(table, change.key, row)
             if table is Table.JOBS:
                 self._on_job(
