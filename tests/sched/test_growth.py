@@ -1,12 +1,9 @@
 """The work of a pass, counted in Python calls, against the size of what did not change."""
 
-import gc
-import sys
-import tracemalloc
-
 import msgspec
 from msgspec.structs import replace
 
+from tests.support.counting import bytes_held_by, calls_in
 from tests.support.scheduling import Bench, nodes
 from tests.support.server import Server, job
 from torsion.model.jobs import Job
@@ -14,21 +11,6 @@ from torsion.model.proposals import MAX_PLACEMENTS
 from torsion.model.tables import Change, Table
 from torsion.sched.outlook import GROUPS_AT_ONCE, Commentary
 from torsion.sched.view import View
-
-
-def calls_in(action):
-    calls = 0
-
-    def count(frame, event, argument):
-        nonlocal calls
-        calls += 1
-
-    sys.setprofile(count)
-    try:
-        action()
-    finally:
-        sys.setprofile(None)
-    return calls
 
 
 def refill(bench, running):
@@ -104,11 +86,11 @@ def test_a_waiting_job_costs_the_scheduler_a_fraction_of_its_row():
     assert bytes_held_by(lambda: View(decoded())) < bytes_held_by(decoded) / 3
 
 
-def bytes_held_by(make):
-    tracemalloc.start()
-    try:
-        made = make()
-        gc.collect()
-        return made and tracemalloc.get_traced_memory()[0]
-    finally:
-        tracemalloc.stop()
+def test_a_full_cluster_is_planned_without_a_look_at_the_queue():
+    def cost(shapes):
+        bench, _ = full_cluster()
+        for n in range(shapes):
+            bench.submit(walltime=n + 1)
+        return calls_in(bench.plan)
+
+    assert cost(1000) == cost(10)

@@ -6,6 +6,7 @@ its view is next changed or planned on.
 """
 
 from collections import deque
+from functools import cached_property
 from itertools import product
 from math import inf
 from typing import NamedTuple
@@ -40,9 +41,13 @@ class Plan:
         self._unbooked: deque[tuple[Turn, Demand]] = deque()
         self._places_left = view.depth
         self._emptied: set[Group] = set()
-        self._line = Line(view.backlog, now)
-        while self._line and view.hosts.free_slots and not self.cut_short:
+        while view.hosts.free_slots and self._line and not self.cut_short:
             self._visit()
+
+    @cached_property
+    def _line(self) -> Line:
+        """It weighs every group, which a full cluster needs only for the reasons."""
+        return Line(self.view.backlog, self.now)
 
     @property
     def cut_short(self) -> bool:
