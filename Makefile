@@ -62,8 +62,9 @@ test-all: test ## Also the long suites, with real workflow engines and a live cl
 	PATH="$$PATH:$(SDK)/bin:$(SDK)/lib/dotnet" "$(BIN)/pytest" -q -m slow
 ifdef ROOT
 	"$(BIN)/molecule" test --scenario-name operations </dev/null
+	"$(BIN)/molecule" test --scenario-name failover </dev/null
 else
-	@echo "SKIPPED without root: the playbooks for a live cluster, on four test hosts."
+	@echo "SKIPPED without root: the playbooks for a live cluster, and failover, on test hosts."
 endif
 
 # Unpacked, since installing Debian 12's package would start a server.
@@ -108,6 +109,6 @@ packages: venv ## Write the self-extracting packages into dist/
 	"$(BIN)/torsion" packages --output dist
 
 bench: venv ## Measure speed on a local cluster; as root, also site.yml on test hosts
-	@scripts/require redis-server:redis-server
+	@scripts/require redis-server:redis-server gcc:gcc
 	@$(MAKE) -s .venv/slurm/ready || echo "Without Debian's packages, Slurm will be SKIPPED."
 	"$(BIN)/python" -m tests.bench $(ONLY)

@@ -1,0 +1,155 @@
+"""Full nodes behind a long queue of many users and shapes, with backfill and fair share on."""
+
+import asyncio
+import os
+import random
+import signal
+import statistics
+import subprocess
+import time
+from contextlib import contextmanager
+from itertools import islice
+
+from tests.bench.scale import jobs
+from tests.bench.scale.fleet import SLOTS, running_fleet
+from tests.bench.scale.head import MEASURED, running_head
+
+_NODES = 5000
+_RUNS = _NODES * SLOTS // jobs.LONG_SLOTS
+_SUBMITTERS = 400
+_REFILLS, _QSUBS, _POLLERS, _TURNED_OVER = 100, 300, 20, 2000
+_QUIET_SECONDS = 0.15
+_KEPT_FREE_SECONDS = 2  # after which a freed slot counts as kept for a job that is booked
+
+
+async def _submit(fleet, source, count):
+    async def submitter(share):
+        for submission in share:
+            await fleet.ask(*submission)
+
+    share = islice(source, count)
+    await asyncio.gather(*(submitter(share) for _ in range(_SUBMITTERS)))
+
+
+async def _until(condition):
+    while not condition():
+        await asyncio.sleep(0.1)
+
+
+async def _refill(fleet, runs):
+    """From a node's report of an end until the next order to start reaches a node."""
+    times, started = [], asyncio.Event()
+    fleet.on_start = lambda node, start: started.set()
+    for node, run in islice(runs, _REFILLS):
+        await asyncio.sleep(_QUIET_SECONDS)
+        started.clear()
+        began = time.monotonic()
+        fleet.end(node, run)
+        try:
+            await asyncio.wait_for(started.wait(), _KEPT_FREE_SECONDS)
+            times.append(time.monotonic() - began)
+        except TimeoutError:
+            continue
+    kept = f"{_REFILLS - len(times)} of {_REFILLS} were kept free"
+    print(f"  a freed slot is refilled in {_spread(times)}; {kept} (target: 50 ms)")
+
+
+async def _turn_over(head, fleet, runs, source):
+    """The head's CPU seconds for a job, while jobs end, start and are submitted."""
+    before = sum(head.cpu_seconds().values())
+    for node, run in islice(runs, _TURNED_OVER):
+        fleet.end(node, run)
+        await fleet.ask(*next(source))
+    cost = (sum(head.cpu_seconds().values()) - before) / _TURNED_OVER
+    print(f"  one job ends and one is submitted, singly: {cost * 1000:.2f} ms of the head's CPU")
+    return cost
+
+
+@contextmanager
+def _polling(cluster):
+    script = "while qstat -f >/dev/null; do :; done"
+    pollers = [
+        subprocess.Popen(script, shell=True, env=cluster.env, start_new_session=True)
+        for _ in range(_POLLERS)
+    ]
+    try:
+        yield
+        assert all(each.poll() is None for each in pollers), "a qstat -f failed"
+    finally:
+        for each in pollers:
+            if each.poll() is None:
+                os.killpg(each.pid, signal.SIGKILL)
+            each.wait()
+
+
+def _qsub_among_pollers(cluster):
+    times = []
+    with _polling(cluster):
+        time.sleep(2)
+        for _ in range(_QSUBS):
+            began = time.monotonic()
+            cluster.submit("true", "-l", "ncpus=8,walltime=24:00:00")
+            times.append(time.monotonic() - began)
+    print(f"  qsub while {_POLLERS} clients poll qstat -f: {_spread(times)} (target: p99 100 ms)")
+
+
+def _restart(head, *names):
+    head.kill(*names)
+    began = time.monotonic()
+    for name in names:
+        head.start(name)
+    while head.cluster.run("qstat", "-B", check=False).returncode:
+        pass
+    print(f"  SIGKILL of {', '.join(names)}: answers after {time.monotonic() - began:.1f} s")
+
+
+async def _until_a_start(fleet, runs):
+    began, started = time.monotonic(), []
+    fleet.on_start = lambda node, start: started.append(node)
+    for node, run in islice(runs, 10):
+        fleet.end(node, run)
+    await _until(lambda: started)
+    print(f"    and starts a job {time.monotonic() - began:.1f} s after that")
+
+
+def _memory(head, queued):
+    sizes = head.resident_bytes()
+    each = ", ".join(f"{name} {size >> 20}" for name, size in sizes.items())
+    total = sum(sizes.values()) / queued / 1024
+    print(f"  resident MB: {each}; in all {total:.2f} KB for each queued job")
+
+
+def _spread(seconds):
+    median, p99 = statistics.median(seconds), statistics.quantiles(seconds, n=100)[-1]
+    return f"{median * 1000:.0f} ms (median), {p99 * 1000:.0f} ms (p99)"
+
+
+async def _measure(head, depths):
+    async with running_fleet(head, _NODES, "set server acl_roots=root") as fleet:
+        await _submit(fleet, jobs.submissions(jobs.LONG), _RUNS)
+        await _until(lambda: len(fleet.running()) == _RUNS)
+        runs = iter(random.Random(1).sample(fleet.running(), _RUNS))
+        source, queued, costs = jobs.submissions(jobs.MIXED), 0, []
+        for depth in depths:
+            began = time.monotonic()
+            await _submit(fleet, source, depth - queued)
+            rate, queued = (depth - queued) / (time.monotonic() - began), depth
+            print(f"{queued:,} queued, at {rate:.0f} a second, and {_RUNS:,} running:", flush=True)
+            await asyncio.sleep(5)
+            _memory(head, queued)
+            await _refill(fleet, runs)
+            costs.append(await _turn_over(head, fleet, runs, source))
+            await asyncio.to_thread(_qsub_among_pollers, head.cluster)
+            await asyncio.to_thread(_restart, head, *MEASURED[:2])
+            await _until_a_start(fleet, runs)
+    return costs
+
+
+def measure(*depths):
+    with running_head() as head:
+        return asyncio.run(_measure(head, depths))
+
+
+def main():
+    small, large = measure(100_000, 1_000_000)
+    print(f"ten times the jobs: {large / small:.2f} times the CPU for a job (target: 1.5)")

@@ -1,0 +1,145 @@
+"""Simulated MOMs and users. They send the real messages through Redis, and start no processes.
+
+They share two connections, where real hosts each have their own.
+"""
+
+import asyncio
+import time
+from contextlib import asynccontextmanager
+from itertools import count, cycle, islice
+
+import msgspec
+
+from torsion.admin.local.folder import SERVER_HOST
+from torsion.bus import names
+from torsion.bus.link import Link, Subscription
+from torsion.formats.nodes_file import parse_nodes_file
+from torsion.formats.qmgr_language import parse_declaration
+from torsion.model.nodes import Hardware
+from torsion.model.orders import (
+    HEARTBEAT_SECONDS,
+    Forget,
+    Heartbeat,
+    Order,
+    PartReport,
+    Start,
+)
+from torsion.model.replies import Refusal, Reply
+from torsion.model.requests import Configure, Declare, Request
+from torsion.model.runs import Ending, Fate, Usage
+from torsion.model.specs import Identity
+from torsion.mom import hardware
+from torsion.runtime.tasks import first_to_end
+
+SLOTS = 64
+ROOT = Identity("root", 0, "root")
+_HARDWARE = Hardware(SLOTS, 256 << 30)
+_USAGE = Usage(1.0, 0.9, 20 << 20, 40 << 20)
+_BEAT_SECONDS = 0.001
+_RESEND_SECONDS = 5
+_encode = msgspec.msgpack.Encoder().encode
+_order, _reply = msgspec.msgpack.Decoder(Order).decode, msgspec.msgpack.Decoder(Reply).decode
+
+
+@asynccontextmanager
+async def running_fleet(head, node_count, settings=""):
+    redis, credential = head.settings.redis, head.settings.credential("server")
+    channels = names.to_mom("*") + "*", names.to_client(SERVER_HOST, "bench")
+    async with (
+        Link.open(redis, credential) as link,
+        Subscription.open(redis, credential, *channels) as subscription,
+    ):
+        fleet = Fleet(link, [f"node{number}" for number in range(1, node_count + 1)])
+        life = asyncio.create_task(first_to_end(subscription.listen(fleet.hear), fleet.beat()))
+        owner = asyncio.current_task()
+        life.add_done_callback(
+            lambda task: task.cancelled() or owner.cancel(repr(task.exception()))
+        )
+        try:
+            await fleet.join(settings)
+            yield fleet
+        finally:
+            life.cancel()
+
+
+class Fleet:
+    def __init__(self, link, nodes):
+        self._link = link
+        self._parts = {node: {} for node in nodes}
+        self._status = hardware.status(_HARDWARE)
+        self._ids = count()
+        self._asked = {}
+        self._beats = 0
+        self.on_start = lambda node, start: None
+        self.on_forget = lambda: None
+
+    async def join(self, settings):
+        nodes = "".join(f"{node} np={SLOTS}\n" for node in self._parts).encode()
+        batch = "create queue batch queue_type=e,enabled=t,started=t\n"
+        server = "set server scheduling=t,default_queue=batch,query_other_jobs=t\n"
+        declared = parse_declaration((batch + server + settings).encode(), "settings")
+        await self.ask(Declare((*declared, *parse_nodes_file(nodes, "nodes"))))
+        await asyncio.sleep(HEARTBEAT_SECONDS + 1)
+
+    async def configure(self, text):
+        await self.ask(Configure(parse_declaration(text.encode(), "settings")))
+
+    async def ask(self, body, caller=ROOT, resend=_RESEND_SECONDS):
+        request = Request(f"{caller.uid}:{next(self._ids):032x}", "bench", caller, body)
+        answer = self._asked[request.id] = asyncio.get_running_loop().create_future()
+
+        def send():
+            nonlocal timer
+            self._publish(SERVER_HOST, request)
+            timer = answer.get_loop().call_later(resend, send)
+
+        timer = None
+        send()
+        try:
+            result = await answer
+        finally:
+            timer.cancel()
+        assert not isinstance(result, Refusal), result
+        return result
+
+    def running(self):
+        return [(node, run) for node, parts in self._parts.items() for run in parts]
+
+    def end(self, node, run):
+        """Its record stays, and so in the heartbeats, until the server says to forget it."""
+        ending = Ending(Fate.EXITED, usage=_USAGE)
+        self._report(node, msgspec.structs.replace(self._parts[node][run], ending=ending))
+
+    def hear(self, channel, data):
+        if channel.endswith(":mom"):
+            self._obey(channel.split(":")[1], _order(data).instruction)
+        elif (answer := self._asked.pop((reply := _reply(data)).id, None)) and not answer.done():
+            answer.set_result(reply.result)
+
+    async def beat(self):
+        nodes, began = cycle(self._parts), time.monotonic()
+        while True:
+            due = int((time.monotonic() - began) / HEARTBEAT_SECONDS * len(self._parts))
+            for node in islice(nodes, due - self._beats):
+                parts = list(self._parts[node].values())
+                beat = Heartbeat(f"spool-{node}", time.time(), _HARDWARE, parts, None, self._status)
+                self._publish(node, beat)
+            self._beats = due
+            await asyncio.sleep(_BEAT_SECONDS)
+
+    def _obey(self, node, order):
+        parts = self._parts[node]
+        if isinstance(order, Start) and (run := order.launch.run).id not in parts:
+            resources, slots = order.launch.spec.resources, run.part_on(node).slots
+            up = PartReport(run.id, order.spool, True, 4242, _USAGE, None, False, resources, slots)
+            self._report(node, up)
+            self.on_start(node, order)
+        elif isinstance(order, Forget) and parts.pop(order.run, None):
+            self.on_forget()
+
+    def _report(self, node, report):
+        self._parts[node][report.run] = report
+        self._publish(node, report)
+
+    def _publish(self, host, message):
+        self._link.post([("PUBLISH", names.up(host), _encode(message))])
