@@ -1,7 +1,12 @@
 """A stream of short jobs is started without a fork of Python for each, and nothing else differs."""
 
 import os
+import re
+import shutil
 import signal
+import subprocess
+from collections import Counter
+from contextlib import contextmanager
 
 import psutil
 import pytest
@@ -10,6 +15,7 @@ from tests.support.cluster import has_ended, until
 from tests.support.nodes import (
     cluster_without_profiles,
     containment,
+    fork_server_of,
     output,
     run_job,
     start_job,
@@ -38,6 +44,22 @@ def starter_of(cluster, job_id):
     return psutil.Process(int(pid))
 
 
+@contextmanager
+def tracing(process, calls, path):
+    """With its descendants."""
+    family = [process, *process.children(recursive=True)]
+    argv = ["strace", "-f", "-e", f"trace={calls}", "-o", path, *(f"-p{p.pid}" for p in family)]
+    with subprocess.Popen(argv, stderr=subprocess.PIPE, text=True) as strace:
+        try:
+            said = "".join(strace.stderr.readline() for _ in family)
+            if "not permitted" in said:
+                pytest.skip("strace may not attach to processes")
+            yield
+        finally:
+            strace.terminate()
+            strace.communicate()
+
+
 def test_a_stream_of_jobs_shares_a_few_forks(cluster):
     notes = cluster.work / "parents"
     cluster.wait(cluster.submit(f"{PARENT} >> {notes}", *SH, "-t", "1-40"))
@@ -45,6 +67,29 @@ def test_a_stream_of_jobs_shares_a_few_forks(cluster):
     assert len(parents) == 40
     assert len(set(parents)) < 10
     assert sum("pbs_starter" in parent for parent in parents) > 30
+
+
+@pytest.mark.skipif(not shutil.which("strace"), reason="strace is not installed")
+def test_a_short_job_is_synced_before_it_starts_and_costs_three_syncs(cluster):
+    in_a_stream(cluster, "")
+    trace, count = cluster.work / "trace", 10
+    with tracing(fork_server_of(cluster), "fsync,fdatasync,execve", trace):
+        cluster.wait(cluster.submit("#!/bin/sh", *SH, "-t", f"1-{count}"))
+        until(lambda: trace.read_text().count("fdatasync(") >= 2 * count)
+    calls = re.findall(r'(f\w*sync)\(|(execve)\("/bin/sh"', trace.read_text())
+    names = [sync or "start" for sync, _ in calls]
+    assert Counter(names) == {"fdatasync": 2 * count, "fsync": count, "start": count}
+    assert [name for name in names if name != "fdatasync"] == ["fsync", "start"] * count
+
+
+@pytest.mark.slow
+def test_an_idle_node_keeps_one_supervisor_and_no_process_of_a_user(cluster):
+    starter = starter_of(cluster, in_a_stream(cluster, "")["id"])
+    until(lambda: has_ended(starter.pid))
+    forks = fork_server_of(cluster)
+    until(lambda: len(forks.children(recursive=True)) == 1)
+    (kept,) = forks.children()
+    assert run_job(cluster, PARENT, *SH)["out"].split() == [str(kept.pid), "pbs_supervisor"]
 
 
 def test_a_job_finds_what_a_forked_one_finds(cluster, users):

@@ -14,11 +14,11 @@ _IDS_AT_ONCE = 500
 _UNFINISHED = ("qselect", "-s", "EHQRSTW")
 _REMAINS = f"""
 ps -o user=,args= -u {",".join(USERS)} || true
-ps -o pid=,comm= -C pbs_supervisor | tail -n +2
+ps -o pid=,comm= -C pbs_supervisor | tail -n +3  # beyond the fork server and one in reserve
 find /sys/fs/cgroup -type d -name 'job-*'
 find /sys/fs/cgroup -type d -name 'torsion-node*' -prune | awk -F/ 'seen[$5]++'
 find /tmp -maxdepth 1 -name 'pbs.*'
-cd {SPOOL}; find aux spool mom_priv/jobs mom_priv/runs -mindepth 1 -name '*[0-9]*'
+cd {SPOOL}; find aux spool mom_priv/jobs mom_priv/runs -mindepth 1 -name '*[0-9]*' ! -name 'spare*'
 """
 
 

@@ -45,6 +45,11 @@ def supervisor_of(cluster, job_id):
     return next(each for each in leader.parents() if each.name() == "pbs_supervisor")
 
 
+def fork_server_of(cluster, node="node1"):
+    (fork_server,) = psutil.Process(cluster.pids()[f"pbs_mom@{node}"]).children()
+    return fork_server
+
+
 def is_out(cluster, node):
     """The node's line in `pbsnodes -ln`, if it has one."""
     lines = cluster.run("pbsnodes", "-ln").stdout.splitlines()

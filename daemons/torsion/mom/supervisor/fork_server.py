@@ -4,7 +4,8 @@ Its stdin is a socket. A packet is START with a part's listening socket and a fi
 plan, or the path of a record to sweep with a socket that closes when that is done.
 
 Copying Python's pages is most of what a new supervisor costs. So one whose part has ended and left
-nothing behind offers to take another, and is let go if none comes within a few seconds.
+nothing behind offers to take another, and is let go if none comes within a few seconds. The last
+one stays, so that a job that comes to an idle node does not wait for those copies.
 """
 
 import gc
@@ -24,7 +25,7 @@ import msgspec
 from torsion.mom.supervisor import kernel, packets
 from torsion.mom.supervisor.life import Supervisor
 from torsion.mom.supervisor.messages import START, Plan
-from torsion.mom.supervisor.starter import Starter
+from torsion.mom.supervisor.starter import STREAM_SECONDS, Starter
 from torsion.mom.supervisor.subtree import Subtree, claim_subtree
 from torsion.mom.supervisor.sweep import sweep
 
@@ -68,7 +69,7 @@ class _Server:
     def serve(self) -> None:
         idle = self._idle
         while True:
-            pause = max(0.0, idle[0][0] - time.monotonic()) if idle else None
+            pause = max(0.0, idle[0][0] - time.monotonic()) if len(idle) > 1 else None
             ready = select.select([self._offers, self._control], [], [], pause)[0]
             if self._offers in ready:
                 for descriptor in packets.receive(self._offers)[1]:
@@ -82,7 +83,7 @@ class _Server:
                 self._hand_over(request, descriptors)
                 for descriptor in descriptors:
                     os.close(descriptor)
-            while idle and (len(idle) > _MOST_IDLE or idle[0][0] <= time.monotonic()):
+            while len(idle) > 1 and (len(idle) > _MOST_IDLE or idle[0][0] <= time.monotonic()):
                 idle.popleft()[1].close()
 
     def _hand_over(self, request: bytes, descriptors: list[int]) -> None:
@@ -115,6 +116,8 @@ class _Server:
         with ours, suppress(OSError):
             with theirs:
                 socket.send_fds(self._offering, [b"idle"], [theirs.fileno()])
+            if not select.select([ours], [], [], STREAM_SECONDS)[0]:
+                self._starter.dismiss()  # an idle node has no process of a user
             return packets.receive(ours)
         return b"", []
 

@@ -29,7 +29,7 @@ from torsion.mom.supervisor.output import Output
 from torsion.mom.supervisor.record import Account
 from torsion.mom.supervisor.streams import Stream, Texts, open_all
 
-_STREAM_SECONDS = 10.0  # between starts, beyond which a starter is not worth its memory
+STREAM_SECONDS = 10.0  # between starts, beyond which a starter is not worth its memory
 
 
 class _Order(Record, frozen=True):
@@ -84,7 +84,7 @@ class Starter:
 
     def consider(self, plan: Plan, account: Account, has_epilogues: bool) -> None:
         now = time.monotonic()
-        in_a_stream = account == self._account and now - self._asked_at < _STREAM_SECONDS
+        in_a_stream = account == self._account and now - self._asked_at < STREAM_SECONDS
         self._account, self._asked_at = account, now
         # A process cannot undo its limits, and an epilogue may look for what the user left behind.
         needs_a_fork = plan.rlimits or plan.nice > 0 or plan.interactive or has_epilogues
