@@ -48,6 +48,7 @@ class Desk:
         self._clerk = Clerk(state, store, shelf, switchboard, log, on_outbox)
         self._inbox = Inbox()
         self._queries = Inbox()
+        self._listings = Inbox()  # apart, so that a short query waits for one page at most
         self._arrived = asyncio.Event()
         self._loaded = time.monotonic()
         self._next_tick = self._next_trim = 0.0
@@ -58,9 +59,11 @@ class Desk:
         await first_to_end(listening, self._beat(), self._work(), self._clerk.run())
 
     def _on_message(self, incoming: Incoming, size: int) -> None:
-        message = incoming.message
-        is_query = isinstance(message, Request) and isinstance(message.body, Query)
-        (self._queries if is_query else self._inbox).add(self._sender(incoming), incoming, size)
+        message, box = incoming.message, self._inbox
+        if isinstance(message, Request) and isinstance(body := message.body, Query):
+            paged = hasattr(body, "cursor") and not getattr(body, "jobs", ())
+            box = self._listings if paged else self._queries
+        box.add(self._sender(incoming), incoming, size)
         self._arrived.set()
 
     def _sender(self, incoming: Incoming) -> Sender:
@@ -82,11 +85,10 @@ class Desk:
             self._arrived.clear()
             more_due = await self._decide()
             await self._clerk.hand_in()
-            if self._queries:
-                await self._answer_one_query()
+            await self._answer_queries()
             if state.steady >= self._next_trim:
                 await self._trim_history()
-            if more_due or self._inbox or self._queries or state.index.unsettled:
+            if more_due or self._inbox or self._queries or self._listings or state.index.unsettled:
                 self._arrived.set()
                 await asyncio.sleep(0)
         await self._clerk.catch_up()
@@ -121,10 +123,21 @@ class Desk:
         await self._clerk.catch_up()  # a job may just have been archived, or its variables altered
         return Recalled(await self._shelf.jobs(numbers), await self._shelf.environments(digests))
 
-    async def _answer_one_query(self) -> None:
-        """Between commits, so that it never shows what might yet be lost."""
+    async def _answer_queries(self) -> None:
+        """Between commits, so that they never show what might yet be lost."""
+        if not (self._queries or self._listings):
+            return
         await self._clerk.catch_up()
-        host, request = self._queries.take()
+        slice_ends = time.monotonic() + _SLICE_SECONDS
+        while self._queries:
+            await self._answer(self._queries.take())
+            if self._inbox or time.monotonic() > slice_ends:
+                break
+        if self._listings:
+            await self._answer(self._listings.take())
+
+    async def _answer(self, incoming: Incoming) -> None:
+        host, request = incoming
         assert isinstance(request, Request)
         try:
             result = await answer_query(self._state, self._shelf, host, request)
@@ -132,7 +145,7 @@ class Desk:
         except BusDown:
             raise
         except Exception:
-            replies = self._blame_ourselves(Incoming(host, request))
+            replies = self._blame_ourselves(incoming)
         await self._switchboard.send(replies)
 
     def _blame_ourselves(self, incoming: Incoming) -> list[ToClient]:

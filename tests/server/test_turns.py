@@ -1,0 +1,42 @@
+"""The order in which the server's loop answers."""
+
+import asyncio
+from unittest.mock import AsyncMock, Mock
+
+import pytest
+
+from tests.support.server import ANA, Server, job, ref
+from torsion.model.envelopes import Incoming
+from torsion.model.requests import Describe, ListJobs, Request
+from torsion.server.desk import Desk
+
+
+@pytest.mark.parametrize(
+    "short", [job(), ListJobs((ref(1),)), Describe()], ids=lambda body: type(body).__name__
+)
+def test_a_short_request_waits_for_one_page_however_many_listings_are_ahead(short):
+    server, answered = Server(), []
+    server.submit()
+    server.shelf.overdue = AsyncMock(return_value=[])
+    server.shelf.blobs = AsyncMock(return_value={})
+
+    async def story():
+        def arrive(name, body):
+            desk._on_message(Incoming("head", Request(name, "c", ANA, body)), 100)
+
+        async def send(envelopes):
+            answered.extend(each.reply.id for each in envelopes if hasattr(each, "reply"))
+            if answered == ["page0"]:
+                arrive("short", short)
+            if len(answered) == 21:
+                server.state.terminating = True
+
+        switchboard = Mock(listen=lambda _: asyncio.Event().wait(), send=send)
+        desk = Desk(server.state, AsyncMock(), server.shelf, switchboard, Mock(), Mock())
+        for number in range(20):
+            arrive(f"page{number}", ListJobs())
+        await desk.run()
+
+    asyncio.run(story())
+    assert answered.index("short") <= 2
+    assert [name for name in answered if name != "short"] == [f"page{n}" for n in range(20)]
