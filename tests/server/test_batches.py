@@ -1,11 +1,14 @@
 """Many jobs in one request."""
 
+from unittest.mock import Mock
+
 import pytest
 from msgspec.structs import replace
 
 from tests.support.server import Server, composed
 from torsion.model.recipes import MAX_BATCH, Recipe
 from torsion.model.task_requests import CreateJobs
+from torsion.server.core import checks
 
 ONE = composed(Recipe("true"))
 
@@ -37,3 +40,13 @@ def test_a_refused_batch_leaves_no_job(batch, cause):
     server.qmgr("set server max_user_jobs = 3")
     assert cause in server.refused(CreateJobs(batch)).detail
     assert server.submit() == 1
+
+
+def test_each_job_is_filed_once_and_equal_options_are_checked_once(monkeypatch):
+    server = Server()
+    filed, checked = Mock(wraps=server.state.index.replace_job), Mock(wraps=checks.checked_spec)
+    monkeypatch.setattr(server.state.index, "replace_job", filed)
+    monkeypatch.setattr(checks, "checked_spec", checked)
+    server.ok(CreateJobs((ONE,) * 9 + (composed(Recipe("true"), priority=7),)))
+    assert (filed.call_count, checked.call_count) == (10, 2)
+    assert [job.spec.priority for job in server.state.jobs.values()] == [0] * 9 + [7]

@@ -1,6 +1,8 @@
 """Making a job of tasks: `job new`, `job add` and `job submit`."""
 
 from collections.abc import Sequence
+from itertools import groupby
+from operator import attrgetter
 
 from msgspec.structs import replace
 
@@ -8,7 +10,7 @@ from torsion.formats.reasons import sentence
 from torsion.model.errors import Code, Refused
 from torsion.model.jobs import Job, Task
 from torsion.model.recipes import MAX_BATCH, MAX_TASK_SIZES, MAX_TASKS, Recipe
-from torsion.model.specs import MAX_DEPENDENCIES
+from torsion.model.specs import MAX_DEPENDENCIES, Identity, JobSpec
 from torsion.model.task_requests import AddTasks, CreateJob, CreateJobs, SubmitJob
 from torsion.model.views import Accepted
 from torsion.server.core import admission, checks, notices, ordering, progress, quota, submission
@@ -19,8 +21,14 @@ from torsion.server.core.task_checks import TaskMaker
 
 def create(state: ServerState, asker: Asker, request: CreateJob) -> Accepted:
     owner = submission.owner_of(state, asker, None)
-    queue = submission.queue_of(state, request.queue)
     spec = checks.checked_spec(state, request.spec, owner, composed=True)
+    return _create(state, asker, owner, spec, request)
+
+
+def _create(
+    state: ServerState, asker: Asker, owner: Identity, spec: JobSpec, request: CreateJob
+) -> Accepted:
+    queue = submission.queue_of(state, request.queue)
     job = submission.new_job(state, asker, owner, spec, request.environment, request.hold)
     job = _with_tasks(state, replace(job, composed=True), request.tasks)
     if request.submit:
@@ -28,7 +36,7 @@ def create(state: ServerState, asker: Asker, request: CreateJob) -> Accepted:
     job = replace(job, configuring=not request.submit)
     job, warnings = submission.enter(state, asker, job, queue, request.depend)
     blobs = submission.variables_blob(job, request.environment)
-    quota.charge(state, job.number, blobs, request.tasks)
+    quota.charge(state, job.number, blobs, new_tasks=bool(request.tasks))
     return Accepted(job.number, tuple(task.id for task in job.tasks), warnings)
 
 
@@ -44,9 +52,12 @@ def create_all(state: ServerState, asker: Asker, request: CreateJobs) -> Accepte
             detail = f"the batch has {count} {what}, and the limit is {most}; send several"
             raise Refused(Code.EXCEEDS_LIMITS, detail)
     accepted: list[Accepted] = []
+    owner = submission.owner_of(state, asker, None)
     try:
-        for each in request.batch:
-            accepted.append(create(state, asker, each))
+        for asked, alike in groupby(request.batch, attrgetter("spec")):
+            spec = checks.checked_spec(state, asked, owner, composed=True)
+            for each in alike:
+                accepted.append(_create(state, asker, owner, spec, each))
     except Refused as refusal:
         raise Refused(refusal.code, f"job {len(accepted) + 1} of these: {refusal.detail}") from None
     return replace(accepted[0], rest=tuple(accepted[1:]))
@@ -68,7 +79,7 @@ def add_tasks(state: ServerState, asker: Asker, job: Job, request: AddTasks) -> 
     notices.trace(state, job, f"Task {ids} added at request of {asker}")
     skipped = next(filter(None, (task.reason for task in added)), None)
     progress.save(state, job)
-    quota.charge(state, job.number, {}, request.tasks)
+    quota.charge(state, job.number, {}, new_tasks=True)
     return Accepted(job.number, tuple(t.id for t in added), (sentence(skipped),) if skipped else ())
 
 
@@ -116,4 +127,5 @@ def _with_tasks(state: ServerState, job: Job, recipes: Sequence[Recipe]) -> Job:
         detail = f"a job's tasks may ask for {MAX_TASK_SIZES} different cores, times or resources"
         raise Refused(Code.EXCEEDS_LIMITS, f"{detail}; round some of them to the same")
     ordering.require_sound(tasks)
-    return ordering.settled(replace(job, tasks=tuple(tasks)), state.now)
+    job = quota.with_weight_of(recipes, replace(job, tasks=tuple(tasks)))
+    return ordering.settled(job, state.now)

@@ -24,10 +24,19 @@ def require_one_more(state: ServerState, user: str) -> None:
         )
 
 
+def with_weight_of(recipes: Sequence[Recipe], job: Job) -> Job:
+    """For new tasks, before the job is saved with them. `charge` it afterwards."""
+    if not recipes:
+        return job
+    key, added = _tasks_key(job), sum(len(msgspec.msgpack.encode(each)) for each in recipes)
+    weight = job.weights.get(key, 0) + added + len(recipes) * _TASK_ROW_BYTES
+    return replace(job, weights=job.weights | {key: weight})
+
+
 def charge(
-    state: ServerState, number: int, blobs: Mapping[str, bytes], recipes: Sequence[Recipe] = ()
+    state: ServerState, number: int, blobs: Mapping[str, bytes], new_tasks: bool = False
 ) -> None:
-    """For a job that was just saved with these new blobs and tasks. Raises Refused."""
+    """For a job that was just saved with these new blobs. Raises Refused."""
     job = state.jobs[number]
     script = job.tasks[0].spec if job.tasks and not job.composed else None
     sizes = {digest: len(data) for digest, data in blobs.items()}
@@ -38,14 +47,15 @@ def charge(
         for key, size in (job.weights | sizes).items()
         if key in in_use and size >= LARGE_BYTES
     }
-    if tasks := job.weights.get(_tasks_key(job), 0) + _weight_of(recipes):
+    if tasks := job.weights.get(_tasks_key(job)):
         weights[_tasks_key(job)] = tasks
-    if weights == job.weights:
+    user, stored = job.owner.user, state.index.stored_bytes
+    before = stored[user]
+    if weights != job.weights:
+        state.put(replace(job, weights=weights))
+    if not new_tasks and stored[user] <= before:
         return
-    user, most = job.owner.user, state.settings.number("max_user_megabytes") or 0
-    before = state.index.stored_bytes[user]
-    state.put(replace(job, weights=weights))
-    if state.index.stored_bytes[user] > max(before, most << 20):
+    if stored[user] > (most := state.settings.number("max_user_megabytes") or 0) << 20:
         raise Refused(
             Code.USER_QUEUE_FULL,
             f"the scripts, variables and options of {user}'s jobs would pass the server's "
@@ -55,7 +65,3 @@ def charge(
 
 def _tasks_key(job: Job) -> str:
     return f"{job.key}.tasks"
-
-
-def _weight_of(recipes: Sequence[Recipe]) -> int:
-    return sum(len(msgspec.msgpack.encode(recipe)) + _TASK_ROW_BYTES for recipe in recipes)
