@@ -94,3 +94,14 @@ def test_a_brief_page_says_of_each_job_what_its_row_does(server):
     assert server.page(BEN, brief=True).lines == []
     held = server.page(brief=True, where=JobFilter(states="H"))
     assert [line.id for line in held.lines] == ["3.head"]
+
+
+def test_a_search_for_running_members_pauses_among_arrays_that_have_none(server, monkeypatch):
+    monkeypatch.setattr("torsion.server.core.job_queries._PAGE_VISITS", 10)
+    *_, last = (server.submit(array="1-3") for _ in range(25))
+    server.start(last)
+    pages, cursor = [], (0, 0)
+    while cursor:
+        page = server.page(members=True, where=JobFilter(states="R"), cursor=cursor)
+        pages, cursor = [*pages, [row.id for row in page.rows]], page.cursor
+    assert pages == [[], [], ["25[1].head"]]

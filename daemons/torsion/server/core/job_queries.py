@@ -135,6 +135,8 @@ def _candidates(
                 live = (run.id.member for run in state.runs_of(job.number))
                 members = Ranges.of(((member, member) for member in live), members.step)
             members = members.starting_at(first_member if position == first else 0)
+            if not members:
+                yield position, None, None  # looking at it counts toward the page all the same
             yield from ((position, job, member) for member in members)
         else:
             yield position, job, None
