@@ -91,6 +91,8 @@ def test_a_brief_page_says_of_each_job_what_its_row_does(server):
     brief = server.page(brief=True)
     assert (brief.rows, len(brief.lines)) == ([], 5)
     assert list(map(table.line, brief.lines)) == [table.row(row, page) for row in page.rows]
+    page, brief = server.page(members=True), server.page(members=True, brief=True)
+    assert list(map(table.line, brief.lines)) == [table.row(row, page) for row in page.rows]
     assert server.page(BEN, brief=True).lines == []
     held = server.page(brief=True, where=JobFilter(states="H"))
     assert [line.id for line in held.lines] == ["3.head"]

@@ -48,7 +48,7 @@ class JobRow(Record, frozen=True):
 
 
 class JobLine(Record, frozen=True, array_like=True):
-    """All that qstat's short table shows of a plain job or a whole array."""
+    """All that qstat's short table shows of a job, but for the CPU time of an ended member."""
 
     id: str
     name: str

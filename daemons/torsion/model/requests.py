@@ -177,7 +177,7 @@ class ListJobs(Message, frozen=True):
     variables: bool = False  # fill JobPage.environments
     history: bool = False  # the jobs that have left the listing, in place of those in it
     cursor: Cursor = (0, 0)
-    brief: bool = False  # lines will do; but named jobs and members still come as rows
+    brief: bool = False  # lines will do; but named jobs still come as rows
 
 
 MAX_NAMED_JOBS = 200

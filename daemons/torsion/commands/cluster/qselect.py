@@ -40,12 +40,13 @@ async def qselect(call: Call, arguments: Arguments) -> int:
     if not states:
         return 0
     members = "-T" in arguments or not (pro or "-J" in arguments)
-    query = ListJobs(where=replace(where, states="".join(sorted(states))), members=members)
-    project = arguments.value("-P")
+    where, project = replace(where, states="".join(sorted(states))), arguments.value("-P")
+    query = ListJobs(where=where, members=members, brief=project is None)
     for history in (True, False) if with_history and "C" in states else (False,):
         async for page in job_pages(call, replace(query, history=history)):
-            rows = (row for row in page.rows if project in (None, row.job.spec.project))
-            await stream(call, (f"{row.id}\n" for row in rows))
+            ids = [row.id for row in page.rows if project in (None, row.job.spec.project)]
+            ids += (line.id for line in page.lines)
+            await stream(call, (f"{each}\n" for each in ids))
     return 0
 
 

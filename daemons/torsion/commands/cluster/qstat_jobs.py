@@ -103,7 +103,7 @@ class _Listing:
             execution_only="-e" in arguments,
         )
         form = self._form()
-        brief = not form and not any(flag in arguments for flag in (*_DETAILED, "-p"))
+        brief = not form and not any(flag in arguments for flag in (*_DETAILED, "-p", "-t"))
         base = ListJobs(where=where, members="-t" in arguments, variables=bool(form), brief=brief)
         operands = arguments.operands or ("",)
         for are_ids, run in groupby(operands, key=lambda operand: operand[:1].isdigit()):

@@ -39,9 +39,9 @@ def list_jobs(state: ServerState, asker: Asker, query: ListJobs) -> JobPage:
     search = _Search(state, asker, query)
     rows: list[JobRow] = []
     lines: list[JobLine] = []
-    if query.brief and not (query.jobs or query.members):
+    if query.brief and not query.jobs:
         suffix = state.suffix
-        lines = [_line(state, job, suffix) for job, _ in search.matches(PAGE_LINES)]
+        lines = [_line(state, job, member, suffix) for job, member in search.matches(PAGE_LINES)]
     else:
         rows = _rows(state, asker, search, query.variables)
     readable = (row.job.number for row in rows if query.variables and _may_read(asker, row.job))
@@ -244,16 +244,17 @@ def _standing(state: ServerState, job: Job, member: int | None) -> tuple[State, 
     return State.COMPLETE, None
 
 
-def _line(state: ServerState, job: Job, suffix: str) -> JobLine:
-    shown, run = _standing(state, job, None)
+def _line(state: ServerState, job: Job, member: int | None, suffix: str) -> JobLine:
+    shown, run = _standing(state, job, member)
     cput, begun = None, False
     if run:
         cput = usage.cput if (usage := runs.live_usage(state, run)) else None
     elif job.has_members:
-        begun = has_begun(job)
+        begun = member is None and has_begun(job)
     elif (result := job.tasks[0].result) and result.usage and shown is State.COMPLETE:
         cput = result.usage.cput
-    return JobLine(job.id(suffix), job.spec.name, job.owner.user, job.queue, shown, cput, begun)
+    name = job.spec.name if member is None else job.name(member)
+    return JobLine(job.id(suffix, member), name, job.owner.user, job.queue, shown, cput, begun)
 
 
 def _row(state: ServerState, job: Job, member: int | None) -> JobRow:
