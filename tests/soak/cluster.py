@@ -22,6 +22,7 @@ STORE = "/var/lib/torsion-redis"
 CLOCK = "/etc/clock-offset"
 REDIS, SENTINEL, WEB = "torsion-redis", "torsion-sentinel", "torsion_web"
 _PATH = "/usr/local/bin:/usr/local/sbin:/usr/bin:/usr/sbin"
+_CHECKS_OF_HEADS = ("trqauthd", "redis", "failover", "server", "scheduler", "disk")
 _NAMESPACES = ("--mount", "--uts", "--ipc", "--net", "--pid", "--cgroup")
 # libfaketime cannot start under Redis's jemalloc, so the C library's allocator goes before that.
 _FALSE_CLOCK = f"""[Service]
@@ -161,9 +162,17 @@ class Cluster:
             listing = self.run(host, "pbsnodes", "-ln", patience=5)
             out = [line for line in listing.stdout.splitlines() if line.split()[0] == host]
             return listing.stderr.strip() or "".join(out)
-        if len(self.heads) > 1 and (trouble := self._replication_trouble()):
-            return trouble
-        return self.run(host, "qstat", "-B", patience=5).stderr.strip()
+        # The doctor has the last word, as for an operator, but costs too much to be polled.
+        return (
+            (self._replication_trouble() if len(self.heads) > 1 else "")
+            or self.run(host, "qstat", "-B", patience=5).stderr.strip()
+            or self._doctors_faults(host)
+        )
+
+    def _doctors_faults(self, head):
+        checks = json.loads(self.run(head, "torsion", "doctor", "--json").stdout)["checks"]
+        of_heads = [each for each in checks if each["check"] in _CHECKS_OF_HEADS]
+        return "; ".join(each["text"] for each in of_heads if each["status"] == "fault")
 
     def _replication_trouble(self):
         facts = [self.redis_facts(head) for head in self.heads]

@@ -18,7 +18,7 @@ ps -o pid=,comm= -C pbs_supervisor | tail -n +3  # beyond the fork server and on
 find /sys/fs/cgroup -type d -name 'job-*'
 find /sys/fs/cgroup -type d -name 'torsion-node*' -prune | awk -F/ 'seen[$5]++'
 find /tmp -maxdepth 1 -name 'pbs.*'
-cd {SPOOL}; find aux spool mom_priv/jobs mom_priv/runs -mindepth 1 -name '*[0-9]*' ! -name 'spare*'
+cd {SPOOL}; find aux spool mom_priv/jobs mom_priv/runs -mindepth 1 -name '[0-9]*'
 """
 
 
