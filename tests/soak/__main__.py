@@ -38,6 +38,7 @@ def _conduct(options):
         cluster.boot(options.owner)
         if not options.skip_install:
             cluster.install()
+        cluster.forget_logs()
         campaign = Campaign(cluster, folder, options)
         try:
             campaign.run(now() + options.minutes * 60)

@@ -1,5 +1,6 @@
 """The cluster under test: its install, commands on its hosts, and whether a host is well."""
 
+import base64
 import json
 import shlex
 import subprocess
@@ -10,7 +11,7 @@ from ruamel.yaml import YAML
 
 from testhosts import cgroups, lab, volume
 from testhosts.host import DEFAULT_SUITE, Host
-from testhosts.machine import STATE, LabError
+from testhosts.machine import STATE, LabError, run
 from tests.support.lab import CONNECTION, playbook
 
 CHECKOUT = Path(__file__).parents[2]
@@ -23,10 +24,12 @@ CLOCK = "/etc/clock-offset"
 REDIS, SENTINEL, WEB = "torsion-redis", "torsion-sentinel", "torsion_web"
 _PATH = "/usr/local/bin:/usr/local/sbin:/usr/bin:/usr/sbin"
 _CHECKS_OF_HEADS = ("trqauthd", "redis", "failover", "server", "scheduler", "disk")
+_REAL_SLEEP = "/usr/lib/real_sleep.so"
 _NAMESPACES = ("--mount", "--uts", "--ipc", "--net", "--pid", "--cgroup")
 # libfaketime cannot start under Redis's jemalloc, so the C library's allocator goes before that.
+# real_sleep.c says what it is for.
 _FALSE_CLOCK = f"""[Service]
-Environment=LD_PRELOAD=/usr/$LIB/faketime/libfaketimeMT.so.1:libc.so.6
+Environment=LD_PRELOAD={_REAL_SLEEP}:/usr/$LIB/faketime/libfaketimeMT.so.1:libc.so.6
 Environment=FAKETIME_TIMESTAMP_FILE={CLOCK} FAKETIME_CACHE_DURATION=1
 Environment=FAKETIME_DONT_FAKE_MONOTONIC=1 NO_FAKE_STAT=1
 """
@@ -53,9 +56,11 @@ class Cluster:
         del self._inits[host]
 
     def install(self):
-        self.everywhere(self._falsify_clock)
         path = STATE / "soak" / "hosts.yml"
         path.parent.mkdir(exist_ok=True)
+        library = path.with_name("real_sleep.so")
+        run("gcc", "-shared", "-fPIC", "-o", library, Path(__file__).with_name("real_sleep.c"))
+        self.everywhere(lambda host: self._falsify_clock(host, library))
         YAML().dump(self._inventory(), path)
         options = (f"--inventory={path}", f"--extra-vars={json.dumps(CONNECTION)}")
         playbook("torsion.cluster.site", *options, cwd=CHECKOUT)
@@ -84,7 +89,14 @@ class Cluster:
             "all": {"vars": settings},
         }
 
-    def _falsify_clock(self, host):
+    def forget_logs(self):
+        """Those of an earlier campaign on the same hosts."""
+        script = f"rm -f {SPOOL}/*_logs/*; journalctl --rotate --vacuum-time=1s"
+        self.everywhere(lambda host: self.shell(host, script))
+
+    def _falsify_clock(self, host, library):
+        encoded = base64.b64encode(library.read_bytes()).decode()
+        self.shell(host, f"rm -f {_REAL_SLEEP}; base64 -d > {_REAL_SLEEP}", text=encoded)
         self.shell(host, f"echo +0 > {CLOCK}")
         for unit in self.units(host):
             folder = f"/etc/systemd/system/{unit}.service.d"

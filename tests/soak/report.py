@@ -35,22 +35,23 @@ def report(evidence, jobs, faults):
 
 def _print_faults(evidence):
     faults, kinds = evidence.faults, defaultdict(list)
-    starts = sorted(run.began for run in evidence.runs)
+    accepted = [each.ended for each in evidence.submissions if each.id]
+    service = sorted([*accepted, *(run.began for run in evidence.runs)])
     for fault in faults:
         kinds[fault.host.rstrip("0123456789"), fault.kind].append(fault)
     print(f"\n{len(faults)} faults: median and longest time from its end until the host was well,")
-    print("and on heads the longest time in which no job started")
+    print("and on heads the longest time in which no job was accepted or started")
     for (where, kind), alike in sorted(kinds.items()):
         times = [fault.recovered - fault.ended for fault in alike]
         line = f"  {where:6}{kind:34}{len(times):4}{median(times):6.1f} s{max(times):6.1f} s"
-        stall = max(_stall(fault, starts) for fault in alike)
+        stall = max(_stall(fault, service) for fault in alike)
         print(f"{line}{stall:6.1f} s" if where == "head" else line)
     cuts = [fault.unsynced_lost for fault in faults if fault.unsynced_lost is not None]
     print(f"  {sum(cuts)} of {len(cuts)} power cuts took a file that was written just before")
 
 
-def _stall(fault, starts):
-    around = starts[max(0, bisect(starts, fault.began) - 1) : bisect(starts, fault.recovered) + 1]
+def _stall(fault, times):
+    around = times[max(0, bisect(times, fault.began) - 1) : bisect(times, fault.recovered) + 1]
     return max((later - earlier for earlier, later in pairwise(around)), default=0.0)
 
 
