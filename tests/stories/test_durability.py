@@ -1,5 +1,7 @@
 """A printed job id is never lost, and a restart never repeats finished work."""
 
+import asyncio
+import gc
 import re
 import shutil
 import signal
@@ -9,8 +11,10 @@ from concurrent.futures import ThreadPoolExecutor
 from email import message_from_bytes
 
 import pytest
+from redis.asyncio.connection import SSLConnection
 
 from tests.support.cluster import until
+from torsion.bus.link import Link
 from torsion.bus.store import LEASE_SECONDS
 from torsion.runtime.settings import load_settings
 
@@ -117,6 +121,22 @@ def test_a_lease_from_a_head_whose_clock_was_hours_ahead_runs_out_as_soon_as_any
     cluster = start_cluster(nodes=1)
     redis_cli(cluster, "SET", "lease", "standby 1", "EX", "7200")
     until(lambda: int(redis_cli(cluster, "TTL", "lease")) <= LEASE_SECONDS)
+
+
+def test_connections_that_outages_have_closed_do_not_pile_up(start_cluster):
+    settings = load_settings(start_cluster(nodes=1).dir / "server/torsion.toml")
+
+    async def reconnect_and_count():
+        for _ in range(40):
+            async with Link.open(settings.redis, settings.credential("server")) as link:
+                await link.call("PING")
+        return sum(isinstance(each, SSLConnection) for each in gc.get_objects())
+
+    gc.disable()
+    try:
+        assert asyncio.run(reconnect_and_count()) <= 10
+    finally:
+        gc.enable()
 
 
 def test_a_store_of_a_later_format_is_refused_by_name(start_cluster):

@@ -5,6 +5,8 @@ stays failed, and its owner decides what that means.
 """
 
 import asyncio
+import gc
+import itertools
 import ssl
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
@@ -24,6 +26,10 @@ PING_SECONDS = 8.0
 # With three heads there is another to turn to, so a silent one is given up sooner.
 _HASTY_REPLY_SECONDS = 5.0
 _HASTY_PING_SECONDS = 3.0
+# asyncio and redis-py leave a closed connection as a cycle of 300 KB in a few objects, and Python
+# collects by the number of objects. Connections are closed in outages, and not in normal service.
+_CLOSINGS_PER_COLLECTION = 8
+_closings = itertools.count(1)
 
 
 class BusDown(Exception):
@@ -62,6 +68,8 @@ async def _connected(redis: RedisSettings, credential: Credential) -> AsyncItera
         yield connection
     finally:
         await connection.disconnect(nowait=True)
+        if next(_closings) % _CLOSINGS_PER_COLLECTION == 0:
+            gc.collect()
 
 
 class Link:
