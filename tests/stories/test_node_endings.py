@@ -1,13 +1,18 @@
 """What a job made, and why it ended, survive whatever happens around its end."""
 
+import os
+import shutil
 import signal
+import subprocess
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 from tests.support.cluster import until
 from tests.support.nodes import (
     configure,
+    fork_server_of,
     home,
     output,
     run_job,
@@ -16,6 +21,7 @@ from tests.support.nodes import (
     wait_for,
     write_script,
 )
+from torsion.mom.supervisor import record
 
 
 @pytest.mark.parametrize("folder", ["$TMPDIR", "{work}/staged"])
@@ -31,6 +37,43 @@ def test_a_result_that_cannot_be_staged_out_is_kept(cluster, folder):
     assert result.read_text() == "precious\n"
     result.unlink()
     result.parent.rmdir()
+
+
+def test_files_that_a_power_cut_brings_back_are_cleared_and_the_status_stays(start_cluster):
+    cluster = start_cluster(nodes=1)
+    job_id = start_job(cluster, f"echo; {wait_for(cluster.work / 'go')}; exit 3", "-r", "n")
+    cluster.kill("pbs_mom@node1")
+    (cluster.work / "go").touch()
+    (path,) = map(str, (home(cluster) / "mom_priv/runs").glob("[0-9]*[0-9]"))
+    ending = until(lambda: record.read(path).final_ending)
+    footprint = record.read(path).footprint
+    os.unlink(path)
+    record.create(path, replace(footprint, boot="an earlier one"))
+    record.finish(path, ending)
+    os.mkdir(footprint.tmpdir)
+    for each in footprint.files:
+        Path(each).touch()
+    cluster.up()
+    job = cluster.wait(job_id)
+    assert (job["exit_status"], "interrupted" in job.get("comment", "")) == ("3", False)
+    assert not any(map(os.path.exists, (footprint.tmpdir, *footprint.files)))
+
+
+@pytest.mark.skipif(not shutil.which("strace") or os.geteuid(), reason="needs strace and root")
+def test_a_supervisor_that_dies_before_its_record_leaves_no_tmpdir(start_cluster):
+    cluster = start_cluster(nodes=1)
+    (scratch := cluster.work / "scratch").mkdir()
+    configure(cluster, "node1", f"$tmpdir {scratch}")
+    supervisors = [fork_server := fork_server_of(cluster), *fork_server.children()]
+    killing = ["strace", "-f", "-e", "trace=fdatasync", "-e", "inject=fdatasync:signal=KILL"]
+    killing += [f"--attach={each.pid}" for each in supervisors]
+    with subprocess.Popen(killing, stderr=subprocess.PIPE, text=True) as strace:
+        for _ in supervisors:
+            strace.stderr.readline()
+        job_id = cluster.submit("true")
+        until(lambda: cluster.job(job_id)["job_state"] == "H")
+        strace.terminate()
+    assert list(scratch.iterdir()) == []
 
 
 def test_a_result_that_was_never_made_keeps_nothing(cluster):

@@ -16,7 +16,7 @@ from torsion.model.joining import LARGEST_PACKET, SOCKET_SUFFIX
 from torsion.mom.events import Vanished
 from torsion.mom.forks import ForkServer
 from torsion.mom.spool import Spool
-from torsion.mom.supervisor import packets, record
+from torsion.mom.supervisor import kernel, packets, record
 from torsion.mom.supervisor.messages import START, Command, Dismiss, Evict, News, Plan, Watch
 from torsion.runtime.sockets import short_address
 
@@ -94,6 +94,8 @@ class Supervisors:
         if connection := _connect(self._home, run):
             _send(connection, Watch())
             self._follow(run, connection)
+        elif _ended_before_boot(record.read(record.record_path(self._home, run))):
+            self.sweep(run)  # a power cut may have brought back the files that it had removed
         else:
             self._vanish(run)
 
@@ -140,9 +142,14 @@ class Supervisors:
 
     def _vanish(self, run: RunId) -> None:
         recorded = record.read(record.record_path(self._home, run))
-        ending = recorded.ending if recorded else None
-        cleared = ending is not None and ending.undelivered != record.UNCLEARED
-        self._on_vanished(Vanished(run, recorded is not None, ending if cleared else None))
+        ending = recorded.final_ending if recorded else None
+        self._on_vanished(Vanished(run, recorded is not None, ending))
+
+
+def _ended_before_boot(recorded: record.Recorded | None) -> bool:
+    if not (recorded and recorded.footprint and recorded.final_ending):
+        return False
+    return recorded.footprint.boot != kernel.BOOT
 
 
 def evict(home: Path, seconds: float = 30.0) -> None:

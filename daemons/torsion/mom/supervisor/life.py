@@ -61,7 +61,7 @@ class Supervisor:
             # Nothing has started or been recorded, so dying is a safe way out of a hung lookup.
             signal.alarm(_LOOKUP_SECONDS)
             account = find_account(self._plan.user, self._plan.uid, self._plan.group)
-            tmpdir = workspace.make_tmpdir(self._plan, account)
+            tmpdir = workspace.name_tmpdir(self._plan)
             signal.alarm(0)
             ending = self._host(account, tmpdir)
         except Trouble as trouble:
@@ -141,6 +141,7 @@ class Supervisor:
         path, account = self._path, footprint.account
         try:
             record.create(path, footprint)
+            workspace.give_folder(path := footprint.tmpdir, account)
             for path, data in self._plan.files.items():
                 workspace.give_file(path, data, account, 0o700 if path.endswith(".SC") else 0o644)
             for path in footprint.spooled:

@@ -53,6 +53,11 @@ class Recorded(NamedTuple):
     footprint: Footprint | None  # None if the record is damaged
     ending: Ending | None
 
+    @property
+    def final_ending(self) -> Ending | None:
+        """One that was written after the part had been cleared."""
+        return self.ending if self.ending and self.ending.undelivered != UNCLEARED else None
+
 
 def record_path(home: str, run: RunId) -> str:
     return f"{home}/{RUNS_FOLDER}/{run}"

@@ -21,6 +21,10 @@ def sweep(path: str, subtree: Subtree) -> None:
     if not recorded or not recorded.footprint:
         return
     footprint, loop = recorded.footprint, Loop()
+    if final := recorded.final_ending:
+        # What could not be staged out may have been left in TMPDIR on purpose.
+        workspace.clear(loop, footprint, keep_tmpdir=final.undelivered is not None)
+        return
     enclosure = ENCLOSURES[footprint.containment](loop, footprint.cgroups)
     for _ in range(_KILL_ROUNDS):
         if not (kill_marked(footprint.cookie) or enclosure.pids()):

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from torsion.model.reasons import Reason, because
 from torsion.model.specs import Environment
-from torsion.mom.supervisor.children import Child, Trouble, become, run_program
+from torsion.mom.supervisor.children import Child, become, run_program
 from torsion.mom.supervisor.loop import Loop
 from torsion.mom.supervisor.messages import Plan
 from torsion.mom.supervisor.record import Account, Footprint, write_all
@@ -15,18 +15,15 @@ SYSTEM_TMP = "/tmp"
 _REMOVAL_SECONDS = 120.0
 
 
-def make_tmpdir(plan: Plan, account: Account) -> str:
-    name = plan.tmpdir
-    try:
-        try:
-            os.mkdir(name, 0o700)
-        except FileExistsError:
-            os.mkdir(name := f"{name}.{os.urandom(4).hex()}", 0o700)
-        if os.geteuid() == 0:
-            os.chown(name, account.uid, account.gid, follow_symlinks=False)
-    except OSError as error:
-        raise Trouble("cannot_write", path=name, error=error) from None
-    return name
+def name_tmpdir(plan: Plan) -> str:
+    """It is made only once it is in the record, or a supervisor's death could leave it behind."""
+    return f"{plan.tmpdir}.{os.urandom(4).hex()}" if os.path.lexists(plan.tmpdir) else plan.tmpdir
+
+
+def give_folder(path: str, account: Account) -> None:
+    os.mkdir(path, 0o700)
+    if os.geteuid() == 0:
+        os.chown(path, account.uid, account.gid, follow_symlinks=False)
 
 
 def give_file(path: str, data: bytes, account: Account, mode: int) -> None:
@@ -119,6 +116,8 @@ def _remove_if_empty(tmpdir: str) -> bool:
 def _remove_as_owner(footprint: Footprint) -> None:
     with suppress(OSError):
         return os.rmdir(footprint.tmpdir)
+    if os.lstat(footprint.tmpdir).st_uid != footprint.account.uid:  # another has taken the name
+        return None
     if pid := os.fork():
         os.waitpid(pid, 0)
         return os.rmdir(footprint.tmpdir)  # its parent may be closed to the user
