@@ -6,6 +6,7 @@ import signal
 import sys
 import tarfile
 import threading
+import time
 from collections import Counter
 from contextlib import contextmanager
 
@@ -187,15 +188,20 @@ def test_the_doctor_names_a_missing_replica_or_sentinel(heads):
         done = heads.run(*TORSION, "doctor", "--json", env=config, check=False)
         checks = json.loads(done.stdout)["checks"]
         assert [each["status"] for each in checks if each["check"] == "redis"] == ["ok"]
-        (line,) = (each for each in checks if each["check"] == "failover")
+        line = next(each for each in checks if each["check"] == "failover")
         return f"{line['status']} {','.join(line['hosts'])}: {line['text']}"
 
-    assert told().startswith(f"ok {primary}: has the primary Redis")
+    until(lambda: told().startswith(f"ok {primary}: has the primary Redis"))
     for part in ("sentinel", "redis"):
         heads.stop(other, part)
         assert told().startswith(f"fault {other}: {part.title()} does not answer")
         heads.start(other, part)
         heads.await_health()
+    heads.send(other, signal.SIGSTOP, "sentinel")
+    time.sleep(2.5)  # Sentinel overlooks a shorter freeze
+    heads.send(other, signal.SIGCONT, "sentinel")
+    until(lambda: told().startswith(f"warning {other}: Sentinel was frozen"))
+    until(lambda: told().startswith("ok"))
 
 
 @slow

@@ -29,15 +29,21 @@ async def has_a_server(link: Link) -> bool:
 
 
 async def replication_facts(link: Link) -> dict[str, str]:
-    lines = (await link.call("INFO", "replication")).decode().splitlines()
+    return await _facts(link, "replication")
+
+
+async def _facts(link: Link, section: str) -> dict[str, str]:
+    lines = (await link.call("INFO", section)).decode().splitlines()
     return dict(line.split(":", 1) for line in lines if ":" in line)
 
 
-async def facts_of(redis: RedisSettings, credential: Credential) -> dict[str, str]:
+async def facts_of(
+    redis: RedisSettings, credential: Credential, section: str = "replication"
+) -> dict[str, str]:
     """Empty if it does not answer."""
     try:
         async with Link.open(redis, credential) as link:
-            return await replication_facts(link)
+            return await _facts(link, section)
     except BusDown:
         return {}
 

@@ -6,6 +6,8 @@ import ssl
 from collections.abc import Sequence
 from enum import StrEnum
 
+from msgspec.structs import replace
+
 from torsion.bus import finding, sentinels
 from torsion.bus.link import BusDown, Link
 from torsion.model.record import Record
@@ -43,6 +45,7 @@ class Standing(Record, frozen=True):
     follows: str = ""  # the head from which its Redis takes writes
     watches: str = ""  # the head that its Sentinel takes for the primary
     known: int = 0  # as in a Belief
+    tilted: bool = False  # its Sentinel distrusts its own timers, and judges nobody
 
 
 async def standings(
@@ -51,13 +54,17 @@ async def standings(
     names = dict(zip(redis.addresses, heads, strict=True))
 
     async def look(instance: RedisSettings) -> Standing:
-        facts, belief = await asyncio.gather(
-            finding.facts_of(instance, credential), sentinels.belief_of(instance, credential)
+        facts, belief, own = await asyncio.gather(
+            finding.facts_of(instance, credential),
+            sentinels.belief_of(instance, credential),
+            finding.facts_of(replace(instance, port=redis.sentinel_port), credential, "sentinel"),
         )
         followed = facts["master_host"] if facts.get("master_link_status") == "up" else ""
         watched, known = (belief.primary, belief.known) if belief else ("", 0)
         follows, watches = (names.get(each, each) for each in (followed, watched))
-        return Standing(facts.get("role", ""), follows, watches, known)
+        return Standing(
+            facts.get("role", ""), follows, watches, known, own.get("sentinel_tilt") == "1"
+        )
 
     found = await asyncio.gather(*(look(redis.at(address)) for address in names))
     return dict(zip(heads, found, strict=True))

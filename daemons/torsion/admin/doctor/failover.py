@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from torsion.admin.doctor.facts import Survey
-from torsion.admin.doctor.findings import RUN_SITE, Finding, fault, ok, start
+from torsion.admin.doctor.findings import RUN_SITE, Finding, fault, ok, start, warning
 from torsion.bus.probe import Standing
 from torsion.model.errors import listed
 
@@ -49,6 +49,9 @@ def _parts(survey: Survey, view: dict[str, Standing], primaries: list[str]) -> I
         elif each.known < len(view) - 1:
             fix = "open pbs_redis_port and the next port between the heads"
             yield fault("Sentinel has not heard of every other head", fix, head)
+        elif each.tilted:
+            text = "Sentinel was frozen or its clock has stepped, so a failover would be late"
+            yield warning(text, "wait 30 s", head)
 
 
 def _reach(survey: Survey) -> Iterator[Finding]:
