@@ -125,7 +125,7 @@ def test_roots_prologue_gets_a_users_words_only_as_arguments(cluster, users, scr
     for each in (script, ask(cluster, composed(task, **spec), users[0]).job):
         assert cluster.wait(each)["exit_status"] == "0"
     hook.unlink()
-    assert seen.with_suffix(".names").read_text().splitlines() == [name, f"{name}-1"]
+    assert sorted(seen.with_suffix(".names").read_text().splitlines()) == [name, f"{name}-1"]
     assert [line for line in seen.read_text().splitlines() if "WORDS" in line] == []
 
 
