@@ -11,7 +11,7 @@ from testhosts import lab
 from testhosts.machine import LabError
 from tests.soak.campaign import Campaign
 from tests.soak.cluster import CHECKOUT, Cluster
-from tests.soak.evidence import Folder, now
+from tests.soak.evidence import Folder
 from tests.soak.inspection import inspect
 from tests.soak.report import report
 
@@ -41,7 +41,7 @@ def _conduct(options):
         cluster.forget_logs()
         campaign = Campaign(cluster, folder, options)
         try:
-            campaign.run(now() + options.minutes * 60)
+            campaign.run()
             inspect(cluster, folder)
         finally:
             campaign.load.started()
@@ -57,10 +57,10 @@ def _parser():
         formatter_class=argparse.ArgumentDefaultsHelpFormatter,
     )
     add, stamp = parser.add_argument, time.strftime("%Y%m%d-%H%M%S")
-    add("--jobs", type=int, default=50_000, help="each member of an array counts")
+    add("--jobs", type=int, default=50_000, help="in the time with faults; members count")
     add("--arrays", type=float, default=0.001, metavar="SHARE", help="of the submissions")
     add("--faults", type=int, default=500, help="at least")
-    add("--minutes", type=float, default=25, help="after which the load stops anyway")
+    add("--minutes", type=float, default=22, help="of load, the last fifth with no faults")
     add("--seed", type=int, default=1, help="decides the jobs, and each host's series of faults")
     add("--only", type=re.compile, default="", metavar="PATTERN", help="of the faults' names")
     add("--head-pause", type=float, default=6, metavar="SECONDS", help="between faults of heads")

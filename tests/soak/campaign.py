@@ -14,7 +14,8 @@ from tests.soak.evidence import Fault, now
 from tests.soak.load import Load
 
 _RECOVERY_SECONDS = 150
-_CALM_SHARE = 0.12  # of the jobs, at the end, so that every daemon has a stretch in which to leak
+_CALM_SHARE = 0.2  # of the time, at the end, so that every daemon has a stretch in which to leak
+_FAULTS_AHEAD = 1.1  # of their timetable, since a fault of a head holds up the nodes' lanes
 _WATCH_SECONDS = 10
 
 
@@ -26,11 +27,11 @@ class Campaign:
         self._lock = threading.Lock()
         self._stop = threading.Event()
         self._began = now()
-        self.load = Load(cluster, folder, options, self._usable)
+        self.load = Load(cluster, folder, options, self._usable, self._progress)
 
-    def run(self, deadline):
+    def run(self):
         cluster, submitters = self._cluster, list(self.load.submitters())
-        self._storm_seconds = (deadline - self._began) * (1 - _CALM_SHARE)
+        deadline = self._began + self._options.minutes * 60
         on_heads = faults.ON_A_HEAD if len(cluster.heads) == 1 else faults.ON_THREE_HEADS
         # The daemons of the last node live through the whole campaign, to show a slow leak.
         gentle = [kind for kind in faults.ON_A_NODE if not kind.restarts]
@@ -61,20 +62,19 @@ class Campaign:
                 self._folder.add(sample)
 
     def _progress(self):
-        """Of the stretch with faults, by jobs or by the clock, whichever is further."""
-        by_jobs = self.load.submitted / (self._options.jobs * (1 - _CALM_SHARE))
-        return max(by_jobs, (now() - self._began) / self._storm_seconds)
+        """It is 1 when the jobs and faults that were asked for are due, and the calm begins."""
+        return (now() - self._began) / (self._options.minutes * 60 * (1 - _CALM_SHARE))
 
     def _lane(self, hosts, kinds):
         dice, goal = random.Random(f"{self._options.seed} {hosts[0]}"), self._options.faults
         on_heads = hosts == self._cluster.heads
-        kinds = [kind for kind in kinds if self._options.only.search(kind.name)]
+        kinds = [kind for kind in kinds if goal and self._options.only.search(kind.name)]
         for kind in _deal(kinds, dice):
             # The heads' lane is paced by itself, or the nodes' quicker faults would crowd it out.
-            pause = self._options.head_pause if on_heads else 1
+            pause = self._options.head_pause if on_heads else 0.5
             self._stop.wait(dice.uniform(0, 2 * pause))
-            while not on_heads and self._faults >= goal * min(1, self._progress() + 0.03):
-                if self._faults >= goal or self._stop.wait(dice.uniform(0.2, 1)):
+            while not on_heads and self._faults > goal * self._progress() * _FAULTS_AHEAD:
+                if self._stop.wait(dice.uniform(0.2, 1)):
                     return
             if self._stop.is_set() or (self._faults >= goal and self._progress() >= 1):
                 return

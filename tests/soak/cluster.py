@@ -24,12 +24,12 @@ CLOCK = "/etc/clock-offset"
 REDIS, SENTINEL, WEB = "torsion-redis", "torsion-sentinel", "torsion_web"
 _PATH = "/usr/local/bin:/usr/local/sbin:/usr/bin:/usr/sbin"
 _CHECKS_OF_HEADS = ("trqauthd", "redis", "failover", "server", "scheduler", "disk")
-_REAL_SLEEP = "/usr/lib/real_sleep.so"
+_REAL_WAITS = "/usr/lib/real_waits.so"
 _NAMESPACES = ("--mount", "--uts", "--ipc", "--net", "--pid", "--cgroup")
 # libfaketime cannot start under Redis's jemalloc, so the C library's allocator goes before that.
-# real_sleep.c says what it is for.
+# real_waits.c says what it is for.
 _FALSE_CLOCK = f"""[Service]
-Environment=LD_PRELOAD={_REAL_SLEEP}:/usr/$LIB/faketime/libfaketimeMT.so.1:libc.so.6
+Environment=LD_PRELOAD={_REAL_WAITS}:/usr/$LIB/faketime/libfaketimeMT.so.1:libc.so.6
 Environment=FAKETIME_TIMESTAMP_FILE={CLOCK} FAKETIME_CACHE_DURATION=1
 Environment=FAKETIME_DONT_FAKE_MONOTONIC=1 NO_FAKE_STAT=1
 """
@@ -58,8 +58,8 @@ class Cluster:
     def install(self):
         path = STATE / "soak" / "hosts.yml"
         path.parent.mkdir(exist_ok=True)
-        library = path.with_name("real_sleep.so")
-        run("gcc", "-shared", "-fPIC", "-o", library, Path(__file__).with_name("real_sleep.c"))
+        library = path.with_name("real_waits.so")
+        run("gcc", "-shared", "-fPIC", "-o", library, Path(__file__).with_name("real_waits.c"))
         self.everywhere(lambda host: self._falsify_clock(host, library))
         YAML().dump(self._inventory(), path)
         options = (f"--inventory={path}", f"--extra-vars={json.dumps(CONNECTION)}")
@@ -96,7 +96,7 @@ class Cluster:
 
     def _falsify_clock(self, host, library):
         encoded = base64.b64encode(library.read_bytes()).decode()
-        self.shell(host, f"rm -f {_REAL_SLEEP}; base64 -d > {_REAL_SLEEP}", text=encoded)
+        self.shell(host, f"rm -f {_REAL_WAITS}; base64 -d > {_REAL_WAITS}", text=encoded)
         self.shell(host, f"echo +0 > {CLOCK}")
         for unit in self.units(host):
             folder = f"/etc/systemd/system/{unit}.service.d"

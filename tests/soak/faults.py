@@ -49,6 +49,13 @@ def kill_fork_server(cluster, host, dice):
         raise NoVictim
 
 
+def kill_starter(cluster, host, dice):
+    if not (starters := cluster.run(host, "ps", "-o", "pid=", "-C", "pbs_starter").stdout.split()):
+        raise NoVictim
+    if cluster.run(host, "kill", "-KILL", dice.choice(starters)).returncode:
+        raise NoVictim
+
+
 def kill_supervisor(cluster, host, dice):
     """It is stopped first, to learn for sure which run it holds."""
     if not (holders := _supervisors(cluster, host)):
@@ -157,6 +164,7 @@ ON_A_NODE = [
     _kill("pbs_mom", 16),
     _kill("trqauthd", 8),
     Kind("kill fork server", 14, kill_fork_server),
+    Kind("kill starter", 12, kill_starter, restarts=False),
     Kind("kill supervisor", 16, kill_supervisor, KILLS, restarts=False),
     Kind("power cut", 6, cut_power, KILLS, isolates=True),
     Kind("wiped spool", 3, wipe_spool, FORGETS, isolates=True),

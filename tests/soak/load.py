@@ -17,10 +17,10 @@ _DOORS = {"program": 88, "qsub": 10, "rest": 2}
 
 
 class Load:
-    def __init__(self, cluster, folder, options, usable):
+    def __init__(self, cluster, folder, options, usable, progress):
         self.submitted = 0  # jobs that are to run, each member of an array for itself
         self._cluster, self._folder, self._options = cluster, folder, options
-        self._usable = usable
+        self._usable, self._progress = usable, progress
         self._keys = itertools.count(1)
         self._lock = threading.Lock()
         self._runs = SHARED_HOME / f"runs-{folder.path.name}"
@@ -52,8 +52,9 @@ class Load:
     def work(self, doors, stop):
         join_the_switch()
         with closing(doors):
-            while self.submitted < self._options.jobs and not stop.is_set():
-                if self.submitted - self._started < _BACKLOG:
+            while not stop.is_set():
+                due = self._options.jobs * self._progress()
+                if self.submitted < min(due, self._started + _BACKLOG):
                     self._submit(doors)
                 elif not stop.wait(0.3):
                     self.started()
