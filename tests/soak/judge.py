@@ -12,7 +12,7 @@ _DELETED = (265, 271)
 _RECORDING_SECONDS = 2  # from a script's last line until its end is on the node's disk
 _REPEATING_SECONDS = 7  # until a heartbeat has repeated a report that a fault held up
 _GROWTH_BYTES = 4 << 20
-_STORE_GROWTH_BYTES = 16 << 20  # the event log, the receipts and the live jobs come and go
+_STORE_GROWTH_BYTES = 16 << 20  # the receipts and the live jobs come and go
 _RECORD = re.compile(
     r"\d\d/\d\d/\d{4} \d\d:\d\d:\d\d;([QSERAD]);(\d+(?:\[\d*\])?\.[\w.-]+);([^;]*)"
 )

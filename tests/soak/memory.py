@@ -6,6 +6,8 @@ from testhosts.machine import LabError
 from tests.soak.cluster import REDIS
 from tests.soak.evidence import Memory
 
+_EVENT_LOG_BYTES = 64 << 20  # any more would be a leak
+
 
 def samples(cluster, host, jobs):
     """None of what a fault has just taken away."""
@@ -19,7 +21,8 @@ def samples(cluster, host, jobs):
 
 
 def _of_redis(cluster, head):
-    """Without the buffer for replicas, which fills up to a fixed size."""
+    """Without the buffer for replicas and the event log, which each fill up to a fixed size."""
     facts = cluster.redis_facts(head)
     used = int(facts["used_memory"]) - int(facts["mem_total_replication_buffers"])
-    return used, int(cluster.redis(head, "GET", "history-bytes").strip() or 0)
+    events = int(cluster.redis(head, "MEMORY", "USAGE", "events", "SAMPLES", "0"))
+    return used - min(events, _EVENT_LOG_BYTES), int(cluster.redis(head, "GET", "history-bytes").strip() or 0)
