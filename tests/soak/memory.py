@@ -25,4 +25,5 @@ def _of_redis(cluster, head):
     facts = cluster.redis_facts(head)
     used = int(facts["used_memory"]) - int(facts["mem_total_replication_buffers"])
     events = int(cluster.redis(head, "MEMORY", "USAGE", "events", "SAMPLES", "0"))
-    return used - min(events, _EVENT_LOG_BYTES), int(cluster.redis(head, "GET", "history-bytes").strip() or 0)
+    history = int(cluster.redis(head, "GET", "history-bytes").strip() or 0)
+    return used - min(events, _EVENT_LOG_BYTES), history
