@@ -18,6 +18,12 @@ from torsion.model.specs import Environment, Identity, JobSpec, TaskSpec
 
 HEARTBEAT_SECONDS = 6.0
 SILENCE_SECONDS = 25.0  # after which a node is down
+HEARTBEAT_GRID_SECONDS = 0.05
+
+
+def until_next_heartbeat(now: float) -> float:
+    """Beats fall on a grid of the wall clock, so that the server wakes once for many of them."""
+    return HEARTBEAT_SECONDS - now % HEARTBEAT_GRID_SECONDS
 
 
 class Launch(Record, frozen=True):

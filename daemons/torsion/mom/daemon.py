@@ -17,7 +17,7 @@ from torsion.formats.reasons import sentence
 from torsion.model.errors import Code
 from torsion.model.ids import RunId
 from torsion.model.node_queries import Diagnose, Diagnosis, Peeked, Whereabouts
-from torsion.model.orders import HEARTBEAT_SECONDS, Answer, Ask, Heartbeat, PartReport, Start
+from torsion.model.orders import Answer, Ask, Heartbeat, PartReport, Start, until_next_heartbeat
 from torsion.model.reasons import Reason, because
 from torsion.model.replies import Refusal
 from torsion.model.runs import Ending, Exit, Fate
@@ -89,7 +89,7 @@ class Mom:
     async def _tick(self) -> None:
         while True:
             self._handle(events.Tick())
-            await asyncio.sleep(HEARTBEAT_SECONDS)
+            await asyncio.sleep(until_next_heartbeat(time.time()))
 
     async def _leave(self) -> None:
         if is_system_service() and _system_is_stopping():

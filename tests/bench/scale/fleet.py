@@ -4,9 +4,10 @@ They share two connections, where real hosts each have their own.
 """
 
 import asyncio
+import random
 import time
 from contextlib import asynccontextmanager
-from itertools import count, cycle, islice
+from itertools import count
 
 import msgspec
 
@@ -23,6 +24,7 @@ from torsion.model.orders import (
     Order,
     PartReport,
     Start,
+    until_next_heartbeat,
 )
 from torsion.model.replies import Refusal, Reply
 from torsion.model.requests import Configure, Declare, Request
@@ -35,7 +37,7 @@ SLOTS = 64
 ROOT = Identity("root", 0, "root")
 _HARDWARE = Hardware(SLOTS, 256 << 30)
 _USAGE = Usage(1.0, 0.9, 20 << 20, 40 << 20)
-_BEAT_SECONDS = 0.001
+_CLOCK_ERROR_SECONDS = 0.001  # the standard deviation
 _RESEND_SECONDS = 5
 _encode = msgspec.msgpack.Encoder().encode
 _order, _reply = msgspec.msgpack.Decoder(Order).decode, msgspec.msgpack.Decoder(Reply).decode
@@ -69,7 +71,6 @@ class Fleet:
         self._status = hardware.status(_HARDWARE)
         self._ids = count()
         self._asked = {}
-        self._beats = 0
         self.on_start = lambda node, start: None
         self.on_forget = lambda: None
 
@@ -117,15 +118,26 @@ class Fleet:
             answer.set_result(reply.result)
 
     async def beat(self):
-        nodes, began = cycle(self._parts), time.monotonic()
-        while True:
-            due = int((time.monotonic() - began) / HEARTBEAT_SECONDS * len(self._parts))
-            for node in islice(nodes, due - self._beats):
-                parts = list(self._parts[node].values())
-                beat = Heartbeat(f"spool-{node}", time.time(), _HARDWARE, parts, None, self._status)
-                self._publish(node, beat)
-            self._beats = due
-            await asyncio.sleep(_BEAT_SECONDS)
+        """Each node keeps pbs_mom's timetable, by a clock that is a little off."""
+        dice, loop = random.Random(1), asyncio.get_running_loop()
+
+        def beat(node, error):
+            now, parts = time.time() + error, list(self._parts[node].values())
+            message = Heartbeat(f"spool-{node}", now, _HARDWARE, parts, None, self._status)
+            self._publish(node, message)
+            timers[node] = loop.call_later(until_next_heartbeat(now), beat, node, error)
+
+        timers = {
+            node: loop.call_later(
+                dice.uniform(0, HEARTBEAT_SECONDS), beat, node, dice.gauss(0, _CLOCK_ERROR_SECONDS)
+            )
+            for node in self._parts
+        }
+        try:
+            await loop.create_future()
+        finally:
+            for timer in timers.values():
+                timer.cancel()
 
     def _obey(self, node, order):
         parts = self._parts[node]
