@@ -99,7 +99,8 @@ def test_a_write_that_a_power_cut_left_torn_or_as_zeros_is_dropped_whole(start_c
     cluster = start_cluster(nodes=1)
     deletion = b"*1\r\n$5\r\nMULTI\r\n*2\r\n$3\r\nDEL\r\n$10\r\ntable:jobs\r\n"
     jobs = []
-    for tail in (bytes(100_000), deletion + b"*1\r\n$4\r\nEX" + bytes(9)):
+    # The last restart replays what was written after the tears.
+    for tail in (bytes(100_000), deletion + b"*1\r\n$4\r\nEX" + bytes(9), deletion[:-5], b""):
         jobs.append(cluster.submit("true", "-h"))
         cluster.kill("redis")
         with next(cluster.dir.rglob("*.incr.aof")).open("ab") as log:

@@ -17,7 +17,7 @@ from torsion.admin.asking import all_nodes
 from torsion.admin.local.files import write_files
 from torsion.admin.local.folder import LOOPBACK, SERVER_HOST, Folder, Shape
 from torsion.admin.local.processes import HEAD_DAEMONS, MOM_PREFIX, REDIS, WEB, Processes
-from torsion.bus.torn_log import cut_off_zeros
+from torsion.bus.torn_log import cut_off_torn_write
 from torsion.commands.call import Failure
 from torsion.commands.client import Session
 from torsion.formats.nodes_file import parse_nodes_file
@@ -91,7 +91,7 @@ def _start_what_is_missing(
     }
     running = processes.running()
     if REDIS not in running:
-        cut_off_zeros(folder.redis)
+        cut_off_torn_write(folder.redis)
     for name, argv in wanted.items():
         if name not in running:
             processes.start(name, argv)

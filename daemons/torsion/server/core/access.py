@@ -82,7 +82,7 @@ def identify(state: ServerState, caller: Identity, host: str, recalled: Recalled
     if on_server and caller.user in state.site.superusers:
         return Asker(caller, host, Role.MANAGER, True, recalled)
     if caller.user in settings.items("barred_users"):
-        detail = f"{caller.user} was removed from the cluster's inventory; ask a manager"
+        detail = f"{caller.user} was removed from the cluster's users (barred_users); ask a manager"
         raise Refused(Code.UNAUTHORIZED, detail)
     listed_host = not settings.flag("acl_host_enable") or on_server or host in state.nodes
     if not listed_host and not hosts.admits_host(settings.items("acl_hosts"), host):
