@@ -145,6 +145,8 @@ def test_a_store_of_a_later_format_is_refused_by_name(start_cluster):
     cluster.kill("pbs_server")
     redis_cli(cluster, "SET", "format", "99")
     assert "format 99" in cluster.local("up", check=False).stderr
+    logged = "".join(path.read_text() for path in cluster.dir.rglob("server_logs/*"))
+    assert ("format 99" in logged, "Traceback" in logged) == (True, False)
 
 
 def test_the_history_answers_by_id_and_leaves_nothing_behind_past_its_budget(start_cluster):

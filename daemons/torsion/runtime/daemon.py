@@ -87,8 +87,8 @@ async def _until_signalled(serve: Coroutine[None, None, None], log: Log) -> None
     try:
         with suppress(asyncio.CancelledError):
             await task
-    except Exception:
-        log.error(traceback.format_exc())
+    except Exception as error:
+        log.error(str(error) if isinstance(error, Misconfigured) else traceback.format_exc())
         raise
 
 
