@@ -89,6 +89,7 @@ class ActionModule(HeadAction):
         heads = ledger.heads  # which only site.yml installs
         return {
             "origin": origin,
+            "begins_anew": not (newest or restoring),
             "removing": removing,
             "addresses": [ledger.hosts[name].address for name in dismissing],
             "leaving": leaving,

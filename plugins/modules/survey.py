@@ -10,6 +10,7 @@ options:
   groups: {description: Likewise., type: dict, required: true}
   origin: {description: Likewise; it tells which secret is in use., type: dict, required: true}
   host: {description: Likewise; this host., type: dict, required: true}
+  must_be_new: {description: Refuse a node that has had a server., type: bool, default: false}
 """
 
 EXAMPLES = """
@@ -42,6 +43,7 @@ from ansible_collections.torsion.cluster.plugins.module_utils.shared_home import
 
 HOST_KEY = "/etc/ssh/ssh_host_ed25519_key"
 HOME = Path("/home")
+LAST_SERVER = "/var/spool/torque/mom_priv/runs/epoch"  # pbs_mom writes it at its first order
 OLDEST = {"Python": "3.11", "Redis": "7.0", "glibc": "2.34"}
 # A file of each role that has something to undo or to say once it is switched off.
 _TRACES = {
@@ -156,6 +158,12 @@ def problems(params: dict[str, Any]) -> Iterator[str]:
             f"this host was installed with another secret; restore {origin['file']} or"
             " pbs_secret, or give all hosts new credentials with `-e pbs_replace_secret=true`"
         )
+    elif params["must_be_new"] and os.path.exists(LAST_SERVER) and not origin["replace"]:
+        yield (
+            "this node has worked for a server, but no head has that server's data; bring it back"
+            " with torsion.cluster.restore, or begin with no jobs and from job 1 with"
+            " `-e torsion_force=true`"
+        )
     accounts = account_problems if params["local_accounts"] else directory_problems
     yield from accounts(params["users"], params["groups"])
 
@@ -194,6 +202,7 @@ def main() -> None:
             "groups": {"type": "dict", "required": True},
             "origin": {"type": "dict", "required": True},
             "host": {"type": "dict", "required": True},
+            "must_be_new": {"type": "bool", "default": False},
             # From the action:
             "distribution": {"type": "dict", "required": True},
             "packages": {"type": "list", "elements": "str", "required": True},

@@ -27,6 +27,7 @@ def test_a_bare_head_takes_over_with_jobs_history_and_secret(site, node3, steady
     wait_for(unknown.id, "R")
 
     lab.replace(Host("head"))
+    assert "no head has that server's data" in site.refused("site")
     secret = site.secret.read_text().strip()
     site.secret.unlink()
     foretold = site.foretell("restore", backup=backup)
