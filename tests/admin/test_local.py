@@ -39,6 +39,13 @@ def test_env_points_a_shell_at_the_cluster(cluster):
     assert "batch" in cluster.run("env", "-i", "PATH=/usr/bin:/bin", "sh", "-c", script).stdout
 
 
+def test_env_brings_the_man_pages(cluster):
+    man = shutil.which("man") or pytest.skip("man is not installed")
+    script = cluster.local("env").stdout + f"{man} -w qsub"
+    found = cluster.run("env", "-i", "PATH=/usr/bin:/bin", "sh", "-c", script).stdout
+    assert found == f"{cluster.dir}/share/man/man1/qsub.1\n"
+
+
 @pytest.mark.parametrize("password", [None, "guess"])
 def test_redis_has_no_default_user(cluster, password):
     settings = redis_settings(cluster)
