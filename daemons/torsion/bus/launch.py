@@ -27,6 +27,7 @@ _STATE = {
     "sentinel": re.compile("sentinel (myid|monitor|(config|leader|current)-epoch|known-[a-z]+) "),
 }
 _QUORUM = 2
+_ORPHAN = "replica of another"
 
 
 def main() -> None:
@@ -62,20 +63,42 @@ def main() -> None:
 async def _redis_state(
     redis: RedisSettings, credential: Credential, data: Path, state: list[str]
 ) -> list[str]:
-    """An empty primary would empty its replicas, so an empty Redis waits to follow another.
+    """A primary that lacks writes takes them from its replicas too. So a Redis that is empty, or
+    has been away while the others went on, waits to follow another.
 
     That one must answer: Sentinel could promote the replica of a dead primary before it has data.
     """
-    if any(data.glob("appendonlydir/*.manifest")):
+    has_data = any(data.glob("appendonlydir/*.manifest"))
+    if has_data and await _standing(redis, credential) != {_ORPHAN}:
         return state
-    if (data / FOUNDER).exists():
+    if not has_data and (data / FOUNDER).exists():
         return []
-    _say_why_it_waits("this Redis has no data, so it starts once another head is the primary")
+    lack = "may lack what another has" if has_data else "has no data"
+    _say_why_it_waits(f"this Redis {lack}, so it starts once another head is the primary")
     while True:
         primary = await _primary(redis, credential)
         if primary and await _role(redis.at(primary), credential) == "master":
             return [f"replicaof {primary} {redis.port}"]
+        if has_data and not await _standing(redis, credential):
+            return state
         await asyncio.sleep(0.5)
+
+
+async def _standing(redis: RedisSettings, credential: Credential) -> set[str]:
+    """Whether one of the others is a primary, and whether one has been following a third.
+
+    If that third is dead, this head's Sentinel would pass over its replica, whose link has been
+    down for longer than this Sentinel has watched, and promote this Redis.
+    """
+    others = [redis.at(each) for each in redis.addresses if each != redis.address]
+    found = set()
+    for facts in await asyncio.gather(*(finding.facts_of(each, credential) for each in others)):
+        was_linked = facts.get("master_link_down_since_seconds") != "-1"
+        if facts.get("role") == "master":
+            found.add("primary")
+        elif facts and was_linked and facts["master_host"] != redis.address:
+            found.add(_ORPHAN)
+    return found
 
 
 async def _sentinel_state(
