@@ -76,6 +76,12 @@ def test_declaring_again_changes_nothing(server):
     assert declare(server).lines == ()
 
 
+def test_a_dry_run_that_would_remove_nodes_leaves_them_in_their_order(server):
+    declare(server)
+    declare(server, nodes="n3", dry_run=True)
+    assert list(server.state.nodes) == ["n1", "n2"]
+
+
 def test_a_declaration_reverts_what_it_names_and_leaves_the_rest(server):
     server.qmgr("s q batch started=f,Priority=5\ns n n1 np=2,state=offline,note=fan")
     expected = ("node n1: np = 4 (was 2)", "queue batch: started = True (was False)")

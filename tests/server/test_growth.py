@@ -14,6 +14,7 @@ from torsion.model.jobs import Job
 from torsion.model.likeness import Likenesses
 from torsion.model.orders import Forget, PartReport, Start
 from torsion.model.requests import ListJobs, Request
+from torsion.model.specs import MAX_SCRIPT_BYTES
 from torsion.model.tables import Table
 from torsion.server.clerk import Clerk
 from torsion.server.core import dispatch, upkeep
@@ -121,5 +122,23 @@ def test_what_arrives_during_a_commit_shares_the_next_and_nobody_is_told_early()
         await clerk.catch_up()
         running.cancel()
         assert (disk.jobs_in_commits, len(disk.sent)) == ([1, 100], 101)
+
+    asyncio.run(story())
+
+
+def test_a_large_script_ends_what_one_commit_takes():
+    async def story():
+        server, disk = cluster(), SlowDisk()
+        clerk = Clerk(server.state, disk, disk, disk, disk, lambda: None)
+        running = asyncio.create_task(clerk.run())
+        disk.synced.set()
+        for number in range(3):
+            large = msgspec.structs.replace(job(), script=bytes(MAX_SCRIPT_BYTES - number))
+            request = Request(f"large-{number}", "c", ANA, large)
+            dispatch.handle(server.state, Incoming("head", request))
+            await clerk.hand_in()
+        await clerk.catch_up()
+        running.cancel()
+        assert disk.jobs_in_commits == [1, 1, 1]
 
     asyncio.run(story())

@@ -41,6 +41,8 @@ class Writer:
         patience = _ONE_MILLISECONDS if awaited == 1 else _BOTH_MILLISECONDS
         # WAIT covers only the writes of its own connection.
         *replies, copies = await self.link.send([*commands, ("WAIT", awaited, patience)])
+        if copies == 0 and awaited > 1:  # a large write, or slow disks
+            copies = await self.link.call("WAIT", awaited, _ONE_MILLISECONDS)
         if copies == 0:
             raise BusDown(f"no replica of Redis at {self.redis.address} has taken a write")
         if copies < awaited:

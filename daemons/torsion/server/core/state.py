@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from torsion.model.cluster import Cluster, swap
-from torsion.model.commits import Commit, Write
+from torsion.model.commits import Commit, Retain, Write
 from torsion.model.edits import Edits
 from torsion.model.envelopes import Outgoing, ToMom
 from torsion.model.hosts import HostNames, natural_order
@@ -23,6 +23,7 @@ from torsion.server.core.hearsay import Hearsay
 from torsion.server.core.indexes import Indexes
 
 NEXT_JOB = "next_job_number"
+_BYTES_PER_EFFECT = 8192
 _TABLE_ORDER = {table: position for position, table in enumerate(Table)}
 
 
@@ -68,6 +69,7 @@ class ServerState(Cluster):
         self.terminating = False
         self._likenesses = Likenesses()
         self._outcome = Outcome()
+        self._retained_bytes = 0
         self._journal: list[tuple[Table, str, Row | None, Row | None]] = []
 
     @property
@@ -76,7 +78,7 @@ class ServerState(Cluster):
 
     @property
     def pending(self) -> int:
-        """How many effects `take` would return, at most."""
+        """How many effects `take` would return, at most. A large script counts as many."""
         commit, outgoing, log = self._outcome.commit, self._outcome.outgoing, self._outcome.log
         return (
             len(self._journal)
@@ -84,6 +86,7 @@ class ServerState(Cluster):
             + len(outgoing)
             + len(log)
             + bool(commit.answered)
+            + self._retained_bytes // _BYTES_PER_EFFECT
         )
 
     def id_of(self, job: Job, member: int | None = None) -> str:
@@ -126,6 +129,8 @@ class ServerState(Cluster):
 
     def write(self, write: Write) -> None:
         self._outcome.commit.writes.append(write)
+        if isinstance(write, Retain):
+            self._retained_bytes += len(write.data)
 
     def send(self, envelope: Outgoing) -> None:
         self._outcome.outgoing.append(envelope)
@@ -148,9 +153,12 @@ class ServerState(Cluster):
         try:
             yield
         except BaseException:
-            while len(self._journal) > journalled:
-                table, key, old, _ = self._journal.pop()
+            undone = self._journal[journalled:]
+            del self._journal[journalled:]
+            for table, key, old, _ in reversed(undone):
                 self.apply(table, key, old)
+            if any(table is Table.NODES for table, *_ in undone):
+                self.sort_nodes()
             for each, length in zip(pending, lengths, strict=True):
                 del each[length:]
             raise
@@ -158,6 +166,7 @@ class ServerState(Cluster):
     def take(self) -> Outcome:
         latest = {(table, key): row for table, key, _, row in self._journal}
         outcome, self._outcome, self._journal = self._outcome, Outcome(), []
+        self._retained_bytes = 0
         changes = [Change(table, key, row) for (table, key), row in latest.items()]
         outcome.commit.changes = sorted(changes, key=_event_order)
         return outcome
