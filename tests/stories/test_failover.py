@@ -179,6 +179,16 @@ def test_a_head_that_was_away_for_too_many_records_says_that_it_may_lack_some(he
 
 
 @slow
+def test_a_head_whose_accounting_files_vanish_says_so(heads):
+    private = heads.dir / HEADS[1] / "server_priv"
+    assert_whole_accounting(heads, [heads.submit("true", env=PATIENT)])
+    shutil.rmtree(private / "accounting")
+    heads.submit("true", env=PATIENT)
+    until((private / GAP_NOTE).exists)
+    (private / GAP_NOTE).unlink()
+
+
+@slow
 def test_the_doctor_names_a_missing_replica_or_sentinel(heads):
     primary = heads.primary()
     other = next(each for each in HEADS if each != primary)
@@ -223,6 +233,25 @@ def test_a_lone_head_acknowledges_nothing(heads):
     heads.start(with_one_more)
     heads.wait(heads.submit("true", env=PATIENT))
     heads.start(*others)
+
+
+@slow
+def test_a_head_that_boots_long_after_a_second_has_failed_does_not_come_to_lead(heads):
+    primary = heads.primary()
+    first, survivor = (each for each in HEADS if each != primary)
+    heads.stop(first)
+    held = heads.submit("true", "-h", env=PATIENT)
+    heads.stop(primary)
+
+    def orphaned_seconds():
+        facts = heads.redis(survivor, "INFO", "replication")
+        return int(facts.partition("master_link_down_since_seconds:")[2].partition("\n")[0] or 0)
+
+    until(lambda: orphaned_seconds() > 35, 60)  # past which a new Sentinel thinks it outdated
+    heads.start(first)
+    until(lambda: "state=online" in heads.redis(survivor, "INFO", "replication"), 200)
+    heads.start(primary)
+    assert held in heads.run("qselect", env=PATIENT).stdout.split()
 
 
 @slow

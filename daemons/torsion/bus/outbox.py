@@ -26,6 +26,7 @@ class AccountingOutbox:
     """Each head has its own, and empties it whether or not it holds the lease."""
 
     def __init__(self, writer: Writer, host: str) -> None:
+        self.one_of_three = writer.redis.replicated
         self._writer = writer
         self._records, self._mark = names.accounting(host), names.accounting_mark(host)
 
@@ -34,14 +35,14 @@ class AccountingOutbox:
             [("LRANGE", self._records, 0, most - 1), ("GET", self._mark)]
         )
         mark = msgspec.msgpack.decode(stored, type=Mark) if stored else Mark()
-        if records and self._writer.redis.replicated:
+        if records and self.one_of_three:
             await self.written(0, mark)  # once this is replicated, so are the records
         return list(map(_decode_record, records)), mark
 
     async def may_overflow(self) -> bool:
         """A standby's oldest records are dropped, also between two looks at them."""
         waiting: int = await self._writer.link.call("LLEN", self._records)
-        return self._writer.redis.replicated and waiting > 0.95 * RECORDS_KEPT_FOR_STANDBY
+        return self.one_of_three and waiting > 0.95 * RECORDS_KEPT_FOR_STANDBY
 
     async def written(self, count: int, mark: Mark) -> None:
         marking = "SET", self._mark, msgspec.msgpack.encode(mark)

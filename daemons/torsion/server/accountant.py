@@ -65,6 +65,10 @@ class Accountant:
             self._note_gap()
         day = accounting.day_of(waiting[0])
         path = self._folder / day
+        # Of an earlier day, the file itself may have been archived.
+        written_to = path if day == mark.day else self._folder
+        if outbox.one_of_three and mark.offset and not written_to.exists():
+            self._note_gap()
         if day != mark.day:
             await outbox.written(0, Mark(day, path.stat().st_size if path.exists() else 0))
             if keep_days := await outbox.keep_days():
@@ -79,4 +83,6 @@ class Accountant:
     def _note_gap(self) -> None:
         if not (note := self._folder.with_name(accounting.GAP_NOTE)).exists():
             note.touch()
-            self._log.error("this head fell so far behind that its accounting may lack records")
+            self._log.error(
+                "this head fell far behind or lost files; its accounting may lack records"
+            )

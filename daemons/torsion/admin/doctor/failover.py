@@ -76,4 +76,6 @@ def _credentials(survey: Survey) -> Iterator[Finding]:
 
 def _accounting(survey: Survey) -> Iterator[Finding]:
     if hosts := [facts.host for facts in survey.hosts if facts.accounting_gap]:
-        yield fault("fell so far behind that its accounting may lack records", RUN_SITE, *hosts)
+        yield fault(
+            "fell far behind or lost files, so its accounting may lack records", RUN_SITE, *hosts
+        )
