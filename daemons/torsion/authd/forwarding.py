@@ -25,9 +25,11 @@ class Forwarder:
         acting = not isinstance(body, Query)
         if acting:
             await self.connection.flush(relay.frame(relay.ACTING))
+        patience = relay.bounded(self.patience, self.acted_before)
+        doubt = relay.DOUBT_SECONDS if acting else patience
         try:
             result = await self.client.ask(
-                request_id, self.caller, body, self.patience, self._tell, token
+                request_id, self.caller, body, patience, self._tell, token, doubt
             )
         except Unreachable as error:
             maybe_done = self.acted_before or (acting and error.maybe_done)

@@ -4,6 +4,7 @@ import asyncio
 import secrets
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from math import inf
 from typing import NoReturn
 
 from torsion.bus import names
@@ -58,8 +59,12 @@ class Client:
         patience: float = PATIENCE_SECONDS,
         on_delay: Callable[[str], Awaitable[None]] | None = None,
         token: str = "",
+        doubt: float = inf,
     ) -> Result:
-        """Raises Unreachable. `on_delay` is told the trouble once, after a second of it."""
+        """Raises Unreachable. `on_delay` is told the trouble once, after a second of it.
+
+        Once the server may have got the request, it is repeated for `doubt` seconds at most.
+        """
         # With the uid in it, one user cannot collect another's reply by guessing an id.
         request = Request(f"{caller.uid}:{request_id}", self._name, caller, body, token)
         loop = asyncio.get_running_loop()
@@ -70,8 +75,10 @@ class Client:
         try:
             while True:
                 heard, trouble = await self._send(request)
-                maybe_done |= heard
                 waited = loop.time() - started
+                if heard:
+                    patience = min(patience, waited + doubt)
+                maybe_done |= heard
                 pause = max(_RESEND_SECONDS, waited / 4) if heard else _RETRY_SECONDS + waited / 50
                 await asyncio.wait([answer], timeout=pause)
                 if answer.done():

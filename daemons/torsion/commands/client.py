@@ -65,7 +65,7 @@ class Session:
             try:
                 result = self._exchange(Ask(request_id, body, self._patience, self._acted, token))
             except relay.Away as trouble:
-                if not retrying.pause(trouble):
+                if not retrying.pause(trouble, self._acted):
                     raise NoAnswer(f"{trouble}; {relay.outcome(self._acted)}") from None
                 if retrying.overdue and not told:
                     self._on_delay(f"{trouble}; retrying for {self._patience:g} s")

@@ -12,6 +12,9 @@ import time
 
 DEFAULT_SOCKET = "/run/torsion/trqauthd.sock"
 PATIENCE_SECONDS = 30.0
+# For how long a change that may have been done is repeated. Three such waits can add up, and must
+# end before the server drops its receipt.
+DOUBT_SECONDS = 90.0
 PULSE_SECONDS = 1.0
 HEADER_BYTES = 5
 
@@ -39,6 +42,10 @@ def frame(verb: int, data: bytes = b"") -> bytes:
 def patience_in(text: bytes) -> float:
     """The value of Torque's PBS_CLIENTRETRY, as seconds."""
     return float(text[:9]) if text.isdigit() else PATIENCE_SECONDS
+
+
+def bounded(patience: float, maybe_done: bool) -> float:
+    return min(patience, DOUBT_SECONDS) if maybe_done else patience
 
 
 def outcome(maybe_done: bool) -> str:
@@ -121,13 +128,13 @@ class Retrying:
         self._since = self._last = -1e9
         self.overdue = False  # it has lasted long enough to be worth a word
 
-    def pause(self, trouble: Away) -> bool:
+    def pause(self, trouble: Away, maybe_done: bool) -> bool:
         """False once patience has run out."""
         now = time.monotonic()
         if now - self._last > PATIENCE_SECONDS:
             self._since = now
         self._last, waited = now, now - self._since
-        if waited >= self._patience or isinstance(trouble, Silent):
+        if waited >= bounded(self._patience, maybe_done) or isinstance(trouble, Silent):
             return False
         self.overdue = waited >= 1
         time.sleep(min(0.02 + waited / 20, 0.5))
@@ -181,7 +188,7 @@ class _Relay:
                 asked = sys.argv[1:3] if self._name in ("job", "task") else sys.argv[1:2]
                 if {"--help", "--version", "/?"}.intersection(asked):
                     self._exec([b"torsion.commands.manual", *map(_encoded, sys.argv)])
-                if not retrying.pause(trouble):
+                if not retrying.pause(trouble, self._acted):
                     self._say(f"{trouble}; {outcome(self._acted)}")
                     return unreachable_status
                 if retrying.overdue and not told and posix.isatty(2):

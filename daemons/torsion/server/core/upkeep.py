@@ -11,7 +11,7 @@ from torsion.model.reasons import because
 from torsion.server.core import admission, immediate, liveness, notices, progress, runs
 from torsion.server.core.state import ServerState
 
-RECEIPT_SECONDS = 300  # ten times as long as a command retries
+RECEIPT_SECONDS = 300  # longer than a command repeats a request that may have been done
 _TICKET_SECONDS = 60
 _JOBS_AT_ONCE = 500
 
