@@ -4,6 +4,7 @@ import getpass
 import secrets
 import shlex
 import subprocess
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import contextmanager, suppress
@@ -187,6 +188,7 @@ def _run(
         argv = [*shlex.split(become.program), *flags, "-u", become.user, *argv]
         if asks:
             watchers.append(_Answer(prompt, become.password))
+    began = time.monotonic()
     try:
         result = context.run(
             shlex.join(argv),
@@ -204,6 +206,9 @@ def _run(
             return _not_become(host, "sudo rejects the password")
         trouble = f"the command wrote more than {_MOST_MEGABYTES} MB"
         return Outcome(host, trouble=trouble, fix="send its output to a file")
+    # Invoke takes its own kill for a timeout only if its timer's thread has ended by then.
+    if result.exited < 0 and seconds and time.monotonic() - began >= seconds:
+        raise CommandTimedOut(result, int(seconds))
     stdout, stderr = (
         text.encode(_BYTES).decode(errors="replace") for text in (result.stdout, result.stderr)
     )
