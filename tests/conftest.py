@@ -1,5 +1,6 @@
 import os
 import shutil
+import signal
 import subprocess
 from contextlib import ExitStack
 
@@ -7,6 +8,9 @@ import pytest
 
 from tests.support.cluster import open_folder
 from tests.support.nodes import cluster_without_profiles
+
+# A shell's background job ignores SIGINT, and so would the commands that the tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")

@@ -7,6 +7,7 @@ import msgspec
 import pytest
 
 from tests.support.callers import ask, door, result, server_setting
+from tests.support.cluster import until
 from tests.support.nodes import configure, home, run_job, start_job, wait_for, write_script
 from tests.support.server import ROOT, directives, job, ref
 from torsion.commands import relay
@@ -119,8 +120,8 @@ def test_no_answer_file_or_process_shows_anothers_script_variables_or_output(clu
             ):
                 if b"-of-ana" in msgspec.msgpack.encode(ask(cluster, query, user)):
                     found.add(type(query).__name__)
-        environ = f"/proc/{cluster.job(running.number)['session_id']}/environ"
-        places = cluster.dir, cluster.work, environ
+        session = until(lambda: cluster.job(running.number).get("session_id"))
+        places = cluster.dir, cluster.work, f"/proc/{session}/environ"
         grep = "grep", "-rlsa", "--devices=skip", "--exclude-dir=python", SECRET
         return found | set(cluster.run(*grep, *places, user=user, check=False).stdout.split())
 
