@@ -4,6 +4,7 @@ import os
 import subprocess
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from statistics import median
 from typing import NamedTuple
 
@@ -119,21 +120,26 @@ def listing(sides):
     return _in_turn({side: side.status() for side in sides}, 15)
 
 
-def client(sides):
+def client(sides, threads=1):
     """The jobs are held, so that starting them takes none of the cores."""
     torsion, *_, floor = sides
-    cluster = torsion.client()
+    clients = [torsion.client() for _ in range(threads)]
     jobs = [NewJob(tasks=[NewTask(f"echo {n}")], submit=True, hold=True) for n in range(SUBMITTED)]
     began = time.perf_counter()
-    accepted = cluster.create_jobs(jobs)
+    with ThreadPoolExecutor(threads) as pool:
+        shares = list(pool.map(lambda n: clients[n].create_jobs(jobs[n::threads]), range(threads)))
     seconds = time.perf_counter() - began
-    assert len({each.job_id for each in accepted}) == SUBMITTED
+    assert len({each.job_id for share in shares for each in share}) == SUBMITTED
     with open(floor.work / "journal", "wb", buffering=0) as journal:
         began = time.perf_counter()
         for _ in range(1000):
             journal.write(bytes(1024))
             os.fdatasync(journal)
     return {"torsion": SUBMITTED / seconds, "floor": 1000 / (time.perf_counter() - began)}
+
+
+def clients(sides):
+    return client(sides, threads=2)
 
 
 class Row(NamedTuple):
@@ -147,6 +153,7 @@ class Row(NamedTuple):
 
 
 _PYTHON, _SPAWN, _XARGS = "python -IS -c pass", "a bare Python spawns the script", "xargs"
+_SYNC = "a write and sync for each"
 ROWS = {
     row.measure.__name__: row
     for row in (
@@ -165,12 +172,7 @@ ROWS = {
         Row(qsub, "One qsub", "ms", _PYTHON, over_floor=6),
         Row(qstat, "qstat of one job", "ms", _PYTHON, over_floor=6),
         Row(listing, f"qstat of {LISTED:,} jobs", "ms", _PYTHON, times_slurm=1),
-        Row(
-            client,
-            "Submitting from the Python client",
-            "jobs/s",
-            "a write and sync for each",
-            at_least=3000,
-        ),
+        Row(client, "Submitting from the Python client", "jobs/s", _SYNC, at_least=3000),
+        Row(clients, "The same from two threads", "jobs/s", _SYNC, at_least=3000),
     )
 }
