@@ -33,6 +33,8 @@ class Outlines:
             environment="",
             created_at=0.0,
             modified_at=0.0,
+            queued_at=0.0 if row.eligible_at else row.queued_at,
+            rank=row.number if row.rank == row.number else row.rank,  # one object for both
             shape=model.shape,
             weights=model.weights,
         )
