@@ -5,7 +5,6 @@ import subprocess
 import sys
 import time
 from pathlib import Path
-from statistics import median
 
 from tests.support.failing import FAULTS, await_health, fault, gather_lead, others, submitting
 
@@ -29,18 +28,22 @@ def molecule(verb):
     subprocess.run(argv, cwd=CHECKOUT, stdin=subprocess.DEVNULL, stdout=sys.stderr, check=True)
 
 
-def measure(rounds=3):
-    print(f"Seconds, as median and worst of {rounds}. The target is {TARGET_SECONDS}.")
-    for leads in (True, False):
+def measure():
+    print(f"Seconds in each round. The target is {TARGET_SECONDS}.")
+    for leads, rounds in ((True, 2), (False, 1)):
         for kind in FAULTS:
             outages, stalls, jobs = zip(*(once(kind, leads) for _ in range(rounds)), strict=True)
             print(
                 f"{kind} of {'the leader' if leads else 'a standby'}:",
-                f"a new job runs after {median(outages):.1f}, {max(outages):.1f};",
-                f"on its return the slowest qsub takes {median(stalls):.1f}, {max(stalls):.1f};",
+                f"a new job runs after {_each(outages)};",
+                f"on its return the slowest qsub takes {_each(stalls)};",
                 f"{sum(jobs)} jobs ran once each",
                 flush=True,
             )
+
+
+def _each(seconds):
+    return " and ".join(f"{each:.1f}" for each in seconds)
 
 
 def once(kind, leads):

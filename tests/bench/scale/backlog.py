@@ -1,6 +1,7 @@
 """Full nodes behind a long queue of many users and shapes, with backfill and fair share on."""
 
 import asyncio
+import gc
 import os
 import random
 import signal
@@ -8,7 +9,7 @@ import statistics
 import subprocess
 import time
 from contextlib import contextmanager
-from itertools import islice
+from itertools import islice, pairwise
 
 from tests.bench.scale import jobs
 from tests.bench.scale.fleet import SLOTS, running_fleet
@@ -83,13 +84,13 @@ def _polling(cluster):
 
 
 def _qsub_among_pollers(cluster):
-    times = []
+    """Timed by a shell, since this process is busy being the nodes."""
+    qsub = "qsub -l ncpus=8,walltime=24:00:00 <<< true > /dev/null"
+    script = f"for _ in {{1..{_QSUBS}}}; do echo $EPOCHREALTIME; {qsub}; done; echo $EPOCHREALTIME"
     with _polling(cluster):
         time.sleep(2)
-        for _ in range(_QSUBS):
-            began = time.monotonic()
-            cluster.submit("true", "-l", "ncpus=8,walltime=24:00:00")
-            times.append(time.monotonic() - began)
+        moments = cluster.run("bash", "-ec", script).stdout.split()
+    times = [float(later) - float(earlier) for earlier, later in pairwise(moments)]
     print(f"  qsub while {_POLLERS} clients poll qstat -f: {_spread(times)} (target: p99 100 ms)")
 
 
@@ -135,6 +136,7 @@ async def _measure(head, depths):
             await _submit(fleet, source, depth - queued)
             rate, queued = (depth - queued) / (time.monotonic() - began), depth
             print(f"{queued:,} queued, at {rate:.0f} a second, and {_RUNS:,} running:", flush=True)
+            gc.collect()  # now, and not while this process is the stopwatch
             await asyncio.sleep(5)
             _memory(head, queued)
             await _refill(fleet, runs)
