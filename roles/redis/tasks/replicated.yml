@@ -45,5 +45,7 @@
     name: torsion-sentinel
     state: stopped
   when:
-    - ansible_play_hosts | map('extract', hostvars, ['redis_due', 'interrupted']) | flatten | length > 0
+    - >-
+      ansible_play_hosts | intersect(groups.pbs_servers)
+      | map('extract', hostvars, ['redis_due', 'interrupted']) | flatten | length > 0
     - not ansible_check_mode
