@@ -1,7 +1,8 @@
 """Packs this head's accounting files for heads that lack them, whose pbs_server must be stopped.
 
-In one step of the store they get this head's waiting records, and its place in the day's file. The
-files are cut at that place, so that no record is missed or written twice.
+In one step of the store they get this head's waiting records, and its place in the day's file. They
+skip the records that stand there already, so none is missed or written twice. The file is not cut
+at that place, since after a restore it goes on with what happened since the backup.
 """
 
 import argparse
@@ -50,7 +51,7 @@ async def hand_over(settings: Settings, targets: Sequence[str], archive: Path) -
     with tarfile.open(archive, "w:gz", compresslevel=1, dereference=True) as packed:
         for path, size in sorted(sizes.items()):
             member = packed.gettarinfo(path, path.name)
-            member.size = min(size, mark.offset) if path.name == mark.day else size
+            member.size = size
             with path.open("rb") as file:
                 packed.addfile(member, file)
 
