@@ -98,7 +98,7 @@ lab-down: venv ## Remove the test hosts
 simulation: venv ## Run the daemons' decisions through faults on a virtual clock
 	"$(BIN)/python" -m tests.simulation $(if $(SEED),--seed $(SEED) --steps 1)
 
-soak: venv ## Put seven loaded test hosts through real faults, for half an hour (needs root)
+soak: venv ## Put seven loaded test hosts through real faults, for 40 minutes (needs root)
 	PYTHONPATH=molecule/hosts "$(BIN)/python" -m tests.soak $(OPTIONS) </dev/null
 
 fuzz: venv ## Fuzz the parsers and the sockets with atheris, for a minute each

@@ -60,7 +60,7 @@ def _parser():
     add("--jobs", type=int, default=50_000, help="in the time with faults; members count")
     add("--arrays", type=float, default=0.001, metavar="SHARE", help="of the submissions")
     add("--faults", type=int, default=500, help="at least")
-    add("--minutes", type=float, default=22, help="of load, the last fifth with no faults")
+    add("--minutes", type=float, default=32, help="of load, the last fifth with no faults")
     add("--seed", type=int, default=1, help="decides the jobs, and each host's series of faults")
     add("--only", type=re.compile, default="", metavar="PATTERN", help="of the faults' names")
     add("--head-pause", type=float, default=6, metavar="SECONDS", help="between faults of heads")
