@@ -1,9 +1,9 @@
-"""The work of a pass, counted in Python calls, against the size of what did not change."""
+"""The work of a pass, counted in lines run, against the size of what did not change."""
 
 import msgspec
 from msgspec.structs import replace
 
-from tests.support.counting import bytes_held_by, calls_in
+from tests.support.counting import bytes_held_by, lines_run_by
 from tests.support.scheduling import Bench, nodes
 from tests.support.server import Server, job
 from torsion.model.jobs import Job
@@ -20,7 +20,7 @@ def refill(bench, running):
         Commentary().update(bench.plan())
 
     Commentary().update(bench.plan())
-    return calls_in(action)
+    return lines_run_by(action)
 
 
 def full_cluster(node_count=4, np=4):
@@ -56,7 +56,7 @@ def test_starting_a_job_on_an_idle_cluster_does_not_visit_every_node():
     def cost(node_count):
         bench = Bench(*nodes(node_count, 4))
         bench.start()
-        return calls_in(bench.start)
+        return lines_run_by(bench.start)
 
     assert cost(2000) < 1.1 * cost(20)
 
@@ -91,6 +91,6 @@ def test_a_full_cluster_is_planned_without_a_look_at_the_queue():
         bench, _ = full_cluster()
         for n in range(shapes):
             bench.submit(walltime=n + 1)
-        return calls_in(bench.plan)
+        return lines_run_by(bench.plan)
 
     assert cost(1000) == cost(10)

@@ -1,4 +1,4 @@
-"""The server's work for a job, in calls, commits and messages, against all else that it holds."""
+"""The server's work for a job, in lines, commits and messages, against all else that it holds."""
 
 import asyncio
 from itertools import count
@@ -6,7 +6,7 @@ from itertools import count
 import msgspec
 import pytest
 
-from tests.support.counting import bytes_held_by, calls_in
+from tests.support.counting import bytes_held_by, lines_run_by
 from tests.support.server import ANA, Server, job, ref
 from torsion.bus import writing
 from torsion.model.envelopes import Incoming
@@ -49,7 +49,7 @@ def submit_without_committing(server, jobs):
 def test_a_job_costs_the_same_in_a_far_larger_cluster(larger):
     def cost(server):
         live_and_leave(server)  # which fills the caches
-        return calls_in(lambda: live_and_leave(server))
+        return lines_run_by(lambda: live_and_leave(server))
 
     assert cost(cluster(**larger)) < 1.05 * cost(cluster())
 

@@ -5,19 +5,21 @@ import sys
 import tracemalloc
 
 
-def calls_in(action):
-    calls = 0
+def lines_run_by(action):
+    """Lines and not calls, since a loop over every job need call nothing."""
+    lines, earlier = 0, sys.gettrace()
 
     def count(frame, event, argument):
-        nonlocal calls
-        calls += 1
+        nonlocal lines
+        lines += event == "line"
+        return count
 
-    sys.setprofile(count)
+    sys.settrace(count)
     try:
         action()
     finally:
-        sys.setprofile(None)
-    return calls
+        sys.settrace(earlier)
+    return lines
 
 
 def bytes_held_by(make):
