@@ -247,6 +247,13 @@ def test_a_sweep_of_a_million_is_one_small_row_however_its_failures_are_scattere
     server.wait(400)
 
 
+def test_the_scheduler_knows_whose_each_command_is(server):
+    server.qmgr("set server operators = ana@head, operators += ben@head")
+    request = RunOnNodes(("n1",), Recipe("uptime"))
+    numbers = [server.ok(request, who).job for who in (ANA, BEN)]
+    assert [server.view.cluster.jobs[number].owner for number in numbers] == [ANA, BEN]
+
+
 def test_a_command_runs_at_once_only_for_an_operator_and_only_as_them(make_server):
     server = make_server("\n".join(f"n{n} np=1" for n in range(1, 71)))
     request = RunOnNodes(tuple(server.state.nodes), Recipe("uptime"))

@@ -36,7 +36,8 @@ def run_on_nodes(state: ServerState, asker: Asker, request: RunOnNodes) -> Accep
     members = Ranges(((1, len(nodes)),))
     spec = TaskMaker(state, job).spec_of(recipe, 1)
     task = Task(replace(spec, array=Array(members), swept=True, nodes=nodes), waiting=members)
-    job = progress.save(state, replace(job, composed=True, queue=_queue(state), tasks=(task,)))
+    job = replace(job, composed=True, queue=_queue(state), tasks=(task,))
+    job = progress.save(state, progress.with_shape(job))
     state.put(Counter(NEXT_JOB, job.number + 1))
     command = recipe.command[:1000]
     notices.trace(state, job, f"Run on {len(nodes)} nodes at request of {asker}: {command}")
