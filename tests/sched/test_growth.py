@@ -43,6 +43,18 @@ def test_refilling_a_slot_costs_the_same_with_a_hundred_times_the_jobs():
     assert cost(10_000) < 1.1 * cost(100)
 
 
+def test_refilling_a_slot_costs_the_same_with_ten_times_the_jobs_running():
+    def cost(running):
+        bench = Bench(*nodes(running, 64))
+        first, *_ = [bench.start(ncpus=64, walltime=3600 + n) for n in range(running)]
+        for _ in range(2):
+            bench.submit(ncpus=64, walltime=600)
+        return refill(bench, first)
+
+    # Up to 4,096 slots, adding up every run is the quicker way.
+    assert cost(1000) < 1.1 * cost(100)
+
+
 def test_an_array_costs_the_same_whatever_its_size():
     def cost(members):
         bench, first = full_cluster()

@@ -17,13 +17,17 @@ from torsion.model.requests import ListJobs, Request
 from torsion.model.specs import MAX_SCRIPT_BYTES
 from torsion.model.tables import Table
 from torsion.server.clerk import Clerk
-from torsion.server.core import dispatch, upkeep
+from torsion.server.core import dispatch
 
 _ids = count()
 
 
-def cluster(nodes=2, held=0):
-    server = Server("".join(f"n{n} np=4\n" for n in range(1, nodes + 1)))
+def cluster(nodes=2, held=0, running=0):
+    lines = [f"n{n} np=4\n" for n in range(1, nodes + 1)]
+    server = Server("".join(lines) + f"other np={running or 4}\n")
+    server.qmgr("set server keep_completed=0")
+    for _ in range(running):
+        server.start(server.submit("nodes=other"))
     for _ in range(held):
         server.submit(hold=True)
     return server
@@ -36,7 +40,8 @@ def live_and_leave(server):
     server.beat("n1", [PartReport(run, "spool-n1", up=True)])
     server.query(ListJobs(jobs=(ref(number),)))
     server.end(run)
-    upkeep.tick(server.state)
+    server.wait(0, silent=[*server.state.nodes, "scheduler"])
+    assert number not in server.state.jobs
 
 
 def submit_without_committing(server, jobs):
@@ -45,7 +50,7 @@ def submit_without_committing(server, jobs):
         dispatch.handle(server.state, Incoming("head", request), dispatch.NOTHING_RECALLED)
 
 
-@pytest.mark.parametrize("larger", [{"nodes": 500}, {"held": 2000}])
+@pytest.mark.parametrize("larger", [{"nodes": 500}, {"held": 2000}, {"running": 1000}])
 def test_a_job_costs_the_same_in_a_far_larger_cluster(larger):
     def cost(server):
         live_and_leave(server)  # which fills the caches
@@ -54,12 +59,12 @@ def test_a_job_costs_the_same_in_a_far_larger_cluster(larger):
     assert cost(cluster(**larger)) < 1.05 * cost(cluster())
 
 
-def test_a_job_takes_four_commits_and_two_orders_and_heartbeats_take_none():
+def test_a_job_takes_five_commits_and_two_orders_and_heartbeats_take_none():
     server = cluster()
     before = server.commits
     live_and_leave(server)
     server.wait(60)
-    assert server.commits - before == 4
+    assert server.commits - before == 5
     assert [type(order) for _, order in server.orders] == [Start, Forget]
 
 
@@ -72,7 +77,7 @@ def test_a_commit_of_many_jobs_has_one_command_for_each_and_a_few_for_all():
 
 
 def test_jobs_that_are_alike_take_half_the_memory_and_stay_equal():
-    server = cluster()
+    server = Server()
     for n in range(1000):
         server.submit("nodes=1,walltime=60", name=f"sample-{n}", workdir=f"/home/ana/{n // 100}")
 

@@ -6,13 +6,13 @@ import tracemalloc
 
 
 def lines_run_by(action):
-    """Lines and not calls, since a loop over every job need call nothing."""
+    """Torsion's own. Not calls, since a loop need call nothing; one in C is still unseen."""
     lines, earlier = 0, sys.gettrace()
 
     def count(frame, event, argument):
         nonlocal lines
         lines += event == "line"
-        return count
+        return count if frame.f_globals.get("__name__", "").startswith("torsion.") else None
 
     sys.settrace(count)
     try:
