@@ -8,7 +8,8 @@ import signal
 import statistics
 import subprocess
 import time
-from contextlib import contextmanager
+from collections import defaultdict
+from contextlib import contextmanager, suppress
 from itertools import islice, pairwise
 
 from tests.bench.scale import jobs
@@ -20,7 +21,7 @@ _RUNS = _NODES * SLOTS // jobs.LONG_SLOTS
 _SUBMITTERS = 400
 _REFILLS, _QSUBS, _POLLERS, _TURNED_OVER = 100, 300, 20, 2000
 _QUIET_SECONDS = 0.15
-_KEPT_FREE_SECONDS = 2  # after which a freed slot counts as kept for a job that is booked
+_LONGEST_REFILL_SECONDS = 2  # a slot that stays free counts as this
 
 
 async def _submit(fleet, source, count):
@@ -38,21 +39,18 @@ async def _until(condition):
 
 
 async def _refill(fleet, runs):
-    """From a node's report of an end until the next order to start reaches a node."""
-    times, started = [], asyncio.Event()
-    fleet.on_start = lambda node, start: started.set()
+    """From a node's report of an end until the next order to start reaches that node."""
+    times, started = [], defaultdict(asyncio.Event)
+    fleet.on_start = lambda node, start: started[node].set()
     for node, run in islice(runs, _REFILLS):
         await asyncio.sleep(_QUIET_SECONDS)
         started.clear()
         began = time.monotonic()
         fleet.end(node, run)
-        try:
-            await asyncio.wait_for(started.wait(), _KEPT_FREE_SECONDS)
-            times.append(time.monotonic() - began)
-        except TimeoutError:
-            continue
-    kept = f"{_REFILLS - len(times)} of {_REFILLS} were kept free"
-    print(f"  a freed slot is refilled in {_spread(times)}; {kept} (target: 50 ms)")
+        with suppress(TimeoutError):
+            await asyncio.wait_for(started[node].wait(), _LONGEST_REFILL_SECONDS)
+        times.append(time.monotonic() - began)
+    print(f"  a freed slot is refilled in {_spread(times)} (target: 50 ms)")
 
 
 async def _turn_over(head, fleet, runs, source):

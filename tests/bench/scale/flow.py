@@ -9,6 +9,7 @@ from tests.bench.scale.head import running_head
 
 # So that what a job costs later, when it is archived and when it is purged, is in the figure.
 _FORGETFUL = "set server keep_completed=2,history_megabytes=8"
+_SPREAD = "set server node_pack=False"  # or forty nodes would take all the jobs
 _JOB_SECONDS = 1.0
 _IN_FLIGHT = 2500
 _SUBMITTERS = 200
@@ -50,7 +51,7 @@ async def _stream(head, fleet):
 
 def measure(node_count, sync_milliseconds=0, idle_too=False):
     async def run(head):
-        async with running_fleet(head, node_count, _FORGETFUL) as fleet:
+        async with running_fleet(head, node_count, f"{_FORGETFUL}\n{_SPREAD}") as fleet:
             if idle_too:
                 used, seconds = await _cpu_over(head, 12)
                 shares = ", ".join(f"{name} {cpu / seconds:.1%}" for name, cpu in used.items())
