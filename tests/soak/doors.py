@@ -44,6 +44,7 @@ class Doors:
         self._usable, self._dice = usable, dice
         self._program, self._program_host = None, ""
         self._web = {}
+        self.last_host = ""
 
     def sign_in(self, authority):
         head = self._cluster.heads[0]
@@ -54,7 +55,7 @@ class Doors:
         self._server_name = settings["server_name"]
 
     def command(self, *argv, text=""):
-        host = self._dice.choice(self._usable(self._cluster.nodes))
+        host = self.last_host = self._dice.choice(self._usable(self._cluster.nodes))
         try:
             done = self._cluster.run(host, *argv, user=self._user, text=text)
         except LabError:
@@ -66,7 +67,8 @@ class Doors:
         return self.command("qsub", *self._options(job), text=_SCRIPT)
 
     def rest(self, job):
-        client = self._web[self._dice.choice(self._usable(self._cluster.heads))]
+        self.last_host = self._dice.choice(self._usable(self._cluster.heads))
+        client = self._web[self.last_host]
         try:
             accepted = client.submit_script(NewScript(_SCRIPT, options=self._options(job)))
         except ApiError as error:
@@ -105,6 +107,7 @@ class Doors:
             host = self._program_host = self._dice.choice(usable)
             argv = self._cluster.command(host, _PYTHON, "-I", "-c", _PROGRAM, user=self._user)
             self._program = Popen(argv, 0, stdin=PIPE, stdout=PIPE, stderr=DEVNULL)
+        self.last_host = self._program_host
         return self._program
 
     def _variables(self, job):

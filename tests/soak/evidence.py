@@ -27,6 +27,7 @@ class Submission(Struct):
     held: bool = False
     deleted: bool | None = None  # whether qdel succeeded, if it was tried
     said: str = ""
+    host: str = ""  # that took it from the user
 
 
 class Fault(Struct):
@@ -63,6 +64,7 @@ class Memory(Struct):
     jobs: int  # how many had started
     used: int  # bytes
     history: int = 0  # of those, what the history accounts for
+    leads: bool = False  # a standby that takes over loads the jobs
 
 
 class Listed(Struct):

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from itertools import pairwise
+from itertools import groupby, pairwise
 from math import inf
 
 from tests.soak.evidence import FORGETS, number_of, status_of
@@ -170,17 +170,15 @@ class Judge:
         return [f"{f.host} after {f.kind}: {f.trouble}" for f in self._evidence.faults if f.trouble]
 
     def memory(self):
-        """Each daemon's growth in bytes, and over how many jobs, in its longest life.
+        """Each daemon's growth in bytes, and over how many jobs, in its longest life in one role.
 
         That is from the middle third of the life to the last, each by its smallest sample, since
         work in progress comes and goes and a leak does not.
         """
-        lives = defaultdict(list)
-        for sample in self._evidence.memory:
-            life = 0 if "redis" in sample.daemon else sample.pid  # its data outlives its process
-            lives[sample.host, sample.daemon, life].append(sample)
+        samples = sorted(self._evidence.memory, key=lambda each: (each.host, each.daemon))
+        lives = [(who, list(life)) for who, life in groupby(samples, _life_of)]
         longest = {}
-        for (host, daemon, _), life in sorted(lives.items(), key=lambda item: _span(item[1])):
+        for (host, daemon, *_), life in sorted(lives, key=lambda item: _span(item[1])):
             if third := len(life) // 3:
                 middle, last = (
                     min(each.used - each.history for each in part)
@@ -205,6 +203,11 @@ class Judge:
 
 def _blames(listed, fault):
     return f"lost on {fault.host}: " in listed.comment
+
+
+def _life_of(sample):
+    pid = 0 if "redis" in sample.daemon else sample.pid  # its data outlives its process
+    return sample.host, sample.daemon, pid, sample.leads
 
 
 def _span(life):

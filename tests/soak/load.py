@@ -73,7 +73,7 @@ class Load:
             case "doomed":
                 job.held, job.seconds = dice.random() < 0.4, 20
         job.id, job.said = getattr(doors, job.door)(job)
-        job.ended = now()
+        job.ended, job.host = now(), doors.last_host
         if job.id and shape == "doomed":
             job.deleted = not doors.command("qdel", job.id)[1]
         elif job.id:

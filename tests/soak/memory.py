@@ -5,8 +5,10 @@ from contextlib import suppress
 from testhosts.machine import LabError
 from tests.soak.cluster import REDIS
 from tests.soak.evidence import Memory
+from torsion.bus import names
 
 _EVENT_LOG_BYTES = 64 << 20  # any more would be a leak
+_LEASES = {"pbs_server": names.LEASE, "pbs_sched": names.SCHEDULER_TURN}
 
 
 def samples(cluster, host, jobs):
@@ -17,7 +19,12 @@ def samples(cluster, host, jobs):
                 yield Memory(host, daemon, pid, jobs, *_of_redis(cluster, host))
             else:
                 status = cluster.shell(host, f"exec grep RssAnon /proc/{pid}/status")
-                yield Memory(host, daemon, pid, jobs, int(status.split()[1]) << 10)
+                used, leads = int(status.split()[1]) << 10, _leads(cluster, host, daemon)
+                yield Memory(host, daemon, pid, jobs, used, leads=leads)
+
+
+def _leads(cluster, host, daemon):
+    return daemon in _LEASES and host in cluster.redis(host, "GET", _LEASES[daemon]).split()
 
 
 def _of_redis(cluster, head):

@@ -1,13 +1,12 @@
 """A campaign's figures and verdicts, as text."""
 
-from bisect import bisect
 from collections import Counter, defaultdict
-from itertools import pairwise
 from statistics import median
 
 from tests.soak.judge import LOST, Judge
 
 _SHOWN = 8
+_QUICK_SECONDS = 0.1
 
 
 def report(evidence, jobs, faults):
@@ -35,24 +34,27 @@ def report(evidence, jobs, faults):
 
 def _print_faults(evidence):
     faults, kinds = evidence.faults, defaultdict(list)
-    accepted = [each.ended for each in evidence.submissions if each.id]
-    service = sorted([*accepted, *(run.began for run in evidence.runs)])
+    slow = [each for each in evidence.submissions if each.ended - each.began > _QUICK_SECONDS]
+    held_up = [
+        each
+        for each in slow
+        if not any(fault.host == each.host and _overlap(fault, each) for fault in faults)
+    ]
     for fault in faults:
         kinds[fault.host.rstrip("0123456789"), fault.kind].append(fault)
     print(f"\n{len(faults)} faults: median and longest time from its end until the host was well,")
-    print("and on heads the longest time in which no job was accepted or started")
+    print("and on heads the longest wait of a submission on a host that had no fault itself")
     for (where, kind), alike in sorted(kinds.items()):
         times = [fault.recovered - fault.ended for fault in alike]
         line = f"  {where:6}{kind:34}{len(times):4}{median(times):6.1f} s{max(times):6.1f} s"
-        stall = max(_stall(fault, service) for fault in alike)
-        print(f"{line}{stall:6.1f} s" if where == "head" else line)
+        waits = [job.ended - job.began for job in held_up for f in alike if _overlap(f, job)]
+        print(f"{line}{max(waits, default=_QUICK_SECONDS):6.1f} s" if where == "head" else line)
     cuts = [fault.unsynced_lost for fault in faults if fault.unsynced_lost is not None]
     print(f"  {sum(cuts)} of {len(cuts)} power cuts took a file that was written just before")
 
 
-def _stall(fault, times):
-    around = times[max(0, bisect(times, fault.began) - 1) : bisect(times, fault.recovered) + 1]
-    return max((later - earlier for earlier, later in pairwise(around)), default=0.0)
+def _overlap(fault, submission):
+    return fault.began <= submission.ended and submission.began <= fault.recovered
 
 
 def _print_jobs(evidence, judge):

@@ -181,3 +181,13 @@ def test_only_a_sync_of_the_file_that_was_given_the_job_counts():
     )
 
     assert syncs_of("traced", trace) == [5.5]
+
+
+def test_a_standby_that_takes_over_has_not_leaked():
+    evidence = sound()
+    for sample in evidence.memory[4:]:
+        sample.used += 6 * MEGABYTE
+    assert broken(evidence) == ["memory is flat"]
+    for sample in evidence.memory[4:]:
+        sample.leads = True
+    assert broken(evidence) == []
