@@ -59,7 +59,11 @@ async def find(
     def note(address: str, trouble: str) -> None:
         troubles[address] = trouble
         causes = "".join(f"; {each}" for _, each in sorted(troubles.items()) if each)
-        if len(troubles) == len(redis.addresses):
+        if len(troubles) < len(redis.addresses):
+            return
+        if all(troubles.values()):  # the heads may be well, and this host cut off
+            on_trouble(f"this host cannot reach Redis on any head{causes}")
+        else:
             on_trouble(f"no pbs_server is serving, which takes two of the three heads{causes}")
 
     async def watch(instance: RedisSettings) -> RedisSettings:
