@@ -259,8 +259,10 @@ def test_all_three_come_back_from_a_power_cut(heads):
     with no_job_lost_or_repeated(heads):
         for head in HEADS:
             heads.stop(head)
+        said = heads.run("qstat", env={"PBS_CLIENTRETRY": "8"}, check=False).stderr
         for head in HEADS:
             heads.start(head)
+    assert "this host cannot reach Redis on any head" in said
 
 
 @slow
