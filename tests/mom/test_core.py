@@ -71,9 +71,18 @@ def test_a_start_for_another_spool_is_not_run(mom):
     assert mom.order(Halt(RUN, 2, spool="wiped")) == []
 
 
+def test_a_start_that_a_thawed_node_finds_must_be_ordered_again(mom):
+    mom.now += SILENCE_SECONDS + 1
+    assert mom.order(start()) == [Beat()]
+    assert mom.node.reports() == []
+    mom(events.Heard())
+    assert mom.order(start()) == [Spawn(start())]
+
+
 def test_orders_that_are_late_or_from_a_deposed_server_are_dropped():
     mom = Driver(epoch=5)
     mom.check(HEALTHY)
+    mom(events.Heard())
     assert mom(Order(4, 900, start())) == []
     assert mom(Order(6, 2, start(2))) == [events.KeepEpoch(6), Spawn(start(2))]
     assert mom(Order(6, 1, start())) == mom(Order(5, 900, start())) == []

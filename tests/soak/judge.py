@@ -9,6 +9,7 @@ from tests.soak.evidence import FORGETS, number_of, status_of
 
 LOST = -4
 _DELETED = (265, 271)
+_STARTING_SECONDS = 2  # from an order until the script's first line
 _RECORDING_SECONDS = 2  # from a script's last line until its end is on the node's disk
 _REPEATING_SECONDS = 7  # until a heartbeat has repeated a report that a fault held up
 _GROWTH_BYTES = 4 << 20
@@ -94,6 +95,8 @@ class Judge:
             if fault.host in run.nodes and fault.victim in (None, number_of(run.id)):
                 # Its other nodes are made ready first, and may be lost before the script starts.
                 earliest = job.began if spans or fault.victim else run.began
+                if job.began <= fault.began:  # a freeze may have caught it half started
+                    earliest -= _STARTING_SECONDS
                 latest = reported if spans or fault.harm == FORGETS or not run.ended else recorded
                 if earliest <= fault.recovered and fault.began <= latest:
                     yield fault

@@ -139,6 +139,9 @@ HEAD_AWAY = Fault("power cut", "head", 100, 110, 115)
         ([Fault("power cut", "node1", 80, 85, 88, KILLS)], False),
         ([Fault("full disk", "node1", 100, 105, 108)], False),
         ([Fault("kill supervisor", "node1", 100.5, 101, 101, KILLS, victim=9)], False),
+        # A thawed node goes on with a start that it had begun, but begins none that it finds.
+        ([Fault("freeze", "node1", 92, 99, 99, FORGETS)], True),
+        ([Fault("freeze", "node1", 80, 99, 99, FORGETS)], False),
         # By then the end is on the node's disk, so only a wipe can take it,
         ([HEAD_AWAY, Fault("power cut", "node1", 112, 115, 118, KILLS)], False),
         ([HEAD_AWAY, Fault("wiped spool", "node1", 112, 115, 118, FORGETS)], True),

@@ -266,6 +266,28 @@ def test_an_attempt_that_was_given_up_never_replaces_the_next_ones_output(start_
     assert (kept.read_text(), output(cluster, job_id)) == ("node1\n", "node2\n")
 
 
+@pytest.mark.slow
+def test_a_thawed_node_does_not_start_a_job_that_has_run_elsewhere(start_cluster):
+    cluster = start_cluster()
+    cluster.qmgr("set server node_grace_period = 1")
+    cluster.run("pbsnodes", "-o", "node2")
+    cluster.kill("pbs_mom@node1", signal.SIGSTOP)
+    try:
+        job_id = cluster.submit(f"echo $HOSTNAME >> {cluster.work}/starts")
+        until(lambda: "exec_host = node1" in cluster.run("qstat", "-f", job_id).stdout)
+        cluster.run("pbsnodes", "-c", "node2")
+        until((cluster.work / "starts").exists)
+    finally:
+        cluster.kill("pbs_mom@node1", signal.SIGCONT)
+    later = cluster.submit("true", "-l", "nodes=node1")
+    cluster.wait(later)
+
+    log = "".join(path.read_text() for path in (home(cluster) / "mom_logs").iterdir())
+    assert f";{later};" in log
+    assert f";{job_id};" not in log
+    assert (cluster.work / "starts").read_text() == "node2\n"
+
+
 def test_a_supervisor_that_takes_another_job_carries_nothing_over(start_cluster, users):
     cluster = start_cluster(nodes=1, np=1)
     script = "echo $PPID $(id -un) ${MINE:-none} $(ls /proc/self/fd) $(ls /proc/$PPID/fd | wc -l)"

@@ -149,6 +149,9 @@ class Node:
         elif part := self.parts.get(run):
             part.start = part.start and replace(part.start, unawaited=False)
             self._report(part)
+        elif self._is_out_of_touch():
+            # It may have lain unread while this node was frozen, and the job have run elsewhere.
+            self._beat()
         else:
             report = PartReport(run, self.spool, resources=start.launch.spec.resources)
             part = self.parts[run] = Part(
@@ -259,8 +262,11 @@ class Node:
         elif part.start and not verdict.hogs:
             self._spawn(part, part.start)
 
+    def _is_out_of_touch(self) -> bool:
+        return self._now - self._heard_at > SILENCE_SECONDS
+
     def _on_heard(self) -> None:
-        if self._now - self._heard_at > SILENCE_SECONDS:
+        if self._is_out_of_touch():
             self._in_touch_since = self._now
         self._heard_at = self._now
         for part in self.parts.values():
@@ -268,7 +274,7 @@ class Node:
 
     def _release(self, part: Part) -> None:
         """Lets output be copied back, once the server has had its chance to call the run stale."""
-        if not part.awaits_release or self._now - self._heard_at > SILENCE_SECONDS:
+        if not part.awaits_release or self._is_out_of_touch():
             return
         since = self._in_touch_since
         if part.since >= since or self._now >= since + OBJECTION_SECONDS:
