@@ -61,7 +61,7 @@ class _Cluster:
     def __init__(self):
         self.server = None
 
-    async def ask(self, request_id, _caller, body, _patience, _on_delay, token):
+    async def ask(self, request_id, _caller, body, _patience, _on_delay, token, _doubt):
         sent = msgspec.msgpack.encode(Request(request_id, "c", ROOT, body, token))
         request = msgspec.msgpack.decode(sent, type=Request)
         self.server = server = self.server or _fresh_server()
