@@ -45,10 +45,11 @@ def starter_of(cluster, job_id):
 
 
 @contextmanager
-def tracing(process, calls, path):
+def tracing(process, calls, path, *options):
     """With its descendants."""
     family = [process, *process.children(recursive=True)]
-    argv = ["strace", "-f", "-e", f"trace={calls}", "-o", path, *(f"-p{p.pid}" for p in family)]
+    argv = ["strace", "-f", "-e", f"trace={calls}", "-o", path, *options]
+    argv += [f"-p{each.pid}" for each in family]
     with subprocess.Popen(argv, stderr=subprocess.PIPE, text=True) as strace:
         try:
             said = "".join(strace.stderr.readline() for _ in family)
@@ -123,6 +124,16 @@ def test_a_job_and_its_status_outlive_a_signal_to_the_starter(cluster, number):
     starter_of(cluster, job_id).send_signal(number)
     flag.touch()
     assert cluster.wait(job_id)["exit_status"] == "7"
+
+
+@pytest.mark.skipif(not shutil.which("strace"), reason="strace is not installed")
+@pytest.mark.parametrize(("rerunnable", "status", "starts"), [("y", "7", "2"), ("n", "-4", "1")])
+def test_a_start_that_dies_with_the_starter_is_a_lost_run(cluster, rerunnable, status, starts):
+    starter = starter_of(cluster, in_a_stream(cluster, "")["id"])
+    with tracing(starter, "chdir", cluster.work / "trace", "-e", "inject=chdir:signal=KILL"):
+        job = cluster.wait(cluster.submit("exit 7", *SH, "-r", rerunnable))
+    assert (job["exit_status"], job["start_count"]) == (status, starts)
+    assert rerunnable == "y" or "its pbs_starter there was killed" in job["comment"]
 
 
 def test_what_a_job_leaves_running_is_ended_with_it(cluster):

@@ -42,6 +42,7 @@ class Fault(Struct):
     unsynced_lost: bool | None = None  # whether a file written just before a power cut was gone
 
 
+INTERRUPTS = "interrupts"  # only one that is just being started
 KILLS = "kills"  # those that are running
 FORGETS = "forgets"  # also those that have ended, if the server has yet to hear of it
 

@@ -14,7 +14,7 @@ from testhosts import lab, power, volume
 from testhosts.host import Host
 from testhosts.machine import LabError
 from tests.soak.cluster import CLOCK, GRACE_SECONDS, REDIS, SENTINEL, SPOOL, STORE, WEB
-from tests.soak.evidence import FORGETS, KILLS
+from tests.soak.evidence import FORGETS, INTERRUPTS, KILLS
 from torsion.model.orders import SILENCE_SECONDS
 
 _PAST_GRACE = SILENCE_SECONDS + GRACE_SECONDS + 3
@@ -164,7 +164,7 @@ ON_A_NODE = [
     _kill("pbs_mom", 16),
     _kill("trqauthd", 8),
     Kind("kill fork server", 14, kill_fork_server),
-    Kind("kill starter", 12, kill_starter, restarts=False),
+    Kind("kill starter", 12, kill_starter, INTERRUPTS, restarts=False),
     Kind("kill supervisor", 16, kill_supervisor, KILLS, restarts=False),
     Kind("power cut", 6, cut_power, KILLS, isolates=True),
     Kind("wiped spool", 3, wipe_spool, FORGETS, isolates=True),

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from itertools import groupby, pairwise
 from math import inf
 
-from tests.soak.evidence import FORGETS, number_of, status_of
+from tests.soak.evidence import FORGETS, INTERRUPTS, number_of, status_of
 
 LOST = -4
 _DELETED = (265, 271)
@@ -98,6 +98,8 @@ class Judge:
                 if job.began <= fault.began:  # a freeze may have caught it half started
                     earliest -= _STARTING_SECONDS
                 latest = reported if spans or fault.harm == FORGETS or not run.ended else recorded
+                if fault.harm == INTERRUPTS:
+                    latest = run.began + _STARTING_SECONDS
                 if earliest <= fault.recovered and fault.began <= latest:
                     yield fault
 
@@ -205,7 +207,8 @@ class Judge:
 
 
 def _blames(listed, fault):
-    return f"lost on {fault.host}: " in listed.comment
+    of_its_kind = ("pbs_starter" in listed.comment) == (fault.harm == INTERRUPTS)
+    return of_its_kind and f"lost on {fault.host}: " in listed.comment
 
 
 def _life_of(sample):

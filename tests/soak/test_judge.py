@@ -4,6 +4,7 @@ import pytest
 
 from tests.soak.evidence import (
     FORGETS,
+    INTERRUPTS,
     KILLS,
     Aftermath,
     Evidence,
@@ -156,6 +157,19 @@ def test_a_fault_excuses_only_what_it_must_cost(faults, excused):
     rerun.runs.append(Run(2, 0, AGAIN, ["node2"], 200, 201))
 
     assert (not broken(lost), not broken(rerun)) == (excused, excused)
+
+
+@pytest.mark.parametrize(
+    ("moment", "why", "excused"),
+    [(100, "its pbs_starter", True), (103, "its pbs_starter", False), (100, "its node", False)],
+)
+def test_a_killed_starter_excuses_only_a_start(moment, why, excused):
+    evidence = sound()
+    evidence.runs[0].ended = 110
+    evidence.faults.append(Fault("kill starter", "node1", moment, moment, moment, INTERRUPTS))
+    end_as(evidence, LOST, f"Job was lost on node1: {why}")
+
+    assert (not broken(evidence)) == excused
 
 
 def test_a_lost_job_must_name_the_node():

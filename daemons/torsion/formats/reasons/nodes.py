@@ -83,6 +83,7 @@ WORDINGS: dict[str, Wording] = {
     "node_shut_down": Wording("its node was shut down"),
     "node_rebooted": Wording("its node restarted"),
     "run_interrupted": Wording("its node restarted, or its supervisor there was killed"),
+    "starter_killed": Wording("its pbs_starter there was killed while starting it"),
     # What became of its files.
     "output_undelivered": Wording("its output could not be copied to {target}: {error}"),
     "output_stranded": Wording(

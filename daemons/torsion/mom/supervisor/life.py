@@ -23,7 +23,7 @@ from torsion.mom.supervisor.messages import Command, Plan, Remark, Status, Stop
 from torsion.mom.supervisor.meter import REPORT_SECONDS, Breach
 from torsion.mom.supervisor.output import Output
 from torsion.mom.supervisor.record import Footprint
-from torsion.mom.supervisor.starter import Starter
+from torsion.mom.supervisor.starter import Spawned, Starter
 from torsion.mom.supervisor.subtree import Subtree
 
 _LOOKUP_SECONDS = 20
@@ -205,6 +205,8 @@ class Supervisor:
             return Ending(Fate.EXITED, job.breach.status, job.breach.reason, usage)
         if self._loop.terminated and own_end is None:
             return Ending(Fate.LOST, Exit.LOST, because("node_shut_down"), usage)
+        if own_end is not None and isinstance(job.leader, Spawned) and job.leader.lost:
+            return Ending(Fate.LOST, Exit.LOST, because("starter_killed"), usage)
         if own_end is not None:
             return Ending(
                 Fate.EXITED, own_end if own_end >= 0 else _SIGNALLED - own_end, None, usage

@@ -154,6 +154,7 @@ class Spawned:
         self.outcome = Outcome()
         self.settled = False
         self.code: int | None = None
+        self.lost = False  # the starter died before it said whether the script had begun
         self._loop = loop
         self._channel: socket.socket | None = channel
         loop.starter_is_busy, loop.childless = True, False
@@ -172,7 +173,7 @@ class Spawned:
         while self._channel and self._listen():
             pass
         self._hang_up()
-        self.settled = True
+        self.lost, self.settled = not self.settled, True
         if self.code is None and not self._loop.adopt(self.pid, self._on_exit):
             self.code = code
 
