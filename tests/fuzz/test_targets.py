@@ -38,3 +38,9 @@ def test_a_cursor_far_past_the_end_gives_an_empty_page(query):
     page = msgspec.msgpack.decode(said_to(query)[relay.HEADER_BYTES :])
     assert not page.get("rows")
     assert page["server"] == "head"
+
+
+@pytest.mark.parametrize("status", [b"true\n", b"", b"9" * 5000])
+def test_a_caller_that_gives_no_exit_status_is_told_so(status):
+    said = targets.door().run(b"job", b"submit", b"/parametric:1-9", b"a", b"", b"1", file=status)
+    assert b"in place of a number" in said

@@ -113,7 +113,7 @@ class RelayedCall:
     async def run(self, argv: Sequence[str], stdin: bytes) -> Finished:
         request = b"\0".join((b"%d" % len(argv), *map(_path, argv), stdin))
         status, _, stdout = (await self._request(relay.RUN, request)).partition(b"\0")
-        return Finished(int(status), stdout)
+        return Finished(_code(status), stdout)
 
     async def exec_module(self, module: str, arguments: Sequence[str]) -> NoReturn:
         words = b"\0".join(map(_bytes, (module, *arguments)))
@@ -137,8 +137,15 @@ class RelayedCall:
             await self._connection.send(relay.frame(verb, data))
             verb, answer = await self._connection.receive()
         if verb == relay.OS_ERROR:
-            raise OSError(int(answer), os.strerror(int(answer)))
+            raise OSError(_code(answer), os.strerror(_code(answer)))
         return answer
+
+
+def _code(data: bytes) -> int:
+    """An exit status or an errno, from the caller's end of the socket."""
+    if not (len(data) <= 4 and data.removeprefix(b"-").isdigit()):
+        raise Failure(f"the command answered trqauthd with {data[:20]!r} in place of a number")
+    return int(data)
 
 
 def _path(text: str) -> bytes:
