@@ -1,6 +1,7 @@
 from msgspec.structs import replace
 
 from tests.support.server import ANA, BEN, ROOT, ref
+from torsion.model.breaches import notice_of
 from torsion.model.commits import Mail
 from torsion.model.errors import Code
 from torsion.model.ids import RunId
@@ -218,6 +219,8 @@ def test_cput_counts_across_all_nodes_of_a_job(server):
     for node in ("n2", "n1"):
         assert server.status(number) == ("R", None)
         server.beat(node, [PartReport(run, f"spool-{node}", up=True, usage=Usage(cput=60))])
+    notices = {node: notice_of(halt.cause) for node, halt in server.take_orders(Halt)}
+    assert notices == {"n1": "cput 120 exceeded limit 100, counting all its nodes", "n2": ""}
     server.end(run, 271)
     assert server.status(number) == ("C", -12)
     assert "cput 120 exceeded limit 100" in server.comment(number)

@@ -1,6 +1,7 @@
 """What a job made, and why it ended, survive whatever happens around its end."""
 
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -104,6 +105,14 @@ def test_a_memory_kill_on_another_node_gives_its_status_and_figures(cluster, aft
     job = run_job(cluster, f"{hog}; {afterwards}", "-l", "nodes=node1+node2,mem=160mb")
     assert (job["exit_status"], "memory limit" in job["comment"]) == ("-10", True)
     assert "exceeded limit 81920kb" in job["err"]
+
+
+def test_a_memory_kill_on_another_node_reaches_stderr_when_nothing_waits_there(cluster):
+    hog = "pbs_tmrsh node2 'setsid -f sh -c \"head -c 300M /dev/zero | tail\"'"
+    script = f"{hog} >/dev/null 2>&1; sleep 600"
+    job = run_job(cluster, script, "-l", "nodes=node1+node2,mem=160mb")
+    assert job["exit_status"] == "-10"
+    assert re.fullmatch(r"=>> PBS: job killed: mem \d+kb exceeded limit 81920kb\n", job["err"])
 
 
 def test_a_job_that_has_ended_is_not_run_again_if_its_node_dies_while_copying(start_cluster):

@@ -64,6 +64,7 @@ class Halt(Message, frozen=True):
     grace: int
     spool: str = ""  # if given and not the MOM's own, the part may have run: ignore the order
     stale: bool = False  # the run was given up, so its output must not replace a later attempt's
+    cause: Reason | None = None  # what ended the run elsewhere, for the node that has its stderr
 
 
 class Forget(Message, frozen=True):

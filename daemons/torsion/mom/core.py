@@ -180,7 +180,7 @@ class Node:
             self._report(part)
         else:
             part.awaits_release &= not halt.stale
-            self._tell(halt.run, Stop(halt.grace, halt.stale))
+            self._tell(halt.run, Stop(halt.grace, halt.stale, cause=halt.cause))
 
     def _on_status(self, status: Status) -> None:
         part, report = self.parts.get(status.report.run), status.report

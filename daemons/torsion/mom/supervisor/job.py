@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from itertools import count
 
+from torsion.model.breaches import notice_of
 from torsion.model.joining import Join, Left
 from torsion.model.runs import Usage
 from torsion.mom.supervisor import kernel, processes, streams
@@ -137,8 +138,8 @@ class Job:
         elif child.code is not None:
             if child.code and self.open_to_guests and not self._plan.first:
                 self.check_limits()
-            # Only the first node has the job's stderr, so the others speak through their guests.
-            notice = f"job killed: {self.breach.notice}" if self.breach else ""
+            # The script may fail and end before the server can tell the first node why.
+            notice = f"job killed: {notice_of(self.breach.reason)}" if self.breach else ""
             status = child.code if child.code >= 0 else 128 - child.code
             caller.send(Left(status, "" if self._plan.first else notice))
 

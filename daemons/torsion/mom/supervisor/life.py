@@ -8,6 +8,7 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
+from torsion.model.breaches import notice_of
 from torsion.model.joining import SOCKET_SUFFIX, Join, Left
 from torsion.model.orders import PartReport
 from torsion.model.reasons import Reason, because
@@ -51,6 +52,7 @@ class Supervisor:
         self._up = False
         self._ending: Ending | None = None
         self._stop: Stop | None = None
+        self._cause: Reason | None = None  # of the run's end, if that lies on another node
         self._retune: messages.Retune | None = None  # one that came before the job was up
         self._awaits_release = False
         self._dismissed = False
@@ -125,8 +127,9 @@ class Supervisor:
             for remark in hooks.epilogues(job.leader.pid if job.leader else 0, ending):
                 self.remark(remark)
         out, err = hooks.take_output()
-        notice = f"=>> PBS: job killed: {job.breach.notice}\n" if job.breach else ""
-        output.append((out, notice.encode() + err))
+        if notice := notice_of(job.breach.reason if job.breach else self._cause):
+            err = f"=>> PBS: job killed: {notice}\n".encode() + err
+        output.append((out, err))
         undelivered = self._deliver(output)
         if not (self._stop and self._stop.stale):  # on shared storage the next attempt uses them
             output.remove_staged()
@@ -200,7 +203,7 @@ class Supervisor:
         """`own_end` is the script's exit code, if it ended before anything here stopped it."""
         usage, stop = job.usage, self._stop
         if stop and stop.reason and own_end != 0:
-            job.breach = Breach(Exit.DELETED, stop.reason, "it filled a disk of the node")
+            job.breach = Breach(Exit.DELETED, stop.reason)
         if job.breach:
             return Ending(Fate.EXITED, job.breach.status, job.breach.reason, usage)
         if self._loop.terminated and own_end is None:
@@ -272,6 +275,7 @@ class Supervisor:
             case messages.Watch():
                 self._report()
             case Stop(grace, stale):
+                self._cause = self._cause or command.cause
                 known = self._stop or command
                 self._stop = Stop(min(grace, known.grace), stale or known.stale, known.reason)
             case messages.Evict():

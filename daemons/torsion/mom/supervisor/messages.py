@@ -106,6 +106,7 @@ class Stop(Message, frozen=True):
     grace: int
     stale: bool = False
     reason: Reason | None = None  # if the node, not the server, wants it ended
+    cause: Reason | None = None  # as in Halt
 
 
 class Evict(Message, frozen=True):

@@ -21,7 +21,6 @@ _SISTER_SLACK = 60.0
 class Breach(NamedTuple):
     status: int
     reason: Reason
-    notice: str  # for the job's stderr
 
 
 class Meter:
@@ -98,10 +97,9 @@ class Meter:
 
 def _too_long(status: Exit, resource: str, used: float, limit: int) -> Breach:
     reason = because("over_time", resource=resource, used_seconds=ceil(used), limit_seconds=limit)
-    return Breach(int(status), reason, f"{resource} {ceil(used)} exceeded limit {limit}")
+    return Breach(int(status), reason)
 
 
 def _too_large(resource: str, used: int, limit: int) -> Breach:
     reason = because("over_memory", resource=resource, used_bytes=used, limit_bytes=limit)
-    notice = f"{resource} {used >> 10}kb exceeded limit {limit >> 10}kb"
-    return Breach(int(Exit.MEMORY), reason, notice)
+    return Breach(int(Exit.MEMORY), reason)

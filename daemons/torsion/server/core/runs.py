@@ -15,7 +15,7 @@ from torsion.formats.reasons import sentence
 from torsion.model.errors import listed
 from torsion.model.ids import RunId
 from torsion.model.jobs import Job, Task
-from torsion.model.orders import Adjust, Halt, Launch, Start, Write
+from torsion.model.orders import Adjust, Halt, Launch, Start
 from torsion.model.placement import Share
 from torsion.model.reasons import Reason, because
 from torsion.model.resources import limit
@@ -130,7 +130,8 @@ def kill_delay(state: ServerState, job: Job) -> int:
 
 def order_halt(state: ServerState, run: Run, part: Part) -> None:
     grace = run.stop.grace if run.stop else kill_delay(state, state.jobs[run.id.job])
-    state.order(part.node, Halt(run.id, grace, part.spool))
+    cause = run.ending.reason if run.ending and part.node == run.parts[0].node else None
+    state.order(part.node, Halt(run.id, grace, part.spool, cause=cause))
 
 
 def order_adjust(state: ServerState, run: Run, part: Part) -> None:
@@ -251,7 +252,6 @@ def check_total_cput(state: ServerState, run: Run, reporting: Part) -> None:
     allowed = limit(job_of(state, run).spec.resources, "cput")
     if allowed and (used := round(usage_so_far(state, run).cput)) > allowed:
         reason = because("total_cput_exceeded", used=used, limit=allowed)
-        state.order(first.node, Write(run.id, f"=>> PBS: {sentence(reason)}", "e"))
         _wind_up(state, replace(run, ending=Ending(Fate.EXITED, Exit.CPUT, reason)))
 
 
