@@ -10,6 +10,8 @@ TEST_PROGRAMS := redis-server:redis-server tcsh:tcsh strace:strace man:man-db gi
 	gcc:gcc mpirun.openmpi:openmpi-bin mpiexec.mpich:mpich :libopenmpi-dev :libmpich-dev \
 	xauth:xauth chromium:chromium
 ROOT := $(filter 0,$(shell id -u))
+scenario = : > molecule/failures.txt; \
+	"$(BIN)/molecule" test --scenario-name $(1) </dev/null || { cat molecule/failures.txt; false; }
 
 .PHONY: help venv demo lint unit pytest hosts test test-all lab lab-down bench packages simulation soak fuzz
 .NOTPARALLEL:
@@ -46,7 +48,7 @@ pytest: venv
 
 hosts: venv ## Install on six test hosts with Molecule (needs root)
 ifdef ROOT
-	"$(BIN)/molecule" test </dev/null
+	@$(call scenario,default)
 else
 	@echo "SKIPPED without root: Molecule, which installs Torsion on six test hosts."
 	@echo "SKIPPED without root: the tests that pytest lists above, such as acting as other users."
@@ -61,8 +63,8 @@ test-all: test ## Also the long suites, with real workflow engines and a live cl
 	@$(MAKE) -s .venv/bin/promtool || echo "Without promtool, the alerts' test will be SKIPPED."
 	PATH="$$PATH:$(SDK)/bin:$(SDK)/lib/dotnet" "$(BIN)/pytest" -q -m slow
 ifdef ROOT
-	"$(BIN)/molecule" test --scenario-name operations </dev/null
-	"$(BIN)/molecule" test --scenario-name failover </dev/null
+	@$(call scenario,operations)
+	@$(call scenario,failover)
 else
 	@echo "SKIPPED without root: the playbooks for a live cluster, and failover, on test hosts."
 endif
