@@ -99,7 +99,7 @@ def test_with_a_spool_full_and_a_home_unmounted_200_jobs_finish_and_both_nodes_r
     on("node1", f"mount -t tmpfs -o size=32m,mode=755 small {SPOOL}/spool")
     try:
         on("node1", f"cat /dev/zero > {filler}", check=False)
-        on("node2", "umount /home")
+        on("node2", "umount --lazy /home")  # a health check may be looking at it
         each = "echo echo $n | qsub -r n -N many -o many/$n -j oe"
         ids = say(f"mkdir many; for n in $(seq 200); do {each}; done").split()
         until(lambda: not say("qselect -N many -s EHQR"), 180)
@@ -109,7 +109,7 @@ def test_with_a_spool_full_and_a_home_unmounted_200_jobs_finish_and_both_nodes_r
         assert f"{SPOOL}/spool is full" in out_of_service()["node1"]
         assert "/home is not mounted" in out_of_service()["node2"]
     finally:
-        on("node1", f"umount {SPOOL}/spool")
+        on("node1", f"umount --lazy {SPOOL}/spool")
         on("node2", "mountpoint /home || mount /home")
     until(lambda: not out_of_service())
     assert wait_for(submit("pbsdsh true", "-l nodes=node1+node2"))["exit_status"] == "0"
