@@ -83,4 +83,5 @@
       ansible.builtin.debug:
         msg: >-
           The restored jobs are held, since some may have run after the backup. Look at them with
-          qstat, and release them as root on the head with `qrls -h o $(qselect -h o)`.
+          qstat, and release them as root on the head with
+          `qrls -h o $(qselect -h o -s EHRS)`.

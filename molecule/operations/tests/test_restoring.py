@@ -16,6 +16,8 @@ def number(each):
 def test_a_bare_head_takes_over_with_jobs_history_and_secret(site, node3, steady, tmp_path):
     finished = Gated()
     finished.finish()
+    deleted = Gated("-h")
+    on("head", f"qalter -h o {deleted.id}; qdel {deleted.id}")  # it ends with an operator's hold
     until(lambda: f";E;{finished.id};" in on("head", ACCOUNTING).stdout)
     on("head", "qmgr -c 'set server comment = \"set by hand\"'")
     backup = tmp_path / "nightly.tar"
@@ -48,5 +50,5 @@ def test_a_bare_head_takes_over_with_jobs_history_and_secret(site, node3, steady
     unknown.let_go()
     until(lambda: unknown.output() == "left alone\n")
 
-    on("head", "qrls -h o $(qselect -h o)")
+    on("head", "qrls -h o $(qselect -h o -s EHRS)")
     assert "restored here already" in site.play("restore", "--limit=head", backup=backup).words
