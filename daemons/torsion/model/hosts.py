@@ -1,8 +1,13 @@
 """Which spellings mean the same host, and who an access list admits. DNS is never asked."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from fnmatch import fnmatchcase
+from math import inf
+
+from torsion.model.account_names import may_mean, same_name
+
+_NUMBER_RANGE = re.compile(r"\[([0-9]{1,9})-([0-9]{1,9})\]")
 
 
 def short_name(host: str) -> str:
@@ -27,35 +32,101 @@ class HostNames:
         return tuple(self._aliases.get(host.lower(), ()))
 
     def means(self, typed: str, host: str) -> bool:
-        """Whether `typed`, which may hold `*` or `[1-9]`, names the inventory's `host`."""
+        """Whether `typed`, which may hold `*` or `[1-12]`, names the inventory's `host`."""
         typed = typed.lower()
         for name in (host.lower(), *self.aliases(host)):
-            if fnmatchcase(name, typed) or fnmatchcase(short_name(name), typed):
+            if _fits(name, typed) or _fits(short_name(name), typed):
                 return True
         # The inventory may know a host by its short name alone.
         return short_name(typed) == host.lower()
 
+    def names_user(self, typed: str, user: str, host: str) -> bool:
+        """Whether `USER[@HOST]` names `user` at `host`. The user's own name may hold an `@`."""
+        name, _, where = typed.rpartition("@")
+        if same_name(name, user):
+            return not where or self.means(where, host)
+        return same_name(typed, user)
+
     def admits_host(self, acl: Sequence[str], host: str) -> bool:
-        return _first_match((entry, self.means(entry.lstrip("+-"), host)) for entry in acl)
+        def closeness(typed: str, denies: bool) -> float | None:
+            matches = self._may_be(typed, host) if denies else self.means(typed, host)
+            return _narrowness(typed) if matches else None
+
+        return _admits(acl, closeness)
 
     def admits_user(self, acl: Sequence[str], user: str, host: str) -> bool:
-        def matches(entry: str) -> bool:
-            name, _, where = entry.lstrip("+-").partition("@")
-            return name == user and (not where or self.means(where, host))
+        def closeness(typed: str, denies: bool) -> float | None:
+            name, _, where = typed.rpartition("@")
+            if denies:
+                if name and may_mean(name, user) and self._may_be(where or "*", host):
+                    return -1 if "*" in name else _narrowness(where or "*")
+                return _narrowness("*") - ("*" in typed) if may_mean(typed, user) else None
+            if same_name(name, user):
+                return _narrowness(where or "*") if self.means(where or "*", host) else None
+            # `carol@login1` is carol at login1, even if a directory has an account of that name.
+            at_host = name and where.lower() in (host.lower(), *self.aliases(host))
+            return _narrowness("*") if same_name(typed, user) and not at_host else None
 
-        return _first_match((entry, matches(entry)) for entry in acl)
+        return _admits(acl, closeness)
+
+    def _may_be(self, typed: str, host: str) -> bool:
+        """A denial also holds for a host whose domain is not known, and so cannot be ruled out."""
+        domain_known = any("." in name for name in (host, *self.aliases(host)))
+        return self.means(typed if domain_known else short_name(typed), host)
 
 
-def admits_group(acl: Sequence[str], groups: Sequence[str]) -> bool:
-    return _first_match((entry, entry.lstrip("+-") in groups) for entry in acl)
+def admits_group(acl: Sequence[str], groups: Sequence[str], others: Sequence[str] = ()) -> bool:
+    """One of `groups` must be admitted, and none of them or of the user's `others` denied."""
+    denied = [name for denies, name in map(signed, acl) if denies and name and name != "*"]
+    if any(may_mean(name, group) for name in denied for group in (*groups, *others)):
+        return False
+
+    def closeness(typed: str, denies: bool) -> float | None:
+        matches = typed == "*" if denies else any(same_name(typed, each) for each in groups)
+        return 0 if matches else None
+
+    return _admits(acl, closeness)
 
 
-def _first_match(entries: Iterable[tuple[str, bool]]) -> bool:
-    """The first match decides; a lone + or - says what happens without one."""
-    fallback = False
-    for entry, matched in entries:
-        if entry in ("+", "-"):
-            fallback = entry == "+"
-        elif matched:
-            return not entry.startswith("-")
-    return fallback
+def signed(entry: str) -> tuple[bool, str]:
+    """Whether an entry of an access list denies, and whom it names."""
+    name = entry.lstrip("+- ")
+    return "-" in entry.removesuffix(name), name
+
+
+def _admits(acl: Sequence[str], closeness: Callable[[str, bool], float | None]) -> bool:
+    """The first match decides, and a lone + or - says what happens without one.
+
+    Torque sorts its lists, so a denial that is appended after a wider entry holds there. It holds
+    here too. `closeness` is None for an entry that does not match, and higher for a narrower one.
+    """
+    fallback, admitted = False, None
+    for denies, name in map(signed, acl):
+        if not name:
+            fallback = not denies
+        elif (close := closeness(name, denies)) is None:
+            continue
+        elif denies and (admitted is None or close > admitted):
+            return False
+        elif not denies:
+            admitted = close if admitted is None else max(admitted, close)
+    return fallback or admitted is not None
+
+
+def _narrowness(pattern: str) -> float:
+    """A host's own name is narrower than any pattern, and a longer pattern than a shorter."""
+    return len(pattern.replace("*", "")) if re.search(r"[*?\[]", pattern) else inf
+
+
+def _fits(name: str, pattern: str) -> bool:
+    """As in Torque, `[8-12]` stands for a number in that range, not for one character."""
+    if "[" not in pattern or not (span := _NUMBER_RANGE.search(pattern)):
+        return fnmatchcase(name, pattern)
+    before, after = pattern[: span.start()], pattern[span.end() :]
+    return any(
+        fnmatchcase(name[:start], before)
+        and int(span[1]) <= int(name[start : digits.end()]) <= int(span[2])
+        and _fits(name[digits.end() :], after)
+        for digits in re.finditer("[0-9]+", name)
+        for start in range(*digits.span())
+    )
