@@ -32,7 +32,9 @@ EASY = ARRIVAL_ORDER | {"backfill_depth": 1}
 
 
 def settings(values=None):
-    return ServerSettings({"scheduling": "True"} | {k: str(v) for k, v in (values or {}).items()})
+    """With no kill delay unless asked for, so that a run's end is its start plus its walltime."""
+    defaults = {"scheduling": "True", "kill_delay": "0"}
+    return ServerSettings(defaults | {k: str(v) for k, v in (values or {}).items()})
 
 
 def queue(name="batch", values=None):

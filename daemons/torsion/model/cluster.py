@@ -55,6 +55,15 @@ class Cluster:
                 old = swap(getattr(self, table), key, row)
         return old
 
+    def queue_number(self, queue: str, name: str) -> int:
+        """An attribute that a queue may override."""
+        own = self.queues[queue].number(name) if queue in self.queues else None
+        return own if own is not None else self.settings.number(name) or 0
+
+    def longest_run(self, queue: str, walltime: int) -> int:
+        """How long a run may hold its nodes, up to its SIGKILL. 0 if it has no walltime."""
+        return walltime and walltime + self.queue_number(queue, "kill_delay")
+
     def load(self, node: str) -> Load:
         return self._loads.get(node) or Load()
 

@@ -46,6 +46,7 @@ class View:
         self._limits = Limits(self.cluster)
         self._demands = Demands(self.cluster, self.hosts, self._limits)
         self._tenancies: dict[Hashable, Tenancy] = {}
+        self._kill_delays: dict[str, int] = {}  # by queue, as the tenancies were reckoned
         self._assumed = 0
         self._reconfigured = self._rearranged = True
         self.apply(sorted(snapshot, key=_loading_order))
@@ -85,8 +86,10 @@ class View:
             self.depth = settings.number("backfill_depth") or 0
             self.fair_share.configure(settings)
             self.backlog.configure()
-            if not self._limits.same_as(limits := Limits(self.cluster)):
-                self._limits = limits
+            limits, queues = Limits(self.cluster), self.cluster.queues
+            delays = {name: self.cluster.queue_number(name, "kill_delay") for name in queues}
+            if delays != self._kill_delays or not self._limits.same_as(limits):
+                self._limits, self._kill_delays = limits, delays
                 for key, run in self.cluster.runs.items():
                     self._on_run(key, run)
         if self._rearranged or len(self._demands) > _MOST_DEMANDS:
@@ -138,7 +141,7 @@ class View:
             if (host := self.hosts.by_name.get(p.node))
         ]
         walltime = 0 if run.suspended else job.need.walltime
-        until = run.started_at + (walltime or OPEN_ENDED)
+        until = run.started_at + (self.cluster.longest_run(job.queue, walltime) or OPEN_ENDED)
         tabs = self.fair_share.tabs(job)
         return Tenancy(takings, self._limits.claims(job), tabs, run.slots, run.started_at, until)
 

@@ -77,7 +77,8 @@ class Waits:
             return because("reservation_unknown", reservation=name)
         if not admits(reservation, job):
             return because("reservation_not_admitted", reservation=name, user=job.owner.user)
-        if reservation.end and max(now, reservation.start) + demand.need.walltime > reservation.end:
+        longest = self._view.cluster.longest_run(job.queue, demand.need.walltime)
+        if reservation.end and max(now, reservation.start) + longest > reservation.end:
             return because(
                 "reservation_too_short",
                 reservation=name,

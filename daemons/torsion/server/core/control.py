@@ -93,7 +93,10 @@ def end(
     notices.account(state, job, "D", f"requestor={asker}", member)
     job = job if members else replace(job, stopped=reason)
     progress.cancel_waiting(state, job, members, reason, aborted=not asker.owns(job))
-    grace = runs.kill_delay(state, job) if grace is None else max(0, grace)
+    bounded = grace is None or asker.owns(job)
+    asked, grace = grace or 0, runs.kill_delay(state, job, grace) if bounded else max(0, grace or 0)
+    if live and asked > grace:
+        notices.trace(state, job, f"the delay of {asked} s is cut to the kill_delay, {grace} s")
     for run in live:
         if purge or not runs.has_own_outcome(run):
             runs.stop(state, run, Stop(reason, grace, by_another=not asker.owns(job)), purge)

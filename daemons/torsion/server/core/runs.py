@@ -123,13 +123,17 @@ def ask_for_starts(state: ServerState, job: Job) -> None:
             order_start(state, run, run.parts[:1])
 
 
-def kill_delay(state: ServerState, job: Job) -> int:
-    own = job.spec.kill_delay
-    return state.queue_number(job.queue, "kill_delay") if own is None else own
+def kill_delay(state: ServerState, job: Job, asked: int | None = None) -> int:
+    """An owner can only shorten the site's delay, since the scheduler counts on that."""
+    most = state.queue_number(job.queue, "kill_delay")
+    own = job.spec.kill_delay if asked is None else asked
+    return most if own is None else max(0, min(own, most))
 
 
 def order_halt(state: ServerState, run: Run, part: Part) -> None:
-    grace = run.stop.grace if run.stop else kill_delay(state, state.jobs[run.id.job])
+    grace = kill_delay(state, state.jobs[run.id.job], run.stop.grace if run.stop else None)
+    if run.stop and run.stop.by_another:  # an operator may allow more
+        grace = run.stop.grace
     cause = run.ending.reason if run.ending and part.node == run.parts[0].node else None
     state.order(part.node, Halt(run.id, grace, part.spool, cause=cause))
 

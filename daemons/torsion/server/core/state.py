@@ -92,11 +92,6 @@ class ServerState(Cluster):
     def id_of(self, job: Job, member: int | None = None) -> str:
         return job.id(self.suffix, member)
 
-    def queue_number(self, queue: str, name: str) -> int:
-        """An attribute that a queue may override."""
-        own = self.queues[queue].number(name) if queue in self.queues else None
-        return own if own is not None else self.settings.number(name) or 0
-
     def apply(self, table: Table, key: str, row: Row | None) -> Row | None:
         if table in PRIVATE:
             return swap(getattr(self, table), key, row)
