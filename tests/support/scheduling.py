@@ -43,7 +43,8 @@ def queue(name="batch", values=None):
 
 
 def node(name, np=4, memory=64 * GB, **fields):
-    return Node(name, np, hardware=Hardware(np, memory), **{"down": False} | fields)
+    hardware = Hardware(np, memory, fields.get("gpus", 0))
+    return Node(name, np, hardware=hardware, **{"down": False} | fields)
 
 
 def nodes(how_many, np):

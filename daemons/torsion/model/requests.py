@@ -71,6 +71,7 @@ class Swap(JobRequest, frozen=True):
 class Rerun(JobRequest, frozen=True):
     force: bool = False
     failed_only: bool = False  # the failed members of an array, running or finished
+    message: str = ""
 
 
 class Signal(JobRequest, frozen=True):

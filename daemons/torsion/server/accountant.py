@@ -23,8 +23,8 @@ _UNTOLD_SECONDS = 1.0  # a standby is not told of commits
 
 def append_once(path: Path, offset: int, data: bytes) -> int:
     """Appends what of `data` does not already stand at `offset`. Returns where `data` ends."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("a+b") as file:
+    path.parent.mkdir(mode=0o750, parents=True, exist_ok=True)
+    with open(path, "a+b", opener=lambda name, flags: os.open(name, flags, 0o640)) as file:
         size = file.tell()
         file.seek(offset)
         found = file.read(len(data))

@@ -60,6 +60,7 @@ _WAITING = {
     "unseen": Wording("Not Running: the scheduler has yet to look at it"),
     "requeued": Wording("Requeued from {node}: {cause}"),
     "rerun": Wording("Requeued at request of {by}"),
+    "rerun_with_note": Wording("Requeued at request of {by}{note}"),
 }
 
 _RUNNING = {

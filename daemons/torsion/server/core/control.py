@@ -86,7 +86,7 @@ def end(
     purge: bool = False,
 ) -> None:
     """Deletes those of `members` that wait, and stops `live`. `which` names them for the trace."""
-    note = f": {message[: _LONGEST_NOTE if job.composed else _LONGEST_MESSAGE]}" if message else ""
+    note = note_of(job, message)
     reason = because("canceled" if job.composed else "deleted", by=str(asker), note=note)
     member = members.first if members and len(members) == 1 else None
     notices.trace(state, job, f"Job deleted at request of {asker}{which}{note}", member)
@@ -100,6 +100,10 @@ def end(
     for run in live:
         if purge or not runs.has_own_outcome(run):
             runs.stop(state, run, Stop(reason, grace, by_another=not asker.owns(job)), purge)
+
+
+def note_of(job: Job, message: str) -> str:
+    return f": {message[: _LONGEST_NOTE if job.composed else _LONGEST_MESSAGE]}" if message else ""
 
 
 def check_hold_rights(asker: Asker, kinds: str) -> None:

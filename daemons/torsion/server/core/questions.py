@@ -17,9 +17,10 @@ def pass_on(state: ServerState, asker: Asker, host: str, request: Request, body:
     """The answer goes to `host`, which is not the asker's if the request carries a token."""
     ticket, asked = f"{host}/{request.id}", ""
     if isinstance(body, AskNode):
-        asker.require(Role.OPERATOR, "asking a node")
-        asked = _reachable(access.find_node(state, body.node))
-        state.order(asked, Ask(ticket, body.question))
+        node = access.find_node(state, body.node)
+        if not (asker.identity.uid == 0 and not request.token and host == node.name):
+            asker.require(Role.OPERATOR, "asking a node")
+        asked = _reachable(node)
     elif isinstance(body, AskRun):
         job = access.find_job(state, asker, body.job)
         if not asker.owns(job):

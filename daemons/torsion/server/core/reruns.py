@@ -14,6 +14,7 @@ from torsion.server.core.access import Asker, Role
 from torsion.server.core.control import (
     bad_state,
     check_hold_rights,
+    note_of,
     selected_runs,
     selection,
     with_holds,
@@ -38,10 +39,13 @@ def rerun(state: ServerState, asker: Asker, job: Job, request: requests.Rerun) -
             again[task.id] = chosen
     if not live and not again:
         raise bad_state(job.state, "; no task has failed" if request.failed_only else "")
+    note, reason = note_of(job, request.message), because("rerun", by=str(asker))
+    if note:
+        reason = because("rerun_with_note", by=str(asker), note=note)
     if again:
-        reopen(state, asker, job, again, f" (tasks {members})" if members else "")
+        reopen(state, asker, job, again, (f" (tasks {members})" if members else "") + note)
     for run in live:
-        decision = Stop(because("rerun", by=str(asker)), runs.kill_delay(state, job), requeue=True)
+        decision = Stop(reason, runs.kill_delay(state, job), requeue=True)
         runs.stop(state, run, decision, at_once=request.force)
 
 
