@@ -36,6 +36,12 @@ def may_mean(typed: str, name: str) -> bool:
     return bool(domain) and typed_domain in (domain, domain.partition(".")[0])
 
 
+def split_host(entry: str) -> tuple[str, str]:
+    """The two parts of `NAME@HOST`, where an entry must have both. The name may hold an `@`."""
+    name, at, host = entry.rpartition("@")
+    return (name, host) if at else (entry, "")
+
+
 def readings(typed: str, is_host: Callable[[str], bool]) -> list[str]:
     """The names that `NAME[@HOST]` may stand for, to be looked up in this order.
 

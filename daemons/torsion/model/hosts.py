@@ -28,6 +28,10 @@ class HostNames:
             host, _, alias = entry.lower().partition(":")
             self._aliases.setdefault(host, []).append(alias)
 
+    @property
+    def aliased(self) -> Iterable[str]:
+        return self._aliases.keys()
+
     def aliases(self, host: str) -> tuple[str, ...]:
         return tuple(self._aliases.get(host.lower(), ()))
 
@@ -49,7 +53,7 @@ class HostNames:
 
     def admits_host(self, acl: Sequence[str], host: str) -> bool:
         def closeness(typed: str, denies: bool) -> float | None:
-            matches = self._may_be(typed, host) if denies else self.means(typed, host)
+            matches = self.may_be(typed, host) if denies else self.means(typed, host)
             return _narrowness(typed) if matches else None
 
         return _admits(acl, closeness)
@@ -58,7 +62,7 @@ class HostNames:
         def closeness(typed: str, denies: bool) -> float | None:
             name, _, where = typed.rpartition("@")
             if denies:
-                if name and may_mean(name, user) and self._may_be(where or "*", host):
+                if name and may_mean(name, user) and self.may_be(where or "*", host):
                     return -1 if "*" in name else _narrowness(where or "*")
                 return _narrowness("*") - ("*" in typed) if may_mean(typed, user) else None
             if same_name(name, user):
@@ -69,7 +73,7 @@ class HostNames:
 
         return _admits(acl, closeness)
 
-    def _may_be(self, typed: str, host: str) -> bool:
+    def may_be(self, typed: str, host: str) -> bool:
         """A denial also holds for a host whose domain is not known, and so cannot be ruled out."""
         domain_known = any("." in name for name in (host, *self.aliases(host)))
         return self.means(typed if domain_known else short_name(typed), host)

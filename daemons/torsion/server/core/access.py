@@ -3,8 +3,11 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
+from itertools import chain
 
+from torsion.model.account_names import split_host
 from torsion.model.errors import Code, Refused, did_you_mean, listed
+from torsion.model.hosts import admits_group, signed
 from torsion.model.ids import JobRef
 from torsion.model.jobs import Job
 from torsion.model.nodes import Node
@@ -81,7 +84,7 @@ def identify(state: ServerState, caller: Identity, host: str, recalled: Recalled
     on_server = host in state.site.server_hosts
     if on_server and caller.user in state.site.superusers:
         return Asker(caller, host, Role.MANAGER, True, recalled)
-    if caller.user in settings.items("barred_users"):
+    if any(hosts.names_user(each, caller.user, host) for each in settings.items("barred_users")):
         detail = f"{caller.user} was removed from the cluster's users (barred_users); ask a manager"
         raise Refused(Code.UNAUTHORIZED, detail)
     listed_host = not settings.flag("acl_host_enable") or on_server or host in state.nodes
@@ -101,6 +104,57 @@ def identify(state: ServerState, caller: Identity, host: str, recalled: Recalled
         detail = f"the server's acl_users does not admit {caller.user}@{host}; ask a manager"
         raise Refused(Code.UNAUTHORIZED, detail)
     return Asker(caller, host, role, False, recalled)
+
+
+def require_submit_host(state: ServerState, asker: Asker) -> None:
+    """Raises Refused if the asker may not submit jobs from the host that the request came from."""
+    settings, hosts, host = state.settings, state.hosts, asker.host
+    exceptions = settings.items("node_submit_exceptions")
+    if host in state.nodes and any(hosts.may_be(signed(each)[1], host) for each in exceptions):
+        detail = f"{host} is in the server's node_submit_exceptions; submit from another host"
+        raise Refused(Code.BAD_USER, detail)
+    _require_authorized(state, asker)
+    if hosts.admits_host(settings.items("submit_hosts"), host):
+        return
+    users = _names_at(state, "acl_user_hosts", host)
+    groups = _names_at(state, "acl_group_hosts", host)
+    if users or groups:
+        who = asker.identity
+        # Each list's denials hold even against what the other list admits.
+        own_groups = who.group, *who.groups
+        admitted = hosts.admits_user(users, who.user, host) or admits_group(groups, own_groups)
+        undenied = hosts.admits_user([*users, "+"], who.user, host)
+        if not (admitted and undenied and admits_group([*groups, "+"], own_groups)):
+            lists = "the server's acl_user_hosts and acl_group_hosts"
+            detail = f"{lists} keep {host} for others than {who.user}; submit from another host"
+            raise Refused(Code.BAD_USER, detail)
+        return
+    on_node = host in state.nodes and host not in state.site.server_hosts
+    if on_node and not settings.flag("allow_node_submit"):
+        detail = f"{host} is a compute node, and the server's allow_node_submit is False"
+        raise Refused(Code.BAD_USER, detail)
+
+
+def _names_at(state: ServerState, attribute: str, host: str) -> list[str]:
+    """The names in a list of `NAME@HOST` that go with `host`."""
+    entries = (split_host(entry) for entry in state.settings.items(attribute))
+    return [name for name, where in entries if state.hosts.means(where or "*", host)]
+
+
+def _require_authorized(state: ServerState, asker: Asker) -> None:
+    """`authorized_users` cannot be set, but a store may hold it, and then it must not fail open."""
+    user, entries = asker.identity.user, state.settings.items("authorized_users")
+    acl = [user + entry[1:] if entry.startswith("*") else entry for entry in entries]
+    if acl and not state.hosts.admits_user(acl, user, asker.host):
+        fix = "a manager can unset it, and use acl_users"
+        raise Refused(Code.BAD_USER, f"the server's authorized_users does not admit {asker}; {fix}")
+
+
+def is_known_host(state: ServerState, typed: str) -> bool:
+    """Whether `typed` is a head, a node, or a host that the server's settings name."""
+    listed_hosts = (state.settings.items(each) for each in ("submit_hosts", "admin_hosts"))
+    known = chain(state.site.server_hosts, state.hosts.aliased, *listed_hosts, state.nodes)
+    return bool(typed) and any(state.hosts.means(typed, host) for host in known)
 
 
 def sees_all(state: ServerState, asker: Asker) -> bool:
