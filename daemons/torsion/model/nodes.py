@@ -9,8 +9,9 @@ class Hardware(Record, frozen=True):
     """What pbs_mom found; zeros until it first reports."""
 
     cores: int = 0
-    memory: int = 0
+    memory: int = 0  # what jobs may have, after a reserve for the system
     gpus: int = 0
+    gpus_assumed: bool = False  # the inventory's count is taken on trust, as in a local cluster
 
 
 class Node(Record, frozen=True):
@@ -40,6 +41,12 @@ class Node(Record, frozen=True):
     @property
     def in_service(self) -> bool:
         return not (self.offline or self.down or self.fault)
+
+    @property
+    def usable_gpus(self) -> int:
+        """The inventory's count, but no more than pbs_mom has found."""
+        counted = self.hardware.cores and not self.hardware.gpus_assumed
+        return min(self.gpus, self.hardware.gpus) if counted else self.gpus
 
     def has(self, label: str) -> bool:
         """As in Torque, a node's names count among its properties."""
