@@ -96,7 +96,7 @@ def test_what_leaves_the_inventory_leaves_the_server_once_it_is_idle(server):
     declare(server, BATCH + "c q old queue_type=e,enabled=t,started=t\ns s kill_delay=9")
     run = server.start(server.submit(queue="old"))
     assert len(declare(server, nodes="n2 np=4").warnings) == 2
-    assert server.state.settings.number("kill_delay") == 2
+    assert server.state.settings.number("kill_delay") == 30
     assert not server.state.queues["old"].flag("enabled")
     assert server.state.nodes["n1"].offline
     server.end(run)

@@ -52,7 +52,7 @@ SERVER_ATTRIBUTES = table(
     _guarded("owner_purge", FLAG),
     *_kept(FLAG, "mom_job_sync"),
     _guarded("mail_domain", TEXT),
-    Attribute("kill_delay", NUMBER, "2"),
+    Attribute("kill_delay", NUMBER, "30"),
     _guarded("acl_logic_or", FLAG),
     _guarded("acl_group_sloppy", FLAG),
     Attribute("keep_completed", NUMBER, "300"),
