@@ -21,6 +21,7 @@ def pass_on(state: ServerState, asker: Asker, host: str, request: Request, body:
         if not (asker.identity.uid == 0 and not request.token and host == node.name):
             asker.require(Role.OPERATOR, "asking a node")
         asked = _reachable(node)
+        state.order(asked, Ask(ticket, body.question))
     elif isinstance(body, AskRun):
         job = access.find_job(state, asker, body.job)
         if not asker.owns(job):
