@@ -3,64 +3,174 @@
 Redis does so itself only in part. It refuses a log that ends in zeros, which some file systems
 leave. And of a transaction that ends in mid-command, 7.0 cuts only that command: it then appends
 inside the open transaction, and cannot start the next time.
+
+What is cut off is kept in a file beside the log's folder. Damage that later writes follow is
+reported and left alone, since those writes were acknowledged.
 """
 
+import argparse
+import mmap
 import os
+import re
+import shlex
 import sys
+import time
 from pathlib import Path
-from typing import BinaryIO
-
-from hiredis import ProtocolError, Reader, pack_command
+from typing import NamedTuple
 
 _BLOCK = 1 << 16
+_COMMAND = re.compile(rb"\*([1-9][0-9]{0,9})\r\n")
+_ARGUMENT = re.compile(rb"\$([0-9]{1,12})\r\n")
+_ANNOTATION = re.compile(rb"#[^\n\0]*\n")
+_MULTI, _EXEC = b"*1\r\n$5\r\nMULTI\r\n", b"*1\r\n$4\r\nEXEC\r\n"
+_BOUNDARY = re.compile(rb"\*1\r\n(?:(\$5\r\nmulti)|\$4\r\nexec)\r\n", re.IGNORECASE)
+_TRACE_OF_A_WRITE = re.compile(rb"\*[0-9]+\r\n\$[0-9]+\r\n|\nexec\r\n", re.IGNORECASE)
+_RUNBOOK = 'see "Redis\'s log is torn" in the runbook'
 
 
-def cut_off_torn_write(data: Path) -> None:
-    for manifest in data.glob("appendonlydir/*.manifest"):
-        # Its lines are `file NAME seq 1 type i`, and Redis appends to the last of that type.
-        entries = map(str.split, manifest.read_text(encoding="ascii").splitlines())
-        for name in [words[1] for words in entries if words[-2:] == ["type", "i"]][-1:]:
-            _trim(manifest.with_name(name))
+class Unmendable(Exception):
+    """The message says what was found, and what to do."""
 
 
-def _trim(log: Path) -> None:
-    with log.open("r+b") as file:
-        size = file.seek(0, os.SEEK_END)
+class _Reading(NamedTuple):
+    whole: int  # where the last whole write ends
+    stopped: int  # where reading could not go on
+    ran_out: bool  # a value there is longer than the rest of the log
+
+
+def cut_off_torn_write(data: Path, at_damage: bool = False) -> bool:
+    """Returns whether the log is whole. If it is not, stderr has been told why."""
+    try:
+        if log := _current_log(data / "appendonlydir"):
+            _trim(log, data, at_damage)
+    except (Unmendable, OSError) as error:
+        print(f"Redis's log was not repaired: {error}", file=sys.stderr)
+        return False
+    return True
+
+
+def _current_log(folder: Path) -> Path | None:
+    """The file that Redis appends to. A new store has none."""
+    # A crash can leave the draft of a manifest, which Redis ignores.
+    files = [path for path in sorted(folder.glob("*")) if not path.name.startswith("temp-")]
+    manifests = [path for path in files if path.suffix == ".manifest"]
+    if not files:
+        return None
+    if len(manifests) != 1:
+        raise Unmendable(f"{folder} has {len(manifests)} manifests in place of one; {_RUNBOOK}")
+    names = [name for name, kind in _entries(manifests[0]) if kind == "i"]
+    return folder / names[-1] if names else None
+
+
+def _entries(manifest: Path) -> list[tuple[str, str]]:
+    """Each file's name and type.
+
+    As in Redis's aof.c, a line is pairs of a key and a value, in any order and any letter case.
+    Keys that are not known are skipped: Redis 8 adds `startoffset` and `endoffset`.
+    """
+    entries = []
+    for number, line in enumerate(os.fsdecode(manifest.read_bytes()).splitlines(), 1):
+        if line.startswith("#"):
+            continue
         try:
-            end = _end_of_whole_writes(file, _end_before_zeros(file, size))
-        except ProtocolError:
-            return  # acknowledged writes may follow the damage, so Redis is left to refuse it
-        if end < size:
-            file.truncate(end)
-            os.fsync(file)
-            print(f"cut {size - end} bytes of a torn write off the end of {log}", file=sys.stderr)
+            words = shlex.split(line)
+            fields = dict(zip(map(str.lower, words[::2]), words[1::2], strict=True))
+            name, kind = fields["file"], fields["type"][:1]
+        except (ValueError, KeyError):
+            name = kind = ""
+        if not name or "/" in name or kind not in ("b", "h", "i"):
+            raise Unmendable(f"cannot read line {number} of {manifest}, {line[:80]!r}; {_RUNBOOK}")
+        entries.append((name, kind))
+    if not entries:
+        raise Unmendable(f"{manifest} lists no file; {_RUNBOOK}")
+    return entries
 
 
-def _end_before_zeros(file: BinaryIO, end: int) -> int:
+def _trim(path: Path, data: Path, at_damage: bool) -> None:
+    with path.open("r+b") as file:
+        if not (size := file.seek(0, os.SEEK_END)):
+            return
+        with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as log:
+            end = _end_before_zeros(log)
+            reading = _read(log, end)
+            if reading.whole == size:
+                return
+            damaged = _writes_follow(log, reading, end)
+            if damaged and not at_damage:
+                raise Unmendable(
+                    f"{path} is damaged at byte {reading.stopped} of {size}, and writes that may "
+                    f"have been acknowledged follow. Nothing was cut; {_RUNBOOK}"
+                )
+            kept = _keep(log[reading.whole :], data, f"{path.name}-{reading.whole}")
+        file.truncate(reading.whole)
+        os.fsync(file)
+    what = "from the damage onwards" if damaged else "of a torn write"
+    cut = f"cut {size - reading.whole} bytes {what} off the end of {path}"
+    print(f"{cut}; they are kept in {kept}", file=sys.stderr)
+
+
+def _end_before_zeros(log: mmap.mmap) -> int:
+    end = len(log)
     while end:
-        start = file.seek(max(0, end - _BLOCK))
-        end = start + len(file.read(end - start).rstrip(b"\0"))
+        start = max(0, end - _BLOCK)
+        end = start + len(log[start:end].rstrip(b"\0"))
         if end > start:
             break
     return end
 
 
-def _end_of_whole_writes(file: BinaryIO, size: int) -> int:
-    """Read from the start, since a job's script may hold what looks like a command."""
-    reader, in_transaction = Reader(), False
-    whole = position = file.seek(0)
-    while block := file.read(min(_BLOCK, size - file.tell())):
-        reader.feed(block)
-        while (command := reader.gets()) is not False:
-            if not (command and type(command) is list and {*map(type, command)} == {bytes}):
-                raise ProtocolError
-            position += len(pack_command(tuple(command)))
-            if (verb := command[0].upper()) in (b"MULTI", b"EXEC"):
-                in_transaction = verb == b"MULTI"
-            if not in_transaction:
-                whole = position
-    return whole
+def _read(log: mmap.mmap, end: int) -> _Reading:
+    """Steps over each value by its length, since a job's script may look like commands."""
+    whole, position, in_transaction = 0, 0, False
+    while header := _COMMAND.match(log, position, end) or _ANNOTATION.match(log, position, end):
+        if boundary := _BOUNDARY.match(log, position, end):
+            in_transaction = bool(boundary[1])
+        position = header.end()
+        for _ in range(int(header[1]) if header.lastindex else 0):
+            if not (argument := _ARGUMENT.match(log, position, end)):
+                return _Reading(whole, position, False)
+            after = argument.end() + int(argument[1]) + 2
+            if after > end or log[after - 2 : after] != b"\r\n":
+                return _Reading(whole, position, after > end)
+            position = after
+        if not in_transaction:
+            whole = position
+    return _Reading(whole, position, False)
+
+
+def _writes_follow(log: mmap.mmap, reading: _Reading, end: int) -> bool:
+    if not reading.ran_out:
+        return bool(_TRACE_OF_A_WRITE.search(log, reading.stopped, end))
+    # A damaged length looks like a value that was torn, but has whole transactions inside it.
+    start = log.find(_MULTI, reading.stopped, end)
+    return start >= 0 and log.find(_EXEC, start, end) >= 0
+
+
+def _keep(tail: bytes, data: Path, name: str) -> Path:
+    path = data / f"cut-{time.strftime('%Y%m%d-%H%M%S')}-{name}"
+    try:
+        with open(path, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+            file.write(tail)
+            file.flush()
+            os.fsync(file)
+    except OSError as error:
+        path.unlink(missing_ok=True)
+        cause = f"cannot keep its last {len(tail)} bytes in {path}: {error.strerror}"
+        raise Unmendable(f"{cause}; mend that, and start Redis again") from None
+    return path
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="python -m torsion.bus.torn_log", description=__doc__)
+    parser.add_argument("data", type=Path, help="the folder that holds appendonlydir")
+    parser.add_argument(
+        "--cut-at-damage", action="store_true", help="also give up the writes that follow damage"
+    )
+    arguments = parser.parse_args()
+    if not arguments.data.is_dir():
+        parser.error(f"there is no folder {arguments.data}")
+    return 0 if cut_off_torn_write(arguments.data, arguments.cut_at_damage) else 1
 
 
 if __name__ == "__main__":
-    cut_off_torn_write(Path(sys.argv[1]))
+    sys.exit(main())
