@@ -1,7 +1,8 @@
-"""Daily log files in Torque's format."""
+"""Daily log files in Torque's format. They tell of every user's jobs, so users cannot read them."""
 
 import logging
 import os
+import stat
 import time
 from collections.abc import Iterable
 from contextlib import suppress
@@ -28,6 +29,16 @@ def remove_old_days(folder: Path, keep_days: int) -> None:
     for path in folder.glob("[0-9]" * 8 + "*"):
         if path.name[:8] < oldest:
             path.unlink()
+
+
+def _close_to_others(folder: Path) -> None:
+    """Earlier releases, and tools that rotate logs, leave files that everyone can read."""
+    with suppress(OSError):
+        folder.chmod(folder.stat().st_mode & ~stat.S_IRWXO)
+    for entry in os.scandir(folder):
+        with suppress(OSError):
+            if entry.is_file(follow_symlinks=False):
+                os.chmod(entry, 0o600)
 
 
 class Log:
@@ -75,14 +86,15 @@ class Log:
                 return self._file
             os.close(self._file)
             self._file = None
-        self._folder.mkdir(parents=True, exist_ok=True)
+        self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        _close_to_others(self._folder)
         path = self._folder / day
         if path.exists() and path.stat().st_size >= self._max_bytes:
             names = [path, *(path.with_suffix(f".{n}") for n in range(1, _ROLLS + 1))]
             for newer, older in reversed(list(pairwise(names))):
                 with suppress(FileNotFoundError):
                     newer.replace(older)
-        self._file = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o644)
+        self._file = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
         self._day, self._size = day, os.fstat(self._file).st_size
         if self._keep_days:
             remove_old_days(self._folder, self._keep_days)
