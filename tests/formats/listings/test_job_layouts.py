@@ -7,6 +7,7 @@ from zoneinfo import ZoneInfo
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from tests.support.rows import NOON, job_page, job_row, run_on
 from torsion.formats.listings import documents
@@ -214,3 +215,48 @@ def test_a_polled_listing_gives_the_state_of_each_member():
 def test_percent_done_counts_members_or_walltime():
     rows = shown(Tabular(BriefTable(TORQUE, percent=True)), array(), running()).splitlines()
     assert [row.split()[3] for row in rows[2:]] == ["50", "5"]
+
+
+@pytest.mark.parametrize(
+    ("resources", "ncpus", "nodect", "select"),
+    [
+        ({}, 1, 1, "1:ncpus=1"),
+        ({"ncpus": "4"}, 4, 1, "1:ncpus=4"),
+        ({"procs": "3"}, 3, 3, "3:ncpus=1"),
+        ({"nodes": "2:ppn=3:gpus=1"}, 6, 2, "2:ncpus=3:ngpus=1"),
+        ({"select": "2:ncpus=2+ncpus=1"}, 5, 3, "2:ncpus=2+ncpus=1"),
+    ],
+)
+def test_in_pros_dialect_every_job_has_pros_resources(resources, ncpus, nodect, select):
+    row = job_row(resources=resources)
+    text = shown(Full(PRO), row)
+    assert f"Resource_List.ncpus = {ncpus}\n" in text
+    assert f"Resource_List.nodect = {nodect}\n" in text
+    [job] = json.loads(shown(Json(View(UTC, json=True)), row))["Jobs"].values()
+    listed = job["Resource_List"]
+    assert (listed["ncpus"], listed["nodect"], listed["select"]) == (ncpus, nodect, select)
+    assert listed["place"] in ("free", "scatter")
+
+
+def test_in_pros_dialect_the_members_of_an_array_have_resources_too():
+    text = shown(Full(PRO, with_members=True), array())
+    assert text.count("Job Id:") == text.count("Resource_List.ncpus = 1") == 11
+
+
+def test_a_running_job_has_pros_account_of_its_use_only_in_pros_dialect():
+    lines = (
+        "exec_vnode = (c01:ncpus=2)+(c02:ncpus=2)",
+        "resources_used.ncpus = 4",
+        "substate = 42",
+    )
+    for line in lines:
+        assert line in shown(Full(PRO), running())
+        assert line not in shown(Full(TORQUE), running())
+
+
+@pytest.mark.parametrize("user", ["carol@ad.example.com", "LABORATORY-OF-X\\carol"])
+@pytest.mark.parametrize("table", [BriefTable(TORQUE), BriefTable(PRO), DetailedTable(TORQUE)])
+def test_a_name_with_a_domain_is_shown_whole(table, user):
+    row = job_row()
+    row = replace(row, job=replace(row.job, owner=replace(row.job.owner, user=user)))
+    assert user in shown(Tabular(table), row).split()

@@ -8,9 +8,9 @@ from torsion.formats.listings import documents
 from torsion.formats.listings.job_tables import BriefTable, DetailedTable
 from torsion.formats.listings.jobs import (
     View,
-    brief_attributes,
     is_summary,
     job_attributes,
+    member_attributes,
     members_of,
 )
 from torsion.model.replies import JobPage, JobRow
@@ -53,7 +53,7 @@ class Full(Layout):
             yield documents.full(f"Job Id: {row.id}", job_attributes(row, page, view), wrap)
             if self._with_members and self._lists_members(row):
                 for each in members_of(row):
-                    yield documents.full(f"Job Id: {each.id}", brief_attributes(each, view), wrap)
+                    yield documents.full(f"Job Id: {each.id}", member_attributes(each, view), wrap)
 
     @staticmethod
     def _lists_members(row: JobRow) -> bool:

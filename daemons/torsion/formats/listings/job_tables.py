@@ -58,15 +58,21 @@ class BriefTable:
     def _text(self, job_id: str, name: str, user: str, used: str, state: str, queue: str) -> str:
         name = plain(name).replace(" ", "_")  # programs split these rows at blanks
         if self.wide:
-            layout = "%-30s %-30s %-15s %8s %s %-15s\n"
+            layout, user = "%-30s %-30s %-15s %8s %s %-15s\n", _user(user)
         elif self.view.pro:
             name = f"{name[:15]}*" if len(name) > 16 else name
-            layout = "%-17s %-16s %-16.16s  %8s %s %-16s\n"
+            layout, user = "%-17s %-16s %-16s  %8s %s %-16s\n", _user(user, 16)
         else:
             if len(name) > 16:
                 name = f"...{name[-13:][max(0, name[-13:].find('/')) :]}"
-            layout = "%-26s %-16s %-15.15s %8s %s %-15.15s\n"
+            layout, user = "%-26s %-16s %-15s %8s %s %-15.15s\n", _user(user, 15)
         return layout % (job_id, name, user, used, state, queue)
+
+
+def _user(name: str, width: int | None = None) -> str:
+    """Cut as in Torque, unless it has a domain: every `EXAMPLE\\name` would look the same."""
+    name = name.replace(" ", "_")
+    return name if "@" in name or "\\" in name else name[:width]
 
 
 def _percent_done(row: JobRow, now: float) -> str:
@@ -109,10 +115,10 @@ class DetailedTable:
         job, run = row.job, row.run
         name = plain(job.name(row.member)).replace(" ", "_")
         if self.wide:
-            left = f"{row.id:<30} {job.owner.user:<15} {job.queue:<15} {name:<30}"
+            left = f"{row.id:<30} {_user(job.owner.user):<15} {job.queue:<15} {name:<30}"
         else:
             ident = row.id if len(row.id) <= 23 else ".".join(row.id.split(".")[:2])
-            left = f"{ident:<23} {job.owner.user:<11.11} {job.queue:<8.8} {name:<16.16}"
+            left = f"{ident:<23} {_user(job.owner.user, 11):<11} {job.queue:<8.8} {name:<16.16}"
         session = (run and run.session) or MISSING
         asked = _asked(tuple(job.spec.resources.items()), self.unit)
         text = f"{left} {session:>6} {asked} {self.view.letter(row)} {self._time(row, page):>9}"

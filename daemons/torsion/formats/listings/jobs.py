@@ -10,11 +10,13 @@ from msgspec.structs import asdict
 from torsion.formats.listings.documents import Attributes, Value
 from torsion.formats.reasons import sentence
 from torsion.model.jobs import Job, State
+from torsion.model.needs import Need
 from torsion.model.overview import counts_of, has_begun
 from torsion.model.ranges import Ranges
 from torsion.model.replies import JobLine, JobPage, JobRow
 from torsion.model.resources import limit
-from torsion.model.units import format_duration
+from torsion.model.runs import Run
+from torsion.model.units import format_duration, format_size
 
 _PRO_NAMES = {
     "exit_status": "Exit_status",
@@ -24,6 +26,16 @@ _PRO_NAMES = {
     "comp_time": "obittime",
     "job_array_id": "array_index",
     "job_array_request": "array_indices_submitted",
+}
+# PBS Pro's usual substate for each state.
+_SUBSTATES = {
+    State.QUEUED: 10,
+    State.HELD: 20,
+    State.WAITING: 30,
+    State.RUNNING: 42,
+    State.SUSPENDED: 43,
+    State.EXITING: 51,
+    State.COMPLETE: 92,
 }
 
 
@@ -36,8 +48,12 @@ class View:
     json: bool = False  # only PBS Pro has JSON, so its readers expect F and Exit_status
     epochs: bool = False  # times as seconds, as in XML
 
+    @property
+    def pro_attributes(self) -> bool:
+        return self.pro or self.json
+
     def letter(self, row: JobRow) -> str:
-        if row.state is State.COMPLETE and (self.pro or self.json):
+        if row.state is State.COMPLETE and self.pro_attributes:
             return "X" if self.pro and row.member is not None and not row.job.ended else "F"
         return "B" if self.pro and is_summary(row) and has_begun(row.job) else row.state.value
 
@@ -92,6 +108,11 @@ def brief_attributes(row: JobRow, view: View) -> Attributes:
     ]
 
 
+def member_attributes(row: JobRow, view: View) -> Attributes:
+    """For a row from `members_of`. In PBS Pro no job is listed without its resources."""
+    return [*brief_attributes(row, view), *(_requested(row.job, view) if view.pro else ())]
+
+
 def job_attributes(row: JobRow, page: JobPage, view: View) -> Attributes:
     job, spec, run, time = row.job, row.job.spec, row.run, view.time
     name, owner, state, queue = brief_attributes(row, view)
@@ -100,7 +121,7 @@ def job_attributes(row: JobRow, page: JobPage, view: View) -> Attributes:
     every: list[tuple[str, Value | None]] = [
         name,
         owner,
-        *_usage(row),
+        *_usage(row, view),
         state,
         queue,
         ("server", page.server),
@@ -110,6 +131,7 @@ def job_attributes(row: JobRow, page: JobPage, view: View) -> Attributes:
         ("depend", row.depend),
         ("Error_Path", None if job.composed else job.stream_path("e", row.member)),
         ("exec_host", run.exec_host if run else None),
+        ("exec_vnode", _exec_vnode(run) if run and view.pro_attributes else None),
         ("exec_gpus", run.exec_gpus if run else None),
         ("Execution_Time", time(spec.not_before)),
         ("group_list", spec.group),
@@ -124,8 +146,9 @@ def job_attributes(row: JobRow, page: JobPage, view: View) -> Attributes:
         ("Priority", spec.priority),
         ("qtime", time(job.queued_at)),
         ("Rerunable", str(spec.rerunnable)),
-        *_requested(job),
+        *_requested(job, view),
         ("session_id", (run and run.session) or None),
+        ("substate", _SUBSTATES[row.state] if view.pro_attributes else None),
         ("Shell_Path_List", ",".join(spec.shells)),
         ("stagein", ",".join(spec.stage_in)),
         ("stageout", ",".join(spec.stage_out)),
@@ -157,7 +180,7 @@ def job_attributes(row: JobRow, page: JobPage, view: View) -> Attributes:
         ("request_version", 1),
     ]
     shown = [(key, value) for key, value in every if value is not None and value != ""]
-    if view.pro or view.json:
+    if view.pro_attributes:
         return [(_PRO_NAMES.get(key, key), value) for key, value in shown]
     return shown
 
@@ -174,26 +197,65 @@ def _hold_types(row: JobRow) -> str:
     return f"u{holds.strip('un')}" if held_alone else holds
 
 
-def _usage(row: JobRow) -> Attributes:
+def _usage(row: JobRow, view: View) -> Attributes:
     if row.usage is None:
         return []
-    return [
+    used: Attributes = [
         ("resources_used.cput", format_duration(row.usage.cput)),
         ("resources_used.energy_used", 0),  # not measured; Torque too gives 0 on most machines
         ("resources_used.mem", f"{row.usage.mem // 1024}kb"),
         ("resources_used.vmem", f"{row.usage.vmem // 1024}kb"),
         ("resources_used.walltime", format_duration(row.usage.walltime)),
     ]
+    if view.pro_attributes:
+        percent = round(100 * row.usage.cput / max(row.usage.walltime, 1))
+        slots = sum(len(part.slots) for part in row.run.parts) if row.run else row.job.need.slots
+        used += [("resources_used.cpupercent", percent), ("resources_used.ncpus", slots)]
+    return used
 
 
-def _requested(job: Job) -> Attributes:
+def _requested(job: Job, view: View) -> Attributes:
     resources = job.spec.resources
+    if view.pro_attributes:
+        every = _pro_resources(job.need) | resources
+        return [(f"Resource_List.{name}", every[name]) for name in sorted(every)]
     asked: Attributes = [(f"Resource_List.{name}", value) for name, value in resources.items()]
     if "select" in resources and "ncpus" not in resources:
         asked.append(("Resource_List.ncpus", job.need.slots))
     if ("nodes" in resources or "select" in resources) and "nodect" not in resources:
         asked.append(("Resource_List.nodect", job.need.pieces))
     return asked
+
+
+def _pro_resources(need: Need) -> dict[str, str]:
+    """What PBS Pro adds to every job, however it was asked for. Parsers count on these."""
+    chunks = (
+        f"{chunk.count}:{_pro_chunk(chunk.slots, chunk.memory, chunk.gpus)}"
+        for chunk in need.chunks
+    )
+    added = {
+        "ncpus": str(need.slots),
+        "nodect": str(need.pieces),
+        "place": need.arrangement + (":excl" if need.exclusive else ""),
+        "select": "+".join(chunks),
+    }
+    if need.memory:
+        added["mem"] = format_size(need.memory)
+    if need.gpus:
+        added["ngpus"] = str(need.gpus)
+    return added
+
+
+def _pro_chunk(slots: int, memory: int, gpus: int) -> str:
+    amounts = {"ncpus": slots, "mem": memory and format_size(memory), "ngpus": gpus}
+    return ":".join(f"{name}={amount}" for name, amount in amounts.items() if amount)
+
+
+def _exec_vnode(run: Run) -> str:
+    return "+".join(
+        f"({part.node}:{_pro_chunk(len(part.slots), part.memory, len(part.gpus))})"
+        for part in run.parts
+    )
 
 
 def _variables(row: JobRow, page: JobPage) -> dict[str, str]:

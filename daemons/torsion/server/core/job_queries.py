@@ -197,8 +197,7 @@ def _admits(state: ServerState, where: JobFilter, job: Job, member: int | None) 
 
 
 def _is_owner(state: ServerState, typed: str, job: Job) -> bool:
-    user, _, host = typed.partition("@")
-    return user == job.owner.user and (not host or state.hosts.means(host, job.submit_host))
+    return state.hosts.names_user(typed, job.owner.user, job.submit_host)
 
 
 def _compares(comparison: Comparison, job: Job) -> bool:
