@@ -30,7 +30,7 @@ def test_the_interpreters_path_may_hold_blanks(tmp_path, monkeypatch):
     (python := tmp_path / "my python").symlink_to(os.path.realpath(sys.executable))
     monkeypatch.setattr(sys, "executable", str(python))
     install(tmp_path, socket=str(tmp_path / "absent"))
-    assert run(tmp_path / "qdel", "1").stderr.startswith("qdel: trqauthd is not running")
+    assert "trqauthd is not running" in run(tmp_path / "qdel", "1").stderr
 
 
 def test_a_command_imports_only_the_relay_and_sockets(tmp_path):

@@ -77,8 +77,9 @@ def test_two_different_listings_are_not_spliced(scene):
         with scene.connection():
             scene.send(relay.STDOUT, listing)
     out, err = qsub.communicate()
-    assert (qsub.returncode, out) == (1, b"1 R\n")
+    assert (qsub.returncode, out) == (111, b"1 R\n")
     assert b"cut short" in err
+    assert b"cannot connect to server" in err
 
 
 @pytest.mark.parametrize(
@@ -89,9 +90,10 @@ def test_giving_up_says_whether_the_request_may_have_been_done(scene, last, outc
     with scene.connection():
         scene.send(last)
     [line] = qsub.communicate()[1].decode().splitlines()
-    assert line.startswith("qsub: trqauthd")
+    assert line.startswith("qsub: cannot connect to server")
+    assert "trqauthd" in line
     assert outcome in line
-    assert qsub.returncode == 1
+    assert qsub.returncode == 111
 
 
 def test_ctrl_c_cancels_quietly(scene):

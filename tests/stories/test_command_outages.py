@@ -1,5 +1,6 @@
 """What a command does while a part of the cluster is away."""
 
+import re
 import signal
 from concurrent.futures import ThreadPoolExecutor
 
@@ -42,11 +43,42 @@ def test_in_the_end_it_names_the_missing_part_and_nothing_was_done(cluster, part
     cluster.kill(part)
     until(lambda: "not done" in cluster.run("qdel", "9999", env=IMPATIENT, check=False).stderr)
     result = cluster.run("qsub", "-N", "unsent", input="true", env=IMPATIENT, check=False)
-    assert (result.returncode, result.stdout, result.stderr.count("\n")) == (1, "", 1)
+    assert (result.returncode, result.stdout, result.stderr.count("\n")) == (111, "", 1)
     assert part in result.stderr.lower()
     assert result.stderr.endswith("the request was not done\n")
     cluster.up()
     assert named(cluster, "unsent") == []
+
+
+@parts
+def test_programs_know_an_outage_by_torques_words_and_status(cluster, part):
+    statuses = {
+        "qstat": 111,
+        "qstat 1 2 nonsense 3x": 111,
+        "qstat -x -f -F json 1 2": 111,
+        "qstat -Q": 111,
+        "qselect": 111,
+        "qdel 1 2": 111,
+        "qhold 1": 111,
+        "qsig 1": 111,
+        "qorder 1 2": 1,
+        "pbsnodes -a": 1,
+        "qpeek 1": 1,
+        "job list": 1,
+        "qrun 1": 2,
+        "qstop batch": 2,
+        "qmgr -c 'list server'": 3,
+    }
+    cluster.kill(part)
+
+    def attempt(line):
+        result = cluster.run("sh", "-c", line, env=IMPATIENT, check=False)
+        # cylc matches on the first words, or in some releases on the last.
+        said = re.search(r"cannot connect to server \S+ .*Connection refused", result.stderr)
+        return result.returncode if said and not result.stdout else result
+
+    with ThreadPoolExecutor(len(statuses)) as pool:
+        assert dict(zip(statuses, pool.map(attempt, statuses), strict=True)) == statuses
 
 
 @pytest.mark.parametrize(
@@ -63,7 +95,7 @@ def test_a_frozen_part_does_not_hang_a_command(cluster, part, outcome):
         result = cluster.run("qsub", "-h", input="true", env=IMPATIENT, check=False)
     finally:
         cluster.kill(part, signal.SIGCONT)
-    assert result.returncode == 1
+    assert result.returncode == 111
     assert part in result.stderr.lower()
     assert outcome in result.stderr
 

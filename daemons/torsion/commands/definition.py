@@ -5,6 +5,15 @@ from dataclasses import dataclass
 
 from torsion.commands.call import Call
 
+# Torque's exit status when the server cannot be reached. Most of its commands exit with the errno,
+# which for a refused connection is 111. Those that are not listed exit with 1.
+_OUTAGE_STATUS = {
+    **dict.fromkeys(("qsub", "qstat", "qselect", "qdel", "qalter", "qhold", "qrls"), 111),
+    **dict.fromkeys(("qmove", "qmsg", "qrerun", "qsig"), 111),
+    **dict.fromkeys(("qrun", "qenable", "qdisable", "qstart", "qstop", "qterm"), 2),
+    "qmgr": 3,
+}
+
 
 @dataclass(frozen=True)
 class Option:
@@ -13,6 +22,7 @@ class Option:
     value: str = ""  # the name of its value, if it takes one
     choices: tuple[str, ...] = ()  # offered by completion
     refused: bool = False  # the original has it and we do not; `help` says why, or what to use
+    joins_number: bool = False  # it needs no value, but takes digits in the same word, as in -d3
 
     @property
     def flag(self) -> str:
@@ -61,6 +71,10 @@ class Command:
     slashes: bool = False  # `--name VALUE` may also be `/name:VALUE`, and letter case is free
     verbs: tuple["Command", ...] = ()  # each named in full, as `job view`
     refused_verbs: tuple[tuple[str, str], ...] = ()  # a verb of the original, and what to use
+
+    @property
+    def outage_status(self) -> int:
+        return _OUTAGE_STATUS.get(self.name, 1)
 
     @property
     def verb(self) -> str:

@@ -54,6 +54,15 @@ def outcome(maybe_done: bool) -> str:
     return "the request was not done"
 
 
+def cannot_connect(trouble: object, server: str = "default") -> str:
+    """Torque's line for an outage, and then the cause.
+
+    Programs know an outage by these words: cylc by the first four, or in some releases by
+    "Connection refused". Without them it takes every job that is not listed for dead.
+    """
+    return f"cannot connect to server {server} (errno=111) Connection refused: {trouble}"
+
+
 class Away(Exception):
     """trqauthd is missing, has died or is busy."""
 
@@ -165,7 +174,8 @@ class _Output:
 
 
 class _Relay:
-    def __init__(self, socket: str) -> None:
+    def __init__(self, socket: str, unreachable_status: int) -> None:
+        self._unreachable_status = unreachable_status
         self._name = sys.argv[0].rpartition("/")[2]
         self._id = posix.urandom(12).hex()
         self._environ = _original_environ()
@@ -175,7 +185,7 @@ class _Relay:
         self._answers: dict[tuple[int, bytes], tuple[int, bytes]] = {}
         self._acted = False
 
-    def run(self, unreachable_status: int) -> int:
+    def run(self) -> int:
         retrying, told = Retrying(self._patience), False
         while True:
             try:
@@ -189,8 +199,8 @@ class _Relay:
                 if {"--help", "--version", "/?"}.intersection(asked):
                     self._exec([b"torsion.commands.manual", *map(_encoded, sys.argv)])
                 if not retrying.pause(trouble, self._acted):
-                    self._say(f"{trouble}; {outcome(self._acted)}")
-                    return unreachable_status
+                    self._say(cannot_connect(f"{trouble}; {outcome(self._acted)}"))
+                    return self._unreachable_status
                 if retrying.overdue and not told and posix.isatty(2):
                     self._say(f"{trouble}; retrying for {self._patience:g} s")
                     told = True
@@ -202,8 +212,8 @@ class _Relay:
         while True:
             verb, data = door.receive()
             if verb in self._outputs:
-                if not self._print(self._outputs[verb], data):
-                    return 1
+                if status := self._print(self._outputs[verb], data):
+                    return status
             elif verb == EXIT:
                 return data[0]
             elif verb == ACTING:
@@ -232,20 +242,24 @@ class _Relay:
         words = map(_encoded, (*head, self._name, *sys.argv[1:]))
         return b"\0".join((directory, *words, self._environ))
 
-    def _print(self, output: _Output, data: bytes) -> bool:
+    def _print(self, output: _Output, data: bytes) -> int:
+        """Returns 0, or the status to end with."""
         try:
             if output.write(data):
-                return True
+                return 0
             if output.descriptor == 2:
                 self._outputs[STDERR] = _Output(2)
-                return self._outputs[STDERR].write(data)
-            self._say("trqauthd restarted and the output above is cut short; run the command again")
+                self._outputs[STDERR].write(data)
+                return 0
+            cut = "trqauthd restarted and the output above is cut short; run the command again"
+            self._say(cannot_connect(cut))
+            return self._unreachable_status
         except OSError as error:
             if output.descriptor == 2:
-                return True
+                return 0
             first_line = data.partition(b"\n")[0][:80].decode(errors="replace")
             self._say(f"cannot write the output ({error.strerror}), which begins: {first_line}")
-        return False
+            return 1
 
     def _answer(self, verb: int, data: bytes) -> tuple[int, bytes]:
         try:
@@ -339,4 +353,4 @@ def main(socket: str = DEFAULT_SOCKET, unreachable_status: int = 1) -> None:
     for stream in (sys.stdin, sys.stdout, sys.stderr):
         if stream is None:  # closed, so its number would go to the socket
             posix.set_inheritable(posix.open("/dev/null", posix.O_RDWR), True)
-    posix._exit(_Relay(socket).run(unreachable_status))
+    posix._exit(_Relay(socket, unreachable_status).run())

@@ -7,6 +7,7 @@ from torsion.commands.cluster.asking import check_server
 from torsion.commands.definition import Command
 from torsion.commands.manual import VERSION_TEXT, help_text
 from torsion.commands.parser import HELP, VERSION, WrongFlag, choose_verb, parse
+from torsion.commands.relay import cannot_connect
 from torsion.model.errors import Refused
 from torsion.model.text import one_line
 
@@ -26,7 +27,7 @@ async def run_command(command: Command, call: Call, words: Sequence[str]) -> int
     except Refused as error:
         message, status = str(error), error.code.exit_status
     except NoAnswer as error:
-        message, status = str(error), command.unreachable_status
+        message, status = cannot_connect(error, call.server_name), command.outage_status
     except Failure as error:
         message, status = str(error), error.status
     await call.err(f"{command.name}: {one_line(message)}\n")

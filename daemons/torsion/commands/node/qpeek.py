@@ -7,11 +7,12 @@ import sys
 from contextlib import suppress
 from typing import NoReturn
 
-from torsion.commands.call import Call, Failure
+from torsion.commands.call import Call, Failure, NoAnswer
 from torsion.commands.client import Session
 from torsion.commands.definition import Arguments, Command, Option
 from torsion.commands.node.following import ask_if_running, job_row, now_and_then
 from torsion.commands.parser import WrongFlag
+from torsion.commands.relay import cannot_connect
 from torsion.model.errors import Code, Refused
 from torsion.model.ids import JobRef
 from torsion.model.jobs import State
@@ -110,7 +111,7 @@ def main(job_id: str, *flags: str) -> int:
         with Session() as session:
             _peek(session, JobRef.parse(job_id), list(flags))
     except (Failure, Refused) as error:
-        _tell(str(error))
+        _tell(cannot_connect(error) if isinstance(error, NoAnswer) else str(error))
         return error.code.exit_status if isinstance(error, Refused) else error.status
     return 0
 
