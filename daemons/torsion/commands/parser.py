@@ -107,6 +107,9 @@ def take_options(
         if option.value:
             yield option.flag, word[position:] or _next(f"-{letter}", option, rest)
             return
+        if option.joins_number and word[position:].isdigit():
+            yield option.flag, word[position:]
+            return
         yield option.flag, ""
 
 

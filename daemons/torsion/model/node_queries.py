@@ -3,6 +3,7 @@
 from torsion.model.record import Message
 
 PEEK_BYTES = 64 * 1024  # the most in one answer
+MOM_SOCKET = "mom_priv/control"  # under the home: where root on a node asks its own pbs_mom
 
 
 class Diagnose(Message, frozen=True):
@@ -12,6 +13,7 @@ class Diagnose(Message, frozen=True):
 
 class Diagnosis(Message, frozen=True):
     lines: tuple[str, ...]
+    status: dict[str, str] = {}  # as in a heartbeat; filled only for a question on MOM_SOCKET
 
 
 class Peek(Message, frozen=True):

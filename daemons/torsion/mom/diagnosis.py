@@ -1,15 +1,47 @@
-"""What `momctl -d` shows."""
+"""What `momctl -d` shows, and the socket on which root on the node asks for it."""
 
+import asyncio
 import os
-from collections.abc import Iterator
+import socket
+from collections.abc import Callable, Iterator
+from contextlib import closing, suppress
+
+import msgspec
 
 from torsion import __version__
 from torsion.formats.reasons import sentence
+from torsion.model.node_queries import MOM_SOCKET, Diagnose, Diagnosis
 from torsion.model.nodes import Hardware
 from torsion.model.orders import HEARTBEAT_SECONDS
 from torsion.model.units import format_size
 from torsion.mom.core import Node, Part, Phase
 from torsion.mom.site import Site
+from torsion.runtime.logs import Log
+from torsion.runtime.sockets import short_address
+
+
+async def answer_on_node(home: str, log: Log, answer: Callable[[Diagnose], Diagnosis]) -> None:
+    """Serves until it is cancelled. Only pbs_mom's own user, which is root, can connect."""
+
+    async def attend(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        with closing(writer), suppress(OSError, msgspec.DecodeError):
+            question = msgspec.msgpack.decode(await reader.read(), type=Diagnose)
+            writer.write(msgspec.msgpack.encode(answer(question)))
+            await writer.drain()
+
+    path = f"{home}/{MOM_SOCKET}"
+    with socket.socket(socket.AF_UNIX) as listener:
+        try:
+            with suppress(FileNotFoundError):
+                os.unlink(path)
+            with short_address(path) as address:
+                listener.bind(address)
+            os.chmod(path, 0o600)  # nobody can connect before it listens
+        except OSError as error:  # on a full disk, pbs_mom must still run and say so
+            log.error(f"cannot make {path} ({error.strerror}), so momctl needs the server")
+            return
+        async with await asyncio.start_unix_server(attend, sock=listener) as server:
+            await server.serve_forever()
 
 
 def diagnose(

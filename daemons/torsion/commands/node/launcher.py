@@ -17,6 +17,7 @@ from pathlib import Path
 
 from torsion.commands.node import visit
 from torsion.commands.node.visit import Visit, complain
+from torsion.model.account_names import may_mean
 from torsion.model.errors import listed
 from torsion.model.hosts import short_name
 from torsion.model.joining import LAUNCHER, RUNS_FOLDER, SOCKET_SUFFIX, Join
@@ -39,17 +40,21 @@ def forwarded_variables() -> dict[bytes, bytes]:
 
 
 def remote_shell(words: list[str]) -> int:
-    host = ""
+    host = user = ""
     while words and (words[0].startswith("-") or not host):
         word = words.pop(0)
         if word == "-n":
             os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         elif word in _TAKE_A_VALUE:
-            del words[:1]
+            value = words.pop(0) if words else ""
+            user = value if word == "-l" else user
         elif not word.startswith("-"):
-            host = word.rpartition("@")[2]
+            named, _, host = word.rpartition("@")  # the user's own name may hold an @
+            user = named or user
     if not words:
         return complain("give a host of the job and a command, as in pbs_tmrsh node2 uptime")
+    if user and not may_mean(user, owner := pwd.getpwuid(os.getuid()).pw_name):
+        return complain(f"a job's commands run as its owner, {owner}, and cannot run as {user}")
     try:
         where = visit.whereabouts(host)
     except KeyError:

@@ -74,6 +74,8 @@ async def pbs_tmrsh(call: Call, arguments: Arguments) -> NoReturn:
     if len(arguments.operands) < 2:
         raise WrongFlag("give a host of the job and a command, as in pbs_tmrsh node2 uptime")
     words = [_job_variable(call, b"TORSION_NODE_HOME"), *(["-n"] if "-n" in arguments else [])]
+    if user := arguments.value("-l"):
+        words += ["-l", user]
     await call.exec_module("torsion.commands.node.launcher", [*words, *arguments.operands])
 
 
@@ -129,9 +131,9 @@ Inside a job, a stand-in for rsh and ssh. COMMAND runs in your shell on HOST as 
 is held to the job's limits, counts in its usage and ends with it. The exit status is the command's,
 or 255 if it could not be started.""",
         options=(
-            Option("-l", "ignored: the command always runs as the job's owner", "USER"),
+            Option("-l", "the job's owner; any other user is refused", "USER"),
             Option("-n", "give the command no input"),
-            Option("-x", "ignored"),
+            Option("-x", "do not forward X11, which is never done"),
         ),
         examples=(("pbs_tmrsh node2 'df -h $TMPDIR'", "Look at the job's scratch space there."),),
         run=pbs_tmrsh,
