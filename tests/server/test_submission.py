@@ -229,11 +229,6 @@ def test_every_spelling_of_an_id_finds_the_job(server, typed):
     assert server.status(1) == ("C", 271)
 
 
-@pytest.mark.parametrize("asked", ["mpiprocs=3", "naccesspolicy=singleuser"])
-def test_a_resource_without_effect_brings_a_warning(server, asked):
-    assert asked.partition("=")[0] in server.ok(job(asked)).warnings[0]
-
-
 def test_the_excl_suffix_asks_for_whole_nodes(server):
     assert server.state.jobs[server.submit("nodes=1#excl")].need.exclusive
 

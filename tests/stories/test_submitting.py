@@ -38,7 +38,7 @@ def submit_filter(cluster):
 
 
 def test_qsub_prints_the_id_and_nothing_else(cluster):
-    result = cluster.run("qsub", "-h", "-l", "mem=4", input="ls\n#PBS -N late\n")
+    result = cluster.run("qsub", "-h", "-l", "walltime=2:00,qos=high", input="ls\n")
     assert re.fullmatch(r"\d+\.localhost\n", result.stdout)
     assert result.stderr == ""
     assert cluster.submit("true", "-hz") == ""

@@ -17,7 +17,7 @@ from torsion.formats.site_text import excerpt
 from torsion.model.errors import Code, Refused
 from torsion.model.needs import Need, need_of
 from torsion.model.nodes import Node
-from torsion.model.resources import HINTS, normalize
+from torsion.model.resources import EXTENSIONS, HINTS, UNSUPPORTED, normalize
 from torsion.model.units import format_duration
 from torsion.model.workload import Arrival, Workload
 
@@ -26,7 +26,10 @@ _SWF_NUMBER = re.compile(r"-?[0-9]{1,12}(?:\.[0-9]*)?")
 _SWF_SIZE = re.compile(r";\s*(MaxProcs|MaxNodes)\s*:\s*([0-9]{1,9})\b", re.IGNORECASE)
 _SWF_PARTIAL = (2, 3, 4)  # statuses of the pieces of a job that has a line of its own too
 _SWF_POOL = "pool"
-_NOT_REPLAYED = (*HINTS, "advres", "nodect", "procct", "cput", "pcput", "vmem", "pvmem", "file")
+_NOT_REPLAYED = (
+    *HINTS, *EXTENSIONS, *UNSUPPORTED,
+    "advres", "nodect", "procct", "cput", "pcput", "vmem", "pvmem", "file",
+)  # fmt: skip
 
 
 def read_workload(files: Sequence[tuple[str, Iterable[str]]]) -> Workload:

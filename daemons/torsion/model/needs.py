@@ -7,12 +7,13 @@ from functools import lru_cache
 
 from msgspec.structs import replace
 
-from torsion.model.errors import Code, Refused, did_you_mean
+from torsion.model.errors import did_you_mean
+from torsion.model.extensions import conflict, node_labels, translated
+from torsion.model.labels import PLAIN
 from torsion.model.record import Record
 from torsion.model.resources import KNOWN, Resources, bad_value, limit
 from torsion.model.units import parse_count, parse_size
 
-_LABEL = re.compile(r"\w[\w.-]*", re.ASCII)
 GPU_MODES = ("default", "shared", "exclusive", "exclusive_process", "exclusive_thread")
 _LICENCE = r"([A-Za-z][\w.-]*)(?:[:+=]([0-9]{1,9}))?"
 _NODE_KEYS = ("ppn", "gpus", "mem")
@@ -34,7 +35,7 @@ class Chunk(Record, frozen=True):
     memory: int = 0
     ranks: int = 1  # lines in PBS_NODEFILE
     threads: int = 0  # OMP_NUM_THREADS, which only `select` sets
-    labels: tuple[str, ...] = ()  # properties or names that the host must have
+    labels: tuple[str, ...] = ()  # conditions on the host's properties or names; see labels.py
 
 
 class Need(Record, frozen=True):
@@ -62,14 +63,19 @@ class Need(Record, frozen=True):
         return sum(chunk.count for chunk in self.chunks)
 
 
-def need_of(resources: Resources, exclusive: bool = False) -> Need:
-    """Raises Refused if the resources are malformed or contradict one another."""
-    return _need_of(tuple(resources.items()), exclusive)
+def need_of(resources: Resources, exclusive: bool = False, strict: bool = False) -> Need:
+    """Raises Refused if the resources are malformed or contradict one another.
+
+    Extensions such as hostlist count only if `strict`; see `JobSpec.strict`.
+    """
+    return _need_of(tuple(resources.items()), exclusive, strict)
 
 
 @lru_cache(maxsize=16384)
-def _need_of(items: tuple[tuple[str, str], ...], exclusive: bool) -> Need:
-    resources = dict(items)
+def _need_of(items: tuple[tuple[str, str], ...], exclusive: bool, strict: bool) -> Need:
+    resources, labels = dict(items), tuple[str, ...]()
+    if strict:
+        resources, labels = translated(resources), node_labels(resources)
     chunks, arrangement = _chunks(resources)
     for word in resources.get("place", "").lower().split(":"):
         if word in ("excl", "exclhost"):
@@ -84,6 +90,12 @@ def _need_of(items: tuple[tuple[str, str], ...], exclusive: bool) -> Need:
             raise bad_value("nodes", resources["nodes"], "after # only excl or shared may follow")
         exclusive |= word == "excl"
     policy = resources.get("naccesspolicy", "").lower()
+    if strict:  # the GPUs in a queue's default for `nodes` must not hide a request for more
+        gpus = limit(resources, "gpus") or limit(resources, "ngpus")
+        chunks = [
+            replace(chunk, gpus=max(chunk.gpus, gpus), labels=chunk.labels + labels)
+            for chunk in chunks
+        ]
     return Need(
         chunks=tuple(_with_job_wide_resources(chunks, resources)),
         arrangement=arrangement,
@@ -94,9 +106,22 @@ def _need_of(items: tuple[tuple[str, str], ...], exclusive: bool) -> Need:
     )
 
 
+def chunk_vmem(resources: Resources) -> int:
+    """The vmem of all chunks of `select`, which is limited for the job as a whole."""
+    if "vmem=" not in resources.get("select", "").lower():
+        return 0
+    try:
+        parts = [_split(part) for part in resources["select"].split("+")]
+        if not all("vmem" in settings for _, settings, _ in parts):
+            raise ValueError("give vmem in every chunk or in none")
+        return sum(count * parse_size(settings["vmem"]) for count, settings, _ in parts)
+    except ValueError as error:
+        raise bad_value("select", resources["select"], error) from None
+
+
 def _chunks(resources: Resources) -> tuple[list[Chunk], Arrangement]:
     if "nodes" in resources and "select" in resources:
-        raise _conflict(resources, "nodes", "select")
+        raise conflict(resources, "nodes", "select")
     counts = [name for name in ("ncpus", "procs") if name in resources]
     for name in counts:
         if limit(resources, name) < 1:
@@ -117,13 +142,8 @@ def _chunks(resources: Resources) -> tuple[list[Chunk], Arrangement]:
         source, chunks, arrangement = "procs", [Chunk(count)], Arrangement.FREE
     for name in counts:
         if limit(resources, name) != sum(chunk.count * chunk.slots for chunk in chunks):
-            raise _conflict(resources, source, name)
+            raise conflict(resources, source, name)
     return chunks, arrangement
-
-
-def _conflict(resources: Resources, one: str, other: str) -> Refused:
-    both = f"{one}={resources[one]} and {other}={resources[other]}"
-    return Refused(Code.BAD_VALUE, f"{both} ask for different things; keep one of them")
 
 
 def _parse(name: str, resources: Resources) -> list[Chunk]:
@@ -142,7 +162,7 @@ def _split(part: str) -> tuple[int, dict[str, str], list[str]]:
     settings, labels = {}, []
     for word in words:
         key, equals, value = word.partition("=")
-        if not _LABEL.fullmatch(key):
+        if not PLAIN.fullmatch(key):
             raise ValueError(f"'{word}' is not a count, a host, a property or a setting")
         if equals:
             settings[key.lower()] = value
@@ -200,11 +220,12 @@ def _with_job_wide_resources(chunks: list[Chunk], resources: Resources) -> Itera
         for name in ("neednodes", "feature", "host")
         for word in re.split("[:+]", resources.get(name, ""))
         # Torque's own neednodes repeats the node request; only its properties are news.
-        if _LABEL.fullmatch(word) and not word.isdigit()
+        if PLAIN.fullmatch(word) and not word.isdigit()
     )
     if gpus and "procs" in resources and chunks[0].count > 1:
         other = next(name for name in ("gpus", "ngpus", "gres", "software") if name in resources)
-        raise _conflict(resources, "procs", other)
+        advice = f"GPUs are counted on each node, so with {other} write nodes=N:ppn=M or ncpus=M"
+        raise bad_value("procs", resources["procs"], advice)
     for chunk in chunks:
         # A queue's default pmem must not outgrow the memory that the job itself asks for.
         share = -(-memory * chunk.slots // slots) or per_slot * chunk.slots

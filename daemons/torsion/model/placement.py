@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from torsion.model.labels import suits
 from torsion.model.needs import Arrangement, Chunk, Need
 from torsion.model.nodes import Node
 from torsion.model.record import Record
@@ -33,7 +34,7 @@ class Room:
 
     @staticmethod
     def whole(node: Node) -> "Room":
-        return Room(node, node.np, node.gpus, node.hardware.memory or UNKNOWN_MEMORY)
+        return Room(node, node.np, node.usable_gpus, node.hardware.memory or UNKNOWN_MEMORY)
 
     def holds(self, chunk: Chunk) -> int:
         """How many pieces of `chunk` fit."""
@@ -42,7 +43,7 @@ class Room:
             most = min(most, self.gpus // chunk.gpus)
         if chunk.memory:
             most = min(most, self.memory // chunk.memory)
-        return most if most > 0 and all(map(self.node.has, chunk.labels)) else 0
+        return most if most > 0 and all(suits(self.node, each) for each in chunk.labels) else 0
 
     def less(self, chunk: Chunk, pieces: int) -> "Room":
         return Room(

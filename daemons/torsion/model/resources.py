@@ -18,21 +18,51 @@ TIMES = ("walltime", "cput", "pcput")
 SIZES = ("mem", "vmem", "pmem", "pvmem", "file")
 COUNTS = ("procs", "ncpus", "nodect", "procct", "gpus", "ngpus", "mpiprocs", "nice")
 # Each of these says how wide a job is, so a queue's default for one yields to any other.
-WIDTHS = ("nodes", "select", "procs", "ncpus")
+WIDTHS = ("nodes", "select", "procs", "ncpus", "mppwidth", "size")
 TEXTS = (
     "nodes", "select", "place", "neednodes", "feature", "host", "naccesspolicy", "advres",
     "gres", "software", "prologue", "epilogue",
 )  # fmt: skip
-# Torque stores these for an add-on scheduler. They are kept and shown, and change nothing.
-HINTS = (
-    "arch", "cpuclock", "ddisk", "deadline", "depend", "dmem", "flags", "geometry", "hostlist",
-    "image", "jgroup", "jobflags", "loglevel", "minpreempttime", "minwclimit", "mppdepth",
-    "mppmem", "mppnodes", "mppnppn", "mppwidth", "nallocpolicy", "nodeset", "opsys", "os",
-    "other", "partition", "pref", "procs_bitmap", "qos", "queuejob", "reqattr", "retrycc",
-    "retrycount", "rmtype", "sid", "signal", "size", "stagein", "template", "termtime", "tpn",
-    "trig", "trl", "var", "vcores", "wcrequeue",
+# Torque stores these for an add-on scheduler. `extensions.py` gives them their meaning.
+EXTENSIONS = (
+    "arch", "dmem", "excludenodes", "flags", "hostlist", "jobflags", "mppdepth", "mppmem",
+    "mppnppn", "mppwidth", "nodeset", "opsys", "os", "partition", "size", "tpn",
 )  # fmt: skip
-KNOWN = frozenset(TIMES + SIZES + COUNTS + TEXTS + HINTS)
+# These are labels, or ask for what every job gets anyway. They are kept and shown.
+HINTS = (
+    "jgroup", "loglevel", "minpreempttime", "minwclimit", "nmatchpolicy", "other", "qos",
+    "queuejob", "rmtype", "sid", "var",
+)  # fmt: skip
+_HARMLESS_VALUES = {
+    "nmatchpolicy": ("exactnode", "nodes=N is always N nodes; for cores anywhere, write procs=N"),
+    "queuejob": ("true", "a job always waits its turn; leave it out"),
+    "rmtype": ("pbs|torque", "this cluster has no other resource manager; leave it out"),
+}
+# Each has the way out. A job that was stored with one keeps it, with no effect.
+UNSUPPORTED = {
+    "cpuclock": "the speed of the CPUs is not set; leave it out",
+    "ddisk": "disk space is not set aside; choose nodes that have it with feature=NAME",
+    "deadline": "no time of completion is promised; ask an operator for a reservation",
+    "depend": "write qsub -W depend=afterok:JOB",
+    "geometry": "write nodes=1:ppn=A+1:ppn=B",
+    "image": "nodes are not provisioned for a job; start a container in the script",
+    "mppnodes": "write hostlist=NAME+NAME",
+    "nallocpolicy": "the site's policy chooses the nodes; narrow them with feature= or hostlist=",
+    "pref": "require the property with feature=NAME, or leave it out",
+    "procs_bitmap": "a job cannot choose its cores; write nodes=1:ppn=N",
+    "reqattr": "ask for a node's property with feature=NAME",
+    "retrycc": "a job that fails is not run again; repeat the command in the script",
+    "retrycount": "a job that fails is not run again; repeat the command in the script",
+    "signal": "no signal comes before the walltime; run the program under timeout -s SIGNAL",
+    "stagein": "write qsub -W stagein=LOCAL@HOST:REMOTE",
+    "template": "a queue has the limits and defaults; choose one with -q",
+    "termtime": "a job is not ended at a date; limit it with walltime",
+    "trig": "there are no triggers; submit the action with qsub -W depend=afterany:JOB",
+    "trl": "a job has one size; write procs=N and walltime",
+    "vcores": "write ncpus=N",
+    "wcrequeue": "a job ends at its walltime; submit its sequel with qsub -W depend=afternotok:JOB",
+}
+KNOWN = frozenset((*TIMES, *SIZES, *COUNTS, *TEXTS, *EXTENSIONS, *HINTS, *UNSUPPORTED))
 _ADVICE = {
     "ppn": "; ppn belongs inside nodes, as in nodes=1:ppn=4",
     "h_rt": "; here it is called walltime",
@@ -53,6 +83,10 @@ def normalize(name: str, value: str) -> str:
         raise bad_value(name, value, advice)
     if not value or len(value) > _LONGEST_VALUE or not value.isprintable():
         raise bad_value(name, ascii(value), f"give 1 to {_LONGEST_VALUE} printable characters")
+    if name in UNSUPPORTED:
+        raise bad_value(name, value, f"{name} is not supported: {UNSUPPORTED[name]}")
+    if name in _HARMLESS_VALUES and value.lower() not in _HARMLESS_VALUES[name][0].split("|"):
+        raise bad_value(name, value, _HARMLESS_VALUES[name][1])
     try:
         if name in TIMES:
             return format_duration(parse_duration(value))
@@ -73,7 +107,8 @@ def normalize_all(resources: Resources, site_resources: Collection[str]) -> dict
     for typed, value in resources.items():
         name = typed if typed in site_resources else typed.lower()
         if name not in KNOWN and name not in site_resources:
-            advice = _ADVICE.get(name) or did_you_mean(name, [*KNOWN, *site_resources])
+            offered = KNOWN - UNSUPPORTED.keys()
+            advice = _ADVICE.get(name) or did_you_mean(name, [*offered, *site_resources])
             shown = re.sub(r"[^\w.-]", "?", typed[:64])
             raise Refused(Code.UNKNOWN_RESOURCE, f"there is no resource '{shown}'{advice}")
         normal[name] = normalize(name, value)

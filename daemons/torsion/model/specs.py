@@ -1,5 +1,6 @@
 """What a user asks for. `jobs.py` has what became of it."""
 
+from torsion.model.needs import Need, need_of
 from torsion.model.ranges import SOLE_MEMBER, Ranges
 from torsion.model.record import Record
 
@@ -8,6 +9,9 @@ MAX_ENVIRONMENT_BYTES = 1024 * 1024
 MAX_OPTION_BYTES = 64 * 1024  # a JobSpec
 MAX_ARRAY_SIZE = 1_000_000
 MAX_DEPENDENCIES = 10_000
+
+# The values of -c that ask for no checkpoint to be taken. `enabled` only allows one.
+NO_CHECKPOINTS = r"[nu]|none|enabled|depth=[0-9]+|dir=[^,]+"
 
 Environment = dict[bytes, bytes]
 
@@ -82,8 +86,15 @@ class JobSpec(Record, frozen=True):
     interactive: bool = False  # -I
     forward_x11: bool = False  # -X
     submit_args: str = ""
+    # The server sets this when it accepts a job. One that is stored without it was accepted with
+    # its extensions (hostlist, gres=gpu and so on) ignored, and keeps that meaning.
+    strict: bool = False
     # For jobs of tasks only.
     max_cores: int = 0  # in use at once by all its tasks; 0 for no cap
     runtime: int = 0  # seconds from its first start until it is stopped; 0 for no limit
     valid_exit_codes: str = ""  # `0,2..5`; only 0 if empty
     fail_on_task_failure: bool = False  # the first failure cancels the rest
+
+    @property
+    def need(self) -> Need:
+        return need_of(self.resources, self.exclusive, self.strict)

@@ -7,8 +7,10 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from torsion.model.account_names import same_name
 from torsion.model.cluster import Cluster
 from torsion.model.jobs import Job
+from torsion.model.labels import suits
 from torsion.model.needs import Arrangement, Chunk, Need, need_of
 from torsion.model.placement import Room, place
 from torsion.model.sharing import Reservation
@@ -78,8 +80,8 @@ class Demand:
 
 def admits(reservation: Reservation, job: Job) -> bool:
     return (
-        job.owner.user in reservation.users
-        or job.group in reservation.groups
+        any(same_name(each, job.owner.user) for each in reservation.users)
+        or any(same_name(each, job.group) for each in reservation.groups)
         or job.spec.account in reservation.accounts
         or job.queue in reservation.queues
     )
@@ -106,9 +108,8 @@ class Demands:
         shut = tuple(name for name, each in reservations.items() if not admits(each, job))
         access = shut, need.reservation, bool(need.reservation and need.walltime)
         pieces = tuple(self._piece(need, chunk, job.avoid, access) for chunk in need.chunks)
-        demand = Demand(
-            need, pieces, self._limits.claims(job), need.slots, need.walltime or OPEN_ENDED
-        )
+        duration = self._cluster.longest_run(job.queue, need.walltime) or OPEN_ENDED
+        demand = Demand(need, pieces, self._limits.claims(job), need.slots, duration)
         key = pieces, tuple(chunk.count for chunk in need.chunks)
         if key not in self._possible:
             self._possible[key] = fits_when_empty(need, _lasting_hosts(demand))
@@ -158,7 +159,11 @@ class Demands:
             hosts = [host for host in hosts if host.node.name in inside]
         if not labels and not avoid:
             return hosts
-        return [h for h in hosts if h.node.name not in avoid and all(map(h.node.has, labels))]
+        return [
+            h
+            for h in hosts
+            if h.node.name not in avoid and all(suits(h.node, each) for each in labels)
+        ]
 
     def _shut(self, shut: tuple[str, ...], bound: str, has_walltime: bool) -> Closures:
         closures: Closures = {}

@@ -2,6 +2,7 @@
 
 from torsion.model.hosts import natural_order
 from torsion.model.jobs import Job
+from torsion.model.labels import PLAIN, suits
 from torsion.model.needs import Chunk
 from torsion.model.reasons import Reason, because
 from torsion.model.sched_queries import Verdict
@@ -13,6 +14,7 @@ from torsion.sched.waits import Waits
 _NAMED_NODES = 50
 # From the furthest from taking the job to the nearest.
 _KINDS = (
+    "node_excluded", "node_not_listed",
     "node_is_not", "node_lacks", "node_outside_reservation", "node_too_few_slots",
     "node_too_few_gpus", "node_too_little_memory", "node_avoided", "node_is_offline",
     "node_is_down", "node_is_sick", "node_is_reserved", "node_not_empty", "node_slots_taken",
@@ -59,7 +61,11 @@ def _nearness(reason: Reason) -> int:
 
 def _unsuited(plan: Plan, host: Host, chunk: Chunk) -> Reason | None:
     for label in chunk.labels:
-        if not host.node.has(label):
+        if not suits(host.node, label):
+            if label.startswith("!"):
+                return because("node_excluded")
+            if not PLAIN.fullmatch(label):
+                return because("node_not_listed", label=label)
             named = label in plan.view.hosts.by_name
             return (
                 because("node_is_not", node=label) if named else because("node_lacks", label=label)

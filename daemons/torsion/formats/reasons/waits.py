@@ -82,8 +82,14 @@ WORDINGS: dict[str, Wording] = {
         "{reservation}, which ends on {end_at}",
         "shorten it with `qalter -l walltime=...`",
     ),
+    "gpus_missing": Wording(
+        "it needs {wanted}, and pbs_mom finds fewer GPUs than the inventory lists on {nodes}",
+        "an operator can check the driver there, or correct the inventory",
+    ),
     # Why a node cannot take a job. Each follows the names of one node or many.
     "node_is_not": Wording("not the node that it names, {node}"),
+    "node_not_listed": Wording("without any of the names or properties {label}"),
+    "node_excluded": Wording("excluded by the job"),
     "node_lacks": Wording("without the property {label}"),
     "node_outside_reservation": Wording("outside its reservation {reservation}"),
     "node_too_few_slots": Wording("too small: np={has}, and it needs {wanted}"),

@@ -7,7 +7,7 @@ from torsion.model import requests
 from torsion.model.commits import Relinquish
 from torsion.model.errors import Code, Refused
 from torsion.model.jobs import Job, State
-from torsion.model.resources import WIDTHS, limit
+from torsion.model.resources import limit
 from torsion.model.specs import JobSpec
 from torsion.server.core import (
     admission,
@@ -17,13 +17,14 @@ from torsion.server.core import (
     notices,
     progress,
     quota,
+    resource_checks,
     runs,
 )
 from torsion.server.core.access import Asker, Role, find_job, find_queue
 from torsion.server.core.state import ServerState
 from torsion.server.core.submission import retain_environment, variables_blob
 
-_FIXED = ("interactive", "forward_x11", "submit_args")
+_FIXED = ("interactive", "forward_x11", "submit_args", "strict")
 _WHILE_RUNNING = ("name", "mail_points", "mail_users", "priority", "rerunnable", "kill_delay")
 _WHILE_TASKS_RUN = ("project", "max_cores", "runtime", "valid_exit_codes", "fail_on_task_failure")
 _LIMITS_WHILE_RUNNING = ("walltime", "cput")
@@ -32,7 +33,6 @@ _OWNERS_ALONE = (
     "shells", "workdir", "init_dir", "output_path", "error_path", "keep", "umask", "group",
     "stage_in", "stage_out",
 )  # fmt: skip
-_DERIVED = ("nodect", "procct")
 
 
 def alter(state: ServerState, asker: Asker, job: Job, request: requests.Alter) -> None:
@@ -48,6 +48,9 @@ def alter(state: ServerState, asker: Asker, job: Job, request: requests.Alter) -
         paths = {"output_path": job.stream_path("o"), "error_path": job.stream_path("e")}
         spec = replace(spec, **{k: v for k, v in paths.items() if k not in request.fields})
     given = {name.lower() for name in request.fields.get("resources", ())}
+    given |= {
+        name for name, value in spec.resources.items() if job.spec.resources.get(name) != value
+    }
     defaulted = tuple(name for name in job.defaulted if name not in given)
     job = replace(job, spec=spec, defaulted=defaulted, deferred=spec.not_before > state.now)
     # An operator may lift one running job over its queue's limit.
@@ -56,6 +59,8 @@ def alter(state: ServerState, asker: Asker, job: Job, request: requests.Alter) -
     if (resized or "max_cores" in request.fields) and not lifted:
         fitted = admission.fitted(state, job, state.queues[job.queue])
         job = job if job.running else fitted
+    if "kill_delay" in request.fields:
+        resource_checks.require_kill_delay(state, job)
     if request.holds is not None:
         holds = request.holds.replace("n", "")
         control.check_hold_rights(asker, "".join(set(holds) ^ set(job.holds)))
@@ -87,12 +92,7 @@ def _altered_spec(state: ServerState, job: Job, request: requests.Alter) -> JobS
         spec = msgspec.convert(asdict(job.spec) | {"resources": {}} | request.fields, JobSpec)
     except msgspec.ValidationError as error:
         raise Refused(Code.BAD_VALUE, str(error)) from None
-    given = {name.lower(): value for name, value in spec.resources.items()}
-    kept = job.spec.resources
-    if any(given.get(name) for name in WIDTHS):
-        kept = {name: value for name, value in kept.items() if name not in (*WIDTHS, *_DERIVED)}
-    resources = {name: value for name, value in (kept | given).items() if value}
-    return checks.checked_spec(state, replace(spec, resources=resources), job.owner, job.composed)
+    return checks.checked_spec(state, spec, job.owner, job.composed, before=job.spec)
 
 
 def _check_for_another(job: Job, spec: JobSpec, request: requests.Alter) -> None:
@@ -141,7 +141,7 @@ def move(state: ServerState, asker: Asker, job: Job, request: requests.Move) -> 
         raise Refused(Code.NO_DEFAULT_QUEUE, "name the queue to move the job to")
     if queue.name != job.queue:
         notices.trace(state, job, f"Job moved to {queue.name} at request of {asker}")
-        admission.enqueue(state, job, queue)
+        resource_checks.require_kill_delay(state, admission.enqueue(state, job, queue))
 
 
 def swap(state: ServerState, asker: Asker, job: Job, request: requests.Swap) -> None:

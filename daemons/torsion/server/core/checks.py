@@ -1,26 +1,32 @@
 """Checking what a user asks for. Any program can send a request, not only qsub."""
 
 import re
+from functools import partial
 
 import msgspec
 from msgspec.structs import astuple, replace
 
+from torsion.model.account_names import MAIL_RECIPIENT, name_among
+from torsion.model.attributes import split_list
 from torsion.model.errors import Code, Refused, listed
 from torsion.model.exit_codes import normalize_exit_codes
-from torsion.model.needs import GPU_MODES, need_of
 from torsion.model.paths import PathMap, is_windows
 from torsion.model.ranges import Ranges
-from torsion.model.resources import HINTS, KNOWN, bad_value, normalize_all
+from torsion.model.resources import EXTENSIONS, WIDTHS, bad_value
 from torsion.model.specs import (
     MAX_ARRAY_SIZE,
     MAX_ENVIRONMENT_BYTES,
     MAX_OPTION_BYTES,
+    NO_CHECKPOINTS,
     Array,
     Environment,
     Identity,
     JobSpec,
 )
 from torsion.model.text import one_line
+from torsion.server.core.access import is_known_host
+from torsion.server.core.resource_checks import checked_resources, require_honoured
+from torsion.server.core.resource_checks import site_resources as site_resources
 from torsion.server.core.state import ServerState
 
 LONGEST_RUNTIME = 10 * 366 * 86400
@@ -33,7 +39,11 @@ _FORMS = {
     "join": ("n|oe|eo", "oe, eo or n"),
     "keep": ("n|[oed]{1,3}", "o, e, oe or n"),
     "mail_points": ("[abefjnp]{1,7}", "n, p or some of a, b, e and f"),
-    "mail_users": (r"\w[\w.+%=-]*(@[\w.-]+)?", "user or user@host"),
+    "mail_users": (MAIL_RECIPIENT, "user or user@host"),
+    "checkpoint": (
+        f"(?:{NO_CHECKPOINTS})(?:,(?:{NO_CHECKPOINTS}))*",
+        "none or enabled, since jobs are not checkpointed",
+    ),
     "prologue_name": (
         r"(?!user$|parallel$)[\w-]*",
         "letters, digits, - and _, but not user or parallel",
@@ -49,20 +59,23 @@ _BOUNDS = {
     "max_cores": (0, 999_999_999),
     "runtime": (0, LONGEST_RUNTIME),
 }
-_DEFAULTS = astuple(JobSpec())
+_NEW = JobSpec(strict=True)
+_DERIVED = ("nodect", "procct")
 _ONLY_FOR_TASKS = ("max_cores", "runtime", "valid_exit_codes", "fail_on_task_failure")
 _NOT_FOR_TASKS = ("interactive", "output_path", "error_path", "stage_in", "stage_out")
 
 
-def site_resources(state: ServerState) -> set[str]:
-    names = {*state.settings.items("extra_resc"), *state.settings.each("resources_available")}
-    return names.union(*(queue.each("resources_available") for queue in state.queues.values()))
-
-
 def checked_spec(
-    state: ServerState, spec: JobSpec, owner: Identity, composed: bool = False
+    state: ServerState,
+    spec: JobSpec,
+    owner: Identity,
+    composed: bool = False,
+    before: JobSpec | None = None,
 ) -> JobSpec:
-    """In normal form, with the hints that have an equivalent here turned into it."""
+    """In normal form. For qalter, `spec.resources` are only the changes to those of `before`.
+
+    What is as it was `before` is not judged again, since an earlier release may have accepted it.
+    """
     _check_kind(spec, composed)
     spec = replace(spec, submit_args=spec.submit_args[:_LONGEST_TEXT])
     if (size := len(msgspec.msgpack.encode(spec))) > MAX_OPTION_BYTES:
@@ -71,8 +84,9 @@ def checked_spec(
     spec, title = _with_mapped_folders(state, spec), spec.name
     if composed:  # its name may hold blanks
         spec = replace(spec, name=title.strip().replace(" ", "_"))
-    for name, value, default in zip(spec.__struct_fields__, astuple(spec), _DEFAULTS, strict=True):
-        if value == default:
+    accepted = astuple(before or _NEW)
+    for name, value, old in zip(spec.__struct_fields__, astuple(spec), accepted, strict=True):
+        if value == old:
             continue
         if name in _BOUNDS and value is not None:
             least, most = _BOUNDS[name]
@@ -82,25 +96,44 @@ def checked_spec(
             (value or name == "name") and name != "submit_args" and isinstance(value, (str, tuple))
         ):
             _check_texts(name, (value,) if isinstance(value, str) else value)
-    if spec.group and spec.group not in (owner.group, *owner.groups):
-        detail = f"{owner.user} is not in the group {spec.group}, only in {listed(owner.groups)}"
-        raise Refused(Code.BAD_USER, detail)
-    resources = normalize_all(spec.resources, site_resources(state))
-    exclusive = spec.exclusive or state.settings.flag("job_exclusive_on_use")
-    for hint in spec.hints:
-        exclusive |= bool(re.search("naccesspolicy[:=]single(job|task)", hint, re.IGNORECASE))
-        if reservation := re.search(r"advres[:=]([\w.-]+)", hint, re.IGNORECASE):
-            resources.setdefault("advres", reservation[1])
-    _check_derived(resources)
-    _check_counted(state, resources)
-    return replace(
-        spec,
+    spec = replace(
+        _with_resources(state, spec, before),
         name=title.strip(),
+        group=_own_group(state, spec.group, owner),
         valid_exit_codes=checked_exit_codes(spec.valid_exit_codes),
-        resources=resources,
-        exclusive=exclusive,
+        exclusive=spec.exclusive or state.settings.flag("job_exclusive_on_use"),
         rerunnable=spec.rerunnable and not spec.interactive,
     )
+    _check_derived(spec)
+    return spec
+
+
+def _with_resources(state: ServerState, spec: JobSpec, before: JobSpec | None) -> JobSpec:
+    dropped = {name.lower() for name, value in spec.resources.items() if before and not value}
+    before = before or _NEW
+    typed = {name: value for name, value in spec.resources.items() if name.lower() not in dropped}
+    given = checked_resources(state, typed, spec.hints if spec.hints != before.hints else ())
+    if any(name in given for name in WIDTHS):
+        dropped.update(WIDTHS, _DERIVED)
+    kept = {name: value for name, value in before.resources.items() if name.lower() not in dropped}
+    strict = before.strict or any(name in given for name in (*EXTENSIONS, "gres", "naccesspolicy"))
+    if not strict:
+        require_honoured(state, JobSpec(resources=given, strict=True))
+    return replace(spec, resources=kept | given, strict=strict)
+
+
+def _own_group(state: ServerState, typed: str, owner: Identity) -> str:
+    """Which of the owner's groups `GROUP[@HOST],...` names."""
+    chosen = set()
+    for entry in split_list(typed):
+        group = name_among(entry, (owner.group, *owner.groups), partial(is_known_host, state))
+        if group is None:
+            detail = f"{owner.user} is not in the group {entry}, only in {listed(owner.groups)}"
+            raise Refused(Code.BAD_USER, detail)
+        chosen.add(group)
+    if len(chosen) > 1:
+        raise Refused(Code.BAD_VALUE, "a job has one group on every host; name only that one")
+    return chosen.pop() if chosen else ""
 
 
 def _check_kind(spec: JobSpec, composed: bool) -> None:
@@ -127,20 +160,12 @@ def checked_exit_codes(text: str) -> str:
         raise Refused(Code.BAD_VALUE, str(error)) from None
 
 
-def _check_derived(resources: dict[str, str]) -> None:
-    need = need_of(resources)
+def _check_derived(spec: JobSpec) -> None:
+    need, resources = spec.need, spec.resources
     for name, derived in (("nodect", need.pieces), ("procct", need.slots)):
         if name in resources and int(resources[name]) != derived:
             advice = "the server works that out; ask with nodes=N:ppn=M or procs=N"
             raise bad_value(name, resources[name], advice)
-
-
-def _check_counted(state: ServerState, resources: dict[str, str]) -> None:
-    for name in resources.keys() - KNOWN:
-        holders = (state.settings, *state.queues.values())
-        counted = any(each.each("resources_available").get(name, "").isdigit() for each in holders)
-        if counted and not re.fullmatch("[0-9]{1,9}", resources[name]):
-            raise bad_value(name, resources[name], "write a whole number")
 
 
 def _check_texts(name: str, texts: tuple[str, ...]) -> None:
@@ -153,23 +178,6 @@ def _check_texts(name: str, texts: tuple[str, ...]) -> None:
         elif re.fullmatch(pattern, text):
             continue
         raise Refused(Code.BAD_VALUE, f"{name} '{one_line(text[:80])}' must be {advice}")
-
-
-def idle_hints(state: ServerState, spec: JobSpec) -> list[str]:
-    """Warnings about what was stored but changes nothing."""
-    idle = [f"-l {name}" for name in spec.resources if name in HINTS]
-    idle += [f"-W x={h}" for h in spec.hints if not re.search("(?i)singlejob|singletask|advres", h)]
-    asked = spec.resources
-    if "mpiprocs" in asked and ("ncpus" not in asked or "nodes" in asked or "select" in asked):
-        idle.append("-l mpiprocs, without ncpus alone beside it,")
-    if asked.get("naccesspolicy", "shared").lower() not in ("shared", "singlejob", "singletask"):
-        idle.append(f"-l naccesspolicy={asked['naccesspolicy']}")
-    if "gpus=" in (nodes := asked.get("nodes", "")):
-        idle += [f"the GPU mode {word}" for word in re.split("[:+]", nodes) if word in GPU_MODES]
-    if counted := need_of(spec.resources).counted:
-        defined = {name.lower() for name in site_resources(state)}
-        idle += [name for name, _ in counted if name.lower() not in defined]
-    return [f"{hint} is kept with the job, but has no effect on this cluster" for hint in idle]
 
 
 def check_ranges(members: Ranges) -> None:

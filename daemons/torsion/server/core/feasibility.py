@@ -2,8 +2,10 @@
 
 from collections import Counter
 from collections.abc import Collection
+from dataclasses import replace
 
 from torsion.model.errors import Code, Refused, did_you_mean, listed
+from torsion.model.labels import PLAIN, suits
 from torsion.model.needs import Arrangement, Chunk, Need
 from torsion.model.nodes import Node
 from torsion.model.placement import Room, place
@@ -26,7 +28,9 @@ def require_feasible(state: ServerState, need: Need) -> None:
     if need not in state.feasible:
         if len(state.feasible) > _CACHED_NEEDS:
             state.feasible.clear()
-        state.feasible[need] = place(need, map(Room.whole, state.nodes.values())) is not None
+        # A driver may come back too, so GPUs count as the inventory lists them.
+        rooms = (replace(Room.whole(node), gpus=node.gpus) for node in state.nodes.values())
+        state.feasible[need] = place(need, rooms) is not None
     if not state.feasible[need]:
         detail = f"cannot locate feasible nodes: {_shortfall(need, state.nodes.values())}"
         raise Refused(Code.EXCEEDS_LIMITS, detail)
@@ -44,7 +48,11 @@ def _shortfall(need: Need, nodes: Collection[Node]) -> str:
         return "the cluster has no nodes; add them to the inventory"
     properties = sorted({name for node in nodes for name in node.properties})
     for label in (label for chunk in need.chunks for label in chunk.labels):
-        if not any(node.has(label) for node in nodes):
+        if not any(suits(node, label) for node in nodes):
+            if label.startswith("!"):
+                return f"it excludes every node, with {label[1:200]}"
+            if not PLAIN.fullmatch(label):
+                return f"no node has any of the names or properties {label[:200]}"
             hint = did_you_mean(label, [*properties, *(node.name for node in nodes)])
             known = f"the properties are: {listed(properties)}"
             return f"no node has the name or property '{label}'{hint}; {known}"
@@ -67,7 +75,7 @@ def _wanted(chunk: Chunk) -> str:
 
 def _offered(node: Node, labels: set[str], with_memory: bool) -> str:
     memory = node.hardware.memory if with_memory else 0
-    return _size(node.np, node.gpus, memory, sorted(filter(node.has, labels)))
+    return _size(node.np, node.gpus, memory, sorted(each for each in labels if suits(node, each)))
 
 
 def _size(slots: int, gpus: int, memory: int, labels: Collection[str]) -> str:

@@ -15,8 +15,8 @@ from torsion.model.requests import Submit
 from torsion.model.settings import Queue
 from torsion.model.specs import MAX_SCRIPT_BYTES, Environment, Identity, JobSpec, TaskSpec
 from torsion.model.tables import Counter
-from torsion.server.core import admission, checks, dependencies, notices, quota
-from torsion.server.core.access import Asker, find_queue
+from torsion.server.core import admission, checks, dependencies, notices, quota, resource_checks
+from torsion.server.core.access import Asker, find_queue, require_submit_host
 from torsion.server.core.state import NEXT_JOB, ServerState
 
 _MAX_COMMAND_BYTES = 128 * 1024
@@ -77,10 +77,11 @@ def enter(
     spec = job.spec
     # Until its dependencies are read, so that it does not count as having been eligible.
     job = admission.enqueue(state, replace(job, awaited=1 if depend else 0), queue)
+    resource_checks.require_kill_delay(state, job)
     about = f"owner = {job.owner.user}@{asker.host}, job name = {spec.name}, queue = {job.queue}"
     verb = "Created" if job.configuring else "Queued"
     notices.trace(state, job, f"Job {verb} at request of {asker}, {about}")
-    warnings = checks.idle_hints(state, spec)
+    warnings = resource_checks.idle_hints(spec)
     for warning in [*said, *warnings][:_WARNINGS_KEPT]:
         notices.trace(state, job, f"warning: {warning[:1000]}")
     if depend:
@@ -97,11 +98,7 @@ def owner_of(state: ServerState, asker: Asker, run_as: Identity | None) -> Ident
     if is_root and not state.hosts.admits_user(settings.items("acl_roots"), owner.user, asker.host):
         detail = "root may not run jobs; submit as an ordinary user, or add root to acl_roots"
         raise Refused(Code.BAD_USER, detail)
-    on_node = asker.host in state.nodes and asker.host not in state.site.server_hosts
-    barred = on_node and not settings.flag("allow_node_submit")
-    if barred and not state.hosts.admits_host(settings.items("submit_hosts"), asker.host):
-        detail = f"{asker.host} is a compute node, and the server's allow_node_submit is False"
-        raise Refused(Code.BAD_USER, detail)
+    require_submit_host(state, asker)
     return owner
 
 

@@ -8,14 +8,16 @@ from msgspec.structs import replace
 
 from torsion.model.errors import Code, Refused
 from torsion.model.jobs import Job
+from torsion.model.needs import need_of
 from torsion.model.paths import PathMap, is_windows
 from torsion.model.ranges import Ranges
 from torsion.model.recipes import MAX_RECIPE_BYTES, MAX_TASK_NAME, Recipe
-from torsion.model.resources import WIDTHS, normalize_all
-from torsion.model.specs import Array, TaskSpec
+from torsion.model.resources import WIDTHS
+from torsion.model.specs import Array, JobSpec, TaskSpec
 from torsion.model.text import one_line
 from torsion.model.units import format_duration
 from torsion.server.core import checks, submission
+from torsion.server.core.resource_checks import checked_resources, require_honoured
 from torsion.server.core.state import ServerState
 
 _PATHS = "workdir", "stdin", "stdout", "stderr"
@@ -65,13 +67,15 @@ class TaskMaker:
     def _size(self, recipe: Recipe) -> tuple[dict[str, str], str]:
         key = recipe.cores, recipe.runtime, *recipe.resources.items()
         if key not in self._sizes:
-            resources = normalize_all(recipe.resources, checks.site_resources(self._state))
+            resources = checked_resources(self._state, recipe.resources)
             if recipe.cores and (widths := [name for name in WIDTHS if name in resources]):
                 raise Refused(Code.BAD_VALUE, f"give the task cores or {widths[0]}, not both")
             if recipe.cores:
                 resources["ncpus"] = str(recipe.cores)
             if recipe.runtime:
                 resources["walltime"] = format_duration(recipe.runtime)
+            if not self._job.spec.strict:
+                self._require_plain(resources)
             text = repr(sorted(resources.items()))
             if len(text) > _LONGEST_RESOURCES:
                 detail = f"a task's resources may take {_LONGEST_RESOURCES} characters"
@@ -79,6 +83,14 @@ class TaskMaker:
             shape = blake2b(text.encode(), digest_size=6).hexdigest() if resources else ""
             self._sizes[key] = resources, shape
         return self._sizes[key]
+
+    def _require_plain(self, resources: dict[str, str]) -> None:
+        """A job that ignores extensions would ignore those of a task that is added to it."""
+        asked = JobSpec(resources=resources, strict=True)
+        require_honoured(self._state, asked)
+        if asked.need != need_of(resources):
+            detail = f"job {self._job.number} is from an earlier release, and cannot honour these"
+            raise Refused(Code.BAD_VALUE, f"{detail} resources; add the task to a new job")
 
 
 def _check(recipe: Recipe) -> None:
