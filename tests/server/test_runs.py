@@ -167,7 +167,7 @@ def test_a_qdel_is_remembered_while_the_node_is_down(server):
         server.ok(Delete(ref(number)))
     server.restart()
     server.beat("n1", [PartReport(run, "spool-n1", up=True)])
-    assert server.take_orders(Halt) == [("n1", Halt(run, 2, "spool-n1"))]
+    assert server.take_orders(Halt) == [("n1", Halt(run, 30, "spool-n1"))]
     server.wait(300, silent=["n2"])
     assert server.status(gone) == ("C", 271)
 

@@ -69,9 +69,13 @@ class Server:
     def tell(self, host, message):
         wire = msgspec.msgpack.decode(msgspec.msgpack.encode(message), type=type(message))
         digests = dispatch.environments_to_recall(self.state, getattr(wire, "body", None))
-        recalled = access.Recalled(self.history, self.shelf.variables(digests))
+        jobs = self._recall(dispatch.jobs_to_recall(self.state, getattr(wire, "body", None)))
+        recalled = access.Recalled(jobs, self.shelf.variables(digests))
         dispatch.handle(self.state, Incoming(host, wire), recalled)
         self._commit()
+
+    def _recall(self, numbers):
+        return dispatch.from_history({n: self.history[n] for n in numbers if n in self.history})
 
     def ask(self, body, who=ANA, host="head", request_id=None, token=""):
         request_id = request_id or str(next(self._ids))

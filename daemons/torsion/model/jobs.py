@@ -29,6 +29,14 @@ class State(StrEnum):
     COMPLETE = "C"
 
 
+class Restored(StrEnum):
+    """What is known of a job that came from a backup, about starts that the backup lacks."""
+
+    UNSEEN = "unseen"  # no node has reported one
+    RUNNING = "running"
+    RAN = "ran"
+
+
 class Dependency(Record, frozen=True, array_like=True):
     """A condition on another job. `before...` requests become `after...` on the job they name."""
 
@@ -58,6 +66,7 @@ class Task(Record, frozen=True):
     reason: Reason | None = None  # why members were last deleted before they ran
     started_at: float = 0.0
     ended_at: float = 0.0
+    skipped: bool = False  # its members were deleted since a task that it depends on failed
 
     @property
     def idle(self) -> Ranges:
@@ -123,6 +132,9 @@ class Job(Record, frozen=True):
     kept_bytes: int = 0  # what its tasks' output takes in the store
     # Bytes that count against its owner's share: large blobs by hash, the rest by its own key.
     weights: dict[str, int] = {}
+    restored: Restored | None = None
+    server_hold: str = ""  # the one of `holds` that the server placed, and `reason` explains
+    stop_is_failure: bool = False  # it was stopped for a failed task or its run time
 
     @property
     def key(self) -> str:

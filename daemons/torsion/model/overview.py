@@ -5,8 +5,6 @@ from collections.abc import Iterable
 from torsion.model.jobs import Job, Task
 from torsion.model.views import Counts, JobKind, JobView, Phase
 
-_FAILURES = ("first_failure", "job_over_time")  # kinds of `Job.stopped`
-
 
 def counts_of(tasks: Iterable[Task]) -> Counts:
     queued = running = finished = failed = canceled = 0
@@ -36,7 +34,7 @@ def job_phase(job: Job) -> Phase:
         return Phase.RUNNING if under_way else waiting_phase(job)
     cut_short = not job.tasks or any(task.deleted for task in job.tasks)
     if job.stopped and cut_short:
-        return Phase.FAILED if job.stopped.kind in _FAILURES else Phase.CANCELED
+        return Phase.FAILED if job.stop_is_failure else Phase.CANCELED
     if any(task.failed for task in job.tasks):
         return Phase.FAILED
     return Phase.CANCELED if cut_short else Phase.FINISHED

@@ -47,6 +47,7 @@ class Ending(Record, frozen=True):
     undelivered: Reason | None = None  # where the output was kept, if not where it was asked for
     printed: int = 0  # bytes that a task wrote to its streams that have no file
     output: bytes = b""  # the last of them; the server stores these apart from the run
+    task_at_fault: bool = False  # it is unfit by its own command or paths, which vary by subtask
 
 
 class PartState(StrEnum):

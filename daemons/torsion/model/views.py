@@ -85,9 +85,6 @@ class JobView(Record, frozen=True):
     reason: Reason | None = None  # why it waits, how it is getting on, or how it ended
 
 
-RUN_NOT_KEPT = "run_not_kept"  # the kind of a subtask's reason
-
-
 class SubtaskView(Record, frozen=True):
     """One subtask of a sweep, or a basic task. Texts have their `*` expanded.
 
@@ -119,11 +116,7 @@ class SubtaskView(Record, frozen=True):
     printed: int = 0  # bytes written to the streams that have no file, once it has ended
     # The last of those bytes, if asked for. Empty although it printed, if the budget was spent.
     output: bytes = b""
-
-    @property
-    def folded(self) -> bool:
-        """Its run was not kept, so nor were its nodes, its times and how much it printed."""
-        return self.reason is not None and self.reason.kind == RUN_NOT_KEPT
+    folded: bool = False  # its run was not kept, so nor were its nodes, times and `printed`
 
     @property
     def id(self) -> str:

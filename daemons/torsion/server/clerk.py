@@ -13,9 +13,9 @@ from torsion.model.commits import Accounted, Mail, Retain
 from torsion.model.envelopes import Outgoing, ToMom
 from torsion.model.orders import Start
 from torsion.runtime.logs import EventBit, Log
-from torsion.server.core.state import Outcome, ServerState
+from torsion.server.core.state import FAULT, Outcome, ServerState
 
-_EVENT_BITS = {"Job": EventBit.JOB, "Req": EventBit.SECURITY}
+_EVENT_BITS = {"Job": EventBit.JOB, "Req": EventBit.SECURITY, FAULT: EventBit.ERROR}
 # Decisions wait once this much awaits the next commit, which would else hold up the event loop.
 _MOST_PENDING = 1500
 

@@ -121,7 +121,8 @@ class Desk:
         if not (numbers or digests):
             return dispatch.NOTHING_RECALLED
         await self._clerk.catch_up()  # a job may just have been archived, or its variables altered
-        return Recalled(await self._shelf.jobs(numbers), await self._shelf.environments(digests))
+        jobs = dispatch.from_history(await self._shelf.jobs(numbers))
+        return Recalled(jobs, await self._shelf.environments(digests))
 
     async def _answer_queries(self) -> None:
         """Between commits, so that they never show what might yet be lost."""

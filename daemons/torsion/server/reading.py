@@ -23,7 +23,7 @@ async def answer_query(state: ServerState, shelf: Shelf, host: str, request: Req
     else:
         history = await shelf.jobs(dispatch.jobs_to_recall(state, query))
     try:
-        asker = access.sender_of(state, request, host, Recalled(history))
+        asker = access.sender_of(state, request, host, Recalled(dispatch.from_history(history)))
         if isinstance(query, TaskQuery):
             return await answer_task_query(state, shelf, asker, query)
         match query:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from torsion.model import requests
 from torsion.model.errors import Code, Refused, listed
-from torsion.model.jobs import Job, State, Task
+from torsion.model.jobs import Job, Restored, State, Task
 from torsion.model.orders import Deliver, Write
 from torsion.model.placement import place
 from torsion.model.proposals import MAX_PLACEMENTS
@@ -91,7 +91,7 @@ def end(
     member = members.first if members and len(members) == 1 else None
     notices.trace(state, job, f"Job deleted at request of {asker}{which}{note}", member)
     notices.account(state, job, "D", f"requestor={asker}", member)
-    job = job if members else replace(job, stopped=reason)
+    job = job if members else replace(job, stopped=reason, stop_is_failure=False)
     progress.cancel_waiting(state, job, members, reason, aborted=not asker.owns(job))
     bounded = grace is None or asker.owns(job)
     asked, grace = grace or 0, runs.kill_delay(state, job, grace) if bounded else max(0, grace or 0)
@@ -160,19 +160,21 @@ def _members_to_hold(job: Job, request: requests.JobRequest, kinds: str) -> Rang
 
 def with_holds(state: ServerState, asker: Asker, job: Job, kinds: str) -> Job:
     holds = "".join(kind for kind in _HOLD_RIGHTS if kind in kinds)
+    if job.holds and not holds and job.restored is Restored.RUNNING:
+        raise Refused(
+            Code.BAD_STATE,
+            "it comes from a backup and a later start of it is still running, so it would run "
+            f"twice; wait for that to end, or run `qdel '{state.id_of(job)}'` and requeue the job",
+        )
     if not holds:
-        return progress.with_shape(replace(job, holds="", reason=None, avoid=()))
-    if holds == job.holds:
-        return job
-    staff_reasons = ("held_by_staff", "restored")
-    if set(holds) < set(job.holds) and job.reason and job.reason.kind not in staff_reasons:
+        return progress.with_shape(replace(job, holds="", server_hold="", reason=None, avoid=()))
+    if holds == job.holds or (job.server_hold and job.server_hold in holds):
         return replace(job, holds=holds)
     if holds == "u":
-        return replace(
-            job, holds=holds, reason=because("held", by=str(asker), at=state.now, job=job.number)
-        )
-    reason = because("held_by_staff", by=str(asker), at=state.now, kinds=holds, job=job.number)
-    return replace(job, holds=holds, reason=reason)
+        reason = because("held", by=str(asker), at=state.now, job=job.number)
+    else:
+        reason = because("held_by_staff", by=str(asker), at=state.now, kinds=holds, job=job.number)
+    return replace(job, holds=holds, server_hold="", reason=reason)
 
 
 def send_signal(state: ServerState, asker: Asker, job: Job, request: requests.Signal) -> None:

@@ -1,11 +1,13 @@
 """From a message to the decision that handles it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from torsion.model import requests
+from torsion.model.earlier_rows import upgraded_job
 from torsion.model.envelopes import Incoming, ToClient
 from torsion.model.errors import Code, Refused
+from torsion.model.jobs import Job
 from torsion.model.orders import Answer, Heartbeat, PartReport
 from torsion.model.proposals import MAX_PLACEMENTS, Finding, Outlook, Proposal
 from torsion.model.replies import Done, Refusal, Reply, Result
@@ -74,6 +76,10 @@ def jobs_to_recall(state: ServerState, body: Body) -> set[int]:
     named += [getattr(body, name).number for name in ("job", "other") if hasattr(body, name)]
     named += dependencies.named_jobs(getattr(body, "depend", None) or "")
     return {n for n in named if n not in state.jobs and n < state.next_job_number}
+
+
+def from_history(jobs: Mapping[int, Job]) -> dict[int, Job]:
+    return {number: upgraded_job(job) for number, job in jobs.items()}
 
 
 def environments_to_recall(state: ServerState, body: Body) -> list[str]:

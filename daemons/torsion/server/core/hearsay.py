@@ -3,6 +3,7 @@
 Times named `steady` are `ServerState.steady`, so silence counts only since the server loaded.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -33,6 +34,14 @@ class Ticket(NamedTuple):
     steady: float
 
 
+class SetAside(NamedTuple):
+    """Work that hit a bug; see `guard`."""
+
+    retry: Callable[[], object]
+    pause: float
+    due_steady: float
+
+
 @dataclass
 class Hearsay:
     pulses: dict[str, Pulse] = field(default_factory=dict)
@@ -40,6 +49,7 @@ class Hearsay:
     down_steady: dict[str, float] = field(default_factory=dict)  # down nodes that may hold runs
     tickets: dict[str, Ticket] = field(default_factory=dict)
     ended_strangers: set[RunId] = field(default_factory=set)  # see `restoring`
+    set_aside: dict[str, dict[int | str, SetAside]] = field(default_factory=dict)  # by activity
     scheduler_steady: float | None = None
     waits_by_shape: dict[str, Reason] = field(default_factory=dict)
     waits_by_job: dict[int, Reason | None] = field(default_factory=dict)

@@ -8,7 +8,6 @@ from torsion.model.reasons import Reason, because
 from torsion.model.recipes import KEPT_COMMAND_OUTPUT_BYTES, KEPT_OUTPUT_BYTES
 from torsion.model.runs import Ending, Run
 from torsion.model.task_requests import MAX_COMMAND_NODES
-from torsion.model.views import RUN_NOT_KEPT
 from torsion.server.core.state import ServerState
 
 # Shares of the budget. A job's last twentieth is for failures, whose output matters most.
@@ -41,7 +40,7 @@ def run_not_kept(job: Job, task: Task, member: int) -> tuple[int | None, Reason]
     """The exit status, if it can be told, and the reason of a member that had no room."""
     only_zero = not (task.spec.valid_exit_codes or job.spec.valid_exit_codes)
     succeeded = member in task.succeeded
-    reason = because(RUN_NOT_KEPT, outcome="finished" if succeeded else "failed")
+    reason = because("run_not_kept", outcome="finished" if succeeded else "failed")
     return 0 if succeeded and only_zero else None, reason
 
 

@@ -11,8 +11,6 @@ from torsion.model.ranges import EMPTY
 from torsion.model.reasons import because
 from torsion.model.recipes import MAX_TASK_DEPENDENCIES
 
-SKIPPED = "task_skipped"
-
 
 def require_sound(tasks: Sequence[Task]) -> None:
     count = sum(len(task.spec.depends_on) for task in tasks)
@@ -75,12 +73,9 @@ def _skipped(task: Task, cause: Task, now: float) -> Task:
         held=EMPTY,
         deleted=task.deleted | task.idle,
         reason=because("task_skipped", name=cause.spec.name, task=cause.id, outcome=outcome),
+        skipped=True,
         ended_at=0.0 if task.running else now,
     )
-
-
-def was_skipped(task: Task) -> bool:
-    return task.reason is not None and task.reason.kind == SKIPPED and bool(task.deleted)
 
 
 def unmet_names(job: Job) -> dict[str, str]:

@@ -19,8 +19,6 @@ from torsion.server.core.state import ServerState
 MAX_UNFIT_NODES = 3
 ATTEMPTS_BEFORE_HOLD = 20
 _SIGNAL_OF_STATUS = {256 + each.value: each.name for each in signal.Signals}
-# These differ from one subtask to the next, so they fail that one and hold no job.
-_THE_TASKS_FAULT = ("directory_unusable", "output_unopenable", "input_unopenable", "cannot_execute")
 
 
 def on_run_over(state: ServerState, run: Run, ending: Ending) -> None:
@@ -33,7 +31,8 @@ def on_run_over(state: ServerState, run: Run, ending: Ending) -> None:
     # A first part that was sent and then lost may have started, whether or not it said so.
     sent = run.parts[0].state is not PartState.UNSENT
     may_have_run = run.began or (sent and ending.fate is Fate.LOST)
-    unstartable = ending.fate is Fate.UNFIT and job.composed and cause.kind in _THE_TASKS_FAULT
+    # Such a fault differs from one subtask to the next, so it fails that one and holds no job.
+    unstartable = ending.fate is Fate.UNFIT and job.composed and ending.task_at_fault
     if stop and stop.requeue:
         _requeue(state, job, run, stop.reason)
     elif stop:
@@ -69,7 +68,7 @@ def _valid_codes(job: Job, run: Run) -> str:
 
 def _verdict(job: Job, run: Run, ending: Ending, cause: Reason) -> Reason:
     status, valid = ending.exit_status, _valid_codes(job, run)
-    if not job.composed or cause.kind != "exited":
+    if not job.composed or ending.reason or status in _SIGNAL_OF_STATUS:
         return cause
     if valid and not is_valid(status, valid):
         return because("task_exit_invalid", status=status, valid=valid)

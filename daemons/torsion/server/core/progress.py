@@ -72,6 +72,7 @@ def cancel_waiting(
                 deleted=task.deleted | gone,
                 result=None,
                 reason=reason,
+                skipped=False,
             )
     job = replace(job, tasks=tuple(tasks))
     return conclude(state, job, deleted_status(state), reason, aborted, None)
@@ -80,7 +81,8 @@ def cancel_waiting(
 def abort(state: ServerState, job: Job, reason: Reason) -> None:
     notices.trace(state, job, sentence(reason))
     notices.account(state, job, "A", "")
-    cancel_waiting(state, replace(job, stopped=reason), None, reason, aborted=True)
+    job = replace(job, stopped=reason, stop_is_failure=False)
+    cancel_waiting(state, job, None, reason, aborted=True)
 
 
 def hold(state: ServerState, job: Job, reason: Reason) -> None:
@@ -88,7 +90,7 @@ def hold(state: ServerState, job: Job, reason: Reason) -> None:
     if "u" not in job.holds:
         notices.trace(state, job, sentence(reason))
         notices.mail_owner(state, job, "a", notices.HELD, reason, None)
-        job = replace(job, holds=job.holds + "u", reason=reason)
+        job = replace(job, holds=job.holds + "u", server_hold="u", reason=reason)
     save(state, job)
 
 

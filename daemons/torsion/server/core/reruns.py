@@ -58,9 +58,10 @@ def reopen(state: ServerState, asker: Asker, job: Job, again: dict[int, Ranges],
     if job.number not in state.jobs:
         state.write(Revive(job.number))
     before = sum(task.unfinished for task in job.tasks)
-    again = {task.id: task.deleted for task in job.tasks if ordering.was_skipped(task)} | again
+    again = {task.id: task.deleted for task in job.tasks if task.skipped} | again
     tasks = (_reopened(t, again[t.id]) if t.id in again else t for t in job.tasks)
-    job = ordering.settled(replace(job, tasks=tuple(tasks), stopped=None), state.now)
+    job = replace(job, tasks=tuple(tasks), stopped=None, stop_is_failure=False)
+    job = ordering.settled(job, state.now)
     if not (unfinished := sum(task.unfinished for task in job.tasks)):
         raise Refused(Code.BAD_STATE, "those tasks depend on one that failed; requeue that first")
     admission.require_room(state, job, state.queues[job.queue], unfinished - before)
@@ -83,7 +84,7 @@ def _unended(state: ServerState, asker: Asker, job: Job) -> Job:
     state.index.unsettled.update(awaited)
     job = replace(job, exit_status=None, eligible_at=0.0, started_at=0.0, ended_at=0.0, awaited=0)
     dependencies = tuple(each for each in job.dependencies if each.job in awaited)
-    return with_holds(state, asker, replace(job, dependencies=dependencies), "")
+    return with_holds(state, asker, replace(job, dependencies=dependencies, restored=None), "")
 
 
 def _reopened(task: Task, members: Ranges) -> Task:
@@ -98,5 +99,6 @@ def _reopened(task: Task, members: Ranges) -> Task:
         interrupted=task.interrupted - members,
         result=None,
         reason=task.reason if deleted else None,
+        skipped=task.skipped and bool(deleted),
         ended_at=0.0,
     )

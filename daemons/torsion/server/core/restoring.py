@@ -8,10 +8,10 @@ from msgspec.structs import replace
 
 from torsion.formats.reasons import sentence
 from torsion.model.ids import RunId
-from torsion.model.jobs import Job
+from torsion.model.jobs import Job, Restored
 from torsion.model.nodes import Node
 from torsion.model.orders import Halt, PartReport
-from torsion.model.reasons import because
+from torsion.model.reasons import Reason, because
 from torsion.model.runs import PartState
 from torsion.model.tables import Counter
 from torsion.server.core import notices, progress
@@ -21,7 +21,6 @@ from torsion.server.core.state import NEXT_JOB, ServerState
 _LEAST_SKIP = 1_000_000
 _SKIP_PER_SECOND = 10
 _ROUND_NUMBER = 10_000
-_HOLD_REASONS = ("restored", "restored_but_running", "restored_but_ran")
 
 
 def restore(state: ServerState, marker: str) -> str:
@@ -45,7 +44,7 @@ def restore(state: ServerState, marker: str) -> str:
     for job in unfinished:
         reason = because("restored", job=state.id_of(job))
         notices.trace(state, job, sentence(reason))
-        progress.save(state, replace(job, holds=_with(job.holds, "o"), reason=reason))
+        progress.save(state, _held(job, "o", Restored.UNSEEN, reason))
     return f"restored from a backup: {len(unfinished)} jobs held, the next number is {following}"
 
 
@@ -64,11 +63,11 @@ def _presume_started(state: ServerState) -> None:
 def started_since_backup(state: ServerState, run: RunId) -> bool:
     """For a run that is not live here. Otherwise it is a stale one, to be killed."""
     if job := state.jobs.get(run.job):
-        restored = job.holds and job.reason and job.reason.kind in _HOLD_REASONS
-        if not restored or not 1 <= run.task <= len(job.tasks):
-            return bool(restored) and job.composed  # the task was added since
+        if not job.restored or not 1 <= run.task <= len(job.tasks):
+            return bool(job.restored and job.holds) and job.composed  # the task was added since
         task = job.task(run.task)
-        return run.member not in task.deleted and run.attempt >= task.next_attempt(run.member)
+        first_unknown = task.next_attempt(run.member) + (run.member not in task.idle)
+        return run.member not in task.deleted and run.attempt >= first_unknown
     skipped = any(first <= run.job < following for first, following in state.settings.skipped)
     return skipped or run.job >= state.next_job_number
 
@@ -86,14 +85,14 @@ def leave_alone(state: ServerState, node: Node, report: PartReport) -> None:
 
 def _tell_owner(state: ServerState, job: Job, node: Node, report: PartReport) -> None:
     """With a hold of the owner's, releasing all restored jobs does not run this one twice."""
-    kind = "restored_but_ran" if report.ending else "restored_but_running"
-    if job.reason is None or job.reason.kind not in ("restored", "restored_but_running"):
+    seen = Restored.RAN if report.ending else Restored.RUNNING
+    if job.restored in (seen, Restored.RAN) or job.ended:
         return
-    if job.reason.kind != kind:
-        status = {"status": report.ending.exit_status} if report.ending else {}
-        reason = because(kind, node=node.name, job=state.id_of(job), **status)
-        notices.trace(state, job, sentence(reason), report.run.member)
-        progress.save(state, replace(job, holds=_with(job.holds, "u"), reason=reason))
+    kind = "restored_but_ran" if report.ending else "restored_but_running"
+    status = {"status": report.ending.exit_status} if report.ending else {}
+    reason = because(kind, node=node.name, job=state.id_of(job), **status)
+    notices.trace(state, job, sentence(reason), report.run.member)
+    progress.save(state, _held(job, "u", seen, reason))
 
 
 def set_aside_slots(state: ServerState, node: Node, reports: list[PartReport]) -> None:
@@ -110,5 +109,6 @@ def set_aside_slots(state: ServerState, node: Node, reports: list[PartReport]) -
         state.put(replace(node, unknown_slots=slots, unknown_gpus=gpus))
 
 
-def _with(holds: str, kind: str) -> str:
-    return "".join(each for each in "uos" if each in holds + kind)
+def _held(job: Job, kind: str, restored: Restored, reason: Reason) -> Job:
+    holds = "".join(each for each in "uos" if each in job.holds + kind)
+    return replace(job, holds=holds, server_hold=kind, restored=restored, reason=reason)

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from torsion.formats import accounting
 from torsion.formats.reasons import sentence
+from torsion.model.earlier_rows import upgraded_ending
 from torsion.model.errors import listed
 from torsion.model.ids import RunId
 from torsion.model.jobs import Job, Task
@@ -177,7 +178,7 @@ def on_part_ended(state: ServerState, run: Run, part: Part, ending: Ending) -> N
     if first and (ending.printed or run.id.attempt > 1) and state.jobs[run.id.job].composed:
         keeping.keep_output(state, run, ending)
         run = replace(run, printed=ending.printed)
-    ending = replace(ending, printed=0, output=b"")
+    ending = replace(upgraded_ending(ending), printed=0, output=b"")
     run = _with_parts(run, replace(part, state=PartState.ENDED, usage=ending.usage))
     tolerated = ending.fate is Fate.LOST and state.jobs[run.id.job].spec.fault_tolerant
     if tolerated and not first and run.began and not run.ending:
@@ -219,9 +220,10 @@ def stop(state: ServerState, run: Run, decision: Stop, at_once: bool = False) ->
 
 
 def stop_job(state: ServerState, job: Job, reason: Reason) -> None:
-    """By the server's own decision."""
+    """By the server's own decision, which counts as a failure of the job."""
     notices.trace(state, job, sentence(reason))
-    progress.cancel_waiting(state, replace(job, stopped=reason), None, reason, aborted=True)
+    job = replace(job, stopped=reason, stop_is_failure=True)
+    progress.cancel_waiting(state, job, None, reason, aborted=True)
     for run in state.runs_of(job.number):
         if not has_own_outcome(run):
             stop(state, run, Stop(reason, kill_delay(state, job)))

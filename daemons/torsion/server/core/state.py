@@ -23,6 +23,7 @@ from torsion.server.core.hearsay import Hearsay
 from torsion.server.core.indexes import Indexes
 
 NEXT_JOB = "next_job_number"
+FAULT = "fault"  # the category of a log line about a bug
 _BYTES_PER_EFFECT = 8192
 _TABLE_ORDER = {table: position for position, table in enumerate(Table)}
 
@@ -36,7 +37,7 @@ class Site:
 
 
 class LogLine(NamedTuple):
-    category: str  # Svr, Que, Job or node
+    category: str  # Svr, Que, Job, Req, node or FAULT
     subject: str
     text: str
 

@@ -10,7 +10,7 @@ from torsion.model.ranges import Ranges
 from torsion.model.reasons import because
 from torsion.model.runs import Stop
 from torsion.model.task_requests import Cancel, Requeue
-from torsion.server.core import control, ordering, reruns, runs
+from torsion.server.core import control, reruns, runs
 from torsion.server.core.access import Asker
 from torsion.server.core.state import ServerState
 
@@ -85,7 +85,7 @@ def requeue(state: ServerState, asker: Asker, job: Job, request: Requeue) -> Non
     if any(not run.stop for run in live) and not job.spec.rerunnable:
         raise Refused(Code.NOT_RERUNNABLE, f"{name} is running; cancel it first, then requeue it")
     job = reruns.reopen(state, asker, job, again, f" ({name})" if members else "")
-    if members and ordering.was_skipped(task := job.task_of(members.first)) and task.reason:
+    if members and (task := job.task_of(members.first)).skipped and task.reason:
         raise Refused(Code.BAD_STATE, f"{words(task.reason).cause}; requeue that first, or the job")
     for run in live:
         decision = Stop(because("rerun", by=str(asker)), runs.kill_delay(state, job), requeue=True)

@@ -96,7 +96,9 @@ class Viewer:
             if not (run and run.ending and run.id.attempt == attempt):
                 if member not in task.deleted:
                     code, reason = keeping.run_not_kept(job, task, member)
-                    return replace(view, attempt=attempt, exit_code=code, reason=reason)
+                    return replace(
+                        view, attempt=attempt, exit_code=code, reason=reason, folded=True
+                    )
                 reason = task.reason or because("task_deleted")
                 return replace(view, reason=reason, ended_at=task.ended_at)
             view = replace(

@@ -6,6 +6,7 @@ from itertools import islice, takewhile
 from msgspec.structs import replace
 
 from torsion.model.commits import Archive
+from torsion.model.earlier_rows import upgraded_job
 from torsion.model.orders import Poll
 from torsion.model.reasons import because
 from torsion.server.core import admission, immediate, liveness, notices, progress, runs
@@ -21,6 +22,9 @@ def on_loaded(state: ServerState) -> None:
     state.sort_nodes()
     state.receipts = dict(sorted(state.receipts.items(), key=lambda item: item[1].at))
     state.loaded_at = max([state.now, *(receipt.at for receipt in state.receipts.values())])
+    for job in list(state.jobs.values()):
+        if (upgraded := upgraded_job(job)) is not job:
+            state.put(upgraded)
     state.index.unsettled = dict.fromkeys(state.index.dependants)
     for node in state.nodes.values():
         since = state.hearsay.down_steady if node.down else state.hearsay.heard_steady
