@@ -3,7 +3,7 @@
 import os
 from typing import Any
 
-from fastapi import FastAPI
+from fastapi import Depends, FastAPI
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
@@ -16,6 +16,7 @@ from torsion.web.guard import Guard
 from torsion.web.load import LoadHistory
 from torsion.web.problems import explain_errors
 from torsion.web.routes import cluster, jobs, metrics, sessions, tasks
+from torsion.web.routes.parameters import refuse_unread
 from torsion.web.visitors import Site
 
 PREFIX = "/api/v1"
@@ -41,7 +42,7 @@ def build_app(settings: Settings, web: WebSettings, log: Log, history: LoadHisto
     app.state.site = Site(settings, web, history)
     explain_errors(app)
     for routes in (sessions, jobs, tasks, cluster):
-        app.include_router(routes.router, prefix=PREFIX)
+        app.include_router(routes.router, prefix=PREFIX, dependencies=[Depends(refuse_unread)])
     app.include_router(metrics.router)
     app.router.default = _page(otherwise=app.router.not_found)
     return Guard(app, web.url, log)

@@ -1,16 +1,29 @@
-"""Parameters that several routes take."""
+"""Parameters that several routes take, and the refusal of those that a route does not."""
 
 import re
 from typing import Annotated
 
-from fastapi import Path, Query
+from fastapi import HTTPException, Path, Query, Request
 from pydantic import AwareDatetime, BeforeValidator
 
 from torsion.client.shape import LARGEST_NUMBER
+from torsion.model.errors import listed
 from torsion.model.task_requests import MAX_LISTED
 from torsion.model.views import Phase
 
 LARGEST_JOB = 10**15 - 1
+
+
+async def refuse_unread(request: Request) -> None:
+    """FastAPI skips what a route does not read, so `cancel?task=3` would cancel the whole job."""
+    route = request.scope["route"]
+    known = [parameter.alias for parameter in route.dependant.query_params]
+    for name in request.query_params:
+        if name not in known:
+            advice = f"this route takes {listed(known)}"
+            raise HTTPException(422, f"{name[:100]}: there is no such parameter; {advice}")
+    if not route.body_field and (await request.body()).strip() not in (b"", b"{}", b"null"):
+        raise HTTPException(422, "this route takes no body; see /api/v1/openapi.json")
 
 
 def _dated(text: str) -> str:
