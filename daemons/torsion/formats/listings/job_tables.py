@@ -120,7 +120,7 @@ class DetailedTable:
             ident = row.id if len(row.id) <= 23 else ".".join(row.id.split(".")[:2])
             left = f"{ident:<23} {_user(job.owner.user, 11):<11} {job.queue:<8.8} {name:<16.16}"
         session = (run and run.session) or MISSING
-        asked = _asked(tuple(job.spec.resources.items()), self.unit)
+        asked = _asked(tuple(job.spec.resources.items()), job.spec.strict, self.unit)
         text = f"{left} {session:>6} {asked} {self.view.letter(row)} {self._time(row, page):>9}"
         lead = "   " if self.one_line else "\n   "
         if self.hosts:
@@ -149,10 +149,10 @@ class DetailedTable:
 
 
 @lru_cache(maxsize=1024)
-def _asked(items: tuple[tuple[str, str], ...], unit: str) -> str:
+def _asked(items: tuple[tuple[str, str], ...], strict: bool, unit: str) -> str:
     """The columns NDS, TSK, Memory and Time."""
     resources = dict(items)
-    need = need_of(resources)
+    need = need_of(resources, strict=strict)
     nodes = need.pieces if "nodes" in resources or "select" in resources else MISSING
     memory = next(filter(None, map(resources.get, ("vmem", "pvmem", "pmem", "mem"))), "")
     if not memory and need.memory:
