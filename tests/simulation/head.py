@@ -79,12 +79,15 @@ class Server(Process):
         for incoming in batch:
             body = incoming.message.body if isinstance(incoming.message, Request) else None
             wanted = dispatch.jobs_to_recall(state, body) if body else ()
-            recalled = Recalled({each: history[each] for each in wanted if each in history})
-            dispatch.handle(state, incoming, recalled)
+            jobs = {each: history[each] for each in wanted if each in history}
+            wanted = dispatch.parents_to_recall(state, body, jobs)
+            jobs |= {each: history[each] for each in wanted if each in history}
+            dispatch.handle(state, incoming, Recalled(jobs))
         dependencies.settle(state)
         if self._tick_due:
             self._tick_due = upkeep.tick(state)
         outcome = state.take()
+        assert not state.hearsay.set_aside, outcome.log
         if outcome.commit:
             self._busy = True
             self.after(_SYNC_SECONDS, self._commit, outcome)

@@ -24,8 +24,8 @@ from torsion.model.tables import FOLLOWED, ROW_TYPES, Table
 from torsion.model.task_requests import CreateJob, ListSubtasks, ViewJob
 from torsion.sched.plan import Plan
 from torsion.sched.view import View
-from torsion.server.core import access, dispatch, job_queries, restoring, upkeep
-from torsion.server.core.state import ServerState, Site
+from torsion.server.core import access, dispatch, guard, job_queries, restoring, upkeep
+from torsion.server.core.state import FAULT, ServerState, Site
 from torsion.server.reading import answer_query
 
 ROOT = Identity("root", 0, "root")
@@ -59,6 +59,7 @@ class Server:
         self.replies = []
         self.inquiries = []
         self.commits = 0
+        self.faults = None  # a list, in a test that expects the guard to catch some
         self._ids = count()
         self.ok(requests.Declare(directives(qmgr, nodes)), ROOT)
         for node in self.state.nodes:
@@ -69,7 +70,9 @@ class Server:
     def tell(self, host, message):
         wire = msgspec.msgpack.decode(msgspec.msgpack.encode(message), type=type(message))
         digests = dispatch.environments_to_recall(self.state, getattr(wire, "body", None))
-        jobs = self._recall(dispatch.jobs_to_recall(self.state, getattr(wire, "body", None)))
+        body = getattr(wire, "body", None)
+        jobs = self._recall(dispatch.jobs_to_recall(self.state, body))
+        jobs |= self._recall(dispatch.parents_to_recall(self.state, body, jobs))
         recalled = access.Recalled(jobs, self.shelf.variables(digests))
         dispatch.handle(self.state, Incoming(host, wire), recalled)
         self._commit()
@@ -173,7 +176,9 @@ class Server:
                 self.beat(node, [PartReport(run_id, f"spool-{node}", up=True) for run_id in up])
             if "scheduler" not in silent:
                 self.tell("", Outlook())
+            guard.retry_due(self.state)
             upkeep.tick(self.state)
+            dispatch.settle_dependencies(self.state)
             self._commit()
 
     def page(self, who=ROOT, **options):
@@ -216,6 +221,10 @@ class Server:
 
     def _commit(self):
         outcome = self.state.take()
+        for line in outcome.log:
+            if line.category == FAULT:
+                assert self.faults is not None, line.text
+                self.faults.append(line)
         self.commits += bool(outcome.commit.changes or outcome.commit.writes)
         for change in outcome.commit.changes:
             self.rows[change.table].pop(change.key, None)
@@ -234,9 +243,9 @@ class Server:
         state, loaded = self.state, self._loaded()
         for name in ("settings", "queues", "nodes", "jobs", "runs", "counters", "receipts"):
             assert getattr(loaded, name) == getattr(state, name), name
-        assert loaded.index.dependants == state.index.dependants
+        assert vars(loaded.index.dependants) == vars(state.index.dependants)
         assert +loaded.index.unfinished == +state.index.unfinished
-        for name in ("slots", "kept_bytes", "immediate"):
+        for name in ("slots", "kept_bytes", "immediate", "begun"):
             assert getattr(loaded.index, name) == getattr(state.index, name), name
         for queue in ("", *state.queues):
             assert +loaded.index.states[queue] == +state.index.states[queue]

@@ -24,10 +24,11 @@ _TASK_FAULTS = ("directory_unusable", "output_unopenable", "input_unopenable", "
 def upgraded_job(job: Job) -> Job:
     """The same object, unless it lacks something."""
     if job.holds and job.reason and not job.server_hold:
-        if (hold := _SERVER_HOLDS.get(job.reason.kind)) and hold in job.holds:
+        kind = job.reason.kind
+        if (hold := _SERVER_HOLDS.get(kind)) and hold in job.holds:
             job = replace(job, server_hold=hold)
-        if not job.restored and job.reason.kind in _RESTORED:
-            job = replace(job, restored=_RESTORED[job.reason.kind])
+        if not job.restored and kind in _RESTORED:
+            job = replace(job, restored=_RESTORED[kind])
     if job.stopped and not job.stop_is_failure and job.stopped.kind in _FAILURES:
         job = replace(job, stop_is_failure=True)
     if job.composed and any(map(_lacks_skipped, job.tasks)):

@@ -9,7 +9,7 @@ from enum import StrEnum
 
 from msgspec.structs import replace
 
-from torsion.model.needs import Need, need_of
+from torsion.model.needs import Need
 from torsion.model.ranges import EMPTY, Ranges
 from torsion.model.reasons import Reason
 from torsion.model.record import Record
@@ -46,6 +46,25 @@ class Dependency(Record, frozen=True, array_like=True):
     count: int | None = None  # how many of an array's members; None for all
     array: bool = False
     met: bool = False
+    broken: bool = False  # it cannot be met unless the job that it names runs again
+
+
+class Conditions(Record, frozen=True):
+    """One page of a job's dependencies, if it has too many to rewrite them all at each change."""
+
+    job: int
+    page: int
+    dependencies: tuple[Dependency, ...]
+
+    @property
+    def key(self) -> str:
+        return f"{self.job}.{self.page}"
+
+
+CONDITIONS_PER_PAGE = 32
+# The kind of the one dependency that a job with pages has in its own row. It is met when all of
+# theirs are. It names no job, so a release that knows no pages keeps the job held.
+PAGED = "paged"
 
 
 class Task(Record, frozen=True):
@@ -173,7 +192,7 @@ class Job(Record, frozen=True):
 
     @property
     def need(self) -> Need:
-        return need_of(self.spec.resources, self.spec.exclusive)
+        return self.spec.need
 
     @property
     def ended(self) -> bool:

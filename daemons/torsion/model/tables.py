@@ -3,7 +3,7 @@
 from enum import StrEnum
 
 from torsion.model.edits import Edits
-from torsion.model.jobs import Job
+from torsion.model.jobs import Conditions, Job
 from torsion.model.nodes import Node
 from torsion.model.record import Record
 from torsion.model.replies import Result
@@ -26,7 +26,7 @@ class Receipt(Record, frozen=True):
     at: float
 
 
-_PrivateRow = Counter | Receipt | Token | Edits
+_PrivateRow = Counter | Receipt | Token | Edits | Conditions
 Row = ServerSettings | Queue | Node | Reservation | Consumption | Job | Run | _PrivateRow
 
 
@@ -44,6 +44,7 @@ class Table(StrEnum):
     RECEIPTS = "receipts"
     TOKENS = "tokens"
     EDITS = "edits"
+    CONDITIONS = "conditions"
 
 
 ROW_TYPES: dict[Table, type[Row]] = {
@@ -58,10 +59,11 @@ ROW_TYPES: dict[Table, type[Row]] = {
     Table.RECEIPTS: Receipt,
     Table.TOKENS: Token,
     Table.EDITS: Edits,
+    Table.CONDITIONS: Conditions,
 }
 TABLE_OF = {row_type: table for table, row_type in ROW_TYPES.items()}
 # These are the server's own business, and stay out of the event log.
-PRIVATE = (Table.COUNTERS, Table.RECEIPTS, Table.TOKENS, Table.EDITS)
+PRIVATE = (Table.COUNTERS, Table.RECEIPTS, Table.TOKENS, Table.EDITS, Table.CONDITIONS)
 FOLLOWED = tuple(table for table in Table if table not in PRIVATE)
 
 

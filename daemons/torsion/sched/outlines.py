@@ -47,6 +47,7 @@ class Outlines:
             account=job.spec.account,
             priority=job.spec.priority,
             exclusive=job.spec.exclusive,
+            strict=job.spec.strict,
             group=job.group,
             max_cores=job.spec.max_cores,
             runtime=job.spec.runtime,

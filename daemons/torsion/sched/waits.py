@@ -106,6 +106,10 @@ class Waits:
         if bound := self._view.cluster.reservations.get(need.reservation):
             hosts = [host for host in hosts if host.node.name in bound.nodes]
         if not fits_when_empty(need, hosts):
+            short = [host.node.name for host in hosts if host.node.usable_gpus < host.node.gpus]
+            if need.gpus and short:
+                names = listed(sorted(short, key=natural_order), 5)
+                return because("gpus_missing", wanted=describe(need), nodes=names)
             where = f"reservation {bound.name}" if bound else "the cluster"
             return because("no_such_nodes", wanted=describe(need), where=where)
         hosts = [host for host in hosts if host.node.name not in job.avoid]

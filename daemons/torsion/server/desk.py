@@ -18,7 +18,7 @@ from torsion.model.tokens import digest_of
 from torsion.runtime.logs import Log
 from torsion.runtime.tasks import first_to_end
 from torsion.server.clerk import Clerk
-from torsion.server.core import dependencies, dispatch, keeping, upkeep
+from torsion.server.core import dispatch, guard, keeping, upkeep
 from torsion.server.core.access import Recalled
 from torsion.server.core.state import ServerState
 from torsion.server.inbox import Inbox, Sender
@@ -26,6 +26,7 @@ from torsion.server.reading import answer_query
 
 _TICK_SECONDS = 0.5
 _TRIM_SECONDS = 2.0
+_FAILED_TRIM_SECONDS = 60.0
 _SLICE_SECONDS = 0.003  # of deciding, between which Redis's replies are read
 _PURGED_AT_ONCE = 500
 
@@ -88,7 +89,7 @@ class Desk:
             await self._answer_queries()
             if state.steady >= self._next_trim:
                 await self._trim_history()
-            if more_due or self._inbox or self._queries or self._listings or state.index.unsettled:
+            if more_due or self._inbox or self._queries or self._listings:
                 self._arrived.set()
                 await asyncio.sleep(0)
         await self._clerk.catch_up()
@@ -99,18 +100,19 @@ class Desk:
         state.now, state.steady = time.time(), began - self._loaded
         while self._inbox and time.monotonic() - began < _SLICE_SECONDS:
             incoming = self._inbox.take()
-            recalled = await self._recall(incoming)
             try:
-                dispatch.handle(state, incoming, recalled)
+                dispatch.handle(state, incoming, await self._recall(incoming))
+            except BusDown:
+                raise
             except Exception:
                 for envelope in self._blame_ourselves(incoming):
                     state.send(envelope)
-        dependencies.settle(state)
-        if state.steady < self._next_tick:
-            return False
-        more_due = upkeep.tick(state)
-        self._next_tick = state.steady + (0 if more_due else _TICK_SECONDS * 0.9)
-        return more_due
+        more_due = False
+        if state.steady >= self._next_tick:
+            guard.retry_due(state)
+            more_due = guard.attempt_batch(state, "running timers", lambda: upkeep.tick(state))
+            self._next_tick = state.steady + (0 if more_due else _TICK_SECONDS * 0.9)
+        return dispatch.settle_dependencies(state) or more_due
 
     async def _recall(self, incoming: Incoming) -> Recalled:
         if not isinstance(incoming.message, Request):
@@ -118,11 +120,12 @@ class Desk:
         state, body = self._state, incoming.message.body
         numbers = dispatch.jobs_to_recall(state, body)
         digests = dispatch.environments_to_recall(state, body)
-        if not (numbers or digests):
+        if not (numbers or digests or dispatch.parents_to_recall(state, body, {})):
             return dispatch.NOTHING_RECALLED
         await self._clerk.catch_up()  # a job may just have been archived, or its variables altered
-        jobs = dispatch.from_history(await self._shelf.jobs(numbers))
-        return Recalled(jobs, await self._shelf.environments(digests))
+        jobs = await self._shelf.jobs(numbers)
+        jobs |= await self._shelf.jobs(dispatch.parents_to_recall(state, body, jobs))
+        return Recalled(dispatch.from_history(jobs), await self._shelf.environments(digests))
 
     async def _answer_queries(self) -> None:
         """Between commits, so that they never show what might yet be lost."""
@@ -163,6 +166,13 @@ class Desk:
         state, settings = self._state, self._state.settings
         oldest = state.now - (settings.number("history_days") or 0) * 86400
         budget = keeping.history_budget(state) - state.index.kept_bytes
-        if jobs := await self._shelf.overdue(oldest, budget, _PURGED_AT_ONCE):
-            await self._store.purge(jobs)
-        self._next_trim = state.steady + (0 if len(jobs) == _PURGED_AT_ONCE else _TRIM_SECONDS)
+        try:
+            if jobs := await self._shelf.overdue(oldest, budget, _PURGED_AT_ONCE):
+                await self._store.purge(jobs)
+            pause = 0 if len(jobs) == _PURGED_AT_ONCE else _TRIM_SECONDS
+        except BusDown:
+            raise
+        except Exception:
+            self._log.error(f"the history could not be trimmed: {traceback.format_exc()}")
+            pause = _FAILED_TRIM_SECONDS
+        self._next_trim = state.steady + pause

@@ -36,6 +36,10 @@ _WAITING = {
         "Not Running: waiting for its dependency {term}{more}",
         "`torsion why` on that job says how it is doing",
     ),
+    "dependency_awaits_rerun": Wording(
+        "Not Running: its dependency {term} does not hold, so it waits for a rerun of job {parent}",
+        "run `job requeue {parent}`, or set another condition with `qalter -W depend=... {job}`",
+    ),
     "deferred": Wording(
         "Not Running: it asked not to start before {at}", "`qalter -a TIME {job}` changes that"
     ),

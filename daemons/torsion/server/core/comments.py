@@ -8,7 +8,8 @@ from torsion.model.jobs import Job, Task
 from torsion.model.nodes import Node
 from torsion.model.reasons import Reason, because
 from torsion.model.runs import Run
-from torsion.server.core import dependencies, ordering, progress, runs
+from torsion.server.core import conditions, ordering, progress, runs
+from torsion.server.core.depend_text import describe
 from torsion.server.core.state import ServerState
 
 
@@ -41,9 +42,8 @@ def why_waiting(
         return because("tasks_held", job=state.id_of(job, member))
     if job.awaited:
         return because("awaited", count=job.awaited)
-    if unmet := [each for each in job.dependencies if not each.met]:
-        more = f" and {len(unmet) - 1} more" if len(unmet) > 1 else ""
-        return because("dependency", term=dependencies.describe(state, unmet[0]), more=more)
+    if job.awaits_others:
+        return _why_dependent(state, job)
     if job.deferred:
         return because("deferred", at=job.spec.not_before, job=job.number)
     if task.blocked:
@@ -63,6 +63,16 @@ def why_waiting(
     is_next = task is _next_task(job) and member in (None, next(iter(task.waiting)))
     booked = hearsay.waits_by_job.get(job.number) if is_next else None
     return booked or alike or because("unseen")
+
+
+def _why_dependent(state: ServerState, job: Job) -> Reason:
+    if broken := conditions.first_broken(state, job):
+        term = describe(broken, state.suffix)
+        return because("dependency_awaits_rerun", term=term, parent=broken.job, job=job.number)
+    first = next(each for each in conditions.of(state, job) if not each.met)
+    others = conditions.count_unmet(state, job) - 1
+    more = f" and {others} more" if others else ""
+    return because("dependency", term=describe(first, state.suffix), more=more)
 
 
 def _next_task(job: Job) -> Task:

@@ -15,7 +15,7 @@ from torsion.model.proposals import MAX_PLACEMENTS
 from torsion.model.ranges import EMPTY, Ranges
 from torsion.model.reasons import because
 from torsion.model.runs import Run, Stop
-from torsion.server.core import checks, notices, progress, runs
+from torsion.server.core import checks, conditions, notices, progress, runs
 from torsion.server.core.access import Asker, Role, find_node
 from torsion.server.core.state import ServerState
 
@@ -137,7 +137,7 @@ def release(state: ServerState, asker: Asker, job: Job, request: requests.Releas
         job = _with_held(job, lambda task: task.held - (task.held & members) if members else EMPTY)
     job = with_holds(state, asker, job, "".join(set(job.holds) - set(request.kinds)))
     if "s" in request.kinds:
-        job = replace(job, dependencies=(), awaited=0)
+        job = conditions.save_all(state, replace(job, awaited=0), ())
     text = f"Holds {request.kinds} released at request of {asker}"
     notices.trace(state, job, text, request.job.member)
     progress.save(state, job)

@@ -1,97 +1,61 @@
-"""`-W depend`: reading it, and settling it as the jobs that it names start and end."""
+"""`-W depend`: declaring it, and settling it as the jobs that it names start, end and rerun."""
 
 import re
-from collections.abc import Iterator
-from itertools import islice
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from itertools import islice, takewhile
 
 from msgspec.structs import replace
 
-from torsion.model.errors import Code, Refused, did_you_mean
+from torsion.model.errors import Refused
 from torsion.model.ids import JobRef
-from torsion.model.jobs import Dependency, Job
-from torsion.model.reasons import Reason, because
-from torsion.model.specs import MAX_DEPENDENCIES
-from torsion.server.core import notices, progress, runs
+from torsion.model.jobs import CONDITIONS_PER_PAGE, Dependency, Job
+from torsion.server.core import conditions, depend_text, guard, notices, progress, quota, runs
 from torsion.server.core.access import Asker, find_job
+from torsion.server.core.depend_text import AFTER, AWAITING, BEFORE, describe, refusal
+from torsion.server.core.dependants import Standing, Waiter
+from torsion.server.core.dependency_rules import event_of, holds, is_deadline, why_broken
 from torsion.server.core.state import ServerState
 
-_EVENTS = ("start", "ok", "notok", "any")
-_AFTER = ("after", "afterok", "afternotok", "afterany")
-_BEFORE = ("before", "beforeok", "beforenotok", "beforeany")
-_COUNTED = tuple(f"{side}{event}array" for side in ("after", "before") for event in _EVENTS)
-_AWAITING = ("on", "synccount")
-KINDS = (*_AFTER, *_BEFORE, *_COUNTED, *_AWAITING, "syncwith")
 _SETTLED_AT_ONCE = 200
-_LONGEST_TEXT = 100 * MAX_DEPENDENCIES
-
-
-def _refusal(detail: str) -> Refused:
-    return Refused(Code.BAD_DEPENDENCY, detail)
-
-
-def _terms(text: str) -> Iterator[tuple[str, str]]:
-    """Each (kind, job or count). `afterok:1,2` is read as `afterok:1:2`."""
-    kind = ""
-    for clause in filter(None, map(str.strip, text.split(","))):
-        names = [word.strip() for word in clause.split(":")]
-        if not (kind and names[0][:1].isdigit()):
-            kind = names.pop(0).lower()
-        if kind not in KINDS:
-            raise _refusal(f"'{kind[:40]}' is not a type of dependency{did_you_mean(kind, KINDS)}")
-        if not any(names):
-            raise _refusal(f"depend={kind} names no job; is a shell variable empty?")
-        yield from ((kind, name) for name in names if name)
-
-
-def _reference(name: str) -> tuple[JobRef, int | None]:
-    """`7[][5].head` is five members of the array 7."""
-    counted = re.fullmatch(r"(.*\[\][^[]*)\[([0-9]{1,9})\](.*)", name)
-    try:
-        ref = JobRef.parse(counted[1] + counted[3] if counted else name)
-    except ValueError:
-        raise _refusal(f"'{name[:80]}' in depend is not a job id") from None
-    return ref, int(counted[2]) if counted else None
-
-
-def named_jobs(text: str) -> list[int]:
-    """The numbers that the shell should look for in the history."""
-    found = re.finditer(r"[:,]\s*([0-9]{1,15})", text[:_LONGEST_TEXT])
-    return [int(each[1]) for each in islice(found, MAX_DEPENDENCIES)]
+_MOST_SHOWN = 100  # of the jobs that wait for one, and of those that an array's member waits for
+_REVIEWING = "checking a job's dependencies"
+_ANNOUNCING = "telling a job's dependants"
 
 
 def declare(state: ServerState, asker: Asker, job: Job, text: str) -> None:
     """Saves the job with these dependencies in place of its own, and settles what can be."""
-    too_long = len(text) > _LONGEST_TEXT or text.count(":") + text.count(",") > 2 * MAX_DEPENDENCIES
-    terms = [] if too_long else list(_terms(text))
-    if too_long or len(terms) > MAX_DEPENDENCIES:
-        advice = "make those jobs one array, or wait for them in groups"
-        raise _refusal(f"depend is over the limit of {MAX_DEPENDENCIES} jobs; {advice}")
     own, awaited, parents = [], 0, {}
-    for kind, name in terms:
-        if kind in _AWAITING:
+    for kind, name in depend_text.terms(text):
+        if kind in AWAITING:
             if not re.fullmatch("[0-9]{1,6}", name):
-                raise _refusal(f"{kind}:{name[:40]} needs a count of jobs")
+                raise refusal(f"{kind}:{name[:40]} needs a count of jobs")
             awaited = int(name)
             continue
-        ref, count = _reference(name)
+        ref, count = depend_text.reference(name)
         other = _find(state, asker, ref)
         if count is not None and not 0 < count <= len(other.members):
-            raise _refusal(f"{name} counts more tasks than the array has, or none")
-        if kind in _BEFORE:
+            raise refusal(f"{name} counts more tasks than the array has, or none")
+        if kind in BEFORE:
             reverse = Dependency(kind.replace("before", "after"), job.number, array=bool(job.array))
             _join(state, asker, other, kind, reverse)
             continue
         if kind == "syncwith":
             _join(state, asker, other, kind, None)
         indexed = bool(other.array) or ref.member is not None
-        own.append(Dependency(kind, other.number, ref.member, count, indexed))
+        own.append(
+            _judged(state, Dependency(kind, other.number, ref.member, count, indexed), other)
+        )
         parents[other.number] = other
-    job = progress.save(state, replace(job, dependencies=tuple(own), awaited=awaited))
-    if job.number in state.index.dependants and _waits_for_itself(state, job):
-        raise _refusal("these dependencies form a circle, so none of its jobs could ever start")
-    for number in sorted({each.job for each in own if _event(each) == "start"}):
+    job = conditions.save_all(state, replace(state.jobs[job.number], awaited=awaited), own)
+    _require_no_circle(state, job)
+    progress.announce(state, job)
+    for number in sorted({each.job for each in own if event_of(each.kind) == "start"}):
         runs.ask_for_starts(state, parents[number])
-    _review(state, job, parents)
+    if broken := conditions.first_broken(state, job):
+        _on_broken(state, job, broken, parents[broken.job])
+    elif own and not job.awaits_others:
+        notices.trace(state, job, "its dependencies are met")
 
 
 def _find(state: ServerState, asker: Asker, ref: JobRef) -> Job:
@@ -100,129 +64,186 @@ def _find(state: ServerState, asker: Asker, ref: JobRef) -> Job:
     except Refused:
         gone = ref.number < state.next_job_number
         why = "is not known here, or has left the history" if gone else "was never submitted"
-        raise _refusal(f"job {ref.full(state.suffix)} {why}, so the wait could never end") from None
+        raise refusal(f"job {ref.full(state.suffix)} {why}, so the wait could never end") from None
 
 
 def _join(state: ServerState, asker: Asker, other: Job, kind: str, wait: Dependency | None) -> None:
     asker.require_control(other)
     if not other.awaited or other.ended:
         needed = "synccount" if wait is None else "on"
-        raise _refusal(f"{kind}:{other.number} needs that job to be waiting with {needed}:COUNT")
-    dependencies = (*other.dependencies, wait) if wait else other.dependencies
-    progress.save(state, replace(other, awaited=other.awaited - 1, dependencies=dependencies))
+        raise refusal(f"{kind}:{other.number} needs that job to be waiting with {needed}:COUNT")
+    if wait:
+        other = conditions.save_one(state, other, conditions.count(state, other), wait)
+    progress.save(state, replace(other, awaited=other.awaited - 1))
+    quota.charge(state, other.number, {})
 
 
-def _waits_for_itself(state: ServerState, job: Job) -> bool:
-    seen, frontier = set(), [job]
-    for each in frontier:
-        for dependency in each.dependencies:
-            if dependency.job == job.number:
-                return True
-            if not dependency.met and dependency.job not in seen and dependency.job in state.jobs:
-                seen.add(dependency.job)
-                frontier.append(state.jobs[dependency.job])
-    return False
+def _require_no_circle(state: ServerState, job: Job) -> None:
+    """A circle shows in either direction, so the shorter of the two searches is enough."""
+
+    def parents(number: int) -> Iterable[int]:
+        child = state.jobs.get(number)
+        own = conditions.of(state, child) if child and not child.ended else ()
+        return (each.job for each in own if not each.met)
+
+    def children(number: int) -> Iterable[int]:
+        groups = state.index.dependants.groups(number)
+        return (each.job for standing, alike in groups if not standing.met for each in alike)
+
+    searches = zip(_reachable(job.number, parents), _reachable(job.number, children), strict=False)
+    if any(job.number in found for found in searches):
+        raise refusal("these dependencies form a circle, so none of its jobs could ever start")
 
 
-def settle(state: ServerState) -> None:
-    """Passes news on to dependants. A long chain continues in the next call."""
+def _reachable(first: int, neighbours: Callable[[int], Iterable[int]]) -> Iterator[int]:
+    seen, frontier = set(), [first]
+    for number in frontier:
+        for other in neighbours(number):
+            yield other
+            if other not in seen:
+                seen.add(other)
+                frontier.append(other)
+
+
+def _judged(state: ServerState, dependency: Dependency, parent: Job) -> Dependency:
+    verdict = holds(state, dependency, parent)
+    return replace(dependency, met=verdict is True, broken=verdict is False)
+
+
+def _on_broken(state: ServerState, job: Job, dependency: Dependency, parent: Job) -> None:
+    if job.configuring or any(task.idle for task in job.tasks):
+        progress.abort(state, job, why_broken(state, dependency, parent))
+
+
+def settle(state: ServerState) -> bool:
+    """Passes news on to dependants. Returns whether more is left than one call should do."""
     unsettled, budget = state.index.unsettled, _SETTLED_AT_ONCE
     while unsettled and budget > 0:
-        number = next(iter(unsettled))
-        del unsettled[number]
-        for child in sorted(state.index.dependants.get(number, ())) if number in state.jobs else ():
-            _review(state, state.jobs[child], {number: state.jobs[number]})
-            budget -= 1
+        number, members = next(iter(unsettled.items()))
+        member = members.pop()
+        if not members:
+            del unsettled[number]
+        due: list[Waiter] = []
+        find = partial(_find_outdated, state, number, member, budget, due)
+        guard.attempt(state, _ANNOUNCING, number, find, partial(_announce_again, state, number))
+        if len(due) == budget:
+            unsettled.setdefault(number, set()).add(member)
+        for waiter in due:
+            review = partial(_review, state, waiter.job, waiter.position)
+            guard.attempt(
+                state, _REVIEWING, waiter.job, review, partial(_review_all, state, waiter.job)
+            )
+        budget -= max(1, len(due))
+    return bool(unsettled)
 
 
-def _review(state: ServerState, job: Job, parents: dict[int, Job]) -> None:
-    reviewed = []
-    for dependency in job.dependencies:
-        parent = parents.get(dependency.job)
-        deadline = dependency.kind.startswith("before")
-        if parent and (deadline or not dependency.met):
-            reached = _reached(state, dependency, parent)
-            holds = not reached if deadline else reached
-            if holds is False and (job.configuring or any(task.idle for task in job.tasks)):
-                progress.abort(state, job, _broken(state, dependency, parent))
-                return
-            dependency = replace(dependency, met=bool(holds))
-        reviewed.append(dependency)
-    if tuple(reviewed) != job.dependencies:
-        job = progress.save(state, replace(job, dependencies=tuple(reviewed)))
-        if not job.awaits_others:
+def _find_outdated(
+    state: ServerState, number: int, member: int | None, most: int, found: list[Waiter]
+) -> None:
+    """Of dependencies that are alike, news changes all, or those with the least or most counts."""
+
+    def is_outdated(waiter: Waiter) -> bool:
+        dependency = conditions.at(state, state.jobs[waiter.job], waiter.position)
+        return _judged(state, dependency, state.jobs[number]) != dependency
+
+    waiters = state.index.dependants.by_parent.get(number, {}).get(member, {})
+    for standing, alike in waiters.items() if number in state.jobs else ():
+        orders = (iter(alike), reversed(alike)) if standing.counted else (iter(alike),)
+        for order in orders if _is_open(standing) else ():
+            sound = (each for each in order if not guard.is_set_aside(state, _REVIEWING, each.job))
+            found += islice(takewhile(is_outdated, sound), most - len(found))
+
+
+def _announce_again(state: ServerState, number: int) -> None:
+    for member in state.index.dependants.by_parent.get(number, ()):
+        _find_outdated(state, number, member, 1, [])  # which raises for as long as the bug lasts
+    if number in state.jobs:
+        progress.announce(state, state.jobs[number])
+
+
+def _is_open(dependency: Dependency | Standing) -> bool:
+    """Whether anything but a rerun of its parent can change it."""
+    return not dependency.broken and (not dependency.met or is_deadline(dependency.kind))
+
+
+def _review(state: ServerState, number: int, position: int) -> None:
+    job = state.jobs[number]
+    before = conditions.at(state, job, position)
+    parent = state.jobs.get(before.job)
+    if job.ended or parent is None or not _is_open(before):
+        return
+    if (after := _judged(state, before, parent)) != before:
+        job = conditions.save_one(state, job, position, after)
+        if after.broken:
+            _on_broken(state, job, after, parent)
+        elif not job.awaits_others:
             notices.trace(state, job, "its dependencies are met")
 
 
-def _event(dependency: Dependency) -> str:
-    return re.sub("^(after|before|syncwith)|array$", "", dependency.kind) or "start"
+def _review_all(state: ServerState, number: int) -> None:
+    for position in range(conditions.count(state, job) if (job := state.jobs.get(number)) else 0):
+        _review(state, number, position)
 
 
-def _reached(state: ServerState, dependency: Dependency, parent: Job) -> bool | None:
-    """Whether enough of the parent's members did what is awaited; None while they still may."""
-    event = _event(dependency)
-    counted = dependency.kind in _COUNTED
-    if event == "notok" and not counted and dependency.member is None and not parent.ended:
-        return None
-    if parent.composed and dependency.count is None and dependency.member is None:
-        # It may be given more tasks, so only its end tells.
-        if event != "start" and not parent.ended:
-            return None
-        if not parent.tasks:
-            return event in ("notok", "any") if parent.ended else None
-    total = succeeded = failed = deleted = 0
-    for task in parent.tasks:
-        sets = task.spec.members, task.succeeded, task.failed, task.deleted
-        sizes = [len(s) if dependency.member is None else int(dependency.member in s) for s in sets]
-        total, succeeded = total + sizes[0], succeeded + sizes[1]
-        failed, deleted = failed + sizes[2], deleted + sizes[3]
-    open_ended = total - succeeded - failed - deleted
-    if event == "start":
-        begun = [run.id.member for run in state.runs_of(parent.number) if run.began]
-        live = len(begun) if dependency.member is None else begun.count(dependency.member)
-        last = parent.tasks[0].result
-        deleted_running = deleted if last and last.began else 0
-        done, open_ended = succeeded + failed + deleted_running + live, open_ended - live
-    else:
-        done = succeeded * (event != "notok") + (failed + deleted) * (event != "ok")
-    # Taken as one job, an array has started or failed if any of its members has.
-    wanted = dependency.count or (1 if event in ("start", "notok") and not counted else total)
-    if done >= wanted:
-        return True
-    may_grow = parent.composed and not parent.ended and dependency.member is None
-    return None if may_grow or done + open_ended >= wanted else False
+def is_awaited(state: ServerState, number: int) -> bool:
+    """Whether a job that has ended must stay in memory, for dependants that have yet to hear."""
+    groups = state.index.dependants.groups(number)
+    return number in state.index.unsettled or any(not (s.met or s.broken) for s, _ in groups)
 
 
-def _broken(state: ServerState, dependency: Dependency, parent: Job) -> Reason:
-    if not parent.tasks:
-        outcome = "was deleted"
-    elif parent.has_members:
-        outcome = f"has {progress.summary(parent).figures['tally']}"
-    elif parent.tasks[0].deleted:
-        outcome = "was deleted"
-    else:
-        outcome = f"ended with exit status {parent.exit_status}"
-    term = describe(state, dependency)
-    return because("dependency_broken", job=state.id_of(parent), term=term, outcome=outcome)
+def on_rerun(state: ServerState, job: Job) -> None:
+    """For a job that was saved with members that wait again. Its dependants wait again too."""
+    groups = state.index.dependants.groups(job.number)
+    for waiter in [each for _, alike in groups for each in alike]:
+        child = state.jobs[waiter.job]
+        before = conditions.at(state, child, waiter.position)
+        if (after := _judged(state, before, job)) != before and not after.broken:
+            conditions.save_one(state, child, waiter.position, after)
+    _require_no_circle(state, state.jobs[job.number])
 
 
-def describe(state: ServerState, dependency: Dependency) -> str:
-    index = f"[{'' if dependency.member is None else dependency.member}]" * dependency.array
-    count = f"[{dependency.count}]" if dependency.count else ""
-    return f"{dependency.kind}:{dependency.job}{index}{count}.{state.suffix}".rstrip(".")
+def renewed(state: ServerState, asker: Asker, job: Job) -> list[Dependency]:
+    """The dependencies of a job that is to run again, as its parents stand now.
+
+    One that is broken does not end the job, since its parent may be the next to be requeued.
+    """
+    dependencies = []
+    for before in conditions.of(state, job):
+        parent = state.jobs.get(before.job) or asker.recalled.jobs.get(before.job)
+        if parent is None and not before.met:
+            raise refusal(
+                f"its dependency {describe(before, state.suffix)} is unmet, and that job has left "
+                "the history; submit the job anew"
+            )
+        after = _judged(state, before, parent) if parent else before
+        has_started = before.met and event_of(before.kind) == "start" and before.kind in AFTER
+        dependencies.append(before if has_started and after.broken else after)
+        if parent and not after.met and event_of(after.kind) == "start":
+            runs.ask_for_starts(state, parent)
+    return dependencies
 
 
-def depend_attribute(state: ServerState, job: Job) -> str:
+def on_loaded(state: ServerState, job: Job) -> None:
+    """An earlier release keeps all of a job's dependencies in its row, and ignores pages."""
+    if not conditions.is_paged(job):
+        conditions.drop_pages(state, job.number)
+    if len(job.dependencies) > CONDITIONS_PER_PAGE:
+        conditions.save_all(state, job, job.dependencies)
+
+
+def depend_attribute(state: ServerState, job: Job, member: int | None = None) -> str:
     """What the job still waits for, and the first of the jobs that wait for it."""
+    unmet = (each for each in conditions.of(state, job) if not each.met)
+    most = conditions.count_unmet(state, job)
     terms = [f"on:{job.awaited}"] if job.awaited else []
-    terms += [describe(state, each) for each in job.dependencies if not each.met]
-    for number in sorted(state.index.dependants.get(job.number, ()))[:100]:
-        child = state.jobs[number]
-        for each in child.dependencies:
-            if each.job == job.number and not each.met and each.kind in _AFTER:
-                terms.append(f"{each.kind.replace('after', 'before')}:{state.id_of(child)}")
-    by_kind: dict[str, list[str]] = {}
-    for term in terms:
-        kind, _, name = term.partition(":")
-        by_kind.setdefault(kind, []).append(name)
-    return ",".join(":".join((kind, *names)) for kind, names in by_kind.items())
+    for each in islice(unmet, most if member is None else min(most, _MOST_SHOWN)):
+        terms.append(describe(each, state.suffix))
+    waiting = (
+        (waiter.job, standing.kind)
+        for standing, alike in islice(state.index.dependants.groups(job.number), 10 * _MOST_SHOWN)
+        if not standing.met and standing.kind in AFTER
+        for waiter in alike
+    )
+    for number, kind in sorted(islice(waiting, _MOST_SHOWN)):
+        terms.append(f"{kind.replace('after', 'before')}:{state.id_of(state.jobs[number])}")
+    return depend_text.joined(terms)

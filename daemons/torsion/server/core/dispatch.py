@@ -28,9 +28,12 @@ from torsion.server.core import (
     alteration,
     bookings,
     composition,
+    conditions,
     configuration,
     control,
+    depend_text,
     dependencies,
+    guard,
     immediate,
     liveness,
     notices,
@@ -74,8 +77,17 @@ def jobs_to_recall(state: ServerState, body: Body) -> set[int]:
     """The jobs that a request names and that can only be in the history."""
     named = [ref.number for ref in getattr(body, "jobs", ())[: requests.MAX_NAMED_JOBS]]
     named += [getattr(body, name).number for name in ("job", "other") if hasattr(body, name)]
-    named += dependencies.named_jobs(getattr(body, "depend", None) or "")
+    named += depend_text.named_jobs(getattr(body, "depend", None) or "")
     return {n for n in named if n not in state.jobs and n < state.next_job_number}
+
+
+def parents_to_recall(state: ServerState, body: Body, recalled: Mapping[int, Job]) -> set[int]:
+    """Those that a job depends on and that can only be in the history, if it is to run again."""
+    if not isinstance(body, requests.Rerun | Requeue):
+        return set()
+    job = state.jobs.get(body.job.number) or recalled.get(body.job.number)
+    own = conditions.of(state, job) if job and job.ended else ()
+    return {each.job for each in own if each.job not in state.jobs}
 
 
 def from_history(jobs: Mapping[int, Job]) -> dict[int, Job]:
@@ -105,7 +117,12 @@ def handle(state: ServerState, incoming: Incoming, recalled: Recalled = NOTHING_
                 _on_proposal(state, message)
             case Outlook():
                 state.hearsay.note_outlook(message, state.steady)
-        dependencies.settle(state)
+    settle_dependencies(state)
+
+
+def settle_dependencies(state: ServerState) -> bool:
+    """Whether more are left to settle. It never raises."""
+    return guard.attempt_batch(state, "settling dependencies", lambda: dependencies.settle(state))
 
 
 def _on_request(state: ServerState, host: str, request: Request, recalled: Recalled) -> None:

@@ -1,5 +1,6 @@
 """clusrun: an operator's command, which starts on each named node without waiting for a slot."""
 
+from functools import partial
 from itertools import islice
 
 from msgspec.structs import replace
@@ -13,12 +14,13 @@ from torsion.model.specs import Array, JobSpec
 from torsion.model.tables import Counter
 from torsion.model.task_requests import MAX_COMMAND_NODES, RunOnNodes
 from torsion.model.views import Accepted
-from torsion.server.core import notices, outcomes, progress, runs, submission
+from torsion.server.core import guard, notices, outcomes, progress, runs, submission
 from torsion.server.core.access import Asker, Role, find_node
 from torsion.server.core.state import NEXT_JOB, ServerState
 from torsion.server.core.task_checks import TaskMaker
 
 _STARTED_AT_ONCE = 64
+_STARTING = "starting a command from clusrun"
 _SPEC = JobSpec(name="clusrun", rerunnable=False, mail_points="p")
 
 
@@ -41,7 +43,7 @@ def run_on_nodes(state: ServerState, asker: Asker, request: RunOnNodes) -> Accep
     state.put(Counter(NEXT_JOB, job.number + 1))
     command = recipe.command[:1000]
     notices.trace(state, job, f"Run on {len(nodes)} nodes at request of {asker}: {command}")
-    start_some(state)
+    _start_members(state, job.number)
     return Accepted(job.number, (1,))
 
 
@@ -55,17 +57,23 @@ def _queue(state: ServerState) -> str:
 
 
 def start_some(state: ServerState) -> bool:
-    """Whether more are left."""
-    for number in list(islice(state.index.immediate, 1)):
-        for member in islice(state.jobs[number].tasks[0].waiting, _STARTED_AT_ONCE):
-            job = state.jobs[number]
-            name = job.tasks[0].spec.nodes[member - 1]
-            run = runs.begin(state, job, job.tasks[0], member, (Part(name, ()),))
-            if name in state.nodes and not state.nodes[name].down:
-                runs.send(state, run, run.parts)
-                continue
-            ending = Ending(
-                Fate.NODE_FAULT, Exit.START_FAILED, because("command_unsent", node=name)
-            )
-            outcomes.on_run_over(state, run, ending)
-    return bool(state.index.immediate)
+    """Whether more may be left."""
+    for number in state.index.immediate:
+        if not guard.is_set_aside(state, _STARTING, number):
+            guard.attempt(state, _STARTING, number, partial(_start_members, state, number))
+            return bool(state.index.immediate)
+    return False
+
+
+def _start_members(state: ServerState, number: int) -> None:
+    if number not in state.index.immediate:
+        return
+    for member in islice(state.jobs[number].tasks[0].waiting, _STARTED_AT_ONCE):
+        job = state.jobs[number]
+        name = job.tasks[0].spec.nodes[member - 1]
+        run = runs.begin(state, job, job.tasks[0], member, (Part(name, ()),))
+        if name in state.nodes and not state.nodes[name].down:
+            runs.send(state, run, run.parts)
+            continue
+        ending = Ending(Fate.NODE_FAULT, Exit.START_FAILED, because("command_unsent", node=name))
+        outcomes.on_run_over(state, run, ending)

@@ -1,12 +1,13 @@
 """What the server derives from its jobs, so that no request need visit them all."""
 
 from bisect import bisect_left
-from collections import Counter, defaultdict
+from collections import Counter, OrderedDict, defaultdict
 from collections.abc import Container, Iterator
 from heapq import heappush
 
 from torsion.model.jobs import Job, State, Task, run_state
 from torsion.model.runs import Run
+from torsion.server.core.dependants import Dependants
 
 WHOLE_SERVER = ""
 _HELD, _RUNNING, _COMPLETE = State.HELD, State.RUNNING, State.COMPLETE  # slow to look up
@@ -22,11 +23,13 @@ class Indexes:
         self.open_jobs: Counter[str] = Counter()  # unfinished, by user; an array is one
         self.stored_bytes: Counter[str] = Counter()  # by user, with each blob counted once
         self._uses: Counter[tuple[str, str]] = Counter()  # by user and key of a job's weights
-        self.dependants: dict[int, set[int]] = {}
+        self.dependants = Dependants()
         self.in_queue: defaultdict[str, set[int]] = defaultdict(set)  # unfinished jobs
         self.deferred: list[tuple[float, int]] = []  # a heap of (not_before, job)
         self.completed: defaultdict[str, list[tuple[float, int]]] = defaultdict(list)  # heaps
-        self.unsettled: dict[int, None] = {}  # jobs whose dependants have yet to hear their news
+        # Jobs whose dependants have yet to hear of these members; None is the job as a whole.
+        self.unsettled: OrderedDict[int, set[int | None]] = OrderedDict()
+        self.begun: Counter[int] = Counter()  # live runs whose script has started, by job
         self.deadlines: list[tuple[float, int]] = []  # a heap of (end of its run time, job)
         self.immediate: set[int] = set()  # jobs from clusrun that have nodes left to start on
         self.slots: Counter[int] = Counter()  # in use, by job
@@ -45,6 +48,8 @@ class Indexes:
                 self._count_job(job, tasks, sign)
                 if job.weights:
                     self._count_weights(job, sign)
+        if (job := new or old) and (job.dependencies or (old and old.dependencies)):
+            self.dependants.replace_job(job.number, old, new)
         if new:
             self._file(new, old)
 
@@ -85,10 +90,6 @@ class Indexes:
         if not job.ended:
             self.open_jobs[job.owner.user] += sign
             _mark(self.in_queue[job.queue], job.number, sign)
-            for parent in {each.job for each in job.dependencies} if job.dependencies else ():
-                _mark(self.dependants.setdefault(parent, set()), job.number, sign)
-                if not self.dependants[parent]:
-                    del self.dependants[parent]
 
     def replace_run(self, job: Job, old: Run | None, new: Run | None) -> None:
         """What a run holds never changes while it lives."""
@@ -99,6 +100,8 @@ class Indexes:
                     self.states[queue][state] += sign
             if run and not (old and new):
                 self._count_assigned(job, run, sign)
+            if run and run.began and (begun := self.begun.pop(job.number, 0) + sign):
+                self.begun[job.number] = begun
 
     def _count_assigned(self, job: Job, run: Run, sign: int) -> None:
         slots, memory = sign * run.slots, sign * sum(part.memory for part in run.parts)

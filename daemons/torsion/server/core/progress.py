@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from torsion.formats.reasons import sentence
 from torsion.model.jobs import Job, Task
 from torsion.model.overview import counts_of
-from torsion.model.ranges import Ranges
+from torsion.model.ranges import EMPTY, Ranges
 from torsion.model.reasons import Reason, because
 from torsion.model.runs import Exit, Run
 from torsion.server.core import notices, ordering
@@ -29,17 +29,24 @@ def with_task(job: Job, task: Task) -> Job:
 def with_shape(job: Job) -> Job:
     spec = job.spec
     who = job.queue, job.owner.user, job.group, spec.account, spec.priority
-    what = sorted(spec.resources.items()), spec.exclusive, job.avoid
+    what = sorted(spec.resources.items()), spec.exclusive, spec.strict, job.avoid
     runtime = spec.runtime and (spec.runtime, "walltime" in job.defaulted)
     cap = spec.max_cores and (spec.max_cores, job.number)
     text = repr((who, what, runtime, cap))
     return replace(job, shape=blake2b(text.encode(), digest_size=8).hexdigest())
 
 
-def announce(state: ServerState, job: Job) -> None:
-    """Call when members have started or ended, for the jobs that depend on this one."""
-    if job.number in state.index.dependants:
-        state.index.unsettled[job.number] = None
+def announce(state: ServerState, job: Job, members: Ranges | None = None) -> None:
+    """Call when these members, or any, have started or ended, for the jobs that depend on it."""
+    if named := state.index.dependants.by_parent.get(job.number):
+        news = state.index.unsettled.setdefault(job.number, set())
+        news.add(None)
+        if members is None:
+            news.update(named)
+        elif len(members) < len(named):
+            news.update(member for member in members if member in named)
+        else:
+            news.update(member for member in named if member is not None and member in members)
 
 
 def retried(task: Task, members: Ranges) -> Task:
@@ -98,8 +105,9 @@ def conclude(
     state: ServerState, job: Job, exit_status: int, reason: Reason, aborted: bool, run: Run | None
 ) -> Job:
     """Saves a job some of whose members just ended like this, and ends it if none is left."""
-    announce(state, job)
     job = _with_ended_tasks(state, job)
+    if job.number in state.index.dependants:
+        announce(state, job, _just_ended(state.jobs.get(job.number), job, run))
     if not all(task.over for task in job.tasks) or (job.configuring and not job.stopped):
         return save(state, job)
     if job.has_members:
@@ -118,6 +126,17 @@ def conclude(
     headline = notices.ABORTED if aborted and not job.has_members else notices.TERMINATED
     notices.mail_owner(state, job, points, headline, reason, run)
     return job
+
+
+def _just_ended(before: Job | None, job: Job, run: Run | None) -> Ranges | None:
+    """The run's member, and those that were deleted or skipped. None for any."""
+    if before is None:
+        return None
+    ended = job.members.only(run.id.member) if run else EMPTY
+    for old, new in zip(before.tasks, job.tasks, strict=True):
+        if new.deleted is not old.deleted:
+            ended |= new.deleted - old.deleted
+    return ended
 
 
 def _with_ended_tasks(state: ServerState, job: Job) -> Job:

@@ -8,10 +8,12 @@ from msgspec.structs import replace
 from torsion.model.errors import Code, Refused
 from torsion.model.jobs import Job
 from torsion.model.recipes import Recipe
+from torsion.server.core import conditions
 from torsion.server.core.state import ServerState
 
 LARGE_BYTES = 4096  # less is not counted, so that a usual job costs nothing to count
 _TASK_ROW_BYTES = 200
+_DEPENDENCY_BYTES = 100
 
 
 def require_one_more(state: ServerState, user: str) -> None:
@@ -40,7 +42,8 @@ def charge(
     job = state.jobs[number]
     script = job.tasks[0].spec if job.tasks and not job.composed else None
     sizes = {digest: len(data) for digest, data in blobs.items()}
-    sizes[job.key] = len(msgspec.msgpack.encode((job.spec, job.dependencies, script)))
+    sizes[job.key] = len(msgspec.msgpack.encode((job.spec, script)))
+    sizes[job.key] += conditions.count(state, job) * _DEPENDENCY_BYTES
     in_use = job.key, job.environment, script and script.script
     weights = {
         key: size

@@ -9,7 +9,15 @@ from torsion.model.jobs import Job, Task
 from torsion.model.ranges import EMPTY, Ranges
 from torsion.model.reasons import because
 from torsion.model.runs import Stop
-from torsion.server.core import admission, notices, ordering, progress, runs
+from torsion.server.core import (
+    admission,
+    conditions,
+    dependencies,
+    notices,
+    ordering,
+    progress,
+    runs,
+)
 from torsion.server.core.access import Asker, Role
 from torsion.server.core.control import (
     bad_state,
@@ -67,24 +75,22 @@ def reopen(state: ServerState, asker: Asker, job: Job, again: dict[int, Ranges],
     admission.require_room(state, job, state.queues[job.queue], unfinished - before)
     if job.composed:
         admission.require_fit(state, job, state.queues[job.queue], job.tasks)
-    if job.ended:
-        job = _unended(state, asker, job)
-    elif 0 < job.deadline <= state.now:
-        job = replace(job, started_at=state.now)
     notices.trace(state, job, f"Job Rerun at request of {asker}{which}")
     notices.account(state, job, "R", "")
-    return progress.save(state, job)
+    if job.ended:
+        renewed = dependencies.renewed(state, asker, job)
+        job = conditions.save_all(state, _unended(state, asker, job), renewed)
+    else:
+        overdue = 0 < job.deadline <= state.now
+        job = progress.save(state, replace(job, started_at=state.now) if overdue else job)
+    dependencies.on_rerun(state, job)
+    return state.jobs[job.number]
 
 
 def _unended(state: ServerState, asker: Asker, job: Job) -> Job:
-    """It waits again for those of the jobs that it depends on that have yet to end."""
     check_hold_rights(asker, job.holds.replace("s", "o"))
-    parents = {each.job: state.jobs.get(each.job) for each in job.dependencies if not each.met}
-    awaited = {number: None for number, parent in parents.items() if parent and not parent.ended}
-    state.index.unsettled.update(awaited)
-    job = replace(job, exit_status=None, eligible_at=0.0, started_at=0.0, ended_at=0.0, awaited=0)
-    dependencies = tuple(each for each in job.dependencies if each.job in awaited)
-    return with_holds(state, asker, replace(job, dependencies=dependencies, restored=None), "")
+    job = replace(job, exit_status=None, eligible_at=0.0, started_at=0.0, ended_at=0.0)
+    return with_holds(state, asker, replace(job, restored=None), "")
 
 
 def _reopened(task: Task, members: Ranges) -> Task:

@@ -165,7 +165,7 @@ def on_part_up(state: ServerState, run: Run, part: Part, session: int) -> Run:
 def _on_begun(state: ServerState, run: Run) -> None:
     job = job_of(state, run)
     notices.account(state, job, "S", accounting.started(job, run), run.id.member)
-    progress.announce(state, job)
+    progress.announce(state, job, job.members.only(run.id.member))
     if "b" in job.spec.mail_points:
         earlier = any(task.succeeded or task.failed for task in job.tasks)
         if not earlier and sum(each.began for each in state.runs_of(job.number)) == 1:

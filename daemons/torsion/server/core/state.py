@@ -10,7 +10,7 @@ from torsion.model.commits import Commit, Retain, Write
 from torsion.model.edits import Edits
 from torsion.model.envelopes import Outgoing, ToMom
 from torsion.model.hosts import HostNames, natural_order
-from torsion.model.jobs import Job
+from torsion.model.jobs import Conditions, Job
 from torsion.model.likeness import Likenesses
 from torsion.model.needs import Need
 from torsion.model.nodes import Node
@@ -94,6 +94,10 @@ class ServerState(Cluster):
         return job.id(self.suffix, member)
 
     def apply(self, table: Table, key: str, row: Row | None) -> Row | None:
+        if table is Table.CONDITIONS:
+            page = row if isinstance(row, Conditions) else None
+            number, position = map(int, key.split("."))
+            return self.index.dependants.replace_page(self.jobs.get(number), number, position, page)
         if table in PRIVATE:
             return swap(getattr(self, table), key, row)
         if isinstance(row, Job) and row.number not in self.jobs:

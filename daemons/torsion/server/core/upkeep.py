@@ -1,6 +1,8 @@
 """What the server does when it has loaded its state, and as time passes."""
 
-from heapq import heappop
+from collections.abc import Callable
+from functools import partial
+from heapq import heappop, heappush
 from itertools import islice, takewhile
 
 from msgspec.structs import replace
@@ -9,7 +11,17 @@ from torsion.model.commits import Archive
 from torsion.model.earlier_rows import upgraded_job
 from torsion.model.orders import Poll
 from torsion.model.reasons import because
-from torsion.server.core import admission, immediate, liveness, notices, progress, runs
+from torsion.server.core import (
+    admission,
+    conditions,
+    dependencies,
+    guard,
+    immediate,
+    liveness,
+    notices,
+    progress,
+    runs,
+)
 from torsion.server.core.state import ServerState
 
 RECEIPT_SECONDS = 300  # longer than a command repeats a request that may have been done
@@ -22,20 +34,45 @@ def on_loaded(state: ServerState) -> None:
     state.sort_nodes()
     state.receipts = dict(sorted(state.receipts.items(), key=lambda item: item[1].at))
     state.loaded_at = max([state.now, *(receipt.at for receipt in state.receipts.values())])
+    pages = state.index.dependants.pages
+    for number in [number for number in pages if number not in state.jobs]:
+        conditions.drop_pages(state, number)
     for job in list(state.jobs.values()):
-        if (upgraded := upgraded_job(job)) is not job:
-            state.put(upgraded)
-    state.index.unsettled = dict.fromkeys(state.index.dependants)
+        if job.reason or job.stopped or job.composed or job.dependencies or job.number in pages:
+            guard.attempt(state, "loading a job", job.number, partial(_upgrade, state, job.number))
+    for number in state.index.dependants.by_parent:
+        if number in state.jobs:
+            progress.announce(state, state.jobs[number])
     for node in state.nodes.values():
         since = state.hearsay.down_steady if node.down else state.hearsay.heard_steady
         since[node.name] = state.steady
         state.order(node.name, Poll())
 
 
+def _upgrade(state: ServerState, number: int) -> None:
+    if job := state.jobs.get(number):
+        if (upgraded := upgraded_job(job)) is not job:
+            state.put(upgraded)
+        dependencies.on_loaded(state, upgraded)
+
+
 def tick(state: ServerState) -> bool:
     """Whether more is due than one call should do."""
-    liveness.check_silence(state)
-    admission.retry_routes(state)
+    activities: dict[str, Callable[[ServerState], object]] = {
+        "checking for silent nodes": liveness.check_silence,
+        "routing jobs": admission.retry_routes,
+        "dropping what has expired": _drop_expired,
+        "releasing deferred jobs": _release_deferred,
+        "moving jobs to the history": _archive,
+        "dropping receipts": _drop_receipts,
+        "stopping jobs that are over their run time": _stop_overdue,
+        "starting commands from clusrun": immediate.start_some,
+    }
+    more = [guard.attempt_batch(state, name, partial(do, state)) for name, do in activities.items()]
+    return any(more)
+
+
+def _drop_expired(state: ServerState) -> None:
     for reservation in list(state.reservations.values()):
         if reservation.end is not None and reservation.end <= state.now:
             state.drop(reservation)
@@ -43,54 +80,73 @@ def tick(state: ServerState) -> bool:
     for key in [k for k, each in tickets.items() if state.steady - each.steady > _TICKET_SECONDS]:
         del tickets[key]
     state.index.compact(state.jobs, len(state.jobs))
-    done = _release_deferred(state), _archive(state), _drop_receipts(state)
-    return any([max(done) >= _JOBS_AT_ONCE, _stop_overdue(state), immediate.start_some(state)])
 
 
 def _stop_overdue(state: ServerState) -> bool:
     due = state.index.deadlines
     if not due or due[0][0] > state.now:
         return False
-    job = state.jobs.get(heappop(due)[1])
-    if job and 0 < job.deadline <= state.now:
-        reason = because("job_over_time", limit_seconds=job.spec.runtime, job=job.number)
-        runs.stop_job(state, job, reason)
+    number = heappop(due)[1]
+    guard.attempt(state, "stopping a job at its run time", number, partial(_stop, state, number))
     return True
 
 
-def _release_deferred(state: ServerState) -> int:
-    due, count = state.index.deferred, 0
-    while due and due[0][0] <= state.now and count < _JOBS_AT_ONCE:
-        job, count = state.jobs.get(heappop(due)[1]), count + 1
-        if job and job.deferred and job.spec.not_before <= state.now:
-            notices.trace(state, job, "its start time has come")
-            progress.save(state, replace(job, deferred=False))
-    return count
+def _stop(state: ServerState, number: int) -> None:
+    job = state.jobs.get(number)
+    if job and 0 < job.deadline <= state.now:
+        reason = because("job_over_time", limit_seconds=job.spec.runtime, job=job.number)
+        runs.stop_job(state, job, reason)
 
 
-def _archive(state: ServerState) -> int:
+def _release_deferred(state: ServerState) -> bool:
+    due = state.index.deferred
+    for _ in range(_JOBS_AT_ONCE):
+        if not due or due[0][0] > state.now:
+            return False
+        number = heappop(due)[1]
+        guard.attempt(state, "releasing a deferred job", number, partial(_release, state, number))
+    return True
+
+
+def _release(state: ServerState, number: int) -> None:
+    job = state.jobs.get(number)
+    if job and job.deferred and job.spec.not_before <= state.now:
+        notices.trace(state, job, "its start time has come")
+        progress.save(state, replace(job, deferred=False))
+
+
+def _archive(state: ServerState) -> bool:
+    def move(number: int) -> None:
+        if (job := state.jobs.get(number)) and job.ended:
+            job = conditions.whole(state, job)
+            conditions.drop_pages(state, number)
+            state.drop(job)
+            state.write(Archive(job))
+
     count = 0
-    for queue, ended in state.index.completed.items():
+    for queue, ended in list(state.index.completed.items()):
         latest = state.now - state.queue_number(queue, "keep_completed")
-        # Dependants are settled against a job in memory, so it stays until they have been.
-        while ended and ended[0][0] <= latest and ended[0][1] not in state.index.unsettled:
+        while ended and ended[0][0] <= latest:
             if count >= _JOBS_AT_ONCE:
-                return count
-            ended_at, number = heappop(ended)
-            job, count = state.jobs.get(number), count + 1
-            if job and job.ended and job.ended_at == ended_at:
-                state.drop(job)
-                state.write(Archive(job))
-    return count
+                return True
+            (since, number), count = heappop(ended), count + 1
+            job = state.jobs.get(number)
+            if not (job and job.ended and job.ended_at <= since):
+                continue
+            if dependencies.is_awaited(state, number):
+                heappush(ended, (latest + 1, number))
+            else:
+                guard.attempt(state, "moving a job to the history", number, partial(move, number))
+    return False
 
 
-def _drop_receipts(state: ServerState) -> int:
+def _drop_receipts(state: ServerState) -> bool:
     """They age on the steady clock, so that no step of the wall clock forgets one early."""
     if state.steady < RECEIPT_SECONDS / 2:  # it may have been stepped before the restart
-        return 0
+        return False
     latest = state.loaded_at + state.steady - RECEIPT_SECONDS
     oldest = islice(state.receipts.values(), _JOBS_AT_ONCE)
     expired = list(takewhile(lambda receipt: receipt.at < latest, oldest))
     for receipt in expired:
         state.drop(receipt)
-    return len(expired)
+    return len(expired) == _JOBS_AT_ONCE
