@@ -43,7 +43,9 @@ _KNOWN = {
 _PROSE = ("comment", "note", "status", "gpu_status", "jobs", "mail_subject_fmt", "mail_body_fmt")
 
 _OPERATOR = rf"[-+{DASHES}]?="
-_ATTRIBUTE = rf"[A-Za-z_]\w*+(?:\.(?:\w|[-.{DASHES}](?!=))++)?"
+# What follows the dot may be the name of a user or group, in quotes if it has a blank.
+_PART = rf"(?:[\w@\\]|[-.{DASHES}](?!=))++|[{QUOTES}][^{QUOTES}]++[{QUOTES}]"
+_ATTRIBUTE = rf"[A-Za-z_]\w*+(?:\.(?:{_PART}))?"
 _BLANKS = re.compile(r"\s*")
 _END = re.compile(r"\s*+(?:$|[;#])")
 _WORD = re.compile(r"[^\s,;#]+")
@@ -125,6 +127,11 @@ def _known_attribute(target: Target, typed: str) -> str | None:
     return _KNOWN[target].get(typed.partition(".")[0].lower())
 
 
+def _unquoted(attribute: str) -> str:
+    name, dot, part = attribute.partition(".")
+    return plain_word(name + dot + part.strip(QUOTES))
+
+
 def is_list(target: Target, attribute: str) -> bool:
     known = ATTRIBUTES[target].get(_known_attribute(target, attribute) or "")
     return known is not None and known.kind is Kind.LIST
@@ -202,6 +209,8 @@ class _Reader:
         start = self._at
         if self._ended() or _ASSIGNMENT.match(self._line, start):
             return ()
+        if (attribute := _NAME_OF_ATTRIBUTE.match(self._line, start)) and " " in attribute[0]:
+            return ()
         names = [self._name()]
         while self._take(_COMMA) and not _ASSIGNMENT.match(self._line, self._at):
             names.append(self._name())
@@ -232,7 +241,7 @@ class _Reader:
                 if not name:
                     raise ValueError(f"{verb} takes only the names of attributes, with no values")
                 self._check_attribute(target, name[0])
-                yield Assignment(plain_word(name[0]), "")
+                yield Assignment(_unquoted(name[0]), "")
             self._take(_COMMA)
 
     def _assignment(self, target: Target) -> Assignment:
@@ -244,7 +253,7 @@ class _Reader:
                 f"{excerpt(word)} is not followed by =, += or -=; write attribute = value, with "
                 "no stray blank in either, or put the value in quotes"
             )
-        name = plain_word(match["name"])
+        name = _unquoted(match["name"])
         self._check_attribute(target, name)
         self._take(_BLANKS)
         if name.lower() in _PROSE:

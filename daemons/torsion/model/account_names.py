@@ -10,11 +10,24 @@ from fnmatch import fnmatchcase
 
 # What may be typed as the recipient of mail: an address, or a user's name in any of these forms.
 MAIL_RECIPIENT = r"(?:\w[\w.-]*\\)?\w[\w.+%='$-]*(?:@[\w.-]+){0,2}"
+# A name may hold blanks, but a word that starts with a sign is the next entry of a list.
+_WORD = r"\w[^\s@*?,]*"
+_WORDS = rf"{_WORD}(?: [^\s@*?,+-][^\s@*?,]*| - {_WORD})*"
+HOST_PATTERN = r"(?:[\w.*?:-]|\[[\w!-]+\])+"
+GROUP_NAME = rf"{_WORDS}(?:@[\w.-]+)?"
+SHARE_HOLDER = r"\w[\w.@\\-]{0,255}"  # the user, group or account of a fair share target
+# Only a directory's user has a blank in the name. Otherwise a comma is missing.
+USER_NAME = rf"(?:{_WORD}(?:@[\w.-]+)?|(?=\S*\\){_WORDS}|{_WORDS}@[\w-]+\.[\w.-]+)"
 
 
 def name_key(name: str) -> str:
     """A directory ignores letter case, while `Carol` and `carol` are two local accounts."""
     return name.lower() if "@" in name or "\\" in name or " " in name else name
+
+
+def share_key(name: str) -> str:
+    """The name under which a fair share target is stored. As in accounting, it has no blank."""
+    return name_key(name).replace(" ", "_")
 
 
 def same_name(typed: str, name: str) -> bool:
@@ -42,15 +55,20 @@ def split_host(entry: str) -> tuple[str, str]:
     return (name, host) if at else (entry, "")
 
 
+def host_of(entry: str, is_host: Callable[[str], bool]) -> str:
+    """The host of `NAME[@HOST]`, if any. One ending with a dot may instead be the name's domain."""
+    name, ending = split_host(entry)
+    is_domain = "@" not in name and re.fullmatch(r"[\w-]+\.[\w.-]+", ending)
+    return "" if is_domain and not is_host(ending) else ending
+
+
 def readings(typed: str, is_host: Callable[[str], bool]) -> list[str]:
     """The names that `NAME[@HOST]` may stand for, to be looked up in this order.
 
     An ending with a dot is taken for a domain unless `is_host` knows it, so that a directory's
     account that is missing is not replaced by a local one of the same first name.
     """
-    name, _, ending = typed.rpartition("@")
-    has_host = name and ("@" in name or "." not in ending or is_host(ending))
-    return [typed, name] if has_host else [typed]
+    return [typed, split_host(typed)[0]] if host_of(typed, is_host) else [typed]
 
 
 def name_among(typed: str, names: Iterable[str], is_host: Callable[[str], bool]) -> str | None:

@@ -24,6 +24,19 @@ class Attribute(Record, frozen=True):
     least: int = 0
     effective: bool = True  # False for those of Torque's that are only kept
     managers_only: bool = False
+    # For those of Torque's that ask for what Torsion does not do: the way out, and the only values
+    # that are accepted, since they ask for what it does anyway.
+    instead: str = ""
+    accepted: tuple[str, ...] = ()
+
+    def refuses(self, value: str) -> bool:
+        """`value` is in normal form. A store from an earlier release may hold such a one."""
+        return bool(self.instead and value) and value.lower() not in map(str.lower, self.accepted)
+
+    def require_supported(self, value: str) -> None:
+        if self.refuses(value):
+            but = f" other than {' or '.join(self.accepted)}" if self.accepted else ""
+            raise ValueError(f"{self.name}{but} is not supported; {self.instead}")
 
     def normalize(self, value: str) -> str:
         """Raises ValueError. Values of RESOURCES are `resources.normalize`'s business."""

@@ -60,8 +60,9 @@ class HostNames:
 
     def admits_user(self, acl: Sequence[str], user: str, host: str) -> bool:
         def closeness(typed: str, denies: bool) -> float | None:
-            name, _, where = typed.rpartition("@")
+            name, at, where = typed.rpartition("@")
             if denies:
+                name = name or "*" * len(at)
                 if name and may_mean(name, user) and self.may_be(where or "*", host):
                     return -1 if "*" in name else _narrowness(where or "*")
                 return _narrowness("*") - ("*" in typed) if may_mean(typed, user) else None
@@ -73,8 +74,22 @@ class HostNames:
 
         return _admits(acl, closeness)
 
+    def bars(self, names: Iterable[str], user: str, host: str) -> bool:
+        """Unlike a denial, a bare name here leaves a directory's account of that name alone.
+
+        The playbooks bar a local account that left the inventory, often as its user moves there.
+        """
+        return any(
+            not self.admits_user([f"-{name}", "+"], user, host)
+            if "@" in name or "\\" in name
+            else name.lower() == user.lower()
+            for name in names
+        )
+
     def may_be(self, typed: str, host: str) -> bool:
         """A denial also holds for a host whose domain is not known, and so cannot be ruled out."""
+        if typed.count("[") != typed.count("]"):  # a denial that cannot be read holds for all
+            return True
         domain_known = any("." in name for name in (host, *self.aliases(host)))
         return self.means(typed if domain_known else short_name(typed), host)
 

@@ -1,5 +1,7 @@
 """Compute nodes."""
 
+from msgspec.structs import force_setattr
+
 from torsion.model.hosts import short_name
 from torsion.model.reasons import Reason
 from torsion.model.record import Record
@@ -12,6 +14,7 @@ class Hardware(Record, frozen=True):
     memory: int = 0  # what jobs may have, after a reserve for the system
     gpus: int = 0
     gpus_assumed: bool = False  # the inventory's count is taken on trust, as in a local cluster
+    arch: str = ""  # as `uname -m` prints it
 
 
 class Node(Record, frozen=True):
@@ -34,6 +37,15 @@ class Node(Record, frozen=True):
     unknown_slots: tuple[int, ...] = ()
     unknown_gpus: tuple[int, ...] = ()
 
+    def __post_init__(self) -> None:
+        if self.kept and self.unenforced_limits:
+            force_setattr(self, "offline", True)
+
+    @property
+    def unenforced_limits(self) -> list[str]:
+        """A store may hold an `acl` or a `TTL`. Neither is enforced, so the node stays offline."""
+        return [name for name in ("acl", "TTL") if self.kept.get(name, "0") != "0"]
+
     @property
     def key(self) -> str:
         return self.name
@@ -50,7 +62,7 @@ class Node(Record, frozen=True):
 
     def has(self, label: str) -> bool:
         """As in Torque, a node's names count among its properties."""
-        if label in self.properties:
+        if label in self.properties or (label and label == self.hardware.arch):
             return True
         typed, name = label.lower(), self.name.lower()
         return typed in (name, short_name(name), *self.aliases) or short_name(typed) == name

@@ -3,6 +3,8 @@
 from functools import cached_property
 from typing import ClassVar
 
+from msgspec.structs import replace
+
 from torsion.model.attributes import Attribute, Kind, split_list, table
 from torsion.model.policy import QUEUE_POLICY, SERVER_POLICY
 from torsion.model.record import Record
@@ -16,8 +18,22 @@ def _guarded(name: str, kind: Kind, default: str = "") -> Attribute:
 
 
 def _kept(kind: Kind, names: str) -> list[Attribute]:
-    """Torque's, accepted and printed back, with no effect here."""
+    """Torque's, accepted and printed back. They change nothing, and docs/qmgr.md says why."""
     return [Attribute(name, kind, least=-1, effective=False) for name in names.split()]
+
+
+def _refused(name: str, kind: Kind, instead: str, *accepted: str) -> Attribute:
+    """Torque's, and refused unless the value is one of `accepted`."""
+    return Attribute(name, kind, least=-1, effective=False, instead=instead, accepted=accepted)
+
+
+# The lists whose entries name users, and those whose entries name groups.
+USER_LISTS = ("acl_users", "acl_roots", "managers", "operators", "barred_users", "acl_user_hosts")
+GROUP_LISTS = ("acl_groups", "acl_group_hosts")
+_NO_CHECKPOINTS = "jobs are not checkpointed, so a job must save its own state"
+_NO_CRAY = "there is no support for Cray's ALPS, so leave it out"
+_NO_GRES_CHANGE = "a running job's gres cannot be changed, so leave it out"
+_NO_NUMA = "a host is one node, so give np and gpus for the whole of it"
 
 
 SERVER_ATTRIBUTES = table(
@@ -42,15 +58,17 @@ SERVER_ATTRIBUTES = table(
     *_kept(RESOURCES, "resources_cost"),
     *_kept(NUMBER, "scheduler_iteration node_ping_rate node_check_rate tcp_timeout"),
     Attribute("comment", TEXT),
-    *_kept(TEXT, "default_node"),
+    _refused("default_node", TEXT, "set resources_default.nodes or .neednodes", "1", "1#shared"),
     Attribute("node_pack", FLAG),
     *_kept(TEXT, "node_suffix"),
     *_kept(NUMBER, "job_stat_rate"),
-    *_kept(FLAG, "poll_jobs down_on_error disable_server_id_check"),
+    *_kept(FLAG, "poll_jobs"),
+    _refused("down_on_error", FLAG, "a health check that says ERROR takes its node out", "True"),
+    *_kept(FLAG, "disable_server_id_check"),
     *_kept(NUMBER, "log_level"),
     *_kept(FLAG, "job_nanny"),
     _guarded("owner_purge", FLAG),
-    *_kept(FLAG, "mom_job_sync"),
+    _refused("mom_job_sync", FLAG, "a node always ends jobs unknown to the server", "True"),
     _guarded("mail_domain", TEXT),
     Attribute("kill_delay", NUMBER, "30"),
     _guarded("acl_logic_or", FLAG),
@@ -58,7 +76,7 @@ SERVER_ATTRIBUTES = table(
     Attribute("keep_completed", NUMBER, "300"),
     _guarded("submit_hosts", LIST),
     _guarded("allow_node_submit", FLAG, "True"),
-    *_kept(FLAG, "allow_proxy_user"),
+    _refused("allow_proxy_user", FLAG, "only root on a head may use qsub -u", "False"),
     _guarded("auto_node_np", FLAG),
     *_kept(NUMBER, "log_file_max_size log_file_roll_depth log_keep_days"),
     _guarded("next_job_number", NUMBER),
@@ -69,7 +87,8 @@ SERVER_ATTRIBUTES = table(
     *_kept(TEXT, "job_suffix_alias"),
     _guarded("mail_subject_fmt", TEXT),
     _guarded("mail_body_fmt", TEXT),
-    *_kept(NUMBER, "np_default job_force_cancel_time"),
+    _refused("np_default", NUMBER, "give each node its np, or set auto_node_np", "0"),
+    *_kept(NUMBER, "job_force_cancel_time"),
     _guarded("max_job_array_size", NUMBER),
     _guarded("max_slot_limit", NUMBER),
     *_kept(FLAG, "record_job_info record_job_script moab_array_compatible"),
@@ -90,20 +109,28 @@ SERVER_ATTRIBUTES = table(
     ),
     *_kept(
         FLAG,
-        """use_jobs_subdirs copy_on_rerun pass_cpuclock legacy_vmem dont_write_nodes_file
-        ghost_array_recovery cgroup_per_task interactive_jobs_can_roam job_must_report
-        disable_automatic_requeue cray_enabled sched_min_interval gres_modifiers_enabled""",
+        """use_jobs_subdirs pass_cpuclock dont_write_nodes_file ghost_array_recovery
+        interactive_jobs_can_roam job_must_report sched_min_interval""",
     ),
-    *_kept(
-        LIST,
-        """acl_user_hosts acl_group_hosts authorized_users node_submit_exceptions gres_modifiers
-        checkpoint_defaults""",
+    _refused("copy_on_rerun", FLAG, "have the job write each run's output to a file", "False"),
+    _refused("legacy_vmem", FLAG, "vmem always limits what a job maps on one node", "True"),
+    _refused("cgroup_per_task", FLAG, "a job has one cgroup on each node", "False"),
+    _refused("disable_automatic_requeue", FLAG, "submit such jobs with -r n", "False"),
+    _refused("cray_enabled", FLAG, _NO_CRAY, "False"),
+    _refused("gres_modifiers_enabled", FLAG, _NO_GRES_CHANGE, "False"),
+    _guarded("acl_user_hosts", LIST),
+    _guarded("acl_group_hosts", LIST),
+    # Only a manager may lift a stored one, since it still restricts who submits.
+    replace(
+        _refused("authorized_users", LIST, "list them in acl_users, and set acl_user_enable"),
+        managers_only=True,
     ),
-    *_kept(
-        TEXT,
-        """lock_file checkpoint_dir sched_version credential_lifetime default_gpu_mode
-        sendmail_path mail_uid net_counter""",
-    ),
+    _guarded("node_submit_exceptions", LIST),
+    _refused("gres_modifiers", LIST, _NO_GRES_CHANGE),
+    _refused("checkpoint_defaults", LIST, _NO_CHECKPOINTS, "none"),
+    *_kept(TEXT, "lock_file checkpoint_dir sched_version credential_lifetime"),
+    _refused("default_gpu_mode", TEXT, "set it on the nodes with nvidia-smi", "shared", "default"),
+    *_kept(TEXT, "sendmail_path mail_uid net_counter"),
     _guarded("max_user_jobs", NUMBER, "2000000"),
     _guarded("max_user_megabytes", NUMBER, "2048"),
     _guarded("admin_hosts", LIST),
@@ -144,12 +171,23 @@ QUEUE_ATTRIBUTES = table(
     Attribute("kill_delay", NUMBER),
     Attribute("keep_completed", NUMBER),
     Attribute("route_destinations", LIST),
-    *_kept(FLAG, "route_held_jobs route_waiting_jobs"),
-    *_kept(NUMBER, "route_retry_time route_lifetime"),
-    *_kept(FLAG, "is_transit alt_router ghost_queue rendezvous_retry"),
+    _refused("route_held_jobs", FLAG, "a held job is routed like any other", "True"),
+    _refused("route_waiting_jobs", FLAG, "a job with -a is routed like any other", "True"),
+    *_kept(NUMBER, "route_retry_time"),
+    Attribute("route_lifetime", NUMBER),
+    _refused("is_transit", FLAG, "a queue checks its limits; use a Route queue", "False"),
+    _refused("alt_router", FLAG, "list the queues in route_destinations", "False"),
+    _refused("ghost_queue", FLAG, "set enabled = False to take no more jobs", "False"),
+    *_kept(FLAG, "rendezvous_retry"),
     *_kept(NUMBER, "checkpoint_min max_report"),
-    *_kept(TEXT, "checkpoint_dir checkpoint_defaults features_required required_login_property"),
-    *_kept(RESOURCES, "req_information_max req_information_min req_information_default"),
+    *_kept(TEXT, "checkpoint_dir"),
+    _refused("checkpoint_defaults", TEXT, _NO_CHECKPOINTS, "none"),
+    Attribute("features_required", LIST),
+    _refused("required_login_property", TEXT, _NO_CRAY),
+    *(
+        _refused(f"req_information_{bound}", RESOURCES, f"set resources_{bound}")
+        for bound in ("max", "min", "default")
+    ),
     *QUEUE_POLICY,
     Attribute("enabled", FLAG),
     Attribute("started", FLAG),
@@ -161,10 +199,19 @@ NODE_ATTRIBUTES = table(
     _guarded("properties", LIST),
     Attribute("note", TEXT),
     Attribute("gpus", NUMBER),
-    *_kept(NUMBER, "mom_service_port mom_manager_port mics num_node_boards num_numa_nodes"),
-    *_kept(TEXT, "numa_board_str numa_gpu_node_str TTL acl requestid"),
+    *_kept(NUMBER, "mom_service_port mom_manager_port"),
+    _refused("mics", NUMBER, "give the node a property for its coprocessors", "0"),
+    _refused("num_node_boards", NUMBER, _NO_NUMA, "0", "1"),
+    _refused("num_numa_nodes", NUMBER, _NO_NUMA, "0", "1"),
+    _refused("numa_board_str", TEXT, _NO_NUMA),
+    _refused("numa_gpu_node_str", TEXT, _NO_NUMA),
+    _refused("TTL", TEXT, "close the node from that time on with setres -s TIME", "0"),
+    _refused("acl", TEXT, "keep the node for those users with setres -u USERS"),
+    *_kept(TEXT, "requestid"),
     # The node reports these itself. They appear in a dump, so setting them is no error.
-    *_kept(TEXT, "status jobs gpu_status power_state ntype"),
+    *_kept(TEXT, "status jobs gpu_status"),
+    _refused("power_state", TEXT, "take the node offline, then switch it off", "Running"),
+    _refused("ntype", TEXT, "raise np to let more jobs share the node", "cluster"),
 )
 
 
@@ -235,6 +282,15 @@ class Queue(Configured, frozen=True):
     @property
     def key(self) -> str:
         return self.name
+
+    def flag_or_default(self, name: str, server: ServerSettings) -> bool:
+        return (self if name in self.values else server).flag(name)
+
+    @property
+    def node_labels(self) -> str:
+        """The properties that a node needs to run this queue's jobs, with `:` between them."""
+        tie = self.values.get("resources_default.neednodes")
+        return ":".join(filter(None, (tie, *self.items("features_required"))))
 
     @property
     def routes(self) -> bool:

@@ -1,5 +1,6 @@
 """Recent use by users, groups and accounts, and the points of priority that it earns or costs."""
 
+from torsion.model.account_names import share_key
 from torsion.model.jobs import Job
 from torsion.model.policy import FAIRSHARE_KINDS
 from torsion.model.settings import ServerSettings
@@ -100,10 +101,10 @@ class FairShare:
             if not self._weights[kind]:
                 continue
             targets = self._targets[kind]
-            others = len(waiting) - sum(tab.finished.name in targets for tab in waiting)
+            others = len(waiting) - sum(share_key(tab.finished.name) in targets for tab in waiting)
             rest = max(0, 100 - sum(targets.values())) / max(1, others)
             for tab in waiting:
-                tab.target = targets.get(tab.finished.name, rest)
+                tab.target = targets.get(share_key(tab.finished.name), rest)
                 tab.share = self._score(tab, now)
                 tab.over = tab.share > tab.target + _ROUNDING_PERCENT
 

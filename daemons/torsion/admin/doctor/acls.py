@@ -8,7 +8,9 @@ from torsion.admin.doctor.facts import Facts, Survey
 from torsion.admin.doctor.findings import Finding, fault, or_else, qmgr, warning
 from torsion.admin.doctor.machines import add_alias, host_called
 from torsion.admin.doctor.queues import leads_to_execution, queues_by_name
+from torsion.admin.doctor.settings import unsupported_settings
 from torsion.formats.site_text import quoted
+from torsion.model.account_names import split_host
 from torsion.model.errors import Code, listed
 from torsion.model.hosts import admits_group
 from torsion.model.replies import Description
@@ -25,6 +27,7 @@ def acls(survey: Survey) -> list[Finding]:
         if queue.flag("enabled"):
             findings += _queue_hosts(survey, description, queue)
             findings += _queue_users(survey, description, queue)
+    findings += unsupported_settings(survey, description)
     findings += _powerless_managers(survey, description)
     return or_else(findings, f"users may submit from {listed(survey.submit_hosts)}")
 
@@ -94,7 +97,7 @@ def _queue_users(survey: Survey, description: Description, queue: Queue) -> Iter
         acl = queue.items("acl_groups")
         groups = (_ANYBODY, *(entry.lstrip("+-") for entry in acl))
         verdicts["acl_groups"] = any(admits_group(acl, [group]) for group in groups)
-    either = queue.flag("acl_logic_or") or description.settings.flag("acl_logic_or")
+    either = queue.flag_or_default("acl_logic_or", description.settings)
     if not (either and any(verdicts.values())):
         for attribute in (name for name, admits in verdicts.items() if not admits):
             text = f"queue {queue.name}'s {_shown(queue, attribute)} shuts out every user"
@@ -103,11 +106,11 @@ def _queue_users(survey: Survey, description: Description, queue: Queue) -> Iter
 
 def _admits_somebody(survey: Survey, holder: Configured) -> bool:
     acl = holder.items("acl_users")
-    named = [entry.lstrip("+-").partition("@") for entry in acl]
+    named = [entry.lstrip("+-") for entry in acl]
     hosts = survey.submit_hosts
     if not survey.knows_every_host:
-        hosts = [*hosts, *(where for _, _, where in named if where)]
-    users = (_ANYBODY, *(user for user, _, _ in named))
+        hosts = [*hosts, *(where for _, where in map(split_host, named) if where)]
+    users = (_ANYBODY, *named, *(user for user, _ in map(split_host, named)))
     return any(survey.names.admits_user(acl, user, host) for user in users for host in hosts)
 
 
@@ -116,7 +119,7 @@ def _powerless_managers(survey: Survey, description: Description) -> Iterator[Fi
     admin_hosts = settings.items("admin_hosts")
     for attribute in ("managers", "operators"):
         for entry in settings.items(attribute):
-            where = "" if entry.startswith("-") else entry.partition("@")[2]
+            where = "" if entry.startswith("-") else split_host(entry)[1]
             hosts = [host for host in survey.members if where and means(where, host)]
             if hosts and not any(
                 host in survey.server_hosts or survey.names.admits_host(admin_hosts, host)
@@ -136,7 +139,9 @@ def _admit(survey: Survey, target: str, holder: Configured, host: str) -> str:
         if not entry.startswith("-") and host_called(survey, entry.lstrip("+")) == host:
             return add_alias(host, entry.lstrip("+"))
     # The first match decides, so an entry at the end would not outweigh these.
-    denials = [e for e in acl if e.startswith("-") and e != "-" and survey.names.means(e[1:], host)]
+    denials = [
+        e for e in acl if e.startswith("-") and e != "-" and survey.names.may_be(e[1:], host)
+    ]
     if denials:
         entries = quoted(",".join((host, *acl)))
         return f"run {qmgr(f'set {target} acl_hosts = {entries}')}"

@@ -156,8 +156,9 @@ def nodes(survey: Survey) -> Iterator[Finding]:
             yield _out_of_service(survey, node)
         else:
             serving.append(node)
-            if node.hardware.cores and node.gpus > node.hardware.gpus:
-                text = f"has gpus={node.gpus}, but pbs_mom finds {node.hardware.gpus}"
+            if node.usable_gpus < node.gpus:
+                found = node.hardware.gpus
+                text = f"has gpus={node.gpus}, but pbs_mom finds {found}, and jobs get no more"
                 yield warning(text, "check the GPUs' driver, or lower pbs_gpus", node.name)
     missing = (
         [h.name for h in survey.site.nodes if h.name not in survey.nodes] if survey.site else []

@@ -18,7 +18,9 @@ from torsion.admin.doctor.findings import (
     warning,
 )
 from torsion.bus.probe import Stage
+from torsion.model.account_names import host_of, split_host
 from torsion.model.errors import listed
+from torsion.model.hosts import short_name
 from torsion.model.settings import Configured
 from torsion.model.units import format_duration, format_size
 
@@ -27,7 +29,8 @@ CLOCK_FAULT_SECONDS = 300
 EXPIRY_WARNING_SECONDS = 30 * 86400
 FULL_BYTES, LOW_BYTES, LOW_SHARE = 64 << 20, 1 << 30, 0.1
 FEWEST_INODES = 1000
-_HOST_LISTS = ("acl_hosts", "admin_hosts", "submit_hosts")
+_HOST_LISTS = ("acl_hosts", "admin_hosts", "submit_hosts", "node_submit_exceptions")
+_WITH_HOSTS = ("acl_user_hosts", "acl_group_hosts")
 _USER_LISTS = ("acl_users", "acl_roots", "managers", "operators")
 
 
@@ -94,7 +97,7 @@ def _strangers(survey: Survey) -> Iterator[Finding]:
     holders: dict[str, Configured] = {"the server": survey.description.settings}
     holders |= {f"queue {queue.name}": queue for queue in survey.description.queues}
     for whose, holder in holders.items():
-        for attribute, typed in _hosts_named(holder):
+        for attribute, typed in _hosts_named(survey, holder):
             if any(survey.names.means(typed, host) for host in survey.members):
                 continue
             text = f"{attribute} of {whose} has {typed}, which is no host's name or alias"
@@ -104,12 +107,22 @@ def _strangers(survey: Survey) -> Iterator[Finding]:
                 yield warning(text, "add it to that host's pbs_aliases, or remove the entry")
 
 
-def _hosts_named(holder: Configured) -> Iterator[tuple[str, str]]:
-    for attribute in (*_HOST_LISTS, *_USER_LISTS):
+def _hosts_named(survey: Survey, holder: Configured) -> Iterator[tuple[str, str]]:
+    def is_host(typed: str) -> bool:
+        """An ending that is not even like a host's name is the domain of a directory's account."""
+        alike = any(short_name(typed.lower()) == short_name(host) for host in survey.members)
+        return alike or bool(host_called(survey, typed))
+
+    for attribute in (*_HOST_LISTS, *_USER_LISTS, *_WITH_HOSTS):
         switch = f"{attribute.removesuffix('s')}_enable"
         in_force = switch not in holder.ATTRIBUTES or holder.flag(switch)
         for entry in holder.items(attribute) if attribute in holder.values and in_force else ():
-            typed = entry.lstrip("+-") if attribute in _HOST_LISTS else entry.partition("@")[2]
+            if attribute in _HOST_LISTS:
+                typed = entry.lstrip("+-")
+            else:
+                typed = (
+                    split_host(entry)[1] if attribute in _WITH_HOSTS else host_of(entry, is_host)
+                )
             if typed:
                 yield attribute, typed
 

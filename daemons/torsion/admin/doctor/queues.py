@@ -129,10 +129,15 @@ def _routes(queue: Queue, by_name: Mapping[str, Queue]) -> Iterator[Finding]:
 
 
 def _nodes_of(survey: Survey, queue: Queue) -> Iterator[Finding]:
-    wanted = queue.each("resources_default").get("neednodes", "")
+    wanted = queue.node_labels
     labels = need_of({"neednodes": wanted}).chunks[0].labels
     if not (labels and survey.nodes and queue.flag("enabled")):
         return
     if not any(all(map(row.node.has, labels)) for row in survey.nodes.values()):
-        fix = "add that to a node's pbs_properties, or change resources_default.neednodes"
+        tie = (
+            "features_required"
+            if queue.text("features_required")
+            else "resources_default.neednodes"
+        )
+        fix = f"add that to a node's pbs_properties, or change {tie}"
         yield fault(f"queue {queue.name} needs nodes with {wanted}, and there is none", fix)

@@ -10,6 +10,7 @@ from torsion.admin.drift.differences import Cause, Difference
 from torsion.admin.editing import draft, hosts, settings
 from torsion.admin.editing.draft import Draft
 from torsion.commands.call import Failure
+from torsion.formats.qmgr_language import ATTRIBUTES
 from torsion.model.attributes import split_list
 from torsion.model.requests import Target
 from torsion.model.text import one_line
@@ -47,6 +48,9 @@ def _why_not(edit: Draft, difference: Difference) -> str:
         return "the inventory is the newer; site.yml applies it"
     if attribute in ("default_queue", "queue_type") and not difference.live:
         return f"an inventory always has a {attribute}; site.yml sets it again"
+    described = ATTRIBUTES[target].get(attribute.partition(".")[0])
+    if described and described.refuses(difference.live or ""):
+        return f"it is not supported, so unset it with qmgr; {described.instead}"
     if attribute == "host_aliases":
         implied = {f"{host.name}:{alias}" for host in site.hosts for alias in host.aliases}
         if not implied <= set(split_list(difference.live or "")):

@@ -9,8 +9,9 @@ from torsion.admin.editing.draft import Draft
 from torsion.admin.editing.places import Place
 from torsion.admin.editing.spelling import Scalar, as_data
 from torsion.admin.editing.values import nested, typed
-from torsion.admin.inventory.attributes import SHORTHANDS, on_heads
+from torsion.admin.inventory.attributes import SHORTHANDS, host_test, on_heads
 from torsion.model import resources
+from torsion.model.account_names import host_of, share_key
 from torsion.model.attributes import split_list
 from torsion.model.requests import Target
 
@@ -22,7 +23,8 @@ def set_attribute(edit: Draft, key: Key, attribute: str, value: str | None) -> N
     """None unsets it."""
     value = value or ("False" if attribute in SWITCHES else None)
     if value and attribute in _PEOPLE:  # in an inventory, a bare name is somebody on the head
-        value = ",".join(each if "@" in each else f"{each}@*" for each in split_list(value))
+        is_host = host_test(edit.inventory.site.hosts, edit.inventory.site.settings)
+        value = ",".join(x if host_of(x, is_host) else f"{x}@*" for x in split_list(value))
     if value:
         edit.after[key][attribute] = value
     else:
@@ -82,7 +84,8 @@ def _written(edit: Draft, key: Key, attribute: str, value: str | None, old: obje
     if attribute in _PEOPLE:
         had = old if isinstance(old, list) else [old]
         heads = [head.name for head in site.servers]
-        meant = {x.text: on_heads(x.text, heads) for x in had if isinstance(x, Scalar)}
+        is_host = host_test(site.hosts, site.settings)
+        meant = {x.text: on_heads(x.text, heads, is_host) for x in had if isinstance(x, Scalar)}
         bare = {one: text for text, each in meant.items() if {*each} <= {*items} for one in each}
         return list(dict.fromkeys(bare.get(item, item) for item in items)) or None
     return typed(key[0], attribute, value) if value else None
@@ -93,7 +96,7 @@ def _route_to(given: Mapping[str, Any], entry: str) -> Route:
     attribute, _, part = entry.partition(".")
 
     def is_part(name: str) -> bool:
-        return name == part or (name.lower() == part and part in resources.KNOWN)
+        return part in (name, share_key(name)) or (name.lower() == part and part in resources.KNOWN)
 
     keys = [key for key in given if key.partition(".")[0].lower() == attribute.lower()]
     for key in keys:

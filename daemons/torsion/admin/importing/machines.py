@@ -11,12 +11,13 @@ from torsion.admin.importing.old_site import OldSite
 from torsion.admin.inventory.hosts import HOST_NAME
 from torsion.commands.call import Failure
 from torsion.formats.site_text import excerpt, lines_of, plain_word
+from torsion.model.account_names import split_host
 from torsion.model.attributes import split_list
 from torsion.model.hosts import short_name
 from torsion.model.requests import Target
 
 _HOST_LISTS = ("server_name", "acl_hosts", "submit_hosts")
-_USER_LISTS = ("managers", "operators", "acl_users", "acl_roots")
+_USER_LISTS = ("managers", "operators", "acl_users", "acl_roots", "acl_user_hosts")
 HostsFile = list[tuple[str, list[str]]]  # each address with its names
 
 
@@ -121,7 +122,7 @@ def _mentioned(old: OldSite) -> Iterator[str]:
         for attribute in _HOST_LISTS:
             yield from (item.lstrip("+-") for item in split_list(values.get(attribute, "")))
         for attribute in _USER_LISTS:
-            yield from (item.partition("@")[2] for item in split_list(values.get(attribute, "")))
+            yield from (split_host(item)[1] for item in split_list(values.get(attribute, "")))
 
 
 def _is_a_name(text: str) -> bool:

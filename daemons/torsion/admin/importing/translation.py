@@ -9,6 +9,7 @@ from torsion.admin.importing.old_site import OldSite
 from torsion.admin.inventory.variables import CLIENTS, NODES, SERVERS
 from torsion.formats.qmgr_language import ATTRIBUTES
 from torsion.model import resources
+from torsion.model.account_names import host_of, split_host
 from torsion.model.attributes import Kind, split_list
 from torsion.model.errors import listed
 from torsion.model.hosts import HostNames, short_name
@@ -66,10 +67,17 @@ class Translation:
         """An inventory refuses a manager on a host that it does not have."""
         head, kept = self._machines.head.name, []
         for person in split_list(self.settings.pop(role, "")):
-            user, _, host = person.partition("@")
+            host = self._host_of(person)
+            user = person.removesuffix(f"@{host}")
             if short_name(host) == "localhost":
                 self._note(SERVER, role, f"{person} is now {user}@{head}")
                 kept.append(f"{user}@{head}")
+            elif not host and "@" in person:
+                ending = split_host(person)[1]
+                advice = "if it is a host, list it in pbs_clients or pbs_aliases, and drop the @*"
+                text = f"{person} is left out as a user at {ending}, as no host has that name"
+                self._note(SERVER, role, f"{text}, and kept as a directory's account; {advice}")
+                kept.append(f"{person}@*")
             elif not host or self._is_ours(host):
                 kept.append(f"{user}@{host or '*'}")
             else:
@@ -77,12 +85,15 @@ class Translation:
                 self._note(
                     SERVER, role, f"{person} is left out, as no host has that name; {advice}"
                 )
-        elsewhere = [x for x in kept if not self._names.means(x.partition("@")[2], head)]
+        elsewhere = [x for x in kept if not self._names.means(split_host(x)[1], head)]
         if elsewhere and "admin_hosts" not in self.settings:
             fault = "these rights count only on the head and on the hosts in admin_hosts"
             self._note(SERVER, role, f"{listed(elsewhere)}: {fault}")
         if kept:
             self.settings[role] = ",".join(dict.fromkeys(kept))
+
+    def _host_of(self, entry: str) -> str:
+        return host_of(entry, lambda host: short_name(host) == "localhost" or self._is_ours(host))
 
     def _note(self, key: Key, attribute: str, text: str) -> None:
         self.notes.append(f"{named(key, attribute)}: {text}")
@@ -117,7 +128,7 @@ class Translation:
     def _strangers(self, values: Values, attribute: str) -> Iterator[str]:
         in_force = values.get(f"{attribute.removesuffix('s')}_enable") == "True"
         for item in split_list(values.get(attribute, "")) if in_force else ():
-            host = item.lstrip("+-") if attribute == "acl_hosts" else item.partition("@")[2]
+            host = item.lstrip("+-") if attribute == "acl_hosts" else self._host_of(item)
             if host and short_name(host) != "localhost" and not self._is_ours(host):
                 yield item
 

@@ -7,9 +7,17 @@ from cryptography.hazmat.primitives.serialization import load_ssh_public_identit
 
 from torsion.admin.inventory.values import Fields, Mistakes, Value
 from torsion.admin.site.description import User
+from torsion.model.account_names import GROUP_NAME, HOST_PATTERN, USER_NAME
+from torsion.model.attributes import split_list
+from torsion.model.settings import GROUP_LISTS, USER_LISTS
 
-_NAME = "[A-Za-z_][A-Za-z0-9_.-]{0,31}"
-_NAME_ADVICE = "a name has up to 32 letters, digits and -._, and starts with a letter"
+_LOCAL = "[A-Za-z_][A-Za-z0-9_.-]{0,31}"
+_USER = rf"{_LOCAL}|\w[\w.-]*(@[\w.-]+|\\\w[\w.-]*)"
+_GROUP = rf"{_LOCAL}|(?=.*[ @\\])(\w[\w.-]*\\)?\w[\w. -]*(@[\w.-]+)?"
+_NAME_ADVICE = (
+    "a name has up to 32 letters, digits and -._, and starts with a letter; a directory's is "
+    "NAME@DOMAIN or DOMAIN\\NAME"
+)
 _FIELDS = ("uid", "group", "groups", "home", "shell", "comment", "ssh_keys")
 # Distributions give their own accounts the ids below 1000, and the kernel keeps two near 65535.
 _FIRST_ID, _LAST_ID, _KEPT_IDS = 1000, 2**31 - 1, (65534, 65535)
@@ -20,7 +28,7 @@ def read_groups(cluster: Fields) -> dict[str, int]:
     owners: dict[int, str] = {}
     for name, value in cluster.collection("pbs_groups", Value.named_entries).items():
         with cluster.mistakes.noted():
-            _check_name(name, value)
+            _check_name(_GROUP, name, value)
             fields = Fields(value.entries(), cluster.mistakes)
             fields.admit_only(("gid",), "setting of a group")
             groups[name] = _claim("gid", name, value, owners)
@@ -44,11 +52,11 @@ def read_users(cluster: Fields, groups: dict[str, int]) -> tuple[User, ...]:
 def _user(name: str, value: Value, mistakes: Mistakes, owners: dict[int, str]) -> User:
     fields = Fields(value.entries(), mistakes)
     fields.admit_only(_FIELDS, "setting of a user")
-    _check_name(name, value)
+    _check_name(_USER, name, value)
     return User(
         name=name,
-        group=fields.read("group", account_name, ""),
-        groups=fields.each("groups", account_name),
+        group=fields.read("group", _group_name, ""),
+        groups=fields.read("groups", _group_names, ()),
         home=fields.read("home", Value.path, ""),
         shell=fields.read("shell", Value.path, ""),
         comment=fields.read("comment", lambda v: v.matching("[^:]*", "leave out the colon"), ""),
@@ -69,13 +77,45 @@ def _claim(kind: str, name: str, value: Value, owners: dict[int, str]) -> int:
     return number
 
 
-def _check_name(name: str, value: Value) -> None:
-    if not re.fullmatch(_NAME, name):
+def _check_name(pattern: str, name: str, value: Value) -> None:
+    if not re.fullmatch(pattern, name, re.ASCII):
         raise value.mistake(_NAME_ADVICE)
 
 
 def account_name(value: Value) -> str:
-    return value.matching(_NAME, _NAME_ADVICE)
+    return value.matching(_USER, _NAME_ADVICE)
+
+
+def _group_name(value: Value) -> str:
+    return value.matching(_GROUP, _NAME_ADVICE)
+
+
+def _group_names(value: Value) -> tuple[str, ...]:
+    return tuple(map(_group_name, _names(value, GROUP_NAME, groups=True)))
+
+
+def list_items(attribute: str, value: Value) -> list[Value]:
+    """The items of one of qmgr's lists."""
+    if attribute not in (*USER_LISTS, *GROUP_LISTS):
+        return value.words()
+    name = GROUP_NAME if attribute in GROUP_LISTS else USER_NAME
+    return _names(value, rf"[+-]?{name}(@{HOST_PATTERN})?", attribute in GROUP_LISTS)
+
+
+def _names(value: Value, pattern: str, groups: bool) -> list[Value]:
+    """Blanks part the items of a list, except within what can be one name of a directory's."""
+    found: list[Value] = []
+    for item in value.items():
+        for text in split_list(item.exact_text()):
+            piece = Value(text, item.name, item.where)
+            if " " not in text or not re.fullmatch(pattern, text):
+                found += piece.words()
+            elif isinstance(value.data, list) or (groups and re.search(r"[@\\]", text)):
+                found.append(piece)
+            else:
+                several = ", ".join(text.split())
+                raise piece.mistake(f"write ['{text}'] for one name, or [{several}] for several")
+    return list({each.data: each for each in found}.values())
 
 
 def _public_key(value: Value) -> str:

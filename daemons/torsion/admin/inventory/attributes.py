@@ -1,16 +1,19 @@
 """The queues and server attributes of an inventory, in the form that qmgr takes."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 
+from torsion.admin.inventory.accounts import list_items
 from torsion.admin.inventory.values import Fields, Mistakes, Value
 from torsion.admin.site.description import Host
 from torsion.model import resources
+from torsion.model.account_names import SHARE_HOLDER, host_of, share_key, split_host
 from torsion.model.attributes import Attribute, Kind, split_list
 from torsion.model.errors import did_you_mean, listed
 from torsion.model.hosts import HostNames
 from torsion.model.needs import need_of
 from torsion.model.settings import QUEUE_ATTRIBUTES, SERVER_ATTRIBUTES
+from torsion.server.core.drafts import item_fault, resource_value
 
 QUEUE_NAME = "[A-Za-z][A-Za-z0-9_.-]{0,63}"
 QUEUE_NAME_ADVICE = "a queue's name is a letter, then up to 63 letters, digits and -._"
@@ -46,22 +49,28 @@ class Attributes:
             elif part:
                 raise value.mistake(f"{attribute.name} has no parts; drop .{part}")
             elif attribute.kind is Kind.LIST:
-                if items := [word.text() for word in value.words()]:
+                items = [item.text() for item in list_items(attribute.name, value)]
+                attribute.require_supported(",".join(items))
+                if fault := next(filter(None, (item_fault(attribute.name, x) for x in items)), ""):
+                    raise value.mistake(fault)
+                if items:
                     self._put(attribute.name, attribute.normalize(",".join(items)), value)
             else:
                 text = value.exact_text() if attribute.kind is Kind.TEXT else value.text()
-                self._put(attribute.name, attribute.normalize(text), value)
+                attribute.require_supported(normal := attribute.normalize(text))
+                self._put(attribute.name, normal, value)
 
     def _take_part(self, attribute: Attribute, part: str, value: Value) -> None:
-        if not re.fullmatch(r"\w[\w.-]*", part, re.ASCII):
-            raise value.mistake("a name here has letters, digits and -._")
+        attribute.require_supported(part)
         if attribute.kind is Kind.NUMBERS:
+            if not re.fullmatch(SHARE_HOLDER, part := share_key(part)):
+                raise value.mistake("a name here has letters, digits, blanks and -._@\\")
             normal = attribute.normalize(value.text())
+        elif not re.fullmatch(r"\w[\w.-]*", part, re.ASCII):
+            raise value.mistake("a name here has letters, digits and -._")
         else:
             part = part.lower() if part.lower() in resources.KNOWN else part
-            normal = resources.normalize(part, value.exact_text())
-            if part in ("nodes", "select", "place"):
-                need_of({part: normal})
+            normal = resource_value(attribute, part, value.exact_text())
         self._put(f"{attribute.name}.{part}", normal, value)
 
     def _put(self, name: str, normal: str, value: Value) -> None:
@@ -108,15 +117,24 @@ def read_server(cluster: Fields, queues: Collection[str], hosts: Sequence[Host])
     if aliases := aliases + split_list(server.values.get("host_aliases", "")):
         server.values["host_aliases"] = ",".join(dict.fromkeys(aliases))
     heads = [host.name for host in hosts if host.serves]
+    is_host = host_test(hosts, server.values)
     for role in filter(server.values.__contains__, ("managers", "operators")):
         people = split_list(server.values[role])
-        server.values[role] = ",".join(one for each in people for one in on_heads(each, heads))
+        server.values[role] = ",".join(
+            one for each in people for one in on_heads(each, heads, is_host)
+        )
     return server
 
 
-def on_heads(person: str, heads: Sequence[str]) -> list[str]:
+def host_test(hosts: Sequence[Host], settings: Mapping[str, str]) -> Callable[[str], bool]:
+    """Tells whether a typed name means one of the inventory's hosts."""
+    names = HostNames(split_list(settings.get("host_aliases", "")))
+    return lambda typed: any(names.means(typed, host.name) for host in hosts)
+
+
+def on_heads(person: str, heads: Sequence[str], is_host: Callable[[str], bool]) -> list[str]:
     """What an entry of managers or operators stands for."""
-    return [person] if "@" in person else [f"{person}@{head}" for head in heads]
+    return [person] if host_of(person, is_host) else [f"{person}@{head}" for head in heads]
 
 
 def check_references(
@@ -192,7 +210,7 @@ def _check_people(
 ) -> None:
     for role in ("managers", "operators"):
         for person in split_list(server.values.get(role, "")):
-            where = person.partition("@")[2]
+            where = split_host(person)[1]
             if where and not any(names.means(where, host.name) for host in hosts):
                 fault = f"no host is called {where}; drop @{where}, or add it to pbs_aliases"
                 mistakes.add(server.sources[role].mistake(fault))

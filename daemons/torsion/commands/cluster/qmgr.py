@@ -115,7 +115,6 @@ if the server cannot be reached.""",
         ),
         run=qmgr,
         usage_status=_USAGE,
-        unreachable_status=_NO_CONNECTION,
         section=8,
     ),
 )

@@ -7,9 +7,10 @@ from contextlib import suppress
 from datetime import UTC, datetime, tzinfo
 from pathlib import Path
 
-from torsion.commands.call import Expected, Failure
+from torsion.commands.call import Expected, Failure, NoAnswer
 from torsion.commands.client import Session
 from torsion.commands.cluster.qmgr_session import GREETING, QmgrSession
+from torsion.commands.relay import cannot_connect
 from torsion.model.errors import Refused
 from torsion.model.requests import Body
 
@@ -54,7 +55,8 @@ def _converse(qmgr: QmgrSession) -> None:
             print()
             break
         except (Failure, Refused) as trouble:
-            print(f"qmgr: {trouble}", file=sys.stderr)
+            said = cannot_connect(trouble) if isinstance(trouble, NoAnswer) else trouble
+            print(f"qmgr: {said}", file=sys.stderr)
             qmgr.status, qmgr.ended = _NO_CONNECTION, qmgr.stop_at_error
     loop.close()
 

@@ -81,7 +81,9 @@ async def releaseres(call: Call, arguments: Arguments) -> int:
 
 def _names(arguments: Arguments, flag: str) -> tuple[str, ...]:
     values = arguments.values(flag)
-    names = tuple(dict.fromkeys(re.findall(r"[^\s:,]+", ",".join(values))))
+    # A directory's group may have a blank in its name, as `domain users` does.
+    pieces = re.split("[:,]" if flag == "-g" else r"[\s:,]", ",".join(values))
+    names = tuple(dict.fromkeys(filter(None, map(str.strip, pieces))))
     if values and not names:  # an unset shell variable must not turn it into maintenance
         raise Failure(f"{flag} has an empty value", 2)
     return names

@@ -84,15 +84,11 @@ def identify(state: ServerState, caller: Identity, host: str, recalled: Recalled
     on_server = host in state.site.server_hosts
     if on_server and caller.user in state.site.superusers:
         return Asker(caller, host, Role.MANAGER, True, recalled)
-    if any(hosts.names_user(each, caller.user, host) for each in settings.items("barred_users")):
+    if hosts.bars(settings.items("barred_users"), caller.user, host):
         detail = f"{caller.user} was removed from the cluster's users (barred_users); ask a manager"
         raise Refused(Code.UNAUTHORIZED, detail)
-    listed_host = not settings.flag("acl_host_enable") or on_server or host in state.nodes
-    if not listed_host and not hosts.admits_host(settings.items("acl_hosts"), host):
-        names = listed((host, *hosts.aliases(host)))
-        detail = f"the server's acl_hosts ({settings.text('acl_hosts')}) has none of {names}"
-        fix = f"a manager can run: qmgr -c 'set server acl_hosts += {host}'"
-        raise Refused(Code.BAD_HOST, f"{detail}; {fix}")
+    if settings.flag("acl_host_enable") and not on_server:
+        _require_listed_host(state, host)
     role = Role.USER
     if on_server or hosts.admits_host(settings.items("admin_hosts"), host):
         if hosts.admits_user(settings.items("managers"), caller.user, host):
@@ -104,6 +100,19 @@ def identify(state: ServerState, caller: Identity, host: str, recalled: Recalled
         detail = f"the server's acl_users does not admit {caller.user}@{host}; ask a manager"
         raise Refused(Code.UNAUTHORIZED, detail)
     return Asker(caller, host, role, False, recalled)
+
+
+def _require_listed_host(state: ServerState, host: str) -> None:
+    """As in Torque, a node need not be listed. An entry that denies it by name still holds."""
+    hosts, acl = state.hosts, state.settings.items("acl_hosts")
+    whose = f"the server's acl_hosts ({state.settings.text('acl_hosts')})"
+    if host in state.nodes:
+        if not hosts.admits_host([*(entry for entry in acl if entry != "-*"), "+"], host):
+            raise Refused(Code.BAD_HOST, f"{whose} denies {host}; use another host")
+    elif not hosts.admits_host(acl, host):
+        detail = f"{whose} has none of {listed((host, *hosts.aliases(host)))}"
+        fix = f"a manager can run: qmgr -c 'set server acl_hosts += {host}'"
+        raise Refused(Code.BAD_HOST, f"{detail}; {fix}")
 
 
 def require_submit_host(state: ServerState, asker: Asker) -> None:

@@ -18,6 +18,7 @@ from torsion.server.core import notices, progress, quota
 from torsion.server.core.access import is_this_server
 from torsion.server.core.feasibility import fewest_hosts, require_feasible
 from torsion.server.core.indexes import WHOLE_SERVER
+from torsion.server.core.resource_checks import require_honoured
 from torsion.server.core.state import ServerState
 
 _PASSING = (Code.QUEUE_DISABLED, Code.QUEUE_FULL, Code.USER_QUEUE_FULL)
@@ -51,6 +52,9 @@ def _retry_route(state: ServerState, job: Job, queue: Queue) -> None:
         return
     if stops[-1].queue != queue.name:
         _record(state, job, stops[1:])
+    elif 0 < (lifetime := queue.number("route_lifetime") or 0) < state.now - job.queued_at:
+        cause = f"none had room within its route_lifetime, {lifetime} s"
+        progress.abort(state, job, because("no_route", queue=queue.name, cause=cause))
     elif stops[-1].reason != job.reason:
         progress.save(state, stops[-1])
 
@@ -106,6 +110,8 @@ def _require_access(state: ServerState, job: Job, queue: Queue) -> None:
     def deny(why: str) -> Refused:
         return Refused(Code.QUEUE_DENIED, f"queue {queue.name} {why}")
 
+    if queue.flag("ghost_queue"):  # it cannot be set, but a store may hold it
+        raise deny("is a ghost_queue, which takes no jobs; an operator can unset that")
     if queue.flag("acl_host_enable"):
         acl = queue.items("acl_hosts")
         if not (hosts.admits_host(acl, host) if acl else host in state.site.server_hosts):
@@ -114,15 +120,20 @@ def _require_access(state: ServerState, job: Job, queue: Queue) -> None:
                 f"takes jobs from {listed(acl) if acl else 'the server alone'}, not from {names}; "
                 f"an operator can run: qmgr -c 'set queue {queue.name} acl_hosts += {host}'"
             )
-    verdicts = {}
+    verdicts, denied, own_groups = {}, False, (job.owner.group, *job.owner.groups)
     if queue.flag("acl_user_enable"):
-        verdicts["acl_users"] = hosts.admits_user(queue.items("acl_users"), user, host)
+        acl = queue.items("acl_users")
+        verdicts["acl_users"] = hosts.admits_user(acl, user, host)
+        denied = not hosts.admits_user([*acl, "+"], user, host)
     if queue.flag("acl_group_enable"):
-        sloppy = queue.flag("acl_group_sloppy") or state.settings.flag("acl_group_sloppy")
-        groups = (job.group, *job.owner.groups) if sloppy else (job.group,)
-        verdicts["acl_groups"] = admits_group(queue.items("acl_groups"), groups)
-    either = queue.flag("acl_logic_or") or state.settings.flag("acl_logic_or")
-    if verdicts and not (any if either else all)(verdicts.values()):
+        sloppy = queue.flag_or_default("acl_group_sloppy", state.settings)
+        groups = (job.group, *own_groups) if sloppy else (job.group,)
+        acl = queue.items("acl_groups")
+        verdicts["acl_groups"] = admits_group(acl, groups, own_groups)
+        denied |= not admits_group([*acl, "+"], groups, own_groups)
+    # With acl_logic_or, one list makes up for the other's silence, but never for its denial.
+    either = queue.flag_or_default("acl_logic_or", state.settings)
+    if denied or (verdicts and not (any if either else all)(verdicts.values())):
         lists = " or ".join(name for name, admitted in verdicts.items() if not admitted)
         raise deny(f"does not have {user}@{host} (group {job.group}) in its {lists}; ask a manager")
     spec = job.spec
@@ -183,7 +194,7 @@ def fitted(state: ServerState, job: Job, queue: Queue) -> Job:
     for name in defaulted:
         if name in most and (amount(name, resources[name]) or 0) > (amount(name, most[name]) or 0):
             resources[name] = most[name]
-    need = need_of(resources, job.spec.exclusive)
+    need = need_of(resources, job.spec.exclusive, job.spec.strict)
     if "nodes" in resources or "select" in resources:
         resources["nodect"] = str(need.pieces)
     spec = replace(job.spec, resources=resources)
@@ -198,6 +209,7 @@ def require_fit(state: ServerState, job: Job, queue: Queue, tasks: Sequence[Task
     bounds = ("max", _maxima(state, queue)), ("min", queue.each("resources_min"))
     for task in {task.spec.shape: task for task in tasks if not task.over}.values():
         sized = job.for_task(task)
+        require_honoured(state, sized.spec)
         need, cap = sized.need, job.spec.max_cores
         unasked = (*sized.defaulted, "nodect")
         asked = {name: v for name, v in sized.spec.resources.items() if name not in unasked}
@@ -249,7 +261,8 @@ def _require_within(
             comparisons = [(inf, amount(name, value), f"{name}=0, which means no limit")]
     else:
         comparisons = []
-    per_piece = "pmem" in asked or any("mem=" in asked.get(each, "").lower() for each in WIDTHS)
+    per_process = not asked.keys().isdisjoint(("pmem", "mppmem", "dmem"))
+    per_piece = per_process or any("mem=" in asked.get(each, "").lower() for each in WIDTHS)
     if name == "mem" and need.memory and per_piece:
         comparisons += [(need.memory, amount(name, value), f"{format_size(need.memory)} of memory")]
     for wanted, allowed, shown in comparisons:

@@ -6,16 +6,18 @@ from math import inf, isfinite
 
 from msgspec.structs import replace
 
+from torsion.model.account_names import split_host
 from torsion.model.errors import Code, Refused, listed
 from torsion.model.replies import Done
 from torsion.model.sharing import Reservation
-from torsion.server.core.access import Asker, Role, find_node, find_queue
+from torsion.server.core.access import Asker, Role, find_node, find_queue, is_known_host
 from torsion.server.core.state import ServerState
 
 
 def reserve(state: ServerState, asker: Asker, wanted: Reservation) -> Done:
     asker.require(Role.OPERATOR, "making a reservation")
     stem = (*wanted.users, *wanted.groups, *wanted.accounts, *wanted.queues, "SYSTEM")[0]
+    stem = re.sub(r"[^\w.-]", "_", stem)[:56]
     name = wanted.name or next(
         f"{stem}.{n}" for n in count() if f"{stem}.{n}" not in state.reservations
     )
@@ -30,6 +32,11 @@ def reserve(state: ServerState, asker: Asker, wanted: Reservation) -> Done:
         raise Refused(Code.BAD_VALUE, "a reservation must end after it starts, and in the future")
     if not wanted.nodes:
         raise Refused(Code.UNKNOWN_NODE, "a reservation needs at least one node")
+    for typed in (*wanted.users, *wanted.groups):
+        account, host = split_host(typed)
+        if "@" in account or is_known_host(state, host):
+            detail = f"'{typed[:80]}' names a host, but a reservation admits jobs from every host"
+            raise Refused(Code.BAD_VALUE, f"{detail}; leave the host out")
     for queue in wanted.queues:
         find_queue(state, queue)
     nodes = tuple(dict.fromkeys(find_node(state, typed).name for typed in wanted.nodes))

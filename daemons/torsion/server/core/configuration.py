@@ -18,9 +18,10 @@ from torsion.model.replies import Done
 from torsion.model.requests import Directive, Target
 from torsion.model.settings import Queue
 from torsion.model.tables import Counter
-from torsion.server.core import checks, drafts, edits
+from torsion.server.core import drafts, edits
 from torsion.server.core.access import Asker, Role, find_node, find_queue, is_this_server
 from torsion.server.core.drafts import Values
+from torsion.server.core.resource_checks import site_resources
 from torsion.server.core.state import NEXT_JOB, ServerState
 
 Key = tuple[Target, str]
@@ -128,6 +129,17 @@ class Edit:
                     "only the states offline and free can be set; nodes report the rest"
                 )
             drafts.assign(values, attribute, entry, assignment)
+        if key[0] is Target.NODE and any(
+            a.attribute.lower() == "state" for a in directive.assignments
+        ):
+            self._require_may_serve(key[1], values)
+
+    def _require_may_serve(self, name: str, values: Values) -> None:
+        node = drafts.with_node_values(Node(name), values)
+        if node.unenforced_limits and "offline" not in values.get("state", ""):
+            limit = node.unenforced_limits[0]
+            fix = f"{ATTRIBUTES[Target.NODE][limit].instead}, and `unset node {name} {limit}`"
+            raise Refused(Code.BAD_VALUE, f"the {limit} of {name} is not enforced; first {fix}")
 
     def save(self) -> Done:
         state = self._state
@@ -188,7 +200,7 @@ class Edit:
             if entry == EXISTENCE:
                 continue
             attribute, _ = drafts.resolve(key[0], entry)
-            if not attribute.effective and entry not in (old or {}):
+            if not (attribute.effective or attribute.instead) and entry not in (old or {}):
                 self.warnings.append(
                     f"{key[0]} attribute {attribute.name} is kept, but has no effect"
                 )
@@ -229,7 +241,7 @@ class Edit:
             attribute, _, resource = entry.partition(".")
             described = ATTRIBUTES[target][attribute]
             if described.kind is Kind.RESOURCES and described.effective:
-                known = resources.KNOWN | checks.site_resources(state)
+                known = resources.KNOWN | site_resources(state)
                 if resource not in known:
                     detail = f"{entry}: there is no resource '{resource}'"
                     advice = did_you_mean(resource, known) or "; define it in extra_resc first"

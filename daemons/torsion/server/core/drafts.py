@@ -8,12 +8,22 @@ from msgspec.structs import replace
 
 from torsion.formats.qmgr_language import ATTRIBUTES
 from torsion.model import paths, resources
+from torsion.model.account_names import (
+    GROUP_NAME,
+    HOST_PATTERN,
+    MAIL_RECIPIENT,
+    SHARE_HOLDER,
+    USER_NAME,
+    name_key,
+    share_key,
+)
 from torsion.model.attributes import Attribute, Kind, split_list
 from torsion.model.errors import Code, Refused, did_you_mean
 from torsion.model.needs import need_of
 from torsion.model.nodes import Node
 from torsion.model.requests import Assignment, Target
-from torsion.model.settings import NODE_ATTRIBUTES
+from torsion.model.settings import GROUP_LISTS, NODE_ATTRIBUTES, USER_LISTS
+from torsion.server.core.resource_checks import LEAST_MEMORY
 
 Values = dict[str, str]
 _READ_ONLY = ("server_state", "total_jobs", "state_count", "resources_assigned", "pbs_version")
@@ -34,10 +44,24 @@ _JOB_TYPES = (
 )  # fmt: skip
 _MOST_SLOTS = 65536
 _LONGEST_VALUE = 1 << 20
+_USER_ENTRY = (
+    rf"[+-]|[+-]?{USER_NAME}(@{HOST_PATTERN})?|-\S*\*\S*",
+    "[+|-]USER[@HOST], with commas between them; only a denial may have * in USER, and a lone + "
+    "admits everybody else",
+)
+_HOST_ENTRY = rf"[+-]|[+-]?{HOST_PATTERN}", "[+|-]HOST, which may hold * or a range such as [1-12]"
 _ITEM_FORMS = {
+    **dict.fromkeys(("acl_users", "acl_roots", "managers", "operators"), _USER_ENTRY),
+    **dict.fromkeys(("acl_hosts", "admin_hosts", "submit_hosts"), _HOST_ENTRY),
+    "acl_groups": (rf"[+-]|[+-]?{GROUP_NAME}|-\S*\*\S*", "[+|-]GROUP, with commas between them"),
+    "acl_user_hosts": (rf"{USER_NAME}@{HOST_PATTERN}", "USER@HOST"),
+    "acl_group_hosts": (rf"{GROUP_NAME}@{HOST_PATTERN}", "GROUP@HOST"),
+    "barred_users": (rf"{USER_NAME}(@{HOST_PATTERN})?", "a user's name"),
+    "node_submit_exceptions": (rf"(?!-){HOST_PATTERN}", "a node's name"),
+    "features_required": (r"(?!\d+$)\w[\w.-]*(:\w[\w.-]*)*", "a property of nodes"),
     "properties": (r"\w[\w.-]*", "letters, digits, -, _ and ."),
     "host_aliases": (r"[\w.-]+:[\w.-]+", "HOST:ALIAS"),
-    "operator_mail": (r"\w[\w.+%=-]*(@[\w.-]+)?", "user or user@host"),
+    "operator_mail": (MAIL_RECIPIENT, "user or user@host"),
     "disallowed_types": ("|".join(_JOB_TYPES), f"one of {', '.join(_JOB_TYPES)}"),
     "path_map": (paths.ENTRY, r"\\HOST\SHARE=/FOLDER or Z:=/FOLDER, with no blank in the folder"),
     "state": ("|".join(_NODE_STATES), "free or offline"),
@@ -62,7 +86,10 @@ def resolve(target: Target, typed: str) -> tuple[Attribute, str]:
         raise Refused(
             Code.UNDEFINED_ATTRIBUTE, f"{attribute.name} has no parts such as .{entry[:64]}"
         )
-    if dot and not re.fullmatch(r"\w[\w.-]{0,63}", entry):
+    if attribute.kind is Kind.NUMBERS:
+        entry = share_key(entry)
+    form = SHARE_HOLDER if attribute.kind is Kind.NUMBERS else r"\w[\w.-]{0,63}"
+    if dot and not re.fullmatch(form, entry):
         raise Refused(Code.UNKNOWN_RESOURCE, f"'{entry[:64]}' in {attribute.name} is not a name")
     if attribute.kind is Kind.RESOURCES and entry.lower() in resources.KNOWN:
         entry = entry.lower()
@@ -73,8 +100,6 @@ def assign(values: Values, attribute: Attribute, key: str, assignment: Assignmen
     operator, value = assignment.operator, assignment.value
     if operator not in ("", "=", "+=", "-="):
         raise Refused(Code.INVALID_REQUEST, f"'{operator[:8]}' is not =, += or -=")
-    if attribute.name in _REPORTED:
-        return
     if not operator:
         for each in [each for each in values if key in (each, each.partition(".")[0])]:
             del values[each]
@@ -83,9 +108,10 @@ def assign(values: Values, attribute: Attribute, key: str, assignment: Assignmen
         if len(value) > _LONGEST_VALUE:
             raise ValueError(f"a value may have at most {_LONGEST_VALUE} characters")
         result = _combined(attribute, key, values.get(key, ""), operator, value)
+        attribute.require_supported(result)
     except ValueError as error:
         raise resources.bad_value(key, value, error) from None
-    if result:
+    if result and attribute.name not in _REPORTED:
         values[key] = result
     else:
         values.pop(key, None)
@@ -93,12 +119,12 @@ def assign(values: Values, attribute: Attribute, key: str, assignment: Assignmen
 
 def _combined(attribute: Attribute, key: str, old: str, operator: str, typed: str) -> str:
     entry = key.partition(".")[2]
+    if not attribute.accepted:  # so that the form of a value is not faulted when none would do
+        attribute.require_supported(typed)
     if attribute.kind in (Kind.RESOURCES, Kind.NUMBERS) and not entry:
         raise ValueError(f"say which, as in {key}.NAME")
     if attribute.kind is Kind.RESOURCES:
-        value = resources.normalize(entry, typed)
-        if entry in ("nodes", "select", "place"):
-            need_of({entry: value})
+        value = resource_value(attribute, entry, typed)
     else:
         value = attribute.normalize(typed)
     if attribute.kind is Kind.LIST:
@@ -115,18 +141,42 @@ def _combined(attribute: Attribute, key: str, old: str, operator: str, typed: st
     return _combined(attribute, key, "", "=", str(total))
 
 
+def resource_value(attribute: Attribute, resource: str, typed: str) -> str:
+    """In normal form. A default that would get every job refused is refused itself."""
+    value = resources.normalize(resource, typed)
+    is_default = attribute.name == "resources_default"
+    places = resource in (*resources.EXTENSIONS, "gres", "feature", "naccesspolicy")
+    if resource in ("nodes", "select", "place") or (
+        is_default and places and resource != "mppdepth"
+    ):
+        need_of({resource: value}, strict=True)
+    is_memory = resource in ("mem", "pmem", "vmem", "pvmem")
+    if is_default and is_memory and 0 < (resources.amount(resource, value) or 0) < LEAST_MEMORY:
+        raise ValueError("no job can start in so little memory; give a unit, as in 4gb")
+    return value
+
+
+def item_fault(attribute: str, item: str) -> str:
+    """What is wrong with an item of a list, if anything."""
+    pattern, form = _ITEM_FORMS.get(attribute, (r"\S+", "a word without blanks"))
+    return "" if re.fullmatch(pattern, item) else f"each item must be {form}"
+
+
 def _combined_list(attribute: Attribute, old: str, operator: str, value: str) -> str:
-    pattern, form = _ITEM_FORMS.get(attribute.name, (r"\S+", "a word without blanks"))
     items = split_list(value)
     for item in items:
-        if not re.fullmatch(pattern, item):
-            raise ValueError(f"each item must be {form}")
+        # What was stored before it was refused can still be taken out.
+        stored = operator == "-=" and f",{item}," in f",{old},"
+        if not stored and (fault := item_fault(attribute.name, item)):
+            raise ValueError(fault)
     if attribute.name == "state" and not {"free", "offline"} & set(items):
         return old
     if operator == "=" or not old:
         return "" if operator == "-=" else value
     if operator == "-=":
-        return ",".join(item for item in old.split(",") if item not in items)
+        key = name_key if attribute.name in (*USER_LISTS, *GROUP_LISTS) else str
+        gone = set(map(key, items))
+        return ",".join(item for item in old.split(",") if key(item) not in gone)
     # A search of the text, since splitting it again for each of thousands of lines is quadratic.
     return ",".join([old, *(item for item in items if f",{item}," not in f",{old},")])
 

@@ -2,6 +2,7 @@
 
 from torsion.formats import mail
 from torsion.formats.reasons import sentence
+from torsion.model.account_names import mail_address
 from torsion.model.commits import Accounted, Mail, Traced
 from torsion.model.jobs import Job
 from torsion.model.reasons import Reason
@@ -56,5 +57,5 @@ def mail_operator(state: ServerState, node: str, news: str) -> None:
 def _send(state: ServerState, recipients: tuple[str, ...], subject: str, body: str) -> None:
     domain = state.settings.text("mail_domain")
     if recipients and domain != "never":
-        full = tuple(to if "@" in to or not domain else f"{to}@{domain}" for to in recipients)
+        full = tuple(mail_address(to, domain) for to in recipients)
         state.write(Mail(state.settings.text("mail_from"), full, subject, body))

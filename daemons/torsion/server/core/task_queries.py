@@ -2,10 +2,12 @@
 
 import heapq
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import islice
 
 from msgspec.structs import replace
 
+from torsion.model.account_names import name_key, readings
 from torsion.model.jobs import Job, Task
 from torsion.model.overview import job_phase, overview, task_phase, waiting_phase
 from torsion.model.ranges import Ranges
@@ -41,6 +43,8 @@ def browse(
     )
     sees_all, caller = access.sees_all(state, asker), (asker.identity.user, asker.identity.uid)
     most, name = _bounded(query.limit, MAX_LISTED), query.name.casefold()
+    is_host = partial(access.is_known_host, state)
+    users = {name_key(name) for typed in query.users for name in readings(typed, is_host)}
     found: list[JobView] = []
     work = last = 0
     for each in every:
@@ -56,7 +60,7 @@ def browse(
             owner, texts = (each.owner, each.owner_uid), (each.name, each.project)
         if (
             not (sees_all or owner == caller)
-            or (query.users and owner[0] not in query.users)
+            or (users and name_key(owner[0]) not in users)
             or (query.queue and each.queue != query.queue)
             or (query.project and texts[1] != query.project)
             or name not in texts[0].casefold()

@@ -3,6 +3,7 @@
 import re
 
 from torsion.model import tokens
+from torsion.model.account_names import same_name
 from torsion.model.errors import Code, Refused
 from torsion.model.tokens import MAX_TOKENS, Token, TokenKind, TokenList
 from torsion.server.core.access import Asker, Role
@@ -58,7 +59,7 @@ def _make_room(state: ServerState, asker: Asker, kind: TokenKind) -> None:
 
 def list_tokens(state: ServerState, asker: Asker, query: tokens.ListTokens) -> TokenList:
     user = query.user or asker.identity.user
-    if user != asker.identity.user:
+    if not same_name(user, asker.identity.user):
         asker.require(Role.MANAGER, "listing another user's tokens")
     return TokenList([each for each in _held_by(state, user) if not each.expired(state.now)])
 
@@ -66,14 +67,14 @@ def list_tokens(state: ServerState, asker: Asker, query: tokens.ListTokens) -> T
 def revoke(state: ServerState, asker: Asker, request: tokens.RevokeTokens) -> TokenList:
     if not (request.id or request.user or request.host):
         raise Refused(Code.BAD_VALUE, "name a token, a user or a host")
-    if request.user not in ("", asker.identity.user):
+    if request.user and not same_name(request.user, asker.identity.user):
         asker.require(Role.MANAGER, "revoking another user's tokens")
     found = [
         token
         for token in state.tokens.values()
         if (asker.role is Role.MANAGER or token.holder.user == asker.identity.user)
         and request.id in ("", token.id)
-        and request.user in ("", token.holder.user)
+        and (not request.user or same_name(request.user, token.holder.user))
         and (not request.host or state.hosts.means(request.host, token.host))
     ]
     if request.id and not found:
@@ -86,5 +87,5 @@ def revoke(state: ServerState, asker: Asker, request: tokens.RevokeTokens) -> To
 
 
 def _held_by(state: ServerState, user: str) -> list[Token]:
-    held = (token for token in state.tokens.values() if token.holder.user == user)
+    held = (token for token in state.tokens.values() if same_name(user, token.holder.user))
     return sorted(held, key=lambda token: token.created_at)
