@@ -1,6 +1,7 @@
 """Entering a queue: access lists, limits, defaults and routing."""
 
 from collections.abc import Sequence
+from functools import partial
 from math import inf
 
 from msgspec.structs import replace
@@ -14,7 +15,7 @@ from torsion.model.reasons import because
 from torsion.model.resources import SIZES, TIMES, WIDTHS, Resources, amount
 from torsion.model.settings import Queue
 from torsion.model.units import format_size
-from torsion.server.core import notices, progress, quota
+from torsion.server.core import guard, notices, progress, quota
 from torsion.server.core.access import is_this_server
 from torsion.server.core.feasibility import fewest_hosts, require_feasible
 from torsion.server.core.indexes import WHOLE_SERVER
@@ -41,10 +42,13 @@ def retry_routes(state: ServerState) -> None:
             # A window that moves with the time, so that jobs at the front cannot block the rest.
             first = int(state.steady) * _REROUTED_AT_ONCE % max(1, len(waiting))
             for number in (waiting[first:] + waiting[:first])[:_REROUTED_AT_ONCE]:
-                _retry_route(state, state.jobs[number], queue)
+                guard.attempt(state, "routing a job", number, partial(_retry_route, state, number))
 
 
-def _retry_route(state: ServerState, job: Job, queue: Queue) -> None:
+def _retry_route(state: ServerState, number: int) -> None:
+    job = state.jobs.get(number)
+    if job is None or job.ended or not (queue := state.queues[job.queue]).routes:
+        return
     try:
         stops = _onward(state, job, queue, (queue.name,))
     except Refused as refusal:
