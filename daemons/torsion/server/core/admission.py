@@ -23,6 +23,7 @@ from torsion.server.core.resource_checks import require_honoured
 from torsion.server.core.state import ServerState
 
 _PASSING = (Code.QUEUE_DISABLED, Code.QUEUE_FULL, Code.USER_QUEUE_FULL)
+_MEMORY_PER_PROCESS = ("pmem", "mppmem", "dmem")
 _MAX_HOPS = 10
 _REROUTED_AT_ONCE = 100
 
@@ -233,8 +234,11 @@ def _maxima(state: ServerState, queue: Queue) -> dict[str, str]:
 
 
 def _merged(weak: Resources, strong: Resources) -> dict[str, str]:
-    has_width = any(name in strong for name in WIDTHS)
-    return {n: v for n, v in weak.items() if not (has_width and n in WIDTHS)} | dict(strong)
+    """A default yields to another way of asking for the same thing."""
+    hidden = set() if strong.keys().isdisjoint(WIDTHS) else set(WIDTHS)
+    if not strong.keys().isdisjoint(_MEMORY_PER_PROCESS):
+        hidden.add("mem")
+    return {name: value for name, value in weak.items() if name not in hidden} | dict(strong)
 
 
 def _require_within(
@@ -265,7 +269,7 @@ def _require_within(
             comparisons = [(inf, amount(name, value), f"{name}=0, which means no limit")]
     else:
         comparisons = []
-    per_process = not asked.keys().isdisjoint(("pmem", "mppmem", "dmem"))
+    per_process = not asked.keys().isdisjoint(_MEMORY_PER_PROCESS)
     per_piece = per_process or any("mem=" in asked.get(each, "").lower() for each in WIDTHS)
     if name == "mem" and need.memory and per_piece:
         comparisons += [(need.memory, amount(name, value), f"{format_size(need.memory)} of memory")]
