@@ -6,8 +6,7 @@ from pathlib import Path
 import pytest
 
 from torsion.commands.registry import all_commands
-from torsion.model.resources import HINTS
-from torsion.model.settings import NODE_ATTRIBUTES, QUEUE_ATTRIBUTES, SERVER_ATTRIBUTES
+from torsion.model.resources import EXTENSIONS, HINTS, UNSUPPORTED
 
 PAGE = (Path(__file__).parents[2] / "docs/from-torque.md").read_text()
 
@@ -28,13 +27,15 @@ def test_the_flags_that_are_refused_are_those_listed(name):
 
 
 @pytest.mark.parametrize(
-    ("label", "table"),
-    [("Server", SERVER_ATTRIBUTES), ("Queue", QUEUE_ATTRIBUTES), ("Node", NODE_ATTRIBUTES)],
-    ids=["server", "queue", "node"],
+    ("heading", "names"),
+    [
+        ("## Requests for Moab, Maui and Cray", EXTENSIONS),
+        ("### Refused resources", UNSUPPORTED),
+        ("### Accepted with no effect", HINTS),
+    ],
+    ids=["honoured", "refused", "harmless"],
 )
-def test_the_attributes_without_effect_are_those_listed(label, table):
-    assert set(row(label).split(", ")) == {name for name in table if not table[name].effective}
-
-
-def test_the_resources_without_effect_are_those_listed():
-    assert set(row("`-l`").partition(";")[0].split(", ")) == set(HINTS)
+def test_each_of_moabs_resources_is_listed_under_what_becomes_of_it(heading, names):
+    section = PAGE.partition(f"{heading}\n")[2].partition("\n#")[0]
+    first_cells = " ".join(re.findall(r"^\| (.*?) \|", section, re.M))
+    assert set(re.findall(r"`(\w+)", first_cells)) & {*EXTENSIONS, *UNSUPPORTED, *HINTS} == {*names}

@@ -5,6 +5,7 @@ import os
 import re
 import shlex
 import time
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -45,12 +46,12 @@ def test_qsub_prints_the_id_and_nothing_else(cluster):
 
 
 def test_warnings_reach_a_terminal_and_the_jobs_trace(cluster):
-    script = save(cluster, "late.sh", "#PBS -l walltime=2:00\nls\n#PBS -N late\n")
+    script = save(cluster, "odd.sh", "#PBS -l walltime=2:00\nls\nls –l\n")
     with on_terminal(cluster, "qsub", "-h", script) as terminal:
         job_id = terminal.process.communicate()[0].strip()
-        assert "qsub: warning: late.sh line 1: walltime=2:00 means minutes" in terminal.shown()
-        assert "qsub: warning: late.sh line 3: ignored" in terminal.shown()
-    assert "late.sh line 3: ignored" in " ".join(cluster.run("tracejob", job_id).stdout.split())
+        assert "qsub: warning: odd.sh line 1: walltime=2:00 means minutes" in terminal.shown()
+        assert "qsub: warning: odd.sh line 3: –l starts" in terminal.shown()
+    assert "odd.sh line 3: –l starts" in " ".join(cluster.run("tracejob", job_id).stdout.split())
 
 
 def test_a_script_saved_on_windows_runs(cluster):
@@ -147,6 +148,14 @@ def test_a_blocking_qsub_says_that_its_job_was_deleted(cluster):
         ("-l nodes=1:ppn=48", 190, "48"),
         ("-l nodes=1:gpus=1", 190, "gpu"),
         ("-l nodes=1:ppn=2,ncpus=3", 4, "ncpus=3"),
+        ("-l mem=4", 168, "mem=4b: a job needs at least 4mb of memory"),
+        ("-l gres=gpu:1", 190, "gpu"),
+        ("-W x=HOSTLIST:n77", 190, "n77"),
+        ("-l signal=USR1@300", 168, "signal is not supported"),
+        ("-K 86400", 190, "kill_delay"),
+        ("-c periodic", 2, "not checkpointed"),
+        ("-v BANDS=red,blue", 3, "NAME='a,b'"),
+        ("-u root@ad.example.com", 177, "no user root@ad.example.com"),
         ("-t 5-1", 235, "1-5"),
         ("-W depend=afterok:8765432", 208, "8765432"),
         ("-W depend=sometime:1", 2, "afterok"),
@@ -193,6 +202,43 @@ def test_what_cannot_be_submitted_is_named(cluster, words, status, message):
     result = cluster.run("qsub", *words, check=False)
     assert (result.returncode, result.stderr.count("\n")) == (status, 1)
     assert message in result.stderr
+
+
+def test_a_script_for_slurm_is_refused_until_its_directives_are_switched_off(cluster):
+    script = save(cluster, "slurm.sh", "#!/bin/sh\n#SBATCH --nodes=2 --array=1-3\necho $PBS_NP\n")
+    refused = cluster.run("qsub", "-l", "procs=2", script, check=False)
+    assert (refused.returncode, refused.stdout) == (1, "")
+    assert "slurm.sh line 2: #SBATCH lines are for Slurm" in refused.stderr
+    assert finish(cluster, cluster.submit("", "-l", "procs=2", "-C", "", script)) == b"2\n"
+
+
+def test_a_filter_makes_a_script_for_slurm_acceptable_only_by_translating(cluster, submit_filter):
+    script = "#SBATCH -A lab\ntrue\n"
+    submit_filter('echo "#PBS -N added"; cat')
+    assert "for Slurm" in cluster.run("qsub", input=script, check=False).stderr
+    submit_filter("sed s/SBATCH/PBS/")
+    assert cluster.job(cluster.submit(script, "-h"))["Account_Name"] == "lab"
+
+
+def test_a_job_runs_on_the_node_of_its_host_list(cluster):
+    for node in re.findall(r"^\S+", cluster.run("pbsnodes").stdout, re.MULTILINE):
+        job_id = cluster.submit("cat $PBS_NODEFILE", "-W", f'x="HOSTLIST:{node}"', "-q", "'batch'")
+        assert finish(cluster, job_id).decode() == f"{node}\n"
+
+
+def test_a_cray_job_gets_its_ranks_on_each_node(cluster):
+    job_id = cluster.submit("cat $PBS_NODEFILE", "-l", "mppwidth=5,mppnppn=3")
+    assert sorted(Counter(finish(cluster, job_id).split()).values()) == [2, 3]
+
+
+def test_output_may_go_to_a_directory_that_does_not_exist_yet(cluster):
+    job = cluster.job(cluster.submit("true", "-h", "-j", "oe", "-o", "later/out"))
+    assert job["Output_Path"].endswith(f":{cluster.work}/later/out")
+
+
+def test_a_user_may_be_named_with_torques_host(cluster, users):
+    job_id = cluster.submit("id -un", "-u", f"{users[0]}@localhost,{users[0]}@old-head")
+    assert finish(cluster, job_id).decode() == f"{users[0]}\n"
 
 
 def test_a_script_of_the_largest_size_runs(cluster):

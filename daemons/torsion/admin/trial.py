@@ -43,6 +43,7 @@ from torsion.model.text import one_line
 
 QUEUE = "torsion-test"
 OK, SKIPPED, FAILED = "ok", "skipped", "FAILED"
+_CHOOSING_NODES = ("feature", "neednodes", "host", "hostlist", "partition", "arch", "opsys", "os")
 _SECONDS_TO_REPORT = 30  # for a daemon or a node that has just started
 _SECONDS_TO_FINISH = 120
 
@@ -179,8 +180,10 @@ class Trial:
         """Overrides each default of the server's that this node might not meet."""
         request = {"nodes": node}
         for name, value in self.server.settings.each("resources_default").items():
-            if name in ("feature", "neednodes", "host"):
+            if name in _CHOOSING_NODES:
                 request[name] = node
+            elif name == "gres":
+                request[name] = "gpu:0"
             elif name in ("mem", "pmem"):
                 request[name] = min(
                     value, "128mb", key=lambda size: resources.amount(name, size) or 0

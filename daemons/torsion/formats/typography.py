@@ -17,6 +17,9 @@ _PUNCTUATION = str.maketrans(
     dict.fromkeys(DASHES, "-") | dict(zip("，：＝％＃", ",:=%#", strict=True))
 )
 _BLANK = re.compile("[\u00a0\u2000-\u200a\u202f\u205f\u3000\udca0]")
+_QUOTED = re.compile(
+    "|".join(f" *[{q}][^{q}]*+[{q}] *" for q in ("'" + SINGLE_QUOTES, '"' + DOUBLE_QUOTES))
+)
 _INVISIBLE = re.compile("[\u00ad\u200b\u200e\u200f\u2060\ufeff]")
 
 
@@ -27,6 +30,13 @@ def plain_option(word: str) -> str:
 def plain_punctuation(text: str) -> str:
     """For values with a grammar of their own; names and paths may mean what they say."""
     return text.translate(_PUNCTUATION)
+
+
+def unquoted(text: str) -> str:
+    """Without the quotes around all of it, which a program that uses no shell passes on."""
+    while found := _QUOTED.fullmatch(text):
+        text = found[0].strip()[1:-1]
+    return text
 
 
 def plain_blanks(text: str) -> str:

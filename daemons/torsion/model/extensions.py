@@ -51,6 +51,8 @@ def translated(resources: Resources) -> dict[str, str]:
         if name in resources:
             with _blaming(resources, name) as value:
                 native |= _flags(value)
+    if "advres" in resources:  # so that qalter -l advres= replaces a flag's reservation
+        native["advres"] = resources["advres"]
     return native
 
 
@@ -91,13 +93,13 @@ def _labels(name: str, value: str) -> list[str]:
         case "gres":
             return [gpu[1] for gpu in _GPU.finditer(value) if gpu[1]]
         case "feature" | "host" | "neednodes":
-            # `needs` reads the plain words. Torque's own neednodes repeats ppn=4 and the like.
-            words = re.split("[:+]", value.partition("#")[0] if name == "neednodes" else value)
+            words = re.split("[:+]", value)
+            if name == "neednodes":  # Torque's own repeats the node request, with its counts
+                words = re.split("[:+]", value.partition("#")[0])
+                words = [word for word in words if "=" not in word and not word.isdigit()]
             return [
                 labels.none_of(word[1:]) if word[0] == "!" else labels.any_of(word)
-                for word in words
-                if word and not labels.PLAIN.fullmatch(word)
-                if not (name == "neednodes" and "=" in word)
+                for word in filter(None, words)
             ]
     return []
 

@@ -31,7 +31,7 @@ def suits(node: Node, label: str) -> bool:
         return node.has(label)
     # Only the names that could be this node's are tried, so a long list costs no more than one.
     by_short_name = _names(label.removeprefix("!"))
-    own = (node.name, *node.aliases, *node.properties)
+    own = (node.name, *node.aliases, *node.properties, node.hardware.arch)
     candidates = (name for each in own for name in by_short_name.get(short_name(each.lower()), ()))
     return any(map(node.has, candidates)) != label.startswith("!")
 

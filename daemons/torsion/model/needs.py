@@ -233,7 +233,7 @@ def _with_job_wide_resources(chunks: list[Chunk], resources: Resources) -> Itera
             chunk,
             gpus=chunk.gpus or gpus,
             memory=chunk.memory or share,
-            labels=chunk.labels + labels,
+            labels=tuple(dict.fromkeys(chunk.labels + labels)),
         )
 
 

@@ -124,7 +124,7 @@ class Demands:
             labels = tuple(label for chunk in chunks for label in chunk.labels)
             chunks = (Chunk(1, need.slots, need.gpus, need.memory, ranks, labels=labels),)
         # The tie holds even for a job that names its own neednodes, or that came before the tie.
-        if queue and (tie := queue.values.get("resources_default.neednodes")):
+        if queue and (tie := queue.node_labels):
             tied = need_of({"neednodes": tie}).chunks[0].labels
             chunks = tuple(
                 replace(chunk, labels=tuple(dict.fromkeys(chunk.labels + tied))) for chunk in chunks

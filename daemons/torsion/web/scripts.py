@@ -73,7 +73,7 @@ class _ScriptCall:
         """In a folder that is closed to the daemon, -d and -w are taken to exist; -o is a file."""
         source = await load_script(self, arguments, arguments.operands[0], "", options_of(QSUB))
         options = [*source.options, *(Given(*option) for option in arguments.options)]
-        last = {given.flag: given for given in options if given.flag in ("-d", "-w")}
+        last = {given.flag: given.clean() for given in options if given.flag in ("-d", "-w")}
         for given in (Given("workdir", self.directory), *last.values()):
             await surroundings.directory(self, given)
         self._trusting = False

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from torsion.formats.submission import values
 from torsion.formats.submission.choices import BadOption, Choices, Given
-from torsion.formats.submission.torque_cfg import parse_torque_cfg
+from torsion.formats.submission.torque_cfg import check_submit_filter, parse_torque_cfg
 from torsion.model.errors import Code, Refused
 from torsion.model.specs import JobSpec
 
@@ -100,7 +100,8 @@ def test_one_w_option_may_hold_many_attributes():
     )
     staged = ("a@h:/a", "b@h:/b", "c@h:/c")
     hints = ("FLAGS:A,GRES=b",)
-    assert choices.fields == {"stage_in": staged, "umask": 0o27, "group": "lab", "hints": hints}
+    assert choices.fields.pop("group") == "lab@head"
+    assert choices.fields == {"stage_in": staged, "umask": 0o27, "hints": hints}
     assert choices.block
 
 
@@ -110,7 +111,7 @@ def test_one_w_option_may_hold_many_attributes():
         ("-l", "mem=4", "4 bytes"),
         ("-l", "walltime=2:00", "minutes and seconds"),
         ("-l", "walltime=24", "24 seconds"),
-        ("-c", "enabled,interval=5", "no effect"),
+        ("-c", "enabled", "no effect"),
         ("-N", "run_$X", "no variables"),
     ],
 )
@@ -130,7 +131,7 @@ def test_what_is_legal_but_unlikely_draws_a_warning(flag, value, words):
         "-p 1024", "-r maybe", "-S bash", "-l walltime", "-v =1", "-W depend=sometime:1",
         "-W depend=12", "-W umask=9", "-W colour=red", "-W sandbox=PRIVATE",
         "-W stagein=file", "-M -oQ/tmp", "-T ../x", "-T a,b", "-K soon", "-c often",
-        "-W group_list=lab@elsewhere,staff",
+        "-W group_list=@head", "-c enabled,interval=5", "-c periodic", "-c s", "-W x=HOSTLIST",
     ],
 )  # fmt: skip
 def test_a_bad_value_is_refused_with_its_line(option):
@@ -155,10 +156,57 @@ def test_the_servers_refusal_is_traced_to_a_line(code, detail, start):
     assert choices.blamed(Refused(code, detail)).detail.startswith(start)
 
 
+@pytest.mark.parametrize("quotes", ['""', "''", "“”"])
+@pytest.mark.parametrize(
+    "typed",
+    [
+        "-l <walltime=1:00:00>", "-l walltime=<1:00:00>,nodes=<1:ppn=2>", "-l <mem=1gb>,<procs=2>",
+        "-N <x>", "-N =<x>", "-q <batch>", "-A <lab>", "-o <a b.log>", "-j <oe>", "-t <1-4>",
+        "-W depend=<afterok:1>", "-W <depend=afterok:1>", "-W depend=afterok:<1>", "-p <-5>",
+        "-W umask=<027>,group_list=<hpc@ad.example.com>", "-W x=<HOSTLIST:n1>", "-S </bin/sh>",
+        "-W stagein=<a@h:/a>", "-M <a@b>,<c@d>", "-m <abe>", "-v <A=1,B=2>", "-r <n>", "-K <5>",
+    ],
+)  # fmt: skip
+def test_a_value_whose_quotes_no_shell_removed_is_read_as_the_clean_one(typed, quotes):
+    def read(marks):
+        flag, value = typed.translate(marks).split(" ", 1)
+        choices = choose((flag, value))
+        variables = {name: text for name, (text, _) in choices.variables.items()}
+        last = flag in ("-q", "-o", "-t") and choices.last[flag].value
+        return choices.fields, choices.normal_resources(), choices.depend, variables, last
+
+    assert read(str.maketrans("<>", quotes)) == read(str.maketrans("", "", "<>"))
+
+
+def test_variables_may_be_quoted_one_by_one_and_arguments_keep_their_quotes():
+    assert dict(values.parse_variables("'A=x,y',\"B=2\",'C'")) == {"A": "x,y", "B": "2", "C": None}
+    assert choose(("-F", '"a b"')).last["-F"].value == '"a b"'
+
+
+def test_moabs_extensions_are_resources_and_dependencies():
+    choices = choose(
+        ("-W", "x=HOSTLIST:n1,n2;FLAGS:ADVRES:r1", "line 2"),
+        ("-W", "x=FLAGS:DEDICATED", "line 3"),
+        ("-l", "hostlist=n[1,3],depend=afterok:7"),
+    )
+    assert choices.normal_resources() == {"hostlist": "n[1,3]", "flags": "ADVRES:r1:DEDICATED"}
+    assert choices.depend == "afterok:7"
+
+
 def test_torque_cfg_is_read_however_it_was_saved():
     saved = "# site\r\nsubmitfilter\t/opt/my filter  # ours\r\n\r\nCLIENTRETRY = 5\r\nODD\r\n"
     expected = {"SUBMITFILTER": "/opt/my filter", "CLIENTRETRY": "5"}
     assert parse_torque_cfg(saved.encode("utf-8-sig")) == expected
+    check_submit_filter(saved.encode("utf-8-sig"))
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [b"SUBMIT_FILTER /x", b"SUBMITFILTER: /x", b"SUBMITFILTER", "SUBMITFILTER /x".encode("utf-16")],
+)
+def test_a_mistake_in_torque_cfg_never_switches_the_filter_off(saved):
+    with pytest.raises(ValueError, match="the operator"):
+        check_submit_filter(saved)
 
 
 _PIECES = [*values.ATTRIBUTES, "mem", "walltime", "nodes", "afterok", "0229", "12", *"=,:'\"%.@ -"]

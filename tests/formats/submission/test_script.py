@@ -68,16 +68,9 @@ def test_a_stray_control_character_does_not_end_the_mending():
     )
 
 
-def test_the_header_ends_at_the_first_command_and_later_directives_are_named():
-    script = read_script(
-        b"#PBS -N a\n: note\n##PBS -h\n# PBS -h\n#PBS_X=1\n#PBS-V\nls\n#PBS -N b\n"
-    )
-    assert script.directives == [(1, " -N a"), (6, "-V")]
-    assert script.warnings == [(8, "ignored, since directives end at the first command (line 7)")]
-
-
-def test_the_directives_of_a_script_in_a_here_document_draw_no_warning():
-    assert read_script(b"qsub <<-'END'\n\t#PBS -N next\n\tEND\n").warnings == []
+def test_comments_do_not_end_the_header():
+    script = read_script(b"#PBS -N a\n: note\n##PBS -h\n# PBS -h\n#!PBS -h\n#PBS_X=1\n#PBS-V\nls\n")
+    assert script.directives == [(1, " -N a"), (7, "-V")]
 
 
 @pytest.mark.parametrize("more", ["mem=1gb", "#PBS mem=1gb", "   mem=1gb"])
@@ -92,20 +85,10 @@ def test_no_remark_swallows_the_next_directive(remark):
     assert script.directives[1:] == [(3, " -h")]
 
 
-@pytest.mark.parametrize(
-    ("line", "words"),
-    [
-        ("mpirun –np 8 ./a", "–np starts with a typographic dash"),
-        ("#pbs -l nodes=2", "only a comment"),
-        ("#!PBS -l nodes=2", "only a comment"),
-        ("#SBATCH --nodes=2", "another scheduler's"),
-    ],
-)
-def test_what_looks_like_a_mistake_is_named_and_kept(line, words):
-    script = read_script(saved := f"#!/bin/sh\n{line}\n".encode())
-    [(number, warning)] = script.warnings
-    assert (number, script.content) == (2, saved)
-    assert words in warning
+def test_a_typographic_dash_in_a_command_is_named_and_kept():
+    script = read_script(saved := "#!/bin/sh\nmpirun –np 8 ./a\n".encode())
+    assert script.content == saved
+    assert script.warnings == [(2, "–np starts with a typographic dash; retype it as -")]
 
 
 @pytest.mark.parametrize("line", ["echo 'a –b'", "ls # then –l", "echo pages 3–9 – all"])

@@ -37,7 +37,7 @@ async def _create(call: Call, arguments: Arguments, name: str, *tasks: Recipe) -
         tasks=tasks,
         submit=bool(tasks),
         environment={k: v for k, v in options.job_environment(arguments).items() if v},
-        queue=arguments.value(options.QUEUE.flag) or "",
+        queue=read(arguments, options.QUEUE.flag, str) or "",
         depend=options.parents(arguments) or "",
     )
     accepted = await call.ask(request, Accepted)
@@ -56,7 +56,7 @@ async def _change(call: Call, arguments: Arguments, job: JobRef) -> None:
     environment, depend = options.job_environment(arguments), options.parents(arguments)
     if fields or environment or depend:
         await warn(call, await call.ask(Alter(job, None, fields, environment, depend=depend), Done))
-    if (queue := arguments.value(options.QUEUE.flag)) is not None:
+    if (queue := read(arguments, options.QUEUE.flag, str)) is not None:
         await call.ask(Move(job, queue=queue), Done)
 
 

@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterator
 
 from msgspec.structs import replace
 
-from torsion.commands.call import Failure, cause
+from torsion.commands.call import Failure, NoAnswer, cause
 from torsion.commands.client import Session
+from torsion.commands.relay import cannot_connect
 from torsion.model.errors import Refused
 from torsion.model.task_requests import ListSubtasks
 from torsion.model.text import one_line
@@ -45,6 +46,8 @@ def run_program(name: str, body: Callable[[Session], int]) -> int:
         return INTERRUPTED
     except Refused as error:
         say(name, cause(error))
+    except NoAnswer as error:
+        say(name, cannot_connect(error))
     except Failure as error:
         say(name, str(error))
     except OSError as error:

@@ -8,6 +8,7 @@ from torsion.commands.call import Call, Failure, cause
 from torsion.commands.cluster.asking import check_server
 from torsion.commands.definition import Arguments, Command, Option
 from torsion.commands.parser import WrongFlag
+from torsion.formats.typography import unquoted
 from torsion.model.errors import Refused
 from torsion.model.ids import JobRef, TaskRef
 from torsion.model.replies import Done
@@ -41,7 +42,7 @@ def read_all(arguments: Arguments, flag: str, parse: Callable[[str], Value]) -> 
     values = []
     for text in arguments.values(flag):
         try:
-            values.append(parse(text))
+            values.append(parse(unquoted(text)))
         except ValueError as error:
             raise WrongFlag(f"/{flag[2:]}:{text[:60]}: {error}") from None
     return values

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from torsion.commands.call import Call, ServerRefused
 from torsion.commands.definition import Arguments, Option
 from torsion.commands.parser import WrongFlag
+from torsion.formats.typography import unquoted
 from torsion.model.ids import JobRef
 from torsion.model.ranges import Ranges
 from torsion.model.replies import Done
@@ -21,7 +22,7 @@ Outcome = Done | ServerRefused
 def tasks(arguments: Arguments) -> Ranges | None:
     text = arguments.value(TASKS.flag)
     try:
-        return None if text is None else Ranges.parse(text)
+        return None if text is None else Ranges.parse(unquoted(text))
     except ValueError as error:
         raise WrongFlag(f"illegal -t value: {error}") from None
 
@@ -33,7 +34,7 @@ async def named_jobs(call: Call, command: str, words: Sequence[str]) -> tuple[li
     jobs, status = [], 0
     for word in words:
         try:
-            jobs.append(JobRef.parse(word))
+            jobs.append(JobRef.parse(unquoted(word)))
         except ValueError as error:
             await call.err(f"{command}: {one_line(str(error))}\n")
             status = 1

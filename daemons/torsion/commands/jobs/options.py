@@ -5,12 +5,12 @@ from torsion.commands.definition import Option
 JOB_OPTIONS = (
     Option("-A", "the account to charge", "ACCOUNT"),
     Option("-a", "start no sooner than [[[[CC]YY]MM]DD]hhmm[.SS], in your time zone", "TIME"),
-    Option("-c", "checkpoint settings; they are kept, but jobs are not checkpointed", "LIST"),
+    Option("-c", "none or enabled; jobs are not checkpointed", "LIST"),
     Option("-e", "where stderr goes, as for -o (default NAME.eNUMBER)", "PATH"),
     Option(
         "-j", "join the streams into the -o file (oe) or the -e one (eo)", "JOIN", ("oe", "eo", "n")
     ),
-    Option("-K", "seconds between SIGTERM and SIGKILL when the job is stopped", "SECONDS"),
+    Option("-K", "seconds from SIGTERM to SIGKILL, up to the queue's kill_delay", "SECONDS"),
     Option(
         "-k",
         "write these streams to your home directory on the node",

@@ -1,5 +1,6 @@
 """qsub."""
 
+import re
 import shlex
 from datetime import datetime
 
@@ -13,7 +14,10 @@ from torsion.commands.jobs.script_source import Source, load_script, site_settin
 from torsion.commands.parser import WrongFlag, options_of
 from torsion.formats.submission import values
 from torsion.formats.submission.choices import BadOption, Choices, Given, reading
+from torsion.formats.typography import unquoted
+from torsion.model.account_names import readings, same_name
 from torsion.model.errors import Code, Refused
+from torsion.model.hosts import HostNames
 from torsion.model.needs import need_of
 from torsion.model.replies import Submitted
 from torsion.model.requests import Submit
@@ -75,9 +79,9 @@ def _work(arguments: Arguments) -> tuple[str | None, tuple[str, ...]]:
             "join resources with commas" if "=" in operands[0] + extra else 'use -F "ARGUMENTS"'
         )
         raise WrongFlag(f"one script at a time, not '{operands[0][:60]}' and '{extra}'; {advice}")
-    attributes = "".join(arguments.values("-W")).lower()
+    attributes = re.sub("['\"]", "", "".join(arguments.values("-W")).lower())
     interactive = "-I" in arguments or "interactive=t" in attributes
-    return next(iter(operands), None if interactive else "-"), ()
+    return next(map(unquoted, operands), None if interactive else "-"), ()
 
 
 def _default_name(path: str | None, command: tuple[str, ...] | None) -> str:
@@ -124,11 +128,11 @@ def _resources(choices: Choices) -> dict[str, str]:
     widths = {name: resources[name] for name in WIDTHS if name in resources}
     try:
         for name, value in widths.items():
-            need_of({name: value})
+            need_of({name: value}, strict=True)
     except Refused as error:
         raise Refused(error.code, choices.resources[name].located(error.detail)) from None
     try:
-        need_of(widths)
+        need_of(widths, strict=True)
     except Refused as error:
         raise Failure(choices.blamed(error).detail, _CONFLICT_STATUS) from None
     return resources
@@ -179,16 +183,26 @@ async def _check_project(call: Call, choices: Choices) -> None:
 
 async def _run_as(call: Call, given: Given) -> Identity | None:
     with reading(given) as text:
-        entries = values.parse_items(text, r"[^@\s]+(?:@\S+)?", "USER[@HOST],...")
-    users = {entry.partition("@")[0] for entry in entries}
-    if call.caller.user in users:
+        entries = values.parse_items(text, values.ACCOUNT_AT_HOST, "USER[@HOST],...")
+    accounts = [await _account(call, given, entry) for entry in entries]
+    if any(account.user == call.caller.user for account in accounts):
         return None
-    if len(users) > 1:
+    if len({account.user for account in accounts}) > 1:
         raise BadOption(given, "a job runs as one user on every host")
-    account = await call.account(user := users.pop())
-    if account is None:
-        raise Refused(Code.BAD_USER, given.located(f"there is no user {user} on {call.host}"))
-    return account
+    return accounts[0]
+
+
+async def _account(call: Call, given: Given, entry: str) -> Identity:
+    def is_host(typed: str) -> bool:
+        return any(HostNames().means(typed, host) for host in (call.host, call.server_name))
+
+    for name in readings(entry, is_host):
+        if same_name(name, call.caller.user):
+            return call.caller
+        if account := await call.account(name):
+            return account
+    advice = "; if what follows the @ is a host, leave it out" if "@" in entry else ""
+    raise Refused(Code.BAD_USER, given.located(f"there is no user {entry} on {call.host}{advice}"))
 
 
 async def _submit(call: Call, choices: Choices, request: Submit) -> Submitted:
@@ -211,6 +225,9 @@ has been copied. The job starts in your home directory; $PBS_O_WORKDIR is where 
 
 Lines such as '#PBS -l walltime=01:00:00' before the script's first command give options too. A
 later line wins over an earlier one and the command line wins over both, one resource at a time.
+
+A script whose only directives are another scheduler's, such as #SBATCH, is refused unless -C ''
+says that the command line asks for all that the job needs.
 
 Warnings appear only on a terminal; tracejob shows them later. The exit status is 0 once the job is
 stored, 2 for a wrong option, and Torque's error number modulo 256 when the server refuses.""",
@@ -235,7 +252,7 @@ stored, 2 for a wrong option, and Torque's error number modulo 256 when the serv
             "-W",
             "depend=afterok:JOB[:JOB...] (or after, afternotok, afterany, before...), "
             "block=true to wait and exit as the job does, stagein= and stageout=LOCAL@HOST:REMOTE, "
-            "group_list=GROUP, umask=022, x=HINT",
+            "group_list=GROUP, umask=022, x=HOSTLIST:NODE+NODE",
             "LIST",
             ("depend=afterok:", "depend=afterany:", "depend=afternotok:", "block=true", "umask="),
         ),

@@ -1,7 +1,9 @@
 """Getting qsub's script, through the site's submit filter, and the options in its directives."""
 
 import asyncio
+import os.path
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
@@ -13,12 +15,14 @@ from torsion.commands.threads import thread_of
 from torsion.formats.submission.choices import Given
 from torsion.formats.submission.directives import read_directive
 from torsion.formats.submission.saved import ScriptError, runnable
-from torsion.formats.submission.script import DEFAULT_PREFIX, read_script
-from torsion.formats.submission.torque_cfg import parse_torque_cfg
+from torsion.formats.submission.script import DEFAULT_PREFIX, read_script, scan_script
+from torsion.formats.submission.torque_cfg import check_submit_filter, parse_torque_cfg
+from torsion.formats.typography import unquoted
 from torsion.model.specs import MAX_SCRIPT_BYTES
 
 _QUICK_BYTES = 8192
 _USAGE_STATUS = 2
+_TORQUES_FILTER = "/usr/local/sbin/torque_submitfilter"  # which Torque runs with no setting
 _Reading = TypeVar("_Reading")
 
 
@@ -32,11 +36,16 @@ class Source:
 def site_settings(call: Call) -> dict[str, str]:
     path = Path(call.home, "torque.cfg")
     try:
-        return parse_torque_cfg(path.read_bytes())
+        data = path.read_bytes()
+        check_submit_filter(data)
     except FileNotFoundError:
-        return {}
+        data = b""
     except OSError as error:
         raise Failure(f"cannot read {path}: {error.strerror}; tell the operator") from None
+    except ValueError as error:
+        raise Failure(f"cannot read {path}: {error}") from None
+    usual = {"SUBMITFILTER": _TORQUES_FILTER} if os.path.exists(_TORQUES_FILTER) else {}
+    return usual | parse_torque_cfg(data)
 
 
 async def load_script(
@@ -50,10 +59,12 @@ async def load_script(
         prefix = (
             call.environment.get(b"PBS_DPREFIX", b"").decode(errors="replace") or DEFAULT_PREFIX
         )
+    prefix = unquoted(prefix)
     try:
         if submit_filter:
             unfiltered = await _aside(call, runnable, saved)
             saved = _bounded(await _filtered(call, submit_filter, arguments, unfiltered), name)
+            await _aside(call, lambda script: _check_filtered(unfiltered, script, prefix), saved)
             name = name if saved == unfiltered else f"{name} (after the submit filter)"
         return await _aside(call, lambda script: _source(script, name, prefix, known), saved)
     except ScriptError as error:
@@ -103,6 +114,16 @@ async def _filtered(call: Call, program: str, arguments: Arguments, script: byte
     return filtered
 
 
+def _check_filtered(unfiltered: bytes, filtered: bytes, prefix: str) -> None:
+    """A filter may translate another scheduler's lines, but adding its own does not do that."""
+    with suppress(ScriptError):  # it is reported when the directives are read
+        left = scan_script(filtered, prefix).foreign
+        original = scan_script(unfiltered, prefix)
+        if not (prefix and left and original.foreign) or original.asks:
+            return
+        raise Failure(f"script line {original.foreign.line}: {original.foreign.refusal(prefix)}")
+
+
 def _source(saved: bytes, name: str, prefix: str, known: dict[str, Option]) -> Source:
     script = read_script(saved, prefix)
     source, warnings = Source(script.content), script.warnings
@@ -119,8 +140,9 @@ def _source(saved: bytes, name: str, prefix: str, known: dict[str, Option]) -> S
                 raise Failure(
                     f"{where}: {flag} is not supported: {known[flag].help}", _USAGE_STATUS
                 )
-            if flag == "-C":
-                warnings.append((number, "-C has no effect in a script; give it to qsub"))
+            if flag == "-C" and value != prefix:
+                advice = "it sets the prefix of directives, so give it on qsub's command line"
+                raise Failure(f"{where}: -C cannot be in a script; {advice}", _USAGE_STATUS)
             source.options.append(Given(known[flag].flag, value, where))
     if len(source.options) > MAX_OPTIONS:
         raise ScriptError(f"directives may give at most {MAX_OPTIONS} options")

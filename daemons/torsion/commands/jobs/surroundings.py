@@ -67,7 +67,7 @@ async def _local_path(call: Call, choices: Choices, given: Given, path: str, bas
         return f"{found.rstrip('/')}/"
     folder = os.path.dirname(path)
     if folder != base and "$" not in folder and not await call.resolve_directory(folder):
-        choices.warn(given, f"there is no directory {folder}; make it before the job starts")
+        choices.warn(given, f"there is no directory {folder}; the job must make it before it ends")
     return path
 
 
@@ -77,8 +77,13 @@ def chosen_variables(call: Call, choices: Choices) -> Environment:
     for name, (text, given) in choices.variables.items():
         value = call.environment.get(name.encode()) if text is None else _encoded(text)
         if value is None:
-            advice = "to keep a comma in a value, write NAME='a,b'"
-            choices.warn(given, f"-v {name} is left out, since you have no such variable; {advice}")
+            if name in choices.after_comma:
+                raise BadOption(
+                    given,
+                    f"you have no variable {name}; to keep a comma in a value, write NAME='a,b', "
+                    "and put a variable that may be unset first",
+                )
+            choices.warn(given, f"-v {name} is unset in the job, since you have no such variable")
         elif b"\0" in value:
             raise BadOption(given, "a variable cannot hold a NUL character")
         else:

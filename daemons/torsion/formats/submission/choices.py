@@ -8,15 +8,17 @@ from typing import NamedTuple
 
 from torsion.formats.submission import values
 from torsion.formats.submission.directives import PUNCTUATED
-from torsion.formats.typography import plain_punctuation
+from torsion.formats.typography import plain_punctuation, unquoted
 from torsion.model import resources
 from torsion.model.attributes import parse_flag
 from torsion.model.errors import Code, Refused
+from torsion.model.extensions import read_hint
+from torsion.model.specs import NO_CHECKPOINTS
 from torsion.model.units import parse_count
 
-_NO_CHECKPOINTS = ("n", "none", "u")
-_CHECKPOINTS = r"[nsucw]|none|enabled|shutdown|periodic|(?:[cw]|interval|depth)=[0-9]+|dir=.+"
 _DEPENDENCY = re.compile(r"(?:(?:after|before)(?:ok|notok|any|start)?(?:array)?|on|sync\w+) ?:")
+_CHOOSING_NODES = (*resources.EXTENSIONS, "feature", "host")
+_JOINERS = {"flags": ":", "gres": "+"}
 _SWITCHES = {"-n": "exclusive", "-f": "fault_tolerant", "-I": "interactive", "-X": "forward_x11"}
 _FIELDS: dict[str, tuple[str, Callable[[str], object]]] = {
     "-A": ("account", values.parse_text),
@@ -36,6 +38,13 @@ class Given(NamedTuple):
     flag: str
     value: str = ""
     where: str = ""  # such as `job.sh line 3`; empty for the command line
+
+    def clean(self) -> "Given":
+        """Without the `=` or the quotes that some programs pass. -F's quotes group its words."""
+        if self.flag == "-F":
+            return self
+        value = unquoted(self.value.removeprefix("="))
+        return self._replace(value=plain_punctuation(value) if self.flag in PUNCTUATED else value)
 
     def located(self, text: str) -> str:
         return f"{self.where}: {text}" if self.where else text
@@ -65,15 +74,13 @@ class Choices:
         self.last: dict[str, Given] = {}  # by flag, and under `depend` for that attribute
         self.resources: dict[str, Given] = {}
         self.variables: dict[str, tuple[str | None, Given]] = {}
+        self.after_comma: set[str] = set()  # names in -v that may be the rest of a value
         self.depend: str | None = None
         self.block = False
         self.warnings: list[str] = []
         self._lists: dict[str, tuple[str, ...]] = {}
         for given in options:
-            if given.flag not in ("-F", "-C"):
-                given = given._replace(value=given.value.removeprefix("="))
-            if given.flag in PUNCTUATED:
-                given = given._replace(value=plain_punctuation(given.value))
+            given = given.clean()
             self.last[given.flag] = given
             if given.flag in ("-l", "-v", "-W"):
                 with reading(given):
@@ -117,9 +124,19 @@ class Choices:
                 named = [
                     given for name, given in self.resources.items() if f"'{name}'" in error.detail
                 ]
+            case Code.EXCEEDS_LIMITS if error.detail.startswith("-K"):
+                named, keys = [], ("-K",)
             case Code.EXCEEDS_LIMITS:
+                named += (
+                    given
+                    for name, given in self.resources.items()
+                    if name in _CHOOSING_NODES and given.value in error.detail
+                )
+                gpus = ("gres", "gpus", "ngpus") if "GPU" in error.detail else ()
                 named = named or [
-                    self.resources[n] for n in resources.WIDTHS if n in self.resources
+                    self.resources[name]
+                    for name in (*resources.WIDTHS, *gpus)
+                    if name in self.resources
                 ]
             case Code.BAD_VALUE | Code.UNKNOWN_NODE:
                 pass
@@ -132,13 +149,34 @@ class Choices:
     def _accumulate(self, given: Given) -> None:
         if given.flag == "-l":
             for name, value in values.parse_resources(given.value):
-                known = name.lower() if name.lower() in resources.KNOWN else name
-                self.resources[known] = given._replace(value=value)
+                self._resource(name, value, given)
         elif given.flag == "-v":
-            self.variables |= {n: (v, given) for n, v in values.parse_variables(given.value)}
+            follows_value = False
+            for name, text in values.parse_variables(given.value):
+                self.variables[name] = text, given
+                if text is None and follows_value:
+                    self.after_comma.add(name)
+                follows_value |= text is not None and not re.search("['\"],", given.value)
         else:
             for name, value in values.parse_attributes(given.value):
                 self._attribute(name, value, given)
+
+    def _resource(self, name: str, value: str, given: Given) -> None:
+        if name.lower() == "depend":
+            self._depend(value, given)
+        else:
+            known = name.lower() if name.lower() in resources.KNOWN else name
+            self.resources[known] = given._replace(value=value)
+
+    def _hint(self, hint: str, given: Given) -> None:
+        """As in Torque, several -W x add up, so their flags and licences do too."""
+        for name, value in read_hint(hint):
+            earlier = self.resources.get(name)
+            if name in _JOINERS and earlier and earlier.flag == "-W":
+                value = f"{earlier.value}{_JOINERS[name]}{value}"
+            self._resource(name, value, given)
+        if not re.search("(?i)depend[:=]", hint):  # the server would take that for a resource
+            self._extend("hints", (hint,))
 
     def _attribute(self, name: str, value: str, given: Given) -> None:
         match name:
@@ -158,7 +196,7 @@ class Choices:
                 )
                 self._extend(name.replace("stage", "stage_"), files)
             case "x":
-                self._extend("hints", (values.parse_text(value),))
+                self._hint(values.parse_text(value), given)
             case "job_radix":
                 self.warn(given, "job_radix has no effect here")
             case "sandbox" if value.lower() != "home":
@@ -193,9 +231,10 @@ class Choices:
             case "-a":
                 self.fields["not_before"] = values.parse_date_time(given.value, now())
             case "-c":
-                kinds = values.parse_items(given.value, _CHECKPOINTS, "none, enabled or periodic")
+                form = "none or enabled, or leave it out; jobs are not checkpointed"
+                kinds = values.parse_items(given.value, NO_CHECKPOINTS, form)
                 self.fields["checkpoint"] = ",".join(kinds)
-                if given.value not in _NO_CHECKPOINTS:
+                if "enabled" in kinds:
                     self.warn(given, f"-c {given.value} has no effect: jobs are not checkpointed")
             case "-k":
                 keep = values.parse_letters(given.value, "oed", "n")

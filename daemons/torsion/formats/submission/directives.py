@@ -4,12 +4,14 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from torsion.formats.submission.values import ATTRIBUTES
 from torsion.formats.typography import (
     DOUBLE_QUOTES,
     SINGLE_QUOTES,
     plain_option,
     plain_punctuation,
 )
+from torsion.model.resources import KNOWN
 
 # These have a grammar in which # and typographic punctuation cannot be meant.
 PUNCTUATED = frozenset(("-a", "-J", "-j", "-k", "-l", "-M", "-m", "-p", "-q", "-r", "-t"))
@@ -23,6 +25,8 @@ _ORDINARY = re.compile(rf"[^\s\\'\"{SINGLE_QUOTES}{DOUBLE_QUOTES}]+")
 _BLANKS = re.compile(r"\s*")
 _WORD = re.compile(r"\S*")
 _SETTING = r"[A-Za-z][\w.]{0,60} ?="
+_LONGEST_SPACED_LIST = 1000
+_NODES_LAST = re.compile(r"(?i)\bnodes=[^,]*,?$")
 
 # Where blanks inside a list have one reading. Each is tried on the end of the value so far, a line
 # break for the blanks, and the text that follows.
@@ -57,36 +61,86 @@ def read_directive(text: str, takes_value: Mapping[str, bool]) -> Directive:
     directive, scanner = Directive(), _Scanner(text, takes_value)
     directive.options += scanner.options()
     while stray := scanner.next_word():
-        if not directive.options or not re.match(_SETTING, stray):
+        if flag := _list_of(stray, directive.options):
+            _add_to_list(directive.options, flag, scanner.value(flag))
+            directive.options += scanner.options()
+        else:
             _read_prose(directive, scanner.rest(), takes_value)
             break
-        advice = "join it to its list with a comma (with a colon, for ppn)"
-        directive.warnings.append(f"{stray[:60]} is ignored, since a blank precedes it; {advice}")
-        scanner.skip(stray)
-        directive.options += scanner.options()
     return directive
 
 
+def _list_of(stray: str, options: list[tuple[str, str]]) -> str:
+    """The flag before, if a word that a blank parts from its list can only belong to that list."""
+    flag, value = options[-1] if options else ("", "")
+    name, equals, _ = plain_punctuation(stray).lower().lstrip(",:").partition("=")
+    if equals and name in re.split("[,:+=]", value.lower()):
+        return ""
+    belongs = {
+        "-l": equals and (name in KNOWN or (name == "ppn" and _NODES_LAST.search(value))),
+        "-v": equals and name.isidentifier(),
+        "-W": equals and name in ATTRIBUTES,
+        "-M": re.fullmatch(r"\w[\w.+-]*@[\w.-]+,?", stray),
+    }
+    return flag if belongs.get(flag) else ""
+
+
+def _add_to_list(options: list[tuple[str, str]], flag: str, item: str) -> None:
+    before, item = options[-1][1].rstrip(",:"), item.lstrip(",:")
+    if len(before) > _LONGEST_SPACED_LIST:
+        raise ValueError(f"join the items of {flag} with commas, not blanks")
+    options[-1] = flag, f"{before}{':' if item.lower().startswith('ppn=') else ','}{item}"
+
+
 def _read_prose(directive: Directive, prose: str, takes_value: Mapping[str, bool]) -> None:
-    prose = re.split(r"\s#", prose, maxsplit=1)[0]
+    prose = re.split(r"\s#", prose, maxsplit=1)[0].strip()
     words = re.finditer(r"\S+", prose)
     flag = next((word for word in words if plain_option(word[0])[:2] in takes_value), None)
-    options = _only_options(prose[flag.start() :], takes_value) if flag else []
-    # Torque obeys options that end the line, and a script may rely on it; `was -l ...` is prose.
-    if flag and options and not dict(options).keys() & dict(directive.options).keys():
+    _require_remark(prose[: flag.start()].strip() if flag else prose, directive.options)
+    options, whole = _leading_options(prose[flag.start() :], takes_value) if flag else ([], False)
+    if flag and options and "(" not in prose[: flag.start()].rpartition(")")[2]:
+        # Torque obeys options that end the line, and a script may rely on it.
+        if not whole or dict(options).keys() & dict(directive.options).keys():
+            raise ValueError(
+                f"'{prose[:60]}' may be a remark or more options; put # before a remark, "
+                "and each option on a line of its own"
+            )
         directive.options += options
         directive.warnings.append(f"'{prose[: flag.start()].strip()[:60]}' is ignored")
     elif flag or not directive.options:
-        directive.warnings.append(f"'{prose.strip()[:60]}' is taken for a remark and ignored")
+        directive.warnings.append(f"'{prose[:60]}' is taken for a remark and ignored")
 
 
-def _only_options(text: str, takes_value: Mapping[str, bool]) -> list[tuple[str, str]]:
+def _require_remark(prose: str, options: list[tuple[str, str]]) -> None:
+    """Raises ValueError if the text asks for something, though it is no option."""
+    plain, shown = plain_punctuation(prose), prose[:60]
+    last = options[-1][0] if options else ""
+    if not options and (lone := re.fullmatch(r"[_+=~]?([A-Za-z]) +(\S+|\w+ ?=.*)", plain)):
+        raise ValueError(f"'{shown}' lacks its dash; write -{lone[1]} {lone[2][:60]}")
+    setting = re.match(r"[,:;]? ?([A-Za-z][\w.]{0,60})( ?=|:? ?(?=[0-9]))", plain)
+    if setting and ("=" in setting[2] or (not options and setting[1].lower() in KNOWN)):
+        flag = "-W" if setting[1].lower() in ATTRIBUTES and setting[1].lower() != "x" else "-l"
+        mended = f"{setting[1]}={plain[setting.end() :].strip()[:60]}"
+        advice = f"write {flag} {mended}"
+        if setting[1].lower() not in (*KNOWN, *ATTRIBUTES):
+            advice = "put its flag before it, such as -l for a resource or -v for a variable"
+        raise ValueError(f"'{shown}' is not an option; {advice}, or put # before a remark")
+    if last in ("-t", "-J", "-W") and re.fullmatch(r"(?:[0-9][\w.\[\]-]*(?: |$)){1,99}", plain):
+        joiner = "colon" if last == "-W" else "comma"
+        raise ValueError(
+            f"a blank parts '{shown}' from the list of {last}; join it with a {joiner}"
+        )
+
+
+def _leading_options(
+    text: str, takes_value: Mapping[str, bool]
+) -> tuple[list[tuple[str, str]], bool]:
+    """With whether they are all of the text."""
     scanner = _Scanner(text, takes_value)
     try:
-        options = scanner.options()
+        return scanner.options(), not scanner.next_word()
     except ValueError:
-        return []
-    return [] if scanner.next_word() or text.rstrip().endswith(")") else options
+        return [], False
 
 
 class _Scanner:
@@ -119,12 +173,12 @@ class _Scanner:
                 if flag not in self._takes_value:
                     raise ValueError(f"invalid option {plain[:60]}; see qsub --help")
                 self.skip(letter)
-                options.append((flag, self._value(flag) if self._takes_value[flag] else ""))
+                options.append((flag, self.value(flag) if self._takes_value[flag] else ""))
                 if self._takes_value[flag]:
                     break
         return options
 
-    def _value(self, flag: str) -> str:
+    def value(self, flag: str) -> str:
         if self.next_word() == "=":
             self.skip("=")
         word = self.next_word()
@@ -152,7 +206,10 @@ class _Scanner:
                     break
             elif character == "\\":
                 escaped = self._text[self._at : self._at + 2]
-                parts.append(escaped if flag == "-v" and escaped == "\\," else escaped[1:])
+                # A backslash before a letter is that of a Windows account, such as AD\hpc.
+                account = flag in ("-M", "-u", "-W") and escaped[1:].isalnum()
+                kept = account or (flag == "-v" and escaped == "\\,")
+                parts.append(escaped if kept else escaped[1:])
                 self.skip(escaped)
             elif character.isascii() or last in ("", "=", ","):
                 quoted = self._quoted(character)

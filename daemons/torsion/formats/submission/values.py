@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 
+from torsion.formats.typography import DOUBLE_QUOTES, SINGLE_QUOTES, unquoted
 from torsion.model.errors import did_you_mean
 from torsion.model.ranges import Ranges
 from torsion.model.specs import Array
@@ -14,6 +15,10 @@ ATTRIBUTES = (
     "umask", "x",
 )  # fmt: skip
 _LONGEST_NAME = 256
+ACCOUNT_AT_HOST = r"[^@\s][^@]*(?:@[^@\s]+){0,2}"  # a directory's names hold an @ of their own
+_BETWEEN_RESOURCES = re.compile(r",(?![0-9,-]{1,200}\])")  # not the comma of n[1,3]
+_QUOTE = re.compile(f"['\"{SINGLE_QUOTES}{DOUBLE_QUOTES}]")
+_QUOTED_VARIABLE = re.compile(r"(['\"])([A-Za-z_]\w*)(?:=((?:(?!\1).)*))?\1(?=,|\Z)", re.DOTALL)
 _YEARS = range(1971, 2999)
 _DATE_TIME = re.compile(r"((?:[0-9]{2}){2,6})(?:\.([0-5][0-9]))?")
 _VARIABLE = re.compile(r" *([A-Za-z_][\w.%]*) *(=|(?=,)|\Z)", re.ASCII)
@@ -47,7 +52,7 @@ def parse_date_time(text: str, now: datetime) -> float:
 
 def parse_resources(text: str) -> list[tuple[str, str]]:
     pairs = []
-    for item in filter(None, map(str.strip, text.split(","))):
+    for item in filter(None, map(str.strip, _BETWEEN_RESOURCES.split(_QUOTE.sub("", text)))):
         name, equals, value = (part.strip() for part in item.partition("="))
         if not name or not equals:
             raise ValueError(f"'{item[:60]}' is not name=value, such as walltime=01:00:00")
@@ -63,6 +68,10 @@ def parse_variables(text: str) -> Iterator[tuple[str, str | None]]:
     while at < len(text):
         if text[at] in ", ":
             at += 1
+            continue
+        if whole := _QUOTED_VARIABLE.match(text, at):
+            yield whole[2], whole[3]
+            at = whole.end()
             continue
         name = _VARIABLE.match(text, at)
         if not name:
@@ -82,6 +91,8 @@ def parse_variables(text: str) -> Iterator[tuple[str, str | None]]:
 
 def parse_attributes(text: str) -> Iterator[tuple[str, str]]:
     """-W's list, whose values have commas of their own."""
+    if not re.search("(?i)stage(?:in|out)", text):  # only a file's name could hold a quote
+        text = _QUOTE.sub("", text)
     boundary = "|".join(ATTRIBUTES) if re.search("(?:^|,) ?x ?=", text) else r"\w+"
     for item in re.split(rf",(?= ?(?:{boundary}) ?=)", text.strip(" ,"), flags=re.IGNORECASE):
         name, _, value = (part.strip() for part in item.partition("="))
@@ -90,7 +101,7 @@ def parse_attributes(text: str) -> Iterator[tuple[str, str]]:
             raise ValueError(f"there is no attribute '{name[:60]}'{advice}")
         if not value:
             raise ValueError(f"{name} needs a value")
-        yield name.lower(), value
+        yield name.lower(), unquoted(value)
 
 
 def split_limit(text: str) -> tuple[Ranges | None, int | None]:
@@ -119,11 +130,8 @@ def parse_word(text: str) -> str:
 
 
 def parse_group(text: str) -> str:
-    entries = parse_items(text, r"[^@\s]+(?:@\S+)?", "GROUP[@HOST],...")
-    group, *others = {entry.partition("@")[0] for entry in entries}
-    if others:
-        raise ValueError("a job has one group on every host; name only that one")
-    return parse_word(group)
+    """Only the server can tell a host from the domain of a directory's group."""
+    return ",".join(parse_items(text, ACCOUNT_AT_HOST, "GROUP[@HOST],..."))
 
 
 def parse_suffix(text: str) -> str:
@@ -159,7 +167,7 @@ def parse_choice(text: str, *choices: str) -> str:
 
 
 def parse_items(text: str, pattern: str, form: str) -> tuple[str, ...]:
-    items = tuple(filter(None, map(str.strip, parse_text(text).split(","))))
+    items = tuple(filter(None, (unquoted(each.strip()) for each in parse_text(text).split(","))))
     if not items or not all(re.fullmatch(pattern, item) for item in items):
         raise ValueError(f"write {form}")
     return items

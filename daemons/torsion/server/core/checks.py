@@ -26,7 +26,6 @@ from torsion.model.specs import (
 from torsion.model.text import one_line
 from torsion.server.core.access import is_known_host
 from torsion.server.core.resource_checks import checked_resources, require_honoured
-from torsion.server.core.resource_checks import site_resources as site_resources
 from torsion.server.core.state import ServerState
 
 LONGEST_RUNTIME = 10 * 366 * 86400
