@@ -259,7 +259,7 @@ def _line(state: ServerState, job: Job, member: int | None, suffix: str) -> JobL
 def _row(state: ServerState, job: Job, member: int | None) -> JobRow:
     job_id, (shown, run) = state.id_of(job, member), _standing(state, job, member)
     related = job.dependencies or job.awaited or job.number in state.index.dependants
-    depend = dependencies.depend_attribute(state, job) if related else ""
+    depend = dependencies.depend_attribute(state, job, member) if related else ""
     if job.has_members and member is None:
         status, reason = job.exit_status, comments.progress_of(state, job)
         return JobRow(job_id, job, shown, None, None, None, status, job.ended_at, reason, depend)
