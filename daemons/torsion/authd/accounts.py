@@ -6,7 +6,7 @@ import os
 import pwd
 from concurrent.futures import ThreadPoolExecutor
 
-from torsion.commands.call import Failure
+from torsion.commands.call import NoAnswer
 from torsion.model.specs import Identity
 
 _REMEMBER_SECONDS = 5.0
@@ -27,7 +27,7 @@ class Accounts:
         if not lookup.done():
             await asyncio.wait([lookup], timeout=_LOOKUP_SECONDS)
         if not lookup.done():
-            raise Failure(f"this host's account database does not answer for {user}")
+            raise NoAnswer(f"this host's account database does not answer for {user}")
         return lookup.result()
 
     def _expire(self, user: int | str, lookup: asyncio.Future[Identity | None]) -> None:

@@ -103,7 +103,11 @@ class Service:
         return caller
 
     async def _command(self, connection: Connection, data: bytes) -> None:
-        caller = await self._admitted(connection)
+        try:
+            caller = await self._admitted(connection)
+        except NoAnswer as error:  # the relay tries again, as in any other outage
+            connection.close(relay.BUSY, str(error))
+            return
         try:
             call = RelayedCall(
                 data, connection, caller, self._settings, self._client, self._accounts

@@ -7,7 +7,7 @@ from torsion.commands.call import Call
 
 # Torque's exit status when the server cannot be reached. Most of its commands exit with the errno,
 # which for a refused connection is 111. Those that are not listed exit with 1.
-_OUTAGE_STATUS = {
+_UNREACHABLE_STATUS = {
     **dict.fromkeys(("qsub", "qstat", "qselect", "qdel", "qalter", "qhold", "qrls"), 111),
     **dict.fromkeys(("qmove", "qmsg", "qrerun", "qsig"), 111),
     **dict.fromkeys(("qrun", "qenable", "qdisable", "qstart", "qstop", "qterm"), 2),
@@ -63,7 +63,6 @@ class Command:
     examples: tuple[tuple[str, str], ...]  # a command line, and what it does
     run: Callable[[Call, Arguments], Awaitable[int]]  # returns the exit status
     usage_status: int = 2  # for a wrong flag
-    unreachable_status: int = 1  # when the server stays away
     section: int = 1  # of the manual
     dashes_apart: bool = False  # what follows `--` is not among the operands
     options_first: bool = False  # the first operand ends the options: the rest is a program's
@@ -73,8 +72,8 @@ class Command:
     refused_verbs: tuple[tuple[str, str], ...] = ()  # a verb of the original, and what to use
 
     @property
-    def outage_status(self) -> int:
-        return _OUTAGE_STATUS.get(self.name, 1)
+    def unreachable_status(self) -> int:
+        return _UNREACHABLE_STATUS.get(self.name, 1)
 
     @property
     def verb(self) -> str:

@@ -53,7 +53,7 @@ import sys
 sys.path.insert(0, {str(Path(relay.__file__).parent)!a})
 import relay
 del sys.path[0]
-relay.main({socket!a}, {command.outage_status})
+relay.main({socket!a}, {command.unreachable_status})
 """
 
 

@@ -27,7 +27,7 @@ async def run_command(command: Command, call: Call, words: Sequence[str]) -> int
     except Refused as error:
         message, status = str(error), error.code.exit_status
     except NoAnswer as error:
-        message, status = cannot_connect(error, call.server_name), command.outage_status
+        message, status = cannot_connect(error, call.server_name), command.unreachable_status
     except Failure as error:
         message, status = str(error), error.status
     await call.err(f"{command.name}: {one_line(message)}\n")

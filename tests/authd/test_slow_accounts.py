@@ -1,0 +1,25 @@
+"""A directory service that hangs is an outage, and no verdict on the caller's jobs."""
+
+import asyncio
+import threading
+from types import SimpleNamespace
+
+from torsion.authd import accounts
+from torsion.authd.service import Service
+from torsion.commands import relay
+
+
+def test_a_command_is_told_to_try_again_while_accounts_cannot_be_looked_up(tmp_path, monkeypatch):
+    answered, closings = threading.Event(), []
+    monkeypatch.setattr(accounts, "_LOOKUP_SECONDS", 0)
+    monkeypatch.setattr(accounts, "_look_up", lambda user: answered.wait())
+
+    async def receive():
+        return relay.CALL, b""
+
+    caller = SimpleNamespace(uid=1000, receive=receive, close=lambda *last: closings.append(last))
+    try:
+        asyncio.run(Service(SimpleNamespace(home=tmp_path), None, None).serve(caller))
+    finally:
+        answered.set()
+    assert closings[0] == (relay.BUSY, "this host's account database does not answer for 1000")
