@@ -146,3 +146,4 @@ class Scheduler(Process):
             self._cluster.scheduler.crash()
         elif placements := Plan(self._view, self._cluster.wall_clock()).placements:
             self._cluster.tell_server("", Proposal(str(self.world.steps), placements))
+        assert not self._view.backlog.faults

@@ -102,7 +102,9 @@ class Bench:
         self.put(replace(self.cluster.jobs[number], **fields))
 
     def plan(self):
-        return Plan(self.view, self.now)
+        plan = Plan(self.view, self.now)
+        assert not self.view.backlog.faults
+        return plan
 
     def schedule(self):
         """Starts what the policy proposes, and returns those jobs in order."""

@@ -20,7 +20,7 @@ from torsion.model.ranges import Ranges
 from torsion.model.replies import Refusal
 from torsion.model.runs import Ending, Fate, PartState
 from torsion.model.specs import Array, Identity, JobSpec
-from torsion.model.tables import FOLLOWED, ROW_TYPES, Table
+from torsion.model.tables import FOLLOWED, ROW_TYPES, Change, Table
 from torsion.model.task_requests import CreateJob, ListSubtasks, ViewJob
 from torsion.sched.plan import Plan
 from torsion.sched.view import View
@@ -213,10 +213,11 @@ class Server:
 
     def _loaded(self):
         state = ServerState(SITE)
-        state.now = self.state.now
+        state.now, state.memory_bytes = self.state.now, self.state.memory_bytes
         for table, rows in self.rows.items():
             for key, data in rows.items():
-                state.apply(table, key, msgspec.msgpack.decode(data, type=ROW_TYPES[table]))
+                row = msgspec.msgpack.decode(data, type=ROW_TYPES[table])
+                upkeep.load_row(state, Change(table, key, row))
         return state
 
     def _commit(self):
@@ -231,6 +232,7 @@ class Server:
             if change.row:
                 self.rows[change.table][change.key] = msgspec.msgpack.encode(change.row)
         self.view.apply(each for each in outcome.commit.changes if each.table in FOLLOWED)
+        assert self.faults is not None or not self.view.backlog.faults
         for write in outcome.commit.writes:
             self.shelf.take(write)
         self.writes += outcome.commit.writes
@@ -245,7 +247,7 @@ class Server:
             assert getattr(loaded, name) == getattr(state, name), name
         assert vars(loaded.index.dependants) == vars(state.index.dependants)
         assert +loaded.index.unfinished == +state.index.unfinished
-        for name in ("slots", "kept_bytes", "immediate", "begun"):
+        for name in ("slots", "kept_bytes", "immediate", "begun", "total_memory"):
             assert getattr(loaded.index, name) == getattr(state.index, name), name
         for queue in ("", *state.queues):
             assert +loaded.index.states[queue] == +state.index.states[queue]

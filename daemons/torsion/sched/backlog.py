@@ -1,5 +1,6 @@
 """The jobs that may start, grouped by shape, and the priority of each."""
 
+import traceback
 from bisect import bisect_left, insort
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -98,25 +99,37 @@ class Backlog:
         self._fair_share = fair_share
         self._weights = Weights.of(cluster.settings)
         self.groups: dict[str, Group] = {}
+        self.faults: dict[str, str] = {}  # by shape: why its jobs hit a bug and are passed over
 
     def configure(self) -> None:
         self._weights = Weights.of(self._cluster.settings)
         for group in self.groups.values():
             self._weigh(group)
 
+    def pass_over(self, shape: str) -> None:
+        """For the exception in hand, until the shape has no waiting job or settings change."""
+        self.faults[shape] = traceback.format_exc()
+        if shape in self.groups:
+            self.groups[shape].active = False
+
     def replace(self, old: Job | None, new: Job | None) -> None:
         before, after = old and ticket_of(old), new and ticket_of(new)
         left, entered = _by_shape(old), _by_shape(new)
         stayed = left.keys() & entered.keys() if before == after else set()
         for shape in left:
-            if before and shape not in stayed:
+            if before and shape not in stayed and shape in self.groups:
                 self._leave(self.groups[shape], before)
         for shape, task in entered.items():
             if new and after and shape not in stayed:
-                insort((self.groups.get(shape) or self._open(new, task)).tickets, after)
+                try:
+                    insort((self.groups.get(shape) or self._open(new, task)).tickets, after)
+                except Exception:
+                    self.pass_over(shape)
 
     def _leave(self, group: Group, ticket: Ticket) -> None:
-        del group.tickets[bisect_left(group.tickets, ticket)]
+        position = bisect_left(group.tickets, ticket)
+        if group.tickets[position : position + 1] == [ticket]:  # unless it hit a bug on entering
+            del group.tickets[position]
         if not group.tickets:
             del self.groups[group.shape]
             self._fair_share.count_waiting(group.tabs, -1)
@@ -124,9 +137,9 @@ class Backlog:
     def _open(self, job: Job, task: Task) -> Group:
         sample = replace(job.for_task(task), tasks=(task,))
         group = Group(sample, self._fair_share.tabs(job), self._weights)
+        self._weigh(group)
         self.groups[group.shape] = group
         self._fair_share.count_waiting(group.tabs, +1)
-        self._weigh(group)
         return group
 
     def turns(self, group: Group) -> Iterator[Turn]:
@@ -158,6 +171,7 @@ class Backlog:
         group.active = runs_jobs and self._cluster.settings.flag("scheduling")
         group.weights = self._weights
         group.fixed = sum(self.points(group, 0).values())
+        self.faults.pop(group.shape, None)
 
 
 def _by_shape(job: Job | None) -> dict[str, Task]:

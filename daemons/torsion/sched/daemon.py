@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+import traceback
 import uuid
 from contextlib import suppress
 from math import inf
@@ -11,7 +12,9 @@ from torsion.bus.feed import Feed
 from torsion.bus.line import Reconnection, scheduler_line
 from torsion.bus.link import BusDown
 from torsion.bus.turns import in_turn
+from torsion.model.errors import Code
 from torsion.model.proposals import OUTLOOK_SECONDS, Finding, Inquiry, Outlook, Proposal
+from torsion.model.replies import Refusal
 from torsion.model.tables import Event
 from torsion.runtime.daemon import notify_ready
 from torsion.runtime.logs import Log
@@ -38,6 +41,7 @@ class Scheduler:
         self._view: View | None = None
         self._plan: Plan | None = None  # while it is still true of the view
         self._commentary = Commentary()
+        self._logged: set[str] = set()
         self._epoch = 0
         self._proposal = ""  # the id of the one in flight
         # When each is next due, on the monotonic clock.
@@ -93,8 +97,18 @@ class Scheduler:
 
     def _on_inquiry(self, inquiry: Inquiry) -> None:
         if self._view:
-            self._plan = self._plan or Plan(self._view, time.time())
-            self._line.post(Finding(inquiry.ticket, answer(self._plan, inquiry)))
+            try:
+                self._plan = self._plan or Plan(self._view, time.time())
+                result = answer(self._plan, inquiry)
+            except Exception:
+                self._log_once("answering a question", traceback.format_exc())
+                result = Refusal(Code.INTERNAL, "the scheduler's log has the details")
+            self._line.post(Finding(inquiry.ticket, result))
+
+    def _log_once(self, activity: str, details: str) -> None:
+        if details not in self._logged:
+            self._logged.add(details)
+            self._log.error(f"an internal error came up while {activity}: {details}")
 
     async def _work(self) -> NoReturn:
         while True:
@@ -111,8 +125,9 @@ class Scheduler:
         began = time.monotonic()
         changes = Outlook()
         if self._plan and not self._commentary.current and began >= self._comment_at:
-            changes = self._commentary.update(self._plan)
-            self._comment_at = time.monotonic() + _COMMENTARY_REST * (time.monotonic() - began)
+            changes = self._comment(self._plan, began)
+        for details in self._view.backlog.faults.values() if self._view else ():
+            self._log_once("placing a job, so it and its like are passed over", details)
         if began >= self._complete_at:
             changes = self._commentary.complete()
             self._complete_at = began + _COMPLETE_OUTLOOK_SECONDS
@@ -125,6 +140,17 @@ class Scheduler:
         return min(
             self._plan_at, self._beat_at, self._complete_at, self._comment_at if behind else inf
         )
+
+    def _comment(self, plan: Plan, began: float) -> Outlook:
+        """A bug in the reasons must not keep any job from starting."""
+        try:
+            changes = self._commentary.update(plan)
+        except Exception:
+            self._log_once("working out why jobs wait", traceback.format_exc())
+            self._comment_at, self._complete_at = began + OUTLOOK_SECONDS, 0.0
+            return Outlook()
+        self._comment_at = time.monotonic() + _COMMENTARY_REST * (time.monotonic() - began)
+        return changes
 
     async def _send(self, message: Outlook | Proposal) -> bool:
         """Whether a server was listening."""

@@ -45,6 +45,10 @@ class Line:
     def drop_first_group(self) -> None:
         heappop(self._heap)
 
+    def drop_inactive(self) -> None:
+        self._heap = [entry for entry in self._heap if entry[2].active]
+        heapify(self._heap)
+
     def drop_wider_than(self, slots: int) -> None:
         self._heap = [entry for entry in self._heap if entry[2].slots <= slots]
         heapify(self._heap)

@@ -3,13 +3,14 @@
 from itertools import islice
 
 from torsion.model.proposals import Outlook
-from torsion.model.reasons import Reason
+from torsion.model.reasons import Reason, because
 from torsion.sched.backlog import Group
 from torsion.sched.plan import Plan
 from torsion.sched.waits import Waits
 
 GROUPS_AT_ONCE = 400
 _MOST_WORK = 10_000  # hosts examined in one slice
+_FAULT = because("scheduler_fault")
 
 
 class Commentary:
@@ -17,6 +18,7 @@ class Commentary:
         # By group, not shape: what was said of a shape is stale if it emptied and came back.
         self._by_group: dict[Group, Reason] = {}
         self._by_job: dict[int, Reason | None] = {}
+        self._by_fault: dict[str, Reason] = {}
         self._due: dict[Group, None] = {}  # still to be looked at in this round
         self._outdated = True  # something changed since this round began
 
@@ -29,12 +31,18 @@ class Commentary:
 
     def complete(self) -> Outlook:
         by_shape = {group.shape: reason for group, reason in self._by_group.items()}
+        by_shape |= self._by_fault
         return Outlook(by_shape, dict(self._by_job), complete=True)
 
     def update(self, plan: Plan) -> Outlook:
         """What changed. Until `current`, there is more."""
         waits = Waits(plan)
-        return Outlook(self._next_slice(plan, waits), self._booked(plan, waits))
+        before = self._by_fault
+        self._by_fault = dict.fromkeys(plan.view.backlog.faults, _FAULT)
+        if before.keys() - self._by_fault.keys():  # their own reasons must be said again
+            self._by_group = {g: why for g, why in self._by_group.items() if g.shape not in before}
+        faults = {shape: _FAULT for shape in self._by_fault if shape not in before}
+        return Outlook(self._next_slice(plan, waits) | faults, self._booked(plan, waits))
 
     def _next_slice(self, plan: Plan, waits: Waits) -> dict[str, Reason]:
         groups = plan.view.backlog.groups.values()

@@ -70,7 +70,15 @@ class Plan:
         return time < self.now + OPEN_ENDED / 2
 
     def _visit(self) -> None:
-        line, group = self._line, self._line.first()
+        group = self._line.first()
+        try:
+            self._start_or_book(group)
+        except Exception:
+            self.view.backlog.pass_over(group.shape)
+            self._line.drop_inactive()
+
+    def _start_or_book(self, group: Group) -> None:
+        line = self._line
         demand = self.view.demand(group)
         if demand.claims and demand.over_a_limit():
             line.drop_first_group()
@@ -112,7 +120,11 @@ class Plan:
 
     def _book_next(self) -> float:
         turn, demand = self._unbooked.popleft()
-        found = self.calendar.fit_later(demand)
+        try:
+            found = self.calendar.fit_later(demand)
+        except Exception:
+            job, found = self.view.cluster.jobs[turn.job], None
+            self.view.backlog.pass_over(job.shape + job.task(turn.task).spec.shape)
         if found is None:
             return inf
         start, takings = found[0], self.calendar.takings(demand, found[1])

@@ -71,6 +71,8 @@ class Simulation:
             while self.view.backlog.groups:
                 plan = Plan(self.view, now)
                 self._watch(plan)
+                for details in self.view.backlog.faults.values():  # its figures would mislead
+                    raise RuntimeError(details)
                 for placement in plan.placements:
                     yield self._start(placement, now)
                 if not plan.cut_short:

@@ -127,7 +127,7 @@ class View:
         if run and not job:
             return  # a run never outlasts its job, so its removal follows
         # A command from clusrun takes no slot, and counts against no limit.
-        tenancy = self._tenancy(run, job.for_run(run)) if run and job and run.slots else None
+        tenancy = self._tenancy(run, job) if run and job and run.slots else None
         if tenancy != had:
             if had:
                 self._vacate(key)
@@ -140,10 +140,14 @@ class View:
             for p in run.parts
             if (host := self.hosts.by_name.get(p.node))
         ]
-        walltime = 0 if run.suspended else job.need.walltime
+        try:
+            job = job.for_run(run)
+            walltime, claims = 0 if run.suspended else job.need.walltime, self._limits.claims(job)
+        except Exception:  # its nodes are taken all the same
+            self.backlog.pass_over(job.shape)
+            walltime, claims = 0, ()
         until = run.started_at + (self.cluster.longest_run(job.queue, walltime) or OPEN_ENDED)
-        tabs = self.fair_share.tabs(job)
-        return Tenancy(takings, self._limits.claims(job), tabs, run.slots, run.started_at, until)
+        return Tenancy(takings, claims, self.fair_share.tabs(job), run.slots, run.started_at, until)
 
     def _occupy(self, holder: Hashable, tenancy: Tenancy) -> None:
         self._tenancies[holder] = tenancy

@@ -6,11 +6,13 @@ writing records and removing them from the store, they are found there already, 
 
 import asyncio
 import os
+import traceback
 from contextlib import suppress
 from itertools import takewhile
 from pathlib import Path
 from typing import NoReturn
 
+from torsion.bus.link import BusDown
 from torsion.bus.outbox import AccountingOutbox, Mark
 from torsion.formats import accounting
 from torsion.runtime.logs import Log, remove_old_days
@@ -48,8 +50,11 @@ class Accountant:
             try:
                 if await self._write_some(outbox):
                     continue
-            except OSError as error:
-                self._log.error(f"accounting records wait in the store: {error}")
+            except BusDown:
+                raise
+            except Exception as error:
+                cause = error if isinstance(error, OSError) else traceback.format_exc()
+                self._log.error(f"accounting records wait in the store: {cause}")
                 await asyncio.sleep(_RETRY_SECONDS)
                 continue
             with suppress(TimeoutError):

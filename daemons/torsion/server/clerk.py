@@ -1,6 +1,7 @@
 """Carrying out the server's decisions: commit them as one write, and only then speak."""
 
 import asyncio
+import traceback
 from collections.abc import Callable
 from typing import NoReturn
 
@@ -13,7 +14,7 @@ from torsion.model.commits import Accounted, Mail, Retain
 from torsion.model.envelopes import Outgoing, ToMom
 from torsion.model.orders import Start
 from torsion.runtime.logs import EventBit, Log
-from torsion.server.core.state import FAULT, Outcome, ServerState
+from torsion.server.core.state import FAULT, LogLine, Outcome, ServerState
 
 _EVENT_BITS = {"Job": EventBit.JOB, "Req": EventBit.SECURITY, FAULT: EventBit.ERROR}
 # Decisions wait once this much awaits the next commit, which would else hold up the event loop.
@@ -85,8 +86,13 @@ class Clerk:
             # In one round trip. The blobs are read first, since the commit may remove one.
             blobs, _ = await asyncio.gather(self._shelf.blobs(digests), self._store.commit(commit))
             blobs |= {each.digest: each.data for each in commit.writes if isinstance(each, Retain)}
-        for position, (node, start) in starts.items():
-            outgoing[position] = _with_blobs(node, start, blobs)
+        for position, (node, start) in reversed(starts.items()):
+            try:
+                outgoing[position] = _with_blobs(node, start, blobs)
+            except Exception:  # the order is repeated after a restart, so a crash would be too
+                del outgoing[position]
+                problem = f"its script or variables cannot be read: {traceback.format_exc()}"
+                outcome.log.append(LogLine(FAULT, f"job {start.launch.job_id}", problem))
         if outcome.log:
             self._log.write_all(
                 (_EVENT_BITS.get(line.category, EventBit.ADMIN), *line) for line in outcome.log

@@ -4,6 +4,7 @@ import asyncio
 import time
 import traceback
 from collections.abc import Callable
+from contextlib import suppress
 from typing import NoReturn
 
 from torsion.bus.link import BusDown
@@ -22,6 +23,7 @@ from torsion.server.core import dispatch, guard, keeping, upkeep
 from torsion.server.core.access import Recalled
 from torsion.server.core.state import ServerState
 from torsion.server.inbox import Inbox, Sender
+from torsion.server.memory import head_memory
 from torsion.server.reading import answer_query
 
 _TICK_SECONDS = 0.5
@@ -88,6 +90,8 @@ class Desk:
             await self._clerk.hand_in()
             await self._answer_queries()
             if state.steady >= self._next_trim:
+                with suppress(OSError):  # the last figure will do
+                    state.memory_bytes = head_memory()  # a container's limit may be changed
                 await self._trim_history()
             if more_due or self._inbox or self._queries or self._listings:
                 self._arrived.set()

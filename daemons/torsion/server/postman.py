@@ -2,6 +2,7 @@
 
 import asyncio
 import subprocess
+import traceback
 from typing import NoReturn
 
 from torsion.bus.outbox import MailOutbox
@@ -35,6 +36,8 @@ class Postman:
                 trouble = await self._hand_over(mail)
             except (OSError, ValueError) as error:
                 trouble, pause = f"{error}; install a mail server, or set mail_domain = never", None
+            except Exception:  # the mail waits in the store, so a crash would repeat
+                trouble, pause = traceback.format_exc(), None
             if not trouble:
                 return
             if pause is None:

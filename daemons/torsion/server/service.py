@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+import traceback
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from pathlib import Path
@@ -23,10 +24,11 @@ from torsion.runtime.logs import Log
 from torsion.runtime.settings import RedisSettings, Settings
 from torsion.runtime.tasks import first_to_end
 from torsion.server.accountant import Accountant
-from torsion.server.core import configuration, restoring, upkeep
+from torsion.server.core import configuration, quota, restoring, upkeep
 from torsion.server.core.access import Asker, Recalled, Role
 from torsion.server.core.state import ServerState, Site
 from torsion.server.desk import Desk
+from torsion.server.memory import head_memory
 from torsion.server.postman import Postman
 
 _STANDBY_SECONDS = 0.25
@@ -88,6 +90,9 @@ class Service:
         log, state = self._log, await self._load(store)
         size = f"{len(state.jobs)} jobs, {len(state.nodes)} nodes"
         log.system(f"serving as epoch {store.epoch}: {size}")
+        memory = state.memory_bytes = head_memory()
+        room = quota.memory_for_jobs(state, memory)
+        log.system(f"jobs may take {room >> 20} MB of the head's {memory >> 20} MB of memory")
         # A standby's file may be from before the last change to the inventory.
         if not redis.replicated:
             _apply_nodes_file(state, self._private / "nodes", log)
@@ -107,7 +112,7 @@ class Service:
         state = ServerState(site)
         async for changes in store.load():
             for change in changes:
-                state.apply(change.table, change.key, change.row)
+                upkeep.load_row(state, change)
         state.now = time.time()
         if (marker := self._private / "restored").exists():
             if (text := marker.read_text(errors="replace")) != state.settings.restored:
@@ -147,3 +152,5 @@ def _apply_nodes_file(state: ServerState, path: Path, log: Log) -> None:
         pass
     except (OSError, Refused) as error:
         log.error(f"kept the nodes as they were: {error}")
+    except Exception:
+        log.error(f"kept the nodes as they were, and not as in {path}: {traceback.format_exc()}")

@@ -57,6 +57,10 @@ _WAITING = {
         "Not Running: the scheduler is not running",
         "an operator can start pbs_sched on {host} (`systemctl start pbs_sched`)",
     ),
+    "scheduler_fault": Wording(
+        "Not Running: the scheduler hit an internal error over this request, and passes over it",
+        "change the request with qalter, or ask an operator to report the error in sched_logs",
+    ),
     "array_limit": Wording(
         "Not Running: the array may run only {limit} tasks at once",
         "`qalter -t %N '{job}[]'` changes that",

@@ -64,6 +64,14 @@ def retry_due(state: ServerState) -> None:
                 state.log("Svr", str(subject or "PBS_Server"), f"{activity} works again")
 
 
+def report(state: ServerState, about: str, news: str, first: bool = True) -> None:
+    """Of the exception in hand. One bug may hit many jobs, so only the first brings a mail."""
+    state.log(FAULT, about, f"{news}: {traceback.format_exc(limit=None if first else -1)}")
+    if first:
+        text = f"has a fault in pbs_server: for {about}, {news}; the server's log has the details"
+        notices.mail_operator(state, state.site.host, text)
+
+
 def _atomically(state: ServerState, action: Action) -> None:
     with state.atomic():
         action()
@@ -72,14 +80,8 @@ def _atomically(state: ServerState, action: Action) -> None:
 def _set_aside(state: ServerState, activity: str, subject: Subject, retry: Action) -> None:
     others = state.hearsay.set_aside.setdefault(activity, {})
     news = f"an internal error came up while {activity}; the server goes on, and keeps trying"
-    # One bug may hit many jobs, so only the first brings a mail and a whole traceback.
-    details = traceback.format_exc(limit=-1 if others else None)
-    state.log(FAULT, str(subject or "PBS_Server"), f"{news}: {details}")
-    if not others:
-        about = f"job {subject}" if isinstance(subject, int) else subject or "the server"
-        notices.mail_operator(
-            state, state.site.host, f"has a fault in pbs_server: for {about}, {news}"
-        )
+    about = f"job {subject}" if isinstance(subject, int) else subject or "the server"
+    report(state, about, news, first=not others)
     others[subject] = SetAside(retry, _FIRST_PAUSE_SECONDS, state.steady + _FIRST_PAUSE_SECONDS)
     if isinstance(subject, int) and subject in state.jobs:
         with suppress(Exception):  # the job's own record may be what is wrong

@@ -10,6 +10,12 @@ from torsion.model.runs import Run
 from torsion.server.core.dependants import Dependants
 
 WHOLE_SERVER = ""
+LARGE_BYTES = 4096  # less does not count against max_user_megabytes
+TASKS_WEIGHT = ".tasks"  # after a job's key, in its weights
+# What a job takes in pbs_server, pbs_sched and Redis together. Redis counts twice, since it forks
+# to rewrite its log. Scripts and variables are in Redis alone, and the rest is also decoded.
+JOB_MEMORY_BYTES = 8192
+_BLOB_COPIES, _ROW_COPIES = 3, 8
 _HELD, _RUNNING, _COMPLETE = State.HELD, State.RUNNING, State.COMPLETE  # slow to look up
 
 
@@ -22,6 +28,8 @@ class Indexes:
         self.unfinished: Counter[tuple[str, str]] = Counter()  # by (queue, user); "" for all
         self.open_jobs: Counter[str] = Counter()  # unfinished, by user; an array is one
         self.stored_bytes: Counter[str] = Counter()  # by user, with each blob counted once
+        self.memory: Counter[str] = Counter()  # that listed jobs take on the head, by user
+        self.total_memory = 0
         self._uses: Counter[tuple[str, str]] = Counter()  # by user and key of a job's weights
         self.dependants = Dependants()
         self.in_queue: defaultdict[str, set[int]] = defaultdict(set)  # unfinished jobs
@@ -46,6 +54,8 @@ class Indexes:
         for job, tasks, sign in ((old, gone, -1), (new, come, 1)):
             if job:
                 self._count_job(job, tasks, sign)
+                if not (old and new):
+                    self._count_memory(job.owner.user, sign * JOB_MEMORY_BYTES)
                 if job.weights:
                     self._count_weights(job, sign)
         if (job := new or old) and (job.dependencies or (old and old.dependencies)):
@@ -59,7 +69,14 @@ class Indexes:
             before = self._uses.pop((user, key), 0)
             if after := before + sign:
                 self._uses[user, key] = after
-            self.stored_bytes[user] += size * (bool(after) - bool(before))
+            added, is_blob = size * (bool(after) - bool(before)), key.partition(".")[0] != job.key
+            if size >= LARGE_BYTES or key.endswith(TASKS_WEIGHT):
+                self.stored_bytes[user] += added
+            self._count_memory(user, added * (_BLOB_COPIES if is_blob else _ROW_COPIES))
+
+    def _count_memory(self, user: str, added: int) -> None:
+        self.memory[user] += added
+        self.total_memory += added
 
     def _count_job(self, job: Job, tasks: tuple[Task, ...], sign: int) -> None:
         # A job with no task yet counts as one, so that the queues' limits bound those too.

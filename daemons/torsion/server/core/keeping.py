@@ -10,6 +10,7 @@ from torsion.model.runs import Ending, Run
 from torsion.model.task_requests import MAX_COMMAND_NODES
 from torsion.server.core.state import ServerState
 
+_OF_A_SMALL_HEAD = 1 / 8  # the most that the default budget takes of its memory
 # Shares of the budget. A job's last twentieth is for failures, whose output matters most.
 _FOR_LISTED_JOBS = 0.5
 _FOR_ONE_JOB = 0.25
@@ -22,7 +23,10 @@ _FEWEST_RUNS = MAX_COMMAND_NODES
 
 
 def history_budget(state: ServerState) -> int:
-    return (state.settings.number("history_megabytes") or 0) << 20
+    budget = (state.settings.number("history_megabytes") or 0) << 20
+    if state.memory_bytes is None or "history_megabytes" in state.settings.values:
+        return budget
+    return min(budget, int(state.memory_bytes * _OF_A_SMALL_HEAD))
 
 
 def has_room_for_run(state: ServerState, job: Job, task: Task, succeeded: bool) -> bool:

@@ -8,12 +8,19 @@ from msgspec.structs import replace
 from torsion.model.errors import Code, Refused
 from torsion.model.jobs import Job
 from torsion.model.recipes import Recipe
-from torsion.server.core import conditions
+from torsion.server.core import conditions, keeping
+from torsion.server.core.indexes import JOB_MEMORY_BYTES, TASKS_WEIGHT
 from torsion.server.core.state import ServerState
 
-LARGE_BYTES = 4096  # less is not counted, so that a usual job costs nothing to count
+_WEIGHED_BYTES = 512  # less is within JOB_MEMORY_BYTES, so that a usual job costs nothing to count
 _TASK_ROW_BYTES = 200
 _DEPENDENCY_BYTES = 100
+# What jobs cannot have: the idle daemons, a share for the system, the event log and requests under
+# way, and something for each node and its runs.
+_IDLE_BYTES, _SYSTEM_SHARE, _NODE_BYTES = 256 << 20, 1 / 8, 64 << 10
+_LEAST_SHARE = 1 / 32  # so that the smallest head still takes some jobs
+# A user may hold this many times what is left: three quarters if alone, and never all.
+_TIMES_THE_REST = 3
 
 
 def require_one_more(state: ServerState, user: str) -> None:
@@ -23,6 +30,27 @@ def require_one_more(state: ServerState, user: str) -> None:
             Code.USER_QUEUE_FULL,
             f"{user} has {present} unfinished jobs, and the server's max_user_jobs is {most}; "
             "wait for some to finish, or use arrays, which count as one job each",
+        )
+    _require_memory(state, user, JOB_MEMORY_BYTES)
+
+
+def memory_for_jobs(state: ServerState, memory: int) -> int:
+    system = _IDLE_BYTES + memory * _SYSTEM_SHARE + len(state.nodes) * _NODE_BYTES
+    return int(max(memory - system - 2 * keeping.history_budget(state), memory * _LEAST_SHARE))
+
+
+def _require_memory(state: ServerState, user: str, more: int) -> None:
+    if state.memory_bytes is None:
+        return
+    room = memory_for_jobs(state, state.memory_bytes)
+    own, total = state.index.memory[user] + more, state.index.total_memory + more
+    if own > _TIMES_THE_REST * (room - total):
+        raise Refused(
+            Code.USER_QUEUE_FULL,
+            f"the head's memory, {state.memory_bytes >> 20} MB, leaves {room >> 20} MB for jobs; "
+            f"those of {user} would take {own >> 20} MB and other users' take "
+            f"{(total - own) >> 20} MB, and one user may not take the last of it; wait until some "
+            "jobs leave qstat, use arrays, keep data in files, or ask for a head with more memory",
         )
 
 
@@ -48,14 +76,16 @@ def charge(
     weights = {
         key: size
         for key, size in (job.weights | sizes).items()
-        if key in in_use and size >= LARGE_BYTES
+        if key in in_use and size >= _WEIGHED_BYTES
     }
     if tasks := job.weights.get(_tasks_key(job)):
         weights[_tasks_key(job)] = tasks
     user, stored = job.owner.user, state.index.stored_bytes
-    before = stored[user]
+    before, memory = stored[user], state.index.memory[user]
     if weights != job.weights:
         state.put(replace(job, weights=weights))
+    if new_tasks or state.index.memory[user] > memory:
+        _require_memory(state, user, 0)
     if not new_tasks and stored[user] <= before:
         return
     if stored[user] > (most := state.settings.number("max_user_megabytes") or 0) << 20:
@@ -67,4 +97,4 @@ def charge(
 
 
 def _tasks_key(job: Job) -> str:
-    return f"{job.key}.tasks"
+    return job.key + TASKS_WEIGHT

@@ -67,6 +67,7 @@ class ServerState(Cluster):
         self.index = Indexes()
         self.hearsay = Hearsay()
         self.feasible: dict[Need, bool] = {}  # a cache, emptied when the nodes change
+        self.memory_bytes: int | None = None  # the head's, which the shell keeps current
         self.terminating = False
         self._likenesses = Likenesses()
         self._outcome = Outcome()

@@ -7,10 +7,12 @@ from itertools import islice, takewhile
 
 from msgspec.structs import replace
 
+from torsion.model.cluster import Cluster
 from torsion.model.commits import Archive
 from torsion.model.earlier_rows import upgraded_job
 from torsion.model.orders import Poll
 from torsion.model.reasons import because
+from torsion.model.tables import Change, Table
 from torsion.server.core import (
     admission,
     conditions,
@@ -27,6 +29,17 @@ from torsion.server.core.state import ServerState
 RECEIPT_SECONDS = 300  # longer than a command repeats a request that may have been done
 _TICKET_SECONDS = 60
 _JOBS_AT_ONCE = 500
+
+
+def load_row(state: ServerState, change: Change) -> None:
+    """A job or run that cannot be indexed is left in the store, and the others are served."""
+    try:
+        state.apply(change.table, change.key, change.row)
+    except Exception:
+        if change.table not in (Table.JOBS, Table.RUNS):
+            raise  # every job depends on settings, queues and nodes
+        Cluster.apply(state, change.table, change.key, None)
+        guard.report(state, f"row {change.key} of {change.table}", "it could not be loaded")
 
 
 def on_loaded(state: ServerState) -> None:
