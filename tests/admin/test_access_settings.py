@@ -45,6 +45,30 @@ def test_the_inventory_takes_a_directorys_names_wherever_it_takes_one(folder, cl
     assert folder.apply_to(cluster) == ""
 
 
+def test_capture_writes_a_directorys_names_so_that_they_mean_the_same(folder, cluster, monkeypatch):
+    write_variables(folder, f"pbs_operators: [{CAROL}]")
+    monkeypatch.setenv("TORSION_SOCKET", cluster.env["TORSION_SOCKET"])
+    folder.apply_to(cluster)
+    cluster.qmgr(
+        "set server operators += dave@ad.example.com\n"
+        f'set queue batch acl_groups = "{EVERYONE},-AD\\domain guests"\n'
+        f'set server fairshare_group_target."{EVERYONE}" = 7\n'
+    )
+    folder.do("capture")
+    site = folder.site()
+    assert site.settings["operators"] == f"{CAROL}@head,dave@ad.example.com@*"
+    assert site.settings["fairshare_group_target.domain_users@ad.example.com"] == "7"
+    assert site.queues["batch"]["acl_groups"] == f"{EVERYONE},-AD\\domain guests"
+    folder.apply_to(cluster)  # so that the next inventory takes back what was captured
+
+
+def test_setres_takes_a_group_with_a_blank_for_one_group(cluster):
+    cluster.run("setres", "-n", "class", "-g", f"{EVERYONE}:staff", "ALL")
+    shown = cluster.run("showres").stdout
+    cluster.run("releaseres", "class")
+    assert EVERYONE in shown
+
+
 @pytest.mark.parametrize(
     ("line", "said"),
     [

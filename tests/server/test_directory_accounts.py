@@ -9,6 +9,7 @@ from torsion.model.requests import Configure, JobFilter, Reserve
 from torsion.model.sharing import Reservation
 from torsion.model.specs import Identity
 from torsion.model.task_requests import BrowseJobs
+from torsion.model.tokens import IssueToken, RevokeTokens, digest_of
 
 EVERYONE, HPC = "domain users@ad.example.com", "hpc@ad.example.com"
 CAROL = Identity("carol@ad.example.com", 5001, EVERYONE, (EVERYONE, HPC))
@@ -140,6 +141,13 @@ def test_a_fair_share_target_counts_for_the_account_that_it_names(server, target
     assert [run.job for run in server.schedule()] == [numbers[first]]
     server.qmgr(f"unset server fairshare_{target}")
     assert not any(key.startswith("fairshare") for key in server.state.settings.values)
+
+
+def test_a_manager_revokes_the_tokens_of_the_account_that_is_named(server):
+    for who in (CAROL, LOCAL_CAROL):
+        server.ok(IssueToken(digest_of(who.user)), who)
+    revoked = server.ok(RevokeTokens(user="Carol@AD.example.com"), ROOT)
+    assert [token.holder for token in revoked.tokens] == [CAROL]
 
 
 def test_mail_goes_to_the_address_behind_each_kind_of_name(server):

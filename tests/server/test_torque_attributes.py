@@ -86,6 +86,15 @@ def test_a_user_who_is_listed_for_a_node_may_submit_there_when_nobody_else_may(s
     assert (submitters(server, "n1"), submitters(server, "n2")) == ([BEN], [])
 
 
+def test_the_jobs_of_a_queue_run_only_on_nodes_with_its_required_features(server):
+    server.qmgr("s n n2 properties = ib,fat\ns n n1 properties = ib")
+    server.qmgr("set queue batch features_required = ib,fat")
+    for _ in range(2):
+        server.submit("nodes=1:ppn=4")
+    (run,) = server.schedule()
+    assert server.state.runs[str(run)].exec_host.startswith("n2/")
+
+
 def test_a_job_is_deleted_when_it_outstays_the_route_lifetime(server):
     server.qmgr("c q in queue_type = r, route_destinations = batch, enabled = t, started = t")
     server.qmgr("set queue in route_lifetime = 60\nset queue batch enabled = False")
