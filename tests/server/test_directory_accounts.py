@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.server import ANA, ROOT, directives, job
-from torsion.model.commits import Mail
+from torsion.model.commits import Accounted, Mail
 from torsion.model.errors import Code
 from torsion.model.requests import Configure, JobFilter, Reserve
 from torsion.model.sharing import Reservation
@@ -156,3 +156,11 @@ def test_mail_goes_to_the_address_behind_each_kind_of_name(server):
         server.finish(server.submit(who=who, mail_points="e"))
     recipients = [mail.recipients for mail in server.written(Mail)]
     assert recipients == [(CAROL.user,), ("erin@mail.example",)]
+
+
+def test_a_job_runs_and_is_accounted_under_the_whole_names_of_its_user_and_group(server):
+    assert server.refused(job(group=HPC), LOCAL_CAROL).code is Code.BAD_USER
+    server.finish(server.submit(who=CAROL, group=f"{HPC.upper()}@head"))
+    record = server.written(Accounted)[-1].text
+    assert f"user={CAROL.user} group={HPC} " in record
+    assert f" owner={CAROL.user}@head " in record
