@@ -57,6 +57,7 @@ class MomConfig(Record, frozen=True):
     igncput: bool = False
     ignmem: bool = False
     ignvmem: bool = False
+    assume_gpus: bool = False
     source_login_batch: bool = True
     source_login_interactive: bool = True
     job_output_file_umask: int | None = 0o077  # None for the job's own
@@ -113,7 +114,7 @@ _READERS: dict[str, Callable[[str], Any]] = {
     **dict.fromkeys(("source_login_batch", "source_login_interactive"), _truth),
     **dict.fromkeys(("status_update_time", "prologalarm"), lambda text: parse_count(text, 1)),
     **dict.fromkeys(("check_account", "nodefile_suffix"), _word),
-    "spool_as_final_name": _truth,
+    **dict.fromkeys(("spool_as_final_name", "assume_gpus"), _truth),
     "usecp": _copy_rule,
     "rcpcmd": lambda text: tuple(shlex.split(text)),
     "min_free_space": parse_size,
