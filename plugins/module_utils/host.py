@@ -26,6 +26,15 @@ def mark(action: str, unit: str) -> Path:
     return _MARKS / f"{unit}.{action}"
 
 
+def renewal(action: str, unit: str) -> list[str]:
+    """The arguments of systemctl that make a running unit read its settings again."""
+    # A restart of logind can end every desktop session. It rereads its settings on SIGHUP, though
+    # before systemd 253 its unit has no reload.
+    if unit == "systemd-logind":
+        return ["kill", "--kill-who=main", "--signal=HUP", unit]
+    return [action, unit]
+
+
 def set_marks(action: str, units: Iterable[str]) -> None:
     for unit in units:
         _MARKS.mkdir(exist_ok=True)

@@ -20,7 +20,7 @@ EXAMPLES = """
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ansible_collections.torsion.cluster.plugins.module_utils.host import mark
+from ansible_collections.torsion.cluster.plugins.module_utils.host import mark, renewal
 
 
 def state_of(module: AnsibleModule, unit: str) -> dict[str, str]:
@@ -35,8 +35,8 @@ def commands_for(module: AnsibleModule, unit: str, state: dict[str, str]) -> lis
         commands.append(["enable", unit])
     if state["ActiveState"] != "active":
         return commands + ([["restart", unit]] if module.params["ours"] else [])
-    marked = [[action, unit] for action in ("restart", "reload") if mark(action, unit).exists()]
-    return commands + marked[:1]
+    marked = [action for action in ("restart", "reload") if mark(action, unit).exists()]
+    return commands + [renewal(action, unit) for action in marked[:1]]
 
 
 def main() -> None:

@@ -45,6 +45,9 @@ HOST_KEY = "/etc/ssh/ssh_host_ed25519_key"
 HOME = Path("/home")
 LAST_SERVER = "/var/spool/torque/mom_priv/runs/epoch"  # pbs_mom writes it at its first order
 OLDEST = {"Python": "3.11", "Redis": "7.0", "glibc": "2.34"}
+# Debian 13 cannot create such an account or group, and a local one would hide the directory's.
+_DIRECTORY_NAME = re.compile(r"[@\\ ]")
+_JOIN = "only a directory gives such a name, so join the host to it, or correct the inventory"
 # A file of each role that has something to undo or to say once it is switched off.
 _TRACES = {
     "chrony": "/etc/chrony.torsion.conf",
@@ -63,7 +66,11 @@ def account_problems(users: list[dict[str, Any]], groups: dict[str, int]) -> Ite
     for user in users:
         name, uid = user["name"], user["uid"]
         account, holder = find(pwd.getpwnam, name), find(pwd.getpwuid, uid)
-        if account and account.pw_uid != uid:
+        if account and account.pw_name != name:
+            yield f"this host spells {name} as {account.pw_name}; write it so in pbs_users"
+        elif not account and _DIRECTORY_NAME.search(name):
+            yield f"`getent passwd {name}` finds nobody here; {_JOIN}"
+        elif account and account.pw_uid != uid:
             advice = "change pbs_users, or the account and its files (usermod --uid)"
             yield f"{name} has uid {account.pw_uid} here, not {uid}; {advice}"
         elif holder and not account:
@@ -76,7 +83,9 @@ def account_problems(users: list[dict[str, Any]], groups: dict[str, int]) -> Ite
                 yield f"{name}'s group {group} does not exist here; add it to pbs_groups"
     for name, gid in wanted_groups.items():
         existing, holder = find(grp.getgrnam, name), find(grp.getgrgid, gid)
-        if existing and existing.gr_gid != gid:
+        if not existing and _DIRECTORY_NAME.search(name):
+            yield f"`getent group {name}` finds nothing here; {_JOIN}"
+        elif existing and existing.gr_gid != gid:
             yield f"the group {name} has gid {existing.gr_gid} here, not {gid}; change one"
         elif holder and not existing:
             yield f"gid {gid} is {holder.gr_name}'s here; give {name} another id in the inventory"
@@ -185,6 +194,12 @@ def warnings(params: dict[str, Any], mount: tuple[str, str], traces: list[str]) 
         yield f"the head's /home will hide what {name} has there: {local_files(HOME)}"
 
 
+def open_logs() -> list[str]:
+    """The daemons' folders of logs that other accounts may enter."""
+    folders = Path("/var/spool/torque").glob("*_logs")
+    return sorted(str(path) for path in folders if path.is_dir() and path.stat().st_mode & 0o077)
+
+
 def missing_packages(module: AnsibleModule, wanted: list[str]) -> list[str]:
     names = {each: each.lstrip("@").partition(":")[0] for each in wanted}  # @NAME:STREAM, for dnf
     if module.params["distribution"]["package_format"] == "deb":
@@ -231,6 +246,7 @@ def main() -> None:
         head_address=params["head"][0],
         in_container=os.path.exists("/run/systemd/container"),
         traces=traces,
+        open_logs=open_logs(),
         login=pwd.getpwuid(os.getuid()).pw_name,
         host_key=text_of(f"{HOST_KEY}.pub"),
         host_certificate=text_of(f"{HOST_KEY}-cert.pub"),

@@ -21,7 +21,7 @@ from pathlib import Path
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ansible_collections.torsion.cluster.plugins.module_utils.host import find
+from ansible_collections.torsion.cluster.plugins.module_utils.host import find, renewal
 from ansible_collections.torsion.cluster.plugins.module_utils.journal import FOLDER, Journal
 
 UNITS = Path("/etc/systemd/system")
@@ -56,7 +56,7 @@ def undo(module: AnsibleModule, journal: Journal) -> Iterator[str]:
         yield run(module, "systemctl", "disable", unit)
     for unit in sorted(others):
         if unit not in ours and f"{unit}.service" not in ours and is_active(module, unit):
-            yield run(module, "systemctl", "reload-or-restart", unit)
+            yield run(module, "systemctl", *renewal("reload-or-restart", unit))
     if not module.check_mode:
         for path in PASSING:
             shutil.rmtree(path, ignore_errors=True)

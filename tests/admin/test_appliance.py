@@ -158,9 +158,9 @@ def test_undelivered_output_goes_only_when_it_is_older_than_the_limit(tmp_path):
     (tmp_path / "undelivered").mkdir()
     (output := tmp_path / "undelivered/1.head.OU").touch()
     os.utime(output, (0, 0))  # written long ago, and only now given up on
-    assert not lines_of("tmpfiles.conf.j2", NODE)
+    assert "undelivered" not in "".join(lines_of("tmpfiles.conf.j2", NODE))
     limited = replace(NODE, undelivered_keep_days=3)
-    (rule,) = lines_of("tmpfiles.conf.j2", limited, layout=Layout(home=str(tmp_path)))
+    *_, rule = lines_of("tmpfiles.conf.j2", limited, layout=Layout(home=str(tmp_path)))
 
     def is_cleaned(rule):
         subprocess.run(["systemd-tmpfiles", "--clean", "-"], input=rule, text=True, check=True)

@@ -136,7 +136,7 @@ def test_remote_ranks_count_in_the_jobs_usage_and_die_with_it():
     rank = f'[ $HOSTNAME = node3 ] || {spin}; setsid sleep 601 & echo spun; trap "" TERM; sleep 602'
     job_id = submit(f"mpirun.openmpi sh -c {shlex.quote(rank)}", "-l nodes=node3+node4")
     until(lambda: sorted(sleepers("node4")) == ["601", "602"])
-    say(f"qdel {job_id}")
+    say(f"qdel -W 2 {job_id}")
     assert wait_for(job_id)["resources_used.cput"] >= "00:00:02"
     assert sleepers("node3") + sleepers("node4") == []
 

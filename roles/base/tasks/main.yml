@@ -10,6 +10,7 @@
   ansible.builtin.package:
     name: "{{ torsion_survey.missing_packages }}"
     update_cache: true
+  environment: {NEEDRESTART_SUSPEND: "1"}  # or Ubuntu's apt would restart the machine's services
   when: torsion_survey.missing_packages | length > 0 and not ansible_check_mode
 
 # A dry run cannot ask the package manager, whose lists may be empty until they are updated.

@@ -20,6 +20,7 @@
       ansible.builtin.package:
         name: "{{ torsion_distribution.chrony_package }}"
         update_cache: true
+      environment: {NEEDRESTART_SUSPEND: "1"}  # or Ubuntu's apt would restart the machine's services
       when: torsion_cluster.chrony and not torsion_survey.has_chrony and not ansible_check_mode
 
     - name: Say that a real run installs chrony

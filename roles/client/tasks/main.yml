@@ -4,7 +4,7 @@
     restarts: [trqauthd]
     files:
       - {dest: /var/spool/torque/client_priv, directory: true, owner: torsion-authd, mode: "0750"}
-      - {dest: /var/spool/torque/client_logs, directory: true, owner: torsion-authd}
+      - {dest: /var/spool/torque/client_logs, directory: true, owner: torsion-authd, mode: "0700"}
       - {dest: /var/spool/torque/torque.cfg, template: torque.cfg.j2}
       - {dest: /etc/systemd/system/trqauthd.service, template: trqauthd.service.j2}
 

@@ -10,7 +10,7 @@
         group: torsion-sched
         mode: "0640"
       - {dest: /var/spool/torque/sched_priv, directory: true, owner: torsion-sched, mode: "0750"}
-      - {dest: /var/spool/torque/sched_logs, directory: true, owner: torsion-sched}
+      - {dest: /var/spool/torque/sched_logs, directory: true, owner: torsion-sched, mode: "0700"}
       - {dest: /etc/systemd/system/pbs_sched.service, template: pbs_sched.service.j2}
 
 - name: Run pbs_sched

@@ -10,7 +10,7 @@
         group: torsion-server
         mode: "0640"
       - {dest: /var/spool/torque/server_priv, directory: true, owner: torsion-server, mode: "0750"}
-      - {dest: /var/spool/torque/server_logs, directory: true, owner: torsion-server}
+      - {dest: /var/spool/torque/server_logs, directory: true, owner: torsion-server, mode: "0700"}
       - {dest: /etc/systemd/system/pbs_server.service, template: pbs_server.service.j2}
 
 - name: Run pbs_server

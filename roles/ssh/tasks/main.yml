@@ -40,6 +40,9 @@
         vars: {admins: "{{ ssh_admins }}", admin_groups: "{{ torsion_distribution.admin_groups }}"}
       - {dest: /etc/pam.d/sshd, template: pam_sshd.j2, vars: {admins: "{{ ssh_admins }}"}, block: last}
 
+- name: Exempt the cluster's hosts from sshd's penalties
+  torsion.cluster.ssh_exemptions:
+
 - name: Reload sshd if that changed
   torsion.cluster.daemon:
     names: ["{{ torsion_distribution.ssh_unit }}"]

@@ -1,6 +1,7 @@
 ---
 upgrade_roles: >-
-  {{ ['base', 'ssh'] + (['redis', 'server', 'scheduler'] if torsion_host.serves else []) + ['client']
+  {{ ['base', 'retention', 'ssh']
+     + (['redis', 'server', 'scheduler'] if torsion_host.serves else []) + ['client']
      + (['mom'] if torsion_host.computes else []) + (['web'] if torsion_host.serves else []) }}
 # A head that is no node is tested through one that has room, if any has.
 upgrade_tested: >-

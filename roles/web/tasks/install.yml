@@ -29,7 +29,7 @@
       - {dest: /etc/torsion/web/server.crt, template: web.crt.j2}
       - {dest: /etc/torsion/web/server.key, template: web.key.j2, sensitive: true, mode: "0600"}
       - {dest: /var/spool/torque/web_priv, directory: true, owner: torsion-web, mode: "0750"}
-      - {dest: /var/spool/torque/web_logs, directory: true, owner: torsion-web}
+      - {dest: /var/spool/torque/web_logs, directory: true, owner: torsion-web, mode: "0700"}
       - {dest: /etc/systemd/system/torsion_web.service, template: torsion_web.service.j2}
 
 - name: Notice when the site's certificate has been renewed

@@ -4,6 +4,8 @@ import math
 
 import msgspec
 
+from torsion.formats.mom_config import parse_mom_config
+
 DEFAULT_REDIS_PORT = 15001  # the port that firewalls of Torque sites already leave open
 DEFAULT_WEB_PORT = 8443
 JOB_ENVIRONMENT = {"PATH": "/usr/local/bin:/usr/bin:/bin", "LANG": "C.UTF-8"}
@@ -29,6 +31,13 @@ class Host(msgspec.Struct, frozen=True):
     hide_local_home: bool = False
     undelivered_keep_days: int = 0
     login: str = ""  # the account that Ansible uses
+    submits: bool = False  # it is in pbs_clients
+
+    @property
+    def tmpdir(self) -> str:
+        """The site's folder for jobs' temporary files, if it has named one."""
+        lines = "\n".join(f"${name} {value}" for name, value in self.mom_options)
+        return parse_mom_config(lines.encode(), "pbs_mom_config").tmpdir
 
     @property
     def names(self) -> list[str]:

@@ -4,6 +4,7 @@ Plain Jinja does it, for the roles too. It never takes a value for a template, s
 somebody's text stays text.
 """
 
+import glob
 import json
 import re
 from collections.abc import Sequence
@@ -27,6 +28,16 @@ def qmgr_value(text: str) -> str:
     return text if re.fullmatch(r"[\w.:@/+*-]+", text) else site_text.quoted(text)
 
 
+def tmpfiles_literal(path: str) -> str:
+    """systemd-tmpfiles takes a path for a pattern, and `%` for the start of a specifier."""
+    return glob.escape(path.rstrip("/")).replace("%", "%%")
+
+
+def sshd_user(name: str) -> str:
+    """A pattern for the name. Releases of sshd differ in how a blank or a backslash is quoted."""
+    return re.sub(r"[^\w.@$-]", "?", name)
+
+
 class Templates:
     def __init__(self, notice: str, overrides: Sequence[Path] = ()) -> None:
         """`notice` heads each file, and a template in `overrides` takes the place of ours."""
@@ -38,7 +49,11 @@ class Templates:
         )
         self._jinja.globals["notice"] = notice
         self._jinja.filters.update(
-            quoted=quoted, qmgr_value=qmgr_value, prefixed=lambda text, prefix: prefix + text
+            quoted=quoted,
+            qmgr_value=qmgr_value,
+            sshd_user=sshd_user,
+            tmpfiles_literal=tmpfiles_literal,
+            prefixed=lambda text, prefix: prefix + text,
         )
 
     def render(self, name: str, **variables: object) -> str:

@@ -1,0 +1,22 @@
+"""Tells the module of the same name the addresses of the cluster's hosts."""
+
+from ipaddress import collapse_addresses, ip_network
+from typing import Any
+
+from ansible_collections.torsion.cluster.plugins.plugin_utils.planned import PlannedAction, Result
+from torsion.admin.site.description import Site
+from torsion.admin.site.plan import Plan
+
+
+def networks_of(site: Site) -> str:
+    """Exactly the hosts' addresses, with neighbours joined so that the line stays short."""
+    every: list[Any] = [ip_network(host.address) for host in site.hosts]
+    families = ([each for each in every if each.version == version] for version in (4, 6))
+    return ",".join(str(each) for family in families for each in collapse_addresses(family))
+
+
+class ActionModule(PlannedAction):
+    def act(self, plan: Plan, host: str, variables: dict[str, Any]) -> Result:
+        # Named as a template is, so that it is made again when the plan changes.
+        networks = plan.once("networks.j2", lambda: networks_of(plan.site).encode())
+        return self.on_host(variables, networks=networks.read_text())
