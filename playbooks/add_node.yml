@@ -2,6 +2,7 @@
 # Installs the hosts of the inventory that the head does not know yet, and restarts nothing.
 - name: Check the inventory
   ansible.builtin.import_playbook: check.yml
+  vars: {inventory_playbook: add_node}
 
 - name: Prepare the new hosts
   hosts: ~pbs_(servers|nodes|clients)$
@@ -93,7 +94,9 @@
 
     - name: Say that there was nothing to add
       ansible.builtin.debug:
-        msg: No host is new. Add it to the inventory first; for one with a new disk, run site.yml.
+        msg: >-
+          No host is new. Add it to the inventory first. For a known host that has become a node or
+          has a new disk, run site.yml; for changed queues, slots or users, torsion.cluster.reconfigure.
       when: torsion_ledger.new | select('in', ansible_play_hosts_all) | length == 0
 
     - name: Name the hosts that were missed
@@ -117,3 +120,18 @@
     - name: Test the new nodes
       ansible.builtin.import_role:
         name: torsion.cluster.trial
+
+- name: Say what is left to do
+  hosts: ~pbs_(servers|nodes|clients)$
+  gather_facts: false
+  become: true
+  run_once: true
+  tasks:
+    # A host that has joined a group was meant to be added, and was not.
+    - name: Name the changes that are left
+      ansible.builtin.import_role:
+        name: torsion.cluster.ledger
+        tasks_from: unapplied
+      vars:
+        ledger_unapplied_fails: >-
+          {{ torsion_ledger.unapplied | intersect(['pbs_servers', 'pbs_nodes', 'pbs_clients']) | length > 0 }}

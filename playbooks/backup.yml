@@ -2,6 +2,7 @@
 # Writes one file on the controller, from which restore rebuilds the head. Nothing stops meanwhile.
 - name: Check the inventory
   ansible.builtin.import_playbook: check.yml
+  vars: {inventory_playbook: backup}
 
 - name: Back the cluster up
   hosts: ~pbs_(servers|nodes|clients)$

@@ -2,6 +2,7 @@
 # Lets nodes take no more jobs, and waits for those that they have. It contacts only the head.
 - name: Check the inventory
   ansible.builtin.import_playbook: check.yml
+  vars: {inventory_playbook: drain}
 
 - name: Drain the nodes
   hosts: pbs_nodes
@@ -9,14 +10,14 @@
   become: true
   run_once: true
   roles:
-    - torsion.cluster.nodes
+    - torsion.cluster.heads
   tasks:
     - name: Take them out of service, and wait for their jobs
       torsion.cluster.chore:
         do: take_out
-        nodes: "{{ nodes_chosen }}"
+        nodes: "{{ torsion_cluster.options.nodes }}"
         by: drain
-        reason: "{{ torsion_reason | default('') | string }}"
-        wait: "{{ torsion_wait | default(604800) }}"
-        evict: "{{ torsion_force | default(false) | bool }}"
+        reason: "{{ torsion_cluster.options.reason }}"
+        wait: "{{ torsion_cluster.options.wait }}"
+        evict: "{{ torsion_cluster.options.force }}"
       delegate_to: "{{ torsion_cluster.server }}"

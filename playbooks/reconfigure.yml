@@ -2,6 +2,7 @@
 # Applies queues, limits, policy, nodes and users. A change of queues alone contacts only the head.
 - name: Check the inventory
   ansible.builtin.import_playbook: check.yml
+  vars: {inventory_playbook: reconfigure}
 
 - name: Check the hosts that are to change
   hosts: ~pbs_(servers|nodes|clients)$
@@ -87,3 +88,8 @@
         msg: >-
           Run torsion.cluster.add_node to install {{ missed | join(', ') }}.
       when: missed | length > 0
+
+    - name: Name the changes that are left
+      ansible.builtin.import_role:
+        name: torsion.cluster.ledger
+        tasks_from: unapplied

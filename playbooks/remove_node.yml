@@ -2,21 +2,15 @@
 # Drains the hosts named in torsion_nodes, shuts them out, and uninstalls those that it can reach.
 - name: Check the inventory
   ansible.builtin.import_playbook: check.yml
+  vars: {inventory_playbook: remove_node}
 
 - name: Drain the hosts
   hosts: ~pbs_(servers|nodes|clients)$
   gather_facts: false
   become: true
   run_once: true
-  vars:
-    named: "{{ [torsion_nodes | default([])] | flatten | join(' ') | replace(',', ' ') | split }}"
-  pre_tasks:
-    - name: Refuse to guess which hosts
-      ansible.builtin.fail:
-        msg: Name the hosts to remove, as in `-e torsion_nodes=node3,node4`.
-      when: named | length == 0
   roles:
-    - {role: torsion.cluster.ledger, ledger_remove: "{{ named }}"}
+    - {role: torsion.cluster.ledger, ledger_remove: "{{ torsion_cluster.options.nodes }}"}
   tasks:
     - name: Wait for their jobs
       torsion.cluster.chore:
@@ -24,8 +18,8 @@
         nodes: "{{ torsion_ledger.removing }}"
         by: remove_node
         reason: leaving the cluster
-        wait: "{{ torsion_wait | default(604800) }}"
-        evict: "{{ torsion_force | default(false) | bool }}"
+        wait: "{{ torsion_cluster.options.wait }}"
+        evict: "{{ torsion_cluster.options.force }}"
       delegate_to: "{{ torsion_cluster.server }}"
 
     - name: Revoke their credentials and keys

@@ -2,6 +2,7 @@
 # Puts the backup named in torsion_backup on the head, and then installs the cluster around it.
 - name: Check the inventory
   ansible.builtin.import_playbook: check.yml
+  vars: {inventory_playbook: restore}
 
 - name: Check the backup and the head
   hosts: ~pbs_(servers|nodes|clients)$
@@ -9,10 +10,10 @@
   become: true
   run_once: true
   tasks:
-    - name: Refuse to guess which backup, or to leave the head out
+    - name: Refuse to leave a head out
       ansible.builtin.fail:
-        msg: Name the backup, as in `-e torsion_backup=backups/FILE.tar`, and keep every head in --limit.
-      when: not torsion_backup | default('') or groups.pbs_servers is not subset(ansible_play_hosts)
+        msg: A restore changes every head, so keep them in --limit.
+      when: groups.pbs_servers is not subset(ansible_play_hosts)
 
     - name: Let the next plays know that the store is to be replaced
       ansible.builtin.set_fact:
@@ -21,16 +22,16 @@
     - name: Check the other heads
       torsion.cluster.restore:
         step: check
-        src: "{{ torsion_backup }}"
-        force: "{{ torsion_force | default(false) | bool }}"
+        src: "{{ torsion_cluster.options.backup }}"
+        force: "{{ torsion_cluster.options.force }}"
       loop: "{{ groups.pbs_servers | reject('eq', torsion_cluster.server) }}"
       delegate_to: "{{ item }}"
 
     - name: Open the backup
       torsion.cluster.restore:
         step: open
-        src: "{{ torsion_backup }}"
-        force: "{{ torsion_force | default(false) | bool }}"
+        src: "{{ torsion_cluster.options.backup }}"
+        force: "{{ torsion_cluster.options.force }}"
       delegate_to: "{{ torsion_cluster.server }}"
       register: opened
 
@@ -42,6 +43,7 @@
 
 - name: Read the inventory again, with the secret
   ansible.builtin.import_playbook: check.yml
+  vars: {inventory_playbook: restore}
 
 - name: Restore the head's data
   hosts: pbs_servers
@@ -66,13 +68,14 @@
     - name: Unpack the backup
       torsion.cluster.restore:
         step: unpack
-        src: "{{ torsion_backup }}"
-        force: "{{ torsion_force | default(false) | bool }}"
+        src: "{{ torsion_cluster.options.backup }}"
+        force: "{{ torsion_cluster.options.force }}"
         redis_account: "{{ torsion_distribution.redis_account }}"
       register: torsion_unpacked
 
 - name: Install the cluster
   ansible.builtin.import_playbook: site.yml
+  vars: {inventory_playbook: restore}
 
 - name: Say what is left to do
   hosts: pbs_servers

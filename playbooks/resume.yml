@@ -2,6 +2,7 @@
 # Returns to service the nodes that a playbook took out. With torsion_reboot, reboots them in turn.
 - name: Check the inventory
   ansible.builtin.import_playbook: check.yml
+  vars: {inventory_playbook: resume}
 
 - name: Return the nodes to service
   hosts: pbs_nodes
@@ -9,15 +10,16 @@
   become: true
   run_once: true
   roles:
-    - torsion.cluster.nodes
+    - torsion.cluster.heads
   tasks:
-    - name: Return those that a playbook took out
+    - name: Return those that a playbook took out, and that are not to be rebooted first
       torsion.cluster.chore:
         do: give_back
-        nodes: "{{ nodes_chosen }}"
-        by: [drain, upgrade, remove_node]
+        nodes: >-
+          {{ torsion_cluster.options.nodes | select('in', groups.pbs_servers)
+             if torsion_cluster.options.reboot else torsion_cluster.options.nodes }}
+        by: [drain, resume, upgrade, remove_node]
       delegate_to: "{{ torsion_cluster.server }}"
-      when: not torsion_reboot | default(false) | bool
 
 # The head is in this play so that a node which does not answer is never its only host.
 - name: Find the nodes that answer
@@ -27,7 +29,16 @@
   tasks:
     - name: Leave the others alone
       ansible.builtin.meta: end_host
-      when: not (torsion_reboot | default(false) | bool and inventory_hostname in nodes_chosen | default([]))
+      when: not (torsion_cluster.options.reboot and inventory_hostname in torsion_cluster.options.nodes)
+
+    - name: Say that a head is not rebooted
+      ansible.builtin.debug:
+        msg: "{{ inventory_hostname }} is a head, so it keeps its jobs and is not rebooted."
+      when: inventory_hostname in groups.pbs_servers
+
+    - name: Leave the heads alone
+      ansible.builtin.meta: end_host
+      when: inventory_hostname in groups.pbs_servers
 
     - name: Reach each
       ansible.builtin.ping:
@@ -48,10 +59,11 @@
       torsion.cluster.chore:
         do: take_out
         nodes: "{{ ansible_play_batch }}"
-        by: drain
+        by: resume
         reason: to be rebooted
-        wait: "{{ torsion_wait | default(604800) }}"
-        evict: "{{ torsion_force | default(false) | bool }}"
+        only_ours: true
+        wait: "{{ torsion_cluster.options.wait }}"
+        evict: "{{ torsion_cluster.options.force }}"
       delegate_to: "{{ torsion_cluster.server }}"
       run_once: true
       register: drained
@@ -61,10 +73,10 @@
         msg: "{{ inventory_hostname }} still has jobs; give torsion_wait more seconds"
       when: inventory_hostname in drained.busy and not ansible_check_mode
 
-    - name: Reboot each, but for the head and those that an operator took out
+    - name: Reboot each, but for those that an operator took out
       ansible.builtin.reboot:
         msg: Rebooting for torsion.cluster.resume
-      when: inventory_hostname in drained.ours and inventory_hostname not in groups.pbs_servers
+      when: inventory_hostname in drained.ours
 
     - name: Test them
       ansible.builtin.import_role:
@@ -77,6 +89,6 @@
       torsion.cluster.chore:
         do: give_back
         nodes: "{{ ansible_play_batch }}"
-        by: [drain, upgrade, remove_node]
+        by: [drain, resume, upgrade, remove_node]
       delegate_to: "{{ torsion_cluster.server }}"
       run_once: true

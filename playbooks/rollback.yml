@@ -2,6 +2,7 @@
 # Takes back the last upgrade: on the other hosts, and then on the head. Jobs run on.
 - name: Check the inventory
   ansible.builtin.import_playbook: check.yml
+  vars: {inventory_playbook: rollback}
 
 - name: Find the way back
   hosts: ~pbs_(servers|nodes|clients)$

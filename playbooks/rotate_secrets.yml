@@ -2,6 +2,7 @@
 # Gives the cluster a new secret. Both are trusted meanwhile, so no job and no command notices.
 - name: Check the inventory
   ansible.builtin.import_playbook: check.yml
+  vars: {inventory_playbook: rotate_secrets}
 
 - name: Trust a new secret beside the old
   hosts: ~pbs_(servers|nodes|clients)$

@@ -1,6 +1,7 @@
 ---
 - name: Check the inventory
   ansible.builtin.import_playbook: check.yml
+  vars: {inventory_playbook: site}
   tags: always
 
 # A pattern, so that a group which the inventory lacks brings no warning.

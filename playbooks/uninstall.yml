@@ -1,7 +1,9 @@
 ---
-# Takes Torsion off the hosts, and puts back what the install set aside. Data stays unless told.
+# Takes Torsion off the hosts named in torsion_nodes, and puts back what the install set aside.
+# Data stays unless torsion_purge is given, and a head's is then backed up first.
 - name: Check the inventory
   ansible.builtin.import_playbook: check.yml
+  vars: {inventory_playbook: uninstall}
 
 - name: See that no job runs
   hosts: ~pbs_(servers|nodes|clients)$
@@ -9,23 +11,32 @@
   become: true
   run_once: true
   vars:
-    force: "{{ torsion_force | default(false) | bool }}"
-    advice: wait for them with torsion.cluster.drain, or end them with `-e torsion_force=true`
-    heads_left: "{{ torsion_cluster.heads | reject('in', ansible_play_hosts) }}"
+    uninstall_options: "{{ torsion_cluster.options }}"
+    uninstall_advice: wait for them with `-e torsion_wait=SECONDS`, or end them with `-e torsion_force=true`
+    uninstall_heads_left: "{{ torsion_cluster.heads | reject('in', uninstall_options.nodes) }}"
+    uninstall_purges_head: "{{ uninstall_options.purge and groups.pbs_servers | intersect(uninstall_options.nodes) | length > 0 }}"
   roles:
     - {role: torsion.cluster.ledger, ledger_bare: true, ledger_any_secret: true, heads_purpose: uninstall}
   tasks:
+    - name: See that a backup can be made, before any job is ended
+      torsion.cluster.backup:
+        dest: "{{ uninstall_options.backup }}"
+        before_purge: true
+        rehearse: true
+      delegate_to: "{{ torsion_cluster.server }}"
+      when: uninstall_purges_head
+
     - name: Take the nodes out of service; all, if no server is left
       torsion.cluster.chore:
         do: take_out
         nodes: >-
-          {{ ansible_play_hosts if heads_left | length * 2 > groups.pbs_servers | length
+          {{ uninstall_options.nodes if uninstall_heads_left | length * 2 > groups.pbs_servers | length
              else groups.all + torsion_ledger.leaving }}
         by: uninstall
         reason: Torsion was uninstalled
-        if_busy: "{{ '' if force else advice }}"
-        evict: "{{ force }}"
-        wait: "{{ torsion_wait | default(600) }}"
+        if_busy: "{{ '' if uninstall_options.force or uninstall_options.wait else uninstall_advice }}"
+        evict: "{{ uninstall_options.force }}"
+        wait: "{{ uninstall_options.wait }}"
         needed: false
       delegate_to: "{{ torsion_cluster.server }}"
       register: emptied
@@ -35,7 +46,14 @@
         msg: >-
           Jobs may be running, and {{ emptied.refusal }}. To go on regardless, add
           `-e torsion_force=true`.
-      when: emptied.installed and emptied.refusal != '' and not force
+      when: emptied.installed and emptied.refusal != '' and not uninstall_options.force
+
+    - name: Back up what the purge deletes
+      torsion.cluster.backup:
+        dest: "{{ uninstall_options.backup }}"
+        before_purge: true
+      delegate_to: "{{ torsion_cluster.server }}"
+      when: uninstall_purges_head
 
 - name: Uninstall, the head last
   hosts: ~pbs_(servers|nodes|clients)$
@@ -45,12 +63,12 @@
     - name: Uninstall the other hosts
       ansible.builtin.import_role:
         name: torsion.cluster.uninstall
-      when: inventory_hostname not in groups.pbs_servers
+      when: inventory_hostname in torsion_cluster.options.nodes and inventory_hostname not in groups.pbs_servers
 
     - name: Note that they must be installed again  # noqa: run-once[task]
       torsion.cluster.ledger:
         step: settle
-        undone: "{{ ansible_play_hosts }}"
+        undone: "{{ ansible_play_hosts | select('in', torsion_cluster.options.nodes) }}"
       loop: "{{ torsion_cluster.heads }}"
       delegate_to: "{{ item }}"
       run_once: true
@@ -59,4 +77,4 @@
     - name: Uninstall the head
       ansible.builtin.import_role:
         name: torsion.cluster.uninstall
-      when: inventory_hostname in groups.pbs_servers
+      when: inventory_hostname in torsion_cluster.options.nodes and inventory_hostname in groups.pbs_servers

@@ -2,6 +2,7 @@
 # Brings the controller's version to the head and then, in batches, to the others. Jobs run on.
 - name: Check the inventory
   ansible.builtin.import_playbook: check.yml
+  vars: {inventory_playbook: upgrade}
 
 - name: Prepare, while the old version runs
   hosts: ~pbs_(servers|nodes|clients)$

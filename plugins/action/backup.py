@@ -19,8 +19,27 @@ class ActionModule(HeadAction):
         path = Path(self._task.args["dest"]).expanduser().absolute()
         if path.suffix != ".tar":
             path /= f"{name}-{now:%Y%m%d-%H%M%S}.tar"
+        before_purge = self._task.args.get("before_purge", False)
+        if before_purge and not self.module("backup", variables)["has_data"]:
+            return {"changed": False}
+        try:
+            return self._back_up(plan, host, variables, path, now)
+        except (Failure, OSError) as error:
+            if not before_purge:
+                raise
+            raise Failure(
+                f"nothing was purged, since no backup can be made: {error}. Mend that, name another"
+                " place with torsion_backup, or uninstall without torsion_purge"
+            ) from None
+
+    def _back_up(
+        self, plan: Plan, host: str, variables: dict[str, Any], path: Path, now: datetime
+    ) -> Result:
+        name, rehearsal = plan.site.server_name, self._task.args.get("rehearse", False)
         if path.exists():
             raise Failure(f"{path} exists; give torsion_backup a new name, or a folder")
+        if self._task.check_mode and rehearsal:
+            return {"changed": False}
         if self._task.check_mode:
             self.say(f"would write {path}")
             return {"changed": True, "path": str(path)}
@@ -28,16 +47,21 @@ class ActionModule(HeadAction):
             path.parent.mkdir(mode=0o700, parents=True)
             path.with_name(".gitignore").write_text("*\n")
         remote = self._connection._shell.join_path(self._make_tmp_path(), "head.tar.gz")
-        digest = self.module("backup", variables, archive=remote)["sha256"]
+        if_stopped = self._task.args.get("before_purge", False)
+        digest = self.module("backup", variables, archive=remote, if_stopped=if_stopped)["sha256"]
         fetched = Path(plan.folder, "head.tar.gz")
         self._connection.fetch_file(remote, str(fetched))
         noted = plan.newest_ledger or self.module("ledger", variables, path=ledger.PATH)["text"]
+        noted = noted or ledger.Ledger().text()
         encrypted = self.encrypted(plan.secret)
         taken, head = f"{now:%Y-%m-%d %H:%M:%S} UTC", "".join(self._task.delegate_to or host)
         manifest = Manifest(FORMAT, name, __version__, taken, "".join(digest), head)
         Backup(manifest, noted.encode(), encrypted or f"{plan.secret}\n".encode()).write(
             path, fetched
         )
+        if rehearsal:
+            path.unlink()
+            return {"changed": False}
         how = "encrypted with the vault password" if encrypted else "unencrypted"
         self.say(f"wrote {path}", f"it holds users' scripts, and the cluster's secret {how}")
         return {"changed": True, "path": str(path)}

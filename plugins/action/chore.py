@@ -19,7 +19,7 @@ class ActionModule(HeadAction):
         if chore["do"] in ("apply", "admit"):
             for field, template in (("nodes_file", "nodes.j2"), ("commands", "server.qmgr.j2")):
                 chore[field] = plan.render(template, plan.site.server.name, dry_run)
-        patience = _seconds(chore.pop("wait", 0))
+        patience = float(chore.pop("wait", 0))
         deadline, changes = time.monotonic() + patience, []
         while True:
             outcome = self.module("chore", variables, chore=chore, needed=needed)
@@ -33,16 +33,11 @@ class ActionModule(HeadAction):
                 self.say(f"jobs are running on {busy}")
                 break
             if left <= 0:
+                undoer = "site.yml" if chore["by"] == "uninstall" else "torsion.cluster.resume"
                 raise Failure(
                     f"after {patience:g} s jobs still run on {busy}. The nodes take no more;"
-                    " run this again to go on waiting, or torsion.cluster.resume to give up"
+                    f" run this again to go on waiting, or {undoer} to give up"
                 )
             self.say(f"waiting for the jobs on {busy}")
             chore |= {"wait": min(left, _SECONDS_AT_A_TIME), "evict": False}
         return {**outcome, "changes": changes, "changed": bool(changes)}
-
-
-def _seconds(typed: object) -> float:
-    if not str(typed).replace(".", "", 1).isdecimal():
-        raise Failure(f"torsion_wait is {typed!r}; give a number of seconds")
-    return float(str(typed))

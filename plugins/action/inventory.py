@@ -1,4 +1,4 @@
-"""Checks the inventory, and makes the plan that the other actions follow. It asks no host."""
+"""Checks the inventory and the options, and makes the plan for the other actions."""
 
 import shutil
 from pathlib import Path
@@ -7,7 +7,9 @@ from typing import Any
 import msgspec
 from ansible.plugins.action import ActionBase
 
+from ansible_collections.torsion.cluster.plugins.plugin_utils.options import options_of
 from ansible_collections.torsion.cluster.plugins.plugin_utils.planned import Result, plan_folder
+from torsion.admin.inventory.hosts import MOM_SCRIPTS
 from torsion.admin.inventory.source import inventory_folder, read_inventory
 from torsion.admin.inventory.values import BadInventory
 from torsion.admin.site.keys import SHORTEST_SECRET, Keys
@@ -31,12 +33,21 @@ class ActionModule(ActionBase):  # type: ignore[misc]
         except BadInventory as error:
             message = "Nothing was changed, because of these mistakes in the inventory."
             return {"failed": True, "msg": message, "mistakes": error.mistakes}
-        site = inventory.site
+        site, playbook = inventory.site, str(self._task.args["playbook"])
+        try:
+            options = options_of(self, playbook, site, task_vars)
+        except BadInventory as error:
+            message = "Nothing was changed, because of these mistakes in the options."
+            return {"failed": True, "msg": message, "mistakes": error.mistakes}
+        if inventory.replace_secret and playbook not in ("check", "site", "restore"):
+            advice = "leave it out, or run site.yml with it"
+            return {"failed": True, "msg": f"{playbook} cannot apply pbs_replace_secret; {advice}"}
         shutil.rmtree(plan_folder(), ignore_errors=True)
         overrides = str(folder.parent / "templates")
         Plan(str(plan_folder()), secret, str(secret_file), overrides).save(site)
         return {
             "changed": False,
+            "options": msgspec.to_builtins(options),
             "replicated": site.replicated,
             # With three heads, the role `heads` amends these.
             "server": site.server.name,
@@ -45,7 +56,7 @@ class ActionModule(ActionBase):  # type: ignore[misc]
             "bookkeeper": "",
             "behind": [],
             "hosts": {host.name: msgspec.to_builtins(host) for host in site.hosts},
-            "names": {each.lower(): host.name for host in site.hosts for each in host.names},
+            "mom_scripts": MOM_SCRIPTS,
             "users": msgspec.to_builtins(site.users),
             "groups": site.groups,
             "shared_dirs": site.shared_dirs,

@@ -10,6 +10,8 @@ from msgspec.structs import replace
 
 from ansible_collections.torsion.cluster.plugins.plugin_utils.head import HeadAction
 from ansible_collections.torsion.cluster.plugins.plugin_utils.planned import Result
+from torsion.admin.remote.patterns import folded
+from torsion.admin.site import installed as installed_settings
 from torsion.admin.site.description import Layout, Site
 from torsion.admin.site.keys import Authority, Keys, replace_secret
 from torsion.admin.site.ledger import PATH, Ledger
@@ -87,12 +89,19 @@ class ActionModule(HeadAction):
         members = {each.name: ledger.hosts[each.name] for each in site.hosts}
         wanted = tuple(ledger.digests(site).values())
         heads = ledger.heads  # which only site.yml installs
+        playing = set(self._variables["ansible_play_hosts_all"])
+        recorded = {
+            n: each.settings for n, each in members.items() if each.accounts and n in playing
+        }
+        unapplied = installed_settings.differences(recorded, self._settings(site))
         return {
             "origin": origin,
             "begins_anew": not (newest or restoring),
             "removing": removing,
             "addresses": [ledger.hosts[name].address for name in dismissing],
             "leaving": leaving,
+            "unapplied": {name: folded(hosts) for name, hosts in unapplied.items()},
+            "unrecorded": folded(name for name, settings in recorded.items() if not settings),
             "new": [name for name, each in members.items() if not (each.accounts or name in heads)],
             "installed": [name for name, member in members.items() if member.accounts],
             "stale": [
@@ -141,9 +150,14 @@ class ActionModule(HeadAction):
             .with_digests(peers, peers=digests["peers"])
             .with_digests(undone, accounts="", peers="")
         )
+        settings = self._settings(now.site) if installed else {}
+        now.ledger = now.ledger.with_settings({name: settings[name] for name in installed})
         if "undone" not in given:
             users, hosts = now.ledger.barred_users, now.ledger.barred_hosts()
             self._chore(do="settle", barred_users=users, barred_hosts=hosts, installed=installed)
+
+    def _settings(self, site: Site) -> dict[str, str]:
+        return installed_settings.digests(site, Path(self._plan.overrides))
 
     def _rotate(self) -> None:
         now, plan = self._now, self._plan

@@ -36,7 +36,9 @@ class ActionModule(HeadAction):
         if options["step"] == "check":
             return {}
         if options["step"] == "open":
-            return {} if plan.secret else self._take_secret(plan, backup)
+            # A backup has no secret if the controller had lost it by then.
+            needed = not plan.secret and backup.secret.strip()
+            return self._take_secret(plan, backup) if needed else {}
         if head["restored"] and not options.get("force"):
             self.say("this backup has been restored here already")
             return {"changed": False}

@@ -50,11 +50,11 @@ class Journal:
     def save(self) -> None:
         write_atomically(self._file, json.dumps(self.entries, indent=1).encode(), 0o600)
 
-    def undo_files(self, dry_run: bool) -> Iterator[str]:
+    def undo_files(self, dry_run: bool, only: list[str] | None = None) -> Iterator[str]:
         """Says what it does. Folders stay in the journal, since data may outlast the files."""
         for name, entry in reversed(list(self.entries.items())):
             path = Path(name)
-            if entry["kind"] == "folder":
+            if entry["kind"] == "folder" or (only is not None and name not in only):
                 continue
             if entry["kind"] == "block":
                 yield f"{path}: Torsion's lines go"

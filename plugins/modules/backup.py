@@ -7,6 +7,10 @@ description: The controller adds the secret, which never reaches a host.
 author: The Torsion project
 options:
   dest: {description: A folder on the controller; or a new file if it ends in .tar., type: path}
+  before_purge:
+    description: Also read a store whose Redis is stopped, and pass over a head with no data.
+    type: bool
+  rehearse: {description: Delete the backup again; only whether it can be made matters., type: bool}
 """
 
 EXAMPLES = """
@@ -19,12 +23,20 @@ EXAMPLES = """
 
 import io
 import os
+import shutil
+import subprocess
 import tarfile
+import time
 from pathlib import Path
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ansible_collections.torsion.cluster.plugins.module_utils.store import ACCOUNTING, redis_cli
+from ansible_collections.torsion.cluster.plugins.module_utils.store import (
+    ACCOUNTING,
+    DATA,
+    has_store,
+    redis_cli,
+)
 
 
 def add_accounting(archive: tarfile.TarFile, folder: Path) -> None:
@@ -38,13 +50,44 @@ def add_accounting(archive: tarfile.TarFile, folder: Path) -> None:
             archive.addfile(member, io.BytesIO(content))
 
 
+def snapshot_from_files(module: AnsibleModule, snapshot: Path) -> None:
+    """A Redis of our own, on no network, loads a copy of the store's log and saves it."""
+    folder, socket, log = snapshot.parent, "redis.sock", snapshot.with_name("redis.log")
+    if has_store():
+        shutil.copytree(DATA / "appendonlydir", folder / "appendonlydir")
+    argv = ["redis-server", "--port", "0", "--unixsocket", socket, "--appendonly", "yes"]
+    argv += ["--dbfilename", snapshot.name, "--logfile", log.name]
+
+    def ask(*command: str) -> str:
+        return str(module.run_command(["redis-cli", "-s", socket, *command], cwd=folder)[1]).strip()
+
+    redis = subprocess.Popen(argv, cwd=folder, stdout=subprocess.DEVNULL)
+    try:
+        while redis.poll() is None and ask("PING") != "PONG":
+            time.sleep(0.1)
+        if ask("SAVE") != "OK":
+            said = log.read_text().strip().rpartition("\n")[2]
+            module.fail_json(f"Redis cannot copy the store in {DATA}: {said}")
+    finally:
+        redis.kill()
+        redis.wait()
+
+
 def main() -> None:
-    module = AnsibleModule({"archive": {"type": "path", "required": True}})
+    module = AnsibleModule(
+        {"archive": {"type": "path"}, "if_stopped": {"type": "bool"}}, supports_check_mode=True
+    )
+    if not module.params["archive"]:
+        module.exit_json(has_data=has_store() or any(ACCOUNTING.glob("*")))
+    is_active = ["systemctl", "is-active", "--quiet", "torsion-redis"]
     target, snapshot = Path(module.params["archive"]), Path(module.tmpdir, "store.rdb")
     os.umask(0o077)
     try:
         # The store goes first. A record that has left it by then is in the files, so none is lost.
-        redis_cli(module, "--rdb", str(snapshot))
+        if module.params["if_stopped"] and module.run_command(is_active)[0]:
+            snapshot_from_files(module, snapshot)
+        else:
+            redis_cli(module, "--rdb", str(snapshot))
         module.run_command(["redis-check-rdb", str(snapshot)], check_rc=True)
         with tarfile.open(target, "x:gz", compresslevel=3) as archive:
             archive.add(snapshot, "store.rdb")

@@ -25,6 +25,7 @@ options:
       mode: {description: By default 0644 or 0755. A file with a block keeps its own., type: str}
       owner: {description: The owner., default: root}
       group: {description: The group., default: root}
+  put_back: {description: Paths to leave as they were before this module wrote them., type: list}
   restarts: {description: Units that a change marks for restart., type: list, elements: str}
   reloads: {description: Units that a change marks for reload., type: list, elements: str}
 """
@@ -164,10 +165,11 @@ def off_loopback(hosts: str, names: list[str]) -> str:
 
 
 def main() -> None:
-    units = {"type": "list", "elements": "str", "default": []}
+    names = {"type": "list", "elements": "str", "default": []}
     files = {"type": "list", "elements": "dict", "options": FILE_OPTIONS, "required": True}
     module = AnsibleModule(
-        {"files": files, "restarts": units, "reloads": units}, supports_check_mode=True
+        {"files": files, "put_back": names, "restarts": names, "reloads": names},
+        supports_check_mode=True,
     )
     os.umask(0o022)
     changed, diffs, marked = [], [], False
@@ -184,6 +186,10 @@ def main() -> None:
                         set_marks("reload", module.params["reloads"])
                     wanted.note(Journal(), module.params["restarts"] + module.params["reloads"])
                     wanted.apply()
+        if paths := module.params["put_back"]:
+            for done in Journal().undo_files(module.check_mode, paths):
+                changed.append(done.partition(": ")[0])
+                diffs.append({"prepared": done})
     except OSError as error:
         module.fail_json(f"{error.filename}: {error.strerror}", changed=bool(changed))
     for action in ("restarts", "reloads"):

@@ -11,7 +11,8 @@ author: The Torsion project
 options:
   step:
     description:
-      - C(read) comes first. It returns the hosts that are C(new), C(stale) and C(leaving).
+      - C(read) comes first. It returns the hosts that are C(new), C(stale) and C(leaving), and
+        as C(unapplied) each variable that waits for site.yml, with its hosts.
       - C(record) notes the hosts' keys, and shuts out the leaving hosts that have no jobs.
       - C(settle) notes what the hosts were given, and shuts out the users who have left.
       - C(rotate) brings in a new secret beside the old, and C(retire) drops the old.

@@ -61,6 +61,16 @@ def test_jobs_are_refused_for_or_evicted_but_never_run_twice_against_their_wish(
     assert chore("dismiss", hosts=["node1"])["busy"] == {"node1": [again, once]}
     assert not chore("take_out", nodes=["node1"], by="drain", evict=True, wait=120)["busy"]
     assert [cluster.job(job)["job_state"] for job in (again, once)] == ["Q", "C"]
+    assert "the playbook drain" in cluster.job(once)["comment"]
+    assert "the playbook drain" in cluster.run("tracejob", again).stdout
+
+
+def test_a_forced_reboot_spares_the_jobs_of_a_node_that_it_will_not_reboot(cluster, chore):
+    job = cluster.submit("sleep 600", "-l", "nodes=node1", "-r", "n")
+    cluster.wait(job, "R")
+    cluster.run("pbsnodes", "-o", "-N", "bad fan", "node1")
+    taken = chore("take_out", nodes=["node1", "node2"], by="resume", evict=True, only_ours=True)
+    assert (taken["ours"], taken["busy"], cluster.job(job)["job_state"]) == (["node2"], {}, "R")
 
 
 def test_a_node_is_admitted_without_the_queues_and_dismissed_when_idle(cluster, chore):

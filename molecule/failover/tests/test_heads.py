@@ -63,7 +63,7 @@ def test_two_heads_are_replaced_and_the_third_has_every_job(site):
 
 
 def test_one_head_becomes_three_with_jobs_running_and_queued(site):
-    site.play("uninstall", purge=True)
+    site.play("uninstall", nodes="all", purge=True)
     three = site.inventory.read_text()
     try:
         with site.editing() as inventory:

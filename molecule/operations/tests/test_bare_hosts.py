@@ -6,6 +6,7 @@ import pytest
 
 from tests.support.lab import CONNECTION, changed_hosts
 from tests.support.operating import NODE3, files_on
+from torsion.admin.site.options import OPTIONS_OF
 
 NEEDING_A_CLUSTER = "add_node remove_node drain resume reconfigure upgrade rollback backup"
 
@@ -27,5 +28,6 @@ def test_a_dry_run_shows_the_install_and_the_other_playbooks_ask_for_it(site, al
     for line in ("redis-server", "useradd", "+node3 np=2", "+create queue batch"):
         assert line in foretold
     for verb in (*NEEDING_A_CLUSTER.split(), "rotate_secrets"):
-        assert "run site.yml" in site.refused(verb, *alone, nodes="node3"), verb
-    assert not changed_hosts(site.play("uninstall", *alone))
+        named = {"nodes": "node3"} if "nodes" in OPTIONS_OF[verb] else {}
+        assert "run site.yml" in site.refused(verb, *alone, **named), verb
+    assert not changed_hosts(site.play("uninstall", *alone, nodes="all", purge=True))

@@ -50,6 +50,40 @@ def test_queues_change_live_and_jobs_numbers_and_offline_nodes_are_left_alone(si
     assert int(fresh.id.partition(".")[0]) > int(steady[1].id.partition(".")[0])
 
 
+def test_a_change_that_only_an_install_applies_is_named_until_it_is_applied(site):
+    text = site.inventory.read_text()
+    with site.editing() as inventory:
+        inventory["pbs_nodes"]["hosts"]["node1"]["pbs_mom_config"] = {"tmpdir": "/srv"}
+        inventory["all"]["vars"]["pbs_queues"]["batch"]["Priority"] = 11
+    run = site.play("reconfigure", check=False)
+    assert (run.returncode, "pbs_mom_config (on node1). Run site.yml" in run.words) == (2, True)
+    assert "Priority = 11" in on("head", "qmgr -c 'p q batch'").stdout
+
+    site.play("site", "--limit=node1")
+    assert "site.yml" not in site.play("reconfigure").words
+    assert "/srv/[0-9]*.head*" in on("node1", "systemd-tmpfiles --cat-config").stdout
+    site.inventory.write_text(text)
+    site.play("site", "--limit=node1")
+
+
+def test_a_script_that_leaves_the_inventory_leaves_the_node_and_the_sites_own_stay(site, tmp_path):
+    text, folder = site.inventory.read_text(), "/var/spool/torque/mom_priv"
+    (script := tmp_path / "script").write_text("#!/bin/sh\n")
+    on("node1", f"install /bin/true {folder}/epilogue.user")
+    with site.editing() as inventory:
+        inventory["pbs_nodes"]["hosts"]["node1"]["pbs_mom_scripts"] = {"prologue": str(script)}
+    site.play("site", "--limit=node1")
+    on("node1", f"test -x {folder}/prologue")
+    site.inventory.write_text(text)
+    site.play("site", "--limit=node1")
+    on("node1", f"test ! -e {folder}/prologue && rm {folder}/epilogue.user")
+
+
+def test_a_head_that_is_to_compute_is_sent_to_the_playbook_that_can_do_it(site):
+    assert "Next: ansible-playbook site.yml" in site.torsion("node", "add", "head")
+    assert "pbs_nodes (on head)" in site.refused("add_node")
+
+
 @pytest.mark.parametrize("fault", ["on a host", "in the server"])
 def test_one_fault_stops_every_change(site, steady, fault):
     on("node2", "id taken || useradd --uid 2050 taken")

@@ -1,6 +1,6 @@
 ---
 - name: Back up the jobs, history, accounting and secret  # noqa: run-once[task]
   torsion.cluster.backup:
-    dest: "{{ torsion_backup | default('backups', true) }}"
+    dest: "{{ torsion_cluster.options.backup }}"
   delegate_to: "{{ torsion_cluster.server }}"
   run_once: true

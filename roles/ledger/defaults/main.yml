@@ -5,3 +5,6 @@ ledger_any_secret: false
 ledger_dismiss: false
 ledger_remove: []
 ledger_admit: true
+
+# Whether the run fails, at its end, if the inventory has a change that it could not apply.
+ledger_unapplied_fails: true

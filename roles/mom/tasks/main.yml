@@ -4,9 +4,14 @@
     restarts: [pbs_mom]
     files:
       - {dest: /var/spool/torque/mom_priv, directory: true, mode: "0751"}
+      - {dest: /var/spool/torque/mom_logs, directory: true, mode: "0700", restarts: false}
       - {dest: /var/spool/torque/mom_priv/config, template: mom_config.j2}
       - {dest: /var/spool/torque/pbs_environment, template: pbs_environment.j2}
       - {dest: /etc/systemd/system/pbs_mom.service, template: pbs_mom.service.j2}
+    # The site's scripts that an earlier run installed, and that the inventory has dropped.
+    put_back: >-
+      {{ torsion_cluster.mom_scripts | reject('in', torsion_host.mom_scripts)
+         | map('regex_replace', '^', '/var/spool/torque/mom_priv/') }}
 
 - name: Install the site's prologues, epilogues and health check
   torsion.cluster.files:
@@ -18,17 +23,15 @@
 
 - name: Keep jobs' shared memory when their owner logs out
   torsion.cluster.files:
-    restarts: [systemd-logind]
+    reloads: [systemd-logind]
     files:
       - {dest: /etc/systemd/logind.conf.d, directory: true, mode: "0755"}
       - {dest: /etc/systemd/logind.conf.d/torsion.conf, template: logind.conf.j2}
-  register: mom_logind
 
-- name: Restart systemd-logind if that changed  # noqa: no-handler
+- name: Have systemd-logind read that, if it changed
   torsion.cluster.daemon:
     names: [systemd-logind]
     ours: false
-  when: mom_logind is changed
 
 - name: Run pbs_mom
   torsion.cluster.daemon:

@@ -7,7 +7,7 @@
     by: rotate_secrets
     reason: it has the old secret; run site.yml
     unless_down: true
-    if_busy: "{{ '' if torsion_force | default(false) | bool else rotation_advice }}"
+    if_busy: "{{ '' if torsion_cluster.options.force else rotation_advice }}"
   delegate_to: "{{ torsion_cluster.server }}"
   run_once: true
   when: torsion_ledger.installed | reject('in', ansible_play_hosts) | length > 0

@@ -16,8 +16,7 @@
     groups: "{{ torsion_cluster.groups }}"
     origin: "{{ torsion_ledger.origin | default(torsion_cluster.origin) }}"
     host: "{{ torsion_host }}"
-    must_be_new: >-
-      {{ torsion_ledger.begins_anew | default(false) and not torsion_force | default(false) | bool }}
+    must_be_new: "{{ torsion_ledger.begins_anew | default(false) and not torsion_cluster.options.force }}"
   register: torsion_survey
 
 - name: Stop before any change if a host is unfit

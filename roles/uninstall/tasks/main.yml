@@ -1,7 +1,7 @@
 ---
 - name: Stop the daemons, and put the host's files back
   torsion.cluster.undo:
-    purge: "{{ torsion_purge | default(false) | bool }}"
+    purge: "{{ torsion_cluster.options.purge }}"
   register: uninstall_undone
 
 - name: Remove the code and the commands

@@ -103,6 +103,11 @@ def test_a_client_that_stops_computing_is_not_sent_to_be_shut_out(lab):
     assert "torsion_nodes=node01\nNext, for node02" in lab.do("node", "remove", "node0[1-2]")
 
 
+def test_a_known_host_that_starts_computing_is_sent_to_the_playbook_that_can_do_it(lab):
+    lab.do("node", "remove", "head")
+    assert "Next: ansible-playbook site.yml" in lab.do("node", "add", "head", "--np", "2")
+
+
 def test_a_head_that_stops_computing_stays_the_head(lab):
     assert "remove_node" not in lab.do("node", "remove", "head")
     assert lab.read() == LAB.replace("    head: {pbs_np: 2}\n", "")

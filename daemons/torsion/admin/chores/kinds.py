@@ -22,6 +22,7 @@ class TakeOut(Chore, frozen=True, tag="take_out"):
     # If any has jobs, fail with this advice, and take none out.
     if_busy: str = ""
     unless_down: bool = False  # there, count no jobs on a node that is silent
+    only_ours: bool = False  # pass over a node that an operator took out, and over its jobs
 
 
 class GiveBack(Chore, frozen=True, tag="give_back"):

@@ -9,6 +9,8 @@ import time
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
+from msgspec.structs import replace
+
 from torsion.admin.asking import all_nodes
 from torsion.admin.chores.kinds import Dismiss, GiveBack, Outcome, TakeOut
 from torsion.commands.call import Failure
@@ -35,13 +37,14 @@ def look(session: Session) -> Outcome:
 
 def take_out(session: Session, chore: TakeOut) -> Outcome:
     rows = _rows(session, chore.nodes)
+    ours = [row.node.name for row in rows if not row.node.offline or _taker(row.node)]
+    if chore.only_ours:
+        chore = replace(chore, nodes=tuple(ours))
+        rows = _rows(session, ours)
     _refuse_if_busy(chore, rows)
     taken = [row.node for row in rows if not row.node.offline]
     note = f"{one_line(chore.reason).replace('|', '/')} [playbook {chore.by}]".strip()
-    outcome = Outcome(
-        changes=[f"{node.name} takes no more jobs" for node in taken],
-        ours=[row.node.name for row in rows if not row.node.offline or _taker(row.node)],
-    )
+    outcome = Outcome(changes=[f"{node.name} takes no more jobs" for node in taken], ours=ours)
     if not chore.dry_run:
         notes = {node.name: " | ".join(filter(None, (node.note, note))) for node in taken}
         _switch(session, "+=", notes)
@@ -133,18 +136,19 @@ def _switch(session: Session, operator: str, notes: dict[str, str]) -> None:
 
 def _evict(session: Session, rows: Sequence[NodeRow], chore: TakeOut) -> list[str]:
     silent = {tenant.job_id for row in rows if row.node.down for tenant in row.tenants}
-    changes = []
+    changes, why = [], f" ({one_line(chore.reason)})" if chore.reason else ""
+    cause = f"the playbook {chore.by} emptied its node{why}"
     for job_id in dict.fromkeys(tenant.job_id for row in rows for tenant in row.tenants):
         job, at_once = JobRef.parse(job_id), job_id in silent
         if chore.dry_run:
             changes.append(f"job {job_id} is requeued, or deleted if it may not run twice")
             continue
         try:
-            session.ask(Rerun(job, force=at_once), Done)
+            session.ask(Rerun(job, force=at_once, message=cause), Done)
             changes.append(f"job {job_id} is requeued")
         except Refused as refusal:
             if refusal.code is Code.NOT_RERUNNABLE:
                 with suppress(Refused):  # it has ended
-                    session.ask(Delete(job, purge=at_once, message=chore.reason), Done)
+                    session.ask(Delete(job, purge=at_once, message=cause), Done)
                     changes.append(f"job {job_id} is deleted, since it may not run twice")
     return changes

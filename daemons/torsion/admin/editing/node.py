@@ -43,7 +43,7 @@ def run(arguments: argparse.Namespace) -> int:
     with draft.opened(arguments.inventory) as edit:
         if arguments.action == "add":
             _add(edit, patterns, names, arguments)
-            next_step = "Next: ansible-playbook torsion.cluster.add_node"
+            next_step = _after_addition(edit, names)
         else:
             names = list(dict.fromkeys(_node_meant(edit, name) for name in names))
             for name in names:
@@ -51,6 +51,14 @@ def run(arguments: argparse.Namespace) -> int:
             next_step = _after_removal(edit, names)
         edit.finish(arguments.dry_run, next_step)
     return 0
+
+
+def _after_addition(edit: Draft, names: list[str]) -> str:
+    """add_node leaves installed hosts alone, and a lone machine's own address must change."""
+    known = edit.inventory.site.hosts
+    if len(known) == 1 or any(host.name in names for host in known):
+        return "Next: ansible-playbook site.yml"
+    return "Next: ansible-playbook torsion.cluster.add_node"
 
 
 def _after_removal(edit: Draft, names: list[str]) -> str:

@@ -20,7 +20,7 @@ HOST_NAME = r"(?![0-9.]+$)[A-Za-z0-9][\w-]{0,62}(?:\.[A-Za-z0-9][\w-]{0,62})*"
 HOST_NAME_ADVICE = "a host's name has letters, digits, dots and hyphens, and is no address"
 _LABEL = "[A-Za-z0-9_][A-Za-z0-9_.-]*"
 _MPI = ("openmpi", "mpich")
-_SCRIPTS = (
+MOM_SCRIPTS = (
     "prologue", "prologue.user", "prologue.parallel", "prologue.user.parallel",
     "epilogue", "epilogue.user", "epilogue.parallel", "epilogue.user.parallel",
     "epilogue.precancel", "node_check",
@@ -80,6 +80,7 @@ class HostReader:
             hide_local_home=fields.read("pbs_hide_local_home", Value.flag, False),
             undelivered_keep_days=fields.number("pbs_undelivered_keep_days", 0, 36500, 0),
             login=fields.read("ansible_user", Value.text, ""),
+            submits=CLIENTS in entry.groups,
         )
 
     def _respelled(self, entry: Entry) -> dict[str, Value]:
@@ -132,8 +133,8 @@ class HostReader:
         contents = {}
         for name, value in scripts.entries().items():
             with self.mistakes.noted(value):
-                if name not in _SCRIPTS:
-                    raise value.mistake(f"there is no such script{did_you_mean(name, _SCRIPTS)}")
+                if name not in MOM_SCRIPTS:
+                    raise value.mistake(f"there is no such script{did_you_mean(name, MOM_SCRIPTS)}")
                 path = self.folder / Path(value.text()).expanduser()
                 try:
                     contents[name] = path.read_text(encoding="utf-8-sig")

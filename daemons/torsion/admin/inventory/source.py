@@ -65,7 +65,7 @@ class _Reader:
             if (origin := Origin.get_tag(raw[name]) or Origin.get_tag(name)) and origin.path:
                 self._outline(origin.path)
             # The name is that of the first definition, and the value that of the one that counts.
-            place = _where(raw[name], _where(name, where))
+            place = where_of(raw[name], where_of(name, where))
             try:
                 variables[name] = self._value(templated[name], str(name), place)
             except AnsibleError as error:
@@ -107,13 +107,15 @@ class _Reader:
     def _value(self, data: object, name: str, where: str) -> Value:
         if isinstance(data, Mapping):
             entries = {
-                self._key(key, name, where): self._value(each, f"{name}.{key}", _where(key, where))
+                self._key(key, name, where): self._value(
+                    each, f"{name}.{key}", where_of(key, where)
+                )
                 for key, each in data.items()
             }
             return Value(entries, name, where)
         if isinstance(data, list | tuple):
             return Value(
-                [self._value(each, name, _where(each, where)) for each in data], name, where
+                [self._value(each, name, where_of(each, where)) for each in data], name, where
             )
         # Formatting drops Ansible's tags, which would make the text a template again.
         text = None if data is None else "".join(self._as_typed(data))
@@ -133,7 +135,7 @@ class _Reader:
         return str(data)
 
 
-def _where(tagged: object, otherwise: str) -> str:
+def where_of(tagged: object, otherwise: str) -> str:
     origin = Origin.get_tag(tagged)
     if origin and origin.path:
         return shown(origin.path) + (f":{origin.line_num}" if origin.line_num else "")

@@ -16,7 +16,13 @@ _TERM = re.compile(r"(?:\[[^\[\]]*\]|[^\s,:])+")
 _RANGES = re.compile(r"\[([0-9][-0-9:,\s]*)\]")
 
 
-def select(pattern: str, hosts: Sequence[Host], groups: Mapping[str, Sequence[str]]) -> list[str]:
+def terms_of(pattern: str) -> list[str]:
+    return _TERM.findall(pattern)
+
+
+def select(
+    pattern: str, hosts: Sequence[Host], groups: Mapping[str, Iterable[str]], kind: str = "host"
+) -> list[str]:
     """In the order of `hosts`. As in Ansible, `!` takes away and `&` narrows, wherever they are.
 
     A term that names nothing is refused: a mistyped `!head` must not leave the head in.
@@ -34,10 +40,10 @@ def select(pattern: str, hosts: Sequence[Host], groups: Mapping[str, Sequence[st
         if found := [each for name, each in meanings.items() if fnmatchcase(name, word)]:
             return set().union(*found)
         advice = did_you_mean(word, [*meanings, *groups])
-        raise Failure(f"the cluster has no host or group {word}{advice}", 2)
+        raise Failure(f"the cluster has no {kind} or group {word}{advice}", 2)
 
     terms: dict[str, list[set[str]]] = {"": [], "!": [], "&": []}
-    for term in _TERM.findall(pattern.lower()):
+    for term in terms_of(pattern.lower()):
         sign = term[0] if term[0] in "!&" else ""
         words = list(islice(_expanded(term[len(sign) :]), _MOST_NAMES + 1))
         if len(words) > _MOST_NAMES:
@@ -47,7 +53,7 @@ def select(pattern: str, hosts: Sequence[Host], groups: Mapping[str, Sequence[st
     chosen = set().union(*terms[""] or everyone).intersection(*terms["&"]).difference(*terms["!"])
     if names := [host.name for host in hosts if host.name in chosen]:
         return names
-    raise Failure(f"{pattern!r} leaves none of the cluster's hosts", 2)
+    raise Failure(f"{pattern!r} leaves none of the cluster's {kind}s", 2)
 
 
 def _expanded(word: str) -> Iterator[str]:

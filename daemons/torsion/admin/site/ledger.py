@@ -25,6 +25,7 @@ class Member(msgspec.Struct, frozen=True, omit_defaults=True):
     # Digests of what it was last given. It has none until its install is complete.
     accounts: str = ""
     peers: str = ""
+    settings: str = ""  # those that only an install applies; see torsion.admin.site.installed
 
 
 class Ledger(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -103,6 +104,10 @@ class Ledger(msgspec.Struct, frozen=True, omit_defaults=True):
 
     def with_digests(self, names: Collection[str], **digests: str) -> "Ledger":
         marked = {name: replace(self.hosts[name], **digests) for name in names}
+        return replace(self, hosts=self.hosts | marked)
+
+    def with_settings(self, settings: Mapping[str, str]) -> "Ledger":
+        marked = {name: replace(self.hosts[name], settings=each) for name, each in settings.items()}
         return replace(self, hosts=self.hosts | marked)
 
     def trusting_also(self, authority: Authority) -> "Ledger":

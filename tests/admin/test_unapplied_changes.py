@@ -1,0 +1,102 @@
+"""reconfigure and add_node know which changes of the inventory only site.yml applies."""
+
+import json
+
+import pytest
+
+from torsion.admin.inventory.loading import load
+from torsion.admin.inventory.variables import VARIABLES
+from torsion.admin.site.installed import differences, digests
+
+APPLIED_BY_RECONFIGURE = {
+    "pbs_accounting_keep_days": 9,
+    "pbs_default_queue": "batch",
+    "pbs_gpus": 2,
+    "pbs_groups": {"chemistry": {"gid": 3000}},
+    "pbs_managers": ["alice"],
+    "pbs_np": 7,
+    "pbs_operators": ["alice"],
+    "pbs_properties": ["fast"],
+    "pbs_queues": {"short": {}},
+    "pbs_server_attributes": {"query_other_jobs": True},
+    "pbs_users": {"alice": {"uid": 2001}},
+}
+APPLIED_BY_SITE = {
+    "pbs_chrony": False,
+    "pbs_job_environment": {"TZ": "UTC"},
+    "pbs_local_accounts": False,
+    "pbs_log_keep_days": 0,
+    "pbs_mom_config": {"tmpdir": "/scratch"},
+    "pbs_mom_scripts": {"prologue": "prologue"},
+    "pbs_mpi": ["mpich"],
+    "pbs_packages": ["gcc"],
+    "pbs_qsub_config": {"SUBMITFILTER": "/bin/cat"},
+    "pbs_redis_port": 16000,
+    "pbs_sendmail": "/bin/mail",
+    "pbs_server_name": "cluster",
+    "pbs_shared_dirs": ["/data"],
+    "pbs_shared_home": True,
+    "pbs_ssh_admins": ["alice"],
+    "pbs_ssh_needs_job": True,
+    "pbs_time_servers": ["192.0.2.9"],
+    "pbs_undelivered_keep_days": 3,
+    "pbs_web": False,
+    "pbs_web_certificate": "/other.crt",
+    "pbs_web_key": "/other.key",
+    "pbs_web_port": 9443,
+    "pbs_web_url": "https://jobs.example.com",
+}
+# reconfigure applies names and addresses, but for a head's. The rest only steer a run.
+OTHERS = (
+    "address",
+    "aliases",
+    "domain",
+    "hide_local_home",
+    "replace_secret",
+    "secret",
+    "test_jobs",
+)
+BASE = {"pbs_np": 1, "pbs_chrony": True, "pbs_web": True}
+BASE |= {"pbs_web_certificate": "/web.crt", "pbs_web_key": "/web.key"}
+
+
+@pytest.fixture
+def record(tmp_path):
+    (tmp_path / "prologue").write_text("#!/bin/sh\n")
+
+    def record(nodes=("n1",), clients=(), head="192.0.2.1", **variables):
+        groups = {"pbs_servers": ["head"], "pbs_nodes": nodes, "pbs_clients": clients}
+        inventory = {name: {"hosts": dict.fromkeys(hosts)} for name, hosts in groups.items()}
+        addresses = {"head": {"ansible_host": head}, "n1": {"ansible_host": "192.0.2.2"}}
+        inventory["all"] = {"hosts": addresses, "vars": BASE | variables}
+        (tmp_path / "hosts.yml").write_text(json.dumps(inventory))
+        return digests(load([str(tmp_path / "hosts.yml")]).site, tmp_path / "templates")
+
+    return record
+
+
+def test_it_is_settled_for_every_variable_which_playbook_applies_it():
+    others = (f"pbs_{name}" for name in OTHERS)
+    assert sorted((*APPLIED_BY_RECONFIGURE, *APPLIED_BY_SITE, *others)) == sorted(VARIABLES)
+
+
+@pytest.mark.parametrize(("name", "value"), APPLIED_BY_SITE.items())
+def test_a_variable_that_is_set_or_taken_back_is_named(record, name, value):
+    before, after = record(), record(**{name: value})
+    assert "n1" in differences(before, after)[name]
+    assert differences(after, before) == differences(before, after)
+
+
+@pytest.mark.parametrize(("name", "value"), APPLIED_BY_RECONFIGURE.items())
+def test_what_reconfigure_applies_is_not_named(record, name, value):
+    assert not differences(record(), record(**{name: value}))
+
+
+def test_a_hosts_new_role_a_heads_new_address_and_a_sites_template_are_named(record, tmp_path):
+    before = record()
+    assert differences(before, record(nodes=("head", "n1")))["pbs_nodes"] == ["head"]
+    assert differences(before, record(clients=("n1",))) == {"pbs_clients": ["n1"]}
+    assert differences(before, record(head="192.0.2.7")) == {"pbs_servers": ["head", "n1"]}
+    (tmp_path / "templates").mkdir()
+    (tmp_path / "templates/hosts.j2").write_text("ours")
+    assert differences(before, record()) == {"templates/": ["head", "n1"]}
