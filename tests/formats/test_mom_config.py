@@ -72,3 +72,12 @@ def test_utf16_is_refused_and_not_misread():
 def test_the_environment_file_keeps_values_whole():
     data = b"# note\r\nPATH=/bin\r\nODD = /a #b='c'\r\n"
     assert parse_environment(data, "env") == {b"PATH": b"/bin", b"ODD": b"/a #b='c'"}
+
+
+def test_an_option_that_would_change_jobs_and_is_not_supported_is_named():
+    text = b"$max_load 8\n$wallmult 2\n$cputmult 1.0\n$cuda_visible_devices False\n$logevent 255\n"
+    assert [each.partition(" is not")[0] for each in parse_mom_config(text, "c").warnings] == [
+        "c:1: $max_load 8",
+        "c:2: $wallmult 2",
+        "c:4: $cuda_visible_devices False",
+    ]

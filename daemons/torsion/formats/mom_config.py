@@ -15,13 +15,20 @@ _SCP = ("scp", "-rpB", "-o", "ConnectTimeout=15", "-o", "ServerAliveInterval=15"
 _TRUTHS = {"true": True, "t": True, "yes": True, "y": True, "on": True, "1": True}
 _TRUTHS |= {"false": False, "f": False, "no": False, "n": False, "off": False, "0": False}
 # Torque's, and harmless: the inventory or the design has settled what they chose.
-_WITHOUT_EFFECT = (
+_HARMLESS = (
     "pbsserver", "pbsclient", "clienthost", "restricted", "logevent", "loglevel", "log_keep_days",
-    "log_file_max_size", "log_file_roll_depth", "log_directory", "check_poll_time", "ideal_load",
-    "max_load", "nospool_dir_list", "remote_reconfig", "timeout", "cputmult", "wallmult",
-    "mom_host", "jobstartblocktime", "enablemomrestart", "xauthpath", "cuda_visible_devices",
-    "thread_unlink_calls", "reduce_prolog_checks", "attempt_to_make_dir", "exec_with_exec",
+    "log_file_max_size", "log_file_roll_depth", "log_directory", "check_poll_time", "timeout",
+    "nospool_dir_list", "remote_reconfig", "mom_host", "jobstartblocktime", "enablemomrestart",
+    "xauthpath", "thread_unlink_calls", "reduce_prolog_checks", "attempt_to_make_dir",
+    "exec_with_exec",
 )  # fmt: skip
+# Torque's, which would change where jobs run or what they get. Each has the one value, if any,
+# that asks for what Torsion does anyway, and the way out.
+_UNSUPPORTED = {
+    **dict.fromkeys(("ideal_load", "max_load"), ("", "test the load in $node_check_script")),
+    **dict.fromkeys(("cputmult", "wallmult"), (r"1(\.0*)?", "times are counted as they pass")),
+    "cuda_visible_devices": ("true|t|yes|y|on|1", "every job is told its own GPUs"),
+}
 
 
 class CopyRule(Record, frozen=True):
@@ -153,8 +160,12 @@ def parse_mom_config(data: bytes, source: str) -> MomConfig:
             except ValueError as error:
                 raise ValueError(f"{place}: ${name} {value}: {error}") from None
             fields[name] = (*fields.get(name, ()), read) if name in _LISTS else read
-        elif name in _WITHOUT_EFFECT:
+        elif name in _HARMLESS:
             continue
+        elif name in _UNSUPPORTED:
+            accepted, way_out = _UNSUPPORTED[name]
+            if not re.fullmatch(accepted, value.lower()):
+                fields["warnings"] += (f"{place}: ${name} {value} is not supported; {way_out}",)
         elif typed.startswith("$"):
             warning = f"{place}: {typed} has no effect{did_you_mean(name, _READERS)}"
             fields["warnings"] += (warning,)
