@@ -86,7 +86,7 @@ def test_a_tasks_input_is_opened_as_its_owner(cluster, users, vault):
 def test_clearing_up_follows_no_link_that_the_job_left(cluster, users, vault):
     script = f"rmdir $TMPDIR && ln -s {vault.parent} $TMPDIR && echo $TMPDIR"
     link = run_job(cluster, script, user=users[0])["out"].strip()
-    assert link.startswith("/tmp/pbs.")
+    assert link.startswith("/var/tmp/pbs.")
     Path(link).unlink(missing_ok=True)
 
 

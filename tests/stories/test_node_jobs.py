@@ -112,7 +112,7 @@ def test_output_is_opened_with_the_owners_rights_alone(cluster, users):
 def test_tmpdir_is_removed_whatever_the_job_left_in_it(cluster, users):
     script = "cd $TMPDIR; mkdir -p a/b; touch a/b/c; chmod 0 a/b a .; ln -s /etc link; echo $PWD"
     tmpdir = run_job(cluster, script, user=users[0])["out"].strip()
-    assert tmpdir.startswith("/tmp/pbs.")
+    assert tmpdir.startswith("/var/tmp/pbs.")
     assert not os.path.lexists(tmpdir)
 
 
@@ -130,15 +130,23 @@ def test_kept_output_goes_to_the_home_directory(cluster, users):
         assert (file.read(), job["out"], job["err"]) == ("kept\n", "", "sent\n")
 
 
-def test_an_output_folder_that_exists_nowhere_holds_the_job_and_costs_no_node(cluster):
-    (cluster.work / "gone").mkdir()
-    job_id = cluster.submit("echo late", "-h", "-r", "n", "-o", "gone/out")
-    (cluster.work / "gone").rmdir()
-    cluster.run("qrls", job_id)
-    until(lambda: "gone/out: No such file" in cluster.job(job_id).get("comment", ""))
-    cluster.wait(job_id, "H")
+def test_an_output_path_that_no_node_can_open_holds_the_job_and_costs_no_node(cluster):
+    (cluster.work / "plain").touch()
+    job_id = cluster.submit("echo late", "-r", "n", "-o", "plain/out")
+    assert "plain/out: Not a directory" in cluster.wait(job_id, "H")["comment"]
     assert not is_out(cluster, "node1")
     assert not is_out(cluster, "node2")
+
+
+def test_nodes_that_share_a_temporary_directory_each_get_their_own(start_cluster):
+    cluster = start_cluster(nodes=3)
+    script = "pbsdsh -u sh -c 'touch $TMPDIR/mine && echo $TMPDIR'"
+    for job_id in [cluster.submit(script, "-l", "nodes=3:ppn=4") for _ in range(10)]:
+        job = cluster.wait(job_id)
+        assert (job["exit_status"], job["start_count"]) == ("0", "1")
+        directories = set(output(cluster, job_id).split())
+        assert len(directories) == 3
+        assert not any(map(os.path.lexists, directories))
 
 
 def test_a_start_that_hangs_stalls_no_other_job_and_can_be_deleted(cluster):

@@ -48,7 +48,8 @@ def cluster(redis_server):
             f"Port {plain}\nPort {gated}\nListenAddress 127.0.0.1\nPidFile none\nStrictModes no\n"
             f"HostKey {keys}/key\nAuthorizedKeysFile {keys}/key.pub\nPasswordAuthentication no\n"
             "KbdInteractiveAuthentication no\nUsePAM yes\nAcceptEnv TORSION_VARIABLES\n"
-            f"X11Forwarding yes\nSetEnv XAUTHORITY={keys}/xauthority\n"
+            # Another HOME keeps the tester's own profile, which may be slow, out of the logins.
+            f"X11Forwarding yes\nSetEnv XAUTHORITY={keys}/xauthority HOME={keys}\n"
             "Subsystem sftp /usr/lib/openssh/sftp-server\n"
             f"Match LocalPort {gated}\nForceCommand {home(cluster)}/aux/launcher --gate\n"
         )
@@ -80,6 +81,15 @@ def test_output_and_staged_files_travel_by_scp(cluster):
     )
     assert not (work / "here").exists()
     assert not list((home(cluster) / "spool").iterdir())
+
+
+def test_copied_output_is_not_written_into_another_users_file(cluster):
+    (cluster.work / "out").touch()
+    if os.geteuid() == 0:
+        os.chown(cluster.work / "out", 65534, 65534)
+    os.link(cluster.work / "out", cluster.work / "theirs")
+    run_job(cluster, "echo secret", "-j", "oe", "-o", "out")
+    assert [(cluster.work / name).read_text() for name in ("out", "theirs")] == ["secret\n", ""]
 
 
 def test_output_for_a_missing_folder_is_kept_and_the_job_says_where(cluster):

@@ -92,6 +92,9 @@ WORDINGS: dict[str, Wording] = {
     "output_moved": Wording(
         "its output could not be copied to {target}: {error}", "it is kept as {kept}"
     ),
+    "output_diverted": Wording(
+        "another user had taken the name {path}", "its output is in {kept} instead"
+    ),
     "output_kept": Wording("its output was not copied back", "it is kept on the node as {kept}"),
     "stageout_failed": Wording(
         "cannot stage out to {target}: {error}", "{source} stays on the node"

@@ -10,8 +10,8 @@ from contextlib import suppress
 from typing import NoReturn
 
 import msgspec
+from msgspec.structs import replace
 
-from torsion.model.joining import LARGEST_PACKET
 from torsion.model.reasons import Figure, Reason
 from torsion.model.record import Record
 from torsion.model.specs import Environment
@@ -44,6 +44,8 @@ class Outcome(Record, frozen=True):
     data: bytes = b""
     numbers: tuple[int, ...] = ()
     paths: tuple[bytes, ...] = ()
+    note: Reason | None = None  # for the job's owner, although the work succeeded
+    handles: tuple[int, ...] = ()  # descriptors, which travel with it
 
 
 Tell = Callable[[Outcome], object]
@@ -68,7 +70,7 @@ class Child:
         self._channel, theirs = packets.pair()
         self.pid = loop.fork(self._on_exit)
         if not self.pid:
-            work_and_exit(work, lambda outcome: theirs.send(msgspec.msgpack.encode(outcome)))
+            work_and_exit(work, lambda outcome: packets.send(theirs, outcome, outcome.handles))
         theirs.close()
         if helper:
             loop.helpers.add(self.pid)
@@ -87,11 +89,11 @@ class Child:
 
     def _listen(self) -> None:
         try:
-            data = self._channel.recv(LARGEST_PACKET, socket.MSG_DONTWAIT)
+            data, handles = packets.receive(self._channel, socket.MSG_DONTWAIT)
         except BlockingIOError:
             return
         if data:
-            self.outcome = _OUTCOME.decode(data)
+            self.outcome = replace(_OUTCOME.decode(data), handles=(*self.outcome.handles, *handles))
             return
         self._loop.unwatch(self._channel.fileno())
         self._channel.close()
@@ -159,14 +161,26 @@ def execute(program: str | bytes, argv: Sequence[str | bytes], variables: Enviro
 
 def run_program(argv: Sequence[str | bytes], variables: Environment) -> bytes | None:
     """For children, which may block. What the program said if it failed; None if it did not."""
+    succeeded, said = capture_program(argv, variables)
+    return None if succeeded else said
+
+
+def capture_program(
+    argv: Sequence[str | bytes], variables: Environment, stdin: bytes = b"/dev/null"
+) -> tuple[bool, bytes]:
+    """Whether the program succeeded, and the end of what it said. `stdin` is a file's path."""
     said = os.memfd_create("said")
-    streams = [(os.POSIX_SPAWN_DUP2, said, 1), (os.POSIX_SPAWN_DUP2, said, 2)]
+    streams = [
+        (os.POSIX_SPAWN_OPEN, 0, stdin, os.O_RDONLY, 0),
+        (os.POSIX_SPAWN_DUP2, said, 1),
+        (os.POSIX_SPAWN_DUP2, said, 2),
+    ]
     try:
         pid = os.posix_spawnp(argv[0], list(argv), variables, file_actions=streams)
-        if code := os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]):
-            return os.pread(said, 4096, 0) or f"exit status {code}".encode()
+        code = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+        text = os.pread(said, 4096, max(0, os.fstat(said).st_size - 4096))
+        return not code, text or f"exit status {code}".encode()
     except OSError as error:
-        return os.fsencode(argv[0]) + f": {error.strerror}".encode()
+        return False, os.fsencode(argv[0]) + f": {error.strerror}".encode()
     finally:
         os.close(said)
-    return None

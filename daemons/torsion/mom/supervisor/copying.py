@@ -2,18 +2,16 @@
 
 import glob
 import os
-import time
+import stat
 from collections.abc import Sequence
 from contextlib import suppress
 
 from torsion.model.specs import Environment
+from torsion.mom.supervisor import transfers
 from torsion.mom.supervisor.children import Outcome, Tell, Trouble, run_program
+from torsion.mom.supervisor.destinations import Foreign, is_own_file
 from torsion.mom.supervisor.messages import Plan
-from torsion.mom.supervisor.streams import Stream, expand, locate
-
-_RETRY_SECONDS = (1, 4, 10, 15)
-_HOPELESS = (b"No such file or directory", b"Not a directory")
-_NOT_FOR_SSH = (b"LD_", b"OPENSSL_")  # with a module's or conda's OpenSSL, it refuses to start
+from torsion.mom.supervisor.streams import Stream, copy_into_place, diverted, expand, locate
 
 
 def stage_in(plan: Plan, variables: Environment, tell: Tell) -> None:
@@ -26,7 +24,12 @@ def stage_in(plan: Plan, variables: Environment, tell: Tell) -> None:
             if not os.path.lexists(local):
                 made.append(local)
             sources = (glob.glob(source) if mounted else None) or [source]
-            if error := _copy(plan, variables, sources, local, mounted):
+            error = (
+                _copy(variables, sources, local)
+                if mounted
+                else _fetch(plan, variables, source, local)
+            )
+            if error:
                 raise Trouble("stagein_failed", source=source, error=error)
     except Trouble:
         remove(made)
@@ -42,7 +45,11 @@ def stage_out(plan: Plan, variables: Environment) -> None:
         sources = glob.glob(local) or [local]
         if not os.path.lexists(sources[0]):
             failure = failure or Trouble("stageout_missing", source=local)
-        elif error := _copy(plan, variables, sources, target, mounted):
+        elif error := (
+            _copy(variables, sources, target)
+            if mounted
+            else _send(plan, variables, sources, target)
+        ):
             failure = Trouble("stageout_failed", source=local, target=target, error=error)
         elif mounted:
             # Over the network there is no telling that the copy is not the very same file.
@@ -57,13 +64,33 @@ def holds_results(plan: Plan, variables: Environment, path: bytes) -> bool:
     return any((source + b"/").startswith(os.path.normpath(path) + b"/") for source in sources)
 
 
-def deliver(plan: Plan, variables: Environment, stream: Stream) -> None:
-    with suppress(OSError):
-        os.chmod(stream.path, 0o666 & ~plan.output_umask)
-    if error := _copy(plan, variables, [stream.path], stream.remote, mounted=False):
+def deliver(plan: Plan, variables: Environment, index: int, stream: Stream, tell: Tell) -> None:
+    """Copies a spooled stream to its target, and tells if that name was taken."""
+    host, path = split_host(stream.target)
+    try:
+        if host:
+            os.chmod(stream.path, 0o666 & ~plan.output_umask)
+            kept = transfers.send(plan.copier, variables, stream.path, host, path)
+            tell(Outcome(note=diverted(stream.target, kept) if kept else None))
+        else:
+            os.umask(0o022 if plan.umask is None else plan.umask)
+            os.makedirs(os.path.dirname(path), exist_ok=True)
+            tell(copy_into_place(plan, index, stream.path, path))
+    except (OSError, transfers.Failed) as error:
         with suppress(OSError):  # it stays in a folder that every user can enter
             os.chmod(stream.path, 0o600)
-        raise Trouble("output_undelivered", target=stream.remote, error=error)
+        raise Trouble("output_undelivered", target=stream.target, error=error) from None
+
+
+def restore(plan: Plan, index: int, handle: int, path: bytes, tell: Tell) -> None:
+    """Puts a deleted stream back, unless a later attempt or job has used its name."""
+    if not os.path.lexists(path):
+        tell(copy_into_place(plan, index, b"/proc/self/fd/%d" % handle, path))
+
+
+def split_host(target: bytes) -> tuple[bytes, bytes]:
+    """The host is empty for a path on this node."""
+    return (b"", target) if target.startswith(b"/") else target.partition(b":")[::2]
 
 
 def move_home(path: bytes, variables: Environment, tell: Tell) -> None:
@@ -91,23 +118,50 @@ def _same(source: bytes, target: bytes) -> bool:
     return False
 
 
-def _copy(
-    plan: Plan, variables: Environment, sources: list[bytes], target: bytes, mounted: bool
-) -> bytes | None:
-    """What went wrong, if anything."""
-    if mounted:
-        others = [source for source in sources if not _same(source, target)]
-        return run_program(["cp", "-rp", "--", *others, target], variables) if others else None
-    program, *options = plan.copier
-    submit_host = variables[b"PBS_O_HOST"] + b":"
-    if program == "scp" and any(path.startswith(submit_host) for path in (*sources, target)):
-        options[:0] = ["-F", "/etc/ssh/ssh_config"]  # a user's `Host *` is meant for other places
-    variables = {
-        name: text for name, text in variables.items() if not name.startswith(_NOT_FOR_SSH)
-    }
-    for pause in (*_RETRY_SECONDS, 0):
-        error = run_program([program, *options, *sources, target], variables)
-        if error is None or any(words in error for words in _HOPELESS):
-            break
-        time.sleep(pause)
-    return error
+def _copy(variables: Environment, sources: list[bytes], target: bytes) -> bytes | None:
+    """Copies within this node's file systems. What went wrong, if anything."""
+    try:
+        # Otherwise cp would write into whatever another user has put under the name.
+        options = [] if is_own_file(target) else ["--remove-destination"]
+    except Foreign:
+        return target + b" leads through another user's link"
+    others = [source for source in sources if not _same(source, target)]
+    return (
+        run_program(["cp", "-rp", *options, "--", *others, target], variables) if others else None
+    )
+
+
+def _fetch(plan: Plan, variables: Environment, source: bytes, local: bytes) -> bytes | None:
+    directory = local if os.path.isdir(local) else os.path.dirname(local)
+    try:
+        if not os.stat(directory).st_mode & (stat.S_IWGRP | stat.S_IWOTH):
+            transfers.run_copier(plan.copier, variables, [source], local)
+            return None
+        # The copier would write through a link that another user has put in this directory.
+        private = os.path.join(directory, b".pbs." + os.urandom(6).hex().encode())
+        os.mkdir(private, 0o700)
+        try:
+            transfers.run_copier(plan.copier, variables, [source], private)
+            fetched = [os.path.join(private, name) for name in os.listdir(private)]
+            return _copy(variables, fetched, local)
+        finally:
+            remove([private])
+    except (OSError, transfers.Failed) as error:
+        return os.fsencode(str(error))
+
+
+def _send(plan: Plan, variables: Environment, sources: list[bytes], target: bytes) -> bytes | None:
+    host, path = split_host(target)
+    # A host outside the cluster may offer only sftp.
+    direct = host == variables[b"PBS_O_HOST"] and all(map(os.path.isfile, sources))
+    try:
+        if not direct:
+            transfers.run_copier(plan.copier, variables, sources, target)
+            return None
+        for source in sources:
+            inside = os.path.join(path, os.path.basename(source)) if sources[1:] else path
+            if kept := transfers.send(plan.copier, variables, source, host, inside):
+                return b"another user has taken that name, so the copy is " + kept
+    except (OSError, transfers.Failed) as error:
+        return os.fsencode(str(error))
+    return None

@@ -63,16 +63,21 @@ class Job:
             tell(outcome)
             processes.run_batch(batch, (stdin, *files))
 
-        leader = self.leader = (
-            starter.start(plan, batch, output, texts, self._enclosure)
-            if starter.wanted
-            else Child(self._loop, run, helper=False)
-        )
-        if not self._loop.until(lambda: leader.settled or interrupted(), FILE_SECONDS):
-            raise Trouble("start_hung", path=output.streams[0].path, waited_seconds=FILE_SECONDS)
-        if reason := leader.outcome.trouble:
-            raise Trouble(reason.kind, **reason.figures)
-        output.note_opened(leader.outcome)
+        while True:
+            leader = self.leader = (
+                starter.start(plan, batch, output, texts, self._enclosure)
+                if starter.wanted
+                else Child(self._loop, run, helper=False)
+            )
+            if not self._loop.until(lambda: self._has_settled() or interrupted(), FILE_SECONDS):
+                path = output.streams[0].path
+                raise Trouble("start_hung", path=path, waited_seconds=FILE_SECONDS)
+            output.note_opened(leader.outcome)
+            if not (reason := leader.outcome.trouble):
+                break
+            if not output.spool_instead(reason):
+                raise Trouble(reason.kind, **reason.figures)
+            self._loop.until(self._gone, FILE_SECONDS)
         self.meter.set_running(True)
 
     def admit(self, caller: Caller, join: Join, stdio: list[int]) -> None:
@@ -126,6 +131,9 @@ class Job:
         self.usage = self.meter.usage()
         self.breach = self.breach or self.meter.memory_breach()
         return self._gone()
+
+    def _has_settled(self) -> bool:
+        return self.leader is not None and self.leader.settled
 
     def _gone(self) -> bool:
         if self.leader and not self.leader.ended:

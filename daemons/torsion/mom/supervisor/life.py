@@ -13,7 +13,7 @@ from torsion.model.joining import SOCKET_SUFFIX, Join, Left
 from torsion.model.orders import PartReport
 from torsion.model.reasons import Reason, because
 from torsion.model.runs import Ending, Exit, Fate, Usage
-from torsion.mom.supervisor import kernel, messages, record, workspace
+from torsion.mom.supervisor import kernel, messages, record, streams, workspace
 from torsion.mom.supervisor.cgroups import ENCLOSURES
 from torsion.mom.supervisor.children import Trouble, find_account
 from torsion.mom.supervisor.entrance import Caller, Entrance
@@ -63,9 +63,13 @@ class Supervisor:
             # Nothing has started or been recorded, so dying is a safe way out of a hung lookup.
             signal.alarm(_LOOKUP_SECONDS)
             account = find_account(self._plan.user, self._plan.uid, self._plan.group)
-            tmpdir = workspace.name_tmpdir(self._plan)
+            with suppress(OSError):
+                os.lstat(self._plan.tmpdir)  # a site's $tmpdir may be on a mount that hangs
             signal.alarm(0)
-            ending = self._host(account, tmpdir)
+            for tmpdir in workspace.tmpdir_names(self._plan):
+                with suppress(workspace.NameTaken):
+                    ending = self._host(account, tmpdir)
+                    break
         except Trouble as trouble:
             signal.alarm(0)
             ending = Ending(Fate.UNFIT, Exit.START_FAILED, trouble.reason)
@@ -91,18 +95,17 @@ class Supervisor:
         cgroups = subtree.beneath(f"job-{plan.run}")
         footprint = Footprint(
             *(plan.job_id, account, kernel.BOOT, cookie, tmpdir, tuple(plan.files)),
-            *((), subtree.containment, cgroups),
+            *(streams.spool_paths(plan), subtree.containment, cgroups, os.getpid()),
         )
         variables = workspace.variables_of(plan, footprint, {})
         output = self._output = Output(loop, plan, account, variables)
-        footprint = replace(footprint, spooled=output.spooled)
         enclosure = ENCLOSURES[subtree.containment](loop, cgroups)
         job = self._job = Job(loop, plan, footprint, enclosure)
         hooks = HookRunner(loop, plan, account, variables)
         self._starter.consider(plan, account, hooks.has_epilogues)
         cores = workspace.Cores(plan.cores_file)
         try:
-            self._furnish(footprint)
+            self._furnish(footprint, output)
             enclosure.create(cores.claim(plan.cores))
             if plan.memory:
                 enclosure.limit_memory(plan.memory)
@@ -123,6 +126,7 @@ class Supervisor:
         if self._up and (output.leaves_the_node or hooks.has_epilogues):
             with suppress(OSError):  # what follows may take hours, and the script has ended
                 record.finish(self._path, replace(ending, undelivered=record.UNCLEARED))
+        output.restore_deleted(self._has_given_up)
         if hooks.begun:
             for remark in hooks.epilogues(job.leader.pid if job.leader else 0, ending):
                 self.remark(remark)
@@ -140,18 +144,23 @@ class Supervisor:
             undelivered = kept or undelivered
         return output.close(replace(ending, undelivered=undelivered))
 
-    def _furnish(self, footprint: Footprint) -> None:
+    def _furnish(self, footprint: Footprint, output: Output) -> None:
         path, account = self._path, footprint.account
         try:
+            # The record comes first, or a supervisor's death could leave the rest behind.
             record.create(path, footprint)
             workspace.give_folder(path := footprint.tmpdir, account)
             for path, data in self._plan.files.items():
                 workspace.give_file(path, data, account, 0o700 if path.endswith(".SC") else 0o644)
-            for path in footprint.spooled:
+            for path in output.spooled:
                 workspace.give_file(path, b"", account, 0o600)
             self._plan.files.clear()  # a script may be larger than all the rest of this process
             if os.geteuid() == 0:
                 os.chown(self._path + SOCKET_SUFFIX, account.uid, -1)
+        except workspace.NameTaken:
+            os.unlink(self._path)
+            output.close(Ending(Fate.WITHDRAWN))
+            raise
         except OSError as error:
             raise Trouble("cannot_write", path=path, error=error) from None
 
@@ -222,9 +231,7 @@ class Supervisor:
         return Ending(Fate.EXITED, _SIGNALLED + (9 if killed else 15), None, usage)
 
     def _deliver(self, output: Output) -> Reason | None:
-        def given_up() -> bool:
-            return self._loop.terminated or bool(self._stop and self._stop.stale)
-
+        given_up = self._has_given_up
         if not output.leaves_the_node:
             return None
         # A node that was cut off must first learn whether the job has been run again elsewhere.
@@ -233,6 +240,10 @@ class Supervisor:
             self._report()
             self._loop.until(lambda: not self._awaits_release or given_up())
         return None if given_up() else output.deliver(given_up)
+
+    def _has_given_up(self) -> bool:
+        """Whether the node is going down, or the job is being run again elsewhere."""
+        return self._loop.terminated or bool(self._stop and self._stop.stale)
 
     def _interrupted(self) -> bool:
         return self._stop is not None or self._loop.terminated

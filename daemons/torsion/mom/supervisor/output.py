@@ -1,7 +1,7 @@
 """The supervisor's side of a job's files: it sends children to them, and never goes itself."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 
@@ -18,6 +18,7 @@ from torsion.mom.supervisor.messages import Excerpt, Plan
 from torsion.mom.supervisor.record import Account
 from torsion.mom.supervisor.streams import Texts
 from torsion.mom.supervisor.tail import Tail
+from torsion.mom.supervisor.workspace import give_file
 
 FILE_SECONDS = 30.0  # after which a file system counts as hung
 _COPY_SECONDS = 12 * 3600.0
@@ -37,10 +38,12 @@ class Output:
         self._variables = variables
         self._staged: tuple[bytes, ...] = ()
         self._stranded = False  # results that could not be staged out
+        self._handles: Sequence[int] = ()
+        self._diversion: Reason | None = None
 
     @property
     def spooled(self) -> tuple[str, ...]:
-        return tuple(os.fsdecode(stream.path) for stream in self.streams if stream.remote)
+        return tuple(os.fsdecode(stream.path) for stream in self.streams if stream.target)
 
     @property
     def leaves_the_node(self) -> bool:
@@ -55,7 +58,11 @@ class Output:
         return streams.open_all(self._plan, self.streams, texts, self.inlet)
 
     def close(self, ending: Ending) -> Ending:
-        """The ending, with what the task printed."""
+        """The ending, with what the task printed, and where a file went whose name was taken."""
+        for handle in self._handles:
+            os.close(handle)
+        if self._diversion and not ending.undelivered:
+            ending = replace(ending, undelivered=self._diversion)
         tail, self._tail = self._tail, None
         if tail is None:
             return ending
@@ -63,15 +70,44 @@ class Output:
         tail.close()
         return replace(ending, printed=tail.printed, output=tail.data)
 
+    def spool_instead(self, trouble: Reason) -> bool:
+        """Moves a stream whose directory is missing to the spool. Whether that was the trouble."""
+        if trouble.kind != streams.MISSING_DIRECTORY:
+            return False
+        index = int(trouble.figures["stream"])
+        path = streams.spool_paths(self._plan)[index]
+        try:
+            give_file(path, b"", self._account, 0o600)
+        except OSError as error:
+            raise Trouble("cannot_write", path=path, error=error) from None
+        self.streams[index] = streams.Stream(os.fsencode(path), self.streams[index].path)
+        return True
+
     def note_opened(self, outcome: Outcome) -> None:
-        found = zip(self.streams, outcome.paths, outcome.numbers, strict=False)
-        self.streams = [stream._replace(path=path, inode=inode) for stream, path, inode in found]
-        self.opened = bool(self.streams)
+        self._handles, self._diversion = outcome.handles, outcome.note
+        if outcome.paths:
+            found = zip(self.streams, outcome.paths, outcome.numbers, strict=True)
+            self.streams = [
+                stream._replace(path=path, inode=inode) for stream, path, inode in found
+            ]
+            self.opened = True
 
     def open(self, texts: Texts) -> None:
         """For a job that ends before its own process could."""
-        if self.streams:
-            self.note_opened(self._do(lambda tell: tell(self.open_in_child(texts)[1])))
+        while self.streams:
+            outcome = self._do(lambda tell: tell(self.open_in_child(texts)[1]))
+            if not (outcome.trouble and self.spool_instead(outcome.trouble)):
+                return self.note_opened(outcome)
+        return None
+
+    def restore_deleted(self, interrupted: Callable[[], bool]) -> None:
+        """Scripts written for Torque may clear out old output, and delete their own with it."""
+        for index, (stream, handle) in enumerate(zip(self.streams, self._handles, strict=False)):
+            if stream.path and not stream.target and streams.is_deleted(handle):
+                work = partial(copying.restore, self._plan, index, handle, stream.path)
+                outcome = self._do(work, _COPY_SECONDS, interrupted)
+                if outcome.numbers:
+                    self.streams[index] = stream._replace(inode=outcome.numbers[0])
 
     def append(self, texts: Texts, wait: bool = True) -> None:
         if self._tail:
@@ -88,7 +124,7 @@ class Output:
         def on_end(child: Child) -> None:
             outcome = child.outcome
             if outcome.numbers:
-                destination = stream.remote.partition(b":")[2] or stream.path
+                destination = copying.split_host(stream.target)[1] or stream.path
                 answer(Excerpt(ticket, Peeked(outcome.data, outcome.numbers[0], destination)))
             else:
                 answer(Excerpt(ticket, trouble=outcome.trouble or because("output_hung")))
@@ -122,9 +158,9 @@ class Output:
             )
             trouble = outcome.trouble
             self._stranded = trouble is not None and trouble.kind != "stageout_missing"
-        for stream in self.streams:
-            if stream.remote and not interrupted():
-                trouble = self._deliver(stream, interrupted) or trouble
+        for index, stream in enumerate(self.streams):
+            if stream.target and not interrupted():
+                trouble = self._deliver(index, interrupted) or trouble
         return trouble
 
     def must_keep(self, path: bytes) -> bool:
@@ -134,12 +170,11 @@ class Output:
         if paths := [path for path in self._staged if not self.must_keep(path)]:
             self._do(lambda _: copying.remove(paths))
 
-    def _deliver(self, stream: streams.Stream, interrupted: Callable[[], bool]) -> Reason | None:
-        plan, variables = self._plan, self._variables
-        outcome = self._do(
-            lambda _: copying.deliver(plan, variables, stream), _COPY_SECONDS, interrupted
-        )
-        trouble = outcome.trouble
+    def _deliver(self, index: int, interrupted: Callable[[], bool]) -> Reason | None:
+        stream, variables = self.streams[index], self._variables
+        work = partial(copying.deliver, self._plan, variables, index, stream)
+        outcome = self._do(work, _COPY_SECONDS, interrupted)
+        trouble, self._diversion = outcome.trouble, self._diversion or outcome.note
         with suppress(OSError):
             space = os.statvfs(stream.path)
             if not trouble:

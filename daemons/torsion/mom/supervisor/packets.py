@@ -2,7 +2,12 @@
 
 import os
 import socket
+from collections.abc import Sequence
 
+import msgspec
+
+from torsion.model.joining import LARGEST_PACKET
+from torsion.model.record import Record
 from torsion.mom.supervisor.record import write_all
 
 _MOST_DESCRIPTORS = 8
@@ -12,10 +17,14 @@ def pair() -> tuple[socket.socket, socket.socket]:
     return socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
 
 
-def receive(channel: socket.socket) -> tuple[bytes, list[int]]:
+def send(channel: socket.socket, message: Record, descriptors: Sequence[int]) -> None:
+    socket.send_fds(channel, [msgspec.msgpack.encode(message)], descriptors)
+
+
+def receive(channel: socket.socket, flags: int = 0) -> tuple[bytes, list[int]]:
     """Empty once the other end has closed."""
     room = socket.CMSG_SPACE(4 * _MOST_DESCRIPTORS)
-    data, ancillary, _, _ = channel.recvmsg(4096, room, socket.MSG_CMSG_CLOEXEC)
+    data, ancillary, _, _ = channel.recvmsg(LARGEST_PACKET, room, flags | socket.MSG_CMSG_CLOEXEC)
     return data, [each for _, _, packed in ancillary for each in memoryview(packed).cast("i")]
 
 

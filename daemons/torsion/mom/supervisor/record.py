@@ -44,9 +44,10 @@ class Footprint(Record, frozen=True):
     cookie: bytes  # in the environment of its processes
     tmpdir: str
     files: tuple[str, ...]
-    spooled: tuple[str, ...]
+    spooled: tuple[str, ...]  # where its output may be in the spool
     containment: str
     cgroups: dict[str, str]
+    supervisor: int = 0  # its pid
 
 
 class Recorded(NamedTuple):

@@ -18,7 +18,6 @@ from typing import NoReturn
 import msgspec
 from msgspec.structs import replace
 
-from torsion.model.joining import LARGEST_PACKET
 from torsion.model.record import Message, Record
 from torsion.mom.supervisor import kernel, packets, processes
 from torsion.mom.supervisor.children import Outcome, become, work_and_exit
@@ -183,15 +182,16 @@ class Spawned:
     def _listen(self) -> bool:
         assert self._channel
         try:
-            data = self._channel.recv(LARGEST_PACKET, socket.MSG_DONTWAIT)
+            data, handles = packets.receive(self._channel, socket.MSG_DONTWAIT)
         except BlockingIOError:
             return False
         except ConnectionResetError:  # it died with the order unread
-            data = b""
+            data, handles = b"", []
         match data and _NEWS.decode(data):
             case _Began(outcome, pid):
                 if not self.settled:
-                    self.outcome, self.pid, self.settled = outcome, pid or self.pid, True
+                    self.outcome = replace(outcome, handles=tuple(handles))
+                    self.pid, self.settled = pid or self.pid, True
             case _Exited(code):
                 self.code = code
             case _Reaped(cput, peak):
@@ -265,8 +265,10 @@ class _Spawner:
             for descriptor in {stdin, *files, *descriptors}:
                 os.close(descriptor)
         finally:
-            self._tell(_Began(outcome, pid))
+            self._tell(_Began(outcome, pid), outcome.handles)
+        for handle in outcome.handles:
+            os.close(handle)
         return pid
 
-    def _tell(self, news: _Began | _Exited | _Reaped) -> None:
-        self._channel.send(msgspec.msgpack.encode(news))
+    def _tell(self, news: _Began | _Exited | _Reaped, handles: tuple[int, ...] = ()) -> None:
+        packets.send(self._channel, news, handles)

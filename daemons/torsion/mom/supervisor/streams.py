@@ -2,27 +2,32 @@
 
 import os
 import re
+import shutil
 import stat
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
 from torsion.model.node_queries import PEEK_BYTES
+from torsion.model.reasons import Reason
 from torsion.model.specs import Environment
 from torsion.mom.supervisor.children import Outcome, Trouble
+from torsion.mom.supervisor.destinations import APPEND, open_empty
 from torsion.mom.supervisor.messages import Place, Plan
 from torsion.mom.supervisor.record import write_all
 
 _NULL = os.fsencode(os.devnull)
 _VARIABLE = re.compile(rb"\$(?:(\w+)|\{(\w+)\})")
-_APPEND = os.O_WRONLY | os.O_APPEND | os.O_NOCTTY
+
+# Never shown: the job may be about to make the directory, so it is started with a spool file.
+MISSING_DIRECTORY = "output_directory_missing"
 
 Texts = tuple[bytes, bytes]  # for stdout and for stderr
 
 
 class Stream(NamedTuple):
     path: bytes  # what the job writes to; empty if it is kept with the task
-    remote: bytes = b""  # `host:path`, if `path` is in the spool
+    target: bytes = b""  # if `path` is in the spool: `host:path`, or a path on this node
     inode: int = 0  # once it is open
 
 
@@ -50,60 +55,88 @@ def locate(place: Place, variables: Environment) -> tuple[bytes, bool]:
 def route(plan: Plan, variables: Environment) -> list[Stream]:
     found = list(dict.fromkeys(locate(place, variables) for place in plan.streams))
     return [
-        Stream(path) if local else Stream(f"{plan.home}/spool/{plan.stem}.{suffix}".encode(), path)
-        for (path, local), suffix in zip(found, ("OU", "ER"), strict=False)
+        Stream(path) if local else Stream(os.fsencode(spooled), path)
+        for (path, local), spooled in zip(found, spool_paths(plan), strict=False)
     ]
+
+
+def spool_paths(plan: Plan) -> tuple[str, ...]:
+    """Where each stream is written if it cannot be written in place."""
+    suffixes = () if plan.is_task else ("OU", "ER")[: len(plan.streams)]
+    return tuple(f"{plan.home}/spool/{plan.stem}.{suffix}" for suffix in suffixes)
 
 
 def open_all(
     plan: Plan, streams: Sequence[Stream], texts: Texts, tail: int
 ) -> tuple[list[int], Outcome]:
     """Descriptors for stdout and stderr, and what the supervisor needs to find the files again."""
-    before = os.umask(plan.output_umask)
-    files, paths = [], []
-    for stream, letter in zip(streams, "oe", strict=False):
-        path = stream.path
-        replace = plan.run.attempt > 1 and not stream.remote
+    files, paths, note = [], [], None
+    for index, stream in enumerate(streams):
+        new_inode = plan.run.attempt > 1 and not stream.target
         try:
-            try:
-                files.append(_open_fresh(path, replace) if path else tail)
-            except IsADirectoryError:
-                if plan.is_task:
-                    raise
-                name = f"{plan.job_name.replace('/', '_')}.{letter}{plan.stem.partition('.')[0]}"
-                files.append(_open_fresh(path := os.path.join(path, name.encode()), replace))
+            file, path, diversion = _open(plan, index, stream.path, new_inode, tail)
         except OSError as error:
-            raise Trouble("output_unopenable", path=path, error=error) from None
+            missing = isinstance(error, FileNotFoundError) and not (stream.target or plan.is_task)
+            kind = MISSING_DIRECTORY if missing else "output_unopenable"
+            raise Trouble(kind, path=stream.path, error=error, stream=index) from None
+        files.append(file)
         paths.append(path)
-    os.umask(before)
+        note = note or diversion
     inodes = tuple(os.fstat(file).st_ino for file in files)
     if any(texts):
         with suppress(OSError):
             write_all(files[0], texts[0])
             write_all(files[-1], texts[1])
-    return [files[0], files[-1]], Outcome(numbers=inodes, paths=tuple(paths))
+    # These keep a file that the job deletes. Closing one flushes nothing, so it cannot hang.
+    handles = tuple(
+        os.open(f"/proc/self/fd/{file}", os.O_PATH) for file in files if not plan.is_task
+    )
+    outcome = Outcome(numbers=inodes, paths=tuple(paths), note=note, handles=handles)
+    return [files[0], files[-1]], outcome
 
 
-def _open_fresh(path: bytes, replace: bool) -> int:
-    """An earlier attempt may still hold the file open, so a later one gets another in its place."""
-    if replace and os.path.isfile(path):
-        path = os.path.realpath(path)
-        fresh = os.path.join(os.path.dirname(path), b".pbs." + os.urandom(6).hex().encode())
-        with suppress(PermissionError):  # a file of the user's in a folder that is not
-            file = os.open(fresh, _APPEND | os.O_CREAT | os.O_EXCL, 0o666)
-            try:
-                os.rename(fresh, path)
-            except OSError:
-                os.unlink(fresh)
-                raise
-            return file
-    return os.open(path, _APPEND | os.O_CREAT | os.O_TRUNC, 0o666)
+def is_deleted(handle: int) -> bool:
+    """Does not touch the file system, which may hang. NFS renames a deleted file that is open."""
+    path = os.readlink(f"/proc/self/fd/{handle}")
+    return path.endswith(" (deleted)") or os.path.basename(path).startswith(".nfs")
+
+
+def copy_into_place(plan: Plan, index: int, source: bytes, path: bytes) -> Outcome:
+    """Gives a stream's file the content of `source`. Raises OSError."""
+    with open(source, "rb") as content:
+        file, path, note = _open(plan, index, path, new_inode=True)
+        with open(file, "ab") as copy:
+            shutil.copyfileobj(content, copy)
+            return Outcome(numbers=(os.fstat(file).st_ino,), paths=(path,), note=note)
+
+
+def _open(
+    plan: Plan, index: int, path: bytes, new_inode: bool, tail: int = -1
+) -> tuple[int, bytes, Reason | None]:
+    """A descriptor, its path, and a note if that is not the path that was asked for."""
+    if not path:
+        return tail, path, None
+    before = os.umask(plan.output_umask)
+    try:
+        file, opened = open_empty(path, new_inode)
+    except IsADirectoryError:
+        if plan.is_task:
+            raise
+        name = f"{plan.job_name.replace('/', '_')}.{'oe'[index]}{plan.stem.partition('.')[0]}"
+        file, opened = open_empty(path := os.path.join(path, name.encode()), new_inode)
+    finally:
+        os.umask(before)
+    return file, opened, None if opened == path else diverted(path, opened)
+
+
+def diverted(path: bytes, kept: bytes) -> Reason:
+    return Trouble("output_diverted", path=path, kept=kept).reason
 
 
 def append(streams: Sequence[Stream], texts: Texts) -> None:
     for stream, text in zip((streams[0], streams[-1]), texts, strict=True):
         with suppress(OSError):
-            file = os.open(stream.path, _APPEND | os.O_NONBLOCK)
+            file = os.open(stream.path, APPEND | os.O_NONBLOCK)
             if os.fstat(file).st_ino == stream.inode:  # else it is a later attempt's
                 write_all(file, text)
             os.close(file)

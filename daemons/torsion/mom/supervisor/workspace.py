@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+from collections.abc import Iterator
 from contextlib import suppress
 
 from torsion.model.reasons import Reason, because
@@ -11,17 +12,26 @@ from torsion.mom.supervisor.loop import Loop
 from torsion.mom.supervisor.messages import Plan
 from torsion.mom.supervisor.record import Account, Footprint, write_all
 
-SYSTEM_TMP = "/tmp"
+SYSTEM_TMP = "/var/tmp"  # /tmp is often in memory, where files count against a job's limit
 _REMOVAL_SECONDS = 120.0
 
 
-def name_tmpdir(plan: Plan) -> str:
-    """It is made only once it is in the record, or a supervisor's death could leave it behind."""
-    return f"{plan.tmpdir}.{os.urandom(4).hex()}" if os.path.lexists(plan.tmpdir) else plan.tmpdir
+class NameTaken(Exception):
+    """Another user, or another node that shares the directory, has made that path."""
+
+
+def tmpdir_names(plan: Plan) -> Iterator[str]:
+    """The name that the job's other nodes use too, and then names that nobody can foresee."""
+    yield plan.tmpdir
+    while True:
+        yield f"{plan.tmpdir}.{os.urandom(6).hex()}"
 
 
 def give_folder(path: str, account: Account) -> None:
-    os.mkdir(path, 0o700)
+    try:
+        os.mkdir(path, 0o700)
+    except FileExistsError:
+        raise NameTaken from None
     if os.geteuid() == 0:
         os.chown(path, account.uid, account.gid, follow_symlinks=False)
 
