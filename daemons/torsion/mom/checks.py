@@ -6,18 +6,14 @@ import re
 import signal
 import subprocess
 import tempfile
-from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Sequence
 
-from torsion.model.ids import RunId
 from torsion.model.reasons import Reason, because
-from torsion.mom.supervisor import kernel, record
+from torsion.mom.supervisor import kernel
 from torsion.mom.supervisor.hooks import ROOT_PATH, distrust
 
 _FEWEST_INODES = 64
 _LONGEST_MESSAGE = 300
-_MODEST_BYTES = 1 << 30
 _TRIAL_JOB = ("0.health-check", "nobody", "nogroup", "health-check", "", "", "", "")
 
 
@@ -107,39 +103,3 @@ def _run_script(path: str, arguments: Sequence[str], seconds: float) -> tuple[in
         return None, f"it ran for more than {seconds:g} s"
     except OSError as failure:
         return None, f"it cannot be run: {failure.strerror}"
-
-
-def find_hog(home: str, rooms: Mapping[RunId, int], path: str) -> tuple[RunId, Reason] | None:
-    """The job that filled the file system of `path`, if it was a job.
-
-    That is the largest of a user whose jobs hold half of the room that it found, in `rooms`.
-    Modest use is never blamed, or a disk that is all but full would end every job sent to it.
-    """
-    device, space = os.stat(path).st_dev, os.statvfs(path)
-    modest = min(_MODEST_BYTES, space.f_blocks * space.f_frsize // 10)
-    by_user: dict[int, list[tuple[int, RunId]]] = defaultdict(list)
-    for run in rooms:
-        recorded = record.read(record.record_path(home, run))
-        if recorded and (footprint := recorded.footprint):
-            used = sum(_size(top, device) for top in (footprint.tmpdir, *footprint.spooled))
-            by_user[footprint.account.uid].append((used, run))
-    for jobs in by_user.values():
-        used, run = max(jobs)
-        if sum(each for each, _ in jobs) >= max(modest, rooms[run] / 2):
-            return run, because("filled_disk", path=path, used_bytes=used)
-    return None
-
-
-def _size(top: str, device: int) -> int:
-    """Opens no file and follows no link."""
-    total = 0
-    with suppress(OSError):
-        status = os.lstat(top)
-        if status.st_dev != device:
-            return 0
-        total = status.st_blocks
-        for _, folders, files, handle in os.fwalk(top):
-            for name in folders + files:
-                with suppress(OSError):
-                    total += max(8, os.lstat(name, dir_fd=handle).st_blocks)
-    return total * 512

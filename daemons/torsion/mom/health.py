@@ -6,7 +6,6 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-from contextlib import suppress
 from functools import partial
 from math import inf
 from pathlib import Path
@@ -19,6 +18,7 @@ from torsion.model.ids import RunId
 from torsion.model.joining import RUNS_FOLDER
 from torsion.model.reasons import Reason, because
 from torsion.mom import checks
+from torsion.mom.disk_filling import DiskWatch
 from torsion.mom.events import Check, Checked
 from torsion.mom.site import Site
 from torsion.mom.spool import Spool
@@ -41,8 +41,7 @@ class Health:
         self._identity = ""
         self._running: dict[str, Future[Reason | None]] = {}
         self._remembered: dict[str, tuple[float, Reason | None]] = {}
-        self._free: dict[str, int] = {}  # each folder's free space at the last check
-        self._rooms: dict[str, dict[RunId, int]] = {}  # and at the last one before each run
+        self._disks: dict[int, DiskWatch] = {}  # by device
         self._hogs: dict[RunId, Reason] = {}
 
     async def check(self, check: Check, live: Sequence[RunId]) -> Checked:
@@ -109,17 +108,15 @@ class Health:
 
     def _check_folder(self, path: str, live: Sequence[RunId]) -> Reason | None:
         needed = self.site.config.min_free_space
-        fault = checks.check_space(path, needed)
-        with suppress(OSError):
-            space = os.statvfs(path)
-            known, before = self._rooms.get(path, {}), self._free.get(path, 0)
-            rooms = self._rooms[path] = {run: known.get(run, before) for run in live}
-            self._free[path] = space.f_bavail * space.f_frsize
-            if fault and (hog := checks.find_hog(self.site.home, rooms, path)):
-                self._hogs.setdefault(*hog)
-                return None
-        # A hog that was just ended may have taken its files along while we looked for it.
-        return fault and checks.check_space(path, needed)
+        try:
+            disk = self._disks.setdefault(os.stat(path).st_dev, DiskWatch(self.site.home))
+            reason, filler = disk.check(path, needed, live)
+        except OSError:
+            return checks.check_space(path, needed)
+        if reason and filler:
+            self._hogs.setdefault(filler, reason)
+            return None
+        return reason
 
     async def _now_and_then(
         self, path: str, probe: Probe, seconds: float, pause: float, check: Check

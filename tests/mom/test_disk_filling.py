@@ -1,0 +1,44 @@
+"""Who is blamed for a full disk of 200 MB, of which 20 MB count as modest."""
+
+from torsion.model.ids import RunId
+from torsion.mom.disk_filling import Sample, find_filler
+from torsion.mom.disk_use import FileUse
+
+A, B, C = (RunId(number, 1, 0, 1) for number in (1, 2, 3))
+LAST_GOOD_CHECK = 100
+
+
+def filler(before, now, free_before, owners=None):
+    def sample(free, jobs):
+        uses = {run: {1: FileUse(*file)} for run, file in jobs.items()}
+        return Sample(free, uses, owners or {run: run.job for run in jobs})
+
+    return find_filler(sample(free_before, before), sample(0, now), 20, LAST_GOOD_CHECK)
+
+
+def test_the_last_writer_is_blamed_and_not_the_largest():
+    now = {A: (110, 101, True), B: (90, 102, True)}
+    assert filler({}, now, 200) == B
+    assert filler({}, now, 200, owners={A: 7, B: 7}) == B
+
+
+def test_a_job_that_only_adds_a_little_to_a_large_file_is_not_blamed():
+    assert filler({A: (110, 50, True)}, {A: (111, 103, True), B: (89, 102, True)}, 90) == B
+
+
+def test_a_job_that_stopped_writing_while_there_was_room_is_not_blamed():
+    assert filler({}, {A: (180, 50, True), B: (5, 102, True)}, 185) is None
+
+
+def test_nobody_is_blamed_for_what_was_written_outside_the_jobs():
+    assert filler({}, {A: (110, 101, True)}, 200) is None
+
+
+def test_many_small_jobs_of_one_user_count_together():
+    now = {A: (8, 101, True), B: (9, 102, True), C: (8, 103, True)}
+    assert filler({}, now, 25, owners=dict.fromkeys(now, 7)) == B
+    assert filler({}, now, 25) is None
+
+
+def test_opening_a_large_old_file_is_not_growth():
+    assert filler({}, {A: (110, 103, False), B: (90, 102, True)}, 90) == B
