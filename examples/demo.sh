@@ -18,13 +18,13 @@ submit() {
     id=$(echo "$said" | grep -o '[0-9][0-9]*' | head -n 1)
 }
 
-show torsion local up --nodes 2 --np 4
+show torsion local up --nodes 3 --np 4
 eval "$(torsion local env)"
 work=$(mktemp -d "${TMPDIR:-/tmp}/torsion-demo.XXXXXX")
 cp "$examples"/*.pbs "$examples/asian_options" "$work"
 cd "$work"
 
-part "A Torque script on two nodes"
+part "A Torque script on three nodes"
 submit qsub hello.pbs
 job wait "$id" >/dev/null
 show cat "hello.o$id"
