@@ -34,13 +34,14 @@ def fill(server, make=job, who=ANA):
 
 def test_each_user_leaves_room_for_the_next_and_together_they_stay_within_the_bound(server):
     users = [Identity(f"user{n}", 2000 + n, "lab") for n in range(6)]
-    assert [fill(server, who=user) for user in users] == [384, 96, 24, 6, 1, 0]
+    assert [fill(server, who=user) for user in users] == [383, 95, 23, 5, 1, 0]
 
 
 @pytest.mark.parametrize(
     ("make", "most"),
     [
         (lambda: replace(job(), script=os.urandom(4000)), 160),
+        (lambda: job(account=os.urandom(8).hex()), 220),
         (lambda: replace(job(), script=os.urandom(100_000)), 10),
         (lambda: replace(job(), environment={b"A": os.urandom(2000).hex().encode()[:3900]}), 160),
         (lambda: job(depend="afterok" + ":1" * 1000), 3),

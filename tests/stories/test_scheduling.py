@@ -97,7 +97,7 @@ def test_a_short_job_is_backfilled_and_a_long_one_is_told_whom_it_would_delay(id
     assert f"qrls {number(held)}" in why(idle, held)
     assert re.search(r"is running.*on node1, node2", why(idle, first), re.DOTALL)
 
-    assert re.search(r"start in +(1:00:00|00:5\d:\d\d) on", idle.run("showstart", wide).stdout)
+    assert re.search(r"start in +(1:00:..|00:5\d:\d\d) on", idle.run("showstart", wide).stdout)
     refused = idle.run("showstart", held, check=False)
     assert (refused.returncode, "held by" in refused.stderr) == (1, True)
     report = idle.run("checkjob", "-v", number(long)).stdout

@@ -15,6 +15,7 @@ TASKS_WEIGHT = ".tasks"  # after a job's key, in its weights
 # What a job takes in pbs_server, pbs_sched and Redis together. Redis counts twice, since it forks
 # to rewrite its log. Scripts and variables are in Redis alone, and the rest is also decoded.
 JOB_MEMORY_BYTES = 8192
+_SHAPE_MEMORY_BYTES = 6144  # the scheduler's group, and the parts that like jobs share
 _BLOB_COPIES, _ROW_COPIES = 3, 8
 _HELD, _RUNNING, _COMPLETE = State.HELD, State.RUNNING, State.COMPLETE  # slow to look up
 
@@ -30,6 +31,7 @@ class Indexes:
         self.stored_bytes: Counter[str] = Counter()  # by user, with each blob counted once
         self.memory: Counter[str] = Counter()  # that listed jobs take on the head, by user
         self.total_memory = 0
+        self._shapes: Counter[str] = Counter()  # how many listed jobs have each
         self._uses: Counter[tuple[str, str]] = Counter()  # by user and key of a job's weights
         self.dependants = Dependants()
         self.in_queue: defaultdict[str, set[int]] = defaultdict(set)  # unfinished jobs
@@ -54,14 +56,21 @@ class Indexes:
         for job, tasks, sign in ((old, gone, -1), (new, come, 1)):
             if job:
                 self._count_job(job, tasks, sign)
-                if not (old and new):
-                    self._count_memory(job.owner.user, sign * JOB_MEMORY_BYTES)
+                if not (old and new) or old.shape != new.shape:
+                    self._count_row(job, sign)
                 if job.weights:
                     self._count_weights(job, sign)
         if (job := new or old) and (job.dependencies or (old and old.dependencies)):
             self.dependants.replace_job(job.number, old, new)
         if new:
             self._file(new, old)
+
+    def _count_row(self, job: Job, sign: int) -> None:
+        before = self._shapes.pop(job.shape, 0)
+        if after := before + sign:
+            self._shapes[job.shape] = after
+        for_shape = _SHAPE_MEMORY_BYTES * (bool(after) - bool(before))
+        self._count_memory(job.owner.user, sign * JOB_MEMORY_BYTES + for_shape)
 
     def _count_weights(self, job: Job, sign: int) -> None:
         user = job.owner.user
