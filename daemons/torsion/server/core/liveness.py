@@ -1,5 +1,7 @@
 """What nodes report, and what follows when they fall silent."""
 
+from functools import partial
+
 from msgspec.structs import replace
 
 from torsion.formats.reasons import sentence
@@ -8,7 +10,7 @@ from torsion.model.nodes import Node
 from torsion.model.orders import SILENCE_SECONDS, Forget, Halt, Heartbeat, PartReport
 from torsion.model.reasons import Reason, because
 from torsion.model.runs import Ending, Fate, Part, PartState, Run
-from torsion.server.core import notices, restoring, runs
+from torsion.server.core import guard, notices, restoring, runs
 from torsion.server.core.hearsay import Pulse
 from torsion.server.core.state import ServerState
 
@@ -82,7 +84,7 @@ def _set_fault(state: ServerState, node: Node, fault: Reason | None) -> None:
 
 def hardware_difference(node: Node) -> Reason | None:
     found = node.hardware
-    if found.cores and found.gpus != node.gpus:
+    if found.cores and found.gpus != node.gpus and not found.gpus_assumed:
         return because("gpus_differ", listed=node.gpus, found=found.gpus)
     if found.cores and found.cores != node.np:
         return because("cores_differ", listed=node.np, found=found.cores)
@@ -133,19 +135,34 @@ def check_silence(state: ServerState) -> None:
         if state.steady - heard < SILENCE_SECONDS:
             break
         del hearsay.heard_steady[name]
-        if name in state.nodes:
-            reason = because("silent", at=state.now - (state.steady - heard))
-            _mark_down(state, state.nodes[name], reason)
-            notices.mail_operator(state, name, f"is down: {sentence(reason)}")
+        guard.attempt(
+            state, "marking a silent node down", name, partial(_on_silence, state, name, heard)
+        )
     grace = state.settings.number("node_grace_period") or 0
     for name, since in list(hearsay.down_steady.items()):
         if state.steady - since >= grace:
             del hearsay.down_steady[name]
             for run_id in list(state.load(name).parts):
-                if found := _live(state, run_id, name):
-                    _lose(state, *found, because("gave_up", node=name, grace_seconds=grace))
-                if run := state.runs.get(str(run_id)):
-                    _abandon_unreachable_parts(state, run)
+                give_up = partial(_give_up, state, name, run_id, grace)
+                guard.attempt(
+                    state, "ending a run on a node that is down", f"{run_id} on {name}", give_up
+                )
+
+
+def _on_silence(state: ServerState, name: str, heard: float) -> None:
+    if name in state.nodes and name not in state.hearsay.heard_steady:
+        reason = because("silent", at=state.now - (state.steady - heard))
+        _mark_down(state, state.nodes[name], reason)
+        notices.mail_operator(state, name, f"is down: {sentence(reason)}")
+
+
+def _give_up(state: ServerState, name: str, run_id: RunId, grace: int) -> None:
+    if name not in state.nodes or not state.nodes[name].down:
+        return
+    if found := _live(state, run_id, name):
+        _lose(state, *found, because("gave_up", node=name, grace_seconds=grace))
+    if run := state.runs.get(str(run_id)):
+        _abandon_unreachable_parts(state, run)
 
 
 def _mark_down(state: ServerState, node: Node, reason: Reason) -> None:
