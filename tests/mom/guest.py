@@ -42,7 +42,7 @@ def out(job):
 class Daemon:
     def __init__(self):
         Spool(HOME).prepare()
-        self.forks, self.reports, self.endings = ForkServer("node1"), {}, {}
+        self.forks, self.reports, self.endings = ForkServer("node1", HOME), {}, {}
         self.forks.ensure()
         self.supervisors = Supervisors(HOME, self.forks, self.on_news, self.on_vanished)
 

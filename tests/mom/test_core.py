@@ -10,7 +10,13 @@ from torsion.model.reasons import because
 from torsion.model.replies import Refusal
 from torsion.model.runs import Ending, Fate, Usage
 from torsion.mom import events
-from torsion.mom.core import OBJECTION_SECONDS, PROLOGUE_DOUBT_SECONDS, Node
+from torsion.mom.core import (
+    FAILURES_BEFORE_TRIAL,
+    OBJECTION_SECONDS,
+    PROLOGUE_DOUBT_SECONDS,
+    SILENT_START_SECONDS,
+    Node,
+)
 from torsion.mom.events import Beat, Check, Checked, Discard, Send, Spawn, Sweep, Tell, Vanished
 from torsion.mom.supervisor.messages import Release, Status, Stop
 
@@ -34,8 +40,9 @@ class Driver:
     def order(self, instruction):
         return self(Order(1, next(self.serials), instruction))
 
-    def told(self, run=RUN, awaits_release=False, **report):
-        return self(events.Told(Status(PartReport(run, SPOOL, **report), "1.head", awaits_release)))
+    def told(self, run=RUN, awaits_release=False, prologue="", system_error=False, **report):
+        report = PartReport(run, SPOOL, **report)
+        return self(events.Told(Status(report, "1.head", awaits_release, prologue, system_error)))
 
     def check(self, verdict):
         self(events.Tick())
@@ -129,7 +136,7 @@ def test_a_halt_that_overtakes_its_start_keeps_it_from_running(mom):
 
 def test_a_failed_start_on_a_healthy_node_is_the_jobs_fault(mom):
     mom.order(start())
-    assert mom.told(ending=UNFIT) == [Check(thorough=True)]
+    assert mom.told(ending=UNFIT) == [Check(thorough=True, trial=True)]
     assert mom.node.reports()[0].ending is None
     assert endings(mom(HEALTHY)) == [UNFIT]
     assert mom.node.fault is None
@@ -154,7 +161,7 @@ def test_a_check_that_began_before_the_failure_does_not_clear_the_node(mom):
     mom.order(start())
     mom(events.Tick())
     assert mom.told(ending=UNFIT) == []
-    assert mom(HEALTHY) == [Check(thorough=True)]
+    assert mom(HEALTHY) == [Check(thorough=True, trial=True)]
     assert [ending.fate for ending in endings(mom(SICK))] == [Fate.NODE_FAULT]
 
 
@@ -172,12 +179,50 @@ def test_a_job_that_fills_the_disk_is_stopped_and_those_it_tripped_start_afterwa
 
 def test_a_failed_prologue_is_put_on_trial_for_a_while(mom):
     mom.order(start())
-    failed = Ending(Fate.UNFIT, -1, because("prologue_failed", path="/prologue"))
-    assert mom.told(ending=failed) == [Check(True, "/prologue")]
+    assert mom.told(ending=UNFIT, prologue="/prologue") == [Check(True, "/prologue", trial=True)]
     mom(Checked(because("prologue_broken"), spool=SPOOL))
     assert mom(events.Tick())[0] == Check(False, "/prologue")
     mom(Checked(because("prologue_broken"), spool=SPOOL))
     mom.now += PROLOGUE_DOUBT_SECONDS
+    assert mom(events.Tick())[0] == Check()
+
+
+def test_starts_that_failed_before_the_node_mended_itself_are_tried_again(mom):
+    mended = Checked(spool=SPOOL, recoveries=1)
+    mom.order(start())
+    mom.order(start(2))
+    mom.told(ending=UNFIT)
+    assert mom(mended) == [Discard(RUN), Spawn(start())]
+    mom.told(run_id(2), ending=UNFIT)
+    assert mom(mended) == [Discard(run_id(2)), Spawn(start(2))]
+    mom.told(ending=UNFIT)
+    assert endings(mom(mended)) == [UNFIT]
+
+
+def test_a_start_that_met_a_passing_system_error_is_tried_once_more(mom):
+    mom.order(start())
+    mom.told(ending=UNFIT, system_error=True)
+    assert mom(HEALTHY) == [Discard(RUN), Spawn(start())]
+    mom.told(ending=UNFIT, system_error=True)
+    assert endings(mom(HEALTHY)) == [UNFIT]
+
+
+def test_a_stream_of_jobs_that_start_and_fail_costs_one_trial(mom):
+    checks = []
+    for job in range(1, 50):
+        mom.order(start(job))
+        if Check(trial=True) in mom.told(run_id(job), up=True, ending=EXITED):
+            checks.append(job)
+            mom(HEALTHY)
+    assert checks == [FAILURES_BEFORE_TRIAL]
+
+
+def test_a_start_that_says_nothing_calls_for_a_trial(mom):
+    mom.order(start())
+    mom.now += SILENT_START_SECONDS + 1
+    assert mom(events.Tick())[0] == Check(trial=True)
+    mom(HEALTHY)
+    mom.told()
     assert mom(events.Tick())[0] == Check()
 
 

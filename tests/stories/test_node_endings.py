@@ -72,7 +72,7 @@ def test_a_supervisor_that_dies_before_its_record_leaves_no_tmpdir(start_cluster
         for _ in supervisors:
             strace.stderr.readline()
         job_id = cluster.submit("true")
-        until(lambda: cluster.job(job_id)["job_state"] == "H")
+        assert cluster.wait(job_id)["exit_status"] == "0"  # under a new fork server
         strace.terminate()
     assert list(scratch.iterdir()) == []
 

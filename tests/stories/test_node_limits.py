@@ -72,7 +72,7 @@ def test_peak_memory_is_counted_and_files_are_not(cluster):
 def test_nothing_outlives_a_job(cluster):
     stubborn = "setsid env -i sh -c 'trap \"\" TERM; echo $$; exec sleep 600'"
     script = f"({stubborn} >$TMPDIR/pid &); until [ -s $TMPDIR/pid ]; do :; done; cat $TMPDIR/pid"
-    job = run_job(cluster, script)
+    job = run_job(cluster, script, "-K", "1")
     assert job["exit_status"] == "0"
     assert has_ended(int(job["out"]))
 

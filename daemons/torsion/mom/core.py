@@ -1,8 +1,9 @@
 """pbs_mom's decisions: an event and the time go in, effects come out. No I/O happens here.
 
 A part that fails to start is not reported at once. It is a suspect until a health check that
-began after the failure has ended. If that finds the node sick, the node says so and the part ends
-as NODE_FAULT; if not, it ends as UNFIT. So only the node's own checks ever take it out.
+began after the failure has ended, and that check starts a trial job. If the node is sick, it says
+so and the part ends as NODE_FAULT. If the node has mended itself, the part is started again.
+Otherwise it ends as UNFIT. So only the node's own checks ever take it out.
 """
 
 from dataclasses import dataclass
@@ -27,6 +28,9 @@ from torsion.mom.supervisor.messages import Command, Status, Stop
 
 OBJECTION_SECONDS = 3.0  # for the server to halt stale runs, after it hears from the node again
 PROLOGUE_DOUBT_SECONDS = 600.0  # after which real jobs may try a prologue that fails its trial
+SILENT_START_SECONDS = 30.0  # after which a start that has said nothing counts as failing
+TRIAL_PAUSE_SECONDS = 5.0  # between trials for jobs that did start, but keep failing
+FAILURES_BEFORE_TRIAL = 3
 _RESTARTS = 3
 _BRIEF_SECONDS = 1.0
 
@@ -49,6 +53,9 @@ class Part:
     failure: Ending | None = None  # of a suspect
     needs_check: int = 0  # the number of the first check that may decide about it
     restarts: int = 0
+    spawned_at: float = inf  # until its supervisor has spoken
+    recoveries: int = 0  # the node's count when it was spawned
+    system_error: bool = False  # as in Status
     halted: bool = False
     awaits_release: bool = False
 
@@ -63,6 +70,9 @@ class Node:
         self._checks_begun = 0
         self._checks_ended = 0
         self._thorough = False
+        self._wants_trial = False
+        self._trial_at = -inf
+        self._failures = 0  # parts in a row that have ended badly
         self._doubted_prologue = ("", -inf)  # and until when
         self._heard_at = -inf
         self._in_touch_since = inf
@@ -96,8 +106,11 @@ class Node:
                 self._on_heard()
             case events.Connected():
                 self._beat()
+            case events.Recheck():
+                self._check(thorough=True, trial=True)
             case events.Tick():
-                self._check()
+                overdue = now - SILENT_START_SECONDS
+                self._check(trial=any(part.spawned_at < overdue for part in self.parts.values()))
                 self._beat()
         effects, self._effects = self._effects, []
         return effects
@@ -133,7 +146,7 @@ class Node:
         if isinstance(ask.question, Diagnose):
             self._effects.append(events.Explain(ask))
             if ask.question.recheck:
-                self._check(thorough=True)
+                self._check(thorough=True, trial=True)
         elif not (part and part.phase is Phase.SUPERVISED and part.report.up):
             refusal = Refusal(Code.BAD_STATE, "the job is not running on its node")
             self._effects.append(Send(Answer(ask.ticket, refusal)))
@@ -188,6 +201,9 @@ class Node:
             return
         before, part.report = part.report, replace(report, ending=None)
         part.job_id, part.awaits_release = status.job_id, status.awaits_release
+        part.spawned_at, part.system_error = inf, status.system_error
+        if status.failed_prologue and not part.halted:
+            self._doubted_prologue = (status.failed_prologue, self._now + PROLOGUE_DOUBT_SECONDS)
         can_wait = False
         if report.up and part.start:
             can_wait = part.start.unawaited and self._now - self._brief_end_at < _BRIEF_SECONDS
@@ -204,6 +220,7 @@ class Node:
         part = self.parts.get(vanished.run)
         if part is None or part.phase not in (Phase.SUPERVISED, Phase.SWEEPING):
             return
+        part.spawned_at = inf
         if vanished.ending:
             self._conclude(part, vanished.ending)
         elif part.phase is Phase.SWEEPING or (part.report.up and not vanished.recorded):
@@ -212,6 +229,7 @@ class Node:
             part.phase = Phase.SWEEPING
             self._effects.append(events.Sweep(vanished.run))
         elif part.start:
+            part.system_error = True
             self._conclude(part, Ending(Fate.UNFIT, Exit.START_FAILED, because("start_vanished")))
         else:  # an earlier daemon never got it started, and the server will order it again
             del self.parts[vanished.run]
@@ -219,17 +237,25 @@ class Node:
 
     def _conclude(self, part: Part, ending: Ending) -> None:
         if ending.fate is Fate.UNFIT and not part.halted:
-            if ending.reason and ending.reason.kind == "prologue_failed":
-                path = str(ending.reason.figures["path"])
-                self._doubted_prologue = (path, self._now + PROLOGUE_DOUBT_SECONDS)
             part.phase, part.failure = Phase.SUSPECT, ending
+            self._wants_trial = True
             self._await_check(part)
             return
         if ending.fate is Fate.LOST:
             ending = replace(ending, usage=part.report.usage)
         self._end(part, ending)
-        if self.verdict and (self.verdict.check_at_end or self.verdict.hogs):
-            self._check(thorough=True)
+        trial = not part.halted and self._keeps_failing(ending)
+        thorough = bool(self.verdict and (self.verdict.check_at_end or self.verdict.hogs))
+        if trial or thorough:
+            self._check(thorough, trial)
+
+    def _keeps_failing(self, ending: Ending) -> bool:
+        """A fault may also let a job start and then end it, as when its shell cannot read it."""
+        succeeded = ending.fate is Fate.EXITED and ending.exit_status == 0
+        self._failures = 0 if succeeded else self._failures + 1
+        if self._failures < FAILURES_BEFORE_TRIAL:
+            return False
+        return ending.fate is Fate.LOST or self._now - self._trial_at >= TRIAL_PAUSE_SECONDS
 
     def _on_checked(self, verdict: Checked) -> None:
         before, self.verdict = self.verdict, verdict
@@ -244,12 +270,11 @@ class Node:
                 self._tell(run, Stop(0, reason=reason))
             for part in self.parts.values():  # they wait for the space, and are then tried again
                 if part.phase is Phase.SUSPECT and part.start and part.restarts < _RESTARTS:
-                    part.phase, part.restarts = Phase.WAITING, part.restarts + 1
-                    self._effects.append(Discard(part.report.run))
+                    self._restart(part)
         for part in self.parts.values():
             if part.phase in (Phase.WAITING, Phase.SUSPECT):
                 self._decide(part, verdict)
-        if self._thorough:
+        if self._thorough or self._wants_trial:
             self._check()
 
     def _decide(self, part: Part, verdict: Checked) -> None:
@@ -258,9 +283,18 @@ class Node:
         elif part.needs_check > self._checks_ended:
             return
         elif part.phase is Phase.SUSPECT and part.failure:
-            self._end(part, part.failure)
+            mended = verdict.recoveries > part.recoveries and part.restarts < _RESTARTS
+            if part.start and (mended or (part.system_error and not part.restarts)):
+                self._restart(part)
+                self._decide(part, verdict)
+            else:
+                self._end(part, part.failure)
         elif part.start and not verdict.hogs:
             self._spawn(part, part.start)
+
+    def _restart(self, part: Part) -> None:
+        part.phase, part.restarts = Phase.WAITING, part.restarts + 1
+        self._effects.append(Discard(part.report.run))
 
     def _is_out_of_touch(self) -> bool:
         return self._now - self._heard_at > SILENCE_SECONDS
@@ -282,7 +316,8 @@ class Node:
             self._tell(part.report.run, messages.Release())
 
     def _spawn(self, part: Part, start: Start) -> None:
-        part.phase = Phase.SUPERVISED
+        part.phase, part.spawned_at = Phase.SUPERVISED, self._now
+        part.recoveries = self.verdict.recoveries if self.verdict else 0
         self._effects.append(events.Spawn(start))
 
     def _end(self, part: Part, ending: Ending) -> None:
@@ -300,14 +335,17 @@ class Node:
         part.needs_check = self._checks_begun + 1
         self._check(thorough=True)
 
-    def _check(self, thorough: bool = False) -> None:
-        """One runs at a time. A thorough one that must wait its turn follows at once."""
+    def _check(self, thorough: bool = False, trial: bool = False) -> None:
+        """One runs at a time. A thorough one or a trial that must wait its turn follows at once."""
         self._thorough |= thorough
+        self._wants_trial |= trial
         if self._checks_begun == self._checks_ended:
             self._checks_begun += 1
             path, until = self._doubted_prologue
-            self._effects.append(Check(self._thorough, path if self._now < until else ""))
-            self._thorough = False
+            prologue = path if self._now < until else ""
+            self._effects.append(Check(self._thorough, prologue, self._wants_trial))
+            self._trial_at = self._now if self._wants_trial else self._trial_at
+            self._thorough = self._wants_trial = False
 
     def _tell(self, run: RunId, command: Command) -> bool:
         supervised = run in self.parts and self.parts[run].phase is Phase.SUPERVISED

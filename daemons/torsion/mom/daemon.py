@@ -11,19 +11,22 @@ from collections.abc import Coroutine
 from contextlib import suppress
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from torsion.bus.line import mom_line
 from torsion.bus.link import BusDown
 from torsion.formats.reasons import sentence
 from torsion.model.errors import Code
 from torsion.model.ids import RunId
 from torsion.model.node_queries import Diagnose, Diagnosis, Peeked, Whereabouts
+from torsion.model.nodes import Hardware
 from torsion.model.orders import Answer, Ask, Heartbeat, PartReport, Start, until_next_heartbeat
 from torsion.model.reasons import Reason, because
 from torsion.model.replies import Refusal
 from torsion.model.runs import Ending, Exit, Fate
 from torsion.mom import events, hardware
 from torsion.mom.core import Node, Phase
-from torsion.mom.diagnosis import diagnose
+from torsion.mom.diagnosis import answer_on_node, diagnose
 from torsion.mom.events import Effect, Event
 from torsion.mom.forks import ForkServer, is_system_service
 from torsion.mom.health import Health
@@ -31,8 +34,10 @@ from torsion.mom.outbox import Outbox
 from torsion.mom.planning import plan_of
 from torsion.mom.site import Site
 from torsion.mom.spool import Spool
+from torsion.mom.supervisor.children import describe, system_error
 from torsion.mom.supervisor.messages import Excerpt, News, Remark, Status
 from torsion.mom.supervisors import Supervisors, evict
+from torsion.mom.trials import Trials
 from torsion.runtime.daemon import notify_ready
 from torsion.runtime.logs import Log
 from torsion.runtime.settings import Misconfigured, Settings
@@ -44,17 +49,16 @@ _FAREWELL_SECONDS = 2.0
 class Mom:
     def __init__(self, settings: Settings, log: Log) -> None:
         home = os.path.abspath(settings.home)
-        gpus = hardware.find_gpus()
         self._settings = settings
         self._log = log
         self._line = mom_line(settings, log)
         self._outbox = Outbox(self._line.post)
         self._spool = Spool(home)
-        self._hardware = hardware.detect(gpus)
-        site = Site(settings.host, home, gpu_variables=hardware.gpu_variables(gpus))
-        self._health = Health(site, self._spool)
+        self._hardware = Hardware()  # until the first check
+        self._health = Health(Site(settings.host, home), self._spool)
         self._node = Node(self._spool.epoch())
-        self._forks = ForkServer(settings.host)
+        self._forks = ForkServer(settings.host, home)
+        self._trials = Trials(self._spool, self._forks, log.system)
         self._supervisors = Supervisors(home, self._forks, self._on_news, self._handle)
         self._events: deque[Event] = deque()
         self._tasks: set[asyncio.Task[None]] = set()
@@ -66,7 +70,9 @@ class Mom:
             self._forks.ensure()
             runs = self._spool.runs()
         except OSError as error:
-            raise Misconfigured(f"cannot take charge of {self._spool.home}: {error}") from None
+            raise Misconfigured(
+                f"cannot take charge of {self._spool.home}: {describe(error)}"
+            ) from None
         # Each part takes a descriptor. The fork server, and so the jobs, keep the usual limit.
         most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
@@ -75,6 +81,7 @@ class Mom:
             self._handle(events.Found(run))
             self._supervisors.adopt(run)
         asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, self._handle, events.Tick())
+        self._in_background(answer_on_node(self._spool.home, self._log, self._answer_root))
         notify_ready()
         line = asyncio.create_task(
             self._line.run(self._handle, lambda: self._handle(events.Connected()))
@@ -143,10 +150,9 @@ class Mom:
             self._spool.lend_spare(start.launch.run.id)
             self._supervisors.spawn(plan_of(self._health.site, start))
         except Exception as error:  # whatever is wrong with one job must not stop the daemon
-            reason = because("node_error", error=str(error) or repr(error))
-            ending = Ending(Fate.UNFIT, Exit.START_FAILED, reason)
+            ending = Ending(Fate.UNFIT, Exit.START_FAILED, system_error(error))
             report = PartReport(start.launch.run.id, start.spool, ending=ending)
-            self._handle(events.Told(Status(report, start.launch.job_id)))
+            self._handle(events.Told(Status(report, start.launch.job_id, system_error=True)))
 
     def _on_news(self, run: RunId, news: News) -> None:
         match news:
@@ -165,14 +171,31 @@ class Mom:
         try:
             self._forks.ensure()
             verdict = await self._health.check(check, live)
+            self._detect_hardware()
+            if not (verdict.fault or verdict.hogs):
+                sound = not self._trials.fault
+                await self._trials.check(self._health.site, check.trial)
+                if sound and self._trials.fault:  # a job may have filled the disk meanwhile
+                    verdict = await self._health.check(events.Check(), live)
+            fault = verdict.fault or (None if verdict.hogs else self._trials.fault)
+            verdict = replace(verdict, fault=fault, recoveries=self._trials.recoveries)
         except (OSError, RuntimeError) as error:  # no process or thread could be started
-            fault = because("no_supervisors", error=str(error))
+            fault = because("no_supervisors", error=describe(error))
             verdict = events.Checked(fault, spool=self._node.spool)
         if self._warnings != (warnings := self._health.site.config.warnings):
             self._warnings = warnings
             for warning in warnings:
                 self._log.error(warning)
         self._handle(verdict)
+
+    def _detect_hardware(self) -> None:
+        """At each check, since a GPU's driver may load late and a card may drop out."""
+        gpus, site = hardware.find_gpus(), self._health.site
+        self._health.site = replace(site, gpu_variables=hardware.gpu_variables(gpus))
+        before = self._hardware
+        self._hardware = hardware.detect(gpus, self._forks.memory, site.config)
+        if before.cores and self._hardware != before:
+            self._carry_out(events.Beat())
 
     async def _beat(self, heartbeat: Heartbeat) -> None:
         with suppress(BusDown):
@@ -191,18 +214,27 @@ class Mom:
         )
 
     def _explain(self, ask: Ask) -> None:
-        settings, redis, site = self._settings, self._settings.redis, self._health.site
+        site = self._health.site
         if not isinstance(ask.question, Diagnose):
             where = Whereabouts(site.host, site.home, str(ask.run), bool(site.config.local_nodes))
             self._line.post(Answer(ask.ticket, where))
             return
+        self._line.post(Answer(ask.ticket, Diagnosis(self._diagnosis(ask.question.level))))
+
+    def _answer_root(self, question: Diagnose) -> Diagnosis:
+        if question.recheck:
+            self._handle(events.Recheck())
+        return Diagnosis(self._diagnosis(question.level), self._heartbeat().status)
+
+    def _diagnosis(self, level: int) -> tuple[str, ...]:
+        settings, redis = self._settings, self._settings.redis
+        link = self._line.trouble or f"Redis at {redis.address}:{redis.port}"
         facts = {
-            "Server[0]": f"{settings.server_name} (Redis at {redis.address}:{redis.port})",
+            "Server[0]": f"{settings.server_name} ({link})",
             "MOM active": f"{time.monotonic() - self._began:.0f} seconds",
             "Containment": self._forks.containment,
         }
-        lines = diagnose(site, self._node, self._hardware, facts, ask.question.level)
-        self._line.post(Answer(ask.ticket, Diagnosis(tuple(lines))))
+        return tuple(diagnose(self._health.site, self._node, self._hardware, facts, level))
 
     def _in_background(self, work: Coroutine[None, None, None]) -> None:
         task = asyncio.create_task(work)

@@ -36,6 +36,7 @@ class Checked(Record, frozen=True):
     spool: str = ""  # its id, if it can be read
     check_at_start: bool = False
     check_at_end: bool = False
+    recoveries: int = 0  # how often the trial job has passed after it had failed
 
 
 class Connected(Record, frozen=True):
@@ -50,7 +51,11 @@ class Tick(Record, frozen=True):
     """Comes every HEARTBEAT_SECONDS."""
 
 
-Event = Order | Found | Told | Vanished | Checked | Connected | Heard | Tick
+class Recheck(Record, frozen=True):
+    """Root on the node asks for every health check now."""
+
+
+Event = Order | Found | Told | Vanished | Checked | Connected | Heard | Tick | Recheck
 
 
 class Send(Record, frozen=True):
@@ -88,6 +93,7 @@ class Check(Record, frozen=True):
 
     thorough: bool = False  # run the site's script even if it is not yet due
     prologue: str = ""  # the path of one that failed for a job, to be tried for no job
+    trial: bool = False  # start a job of the node's own
 
 
 class KeepEpoch(Record, frozen=True):

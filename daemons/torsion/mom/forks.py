@@ -7,18 +7,23 @@ import socket
 import subprocess
 from collections.abc import Sequence
 
+import msgspec
+
+from torsion.model.joining import LARGEST_PACKET
 from torsion.mom.spool import lean_python
 from torsion.mom.supervisor import packets
 from torsion.mom.supervisor.cgroups import UNIFIED
+from torsion.mom.supervisor.messages import Greeting
 from torsion.mom.supervisor.subtree import own_cgroups
 
 _START_SECONDS = 120.0
 
 
 class ForkServer:
-    def __init__(self, node: str) -> None:
-        self.containment = "unknown"
-        self._node = node
+    def __init__(self, node: str, home: str) -> None:
+        self.containment = ""  # once known it is required, so that limits never weaken unseen
+        self.memory = 0  # for all jobs together
+        self._arguments = node, home
         self._process: subprocess.Popen[bytes] | None = None
         self._control: socket.socket | None = None
 
@@ -29,16 +34,19 @@ class ForkServer:
         self.stop()
         control, theirs = packets.pair()
         self._control = control
-        command = [*_own_scope(), *lean_python("torsion.mom.supervisor.fork_server"), self._node]
+        command = [*_own_scope(), *lean_python("torsion.mom.supervisor.fork_server")]
+        command += [*self._arguments, self.containment]
         with theirs:
             self._process = subprocess.Popen(
                 command, stdin=theirs.fileno(), cwd="/", start_new_session=True
             )
         ready = select.select([control], [], [], _START_SECONDS)[0]
-        if not (ready and (greeting := control.recv(256))):
+        data = control.recv(LARGEST_PACKET) if ready else b""
+        greeting = msgspec.msgpack.decode(data, type=Greeting) if data else Greeting()
+        if not greeting.containment:
             self.stop()
-            raise OSError("the fork server did not start")
-        self.containment = greeting.decode()
+            raise OSError(greeting.error or f"the fork server ({command[0]}) did not start")
+        self.containment, self.memory = greeting.containment, greeting.memory
         return control
 
     def send(self, request: bytes, descriptors: Sequence[int]) -> None:

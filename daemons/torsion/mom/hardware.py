@@ -5,6 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from torsion import __version__
+from torsion.formats.mom_config import MomConfig
 from torsion.model.nodes import Hardware
 from torsion.mom.supervisor import kernel
 
@@ -31,9 +32,11 @@ def gpu_variables(vendors: list[str]) -> tuple[str, ...]:
     return tuple(sorted({_VARIABLES[vendor] for vendor in vendors or [_NVIDIA]}))
 
 
-def detect(gpus: list[str]) -> Hardware:
-    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    return Hardware(len(os.sched_getaffinity(0)), memory, len(gpus))
+def detect(gpus: list[str], memory: int, config: MomConfig) -> Hardware:
+    """On a machine with no GPU, a local cluster's nodes may pretend to have some."""
+    assumed = config.assume_gpus or bool(config.local_nodes and not gpus)
+    cores = len(os.sched_getaffinity(0))
+    return Hardware(cores, memory, len(gpus), gpus_assumed=assumed, arch=os.uname().machine)
 
 
 def status(hardware: Hardware) -> dict[str, str]:

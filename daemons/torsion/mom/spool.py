@@ -9,6 +9,7 @@ from pathlib import Path
 
 from torsion.model.ids import RunId
 from torsion.model.joining import LAUNCHER, RUNS_FOLDER, SOCKET_SUFFIX
+from torsion.mom.supervisor.pids import PID_FILE_SUFFIX
 from torsion.mom.supervisor.record import DRAFT_SUFFIX, record_path, sync_folder
 
 # Users may reach their own files in these, and may not add any.
@@ -92,7 +93,7 @@ class Spool:
     def discard(self, run: RunId, reusable: bool = False) -> None:
         """A record is not reusable while its supervisor may still write to it."""
         path = record_path(self.home, run)
-        names = [path + DRAFT_SUFFIX, path, path + SOCKET_SUFFIX]
+        names = [path + DRAFT_SUFFIX, path, path + SOCKET_SUFFIX, path + PID_FILE_SUFFIX]
         if reusable and self._spares < _MOST_SPARES:
             with suppress(OSError):
                 os.rename(path, self._spare())

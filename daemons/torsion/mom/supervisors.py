@@ -16,8 +16,20 @@ from torsion.model.joining import LARGEST_PACKET, SOCKET_SUFFIX
 from torsion.mom.events import Vanished
 from torsion.mom.forks import ForkServer
 from torsion.mom.spool import Spool
-from torsion.mom.supervisor import kernel, packets, record
-from torsion.mom.supervisor.messages import START, Command, Dismiss, Evict, News, Plan, Watch
+from torsion.mom.supervisor import kernel, packets, pids, record
+from torsion.mom.supervisor.loop import Loop
+from torsion.mom.supervisor.messages import (
+    START,
+    Command,
+    Dismiss,
+    Evict,
+    News,
+    Plan,
+    Status,
+    Watch,
+)
+from torsion.mom.supervisor.subtree import remove_unused
+from torsion.mom.supervisor.sweep import kill_remains
 from torsion.runtime.sockets import short_address
 
 _NEWS = msgspec.msgpack.Decoder(News)
@@ -64,6 +76,7 @@ class Supervisors:
         self._on_vanished = on_vanished
         self._loop = asyncio.get_running_loop()
         self._connections: dict[RunId, socket.socket] = {}
+        self._pid_files: dict[RunId, pids.PidFile] = {}  # kept for supervisors that keep none
 
     def spawn(self, plan: Plan) -> None:
         """Raises OSError, and then nothing was started.
@@ -94,6 +107,8 @@ class Supervisors:
         if connection := _connect(self._home, run):
             _send(connection, Watch())
             self._follow(run, connection)
+            if _lists_no_processes(record.read(path := record.record_path(self._home, run))):
+                self._pid_files[run] = pids.PidFile(path)
         elif _ended_before_boot(record.read(record.record_path(self._home, run))):
             self.sweep(run)  # a power cut may have brought back the files that it had removed
         else:
@@ -119,6 +134,7 @@ class Supervisors:
         return run in self._connections
 
     def drop(self, run: RunId) -> None:
+        self._pid_files.pop(run, None)
         if connection := self._connections.pop(run, None):
             _send(connection, Dismiss())
             self._loop.remove_reader(connection.fileno())
@@ -135,7 +151,10 @@ class Supervisors:
             return
         if data:
             with suppress(msgspec.ValidationError):  # from a later version
-                self._on_news(run, _NEWS.decode(data))
+                news = _NEWS.decode(data)
+                if run in self._pid_files and isinstance(news, Status):
+                    _list_processes(self._pid_files[run], news.report.session)
+                self._on_news(run, news)
         else:
             self.drop(run)
             self._vanish(run)
@@ -144,6 +163,17 @@ class Supervisors:
         recorded = record.read(record.record_path(self._home, run))
         ending = recorded.final_ending if recorded else None
         self._on_vanished(Vanished(run, recorded is not None, ending))
+
+
+def _lists_no_processes(recorded: record.Recorded | None) -> bool:
+    """True of a part with no cgroup whose supervisor is of an earlier release."""
+    footprint = recorded.footprint if recorded else None
+    return footprint is not None and not (footprint.cgroups or footprint.supervisor)
+
+
+def _list_processes(pid_file: pids.PidFile, leader: int) -> None:
+    if supervisor := pids.supervisor_above(leader):
+        pid_file.add(process.pid for process in pids.family([supervisor]))
 
 
 def _ended_before_boot(recorded: record.Recorded | None) -> bool:
@@ -165,3 +195,17 @@ def evict(home: Path, seconds: float = 30.0) -> None:
         for descriptor, _ in hangups.poll(left * 1000):
             hangups.unregister(descriptor)
             connections.pop(descriptor).close()
+
+
+def kill_leftovers(home: Path) -> None:
+    """Kills the parts that `evict` could not end, and leaves their records for the next pbs_mom."""
+    loop = Loop()
+    for run in Spool(str(home)).runs():
+        recorded = record.read(path := record.record_path(str(home), run))
+        if recorded and (footprint := recorded.footprint) and not recorded.final_ending:
+            # A process that has taken the supervisor's pid has started after the part did.
+            holders = filter(None, [pids.identify(footprint.supervisor)])
+            supervisor = [each for each in holders if each.started <= footprint.began]
+            kill_remains(loop, path, footprint, supervisor)
+    loop.close()
+    remove_unused(str(home))

@@ -23,7 +23,12 @@ WORDINGS: dict[str, Wording] = {
     "check_script_failed": Wording("{path} says: {error}", f"once it passes, {_RETURNS}"),
     "prologue_broken": Wording("{path} fails for any job: {error}", f"mend it and {_RETURNS}"),
     "bad_mom_config": Wording("{error}", f"mend the file or run site.yml, and {_RETURNS}"),
-    "no_supervisors": Wording("pbs_mom cannot start processes: {error}", "see its log"),
+    "no_supervisors": Wording(
+        "pbs_mom cannot start processes: {error}", f"mend that and {_RETURNS}"
+    ),
+    "trial_failed": Wording(
+        "it cannot run jobs, not even a trial job of its own: {cause}", f"mend that and {_RETURNS}"
+    ),
     # Why a job did not start.
     "mom_unprivileged": Wording(
         "pbs_mom runs as uid {uid}, so it cannot run jobs of {user}",
@@ -71,6 +76,19 @@ WORDINGS: dict[str, Wording] = {
     "over_memory": Wording(
         "over its memory limit: reached {used_bytes} with {resource}={limit_bytes}",
         "ask for more with -l {resource}=",
+    ),
+    "memory_ran_out": Wording(
+        "the node ran out of memory, and a job that asked for none is ended first; "
+        "it had reached {used_bytes}",
+        "ask for what it needs with -l mem=",
+    ),
+    "memory_taken": Wording(
+        "the node ran out of memory, although the job was within its {limit_bytes}",
+        "an operator can look for what else holds memory there, such as files in /dev/shm",
+    ),
+    "too_many_processes": Wording(
+        "it reached its limit of {limit} processes and threads on the node",
+        "start fewer at once, or ask for more cores",
     ),
     "filled_disk": Wording(
         "it filled {path} with {used_bytes} of output and temporary files",

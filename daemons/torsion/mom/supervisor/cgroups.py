@@ -13,14 +13,8 @@ UNIFIED = "unified"
 
 
 def make_cgroup(folder: str) -> None:
-    """With the subtree above it, which whoever leaves it last removes."""
-    try:
+    with suppress(FileExistsError):
         os.mkdir(folder, 0o755)
-    except FileExistsError:
-        return
-    except FileNotFoundError:
-        make_cgroup(os.path.dirname(folder))
-        make_cgroup(folder)
 
 
 def inherit_cpuset(folder: str) -> None:
@@ -32,6 +26,22 @@ def inherit_cpuset(folder: str) -> None:
 class _Cgroup(Enclosure):
     _most_cache = 0
     _peak = 0
+
+    def limit_processes(self, limit: int, for_all_jobs: int) -> None:
+        if folder := self._pids_folder():
+            self.process_limit = limit
+            kernel.write(f"{folder}/pids.max", limit)
+        else:
+            super().limit_processes(limit, for_all_jobs)
+
+    def passed_process_limit(self) -> bool:
+        if not (folder := self._pids_folder()):
+            return super().passed_process_limit()
+        if not kernel.read_field(kernel.read(f"{folder}/pids.events"), b"max"):
+            return False
+        # The count also rises when a limit further up refuses a fork. Linux 6.1 added pids.peak.
+        counts = (kernel.read_number(f"{folder}/pids.{name}") for name in ("peak", "current"))
+        return max(self._most_threads, *counts) > self.process_limit * 0.9
 
     def pids(self) -> list[int]:
         listed = kernel.read(f"{next(iter(self.folders.values()))}/cgroup.procs")
@@ -53,9 +63,9 @@ class _Cgroup(Enclosure):
         self._most_cache = max(self._most_cache, cache)
         return max(held, peak - self._most_cache, min(peak, self._largest_process()))
 
-    def _excess(self, oom_kills: int) -> int:
-        # The count also rises when the whole node runs out, which is not this job's excess.
-        return self._peak if oom_kills and 0 < self._memory * 0.9 < self._peak else 0
+    def _pids_folder(self) -> str:
+        """Empty if there is no pids controller."""
+        return ""
 
 
 class BareCgroup2(_Cgroup):
@@ -102,12 +112,17 @@ class Cgroup2(BareCgroup2):
             kernel.write(self._file("memory.swap.max"), 0 if limit else "max")
 
     def memory_excess(self) -> int:
-        if not self._memory:
-            return 0
-        events = kernel.read(self._file("memory.events"))
-        if kernel.read_field(events, b"oom"):  # before Linux 5.19 there is no memory.peak
-            self._peak = max(self._peak, self._memory)
-        return self._excess(kernel.read_field(events, b"oom_kill"))
+        # Unlike `oom_kill`, this count rises only at the cgroup's own limit.
+        return max(self._peak, self._memory) if self._memory and self._events(b"oom") else 0
+
+    def was_oom_killed(self, script_killed: bool) -> bool:
+        return self._events(b"oom_kill") > 0
+
+    def _events(self, name: bytes) -> int:
+        return kernel.read_field(kernel.read(self._file("memory.events")), name)
+
+    def _pids_folder(self) -> str:
+        return self.folders[UNIFIED] if os.access(self._file("pids.max"), os.F_OK) else ""
 
     def _sample(self, stats: dict[int, list[bytes]]) -> Usage:
         stat = kernel.read(self._file("memory.stat"))
@@ -117,9 +132,34 @@ class Cgroup2(BareCgroup2):
         return Usage(0.0, self._cput(), self._working_set(peak, held + shared, cache - shared))
 
 
+class _OomEvents:
+    """Counts how often a version 1 cgroup, or one above it, has run out of memory.
+
+    No file tells that: `oom_kill` counts its victims, whoever ran out.
+    """
+
+    def __init__(self, folder: str) -> None:
+        self._count = 0
+        control = os.open(f"{folder}/memory.oom_control", os.O_RDONLY)
+        try:
+            self._events = os.eventfd(0, os.EFD_NONBLOCK | os.EFD_CLOEXEC)
+            kernel.write(f"{folder}/cgroup.event_control", f"{self._events} {control}")
+        finally:
+            os.close(control)
+
+    def count(self) -> int:
+        with suppress(BlockingIOError):
+            self._count += os.eventfd_read(self._events)
+        return self._count
+
+    def close(self) -> None:
+        os.close(self._events)
+
+
 class Cgroup1(_Cgroup):
     # Moving one thread, unlike a whole process, does not wait for a lock of the whole kernel.
     DOOR = "tasks"
+    _oom_events: tuple[_OomEvents, ...] = ()  # of the subtree, and of the job
 
     @property
     def watches_memory(self) -> bool:
@@ -143,6 +183,9 @@ class Cgroup1(_Cgroup):
         for name in reversed(names) if raised else names:
             with suppress(FileNotFoundError):
                 kernel.write(self._file(name), limit or -1)
+        if not self._oom_events:
+            folder = self.folders["memory"]
+            self._oom_events = _OomEvents(os.path.dirname(folder)), _OomEvents(folder)
 
     def kill(self) -> None:
         self.freeze(True)
@@ -153,10 +196,23 @@ class Cgroup1(_Cgroup):
         kernel.write(f"{self.folders['freezer']}/freezer.state", "FROZEN" if frozen else "THAWED")
 
     def memory_excess(self) -> int:
-        if not self._memory:
+        if not (self._memory and self._oom_events):
             return 0
-        control = kernel.read(self._file("memory.oom_control"))
-        return self._excess(kernel.read_field(control, b"oom_kill"))
+        # An event reaches a cgroup and then all beneath it, so the job's own are the difference.
+        above, own = self._oom_events
+        return max(self._peak, self._memory) if own.count() > above.count() else 0
+
+    def was_oom_killed(self, script_killed: bool) -> bool:
+        return kernel.read_field(kernel.read(self._file("memory.oom_control")), b"oom_kill") > 0
+
+    def remove(self) -> None:
+        for events in self._oom_events:
+            events.close()
+        self._oom_events = ()
+        super().remove()
+
+    def _pids_folder(self) -> str:
+        return self.folders.get("pids", "")
 
     def _sample(self, stats: dict[int, list[bytes]]) -> Usage:
         stat = kernel.read(self._file("memory.stat"))

@@ -3,8 +3,10 @@
 import grp
 import os
 import pwd
+import re
 import signal
 import socket
+import traceback
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import NoReturn
@@ -15,7 +17,7 @@ from msgspec.structs import replace
 from torsion.model.reasons import Figure, Reason
 from torsion.model.record import Record
 from torsion.model.specs import Environment
-from torsion.mom.supervisor import packets
+from torsion.mom.supervisor import kernel, packets
 from torsion.mom.supervisor.loop import Loop
 from torsion.mom.supervisor.record import Account
 
@@ -37,6 +39,27 @@ def _figure(value: Figure | bytes | Exception) -> Figure:
     if isinstance(value, Exception):
         value = str(value)
     return os.fsencode(value).decode(errors="replace").strip()[-_LONGEST_FIGURE:]
+
+
+def system_error(error: Exception) -> Reason:
+    return Trouble("node_error", error=describe(error)).reason
+
+
+def describe(error: Exception) -> str:
+    """In words that name the path, or else the call that failed."""
+    if not isinstance(error, OSError):
+        text = repr(error)
+    elif not error.strerror:
+        return str(error)
+    elif isinstance(error.filename, str | bytes | os.PathLike):
+        return f"{os.fsdecode(error.filename)}: {error.strerror}"
+    else:
+        text = error.strerror
+    for frame in traceback.extract_tb(error.__traceback__)[-1:]:
+        calls = re.findall(r"([\w.]+)\(", frame.line or "")
+        place = f"{frame.name} of {os.path.basename(frame.filename)}"
+        return f"{calls[0]} in {place}: {text}" if calls else f"{place}: {text}"
+    return text
 
 
 class Outcome(Record, frozen=True):
@@ -74,6 +97,7 @@ class Child:
         theirs.close()
         if helper:
             loop.helpers.add(self.pid)
+            loop.note_processes([self.pid])
         loop.watch(self._channel.fileno(), self._listen)
 
     @property
@@ -116,7 +140,7 @@ def work_and_exit(work: Callable[[Tell], object], tell: Tell) -> NoReturn:
     except Trouble as trouble:
         tell(Outcome(trouble.reason))
     except Exception as error:
-        tell(Outcome(Trouble("node_error", error=str(error)).reason))
+        tell(Outcome(system_error(error)))
     finally:
         os._exit(code)
 
@@ -143,7 +167,8 @@ def find_account(user: str, uid: int, group: str) -> Account:
 
 
 def become(account: Account) -> None:
-    """Gives up root for good. Only ever called in a child."""
+    """Gives up root for good, and pbs_mom's shelter from the OOM killer. Only for a child."""
+    kernel.raise_oom_score(kernel.OOM_USUAL)
     if os.geteuid() == 0:
         os.setgroups(account.groups)
         os.setresgid(account.gid, account.gid, account.gid)

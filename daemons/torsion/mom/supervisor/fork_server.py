@@ -23,8 +23,10 @@ from typing import NoReturn
 import msgspec
 
 from torsion.mom.supervisor import kernel, packets
+from torsion.mom.supervisor.children import describe
 from torsion.mom.supervisor.life import Supervisor
-from torsion.mom.supervisor.messages import START, Plan
+from torsion.mom.supervisor.messages import START, Greeting, Plan, Remark
+from torsion.mom.supervisor.pids import SUPERVISOR_NAME
 from torsion.mom.supervisor.starter import STREAM_SECONDS, Starter
 from torsion.mom.supervisor.subtree import Subtree, claim_subtree
 from torsion.mom.supervisor.sweep import sweep
@@ -47,9 +49,14 @@ def main() -> None:
         signal.signal(number, lambda *_: None)
     signal.signal(signal.SIGCHLD, _reap)
     os.umask(0o022)
-    kernel.name_process(b"pbs_supervisor")
-    subtree = claim_subtree(sys.argv[1])
-    control.send(subtree.containment.encode())
+    kernel.name_process(SUPERVISOR_NAME)
+    try:
+        subtree = claim_subtree(*sys.argv[1:])
+    except OSError as error:
+        control.send(msgspec.msgpack.encode(Greeting(error=describe(error))))
+        return
+    kernel.adopt_orphans(not subtree.folders)  # so that a sweep can find them
+    control.send(msgspec.msgpack.encode(Greeting(subtree.containment, subtree.memory)))
     gc.collect()
     gc.freeze()  # so that no collection copies the pages that supervisors share
     with suppress(ConnectionError):
@@ -91,9 +98,12 @@ class _Server:
             with self._idle.pop()[1] as supervisor, suppress(OSError):
                 socket.send_fds(supervisor, [request], descriptors)
                 return
-        with suppress(OSError):  # the daemon sees the part's socket close
+        try:
             if not os.fork():
                 self._become_supervisor(request, descriptors)
+        except OSError as error:  # the daemon sees the part's socket close
+            if request == START:
+                _tell_daemon(descriptors[0], f"it got no supervisor: {describe(error)}")
 
     def _become_supervisor(self, request: bytes, descriptors: list[int]) -> NoReturn:
         try:
@@ -104,7 +114,7 @@ class _Server:
                 request, descriptors = self._offer()
             self._starter.dismiss()
             if request not in (START, b""):
-                sweep(os.fsdecode(request), self._subtree)
+                sweep(os.fsdecode(request), self._subtree, self._pid)
             if os.getppid() != self._pid:
                 self._subtree.remove()
         finally:
@@ -134,6 +144,16 @@ def _supervise(descriptors: list[int], subtree: Subtree, starter: Starter) -> bo
         supervisor.remark(traceback.format_exc())
         raise
     return supervisor.close()
+
+
+def _tell_daemon(listener: int, text: str) -> None:
+    """The daemon's connection is the first that waits on a part's socket."""
+    with (
+        suppress(OSError),
+        socket.socket(fileno=os.dup(listener)) as listening,
+        listening.accept()[0] as connection,
+    ):
+        connection.send(msgspec.msgpack.encode(Remark(text)))
 
 
 def _reap(*_: object) -> None:

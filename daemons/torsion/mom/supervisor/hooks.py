@@ -7,6 +7,7 @@ from functools import partial
 
 from torsion.model.runs import Ending, Usage
 from torsion.model.specs import Environment
+from torsion.mom.supervisor import kernel
 from torsion.mom.supervisor.children import Child, Trouble, become, execute
 from torsion.mom.supervisor.loop import Loop
 from torsion.mom.supervisor.messages import Hooks, Plan
@@ -48,6 +49,7 @@ class HookRunner:
         self._variables = variables
         self._texts: Texts = (b"", b"")
         self.begun = False
+        self.failed_prologue = ""  # the path of one of root's
 
     @property
     def has_epilogues(self) -> bool:
@@ -72,6 +74,7 @@ class HookRunner:
             if code == _ABORT:
                 raise Aborted("prologue_aborted", path=path, error=error)
             if code != 0:
+                self.failed_prologue = path if as_root else ""
                 kind = "prologue_failed" if as_root else "user_prologue_failed"
                 raise Trouble(kind, path=path, error=error)
         self.begun = True
@@ -123,6 +126,7 @@ class HookRunner:
             for name in _USERS_WORDS:
                 variables.pop(name, None)
         else:
+            kernel.raise_oom_score(kernel.OOM_FIRST)  # it runs outside the job's limits
             become(self._account)
             variables = self._variables
             if path in (plan.prologues.own, plan.epilogues.own):

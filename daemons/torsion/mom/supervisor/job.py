@@ -9,7 +9,7 @@ from torsion.model.breaches import notice_of
 from torsion.model.joining import Join, Left
 from torsion.model.runs import Usage
 from torsion.mom.supervisor import kernel, processes, streams
-from torsion.mom.supervisor.children import Child, Tell, Trouble
+from torsion.mom.supervisor.children import Child, Tell, Trouble, describe
 from torsion.mom.supervisor.enclosure import Enclosure
 from torsion.mom.supervisor.entrance import Caller
 from torsion.mom.supervisor.loop import Loop
@@ -22,6 +22,7 @@ from torsion.mom.supervisor.workspace import variables_of
 
 _UNKILLABLE_SECONDS = 20.0
 _EXIT_NOT_FOUND = 127
+_KILLED = (-signal.SIGKILL, 128 + signal.SIGKILL)  # the script itself, or its last command
 
 
 class Job:
@@ -78,6 +79,7 @@ class Job:
             if not output.spool_instead(reason):
                 raise Trouble(reason.kind, **reason.figures)
             self._loop.until(self._gone, FILE_SECONDS)
+        self._enclosure.note_processes([leader.pid])
         self.meter.set_running(True)
 
     def admit(self, caller: Caller, join: Join, stdio: list[int]) -> None:
@@ -91,7 +93,8 @@ class Job:
         try:
             child = Child(self._loop, run, helper=False, on_end=partial(self._see_off, caller))
         except OSError as error:
-            return caller.send(Left(1, f"cannot start a process: {error.strerror}"))
+            return caller.send(Left(1, f"cannot start a process: {describe(error)}"))
+        self._enclosure.note_processes([child.pid])
         self.meter.set_running(True)
         if join.leads:
             self.leader = child
@@ -114,10 +117,12 @@ class Job:
         """TERM, then KILL once `since` passes `grace`, which may shrink. Whether all are gone."""
         self.open_to_guests = False
         self.meter.set_running(False)
+        killed = self.leader is not None and self.leader.code in _KILLED
         if self.leader and not self.leader.settled:
             self.leader.signal()
         if not self._gone():
             self.usage = self.meter.usage()
+            self.breach = self.breach or self.meter.kernel_breach(self.usage, killed)
             self.signal(signal.SIGTERM)
             self.meter.set_suspended(False)
             self.signal(signal.SIGCONT)
@@ -129,7 +134,7 @@ class Job:
                 self._enclosure.kill()
                 self._loop.until(self._gone, 0.1)
         self.usage = self.meter.usage()
-        self.breach = self.breach or self.meter.memory_breach()
+        self.breach = self.breach or self.meter.kernel_breach(self.usage, killed)
         return self._gone()
 
     def _has_settled(self) -> bool:

@@ -3,6 +3,9 @@
 import ctypes
 import os
 
+# With 1000, any process comes before every process with 0, whatever their sizes.
+OOM_USUAL, OOM_FIRST = 0, 1000
+_OOM_SCORE = "/proc/self/oom_score_adj"
 _PR_SET_DUMPABLE = 4
 _PR_SET_NAME = 15
 _PR_SET_CHILD_SUBREAPER = 36
@@ -54,9 +57,24 @@ def read_field(text: bytes, name: bytes) -> int:
 def write(path: str, value: object) -> None:
     file = os.open(path, os.O_WRONLY)
     try:
-        os.write(file, str(value).encode())
+        write_open(file, path, value)
     finally:
         os.close(file)
+
+
+def write_open(file: int, path: str, value: object) -> None:
+    """The kernel refuses a value at the write, whose error would name no file."""
+    try:
+        os.write(file, str(value).encode())
+    except OSError as error:
+        error.filename = path
+        raise
+
+
+def raise_oom_score(score: int) -> None:
+    """The higher it is, the sooner the kernel kills this process when memory runs out."""
+    if read_number(_OOM_SCORE) < score:
+        write(_OOM_SCORE, score)
 
 
 BOOT = read("/proc/sys/kernel/random/boot_id").decode().strip()

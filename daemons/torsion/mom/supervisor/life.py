@@ -13,9 +13,10 @@ from torsion.model.joining import SOCKET_SUFFIX, Join, Left
 from torsion.model.orders import PartReport
 from torsion.model.reasons import Reason, because
 from torsion.model.runs import Ending, Exit, Fate, Usage
-from torsion.mom.supervisor import kernel, messages, record, streams, workspace
+from torsion.mom.supervisor import capacity, kernel, messages, pids, record, streams, workspace
 from torsion.mom.supervisor.cgroups import ENCLOSURES
-from torsion.mom.supervisor.children import Trouble, find_account
+from torsion.mom.supervisor.children import Trouble, describe, find_account, system_error
+from torsion.mom.supervisor.enclosure import Enclosure
 from torsion.mom.supervisor.entrance import Caller, Entrance
 from torsion.mom.supervisor.hooks import Aborted, HookRunner
 from torsion.mom.supervisor.job import Job
@@ -42,7 +43,7 @@ class Supervisor:
         self._plan = plan
         self._subtree = subtree
         self._path = record.record_path(plan.home, plan.run)
-        self._loop = Loop()
+        self._loop = Loop(pids.PidFile(self._path))
         self._starter = starter
         starter.attach(self._loop)
         self._entrance = Entrance(self._loop, listener, plan.uid, self._obey, self._admit)
@@ -56,9 +57,12 @@ class Supervisor:
         self._retune: messages.Retune | None = None  # one that came before the job was up
         self._awaits_release = False
         self._dismissed = False
+        self._failed_prologue = ""
+        self._system_error = False
         self._reported_at = 0.0
 
     def live(self) -> None:
+        self._loop.turn()  # accepts the daemon, so that it hears of the earliest failure
         try:
             # Nothing has started or been recorded, so dying is a safe way out of a hung lookup.
             signal.alarm(_LOOKUP_SECONDS)
@@ -96,6 +100,7 @@ class Supervisor:
         footprint = Footprint(
             *(plan.job_id, account, kernel.BOOT, cookie, tmpdir, tuple(plan.files)),
             *(streams.spool_paths(plan), subtree.containment, cgroups, os.getpid()),
+            began=pids.ticks_since_boot(),
         )
         variables = workspace.variables_of(plan, footprint, {})
         output = self._output = Output(loop, plan, account, variables)
@@ -106,9 +111,7 @@ class Supervisor:
         cores = workspace.Cores(plan.cores_file)
         try:
             self._furnish(footprint, output)
-            enclosure.create(cores.claim(plan.cores))
-            if plan.memory:
-                enclosure.limit_memory(plan.memory)
+            self._enclose(enclosure, cores)
             ending = self._run(job, output, hooks)
         except Aborted as aborted:
             output.open(hooks.take_output())
@@ -117,10 +120,8 @@ class Supervisor:
             if self._up:
                 raise
             self._end_processes(job)
-            trouble = (
-                error if isinstance(error, Trouble) else Trouble("node_error", error=str(error))
-            )
-            ending = Ending(Fate.UNFIT, Exit.START_FAILED, trouble.reason)
+            self._failed_prologue = hooks.failed_prologue
+            ending = self._judge_failed_start(job, error)
         enclosure.remove()
         cores.release()
         if self._up and (output.leaves_the_node or hooks.has_epilogues):
@@ -164,6 +165,21 @@ class Supervisor:
         except OSError as error:
             raise Trouble("cannot_write", path=path, error=error) from None
 
+    def _enclose(self, enclosure: Enclosure, cores: workspace.Cores) -> None:
+        plan, subtree = self._plan, self._subtree
+        claimed = cores.claim(plan.cores)
+        if plan.is_trial:  # a real job that found too few cores would stay unpinned
+            cores.release()
+        try:
+            enclosure.create(claimed)
+        except OSError:  # anybody with the right may remove a cgroup while it is empty
+            subtree.make()
+            enclosure.create(claimed)
+        limit = capacity.processes_for_part(subtree.processes, len(plan.slots), not plan.cores)
+        enclosure.limit_processes(limit, subtree.processes)
+        if plan.memory:
+            enclosure.limit_memory(plan.memory)
+
     def _run(self, job: Job, output: Output, hooks: HookRunner) -> Ending:
         plan, loop = self._plan, self._loop
         loop.turn()
@@ -205,8 +221,18 @@ class Supervisor:
             self.remark("some of its processes outlive SIGKILL, probably on a hung file system")
 
     def _grace(self) -> float:
+        if self._job and self._job.breach and self._job.breach.at_once:
+            return 0.0
         grace = self._stop.grace if self._stop else self._plan.kill_delay
         return min(grace, _EVICTION_GRACE) if self._loop.terminated else grace
+
+    def _judge_failed_start(self, job: Job, error: Trouble | OSError) -> Ending:
+        if breach := job.breach:  # its limit is too small to start in, here as on any node
+            return Ending(breach.fate, breach.status, breach.reason, job.usage)
+        # The trial job is forked, so it would not show a fault that only a starter meets.
+        self._system_error = isinstance(error, OSError) or isinstance(job.leader, Spawned)
+        reason = error.reason if isinstance(error, Trouble) else system_error(error)
+        return Ending(Fate.UNFIT, Exit.START_FAILED, reason)
 
     def _judge(self, job: Job, own_end: int | None) -> Ending:
         """`own_end` is the script's exit code, if it ended before anything here stopped it."""
@@ -214,7 +240,7 @@ class Supervisor:
         if stop and stop.reason and own_end != 0:
             job.breach = Breach(Exit.DELETED, stop.reason)
         if job.breach:
-            return Ending(Fate.EXITED, job.breach.status, job.breach.reason, usage)
+            return Ending(job.breach.fate, job.breach.status, job.breach.reason, usage)
         if self._loop.terminated and own_end is None:
             return Ending(Fate.LOST, Exit.LOST, because("node_shut_down"), usage)
         if own_end is not None and isinstance(job.leader, Spawned) and job.leader.lost:
@@ -270,7 +296,8 @@ class Supervisor:
             gpus=plan.gpus,
         )
         self._reported_at = time.monotonic()
-        self._entrance.announce(Status(report, plan.job_id, self._awaits_release))
+        failure = self._failed_prologue, self._system_error
+        self._entrance.announce(Status(report, plan.job_id, self._awaits_release, *failure))
 
     def _admit(self, caller: Caller, join: Join, stdio: list[int]) -> None:
         if self._job:
@@ -299,7 +326,7 @@ class Supervisor:
                 try:
                     job.meter.set_limits(command.limits)
                 except OSError as error:
-                    self.remark(f"cannot change its memory limit: {error.strerror}")
+                    self.remark(f"cannot change its memory limit: {describe(error)}")
                 self._report()
             case messages.Retune():
                 self._retune = command

@@ -4,15 +4,17 @@ import os
 import select
 import signal
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from math import inf
 
 from torsion.mom.supervisor import kernel
+from torsion.mom.supervisor.pids import PidFile
 
 
 class Loop:
-    def __init__(self) -> None:
+    def __init__(self, pid_file: PidFile | None = None) -> None:
+        self._pid_file = pid_file
         self.terminated = False
         self.childless = True  # but for an idle starter
         self.reaped_cput = 0.0  # of the children that count as the job's
@@ -62,6 +64,10 @@ class Loop:
             for descriptor in self._readers:
                 os.close(descriptor)
         return pid
+
+    def note_processes(self, pids: Iterable[int]) -> None:
+        if self._pid_file:
+            self._pid_file.add(pids)
 
     def keep_starter(self, pid: int, on_exit: Callable[[int], None]) -> None:
         self.starter, self._exits[pid] = pid, on_exit

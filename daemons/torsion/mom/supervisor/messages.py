@@ -13,6 +13,14 @@ from torsion.model.specs import Environment
 START = b"start"  # asks the fork server for a supervisor
 
 
+class Greeting(Record, frozen=True):
+    """The fork server's first word."""
+
+    containment: str = ""
+    memory: int = 0  # for all jobs together
+    error: str = ""  # why it ends at once
+
+
 class Limits(Record, frozen=True):
     """Of the whole job, in seconds and bytes; 0 for none."""
 
@@ -96,6 +104,7 @@ class Plan(Record, frozen=True):
     kept_bytes: int = 0  # of a stream whose path is empty
     slots: tuple[int, ...] = ()
     gpus: tuple[int, ...] = ()
+    is_trial: bool = False  # the node's own job, which tests that jobs can start
 
 
 class Watch(Message, frozen=True):
@@ -148,6 +157,9 @@ class Status(Message, frozen=True):
     report: PartReport
     job_id: str = ""
     awaits_release: bool = False
+    # Of a start that failed:
+    failed_prologue: str = ""  # the path of the site's script, if that was the cause
+    system_error: bool = False  # the cause may lie outside the job, and may have passed
 
 
 class Excerpt(Message, frozen=True):

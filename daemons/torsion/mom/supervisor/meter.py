@@ -7,7 +7,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from torsion.model.reasons import Reason, because
-from torsion.model.runs import Exit, Usage
+from torsion.model.runs import Exit, Fate, Usage
 from torsion.mom.supervisor.enclosure import Enclosure
 from torsion.mom.supervisor.messages import Limits, Plan
 
@@ -21,6 +21,8 @@ _SISTER_SLACK = 60.0
 class Breach(NamedTuple):
     status: int
     reason: Reason
+    fate: Fate = Fate.EXITED
+    at_once: bool = False  # a grace period would let it go on harming the node
 
 
 class Meter:
@@ -63,21 +65,27 @@ class Meter:
 
     def pause(self) -> float:
         """Seconds until the limits should next be checked."""
-        pause = REPORT_SECONDS
-        if self._memory and self._enclosure.watches_memory:
+        pause, watched = REPORT_SECONDS, self._enclosure.watches_memory
+        if self._memory and watched:
             pause = _WATCH_SECONDS
-        elif self._memory or self._limits.cput or self._limits.vmem:
+        elif self._memory or self._limits.cput or self._limits.vmem or watched:
             pause = _CHECK_SECONDS
         return pause if self._since is None else max(0.0, min(pause, self._time_left()))
 
-    def memory_breach(self) -> Breach | None:
-        if used := self._enclosure.memory_excess():
+    def kernel_breach(self, usage: Usage, script_killed: bool = False) -> Breach | None:
+        """Of the limits that the kernel enforces, which may show only when the script has ended."""
+        enclosure = self._enclosure
+        oom_killed = enclosure.was_oom_killed(script_killed)  # first: a kill follows its cause
+        if used := enclosure.memory_excess():
             return _too_large("mem", used, self._memory)
-        return None
+        if enclosure.passed_process_limit():
+            reason = because("too_many_processes", limit=enclosure.process_limit)
+            return Breach(int(Exit.DELETED), reason, at_once=True)
+        return self._shortage(usage) if oom_killed else None
 
     def breach(self, usage: Usage) -> Breach | None:
         limits = self._limits
-        if breach := self.memory_breach():
+        if breach := self.kernel_breach(usage):
             return breach
         if 0 < limits.vmem < usage.vmem:
             return _too_large("vmem", usage.vmem, limits.vmem)
@@ -86,6 +94,15 @@ class Meter:
         if self._time_left() < 0:
             return _too_long(Exit.WALLTIME, "walltime", self.walltime, limits.walltime)
         return None
+
+    def _shortage(self, usage: Usage) -> Breach:
+        if not self._memory:
+            return Breach(int(Exit.MEMORY), because("memory_ran_out", used_bytes=usage.mem))
+        # That is not the job's doing, so it gets another run. Only one, in case it always happens.
+        reason = because("memory_taken", limit_bytes=self._memory)
+        if self._plan.run.attempt == 1:
+            return Breach(int(Exit.LOST), reason, Fate.LOST)
+        return Breach(int(Exit.MEMORY), reason)
 
     def _enforced(self, limits: Limits) -> Limits:
         return replace(limits, **dict.fromkeys(self._plan.ignored, 0))

@@ -48,6 +48,7 @@ class Footprint(Record, frozen=True):
     containment: str
     cgroups: dict[str, str]
     supervisor: int = 0  # its pid
+    began: int = 0  # in ticks since boot
 
 
 class Recorded(NamedTuple):
@@ -90,7 +91,11 @@ def create(path: str, footprint: Footprint) -> None:
 def finish(path: str, ending: Ending) -> None:
     data = msgspec.msgpack.encode(replace(ending, output=b""))
     if _HEADER.size + len(data) > _ENDING_ROOM:
-        data = msgspec.msgpack.encode(Ending(ending.fate, ending.exit_status, None, ending.usage))
+        # The words are dropped, but a sweep must still see whether anything is left to clear.
+        left = ending.undelivered
+        left = because("copy_interrupted") if left and left != UNCLEARED else left
+        brief = Ending(ending.fate, ending.exit_status, None, ending.usage, left)
+        data = msgspec.msgpack.encode(brief)
     file = os.open(path, os.O_WRONLY)
     try:
         with suppress(OSError):  # a full disk may cost the output, but not the exit status

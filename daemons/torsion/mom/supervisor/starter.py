@@ -21,7 +21,7 @@ from msgspec.structs import replace
 from torsion.model.record import Message, Record
 from torsion.mom.supervisor import kernel, packets, processes
 from torsion.mom.supervisor.children import Outcome, become, work_and_exit
-from torsion.mom.supervisor.enclosure import Enclosure
+from torsion.mom.supervisor.enclosure import Enclosure, oom_score_for
 from torsion.mom.supervisor.loop import Loop
 from torsion.mom.supervisor.messages import Plan
 from torsion.mom.supervisor.output import Output
@@ -32,13 +32,13 @@ STREAM_SECONDS = 10.0  # between starts, beyond which a starter is not worth its
 
 
 class _Order(Record, frozen=True):
-    """With it come a descriptor for each of `controllers`, and the tail's if there is one."""
+    """With it come a descriptor for each of `doors`, and the tail's if there is one."""
 
     plan: Plan
     batch: processes.Batch
     streams: list[Stream]
     texts: Texts
-    controllers: list[str]
+    doors: dict[str, str]
     cores: list[int]
 
 
@@ -71,6 +71,7 @@ class Starter:
         self._may_leave = all(os.access(path, os.W_OK) for path in exits.values())
         self._account: Account | None = None
         self._asked_at = -inf
+        self._oom_score = 0
         self._pid = 0
         self._channel: socket.socket | None = None
         self._leader: Spawned | None = None
@@ -88,8 +89,11 @@ class Starter:
         # A process cannot undo its limits, and an epilogue may look for what the user left behind.
         needs_a_fork = plan.rlimits or plan.nice > 0 or plan.interactive or has_epilogues
         self.wanted = in_a_stream and plan.first and self._may_leave and not needs_a_fork
-        if not self.wanted:
+        # Its jobs inherit its OOM score, which it cannot change once it has become the user.
+        score = oom_score_for(plan.memory)
+        if not self.wanted or score != self._oom_score:
             self.dismiss()
+        self._oom_score = score
 
     def start(
         self,
@@ -100,9 +104,9 @@ class Starter:
         enclosure: Enclosure,
     ) -> "Spawned":
         self._loop.reap()
-        channel, doors = self._channel or self._fork(), enclosure.doors
+        channel, doors = self._channel or self._fork(enclosure), enclosure.doors
         plan = replace(plan, variables={}, imposed={})  # the batch has them
-        order = _Order(plan, batch, output.streams, texts, list(doors), enclosure.cores)
+        order = _Order(plan, batch, output.streams, texts, doors, enclosure.cores)
         opened = []
         try:
             opened.append(packets.enclose(msgspec.msgpack.encode(order)))
@@ -124,12 +128,12 @@ class Starter:
             self._loop.starter = 0
             self._forget()
 
-    def _fork(self) -> socket.socket:
+    def _fork(self, enclosure: Enclosure) -> socket.socket:
         assert self._account
         ours, theirs = packets.pair()
         with theirs:
             if not (pid := self._loop.fork(self._on_exit)):
-                _Spawner(theirs, self._account, self._exits).live()
+                _Spawner(theirs, self._account, self._exits).live(enclosure)
         self._loop.keep_starter(pid, self._on_exit)
         self._pid, self._channel = pid, ours
         return ours
@@ -219,10 +223,10 @@ class _Spawner:
         self._exits: dict[str, int] = {}
         self._all_cores = os.sched_getaffinity(0)
 
-    def live(self) -> NoReturn:
-        work_and_exit(lambda _: self._serve(), lambda outcome: self._tell(_Began(outcome)))
+    def live(self, enclosure: Enclosure) -> NoReturn:
+        work_and_exit(lambda _: self._serve(enclosure), lambda outcome: self._tell(_Began(outcome)))
 
-    def _serve(self) -> None:
+    def _serve(self, enclosure: Enclosure) -> None:
         gc.freeze()  # what is collected must not close a number that has been used again
         for descriptor in {*map(int, os.listdir("/proc/self/fd"))} - {0, 1, 2}:
             if descriptor != self._channel.fileno():
@@ -232,6 +236,7 @@ class _Spawner:
         signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
         kernel.name_process(b"pbs_starter")
         self._exits = {name: os.open(path, os.O_WRONLY) for name, path in self._exit_paths.items()}
+        enclosure.restrain()
         become(self._account)
         kernel.forbid_tracing()  # it holds the way out of the job's cgroups
         while descriptors := packets.receive(self._channel)[1]:
@@ -246,19 +251,19 @@ class _Spawner:
         self._tell(_Reaped(used.ru_utime + used.ru_stime, used.ru_maxrss * 1024))
 
     def _start(self, order: _Order, descriptors: list[int]) -> int:
-        plan, doors = order.plan, descriptors[: len(order.controllers)]
+        plan, doors = order.plan, descriptors[: len(order.doors)]
         inlet = descriptors[-1] if len(descriptors) > len(doors) else -1
         processes.take_place(plan, self._account)
         stdin = processes.open_stdin(plan, order.batch)
         files, outcome = open_all(plan, order.streams, order.texts, inlet)
-        for door in doors:
-            os.write(door, b"0")
+        for door, path in zip(doors, order.doors.values(), strict=True):
+            kernel.write_open(door, path, 0)
         if order.cores:
             os.sched_setaffinity(0, order.cores)
         pid = processes.spawn_batch(order.batch, (stdin, *files))
         try:
-            for controller in order.controllers:
-                os.write(self._exits[controller], b"0")
+            for controller in order.doors:
+                kernel.write_open(self._exits[controller], self._exit_paths[controller], 0)
             if order.cores:
                 os.sched_setaffinity(0, self._all_cores)
             os.chdir("/")

@@ -1,21 +1,23 @@
 """Clearing up after a part whose supervisor died, or whose node restarted."""
 
+import time
+from collections.abc import Iterable
 from contextlib import suppress
 
 from msgspec.structs import replace
 
 from torsion.model.reasons import because
 from torsion.model.runs import Ending, Exit, Fate
-from torsion.mom.supervisor import kernel, record, workspace
+from torsion.mom.supervisor import kernel, pids, record, workspace
 from torsion.mom.supervisor.cgroups import ENCLOSURES
-from torsion.mom.supervisor.enclosure import kill_marked
 from torsion.mom.supervisor.loop import Loop
+from torsion.mom.supervisor.record import Footprint
 from torsion.mom.supervisor.subtree import Subtree
 
-_KILL_ROUNDS = 100
+_KILL_SECONDS = 5.0
 
 
-def sweep(path: str, subtree: Subtree) -> None:
+def sweep(path: str, subtree: Subtree, fork_server: int) -> None:
     """Ends what is left of the part with this record. It is lost, unless its script had ended."""
     recorded = record.read(path)
     if not recorded or not recorded.footprint:
@@ -25,16 +27,7 @@ def sweep(path: str, subtree: Subtree) -> None:
         # What could not be staged out may have been left in TMPDIR on purpose.
         workspace.clear(loop, footprint, keep_tmpdir=final.undelivered is not None)
         return
-    enclosure = ENCLOSURES[footprint.containment](loop, footprint.cgroups)
-    for _ in range(_KILL_ROUNDS):
-        if not (kill_marked(footprint.cookie) or enclosure.pids()):
-            break
-        with suppress(OSError):
-            enclosure.kill()
-        loop.turn(0.05)
-    enclosure.remove()
-    if subtree.folders != (old := _parents(footprint.cgroups)):
-        Subtree(footprint.containment, old).remove()
+    kill_remains(loop, path, footprint, _orphans(footprint, fork_server), spared=subtree)
     kept = workspace.clear(loop, footprint)
     reason = (
         because("run_interrupted") if footprint.boot == kernel.BOOT else because("node_rebooted")
@@ -44,5 +37,32 @@ def sweep(path: str, subtree: Subtree) -> None:
     record.finish(path, replace(ending, undelivered=kept or cut_short))
 
 
-def _parents(cgroups: dict[str, str]) -> dict[str, str]:
-    return {controller: folder.rpartition("/")[0] for controller, folder in cgroups.items()}
+def kill_remains(
+    loop: Loop,
+    path: str,
+    footprint: Footprint,
+    others: Iterable[pids.Process],
+    spared: Subtree | None = None,
+) -> None:
+    """Kills what is in the part's cgroups or its pid file, and `others`. Removes the cgroups."""
+    if footprint.boot != kernel.BOOT:  # its pids and its cgroups' names may be others' now
+        return
+    pids.kill_families([*pids.PidFile(path).read(), *others], _KILL_SECONDS)
+    enclosure = ENCLOSURES[footprint.containment](loop, footprint.cgroups)
+    deadline = time.monotonic() + _KILL_SECONDS
+    while enclosure.pids() and time.monotonic() < deadline:
+        with suppress(OSError):
+            enclosure.kill()
+        loop.turn(0.05)
+    enclosure.remove()
+    parents = {name: folder.rpartition("/")[0] for name, folder in footprint.cgroups.items()}
+    if not (spared and parents.items() <= spared.folders.items()):
+        Subtree(footprint.containment, parents).remove()
+
+
+def _orphans(footprint: Footprint, fork_server: int) -> list[pids.Process]:
+    """Without cgroups the fork server adopts the children of a supervisor that dies."""
+    if footprint.cgroups or not footprint.began:
+        return []
+    children = pids.children_of(fork_server)
+    return [each for each in children if each.started >= footprint.began and not each.is_supervisor]

@@ -1,0 +1,131 @@
+"""Finding and ending processes by pid and start time, which no later process shares."""
+
+import os
+import signal
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+from torsion.mom.supervisor import kernel
+
+SUPERVISOR_NAME = b"pbs_supervisor"
+PID_FILE_SUFFIX = ".pids"  # after the path of a part's record
+TICKS = os.sysconf("SC_CLK_TCK")
+# Fields of /proc/PID/stat, counted from the one after the name.
+STATE, PARENT, SESSION, THREADS, STARTED = 0, 1, 3, 17, 19
+
+
+def stat_of(pid: int) -> list[bytes]:
+    """Empty if there is no such process."""
+    return kernel.read(f"/proc/{pid}/stat").rpartition(b") ")[2].split()
+
+
+def ticks_since_boot() -> int:
+    return int(time.clock_gettime(time.CLOCK_BOOTTIME) * TICKS)
+
+
+class Process(NamedTuple):
+    pid: int
+    started: int  # in ticks since boot, which do not move when the clock is set
+
+    @property
+    def alive(self) -> bool:
+        return identify(self.pid) == self
+
+    @property
+    def is_supervisor(self) -> bool:
+        return kernel.read(f"/proc/{self.pid}/comm").strip() == SUPERVISOR_NAME
+
+    def send(self, number: int) -> None:
+        """The pidfd is opened before the check, so the signal cannot reach a later process."""
+        with suppress(ProcessLookupError, PermissionError):
+            pidfd = os.pidfd_open(self.pid)
+            try:
+                if self.alive:
+                    signal.pidfd_send_signal(pidfd, number)
+            finally:
+                os.close(pidfd)
+
+
+def identify(pid: int) -> Process | None:
+    """None once it has ended. A zombie's other threads may still hold its locks and its ports."""
+    stat = stat_of(pid)
+    if not stat or (stat[STATE] in b"ZX" and int(stat[THREADS]) <= 1):
+        return None
+    return Process(pid, int(stat[STARTED]))
+
+
+def children_of(pid: int) -> list[Process]:
+    return [process for process, stat in _every_process() if int(stat[PARENT]) == pid]
+
+
+def supervisor_above(pid: int) -> Process | None:
+    while (stat := stat_of(pid)) and (parent := identify(pid := int(stat[PARENT]))):
+        if parent.is_supervisor:
+            return parent
+    return None
+
+
+def family(roots: Iterable[Process]) -> set[Process]:
+    """Those that still exist, with their descendants and the other members of their sessions."""
+    stats = dict(_every_process())
+    children: dict[int, list[Process]] = defaultdict(list)
+    sessions: dict[bytes, list[Process]] = defaultdict(list)
+    for process, stat in stats.items():
+        children[int(stat[PARENT])].append(process)
+        sessions[stat[SESSION]].append(process)
+    sessions.pop(b"0", None)  # stands for any session of another pid namespace
+    found = [process for process in roots if process in stats]
+    for process in found:
+        found += children.pop(process.pid, []) + sessions.pop(stats[process][SESSION], [])
+    return {process for process in found if process.pid != os.getpid()}
+
+
+def kill_families(roots: Iterable[Process], seconds: float) -> None:
+    """Waits up to `seconds` for their end. All are stopped first, so none forks out of reach."""
+    deadline = time.monotonic() + seconds
+    known, stopped = set(roots), set[Process]()
+    while known and time.monotonic() < deadline and (found := family(known) - stopped):
+        known |= found
+        stopped |= found
+        for process in found:
+            process.send(signal.SIGSTOP)
+    for process in stopped:
+        process.send(signal.SIGKILL)
+    while any(process.alive for process in stopped) and time.monotonic() < deadline:
+        time.sleep(0.01)
+
+
+def _every_process() -> Iterator[tuple[Process, list[bytes]]]:
+    for name in os.listdir("/proc"):
+        if name.isdigit() and (stat := stat_of(int(name))):
+            yield Process(int(name), int(stat[STARTED])), stat
+
+
+class PidFile:
+    """Lists a part's processes that are in no cgroup, in case its supervisor dies."""
+
+    def __init__(self, record_path: str) -> None:
+        self._path = record_path + PID_FILE_SUFFIX
+        self._listed: set[int] = set()
+
+    def add(self, pids: Iterable[int]) -> None:
+        """Those that have ended are dropped meanwhile. A full disk must not end the job."""
+        if (wanted := self._listed.union(pids)) == self._listed:
+            return
+        living = list(filter(None, map(identify, wanted)))
+        self._listed = {process.pid for process in living}
+        data = b"".join(b"%d %d\n" % process for process in living)
+        with suppress(OSError):
+            file = os.open(self._path, os.O_WRONLY | os.O_CREAT, 0o600)
+            try:
+                os.ftruncate(file, os.write(file, data))
+            finally:
+                os.close(file)
+
+    def read(self) -> list[Process]:
+        lines = (line.split() for line in kernel.read(self._path).splitlines())
+        pairs = (line for line in lines if len(line) == 2 and b"".join(line).isdigit())
+        return [Process(int(pid), int(started)) for pid, started in pairs]

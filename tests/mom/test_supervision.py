@@ -1,0 +1,63 @@
+"""Real supervisors, driven as pbs_mom drives them."""
+
+import asyncio
+import errno
+import os
+
+import pytest
+
+from tests.mom.orders import start
+from torsion.formats.mom_config import parse_mom_config
+from torsion.model.runs import Exit, Fate, Part
+from torsion.mom.forks import ForkServer
+from torsion.mom.planning import plan_of
+from torsion.mom.site import Site
+from torsion.mom.spool import Spool
+from torsion.mom.supervisor import kernel
+from torsion.mom.supervisor.children import describe
+from torsion.mom.supervisor.messages import Status
+from torsion.mom.supervisors import Supervisors
+
+
+@pytest.mark.parametrize("memory", [4, 8 << 10, 64 << 10, 512 << 10])
+def test_a_limit_that_is_too_small_to_start_in_ends_the_job_at_once(tmp_path, memory):
+    """The first is forked, and the others are spawned by a starter."""
+    site = Site("node1", str(tmp_path), parse_mom_config(b"$usecp *:/ /", "config"))
+    forks = ForkServer("node1", site.home)
+    Spool(site.home).prepare()
+
+    async def endings():
+        ended, found = asyncio.Queue(), []
+
+        def on_news(_, news):
+            if isinstance(news, Status) and news.report.ending:
+                found.append(news.report.ending)
+
+        supervisors = Supervisors(site.home, forks, on_news, ended.put_nowait)
+        for job in (1, 2, 3):
+            parts = (Part("node1", (0,), memory=memory),)
+            order = start(
+                job,
+                "head -c 50M /dev/zero | tail >/dev/null",
+                parts,
+                site.home,
+                shells=("/bin/sh",),
+            )
+            supervisors.spawn(plan_of(site, order))
+            await ended.get()
+        return [(each.fate, each.exit_status, each.reason.kind) for each in found]
+
+    try:
+        assert asyncio.run(endings()) == [(Fate.EXITED, Exit.MEMORY, "over_memory")] * 3
+    finally:
+        forks.stop()
+
+
+def test_a_system_error_names_its_path_or_else_its_call():
+    with pytest.raises(OSError, match="No space") as refused_write:
+        kernel.write("/dev/full", 1)
+    assert describe(refused_write.value) == "/dev/full: No space left on device"
+    with pytest.raises(OSError, match="Invalid") as refused_call:
+        os.sched_setaffinity(0, [])
+    assert describe(refused_call.value).startswith("os.sched_setaffinity in ")
+    assert describe(refused_call.value).endswith(os.strerror(errno.EINVAL))
