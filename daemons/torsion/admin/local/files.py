@@ -6,7 +6,6 @@ import socket
 
 from torsion.admin.local.folder import (
     LOOPBACK,
-    MEMBER_VARIABLE,
     SERVER_HOST,
     Folder,
     Shape,
@@ -27,7 +26,6 @@ def describe(folder: Folder, shape: Shape) -> Site:
         **JOB_ENVIRONMENT,
         "PATH": f"{folder.commands}:{JOB_ENVIRONMENT['PATH']}",
         **folder.variables(),
-        MEMBER_VARIABLE: str(folder.path),
     }
     options = (("usecp", "*:/ /"), ("local_nodes", str(folder.nodes)))
     nodes = [
@@ -85,7 +83,9 @@ def write_files(folder: Folder, shape: Shape) -> bool:
         users = {"host": f"host:{host.name}"}
         if host.serves:
             users |= {role: role for role in ("server", "scheduler")}
-            folder.redis.mkdir(mode=0o700, exist_ok=True)
+            for private in (folder.redis, home / "server_priv", home / "sched_priv"):
+                private.mkdir(parents=True, exist_ok=True)
+                private.chmod(0o700)
             acl = templates.render("redis.acl.j2", **variables)
             users_changed = write_if_different(folder.redis / "users.acl", acl)
             files |= {

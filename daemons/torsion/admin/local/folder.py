@@ -14,8 +14,6 @@ from torsion.runtime.settings import PATH_VARIABLE
 
 SERVER_HOST = "localhost"
 LOOPBACK = "127.0.0.1"
-# In the environment of the daemons and their jobs, but not of the shells that use the cluster.
-MEMBER_VARIABLE = "TORSION_LOCAL_CLUSTER"
 
 
 class Shape(msgspec.Struct, frozen=True):

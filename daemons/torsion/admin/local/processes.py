@@ -6,12 +6,12 @@ import subprocess
 import time
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
-import psutil
-
-from torsion.admin.local.folder import MEMBER_VARIABLE, SERVER_HOST, Folder
+from torsion.admin.local.folder import SERVER_HOST, Folder
 from torsion.commands.call import Failure
+from torsion.mom.supervisor import kernel, pids
 from torsion.runtime import daemon
 
 REDIS = "redis"
@@ -33,21 +33,22 @@ class Processes:
     def running(self) -> dict[str, int]:
         moms = [path.stem for path in self._folder.run.glob(f"{MOM_PREFIX}*.pid")]
         names = [REDIS, *HEAD_DAEMONS, *sorted(moms, key=lambda name: (len(name), name))]
-        return {name: pid for name in names if (pid := self._pid(name))}
+        return {name: process.pid for name in names if (process := self._process(name))}
 
     def start(self, name: str, argv: Sequence[str]) -> None:
-        with self.output(name).open("wb") as output:
+        self.output(name).unlink(missing_ok=True)  # others may hold an earlier one open
+        with open(self.output(name), "wb", opener=partial(os.open, mode=0o600)) as output:
             process = subprocess.Popen(
                 argv,
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
                 cwd="/",
-                env={**os.environ, MEMBER_VARIABLE: str(self._folder.path)},
                 start_new_session=True,
             )
         self._started[name] = process
-        self._record(name).write_text(f"{process.pid}\n{self._identity(process.pid)}\n")
+        if started := pids.identify(process.pid):
+            self._record(name).write_text(f"{started.pid}\n{self._identity(started)}\n")
 
     def output(self, name: str) -> Path:
         return self._folder.run / f"{name}.out"
@@ -75,79 +76,45 @@ class Processes:
     def stop(self, names: Iterable[str]) -> None:
         names = list(names)
         for number in (signal.SIGTERM, signal.SIGKILL):
-            for pid in filter(None, map(self._pid, names)):
-                with suppress(ProcessLookupError):
-                    os.kill(pid, number)
-                    os.kill(pid, signal.SIGCONT)
+            for process in filter(None, map(self._process, names)):
+                process.send(number)
+                process.send(signal.SIGCONT)
             deadline = time.monotonic() + _GRACE_SECONDS
-            while any(map(self._pid, names)) and time.monotonic() < deadline:
+            while any(map(self._process, names)) and time.monotonic() < deadline:
                 time.sleep(0.01)
         for name in names:
-            if stuck := self._pid(name):
-                raise Failure(f"{name} (process {stuck}) does not end; is its disk hung?")
+            if stuck := self._process(name):
+                raise Failure(f"{name} (process {stuck.pid}) does not end; is its disk hung?")
             self._record(name).unlink(missing_ok=True)
-            if process := self._started.pop(name, None):
-                process.wait()
+            if child := self._started.pop(name, None):
+                child.wait()
 
     def stop_everything(self) -> None:
         """The jobs are lost as in a power cut, so the next `up` runs the rerunnable ones again."""
-        from torsion.mom.supervisors import evict  # slow to import, and only `down` needs it
+        # Slow to import, and only `down` needs it.
+        from torsion.mom.supervisors import evict, kill_leftovers
 
+        # Listed first, since nothing leads to a daemon's descendants once it has ended.
+        descendants = pids.family(filter(None, map(self._process, self.running())))
         self.stop(name for name in self.running() if name != REDIS)
         self.stop([REDIS])
-        for home in self._folder.nodes.glob("*/"):
+        homes = list(self._folder.nodes.glob("*/"))
+        for home in homes:
             evict(home)
-        # Whatever lost its supervisor. Frozen first, so that none forks out of reach.
-        frozen: set[psutil.Process] = set()
-        while found := self._members() - frozen:
-            frozen |= found
-            _signal_all(found, signal.SIGSTOP)
-        _signal_all(frozen, signal.SIGKILL)
-        deadline = time.monotonic() + _GRACE_SECONDS
-        while any(_start_time(each.pid) for each in frozen) and time.monotonic() < deadline:
-            time.sleep(0.01)
-
-    def _members(self) -> set[psutil.Process]:
-        """Those that inherited the cluster's mark, and their children, who may have dropped it."""
-        members = []
-        children: dict[int, list[psutil.Process]] = {}
-        for process in psutil.process_iter():
-            with suppress(psutil.Error):
-                children.setdefault(process.ppid(), []).append(process)
-                if process.environ().get(MEMBER_VARIABLE) == str(self._folder.path):
-                    members.append(process)
-        for member in members:
-            members.extend(children.pop(member.pid, ()))
-        return {member for member in members if member.pid != os.getpid()}
+        pids.kill_families(descendants, _GRACE_SECONDS)
+        for home in homes:
+            kill_leftovers(home)
 
     def _record(self, name: str) -> Path:
         return self._folder.run / f"{name}.pid"
 
-    def _pid(self, name: str) -> int | None:
+    def _process(self, name: str) -> pids.Process | None:
         with suppress(FileNotFoundError, ValueError):
             pid, identity = self._record(name).read_text().splitlines()
-            if _start_time(int(pid)) and identity == self._identity(int(pid)):
-                return int(pid)
+            if (process := pids.identify(int(pid))) and identity == self._identity(process):
+                return process
         return None
 
-    def _identity(self, pid: int) -> str:
+    def _identity(self, process: pids.Process) -> str:
         """Differs for a later process with the same id, and in a copy of the folder."""
-        boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
-        return f"{boot} {_start_time(pid)} {self._folder.run.stat().st_ino}"
-
-
-def _start_time(pid: int) -> str | None:
-    """None once it has ended. In ticks since boot: psutil's figure moves when the clock is set."""
-    try:
-        fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
-    except (FileNotFoundError, ProcessLookupError):
-        return None
-    state, threads, started = fields[0], int(fields[17]), fields[19]
-    # A zombie's other threads may still hold its files, and so its locks and its port.
-    return None if state in b"ZX" and threads <= 1 else started.decode()
-
-
-def _signal_all(processes: Iterable[psutil.Process], number: int) -> None:
-    for process in processes:
-        with suppress(psutil.Error):
-            process.send_signal(number)
+        return f"{kernel.BOOT} {process.started} {self._folder.run.stat().st_ino}"
