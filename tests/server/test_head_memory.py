@@ -96,3 +96,8 @@ def test_the_heads_memory_is_the_least_of_the_machines_and_its_cgroups(
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
     assert head_memory(tmp_path) == (memory or psutil.virtual_memory().total)
+
+
+def test_a_small_head_purges_none_of_the_history_that_it_finds(server):
+    server.state.memory_bytes, server.state.loaded_history_bytes = 1024 * MB, 300 * MB
+    assert keeping.history_budget(server.state) == 300 * MB

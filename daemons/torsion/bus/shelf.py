@@ -55,6 +55,9 @@ class Shelf:
         found = await self._link.call("HMGET", names.HISTORY_VIEWS, *numbers) if numbers else ()
         return list(map(_view, filter(None, found)))
 
+    async def used_bytes(self) -> int:
+        return int(await self._link.call("GET", names.HISTORY_BYTES) or 0)
+
     async def overdue(self, ended_before: float, budget_bytes: int, most: int) -> list[Job]:
         """The oldest jobs of the history that are past its age or its budget."""
         oldest, used = await self._link.send(

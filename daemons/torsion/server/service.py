@@ -91,6 +91,7 @@ class Service:
         size = f"{len(state.jobs)} jobs, {len(state.nodes)} nodes"
         log.system(f"serving as epoch {store.epoch}: {size}")
         memory = state.memory_bytes = head_memory()
+        state.loaded_history_bytes = await Shelf(link).used_bytes() + state.index.kept_bytes
         room = quota.memory_for_jobs(state, memory)
         log.system(f"jobs may take {room >> 20} MB of the head's {memory >> 20} MB of memory")
         # A standby's file may be from before the last change to the inventory.

@@ -26,7 +26,8 @@ def history_budget(state: ServerState) -> int:
     budget = (state.settings.number("history_megabytes") or 0) << 20
     if state.memory_bytes is None or "history_megabytes" in state.settings.values:
         return budget
-    return min(budget, int(state.memory_bytes * _OF_A_SMALL_HEAD))
+    # An upgrade, or a failover to a smaller head, must not purge what is already stored.
+    return min(budget, max(int(state.memory_bytes * _OF_A_SMALL_HEAD), state.loaded_history_bytes))
 
 
 def has_room_for_run(state: ServerState, job: Job, task: Task, succeeded: bool) -> bool:

@@ -68,6 +68,7 @@ class ServerState(Cluster):
         self.hearsay = Hearsay()
         self.feasible: dict[Need, bool] = {}  # a cache, emptied when the nodes change
         self.memory_bytes: int | None = None  # the head's, which the shell keeps current
+        self.loaded_history_bytes = 0  # the history and the kept output, when the server started
         self.terminating = False
         self._likenesses = Likenesses()
         self._outcome = Outcome()
