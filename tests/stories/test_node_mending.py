@@ -18,6 +18,7 @@ from tests.support.nodes import (
     recheck,
     run_job,
 )
+from torsion.mom.hardware import find_gpus
 from torsion.mom.supervisor.subtree import own_cgroups
 
 SH = ("-S", "/bin/sh")
@@ -97,6 +98,22 @@ def test_one_users_bad_jobs_take_no_node_out(cluster):
     assert "out of service" not in log(cluster)
     assert "trial job failed" not in log(cluster)
     until(lambda: not list((home(cluster) / "mom_priv/runs").glob("*.*")))
+
+
+def test_a_node_hands_out_no_gpu_that_it_lacks_and_the_job_says_so(cluster):
+    found = len(find_gpus())
+    configure(cluster, "node1", without=("$local_nodes",))  # as on a real node
+    cluster.qmgr(f"set node node1 gpus = {found + 1}")
+    until(lambda: f"pbs_mom finds {found}" in cluster.run("pbsnodes", "node1").stdout)
+    job_id = cluster.submit("true", *SH, "-l", f"nodes=1:gpus={found + 1}")
+    until(
+        lambda: (
+            "fewer GPUs than the inventory lists on node1" in cluster.job(job_id).get("comment", "")
+        )
+    )
+    assert run_job(cluster, "true", *SH)["exit_status"] == "0"
+    configure(cluster, "node1", "$assume_gpus true")
+    assert cluster.wait(job_id)["exit_status"] == "0"
 
 
 def test_a_mom_removes_its_own_stale_cgroups_and_no_others(cluster):
