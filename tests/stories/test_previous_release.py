@@ -1,57 +1,24 @@
 """An upgrade takes the head first and may be taken back, so adjacent releases must get along."""
 
-import json
 import re
 import signal
-import subprocess
-import sys
 from contextlib import ExitStack
-from pathlib import Path
 
 import psutil
 import pytest
 
-from tests.support import schema
 from tests.support.cluster import LocalCluster, open_folder
+from tests.support.releases import bring_up_previous, previous_release
 from tests.support.web import Web
 from torsion.client import NewJob, NewTask
 
-PREVIOUS = "bdad420d89bbb6982b486439a03873fba244229c"  # move it with each release
-CHECKOUT = Path(__file__).parents[2]
 HEAD = ("pbs_server", "pbs_sched", "torsion_web")
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def previous():
-    """Variables with which Python imports that release."""
-    git = ["git", "-c", "safe.directory=*", "-C", CHECKOUT]
-    packed = subprocess.run([*git, "archive", PREVIOUS], capture_output=True)
-    if packed.returncode:
-        pytest.skip(f"this checkout lacks the previous release's commit, {PREVIOUS}")
-    with open_folder() as folder:
-        subprocess.run(["tar", "-x", "-C", folder], input=packed.stdout, check=True)
-        yield {"PYTHONPATH": str(folder / "daemons")}
-
-
-def test_each_release_can_read_what_the_other_sends_and_stores(previous):
-    told = subprocess.check_output([sys.executable, "-P", schema.__file__], env=previous)
-    source, old = json.loads(told)
-    assert source.startswith(previous["PYTHONPATH"])
-    assert list(schema.clashes(old, schema.described())) == []
-
-
-@pytest.mark.parametrize(
-    "new",
-    [
-        {},
-        {"A": {}},
-        {"A": {"x": ["1", ["int"]]}},
-        {"A": {"x": ["0", ["int", "B"]]}},
-        {"A": {"x": ["0", ["int"]], "y": [schema.REQUIRED, ["int"]]}},
-    ],
-)
-def test_each_kind_of_clash_is_found(new):
-    assert list(schema.clashes({"A": {"x": ["0", ["int"]]}}, new))
+    with previous_release() as variables:
+        yield variables
 
 
 @pytest.mark.slow
@@ -59,7 +26,10 @@ def test_old_hosts_work_with_a_new_head_and_the_old_head_with_its_store(redis_se
     def switch_head(env):
         for name in HEAD:
             cluster.kill(name, signal.SIGTERM)
-        cluster.local("up", env=env)
+        if env:
+            bring_up_previous(cluster, env)
+        else:
+            cluster.up()
 
     def old_daemons():
         variables = {name: psutil.Process(pid).environ() for name, pid in cluster.pids().items()}
@@ -71,7 +41,7 @@ def test_old_hosts_work_with_a_new_head_and_the_old_head_with_its_store(redis_se
     with open_folder() as root, ExitStack() as stack:
         cluster = LocalCluster(root)
         stack.callback(cluster.down)
-        cluster.local("up", "--nodes", 2, "--np", 4, env=previous)
+        bring_up_previous(cluster, previous, "--nodes", 2, "--np", 4)
         lasting = qsub("until [ -e go ]; do sleep 0.1; done; exit 7")
         cluster.wait(lasting, "R")
 

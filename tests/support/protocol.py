@@ -1,0 +1,105 @@
+"""Everything that one release sends to another, or stores for it.
+
+At a release, run `.venv/bin/python -m tests.support.protocol` to write the snapshot anew, empty
+`GUARDED`, and move `PREVIOUS` in releases.py. Never write the snapshot between releases.
+"""
+
+import json
+from pathlib import Path
+from typing import Literal
+
+from tests.support import schema
+from torsion.admin.chores.kinds import AnyChore, Outcome
+from torsion.admin.doctor.facts import Facts
+from torsion.admin.drift.live import Live
+from torsion.admin.site.backups import Manifest
+from torsion.admin.site.ledger import Ledger
+from torsion.bus.feed import LoggedEvent
+from torsion.bus.outbox import Mark
+from torsion.commands import relay
+from torsion.commands.client import Ask
+from torsion.commands.node.visit import Visit
+from torsion.model.commits import Accounted, Mail
+from torsion.model.jobs import Job
+from torsion.model.joining import LAUNCHER, RUNS_FOLDER, SOCKET_SUFFIX, Join, Left
+from torsion.model.orders import Order, Report
+from torsion.model.proposals import Advice, Inquiry
+from torsion.model.recipes import Recipe
+from torsion.model.replies import Reply, TraceLine
+from torsion.model.requests import Request
+from torsion.model.runs import Ending, Run
+from torsion.model.specs import Environment
+from torsion.model.tables import PRIVATE, ROW_TYPES
+from torsion.model.views import JobView
+from torsion.mom.supervisor.messages import Command, News, Plan
+from torsion.mom.supervisor.record import Footprint
+from torsion.web.load import Point
+
+SNAPSHOT = Path(__file__).with_name("released_protocol.json")
+
+# New message types and enum values that are sent only to a peer that has announced a capability.
+# The key is the path and the alternative as the failing test words them, such as
+# ("request.body", "<Preempt>"), and the value is the name of the capability.
+GUARDED = {}
+# The event log's type admits every table, but the store leaves the private ones out of it.
+NEVER_SENT = {("event_log.2[0][0]", repr(table.value)) for table in PRIVATE}
+
+_FRAME_VERBS = (
+    "CALL", "ASK", "ANSWER", "OS_ERROR", "READ_FILE", "READ_STDIN", "RESOLVE", "RUN", "STDOUT",
+    "STDERR", "NOTE", "PULSE", "ACTING", "BUSY", "EXEC", "EXIT", "FAILURE", "RESULT", "NO_ANSWER",
+)  # fmt: skip
+
+# The names on the left are in the snapshot, so they stay when those on the right change.
+ROOTS = {
+    **{f"table:{table.value}": row_type for table, row_type in ROW_TYPES.items()},
+    "request": Request,
+    "reply": Reply,
+    "to_mom": Order,
+    "from_mom": Report,
+    "to_scheduler": Inquiry,
+    "from_scheduler": Advice,
+    "event_log": LoggedEvent,
+    "history:job": Job,
+    "history:run": Run,
+    "history:view": JobView,
+    "history:trace": TraceLine,
+    "blob:task": Recipe,
+    "blob:environment": Environment,
+    "outbox:accounting": Accounted,
+    "outbox:position": Mark,
+    "outbox:mail": Mail,
+    "supervisor:launch": Plan,
+    "to_supervisor": Command,
+    "from_supervisor": News,
+    "run_record": Footprint,
+    "run_record:end": Ending,
+    "attach": Join,
+    "attach:result": Left,
+    "attach:over_ssh": Visit,
+    "path:runs": Literal[RUNS_FOLDER],
+    "path:run_socket": Literal[SOCKET_SUFFIX],
+    "path:launcher": Literal[LAUNCHER],
+    "relay:request": Ask,
+    "relay:frame": Literal[relay.frame(1, b"data").hex()],
+    **{f"relay:{verb}": Literal[chr(getattr(relay, verb))] for verb in _FRAME_VERBS},
+    "head_operation": AnyChore,
+    "head_operation:result": Outcome,
+    "install_state": Ledger,
+    "backup_manifest": Manifest,
+    "doctor_facts": Facts,
+    "live_settings": Live,
+    "load_history": dict[str, list[Point]],
+}
+
+
+def write_snapshot():
+    """Each root and record gets one line, so that a diff shows what a release has changed."""
+    sections = []
+    for title, entries in schema.describe(ROOTS).items():
+        lines = (json.dumps({key: entries[key]}, separators=",:")[1:-1] for key in entries)
+        sections.append(f'"{title}":{{\n' + ",\n".join(lines) + "\n}")
+    SNAPSHOT.write_text("{" + ",\n".join(sections) + "}\n")
+
+
+if __name__ == "__main__":
+    write_snapshot()
