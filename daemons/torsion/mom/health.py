@@ -22,6 +22,7 @@ from torsion.mom.disk_filling import DiskWatch
 from torsion.mom.events import Check, Checked
 from torsion.mom.site import Site
 from torsion.mom.spool import Spool
+from torsion.mom.supervisor.children import system_error
 from torsion.mom.supervisor.workspace import SYSTEM_TMP
 
 ANSWER_SECONDS = 10.0
@@ -142,4 +143,4 @@ def _fulfil(result: Future[Reason | None], probe: Probe) -> None:
     try:
         result.set_result(probe())
     except Exception as error:
-        result.set_result(because("node_error", error=repr(error)))
+        result.set_result(system_error(error))
