@@ -90,6 +90,13 @@ def test_a_queues_default_a_task_and_qalter_are_honoured_too(server):
     assert started(server) == "n2:1"
 
 
+def test_a_queues_default_yields_to_another_way_of_asking(server):
+    server.qmgr("s q batch resources_default.mem=1gb,resources_default.gpus=2")
+    for asked in ("pmem=4gb,gres=gpu:1", "pmem=4gb,nodes=1:gpus=1"):
+        need = server.state.jobs[server.submit(asked)].need
+        assert (need.memory, need.gpus) == (4 << 30, 1)
+
+
 @pytest.mark.parametrize("asked", ["naccesspolicy=singleuser", "flags=RESTARTABLE:DEDICATED"])
 def test_a_job_that_may_not_share_gets_whole_nodes(server, asked):
     assert server.state.jobs[server.submit(asked)].need.exclusive

@@ -226,6 +226,12 @@ def test_a_job_runs_on_the_node_of_its_host_list(cluster):
         assert finish(cluster, job_id).decode() == f"{node}\n"
 
 
+def test_a_job_may_ask_for_the_nodes_processor(cluster):
+    machine = os.uname().machine
+    job_id = cluster.submit("uname -m", "-l", f"arch={machine},opsys=linux")
+    assert finish(cluster, job_id).decode() == f"{machine}\n"
+
+
 def test_a_cray_job_gets_its_ranks_on_each_node(cluster):
     job_id = cluster.submit("cat $PBS_NODEFILE", "-l", "mppwidth=5,mppnppn=3")
     assert sorted(Counter(finish(cluster, job_id).split()).values()) == [2, 3]
