@@ -13,7 +13,7 @@ from torsion.model.specs import JobSpec
 from torsion.model.units import format_size
 from torsion.server.core.state import ServerState
 
-# With less, even a script that only sleeps is killed for memory or cannot load its shell.
+# A bare shell runs in 1mb, but one that reads a profile needs this, and so does loading it (pvmem).
 LEAST_MEMORY = 4 << 20
 _MEMORY_LIMITS = ("mem", "pmem", "vmem", "pvmem")
 _MEMORY_SOURCES = ("nodes", "select", "mem", "pmem", "mppmem", "dmem")
@@ -70,7 +70,7 @@ def require_honoured(state: ServerState, spec: JobSpec) -> None:
 
 def _require_enough_memory(asked: Resources, need: Need) -> None:
     """A node may get just one chunk, so each must be able to run by itself."""
-    least = f"a job needs at least {format_size(LEAST_MEMORY)} of memory to start"
+    least = f"a job needs at least {format_size(LEAST_MEMORY)} of memory"
     for name in _MEMORY_LIMITS:
         if 0 < limit(asked, name) < LEAST_MEMORY:
             number = re.sub("[a-z]", "", asked[name])
