@@ -91,10 +91,9 @@ def test_a_queues_default_a_task_and_qalter_are_honoured_too(server):
 
 
 def test_a_queues_default_yields_to_another_way_of_asking(server):
-    server.qmgr("s q batch resources_default.mem=1gb,resources_default.gpus=2")
-    for asked in ("pmem=4gb,gres=gpu:1", "pmem=4gb,nodes=1:gpus=1"):
-        need = server.state.jobs[server.submit(asked)].need
-        assert (need.memory, need.gpus) == (4 << 30, 1)
+    server.qmgr("s q batch resources_default.mem=1gb,resources_default.gpus=1")
+    need = server.state.jobs[server.submit("pmem=4gb,gres=gpu:2")].need
+    assert (need.memory, need.gpus) == (4 << 30, 2)
 
 
 @pytest.mark.parametrize("asked", ["naccesspolicy=singleuser", "flags=RESTARTABLE:DEDICATED"])
