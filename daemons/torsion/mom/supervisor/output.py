@@ -12,7 +12,7 @@ from torsion.model.reasons import Reason, because
 from torsion.model.runs import Ending
 from torsion.model.specs import Environment
 from torsion.mom.supervisor import copying, streams
-from torsion.mom.supervisor.children import Child, Outcome, Tell, Trouble, become
+from torsion.mom.supervisor.children import Child, Outcome, Tell, Trouble, become, system_error
 from torsion.mom.supervisor.loop import Loop
 from torsion.mom.supervisor.messages import Excerpt, Plan
 from torsion.mom.supervisor.record import Account
@@ -201,7 +201,7 @@ class Output:
         try:
             child = Child(self._loop, partial(self._as_owner, work))
         except OSError as error:
-            return Outcome(Trouble("node_error", error=error).reason)
+            return Outcome(system_error(error))
         self._loop.until(lambda: child.ended or interrupted(), seconds)
         child.signal()
         if child.code == 0 or child.outcome.trouble:

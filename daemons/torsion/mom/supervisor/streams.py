@@ -62,7 +62,7 @@ def route(plan: Plan, variables: Environment) -> list[Stream]:
 
 def spool_paths(plan: Plan) -> tuple[str, ...]:
     """Where each stream is written if it cannot be written in place."""
-    suffixes = () if plan.is_task else ("OU", "ER")[: len(plan.streams)]
+    suffixes = ("OU", "ER")[: len(plan.streams)]
     return tuple(f"{plan.home}/spool/{plan.stem}.{suffix}" for suffix in suffixes)
 
 

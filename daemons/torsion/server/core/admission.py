@@ -238,6 +238,9 @@ def _merged(weak: Resources, strong: Resources) -> dict[str, str]:
     hidden = set() if strong.keys().isdisjoint(WIDTHS) else set(WIDTHS)
     if not strong.keys().isdisjoint(_MEMORY_PER_PROCESS):
         hidden.add("mem")
+    chunks = strong.get("nodes", "") + strong.get("select", "")
+    if "gpus=" in chunks or "gpu" in strong.get("gres", "").lower():
+        hidden.update(("gpus", "ngpus"))
     return {name: value for name, value in weak.items() if name not in hidden} | dict(strong)
 
 
