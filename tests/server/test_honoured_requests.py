@@ -94,6 +94,9 @@ def test_a_queues_default_yields_to_another_way_of_asking(server):
     server.qmgr("s q batch resources_default.mem=1gb,resources_default.gpus=1")
     need = server.state.jobs[server.submit("pmem=4gb,gres=gpu:2")].need
     assert (need.memory, need.gpus) == (4 << 30, 2)
+    server.qmgr("s q batch resources_default.gpus=2")
+    for asked in ("gres=gpu:1", "nodes=1:gpus=1", "select=1:ngpus=1"):
+        assert server.state.jobs[server.submit(asked)].need.gpus == 1
 
 
 @pytest.mark.parametrize("asked", ["naccesspolicy=singleuser", "flags=RESTARTABLE:DEDICATED"])
