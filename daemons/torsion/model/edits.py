@@ -24,12 +24,12 @@ class Edits(Record, frozen=True):
         return f"{self.target} {self.name}"
 
 
-class ListEdits(Message, frozen=True):
+class ListEdits(Message, frozen=True, tag="ListEdits"):
     """EditPage, for operators. Ask again with its cursor until that is None."""
 
     cursor: int = 0
 
 
-class EditPage(Message, frozen=True):
+class EditPage(Message, frozen=True, tag="EditPage"):
     rows: list[Edits] = []
     cursor: int | None = None

@@ -12,7 +12,7 @@ LAUNCHER = "aux/launcher"  # under a node's home: the program that sends a Join
 LARGEST_PACKET = 200_000
 
 
-class Join(Message, frozen=True):
+class Join(Message, frozen=True, tag="Join"):
     """Start a process inside the job. Its stdin, stdout and stderr come with the packet."""
 
     argv: tuple[bytes, ...] = ()  # none for a login shell
@@ -23,7 +23,7 @@ class Join(Message, frozen=True):
     leads: bool = False  # this is the interactive job itself, which ends when the caller goes
 
 
-class Left(Message, frozen=True):
+class Left(Message, frozen=True, tag="Left"):
     """The only answer: the process has ended, or never began."""
 
     status: int  # as a shell would give it

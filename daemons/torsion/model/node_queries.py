@@ -6,32 +6,32 @@ PEEK_BYTES = 64 * 1024  # the most in one answer
 MOM_SOCKET = "mom_priv/control"  # under the home: where root on a node asks its own pbs_mom
 
 
-class Diagnose(Message, frozen=True):
+class Diagnose(Message, frozen=True, tag="Diagnose"):
     level: int = 0
     recheck: bool = False  # also begin every health check now
 
 
-class Diagnosis(Message, frozen=True):
+class Diagnosis(Message, frozen=True, tag="Diagnosis"):
     lines: tuple[str, ...]
     status: dict[str, str] = {}  # as in a heartbeat; filled only for a question on MOM_SOCKET
 
 
-class Peek(Message, frozen=True):
+class Peek(Message, frozen=True, tag="Peek"):
     stream: str  # "o" or "e"
     offset: int = 0  # from the end, if negative
 
 
-class Peeked(Message, frozen=True):
+class Peeked(Message, frozen=True, tag="Peeked"):
     data: bytes
     offset: int  # where the next question should start
     destination: bytes = b""  # the path that the file has once the job has ended
 
 
-class Locate(Message, frozen=True):
+class Locate(Message, frozen=True, tag="Locate"):
     """Refused until the run can be joined."""
 
 
-class Whereabouts(Message, frozen=True):
+class Whereabouts(Message, frozen=True, tag="Whereabouts"):
     node: str
     home: str  # the node's
     run: str

@@ -46,7 +46,7 @@ class Launch(Record, frozen=True):
     environment: str  # the hash of Start.environment
 
 
-class Start(Message, frozen=True):
+class Start(Message, frozen=True, tag="Start"):
     """On the first node, run the job. On the others, make ready for its processes."""
 
     launch: Launch
@@ -57,7 +57,7 @@ class Start(Message, frozen=True):
     unawaited: bool = False  # no node, terminal or job waits to hear that it is up
 
 
-class Halt(Message, frozen=True):
+class Halt(Message, frozen=True, tag="Halt"):
     """End the part, and report its end. With no record of it, report it WITHDRAWN."""
 
     run: RunId
@@ -67,18 +67,18 @@ class Halt(Message, frozen=True):
     cause: Reason | None = None  # what ended the run elsewhere, for the node that has its stderr
 
 
-class Forget(Message, frozen=True):
+class Forget(Message, frozen=True, tag="Forget"):
     run: RunId
 
 
-class Deliver(Message, frozen=True):
+class Deliver(Message, frozen=True, tag="Deliver"):
     """Send a signal to the run's processes."""
 
     run: RunId
     signal: int
 
 
-class Adjust(Message, frozen=True):
+class Adjust(Message, frozen=True, tag="Adjust"):
     """What may change while a run lives. Repeated until a heartbeat shows the same."""
 
     run: RunId
@@ -86,7 +86,7 @@ class Adjust(Message, frozen=True):
     resources: dict[str, str]
 
 
-class Write(Message, frozen=True):
+class Write(Message, frozen=True, tag="Write"):
     """qmsg."""
 
     run: RunId
@@ -94,13 +94,13 @@ class Write(Message, frozen=True):
     streams: str
 
 
-class Ask(Message, frozen=True):
+class Ask(Message, frozen=True, tag="Ask"):
     ticket: str
     question: NodeQuestion | RunQuestion
     run: RunId | None = None
 
 
-class Poll(Message, frozen=True):
+class Poll(Message, frozen=True, tag="Poll"):
     """Send a heartbeat now."""
 
 
@@ -115,7 +115,7 @@ class Order(Record, frozen=True):
     instruction: Instruction
 
 
-class PartReport(Message, frozen=True):
+class PartReport(Message, frozen=True, tag="PartReport"):
     """Sent alone when a part comes up or ends, and in every heartbeat."""
 
     run: RunId
@@ -130,7 +130,7 @@ class PartReport(Message, frozen=True):
     gpus: tuple[int, ...] = ()
 
 
-class Heartbeat(Message, frozen=True):
+class Heartbeat(Message, frozen=True, tag="Heartbeat"):
     """Also sent at once on connecting, and when `fault` changes: before any NODE_FAULT ending."""
 
     spool: str  # empty if the node cannot read its spool, so that `parts` proves nothing
@@ -142,7 +142,7 @@ class Heartbeat(Message, frozen=True):
     leaving: bool = False  # pbs_mom is stopping; its jobs go on
 
 
-class Answer(Message, frozen=True):
+class Answer(Message, frozen=True, tag="Answer"):
     ticket: str
     result: NodeAnswer | Refusal
 

@@ -20,14 +20,14 @@ class Placement(Record, frozen=True):
     backfilled: bool = False
 
 
-class Proposal(Message, frozen=True):
+class Proposal(Message, frozen=True, tag="Proposal"):
     """The server starts what is still possible and says so in an Event that answers `id`."""
 
     id: str
     placements: list[Placement]
 
 
-class Outlook(Message, frozen=True):
+class Outlook(Message, frozen=True, tag="Outlook"):
     """Why eligible jobs wait. The server keeps this in memory only, so it costs no write.
 
     It is also the scheduler's heartbeat, and may be empty.
@@ -46,7 +46,7 @@ class Inquiry(Record, frozen=True):
     sees_all: bool  # whether that user may see other people's jobs
 
 
-class Finding(Message, frozen=True):
+class Finding(Message, frozen=True, tag="Finding"):
     ticket: str
     result: SchedulerAnswer | Refusal
 

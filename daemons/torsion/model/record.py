@@ -12,4 +12,7 @@ class Record(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
 
 
 class Message(Record, frozen=True, tag=True):
-    """A record that carries its class name, so that it can be one of a union."""
+    """A record that carries a tag, so that it can be one of a union.
+
+    Every subclass gives its `tag`, which other releases read. The class itself may be renamed.
+    """

@@ -16,18 +16,18 @@ from torsion.model.tokens import TokenList
 from torsion.model.views import TaskResult
 
 
-class Refusal(Message, frozen=True):
+class Refusal(Message, frozen=True, tag="Refusal"):
     code: Code
     detail: str = ""
     subject: str = ""  # the full id of the job, or the name of the queue or node, if there is one
 
 
-class Done(Message, frozen=True):
+class Done(Message, frozen=True, tag="Done"):
     lines: tuple[str, ...] = ()  # what changed
     warnings: tuple[str, ...] = ()
 
 
-class Submitted(Message, frozen=True):
+class Submitted(Message, frozen=True, tag="Submitted"):
     id: str
     warnings: tuple[str, ...] = ()  # the server's; qsub has its own already
 
@@ -59,7 +59,7 @@ class JobLine(Record, frozen=True, array_like=True):
     begun: bool = False  # it has members, and some have started
 
 
-class JobPage(Message, frozen=True):
+class JobPage(Message, frozen=True, tag="JobPage"):
     server: str
     now: float
     rows: list[JobRow] = []
@@ -90,7 +90,7 @@ class NodeRow(Record, frozen=True):
     warning: Reason | None = None  # how its hardware differs from the inventory
 
 
-class NodePage(Message, frozen=True):
+class NodePage(Message, frozen=True, tag="NodePage"):
     server: str
     now: float
     rows: list[NodeRow] = []
@@ -104,7 +104,7 @@ class Census(Record, frozen=True):
     assigned: dict[str, int] = {}  # nodect, ncpus, and mem in bytes
 
 
-class Description(Message, frozen=True):
+class Description(Message, frozen=True, tag="Description"):
     server: str
     host: str  # where pbs_server runs
     version: str
@@ -125,7 +125,7 @@ class TraceLine(Record, frozen=True, array_like=True):
     member: int | None = None
 
 
-class Trace(Message, frozen=True):
+class Trace(Message, frozen=True, tag="Trace"):
     id: str
     lines: list[TraceLine]
 

@@ -15,7 +15,7 @@ from torsion.model.task_requests import TaskAction, TaskQuery
 from torsion.model.tokens import IssueToken, ListTokens, RedeemLink, RevokeTokens
 
 
-class Submit(Message, frozen=True):
+class Submit(Message, frozen=True, tag="Submit"):
     """Submitted."""
 
     spec: JobSpec
@@ -38,21 +38,21 @@ class JobRequest(Message, frozen=True):
     members: Ranges | None = None
 
 
-class Delete(JobRequest, frozen=True):
+class Delete(JobRequest, frozen=True, tag="Delete"):
     grace: int | None = None
     purge: bool = False
     message: str = ""
 
 
-class Hold(JobRequest, frozen=True):
+class Hold(JobRequest, frozen=True, tag="Hold"):
     kinds: str = "u"
 
 
-class Release(JobRequest, frozen=True):
+class Release(JobRequest, frozen=True, tag="Release"):
     kinds: str = "u"
 
 
-class Alter(JobRequest, frozen=True):
+class Alter(JobRequest, frozen=True, tag="Alter"):
     fields: dict[str, Any] = {}  # of JobSpec; `resources` merge, and an empty value unsets one
     environment: Environment = {}  # merged
     holds: str | None = None
@@ -60,30 +60,30 @@ class Alter(JobRequest, frozen=True):
     array_limit: int | None = None
 
 
-class Move(JobRequest, frozen=True):
+class Move(JobRequest, frozen=True, tag="Move"):
     queue: str = ""
 
 
-class Swap(JobRequest, frozen=True):
+class Swap(JobRequest, frozen=True, tag="Swap"):
     other: JobRef = JobRef(0)
 
 
-class Rerun(JobRequest, frozen=True):
+class Rerun(JobRequest, frozen=True, tag="Rerun"):
     force: bool = False
     failed_only: bool = False  # the failed members of an array, running or finished
     message: str = ""
 
 
-class Signal(JobRequest, frozen=True):
+class Signal(JobRequest, frozen=True, tag="Signal"):
     signal: str = "TERM"  # a name with or without SIG, a number, suspend or resume
 
 
-class Append(JobRequest, frozen=True):
+class Append(JobRequest, frozen=True, tag="Append"):
     text: str = ""
     streams: str = "e"
 
 
-class Force(JobRequest, frozen=True):
+class Force(JobRequest, frozen=True, tag="Force"):
     """qrun."""
 
     hosts: str = ""  # `node` or `node+node`
@@ -112,13 +112,13 @@ class Directive(Record, frozen=True):
     source: str = ""  # such as `nodes:3`, for messages
 
 
-class Configure(Message, frozen=True):
+class Configure(Message, frozen=True, tag="Configure"):
     """Done. All of the directives take effect, or none."""
 
     directives: tuple[Directive, ...]
 
 
-class Declare(Message, frozen=True):
+class Declare(Message, frozen=True, tag="Declare"):
     """Done, with a line for each difference. Makes the server agree with the inventory.
 
     Here `create` means "see that it exists". A setting that the last declaration named and this
@@ -129,19 +129,19 @@ class Declare(Message, frozen=True):
     dry_run: bool = False
 
 
-class Reserve(Message, frozen=True):
+class Reserve(Message, frozen=True, tag="Reserve"):
     """Done, with the reservation's name as its line. An empty name is made up."""
 
     reservation: Reservation
 
 
-class Unreserve(Message, frozen=True):
+class Unreserve(Message, frozen=True, tag="Unreserve"):
     """Done."""
 
     name: str
 
 
-class Terminate(Message, frozen=True):
+class Terminate(Message, frozen=True, tag="Terminate"):
     """Done; then the server exits with status 0."""
 
 
@@ -169,7 +169,7 @@ class JobFilter(Record, frozen=True):
 Cursor = tuple[int, int]
 
 
-class ListJobs(Message, frozen=True):
+class ListJobs(Message, frozen=True, tag="ListJobs"):
     """JobPage. Ask again with its cursor until that is None."""
 
     jobs: tuple[JobRef, ...] = ()  # these only, from history if need be; at most MAX_NAMED_JOBS
@@ -185,38 +185,38 @@ MAX_NAMED_JOBS = 200
 MAX_FILTER_TERMS = 1000
 
 
-class ListNodes(Message, frozen=True):
+class ListNodes(Message, frozen=True, tag="ListNodes"):
     """NodePage. Ask again with its cursor until that is None."""
 
     names: tuple[str, ...] = ()
     cursor: int = 0
 
 
-class Describe(Message, frozen=True):
+class Describe(Message, frozen=True, tag="Describe"):
     """Description."""
 
 
-class ReadTrace(Message, frozen=True):
+class ReadTrace(Message, frozen=True, tag="ReadTrace"):
     """Trace."""
 
     job: JobRef
 
 
-class AskNode(Message, frozen=True):
+class AskNode(Message, frozen=True, tag="AskNode"):
     """A NodeAnswer."""
 
     node: str
     question: NodeQuestion
 
 
-class AskRun(Message, frozen=True):
+class AskRun(Message, frozen=True, tag="AskRun"):
     """A NodeAnswer, from the first node of a running job."""
 
     job: JobRef
     question: RunQuestion
 
 
-class AskScheduler(Message, frozen=True):
+class AskScheduler(Message, frozen=True, tag="AskScheduler"):
     """A SchedulerAnswer."""
 
     question: SchedulerQuestion
@@ -240,7 +240,7 @@ Question = AskNode | AskRun | AskScheduler
 Body = Action | Query | Question
 
 
-class Request(Message, frozen=True):
+class Request(Message, frozen=True, tag="Request"):
     """The host is not named here: the channel that a request arrives on proves it."""
 
     id: str  # the same in every retry

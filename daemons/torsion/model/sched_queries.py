@@ -22,7 +22,7 @@ class Estimate(Record, frozen=True):
     start_at: float = 0.0
 
 
-class Explain(Message, frozen=True):
+class Explain(Message, frozen=True, tag="Explain"):
     """Explanation."""
 
     job: int
@@ -44,7 +44,7 @@ class ShareOfUse(Record, frozen=True):
     points: float
 
 
-class Explanation(Message, frozen=True):
+class Explanation(Message, frozen=True, tag="Explanation"):
     """For an array, of its next member."""
 
     job: int
@@ -61,7 +61,7 @@ class Explanation(Message, frozen=True):
         return sum(self.points.values()) + sum(share.points for share in self.shares)
 
 
-class Rank(Message, frozen=True):
+class Rank(Message, frozen=True, tag="Rank"):
     """Ranking."""
 
     jobs: tuple[int, ...]  # at most MAX_RANKED_JOBS
@@ -75,7 +75,7 @@ class Standing(Record, frozen=True):
     start_at: float = 0.0  # the estimate, if one was asked for and there is one
 
 
-class Ranking(Message, frozen=True):
+class Ranking(Message, frozen=True, tag="Ranking"):
     standings: dict[int, Standing] = {}  # of the jobs that are in line
 
 

@@ -15,7 +15,7 @@ MAX_LISTED = 500  # rows in one answer; fewer may come, with a cursor
 MAX_COMMAND_NODES = 2000
 
 
-class CreateJob(Message, frozen=True):
+class CreateJob(Message, frozen=True, tag="CreateJob"):
     """Accepted. All of it is created, or nothing.
 
     The job's name may hold blanks. `spec.resources` are what each task gets unless it says
@@ -31,7 +31,7 @@ class CreateJob(Message, frozen=True):
     depend: str = ""  # on other jobs, as for qsub: `afterok:31:32`
 
 
-class CreateJobs(Message, frozen=True):
+class CreateJobs(Message, frozen=True, tag="CreateJobs"):
     """Accepted, of the first with the rest. All are created, in order, or none.
 
     At most MAX_BATCH jobs, which together have no more tasks and dependencies than one may.
@@ -44,20 +44,20 @@ class CreateJobs(Message, frozen=True):
         return ",".join(each.depend for each in self.batch if each.depend)
 
 
-class AddTasks(Message, frozen=True):
+class AddTasks(Message, frozen=True, tag="AddTasks"):
     """Accepted. Until the job ends. A task may depend on those in the job and in this request."""
 
     job: JobRef
     tasks: tuple[Recipe, ...]
 
 
-class SubmitJob(Message, frozen=True):
+class SubmitJob(Message, frozen=True, tag="SubmitJob"):
     """Done. For a job that is Configuring and has a task."""
 
     job: JobRef
 
 
-class Cancel(Message, frozen=True):
+class Cancel(Message, frozen=True, tag="Cancel"):
     """Done. For the whole job, one task, or one subtask."""
 
     job: JobRef
@@ -68,7 +68,7 @@ class Cancel(Message, frozen=True):
     message: str = ""
 
 
-class Requeue(Message, frozen=True):
+class Requeue(Message, frozen=True, tag="Requeue"):
     """Done. Queues again what failed or was cancelled, also in a job that is in the history.
 
     A subtask or basic task that is named and running is stopped and queued again.
@@ -79,7 +79,7 @@ class Requeue(Message, frozen=True):
     sub: int = 0
 
 
-class RunOnNodes(Message, frozen=True):
+class RunOnNodes(Message, frozen=True, tag="RunOnNodes"):
     """Accepted. For operators: runs a command as the caller, now, on full and offline nodes too.
 
     The job has one task, with a subtask for each node in the order given, which ListSubtasks shows
@@ -91,7 +91,7 @@ class RunOnNodes(Message, frozen=True):
     environment: Environment = {}
 
 
-class BrowseJobs(Message, frozen=True):
+class BrowseJobs(Message, frozen=True, tag="BrowseJobs"):
     """JobList, newest first, with the history. Empty filters admit every job.
 
     One answer looks at a few thousand jobs at most, so it may be short or empty and still have a
@@ -108,13 +108,13 @@ class BrowseJobs(Message, frozen=True):
     cursor: int = 0  # only jobs with lower numbers; 0 for all
 
 
-class ViewJob(Message, frozen=True):
+class ViewJob(Message, frozen=True, tag="ViewJob"):
     """JobDetail."""
 
     job: JobRef
 
 
-class ListTasks(Message, frozen=True):
+class ListTasks(Message, frozen=True, tag="ListTasks"):
     """TaskList, in order. Ask again with its cursor until that is None."""
 
     job: JobRef
@@ -124,7 +124,7 @@ class ListTasks(Message, frozen=True):
     cursor: int = 0  # the first task
 
 
-class ListSubtasks(Message, frozen=True):
+class ListSubtasks(Message, frozen=True, tag="ListSubtasks"):
     """SubtaskList, in order, with basic tasks. Ask again with its cursor until that is None."""
 
     job: JobRef

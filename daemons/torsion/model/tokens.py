@@ -43,7 +43,7 @@ class Token(Record, frozen=True):
         return 0 < self.expires_at <= now
 
 
-class IssueToken(Message, frozen=True):
+class IssueToken(Message, frozen=True, tag="IssueToken"):
     """TokenList, with the new one. A token cannot be used to get another."""
 
     digest: str
@@ -52,20 +52,20 @@ class IssueToken(Message, frozen=True):
     label: str = ""
 
 
-class RedeemLink(Message, frozen=True):
+class RedeemLink(Message, frozen=True, tag="RedeemLink"):
     """TokenList, with the session that takes the place of the link that the request carries."""
 
     digest: str
     seconds: float
 
 
-class ListTokens(Message, frozen=True):
+class ListTokens(Message, frozen=True, tag="ListTokens"):
     """TokenList: the caller's own, or for a manager those of `user`."""
 
     user: str = ""
 
 
-class RevokeTokens(Message, frozen=True):
+class RevokeTokens(Message, frozen=True, tag="RevokeTokens"):
     """TokenList, with those that match all that is given. Only a manager reaches others'."""
 
     id: str = ""
@@ -73,7 +73,7 @@ class RevokeTokens(Message, frozen=True):
     host: str = ""
 
 
-class TokenList(Message, frozen=True):
+class TokenList(Message, frozen=True, tag="TokenList"):
     tokens: list[Token] = []
 
 

@@ -141,7 +141,7 @@ class TaskView(Record, frozen=True):
         return f"{self.job}.{self.task}"
 
 
-class Accepted(Message, frozen=True):
+class Accepted(Message, frozen=True, tag="Accepted"):
     job: int
     tasks: tuple[int, ...] = ()  # the ids of those just added
     warnings: tuple[str, ...] = ()
@@ -149,13 +149,13 @@ class Accepted(Message, frozen=True):
     rest: tuple["Accepted", ...] = ()
 
 
-class JobList(Message, frozen=True):
+class JobList(Message, frozen=True, tag="JobList"):
     now: float
     jobs: list[JobView] = []
     cursor: int | None = None
 
 
-class JobDetail(Message, frozen=True):
+class JobDetail(Message, frozen=True, tag="JobDetail"):
     now: float
     job: JobView
     pbs_id: str  # as qstat shows it
@@ -169,13 +169,13 @@ class JobDetail(Message, frozen=True):
     controllable: bool = False  # the caller may cancel it, and read its output and trace
 
 
-class TaskList(Message, frozen=True):
+class TaskList(Message, frozen=True, tag="TaskList"):
     now: float
     tasks: list[TaskView] = []
     cursor: int | None = None
 
 
-class SubtaskList(Message, frozen=True):
+class SubtaskList(Message, frozen=True, tag="SubtaskList"):
     now: float
     subtasks: list[SubtaskView] = []
     cursor: tuple[int, int] | None = None

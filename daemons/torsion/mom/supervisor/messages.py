@@ -107,53 +107,53 @@ class Plan(Record, frozen=True):
     is_trial: bool = False  # the node's own job, which tests that jobs can start
 
 
-class Watch(Message, frozen=True):
+class Watch(Message, frozen=True, tag="Watch"):
     """The daemon's first word on a connection. The supervisor then keeps it told."""
 
 
-class Stop(Message, frozen=True):
+class Stop(Message, frozen=True, tag="Stop"):
     grace: int
     stale: bool = False
     reason: Reason | None = None  # if the node, not the server, wants it ended
     cause: Reason | None = None  # as in Halt
 
 
-class Evict(Message, frozen=True):
+class Evict(Message, frozen=True, tag="Evict"):
     """The node is going down: end the job as lost."""
 
 
-class Kill(Message, frozen=True):
+class Kill(Message, frozen=True, tag="Kill"):
     signal: int
 
 
-class Retune(Message, frozen=True):
+class Retune(Message, frozen=True, tag="Retune"):
     suspended: bool
     resources: dict[str, str]
     limits: Limits
 
 
-class Append(Message, frozen=True):
+class Append(Message, frozen=True, tag="Append"):
     text: str
     streams: str
 
 
-class Read(Message, frozen=True):
+class Read(Message, frozen=True, tag="Read"):
     ticket: str
     peek: Peek
 
 
-class Release(Message, frozen=True):
+class Release(Message, frozen=True, tag="Release"):
     """The run is still the current attempt, so its output may be copied back."""
 
 
-class Dismiss(Message, frozen=True):
+class Dismiss(Message, frozen=True, tag="Dismiss"):
     """The server has the end, so a supervisor that could not record it may go."""
 
 
 Command = Watch | Stop | Evict | Kill | Retune | Append | Read | Release | Dismiss
 
 
-class Status(Message, frozen=True):
+class Status(Message, frozen=True, tag="Status"):
     report: PartReport
     job_id: str = ""
     awaits_release: bool = False
@@ -162,13 +162,13 @@ class Status(Message, frozen=True):
     system_error: bool = False  # the cause may lie outside the job, and may have passed
 
 
-class Excerpt(Message, frozen=True):
+class Excerpt(Message, frozen=True, tag="Excerpt"):
     ticket: str
     peeked: Peeked | None = None
     trouble: Reason | None = None
 
 
-class Remark(Message, frozen=True):
+class Remark(Message, frozen=True, tag="Remark"):
     """For the daemon's log."""
 
     text: str

@@ -42,18 +42,18 @@ class _Order(Record, frozen=True):
     cores: list[int]
 
 
-class _Began(Message, frozen=True):
+class _Began(Message, frozen=True, tag="_Began"):
     outcome: Outcome
     pid: int = 0  # none if there was trouble
 
 
-class _Exited(Message, frozen=True):
+class _Exited(Message, frozen=True, tag="_Exited"):
     """Told before the process is reaped, so that its status is never in the starter alone."""
 
     code: int
 
 
-class _Reaped(Message, frozen=True):
+class _Reaped(Message, frozen=True, tag="_Reaped"):
     cput: float
     peak: int
 
