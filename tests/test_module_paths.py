@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from torsion.admin.packages.parts import PARTS
-from torsion.commands.registry import all_commands
+from torsion.admin.controller.packages.parts import PARTS
+from torsion.commands.framework.registry import all_commands
 
 CHECKOUT = Path(__file__).parents[1]
 PLACES = (

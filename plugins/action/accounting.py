@@ -5,11 +5,11 @@ from typing import Any
 
 from ansible_collections.torsion.cluster.plugins.plugin_utils.head import HeadAction
 from ansible_collections.torsion.cluster.plugins.plugin_utils.planned import Result
-from torsion.admin.site.plan import Plan
+from torsion.admin.controller.site.plan import PlaybookRun
 
 
 class ActionModule(HeadAction):
-    def act(self, plan: Plan, host: str, variables: dict[str, Any]) -> Result:
+    def act(self, plan: PlaybookRun, host: str, variables: dict[str, Any]) -> Result:
         cluster, packing = variables["torsion_cluster"], self._task.args["step"] == "pack"
         if not packing:
             self.say(f"{host} gets the accounting files of {cluster['bookkeeper']}")

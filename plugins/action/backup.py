@@ -7,14 +7,14 @@ from typing import Any
 from ansible_collections.torsion.cluster.plugins.plugin_utils.head import HeadAction
 from ansible_collections.torsion.cluster.plugins.plugin_utils.planned import Result
 from torsion import __version__
-from torsion.admin.site import ledger
-from torsion.admin.site.backups import FORMAT, Backup, Manifest
-from torsion.admin.site.plan import Plan
-from torsion.commands.call import Failure
+from torsion.admin.controller.site import ledger
+from torsion.admin.controller.site.backups import FORMAT, Backup, Manifest
+from torsion.admin.controller.site.plan import PlaybookRun
+from torsion.commands.framework.call import Failure
 
 
 class ActionModule(HeadAction):
-    def act(self, plan: Plan, host: str, variables: dict[str, Any]) -> Result:
+    def act(self, plan: PlaybookRun, host: str, variables: dict[str, Any]) -> Result:
         now, name = datetime.now(UTC), plan.site.server_name
         path = Path(self._task.args["dest"]).expanduser().absolute()
         if path.suffix != ".tar":
@@ -33,7 +33,7 @@ class ActionModule(HeadAction):
             ) from None
 
     def _back_up(
-        self, plan: Plan, host: str, variables: dict[str, Any], path: Path, now: datetime
+        self, plan: PlaybookRun, host: str, variables: dict[str, Any], path: Path, now: datetime
     ) -> Result:
         name, rehearsal = plan.site.server_name, self._task.args.get("rehearse", False)
         if path.exists():

@@ -5,15 +5,15 @@ from typing import Any
 
 from ansible_collections.torsion.cluster.plugins.plugin_utils.head import HeadAction
 from ansible_collections.torsion.cluster.plugins.plugin_utils.planned import Result
-from torsion.admin.site.plan import Plan
-from torsion.commands.call import Failure
+from torsion.admin.controller.site.plan import PlaybookRun
+from torsion.commands.framework.call import Failure
 from torsion.model.errors import listed
 
 _SECONDS_AT_A_TIME = 30  # a connection that is silent for hours would not last
 
 
 class ActionModule(HeadAction):
-    def act(self, plan: Plan, host: str, variables: dict[str, Any]) -> Result:
+    def act(self, plan: PlaybookRun, host: str, variables: dict[str, Any]) -> Result:
         chore, dry_run = dict(self._task.args), self._task.check_mode
         needed = chore.pop("needed", True)
         if chore["do"] in ("apply", "admit"):

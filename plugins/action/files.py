@@ -3,11 +3,11 @@
 from typing import Any
 
 from ansible_collections.torsion.cluster.plugins.plugin_utils.planned import PlannedAction, Result
-from torsion.admin.site.plan import Plan
+from torsion.admin.controller.site.plan import PlaybookRun
 
 
 class ActionModule(PlannedAction):
-    def act(self, plan: Plan, host: str, variables: dict[str, Any]) -> Result:
+    def act(self, plan: PlaybookRun, host: str, variables: dict[str, Any]) -> Result:
         files = [dict(file) for file in self._task.args["files"]]
         host = self._task.delegate_to or host
         for file in files:

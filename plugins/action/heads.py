@@ -8,12 +8,12 @@ from ansible.errors import AnsibleConnectionFailure
 
 from ansible_collections.torsion.cluster.plugins.plugin_utils.head import HeadAction
 from ansible_collections.torsion.cluster.plugins.plugin_utils.planned import Result
-from torsion.admin.site.heads import Head, Purpose, choose
-from torsion.admin.site.plan import Plan
+from torsion.admin.controller.site.heads import Head, Purpose, choose
+from torsion.admin.controller.site.plan import PlaybookRun
 
 
 class ActionModule(HeadAction):
-    def act(self, plan: Plan, host: str, variables: dict[str, Any]) -> Result:
+    def act(self, plan: PlaybookRun, host: str, variables: dict[str, Any]) -> Result:
         options, cluster = self._task.args, dict(variables["torsion_cluster"])
         if options["step"] == "look":
             return self._look(plan, self._task.delegate_to, variables)
@@ -37,7 +37,7 @@ class ActionModule(HeadAction):
             "behind": list(choice.behind),
         }
 
-    def _look(self, plan: Plan, name: str, variables: dict[str, Any]) -> Result:
+    def _look(self, plan: PlaybookRun, name: str, variables: dict[str, Any]) -> Result:
         _sighting(plan, name).unlink(missing_ok=True)
         try:
             head = self.module("heads", variables)["head"]
@@ -48,5 +48,5 @@ class ActionModule(HeadAction):
         return {"changed": False}
 
 
-def _sighting(plan: Plan, name: str) -> Path:
+def _sighting(plan: PlaybookRun, name: str) -> Path:
     return Path(plan.folder, f"head-{name}")

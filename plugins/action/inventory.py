@@ -9,11 +9,11 @@ from ansible.plugins.action import ActionBase
 
 from ansible_collections.torsion.cluster.plugins.plugin_utils.options import options_of
 from ansible_collections.torsion.cluster.plugins.plugin_utils.planned import Result, plan_folder
-from torsion.admin.inventory.hosts import MOM_SCRIPTS
-from torsion.admin.inventory.source import inventory_folder, read_inventory
-from torsion.admin.inventory.values import BadInventory
-from torsion.admin.site.keys import SHORTEST_SECRET, Keys
-from torsion.admin.site.plan import Plan
+from torsion.admin.controller.inventory.hosts import MOM_SCRIPTS
+from torsion.admin.controller.inventory.source import inventory_folder, read_inventory
+from torsion.admin.controller.inventory.values import BadInventory
+from torsion.admin.controller.site.keys import SHORTEST_SECRET, Keys
+from torsion.admin.controller.site.plan import PlaybookRun
 
 
 class ActionModule(ActionBase):  # type: ignore[misc]
@@ -44,7 +44,7 @@ class ActionModule(ActionBase):  # type: ignore[misc]
             return {"failed": True, "msg": f"{playbook} cannot apply pbs_replace_secret; {advice}"}
         shutil.rmtree(plan_folder(), ignore_errors=True)
         overrides = str(folder.parent / "templates")
-        Plan(str(plan_folder()), secret, str(secret_file), overrides).save(site)
+        PlaybookRun(str(plan_folder()), secret, str(secret_file), overrides).save(site)
         return {
             "changed": False,
             "options": msgspec.to_builtins(options),

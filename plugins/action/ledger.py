@@ -10,13 +10,13 @@ from msgspec.structs import replace
 
 from ansible_collections.torsion.cluster.plugins.plugin_utils.head import HeadAction
 from ansible_collections.torsion.cluster.plugins.plugin_utils.planned import Result
-from torsion.admin.remote.patterns import folded
-from torsion.admin.site import installed as installed_settings
-from torsion.admin.site.description import Layout, Site
-from torsion.admin.site.keys import Authority, Keys, replace_secret
-from torsion.admin.site.ledger import PATH, Ledger
-from torsion.admin.site.plan import Plan
-from torsion.commands.call import Failure
+from torsion.admin.controller.remote.patterns import folded
+from torsion.admin.controller.site import installed as installed_settings
+from torsion.admin.controller.site.description import Layout, Site
+from torsion.admin.controller.site.keys import Authority, Keys, replace_secret
+from torsion.admin.controller.site.ledger import PATH, Ledger
+from torsion.admin.controller.site.plan import PlaybookRun
+from torsion.commands.framework.call import Failure
 from torsion.model.errors import did_you_mean, listed
 
 _VAULT = b"$ANSIBLE_VAULT"
@@ -36,7 +36,7 @@ class Progress(msgspec.Struct):
 
 
 class ActionModule(HeadAction):
-    def act(self, plan: Plan, host: str, variables: dict[str, Any]) -> Result:
+    def act(self, plan: PlaybookRun, host: str, variables: dict[str, Any]) -> Result:
         self._plan, self._variables, self._changes = plan, variables, list[str]()
         options, saved = dict(self._task.args), Path(plan.folder, "ledger")
         step = options.pop("step")

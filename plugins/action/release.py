@@ -4,14 +4,14 @@ from functools import partial
 from typing import Any
 
 from ansible_collections.torsion.cluster.plugins.plugin_utils.planned import PlannedAction, Result
-from torsion.admin.inventory.variables import CLIENTS
-from torsion.admin.packages.contents import build, file_name, release_name
-from torsion.admin.packages.parts import PACKAGES, packages_for, parts_for
-from torsion.admin.site.plan import Plan
+from torsion.admin.controller.inventory.variables import CLIENTS
+from torsion.admin.controller.packages.contents import build, file_name, release_name
+from torsion.admin.controller.packages.parts import PACKAGES, packages_for, parts_for
+from torsion.admin.controller.site.plan import PlaybookRun
 
 
 class ActionModule(PlannedAction):
-    def act(self, plan: Plan, host: str, variables: dict[str, Any]) -> Result:
+    def act(self, plan: PlaybookRun, host: str, variables: dict[str, Any]) -> Result:
         arguments = dict(self._task.args)
         if not (platform := arguments.pop("platform", None)):
             return self.on_host(variables, **arguments)

@@ -8,15 +8,15 @@ from ansible.errors import AnsibleError
 from ansible_collections.torsion.cluster.plugins.plugin_utils.head import HeadAction
 from ansible_collections.torsion.cluster.plugins.plugin_utils.planned import Result
 from torsion.admin.chores.accounts import adoption
-from torsion.admin.site.backups import Backup
-from torsion.admin.site.keys import replace_secret
-from torsion.admin.site.ledger import PATH, Ledger
-from torsion.admin.site.plan import Plan
-from torsion.commands.call import Failure
+from torsion.admin.controller.site.backups import Backup
+from torsion.admin.controller.site.keys import replace_secret
+from torsion.admin.controller.site.ledger import PATH, Ledger
+from torsion.admin.controller.site.plan import PlaybookRun
+from torsion.commands.framework.call import Failure
 
 
 class ActionModule(HeadAction):
-    def act(self, plan: Plan, host: str, variables: dict[str, Any]) -> Result:
+    def act(self, plan: PlaybookRun, host: str, variables: dict[str, Any]) -> Result:
         options, host = self._task.args, self._task.delegate_to or host
         head_part = Path(plan.folder, f"backup-for-{host}.tar.gz")
         source = Path(options["src"]).expanduser().absolute()
@@ -59,7 +59,7 @@ class ActionModule(HeadAction):
             self.say(f"set aside on {host}: {aside}")
         return done
 
-    def _take_secret(self, plan: Plan, backup: Backup) -> Result:
+    def _take_secret(self, plan: PlaybookRun, backup: Backup) -> Result:
         content = backup.secret
         try:
             vaulted = content.startswith(b"$ANSIBLE_VAULT")
@@ -73,7 +73,7 @@ class ActionModule(HeadAction):
         # A dry run has no file from which the next plays could read it.
         return {"changed": True, "secret": secret, "_ansible_no_log": True}
 
-    def _restore_ledger(self, plan: Plan, backup: Backup, variables: dict[str, Any]) -> str:
+    def _restore_ledger(self, plan: PlaybookRun, backup: Backup, variables: dict[str, Any]) -> str:
         """One that the head has is newer. Hosts that have left since the backup stay out."""
         if text := self.module("ledger", variables, path=PATH)["text"]:
             return str(text)

@@ -4,8 +4,8 @@ from ipaddress import collapse_addresses, ip_network
 from typing import Any
 
 from ansible_collections.torsion.cluster.plugins.plugin_utils.planned import PlannedAction, Result
-from torsion.admin.site.description import Site
-from torsion.admin.site.plan import Plan
+from torsion.admin.controller.site.description import Site
+from torsion.admin.controller.site.plan import PlaybookRun
 
 
 def networks_of(site: Site) -> str:
@@ -16,7 +16,7 @@ def networks_of(site: Site) -> str:
 
 
 class ActionModule(PlannedAction):
-    def act(self, plan: Plan, host: str, variables: dict[str, Any]) -> Result:
+    def act(self, plan: PlaybookRun, host: str, variables: dict[str, Any]) -> Result:
         # Named as a template is, so that it is made again when the plan changes.
         networks = plan.once("networks.j2", lambda: networks_of(plan.site).encode())
         return self.on_host(variables, networks=networks.read_text())

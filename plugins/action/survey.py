@@ -3,14 +3,14 @@
 from typing import Any
 
 from ansible_collections.torsion.cluster.plugins.plugin_utils.planned import PlannedAction, Result
-from torsion.admin.inventory.variables import CLIENTS
-from torsion.admin.site.distributions import distribution_of, packages_of
-from torsion.admin.site.plan import Plan
-from torsion.commands.call import Failure
+from torsion.admin.controller.inventory.variables import CLIENTS
+from torsion.admin.controller.site.distributions import distribution_of, packages_of
+from torsion.admin.controller.site.plan import PlaybookRun
+from torsion.commands.framework.call import Failure
 
 
 class ActionModule(PlannedAction):
-    def act(self, plan: Plan, host: str, variables: dict[str, Any]) -> Result:
+    def act(self, plan: PlaybookRun, host: str, variables: dict[str, Any]) -> Result:
         site = plan.site
         try:
             data = distribution_of(variables["ansible_facts"])

@@ -5,7 +5,7 @@ from typing import Any
 from ansible.utils.display import Display
 
 from ansible_collections.torsion.cluster.plugins.plugin_utils.planned import PlannedAction, Result
-from torsion.commands.call import Failure
+from torsion.commands.framework.call import Failure
 from torsion.model.text import one_line
 
 

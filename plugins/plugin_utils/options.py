@@ -7,10 +7,15 @@ from typing import Any
 from ansible.errors import AnsibleError
 from ansible.utils.vars import load_extra_vars
 
-from torsion.admin.inventory.source import where_of
-from torsion.admin.inventory.values import Mistake, Mistakes, Value
-from torsion.admin.site.description import Site
-from torsion.admin.site.options import Options, is_meant_for_us, limit_mistakes, read_options
+from torsion.admin.controller.inventory.source import where_of
+from torsion.admin.controller.inventory.values import Mistake, Mistakes, Value
+from torsion.admin.controller.site.description import Site
+from torsion.admin.controller.site.options import (
+    Options,
+    is_meant_for_us,
+    limit_mistakes,
+    read_options,
+)
 
 # The playbooks set these themselves, so a second playbook of the same run finds them.
 _OWN_FACTS = (

@@ -8,8 +8,8 @@ from ansible import constants
 from ansible.errors import AnsibleActionFail
 from ansible.plugins.action import ActionBase
 
-from torsion.admin.site.plan import Plan
-from torsion.commands.call import Failure
+from torsion.admin.controller.site.plan import PlaybookRun
+from torsion.commands.framework.call import Failure
 
 Result = dict[str, Any]
 
@@ -23,14 +23,16 @@ class PlannedAction(ActionBase):  # type: ignore[misc]
 
     _supports_check_mode = True
 
-    def act(self, plan: Plan, host: str, variables: dict[str, Any]) -> Result:
+    def act(self, plan: PlaybookRun, host: str, variables: dict[str, Any]) -> Result:
         raise NotImplementedError
 
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> Result:
         super().run(tmp, task_vars)
         assert task_vars
         try:
-            result = self.act(Plan.load(plan_folder()), task_vars["inventory_hostname"], task_vars)
+            result = self.act(
+                PlaybookRun.load(plan_folder()), task_vars["inventory_hostname"], task_vars
+            )
         except (Failure, OSError, ValueError, jinja2.TemplateError) as error:
             raise AnsibleActionFail(str(error)) from None
         finally:

@@ -5,12 +5,12 @@ import re
 import pytest
 from msgspec.structs import replace
 
-from torsion.admin.site.description import Host, Layout, Site
-from torsion.admin.site.heads import Head, Purpose, choose
-from torsion.admin.site.keys import Keys
-from torsion.admin.site.ledger import Ledger
-from torsion.admin.site.templates import Templates
-from torsion.commands.call import Failure
+from torsion.admin.controller.site.description import Host, Layout, Site
+from torsion.admin.controller.site.heads import Head, Purpose, choose
+from torsion.admin.controller.site.keys import Keys
+from torsion.admin.controller.site.ledger import Ledger
+from torsion.admin.controller.site.templates import Templates
+from torsion.commands.framework.call import Failure
 
 HOSTS = tuple(Host(name, f"192.0.2.{n}", serves=True) for n, name in enumerate("abc", 1))
 SITE = Site("a", HOSTS, {}, {})

@@ -10,7 +10,7 @@ from ansible_collections.torsion.cluster.plugins.module_utils.host import (
 )
 from ansible_collections.torsion.cluster.plugins.module_utils.journal import Journal
 from ansible_collections.torsion.cluster.plugins.modules.files import off_loopback
-from torsion.admin.site.keys import Keys
+from torsion.admin.controller.site.keys import Keys
 
 
 @pytest.mark.parametrize("place", ["first", "last"])

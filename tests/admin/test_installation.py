@@ -14,7 +14,7 @@ from testhosts import lab
 from testhosts.host import Host
 from tests.support.cluster import TORSION, open_folder
 from tests.support.lab import CONNECTION, changed_hosts, on, playbook
-from torsion.commands.registry import all_commands
+from torsion.commands.framework.registry import all_commands
 
 CHECKOUT = Path(__file__).parents[2]
 ENVIRONMENT = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}

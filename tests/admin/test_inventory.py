@@ -6,12 +6,12 @@ from pathlib import Path
 
 import pytest
 
-from torsion.admin.inventory import loading
-from torsion.admin.inventory.variables import VARIABLES
-from torsion.admin.site.templates import Templates
-from torsion.commands.call import Failure
-from torsion.formats.nodes_file import parse_nodes_file
-from torsion.formats.qmgr_language import parse_declaration
+from torsion.admin.controller.inventory import loading
+from torsion.admin.controller.inventory.variables import VARIABLES
+from torsion.admin.controller.site.templates import Templates
+from torsion.commands.framework.call import Failure
+from torsion.formats.torque.nodes_file import parse_nodes_file
+from torsion.formats.torque.qmgr_language import parse_declaration
 
 CHECKOUT = Path(__file__).parents[2]
 HOSTS = """\

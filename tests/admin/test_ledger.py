@@ -4,12 +4,12 @@ import pytest
 from msgspec.structs import replace
 
 from ansible_collections.torsion.cluster.plugins.modules.redis_users import commands, rules_in
-from torsion.admin.site.backups import FORMAT, Backup, Manifest, checksum
-from torsion.admin.site.description import Host, Site, User
-from torsion.admin.site.keys import Keys, Trust
-from torsion.admin.site.ledger import Ledger
-from torsion.admin.site.templates import Templates
-from torsion.commands.call import Failure
+from torsion.admin.controller.site.backups import FORMAT, Backup, Manifest, checksum
+from torsion.admin.controller.site.description import Host, Site, User
+from torsion.admin.controller.site.keys import Keys, Trust
+from torsion.admin.controller.site.ledger import Ledger
+from torsion.admin.controller.site.templates import Templates
+from torsion.commands.framework.call import Failure
 
 HEAD = Host("head", "192.0.2.1", serves=True, login="deploy")
 N1, N2 = (Host(f"n{number}", f"192.0.2.1{number}", computes=True) for number in (1, 2))

@@ -17,9 +17,9 @@ from ansible_collections.torsion.cluster.plugins.module_utils.release import She
 from ansible_collections.torsion.cluster.plugins.modules.release import converge
 from tests.support.cluster import TORSION
 from tests.support.packages import MACHINE, PYTHON, install, release, sh, version_of, write_package
-from torsion.admin.packages.parts import packages_for, parts_for
-from torsion.admin.packages.wheels import PYTHONS, Platform, wheel
-from torsion.admin.site.description import Host, Site, Web
+from torsion.admin.controller.packages.parts import packages_for, parts_for
+from torsion.admin.controller.packages.wheels import PYTHONS, Platform, wheel
+from torsion.admin.controller.site.description import Host, Site, Web
 
 LIBRARY = f"venv/lib/python{PYTHON}/site-packages"
 # A Python that is killed when it comes to rename a file to the given path.

@@ -9,9 +9,9 @@ import pytest
 from ruamel.yaml import YAML
 
 from tests.support.lab import playbook
-from torsion.admin.inventory.values import BadInventory, Mistakes, Value
-from torsion.admin.site.description import Host, Site
-from torsion.admin.site.options import OPTIONS_OF, is_meant_for_us, read_options
+from torsion.admin.controller.inventory.values import BadInventory, Mistakes, Value
+from torsion.admin.controller.site.description import Host, Site
+from torsion.admin.controller.site.options import OPTIONS_OF, is_meant_for_us, read_options
 
 CHECKOUT = Path(__file__).parents[2]
 NODES = ("node1", "node2", "node3")

@@ -8,8 +8,8 @@ from dataclasses import replace
 import pytest
 
 from tests.support.sshd import closed_port, running_sshd
-from torsion.admin.remote.running import run_everywhere, run_on
-from torsion.admin.remote.targets import Become, Target
+from torsion.admin.controller.remote.running import run_everywhere, run_on
+from torsion.admin.controller.remote.targets import Become, SshTarget
 
 # Takes sudo's options, and speaks as sudo does.
 SUDO = """#!/bin/sh
@@ -34,7 +34,7 @@ def target(sshd, tmp_path):
             f"{config}\nHost *\nHostName 127.0.0.1\nPort {sshd.port}\nIdentityFile {sshd.key}\n"
             f"UserKnownHostsFile {tmp_path}/known\nGlobalKnownHostsFile none\nConnectTimeout 60\n"
         )
-        return Target("n1", "n1", arguments=(*first, "-F", str(tmp_path / "config")))
+        return SshTarget("n1", "n1", arguments=(*first, "-F", str(tmp_path / "config")))
 
     return make
 
@@ -103,8 +103,8 @@ def test_each_failure_is_its_own_hosts_outcome(target):
             replace(target(f"-oPort={port}"), name="dead"),
             replace(target("-oUser=no-such-account"), name="closed"),
             replace(target("-oNonsense=1"), name="mistyped"),
-            Target("boxed", "boxed", "docker"),
-            Target("here", "here", "local"),
+            SshTarget("boxed", "boxed", "docker"),
+            SshTarget("here", "here", "local"),
         ]
         outcomes = {each.host: each for each in run_everywhere(targets, lambda t: f"echo {t.name}")}
     assert (outcomes["good"].stdout, outcomes["here"].stdout) == ("good\n", "here\n")
@@ -155,7 +155,8 @@ def test_settings_come_from_the_inventory_and_from_ansible_cfg(tmp_path):
         " ansible_ssh_common_args='-J gate' ansible_become_password=pw\n"
     )
     program = (
-        "import dataclasses, json; from torsion.admin.remote.inventory import load_fleet;"
+        "import dataclasses, json;"
+        "from torsion.admin.controller.remote.inventory import load_fleet;"
         "print(json.dumps([dataclasses.asdict(t) for t in load_fleet(()).targets]))"
     )
     env = {name: value for name, value in os.environ.items() if not name.startswith("ANSIBLE_")}

@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from torsion.admin.inventory.loading import load
-from torsion.admin.inventory.variables import VARIABLES
-from torsion.admin.site.installed import differences, digests
+from torsion.admin.controller.inventory.loading import load
+from torsion.admin.controller.inventory.variables import VARIABLES
+from torsion.admin.controller.site.installed import differences, digests
 
 APPLIED_BY_RECONFIGURE = {
     "pbs_accounting_keep_days": 9,

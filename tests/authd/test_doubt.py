@@ -7,11 +7,11 @@ import pytest
 
 from tests.support.server import ANA
 from torsion.authd.forwarding import Forwarder
-from torsion.bus import client
+from torsion.bus.channels import client
 from torsion.commands import relay
-from torsion.commands.call import NoAnswer
-from torsion.model.requests import Terminate
-from torsion.server.core.upkeep import RECEIPT_SECONDS
+from torsion.commands.framework.call import NoAnswer
+from torsion.protocol.client.requests import Terminate
+from torsion.server.core.timers import RECEIPT_SECONDS
 
 FOR_EVER = 1e9
 
@@ -34,7 +34,7 @@ def test_three_waits_in_doubt_end_before_the_receipt_does():
 def test_trqauthd_gives_up_whatever_the_commands_patience(monkeypatch):
     monkeypatch.setattr(relay, "DOUBT_SECONDS", 0)
     monkeypatch.setattr(client, "Line", CutOffAfterOneSend)
-    asker = client.Client(SimpleNamespace(host="login", server_hosts=["head"]), None)
+    asker = client.RequestChannel(SimpleNamespace(host="login", server_hosts=["head"]), None)
     connection = SimpleNamespace(flush=lambda frame: asyncio.sleep(0))
     forwarder = Forwarder(asker, connection, ANA, FOR_EVER, False, False)
     with pytest.raises(NoAnswer, match="the outcome is unknown"):
@@ -44,4 +44,4 @@ def test_trqauthd_gives_up_whatever_the_commands_patience(monkeypatch):
 @pytest.mark.parametrize("maybe_done", [False, True])
 def test_a_command_waits_long_for_trqauthd_only_if_nothing_was_sent(monkeypatch, maybe_done):
     monkeypatch.setattr(relay, "DOUBT_SECONDS", 0)
-    assert relay.Retrying(FOR_EVER).pause(relay.Away(), maybe_done) != maybe_done
+    assert relay.Retrying(FOR_EVER).pause(relay.AuthdUnavailable(), maybe_done) != maybe_done

@@ -5,7 +5,7 @@ import threading
 from types import SimpleNamespace
 
 from torsion.authd import accounts
-from torsion.authd.service import Service
+from torsion.authd.service import AuthdService
 from torsion.commands import relay
 
 
@@ -19,7 +19,7 @@ def test_a_command_is_told_to_try_again_while_accounts_cannot_be_looked_up(tmp_p
 
     caller = SimpleNamespace(uid=1000, receive=receive, close=lambda *last: closings.append(last))
     try:
-        asyncio.run(Service(SimpleNamespace(home=tmp_path), None, None).serve(caller))
+        asyncio.run(AuthdService(SimpleNamespace(home=tmp_path), None, None).serve(caller))
     finally:
         answered.set()
     assert closings[0] == (relay.BUSY, "this host's account database does not answer for 1000")

@@ -11,7 +11,7 @@ from tests.bench.peers_rows import Stamps
 from tests.bench.peers_sides import Torsion
 from tests.support.cluster import running_cluster, until
 from tests.support.nodes import containment, fork_server_of, start_job, supervisor_of, write_script
-from torsion.mom.supervisor.starter import STREAM_SECONDS
+from torsion.mom.supervisor.processes.starter import STREAM_SECONDS
 
 SLOTS = 64
 ROUNDS = 3

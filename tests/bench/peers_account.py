@@ -11,8 +11,8 @@ from multiprocessing import get_context
 
 import torsion
 from tests.support.cluster import open_folder, until
-from torsion.mom.supervisor.cgroups import UNIFIED, inherit_cpuset
-from torsion.mom.supervisor.subtree import own_cgroups
+from torsion.mom.supervisor.containment.cgroup_root import own_cgroups
+from torsion.mom.supervisor.containment.cgroups import UNIFIED, inherit_cpuset
 
 ACCOUNT = "nobody"
 CONTROLLERS = ("memory", "cpuacct", "freezer", "cpuset", UNIFIED)

@@ -8,12 +8,12 @@ from contextlib import contextmanager
 
 from tests.support.cluster import open_folder, running_cluster
 from tests.support.web import Web
-from torsion.admin.asking import all_nodes
+from torsion.admin.server_queries import all_nodes
 from torsion.client import NewJob, NewTask, Sweep
-from torsion.commands.client import Session
-from torsion.model.replies import Submitted
-from torsion.model.requests import Submit
-from torsion.model.specs import JobSpec
+from torsion.commands.framework.session import Session
+from torsion.model.job.spec import JobSpec
+from torsion.protocol.client.replies import Submitted
+from torsion.protocol.client.requests import Submit
 
 SLOTS = 16
 _SENDERS = 20

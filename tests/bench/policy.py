@@ -8,9 +8,9 @@ import time
 from statistics import median
 
 from tests.support import scheduling as site
-from torsion.model.proposals import MAX_PLACEMENTS
-from torsion.sched.measures import measure
-from torsion.sched.simulation import Simulation
+from torsion.protocol.scheduler import MAX_PLACEMENTS
+from torsion.sched.simulator.metrics import measure
+from torsion.sched.simulator.simulation import Simulation
 
 SEEDS = (101, 102, 103)  # none of which the defaults were tuned on
 

@@ -15,8 +15,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from torsion.admin.site.plan import Plan
-from torsion.admin.site.templates import COLLECTION
+from torsion.admin.controller.site.plan import PlaybookRun
+from torsion.admin.controller.site.templates import COLLECTION
 
 SIZES = (250, 500, 1000, 2000)
 CLUSTER_WIDE = ("nodes", "server.qmgr", "redis.acl", "exports", "hosts", "shosts.equiv")
@@ -73,7 +73,7 @@ def run_playbook(folder):
 
 def render_for_each(folder, hosts):
     for host in hosts:
-        plan = Plan.load(folder)
+        plan = PlaybookRun.load(folder)
         for name in FOR_EACH_HOST:
             plan.render(f"{name}.j2", host, dry_run=False)
 
@@ -98,7 +98,7 @@ def main(sizes=SIZES):
             nodes = write_site(folder, size)
             once = timed(run_playbook, folder)
             assert (folder / "out/nodes").read_text().count(" np=32") == len(nodes)
-            kept = replace(Plan.load(folder / "plan"), folder=str(folder / "plan"))
+            kept = replace(PlaybookRun.load(folder / "plan"), folder=str(folder / "plan"))
             kept.amend()
             each = timed(render_for_each, folder / "plan", nodes)
         total = once + each

@@ -6,14 +6,14 @@ from statistics import median
 import psutil
 
 from tests.support.cluster import running_cluster, until
-from torsion.commands.client import Session
-from torsion.model.ids import JobRef
-from torsion.model.recipes import MAX_TASKS, Recipe
-from torsion.model.replies import Done
-from torsion.model.specs import JobSpec
-from torsion.model.sweeps import MAX_SWEEP_SIZE, Sweep
-from torsion.model.task_requests import Cancel, CreateJob, ViewJob
-from torsion.model.views import Accepted, JobDetail
+from torsion.commands.framework.session import Session
+from torsion.model.job.ids import JobRef
+from torsion.model.job.spec import JobSpec
+from torsion.model.job.sweeps import MAX_SWEEP_SIZE, Sweep
+from torsion.model.job.task_definition import MAX_TASKS, TaskDefinition
+from torsion.protocol.client.replies import Done
+from torsion.protocol.client.task_requests import Cancel, CreateJob, ViewJob
+from torsion.protocol.client.task_views import JobAccepted, JobWithTasks
 
 NODES, SLOTS = 2, 8
 ROUNDS = 9
@@ -21,14 +21,14 @@ ROUNDS = 9
 
 def create(session, tasks, hold=False):
     request = CreateJob(JobSpec(name="bench"), tuple(tasks), submit=True, hold=hold)
-    return JobRef(session.ask(request, Accepted).job)
+    return JobRef(session.ask(request, JobAccepted).job)
 
 
 def accepting(cluster, session):
     daemons = [
         psutil.Process(cluster.pids()[name]) for name in ("pbs_server", "pbs_sched", "redis")
     ]
-    sweep, jobs, times = Recipe("true *", sweep=Sweep(1, MAX_SWEEP_SIZE)), [], []
+    sweep, jobs, times = TaskDefinition("true *", sweep=Sweep(1, MAX_SWEEP_SIZE)), [], []
     before = sum(each.memory_info().rss for each in daemons)
     for _ in range(ROUNDS):
         began = time.perf_counter()
@@ -47,7 +47,7 @@ def rate(session, label, tasks):
     job = create(session, tasks)
 
     def ended():
-        view = session.ask(ViewJob(job), JobDetail).job
+        view = session.ask(ViewJob(job), JobWithTasks).job
         return view.phase.ended and view
 
     view = until(ended, timeout=1200)
@@ -65,9 +65,15 @@ def main(count=1000):
         Session(cluster.env["TORSION_SOCKET"]) as session,
     ):
         accepting(cluster, session)
-        rate(session, "every other one failing", [Recipe("exit $((* % 2))", sweep=Sweep(1, count))])
         rate(
-            session, "each of its own", (Recipe(f"echo {n}") for n in range(min(count, MAX_TASKS)))
+            session,
+            "every other one failing",
+            [TaskDefinition("exit $((* % 2))", sweep=Sweep(1, count))],
+        )
+        rate(
+            session,
+            "each of its own",
+            (TaskDefinition(f"echo {n}") for n in range(min(count, MAX_TASKS))),
         )
 
 

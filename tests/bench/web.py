@@ -7,13 +7,13 @@ from statistics import median
 from tests.support.browser import chromium, sign_in, visit
 from tests.support.cluster import running_cluster
 from tests.support.web import Web
-from torsion.commands.client import Session
-from torsion.model.ids import JobRef
-from torsion.model.recipes import Recipe
-from torsion.model.replies import Done
-from torsion.model.specs import JobSpec
-from torsion.model.task_requests import Cancel, CreateJob
-from torsion.model.views import Accepted
+from torsion.commands.framework.session import Session
+from torsion.model.job.ids import JobRef
+from torsion.model.job.spec import JobSpec
+from torsion.model.job.task_definition import TaskDefinition
+from torsion.protocol.client.replies import Done
+from torsion.protocol.client.task_requests import Cancel, CreateJob
+from torsion.protocol.client.task_views import JobAccepted
 
 FEW, SENDERS, ROUNDS = 200, 16, 5
 # From the change of address until the page has the element, by the browser's clock.
@@ -43,8 +43,8 @@ def submit(cluster, numbers):
         with Session(cluster.env["TORSION_SOCKET"]) as session:
             for number in share:
                 spec = JobSpec(name=f"run-{number}")
-                request = CreateJob(spec, (Recipe("true"),), submit=True, hold=True)
-                job = session.ask(request, Accepted).job
+                request = CreateJob(spec, (TaskDefinition("true"),), submit=True, hold=True)
+                job = session.ask(request, JobAccepted).job
                 if job % 2:
                     session.ask(Cancel(JobRef(job)), Done)
 

@@ -14,21 +14,21 @@ from tests.support.server import job, ref
 from torsion.authd.connection import MAX_BYTES_PER_USER, MAX_FRAME_BYTES
 from torsion.authd.rates import BURST_SECONDS
 from torsion.commands import relay
-from torsion.model import specs
-from torsion.model.replies import Submitted
-from torsion.model.requests import Describe, JobFilter, ListJobs
-from torsion.model.task_requests import BrowseJobs
+from torsion.model.job import spec
+from torsion.protocol.client.replies import Submitted
+from torsion.protocol.client.requests import Describe, JobFilter, ListJobs
+from torsion.protocol.client.task_requests import BrowseJobs
 
 HELD = job(hold=True)
 PAST_A_LIMIT = {
-    "limit is 16777216; keep the data": replace(HELD, script=bytes(specs.MAX_SCRIPT_BYTES + 1)),
+    "limit is 16777216; keep the data": replace(HELD, script=bytes(spec.MAX_SCRIPT_BYTES + 1)),
     "limit is 1048576; name fewer": replace(
-        HELD, environment={b"A": b"x" * specs.MAX_ENVIRONMENT_BYTES}
+        HELD, environment={b"A": b"x" * spec.MAX_ENVIRONMENT_BYTES}
     ),
     "limit is 65536; copy long lists": job(stage_in=("a@h:" + "b" * 4000,) * 17, hold=True),
     "at most 131072 characters": replace(HELD, command=("",) * 1_000_000),
-    "limit is 1000000; split": job(array=f"0-{specs.MAX_ARRAY_SIZE}", hold=True),
-    "limit of 10000 jobs; make those": job(depend="afterok" + ":1" * (specs.MAX_DEPENDENCIES + 1)),
+    "limit is 1000000; split": job(array=f"0-{spec.MAX_ARRAY_SIZE}", hold=True),
+    "limit of 10000 jobs; make those": job(depend="afterok" + ":1" * (spec.MAX_DEPENDENCIES + 1)),
     "limit is 1000; ask in several": ListJobs(where=JobFilter(users=("a",) * 1001)),
     "1001 terms": BrowseJobs(users=("a",) * 1001),
 }
@@ -46,9 +46,9 @@ def test_the_server_keeps_each_limit_whatever_program_asks(cluster, words):
 
 def test_a_job_at_the_limits_is_taken(cluster):
     parent = ref(ask(cluster, HELD).id).number
-    depend = ",".join([f"afterok:{parent}.localhost"] * specs.MAX_DEPENDENCIES)
-    largest = job(array=f"1-{specs.MAX_ARRAY_SIZE}", depend=depend)
-    variables = {b"A": b"x" * (specs.MAX_ENVIRONMENT_BYTES - 3)}
+    depend = ",".join([f"afterok:{parent}.localhost"] * spec.MAX_DEPENDENCIES)
+    largest = job(array=f"1-{spec.MAX_ARRAY_SIZE}", depend=depend)
+    variables = {b"A": b"x" * (spec.MAX_ENVIRONMENT_BYTES - 3)}
     assert isinstance(ask(cluster, replace(largest, environment=variables)), Submitted)
     cluster.run("qdel", parent)
 
@@ -121,7 +121,7 @@ def test_past_the_rate_a_user_is_told_and_a_command_waits_its_turn(cluster, user
             for _ in range(10):
                 ask(cluster, Describe(), users[0])
                 answered += 1
-        except relay.Away as refusal:
+        except relay.AuthdUnavailable as refusal:
             return str(refusal)
 
     try:

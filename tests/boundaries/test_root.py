@@ -11,8 +11,8 @@ import pytest
 from tests.support.callers import ask
 from tests.support.nodes import home, output, run_job, start_job, wait_for, write_script
 from tests.support.server import composed
-from torsion.model.joining import Join
-from torsion.model.recipes import Recipe
+from torsion.model.job.task_definition import TaskDefinition
+from torsion.protocol.attach import Attach
 
 
 @pytest.fixture
@@ -76,7 +76,7 @@ def test_staging_has_only_the_owners_rights(cluster, users, vault, scratch):
 
 
 def test_a_tasks_input_is_opened_as_its_owner(cluster, users, vault):
-    number = ask(cluster, composed(Recipe("cat", stdin=str(vault))), users[0]).job
+    number = ask(cluster, composed(TaskDefinition("cat", stdin=str(vault))), users[0]).job
     cluster.wait(number)
     shown = cluster.run("task", "view", f"{number}.1").stdout
     assert "Permission denied" in shown
@@ -120,7 +120,7 @@ def test_roots_prologue_gets_a_users_words_only_as_arguments(cluster, users, scr
     variables = "BASH_ENV=WORDS,LD_LIBRARY_PATH=WORDS,PATH=/usr/bin:/bin:WORDS,TMPDIR=WORDS"
     options = "-T", "probe", "-l", "nodes=node1", "-N", name, "-d", folder, "-v", variables
     script = cluster.submit("true", *options, user=users[0])
-    task = Recipe("true", "WORDS", environment={"A": "WORDS"}, stdout=f"{folder}/out")
+    task = TaskDefinition("true", "WORDS", environment={"A": "WORDS"}, stdout=f"{folder}/out")
     spec = {"name": name, "prologue_name": "probe", "resources": {"nodes": "node1"}}
     for each in (script, ask(cluster, composed(task, **spec), users[0]).job):
         assert cluster.wait(each)["exit_status"] == "0"
@@ -138,7 +138,7 @@ def test_a_packet_that_cannot_be_read_does_not_end_roots_supervisor(cluster, use
         user=users[0],
     )
     path = home(cluster) / f"mom_priv/runs/{output(cluster, job_id).strip()}.sock"
-    join = msgspec.msgpack.encode(Join())
+    join = msgspec.msgpack.encode(Attach())
     too_deep = bytes((join[0] + 1,)) + join[1:] + b"\xa1x" + b"\x91" * 100_000 + b"\x01"
     for packet in (too_deep, b"\xc1"):
         with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as peer:

@@ -13,11 +13,11 @@ from msgspec.structs import replace
 from tests.fuzz.door import Door
 from tests.support.server import ANA, BEN, Server, composed, job, ref
 from torsion.authd.connection import Connection, Shares
-from torsion.bus.client import Client
-from torsion.model import requests
-from torsion.model.envelopes import Incoming
-from torsion.model.recipes import Recipe
-from torsion.model.task_requests import AddTasks, Requeue
+from torsion.bus.channels.client import RequestChannel
+from torsion.model.job.task_definition import TaskDefinition
+from torsion.protocol.client import requests
+from torsion.protocol.client.task_requests import AddTasks, Requeue
+from torsion.protocol.envelopes import Incoming
 from torsion.server import inbox
 
 LARGE = 400_000
@@ -41,7 +41,7 @@ def test_equal_scripts_count_once_and_until_their_jobs_leave_the_listing(server)
     assert "max_user_megabytes, 1; keep data in files" in server.refused(with_script(b"c")).detail
     server.ok(with_script(b"c"), BEN)
     server.ok(job())
-    server.ok(requests.Delete(ref(4)))
+    server.ok(requests.DeleteJob(ref(4)))
     server.refused(with_script(b"c"))
     server.wait(305)
     server.ok(with_script(b"c"))
@@ -54,10 +54,10 @@ def test_equal_scripts_count_once_and_until_their_jobs_leave_the_listing(server)
         replace(job(), arguments="x" * 60_000),
         job(stage_in=("a@h:" + "b" * 4000,) * 15),
         job(depend="afterok" + ":1" * 5000),
-        requests.Alter(ref(1), environment={b"A": b"x" * 60_000}),
-        requests.Alter(ref(1), fields={"stage_in": ["a@h:" + "b" * 4000] * 15}),
-        composed(*[Recipe("x" * 1000)] * 60),
-        AddTasks(ref(2), (Recipe("x" * 1000),) * 60),
+        requests.AlterJob(ref(1), environment={b"A": b"x" * 60_000}),
+        requests.AlterJob(ref(1), fields={"stage_in": ["a@h:" + "b" * 4000] * 15}),
+        composed(*[TaskDefinition("x" * 1000)] * 60),
+        AddTasks(ref(2), (TaskDefinition("x" * 1000),) * 60),
     ],
     ids=lambda body: type(body).__name__,
 )
@@ -127,7 +127,7 @@ def test_a_caller_who_leaves_is_counted_until_redis_has_the_request():
             sending.set()
             return await taken.wait()
 
-        client = Client.__new__(Client)
+        client = RequestChannel.__new__(RequestChannel)
         client._name, client._where, client._pending = "c", "head", {}
         client._line = SimpleNamespace(trouble="", send=send)
         loop = asyncio.get_running_loop()
@@ -159,13 +159,13 @@ def test_long_input_is_read_in_its_senders_own_thread(monkeypatch, command):
             threads.add(threading.current_thread().name)
         return text
 
-    for module in ("site_text", "submission.script"):
-        monkeypatch.setattr(f"torsion.formats.{module}.plain_blanks", note_thread)
+    for module in ("config_text", "submission.script"):
+        monkeypatch.setattr(f"torsion.formats.torque.{module}.plain_blanks", note_thread)
     Door().run(command, file=b"# remark\n" * 1000)
     assert threads == {f"reading-{os.getuid()}_0"}
 
 
 def test_small_files_cannot_expand_without_end(monkeypatch):
-    monkeypatch.setattr("torsion.commands.cluster.qmgr._MOST_DIRECTIVES", 500)
+    monkeypatch.setattr("torsion.commands.torque.cluster.qmgr._MOST_DIRECTIVES", 500)
     said = Door().run(b"qmgr", b"-n", *[b"--nodes", b"file"] * 6, file=b"c[1-100]")
     assert b"over the limit of 500 nodes and commands; name each file once" in said

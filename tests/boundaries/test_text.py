@@ -9,10 +9,10 @@ import pytest
 from tests.support.callers import ask
 from tests.support.cluster import TORSION, until
 from tests.support.server import composed, job, ref
-from torsion.model import requests
-from torsion.model.recipes import Recipe
-from torsion.model.replies import Refusal
-from torsion.model.specs import JobSpec
+from torsion.model.job.spec import JobSpec
+from torsion.model.job.task_definition import TaskDefinition
+from torsion.protocol.client import requests
+from torsion.protocol.client.replies import Refusal
 
 MARKUP = """</Job_Name>&"'\\;user=root;{0}%s%j{{7*7}}"""
 CONTROLS = "x\x1b]0;title\x07\x9b2J\r\nFORGED\u2028FORGED"
@@ -31,10 +31,10 @@ def jobs(cluster, users):
         arguments=f"#{CONTROLS}",
         warnings=(CONTROLS,),
     )
-    task = Recipe(f"printf '{CONTROLS}'; exit 1", MARKUP, environment={"A": CONTROLS})
+    task = TaskDefinition(f"printf '{CONTROLS}'; exit 1", MARKUP, environment={"A": CONTROLS})
     ran, deleted = (ref(ask(cluster, each, users[0]).id) for each in (script, job(hold=True)))
     failed = ref(ask(cluster, composed(task, name=MARKUP), users[0]).job)
-    ask(cluster, requests.Delete(deleted, message=CONTROLS))
+    ask(cluster, requests.DeleteJob(deleted, message=CONTROLS))
     assert isinstance(ask(cluster, job(queue=CONTROLS)), Refusal)
     numbers = [each.number for each in (ran, failed, deleted)]
     for number in numbers:

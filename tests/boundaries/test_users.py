@@ -11,12 +11,12 @@ from tests.support.cluster import until
 from tests.support.nodes import configure, home, run_job, start_job, wait_for, write_script
 from tests.support.server import ROOT, directives, job, ref
 from torsion.commands import relay
-from torsion.model import requests, task_requests, tokens
+from torsion.model.cluster.sharing import Reservation
 from torsion.model.errors import Code
-from torsion.model.node_queries import Diagnose, Locate, Peek
-from torsion.model.recipes import Recipe
-from torsion.model.replies import Refusal
-from torsion.model.sharing import Reservation
+from torsion.model.job.task_definition import TaskDefinition
+from torsion.protocol.client import requests, task_requests, tokens
+from torsion.protocol.client.node_queries import Diagnose, Locate, Peek
+from torsion.protocol.client.replies import Refusal
 
 SECRET = "hunter2-of-ana"
 
@@ -41,19 +41,20 @@ def test_no_request_touches_anothers_job_or_takes_an_operators_right(cluster, us
     mine = ref(cluster.submit("true", "-h", user=other))
     before = cluster.job(theirs.number), cluster.qmgr("print server")
     on_a_job = (
-        requests.Delete, requests.Hold, requests.Release, requests.Alter, requests.Move,
-        requests.Rerun, requests.Signal, requests.Append, requests.Force, requests.ReadTrace,
+        requests.DeleteJob, requests.HoldJob, requests.ReleaseJob, requests.AlterJob,
+        requests.MoveJob, requests.RerunJob, requests.SignalJob, requests.MessageJob,
+        requests.RunJob, requests.ReadTrace,
         task_requests.SubmitJob, task_requests.Cancel, task_requests.Requeue,
     )  # fmt: skip
     for body in (
         *(kind(theirs) for kind in on_a_job),
-        requests.Swap(mine, other=theirs),
+        requests.OrderJob(mine, other=theirs),
         requests.AskRun(theirs, Locate()),
-        task_requests.AddTasks(theirs, (Recipe("true"),)),
+        task_requests.AddTasks(theirs, (TaskDefinition("true"),)),
         job(depend=f"beforeok:{theirs.number}"),
-        requests.Force(mine),
-        requests.Delete(mine, purge=True),
-        requests.Hold(mine, kinds="s"),
+        requests.RunJob(mine),
+        requests.DeleteJob(mine, purge=True),
+        requests.HoldJob(mine, kinds="s"),
         requests.Configure(directives(f"set server operators += {other}@localhost")),
         requests.Configure(directives("set node node1 state = offline")),
         requests.Declare((), dry_run=True),
@@ -61,7 +62,7 @@ def test_no_request_touches_anothers_job_or_takes_an_operators_right(cluster, us
         requests.Unreserve("any"),
         requests.AskNode("node1", Diagnose()),
         requests.Terminate(),
-        task_requests.RunOnNodes(("node1",), Recipe("true")),
+        task_requests.RunOnNodes(("node1",), TaskDefinition("true")),
         tokens.ListTokens(owner),
         tokens.RevokeTokens(user=owner),
     ):
@@ -86,7 +87,7 @@ def test_an_operator_cannot_choose_what_runs_as_another_user(cluster, users, rol
             {"fields": {"init_dir": "/tmp"}},
             {"fields": {"umask": 0}},
         ):
-            answer = ask(cluster, requests.Alter(ref(job_id), **change), operator)
+            answer = ask(cluster, requests.AlterJob(ref(job_id), **change), operator)
             assert f"only {owner}, or root" in getattr(answer, "detail", ""), change
         cluster.run("qalter", "-l", "walltime=5", "-N", "new", "-p", "9", job_id, user=operator)
     for user in (owner, None):
@@ -99,7 +100,7 @@ def test_no_answer_file_or_process_shows_anothers_script_variables_or_output(clu
     options = "-v", f"TOKEN={SECRET}", "-F", "argument-of-ana"
     script = f"echo {SECRET} | tee $TMPDIR/copy"
     ended = ref(run_job(cluster, script, *options, user=owner)["id"])
-    create = task_requests.CreateJob(job().spec, (Recipe(f"echo {SECRET}"),), submit=True)
+    create = task_requests.CreateJob(job().spec, (TaskDefinition(f"echo {SECRET}"),), submit=True)
     composed = ref(ask(cluster, create, owner).job)
     cluster.wait(composed.number)
     running = ref(start_job(cluster, f"{script}; {wait_for(go)}", *options, user=owner))

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from torsion.commands.registry import all_commands
-from torsion.model.resources import EXTENSIONS, HINTS, UNSUPPORTED
+from torsion.commands.framework.registry import all_commands
+from torsion.model.resources.resource_names import EXTENSIONS, HINTS, UNSUPPORTED
 
 PAGE = (Path(__file__).parents[2] / "docs/from-torque.md").read_text()
 

@@ -3,8 +3,8 @@ import subprocess
 import sys
 
 from torsion import __version__
+from torsion.commands.framework.registry import all_commands
 from torsion.commands.install import install
-from torsion.commands.registry import all_commands
 
 
 def run(*argv):

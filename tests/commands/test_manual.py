@@ -5,9 +5,9 @@ import subprocess
 
 import pytest
 
-from torsion.commands.manual import completion, help_text, man_page
-from torsion.commands.parser import choose_verb, parse, spelled
-from torsion.commands.registry import all_commands
+from torsion.commands.framework.manual import completion, help_text, man_page
+from torsion.commands.framework.parser import choose_verb, parse, spelled
+from torsion.commands.framework.registry import all_commands
 
 every_command = pytest.mark.parametrize(
     "command", all_commands().values(), ids=list(all_commands())

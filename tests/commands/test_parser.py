@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from torsion.commands.definition import Command, Option
-from torsion.commands.parser import WrongFlag, parse
+from torsion.commands.framework.definition import Command, Option
+from torsion.commands.framework.parser import WrongFlag, parse
 
 OPTIONS = (
     Option("-f", "full"),

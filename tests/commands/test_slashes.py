@@ -3,9 +3,9 @@ import subprocess
 
 import pytest
 
+from torsion.commands.framework.parser import WrongFlag, choose_verb, options_of, parse
+from torsion.commands.framework.registry import all_commands
 from torsion.commands.hpc.command_line import joined
-from torsion.commands.parser import WrongFlag, choose_verb, options_of, parse
-from torsion.commands.registry import all_commands
 
 JOB = """jobname projectname priority runtime numcores numnodes numsockets exclusive singlenode
     requestednodes nodegroup corespernode memorypernode jobenv jobtemplate holduntil progress

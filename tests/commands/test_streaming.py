@@ -3,10 +3,10 @@ from contextlib import aclosing
 from itertools import count
 from types import SimpleNamespace
 
-from torsion.commands.cluster import asking
-from torsion.commands.cluster.asking import job_pages, stream
-from torsion.model.replies import JobPage
-from torsion.model.requests import ListJobs
+from torsion.commands.torque.cluster import paging
+from torsion.commands.torque.cluster.paging import job_pages, stream
+from torsion.protocol.client.replies import JobListing
+from torsion.protocol.client.requests import ListJobs
 
 
 def test_a_long_listing_lets_other_callers_have_their_turn_and_loses_no_row():
@@ -30,7 +30,7 @@ def test_a_long_listing_lets_other_callers_have_their_turn_and_loses_no_row():
 
 
 def test_however_many_listings_there_are_a_short_command_waits_for_few_turns(monkeypatch):
-    monkeypatch.setattr(asking, "monotonic", count().__next__)  # so each row is a turn
+    monkeypatch.setattr(paging, "monotonic", count().__next__)  # so each row is a turn
     printed = []
 
     async def out(text):
@@ -61,7 +61,7 @@ def test_one_page_is_fetched_ahead_and_dropped_if_the_reader_leaves():
         except asyncio.CancelledError:
             dropped.append(query.cursor[0])
             raise
-        return JobPage("head", 0, cursor=(len(asked), 0))
+        return JobListing("head", 0, cursor=(len(asked), 0))
 
     async def story():
         async with aclosing(job_pages(SimpleNamespace(ask=ask), ListJobs())) as pages:

@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 
 from tests.support.server import Server
 from torsion.formats.explanations import account
-from torsion.model.requests import ListJobs
-from torsion.model.sched_queries import Explanation, ShareOfUse
+from torsion.protocol.client.requests import ListJobs
+from torsion.protocol.client.sched_queries import Explanation, ShareOfUse
 
 POINTS = st.floats(-1e6, 1e6)
 

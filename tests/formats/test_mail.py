@@ -1,7 +1,7 @@
 from email import message_from_bytes, policy
 
-from torsion.formats import mail
-from torsion.model.commits import Mail
+from torsion.formats.torque import mail
+from torsion.protocol.store.commits import Mail
 
 
 def test_a_jobs_name_cannot_add_a_header():

@@ -1,6 +1,11 @@
 import pytest
 
-from torsion.formats.mom_config import CheckTimes, CopyRule, parse_environment, parse_mom_config
+from torsion.formats.torque.mom_config import (
+    CheckTimes,
+    CopyRule,
+    parse_environment,
+    parse_mom_config,
+)
 
 CONFIG = """\
 # a node

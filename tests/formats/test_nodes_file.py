@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from torsion.formats.nodes_file import parse_nodes_file
+from torsion.formats.torque.nodes_file import parse_nodes_file
 from torsion.model.errors import Refused
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=300)

@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from torsion.formats.listings.qmgr import set_commands
-from torsion.formats.qmgr_language import Mistake, parse_commands, parse_declaration
+from torsion.formats.torque.listings.qmgr import set_commands
+from torsion.formats.torque.qmgr_language import QmgrError, parse_commands, parse_declaration
 from torsion.model.errors import Refused
-from torsion.model.requests import Target
+from torsion.protocol.client.requests import QmgrObject
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=300)
 CLEAN = """\
@@ -129,7 +129,7 @@ def test_a_doubtful_line_is_named_with_its_cause(line, words):
 
 def test_a_mistake_costs_only_its_own_line():
     read = list(parse_commands(b"p s\nnonsense; p s\nl q a", "stdin"))
-    assert [isinstance(each, Mistake) for each in read] == [False, True, False]
+    assert [isinstance(each, QmgrError) for each in read] == [False, True, False]
 
 
 printable = st.text(st.sampled_from("a \"'“”,;#=\\–") | st.characters(), min_size=1).filter(
@@ -142,7 +142,7 @@ words = st.from_regex(r"[a-z@*.+;#'\"=\\-]{1,8}", fullmatch=True)
 @given(printable, words, st.lists(words, min_size=1))
 def test_whatever_is_printed_loads_again(comment, sender, users):
     values = [("comment", comment), ("mail_from", sender), ("acl_users", ",".join(users))]
-    assert [change[2] for change in changes(set_commands(Target.SERVER, "", values))] == [
+    assert [change[2] for change in changes(set_commands(QmgrObject.SERVER, "", values))] == [
         f"comment={comment}",
         f"mail_from={sender}",
         f"acl_users={users[0]}",

@@ -1,6 +1,6 @@
 import pytest
 
-from torsion.formats.accounting_reader import read_accounting, slots_by_host
+from torsion.formats.torque.accounting_reader import read_accounting, slots_by_host
 from torsion.formats.workloads import read_workload
 from torsion.model.errors import Refused
 from torsion.model.workload import Arrival

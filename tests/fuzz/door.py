@@ -12,18 +12,18 @@ import msgspec
 
 from tests.support.server import BATCH, ROOT, Server
 from torsion.authd.connection import Connection, Shares
-from torsion.authd.service import Service
+from torsion.authd.service import AuthdService
 from torsion.commands import relay
-from torsion.model.proposals import Proposal
-from torsion.model.recipes import Recipe
-from torsion.model.replies import Done, Result
-from torsion.model.requests import Query, Request
-from torsion.model.sweeps import Sweep
-from torsion.model.tables import FOLLOWED, ROW_TYPES, Change, Table
-from torsion.sched.answers import answer
-from torsion.sched.plan import Plan
-from torsion.sched.view import View
-from torsion.server.reading import answer_query
+from torsion.model.job.sweeps import Sweep
+from torsion.model.job.task_definition import TaskDefinition
+from torsion.protocol.client.replies import Done, Result
+from torsion.protocol.client.requests import Query, Request
+from torsion.protocol.scheduler import Proposal
+from torsion.protocol.store.tables import FOLLOWED, ROW_TYPES, Change, Table
+from torsion.sched.explain.queries import answer
+from torsion.sched.policy.cycle import Cycle
+from torsion.sched.state.cluster_view import ClusterView
+from torsion.server.queries import answer_query
 
 _SITE = "set server acl_roots = root, resources_available.matlab = 5, query_other_jobs = t"
 _SETTINGS = SimpleNamespace(host="head", server_name="head", home="/nonexistent")
@@ -38,14 +38,16 @@ def _busy_server():
     server.start(server.submit(who=ROOT))
     server.submit(who=ROOT, hold=True)
     server.submit(who=ROOT, array="1-5")
-    server.compose(Recipe("a *", "a", Sweep(1, 3)), Recipe("b", depends_on=("a",)), who=ROOT)
+    server.compose(
+        TaskDefinition("a *", "a", Sweep(1, 3)), TaskDefinition("b", depends_on=("a",)), who=ROOT
+    )
     server.writes, server.view = [], None
     return pickle.dumps(server)
 
 
 def _fresh_server():
     server = pickle.loads(_busy_server())
-    server.view = View()
+    server.view = ClusterView()
     server.view.apply(
         Change(table, key, msgspec.msgpack.decode(row, type=ROW_TYPES[table]))
         for table in Table
@@ -74,7 +76,7 @@ class _Cluster:
     def _act(self, request):
         server = self.server
         server.tell("head", request)
-        plan = Plan(server.view, server.state.now)
+        plan = Cycle(server.view, server.state.now)
         server.tell("", Proposal("p", plan.placements))
         if server.inquiries:
             return answer(plan, server.inquiries.pop())
@@ -114,7 +116,7 @@ class Door:
         self._loop = asyncio.new_event_loop()
         self._cluster = _Cluster()
         self._errors = []
-        self._service = Service(_SETTINGS, SimpleNamespace(error=self._log), self._cluster)
+        self._service = AuthdService(_SETTINGS, SimpleNamespace(error=self._log), self._cluster)
 
     def receive(self, data, file=b""):
         """What trqauthd says to these bytes. Raises whatever it took for an internal error."""

@@ -6,16 +6,16 @@ import msgspec
 
 from tests.support.server import composed, directives, job, ref
 from torsion.commands import relay
-from torsion.commands.client import Ask
-from torsion.model import requests, task_requests, tokens
-from torsion.model.edits import ListEdits
-from torsion.model.joining import Join
-from torsion.model.node_queries import Diagnose, Peek
-from torsion.model.ranges import Ranges
-from torsion.model.recipes import Recipe
-from torsion.model.sched_queries import Explain, Rank
-from torsion.model.sharing import Reservation
-from torsion.model.sweeps import Sweep
+from torsion.commands.framework.session import Ask
+from torsion.model.cluster.sharing import Reservation
+from torsion.model.job.ranges import Ranges
+from torsion.model.job.sweeps import Sweep
+from torsion.model.job.task_definition import TaskDefinition
+from torsion.protocol.attach import Attach
+from torsion.protocol.client import requests, task_requests, tokens
+from torsion.protocol.client.audit import ListEdits
+from torsion.protocol.client.node_queries import Diagnose, Peek
+from torsion.protocol.client.sched_queries import Explain, Rank
 
 _RESOURCES = """\
 nodes=2:ppn=4:gpus=1:fat+n1:ppn=2#excl,walltime=1:02:03:04,mem=1.5gb
@@ -70,7 +70,9 @@ task view 5.1.2 /detailed
 task cancel 5.1
 job requeue 1"""
 
-_RECIPE = Recipe("a *", "a", Sweep(1, 9, 2), (), 1, 60, {"mem": "1gb"}, {"A": "b"}, "/w", "i", "o*")
+_RECIPE = TaskDefinition(
+    "a *", "a", Sweep(1, 9, 2), (), 1, 60, {"mem": "1gb"}, {"A": "b"}, "/w", "i", "o*"
+)
 _SOME = Ranges.parse("1-2,4")
 _FILTER = requests.JobFilter(
     "batch", ("root@head",), "QR", comparisons=(requests.Comparison("walltime", "gt", "5"),)
@@ -78,20 +80,22 @@ _FILTER = requests.JobFilter(
 _BODIES = (
     job("nodes=1:ppn=2,walltime=60", "1-5%2", "batch", "afterok:2", priority=1, not_before=9.0),
     job(mail_users=("a@b",), stage_in=("a@h:b",), umask=18, kill_delay=1, hints=("advres:r",)),
-    composed(_RECIPE, Recipe("b", depends_on=("a",), valid_exit_codes="0..2"), max_cores=2),
-    requests.Delete(ref("4[]"), _SOME, 5, True, "why"),
-    requests.Delete(ref(2), None, 5),
-    requests.Hold(ref("4[]"), _SOME, "uo"),
-    requests.Release(ref("4[2]"), None, "us"),
-    requests.Alter(ref(3), None, {"resources": {"mem": "1"}, "priority": 2}, {b"A": b""}, "n", ""),
-    requests.Alter(ref("4[]"), fields={"name": "x", "shells": ["/a"]}, array_limit=2),
-    requests.Move(ref(3), None, "batch"),
-    requests.Swap(ref(3), None, ref(5)),
-    requests.Rerun(ref(2), None, True),
-    requests.Rerun(ref("4[]"), _SOME, failed_only=True),
-    requests.Signal(ref(2), None, "10"),
-    requests.Append(ref(2), None, "text", "oe"),
-    requests.Force(ref(3), None, "n1+n2", True),
+    composed(_RECIPE, TaskDefinition("b", depends_on=("a",), valid_exit_codes="0..2"), max_cores=2),
+    requests.DeleteJob(ref("4[]"), _SOME, 5, True, "why"),
+    requests.DeleteJob(ref(2), None, 5),
+    requests.HoldJob(ref("4[]"), _SOME, "uo"),
+    requests.ReleaseJob(ref("4[2]"), None, "us"),
+    requests.AlterJob(
+        ref(3), None, {"resources": {"mem": "1"}, "priority": 2}, {b"A": b""}, "n", ""
+    ),
+    requests.AlterJob(ref("4[]"), fields={"name": "x", "shells": ["/a"]}, array_limit=2),
+    requests.MoveJob(ref(3), None, "batch"),
+    requests.OrderJob(ref(3), None, ref(5)),
+    requests.RerunJob(ref(2), None, True),
+    requests.RerunJob(ref("4[]"), _SOME, failed_only=True),
+    requests.SignalJob(ref(2), None, "10"),
+    requests.MessageJob(ref(2), None, "text", "oe"),
+    requests.RunJob(ref(3), None, "n1+n2", True),
     requests.Configure(directives("s q batch max_running = 2; s n n1 state += offline")),
     requests.Declare(directives("c q q queue_type=e", "n1 np=2"), True),
     requests.Reserve(Reservation("r", ("n1",), 1.9e9, 2e9, ("ana",))),
@@ -106,7 +110,7 @@ _BODIES = (
     task_requests.AddTasks(ref(5), (_RECIPE,)),
     task_requests.Cancel(ref(5), 1, 2, True, True, "why"),
     task_requests.Requeue(ref(5), 1, 1),
-    task_requests.RunOnNodes(("n1",), Recipe("true"), {b"A": b"b"}),
+    task_requests.RunOnNodes(("n1",), TaskDefinition("true"), {b"A": b"b"}),
     task_requests.BrowseJobs(("root",), (), "w", "batch", "", 1.0, 5, 9),
     task_requests.ListTasks(ref(5), 1, (), 5, 1),
     task_requests.ListSubtasks(ref(5), 1, 2, (), True, 5, (1, 1), True),
@@ -129,5 +133,5 @@ SEEDS = {
     "frames": [relay.frame(relay.CALL, _CALL), 2 * relay.frame(relay.ASK, _ASKS[0])],
     "commands": ["\0".join(shlex.split(line)).encode() for line in _COMMANDS.splitlines()],
     "requests": _ASKS,
-    "job_socket": [msgspec.msgpack.encode(Join((b"ls",), True, {b"A": b"b"}, 1, True, True))],
+    "job_socket": [msgspec.msgpack.encode(Attach((b"ls",), True, {b"A": b"b"}, 1, True, True))],
 }

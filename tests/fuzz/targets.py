@@ -8,15 +8,15 @@ from types import SimpleNamespace
 
 from tests.fuzz.door import Door
 from torsion.commands import relay
-from torsion.formats.listings.qmgr import set_commands
-from torsion.formats.nodes_file import parse_nodes_file
-from torsion.formats.qmgr_language import parse_declaration
-from torsion.formats.submission.values import parse_resources
+from torsion.formats.torque.listings.qmgr import set_commands
+from torsion.formats.torque.nodes_file import parse_nodes_file
+from torsion.formats.torque.qmgr_language import parse_declaration
+from torsion.formats.torque.submission.values import parse_resources
 from torsion.model.errors import Refused
-from torsion.model.needs import need_of
-from torsion.model.requests import Target
-from torsion.model.resources import normalize_all
-from torsion.mom.supervisor.entrance import Entrance
+from torsion.model.resources.request import need_of
+from torsion.model.resources.resource_names import normalize_all
+from torsion.mom.supervisor.control_socket import ControlSocket
+from torsion.protocol.client.requests import QmgrObject
 
 door = cache(Door)
 
@@ -50,7 +50,7 @@ def qmgr(text):
         return
     for value in (a.value for each in changes for a in each.assignments):
         if value.isprintable() and value.strip() == value != "":
-            printed = set_commands(Target.SERVER, "", [("comment", value)])
+            printed = set_commands(QmgrObject.SERVER, "", [("comment", value)])
             assert parse_declaration(printed.encode(), "dump")[0].assignments[0].value == value
 
 
@@ -84,7 +84,7 @@ def job_socket(packet):
         accept=lambda: (theirs, ""), fileno=lambda: -1, setblocking=bool, close=bool
     )
     with ours:
-        entrance = Entrance(loop, listener, os.getuid(), lambda _: None, lambda *_: None)
+        entrance = ControlSocket(loop, listener, os.getuid(), lambda _: None, lambda *_: None)
         socket.send_fds(ours, [packet], [0, 1, 2])
         watched[-1]()
         entrance.close()

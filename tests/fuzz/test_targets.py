@@ -7,8 +7,8 @@ from tests.fuzz import targets
 from tests.fuzz.seeds import SEEDS
 from tests.support.server import ref
 from torsion.commands import relay
-from torsion.commands.client import Ask
-from torsion.model import requests
+from torsion.commands.framework.session import Ask
+from torsion.protocol.client import requests
 
 
 def said_to(body):
@@ -25,7 +25,7 @@ def test_each_target_takes_its_seeds(name):
 def test_the_seeds_get_as_far_as_a_job_and_an_internal_error_is_raised(monkeypatch):
     script = SEEDS["directives"][0]
     assert b"6.head\n" in targets.door().run(b"qsub", b"script", file=script)
-    monkeypatch.setattr("torsion.server.core.submission.enter", None)
+    monkeypatch.setattr("torsion.server.core.submit.submission.enter", None)
     with pytest.raises(TypeError):
         targets.directives(script)
 

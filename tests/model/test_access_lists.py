@@ -2,8 +2,8 @@
 
 import pytest
 
-from torsion.model.account_names import mail_address, name_among
-from torsion.model.hosts import HostNames, admits_group
+from torsion.model.cluster.account_names import mail_address, name_among
+from torsion.model.cluster.hostnames import HostNames, admits_group
 
 CAROL = "carol@ad.example.com"
 HOSTS = HostNames(["login1:login1.lab.example"])

@@ -4,11 +4,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from torsion.model.cluster.node import Hardware, Node
 from torsion.model.errors import Refused
-from torsion.model.labels import any_of, none_of, suits
-from torsion.model.needs import need_of
-from torsion.model.nodes import Hardware, Node
-from torsion.model.resources import EXTENSIONS, normalize_all
+from torsion.model.resources.labels import any_of, none_of, suits
+from torsion.model.resources.request import need_of
+from torsion.model.resources.resource_names import EXTENSIONS, normalize_all
 
 NODE = Node("n07", properties=("ib",), aliases=("gate",), hardware=Hardware(arch="x86_64"))
 NAMES = [*EXTENSIONS, "gres", "feature", "neednodes", "nodes", "procs", "ncpus", "select", "gpus"]

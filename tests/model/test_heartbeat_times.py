@@ -1,6 +1,6 @@
 import pytest
 
-from torsion.model.orders import HEARTBEAT_SECONDS, until_next_heartbeat
+from torsion.protocol.mom import HEARTBEAT_SECONDS, until_next_heartbeat
 
 
 def test_nodes_that_started_close_together_beat_at_the_same_moment():

@@ -3,9 +3,9 @@ from itertools import product
 
 import pytest
 
-from torsion.model.needs import Arrangement, Chunk, Need
-from torsion.model.nodes import Node
-from torsion.model.placement import Room, place
+from torsion.model.cluster.node import Node
+from torsion.model.resources.placement import FreeResources, place
+from torsion.model.resources.request import Arrangement, Chunk, ResourceRequest
 
 
 def fits_somehow(need, rooms):
@@ -32,14 +32,16 @@ def test_a_small_request_is_placed_whenever_there_is_a_way(arrangement):
 
     for _ in range(600):
         rooms = [
-            Room(Node(f"n{n}", properties=labels()), *(rng.randint(0, top) for top in (7, 2, 6)))
+            FreeResources(
+                Node(f"n{n}", properties=labels()), *(rng.randint(0, top) for top in (7, 2, 6))
+            )
             for n in range(3)
         ]
         chunks = tuple(
             Chunk(*(rng.randint(*r) for r in ((1, 2), (1, 3), (0, 1), (0, 1))), labels=labels())
             for _ in range(rng.randint(1, 2))
         )
-        need = Need(chunks, arrangement, False, 0, (), "")
+        need = ResourceRequest(chunks, arrangement, False, 0, (), "")
         shares = place(need, rooms)
         assert (shares is not None) == fits_somehow(need, rooms), (need, rooms)
         for share in shares or ():
@@ -51,6 +53,6 @@ def test_a_small_request_is_placed_whenever_there_is_a_way(arrangement):
 
 
 def test_a_gpu_chunk_gives_way_to_a_chunk_that_needs_its_host():
-    rooms = [Room(Node("a"), 2, 1, 0), Room(Node("b"), 1, 1, 0)]
-    need = Need((Chunk(1, 2), Chunk(1, 1, gpus=1)), Arrangement.FREE, False, 0, (), "")
+    rooms = [FreeResources(Node("a"), 2, 1, 0), FreeResources(Node("b"), 1, 1, 0)]
+    need = ResourceRequest((Chunk(1, 2), Chunk(1, 1, gpus=1)), Arrangement.FREE, False, 0, (), "")
     assert [(share.node, share.slots) for share in place(need, rooms)] == [("a", 2), ("b", 1)]

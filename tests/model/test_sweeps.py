@@ -2,11 +2,11 @@ import random
 
 import pytest
 
-from torsion.model.exit_codes import is_valid, normalize_exit_codes
-from torsion.model.ids import JobRef, TaskRef
-from torsion.model.paths import PathMap
-from torsion.model.ranges import EMPTY, Ranges
-from torsion.model.sweeps import Sweep, expand
+from torsion.model.job.exit_codes import is_valid, normalize_exit_codes
+from torsion.model.job.ids import JobRef, TaskRef
+from torsion.model.job.ranges import EMPTY, Ranges
+from torsion.model.job.sweeps import Sweep, expand
+from torsion.model.job.windows_paths import PathMap
 
 PATHS = PathMap([r"\\head\Apps=/shared/apps", r"\\head\Apps\Big Data\=/big/", "Z:=/home"])
 

@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 
 from torsion.model import units
 from torsion.model.errors import Refused
-from torsion.model.ids import JobRef
-from torsion.model.needs import need_of
-from torsion.model.ranges import Ranges
-from torsion.model.resources import KNOWN, normalize_all
+from torsion.model.job.ids import JobRef
+from torsion.model.job.ranges import Ranges
+from torsion.model.resources.request import need_of
+from torsion.model.resources.resource_names import KNOWN, normalize_all
 
 seeded = settings(derandomize=True, deadline=None, max_examples=200)
 indices = st.sets(st.integers(0, 40))

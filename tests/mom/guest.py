@@ -11,17 +11,17 @@ import subprocess
 from pathlib import Path
 
 from tests.mom.orders import run_id, start
-from torsion.formats.mom_config import parse_mom_config
-from torsion.model.runs import Part
-from torsion.mom.forks import ForkServer
-from torsion.mom.planning import plan_of
-from torsion.mom.site import Site
+from torsion.formats.torque.mom_config import parse_mom_config
+from torsion.model.job.run import Part
+from torsion.mom.fork_client import ForkClient
+from torsion.mom.launch.launch_spec import launch_spec_of
+from torsion.mom.node.node_config import NodeConfig
 from torsion.mom.spool import Spool
-from torsion.mom.supervisor.messages import Limits, Retune, Status, Stop
-from torsion.mom.supervisors import Supervisors
+from torsion.mom.supervisor_client import SupervisorClient
+from torsion.protocol.supervisor import KillPart, ModifyPart, PartStatus, RunLimits
 
 HOME, WORK = "/var/spool/torque", Path("/var/tmp")
-SITE = Site("node1", HOME, parse_mom_config(b"$usecp *:/ /", "config"))
+SITE = NodeConfig("node1", HOME, parse_mom_config(b"$usecp *:/ /", "config"))
 
 
 def say(name, value):
@@ -42,12 +42,12 @@ def out(job):
 class Daemon:
     def __init__(self):
         Spool(HOME).prepare()
-        self.forks, self.reports, self.endings = ForkServer("node1", HOME), {}, {}
+        self.forks, self.reports, self.endings = ForkClient("node1", HOME), {}, {}
         self.forks.ensure()
-        self.supervisors = Supervisors(HOME, self.forks, self.on_news, self.on_vanished)
+        self.supervisors = SupervisorClient(HOME, self.forks, self.on_news, self.on_vanished)
 
     def on_news(self, run, news):
-        if isinstance(news, Status):
+        if isinstance(news, PartStatus):
             self.reports[run.job] = news.report
         else:
             say("remark", repr(news))
@@ -58,7 +58,7 @@ class Daemon:
     def spawn(self, job, script, megabytes=0):
         parts = (Part("node1", (0,), memory=megabytes << 20),)
         order = start(job, script, parts, str(WORK), shells=("/bin/sh",))
-        self.supervisors.spawn(plan_of(SITE, order))
+        self.supervisors.spawn(launch_spec_of(SITE, order))
 
     async def ending(self, job):
         await until(lambda: job in self.endings)
@@ -79,10 +79,10 @@ async def at_first(mom):
     cgroup = Path((await until(lambda: out(3))).strip())
     say("cores", (cgroup / "cpuset.cpus").read_text().strip())
     await until(lambda: mom.reports[3].usage.cput > 1)
-    mom.supervisors.tell(run_id(3), Retune(True, {}, Limits(mem=64 << 20)))
+    mom.supervisors.tell(run_id(3), ModifyPart(True, {}, RunLimits(mem=64 << 20)))
     await until(lambda: "frozen 1" in (cgroup / "cgroup.events").read_text())
     say("new limit", int((cgroup / "memory.max").read_text()) >> 20)
-    mom.supervisors.tell(run_id(3), Stop(1))
+    mom.supervisors.tell(run_id(3), KillPart(1))
     say("deleted", [(await mom.ending(3)).exit_status, cgroup.exists()])
 
     mom.spawn(4, f"echo; while [ ! -e {WORK}/go ]; do sleep 1; done; exit 4")

@@ -3,10 +3,10 @@
 import os
 import pwd
 
-from torsion.model.ids import RunId
-from torsion.model.orders import Launch, Start
-from torsion.model.runs import Part, Run
-from torsion.model.specs import Identity, JobSpec, TaskSpec
+from torsion.model.job.ids import RunId
+from torsion.model.job.run import Part, Run
+from torsion.model.job.spec import Identity, JobSpec, TaskSpec
+from torsion.protocol.mom import Launch, StartRun
 
 SPOOL = "spool-1"
 
@@ -34,4 +34,4 @@ def start(job=1, script="", parts=None, folder="/work", attempt=1, spool=SPOOL, 
         kill_delay=2,
         environment="",
     )
-    return Start(launch, spool, script.encode())
+    return StartRun(launch, spool, script.encode())

@@ -4,45 +4,59 @@ import pytest
 from msgspec.structs import replace
 
 from tests.mom.orders import SPOOL, run_id, start
-from torsion.model.node_queries import Locate, Peek
-from torsion.model.orders import SILENCE_SECONDS, Ask, Forget, Halt, Order, PartReport
+from torsion.model.job.run import EndKind, Obit, Usage
 from torsion.model.reasons import because
-from torsion.model.replies import Refusal
-from torsion.model.runs import Ending, Fate, Usage
 from torsion.mom import events
-from torsion.mom.core import (
+from torsion.mom.events import (
+    CheckHealth,
+    DiscardRecord,
+    HealthChecked,
+    RecoverPart,
+    Send,
+    SendHeartbeat,
+    Spawn,
+    SupervisorExited,
+    TellSupervisor,
+)
+from torsion.mom.state_machine import (
     FAILURES_BEFORE_TRIAL,
     OBJECTION_SECONDS,
     PROLOGUE_DOUBT_SECONDS,
     SILENT_START_SECONDS,
-    Node,
+    MomState,
 )
-from torsion.mom.events import Beat, Check, Checked, Discard, Send, Spawn, Sweep, Tell, Vanished
-from torsion.mom.supervisor.messages import Release, Status, Stop
+from torsion.protocol.client.node_queries import Locate, Peek
+from torsion.protocol.client.replies import Refusal
+from torsion.protocol.mom import SILENCE_SECONDS, AckObit, KillRun, MomQuery, Order, PartReport
+from torsion.protocol.supervisor import AllowDelivery, KillPart, PartStatus
 
 RUN = run_id()
-HEALTHY = Checked(spool=SPOOL)
+HEALTHY = HealthChecked(spool=SPOOL)
 FULL = because("folder_full", path="/spool")
-SICK = Checked(FULL, spool=SPOOL)
-UNFIT = Ending(Fate.UNFIT, -1, because("output_unopenable", path="/home/ana/out"))
-EXITED = Ending(Fate.EXITED, 3)
+SICK = HealthChecked(FULL, spool=SPOOL)
+UNFIT = Obit(EndKind.UNFIT, -1, because("output_unopenable", path="/home/ana/out"))
+EXITED = Obit(EndKind.EXITED, 3)
 
 
 class Driver:
     """Each call returns the effects of one event, but for log lines."""
 
     def __init__(self, epoch=1):
-        self.node, self.now, self.serials = Node(epoch), 0.0, count(1)
+        self.node, self.now, self.serials = MomState(epoch), 0.0, count(1)
 
     def __call__(self, event):
-        return [e for e in self.node.handle(event, self.now) if not isinstance(e, events.Note)]
+        return [e for e in self.node.handle(event, self.now) if not isinstance(e, events.WriteLog)]
 
     def order(self, instruction):
         return self(Order(1, next(self.serials), instruction))
 
     def told(self, run=RUN, awaits_release=False, prologue="", system_error=False, **report):
         report = PartReport(run, SPOOL, **report)
-        return self(events.Told(Status(report, "1.head", awaits_release, prologue, system_error)))
+        return self(
+            events.SupervisorReported(
+                PartStatus(report, "1.head", awaits_release, prologue, system_error)
+            )
+        )
 
     def check(self, verdict):
         self(events.Tick())
@@ -53,7 +67,7 @@ class Driver:
 def mom():
     driver = Driver()
     driver.check(HEALTHY)
-    driver(events.Heard())
+    driver(events.HeartbeatDelivered())
     return driver
 
 
@@ -63,9 +77,9 @@ def endings(effects):
 
 def test_nothing_is_accepted_or_announced_before_the_first_health_check():
     mom = Driver()
-    assert mom(events.Tick()) == [Check()]
+    assert mom(events.Tick()) == [CheckHealth()]
     assert mom(events.Connected()) == mom.order(start()) == []
-    assert mom(HEALTHY) == [Beat()]
+    assert mom(HEALTHY) == [SendHeartbeat()]
 
 
 def test_a_start_is_spawned_at_once_and_only_once(mom):
@@ -74,22 +88,22 @@ def test_a_start_is_spawned_at_once_and_only_once(mom):
 
 
 def test_a_start_for_another_spool_is_not_run(mom):
-    assert mom.order(start(spool="wiped")) == [Beat()]
-    assert mom.order(Halt(RUN, 2, spool="wiped")) == []
+    assert mom.order(start(spool="wiped")) == [SendHeartbeat()]
+    assert mom.order(KillRun(RUN, 2, spool="wiped")) == []
 
 
 def test_a_start_that_a_thawed_node_finds_must_be_ordered_again(mom):
     mom.now += SILENCE_SECONDS + 1
-    assert mom.order(start()) == [Beat()]
+    assert mom.order(start()) == [SendHeartbeat()]
     assert mom.node.reports() == []
-    mom(events.Heard())
+    mom(events.HeartbeatDelivered())
     assert mom.order(start()) == [Spawn(start())]
 
 
 def test_orders_that_are_late_or_from_a_deposed_server_are_dropped():
     mom = Driver(epoch=5)
     mom.check(HEALTHY)
-    mom(events.Heard())
+    mom(events.HeartbeatDelivered())
     assert mom(Order(4, 900, start())) == []
     assert mom(Order(6, 2, start(2))) == [events.KeepEpoch(6), Spawn(start(2))]
     assert mom(Order(6, 1, start())) == mom(Order(5, 900, start())) == []
@@ -121,22 +135,22 @@ def test_only_a_start_that_nobody_awaits_in_a_stream_of_short_jobs_can_wait(
 
 def test_an_end_is_kept_until_the_server_has_it(mom):
     mom.order(start())
-    assert mom.order(Forget(RUN)) == []
+    assert mom.order(AckObit(RUN)) == []
     mom.told(up=True, ending=EXITED)
-    assert mom(Vanished(RUN, True, EXITED)) == []
-    assert endings(mom.order(start())) == endings(mom.order(Halt(RUN, 2))) == [EXITED]
-    assert mom.order(Forget(RUN)) == [Discard(RUN)]
+    assert mom(SupervisorExited(RUN, True, EXITED)) == []
+    assert endings(mom.order(start())) == endings(mom.order(KillRun(RUN, 2))) == [EXITED]
+    assert mom.order(AckObit(RUN)) == [DiscardRecord(RUN)]
     assert mom.node.reports() == []
 
 
 def test_a_halt_that_overtakes_its_start_keeps_it_from_running(mom):
-    assert endings(mom.order(Halt(RUN, 2))) == [Ending(Fate.WITHDRAWN)]
-    assert endings(mom.order(start())) == [Ending(Fate.WITHDRAWN)]
+    assert endings(mom.order(KillRun(RUN, 2))) == [Obit(EndKind.WITHDRAWN)]
+    assert endings(mom.order(start())) == [Obit(EndKind.WITHDRAWN)]
 
 
 def test_a_failed_start_on_a_healthy_node_is_the_jobs_fault(mom):
     mom.order(start())
-    assert mom.told(ending=UNFIT) == [Check(thorough=True, trial=True)]
+    assert mom.told(ending=UNFIT) == [CheckHealth(thorough=True, trial=True)]
     assert mom.node.reports()[0].ending is None
     assert endings(mom(HEALTHY)) == [UNFIT]
     assert mom.node.fault is None
@@ -147,13 +161,13 @@ def test_a_sick_node_says_so_before_it_gives_a_job_back(mom):
     mom.told(ending=UNFIT)
     beat, sent = mom(SICK)
     assert (beat, sent.report.ending.fate, sent.report.ending.reason) == (
-        Beat(),
+        SendHeartbeat(),
         "node_fault",
         FULL,
     )
     beat, sent = mom.order(start(2))
-    assert (beat, sent.report.ending.fate) == (Beat(), Fate.NODE_FAULT)
-    assert mom.check(HEALTHY) == [Beat()]
+    assert (beat, sent.report.ending.fate) == (SendHeartbeat(), EndKind.NODE_FAULT)
+    assert mom.check(HEALTHY) == [SendHeartbeat()]
     assert mom.order(start(3)) == [Spawn(start(3))]
 
 
@@ -161,8 +175,8 @@ def test_a_check_that_began_before_the_failure_does_not_clear_the_node(mom):
     mom.order(start())
     mom(events.Tick())
     assert mom.told(ending=UNFIT) == []
-    assert mom(HEALTHY) == [Check(thorough=True, trial=True)]
-    assert [ending.fate for ending in endings(mom(SICK))] == [Fate.NODE_FAULT]
+    assert mom(HEALTHY) == [CheckHealth(thorough=True, trial=True)]
+    assert [ending.fate for ending in endings(mom(SICK))] == [EndKind.NODE_FAULT]
 
 
 def test_a_job_that_fills_the_disk_is_stopped_and_those_it_tripped_start_afterwards(mom):
@@ -171,30 +185,32 @@ def test_a_job_that_fills_the_disk_is_stopped_and_those_it_tripped_start_afterwa
     mom.told(hog, up=True)
     mom.order(start())
     mom.told(ending=UNFIT)
-    crowded = Checked(hogs=((hog, filled),), spool=SPOOL)
-    assert mom(crowded) == [Tell(hog, Stop(0, reason=filled)), Discard(RUN)]
-    assert Check(thorough=True) in mom.told(hog, up=True, ending=EXITED)
+    crowded = HealthChecked(hogs=((hog, filled),), spool=SPOOL)
+    assert mom(crowded) == [TellSupervisor(hog, KillPart(0, reason=filled)), DiscardRecord(RUN)]
+    assert CheckHealth(thorough=True) in mom.told(hog, up=True, ending=EXITED)
     assert mom(HEALTHY) == [Spawn(start())]
 
 
 def test_a_failed_prologue_is_put_on_trial_for_a_while(mom):
     mom.order(start())
-    assert mom.told(ending=UNFIT, prologue="/prologue") == [Check(True, "/prologue", trial=True)]
-    mom(Checked(because("prologue_broken"), spool=SPOOL))
-    assert mom(events.Tick())[0] == Check(False, "/prologue")
-    mom(Checked(because("prologue_broken"), spool=SPOOL))
+    assert mom.told(ending=UNFIT, prologue="/prologue") == [
+        CheckHealth(True, "/prologue", trial=True)
+    ]
+    mom(HealthChecked(because("prologue_broken"), spool=SPOOL))
+    assert mom(events.Tick())[0] == CheckHealth(False, "/prologue")
+    mom(HealthChecked(because("prologue_broken"), spool=SPOOL))
     mom.now += PROLOGUE_DOUBT_SECONDS
-    assert mom(events.Tick())[0] == Check()
+    assert mom(events.Tick())[0] == CheckHealth()
 
 
 def test_starts_that_failed_before_the_node_mended_itself_are_tried_again(mom):
-    mended = Checked(spool=SPOOL, recoveries=1)
+    mended = HealthChecked(spool=SPOOL, recoveries=1)
     mom.order(start())
     mom.order(start(2))
     mom.told(ending=UNFIT)
-    assert mom(mended) == [Discard(RUN), Spawn(start())]
+    assert mom(mended) == [DiscardRecord(RUN), Spawn(start())]
     mom.told(run_id(2), ending=UNFIT)
-    assert mom(mended) == [Discard(run_id(2)), Spawn(start(2))]
+    assert mom(mended) == [DiscardRecord(run_id(2)), Spawn(start(2))]
     mom.told(ending=UNFIT)
     assert endings(mom(mended)) == [UNFIT]
 
@@ -202,7 +218,7 @@ def test_starts_that_failed_before_the_node_mended_itself_are_tried_again(mom):
 def test_a_start_that_met_a_passing_system_error_is_tried_once_more(mom):
     mom.order(start())
     mom.told(ending=UNFIT, system_error=True)
-    assert mom(HEALTHY) == [Discard(RUN), Spawn(start())]
+    assert mom(HEALTHY) == [DiscardRecord(RUN), Spawn(start())]
     mom.told(ending=UNFIT, system_error=True)
     assert endings(mom(HEALTHY)) == [UNFIT]
 
@@ -211,7 +227,7 @@ def test_a_stream_of_jobs_that_start_and_fail_costs_one_trial(mom):
     checks = []
     for job in range(1, 50):
         mom.order(start(job))
-        if Check(trial=True) in mom.told(run_id(job), up=True, ending=EXITED):
+        if CheckHealth(trial=True) in mom.told(run_id(job), up=True, ending=EXITED):
             checks.append(job)
             mom(HEALTHY)
     assert checks == [FAILURES_BEFORE_TRIAL]
@@ -220,16 +236,16 @@ def test_a_stream_of_jobs_that_start_and_fail_costs_one_trial(mom):
 def test_a_start_that_says_nothing_calls_for_a_trial(mom):
     mom.order(start())
     mom.now += SILENT_START_SECONDS + 1
-    assert mom(events.Tick())[0] == Check(trial=True)
+    assert mom(events.Tick())[0] == CheckHealth(trial=True)
     mom(HEALTHY)
     mom.told()
-    assert mom(events.Tick())[0] == Check()
+    assert mom(events.Tick())[0] == CheckHealth()
 
 
 def test_a_site_may_have_a_check_before_each_start(mom):
-    strict = Checked(spool=SPOOL, check_at_start=True)
+    strict = HealthChecked(spool=SPOOL, check_at_start=True)
     mom.check(strict)
-    assert mom.order(start()) == [Check(thorough=True)]
+    assert mom.order(start()) == [CheckHealth(thorough=True)]
     assert mom(strict) == [Spawn(start())]
 
 
@@ -237,27 +253,27 @@ def test_after_a_restart_the_record_tells_what_became_of_each_part():
     mom = Driver()
     ended, lost, unstarted = run_id(1), run_id(2), run_id(3)
     for run in (ended, lost, unstarted):
-        mom(events.Found(run))
-    mom(Vanished(ended, True, EXITED))
-    assert mom(Vanished(lost, True)) == [Sweep(lost)]
-    assert mom(Vanished(unstarted, False)) == [Discard(unstarted)]
-    mom(Vanished(lost, True))
+        mom(events.RecordFound(run))
+    mom(SupervisorExited(ended, True, EXITED))
+    assert mom(SupervisorExited(lost, True)) == [RecoverPart(lost)]
+    assert mom(SupervisorExited(unstarted, False)) == [DiscardRecord(unstarted)]
+    mom(SupervisorExited(lost, True))
     mom.check(HEALTHY)
     fates = {report.run: (report.spool, report.ending.fate) for report in mom.node.reports()}
-    assert fates == {ended: (SPOOL, Fate.EXITED), lost: (SPOOL, Fate.LOST)}
+    assert fates == {ended: (SPOOL, EndKind.EXITED), lost: (SPOOL, EndKind.LOST)}
 
 
 def test_a_part_that_was_up_is_lost_even_if_its_record_is_gone(mom):
     mom.order(start())
     mom.told(up=True, usage=Usage(cput=7))
-    (ending,) = endings(mom(Vanished(RUN, False)))
-    assert (ending.fate, ending.usage.cput) == (Fate.LOST, 7)
+    (ending,) = endings(mom(SupervisorExited(RUN, False)))
+    assert (ending.fate, ending.usage.cput) == (EndKind.LOST, 7)
 
 
 def test_output_is_released_at_once_while_the_node_is_in_touch(mom):
     mom.order(start())
     mom.told(up=True)
-    assert mom.told(up=True, awaits_release=True) == [Tell(RUN, Release())]
+    assert mom.told(up=True, awaits_release=True) == [TellSupervisor(RUN, AllowDelivery())]
 
 
 @pytest.mark.parametrize("stale", [False, True])
@@ -266,15 +282,19 @@ def test_a_node_that_was_cut_off_lets_the_server_object_before_it_copies_output(
     mom.order(start())
     mom.told(up=True)
     mom.now += SILENCE_SECONDS + 1
-    assert mom.told(up=True, awaits_release=True) == mom(events.Heard()) == []
+    assert mom.told(up=True, awaits_release=True) == mom(events.HeartbeatDelivered()) == []
     if stale:
-        assert mom.order(Halt(RUN, 0, stale=True)) == [Tell(RUN, Stop(0, stale=True))]
+        assert mom.order(KillRun(RUN, 0, stale=True)) == [
+            TellSupervisor(RUN, KillPart(0, stale=True))
+        ]
     mom.now += OBJECTION_SECONDS
-    assert mom(events.Heard()) == ([] if stale else [Tell(RUN, Release())])
+    assert mom(events.HeartbeatDelivered()) == (
+        [] if stale else [TellSupervisor(RUN, AllowDelivery())]
+    )
 
 
 @pytest.mark.parametrize("question", [Peek("o"), Locate()])
 def test_a_question_about_a_part_that_is_not_up_is_refused(mom, question):
     mom.order(start())
-    (sent,) = mom.order(Ask("ticket", question, RUN))
+    (sent,) = mom.order(MomQuery("ticket", question, RUN))
     assert isinstance(sent.report.result, Refusal)

@@ -1,8 +1,8 @@
 """Who is blamed for a full disk of 200 MB, of which 20 MB count as modest."""
 
-from torsion.model.ids import RunId
-from torsion.mom.disk_filling import Sample, find_filler
-from torsion.mom.disk_use import FileUse
+from torsion.model.job.ids import RunId
+from torsion.mom.node.disk_filling import Sample, find_filler
+from torsion.mom.node.disk_use import FileUse
 
 A, B, C = (RunId(number, 1, 0, 1) for number in (1, 2, 3))
 LAST_GOOD_CHECK = 100

@@ -9,61 +9,61 @@ import pytest
 from msgspec.structs import replace
 
 from tests.mom.orders import run_id
-from torsion.model.orders import PartReport
+from torsion.model.job.run import EndKind, Obit
 from torsion.model.reasons import because
-from torsion.model.runs import Ending, Fate
-from torsion.mom import checks, health
-from torsion.mom.events import Check, Send
-from torsion.mom.hardware import find_gpus, gpu_variables
-from torsion.mom.outbox import Outbox
-from torsion.mom.site import Site
+from torsion.mom.events import CheckHealth, Send
+from torsion.mom.node import checks, health
+from torsion.mom.node.hardware import find_gpus, gpu_variables
+from torsion.mom.node.node_config import NodeConfig
+from torsion.mom.report_batcher import ReportBatcher
 from torsion.mom.spool import Spool, lean_python
-from torsion.mom.supervisor import record
-from torsion.mom.supervisor.children import Trouble, find_account
+from torsion.mom.supervisor import run_record
+from torsion.mom.supervisor.processes.children import LaunchError, find_account
+from torsion.protocol.mom import PartReport
 
-ACCOUNT = record.Account("ana", 1000, "ana", 1000, (1000,), "/home/ana", "/bin/sh")
-FOOTPRINT = record.Footprint("1.head", ACCOUNT, "boot", b"cookie", "/tmp/x", (), (), "", {})
+ACCOUNT = run_record.Account("ana", 1000, "ana", 1000, (1000,), "/home/ana", "/bin/sh")
+FOOTPRINT = run_record.RunRecord("1.head", ACCOUNT, "boot", b"cookie", "/tmp/x", (), (), "", {})
 
 
 def test_an_ending_takes_no_new_space_and_a_torn_one_is_not_believed(tmp_path):
-    path, ending = tmp_path / "record", Ending(Fate.EXITED, 3, because("over_time"))
-    assert record.read(str(path)) is None
-    record.create(str(path), FOOTPRINT)
+    path, ending = tmp_path / "record", Obit(EndKind.EXITED, 3, because("over_time"))
+    assert run_record.read(str(path)) is None
+    run_record.create(str(path), FOOTPRINT)
     size = path.stat().st_size
-    assert record.read(str(path)) == (FOOTPRINT, None)
-    record.finish(str(path), ending)
-    assert (record.read(str(path)), path.stat().st_size) == ((FOOTPRINT, ending), size)
+    assert run_record.read(str(path)) == (FOOTPRINT, None)
+    run_record.finish(str(path), ending)
+    assert (run_record.read(str(path)), path.stat().st_size) == ((FOOTPRINT, ending), size)
     path.write_bytes(path.read_bytes().replace(b"exit_status\x03", b"exit_status\x00"))
-    assert record.read(str(path)) == (FOOTPRINT, None)
+    assert run_record.read(str(path)) == (FOOTPRINT, None)
     path.write_bytes(b"")
-    assert record.read(str(path)) == (None, None)
+    assert run_record.read(str(path)) == (None, None)
 
 
 def test_a_forgotten_record_is_used_again_and_nothing_of_it_shows(tmp_path):
     spool, old, new = Spool(str(tmp_path)), run_id(1), run_id(2)
     spool.prepare()
-    first, second = (record.record_path(spool.home, run) for run in (old, new))
-    record.create(first, replace(FOOTPRINT, tmpdir="/tmp/a-longer-name"))
-    record.finish(first, Ending(Fate.EXITED, 3, printed=6, output=b"secret"))
+    first, second = (run_record.record_path(spool.home, run) for run in (old, new))
+    run_record.create(first, replace(FOOTPRINT, tmpdir="/tmp/a-longer-name"))
+    run_record.finish(first, Obit(EndKind.EXITED, 3, printed=6, output=b"secret"))
     with open(first, "rb") as held:  # so that a new file could not get the same number
         spool.discard(old, reusable=True)
         assert spool.runs() == []
         spool.lend_spare(new)
-        assert record.read(second) is None
-        record.create(second, FOOTPRINT)
+        assert run_record.read(second) is None
+        run_record.create(second, FOOTPRINT)
         assert os.path.samestat(os.fstat(held.fileno()), os.stat(second))
-    assert record.read(second) == (FOOTPRINT, None)
-    record.finish(second, ending := Ending(Fate.EXITED, 0, printed=4, output=b"mine"))
-    assert record.read(second) == (FOOTPRINT, ending)
+    assert run_record.read(second) == (FOOTPRINT, None)
+    run_record.finish(second, ending := Obit(EndKind.EXITED, 0, printed=4, output=b"mine"))
+    assert run_record.read(second) == (FOOTPRINT, ending)
     with pytest.raises(FileExistsError):
-        record.create(second, FOOTPRINT)
-    assert record.read(second) == (FOOTPRINT, ending)
+        run_record.create(second, FOOTPRINT)
+    assert run_record.read(second) == (FOOTPRINT, ending)
 
 
 def test_a_draft_that_was_never_used_is_found_and_cleared(tmp_path):
     spool = Spool(str(tmp_path))
     spool.prepare()
-    record.create(record.record_path(spool.home, run_id(1)), FOOTPRINT)
+    run_record.create(run_record.record_path(spool.home, run_id(1)), FOOTPRINT)
     spool.discard(run_id(1), reusable=True)
     spool.lend_spare(run_id(2))
     assert spool.runs() == [run_id(2)]
@@ -73,11 +73,11 @@ def test_a_draft_that_was_never_used_is_found_and_cleared(tmp_path):
 
 def test_a_report_that_can_wait_is_sent_unless_a_later_one_was():
     short, long = (PartReport(run_id(job), "spool", up=True) for job in (1, 2))
-    ended = replace(short, ending=Ending(Fate.EXITED))
+    ended = replace(short, ending=Obit(EndKind.EXITED))
 
     async def story():
         posted = asyncio.Queue()
-        outbox = Outbox(posted.put_nowait)
+        outbox = ReportBatcher(posted.put_nowait)
         for effect in (Send(short, can_wait=True), Send(long, can_wait=True), Send(ended)):
             outbox.send(effect)
         assert posted.qsize() == 1
@@ -117,7 +117,7 @@ def test_the_fork_server_stays_lean():
     ],
 )
 def test_name_uid_and_group_must_all_match(user, uid, group, kind):
-    with pytest.raises(Trouble) as raised:
+    with pytest.raises(LaunchError) as raised:
         find_account(user, uid, group)
     assert raised.value.reason.kind == kind
 
@@ -130,14 +130,14 @@ def test_a_hung_mount_takes_the_node_out_with_one_thread_and_it_returns(tmp_path
     monkeypatch.setattr(health, "ANSWER_SECONDS", 1.0)
 
     async def story():
-        checker = health.Health(Site("node1", str(tmp_path)), Spool(str(tmp_path)))
+        checker = health.Health(NodeConfig("node1", str(tmp_path)), Spool(str(tmp_path)))
         for _ in range(2):
-            assert (await checker.check(Check(), [])).fault.kind == "check_hung"
+            assert (await checker.check(CheckHealth(), [])).fault.kind == "check_hung"
         answers.set()
         while not calls:
             await asyncio.sleep(0.01)
         assert calls == [True]
-        while (await checker.check(Check(), [])).fault:
+        while (await checker.check(CheckHealth(), [])).fault:
             await asyncio.sleep(0.01)
 
     asyncio.run(story())

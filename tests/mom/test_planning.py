@@ -1,17 +1,17 @@
 import pytest
 
 from tests.mom.orders import start
-from torsion.formats.mom_config import parse_mom_config
-from torsion.model.runs import Part
-from torsion.mom.planning import plan_of
-from torsion.mom.site import Site
-from torsion.mom.supervisor.streams import Stream, route
+from torsion.formats.torque.mom_config import parse_mom_config
+from torsion.model.job.run import Part
+from torsion.mom.launch.launch_spec import launch_spec_of
+from torsion.mom.node.node_config import NodeConfig
+from torsion.mom.supervisor.files.streams import Stream, route
 
 PARTS = (Part("node1", (0, 1), gpus=(1,), ranks=2), Part("node2", (3,), gpus=(0, 2)))
 
 
 def site(config="", host="node1"):
-    return Site(host, "/pbs", parse_mom_config(config.encode(), "config"))
+    return NodeConfig(host, "/pbs", parse_mom_config(config.encode(), "config"))
 
 
 @pytest.mark.parametrize(
@@ -36,12 +36,12 @@ def site(config="", host="node1"):
     ],
 )
 def test_output_is_written_in_place_only_on_shared_storage(config, folder, expected):
-    plan = plan_of(site(config), start(folder=folder, join="oe"))
+    plan = launch_spec_of(site(config), start(folder=folder, join="oe"))
     assert route(plan, {b"HOME": b"/home/ana"}) == [expected]
 
 
 def test_a_sister_gets_the_lists_and_its_own_gpus_but_no_script():
-    plan = plan_of(site(host="node2"), start(script="secret", parts=PARTS))
+    plan = launch_spec_of(site(host="node2"), start(script="secret", parts=PARTS))
     assert plan.files == {
         "/pbs/aux/1.head": b"node1\nnode1\nnode2\n",
         "/pbs/aux/1.headgpu": b"node1-gpu1\nnode2-gpu0\nnode2-gpu2\n",
@@ -52,20 +52,20 @@ def test_a_sister_gets_the_lists_and_its_own_gpus_but_no_script():
 
 
 def test_two_attempts_share_no_file_on_a_node():
-    first, second = (plan_of(site(), start(attempt=attempt)) for attempt in (1, 2))
+    first, second = (launch_spec_of(site(), start(attempt=attempt)) for attempt in (1, 2))
     assert not set(first.files) & set(second.files)
 
 
 @pytest.mark.parametrize("name", ["user", "parallel", "../../../home/ana/script", "user.parallel"])
 def test_a_user_cannot_name_any_script_to_be_run_as_root(name):
-    plan = plan_of(site(), start(prologue_name=name))
+    plan = launch_spec_of(site(), start(prologue_name=name))
     assert plan.prologues.root == ("/pbs/mom_priv/prologue",)
 
 
 def test_the_shell_for_this_host_wins():
     shells = ("/bin/zsh@node2", "/bin/sh", "/bin/tcsh@NODE1.lab")
     chosen = [
-        plan_of(site(host=host), start(shells=shells, parts=PARTS)).shell
+        launch_spec_of(site(host=host), start(shells=shells, parts=PARTS)).shell
         for host in ("node1", "node2")
     ]
     assert chosen == ["/bin/tcsh", "/bin/zsh"]

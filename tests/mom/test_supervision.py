@@ -7,33 +7,33 @@ import os
 import pytest
 
 from tests.mom.orders import start
-from torsion.formats.mom_config import parse_mom_config
-from torsion.model.runs import Exit, Fate, Part
-from torsion.mom.forks import ForkServer
-from torsion.mom.planning import plan_of
-from torsion.mom.site import Site
+from torsion.formats.torque.mom_config import parse_mom_config
+from torsion.model.job.run import EndKind, ExitStatus, Part
+from torsion.mom.fork_client import ForkClient
+from torsion.mom.launch.launch_spec import launch_spec_of
+from torsion.mom.node.node_config import NodeConfig
 from torsion.mom.spool import Spool
 from torsion.mom.supervisor import kernel
-from torsion.mom.supervisor.children import describe
-from torsion.mom.supervisor.messages import Status
-from torsion.mom.supervisors import Supervisors
+from torsion.mom.supervisor.processes.children import describe
+from torsion.mom.supervisor_client import SupervisorClient
+from torsion.protocol.supervisor import PartStatus
 
 
 @pytest.mark.parametrize("memory", [4, 8 << 10, 64 << 10, 512 << 10])
 def test_a_limit_that_is_too_small_to_start_in_ends_the_job_at_once(tmp_path, memory):
     """The first is forked, and the others are spawned by a starter."""
-    site = Site("node1", str(tmp_path), parse_mom_config(b"$usecp *:/ /", "config"))
-    forks = ForkServer("node1", site.home)
+    site = NodeConfig("node1", str(tmp_path), parse_mom_config(b"$usecp *:/ /", "config"))
+    forks = ForkClient("node1", site.home)
     Spool(site.home).prepare()
 
     async def endings():
         ended, found = asyncio.Queue(), []
 
         def on_news(_, news):
-            if isinstance(news, Status) and news.report.ending:
+            if isinstance(news, PartStatus) and news.report.ending:
                 found.append(news.report.ending)
 
-        supervisors = Supervisors(site.home, forks, on_news, ended.put_nowait)
+        supervisors = SupervisorClient(site.home, forks, on_news, ended.put_nowait)
         for job in (1, 2, 3):
             parts = (Part("node1", (0,), memory=memory),)
             order = start(
@@ -43,12 +43,12 @@ def test_a_limit_that_is_too_small_to_start_in_ends_the_job_at_once(tmp_path, me
                 site.home,
                 shells=("/bin/sh",),
             )
-            supervisors.spawn(plan_of(site, order))
+            supervisors.spawn(launch_spec_of(site, order))
             await ended.get()
         return [(each.fate, each.exit_status, each.reason.kind) for each in found]
 
     try:
-        assert asyncio.run(endings()) == [(Fate.EXITED, Exit.MEMORY, "over_memory")] * 3
+        assert asyncio.run(endings()) == [(EndKind.EXITED, ExitStatus.MEMORY, "over_memory")] * 3
     finally:
         forks.stop()
 

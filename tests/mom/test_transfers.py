@@ -10,7 +10,7 @@ import pytest
 from tests.support.cluster import open_folder
 from tests.support.nodes import write_script
 from tests.support.planting import plant, run_as
-from torsion.mom.supervisor import transfers
+from torsion.mom.supervisor.files import transfers
 
 
 @pytest.fixture(params=["sh", "bash", "tcsh"])
@@ -57,5 +57,5 @@ def test_what_another_user_put_under_the_name_is_not_written_to(send, shared, us
 
 
 def test_a_missing_directory_fails_with_the_cause(send, shared):
-    with pytest.raises(transfers.Failed, match="No such file"):
+    with pytest.raises(transfers.TransferFailed, match="No such file"):
         send(shared / "none/out")

@@ -4,8 +4,8 @@ import pytest
 
 from tests.support import scheduling as site
 from torsion.model.units import parse_duration
-from torsion.sched.measures import measure
-from torsion.sched.simulation import Simulation
+from torsion.sched.simulator.metrics import measure
+from torsion.sched.simulator.simulation import Simulation
 
 SLOTS = 32
 

@@ -2,11 +2,17 @@ import pytest
 
 from tests.support.scheduling import EPOCH, GB, Bench, node, nodes, queue
 from torsion.formats.reasons import words
+from torsion.model.cluster.sharing import FairShareUsage, Reservation
 from torsion.model.errors import Code
-from torsion.model.proposals import Outlook
-from torsion.model.sched_queries import MAX_RANKED_JOBS, Certainty, Estimate, Explain, Rank
-from torsion.model.sharing import Consumption, Reservation
-from torsion.sched.outlook import Commentary
+from torsion.protocol.client.sched_queries import (
+    MAX_RANKED_JOBS,
+    Certainty,
+    Estimate,
+    Explain,
+    Rank,
+)
+from torsion.protocol.scheduler import PendingReasons
+from torsion.sched.explain.publisher import ReasonPublisher
 
 HOUR = 3600
 SOON = Reservation("repair", ("n1", "n2"), EPOCH + HOUR, EPOCH + 2 * HOUR, ("ben",))
@@ -69,7 +75,7 @@ def test_each_obstacle_has_its_own_reason_with_all_its_figures(rows, asks, kind)
 
 
 def test_an_outlook_carries_only_what_changed_and_withdraws_what_is_over():
-    bench, commentary = Bench(node("n1"), policy={"backfill_depth": 1}), Commentary()
+    bench, commentary = Bench(node("n1"), policy={"backfill_depth": 1}), ReasonPublisher()
 
     def update():
         commentary.outdate()
@@ -83,7 +89,7 @@ def test_an_outlook_carries_only_what_changed_and_withdraws_what_is_over():
         [first],
     )
     bench.now += 60
-    assert update() == Outlook()
+    assert update() == PendingReasons()
     bench.finish(running)
     bench.schedule()
     assert update().by_job[first] is None
@@ -92,7 +98,9 @@ def test_an_outlook_carries_only_what_changed_and_withdraws_what_is_over():
 
 def test_an_explanation_gives_the_place_in_line_and_the_parts_of_priority():
     bench = Bench(node("n1"), queue("express", {"Priority": 3}))
-    bench.put(Consumption("user", "ana", 30e6, EPOCH), Consumption("user", "ben", 70e6, EPOCH))
+    bench.put(
+        FairShareUsage("user", "ana", 30e6, EPOCH), FairShareUsage("user", "ben", 70e6, EPOCH)
+    )
     bench.start(user="cy", procs=4, walltime="9:00:00")
     last = bench.submit("ben")
     job = bench.submit(queue="express", p=7, walltime="2:00:00")

@@ -6,20 +6,20 @@ from msgspec.structs import replace
 from tests.support.counting import bytes_held_by, lines_run_by
 from tests.support.scheduling import Bench, nodes
 from tests.support.server import Server, job
-from torsion.model.jobs import Job
-from torsion.model.proposals import MAX_PLACEMENTS
-from torsion.model.tables import Change, Table
-from torsion.sched.outlook import GROUPS_AT_ONCE, Commentary
-from torsion.sched.view import View
+from torsion.model.job.job import Job
+from torsion.protocol.scheduler import MAX_PLACEMENTS
+from torsion.protocol.store.tables import Change, Table
+from torsion.sched.explain.publisher import GROUPS_AT_ONCE, ReasonPublisher
+from torsion.sched.state.cluster_view import ClusterView
 
 
 def refill(bench, running):
     def action():
         bench.finish(running)
         assert bench.schedule()
-        Commentary().update(bench.plan())
+        ReasonPublisher().update(bench.plan())
 
-    Commentary().update(bench.plan())
+    ReasonPublisher().update(bench.plan())
     return lines_run_by(action)
 
 
@@ -79,7 +79,7 @@ def test_proposals_and_outlooks_are_bounded():
     assert len(bench.schedule()) == MAX_PLACEMENTS
     for n in range(5 * GROUPS_AT_ONCE):
         bench.submit(nodes="11", walltime=n + 1)
-    commentary, plan, sizes = Commentary(), bench.plan(), []
+    commentary, plan, sizes = ReasonPublisher(), bench.plan(), []
     while not commentary.current:
         sizes.append(len(commentary.update(plan).by_shape))
     assert max(sizes) <= 2 * GROUPS_AT_ONCE
@@ -95,7 +95,7 @@ def test_a_waiting_job_costs_the_scheduler_a_fraction_of_its_row():
     def decoded():
         return [Change(Table.JOBS, key, msgspec.msgpack.decode(row, type=Job)) for key, row in rows]
 
-    assert bytes_held_by(lambda: View(decoded())) < bytes_held_by(decoded) / 3
+    assert bytes_held_by(lambda: ClusterView(decoded())) < bytes_held_by(decoded) / 3
 
 
 def test_a_full_cluster_is_planned_without_a_look_at_the_queue():

@@ -2,8 +2,8 @@ import pytest
 from msgspec.structs import replace
 
 from tests.support.scheduling import GB, Bench, node, nodes, queue, settings
-from torsion.model.jobs import Dependency
-from torsion.model.sharing import Consumption, Reservation
+from torsion.model.cluster.sharing import FairShareUsage, Reservation
+from torsion.model.job.job import Dependency
 
 HOUR = 3600
 
@@ -64,8 +64,8 @@ def test_qorder_swaps_two_jobs_of_one_shape():
 def test_past_use_lowers_priority_and_fades(days_ago, first):
     bench = Bench(node("n1", 1))
     bench.put(
-        Consumption("user", "ana", 100 * HOUR, bench.now - days_ago * 86400),
-        Consumption("user", "ben", 10 * HOUR, bench.now),
+        FairShareUsage("user", "ana", 100 * HOUR, bench.now - days_ago * 86400),
+        FairShareUsage("user", "ben", 10 * HOUR, bench.now),
     )
     jobs = {user: bench.submit(user) for user in ("ana", "ben")}
     assert bench.schedule() == [jobs[first]]
@@ -79,7 +79,7 @@ def test_slots_that_are_free_together_are_dealt_out_in_turn():
 
 def test_fair_share_never_leaves_a_slot_idle():
     bench = Bench(node("n1"), policy={"fairshare_user_target.ana": 0})
-    bench.put(Consumption("user", "ana", 1e9, bench.now))
+    bench.put(FairShareUsage("user", "ana", 1e9, bench.now))
     bench.submit(array="1-9")
     assert len(bench.schedule()) == 4
 

@@ -11,14 +11,14 @@ import pytest
 
 from tests.support import scheduling as site
 from tests.support.scheduling import EPOCH, GB
-from torsion.model.needs import need_of
-from torsion.model.placement import Room, place
-from torsion.model.sharing import Reservation
+from torsion.model.cluster.sharing import Reservation
+from torsion.model.resources.placement import FreeResources, place
+from torsion.model.resources.request import need_of
 from torsion.model.units import format_duration
 from torsion.model.workload import Arrival
-from torsion.sched.simulation import Simulation
-from torsion.sched.timeline import OPEN_ENDED
-from torsion.sched.waits import Waits
+from torsion.sched.explain.pending_reasons import PendingExplainer
+from torsion.sched.policy.timeline import OPEN_ENDED
+from torsion.sched.simulator.simulation import Simulation
 
 NODES = {
     node.name: node
@@ -117,7 +117,7 @@ def test_every_job_gets_what_it_asked_for_and_nothing_is_oversubscribed(seed):
     assert len(outcomes) == len(workload(seed))
     for arrival, start, end, shares in outcomes:
         need = need_of(arrival.resources)
-        given = [Room(NODES[s.node], s.slots, s.gpus, s.memory) for s in shares]
+        given = [FreeResources(NODES[s.node], s.slots, s.gpus, s.memory) for s in shares]
         assert sum(share.slots for share in shares) == need.slots
         assert need.exclusive or place(need, given)
         last = start + (need.walltime or inf)
@@ -133,7 +133,7 @@ def test_no_job_that_fits_and_is_allowed_stays_waiting_and_each_reason_is_true(s
     seen = Counter()
 
     def check(plan):
-        cluster, now, waits = plan.view.cluster, plan.now, Waits(plan)
+        cluster, now, waits = plan.view.cluster, plan.now, PendingExplainer(plan)
 
         def span(number, start, shares):
             job = cluster.jobs[number]
@@ -161,7 +161,9 @@ def test_no_job_that_fits_and_is_allowed_stays_waiting_and_each_reason_is_true(s
 
         def fits(job, used, end=None):
             rooms = [
-                Room(node, *(capacity((n, k)) - used[n, k] for k in ("slots", "gpus", "memory")))
+                FreeResources(
+                    node, *(capacity((n, k)) - used[n, k] for k in ("slots", "gpus", "memory"))
+                )
                 for n, node in NODES.items()
                 if not (end and closed(n, job.owner.user, now, end))
             ]

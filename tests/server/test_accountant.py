@@ -1,6 +1,6 @@
 import pytest
 
-from torsion.server.accountant import append_once
+from torsion.server.accounting_writer import append_once
 
 
 @pytest.mark.parametrize("written_before_the_crash", [0, 3, 4, 8])

@@ -1,11 +1,11 @@
 import pytest
 
 from tests.support.server import job, ref
-from torsion.model.commits import Mail
 from torsion.model.errors import Code
-from torsion.model.ranges import Ranges
-from torsion.model.requests import Alter, Delete, Hold, Release, Rerun
-from torsion.server.core import dependencies
+from torsion.model.job.ranges import Ranges
+from torsion.protocol.client.requests import AlterJob, DeleteJob, HoldJob, ReleaseJob, RerunJob
+from torsion.protocol.store.commits import Mail
+from torsion.server.core.depend import dependencies
 
 DOOMED = ("C", 271)
 FREE = ("Q", None)
@@ -17,7 +17,7 @@ def test_an_array_of_a_million_is_one_small_row(make_server):
     number = server.submit(array="1-1000000")
     server.finish(number)
     assert sum(map(len, server.rows["jobs"].values())) < 1000
-    server.ok(Delete(ref(number)))
+    server.ok(DeleteJob(ref(number)))
     assert "1 succeeded, 999999 deleted" in server.comment(number)
 
 
@@ -36,7 +36,7 @@ def test_only_the_failed_members_run_again_even_from_the_history(server):
     assert len(server.written(Mail)) == 1
     server.wait(300)
     assert number not in server.state.jobs
-    server.ok(Rerun(ref(number), failed_only=True))
+    server.ok(RerunJob(ref(number), failed_only=True))
     runs = [server.start(number), server.start(number)]
     assert [(run.member, run.attempt) for run in runs] == [(10, 2), (30, 2)]
     for run in runs:
@@ -46,11 +46,11 @@ def test_only_the_failed_members_run_again_even_from_the_history(server):
 
 def test_members_are_held_released_and_deleted_by_range(server):
     number = server.submit(array="1-6", hold=True)
-    server.ok(Release(ref(number), Ranges.parse("1-3")))
-    server.ok(Hold(ref(f"{number}[2]")))
-    server.ok(Delete(ref(number), Ranges.parse("3-4,90")))
+    server.ok(ReleaseJob(ref(number), Ranges.parse("1-3")))
+    server.ok(HoldJob(ref(f"{number}[2]")))
+    server.ok(DeleteJob(ref(number), Ranges.parse("3-4,90")))
     assert "".join(row.state for row in server.page(members=True).rows) == "QHCCHH"
-    server.ok(Release(ref(number)))
+    server.ok(ReleaseJob(ref(number)))
     assert str(server.state.jobs[number].tasks[0].waiting) == "1-2,5-6"
 
 
@@ -76,7 +76,7 @@ def test_each_way_of_ending_settles_each_kind(
     assert all(server.status(child) == HELD for child in children)
     server.finish(parents[0])
     server.finish(parents[1], 1)
-    server.ok(Delete(ref(parents[2])))
+    server.ok(DeleteJob(ref(parents[2])))
     if from_history:
         server.wait(300)
         assert not server.state.jobs
@@ -179,4 +179,4 @@ def test_a_dependency_that_makes_no_sense_is_refused(server, term, words):
 def test_a_circle_of_dependencies_is_refused(server):
     first = server.submit()
     second = server.submit(depend=f"afterok:{first}")
-    assert "circle" in server.refused(Alter(ref(first), depend=f"afterany:{second}")).detail
+    assert "circle" in server.refused(AlterJob(ref(first), depend=f"afterany:{second}")).detail

@@ -6,11 +6,11 @@ import pytest
 from msgspec.structs import replace
 
 from tests.support.server import Server, composed
-from torsion.model.recipes import MAX_BATCH, Recipe
-from torsion.model.task_requests import CreateJobs
-from torsion.server.core import checks
+from torsion.model.job.task_definition import MAX_BATCH, TaskDefinition
+from torsion.protocol.client.task_requests import CreateJobs
+from torsion.server.core.submit import validation
 
-ONE = composed(Recipe("true"))
+ONE = composed(TaskDefinition("true"))
 
 
 def test_a_batch_is_one_commit_and_a_repeat_of_it_makes_no_more_jobs():
@@ -31,7 +31,7 @@ def test_a_batch_is_one_commit_and_a_repeat_of_it_makes_no_more_jobs():
         ((ONE, replace(ONE, queue="none")), "job 2 of these: "),
         ((ONE,) * 4, "job 4 of these: "),
         ((ONE,) * (MAX_BATCH + 1), "101 jobs, and the limit is 100"),
-        ((composed(*[Recipe("true")] * 501),) * 2, "1002 tasks, and the limit is 1000"),
+        ((composed(*[TaskDefinition("true")] * 501),) * 2, "1002 tasks, and the limit is 1000"),
         ((replace(ONE, depend="afterok" + ":1" * 5001),) * 2, "10002 dependencies"),
     ],
 )
@@ -44,9 +44,9 @@ def test_a_refused_batch_leaves_no_job(batch, cause):
 
 def test_each_job_is_filed_once_and_equal_options_are_checked_once(monkeypatch):
     server = Server()
-    filed, checked = Mock(wraps=server.state.index.replace_job), Mock(wraps=checks.checked_spec)
+    filed, checked = Mock(wraps=server.state.index.replace_job), Mock(wraps=validation.checked_spec)
     monkeypatch.setattr(server.state.index, "replace_job", filed)
-    monkeypatch.setattr(checks, "checked_spec", checked)
-    server.ok(CreateJobs((ONE,) * 9 + (composed(Recipe("true"), priority=7),)))
+    monkeypatch.setattr(validation, "checked_spec", checked)
+    server.ok(CreateJobs((ONE,) * 9 + (composed(TaskDefinition("true"), priority=7),)))
     assert (filed.call_count, checked.call_count) == (10, 2)
     assert [job.spec.priority for job in server.state.jobs.values()] == [0] * 9 + [7]

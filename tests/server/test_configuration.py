@@ -1,9 +1,9 @@
 import pytest
 
 from tests.support.server import ANA, BATCH, ROOT, directives
-from torsion.model.edits import Edited
 from torsion.model.errors import Code
-from torsion.model.requests import Configure, Declare, Directive, Target
+from torsion.protocol.client.audit import Edited
+from torsion.protocol.client.requests import Configure, Declare, QmgrCommand, QmgrObject
 
 NODES = "n1 np=4\nn2 np=4"
 
@@ -120,7 +120,7 @@ def test_the_server_remembers_who_last_changed_each_setting(server):
 
 
 def test_a_deletion_is_remembered_until_the_inventory_is_applied(server):
-    server.ok(Configure((Directive("delete", Target.NODE, ("n2",)),)), ROOT)
+    server.ok(Configure((QmgrCommand("delete", QmgrObject.NODE, ("n2",)),)), ROOT)
     assert server.state.edits["node n2"].last[""].what == "deleted"
     declare(server, nodes="n1 np=4")
     assert "node n2" not in server.state.edits

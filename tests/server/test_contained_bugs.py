@@ -3,18 +3,21 @@
 import pytest
 
 from tests.support.server import ref
-from torsion.model.commits import Mail, Traced
-from torsion.model.jobs import Job
-from torsion.model.recipes import Recipe
-from torsion.model.requests import Delete
-from torsion.model.tables import Table
-from torsion.sched.backlog import Backlog
-from torsion.sched.calendar import Calendar
-from torsion.sched.demands import Demands
-from torsion.sched.limits import Limits
-from torsion.sched.outlook import Commentary
-from torsion.sched.plan import Plan
-from torsion.server.core import conditions, dependencies, liveness, progress, runs
+from torsion.model.job.job import Job
+from torsion.model.job.task_definition import TaskDefinition
+from torsion.protocol.client.requests import DeleteJob
+from torsion.protocol.store.commits import Mail, Traced
+from torsion.protocol.store.tables import Table
+from torsion.sched.explain.publisher import ReasonPublisher
+from torsion.sched.policy.backfill import Backfill
+from torsion.sched.policy.cycle import Cycle
+from torsion.sched.policy.demands import Demands
+from torsion.sched.policy.limits import Limits
+from torsion.sched.state.job_queue import JobQueue
+from torsion.server.core.depend import dependencies, dependency_pages
+from torsion.server.core.jobs import transitions
+from torsion.server.core.nodes import heartbeats
+from torsion.server.core.run import runs
 
 
 @pytest.fixture
@@ -46,7 +49,7 @@ def test_a_dependant_that_hits_a_bug_is_reported_once_and_settled_when_that_is_o
 ):
     parent = server.submit()
     bad, good = (server.submit(depend=f"afterok:{parent}") for _ in range(2))
-    plant_bug(conditions, "save_one", bad)
+    plant_bug(dependency_pages, "save_one", bad)
     server.finish(parent)
     server.wait(900)
     assert [server.row(each).state for each in (parent, bad, good)] == ["C", "H", "Q"]
@@ -78,7 +81,7 @@ def test_a_parent_that_hits_a_bug_holds_up_only_its_own_dependants(server, plant
 
 def test_a_timer_that_hits_a_bug_is_undone_and_the_others_run(server, plant_bug, monkeypatch):
     bad, good = (server.submit(not_before=server.state.now + 10) for _ in range(2))
-    plant_bug(progress, "save", bad)
+    plant_bug(transitions, "save", bad)
     server.wait(100)
     assert [server.row(each).state for each in (bad, good)] == ["W", "Q"]
     monkeypatch.undo()
@@ -87,11 +90,11 @@ def test_a_timer_that_hits_a_bug_is_undone_and_the_others_run(server, plant_bug,
 
 
 def test_a_job_that_cannot_be_stopped_or_archived_blocks_no_other(server, plant_bug):
-    bad, good = (server.compose(Recipe("work"), runtime=60) for _ in range(2))
+    bad, good = (server.compose(TaskDefinition("work"), runtime=60) for _ in range(2))
     for number in (bad, good):
         server.start(number)
     plant_bug(runs, "stop_job", bad)
-    plant_bug(conditions, "whole", bad)
+    plant_bug(dependency_pages, "whole", bad)
     server.wait(120)
     assert [bool(server.state.jobs[each].stopped) for each in (bad, good)] == [False, True]
     for run in list(server.state.runs.values()):
@@ -100,7 +103,9 @@ def test_a_job_that_cannot_be_stopped_or_archived_blocks_no_other(server, plant_
     assert list(server.state.jobs) == [bad]
 
 
-@pytest.mark.parametrize(("owner", "name"), [(dependencies, "settle"), (liveness, "check_silence")])
+@pytest.mark.parametrize(
+    ("owner", "name"), [(dependencies, "settle"), (heartbeats, "check_silence")]
+)
 def test_a_bug_that_is_no_jobs_own_stops_no_other_work(server, plant_bug, owner, name):
     plant_bug(owner, name, None)
     server.finish(server.submit())
@@ -113,14 +118,14 @@ def test_a_row_that_cannot_be_loaded_is_kept_and_reported_and_the_rest_are_serve
     other, row = server.submit(), server.rows[Table.JOBS].pop(str(run.job))
     server.restart()
     assert [fault.subject for fault in server.faults] == [f"row {run} of runs"]
-    server.ok(Delete(ref(other)))
+    server.ok(DeleteJob(ref(other)))
     server.rows[Table.JOBS][str(run.job)] = row
     server.restart()
     assert server.row(run.job).state == "R"
 
 
 @pytest.mark.parametrize(
-    ("owner", "name"), [(Demands, "of"), (Limits, "claims"), (Backlog, "points")]
+    ("owner", "name"), [(Demands, "of"), (Limits, "claims"), (JobQueue, "points")]
 )
 def test_the_scheduler_passes_over_a_job_that_hits_a_bug_and_says_so(
     server, monkeypatch, owner, name
@@ -134,15 +139,15 @@ def test_the_scheduler_passes_over_a_job_that_hits_a_bug_and_says_so(
     monkeypatch.setattr(owner, name, buggy)
     bad, good = server.submit("walltime=60"), server.submit()
     assert [run.job for run in server.schedule()] == [good]
-    server.tell("", Commentary().update(Plan(server.view, server.state.now)))
+    server.tell("", ReasonPublisher().update(Cycle(server.view, server.state.now)))
     assert "internal error" in server.comment(bad)
-    server.ok(Delete(ref(bad)))
+    server.ok(DeleteJob(ref(bad)))
 
 
 def test_a_job_that_cannot_be_booked_keeps_no_other_from_starting(server, plant_bug):
     server.start(server.submit("walltime=60"))
     server.submit("nodes=2:ppn=4")
     small = server.submit()
-    plant_bug(Calendar, "fit_later", None)
+    plant_bug(Backfill, "fit_later", None)
     assert [run.job for run in server.schedule()] == [small]
     assert len(server.view.backlog.faults) == 1

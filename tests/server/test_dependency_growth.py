@@ -6,10 +6,10 @@ from msgspec.structs import replace
 
 from tests.support.counting import lines_run_by
 from tests.support.server import Server, ref
-from torsion.model.jobs import Dependency
-from torsion.model.requests import Delete, Hold, Release
-from torsion.model.tables import Table
-from torsion.server.core import dispatch
+from torsion.model.job.job import Dependency
+from torsion.protocol.client.requests import DeleteJob, HoldJob, ReleaseJob
+from torsion.protocol.store.tables import Table
+from torsion.server.core import router
 
 
 class Measured(Server):
@@ -51,15 +51,15 @@ def many_parents_deleted(server, size):
     parents = [server.submit() for _ in range(size)]
     child = server.submit(depend=naming("afterany", parents))
     for parent in parents:
-        server.ok(Delete(ref(parent)))
+        server.ok(DeleteJob(ref(parent)))
     return [child]
 
 
 def many_parents_of_a_job_that_changes(server, size):
     [child] = many_parents(server, size)
     for _ in range(size):
-        server.ok(Hold(ref(child)))
-        server.ok(Release(ref(child)))
+        server.ok(HoldJob(ref(child)))
+        server.ok(ReleaseJob(ref(child)))
     return [child]
 
 
@@ -105,7 +105,7 @@ def test_five_times_the_dependencies_cost_five_times_as_much(story):
     def cost(size):
         server, children = Measured(), []
         lines = lines_run_by(lambda: children.extend(story(server, size)))
-        while dispatch.settle_dependencies(server.state):
+        while router.settle_dependencies(server.state):
             pass
         server.wait(0)
         server.check()

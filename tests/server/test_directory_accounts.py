@@ -3,13 +3,13 @@
 import pytest
 
 from tests.support.server import ANA, ROOT, directives, job
-from torsion.model.commits import Accounted, Mail
+from torsion.model.cluster.sharing import Reservation
 from torsion.model.errors import Code
-from torsion.model.requests import Configure, JobFilter, Reserve
-from torsion.model.sharing import Reservation
-from torsion.model.specs import Identity
-from torsion.model.task_requests import BrowseJobs
-from torsion.model.tokens import IssueToken, RevokeTokens, digest_of
+from torsion.model.job.spec import Identity
+from torsion.protocol.client.requests import Configure, JobFilter, Reserve
+from torsion.protocol.client.task_requests import BrowseJobs
+from torsion.protocol.client.tokens import IssueToken, RevokeTokens, digest_of
+from torsion.protocol.store.commits import Accounted, Mail
 
 EVERYONE, HPC = "domain users@ad.example.com", "hpc@ad.example.com"
 CAROL = Identity("carol@ad.example.com", 5001, EVERYONE, (EVERYONE, HPC))

@@ -9,17 +9,21 @@ import pytest
 import torsion
 from tests.server.test_restoring import restored, running
 from tests.support.server import ROOT, ref
-from torsion.model import requests
-from torsion.model.ids import RunId
-from torsion.model.orders import Halt
+from torsion.model.job.ids import RunId
+from torsion.model.job.run import EndKind, Obit
+from torsion.model.job.task_definition import TaskDefinition
 from torsion.model.reasons import because
-from torsion.model.recipes import Recipe
-from torsion.model.runs import Ending, Fate
-from torsion.model.tables import Table
-from torsion.model.task_requests import Requeue
+from torsion.protocol.client import requests
+from torsion.protocol.client.task_requests import Requeue
+from torsion.protocol.mom import KillRun
+from torsion.protocol.store.tables import Table
 
 # These choose words, or give an earlier release's records the state that they lack.
-MAY_READ_REASONS = {"model/earlier_rows.py", "sched/verdicts.py", "sched/waits.py"}
+MAY_READ_REASONS = {
+    "server/core/earlier_rows.py",
+    "sched/explain/node_reasons.py",
+    "sched/explain/pending_reasons.py",
+}
 LATER_FIELDS = ("restored", "server_hold", "stop_is_failure", "skipped")
 
 
@@ -27,7 +31,7 @@ def test_no_decision_reads_the_kind_of_a_reason():
     root = Path(torsion.__file__).parent
     readers = {
         str(path.relative_to(root))
-        for folder in ("server", "sched", "model")
+        for folder in ("server", "sched", "model", "protocol")
         for path in (root / folder).rglob("*.py")
         for node in ast.walk(ast.parse(path.read_text("utf-8")))
         if isinstance(node, ast.Attribute)
@@ -60,11 +64,11 @@ def upgrade(server):
 @pytest.mark.parametrize(
     "change",
     [
-        requests.Hold(ref(1), kinds="s"),
-        requests.Hold(ref(1), kinds="u"),
-        requests.Release(ref(1), kinds="u"),
-        requests.Release(ref(1), kinds="o"),
-        requests.Alter(ref(1), holds="s"),
+        requests.HoldJob(ref(1), kinds="s"),
+        requests.HoldJob(ref(1), kinds="u"),
+        requests.ReleaseJob(ref(1), kinds="u"),
+        requests.ReleaseJob(ref(1), kinds="o"),
+        requests.AlterJob(ref(1), holds="s"),
     ],
 )
 def test_no_change_of_holds_kills_a_job_that_started_after_the_backup(
@@ -78,12 +82,12 @@ def test_no_change_of_holds_kills_a_job_that_started_after_the_backup(
         upgrade(server)
     server.ok(change, ROOT)
     server.beat("n1", [running(run)])
-    assert server.take_orders(Halt) == []
+    assert server.take_orders(KillRun) == []
     assert server.state.nodes["n1"].unknown_slots == (0,)
     assert server.propose(1) is None
-    server.beat("n1", [running(run, ending=Ending(Fate.EXITED, 5))])
+    server.beat("n1", [running(run, ending=Obit(EndKind.EXITED, 5))])
     assert "ended with status 5" in server.comment(1)
-    server.ok(requests.Release(ref(1), kinds="uos"), ROOT)
+    server.ok(requests.ReleaseJob(ref(1), kinds="uos"), ROOT)
     assert server.propose(1)
 
 
@@ -91,10 +95,10 @@ def test_a_restored_job_that_still_runs_cannot_be_released_but_can_be_deleted(se
     run = RunId(server.submit(), 1, 0, 1)
     server = restored(server)
     server.beat("n1", [running(run)])
-    assert "run twice" in server.refused(requests.Release(ref(1), kinds="uo"), ROOT).detail
-    server.ok(requests.Delete(ref(1)))
+    assert "run twice" in server.refused(requests.ReleaseJob(ref(1), kinds="uo"), ROOT).detail
+    server.ok(requests.DeleteJob(ref(1)))
     server.beat("n1", [running(run)])
-    assert len(server.take_orders(Halt)) == 1
+    assert len(server.take_orders(KillRun)) == 1
     server.ok(Requeue(ref(1)), ROOT)
     assert server.propose(1)
 
@@ -102,16 +106,16 @@ def test_a_restored_job_that_still_runs_cannot_be_released_but_can_be_deleted(se
 def test_the_cause_of_the_servers_hold_is_shown_for_as_long_as_that_hold_lasts(server):
     number = server.submit()
     for _ in range(2):
-        server.end(server.propose(number), fate=Fate.UNFIT, reason=because("test"))
-    server.ok(requests.Hold(ref(number), kinds="s"), ROOT)
+        server.end(server.propose(number), fate=EndKind.UNFIT, reason=because("test"))
+    server.ok(requests.HoldJob(ref(number), kinds="s"), ROOT)
     assert "could not start" in server.comment(number)
-    server.ok(requests.Release(ref(number)))
+    server.ok(requests.ReleaseJob(ref(number)))
     assert "qrls -h s" in server.comment(number)
 
 
 @pytest.mark.parametrize("seconds", [0, 300])
 def test_an_earlier_releases_skipped_task_comes_back_with_the_one_that_failed(server, seconds):
-    number = server.compose(Recipe("a", "a"), Recipe("b", "b", depends_on=("a",)))
+    number = server.compose(TaskDefinition("a", "a"), TaskDefinition("b", "b", depends_on=("a",)))
     server.finish(number, 1)
     server.wait(seconds)
     upgrade(server)
@@ -121,7 +125,7 @@ def test_an_earlier_releases_skipped_task_comes_back_with_the_one_that_failed(se
 
 @pytest.mark.parametrize("seconds", [0, 300])
 def test_an_earlier_releases_job_that_was_stopped_by_a_failure_has_failed(server, seconds):
-    number = server.compose(Recipe("a"), Recipe("b"), fail_on_task_failure=True)
+    number = server.compose(TaskDefinition("a"), TaskDefinition("b"), fail_on_task_failure=True)
     server.finish(number, 1)
     server.wait(seconds)
     upgrade(server)

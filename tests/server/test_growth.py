@@ -8,16 +8,16 @@ import pytest
 
 from tests.support.counting import bytes_held_by, lines_run_by
 from tests.support.server import ANA, Server, job, ref
-from torsion.bus import writing
-from torsion.model.envelopes import Incoming
-from torsion.model.jobs import Job
-from torsion.model.likeness import Likenesses
-from torsion.model.orders import Forget, PartReport, Start
-from torsion.model.requests import ListJobs, Request
-from torsion.model.specs import MAX_SCRIPT_BYTES
-from torsion.model.tables import Table
-from torsion.server.clerk import Clerk
-from torsion.server.core import dispatch
+from torsion.bus.store import commit_commands
+from torsion.model.job.job import Job
+from torsion.model.job.spec import MAX_SCRIPT_BYTES
+from torsion.protocol.client.requests import ListJobs, Request
+from torsion.protocol.envelopes import Incoming
+from torsion.protocol.mom import AckObit, PartReport, StartRun
+from torsion.protocol.store.tables import Table
+from torsion.server.committer import GroupCommitter
+from torsion.server.core import router
+from torsion.server.core.interning import JobInterner
 
 _ids = count()
 
@@ -47,7 +47,7 @@ def live_and_leave(server):
 def submit_without_committing(server, jobs):
     for _ in range(jobs):
         request = Request(f"later-{next(_ids)}", "c", ANA, job())
-        dispatch.handle(server.state, Incoming("head", request), dispatch.NOTHING_RECALLED)
+        router.handle(server.state, Incoming("head", request), router.NOTHING_RECALLED)
 
 
 @pytest.mark.parametrize("larger", [{"nodes": 500}, {"held": 2000}, {"running": 1000}])
@@ -65,15 +65,15 @@ def test_a_job_takes_five_commits_and_two_orders_and_heartbeats_take_none():
     live_and_leave(server)
     server.wait(60)
     assert server.commits - before == 5
-    assert [type(order) for _, order in server.orders] == [Start, Forget]
+    assert [type(order) for _, order in server.orders] == [StartRun, AckObit]
 
 
 def test_a_commit_of_many_jobs_has_one_command_for_each_and_a_few_for_all():
     server = cluster()
     submit_without_committing(server, 500)
     commit = server.state.take().commit
-    rows = writing.of_rows((each.table, each.key, b"row") for each in commit.changes)
-    assert len([*rows, *writing.of_writes(commit.writes, "head", ["head"])]) <= 500 + 6
+    rows = commit_commands.of_rows((each.table, each.key, b"row") for each in commit.changes)
+    assert len([*rows, *commit_commands.of_writes(commit.writes, "head", ["head"])]) <= 500 + 6
 
 
 def test_jobs_that_are_alike_take_half_the_memory_and_stay_equal():
@@ -85,7 +85,7 @@ def test_jobs_that_are_alike_take_half_the_memory_and_stay_equal():
         return (msgspec.msgpack.decode(row, type=Job) for row in server.rows[Table.JOBS].values())
 
     def shared():
-        return list(map(Likenesses().shared, decoded()))
+        return list(map(JobInterner().shared, decoded()))
 
     assert shared() == list(decoded())
     assert bytes_held_by(shared) < bytes_held_by(lambda: list(decoded())) / 2
@@ -116,7 +116,7 @@ class SlowDisk:
 def test_what_arrives_during_a_commit_shares_the_next_and_nobody_is_told_early():
     async def story():
         server, disk = cluster(), SlowDisk()
-        clerk = Clerk(server.state, disk, disk, disk, disk, lambda: None)
+        clerk = GroupCommitter(server.state, disk, disk, disk, disk, lambda: None)
         running = asyncio.create_task(clerk.run())
         for _ in range(101):
             submit_without_committing(server, 1)
@@ -134,13 +134,13 @@ def test_what_arrives_during_a_commit_shares_the_next_and_nobody_is_told_early()
 def test_a_large_script_ends_what_one_commit_takes():
     async def story():
         server, disk = cluster(), SlowDisk()
-        clerk = Clerk(server.state, disk, disk, disk, disk, lambda: None)
+        clerk = GroupCommitter(server.state, disk, disk, disk, disk, lambda: None)
         running = asyncio.create_task(clerk.run())
         disk.synced.set()
         for number in range(3):
             large = msgspec.structs.replace(job(), script=bytes(MAX_SCRIPT_BYTES - number))
             request = Request(f"large-{number}", "c", ANA, large)
-            dispatch.handle(server.state, Incoming("head", request))
+            router.handle(server.state, Incoming("head", request))
             await clerk.hand_in()
         await clerk.catch_up()
         running.cancel()

@@ -7,12 +7,13 @@ import pytest
 from msgspec.structs import replace
 
 from tests.support.server import ANA, BEN, composed, job, ref
-from torsion.model.recipes import Recipe
-from torsion.model.replies import Refusal
-from torsion.model.requests import Alter, Delete
-from torsion.model.specs import Identity
-from torsion.model.task_requests import Requeue
-from torsion.server.core import keeping, quota
+from torsion.model.job.spec import Identity
+from torsion.model.job.task_definition import TaskDefinition
+from torsion.protocol.client.replies import Refusal
+from torsion.protocol.client.requests import AlterJob, DeleteJob
+from torsion.protocol.client.task_requests import Requeue
+from torsion.server.core.jobs import retention
+from torsion.server.core.submit import quota
 from torsion.server.memory import head_memory
 
 MB = 1 << 20
@@ -45,7 +46,7 @@ def test_each_user_leaves_room_for_the_next_and_together_they_stay_within_the_bo
         (lambda: replace(job(), script=os.urandom(100_000)), 10),
         (lambda: replace(job(), environment={b"A": os.urandom(2000).hex().encode()[:3900]}), 160),
         (lambda: job(depend="afterok" + ":1" * 1000), 3),
-        (lambda: composed(*[Recipe("true")] * 100), 18),
+        (lambda: composed(*[TaskDefinition("true")] * 100), 18),
     ],
 )
 def test_larger_jobs_fill_it_sooner(server, make, most):
@@ -60,11 +61,11 @@ def test_a_full_head_still_ends_deletes_and_alters_jobs_and_then_takes_more(serv
     server.state.memory_bytes //= 2
     server.restart()
     assert "memory" in server.refused(Requeue(ref(1))).detail
-    assert "memory" in server.refused(Alter(ref(2), environment={b"A": b"x" * 9000})).detail
-    server.ok(Alter(ref(2), fields={"priority": 1}))
+    assert "memory" in server.refused(AlterJob(ref(2), environment={b"A": b"x" * 9000})).detail
+    server.ok(AlterJob(ref(2), fields={"priority": 1}))
     server.finish(2)
     for number in range(3, 300):
-        server.ok(Delete(ref(number)))
+        server.ok(DeleteJob(ref(number)))
     server.wait(305)
     server.submit()
 
@@ -72,10 +73,10 @@ def test_a_full_head_still_ends_deletes_and_alters_jobs_and_then_takes_more(serv
 @pytest.mark.parametrize(("memory", "history", "jobs"), [(1024, 128, 383), (16384, 512, 13055)])
 def test_the_history_and_the_jobs_fit_the_head_together(server, memory, history, jobs):
     server.state.memory_bytes = memory * MB
-    assert keeping.history_budget(server.state) == history * MB
+    assert retention.history_budget(server.state) == history * MB
     assert quota.memory_for_jobs(server.state, memory * MB) // MB == jobs
     server.qmgr("set server history_megabytes = 600")
-    assert keeping.history_budget(server.state) == 600 * MB
+    assert retention.history_budget(server.state) == 600 * MB
 
 
 @pytest.mark.parametrize(
@@ -100,4 +101,4 @@ def test_the_heads_memory_is_the_least_of_the_machines_and_its_cgroups(
 
 def test_a_small_head_purges_none_of_the_history_that_it_finds(server):
     server.state.memory_bytes, server.state.loaded_history_bytes = 1024 * MB, 300 * MB
-    assert keeping.history_budget(server.state) == 300 * MB
+    assert retention.history_budget(server.state) == 300 * MB

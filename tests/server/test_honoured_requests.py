@@ -6,11 +6,11 @@ from msgspec.structs import replace
 
 from tests.support.server import ANA, BATCH, composed, job, ref
 from torsion.model.errors import Code
-from torsion.model.recipes import Recipe
-from torsion.model.requests import Alter, Move
-from torsion.model.resources import UNSUPPORTED
-from torsion.model.tables import Table
-from torsion.server.core import progress
+from torsion.model.job.task_definition import TaskDefinition
+from torsion.model.resources.resource_names import UNSUPPORTED
+from torsion.protocol.client.requests import AlterJob, MoveJob
+from torsion.protocol.store.tables import Table
+from torsion.server.core.jobs import transitions
 
 NODES = "n1 np=4\nn2 np=4 lena\nn3 np=4 gpus=2 k80\nn4 np=4 gpus=2 a100"
 
@@ -28,7 +28,7 @@ def started(server):
 
 
 def alter(number, **resources):
-    return Alter(ref(number), fields={"resources": resources})
+    return AlterJob(ref(number), fields={"resources": resources})
 
 
 @pytest.mark.parametrize(
@@ -84,7 +84,7 @@ def test_a_queues_default_a_task_and_qalter_are_honoured_too(server):
     server.qmgr("s q batch resources_default.gres=gpu:1,resources_default.nodes=1")
     server.submit("mppwidth=1")
     assert started(server) == "n3:1g"
-    server.compose(Recipe("true", resources={"hostlist": "n4"}))
+    server.compose(TaskDefinition("true", resources={"hostlist": "n4"}))
     assert started(server) == "n4:1g"
     server.ok(alter(server.submit("hostlist=n3"), hostlist="n2", gres="gpu:0"))
     assert started(server) == "n2:1"
@@ -145,7 +145,7 @@ def test_what_cannot_be_honoured_is_refused_by_name(server, asked, words):
     assert words in server.refused(job(asked)).detail
     pairs = dict(pair.split("=", 1) for pair in asked.split(","))
     assert words in server.refused(alter(server.submit(), **pairs)).detail
-    assert words in server.refused(composed(Recipe("true", resources=pairs))).detail
+    assert words in server.refused(composed(TaskDefinition("true", resources=pairs))).detail
 
 
 @pytest.mark.parametrize(
@@ -166,7 +166,11 @@ def test_too_little_memory_to_start_is_refused(server, asked):
     pairs = dict(pair.split("=", 1) for pair in asked.split(","))
     number = server.submit("mem=4mb,vmem=0")
     server.ok(alter(number, mem="", vmem=""))
-    for request in (job(asked), alter(number, **pairs), composed(Recipe("true", resources=pairs))):
+    for request in (
+        job(asked),
+        alter(number, **pairs),
+        composed(TaskDefinition("true", resources=pairs)),
+    ):
         assert "at least 4mb of memory" in server.refused(request).detail
 
 
@@ -174,8 +178,8 @@ def test_a_kill_delay_over_the_queues_is_refused(make_server):
     server = make_server(qmgr=BATCH + "c q slow queue_type=e,enabled=t,kill_delay=600")
     assert "ask for -K 30 or less" in server.refused(job(kill_delay=31)).detail
     number = server.submit(kill_delay=600, queue="slow")
-    assert "-K 601" in server.refused(Alter(ref(number), fields={"kill_delay": 601})).detail
-    assert "queue batch" in server.refused(Move(ref(number), queue="batch")).detail
+    assert "-K 601" in server.refused(AlterJob(ref(number), fields={"kill_delay": 601})).detail
+    assert "queue batch" in server.refused(MoveJob(ref(number), queue="batch")).detail
 
 
 @pytest.mark.parametrize(
@@ -211,14 +215,14 @@ def stored(server):
         kill_delay=86400,
         strict=False,
     )
-    old = progress.with_shape(replace(accepted, spec=spec))
+    old = transitions.with_shape(replace(accepted, spec=spec))
     server.rows[Table.JOBS][old.key] = msgspec.msgpack.encode(old)
     server.restart()
     return old.number
 
 
 def test_a_stored_job_that_would_be_refused_can_be_altered_and_runs(server, stored):
-    server.ok(Alter(ref(stored), fields={"name": "renamed"}))
+    server.ok(AlterJob(ref(stored), fields={"name": "renamed"}))
     server.ok(alter(stored, walltime="60", mem="1gb"))
     assert started(server) == "n1:1"
 

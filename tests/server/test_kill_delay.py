@@ -5,9 +5,9 @@ from msgspec.structs import replace
 
 from tests.support.scheduling import EPOCH, Bench, node, queue
 from tests.support.server import ROOT, ref
-from torsion.model.orders import Halt
-from torsion.model.requests import Delete, Rerun
-from torsion.model.sharing import Reservation
+from torsion.model.cluster.sharing import Reservation
+from torsion.protocol.client.requests import DeleteJob, RerunJob
+from torsion.protocol.mom import KillRun
 
 
 def stored_with_delay(server, seconds):
@@ -17,7 +17,7 @@ def stored_with_delay(server, seconds):
 
 
 def graces(server):
-    return [halt.grace for _, halt in server.take_orders(Halt)]
+    return [halt.grace for _, halt in server.take_orders(KillRun)]
 
 
 @pytest.mark.parametrize(("own", "delay"), [(None, 30), (5, 5), (86400, 30)])
@@ -25,22 +25,22 @@ def test_a_stored_delay_counts_only_up_to_the_sites(server, own, delay):
     number = stored_with_delay(server, own)
     server.start(number)
     assert [start.launch.kill_delay for _, start in server.take_orders()] == [delay]
-    server.ok(Delete(ref(number)), ROOT)
+    server.ok(DeleteJob(ref(number)), ROOT)
     assert graces(server) == [delay]
 
 
 def test_only_an_operator_may_give_another_users_job_longer(server):
     server.qmgr("set queue batch kill_delay=10")
     own, other = server.start(server.submit()), server.start(server.submit())
-    server.ok(Delete(ref(own.job), grace=86400))
-    server.ok(Delete(ref(other.job), grace=600), ROOT)
+    server.ok(DeleteJob(ref(own.job), grace=86400))
+    server.ok(DeleteJob(ref(other.job), grace=600), ROOT)
     assert graces(server) == [10, 600]
 
 
 @pytest.mark.parametrize("force", [False, True])
 def test_a_rerun_shows_its_message(server, force):
     run = server.start(server.submit())
-    server.ok(Rerun(ref(run.job), force=force, message="playbook drain"), ROOT)
+    server.ok(RerunJob(ref(run.job), force=force, message="playbook drain"), ROOT)
     if not force:
         server.end(run, 271)
     assert any("root@head: playbook drain" in str(write) for write in server.writes)

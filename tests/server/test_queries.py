@@ -1,13 +1,13 @@
 from datetime import UTC
 
 from tests.support.server import ANA, BEN, ref
-from torsion.formats.listings.job_tables import BriefTable
-from torsion.formats.listings.jobs import View
+from torsion.formats.torque.listings.job_tables import BriefTable
+from torsion.formats.torque.listings.jobs import ListingOptions
 from torsion.model.errors import Code
-from torsion.model.proposals import Outlook
 from torsion.model.reasons import because
-from torsion.model.requests import Comparison, JobFilter
-from torsion.server.core.job_queries import PAGE_ROWS
+from torsion.protocol.client.requests import Comparison, JobFilter
+from torsion.protocol.scheduler import PendingReasons
+from torsion.server.core.queries.job_queries import PAGE_ROWS
 
 
 def test_pages_are_bounded_and_together_list_everything_once(server):
@@ -61,7 +61,7 @@ def test_resources_are_compared_as_amounts(server):
 def test_a_waiting_jobs_comment_is_always_current_and_costs_no_write(server):
     number = server.submit()
     commits = server.commits
-    server.tell("", Outlook({server.state.jobs[number].shape: because("all_busy")}))
+    server.tell("", PendingReasons({server.state.jobs[number].shape: because("all_busy")}))
     assert server.comment(number) == "all busy"
     server.wait(10, silent=["scheduler"])
     assert "the scheduler is not running" in server.comment(number)
@@ -77,7 +77,7 @@ def test_only_an_arrays_next_member_is_promised_a_start(server):
     busy = because("nodes_busy", wanted="1 slot")
     booked = because("nodes_busy_until", wanted="1 slot", start_at=server.state.now + 600)
     shape = server.state.jobs[number].shape
-    server.tell("", Outlook(by_shape={shape: busy}, by_job={number: booked}))
+    server.tell("", PendingReasons(by_shape={shape: busy}, by_job={number: booked}))
     assert [server.row(f"{number}[{member}]").reason for member in (1, 20)] == [booked, busy]
 
 
@@ -87,7 +87,10 @@ def test_a_brief_page_says_of_each_job_what_its_row_does(server):
     server.submit(hold=True)
     server.submit(array="1-5")
     server.start(server.submit(array="1-5"))
-    table, page = BriefTable(View(UTC, pro=True), wide=False, percent=False), server.page()
+    table, page = (
+        BriefTable(ListingOptions(UTC, pro=True), wide=False, percent=False),
+        server.page(),
+    )
     brief = server.page(brief=True)
     assert (brief.rows, len(brief.lines)) == ([], 5)
     assert list(map(table.line, brief.lines)) == [table.row(row, page) for row in page.rows]
@@ -99,7 +102,7 @@ def test_a_brief_page_says_of_each_job_what_its_row_does(server):
 
 
 def test_a_search_for_running_members_pauses_among_arrays_that_have_none(server, monkeypatch):
-    monkeypatch.setattr("torsion.server.core.job_queries._PAGE_VISITS", 10)
+    monkeypatch.setattr("torsion.server.core.queries.job_queries._PAGE_VISITS", 10)
     *_, last = (server.submit(array="1-3") for _ in range(25))
     server.start(last)
     pages, cursor = [], (0, 0)

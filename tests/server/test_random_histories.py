@@ -6,17 +6,24 @@ from collections import Counter
 import pytest
 
 from tests.support.server import ANA, ROOT, Server, composed, job, ref
-from torsion.model import requests
-from torsion.model.proposals import Proposal
-from torsion.model.ranges import Ranges
+from torsion.model.job.ranges import Ranges
+from torsion.model.job.run import EndKind, PartState
+from torsion.model.job.sweeps import Sweep
+from torsion.model.job.task_definition import TaskDefinition
 from torsion.model.reasons import because
-from torsion.model.recipes import Recipe
-from torsion.model.runs import Fate, PartState
-from torsion.model.sweeps import Sweep
-from torsion.model.task_requests import AddTasks, Cancel, ListTasks, Requeue, RunOnNodes, SubmitJob
-from torsion.model.views import Counts
-from torsion.sched.simulation import put
-from torsion.sched.view import View
+from torsion.protocol.client import requests
+from torsion.protocol.client.task_requests import (
+    AddTasks,
+    Cancel,
+    ListTasks,
+    Requeue,
+    RunOnNodes,
+    SubmitJob,
+)
+from torsion.protocol.client.task_views import MemberCounts
+from torsion.protocol.scheduler import Proposal
+from torsion.sched.simulator.simulation import put
+from torsion.sched.state.cluster_view import ClusterView
 
 
 def act(server, dice):
@@ -34,12 +41,12 @@ def act(server, dice):
         [
             submission,
             submission,
-            requests.Delete(ref(number), members, purge=dice.random() < 0.3),
-            requests.Hold(ref(number), members),
-            requests.Release(ref(number), members),
-            requests.Rerun(ref(number), members, force=dice.random() < 0.5),
-            requests.Signal(ref(number), signal=dice.choice(["suspend", "resume"])),
-            requests.Force(ref(number)),
+            requests.DeleteJob(ref(number), members, purge=dice.random() < 0.3),
+            requests.HoldJob(ref(number), members),
+            requests.ReleaseJob(ref(number), members),
+            requests.RerunJob(ref(number), members, force=dice.random() < 0.5),
+            requests.SignalJob(ref(number), signal=dice.choice(["suspend", "resume"])),
+            requests.RunJob(ref(number)),
         ]
     )
     server.ask(request, ANA if request is submission else ROOT)
@@ -47,7 +54,7 @@ def act(server, dice):
 
 def some_tasks(dice):
     return tuple(
-        Recipe(
+        TaskDefinition(
             "work *",
             name,
             dice.choice([None, Sweep(1, 3)]),
@@ -77,7 +84,7 @@ def act_on_tasks(server, dice):
             Cancel(number, task, sub, graceful=dice.random() < 0.3),
             Requeue(number, task, sub),
             Requeue(number, task, sub),
-            RunOnNodes(("n1", "n3"), Recipe("uptime")),
+            RunOnNodes(("n1", "n3"), TaskDefinition("uptime")),
         ]
     )
     server.ask(request)
@@ -94,7 +101,10 @@ def check_tasks(server):
             assert not (task.idle and each.stopped)
     groups = [
         {shape: group.tickets for shape, group in view.backlog.groups.items()}
-        for view in (server.view, View(map(put, [*state.jobs.values(), *state.runs.values()])))
+        for view in (
+            server.view,
+            ClusterView(map(put, [*state.jobs.values(), *state.runs.values()])),
+        )
     ]
     assert groups[0] == groups[1]
 
@@ -117,9 +127,9 @@ def report(server, dice):
             server.up(run.id, part.node)
             return
         fates = (
-            [Fate.EXITED, Fate.LOST]
+            [EndKind.EXITED, EndKind.LOST]
             if part.state is PartState.UP
-            else [Fate.UNFIT, Fate.NODE_FAULT]
+            else [EndKind.UNFIT, EndKind.NODE_FAULT]
         )
         reason = because(dice.choice(["test", "directory_unusable"]))
         server.end(run.id, dice.choice([0, 0, 1]), dice.choice(fates), reason, part.node, b"said")
@@ -158,9 +168,9 @@ def test_jobs_of_tasks_keep_their_order_and_cap_and_can_always_be_seen_and_ended
     for number in range(1, server.state.next_job_number):
         seen, rows = server.overview(number), server.subtasks(number)
         phases = Counter(row.phase.lower().replace("configuring", "queued") for row in rows)
-        assert Counts(**phases) == seen.counts
+        assert MemberCounts(**phases) == seen.counts
         assert len(server.query(ListTasks(ref(number))).tasks) == seen.tasks
         assert len(server.page(jobs=(ref(number),), members=True).rows) == (len(rows) or 1)
-        server.ask(requests.Delete(ref(number), purge=True), ROOT)
+        server.ask(requests.DeleteJob(ref(number), purge=True), ROOT)
     assert all(each.ended for each in server.state.jobs.values())
     assert not server.state.runs

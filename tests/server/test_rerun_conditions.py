@@ -5,9 +5,9 @@ from itertools import permutations
 import pytest
 
 from tests.support.server import ROOT, composed, ref
-from torsion.model.recipes import Recipe
-from torsion.model.requests import Alter, Delete, Rerun
-from torsion.model.task_requests import Requeue
+from torsion.model.job.task_definition import TaskDefinition
+from torsion.protocol.client.requests import AlterJob, DeleteJob, RerunJob
+from torsion.protocol.client.task_requests import Requeue
 
 FREE, HELD, DOOMED = ("Q", None), ("H", None), ("C", 271)
 
@@ -17,7 +17,7 @@ def requeue(server, number):
 
 
 def qrerun(server, number):
-    server.ok(Rerun(ref(number)), ROOT)
+    server.ok(RerunJob(ref(number)), ROOT)
 
 
 @pytest.mark.parametrize("again", [requeue, qrerun])
@@ -108,7 +108,7 @@ def test_a_job_that_counts_on_others_to_name_it_still_does(server):
 
 def test_a_requeued_task_waits_for_what_its_job_depends_on(server):
     parent = server.submit()
-    tasks = Recipe("a", "a"), Recipe("b", "b", depends_on=("a",))
+    tasks = TaskDefinition("a", "a"), TaskDefinition("b", "b", depends_on=("a",))
     child = server.ok(composed(*tasks, depend=f"afterok:{parent}")).job
     server.finish(parent, 1)
     assert "requeue that first" in server.refused(Requeue(ref(child), task=2)).detail
@@ -122,6 +122,6 @@ def test_a_requeued_task_waits_for_what_its_job_depends_on(server):
 def test_a_rerun_that_would_close_a_circle_is_refused(server):
     first = server.submit()
     second = server.submit(depend=f"afterany:{first}")
-    server.ok(Delete(ref(second)))
-    server.ok(Alter(ref(first), depend=f"afterany:{second}"))
+    server.ok(DeleteJob(ref(second)))
+    server.ok(AlterJob(ref(first), depend=f"afterany:{second}"))
     assert "circle" in server.refused(Requeue(ref(second))).detail

@@ -1,10 +1,10 @@
 import copy
 
 from tests.support.server import ROOT, Server, ref
-from torsion.model import requests
-from torsion.model.ids import RunId
-from torsion.model.orders import Halt, PartReport
-from torsion.model.runs import Ending, Fate
+from torsion.model.job.ids import RunId
+from torsion.model.job.run import EndKind, Obit
+from torsion.protocol.client import requests
+from torsion.protocol.mom import KillRun, PartReport
 
 
 def running(run, node="n1", slots=(0,), **options):
@@ -35,7 +35,7 @@ def test_restored_jobs_are_held_and_keep_their_own_holds_and_dependencies():
     assert server.propose(plain) is None
     assert "backup" in server.comment(plain)
     for number in (plain, held, dependant):
-        server.ok(requests.Release(ref(number), kinds="o"), ROOT)
+        server.ok(requests.ReleaseJob(ref(number), kinds="o"), ROOT)
     assert [server.row(each).state for each in (plain, held, dependant)] == ["Q", "H", "H"]
     server.check()
 
@@ -63,7 +63,7 @@ def test_an_unknown_run_is_left_alone_and_keeps_its_slots_and_gpus():
     server = restored(Server(nodes="n1 np=4 gpus=2\nn2 np=1"))
     stranger = running(RunId(7, 1, 0, 1), slots=(0, 1, 2), gpus=(0,))
     server.beat("n1", [stranger])
-    assert server.take_orders(Halt) == []
+    assert server.take_orders(KillRun) == []
     part = server.state.runs[str(server.start(server.submit("nodes=1:gpus=1")))].parts[0]
     assert (part.slots, part.gpus) == ((3,), (1,))
     server.beat("n1")
@@ -72,9 +72,9 @@ def test_an_unknown_run_is_left_alone_and_keeps_its_slots_and_gpus():
 
 def test_the_other_parts_of_an_unknown_run_end_with_its_script():
     server, run = restored(Server()), RunId(7, 1, 0, 1)
-    server.beat("n1", [running(run, ending=Ending(Fate.EXITED))])
+    server.beat("n1", [running(run, ending=Obit(EndKind.EXITED))])
     server.beat("n2", [running(run, "n2")])
-    assert server.take_orders(Halt) == [("n2", Halt(run, 0))]
+    assert server.take_orders(KillRun) == [("n2", KillRun(run, 0))]
 
 
 def test_releasing_every_restored_job_does_not_repeat_one_that_has_started_since():
@@ -82,9 +82,9 @@ def test_releasing_every_restored_job_does_not_repeat_one_that_has_started_since
     number = server.submit()
     server, run = restored(server), RunId(number, 1, 0, 1)
     server.beat("n1", [running(run)])
-    server.ok(requests.Release(ref(number), kinds="o"), ROOT)
+    server.ok(requests.ReleaseJob(ref(number), kinds="o"), ROOT)
     server.beat("n1", [running(run)])
-    assert server.take_orders(Halt) == []
+    assert server.take_orders(KillRun) == []
     assert server.propose(number) is None
-    server.beat("n1", [running(run, ending=Ending(Fate.EXITED, 5))])
+    server.beat("n1", [running(run, ending=Obit(EndKind.EXITED, 5))])
     assert "on n1 ended with status 5" in server.comment(number)

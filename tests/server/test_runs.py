@@ -1,15 +1,23 @@
 from msgspec.structs import replace
 
 from tests.support.server import ANA, BEN, ROOT, ref
-from torsion.model.breaches import notice_of
-from torsion.model.commits import Mail
+from torsion.formats.torque.kill_notices import notice_of
 from torsion.model.errors import Code
-from torsion.model.ids import RunId
-from torsion.model.orders import Adjust, Forget, Halt, PartReport
-from torsion.model.proposals import Proposal
+from torsion.model.job.ids import RunId
+from torsion.model.job.run import EndKind, Obit, Usage
 from torsion.model.reasons import because
-from torsion.model.requests import Alter, Delete, Force, Hold, Release, Rerun, Signal
-from torsion.model.runs import Ending, Fate, Usage
+from torsion.protocol.client.requests import (
+    AlterJob,
+    DeleteJob,
+    HoldJob,
+    ReleaseJob,
+    RerunJob,
+    RunJob,
+    SignalJob,
+)
+from torsion.protocol.mom import AckObit, KillRun, ModifyRun, PartReport
+from torsion.protocol.scheduler import Proposal
+from torsion.protocol.store.commits import Mail
 
 FULL = because("spool_full")
 
@@ -22,7 +30,7 @@ def test_a_job_leaves_one_record_of_each_kind(server):
     server.end(run, 3, node="n1")
     assert server.status(number) == ("C", 3)
     assert server.accounting() == [("Q", "1.head"), ("S", "1.head"), ("E", "1.head")]
-    assert server.take_orders(Forget) == [("n1", Forget(run))] * 2
+    assert server.take_orders(AckObit) == [("n1", AckObit(run))] * 2
 
 
 def test_the_script_starts_only_when_the_other_nodes_are_ready(server):
@@ -38,7 +46,7 @@ def test_slots_are_held_until_every_node_has_cleaned_up(server):
     run = server.start(number)
     server.end(run, node="n1")
     assert server.status(number) == ("E", None)
-    assert [node for node, _ in server.take_orders(Halt)] == ["n2"]
+    assert [node for node, _ in server.take_orders(KillRun)] == ["n2"]
     server.end(run, 271, node="n2")
     assert server.status(number) == ("C", 0)
 
@@ -46,8 +54,8 @@ def test_slots_are_held_until_every_node_has_cleaned_up(server):
 def test_a_stale_proposal_starts_nothing(server):
     first, second, held, altered = (server.submit("nodes=1:ppn=4") for _ in range(4))
     placements = [server.placement(number) for number in (held, altered, first, second, first)]
-    server.ok(Hold(ref(held)))
-    server.ok(Alter(ref(altered), fields={"resources": {"nodes": "n2:ppn=4"}}))
+    server.ok(HoldJob(ref(held)))
+    server.ok(AlterJob(ref(altered), fields={"resources": {"nodes": "n2:ppn=4"}}))
     server.tell("", Proposal("p", placements))
     assert [run.id.job for run in server.state.runs.values()] == [first]
 
@@ -90,7 +98,7 @@ def test_one_late_heartbeat_does_not_lose_a_run(server):
 def test_a_late_exit_from_an_earlier_attempt_leaves_the_rerun_alone(server):
     number = server.submit()
     first = server.start(number)
-    server.ok(Rerun(ref(number), force=True), ROOT)
+    server.ok(RerunJob(ref(number), force=True), ROOT)
     assert server.start(number).attempt == 2
     server.end(first, node="n1")
     assert server.status(number) == ("R", None)
@@ -98,14 +106,14 @@ def test_a_late_exit_from_an_earlier_attempt_leaves_the_rerun_alone(server):
 
 def test_a_node_cannot_report_on_anothers_run(server):
     number = server.submit()
-    server.tell("n2", PartReport(server.start(number), "spool-n1", ending=Ending(Fate.EXITED)))
+    server.tell("n2", PartReport(server.start(number), "spool-n1", ending=Obit(EndKind.EXITED)))
     assert server.status(number) == ("R", None)
 
 
 def test_a_job_that_could_not_start_goes_elsewhere_even_if_not_rerunnable(server):
     number = server.submit(rerunnable=False)
     before = server.state.jobs[number]
-    server.end(server.propose(number), fate=Fate.NODE_FAULT, reason=FULL)
+    server.end(server.propose(number), fate=EndKind.NODE_FAULT, reason=FULL)
     after = server.state.jobs[number]
     assert (after.rank, after.eligible_at) == (before.rank, before.eligible_at)
     assert server.state.nodes["n1"].fault == FULL
@@ -126,11 +134,11 @@ def test_a_sick_node_mails_once_and_returns_unless_an_operator_took_it_out(serve
 def test_a_job_that_can_start_nowhere_is_held_and_takes_no_node_out(server):
     number = server.submit()
     for _ in range(2):
-        server.end(server.propose(number), fate=Fate.UNFIT, reason=because("no_such_folder"))
+        server.end(server.propose(number), fate=EndKind.UNFIT, reason=because("no_such_folder"))
     assert server.status(number) == ("H", None)
     assert "could not start on n1, n2: no such folder" in server.comment(number)
     assert all(node.in_service for node in server.state.nodes.values())
-    server.ok(Release(ref(number)))
+    server.ok(ReleaseJob(ref(number)))
     server.finish(number)
 
 
@@ -145,7 +153,7 @@ def test_a_silent_node_is_down_in_30_s_and_its_jobs_follow_after_the_grace(serve
     assert [server.status(again), server.status(once)] == [("Q", None), ("C", -4)]
     server.take_orders()
     server.beat("n1", [PartReport(run, "spool-n1", up=True) for run in runs])
-    assert server.take_orders(Halt) == [("n1", Halt(run, 0, stale=True)) for run in runs]
+    assert server.take_orders(KillRun) == [("n1", KillRun(run, 0, stale=True)) for run in runs]
 
 
 def test_silence_does_not_count_while_the_server_is_away(server):
@@ -164,10 +172,10 @@ def test_a_qdel_is_remembered_while_the_node_is_down(server):
     server.start(gone)
     server.wait(30, silent=["n1", "n2"])
     for number in (returned, gone):
-        server.ok(Delete(ref(number)))
+        server.ok(DeleteJob(ref(number)))
     server.restart()
     server.beat("n1", [PartReport(run, "spool-n1", up=True)])
-    assert server.take_orders(Halt) == [("n1", Halt(run, 30, "spool-n1"))]
+    assert server.take_orders(KillRun) == [("n1", KillRun(run, 30, "spool-n1"))]
     server.wait(300, silent=["n2"])
     assert server.status(gone) == ("C", 271)
 
@@ -176,7 +184,7 @@ def test_losing_one_node_of_a_job_requeues_it_everywhere(server):
     number = server.submit("nodes=2")
     run = server.start(number)
     server.wait(325, silent=["n2"])
-    assert "n1" in [node for node, _ in server.take_orders(Halt)]
+    assert "n1" in [node for node, _ in server.take_orders(KillRun)]
     server.end(run, 271, node="n1")
     assert server.status(number) == ("Q", None)
 
@@ -219,7 +227,7 @@ def test_cput_counts_across_all_nodes_of_a_job(server):
     for node in ("n2", "n1"):
         assert server.status(number) == ("R", None)
         server.beat(node, [PartReport(run, f"spool-{node}", up=True, usage=Usage(cput=60))])
-    notices = {node: notice_of(halt.cause) for node, halt in server.take_orders(Halt)}
+    notices = {node: notice_of(halt.cause) for node, halt in server.take_orders(KillRun)}
     assert notices == {"n1": "cput 120 exceeded limit 100, counting all its nodes", "n2": ""}
     server.end(run, 271)
     assert server.status(number) == ("C", -12)
@@ -228,47 +236,47 @@ def test_cput_counts_across_all_nodes_of_a_job(server):
 
 def test_a_run_from_after_a_restored_backup_is_left_alone(server):
     server.beat("n1", [PartReport(RunId(500, 1, 0, 1), "spool-n1", up=True)])
-    assert server.take_orders(Halt) == []
+    assert server.take_orders(KillRun) == []
 
 
 def test_purge_needs_an_operator_and_does_not_wait_for_the_node(server):
     number = server.submit()
     server.start(number)
-    assert server.refused(Delete(ref(number), purge=True)).code is Code.UNAUTHORIZED
-    server.ok(Delete(ref(number), purge=True), ROOT)
+    assert server.refused(DeleteJob(ref(number), purge=True)).code is Code.UNAUTHORIZED
+    server.ok(DeleteJob(ref(number), purge=True), ROOT)
     assert server.status(number) == ("C", 271)
-    assert server.refused(Delete(ref(number))).code is Code.BAD_STATE
+    assert server.refused(DeleteJob(ref(number))).code is Code.BAD_STATE
 
 
 def test_suspension_is_repeated_until_the_node_shows_it(server):
     number = server.submit()
     run = server.start(number)
-    server.ok(Signal(ref(number), signal="suspend"), ROOT)
+    server.ok(SignalJob(ref(number), signal="suspend"), ROOT)
     report = PartReport(run, "spool-n1", up=True)
     server.beat("n1", [report])
     server.beat("n1", [replace(report, suspended=True)])
-    assert server.take_orders(Adjust) == [("n1", Adjust(run, True, {}))] * 2
+    assert server.take_orders(ModifyRun) == [("n1", ModifyRun(run, True, {}))] * 2
     assert server.status(number) == ("S", None)
 
 
 def test_qrun_passes_over_a_stopped_queue_but_not_over_busy_slots(server):
     server.qmgr("set queue batch started = False")
     first, second = server.submit("nodes=1:ppn=4"), server.submit()
-    assert server.refused(Force(ref(first))).code is Code.UNAUTHORIZED
-    server.ok(Force(ref(first), hosts="N2.lab"), ROOT)
+    assert server.refused(RunJob(ref(first))).code is Code.UNAUTHORIZED
+    server.ok(RunJob(ref(first), hosts="N2.lab"), ROOT)
     assert server.row(first).run.parts[0].node == "n2"
-    assert "0 on n2" in server.refused(Force(ref(second), hosts="n2"), ROOT).detail
+    assert "0 on n2" in server.refused(RunJob(ref(second), hosts="n2"), ROOT).detail
 
 
 def test_manager_rights_count_only_from_server_and_admin_hosts(server):
     server.qmgr("set server managers = ben@*")
     number = server.submit()
     for who in (BEN, ROOT):
-        assert server.refused(Hold(ref(number)), who, "n1").code is Code.UNAUTHORIZED
-    server.ok(Hold(ref(number), kinds="s"), BEN)
-    assert server.refused(Release(ref(number), kinds="s"), ANA).code is Code.UNAUTHORIZED
+        assert server.refused(HoldJob(ref(number)), who, "n1").code is Code.UNAUTHORIZED
+    server.ok(HoldJob(ref(number), kinds="s"), BEN)
+    assert server.refused(ReleaseJob(ref(number), kinds="s"), ANA).code is Code.UNAUTHORIZED
     server.qmgr("set server admin_hosts = n1")
-    server.ok(Release(ref(number), kinds="s"), BEN, "n1")
+    server.ok(ReleaseJob(ref(number), kinds="s"), BEN, "n1")
 
 
 def test_mail_names_the_real_cause(server):

@@ -3,9 +3,9 @@ from msgspec.structs import replace
 
 from tests.support.server import ANA, BATCH, BEN, ROOT, job, ref
 from torsion.model.errors import Code
-from torsion.model.ranges import Ranges
-from torsion.model.requests import Alter, Delete, Force, Move, Swap
-from torsion.model.specs import Array
+from torsion.model.job.ranges import Ranges
+from torsion.model.job.spec import Array
+from torsion.protocol.client.requests import AlterJob, DeleteJob, MoveJob, OrderJob, RunJob
 
 ROUTED = """
 create queue inbox queue_type=r,route_destinations="short,long",enabled=t,started=t
@@ -182,14 +182,14 @@ def test_a_moved_job_trades_its_old_queues_defaults_for_the_new(make_server):
     fat = "c q fat queue_type=e,enabled=t,resources_default.neednodes=himem"
     server = make_server("n1 np=4\nn2 np=4 himem", BATCH + fat)
     number = server.submit("cput=60", queue="fat")
-    server.ok(Move(ref(number), queue="batch"))
+    server.ok(MoveJob(ref(number), queue="batch"))
     assert server.state.jobs[number].spec.resources == {"cput": "00:01:00"}
 
 
 def test_qalter_checks_the_result_and_keeps_the_output_names(server):
     number = server.submit("nodes=1:ppn=2", name="old", workdir="/w")
-    assert server.refused(Alter(ref(number), fields={"resources": {"nodes": "9"}}))
-    server.ok(Alter(ref(number), fields={"name": "new", "resources": {"procs": "6"}}))
+    assert server.refused(AlterJob(ref(number), fields={"resources": {"nodes": "9"}}))
+    server.ok(AlterJob(ref(number), fields={"name": "new", "resources": {"procs": "6"}}))
     altered = server.state.jobs[number]
     assert (altered.need.slots, altered.stream_path("o")) == (6, "head:/w/old.o1")
 
@@ -198,18 +198,18 @@ def test_only_an_operator_raises_the_walltime_of_a_running_job(server):
     number = server.submit("walltime=600")
     server.start(number)
     longer, shorter = ({"resources": {"walltime": time}} for time in ("900", "300"))
-    assert server.refused(Alter(ref(number), fields=longer)).code is Code.UNAUTHORIZED
-    server.ok(Alter(ref(number), fields=shorter))
-    server.ok(Alter(ref(number), fields=longer), ROOT)
-    wider = Alter(ref(number), fields={"resources": {"nodes": "2"}})
+    assert server.refused(AlterJob(ref(number), fields=longer)).code is Code.UNAUTHORIZED
+    server.ok(AlterJob(ref(number), fields=shorter))
+    server.ok(AlterJob(ref(number), fields=longer), ROOT)
+    wider = AlterJob(ref(number), fields={"resources": {"nodes": "2"}})
     assert server.refused(wider).code is Code.JOB_RUNNING
 
 
 def test_qorder_swaps_places_but_not_with_another_users_job(server):
     mine, also_mine, other = server.submit(), server.submit(), server.submit(who=BEN)
-    server.ok(Swap(ref(mine), other=ref(also_mine)))
+    server.ok(OrderJob(ref(mine), other=ref(also_mine)))
     assert [server.state.jobs[n].rank for n in (mine, also_mine)] == [2, 1]
-    assert server.refused(Swap(ref(other), other=ref(mine)), BEN).code is Code.UNAUTHORIZED
+    assert server.refused(OrderJob(ref(other), other=ref(mine)), BEN).code is Code.UNAUTHORIZED
 
 
 def test_a_deferred_job_waits_until_its_time(server):
@@ -225,7 +225,7 @@ def test_a_deferred_job_waits_until_its_time(server):
 def test_every_spelling_of_an_id_finds_the_job(server, typed):
     server.qmgr("set server host_aliases = head:gate.lab")
     server.submit()
-    server.ok(Delete(ref(typed)))
+    server.ok(DeleteJob(ref(typed)))
     assert server.status(1) == ("C", 271)
 
 
@@ -240,14 +240,14 @@ def test_a_route_to_another_server_is_not_taken_for_a_queue_here(server):
 
 def test_an_id_of_another_server_is_unknown(server):
     server.submit()
-    refusal = server.refused(Delete(ref("1.other")))
+    refusal = server.refused(DeleteJob(ref("1.other")))
     assert (refusal.code, refusal.subject) == (Code.UNKNOWN_JOB, "1.other")
-    assert server.refused(Delete(ref("1.head@other"))).code is Code.UNKNOWN_JOB
+    assert server.refused(DeleteJob(ref("1.head@other"))).code is Code.UNKNOWN_JOB
 
 
 def test_the_same_name_with_another_uid_is_another_user(server):
     number = server.submit()
-    assert server.refused(Delete(ref(number)), replace(ANA, uid=5)).code is Code.UNAUTHORIZED
+    assert server.refused(DeleteJob(ref(number)), replace(ANA, uid=5)).code is Code.UNAUTHORIZED
 
 
 def test_a_barred_user_is_refused_on_every_host(server):
@@ -266,9 +266,9 @@ def test_a_barred_host_is_refused_but_a_head_cannot_be_barred(server):
 def test_a_job_can_be_forced_onto_an_offline_node_that_is_named(server):
     server.qmgr("set node n1,n2 state = offline")
     job_id = ref(server.submit())
-    server.refused(Force(job_id, hosts="n1"), ROOT)
-    server.refused(Force(job_id, offline=True), ROOT)
-    server.ok(Force(job_id, hosts="n1", offline=True), ROOT)
+    server.refused(RunJob(job_id, hosts="n1"), ROOT)
+    server.refused(RunJob(job_id, offline=True), ROOT)
+    server.ok(RunJob(job_id, hosts="n1", offline=True), ROOT)
 
 
 @pytest.mark.parametrize(

@@ -2,13 +2,20 @@
 
 from tests.support.server import BEN, ROOT, ref
 from torsion.model.errors import Code
-from torsion.model.recipes import Recipe
-from torsion.model.sweeps import Sweep
-from torsion.model.task_requests import BrowseJobs, Cancel, ListSubtasks, ListTasks, Requeue
-from torsion.model.views import Counts, JobKind, Phase
-from torsion.server.core import keeping, task_queries
+from torsion.model.job.sweeps import Sweep
+from torsion.model.job.task_definition import TaskDefinition
+from torsion.protocol.client.task_requests import (
+    BrowseJobs,
+    Cancel,
+    ListSubtasks,
+    ListTasks,
+    Requeue,
+)
+from torsion.protocol.client.task_views import JobKind, MemberCounts, Phase
+from torsion.server.core.jobs import retention
+from torsion.server.core.queries import task_queries
 
-SECRET = Recipe("login hunter2", environment={"TOKEN": "hunter2"}, stdout="hunter2")
+SECRET = TaskDefinition("login hunter2", environment={"TOKEN": "hunter2"}, stdout="hunter2")
 
 
 def browse(server, who=ROOT, **filters):
@@ -50,7 +57,7 @@ def test_an_array_is_a_sweep_whose_subtasks_can_be_cancelled_and_requeued(server
     assert server.query(ListTasks(ref(1))).tasks[0].recipe.sweep == Sweep(10, 40, 10)
     assert "the task has 1 to 4" in server.refused(Cancel(ref(1), 1, 5)).detail
     server.ok(Requeue(ref(1)))
-    assert (server.overview(1).kind, server.overview(1).counts) == (JobKind.ARRAY, Counts(4))
+    assert (server.overview(1).kind, server.overview(1).counts) == (JobKind.ARRAY, MemberCounts(4))
 
 
 def test_a_script_is_one_basic_task_that_its_owner_can_requeue(server):
@@ -63,7 +70,11 @@ def test_a_script_is_one_basic_task_that_its_owner_can_requeue(server):
 
 
 def test_subtasks_come_in_pages_and_by_state(server):
-    server.compose(Recipe("a *", sweep=Sweep(0, 4)), Recipe("b *"), Recipe("c", sweep=Sweep(1, 2)))
+    server.compose(
+        TaskDefinition("a *", sweep=Sweep(0, 4)),
+        TaskDefinition("b *"),
+        TaskDefinition("c", sweep=Sweep(1, 2)),
+    )
     for run in server.schedule()[:7]:
         server.end(run, run.member % 2)
     for phases, expected in (
@@ -92,22 +103,22 @@ def test_output_and_command_lines_are_for_the_owner_and_operators(server):
 
 def test_kept_output_stays_within_the_budget_and_leaves_room_for_failures_and_others(server):
     server.qmgr("set server history_megabytes = 1")
-    server.compose(Recipe("x", sweep=Sweep(1, 100)))
+    server.compose(TaskDefinition("x", sweep=Sweep(1, 100)))
     for member in range(1, 101):
         server.end(server.start(1), int(member == 100), output=b"x" * 5000)
     *_, dropped, failed = server.subtasks(1)
     assert (dropped.printed, dropped.output, len(failed.output)) == (5000, b"", 4096)
     assert 100_000 < sum(map(len, server.shelf.kept.values())) < server.state.index.kept_bytes
     assert server.state.index.kept_bytes <= (1 << 20) / 4
-    server.end(server.start(server.compose(Recipe("y"))), output=b"mine")
+    server.end(server.start(server.compose(TaskDefinition("y"))), output=b"mine")
     assert server.subtasks(2)[0].output == b"mine"
 
 
 def test_past_its_share_a_sweep_keeps_only_each_subtasks_state_and_output(server, monkeypatch):
-    monkeypatch.setattr(keeping, "_FEWEST_RUNS", 0)
-    monkeypatch.setattr(keeping, "_RUNS_PER_MEGABYTE", 2)
+    monkeypatch.setattr(retention, "_FEWEST_RUNS", 0)
+    monkeypatch.setattr(retention, "_RUNS_PER_MEGABYTE", 2)
     server.qmgr("set server history_megabytes = 1")
-    server.compose(Recipe("x", sweep=Sweep(1, 6)), Recipe("basic"))
+    server.compose(TaskDefinition("x", sweep=Sweep(1, 6)), TaskDefinition("basic"))
     for member in range(1, 8):
         server.end(server.start(1), 3 * (member in (4, 5, 6)), output=b"%d" % member)
     subtasks = server.subtasks(1)
@@ -123,7 +134,7 @@ def test_past_its_share_a_sweep_keeps_only_each_subtasks_state_and_output(server
 
 
 def test_subtasks_cancelled_while_they_waited_have_no_attempt_and_can_be_left_out(server):
-    server.compose(Recipe("x", sweep=Sweep(1, 3)))
+    server.compose(TaskDefinition("x", sweep=Sweep(1, 3)))
     run = server.start(1)
     server.ok(Cancel(ref(1)))
     server.end(run, 271)
@@ -133,7 +144,7 @@ def test_subtasks_cancelled_while_they_waited_have_no_attempt_and_can_be_left_ou
 
 
 def test_a_rerun_never_shows_the_output_of_an_earlier_attempt(server):
-    server.compose(Recipe("x"))
+    server.compose(TaskDefinition("x"))
     server.end(server.start(1), 1, output=b"first")
     server.ok(Requeue(ref(1)))
     assert server.subtasks(1)[0].output == b""

@@ -5,23 +5,24 @@ import pytest
 
 from tests.support.server import ANA, BEN, ROOT, composed, ref
 from torsion.formats.reasons import sentence
-from torsion.model import commits, requests
 from torsion.model.errors import Code
-from torsion.model.orders import Halt, Start
-from torsion.model.placement import Share
-from torsion.model.proposals import Placement, Proposal
-from torsion.model.ranges import Ranges
+from torsion.model.job.ranges import Ranges
+from torsion.model.job.run import EndKind
+from torsion.model.job.sweeps import Sweep
+from torsion.model.job.task_definition import MAX_TASKS, TaskDefinition
 from torsion.model.reasons import because
-from torsion.model.recipes import MAX_TASKS, Recipe
-from torsion.model.runs import Fate
-from torsion.model.sweeps import Sweep
-from torsion.model.tables import Table
-from torsion.model.task_requests import AddTasks, Cancel, Requeue, RunOnNodes, SubmitJob
-from torsion.model.views import Counts, Phase
+from torsion.model.resources.placement import NodeAllocation
+from torsion.protocol.client import requests
+from torsion.protocol.client.task_requests import AddTasks, Cancel, Requeue, RunOnNodes, SubmitJob
+from torsion.protocol.client.task_views import MemberCounts, Phase
+from torsion.protocol.mom import KillRun, StartRun
+from torsion.protocol.scheduler import Placement, Proposal
+from torsion.protocol.store import commits
+from torsion.protocol.store.tables import Table
 
 
 def task(name="", *depends_on, size=0, **fields):
-    return Recipe("work *", name, Sweep(1, size) if size else None, depends_on, **fields)
+    return TaskDefinition("work *", name, Sweep(1, size) if size else None, depends_on, **fields)
 
 
 def run_all(server, failing=()):
@@ -41,9 +42,12 @@ def run_all(server, failing=()):
         ([task("a", "c"), task("b", "a"), task("c", "B")], "cycle, a -> c -> b -> a"),
         ([task("a", "a")], "cycle, a -> a"),
         ([task("a", "")], "no task named ''"),
-        ([task(), Recipe("x", sweep=Sweep(9, 0))], "task 2 of these: the range 9-0 runs backwards"),
-        ([Recipe(" ")], "needs a command line"),
-        ([Recipe("x" * 40_000)], "the limit is 32768"),
+        (
+            [task(), TaskDefinition("x", sweep=Sweep(9, 0))],
+            "task 2 of these: the range 9-0 runs backwards",
+        ),
+        ([TaskDefinition(" ")], "needs a command line"),
+        ([TaskDefinition("x" * 40_000)], "the limit is 32768"),
         ([task("a\nb")], r"'a\nb' may have at most 80 printable"),
         ([task(cores=5)], "cannot locate feasible nodes"),
         ([task(cores=4)], "capped at 3"),
@@ -71,7 +75,7 @@ def test_a_job_waits_until_it_is_submitted_and_only_its_owner_says_what_it_runs(
         assert server.refused(AddTasks(ref(number), (task(),)), who).code is Code.UNAUTHORIZED
     assert server.ok(AddTasks(ref(number), (task(), task()))).tasks == (1, 2)
     server.ok(Cancel(ref(number), 1))
-    server.refused(requests.Force(ref(number)), ROOT)
+    server.refused(requests.RunJob(ref(number)), ROOT)
     assert (server.schedule(), server.phases(number)) == ([], "Canceled Configuring")
     server.ok(SubmitJob(ref(number)))
     assert run_all(server) == [2]
@@ -113,16 +117,20 @@ def test_the_scheduler_and_the_server_both_keep_to_the_cap(server):
     started = server.schedule()
     assert [(run.job, run.task) for run in started] == [(1, 1), (1, 2), *[(other, 1)] * 3]
     assert server.propose(1) is None
-    server.refused(requests.Force(ref(1)), ROOT)
-    server.ok(requests.Alter(ref(1), fields={"max_cores": 4}))
+    server.refused(requests.RunJob(ref(1)), ROOT)
+    server.ok(requests.AlterJob(ref(1), fields={"max_cores": 4}))
     assert len(server.schedule()) == 1
-    assert "needs 2 cores" in server.refused(requests.Alter(ref(1), fields={"max_cores": 1})).detail
+    assert (
+        "needs 2 cores" in server.refused(requests.AlterJob(ref(1), fields={"max_cores": 1})).detail
+    )
 
 
 def test_the_server_refuses_a_placement_that_is_not_the_tasks_size_or_turn(server):
     server.compose(task("a", cores=2), task("b", "a"))
     shape = server.state.jobs[1].shape
-    wrong = [Placement(1, task_id, task_id, shape, (Share("n1", 1),)) for task_id in (1, 2, 3)]
+    wrong = [
+        Placement(1, task_id, task_id, shape, (NodeAllocation("n1", 1),)) for task_id in (1, 2, 3)
+    ]
     server.tell("", Proposal("p", wrong))
     assert not server.state.runs
 
@@ -130,9 +138,9 @@ def test_the_server_refuses_a_placement_that_is_not_the_tasks_size_or_turn(serve
 def test_subtasks_obey_limits_and_holds_and_are_charged_by_their_own_size(server):
     server.qmgr("set server max_user_slots = 4")
     server.compose(task(size=9, cores=2))
-    server.ok(requests.Hold(ref(1)))
+    server.ok(requests.HoldJob(ref(1)))
     assert server.schedule() == []
-    server.ok(requests.Release(ref(1), Ranges.parse("3-9")))
+    server.ok(requests.ReleaseJob(ref(1), Ranges.parse("3-9")))
     first, second = server.schedule()
     assert (first.member, second.member) == (3, 4)
     server.up(first, server.state.runs[str(first)].parts[0].node)
@@ -156,9 +164,9 @@ def test_the_first_failure_stops_a_job_that_asked_for_that(server):
     server.compose(task(size=5), fail_on_task_failure=True, max_cores=2)
     first, second = server.schedule()
     server.end(second, 1)
-    assert [order.run for _, order in server.take_orders(Halt)] == [first]
+    assert [order.run for _, order in server.take_orders(KillRun)] == [first]
     server.end(first, 271)
-    assert server.overview(1).counts == Counts(failed=1, canceled=4)
+    assert server.overview(1).counts == MemberCounts(failed=1, canceled=4)
     assert server.overview(1).phase is Phase.FAILED
     assert "since task 1.1.2" in server.comment(1)
 
@@ -184,9 +192,9 @@ def test_a_graceful_cancel_lets_runs_finish_but_starts_none_again(server):
     server.compose(task(size=3), max_cores=2)
     first, second = server.start(1), server.start(1)
     server.ok(Cancel(ref(1), graceful=True, message="wrong input"))
-    assert server.take_orders(Halt) == []
+    assert server.take_orders(KillRun) == []
     server.end(first)
-    server.end(second, fate=Fate.LOST, reason=because("run_interrupted"))
+    server.end(second, fate=EndKind.LOST, reason=because("run_interrupted"))
     assert (server.overview(1).phase, server.phases(1)) == (
         "Canceled",
         "Finished Canceled Canceled",
@@ -243,27 +251,27 @@ def test_a_sweep_of_a_million_is_one_small_row_however_its_failures_are_scattere
     assert [run.member for run in server.schedule()][:3] == [1, 3, 5]
     assert len(msgspec.msgpack.encode(server.state.jobs[1])) < 127_000  # a bit for each
     assert len(server.state.runs) == 32
-    server.ok(requests.Delete(ref(1), purge=True), ROOT)
+    server.ok(requests.DeleteJob(ref(1), purge=True), ROOT)
     server.wait(400)
 
 
 def test_the_scheduler_knows_whose_each_command_is(server):
     server.qmgr("set server operators = ana@head, operators += ben@head")
-    request = RunOnNodes(("n1",), Recipe("uptime"))
+    request = RunOnNodes(("n1",), TaskDefinition("uptime"))
     numbers = [server.ok(request, who).job for who in (ANA, BEN)]
     assert [server.view.cluster.jobs[number].owner for number in numbers] == [ANA, BEN]
 
 
 def test_a_command_runs_at_once_only_for_an_operator_and_only_as_them(make_server):
     server = make_server("\n".join(f"n{n} np=1" for n in range(1, 71)))
-    request = RunOnNodes(tuple(server.state.nodes), Recipe("uptime"))
+    request = RunOnNodes(tuple(server.state.nodes), TaskDefinition("uptime"))
     assert server.refused(request).code is Code.UNAUTHORIZED
     assert "root may not run jobs" in server.refused(request, ROOT).detail
     server.qmgr("set server operators = ana@head, max_user_run = 1\nset queue batch enabled = f")
     server.wait(30, silent=["n2"])
     number = server.ok(request).job
     server.wait(1, silent=["n2"])
-    starts = server.take_orders(Start)
+    starts = server.take_orders(StartRun)
     assert {node for node, _ in starts} == set(server.state.nodes) - {"n2"}
     assert {order.launch.owner for _, order in starts} == {ANA}
     assert "node n2 is down" in sentence(server.subtasks(number)[1].reason)
@@ -280,7 +288,7 @@ def test_a_requeued_job_waits_again_for_its_parent_and_stays_under_an_operators_
     server.ok(Requeue(ref(parent)))
     server.ok(Requeue(ref(child)))
     assert [run.job for run in server.schedule()] == [parent]
-    server.ok(requests.Hold(ref(child), kinds="o"), ROOT)
+    server.ok(requests.HoldJob(ref(child), kinds="o"), ROOT)
     server.ok(Cancel(ref(child)))
     assert server.refused(Requeue(ref(child))).code is Code.UNAUTHORIZED
 
@@ -300,7 +308,7 @@ def test_a_page_of_qstat_carries_a_large_job_once_and_finds_its_runs_directly(se
     assert sum(len(row.job.tasks) for row in page.rows) == 300 + len(page.rows)
     running = server.page(members=True, where=requests.JobFilter(states="RE"))
     assert ([row.id for row in running.rows], running.cursor) == (["1[1].head"], None)
-    server.ok(requests.Delete(ref(1), purge=True), ROOT)
+    server.ok(requests.DeleteJob(ref(1), purge=True), ROOT)
     server.wait(400)
 
 
@@ -308,10 +316,10 @@ def test_a_lost_task_is_skipped_if_what_it_depends_on_has_failed_since(server):
     number = server.compose(task("a"), task("b", "a"))
     server.end(*server.schedule())
     [dependant] = server.schedule()
-    server.ok(requests.Rerun(ref(number), Ranges.parse("1")), ROOT)
+    server.ok(requests.RerunJob(ref(number), Ranges.parse("1")), ROOT)
     server.end(*server.schedule(), status=3)
 
-    server.end(dependant, fate=Fate.LOST, reason=because("run_interrupted"))
+    server.end(dependant, fate=EndKind.LOST, reason=because("run_interrupted"))
 
     assert server.phases(number) == "Failed Canceled"
     assert server.overview(number).phase is Phase.FAILED

@@ -1,12 +1,11 @@
 import pytest
 
 from tests.support.server import ANA, BEN, ROOT, Server, job, ref
-from torsion.model import requests
 from torsion.model.errors import Code
-from torsion.model.replies import Done, Submitted
-from torsion.model.specs import Identity
-from torsion.model.tables import Table
-from torsion.model.tokens import (
+from torsion.model.job.spec import Identity
+from torsion.protocol.client import requests
+from torsion.protocol.client.replies import Done, Submitted
+from torsion.protocol.client.tokens import (
     MAX_TOKENS,
     IssueToken,
     RedeemLink,
@@ -15,6 +14,7 @@ from torsion.model.tokens import (
     digest_of,
     new_secret,
 )
+from torsion.protocol.store.tables import Table
 
 WEB = Identity("torsion-web", 998, "torsion-web")
 CHANGE = requests.Terminate()
@@ -32,7 +32,7 @@ def test_a_request_with_a_token_is_its_holders():
     secret = issue(server, host="n1")
     assert isinstance(server.ask(job(), WEB, token=secret), Submitted)
     assert (server.state.jobs[2].owner, server.state.jobs[2].submit_host) == (ANA, "n1")
-    assert server.ask(requests.Delete(ref(bens)), ROOT, token=secret).code is Code.UNAUTHORIZED
+    assert server.ask(requests.DeleteJob(ref(bens)), ROOT, token=secret).code is Code.UNAUTHORIZED
 
 
 def test_a_managers_token_from_a_compute_node_is_no_managers():

@@ -7,9 +7,9 @@ import pytest
 from msgspec.structs import replace
 
 from tests.support.server import ANA, BEN, ROOT, directives, job
-from torsion.formats.qmgr_language import ATTRIBUTES
+from torsion.formats.torque.qmgr_language import ATTRIBUTES
 from torsion.model.errors import Code
-from torsion.model.requests import Configure, Declare
+from torsion.protocol.client.requests import Configure, Declare
 
 MANUAL = (Path(__file__).parents[2] / "docs/qmgr.md").read_text()
 SUBJECTS = {"server": "server", "queue": "queue batch", "node": "node n1"}

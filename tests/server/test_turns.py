@@ -6,9 +6,9 @@ from unittest.mock import AsyncMock, Mock
 import pytest
 
 from tests.support.server import ANA, Server, job, ref
-from torsion.model.envelopes import Incoming
-from torsion.model.requests import Describe, ListJobs, Request
-from torsion.server.desk import Desk
+from torsion.protocol.client.requests import Describe, ListJobs, Request
+from torsion.protocol.envelopes import Incoming
+from torsion.server.main_loop import MainLoop
 
 
 @pytest.mark.parametrize(
@@ -32,7 +32,7 @@ def test_a_short_request_waits_for_one_page_however_many_listings_are_ahead(shor
                 server.state.terminating = True
 
         switchboard = Mock(listen=lambda _: asyncio.Event().wait(), send=send)
-        desk = Desk(server.state, AsyncMock(), server.shelf, switchboard, Mock(), Mock())
+        desk = MainLoop(server.state, AsyncMock(), server.shelf, switchboard, Mock(), Mock())
         for number in range(20):
             arrive(f"page{number}", ListJobs())
         await desk.run()

@@ -6,8 +6,8 @@ from tests.simulation.node import Node
 from tests.simulation.users import Users
 from tests.simulation.world import LATEST_SECONDS, Service, World
 from tests.support.server import BATCH, directives
-from torsion.model.envelopes import Incoming
-from torsion.model.requests import Declare
+from torsion.protocol.client.requests import Declare
+from torsion.protocol.envelopes import Incoming
 
 _NODES = {"n1": (4, 2), "n2": (4, 1), "n3": (2, 0), "n4": (8, 0)}  # slots and GPUs
 _SETTINGS = "set server node_grace_period = 60, keep_completed = 30"

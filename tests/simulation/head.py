@@ -6,16 +6,17 @@ import msgspec
 
 from tests.simulation.world import Process
 from tests.support.server import SITE
-from torsion.model import commits
-from torsion.model.envelopes import ToClient, ToMom
-from torsion.model.orders import Heartbeat, Order
-from torsion.model.proposals import OUTLOOK_SECONDS, Outlook, Proposal
-from torsion.model.requests import Request
-from torsion.model.tables import FOLLOWED, ROW_TYPES, Change, Table
-from torsion.sched.plan import Plan
-from torsion.sched.view import View
-from torsion.server.core import dependencies, dispatch, upkeep
-from torsion.server.core.access import Recalled
+from torsion.protocol.client.requests import Request
+from torsion.protocol.envelopes import ToClient, ToMom
+from torsion.protocol.mom import Heartbeat, Order
+from torsion.protocol.scheduler import OUTLOOK_SECONDS, PendingReasons, Proposal
+from torsion.protocol.store import commits
+from torsion.protocol.store.tables import FOLLOWED, ROW_TYPES, Change, Table
+from torsion.sched.policy.cycle import Cycle
+from torsion.sched.state.cluster_view import ClusterView
+from torsion.server.core import router, timers
+from torsion.server.core.access import PrefetchedHistory
+from torsion.server.core.depend import dependencies
 from torsion.server.core.state import ServerState
 
 _SYNC_SECONDS = 0.004
@@ -35,7 +36,7 @@ class Store:
         for write in commit.writes:
             if isinstance(write, commits.Archive):
                 self.history[write.job.number] = write.job
-            elif isinstance(write, commits.Revive):
+            elif isinstance(write, commits.Unarchive):
                 del self.history[write.job]
 
     def load(self, tables, dice):
@@ -57,7 +58,7 @@ class Server(Process):
         for change in store.load(Table, self.world.dice):
             self.state.apply(change.table, change.key, change.row)
         self.state.now = cluster.wall_clock()
-        upkeep.on_loaded(self.state)
+        timers.on_loaded(self.state)
         self.after(0, self.every, 2, self._tick)
 
     def hear(self, incoming):
@@ -78,14 +79,14 @@ class Server(Process):
         batch, self._inbox = self._inbox, []
         for incoming in batch:
             body = incoming.message.body if isinstance(incoming.message, Request) else None
-            wanted = dispatch.jobs_to_recall(state, body) if body else ()
+            wanted = router.jobs_to_recall(state, body) if body else ()
             jobs = {each: history[each] for each in wanted if each in history}
-            wanted = dispatch.parents_to_recall(state, body, jobs)
+            wanted = router.parents_to_recall(state, body, jobs)
             jobs |= {each: history[each] for each in wanted if each in history}
-            dispatch.handle(state, incoming, Recalled(jobs))
+            router.handle(state, incoming, PrefetchedHistory(jobs))
         dependencies.settle(state)
         if self._tick_due:
-            self._tick_due = upkeep.tick(state)
+            self._tick_due = timers.tick(state)
         outcome = state.take()
         assert not state.hearsay.set_aside, outcome.log
         if outcome.commit:
@@ -119,7 +120,7 @@ class Scheduler(Process):
     def __init__(self, cluster):
         super().__init__(cluster.world)
         self._cluster = cluster
-        self._view = View(cluster.store.load(FOLLOWED, self.world.dice))
+        self._view = ClusterView(cluster.store.load(FOLLOWED, self.world.dice))
         self._unread = []
         self.after(0, self.every, OUTLOOK_SECONDS, self._beat)
 
@@ -138,12 +139,12 @@ class Scheduler(Process):
         self._propose()
 
     def _beat(self):
-        self._cluster.tell_server("", Outlook())
+        self._cluster.tell_server("", PendingReasons())
         self._propose()
 
     def _propose(self):
         if self.world.strikes("scheduler crash", 0.002):
             self._cluster.scheduler.crash()
-        elif placements := Plan(self._view, self._cluster.wall_clock()).placements:
+        elif placements := Cycle(self._view, self._cluster.wall_clock()).placements:
             self._cluster.tell_server("", Proposal(str(self.world.steps), placements))
         assert not self._view.backlog.faults

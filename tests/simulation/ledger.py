@@ -3,13 +3,14 @@
 from collections import Counter
 
 from tests.simulation.world import LATEST_SECONDS
-from torsion.model import commits, requests
-from torsion.model.replies import Done, Refusal, Submitted
-from torsion.model.runs import Fate
-from torsion.model.tables import Table
-from torsion.model.task_requests import Cancel, CreateJob, Requeue
+from torsion.model.job.run import EndKind
+from torsion.protocol.client import requests
+from torsion.protocol.client.replies import Done, Refusal, Submitted
+from torsion.protocol.client.task_requests import Cancel, CreateJob, Requeue
+from torsion.protocol.store import commits
+from torsion.protocol.store.tables import Table
 
-_NEVER_RAN = (Fate.WITHDRAWN, Fate.UNFIT, Fate.NODE_FAULT)
+_NEVER_RAN = (EndKind.WITHDRAWN, EndKind.UNFIT, EndKind.NODE_FAULT)
 
 
 class Broken(AssertionError):
@@ -35,9 +36,9 @@ class Ledger:
         self._reopened, self._repeatable, self._stopped = set(), set(), set()
 
     def on_request(self, body):
-        if isinstance(body, requests.Delete | requests.Rerun | Cancel | Requeue):
+        if isinstance(body, requests.DeleteJob | requests.RerunJob | Cancel | Requeue):
             self._stopped.add(body.job.number)
-        if isinstance(body, requests.Rerun | Requeue):
+        if isinstance(body, requests.RerunJob | Requeue):
             self._reopened.add(body.job.number)
         if isinstance(body, Requeue) or getattr(body, "failed_only", False):
             self._repeatable.add(body.job.number)
@@ -47,7 +48,7 @@ class Ledger:
             printed = result.id.split(".")[0] if isinstance(result, Submitted) else result.job
             stored = self._numbers.get(body.spec.name)
             require(str(stored) == str(printed).rstrip("[]"), "a printed id is stored", printed)
-        elif isinstance(body, requests.Delete) and isinstance(result, Done):
+        elif isinstance(body, requests.DeleteJob) and isinstance(result, Done):
             self._deleted.setdefault(body.job.number, []).append(body.members)
 
     def on_commit(self, commit):
@@ -116,7 +117,7 @@ class Ledger:
     def _note_result(self, run):
         self._results[run.id] = run
         self._check_truth_of(run.id)
-        if run.ending.fate is Fate.EXITED and run.began and not run.stop:
+        if run.ending.fate is EndKind.EXITED and run.began and not run.stop:
             status = self._statuses.get(run.id)
             require(run.ending.exit_status == status, "an exit status is the script's", run.id)
 
@@ -132,6 +133,6 @@ class Ledger:
         since = self._committed_at[run.id] - LATEST_SECONDS
         harmed = any(self._cluster.nodes[part.node].harmed_since(since) for part in run.parts)
         result = self._results.get(run.id)
-        finished = result and result.ending.fate is Fate.EXITED
+        finished = result and result.ending.fate is EndKind.EXITED
         excused = harmed or run.id.job in self._stopped
         require(finished or excused, "a run on sound nodes is not given up", run.id)

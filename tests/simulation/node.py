@@ -3,17 +3,17 @@
 from msgspec.structs import replace
 
 from tests.simulation.world import Process, Service
-from torsion.model.nodes import Hardware
-from torsion.model.orders import HEARTBEAT_SECONDS, SILENCE_SECONDS, Heartbeat, PartReport
+from torsion.model.cluster.node import Hardware
+from torsion.model.job.run import EndKind, ExitStatus, Obit
 from torsion.model.reasons import because
-from torsion.model.runs import Ending, Exit, Fate
-from torsion.mom import core, events
-from torsion.mom.supervisor import messages
+from torsion.mom import events, state_machine
+from torsion.protocol import supervisor as supervisor_protocol
+from torsion.protocol.mom import HEARTBEAT_SECONDS, SILENCE_SECONDS, Heartbeat, PartReport
 
 _UNFINISHED = "unfinished"  # a record with no ending
 _SOCKET_ONLY = "socket only"
 _FULL = because("folder_full", path="/spool", free_bytes=0, needed_bytes=1)
-_INTERRUPTED = Ending(Fate.LOST, Exit.LOST, because("run_interrupted"))
+_INTERRUPTED = Obit(EndKind.LOST, ExitStatus.LOST, because("run_interrupted"))
 
 
 class Node:
@@ -80,16 +80,16 @@ class Node:
 
     def remains_of(self, run):
         record = self.disk.get(run, _SOCKET_ONLY)
-        ending = record if isinstance(record, Ending) else None
-        return events.Vanished(run, record != _SOCKET_ONLY, ending)
+        ending = record if isinstance(record, Obit) else None
+        return events.SupervisorExited(run, record != _SOCKET_ONLY, ending)
 
 
 class Mom(Process):
     def __init__(self, node):
         super().__init__(node.world)
-        self._node, self.core = node, core.Node(node.epoch)
+        self._node, self.core = node, state_machine.MomState(node.epoch)
         for run in node.disk:
-            self.core.handle(events.Found(run), self.world.now)
+            self.core.handle(events.RecordFound(run), self.world.now)
             if supervisor := node.supervisors.get(run):
                 supervisor.after(0, supervisor.report)
             else:
@@ -108,23 +108,23 @@ class Mom(Process):
         match effect:
             case events.Send(report):
                 self._send(report)
-            case events.Beat():
+            case events.SendHeartbeat():
                 at, parts = node.cluster.wall_clock(), self.core.reports()
                 if self._send(
                     Heartbeat(self.core.spool, at, node.hardware, parts, self.core.fault)
                 ):
-                    self.after(0.001, self.hear, events.Heard())
+                    self.after(0.001, self.hear, events.HeartbeatDelivered())
             case events.Spawn(start):
                 Supervisor(node, start)
-            case events.Tell(run, command) if run in node.supervisors:
+            case events.TellSupervisor(run, command) if run in node.supervisors:
                 node.supervisors[run].after(0.0001, node.supervisors[run].obey, command)
-            case events.Sweep(run):
+            case events.RecoverPart(run):
                 node.disk[run] = _INTERRUPTED
                 self.after(0.01, self.hear, node.remains_of(run))
-            case events.Discard(run) if run in node.disk:
+            case events.DiscardRecord(run) if run in node.disk:
                 node.unsynced_removals[run] = node.disk.pop(run)
-            case events.Check():
-                verdict = events.Checked(node.fault, spool=node.spool)
+            case events.CheckHealth():
+                verdict = events.HealthChecked(node.fault, spool=node.spool)
                 self.after(dice.choice([0.001, 0.001, 2]), self.hear, verdict)
             case events.KeepEpoch(epoch):
                 node.epoch = epoch
@@ -157,25 +157,29 @@ class Supervisor(Process):
         self.after(0.001, self._prepare)
 
     def report(self):
-        status = messages.Status(self._state, str(self._run), self._awaits_release)
+        status = supervisor_protocol.PartStatus(self._state, str(self._run), self._awaits_release)
         mom = self._node.mom.process
-        mom.after(0.0001, mom.hear, events.Told(status))
+        mom.after(0.0001, mom.hear, events.SupervisorReported(status))
 
     def obey(self, command):
         match command:
-            case messages.Stop(grace, stale):
-                self._stop = messages.Stop(grace, stale or bool(self._stop and self._stop.stale))
+            case supervisor_protocol.KillPart(grace, stale):
+                self._stop = supervisor_protocol.KillPart(
+                    grace, stale or bool(self._stop and self._stop.stale)
+                )
                 if self._awaits_release and stale:
                     self._end(self._outcome)
                 elif self._state.up:
                     status = 271 if self._first else 0
                     self.after(self.world.dice.choice([0.001, grace]), self._leave, status)
-            case messages.Kill(signal) if self._state.up:
+            case supervisor_protocol.SignalPart(signal) if self._state.up:
                 self._leave(256 + signal)
-            case messages.Retune(suspended, resources) if self._state.up and not self._outcome:
+            case supervisor_protocol.ModifyPart(suspended, resources) if (
+                self._state.up and not self._outcome
+            ):
                 self._state = replace(self._state, suspended=suspended, resources=resources)
                 self.report()
-            case messages.Release() if self._awaits_release:
+            case supervisor_protocol.AllowDelivery() if self._awaits_release:
                 self._end(self._outcome)
 
     def exit(self):
@@ -187,14 +191,14 @@ class Supervisor(Process):
     def _prepare(self):
         if self._node.fault or self.world.strikes("job unable to start", 0.02):
             self._node.harm()
-            self._end(Ending(Fate.UNFIT, Exit.START_FAILED, because("start_vanished")))
+            self._end(Obit(EndKind.UNFIT, ExitStatus.START_FAILED, because("start_vanished")))
             return
         self._node.disk[self._run] = _UNFINISHED
         self.after(self.world.dice.choice([0.002, 0.002, 3]), self._begin)
 
     def _begin(self):
         if self._stop:
-            self._end(Ending(Fate.WITHDRAWN))
+            self._end(Obit(EndKind.WITHDRAWN))
             return
         self._state = replace(self._state, up=True, session=7)
         self.report()
@@ -206,7 +210,7 @@ class Supervisor(Process):
     def _leave(self, status):
         if self._outcome:
             return
-        self._outcome = Ending(Fate.EXITED, status)
+        self._outcome = Obit(EndKind.EXITED, status)
         if self._first:
             self._ledger.on_script_ended(self._run, status)
         self._awaits_release = self._copies_back and not (self._stop and self._stop.stale)

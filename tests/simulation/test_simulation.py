@@ -5,19 +5,27 @@ import pytest
 
 from tests.simulation.cluster import Cluster
 from tests.simulation.ledger import Broken
-from torsion.mom.core import Node
-from torsion.server.core import dispatch, liveness, outcomes, progress, runs, upkeep
+from torsion.mom.state_machine import MomState
+from torsion.server.core import router, timers
+from torsion.server.core.jobs import transitions
+from torsion.server.core.nodes import heartbeats
+from torsion.server.core.run import obit, runs
 
 # A function, a piece of it, what to put there, and the promise that must then be found broken.
 SABOTAGE = [
-    (upkeep._archive, "state.write(Archive(job))", "", "no job vanishes"),
-    (dispatch._on_request, "key in state.receipts", "False", "a request makes one job"),
+    (timers._archive, "state.write(Archive(job))", "", "no job vanishes"),
+    (router._on_request, "key in state.receipts", "False", "a request makes one job"),
     (runs._allocate, " if slot not in used_slots", "", "no slot or GPU is given twice: .*slot"),
     (runs._allocate, " if gpu not in used_gpus", "", "no slot or GPU is given twice: .*GPU"),
-    (outcomes.on_run_over, "(sent and ending.fate is Fate.LOST)", "False", "-r n starts once"),
-    (progress.cancel_waiting, "in job.tasks:", "in ():", "a deleted job never starts"),
-    (liveness.on_heartbeat, "runs.order_start(state, run, [part])", "pass", "every job ends"),
-    (Node._on_order, "(order.epoch, order.serial) <= self.last_order", "False", "once|not to have"),
+    (obit.on_run_over, "(sent and ending.fate is Fate.LOST)", "False", "-r n starts once"),
+    (transitions.cancel_waiting, "in job.tasks:", "in ():", "a deleted job never starts"),
+    (heartbeats.on_heartbeat, "runs.order_start(state, run, [part])", "pass", "every job ends"),
+    (
+        MomState._on_order,
+        "(order.epoch, order.serial) <= self.last_order",
+        "False",
+        "once|not to have",
+    ),
 ]
 
 

@@ -4,11 +4,11 @@ from itertools import count
 
 from tests.simulation.world import Process
 from tests.support.server import ANA, BEN, ROOT, composed, directives, job, ref
-from torsion.model import requests
-from torsion.model.ranges import Ranges
-from torsion.model.recipes import Recipe
-from torsion.model.sweeps import Sweep
-from torsion.model.task_requests import AddTasks, Cancel, Requeue, SubmitJob
+from torsion.model.job.ranges import Ranges
+from torsion.model.job.sweeps import Sweep
+from torsion.model.job.task_definition import TaskDefinition
+from torsion.protocol.client import requests
+from torsion.protocol.client.task_requests import AddTasks, Cancel, Requeue, SubmitJob
 
 _RETRY_SECONDS = 2
 _TRIES = 15
@@ -51,7 +51,7 @@ class Users(Process):
                 emptied = all(task.over for task in each.tasks)
                 self.ask((Cancel if emptied else SubmitJob)(ref(each.number)), each.owner)
             if each.holds or any(task.held for task in each.tasks):
-                self.ask(requests.Release(ref(each.number), kinds=f"u{each.holds}"))
+                self.ask(requests.ReleaseJob(ref(each.number), kinds=f"u{each.holds}"))
 
     def _some_job(self):
         return ref(max(1, len(self._ledger.jobs) + 1 - int(self._dice.expovariate(1 / 8))))
@@ -65,7 +65,10 @@ class Users(Process):
             "depend": f"{kind}:{self._some_job().number}" if dice.random() < 0.2 else "",
         }
         if dice.random() < 0.2:
-            tasks = Recipe("a *", "a", Sweep(1, 3)), Recipe("b", "b", None, ("a",), cores=2)
+            tasks = (
+                TaskDefinition("a *", "a", Sweep(1, 3)),
+                TaskDefinition("b", "b", None, ("a",), cores=2),
+            )
             cap = dice.choice([0, 2])
             return composed(*tasks, submit=dice.random() < 0.8, max_cores=cap, **options)
         shape = ",".join(filter(None, [dice.choice(_SHAPES), dice.choice(["", "walltime=100"])]))
@@ -79,15 +82,15 @@ class Users(Process):
         node = dice.choice(list(self._cluster.nodes))
         return dice.choice(
             [
-                requests.Delete(target, members),
-                requests.Delete(target, members, purge=dice.random() < 0.5),
-                requests.Hold(target, members),
-                requests.Release(target, members),
-                requests.Rerun(target, members, dice.random() < 0.5, dice.random() < 0.2),
-                requests.Signal(target, signal=dice.choice(["suspend", "resume", "TERM"])),
-                requests.Alter(target, fields={"resources": {"walltime": "200"}}),
-                requests.Force(target),
-                AddTasks(target, (Recipe("c"),)),
+                requests.DeleteJob(target, members),
+                requests.DeleteJob(target, members, purge=dice.random() < 0.5),
+                requests.HoldJob(target, members),
+                requests.ReleaseJob(target, members),
+                requests.RerunJob(target, members, dice.random() < 0.5, dice.random() < 0.2),
+                requests.SignalJob(target, signal=dice.choice(["suspend", "resume", "TERM"])),
+                requests.AlterJob(target, fields={"resources": {"walltime": "200"}}),
+                requests.RunJob(target),
+                AddTasks(target, (TaskDefinition("c"),)),
                 Cancel(target, task, sub, graceful=dice.random() < 0.3),
                 Requeue(target, task, sub),
                 _node_state(node, dice.choice(["+=", "-=", "-="])),

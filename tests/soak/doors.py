@@ -14,8 +14,8 @@ from testhosts.host import Host
 from testhosts.machine import LabError
 from testhosts.network import SWITCH
 from torsion.client import ApiError, Client, NewScript
-from torsion.model.requests import Submit
-from torsion.model.specs import JobSpec
+from torsion.model.job.spec import JobSpec
+from torsion.protocol.client.requests import Submit
 
 _PROGRAM = Path(__file__).with_name("program.py").read_text()
 _PYTHON = "/opt/torsion/current/venv/bin/python"

@@ -15,7 +15,7 @@ from testhosts.host import Host
 from testhosts.machine import LabError
 from tests.soak.cluster import CLOCK, GRACE_SECONDS, REDIS, SENTINEL, SPOOL, STORE, WEB
 from tests.soak.evidence import FORGETS, INTERRUPTS, KILLS
-from torsion.model.orders import SILENCE_SECONDS
+from torsion.protocol.mom import SILENCE_SECONDS
 
 _PAST_GRACE = SILENCE_SECONDS + GRACE_SECONDS + 3
 _BALLAST = "/var/ballast"

@@ -5,10 +5,10 @@ from contextlib import suppress
 from testhosts.machine import LabError
 from tests.soak.cluster import REDIS
 from tests.soak.evidence import Memory
-from torsion.bus import names
+from torsion.bus import redis_keys
 
 _EVENT_LOG_BYTES = 64 << 20  # any more would be a leak
-_LEASES = {"pbs_server": names.LEASE, "pbs_sched": names.SCHEDULER_TURN}
+_LEASES = {"pbs_server": redis_keys.LEASE, "pbs_sched": redis_keys.SCHEDULER_TURN}
 
 
 def samples(cluster, host, jobs):

@@ -5,11 +5,11 @@ import sys
 
 import msgspec
 
-from torsion.commands.call import Failure
-from torsion.commands.client import Session
+from torsion.commands.framework.call import Failure
+from torsion.commands.framework.session import Session
 from torsion.model.errors import Refused
-from torsion.model.replies import Submitted
-from torsion.model.requests import Submit
+from torsion.protocol.client.replies import Submitted
+from torsion.protocol.client.requests import Submit
 
 with Session() as session:
     for line in sys.stdin:

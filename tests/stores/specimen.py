@@ -8,7 +8,7 @@ import shutil
 from pathlib import Path
 
 from tests.support.cluster import TORSION, running_cluster, until
-from torsion.bus.store import FORMAT_VERSION
+from torsion.bus.store.store import FORMAT_VERSION
 
 HERE = Path(__file__).parent
 SETTINGS = """

@@ -6,7 +6,7 @@ import pytest
 
 from tests.stores.specimen import HERE, shell
 from tests.support.cluster import TORSION
-from torsion.bus.store import FORMAT_VERSION
+from torsion.bus.store.store import FORMAT_VERSION
 
 
 @pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))

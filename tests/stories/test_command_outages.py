@@ -8,10 +8,10 @@ import pytest
 
 from tests.support.cluster import until
 from tests.support.terminal import on_terminal
-from torsion.commands.call import Failure
-from torsion.commands.client import Session
-from torsion.model.replies import Description
-from torsion.model.requests import Describe
+from torsion.commands.framework.call import Failure
+from torsion.commands.framework.session import Session
+from torsion.protocol.client.replies import Description
+from torsion.protocol.client.requests import Describe
 
 parts = pytest.mark.parametrize("part", ["trqauthd", "pbs_server", "redis"])
 IMPATIENT = {"PBS_CLIENTRETRY": "1"}

@@ -14,7 +14,7 @@ import redis
 from tests.support.cluster import TORSION, until
 from tests.support.sshd import closed_port, running_sshd
 from tests.support.terminal import on_terminal
-from torsion.admin.site.keys import Keys
+from torsion.admin.controller.site.keys import Keys
 from torsion.runtime.settings import load_settings
 
 CHAIN = "trqauthd redis server scheduler nodes clocks names certificates disk queues acls"

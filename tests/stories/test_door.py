@@ -19,7 +19,7 @@ def _no_traceback(cluster):
 
 
 def door(cluster):
-    return closing(relay.Door(cluster.env["TORSION_SOCKET"], patience=60))
+    return closing(relay.AuthdSocket(cluster.env["TORSION_SOCKET"], patience=60))
 
 
 def last_words(connection):

@@ -14,8 +14,8 @@ import pytest
 from redis.asyncio.connection import SSLConnection
 
 from tests.support.cluster import until
-from torsion.bus.link import Link
-from torsion.bus.store import LEASE_SECONDS
+from torsion.bus.connection import RedisConnection
+from torsion.bus.store.store import LEASE_SECONDS
 from torsion.runtime.settings import load_settings
 
 DAEMONS = ("redis", "pbs_server", "pbs_sched", "trqauthd", "pbs_mom@node1", "pbs_mom@node2")
@@ -129,7 +129,7 @@ def test_connections_that_outages_have_closed_do_not_pile_up(start_cluster):
 
     async def reconnect_and_count():
         for _ in range(40):
-            async with Link.open(settings.redis, settings.credential("server")) as link:
+            async with RedisConnection.open(settings.redis, settings.credential("server")) as link:
                 await link.call("PING")
         return sum(isinstance(each, SSLConnection) for each in gc.get_objects())
 

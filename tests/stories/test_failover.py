@@ -14,9 +14,9 @@ import pytest
 
 from tests.support.cluster import TORSION, until
 from tests.support.heads import HEADS, three_heads
-from torsion.bus import names
-from torsion.bus.writing import RECORDS_KEPT_FOR_STANDBY
-from torsion.formats.accounting import GAP_NOTE
+from torsion.bus import redis_keys
+from torsion.bus.store.commit_commands import RECORDS_KEPT_FOR_STANDBY
+from torsion.formats.torque.accounting import GAP_NOTE
 
 pytestmark = pytest.mark.timeout(400)
 slow = pytest.mark.slow
@@ -163,7 +163,7 @@ def test_a_head_that_has_lost_its_accounting_files_gets_each_record_once(heads):
 
 @slow
 def test_a_head_that_was_away_for_too_many_records_says_that_it_may_lack_some(heads):
-    away, outbox = HEADS[1], names.accounting(HEADS[1])
+    away, outbox = HEADS[1], redis_keys.accounting(HEADS[1])
     private, config = (heads.dir / away / name for name in ("server_priv", "torsion.toml"))
     heads.stop(away, "server", number=signal.SIGTERM)
     heads.wait(heads.submit("true", env=PATIENT))

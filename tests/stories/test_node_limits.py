@@ -10,7 +10,7 @@ import pytest
 
 from tests.support.cluster import LocalCluster, has_ended, open_folder, until
 from tests.support.nodes import cluster_without_profiles, containment, output, run_job, start_job
-from torsion.mom.supervisor.subtree import own_cgroups
+from torsion.mom.supervisor.containment.cgroup_root import own_cgroups
 
 SPIN = "#!/bin/sh\necho $$; while :; do :; done"
 

@@ -18,8 +18,8 @@ from tests.support.nodes import (
     recheck,
     run_job,
 )
-from torsion.mom.hardware import find_gpus
-from torsion.mom.supervisor.subtree import own_cgroups
+from torsion.mom.node.hardware import find_gpus
+from torsion.mom.supervisor.containment.cgroup_root import own_cgroups
 
 SH = ("-S", "/bin/sh")
 

@@ -9,7 +9,7 @@ import pytest
 
 from tests.support.cluster import TORSION, LocalCluster, open_folder, until
 from tests.support.nodes import configure, containment, is_out, output, run_job, start_job, wait_for
-from torsion.mom.supervisor.subtree import own_cgroups
+from torsion.mom.supervisor.containment.cgroup_root import own_cgroups
 
 SH = ("-S", "/bin/sh")
 MEGABYTES, PROCESSES = 1600, 400

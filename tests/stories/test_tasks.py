@@ -7,16 +7,16 @@ import xml.etree.ElementTree as ET
 import pytest
 
 from tests.support.cluster import until
-from torsion.commands.client import Session
+from torsion.commands.framework.session import Session
 from torsion.model.errors import Refused
-from torsion.model.ids import JobRef
-from torsion.model.node_queries import Peek, Peeked
-from torsion.model.recipes import Recipe
-from torsion.model.replies import Done
-from torsion.model.requests import AskRun
-from torsion.model.specs import JobSpec
-from torsion.model.sweeps import Sweep
-from torsion.model.task_requests import (
+from torsion.model.job.ids import JobRef
+from torsion.model.job.spec import JobSpec
+from torsion.model.job.sweeps import Sweep
+from torsion.model.job.task_definition import TaskDefinition
+from torsion.protocol.client.node_queries import Peek, Peeked
+from torsion.protocol.client.replies import Done
+from torsion.protocol.client.requests import AskRun
+from torsion.protocol.client.task_requests import (
     AddTasks,
     BrowseJobs,
     Cancel,
@@ -26,7 +26,14 @@ from torsion.model.task_requests import (
     RunOnNodes,
     ViewJob,
 )
-from torsion.model.views import Accepted, Counts, JobDetail, JobList, Phase, SubtaskList
+from torsion.protocol.client.task_views import (
+    JobAccepted,
+    JobList,
+    JobWithTasks,
+    MemberCounts,
+    Phase,
+    SubtaskList,
+)
 
 
 class Door:
@@ -35,10 +42,10 @@ class Door:
 
     def submit(self, *tasks, submit=True, **spec):
         request = CreateJob(JobSpec(**{"name": "story"} | spec), tasks, submit)
-        return JobRef(self.ask(request, Accepted).job)
+        return JobRef(self.ask(request, JobAccepted).job)
 
     def view(self, job):
-        return self.ask(ViewJob(job), JobDetail).job
+        return self.ask(ViewJob(job), JobWithTasks).job
 
     def subtasks(self, job):
         return self.ask(ListSubtasks(job, output=True), SubtaskList).subtasks
@@ -65,11 +72,11 @@ def test_the_fourth_subtask_of_a_sweep_in_a_windows_folder_is_the_run_for_1_03(c
     (folder / "price").chmod(0o755)
     cluster.qmgr(rf'set server path_map += "\\head\Applications={cluster.work}"')
     workdir = r"\\HEAD\applications\My Apps"
-    job = door.submit(Recipe("price 1.0*", sweep=Sweep(0, 9), workdir=workdir))
+    job = door.submit(TaskDefinition("price 1.0*", sweep=Sweep(0, 9), workdir=workdir))
     fourth = door.finish(job)[3]
     assert (fourth.id, fourth.command) == (f"{job.number}.1.4", "price 1.03")
     assert (fourth.output, fourth.exit_code, fourth.workdir) == (b"rate 1.03\n", 0, str(folder))
-    assert door.view(job).counts == Counts(finished=10)
+    assert door.view(job).counts == MemberCounts(finished=10)
     accounting = cluster.dir / "server/server_priv/accounting"
     ends = f";E;{job.number}["
     until(lambda: sum(day.read_text().count(ends) for day in accounting.iterdir()) == 10)
@@ -78,13 +85,13 @@ def test_the_fourth_subtask_of_a_sweep_in_a_windows_folder_is_the_run_for_1_03(c
 
 def test_a_task_gets_its_files_variables_and_cores(cluster, door):
     (cluster.work / "in-007").write_text("seven\n")
-    files = Recipe(
+    files = TaskDefinition(
         "cat; echo oops >/dev/stderr",
         sweep=Sweep(7, 7),
         stdin="in-***",
         stdout="out-^*-*",
     )
-    variables = Recipe(
+    variables = TaskDefinition(
         'shopt -q login_shell || echo "$CCP_JOBID.$CCP_TASKID.$CCP_TASKINSTANCEID" "$CCP_JOBNAME" '
         "$CCP_NUMCPUS $CCP_NODES $CCP_RUNTIME $CCP_WORKDIR $COLOR ${PBS_ARRAYID-none}",
         cores=3,
@@ -100,7 +107,7 @@ def test_a_task_gets_its_files_variables_and_cores(cluster, door):
 
 def test_the_last_4_kb_are_kept_and_can_be_read_while_the_task_runs(cluster, door):
     gate = cluster.work / "tail-gate"
-    job = door.submit(Recipe(f"seq 100000; {gated(gate)}; echo end"))
+    job = door.submit(TaskDefinition(f"seq 100000; {gated(gate)}; echo end"))
 
     def printed():
         try:
@@ -123,12 +130,12 @@ def test_the_last_4_kb_are_kept_and_can_be_read_while_the_task_runs(cluster, doo
 def test_what_cannot_start_or_overruns_fails_alone_and_says_why(cluster, door):
     tasks = door.finish(
         door.submit(
-            Recipe("true", workdir="/no/such/folder"),
-            Recipe("true", stdin="/no/such/input"),
-            Recipe("true", stdout="/no/such/output"),
-            Recipe("sleep 600", runtime=1),
-            Recipe("no_such_program"),
-            Recipe("exit 3", valid_exit_codes="0,2..5"),
+            TaskDefinition("true", workdir="/no/such/folder"),
+            TaskDefinition("true", stdin="/no/such/input"),
+            TaskDefinition("true", stdout="/no/such/output"),
+            TaskDefinition("sleep 600", runtime=1),
+            TaskDefinition("no_such_program"),
+            TaskDefinition("exit 3", valid_exit_codes="0,2..5"),
         )
     )
     assert [task.phase for task in tasks] == [Phase.FAILED] * 5 + [Phase.FINISHED]
@@ -141,8 +148,11 @@ def test_what_cannot_start_or_overruns_fails_alone_and_says_why(cluster, door):
 def test_a_capped_job_takes_more_tasks_as_it_runs_and_shows_in_every_listing(cluster, door):
     gate = cluster.work / "cap-gate"
     empty = door.submit(submit=False)
-    job = door.submit(Recipe(gated(gate), "first", Sweep(1, 5)), max_cores=2)
-    door.ask(AddTasks(job, (Recipe("true", "last", depends_on=("FIRST",), cores=2),)), Accepted)
+    job = door.submit(TaskDefinition(gated(gate), "first", Sweep(1, 5)), max_cores=2)
+    door.ask(
+        AddTasks(job, (TaskDefinition("true", "last", depends_on=("FIRST",), cores=2),)),
+        JobAccepted,
+    )
     why = ["torsion", "why"]
     until(lambda: "2 of the 2 cores" in cluster.job(job.number)["comment"])
     assert "2 of the 2 cores" in cluster.run(*why, job.number).stdout
@@ -169,19 +179,21 @@ def test_requeue_from_the_history_runs_only_what_failed_and_what_waited_for_it(c
     log, mended = cluster.work / "requeue-log", cluster.work / "mended"
     cluster.qmgr("set server keep_completed = 0")
     job = door.submit(
-        Recipe(
+        TaskDefinition(
             f"echo * >>{log}; echo try $CCP_RETRY_COUNT; [ * != 2 -o -e {mended} ]",
             "a",
             Sweep(1, 3),
         ),
-        Recipe(f"echo sum >>{log}", depends_on=("a",)),
+        TaskDefinition(f"echo sum >>{log}", depends_on=("a",)),
     )
     phases = [each.phase for each in door.finish(job)]
     assert phases == [Phase.FINISHED, Phase.FAILED, Phase.FINISHED, Phase.CANCELED]
     until(lambda: f"\n{job.number}." not in cluster.run("qstat").stdout)
     cluster.qmgr("unset server keep_completed")
     failed = door.ask(BrowseJobs(phases=(Phase.FAILED,), limit=1), JobList).jobs
-    assert [(each.number, each.counts) for each in failed] == [(job.number, Counts(0, 0, 2, 1, 1))]
+    assert [(each.number, each.counts) for each in failed] == [
+        (job.number, MemberCounts(0, 0, 2, 1, 1))
+    ]
     mended.touch()
     door.ask(Requeue(job), Done)
     assert [each.output for each in door.finish(job)] == [b"try 0\n", b"try 1\n", b"try 0\n", b""]
@@ -189,11 +201,11 @@ def test_requeue_from_the_history_runs_only_what_failed_and_what_waited_for_it(c
 
 
 def test_an_operators_command_runs_on_nodes_that_are_full_or_offline(cluster, door):
-    hog = door.submit(Recipe("sleep 600", sweep=Sweep(1, 1_000_000)))
+    hog = door.submit(TaskDefinition("sleep 600", sweep=Sweep(1, 1_000_000)))
     until(lambda: door.view(hog).counts.running == 8)
     cluster.run("pbsnodes", "-o", "node2")
-    command = Recipe("id -u; echo $TORSION_NODE; [ $TORSION_NODE = node1 ]")
-    job = JobRef(door.ask(RunOnNodes(("node2", "node1"), command), Accepted).job)
+    command = TaskDefinition("id -u; echo $TORSION_NODE; [ $TORSION_NODE = node1 ]")
+    job = JobRef(door.ask(RunOnNodes(("node2", "node1"), command), JobAccepted).job)
     assert [(each.nodes, each.exit_code, each.output.decode()) for each in door.finish(job)] == [
         (("node2",), 1, f"{os.getuid()}\nnode2\n"),
         (("node1",), 0, f"{os.getuid()}\nnode1\n"),
@@ -218,9 +230,9 @@ def test_a_task_runs_as_its_owner_and_nobody_else_reads_its_output(cluster, user
 
 def test_kept_output_pushes_the_oldest_jobs_out_of_the_historys_budget(cluster, door):
     cluster.qmgr("set server history_megabytes = 1, keep_completed = 0")
-    command, jobs = Recipe("head -c 70000 /dev/zero"), []
+    command, jobs = TaskDefinition("head -c 70000 /dev/zero"), []
     for _ in range(8):
-        jobs.append(door.ask(RunOnNodes(("node1", "node2"), command), Accepted).job)
+        jobs.append(door.ask(RunOnNodes(("node1", "node2"), command), JobAccepted).job)
         assert [len(each.output) for each in door.finish(JobRef(jobs[-1]))] == [65536] * 2
         until(lambda: f"\n{jobs[-1]}." not in cluster.run("qstat").stdout)
     until(lambda: jobs[0] not in [each.number for each in door.ask(BrowseJobs(), JobList).jobs])

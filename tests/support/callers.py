@@ -7,8 +7,8 @@ from contextlib import closing, contextmanager
 import msgspec
 
 from torsion.commands import relay
-from torsion.commands.client import Ask
-from torsion.model.replies import Result
+from torsion.commands.framework.session import Ask
+from torsion.protocol.client.replies import Result
 
 
 def door(cluster, user=None):
@@ -16,7 +16,7 @@ def door(cluster, user=None):
     before = os.geteuid()
     os.seteuid(pwd.getpwnam(user).pw_uid if user else before)
     try:
-        return closing(relay.Door(cluster.env["TORSION_SOCKET"], patience=60))
+        return closing(relay.AuthdSocket(cluster.env["TORSION_SOCKET"], patience=60))
     finally:
         os.seteuid(before)
 

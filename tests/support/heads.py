@@ -12,11 +12,11 @@ from contextlib import contextmanager, suppress
 from msgspec.structs import replace
 
 from tests.support.cluster import LocalCluster, open_folder, until
-from torsion.admin.site.description import JOB_ENVIRONMENT, Host, Layout, Site
-from torsion.admin.site.keys import Keys
-from torsion.admin.site.templates import Templates
+from torsion.admin.controller.site.description import JOB_ENVIRONMENT, Host, Layout, Site
+from torsion.admin.controller.site.keys import Keys
+from torsion.admin.controller.site.templates import Templates
 from torsion.bus.launch import FOUNDER
-from torsion.mom.supervisors import evict
+from torsion.mom.supervisor_client import evict
 
 HEADS = ("head1", "head2", "head3")
 ON_A_HEAD = ("redis", "sentinel", "server", "sched")

@@ -8,7 +8,7 @@ from functools import cache
 from unittest import mock
 
 from torsion import __version__
-from torsion.admin.packages import contents
+from torsion.admin.controller.packages import contents
 
 PYTHON = "{}.{}".format(*sys.version_info)
 MACHINE = platform.machine()

@@ -9,31 +9,31 @@ from pathlib import Path
 from typing import Literal
 
 from tests.support import schema
-from torsion.admin.chores.kinds import AnyChore, Outcome
-from torsion.admin.doctor.facts import Facts
-from torsion.admin.drift.live import Live
-from torsion.admin.site.backups import Manifest
-from torsion.admin.site.ledger import Ledger
-from torsion.bus.feed import LoggedEvent
-from torsion.bus.outbox import Mark
+from torsion.admin.chores.kinds import AnyChore, ChoreResult
+from torsion.admin.controller.drift.live import Live
+from torsion.admin.controller.site.backups import Manifest
+from torsion.admin.controller.site.ledger import Ledger
+from torsion.admin.host.doctor.facts import Facts
+from torsion.bus.store.event_log import LoggedEvent
+from torsion.bus.store.outbox import Mark
 from torsion.commands import relay
-from torsion.commands.client import Ask
-from torsion.commands.node.visit import Visit
-from torsion.model.commits import Accounted, Mail
-from torsion.model.jobs import Job
-from torsion.model.joining import LAUNCHER, RUNS_FOLDER, SOCKET_SUFFIX, Join, Left
-from torsion.model.orders import Order, Report
-from torsion.model.proposals import Advice, Inquiry
-from torsion.model.recipes import Recipe
-from torsion.model.replies import Reply, TraceLine
-from torsion.model.requests import Request
-from torsion.model.runs import Ending, Run
-from torsion.model.specs import Environment
-from torsion.model.tables import PRIVATE, ROW_TYPES
-from torsion.model.views import JobView
-from torsion.mom.supervisor.messages import Command, News, Plan
-from torsion.mom.supervisor.record import Footprint
-from torsion.web.load import Point
+from torsion.commands.framework.session import Ask
+from torsion.commands.torque.node.remote_exec import RemoteExec
+from torsion.model.job.job import Job
+from torsion.model.job.run import Obit, Run
+from torsion.model.job.spec import Environment
+from torsion.model.job.task_definition import TaskDefinition
+from torsion.mom.supervisor.run_record import RunRecord
+from torsion.protocol.attach import LAUNCHER, RUNS_FOLDER, SOCKET_SUFFIX, Attach, AttachResult
+from torsion.protocol.client.replies import Reply, TraceLine
+from torsion.protocol.client.requests import Request
+from torsion.protocol.client.task_views import JobView
+from torsion.protocol.mom import Order, Report
+from torsion.protocol.scheduler import SchedulerMessage, SchedulerQuery
+from torsion.protocol.store.commits import Accounted, Mail
+from torsion.protocol.store.tables import PRIVATE, ROW_TYPES
+from torsion.protocol.supervisor import LaunchSpec, SupervisorCommand, SupervisorMessage
+from torsion.web.stats.load_history import Point
 
 SNAPSHOT = Path(__file__).with_name("released_protocol.json")
 
@@ -56,26 +56,26 @@ ROOTS = {
     "reply": Reply,
     "to_mom": Order,
     "from_mom": Report,
-    "to_scheduler": Inquiry,
-    "from_scheduler": Advice,
+    "to_scheduler": SchedulerQuery,
+    "from_scheduler": SchedulerMessage,
     "event_log": LoggedEvent,
     "history:job": Job,
     "history:run": Run,
     "history:view": JobView,
     "history:trace": TraceLine,
-    "blob:task": Recipe,
+    "blob:task": TaskDefinition,
     "blob:environment": Environment,
     "outbox:accounting": Accounted,
     "outbox:position": Mark,
     "outbox:mail": Mail,
-    "supervisor:launch": Plan,
-    "to_supervisor": Command,
-    "from_supervisor": News,
-    "run_record": Footprint,
-    "run_record:end": Ending,
-    "attach": Join,
-    "attach:result": Left,
-    "attach:over_ssh": Visit,
+    "supervisor:launch": LaunchSpec,
+    "to_supervisor": SupervisorCommand,
+    "from_supervisor": SupervisorMessage,
+    "run_record": RunRecord,
+    "run_record:end": Obit,
+    "attach": Attach,
+    "attach:result": AttachResult,
+    "attach:over_ssh": RemoteExec,
     "path:runs": Literal[RUNS_FOLDER],
     "path:run_socket": Literal[SOCKET_SUFFIX],
     "path:launcher": Literal[LAUNCHER],
@@ -83,7 +83,7 @@ ROOTS = {
     "relay:frame": Literal[relay.frame(1, b"data").hex()],
     **{f"relay:{verb}": Literal[chr(getattr(relay, verb))] for verb in _FRAME_VERBS},
     "head_operation": AnyChore,
-    "head_operation:result": Outcome,
+    "head_operation:result": ChoreResult,
     "install_state": Ledger,
     "backup_manifest": Manifest,
     "doctor_facts": Facts,

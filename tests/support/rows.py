@@ -2,17 +2,17 @@
 
 from datetime import UTC, datetime
 
-from torsion.model.ids import RunId
-from torsion.model.jobs import Job, State, Task
-from torsion.model.ranges import SOLE_MEMBER
-from torsion.model.replies import JobPage, JobRow
-from torsion.model.runs import Part, Run
-from torsion.model.specs import Identity, JobSpec, TaskSpec
+from torsion.model.job.ids import RunId
+from torsion.model.job.job import Job, JobState, Task
+from torsion.model.job.ranges import SOLE_MEMBER
+from torsion.model.job.run import Part, Run
+from torsion.model.job.spec import Identity, JobSpec, TaskSpec
+from torsion.protocol.client.replies import JobListing, JobRow
 
 NOON = datetime(2025, 3, 4, 12, 0, tzinfo=UTC).timestamp()
 
 
-def job_row(number=41, server="hub", task=None, state=State.QUEUED, row=None, **spec):
+def job_row(number=41, server="hub", task=None, state=JobState.QUEUED, row=None, **spec):
     job = Job(
         number=number,
         owner=Identity("ana", 1000, "lab"),
@@ -38,4 +38,4 @@ def job_page(*rows, variables=None):
     """The reader owns the jobs if `variables` is given."""
     readable = frozenset() if variables is None else frozenset(row.job.number for row in rows)
     environments = {"hash": variables or {}}
-    return JobPage("hub", NOON + 190, list(rows), environments=environments, readable=readable)
+    return JobListing("hub", NOON + 190, list(rows), environments=environments, readable=readable)

@@ -6,24 +6,24 @@ from itertools import count
 from msgspec.structs import replace
 
 from torsion.formats.reasons import sentence
-from torsion.model.ids import RunId
-from torsion.model.jobs import Task
-from torsion.model.nodes import Hardware, Node
-from torsion.model.proposals import Inquiry
-from torsion.model.ranges import Ranges
-from torsion.model.resources import normalize
-from torsion.model.runs import Part, Run
-from torsion.model.settings import Queue, ServerSettings
-from torsion.model.specs import Array, TaskSpec
-from torsion.model.tables import TABLE_OF, Change
+from torsion.model.cluster.node import Hardware, Node
+from torsion.model.cluster.settings import Queue, ServerSettings
+from torsion.model.job.ids import RunId
+from torsion.model.job.job import Task
+from torsion.model.job.ranges import Ranges
+from torsion.model.job.run import Part, Run
+from torsion.model.job.spec import Array, TaskSpec
+from torsion.model.resources.resource_names import normalize
 from torsion.model.units import format_duration
 from torsion.model.workload import Arrival
-from torsion.sched.answers import answer
-from torsion.sched.measures import at_load
-from torsion.sched.outlook import Commentary
-from torsion.sched.plan import Plan
-from torsion.sched.simulation import job_of, put
-from torsion.sched.view import View
+from torsion.protocol.scheduler import SchedulerQuery
+from torsion.protocol.store.tables import TABLE_OF, Change
+from torsion.sched.explain.publisher import ReasonPublisher
+from torsion.sched.explain.queries import answer
+from torsion.sched.policy.cycle import Cycle
+from torsion.sched.simulator.metrics import at_load
+from torsion.sched.simulator.simulation import job_of, put
+from torsion.sched.state.cluster_view import ClusterView
 
 GB = 1 << 30
 EPOCH = 1_800_000_000.0
@@ -76,7 +76,7 @@ class Bench:
 
     def __init__(self, *rows, policy=None):
         self.now = EPOCH
-        self.view = View(map(put, [settings(policy), queue(), *rows]))
+        self.view = ClusterView(map(put, [settings(policy), queue(), *rows]))
         self.cluster = self.view.cluster
         self._numbers = count(1)
 
@@ -102,7 +102,7 @@ class Bench:
         self.put(replace(self.cluster.jobs[number], **fields))
 
     def plan(self):
-        plan = Plan(self.view, self.now)
+        plan = Cycle(self.view, self.now)
         assert not self.view.backlog.faults
         return plan
 
@@ -132,7 +132,7 @@ class Bench:
 
     def reason(self, number):
         """As the server would pick it from the outlooks."""
-        commentary, plan = Commentary(), self.plan()
+        commentary, plan = ReasonPublisher(), self.plan()
         while not commentary.current:
             commentary.update(plan)
         said = commentary.complete()
@@ -142,7 +142,7 @@ class Bench:
         return sentence(self.reason(number))
 
     def ask(self, question, user="ana", sees_all=True):
-        return answer(self.plan(), Inquiry("ticket", question, user, sees_all))
+        return answer(self.plan(), SchedulerQuery("ticket", question, user, sees_all))
 
     def _part(self, share):
         load, whole = self.cluster.load(share.node), self.cluster.nodes[share.node]

@@ -6,32 +6,35 @@ from itertools import count
 import msgspec
 
 from tests.support.shelf import Shelf
-from torsion.formats.nodes_file import parse_nodes_file
-from torsion.formats.qmgr_language import parse_declaration
 from torsion.formats.reasons import sentence
-from torsion.model import commits, requests
-from torsion.model.envelopes import Incoming, ToClient, ToMom, ToScheduler
-from torsion.model.ids import JobRef
-from torsion.model.nodes import Hardware
-from torsion.model.orders import Heartbeat, PartReport, Start
-from torsion.model.placement import place
-from torsion.model.proposals import Outlook, Placement, Proposal
-from torsion.model.ranges import Ranges
-from torsion.model.replies import Refusal
-from torsion.model.runs import Ending, Fate, PartState
-from torsion.model.specs import Array, Identity, JobSpec
-from torsion.model.tables import FOLLOWED, ROW_TYPES, Change, Table
-from torsion.model.task_requests import CreateJob, ListSubtasks, ViewJob
-from torsion.sched.plan import Plan
-from torsion.sched.view import View
-from torsion.server.core import access, dispatch, guard, job_queries, restoring, upkeep
-from torsion.server.core.state import FAULT, ServerState, Site
-from torsion.server.reading import answer_query
+from torsion.formats.torque.nodes_file import parse_nodes_file
+from torsion.formats.torque.qmgr_language import parse_declaration
+from torsion.model.cluster.node import Hardware
+from torsion.model.job.ids import JobRef
+from torsion.model.job.ranges import Ranges
+from torsion.model.job.run import EndKind, Obit, PartState
+from torsion.model.job.spec import Array, Identity, JobSpec
+from torsion.model.resources.placement import place
+from torsion.protocol.client import requests
+from torsion.protocol.client.replies import Refusal
+from torsion.protocol.client.task_requests import CreateJob, ListSubtasks, ViewJob
+from torsion.protocol.envelopes import Incoming, ToClient, ToMom, ToScheduler
+from torsion.protocol.mom import Heartbeat, PartReport, StartRun
+from torsion.protocol.scheduler import PendingReasons, Placement, Proposal
+from torsion.protocol.store import commits
+from torsion.protocol.store.tables import FOLLOWED, ROW_TYPES, Change, Table
+from torsion.sched.policy.cycle import Cycle
+from torsion.sched.state.cluster_view import ClusterView
+from torsion.server.core import access, guard, router, timers
+from torsion.server.core.nodes import restore
+from torsion.server.core.queries import job_queries
+from torsion.server.core.state import FAULT, ServerIdentity, ServerState
+from torsion.server.queries import answer_query
 
 ROOT = Identity("root", 0, "root")
 ANA = Identity("ana", 1001, "lab", ("lab", "imaging"))
 BEN = Identity("ben", 1002, "guests", ("guests",))
-SITE = Site("head", "head", ("head",), ("root",))
+SITE = ServerIdentity("head", "head", ("head",), ("root",))
 BATCH = """
 create queue batch queue_type=e,enabled=t,started=t
 set server scheduling=t,default_queue=batch
@@ -53,7 +56,7 @@ class Server:
         self.rows = {table: {} for table in Table}
         self.history = {}
         self.shelf = Shelf(self.history)
-        self.view = View()
+        self.view = ClusterView()
         self.writes = []
         self.orders = []
         self.replies = []
@@ -64,21 +67,21 @@ class Server:
         self.ok(requests.Declare(directives(qmgr, nodes)), ROOT)
         for node in self.state.nodes:
             self.beat(node)
-        self.tell("", Outlook())
+        self.tell("", PendingReasons())
         self.orders.clear()
 
     def tell(self, host, message):
         wire = msgspec.msgpack.decode(msgspec.msgpack.encode(message), type=type(message))
-        digests = dispatch.environments_to_recall(self.state, getattr(wire, "body", None))
+        digests = router.environments_to_recall(self.state, getattr(wire, "body", None))
         body = getattr(wire, "body", None)
-        jobs = self._recall(dispatch.jobs_to_recall(self.state, body))
-        jobs |= self._recall(dispatch.parents_to_recall(self.state, body, jobs))
-        recalled = access.Recalled(jobs, self.shelf.variables(digests))
-        dispatch.handle(self.state, Incoming(host, wire), recalled)
+        jobs = self._recall(router.jobs_to_recall(self.state, body))
+        jobs |= self._recall(router.parents_to_recall(self.state, body, jobs))
+        recalled = access.PrefetchedHistory(jobs, self.shelf.variables(digests))
+        router.handle(self.state, Incoming(host, wire), recalled)
         self._commit()
 
     def _recall(self, numbers):
-        return dispatch.from_history({n: self.history[n] for n in numbers if n in self.history})
+        return router.from_history({n: self.history[n] for n in numbers if n in self.history})
 
     def ask(self, body, who=ANA, host="head", request_id=None, token=""):
         request_id = request_id or str(next(self._ids))
@@ -121,7 +124,7 @@ class Server:
 
     def schedule(self):
         """One pass of the real scheduler, all of which must be accepted. Returns the new runs."""
-        before, placements = set(self.state.runs), Plan(self.view, self.state.now).placements
+        before, placements = set(self.state.runs), Cycle(self.view, self.state.now).placements
         self.tell("", Proposal("p", placements))
         started = [run.id for key, run in self.state.runs.items() if key not in before]
         assert len(started) == len(placements)
@@ -155,10 +158,10 @@ class Server:
     def up(self, run_id, node):
         self.tell(node, PartReport(run_id, f"spool-{node}", up=True, session=77))
 
-    def end(self, run_id, status=0, fate=Fate.EXITED, reason=None, node=None, output=b""):
+    def end(self, run_id, status=0, fate=EndKind.EXITED, reason=None, node=None, output=b""):
         """Ends one part, or by default all of them."""
         parts = self.state.runs[str(run_id)].parts if node is None else ()
-        ending = Ending(fate, status, reason, printed=len(output), output=output)
+        ending = Obit(fate, status, reason, printed=len(output), output=output)
         for name in [node] if node else [p.node for p in parts if p.state is not PartState.UNSENT]:
             self.tell(name, PartReport(run_id, f"spool-{name}", ending=ending))
 
@@ -175,14 +178,14 @@ class Server:
                 up = [run_id for run_id, part in held if part.state is PartState.UP]
                 self.beat(node, [PartReport(run_id, f"spool-{node}", up=True) for run_id in up])
             if "scheduler" not in silent:
-                self.tell("", Outlook())
+                self.tell("", PendingReasons())
             guard.retry_due(self.state)
-            upkeep.tick(self.state)
-            dispatch.settle_dependencies(self.state)
+            timers.tick(self.state)
+            router.settle_dependencies(self.state)
             self._commit()
 
     def page(self, who=ROOT, **options):
-        asker = access.identify(self.state, who, "head", access.Recalled(self.history))
+        asker = access.identify(self.state, who, "head", access.PrefetchedHistory(self.history))
         return job_queries.list_jobs(self.state, asker, requests.ListJobs(**options))
 
     def row(self, job_id):
@@ -200,15 +203,15 @@ class Server:
     def accounting(self):
         return [tuple(each.text.split(";")[:2]) for each in self.written(commits.Accounted)]
 
-    def take_orders(self, kind=Start):
+    def take_orders(self, kind=StartRun):
         taken, self.orders = self.orders, []
         return [(node, order) for node, order in taken if isinstance(order, kind)]
 
     def restart(self, restored=""):
         self.state, self.orders = self._loaded(), []
         if restored:
-            restoring.restore(self.state, restored)
-        upkeep.on_loaded(self.state)
+            restore.restore(self.state, restored)
+        timers.on_loaded(self.state)
         self._commit()
 
     def _loaded(self):
@@ -217,7 +220,7 @@ class Server:
         for table, rows in self.rows.items():
             for key, data in rows.items():
                 row = msgspec.msgpack.decode(data, type=ROW_TYPES[table])
-                upkeep.load_row(state, Change(table, key, row))
+                timers.load_row(state, Change(table, key, row))
         return state
 
     def _commit(self):

@@ -1,8 +1,8 @@
 """What the server keeps in Redis besides its tables, in dictionaries."""
 
-from torsion.bus.shelf import decode_environment, decode_recipe
-from torsion.model import commits
-from torsion.model.overview import overview
+from torsion.bus.store.history import decode_environment, decode_recipe
+from torsion.protocol.client.job_summary import overview
+from torsion.protocol.store import commits
 
 
 class Shelf:
@@ -17,9 +17,9 @@ class Shelf:
         match write:
             case commits.Archive(job):
                 self.history[job.number] = job
-            case commits.Revive(number):
+            case commits.Unarchive(number):
                 del self.history[number]
-            case commits.Retain(digest, data):
+            case commits.BlobRef(digest, data):
                 self._blobs[digest] = data
             case commits.MemberEnded(run):
                 self._runs[run.id.job, run.id.task, run.id.member] = run

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import pytest
 
 from torsion.admin import cli
-from torsion.admin.inventory.loading import load
-from torsion.admin.site.templates import Templates
+from torsion.admin.controller.inventory.loading import load
+from torsion.admin.controller.site.templates import Templates
 
 HOSTS = "inventory/hosts.yml"
 

@@ -9,9 +9,9 @@ from contextlib import contextmanager
 from http.client import HTTPConnection
 from typing import NamedTuple
 
-from torsion.admin.site.description import Host, Site
-from torsion.admin.site.description import Web as WebDescription
-from torsion.admin.site.keys import Keys
+from torsion.admin.controller.site.description import Host, Site
+from torsion.admin.controller.site.description import Web as WebDescription
+from torsion.admin.controller.site.keys import Keys
 from torsion.client import Client
 
 

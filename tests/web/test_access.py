@@ -10,9 +10,9 @@ import pytest
 
 from tests.support.cluster import LocalCluster, open_folder, until
 from tests.support.web import Web, behind_tls, keys_for
-from torsion.admin.site.keys import Keys
+from torsion.admin.controller.site.keys import Keys
 from torsion.client import ApiError, Client
-from torsion.web.guard import MAX_BODY_BYTES
+from torsion.web.middleware import MAX_BODY_BYTES
 
 
 def sign_in(web):

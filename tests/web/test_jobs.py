@@ -7,7 +7,7 @@ import pytest
 from tests.support.cluster import until
 from tests.support.web import Web
 from torsion.client import ApiError, JobChanges, NewJob, NewScript, NewTask, State, Sweep
-from torsion.model.recipes import MAX_BATCH
+from torsion.model.job.task_definition import MAX_BATCH
 
 
 def start(client, *tasks, **fields):

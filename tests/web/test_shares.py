@@ -13,14 +13,14 @@ from starlette.exceptions import HTTPException
 
 from tests.support.cluster import until
 from tests.support.web import Web
-from torsion.commands.call import NoAnswer
-from torsion.commands.client import Session
+from torsion.commands.framework.call import NoAnswer
+from torsion.commands.framework.session import Session
 from torsion.model.errors import Code, Refused
-from torsion.model.replies import Description
-from torsion.model.requests import Describe
-from torsion.web.asking import Asker
-from torsion.web.connections import MAX_CONNECTIONS, Visit, Visits
-from torsion.web.turns import AT_ONCE, MOST_UNDER_WAY, Turns
+from torsion.protocol.client.replies import Description
+from torsion.protocol.client.requests import Describe
+from torsion.web.api.server_client import ServerClient
+from torsion.web.limits.connections import MAX_CONNECTIONS, OpenConnection, OpenConnections
+from torsion.web.limits.user_limits import AT_ONCE, MOST_UNDER_WAY, UserLimits
 
 
 def is_cut(connection):
@@ -47,15 +47,15 @@ def test_past_the_cap_silent_connections_make_room(web):
 
 
 def test_a_connection_that_awaits_its_answer_is_never_cut():
-    visits, cut = Visits(), []
+    visits, cut = OpenConnections(), []
     for number in range(MAX_CONNECTIONS + 1):
         connection = SimpleNamespace(fileno=lambda: 3, shutdown=lambda _, n=number: cut.append(n))
-        visits.add(Visit(connection, "a", lambda n=number: n < MAX_CONNECTIONS))
+        visits.add(OpenConnection(connection, "a", lambda n=number: n < MAX_CONNECTIONS))
     assert cut == [MAX_CONNECTIONS]
 
 
 @dataclass(frozen=True)
-class Holder(Asker):
+class Holder(ServerClient):
     """Whose token is their name and a digit."""
 
     def ask(self, body, expected):
@@ -65,7 +65,7 @@ class Holder(Asker):
 
 def test_a_flood_waits_or_is_refused_and_another_user_goes_first():
     async def story():
-        turns, served, go_on = Turns(), [], asyncio.Event()
+        turns, served, go_on = UserLimits(), [], asyncio.Event()
 
         async def request(secret):
             async with turns.of(Holder("", secret)) as asker:

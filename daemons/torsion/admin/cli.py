@@ -7,30 +7,51 @@ import signal
 import sys
 
 from torsion import __version__
-from torsion.commands.call import Failure
+from torsion.commands.framework.call import Failure
 from torsion.model.errors import Refused, did_you_mean
 from torsion.model.text import one_line
 
 # Each module has `add_arguments(parser)` and `run(arguments) -> int`. Only the chosen one is
 # imported: a cluster's hosts lack the libraries that some of them need.
 VERBS = {
-    "capture": ("torsion.admin.drift.capture", "write what qmgr changed back into the inventory"),
-    "diff": ("torsion.admin.drift.diff", "compare the inventory with the live server"),
-    "doctor": ("torsion.admin.doctor", "check every link of the cluster, and say how to mend it"),
-    "import": ("torsion.admin.importing", "make the inventory from a Torque site's own files"),
-    "init": ("torsion.admin.init", "write a site folder, from which Ansible installs a cluster"),
-    "local": ("torsion.admin.local.verb", "run a cluster on this machine, without root or systemd"),
-    "node": ("torsion.admin.editing.node", "add a node to the inventory, or remove one"),
-    "packages": ("torsion.admin.packages", "build the self-extracting packages"),
-    "queue": ("torsion.admin.editing.queue", "add a queue to the inventory, or remove one"),
-    "report": ("torsion.admin.report", "sum up usage, waits and efficiency over a period"),
-    "rollout": ("torsion.admin.rollout", "install the packages on many hosts at once"),
-    "run": ("torsion.admin.run", "run a command on many hosts, and group equal output"),
-    "simulate": ("torsion.admin.simulate", "replay a workload through the scheduler"),
-    "test": ("torsion.admin.trial", "run a short job on each node, and say where it fails"),
-    "token": ("torsion.admin.token", "make, list and revoke tokens for the REST API"),
-    "web": ("torsion.admin.web", "print a link that signs you in to the Job Manager"),
-    "why": ("torsion.admin.why", "say why a job waits, or how it ended"),
+    "capture": (
+        "torsion.admin.controller.drift.capture",
+        "write what qmgr changed back into the inventory",
+    ),
+    "diff": ("torsion.admin.controller.drift.diff", "compare the inventory with the live server"),
+    "doctor": (
+        "torsion.admin.host.doctor",
+        "check every link of the cluster, and say how to mend it",
+    ),
+    "import": (
+        "torsion.admin.controller.importing",
+        "make the inventory from a Torque site's own files",
+    ),
+    "init": (
+        "torsion.admin.controller.init",
+        "write a site folder, from which Ansible installs a cluster",
+    ),
+    "local": (
+        "torsion.admin.controller.local.verb",
+        "run a cluster on this machine, without root or systemd",
+    ),
+    "node": ("torsion.admin.controller.editing.node", "add a node to the inventory, or remove one"),
+    "packages": ("torsion.admin.controller.packages", "build the self-extracting packages"),
+    "queue": (
+        "torsion.admin.controller.editing.queue",
+        "add a queue to the inventory, or remove one",
+    ),
+    "report": ("torsion.admin.host.report", "sum up usage, waits and efficiency over a period"),
+    "rollout": ("torsion.admin.controller.rollout", "install the packages on many hosts at once"),
+    "run": ("torsion.admin.controller.run", "run a command on many hosts, and group equal output"),
+    "simulate": ("torsion.admin.host.simulate", "replay a workload through the scheduler"),
+    "test": (
+        "torsion.admin.host.smoke_test",
+        "run a short job on each node, and say where it fails",
+    ),
+    "token": ("torsion.admin.user.token", "make, list and revoke tokens for the REST API"),
+    "web": ("torsion.admin.user.web_login", "print a link that signs you in to the Job Manager"),
+    "why": ("torsion.admin.user.why", "say why a job waits, or how it ended"),
 }
 
 

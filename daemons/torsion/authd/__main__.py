@@ -9,8 +9,8 @@ import sys
 from pathlib import Path
 
 from torsion.authd.connection import Connection, Shares
-from torsion.authd.service import Service
-from torsion.bus.client import Client
+from torsion.authd.service import AuthdService
+from torsion.bus.channels.client import RequestChannel
 from torsion.runtime.daemon import AUTHD, notify_ready
 from torsion.runtime.logs import Log
 from torsion.runtime.settings import Misconfigured, Settings
@@ -36,8 +36,8 @@ def _listen(path: Path) -> socket.socket:
 async def serve(settings: Settings, log: Log) -> None:
     most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
-    client, shares = Client(settings, log), Shares()
-    service = Service(settings, log, client)
+    client, shares = RequestChannel(settings, log), Shares()
+    service = AuthdService(settings, log, client)
     gc.freeze()
     sys.setswitchinterval(0.0005)  # so that a thread with a huge script hardly slows the others
     listener = await asyncio.get_running_loop().create_unix_server(

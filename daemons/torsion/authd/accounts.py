@@ -6,8 +6,8 @@ import os
 import pwd
 from concurrent.futures import ThreadPoolExecutor
 
-from torsion.commands.call import NoAnswer
-from torsion.model.specs import Identity
+from torsion.commands.framework.call import NoAnswer
+from torsion.model.job.spec import Identity
 
 _REMEMBER_SECONDS = 5.0
 _LOOKUP_SECONDS = 30.0

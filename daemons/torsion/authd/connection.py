@@ -8,7 +8,7 @@ from collections.abc import Callable, Coroutine
 from typing import cast
 
 from torsion.commands import relay
-from torsion.model.specs import MAX_ENVIRONMENT_BYTES, MAX_SCRIPT_BYTES
+from torsion.model.job.spec import MAX_ENVIRONMENT_BYTES, MAX_SCRIPT_BYTES
 
 MAX_FRAME_BYTES = MAX_SCRIPT_BYTES + 2 * MAX_ENVIRONMENT_BYTES
 MAX_CONNECTIONS_PER_USER = 256

@@ -3,18 +3,18 @@
 from dataclasses import dataclass
 
 from torsion.authd.connection import Connection
-from torsion.bus.client import Client, Unreachable
+from torsion.bus.channels.client import RequestChannel, Unreachable
 from torsion.commands import relay
-from torsion.commands.call import Failure, NoAnswer
-from torsion.commands.client import NOT_TEXT
-from torsion.model.replies import Refusal, Result
-from torsion.model.requests import Body, Query
-from torsion.model.specs import Identity
+from torsion.commands.framework.call import Failure, NoAnswer
+from torsion.commands.framework.session import NOT_TEXT
+from torsion.model.job.spec import Identity
+from torsion.protocol.client.replies import Refusal, Result
+from torsion.protocol.client.requests import Body, Query
 
 
 @dataclass
 class Forwarder:
-    client: Client
+    client: RequestChannel
     connection: Connection
     caller: Identity
     patience: float

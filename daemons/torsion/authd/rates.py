@@ -3,7 +3,7 @@
 import time
 from pathlib import Path
 
-from torsion.formats.submission.torque_cfg import parse_torque_cfg
+from torsion.formats.torque.submission.torque_cfg import parse_torque_cfg
 from torsion.model.units import parse_count
 from torsion.runtime.logs import Log
 

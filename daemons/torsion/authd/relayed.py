@@ -13,11 +13,11 @@ from torsion.authd.accounts import Accounts
 from torsion.authd.connection import Connection
 from torsion.authd.forwarding import Forwarder
 from torsion.authd.zones import zone_of
-from torsion.bus.client import Client
+from torsion.bus.channels.client import RequestChannel
 from torsion.commands import relay
-from torsion.commands.call import Expected, Failure, Finished, expect
-from torsion.model.requests import Body, Submit
-from torsion.model.specs import Identity
+from torsion.commands.framework.call import Expected, Failure, Finished, expect
+from torsion.model.job.spec import Identity
+from torsion.protocol.client.requests import Body, Submit
 from torsion.runtime.settings import Settings
 
 _HEAD_FIELDS = 6
@@ -44,7 +44,7 @@ class RelayedCall:
         connection: Connection,
         caller: Identity,
         settings: Settings,
-        client: Client,
+        client: RequestChannel,
         accounts: Accounts,
     ) -> None:
         """`data` is the relay's first frame. Raises ValueError."""

@@ -11,17 +11,17 @@ from torsion.authd.connection import Connection
 from torsion.authd.forwarding import Forwarder
 from torsion.authd.rates import Rates, TooFast
 from torsion.authd.relayed import HandedOver, RelayedCall
-from torsion.bus.client import Client
+from torsion.bus.channels.client import RequestChannel
 from torsion.commands import relay
-from torsion.commands.call import Failure, NoAnswer
-from torsion.commands.client import Ask
-from torsion.commands.registry import all_commands
-from torsion.commands.runner import run_command
+from torsion.commands.framework.call import Failure, NoAnswer
+from torsion.commands.framework.registry import all_commands
+from torsion.commands.framework.runner import run_command
+from torsion.commands.framework.session import Ask
 from torsion.model.errors import Code
-from torsion.model.replies import Description, Refusal
-from torsion.model.requests import Describe
-from torsion.model.specs import MAX_ENVIRONMENT_BYTES, Identity
-from torsion.model.tokens import Holders
+from torsion.model.job.spec import MAX_ENVIRONMENT_BYTES, Identity
+from torsion.protocol.client.replies import Description, Refusal
+from torsion.protocol.client.requests import Describe
+from torsion.protocol.client.tokens import Holders
 from torsion.runtime.logs import Log
 from torsion.runtime.settings import Settings
 
@@ -48,8 +48,8 @@ def _check_size(data: bytes) -> None:
             raise Failure(f"{over}, not counting a script; send it in several parts")
 
 
-class Service:
-    def __init__(self, settings: Settings, log: Log, client: Client) -> None:
+class AuthdService:
+    def __init__(self, settings: Settings, log: Log, client: RequestChannel) -> None:
         self._settings = settings
         self._log = log
         self._client = client

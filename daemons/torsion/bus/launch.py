@@ -11,7 +11,8 @@ import re
 import sys
 from pathlib import Path
 
-from torsion.bus import finding, names, sentinels
+from torsion.bus import redis_keys
+from torsion.bus.failover import discovery, sentinels
 from torsion.runtime.daemon import EXIT_MISCONFIGURED, notify_ready
 from torsion.runtime.settings import (
     Credential,
@@ -92,7 +93,7 @@ async def _standing(redis: RedisSettings, credential: Credential) -> set[str]:
     """
     others = [redis.at(each) for each in redis.addresses if each != redis.address]
     found = set()
-    for facts in await asyncio.gather(*(finding.facts_of(each, credential) for each in others)):
+    for facts in await asyncio.gather(*(discovery.facts_of(each, credential) for each in others)):
         was_linked = facts.get("master_link_down_since_seconds") != "-1"
         if facts.get("role") == "master":
             found.add("primary")
@@ -109,7 +110,7 @@ async def _sentinel_state(
     _say_why_it_waits("this Sentinel is new, so it starts once a primary is known")
     while not (primary := await _primary(redis, credential)):
         await asyncio.sleep(0.5)
-    return [f"sentinel monitor {names.GROUP} {primary} {redis.port} {_QUORUM}"]
+    return [f"sentinel monitor {redis_keys.GROUP} {primary} {redis.port} {_QUORUM}"]
 
 
 def _say_why_it_waits(reason: str) -> None:
@@ -126,7 +127,7 @@ async def _primary(redis: RedisSettings, credential: Credential) -> str:
 
 
 async def _role(redis: RedisSettings, credential: Credential) -> str:
-    return (await finding.facts_of(redis, credential)).get("role", "")
+    return (await discovery.facts_of(redis, credential)).get("role", "")
 
 
 def _write(path: Path, text: str) -> None:

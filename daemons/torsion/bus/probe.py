@@ -8,8 +8,8 @@ from enum import StrEnum
 
 from msgspec.structs import replace
 
-from torsion.bus import finding, sentinels
-from torsion.bus.link import BusDown, Link
+from torsion.bus.connection import RedisConnection, RedisUnavailable
+from torsion.bus.failover import discovery, sentinels
 from torsion.model.record import Record
 from torsion.runtime.settings import Credential, RedisSettings
 
@@ -38,7 +38,7 @@ class Probe(Record, frozen=True):
     expires_at: float = 0.0  # the earlier of Redis's certificate and the authority's
 
 
-class Standing(Record, frozen=True):
+class ReplicationStatus(Record, frozen=True):
     """One of three heads. What does not answer is empty."""
 
     role: str = ""
@@ -50,19 +50,19 @@ class Standing(Record, frozen=True):
 
 async def standings(
     redis: RedisSettings, credential: Credential, heads: Sequence[str]
-) -> dict[str, Standing]:
+) -> dict[str, ReplicationStatus]:
     names = dict(zip(redis.addresses, heads, strict=True))
 
-    async def look(instance: RedisSettings) -> Standing:
+    async def look(instance: RedisSettings) -> ReplicationStatus:
         facts, belief, own = await asyncio.gather(
-            finding.facts_of(instance, credential),
+            discovery.facts_of(instance, credential),
             sentinels.belief_of(instance, credential),
-            finding.facts_of(replace(instance, port=redis.sentinel_port), credential, "sentinel"),
+            discovery.facts_of(replace(instance, port=redis.sentinel_port), credential, "sentinel"),
         )
         followed = facts["master_host"] if facts.get("master_link_status") == "up" else ""
         watched, known = (belief.primary, belief.known) if belief else ("", 0)
         follows, watches = (names.get(each, each) for each in (followed, watched))
-        return Standing(
+        return ReplicationStatus(
             facts.get("role", ""), follows, watches, known, own.get("sentinel_tilt") == "1"
         )
 
@@ -95,13 +95,13 @@ def probe(redis: RedisSettings, credential: Credential | None) -> Probe:
         return Probe(Stage.GREETED, "", expires_at)
     try:
         asyncio.run(_ping(redis, credential))
-    except BusDown as error:
+    except RedisUnavailable as error:
         return Probe(Stage.LOGIN, str(error), expires_at)
     return Probe(Stage.ADMITTED, "", expires_at)
 
 
 async def _ping(redis: RedisSettings, credential: Credential) -> None:
-    async with Link.open(redis, credential) as link:
+    async with RedisConnection.open(redis, credential) as link:
         await link.call("PING")
 
 

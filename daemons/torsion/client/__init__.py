@@ -2,7 +2,7 @@
 
 from torsion.client.connection import ApiError, Client
 from torsion.client.forms import Cancellation, JobChanges, NewJob, NewScript, NewTask, Sweep
-from torsion.model.views import Phase as State
+from torsion.protocol.client.task_views import Phase as State
 
 __all__ = [
     "ApiError",

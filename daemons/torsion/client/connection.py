@@ -37,9 +37,9 @@ from torsion.client.work import (
     TaskPage,
     Timeline,
 )
-from torsion.model.recipes import MAX_BATCH, MAX_TASKS
-from torsion.model.specs import MAX_DEPENDENCIES
-from torsion.model.views import Phase
+from torsion.model.job.spec import MAX_DEPENDENCIES
+from torsion.model.job.task_definition import MAX_BATCH, MAX_TASKS
+from torsion.protocol.client.task_views import Phase
 
 _Answer = TypeVar("_Answer")
 _LONGEST_PAUSE = 2.0

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from torsion.client.shape import Form, flag, whole
-from torsion.model.recipes import MAX_BATCH, MAX_RECIPE_BYTES, MAX_TASKS
+from torsion.model.job.task_definition import MAX_BATCH, MAX_RECIPE_BYTES, MAX_TASKS
 
 _PRIORITY = whole(-1024, 1023)
 

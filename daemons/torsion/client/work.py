@@ -5,8 +5,8 @@ from datetime import datetime
 from typing import Literal
 
 from torsion.client.shape import Shape, Why
-from torsion.model.sched_queries import Certainty
-from torsion.model.views import JobKind, Phase
+from torsion.protocol.client.sched_queries import Certainty
+from torsion.protocol.client.task_views import JobKind, Phase
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -10,9 +10,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from torsion.commands import relay
-from torsion.commands.definition import Command
-from torsion.commands.manual import completion, man_page
-from torsion.commands.registry import all_commands
+from torsion.commands.framework.definition import Command
+from torsion.commands.framework.manual import completion, man_page
+from torsion.commands.framework.registry import all_commands
 
 _LONGEST_SHEBANG = 127
 

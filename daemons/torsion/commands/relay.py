@@ -63,15 +63,15 @@ def cannot_connect(trouble: object, server: str = "default") -> str:
     return f"cannot connect to server {server} (errno=111) Connection refused: {trouble}"
 
 
-class Away(Exception):
+class AuthdUnavailable(Exception):
     """trqauthd is missing, has died or is busy."""
 
 
-class Silent(Away):
+class Silent(AuthdUnavailable):
     """trqauthd has taken the connection and says nothing."""
 
 
-class Door:
+class AuthdSocket:
     """A connection to trqauthd."""
 
     def __init__(self, path: str, patience: float) -> None:
@@ -92,10 +92,14 @@ class Door:
             self.close()
             if isinstance(error, FileNotFoundError):
                 advice = "start it, or for a trial cluster use `torsion local up` and `env`"
-                raise Away(f"trqauthd is not running (there is no {path}; {advice})") from None
+                raise AuthdUnavailable(
+                    f"trqauthd is not running (there is no {path}; {advice})"
+                ) from None
             if isinstance(error, ConnectionRefusedError):
-                raise Away(f"trqauthd is not running (nothing listens on {path})") from None
-            raise Away(f"cannot reach trqauthd at {path}: {error.strerror}") from None
+                raise AuthdUnavailable(
+                    f"trqauthd is not running (nothing listens on {path})"
+                ) from None
+            raise AuthdUnavailable(f"cannot reach trqauthd at {path}: {error.strerror}") from None
 
     def close(self) -> None:
         self._socket.close()
@@ -113,7 +117,7 @@ class Door:
         verb, data = self._buffer[0], bytes(self._buffer[HEADER_BYTES:end])
         del self._buffer[:end]
         if verb == BUSY:
-            raise Away(data.decode())
+            raise AuthdUnavailable(data.decode())
         return verb, data
 
     def _fill(self, size: int) -> None:
@@ -125,7 +129,7 @@ class Door:
             except OSError:
                 data = b""
             if not data:
-                raise Away(f"trqauthd at {self._path} stopped before it had answered")
+                raise AuthdUnavailable(f"trqauthd at {self._path} stopped before it had answered")
             self._buffer += data
 
 
@@ -137,7 +141,7 @@ class Retrying:
         self._since = self._last = -1e9
         self.overdue = False  # it has lasted long enough to be worth a word
 
-    def pause(self, trouble: Away, maybe_done: bool) -> bool:
+    def pause(self, trouble: AuthdUnavailable, maybe_done: bool) -> bool:
         """False once patience has run out."""
         now = time.monotonic()
         if now - self._last > PATIENCE_SECONDS:
@@ -189,15 +193,15 @@ class _Relay:
         retrying, told = Retrying(self._patience), False
         while True:
             try:
-                door = Door(self._socket, self._patience)
+                door = AuthdSocket(self._socket, self._patience)
                 try:
                     return self._obey(door)
                 finally:
                     door.close()
-            except Away as trouble:
+            except AuthdUnavailable as trouble:
                 asked = sys.argv[1:3] if self._name in ("job", "task") else sys.argv[1:2]
                 if {"--help", "--version", "/?"}.intersection(asked):
-                    self._exec([b"torsion.commands.manual", *map(_encoded, sys.argv)])
+                    self._exec([b"torsion.commands.framework.manual", *map(_encoded, sys.argv)])
                 if not retrying.pause(trouble, self._acted):
                     self._say(cannot_connect(f"{trouble}; {outcome(self._acted)}"))
                     return self._unreachable_status
@@ -205,7 +209,7 @@ class _Relay:
                     self._say(f"{trouble}; retrying for {self._patience:g} s")
                     told = True
 
-    def _obey(self, door: Door) -> int:
+    def _obey(self, door: AuthdSocket) -> int:
         for output in self._outputs.values():
             output.position = 0
         door.send(CALL, self._call())

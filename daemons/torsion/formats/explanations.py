@@ -4,24 +4,24 @@ from collections.abc import Iterator
 from datetime import datetime, tzinfo
 from math import floor
 
-from torsion.formats.listings.jobs import elapsed
 from torsion.formats.reasons import words
+from torsion.formats.torque.listings.jobs import elapsed
 from torsion.model.errors import listed
-from torsion.model.jobs import State
+from torsion.model.job.job import JobState
 from torsion.model.reasons import Reason
-from torsion.model.replies import JobRow
-from torsion.model.sched_queries import Certainty, Estimate, Explanation, Verdict
 from torsion.model.text import one_line
 from torsion.model.units import format_duration, format_size
+from torsion.protocol.client.replies import JobRow
+from torsion.protocol.client.sched_queries import Certainty, Estimate, Explanation, NodeVerdict
 
 _STATES = {
-    State.QUEUED: "is waiting",
-    State.HELD: "is held",
-    State.WAITING: "is waiting for its start time",
-    State.RUNNING: "is running",
-    State.SUSPENDED: "is suspended",
-    State.EXITING: "is ending",
-    State.COMPLETE: "has finished",
+    JobState.QUEUED: "is waiting",
+    JobState.HELD: "is held",
+    JobState.WAITING: "is waiting for its start time",
+    JobState.RUNNING: "is running",
+    JobState.SUSPENDED: "is suspended",
+    JobState.EXITING: "is ending",
+    JobState.COMPLETE: "has finished",
 }
 _POINTS = {
     "queue": "the queue's Priority",
@@ -60,7 +60,7 @@ def account(
     return "".join(f"{one_line(text)}\n" for text in (f"{heading} {_STATES[row.state]}.", *body))
 
 
-def verdict_line(verdict: Verdict, zone: tzinfo | None, most: int = _NAMED_NODES) -> str:
+def verdict_line(verdict: NodeVerdict, zone: tzinfo | None, most: int = _NAMED_NODES) -> str:
     names = verdict.nodes[:most]
     more = f" and {verdict.count - len(names)} more" if verdict.count > len(names) else ""
     return f"{', '.join(names)}{more}: {words(verdict.reason, zone).cause}"
@@ -97,7 +97,7 @@ def _estimate(estimate: Estimate, now: float, zone: tzinfo | None) -> str:
 
 
 def _run(row: JobRow, now: float, zone: tzinfo | None) -> Iterator[Line]:
-    need, waiting = row.job.need, row.state in (State.QUEUED, State.HELD, State.WAITING)
+    need, waiting = row.job.need, row.state in (JobState.QUEUED, JobState.HELD, JobState.WAITING)
     if row.run and not waiting:
         hosts = listed((part.node for part in row.run.parts), _NAMED_NODES)
         yield "Started", f"{_time(row.run.started_at, zone)} on {hosts}"
@@ -108,7 +108,7 @@ def _run(row: JobRow, now: float, zone: tzinfo | None) -> Iterator[Line]:
             used.append(f"CPU time {format_duration(row.usage.cput)}")
             used.append(f"memory {format_size(row.usage.mem)}{limit}")
         yield "Used", ", ".join(used)
-    if row.state is State.COMPLETE:
+    if row.state is JobState.COMPLETE:
         status = "" if row.exit_status is None else f", with exit status {row.exit_status}"
         yield "Ended", _time(row.ended_at, zone) + status
         if row.job.composed and row.member is not None:

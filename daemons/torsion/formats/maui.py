@@ -5,25 +5,25 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta, tzinfo
 
 from torsion.formats.explanations import verdict_line
-from torsion.formats.listings.jobs import elapsed
 from torsion.formats.reasons import sentence
-from torsion.model.jobs import State
-from torsion.model.replies import JobRow
-from torsion.model.sched_queries import Explanation
-from torsion.model.sharing import Reservation
+from torsion.formats.torque.listings.jobs import elapsed
+from torsion.model.cluster.sharing import Reservation
+from torsion.model.job.job import JobState
 from torsion.model.text import one_line
 from torsion.model.units import parse_duration
+from torsion.protocol.client.replies import JobRow
+from torsion.protocol.client.sched_queries import Explanation
 
 NO_LIMIT = "INFINITY"
-ACTIVE = (State.RUNNING, State.SUSPENDED, State.EXITING)
+ACTIVE = (JobState.RUNNING, JobState.SUSPENDED, JobState.EXITING)
 _STATES = {
-    State.QUEUED: "Idle",
-    State.HELD: "Hold",
-    State.WAITING: "Deferred",
-    State.RUNNING: "Running",
-    State.SUSPENDED: "Suspended",
-    State.EXITING: "Exiting",
-    State.COMPLETE: "Completed",
+    JobState.QUEUED: "Idle",
+    JobState.HELD: "Hold",
+    JobState.WAITING: "Deferred",
+    JobState.RUNNING: "Running",
+    JobState.SUSPENDED: "Suspended",
+    JobState.EXITING: "Exiting",
+    JobState.COMPLETE: "Completed",
 }
 _HOLDS = {"u": "User", "o": "Batch", "s": "System"}
 _WHEN = re.compile(
@@ -83,7 +83,7 @@ def active_line(row: JobRow, now: float, zone: tzinfo) -> str:
     return _line(row, _STATES[row.state], left, date(row.run.started_at if row.run else now, zone))
 
 
-def waiting_line(row: JobRow, state: State, zone: tzinfo) -> str:
+def waiting_line(row: JobRow, state: JobState, zone: tzinfo) -> str:
     walltime = row.job.need.walltime
     limit = span(walltime) if walltime else NO_LIMIT
     return _line(row, _STATES[state], limit, date(row.job.queued_at, zone))
@@ -159,7 +159,7 @@ def reservation_table(
 
 def _facts(row: JobRow, now: float, zone: tzinfo) -> Iterator[str]:
     job, need = row.job, row.job.need
-    run = row.run if row.state in (*ACTIVE, State.COMPLETE) else None
+    run = row.run if row.state in (*ACTIVE, JobState.COMPLETE) else None
     account = f"  account:{job.spec.account}" if job.spec.account else ""
     yield f"State: {_STATES[row.state]}"
     who = f"user:{job.owner.user}  group:{job.group}{account}"

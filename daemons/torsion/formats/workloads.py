@@ -7,17 +7,17 @@ from math import ceil
 
 from msgspec.structs import replace
 
-from torsion.formats.accounting_reader import (
+from torsion.formats.torque.accounting_reader import (
     AccountingRecord,
     is_record,
     read_accounting,
     slots_by_host,
 )
-from torsion.formats.site_text import excerpt
+from torsion.formats.torque.config_text import excerpt
+from torsion.model.cluster.node import Node
 from torsion.model.errors import Code, Refused
-from torsion.model.needs import Need, need_of
-from torsion.model.nodes import Node
-from torsion.model.resources import EXTENSIONS, HINTS, UNSUPPORTED, normalize
+from torsion.model.resources.request import ResourceRequest, need_of
+from torsion.model.resources.resource_names import EXTENSIONS, HINTS, UNSUPPORTED, normalize
 from torsion.model.units import format_duration
 from torsion.model.workload import Arrival, Workload
 
@@ -149,7 +149,7 @@ def _resources(listed: dict[str, str]) -> Iterator[tuple[str, str]]:
             yield name, normalize(name, value)
 
 
-def _learn_nodes(record: AccountingRecord, need: Need, workload: Workload) -> None:
+def _learn_nodes(record: AccountingRecord, need: ResourceRequest, workload: Workload) -> None:
     """A node has at least the slots, GPUs and properties that a job was seen to use on it."""
     everywhere = set.intersection(*(set(chunk.labels) for chunk in need.chunks))
     gpus = record.fields.get("exec_gpus", "")

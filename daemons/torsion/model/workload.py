@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
-from torsion.model.nodes import Node
+from torsion.model.cluster.node import Node
 from torsion.model.record import Record
 
 

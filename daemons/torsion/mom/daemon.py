@@ -13,31 +13,39 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from torsion.bus.line import mom_line
-from torsion.bus.link import BusDown
+from torsion.bus.channels.daemon import mom_channel
+from torsion.bus.connection import RedisUnavailable
 from torsion.formats.reasons import sentence
+from torsion.model.cluster.node import Hardware
 from torsion.model.errors import Code
-from torsion.model.ids import RunId
-from torsion.model.node_queries import Diagnose, Diagnosis, Peeked, Whereabouts
-from torsion.model.nodes import Hardware
-from torsion.model.orders import Answer, Ask, Heartbeat, PartReport, Start, until_next_heartbeat
+from torsion.model.job.ids import RunId
+from torsion.model.job.run import EndKind, ExitStatus, Obit
 from torsion.model.reasons import Reason, because
-from torsion.model.replies import Refusal
-from torsion.model.runs import Ending, Exit, Fate
-from torsion.mom import events, hardware
-from torsion.mom.core import Node, Phase
-from torsion.mom.diagnosis import answer_on_node, diagnose
+from torsion.mom import events
 from torsion.mom.events import Effect, Event
-from torsion.mom.forks import ForkServer, is_system_service
-from torsion.mom.health import Health
-from torsion.mom.outbox import Outbox
-from torsion.mom.planning import plan_of
-from torsion.mom.site import Site
+from torsion.mom.fork_client import ForkClient, is_system_service
+from torsion.mom.launch.launch_spec import launch_spec_of
+from torsion.mom.node import hardware
+from torsion.mom.node.diagnosis import answer_on_node, diagnose
+from torsion.mom.node.health import Health
+from torsion.mom.node.node_config import NodeConfig
+from torsion.mom.node.trials import Trials
+from torsion.mom.report_batcher import ReportBatcher
 from torsion.mom.spool import Spool
-from torsion.mom.supervisor.children import describe, system_error
-from torsion.mom.supervisor.messages import Excerpt, News, Remark, Status
-from torsion.mom.supervisors import Supervisors, evict
-from torsion.mom.trials import Trials
+from torsion.mom.state_machine import MomState, PartPhase
+from torsion.mom.supervisor.processes.children import describe, system_error
+from torsion.mom.supervisor_client import SupervisorClient, evict
+from torsion.protocol.client.node_queries import Diagnose, Diagnosis, Peeked, RunLocation
+from torsion.protocol.client.replies import Refusal
+from torsion.protocol.mom import (
+    Heartbeat,
+    MomQuery,
+    MomReply,
+    PartReport,
+    StartRun,
+    until_next_heartbeat,
+)
+from torsion.protocol.supervisor import LogMessage, PartStatus, PeekReply, SupervisorMessage
 from torsion.runtime.daemon import notify_ready
 from torsion.runtime.logs import Log
 from torsion.runtime.settings import Misconfigured, Settings
@@ -51,15 +59,15 @@ class Mom:
         home = os.path.abspath(settings.home)
         self._settings = settings
         self._log = log
-        self._line = mom_line(settings, log)
-        self._outbox = Outbox(self._line.post)
+        self._line = mom_channel(settings, log)
+        self._outbox = ReportBatcher(self._line.post)
         self._spool = Spool(home)
         self._hardware = Hardware()  # until the first check
-        self._health = Health(Site(settings.host, home), self._spool)
-        self._node = Node(self._spool.epoch())
-        self._forks = ForkServer(settings.host, home)
+        self._health = Health(NodeConfig(settings.host, home), self._spool)
+        self._node = MomState(self._spool.epoch())
+        self._forks = ForkClient(settings.host, home)
         self._trials = Trials(self._spool, self._forks, log.system)
-        self._supervisors = Supervisors(home, self._forks, self._on_news, self._handle)
+        self._supervisors = SupervisorClient(home, self._forks, self._on_news, self._handle)
         self._events: deque[Event] = deque()
         self._tasks: set[asyncio.Task[None]] = set()
         self._began = time.monotonic()
@@ -78,7 +86,7 @@ class Mom:
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
         self._log.system(f"jobs are contained by {self._forks.containment}")
         for run in runs:
-            self._handle(events.Found(run))
+            self._handle(events.RecordFound(run))
             self._supervisors.adopt(run)
         asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, self._handle, events.Tick())
         self._in_background(answer_on_node(self._spool.home, self._log, self._answer_root))
@@ -103,7 +111,7 @@ class Mom:
             # Left to run, jobs would fail as their mounts went, and be taken for finished.
             await asyncio.to_thread(evict, Path(self._spool.home))
         if self._node.verdict:
-            with suppress(BusDown, TimeoutError):
+            with suppress(RedisUnavailable, TimeoutError):
                 async with asyncio.timeout(_FAREWELL_SECONDS):
                     await self._line.send(self._heartbeat(leaving=True))
 
@@ -126,48 +134,52 @@ class Mom:
                 self._outbox.send(effect)
             case events.Spawn(start):
                 self._spawn(start)
-            case events.Note(subject, text, reason):
+            case events.WriteLog(subject, text, reason):
                 text = f"{text}: {sentence(reason)}" if reason else text
                 self._log.job(subject, text) if subject else self._log.system(text)
-            case events.Discard(run):
+            case events.DiscardRecord(run):
                 self._spool.discard(run, reusable=not self._supervisors.follows(run))
                 self._supervisors.drop(run)
-            case events.Tell(run, command):
+            case events.TellSupervisor(run, command):
                 self._supervisors.tell(run, command)
-            case events.Beat():
+            case events.SendHeartbeat():
                 self._in_background(self._beat(self._heartbeat()))
-            case events.Check():
+            case events.CheckHealth():
                 self._in_background(self._check(effect))
-            case events.Sweep(run):
+            case events.RecoverPart(run):
                 self._supervisors.sweep(run)
             case events.KeepEpoch(epoch):
                 self._spool.keep_epoch(epoch)
-            case events.Explain(ask):
+            case events.AnswerQuery(ask):
                 self._explain(ask)
 
-    def _spawn(self, start: Start) -> None:
+    def _spawn(self, start: StartRun) -> None:
         try:
             self._spool.lend_spare(start.launch.run.id)
-            self._supervisors.spawn(plan_of(self._health.site, start))
+            self._supervisors.spawn(launch_spec_of(self._health.site, start))
         except Exception as error:  # whatever is wrong with one job must not stop the daemon
-            ending = Ending(Fate.UNFIT, Exit.START_FAILED, system_error(error))
+            ending = Obit(EndKind.UNFIT, ExitStatus.START_FAILED, system_error(error))
             report = PartReport(start.launch.run.id, start.spool, ending=ending)
-            self._handle(events.Told(Status(report, start.launch.job_id, system_error=True)))
+            self._handle(
+                events.SupervisorReported(
+                    PartStatus(report, start.launch.job_id, system_error=True)
+                )
+            )
 
-    def _on_news(self, run: RunId, news: News) -> None:
+    def _on_news(self, run: RunId, news: SupervisorMessage) -> None:
         match news:
-            case Status():
-                self._handle(events.Told(news))
-            case Excerpt(ticket, Peeked() as peeked):
-                self._line.post(Answer(ticket, peeked))
-            case Excerpt(ticket, None, Reason() as reason):
-                self._line.post(Answer(ticket, Refusal(Code.UNAVAILABLE, sentence(reason))))
-            case Remark(text):
+            case PartStatus():
+                self._handle(events.SupervisorReported(news))
+            case PeekReply(ticket, Peeked() as peeked):
+                self._line.post(MomReply(ticket, peeked))
+            case PeekReply(ticket, None, Reason() as reason):
+                self._line.post(MomReply(ticket, Refusal(Code.UNAVAILABLE, sentence(reason))))
+            case LogMessage(text):
                 part = self._node.parts.get(run)
                 self._log.job(part.job_id if part else str(run), text)
 
-    async def _check(self, check: events.Check) -> None:
-        live = [run for run, part in self._node.parts.items() if part.phase is Phase.SUPERVISED]
+    async def _check(self, check: events.CheckHealth) -> None:
+        live = [run for run, part in self._node.parts.items() if part.phase is PartPhase.SUPERVISED]
         try:
             self._forks.ensure()
             verdict = await self._health.check(check, live)
@@ -176,12 +188,12 @@ class Mom:
                 sound = not self._trials.fault
                 await self._trials.check(self._health.site, check.trial)
                 if sound and self._trials.fault:  # a job may have filled the disk meanwhile
-                    verdict = await self._health.check(events.Check(), live)
+                    verdict = await self._health.check(events.CheckHealth(), live)
             fault = verdict.fault or (None if verdict.hogs else self._trials.fault)
             verdict = replace(verdict, fault=fault, recoveries=self._trials.recoveries)
         except (OSError, RuntimeError) as error:  # no process or thread could be started
             fault = because("no_supervisors", error=describe(error))
-            verdict = events.Checked(fault, spool=self._node.spool)
+            verdict = events.HealthChecked(fault, spool=self._node.spool)
         if self._warnings != (warnings := self._health.site.config.warnings):
             self._warnings = warnings
             for warning in warnings:
@@ -195,12 +207,12 @@ class Mom:
         before = self._hardware
         self._hardware = hardware.detect(gpus, self._forks.memory, site.config)
         if before.cores and self._hardware != before:
-            self._carry_out(events.Beat())
+            self._carry_out(events.SendHeartbeat())
 
     async def _beat(self, heartbeat: Heartbeat) -> None:
-        with suppress(BusDown):
+        with suppress(RedisUnavailable):
             if await self._line.send(heartbeat):
-                self._handle(events.Heard())
+                self._handle(events.HeartbeatDelivered())
 
     def _heartbeat(self, leaving: bool = False) -> Heartbeat:
         node = self._node
@@ -213,13 +225,13 @@ class Mom:
             node.spool, time.time(), self._hardware, reports, node.fault, status, leaving
         )
 
-    def _explain(self, ask: Ask) -> None:
+    def _explain(self, ask: MomQuery) -> None:
         site = self._health.site
         if not isinstance(ask.question, Diagnose):
-            where = Whereabouts(site.host, site.home, str(ask.run), bool(site.config.local_nodes))
-            self._line.post(Answer(ask.ticket, where))
+            where = RunLocation(site.host, site.home, str(ask.run), bool(site.config.local_nodes))
+            self._line.post(MomReply(ask.ticket, where))
             return
-        self._line.post(Answer(ask.ticket, Diagnosis(self._diagnosis(ask.question.level))))
+        self._line.post(MomReply(ask.ticket, Diagnosis(self._diagnosis(ask.question.level))))
 
     def _answer_root(self, question: Diagnose) -> Diagnosis:
         if question.recheck:

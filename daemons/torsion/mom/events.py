@@ -1,32 +1,32 @@
 """What goes into pbs_mom's decisions, and what comes out."""
 
-from torsion.model.ids import RunId
-from torsion.model.orders import Ask, Order, Report, Start
+from torsion.model.job.ids import RunId
+from torsion.model.job.run import Obit
 from torsion.model.reasons import Reason
 from torsion.model.record import Record
-from torsion.model.runs import Ending
-from torsion.mom.supervisor.messages import Command, Status
+from torsion.protocol.mom import MomQuery, Order, Report, StartRun
+from torsion.protocol.supervisor import PartStatus, SupervisorCommand
 
 
-class Found(Record, frozen=True):
+class RecordFound(Record, frozen=True):
     """The spool holds this part from before the daemon started."""
 
     run: RunId
 
 
-class Told(Record, frozen=True):
-    status: Status
+class SupervisorReported(Record, frozen=True):
+    status: PartStatus
 
 
-class Vanished(Record, frozen=True):
+class SupervisorExited(Record, frozen=True):
     """A part's supervisor is gone. The rest is what its record says."""
 
     run: RunId
     recorded: bool
-    ending: Ending | None = None
+    ending: Obit | None = None
 
 
-class Checked(Record, frozen=True):
+class HealthChecked(Record, frozen=True):
     """The verdict of the health check that the last Check asked for."""
 
     fault: Reason | None = None
@@ -43,7 +43,7 @@ class Connected(Record, frozen=True):
     """The line to Redis came up."""
 
 
-class Heard(Record, frozen=True):
+class HeartbeatDelivered(Record, frozen=True):
     """A server was listening when a heartbeat went out."""
 
 
@@ -55,7 +55,17 @@ class Recheck(Record, frozen=True):
     """Root on the node asks for every health check now."""
 
 
-Event = Order | Found | Told | Vanished | Checked | Connected | Heard | Tick | Recheck
+Event = (
+    Order
+    | RecordFound
+    | SupervisorReported
+    | SupervisorExited
+    | HealthChecked
+    | Connected
+    | HeartbeatDelivered
+    | Tick
+    | Recheck
+)
 
 
 class Send(Record, frozen=True):
@@ -63,32 +73,32 @@ class Send(Record, frozen=True):
     can_wait: bool = False  # a moment, in case the part's next report makes it needless
 
 
-class Beat(Record, frozen=True):
+class SendHeartbeat(Record, frozen=True):
     """Send a heartbeat."""
 
 
 class Spawn(Record, frozen=True):
-    start: Start
+    start: StartRun
 
 
-class Tell(Record, frozen=True):
+class TellSupervisor(Record, frozen=True):
     run: RunId
-    command: Command
+    command: SupervisorCommand
 
 
-class Sweep(Record, frozen=True):
+class RecoverPart(Record, frozen=True):
     """Clear up after a dead supervisor. Answered by another Vanished."""
 
     run: RunId
 
 
-class Discard(Record, frozen=True):
+class DiscardRecord(Record, frozen=True):
     """Remove the part's record."""
 
     run: RunId
 
 
-class Check(Record, frozen=True):
+class CheckHealth(Record, frozen=True):
     """Answered by Checked."""
 
     thorough: bool = False  # run the site's script even if it is not yet due
@@ -100,16 +110,27 @@ class KeepEpoch(Record, frozen=True):
     epoch: int
 
 
-class Explain(Record, frozen=True):
+class AnswerQuery(Record, frozen=True):
     """Answer a question about the node itself."""
 
-    ask: Ask
+    ask: MomQuery
 
 
-class Note(Record, frozen=True):
+class WriteLog(Record, frozen=True):
     subject: str  # a job's id, or empty for the node
     text: str
     reason: Reason | None = None
 
 
-Effect = Send | Beat | Spawn | Tell | Sweep | Discard | Check | KeepEpoch | Explain | Note
+Effect = (
+    Send
+    | SendHeartbeat
+    | Spawn
+    | TellSupervisor
+    | RecoverPart
+    | DiscardRecord
+    | CheckHealth
+    | KeepEpoch
+    | AnswerQuery
+    | WriteLog
+)

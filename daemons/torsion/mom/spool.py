@@ -7,10 +7,10 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from torsion.model.ids import RunId
-from torsion.model.joining import LAUNCHER, RUNS_FOLDER, SOCKET_SUFFIX
-from torsion.mom.supervisor.pids import PID_FILE_SUFFIX
-from torsion.mom.supervisor.record import DRAFT_SUFFIX, record_path, sync_folder
+from torsion.model.job.ids import RunId
+from torsion.mom.supervisor.containment.pids import PID_FILE_SUFFIX
+from torsion.mom.supervisor.run_record import DRAFT_SUFFIX, record_path, sync_folder
+from torsion.protocol.attach import LAUNCHER, RUNS_FOLDER, SOCKET_SUFFIX
 
 # Users may reach their own files in these, and may not add any.
 _FOLDERS = ("aux", "spool", "undelivered", "mom_priv/jobs", RUNS_FOLDER)
@@ -54,7 +54,7 @@ class Spool:
             self._replace(_ID, secrets.token_hex(8), 0o644)
         launcher = Path(self.home, LAUNCHER)
         if not (self._furnished and launcher.exists()):
-            command = shlex.join(lean_python("torsion.commands.node.launcher"))
+            command = shlex.join(lean_python("torsion.commands.torque.node.launcher"))
             home = shlex.quote(self.home)
             self._replace(LAUNCHER, f'#!/bin/sh\nexec {command} {home} "$@"', 0o755)
         self._furnished = True

@@ -8,23 +8,29 @@ from contextlib import suppress
 from math import inf
 from typing import NoReturn
 
-from torsion.bus.feed import Feed
-from torsion.bus.line import Reconnection, scheduler_line
-from torsion.bus.link import BusDown
-from torsion.bus.turns import in_turn
+from torsion.bus.channels.daemon import Backoff, scheduler_channel
+from torsion.bus.connection import RedisUnavailable
+from torsion.bus.failover.scheduler_lease import in_turn
+from torsion.bus.store.event_log import EventLogReader
 from torsion.model.errors import Code
-from torsion.model.proposals import OUTLOOK_SECONDS, Finding, Inquiry, Outlook, Proposal
-from torsion.model.replies import Refusal
-from torsion.model.tables import Event
+from torsion.protocol.client.replies import Refusal
+from torsion.protocol.scheduler import (
+    OUTLOOK_SECONDS,
+    PendingReasons,
+    Proposal,
+    SchedulerQuery,
+    SchedulerReply,
+)
+from torsion.protocol.store.tables import LogEvent
 from torsion.runtime.daemon import notify_ready
 from torsion.runtime.logs import Log
 from torsion.runtime.settings import Settings
 from torsion.runtime.tasks import first_to_end
-from torsion.sched.answers import answer
-from torsion.sched.outlines import Outlines
-from torsion.sched.outlook import Commentary
-from torsion.sched.plan import Plan
-from torsion.sched.view import View
+from torsion.sched.explain.publisher import ReasonPublisher
+from torsion.sched.explain.queries import answer
+from torsion.sched.policy.cycle import Cycle
+from torsion.sched.state.cluster_view import ClusterView
+from torsion.sched.state.sched_job import SchedJobs
 
 _ANSWER_SECONDS = 1.0  # after which a proposal counts as lost
 _UNHEARD_SECONDS = 0.25  # between attempts while no server listens
@@ -36,11 +42,11 @@ class Scheduler:
     def __init__(self, settings: Settings, log: Log) -> None:
         self._settings = settings
         self._log = log
-        self._line = scheduler_line(settings, log)
+        self._line = scheduler_channel(settings, log)
         self._wake = asyncio.Event()
-        self._view: View | None = None
-        self._plan: Plan | None = None  # while it is still true of the view
-        self._commentary = Commentary()
+        self._view: ClusterView | None = None
+        self._plan: Cycle | None = None  # while it is still true of the view
+        self._commentary = ReasonPublisher()
         self._logged: set[str] = set()
         self._epoch = 0
         self._proposal = ""  # the id of the one in flight
@@ -53,17 +59,19 @@ class Scheduler:
             await first_to_end(asyncio.shield(line), self._follow(), self._work())
         finally:
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._send(Outlook(leaving=True)), _ANSWER_SECONDS)
+                await asyncio.wait_for(self._send(PendingReasons(leaving=True)), _ANSWER_SECONDS)
             line.cancel()
 
     async def _follow(self) -> NoReturn:
-        reconnection = Reconnection(self._log)
+        reconnection = Backoff(self._log)
         while True:
             try:
-                async with Feed.open(self._settings) as feed:
+                async with EventLogReader.open(self._settings) as feed:
                     # In a thread, since a million jobs take longer than Redis may go unheard.
-                    self._view = await asyncio.to_thread(View, await feed.snapshot(Outlines().of))
-                    self._commentary = Commentary()
+                    self._view = await asyncio.to_thread(
+                        ClusterView, await feed.snapshot(SchedJobs().of)
+                    )
+                    self._commentary = ReasonPublisher()
                     reconnection.succeeded()
                     cluster = self._view.cluster
                     self._log.system(f"loaded {len(cluster.jobs)} jobs, {len(cluster.nodes)} nodes")
@@ -71,11 +79,11 @@ class Scheduler:
                     while True:
                         for event in await feed.next_events():
                             self._on_event(self._view, event)
-            except BusDown as error:
+            except RedisUnavailable as error:
                 self._view = self._plan = None
                 await reconnection.failed(error)
 
-    def _on_event(self, view: View, event: Event) -> None:
+    def _on_event(self, view: ClusterView, event: LogEvent) -> None:
         if event.epoch != self._epoch:
             self._epoch = event.epoch
             self._on_new_listener()
@@ -95,15 +103,15 @@ class Scheduler:
         self._plan_at = self._beat_at = self._complete_at = 0.0
         self._wake.set()
 
-    def _on_inquiry(self, inquiry: Inquiry) -> None:
+    def _on_inquiry(self, inquiry: SchedulerQuery) -> None:
         if self._view:
             try:
-                self._plan = self._plan or Plan(self._view, time.time())
+                self._plan = self._plan or Cycle(self._view, time.time())
                 result = answer(self._plan, inquiry)
             except Exception:
                 self._log_once("answering a question", traceback.format_exc())
                 result = Refusal(Code.INTERNAL, "the scheduler's log has the details")
-            self._line.post(Finding(inquiry.ticket, result))
+            self._line.post(SchedulerReply(inquiry.ticket, result))
 
     def _log_once(self, activity: str, details: str) -> None:
         if details not in self._logged:
@@ -123,7 +131,7 @@ class Scheduler:
         if self._view and time.monotonic() >= self._plan_at:
             await self._propose(self._view)
         began = time.monotonic()
-        changes = Outlook()
+        changes = PendingReasons()
         if self._plan and not self._commentary.current and began >= self._comment_at:
             changes = self._comment(self._plan, began)
         for details in self._view.backlog.faults.values() if self._view else ():
@@ -131,7 +139,7 @@ class Scheduler:
         if began >= self._complete_at:
             changes = self._commentary.complete()
             self._complete_at = began + _COMPLETE_OUTLOOK_SECONDS
-        if changes != Outlook() or began >= self._beat_at:
+        if changes != PendingReasons() or began >= self._beat_at:
             self._beat_at = began + OUTLOOK_SECONDS
             # A new server announces its epoch before it has loaded and begun to listen.
             if not await self._send(changes):
@@ -141,27 +149,27 @@ class Scheduler:
             self._plan_at, self._beat_at, self._complete_at, self._comment_at if behind else inf
         )
 
-    def _comment(self, plan: Plan, began: float) -> Outlook:
+    def _comment(self, plan: Cycle, began: float) -> PendingReasons:
         """A bug in the reasons must not keep any job from starting."""
         try:
             changes = self._commentary.update(plan)
         except Exception:
             self._log_once("working out why jobs wait", traceback.format_exc())
             self._comment_at, self._complete_at = began + OUTLOOK_SECONDS, 0.0
-            return Outlook()
+            return PendingReasons()
         self._comment_at = time.monotonic() + _COMMENTARY_REST * (time.monotonic() - began)
         return changes
 
-    async def _send(self, message: Outlook | Proposal) -> bool:
+    async def _send(self, message: PendingReasons | Proposal) -> bool:
         """Whether a server was listening."""
         try:
             return await self._line.send(message)
-        except BusDown:
+        except RedisUnavailable:
             return False
 
-    async def _propose(self, view: View) -> None:
+    async def _propose(self, view: ClusterView) -> None:
         now = time.time()
-        plan = self._plan = Plan(view, now)
+        plan = self._plan = Cycle(view, now)
         self._commentary.outdate()
         if not plan.placements:
             # Time alone changes priorities, and begins and ends reservations.

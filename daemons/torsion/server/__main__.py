@@ -1,5 +1,5 @@
 from torsion.runtime.daemon import SERVER
-from torsion.server.service import serve
+from torsion.server.daemon import serve
 
 
 def main() -> None:

@@ -3,9 +3,9 @@
 from collections import Counter, OrderedDict
 from itertools import count
 
-from torsion.model.envelopes import Incoming
-from torsion.model.requests import Request
-from torsion.model.specs import MAX_SCRIPT_BYTES
+from torsion.model.job.spec import MAX_SCRIPT_BYTES
+from torsion.protocol.client.requests import Request
+from torsion.protocol.envelopes import Incoming
 
 # Past any of these a message is dropped. It is not refused: a refusal of one copy would be untrue
 # if another copy got through, and every sender repeats what is not answered.

@@ -8,8 +8,8 @@ from torsion.runtime.daemon import WEB, notify_ready
 from torsion.runtime.logs import Log
 from torsion.runtime.settings import Misconfigured, Settings, WebSettings
 from torsion.runtime.tasks import first_to_end
-from torsion.web.load import LoadHistory
 from torsion.web.privileges import leave_root
+from torsion.web.stats.load_history import LoadHistory
 
 
 def _listen(web: WebSettings) -> socket.socket:
@@ -40,7 +40,7 @@ async def serve(settings: Settings, log: Log) -> None:
     async def answer() -> None:
         if not web.certificate:  # a local cluster, which most of the time nobody visits
             await _first_visitor(listener)
-        from torsion.web.serving import WebServer  # slow to import
+        from torsion.web.http_server import WebServer  # slow to import
 
         server = WebServer(settings, web, log, history)
         notify_ready()

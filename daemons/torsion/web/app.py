@@ -12,12 +12,12 @@ from torsion import __version__
 from torsion.client.shape import Problem
 from torsion.runtime.logs import Log
 from torsion.runtime.settings import Settings, WebSettings
-from torsion.web.guard import Guard
-from torsion.web.load import LoadHistory
-from torsion.web.problems import explain_errors
-from torsion.web.routes import cluster, jobs, metrics, sessions, tasks
-from torsion.web.routes.parameters import refuse_unread
-from torsion.web.visitors import Site
+from torsion.web.api.routes import cluster, jobs, metrics, sessions, tasks
+from torsion.web.api.routes.parameters import refuse_unread
+from torsion.web.auth import WebContext
+from torsion.web.errors import explain_errors
+from torsion.web.middleware import RequestMiddleware
+from torsion.web.stats.load_history import LoadHistory
 
 PREFIX = "/api/v1"
 _PROBLEMS: dict[int | str, dict[str, Any]] = {
@@ -39,13 +39,13 @@ def build_app(settings: Settings, web: WebSettings, log: Log, history: LoadHisto
         generate_unique_id_function=lambda route: route.name,
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
-    app.state.site = Site(settings, web, history)
+    app.state.site = WebContext(settings, web, history)
     explain_errors(app)
     for routes in (sessions, jobs, tasks, cluster):
         app.include_router(routes.router, prefix=PREFIX, dependencies=[Depends(refuse_unread)])
     app.include_router(metrics.router)
     app.router.default = _page(otherwise=app.router.not_found)
-    return Guard(app, web.url, log)
+    return RequestMiddleware(app, web.url, log)
 
 
 def _page(otherwise: ASGIApp) -> ASGIApp:

@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.lab import CONNECTION, changed_hosts
 from tests.support.operating import NODE3, files_on
-from torsion.admin.site.options import OPTIONS_OF
+from torsion.admin.controller.site.options import OPTIONS_OF
 
 NEEDING_A_CLUSTER = "add_node remove_node drain resume reconfigure upgrade rollback backup"
 

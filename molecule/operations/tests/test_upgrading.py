@@ -62,7 +62,7 @@ def test_a_version_that_fails_its_test_goes_no_further_than_one_node(
     site, node3, steady, next_version
 ):
     edit(
-        next_version / "torsion/admin/trial.py",
+        next_version / "torsion/admin/host/smoke_test.py",
         '("/bin/true",)',
         '("/bin/false",) if self.offline and node == "node2" else ("/bin/true",)',
     )

@@ -1,16 +1,16 @@
 import pytest
 from msgspec.structs import replace
 
-from torsion.admin.doctor.facts import Disk, Facts, Process, Survey
-from torsion.admin.doctor.findings import Status
-from torsion.admin.doctor.judge import judge
-from torsion.admin.site.description import Host, Site
+from torsion.admin.controller.site.description import Host, Site
+from torsion.admin.host.doctor.facts import Disk, Facts, Process, Survey
+from torsion.admin.host.doctor.findings import CheckStatus
+from torsion.admin.host.doctor.judge import judge
 from torsion.bus.probe import Probe, Stage
-from torsion.model.nodes import Hardware, Node
+from torsion.model.cluster.node import Hardware, Node
+from torsion.model.cluster.settings import Queue, ServerSettings
+from torsion.model.cluster.sharing import Reservation
 from torsion.model.reasons import because
-from torsion.model.replies import Description, NodeRow
-from torsion.model.settings import Queue, ServerSettings
-from torsion.model.sharing import Reservation
+from torsion.protocol.client.replies import Description, NodeRow
 
 GB, DAY, NOW = 1 << 30, 86400, 1_800_000_000
 UP = Node("n1", np=8, down=False, hardware=Hardware(cores=4))
@@ -57,7 +57,7 @@ def complaints(*hosts, **survey):
         f"{each.status} {check} {','.join(each.hosts)}: {each.text} | {each.fix}"
         for check, findings in judge(Survey(hosts, **survey)).items()
         for each in findings
-        if each.status in (Status.FAULT, Status.WARNING)
+        if each.status in (CheckStatus.FAULT, CheckStatus.WARNING)
     ]
 
 

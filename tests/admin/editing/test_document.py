@@ -5,7 +5,7 @@ import random
 import pytest
 import yaml
 
-from torsion.admin.editing.document import Document
+from torsion.admin.controller.editing.document import Document
 
 TANGLED = """\
 ---

@@ -8,7 +8,7 @@ import pytest
 
 from tests.support.cluster import TORSION
 from tests.support.site_folder import HOSTS
-from torsion.admin.editing.hosts import without
+from torsion.admin.controller.editing.hosts import without
 
 LAB = """\
 ---

@@ -11,26 +11,26 @@ from itertools import count
 
 import msgspec
 
-from torsion.admin.local.folder import SERVER_HOST
-from torsion.bus import names
-from torsion.bus.link import Link, Subscription
-from torsion.formats.nodes_file import parse_nodes_file
-from torsion.formats.qmgr_language import parse_declaration
-from torsion.model.nodes import Hardware
-from torsion.model.orders import (
+from torsion.admin.controller.local.folder import SERVER_HOST
+from torsion.bus import redis_keys
+from torsion.bus.connection import RedisConnection, Subscription
+from torsion.formats.torque.nodes_file import parse_nodes_file
+from torsion.formats.torque.qmgr_language import parse_declaration
+from torsion.model.cluster.node import Hardware
+from torsion.model.job.run import EndKind, Obit, Usage
+from torsion.model.job.spec import Identity
+from torsion.mom.node import hardware
+from torsion.protocol.client.replies import Refusal, Reply
+from torsion.protocol.client.requests import Configure, Declare, Request
+from torsion.protocol.mom import (
     HEARTBEAT_SECONDS,
-    Forget,
+    AckObit,
     Heartbeat,
     Order,
     PartReport,
-    Start,
+    StartRun,
     until_next_heartbeat,
 )
-from torsion.model.replies import Refusal, Reply
-from torsion.model.requests import Configure, Declare, Request
-from torsion.model.runs import Ending, Fate, Usage
-from torsion.model.specs import Identity
-from torsion.mom import hardware
 from torsion.runtime.tasks import first_to_end
 
 SLOTS = 64
@@ -46,9 +46,9 @@ _order, _reply = msgspec.msgpack.Decoder(Order).decode, msgspec.msgpack.Decoder(
 @asynccontextmanager
 async def running_fleet(head, node_count, settings=""):
     redis, credential = head.settings.redis, head.settings.credential("server")
-    channels = names.to_mom("*") + "*", names.to_client(SERVER_HOST, "bench")
+    channels = redis_keys.to_mom("*") + "*", redis_keys.to_client(SERVER_HOST, "bench")
     async with (
-        Link.open(redis, credential) as link,
+        RedisConnection.open(redis, credential) as link,
         Subscription.open(redis, credential, *channels) as subscription,
     ):
         fleet = Fleet(link, [f"node{number}" for number in range(1, node_count + 1)])
@@ -108,7 +108,7 @@ class Fleet:
 
     def end(self, node, run):
         """Its record stays, and so in the heartbeats, until the server says to forget it."""
-        ending = Ending(Fate.EXITED, usage=_USAGE)
+        ending = Obit(EndKind.EXITED, usage=_USAGE)
         self._report(node, msgspec.structs.replace(self._parts[node][run], ending=ending))
 
     def hear(self, channel, data):
@@ -141,12 +141,12 @@ class Fleet:
 
     def _obey(self, node, order):
         parts = self._parts[node]
-        if isinstance(order, Start) and (run := order.launch.run).id not in parts:
+        if isinstance(order, StartRun) and (run := order.launch.run).id not in parts:
             resources, slots = order.launch.spec.resources, run.part_on(node).slots
             up = PartReport(run.id, order.spool, True, 4242, _USAGE, None, False, resources, slots)
             self._report(node, up)
             self.on_start(node, order)
-        elif isinstance(order, Forget) and parts.pop(order.run, None):
+        elif isinstance(order, AckObit) and parts.pop(order.run, None):
             self.on_forget()
 
     def _report(self, node, report):
@@ -154,4 +154,4 @@ class Fleet:
         self._publish(node, report)
 
     def _publish(self, host, message):
-        self._link.post([("PUBLISH", names.up(host), _encode(message))])
+        self._link.post([("PUBLISH", redis_keys.up(host), _encode(message))])

@@ -10,8 +10,8 @@ from contextlib import contextmanager
 import psutil
 
 from tests.support.cluster import running_cluster
-from torsion.admin.local.folder import SERVER_HOST, Folder
-from torsion.admin.local.processes import HEAD_DAEMONS, MOM_PREFIX, REDIS, WEB, Processes
+from torsion.admin.controller.local.folder import SERVER_HOST, LocalDirectory
+from torsion.admin.controller.local.processes import HEAD_DAEMONS, MOM_PREFIX, REDIS, WEB, Processes
 from torsion.runtime.settings import load_settings
 
 MEASURED = ("pbs_server", "pbs_sched", REDIS)
@@ -33,7 +33,7 @@ def running_head():
 class Head:
     def __init__(self, cluster):
         self.cluster = cluster
-        self.folder = Folder(cluster.dir)
+        self.folder = LocalDirectory(cluster.dir)
         self.processes = Processes(self.folder)
         self.settings = load_settings(self.folder.config(SERVER_HOST))
 

@@ -2,8 +2,8 @@
 
 import random
 
-from torsion.model.requests import Submit
-from torsion.model.specs import Identity, JobSpec
+from torsion.model.job.spec import Identity, JobSpec
+from torsion.protocol.client.requests import Submit
 
 USERS = [Identity(f"user{n}", 2000 + n, f"lab{n % 20}", (f"lab{n % 20}",)) for n in range(200)]
 SHORT = [{"nodes": "1:ppn=1", "walltime": "00:10:00"}]

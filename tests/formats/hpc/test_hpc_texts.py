@@ -5,7 +5,7 @@ import pytest
 from torsion.formats.hpc import values
 from torsion.formats.hpc.layouts import labelled
 from torsion.formats.hpc.progress import progress_line
-from torsion.model.views import Counts, JobKind, JobView, Phase
+from torsion.protocol.client.task_views import JobKind, JobView, MemberCounts, Phase
 
 
 @pytest.mark.parametrize(
@@ -74,7 +74,7 @@ def test_output_can_neither_forge_a_field_nor_drive_the_terminal():
 
 
 def test_the_progress_bar_fits_the_terminal():
-    counts = Counts(queued=3, running=2, finished=4, failed=1)
+    counts = MemberCounts(queued=3, running=2, finished=4, failed=1)
     job = JobView(33, JobKind.TASKS, "", "", "", Phase.RUNNING, counts, 1, 0, started_at=100)
     line = "Job 33 [##########..........] 50% 00:01:05 4 finished, 1 failed, 2 running, 3 queued"
     assert progress_line(job, 165, 100) == line

@@ -1,14 +1,14 @@
 from datetime import UTC
 
 from tests.support.rows import NOON
-from torsion.formats.listings import nodes, qmgr, queues
-from torsion.formats.listings.traces import trace_line
-from torsion.model.jobs import State
-from torsion.model.nodes import Hardware, Node
+from torsion.formats.torque.listings import nodes, qmgr, queues
+from torsion.formats.torque.listings.traces import trace_line
+from torsion.model.cluster.node import Hardware, Node
+from torsion.model.cluster.settings import Queue, ServerSettings
+from torsion.model.job.job import JobState
 from torsion.model.reasons import because
-from torsion.model.replies import Census, Description, NodeRow, Tenant, TraceLine
-from torsion.model.requests import Target
-from torsion.model.settings import Queue, ServerSettings
+from torsion.protocol.client.replies import ClusterCounts, Description, NodeJob, NodeRow, TraceLine
+from torsion.protocol.client.requests import QmgrObject
 
 BATCH = Queue(
     {
@@ -21,7 +21,9 @@ BATCH = Queue(
     modified_at=NOON,
 )
 LONG = Queue({"max_running": "120", "resources_max.walltime": "168:00:00"}, name="long")
-CENSUS = Census({State.RUNNING: 1, State.QUEUED: 1, State.HELD: 1}, {"nodect": 1, "mem": 1024})
+CENSUS = ClusterCounts(
+    {JobState.RUNNING: 1, JobState.QUEUED: 1, JobState.HELD: 1}, {"nodect": 1, "mem": 1024}
+)
 SERVER = Description(
     server="hub",
     host="hub",
@@ -37,7 +39,7 @@ SERVER = Description(
 BUSY = NodeRow(
     Node("c01", np=8, gpus=2, properties=("fast", "ib"), hardware=Hardware(8, 32 << 30, 2)),
     ("free",),
-    tenants=(Tenant("43.hub", (4,), gpus=(0,)), Tenant("41.hub", (0, 1, 2, 3), memory=8 << 30)),
+    tenants=(NodeJob("43.hub", (4,), gpus=(0,)), NodeJob("41.hub", (0, 1, 2, 3), memory=8 << 30)),
     status={"opsys": "linux", "ncpus": "8"},
 )
 
@@ -63,7 +65,7 @@ def test_job_counts_have_torques_columns():
 
 
 def test_a_listed_queue_has_reported_attributes_among_those_set():
-    assert qmgr.listing(Target.QUEUE, "batch", queues.queue_attributes(SERVER, BATCH)) == (
+    assert qmgr.listing(QmgrObject.QUEUE, "batch", queues.queue_attributes(SERVER, BATCH)) == (
         "Queue batch\n"
         "\tqueue_type = Execution\n"
         "\ttotal_jobs = 3\n"

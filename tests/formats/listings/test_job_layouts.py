@@ -10,17 +10,17 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from tests.support.rows import NOON, job_page, job_row, run_on
-from torsion.formats.listings import documents
-from torsion.formats.listings.job_layouts import Delimited, Full, Json, Tabular, Xml
-from torsion.formats.listings.job_tables import BriefTable, DetailedTable
-from torsion.formats.listings.jobs import View
-from torsion.model.ids import JobRef
-from torsion.model.jobs import State, Task
-from torsion.model.ranges import Ranges
-from torsion.model.runs import Usage
-from torsion.model.specs import Array, TaskSpec
+from torsion.formats.torque.listings import documents
+from torsion.formats.torque.listings.job_layouts import Delimited, Full, Json, Tabular, Xml
+from torsion.formats.torque.listings.job_tables import BriefTable, DetailedTable
+from torsion.formats.torque.listings.jobs import ListingOptions
+from torsion.model.job.ids import JobRef
+from torsion.model.job.job import JobState, Task
+from torsion.model.job.ranges import Ranges
+from torsion.model.job.run import Usage
+from torsion.model.job.spec import Array, TaskSpec
 
-TORQUE, PRO = View(UTC), View(UTC, pro=True)
+TORQUE, PRO = ListingOptions(UTC), ListingOptions(UTC, pro=True)
 seeded = settings(derandomize=True, database=None, deadline=None)
 
 
@@ -32,19 +32,19 @@ def shown(layout, *rows, variables=None):
 def running(**spec):
     spec.setdefault("resources", {"nodes": "2:ppn=2", "mem": "4gb", "walltime": "01:00:00"})
     row = {"run": run_on(c01=[0, 1], c02=[2, 3]), "usage": Usage(190, 727, 2 << 20, 3 << 20)}
-    return job_row(state=State.RUNNING, row=row, **spec)
+    return job_row(state=JobState.RUNNING, row=row, **spec)
 
 
 def finished():
     row = {"run": run_on(c01=[0]), "exit_status": 3, "ended_at": NOON + 50}
-    return job_row(state=State.COMPLETE, row=row)
+    return job_row(state=JobState.COMPLETE, row=row)
 
 
 def array():
     spec = TaskSpec(array=Array(Ranges.parse("1-10"), limit=2))
     sets = {"waiting": "8-10", "succeeded": "1,3-4", "failed": "2", "deleted": "5"}
     task = Task(spec, running=2, **{name: Ranges.parse(text) for name, text in sets.items()})
-    return job_row(42, task=task, state=State.RUNNING)
+    return job_row(42, task=task, state=JobState.RUNNING)
 
 
 def test_the_default_table_has_torques_columns():
@@ -96,7 +96,7 @@ def test_the_state_is_the_fifth_word_whatever_the_name():
 
 
 def test_many_hosts_wrap_before_a_plus_and_keep_their_slots():
-    row = job_row(state=State.RUNNING, row={"run": run_on(**{"cn01.chem.example": range(32)})})
+    row = job_row(state=JobState.RUNNING, row={"run": run_on(**{"cn01.chem.example": range(32)})})
     lines = shown(Tabular(DetailedTable(TORQUE, hosts=True)), row).splitlines()[6:]
     assert len(lines) > 1
     assert max(map(len, lines)) < 80
@@ -104,7 +104,7 @@ def test_many_hosts_wrap_before_a_plus_and_keep_their_slots():
 
 
 def test_full_form_gives_attributes_in_torques_order_and_the_readers_time():
-    text = shown(Full(View(ZoneInfo("Asia/Tokyo"))), running())
+    text = shown(Full(ListingOptions(ZoneInfo("Asia/Tokyo"))), running())
     assert text.startswith("Job Id: 41.hub\n    Job_Name = relax\n    Job_Owner = ana@login\n")
     assert text.endswith("\n\n")
     expected = [
@@ -153,7 +153,7 @@ AWKWARD = {
 
 
 def test_json_holds_shell_functions_and_foreign_bytes():
-    text = shown(Json(View(UTC, json=True)), job_row(), job_row(43), variables=AWKWARD)
+    text = shown(Json(ListingOptions(UTC, json=True)), job_row(), job_row(43), variables=AWKWARD)
     variables = json.loads(text)["Jobs"]["43.hub"]["Variable_List"]
     assert variables["BASH_FUNC_ml%%"] == AWKWARD[b"BASH_FUNC_ml%%"].decode()
     assert variables["LATIN"].startswith("caf\\xe9")
@@ -174,7 +174,9 @@ def test_users_text_cannot_break_a_document_or_drive_a_terminal(name, variables)
 
 
 def test_xml_nests_resources_and_keeps_epochs():
-    job = ElementTree.fromstring(shown(Xml(View(UTC, epochs=True)), running())).find("Job")
+    job = ElementTree.fromstring(shown(Xml(ListingOptions(UTC, epochs=True)), running())).find(
+        "Job"
+    )
     assert job.findtext("Resource_List/mem") == "4gb"
     assert job.findtext("Walltime/Remaining") == "3410"
     assert job.findtext("ctime") == str(int(NOON))
@@ -184,7 +186,7 @@ def test_a_finished_job_is_c_in_text_and_f_in_json():
     assert re.search(
         "job_state = C\n.*    exit_status = 3\n", shown(Full(TORQUE), finished()), re.S
     )
-    job = json.loads(shown(Json(View(UTC, json=True)), finished()))["Jobs"]["41.hub"]
+    job = json.loads(shown(Json(ListingOptions(UTC, json=True)), finished()))["Jobs"]["41.hub"]
     assert (job["job_state"], job["Exit_status"]) == ("F", 3)
 
 
@@ -232,7 +234,7 @@ def test_in_pros_dialect_every_job_has_pros_resources(resources, ncpus, nodect, 
     text = shown(Full(PRO), row)
     assert f"Resource_List.ncpus = {ncpus}\n" in text
     assert f"Resource_List.nodect = {nodect}\n" in text
-    [job] = json.loads(shown(Json(View(UTC, json=True)), row))["Jobs"].values()
+    [job] = json.loads(shown(Json(ListingOptions(UTC, json=True)), row))["Jobs"].values()
     listed = job["Resource_List"]
     assert (listed["ncpus"], listed["nodect"], listed["select"]) == (ncpus, nodect, select)
     assert listed["place"] in ("free", "scatter")

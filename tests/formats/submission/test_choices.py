@@ -7,11 +7,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from torsion.formats.submission import values
-from torsion.formats.submission.choices import BadOption, Choices, Given
-from torsion.formats.submission.torque_cfg import check_submit_filter, parse_torque_cfg
+from torsion.formats.torque.submission import values
+from torsion.formats.torque.submission.choices import BadOption, Choices, Given
+from torsion.formats.torque.submission.torque_cfg import check_submit_filter, parse_torque_cfg
 from torsion.model.errors import Code, Refused
-from torsion.model.specs import JobSpec
+from torsion.model.job.spec import JobSpec
 
 BERLIN = ZoneInfo("Europe/Berlin")
 NOW = datetime(2027, 3, 27, 14, 30, 20, tzinfo=BERLIN)  # the clocks change that night

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from torsion.formats.submission.directives import read_directive
+from torsion.formats.torque.submission.directives import read_directive
 
 FLAGS = {f"-{letter}": True for letter in "AFJMNSWacejklmopqrtv"} | {"-V": False, "-h": False}
 seeded = settings(derandomize=True, deadline=None, max_examples=300)

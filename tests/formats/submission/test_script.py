@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from torsion.formats.submission.saved import ScriptError, runnable
-from torsion.formats.submission.script import read_script
+from torsion.formats.torque.submission.line_endings import ScriptError, runnable
+from torsion.formats.torque.submission.script import read_script
 
 CLEAN = "#!/bin/sh\n#PBS -N tides\n\n# a remark\n  #PBS -j oe\ncat <<END\nhello\nEND\n"
 PAYLOADS = [

@@ -2,8 +2,8 @@
 
 import pytest
 
-from torsion.formats.submission.saved import ScriptError
-from torsion.formats.submission.script import read_script
+from torsion.formats.torque.submission.line_endings import ScriptError
+from torsion.formats.torque.submission.script import read_script
 
 FOREIGN = [
     ("#SBATCH --nodes=2 --time=5 --array=1-3", "Slurm"),

@@ -5,13 +5,13 @@ import sys
 import msgspec
 
 from torsion.admin.chores import kinds, nodes, settings
-from torsion.admin.chores.kinds import AnyChore, Outcome
-from torsion.commands.call import Failure
-from torsion.commands.client import Session
+from torsion.admin.chores.kinds import AnyChore, ChoreResult
+from torsion.commands.framework.call import Failure
+from torsion.commands.framework.session import Session
 from torsion.model.errors import Refused
 
 
-def do(session: Session, chore: AnyChore) -> Outcome:
+def do(session: Session, chore: AnyChore) -> ChoreResult:
     match chore:
         case kinds.Look():
             return nodes.look(session)
@@ -35,9 +35,9 @@ def main() -> None:
         with Session() as session:
             outcome = do(session, chore)
     except Refused as refusal:
-        outcome = Outcome(refusal=refusal.detail or refusal.code.text)
+        outcome = ChoreResult(refusal=refusal.detail or refusal.code.text)
     except (Failure, msgspec.ValidationError) as failure:
-        outcome = Outcome(refusal=str(failure))
+        outcome = ChoreResult(refusal=str(failure))
     sys.stdout.buffer.write(msgspec.json.encode(outcome))
 
 

@@ -14,10 +14,11 @@ from pathlib import Path
 
 import msgspec
 
-from torsion.bus import finding, names
-from torsion.bus.link import BusDown, Link
-from torsion.bus.outbox import Mark
-from torsion.bus.replication import Writer
+from torsion.bus import redis_keys
+from torsion.bus.connection import RedisConnection, RedisUnavailable
+from torsion.bus.failover import discovery
+from torsion.bus.failover.replication import ReplicatedWriter
+from torsion.bus.store.outbox import Mark
 from torsion.runtime.settings import Misconfigured, Settings, default_path, load_settings
 
 _PATIENCE_SECONDS = 60
@@ -26,7 +27,7 @@ _PATIENCE_SECONDS = 60
 def adoption(source: str, targets: Sequence[str]) -> Iterator[tuple[str, ...]]:
     """The commands that put each target where `source` is in writing its files."""
     for target in targets:
-        for key in (names.accounting, names.accounting_mark) if target != source else ():
+        for key in (redis_keys.accounting, redis_keys.accounting_mark) if target != source else ():
             yield "DEL", key(target)
             yield "COPY", key(source), key(target)
 
@@ -36,11 +37,13 @@ async def hand_over(settings: Settings, targets: Sequence[str], archive: Path) -
         settings.credential("server"),
         Path(settings.home, "server_priv/accounting"),
     )
-    reading = "GET", names.accounting_mark(settings.host)
+    reading = "GET", redis_keys.accounting_mark(settings.host)
     async with asyncio.timeout(_PATIENCE_SECONDS):
-        redis = await finding.find(settings.redis, credential, finding.takes_writes, lambda _: None)
-    async with Link.open(redis, credential) as link:
-        writer = Writer(link, redis, credential)
+        redis = await discovery.find(
+            settings.redis, credential, discovery.takes_writes, lambda _: None
+        )
+    async with RedisConnection.open(redis, credential) as link:
+        writer = ReplicatedWriter(link, redis, credential)
         while True:
             commands = [("MULTI",), *adoption(settings.host, targets), reading, ("EXEC",)]
             mark = _mark((await writer.write(commands))[-1][-1])
@@ -67,7 +70,7 @@ def main() -> None:
     arguments = parser.parse_args()
     try:
         asyncio.run(hand_over(load_settings(default_path()), arguments.heads, arguments.archive))
-    except (BusDown, Misconfigured, OSError) as error:
+    except (RedisUnavailable, Misconfigured, OSError) as error:
         cause = str(error) or "no Redis takes writes"
         sys.exit(f"cannot hand over the accounting files: {cause}; mend that, and run this again")
 

@@ -64,7 +64,7 @@ class Settle(Chore, frozen=True, tag="settle"):
 AnyChore = Look | TakeOut | GiveBack | Apply | Admit | Dismiss | Settle
 
 
-class Outcome(msgspec.Struct):
+class ChoreResult(msgspec.Struct):
     changes: list[str] = []
     notes: list[str] = []  # what the operator should know
     busy: dict[str, list[str]] = {}  # the jobs of each node that has any

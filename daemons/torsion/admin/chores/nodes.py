@@ -11,31 +11,38 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from torsion.admin.asking import all_nodes
-from torsion.admin.chores.kinds import Dismiss, GiveBack, Outcome, TakeOut
-from torsion.commands.call import Failure
-from torsion.commands.client import Session
+from torsion.admin.chores.kinds import ChoreResult, Dismiss, GiveBack, TakeOut
+from torsion.admin.server_queries import all_nodes
+from torsion.commands.framework.call import Failure
+from torsion.commands.framework.session import Session
+from torsion.model.cluster.node import Node
 from torsion.model.errors import Code, Refused, listed
-from torsion.model.ids import JobRef
-from torsion.model.nodes import Node
-from torsion.model.replies import Done, NodeRow
-from torsion.model.requests import Assignment, Configure, Delete, Directive, Rerun, Target
+from torsion.model.job.ids import JobRef
 from torsion.model.text import one_line
-from torsion.model.tokens import RevokeTokens, TokenList
+from torsion.protocol.client.replies import Done, NodeRow
+from torsion.protocol.client.requests import (
+    Assignment,
+    Configure,
+    DeleteJob,
+    QmgrCommand,
+    QmgrObject,
+    RerunJob,
+)
+from torsion.protocol.client.tokens import RevokeTokens, TokenList
 
 _MARKED = re.compile(r"(?:(?P<before>.*) \| )?[^|]*\[playbook (?P<by>\w+)\]")
 _POLL_SECONDS = 0.5
 
 
-def look(session: Session) -> Outcome:
+def look(session: Session) -> ChoreResult:
     rows = all_nodes(session)
-    return Outcome(
+    return ChoreResult(
         working=[name for name, row in rows.items() if not (row.node.down or row.node.fault)],
         free=[name for name, row in rows.items() if "free" in row.states],
     )
 
 
-def take_out(session: Session, chore: TakeOut) -> Outcome:
+def take_out(session: Session, chore: TakeOut) -> ChoreResult:
     rows = _rows(session, chore.nodes)
     ours = [row.node.name for row in rows if not row.node.offline or _taker(row.node)]
     if chore.only_ours:
@@ -44,7 +51,7 @@ def take_out(session: Session, chore: TakeOut) -> Outcome:
     _refuse_if_busy(chore, rows)
     taken = [row.node for row in rows if not row.node.offline]
     note = f"{one_line(chore.reason).replace('|', '/')} [playbook {chore.by}]".strip()
-    outcome = Outcome(changes=[f"{node.name} takes no more jobs" for node in taken], ours=ours)
+    outcome = ChoreResult(changes=[f"{node.name} takes no more jobs" for node in taken], ours=ours)
     if not chore.dry_run:
         notes = {node.name: " | ".join(filter(None, (node.note, note))) for node in taken}
         _switch(session, "+=", notes)
@@ -64,8 +71,8 @@ def take_out(session: Session, chore: TakeOut) -> Outcome:
     return outcome
 
 
-def give_back(session: Session, chore: GiveBack) -> Outcome:
-    outcome, notes = Outcome(), {}
+def give_back(session: Session, chore: GiveBack) -> ChoreResult:
+    outcome, notes = ChoreResult(), {}
     for node in (row.node for row in _rows(session, chore.nodes) if row.node.offline):
         marked = _MARKED.fullmatch(node.note)
         if marked and marked["by"] in chore.by:
@@ -80,7 +87,7 @@ def give_back(session: Session, chore: GiveBack) -> Outcome:
     return outcome
 
 
-def dismiss(session: Session, chore: Dismiss) -> Outcome:
+def dismiss(session: Session, chore: Dismiss) -> ChoreResult:
     order = TakeOut(chore.hosts, "remove_node", "leaving the cluster", dry_run=chore.dry_run)
     outcome = take_out(session, order)
     idle = [row.node.name for row in _rows(session, chore.hosts)]
@@ -91,7 +98,7 @@ def dismiss(session: Session, chore: Dismiss) -> Outcome:
             if host not in outcome.busy:
                 session.ask(RevokeTokens(host=host), TokenList)
         if idle:
-            session.ask(Configure((Directive("delete", Target.NODE, tuple(idle)),)), Done)
+            session.ask(Configure((QmgrCommand("delete", QmgrObject.NODE, tuple(idle)),)), Done)
     return outcome
 
 
@@ -127,7 +134,9 @@ def _refuse_if_busy(chore: TakeOut, rows: Sequence[NodeRow]) -> None:
 def _switch(session: Session, operator: str, notes: dict[str, str]) -> None:
     state = Assignment("state", operator, "offline")
     directives = tuple(
-        Directive("set", Target.NODE, (name,), (state, Assignment("note", note and "=", note)))
+        QmgrCommand(
+            "set", QmgrObject.NODE, (name,), (state, Assignment("note", note and "=", note))
+        )
         for name, note in notes.items()
     )
     if directives:
@@ -144,11 +153,11 @@ def _evict(session: Session, rows: Sequence[NodeRow], chore: TakeOut) -> list[st
             changes.append(f"job {job_id} is requeued, or deleted if it may not run twice")
             continue
         try:
-            session.ask(Rerun(job, force=at_once, message=cause), Done)
+            session.ask(RerunJob(job, force=at_once, message=cause), Done)
             changes.append(f"job {job_id} is requeued")
         except Refused as refusal:
             if refusal.code is Code.NOT_RERUNNABLE:
                 with suppress(Refused):  # it has ended
-                    session.ask(Delete(job, purge=at_once, message=cause), Done)
+                    session.ask(DeleteJob(job, purge=at_once, message=cause), Done)
                     changes.append(f"job {job_id} is deleted, since it may not run twice")
     return changes

@@ -5,53 +5,53 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from torsion.admin.asking import all_nodes
-from torsion.admin.chores.kinds import Admit, Apply, GiveBack, Outcome, Settle
+from torsion.admin.chores.kinds import Admit, Apply, ChoreResult, GiveBack, Settle
 from torsion.admin.chores.nodes import give_back
-from torsion.commands.client import Session
-from torsion.formats.nodes_file import parse_nodes_file
-from torsion.formats.qmgr_language import parse_declaration
+from torsion.admin.server_queries import all_nodes
+from torsion.commands.framework.session import Session
+from torsion.formats.torque.nodes_file import parse_nodes_file
+from torsion.formats.torque.qmgr_language import parse_declaration
 from torsion.model.errors import Refused
-from torsion.model.ids import JobRef
-from torsion.model.replies import Description, Done, JobPage
-from torsion.model.requests import (
+from torsion.model.job.ids import JobRef
+from torsion.protocol.client.replies import Description, Done, JobListing
+from torsion.protocol.client.requests import (
     Assignment,
     Configure,
     Declare,
     Describe,
-    Directive,
-    Hold,
+    HoldJob,
     JobFilter,
     ListJobs,
-    Target,
+    QmgrCommand,
+    QmgrObject,
 )
-from torsion.model.tokens import RevokeTokens, TokenList
+from torsion.protocol.client.tokens import RevokeTokens, TokenList
 
 _AWAITING_AN_INSTALL = ("rotate_secrets", "uninstall")
 
 
-def apply(session: Session, chore: Apply) -> Outcome:
+def apply(session: Session, chore: Apply) -> ChoreResult:
     done = session.ask(Declare(tuple(_directives(chore)), dry_run=chore.dry_run), Done)
-    return Outcome(list(done.lines), list(done.warnings))
+    return ChoreResult(list(done.lines), list(done.warnings))
 
 
-def admit(session: Session, chore: Admit) -> Outcome:
+def admit(session: Session, chore: Admit) -> ChoreResult:
     new = set(chore.nodes) - set(all_nodes(session))
     directives = [
         replace(each, source="")
         for each in _directives(chore)
-        if (each.target is Target.NODE and new.issuperset(each.names))
+        if (each.target is QmgrObject.NODE and new.issuperset(each.names))
         or any(assignment.attribute == "host_aliases" for assignment in each.assignments)
     ]
     if chore.dry_run or not directives:
-        return Outcome([f"node {name}: created" for name in chore.nodes if name in new])
+        return ChoreResult([f"node {name}: created" for name in chore.nodes if name in new])
     done = session.ask(Configure(tuple(directives)), Done)
-    return Outcome(list(done.lines), list(done.warnings))
+    return ChoreResult(list(done.lines), list(done.warnings))
 
 
-def settle(session: Session, chore: Settle) -> Outcome:
+def settle(session: Session, chore: Settle) -> ChoreResult:
     order = GiveBack(chore.installed, _AWAITING_AN_INSTALL, dry_run=chore.dry_run)
-    outcome = Outcome(give_back(session, order).changes)
+    outcome = ChoreResult(give_back(session, order).changes)
     settings = session.ask(Describe(), Description).settings
     before = settings.items("barred_users")
     barred = [user for user in chore.barred_users if user not in before]
@@ -62,7 +62,9 @@ def settle(session: Session, chore: Settle) -> Outcome:
     for name, wanted in ("barred_users", chore.barred_users), ("barred_hosts", chore.barred_hosts):
         if not chore.dry_run and set(settings.items(name)) != set(wanted):
             assignment = Assignment(name, "=" if wanted else "", ",".join(wanted))
-            session.ask(Configure((Directive("set", Target.SERVER, (), (assignment,)),)), Done)
+            session.ask(
+                Configure((QmgrCommand("set", QmgrObject.SERVER, (), (assignment,)),)), Done
+            )
     for user in barred:
         waiting = list(_waiting_jobs(session, user))
         if waiting:
@@ -71,11 +73,11 @@ def settle(session: Session, chore: Settle) -> Outcome:
             session.ask(RevokeTokens(user=user), TokenList)
             for number in waiting:
                 with suppress(Refused):  # it has ended
-                    session.ask(Hold(JobRef(number), kinds="o"), Done)
+                    session.ask(HoldJob(JobRef(number), kinds="o"), Done)
     return outcome
 
 
-def _directives(chore: Apply | Admit) -> list[Directive]:
+def _directives(chore: Apply | Admit) -> list[QmgrCommand]:
     nodes = parse_nodes_file(chore.nodes_file.encode(), "nodes")
     return [*nodes, *parse_declaration(chore.commands.encode(), "server.qmgr")]
 
@@ -83,7 +85,7 @@ def _directives(chore: Apply | Admit) -> list[Directive]:
 def _waiting_jobs(session: Session, user: str) -> Iterator[int]:
     query: ListJobs | None = ListJobs(where=JobFilter(users=(user,)))
     while query:
-        page = session.ask(query, JobPage)
+        page = session.ask(query, JobListing)
         for job in (row.job for row in page.rows if not row.job.ended):
             if any(task.waiting or task.held for task in job.tasks):
                 yield job.number

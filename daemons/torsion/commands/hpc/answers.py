@@ -4,16 +4,16 @@ import signal
 import sys
 from pathlib import Path
 
-from torsion.commands.client import Session
+from torsion.commands.framework.session import Session
 from torsion.commands.hpc.following import INTERRUPTED, run_program, say, subtasks
-from torsion.commands.node.following import now_and_then
+from torsion.commands.torque.node.following import now_and_then
 from torsion.formats.hpc.layouts import harmless
 from torsion.formats.reasons import sentence
 from torsion.model.errors import listed
-from torsion.model.ids import JobRef
-from torsion.model.replies import Done
-from torsion.model.task_requests import Cancel, ListSubtasks, ViewJob
-from torsion.model.views import JobDetail, Phase, SubtaskView
+from torsion.model.job.ids import JobRef
+from torsion.protocol.client.replies import Done
+from torsion.protocol.client.task_requests import Cancel, ListSubtasks, ViewJob
+from torsion.protocol.client.task_views import JobWithTasks, Phase, SubtaskView
 
 _NAME = "clusrun"
 _RULE = "-" * 26
@@ -47,7 +47,7 @@ def _follow(session: Session, job: JobRef, folder: str, manners: list[str]) -> i
     printed: dict[int, SubtaskView] = {}
     ended = 0
     for _ in now_and_then(_LONGEST_PAUSE_SECONDS):
-        counts = session.ask(ViewJob(job), JobDetail).job.counts
+        counts = session.ask(ViewJob(job), JobWithTasks).job.counts
         if counts.ended == ended:
             continue
         ended = counts.ended

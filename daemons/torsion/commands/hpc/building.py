@@ -4,20 +4,20 @@ from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
-from torsion.commands.call import Call, ServerRefused
-from torsion.commands.definition import Arguments, Command, Option
+from torsion.commands.framework.call import Call, ServerRefused
+from torsion.commands.framework.definition import Arguments, Command, Option
+from torsion.commands.framework.parser import WrongFlag
 from torsion.commands.hpc import options
 from torsion.commands.hpc.options import JOB_OPTIONS, TASK_ONLY_OPTIONS, TASK_OPTIONS
 from torsion.commands.hpc.reading import given, job_ids, no_operands, read, warn
-from torsion.commands.parser import WrongFlag
-from torsion.formats.submission.values import name_from
-from torsion.model.ids import JobRef
-from torsion.model.recipes import Recipe
-from torsion.model.replies import Done, JobPage
-from torsion.model.requests import Alter, ListJobs, Move
-from torsion.model.specs import JobSpec
-from torsion.model.task_requests import AddTasks, CreateJob, SubmitJob
-from torsion.model.views import Accepted
+from torsion.formats.torque.submission.values import name_from
+from torsion.model.job.ids import JobRef
+from torsion.model.job.spec import JobSpec
+from torsion.model.job.task_definition import TaskDefinition
+from torsion.protocol.client.replies import Done, JobListing
+from torsion.protocol.client.requests import AlterJob, ListJobs, MoveJob
+from torsion.protocol.client.task_requests import AddTasks, CreateJob, SubmitJob
+from torsion.protocol.client.task_views import JobAccepted
 
 _TASK_CORES = Option("--taskcores", "cores on one node for each subtask of a sweep (1)", "COUNT")
 _ONE_TASK = (*TASK_ONLY_OPTIONS, _TASK_CORES)
@@ -27,7 +27,7 @@ Several words stay one argument each, with $NAME expanded on the node. A single 
 for bash, with its pipes and redirections."""
 
 
-async def _create(call: Call, arguments: Arguments, name: str, *tasks: Recipe) -> int:
+async def _create(call: Call, arguments: Arguments, name: str, *tasks: TaskDefinition) -> int:
     here = call.directory
     # After sudo or su the caller may be in a directory that is closed to them.
     start = here if await call.resolve_directory(f"{here}/.") else ""
@@ -40,7 +40,7 @@ async def _create(call: Call, arguments: Arguments, name: str, *tasks: Recipe) -
         queue=read(arguments, options.QUEUE.flag, str) or "",
         depend=options.parents(arguments) or "",
     )
-    accepted = await call.ask(request, Accepted)
+    accepted = await call.ask(request, JobAccepted)
     await warn(call, accepted)
     return accepted.job
 
@@ -48,16 +48,18 @@ async def _create(call: Call, arguments: Arguments, name: str, *tasks: Recipe) -
 async def _change(call: Call, arguments: Arguments, job: JobRef) -> None:
     mail_points = ""
     if any(flag in arguments for flag in options.MAIL_SWITCHES):
-        page = await call.ask(ListJobs((job,)), JobPage)
+        page = await call.ask(ListJobs((job,)), JobListing)
         if page.refusals:
             raise ServerRefused(page.refusals[0])
         mail_points = page.rows[0].job.spec.mail_points
     fields = options.job_fields(call, arguments, mail_points)
     environment, depend = options.job_environment(arguments), options.parents(arguments)
     if fields or environment or depend:
-        await warn(call, await call.ask(Alter(job, None, fields, environment, depend=depend), Done))
+        await warn(
+            call, await call.ask(AlterJob(job, None, fields, environment, depend=depend), Done)
+        )
     if (queue := read(arguments, options.QUEUE.flag, str)) is not None:
-        await call.ask(Move(job, queue=queue), Done)
+        await call.ask(MoveJob(job, queue=queue), Done)
 
 
 def _without(arguments: Arguments, flags: Collection[str]) -> Arguments:
@@ -91,7 +93,7 @@ async def new(call: Call, arguments: Arguments) -> int:
 async def add(call: Call, arguments: Arguments) -> int:
     (job,) = job_ids(arguments.operands[:1])
     task = await options.recipe(call, arguments, arguments.operands[1:])
-    accepted = await call.ask(AddTasks(job, (task,)), Accepted)
+    accepted = await call.ask(AddTasks(job, (task,)), JobAccepted)
     await warn(call, accepted)
     await call.out(f"Task {accepted.job}.{accepted.tasks[0]} added.\n")
     return 0

@@ -2,21 +2,21 @@
 
 from collections.abc import Callable
 
-from torsion.commands.call import Call, Failure
-from torsion.commands.cluster.asking import node_pages
-from torsion.commands.definition import Arguments, Command, Option
+from torsion.commands.framework.call import Call, Failure
+from torsion.commands.framework.definition import Arguments, Command, Option
+from torsion.commands.framework.parser import WrongFlag
 from torsion.commands.hpc import options
 from torsion.commands.hpc.reading import job_ids, read, read_all, task_ids, warn, with_slashes
 from torsion.commands.hpc.viewing import subtask_pages
-from torsion.commands.parser import WrongFlag
+from torsion.commands.torque.cluster.paging import node_pages
 from torsion.formats.hpc.values import parse_names
-from torsion.formats.submission.values import parse_choice
+from torsion.formats.torque.submission.values import parse_choice
+from torsion.model.cluster.hostnames import HostNames, natural_order
+from torsion.model.cluster.node import Node
 from torsion.model.errors import did_you_mean, listed
-from torsion.model.hosts import HostNames, natural_order
-from torsion.model.ids import TaskRef
-from torsion.model.nodes import Node
-from torsion.model.task_requests import ListSubtasks, RunOnNodes
-from torsion.model.views import Accepted, Phase
+from torsion.model.job.ids import TaskRef
+from torsion.protocol.client.task_requests import ListSubtasks, RunOnNodes
+from torsion.protocol.client.task_views import JobAccepted, Phase
 
 _STATES = ("online", "offline")
 
@@ -82,7 +82,7 @@ async def clusrun(call: Call, arguments: Arguments) -> int:
     folder = arguments.value("--outputdir")
     if folder is not None and not await call.resolve_directory(folder):
         raise Failure(f"/outputdir:{folder[:200]} is not a directory; make it first")
-    accepted = await call.ask(RunOnNodes(await _chosen(call, arguments), recipe), Accepted)
+    accepted = await call.ask(RunOnNodes(await _chosen(call, arguments), recipe), JobAccepted)
     await warn(call, accepted)
     manners = (each for each in ("sorted", "interleaved") if arguments.switch(f"--{each}"))
     words = [str(accepted.job), folder or "", *manners]

@@ -6,8 +6,8 @@ import shlex
 from collections.abc import Sequence
 from itertools import groupby
 
-from torsion.commands.call import Call
-from torsion.commands.parser import WrongFlag
+from torsion.commands.framework.call import Call
+from torsion.commands.framework.parser import WrongFlag
 from torsion.model.errors import listed
 from torsion.model.text import one_line
 

@@ -6,13 +6,13 @@ from collections.abc import Callable, Iterator
 
 from msgspec.structs import replace
 
-from torsion.commands.call import Failure, NoAnswer, cause
-from torsion.commands.client import Session
+from torsion.commands.framework.call import Failure, NoAnswer, cause
+from torsion.commands.framework.session import Session
 from torsion.commands.relay import cannot_connect
 from torsion.model.errors import Refused
-from torsion.model.task_requests import ListSubtasks
 from torsion.model.text import one_line
-from torsion.model.views import SubtaskList, SubtaskView
+from torsion.protocol.client.task_requests import ListSubtasks
+from torsion.protocol.client.task_views import SubtaskList, SubtaskView
 
 INTERRUPTED = 128 + signal.SIGINT
 

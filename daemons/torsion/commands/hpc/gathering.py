@@ -5,19 +5,26 @@ import sys
 from collections import Counter
 from collections.abc import Iterator
 
-from torsion.commands.call import Call, Failure
-from torsion.commands.client import Session
-from torsion.commands.definition import Arguments, Command, Option
+from torsion.commands.framework.call import Call, Failure
+from torsion.commands.framework.definition import Arguments, Command, Option
+from torsion.commands.framework.parser import WrongFlag
+from torsion.commands.framework.session import Session
 from torsion.commands.hpc.following import run_program, say, subtasks
 from torsion.commands.hpc.reading import shown, task_ids
-from torsion.commands.parser import WrongFlag
 from torsion.formats.hpc.layouts import harmless
 from torsion.formats.reasons import words
 from torsion.model.errors import listed
-from torsion.model.ids import JobRef, TaskRef
-from torsion.model.recipes import KEPT_OUTPUT_BYTES
-from torsion.model.task_requests import ListSubtasks, ListTasks, ViewJob
-from torsion.model.views import Counts, JobDetail, JobKind, Phase, SubtaskView, TaskList
+from torsion.model.job.ids import JobRef, TaskRef
+from torsion.model.job.task_definition import KEPT_OUTPUT_BYTES
+from torsion.protocol.client.task_requests import ListSubtasks, ListTasks, ViewJob
+from torsion.protocol.client.task_views import (
+    JobKind,
+    JobWithTasks,
+    MemberCounts,
+    Phase,
+    SubtaskView,
+    TaskList,
+)
 
 _NAME = "job output"
 _MOST_NAMED = 5
@@ -28,7 +35,7 @@ async def output(call: Call, arguments: Arguments) -> int:
     (ref,) = task_ids(arguments.operands, "job, task or subtask, such as 33 or 33.1", one=True)
     if ref.job.member is not None:
         raise WrongFlag(f"name a part of the job as JOB.TASK.SUB, not {shown(ref)}")
-    detail = await call.ask(ViewJob(ref.job), JobDetail)
+    detail = await call.ask(ViewJob(ref.job), JobWithTasks)
     if not detail.controllable:
         raise Failure(f"job {ref.job.number} is {detail.job.owner}'s, and so is its output")
     from_qsub = detail.job.kind in (JobKind.SCRIPT, JobKind.ARRAY)
@@ -112,10 +119,10 @@ class _Gatherer:
             self._examples.setdefault(flaw, []).append(run.id)
 
 
-def _counts(session: Session, job: JobRef, task: int) -> Counts:
+def _counts(session: Session, job: JobRef, task: int) -> MemberCounts:
     if task:
         return session.ask(ListTasks(job, task), TaskList).tasks[0].counts
-    return session.ask(ViewJob(job), JobDetail).job.counts
+    return session.ask(ViewJob(job), JobWithTasks).job.counts
 
 
 OUTPUT = Command(

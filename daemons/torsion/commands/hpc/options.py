@@ -5,19 +5,24 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from torsion.commands.call import Call, Failure
-from torsion.commands.definition import Arguments, Option
+from torsion.commands.framework.call import Call, Failure
+from torsion.commands.framework.definition import Arguments, Option
+from torsion.commands.framework.parser import WrongFlag
 from torsion.commands.hpc.command_line import check_star, joined
 from torsion.commands.hpc.reading import read, read_all
-from torsion.commands.parser import WrongFlag
 from torsion.formats.hpc import values
-from torsion.formats.submission.values import parse_choice, parse_items, parse_resources, parse_text
+from torsion.formats.torque.submission.values import (
+    parse_choice,
+    parse_items,
+    parse_resources,
+    parse_text,
+)
 from torsion.formats.typography import plain_punctuation
-from torsion.model.exit_codes import normalize_exit_codes
-from torsion.model.ids import JobRef
-from torsion.model.recipes import Recipe
-from torsion.model.specs import Environment
-from torsion.model.sweeps import Sweep
+from torsion.model.job.exit_codes import normalize_exit_codes
+from torsion.model.job.ids import JobRef
+from torsion.model.job.spec import Environment
+from torsion.model.job.sweeps import Sweep
+from torsion.model.job.task_definition import TaskDefinition
 from torsion.model.units import parse_count
 
 _RUNTIME = "[[DAYS:]HOURS:]MINUTES or Infinite, so 10:30 is ten and a half hours"
@@ -242,7 +247,7 @@ def _nodes(arguments: Arguments, cores: int) -> dict[str, str]:
     return {"nodes": "+".join([*named, *rest]), "naccesspolicy": "singlejob"}
 
 
-async def recipe(call: Call, arguments: Arguments, words: tuple[str, ...]) -> Recipe:
+async def recipe(call: Call, arguments: Arguments, words: tuple[str, ...]) -> TaskDefinition:
     if not "".join(words).strip():
         raise WrongFlag("end with the command line to run; see --help")
     sweep = _sweep(arguments)
@@ -251,7 +256,7 @@ async def recipe(call: Call, arguments: Arguments, words: tuple[str, ...]) -> Re
     if (exclusive := arguments.switch(_EXCLUSIVE.flag)) is not None:
         resources["naccesspolicy"] = "singlejob" if exclusive else "shared"
     dependencies = read_all(arguments, "--depend", values.parse_names)
-    task = Recipe(
+    task = TaskDefinition(
         command=joined(words, bool(sweep)),
         name=read(arguments, "--name", parse_text) or "",
         sweep=sweep,

@@ -4,16 +4,16 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
-from torsion.commands.call import Call, Failure, cause
-from torsion.commands.cluster.asking import check_server
-from torsion.commands.definition import Arguments, Command, Option
-from torsion.commands.parser import WrongFlag
+from torsion.commands.framework.call import Call, Failure, cause
+from torsion.commands.framework.definition import Arguments, Command, Option
+from torsion.commands.framework.parser import WrongFlag
+from torsion.commands.torque.cluster.paging import check_server
 from torsion.formats.typography import unquoted
 from torsion.model.errors import Refused
-from torsion.model.ids import JobRef, TaskRef
-from torsion.model.replies import Done
+from torsion.model.job.ids import JobRef, TaskRef
 from torsion.model.text import one_line
-from torsion.model.views import Accepted
+from torsion.protocol.client.replies import Done
+from torsion.protocol.client.task_views import JobAccepted
 
 Value = TypeVar("Value")
 Run = Callable[[Call, Arguments], Awaitable[int]]
@@ -90,6 +90,6 @@ def shown(ref: TaskRef) -> str:
     return f"{ref.job.number}{member}" + "".join(f".{n}" for n in (ref.task, ref.sub) if n)
 
 
-async def warn(call: Call, result: Accepted | Done) -> None:
+async def warn(call: Call, result: JobAccepted | Done) -> None:
     for warning in result.warnings:
         await call.err(f"warning: {one_line(warning)}\n")

@@ -2,15 +2,15 @@
 
 from collections.abc import Iterable
 
-from torsion.commands.call import Call, cause
-from torsion.commands.definition import Arguments, Command, Option
+from torsion.commands.framework.call import Call, cause
+from torsion.commands.framework.definition import Arguments, Command, Option
+from torsion.commands.framework.parser import WrongFlag
 from torsion.commands.hpc.reading import job_ids, shown, task_ids, warn
-from torsion.commands.parser import WrongFlag
 from torsion.model.errors import Refused
-from torsion.model.ids import TaskRef
-from torsion.model.replies import Done
-from torsion.model.task_requests import Cancel, Requeue
+from torsion.model.job.ids import TaskRef
 from torsion.model.text import one_line
+from torsion.protocol.client.replies import Done
+from torsion.protocol.client.task_requests import Cancel, Requeue
 
 _CANCEL_OPTIONS = (
     Option("--force", "kill at once, with no SIGTERM first"),

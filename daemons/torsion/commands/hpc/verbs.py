@@ -1,6 +1,6 @@
 """job and task, which do nothing but choose a verb."""
 
-from torsion.commands.definition import Command
+from torsion.commands.framework.definition import Command
 from torsion.commands.hpc import building, gathering, stopping, viewing, waiting
 from torsion.commands.hpc.reading import no_verb, with_slashes
 

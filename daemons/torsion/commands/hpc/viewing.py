@@ -6,25 +6,31 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from torsion.commands.call import Call, Failure
-from torsion.commands.cluster.asking import stream
-from torsion.commands.definition import Arguments, Command, Option
+from torsion.commands.framework.call import Call, Failure
+from torsion.commands.framework.definition import Arguments, Command, Option
 from torsion.commands.hpc.options import positive
 from torsion.commands.hpc.reading import job_ids, no_operands, read, shown
 from torsion.commands.hpc.stopping import named_tasks
-from torsion.formats.hpc.layouts import JOB_HEADING, TASK_HEADING, Layout, labelled
+from torsion.commands.torque.cluster.paging import stream
+from torsion.formats.hpc.layouts import JOB_HEADING, TASK_HEADING, LabelLayout, labelled
 from torsion.formats.hpc.values import parse_names, parse_states
-from torsion.formats.submission.values import parse_choice
+from torsion.formats.torque.submission.values import parse_choice
 from torsion.model.errors import Refused
-from torsion.model.ids import JobRef, TaskRef
-from torsion.model.node_queries import Peek, Peeked
-from torsion.model.recipes import KEPT_OUTPUT_BYTES
-from torsion.model.replies import Trace
-from torsion.model.requests import AskRun, ReadTrace
-from torsion.model.task_requests import MAX_LISTED, BrowseJobs, ListSubtasks, ListTasks, ViewJob
-from torsion.model.views import (
-    JobDetail,
+from torsion.model.job.ids import JobRef, TaskRef
+from torsion.model.job.task_definition import KEPT_OUTPUT_BYTES
+from torsion.protocol.client.node_queries import Peek, Peeked
+from torsion.protocol.client.replies import Trace
+from torsion.protocol.client.requests import AskRun, ReadTrace
+from torsion.protocol.client.task_requests import (
+    MAX_LISTED,
+    BrowseJobs,
+    ListSubtasks,
+    ListTasks,
+    ViewJob,
+)
+from torsion.protocol.client.task_views import (
     JobList,
+    JobWithTasks,
     Phase,
     SubtaskList,
     SubtaskView,
@@ -64,8 +70,8 @@ async def subtask_pages(call: Call, query: ListSubtasks) -> AsyncIterator[Subtas
 
 async def view_job(call: Call, arguments: Arguments) -> int:
     for position, job in enumerate(job_ids(arguments.operands)):
-        detail = await call.ask(ViewJob(job), JobDetail)
-        layout = Layout(detail.now, call.zone)
+        detail = await call.ask(ViewJob(job), JobWithTasks)
+        layout = LabelLayout(detail.now, call.zone)
         await call.out("\n" * bool(position) + labelled(layout.job(detail.job)))
         if arguments.switch(_DETAILED.flag):
             await call.out(labelled(layout.job_details(detail)))
@@ -97,7 +103,7 @@ async def list_jobs(call: Call, arguments: Arguments) -> int:
     found = False
     while True:
         page = await call.ask(query, JobList)
-        layout = Layout(page.now, call.zone)
+        layout = LabelLayout(page.now, call.zone)
         if table:
             await call.out(JOB_HEADING if page.jobs and not found else "")
             await stream(call, map(layout.job_row, page.jobs))
@@ -117,8 +123,8 @@ async def list_tasks(call: Call, arguments: Arguments) -> int:
     (job,) = job_ids(arguments.operands, one=True)
     table, phases = _as_table(arguments, "list"), read(arguments, _STATE.flag, parse_states) or ()
     expand = arguments.switch("--expand")
-    detail = await call.ask(ViewJob(job), JobDetail)
-    layout = Layout(detail.now, call.zone)
+    detail = await call.ask(ViewJob(job), JobWithTasks)
+    layout = LabelLayout(detail.now, call.zone)
     listed = await _tasks(call, ListTasks(job, phases=() if expand else phases))
     tasks = {task.task: task for task in listed}
 
@@ -162,14 +168,14 @@ async def _with_output_so_far(call: Call, run: SubtaskView) -> SubtaskView:
 async def view_task(call: Call, arguments: Arguments) -> int:
     detailed = bool(arguments.switch(_DETAILED.flag))
     for position, ref in enumerate(named_tasks(arguments)):
-        detail = await call.ask(ViewJob(ref.job), JobDetail)
+        detail = await call.ask(ViewJob(ref.job), JobWithTasks)
         tasks = await _tasks(call, ListTasks(ref.job, ref.task))
         if not tasks:
             raise Failure(f"there is no {shown(ref)}; see job listtasks {ref.job.number}")
         run = None
         if ref.sub or tasks[0].only:
             run = await _with_output_so_far(call, await _subtask(call, ref))
-        fields = Layout(detail.now, call.zone).task(detail.job, tasks[0], run, detailed)
+        fields = LabelLayout(detail.now, call.zone).task(detail.job, tasks[0], run, detailed)
         await call.out("\n" * bool(position) + labelled(fields))
     return 0
 

@@ -4,19 +4,19 @@ import os
 import sys
 from contextlib import suppress
 
-from torsion.commands.call import Call, Failure, NoAnswer
-from torsion.commands.client import Session
-from torsion.commands.definition import Arguments, Command, Option
+from torsion.commands.framework.call import Call, Failure, NoAnswer
+from torsion.commands.framework.definition import Arguments, Command, Option
+from torsion.commands.framework.session import Session
 from torsion.commands.hpc.following import INTERRUPTED, run_program, say
 from torsion.commands.hpc.options import positive
 from torsion.commands.hpc.reading import job_ids, read
-from torsion.commands.node.following import now_and_then
+from torsion.commands.torque.node.following import now_and_then
 from torsion.formats.hpc.layouts import tally
 from torsion.formats.hpc.progress import progress_line
 from torsion.formats.reasons import sentence
-from torsion.model.ids import JobRef
-from torsion.model.task_requests import ViewJob
-from torsion.model.views import JobDetail, JobView, Phase
+from torsion.model.job.ids import JobRef
+from torsion.protocol.client.task_requests import ViewJob
+from torsion.protocol.client.task_views import JobView, JobWithTasks, Phase
 
 _NAME = "job wait"
 _TIMED_OUT = 124  # as timeout(1) has it
@@ -27,13 +27,13 @@ async def wait(call: Call, arguments: Arguments) -> int:
     jobs = job_ids(arguments.operands)
     timeout = read(arguments, "--timeout", positive) or 0
     for job in jobs:
-        if (await call.ask(ViewJob(job), JobDetail)).job.phase is Phase.CONFIGURING:
+        if (await call.ask(ViewJob(job), JobWithTasks)).job.phase is Phase.CONFIGURING:
             number = job.number
             raise Failure(f"job {number} is Configuring; start it with job submit /id:{number}")
     await call.exec_module(__name__, [str(timeout), *(str(job.number) for job in jobs)])
 
 
-def _draw(detail: JobDetail | None) -> None:
+def _draw(detail: JobWithTasks | None) -> None:
     """Over the last one. None clears it."""
     if sys.stderr.isatty():
         columns = os.get_terminal_size(sys.stderr.fileno()).columns or 80
@@ -55,7 +55,7 @@ def _wait_for(session: Session, timeout: int, numbers: list[int]) -> int:
         for waited in now_and_then(_LONGEST_PAUSE_SECONDS):
             with suppress(NoAnswer):  # the job outlives any outage, so the wait does too
                 while (
-                    detail := session.ask(ViewJob(JobRef(waiting[-1])), JobDetail)
+                    detail := session.ask(ViewJob(JobRef(waiting[-1])), JobWithTasks)
                 ).job.phase.ended:
                     _draw(None)
                     _report(detail.job)

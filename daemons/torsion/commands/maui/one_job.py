@@ -1,15 +1,15 @@
 """checkjob and showstart."""
 
-from torsion.commands.call import Call, Failure
-from torsion.commands.definition import Arguments, Command, Option
+from torsion.commands.framework.call import Call, Failure
+from torsion.commands.framework.definition import Arguments, Command, Option
 from torsion.formats import maui
 from torsion.formats.reasons import sentence
 from torsion.model.errors import Code, Refused
-from torsion.model.ids import JobRef
-from torsion.model.jobs import State
-from torsion.model.replies import JobPage, JobRow
-from torsion.model.requests import AskScheduler, ListJobs
-from torsion.model.sched_queries import Certainty, Explain, Explanation
+from torsion.model.job.ids import JobRef
+from torsion.model.job.job import JobState
+from torsion.protocol.client.replies import JobListing, JobRow
+from torsion.protocol.client.requests import AskScheduler, ListJobs
+from torsion.protocol.client.sched_queries import Certainty, Explain, Explanation
 
 
 async def checkjob(call: Call, arguments: Arguments) -> int:
@@ -22,7 +22,7 @@ async def checkjob(call: Call, arguments: Arguments) -> int:
 async def showstart(call: Call, arguments: Arguments) -> int:
     row, now = await _named_job(call, arguments)
     line = await _explanation(call, row)
-    if row.state is State.COMPLETE:
+    if row.state is JobState.COMPLETE:
         raise Failure(f"job {maui.bare_id(row)} has finished; `torsion why` says how")
     if row.run and row.state in maui.ACTIVE:
         start = row.run.started_at
@@ -45,14 +45,14 @@ async def _named_job(call: Call, arguments: Arguments) -> tuple[JobRow, float]:
         ref = JobRef.parse(arguments.operands[0])
     except ValueError as error:
         raise Failure(str(error)) from None
-    page = await call.ask(ListJobs((ref,)), JobPage)
+    page = await call.ask(ListJobs((ref,)), JobListing)
     for refusal in page.refusals:
         raise Refused(refusal.code, refusal.detail or f"cannot locate job {ref.full(page.server)}")
     return page.rows[0], page.now
 
 
 async def _explanation(call: Call, row: JobRow) -> Explanation | None:
-    if row.state is not State.QUEUED and (row.run or row.job.ended):
+    if row.state is not JobState.QUEUED and (row.run or row.job.ended):
         return None
     try:
         return await call.ask(AskScheduler(Explain(row.job.number)), Explanation)

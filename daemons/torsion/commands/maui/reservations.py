@@ -3,16 +3,16 @@
 import re
 from datetime import datetime
 
-from torsion.commands.call import Call, Failure
-from torsion.commands.cluster.asking import describe, node_pages, stream
-from torsion.commands.definition import Arguments, Command, Option
+from torsion.commands.framework.call import Call, Failure
+from torsion.commands.framework.definition import Arguments, Command, Option
+from torsion.commands.torque.cluster.paging import describe, node_pages, stream
 from torsion.formats import maui
+from torsion.model.cluster.sharing import Reservation
 from torsion.model.errors import Code, Refused, listed
-from torsion.model.replies import Done, NodeRow
-from torsion.model.requests import Reserve, Unreserve
-from torsion.model.sharing import Reservation
 from torsion.model.text import one_line
 from torsion.model.units import parse_duration
+from torsion.protocol.client.replies import Done, NodeRow
+from torsion.protocol.client.requests import Reserve, Unreserve
 
 _TASKS = re.compile(r"TASKS\s*(?:==|>=|=)\s*([1-9][0-9]{0,8})", re.IGNORECASE)
 _LAST_TIME = 32503680000  # the year 3000

@@ -2,20 +2,20 @@
 
 from dataclasses import dataclass, field
 
-from torsion.commands.call import Call, Failure
-from torsion.commands.cluster.asking import job_pages, node_pages, stream
-from torsion.commands.definition import Arguments, Command, Option
+from torsion.commands.framework.call import Call, Failure
+from torsion.commands.framework.definition import Arguments, Command, Option
+from torsion.commands.torque.cluster.paging import job_pages, node_pages, stream
 from torsion.formats import maui
-from torsion.formats.listings.jobs import is_summary
-from torsion.model.attributes import split_list
+from torsion.formats.torque.listings.jobs import is_summary
+from torsion.model.cluster.attributes import split_list
 from torsion.model.errors import Code, Refused
-from torsion.model.jobs import State
-from torsion.model.replies import JobRow
-from torsion.model.requests import AskScheduler, JobFilter, ListJobs
-from torsion.model.sched_queries import MAX_RANKED_JOBS, Rank, Ranking, Standing
+from torsion.model.job.job import JobState
 from torsion.model.text import one_line
+from torsion.protocol.client.replies import JobRow
+from torsion.protocol.client.requests import AskScheduler, JobFilter, ListJobs
+from torsion.protocol.client.sched_queries import MAX_RANKED_JOBS, QueuePosition, Rank, Ranking
 
-_UNFINISHED = "".join(state for state in State if state is not State.COMPLETE)
+_UNFINISHED = "".join(state for state in JobState if state is not JobState.COMPLETE)
 
 
 @dataclass
@@ -94,7 +94,7 @@ def _unstarted(row: JobRow) -> int:
     return row.state not in maui.ACTIVE
 
 
-async def _standings(call: Call, rows: list[JobRow], listing: _Listing) -> dict[int, Standing]:
+async def _standings(call: Call, rows: list[JobRow], listing: _Listing) -> dict[int, QueuePosition]:
     question = Rank(tuple(row.job.number for row in rows), listing.now)
     try:
         return (await call.ask(AskScheduler(question), Ranking)).standings

@@ -7,10 +7,18 @@ from datetime import datetime, tzinfo
 from torsion.formats.hpc.values import format_elapsed, format_priority
 from torsion.formats.reasons import sentence
 from torsion.model.reasons import Reason
-from torsion.model.replies import TraceLine
 from torsion.model.text import one_line
 from torsion.model.units import format_size
-from torsion.model.views import Counts, JobDetail, JobKind, JobView, Phase, SubtaskView, TaskView
+from torsion.protocol.client.replies import TraceLine
+from torsion.protocol.client.task_views import (
+    JobKind,
+    JobView,
+    JobWithTasks,
+    MemberCounts,
+    Phase,
+    SubtaskView,
+    TaskView,
+)
 
 Fields = Iterator[tuple[str, object]]
 _LABEL_WIDTH = 32
@@ -40,7 +48,7 @@ def labelled(fields: Iterable[tuple[str, object]]) -> str:
     return "".join(lines)
 
 
-def tally(counts: Counts) -> str:
+def tally(counts: MemberCounts) -> str:
     """Such as `7 finished, 1 failed, 2 running`."""
     names = "finished", "failed", "canceled", "running", "queued"
     return (
@@ -56,7 +64,7 @@ def _limit(seconds: int) -> str:
     return format_elapsed(seconds) if seconds else "Infinite"
 
 
-def _counted(counts: Counts) -> Fields:
+def _counted(counts: MemberCounts) -> Fields:
     yield "Total Subtasks", counts.total
     for name in ("Queued", "Running", "Finished", "Failed", "Canceled"):
         yield f"{name} Subtasks", getattr(counts, name.lower())
@@ -75,7 +83,7 @@ TASK_HEADING = _task_row("Task Id", "State", "Ended", "Exit", "Task Name", "Comm
 
 
 @dataclass(frozen=True)
-class Layout:
+class LabelLayout:
     now: float  # by the server's clock
     zone: tzinfo  # the reader's
 
@@ -109,7 +117,7 @@ class Layout:
         yield from _counted(job.counts)
         yield from self._reasons(job.phase, job.reason)
 
-    def job_details(self, detail: JobDetail) -> Fields:
+    def job_details(self, detail: JobWithTasks) -> Fields:
         yield "PBS Id", detail.pbs_id
         yield "Submit Host", detail.submit_host
         yield "Create Time", self._time(detail.job.created_at)

@@ -3,7 +3,7 @@
 from torsion.formats.hpc.layouts import tally
 from torsion.formats.reasons import words
 from torsion.model.units import format_duration
-from torsion.model.views import JobView, Phase
+from torsion.protocol.client.task_views import JobView, Phase
 
 _BAR_WIDTH = 20
 

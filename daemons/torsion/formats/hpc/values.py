@@ -4,7 +4,7 @@ import re
 from datetime import datetime, tzinfo
 
 from torsion.formats.typography import plain_punctuation
-from torsion.model.views import Phase
+from torsion.protocol.client.task_views import Phase
 
 _RUNTIME = re.compile(r"[0-9]{1,7}(?::[0-9]{1,7}){0,2}")
 _COUNTS = re.compile(r"([0-9]{1,7}|\*)(?:-([0-9]{1,7}|\*))?")

@@ -23,15 +23,15 @@ from typing import NoReturn
 import msgspec
 
 from torsion.mom.supervisor import kernel, packets
-from torsion.mom.supervisor.children import describe
-from torsion.mom.supervisor.life import Supervisor
-from torsion.mom.supervisor.messages import START, Greeting, Plan, Remark
-from torsion.mom.supervisor.pids import SUPERVISOR_NAME
-from torsion.mom.supervisor.starter import STREAM_SECONDS, Starter
-from torsion.mom.supervisor.subtree import Subtree, claim_subtree
-from torsion.mom.supervisor.sweep import sweep
+from torsion.mom.supervisor.containment.cgroup_root import CgroupRoot, claim_subtree
+from torsion.mom.supervisor.containment.pids import SUPERVISOR_NAME
+from torsion.mom.supervisor.main import Supervisor
+from torsion.mom.supervisor.processes.children import describe
+from torsion.mom.supervisor.processes.starter import STREAM_SECONDS, Starter
+from torsion.mom.supervisor.recovery import recover
+from torsion.protocol.supervisor import START, Greeting, LaunchSpec, LogMessage
 
-_PLAN = msgspec.msgpack.Decoder(Plan)
+_PLAN = msgspec.msgpack.Decoder(LaunchSpec)
 _IDLE_SECONDS = 5.0
 _MOST_IDLE = 64
 
@@ -65,7 +65,7 @@ def main() -> None:
 
 
 class _Server:
-    def __init__(self, control: socket.socket, subtree: Subtree) -> None:
+    def __init__(self, control: socket.socket, subtree: CgroupRoot) -> None:
         self._control = control
         self._subtree = subtree
         self._starter = Starter(subtree.exits())  # each supervisor has its own copy
@@ -114,7 +114,7 @@ class _Server:
                 request, descriptors = self._offer()
             self._starter.dismiss()
             if request not in (START, b""):
-                sweep(os.fsdecode(request), self._subtree, self._pid)
+                recover(os.fsdecode(request), self._subtree, self._pid)
             if os.getppid() != self._pid:
                 self._subtree.remove()
         finally:
@@ -132,7 +132,7 @@ class _Server:
         return b"", []
 
 
-def _supervise(descriptors: list[int], subtree: Subtree, starter: Starter) -> bool:
+def _supervise(descriptors: list[int], subtree: CgroupRoot, starter: Starter) -> bool:
     """Whether this process is then as good as new."""
     listener, file = descriptors
     plan = _PLAN.decode(packets.take(file))
@@ -153,7 +153,7 @@ def _tell_daemon(listener: int, text: str) -> None:
         socket.socket(fileno=os.dup(listener)) as listening,
         listening.accept()[0] as connection,
     ):
-        connection.send(msgspec.msgpack.encode(Remark(text)))
+        connection.send(msgspec.msgpack.encode(LogMessage(text)))
 
 
 def _reap(*_: object) -> None:

@@ -9,7 +9,7 @@ from contextlib import suppress
 from math import inf
 
 from torsion.mom.supervisor import kernel
-from torsion.mom.supervisor.pids import PidFile
+from torsion.mom.supervisor.containment.pids import PidFile
 
 
 class Loop:

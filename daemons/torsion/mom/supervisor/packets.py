@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 import msgspec
 
-from torsion.model.joining import LARGEST_PACKET
 from torsion.model.record import Record
-from torsion.mom.supervisor.record import write_all
+from torsion.mom.supervisor.run_record import write_all
+from torsion.protocol.attach import LARGEST_PACKET
 
 _MOST_DESCRIPTORS = 8
 

@@ -5,16 +5,16 @@ from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from itertools import chain
 
-from torsion.model.account_names import split_host
+from torsion.model.cluster.account_names import split_host
+from torsion.model.cluster.hostnames import admits_group, signed
+from torsion.model.cluster.node import Node
+from torsion.model.cluster.settings import Queue
 from torsion.model.errors import Code, Refused, did_you_mean, listed
-from torsion.model.hosts import admits_group, signed
-from torsion.model.ids import JobRef
-from torsion.model.jobs import Job
-from torsion.model.nodes import Node
-from torsion.model.requests import Request
-from torsion.model.settings import Queue
-from torsion.model.specs import Environment, Identity
-from torsion.model.tokens import RedeemLink, Token, TokenKind, digest_of
+from torsion.model.job.ids import JobRef
+from torsion.model.job.job import Job
+from torsion.model.job.spec import Environment, Identity
+from torsion.protocol.client.requests import Request
+from torsion.protocol.client.tokens import RedeemLink, Token, TokenKind, digest_of
 from torsion.server.core.state import ServerState
 
 
@@ -25,7 +25,7 @@ class Role(IntEnum):
 
 
 @dataclass(frozen=True)
-class Recalled:
+class PrefetchedHistory:
     """What the shell fetched from the store for one request, since decisions cannot."""
 
     jobs: Mapping[int, Job] = field(default_factory=dict)
@@ -33,12 +33,12 @@ class Recalled:
 
 
 @dataclass(frozen=True)
-class Asker:
+class Requestor:
     identity: Identity
     host: str
     role: Role
     superuser: bool
-    recalled: Recalled
+    recalled: PrefetchedHistory
     token: Token | None = None
 
     def __str__(self) -> str:
@@ -62,7 +62,9 @@ class Asker:
             raise Refused(Code.UNAUTHORIZED, detail)
 
 
-def sender_of(state: ServerState, request: Request, host: str, recalled: Recalled) -> Asker:
+def sender_of(
+    state: ServerState, request: Request, host: str, recalled: PrefetchedHistory
+) -> Requestor:
     """With a token, its holder asks, as if from where the token was issued."""
     if host in state.settings.items("barred_hosts") and host not in state.site.server_hosts:
         fix = "list it in the inventory and run torsion.cluster.add_node"
@@ -78,12 +80,14 @@ def sender_of(state: ServerState, request: Request, host: str, recalled: Recalle
     return replace(identify(state, token.holder, token.host, recalled), token=token)
 
 
-def identify(state: ServerState, caller: Identity, host: str, recalled: Recalled) -> Asker:
+def identify(
+    state: ServerState, caller: Identity, host: str, recalled: PrefetchedHistory
+) -> Requestor:
     """Raises Refused if the server's access lists shut the caller out."""
     settings, hosts = state.settings, state.hosts
     on_server = host in state.site.server_hosts
     if on_server and caller.user in state.site.superusers:
-        return Asker(caller, host, Role.MANAGER, True, recalled)
+        return Requestor(caller, host, Role.MANAGER, True, recalled)
     if hosts.bars(settings.items("barred_users"), caller.user, host):
         detail = f"{caller.user} was removed from the cluster's users (barred_users); ask a manager"
         raise Refused(Code.UNAUTHORIZED, detail)
@@ -99,7 +103,7 @@ def identify(state: ServerState, caller: Identity, host: str, recalled: Recalled
     if not open_to_all and not hosts.admits_user(settings.items("acl_users"), caller.user, host):
         detail = f"the server's acl_users does not admit {caller.user}@{host}; ask a manager"
         raise Refused(Code.UNAUTHORIZED, detail)
-    return Asker(caller, host, role, False, recalled)
+    return Requestor(caller, host, role, False, recalled)
 
 
 def _require_listed_host(state: ServerState, host: str) -> None:
@@ -115,7 +119,7 @@ def _require_listed_host(state: ServerState, host: str) -> None:
         raise Refused(Code.BAD_HOST, f"{detail}; {fix}")
 
 
-def require_submit_host(state: ServerState, asker: Asker) -> None:
+def require_submit_host(state: ServerState, asker: Requestor) -> None:
     """Raises Refused if the asker may not submit jobs from the host that the request came from."""
     settings, hosts, host = state.settings, state.hosts, asker.host
     exceptions = settings.items("node_submit_exceptions")
@@ -150,7 +154,7 @@ def _names_at(state: ServerState, attribute: str, host: str) -> list[str]:
     return [name for name, where in entries if state.hosts.means(where or "*", host)]
 
 
-def _require_authorized(state: ServerState, asker: Asker) -> None:
+def _require_authorized(state: ServerState, asker: Requestor) -> None:
     """`authorized_users` cannot be set, but a store may hold it, and then it must not fail open."""
     user, entries = asker.identity.user, state.settings.items("authorized_users")
     acl = [user + entry[1:] if entry.startswith("*") else entry for entry in entries]
@@ -166,11 +170,11 @@ def is_known_host(state: ServerState, typed: str) -> bool:
     return bool(typed) and any(state.hosts.means(typed, host) for host in known)
 
 
-def sees_all(state: ServerState, asker: Asker) -> bool:
+def sees_all(state: ServerState, asker: Requestor) -> bool:
     return asker.role > Role.USER or state.settings.flag("query_other_jobs")
 
 
-def require_sight(state: ServerState, asker: Asker, job: Job) -> None:
+def require_sight(state: ServerState, asker: Requestor, job: Job) -> None:
     if not asker.owns(job) and not sees_all(state, asker):
         raise Refused(Code.UNAUTHORIZED, "it is another user's job, and query_other_jobs is off")
 
@@ -181,7 +185,7 @@ def is_this_server(state: ServerState, typed: str) -> bool:
     return not name or any(state.hosts.means(name, host) for host in known)
 
 
-def find_job(state: ServerState, asker: Asker, ref: JobRef) -> Job:
+def find_job(state: ServerState, asker: Requestor, ref: JobRef) -> Job:
     job = state.jobs.get(ref.number) or asker.recalled.jobs.get(ref.number)
     if job is None or not (is_this_server(state, ref.server) and is_this_server(state, ref.at)):
         raise Refused(Code.UNKNOWN_JOB)

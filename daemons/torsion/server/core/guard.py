@@ -9,8 +9,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
-from torsion.server.core import notices
-from torsion.server.core.hearsay import SetAside
+from torsion.server.core.jobs import job_records
+from torsion.server.core.soft_state import SetAside
 from torsion.server.core.state import FAULT, ServerState
 
 Subject = int | str  # a job's number, a node's name, or "" for the whole activity
@@ -69,7 +69,7 @@ def report(state: ServerState, about: str, news: str, first: bool = True) -> Non
     state.log(FAULT, about, f"{news}: {traceback.format_exc(limit=None if first else -1)}")
     if first:
         text = f"has a fault in pbs_server: for {about}, {news}; the server's log has the details"
-        notices.mail_operator(state, state.site.host, text)
+        job_records.mail_operator(state, state.site.host, text)
 
 
 def _atomically(state: ServerState, action: Action) -> None:
@@ -85,4 +85,4 @@ def _set_aside(state: ServerState, activity: str, subject: Subject, retry: Actio
     others[subject] = SetAside(retry, _FIRST_PAUSE_SECONDS, state.steady + _FIRST_PAUSE_SECONDS)
     if isinstance(subject, int) and subject in state.jobs:
         with suppress(Exception):  # the job's own record may be what is wrong
-            notices.trace(state, state.jobs[subject], news)
+            job_records.trace(state, state.jobs[subject], news)

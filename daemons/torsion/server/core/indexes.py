@@ -5,9 +5,9 @@ from collections import Counter, OrderedDict, defaultdict
 from collections.abc import Container, Iterator
 from heapq import heappush
 
-from torsion.model.jobs import Job, State, Task, run_state
-from torsion.model.runs import Run
-from torsion.server.core.dependants import Dependants
+from torsion.model.job.job import Job, JobState, Task, run_state
+from torsion.model.job.run import Run
+from torsion.server.core.depend.dependants import Dependants
 
 WHOLE_SERVER = ""
 LARGE_BYTES = 4096  # less does not count against max_user_megabytes
@@ -17,14 +17,14 @@ TASKS_WEIGHT = ".tasks"  # after a job's key, in its weights
 JOB_MEMORY_BYTES = 8192
 _SHAPE_MEMORY_BYTES = 6144  # the scheduler's group, and the parts that like jobs share
 _BLOB_COPIES, _ROW_COPIES = 3, 8
-_HELD, _RUNNING, _COMPLETE = State.HELD, State.RUNNING, State.COMPLETE  # slow to look up
+_HELD, _RUNNING, _COMPLETE = JobState.HELD, JobState.RUNNING, JobState.COMPLETE  # slow to look up
 
 
 class Indexes:
     """The heaps and `_numbers` may hold stale entries; whoever reads them checks."""
 
     def __init__(self) -> None:
-        self.states: defaultdict[str, Counter[State]] = defaultdict(Counter)  # members, by queue
+        self.states: defaultdict[str, Counter[JobState]] = defaultdict(Counter)  # members, by queue
         self.assigned: defaultdict[str, Counter[str]] = defaultdict(Counter)
         self.unfinished: Counter[tuple[str, str]] = Counter()  # by (queue, user); "" for all
         self.open_jobs: Counter[str] = Counter()  # unfinished, by user; an array is one
@@ -168,7 +168,7 @@ class Indexes:
             self._numbers = [number for number in self._numbers if number in live]
 
 
-def _standing(job: Job) -> tuple[str, State, int]:
+def _standing(job: Job) -> tuple[str, JobState, int]:
     return job.queue, job.waiting_state, len(job.tasks)
 
 

@@ -5,22 +5,22 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from torsion.model.cluster import Cluster, swap
-from torsion.model.commits import Commit, Retain, Write
-from torsion.model.edits import Edits
-from torsion.model.envelopes import Outgoing, ToMom
-from torsion.model.hosts import HostNames, natural_order
-from torsion.model.jobs import Conditions, Job
-from torsion.model.likeness import Likenesses
-from torsion.model.needs import Need
-from torsion.model.nodes import Node
-from torsion.model.orders import Instruction
-from torsion.model.runs import Run
-from torsion.model.settings import ServerSettings
-from torsion.model.tables import PRIVATE, TABLE_OF, Change, Counter, Receipt, Row, Table
-from torsion.model.tokens import Token
-from torsion.server.core.hearsay import Hearsay
+from torsion.model.cluster.hostnames import HostNames, natural_order
+from torsion.model.cluster.node import Node
+from torsion.model.cluster.settings import ServerSettings
+from torsion.model.job.job import Conditions, Job
+from torsion.model.job.run import Run
+from torsion.model.resources.request import ResourceRequest
+from torsion.protocol.client.audit import Edits
+from torsion.protocol.client.tokens import Token
+from torsion.protocol.envelopes import Outgoing, ToMom
+from torsion.protocol.mom import Instruction
+from torsion.protocol.store.commits import BlobRef, Commit, Write
+from torsion.protocol.store.live_tables import Cluster, swap
+from torsion.protocol.store.tables import PRIVATE, TABLE_OF, Change, Counter, Receipt, Row, Table
 from torsion.server.core.indexes import Indexes
+from torsion.server.core.interning import JobInterner
+from torsion.server.core.soft_state import SoftState
 
 NEXT_JOB = "next_job_number"
 FAULT = "fault"  # the category of a log line about a bug
@@ -29,7 +29,7 @@ _TABLE_ORDER = {table: position for position, table in enumerate(Table)}
 
 
 @dataclass(frozen=True)
-class Site:
+class ServerIdentity:
     name: str
     host: str
     server_hosts: tuple[str, ...]
@@ -43,7 +43,7 @@ class LogLine(NamedTuple):
 
 
 @dataclass
-class Outcome:
+class PendingEffects:
     """Store `commit` first. Only then may the rest be sent and logged."""
 
     commit: Commit = field(default_factory=Commit)
@@ -52,7 +52,7 @@ class Outcome:
 
 
 class ServerState(Cluster):
-    def __init__(self, site: Site) -> None:
+    def __init__(self, site: ServerIdentity) -> None:
         super().__init__()
         self.site = site
         self.suffix = site.name
@@ -65,13 +65,13 @@ class ServerState(Cluster):
         self.edits: dict[str, Edits] = {}
         self.hosts = HostNames()
         self.index = Indexes()
-        self.hearsay = Hearsay()
-        self.feasible: dict[Need, bool] = {}  # a cache, emptied when the nodes change
+        self.hearsay = SoftState()
+        self.feasible: dict[ResourceRequest, bool] = {}  # a cache, emptied when the nodes change
         self.memory_bytes: int | None = None  # the head's, which the shell keeps current
         self.loaded_history_bytes = 0  # the history and the kept output, when the server started
         self.terminating = False
-        self._likenesses = Likenesses()
-        self._outcome = Outcome()
+        self._likenesses = JobInterner()
+        self._outcome = PendingEffects()
         self._retained_bytes = 0
         self._journal: list[tuple[Table, str, Row | None, Row | None]] = []
 
@@ -131,7 +131,7 @@ class ServerState(Cluster):
 
     def write(self, write: Write) -> None:
         self._outcome.commit.writes.append(write)
-        if isinstance(write, Retain):
+        if isinstance(write, BlobRef):
             self._retained_bytes += len(write.data)
 
     def send(self, envelope: Outgoing) -> None:
@@ -165,9 +165,9 @@ class ServerState(Cluster):
                 del each[length:]
             raise
 
-    def take(self) -> Outcome:
+    def take(self) -> PendingEffects:
         latest = {(table, key): row for table, key, _, row in self._journal}
-        outcome, self._outcome, self._journal = self._outcome, Outcome(), []
+        outcome, self._outcome, self._journal = self._outcome, PendingEffects(), []
         self._retained_bytes = 0
         changes = [Change(table, key, row) for (table, key), row in latest.items()]
         outcome.commit.changes = sorted(changes, key=_event_order)

@@ -1,0 +1,1 @@
+"""What runs only on the controller, the machine that has the inventory."""

@@ -1,0 +1,90 @@
+"""`torsion capture`: what qmgr changed goes into the inventory."""
+
+import argparse
+from collections.abc import Sequence
+
+from torsion.admin.controller.drift import differences, live
+from torsion.admin.controller.drift.configuration import SERVER, Configuration, named
+from torsion.admin.controller.drift.diff import line_for
+from torsion.admin.controller.drift.differences import Cause, Difference
+from torsion.admin.controller.editing import draft, hosts, settings
+from torsion.admin.controller.editing.draft import Draft
+from torsion.commands.framework.call import Failure
+from torsion.formats.torque.qmgr_language import ATTRIBUTES
+from torsion.model.cluster.attributes import split_list
+from torsion.model.text import one_line
+from torsion.protocol.client.requests import QmgrObject
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    differences.add_arguments(parser)
+    live.add_arguments(parser)
+    draft.add_dry_run(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    with draft.opened(arguments.inventory) as edit:
+        server = live.live_for(edit.inventory, arguments)
+        if server.edits is None:
+            raise Failure("only an operator may see what was changed; run this as one, or as root")
+        actual, taken = server.configuration(), []
+        for each in differences.differences(edit.before, server, arguments.only):
+            if reason := _why_not(edit, each):
+                print(f"Left: {line_for(each)}\n      {one_line(reason)}")
+            else:
+                taken.append(each)
+        if not taken:
+            print("Nothing to capture.")
+            return 0
+        _take(edit, taken, actual)
+        edit.finish(arguments.dry_run)
+    return 0
+
+
+def _why_not(edit: Draft, difference: Difference) -> str:
+    (target, name), attribute = difference.key, difference.attribute
+    site = edit.inventory.site
+    if difference.cause is Cause.PENDING:
+        return "the inventory is the newer; site.yml applies it"
+    if attribute in ("default_queue", "queue_type") and not difference.live:
+        return f"an inventory always has a {attribute}; site.yml sets it again"
+    described = ATTRIBUTES[target].get(attribute.partition(".")[0])
+    if described and described.refuses(difference.live or ""):
+        return f"it is not supported, so unset it with qmgr; {described.instead}"
+    if attribute == "host_aliases":
+        implied = {f"{host.name}:{alias}" for host in site.hosts for alias in host.aliases}
+        if not implied <= set(split_list(difference.live or "")):
+            return "the missing ones come from the hosts' names, pbs_domain and pbs_aliases"
+    is_new = target is QmgrObject.NODE and not attribute and difference.live
+    if is_new and all(host.name != name for host in site.hosts):
+        return f"Ansible must know how to reach it: torsion node add {name} --address IP"
+    return ""
+
+
+def _take(edit: Draft, taken: Sequence[Difference], actual: Configuration) -> None:
+    node_changes: dict[str, dict[str, str | None]] = {}
+    for each in taken:
+        (target, name), attribute = each.key, each.attribute
+        if attribute and target is QmgrObject.NODE:
+            node_changes.setdefault(attribute, {})[name] = each.live
+        elif attribute:
+            settings.set_attribute(edit, each.key, attribute, each.live)
+        elif each.live and target is QmgrObject.QUEUE:
+            # As qmgr has it: a queue is off until it is switched on.
+            switches = {
+                name: actual[each.key].get(name, "False") for name in ("enabled", "started")
+            }
+            settings.add_queue(edit, name, actual[each.key] | switches)
+        elif each.live:
+            hosts.add_nodes(edit, name, actual[each.key])
+        elif target is QmgrObject.NODE:
+            hosts.remove_node(edit, name)
+    for attribute, values in node_changes.items():
+        hosts.set_for_nodes(edit, attribute, values)
+    # Last, when any new default queue is in place.
+    for each in taken:
+        if each.key[0] is QmgrObject.QUEUE and not each.attribute and not each.live:
+            if edit.after[SERVER].get("default_queue") == each.key[1]:
+                advice = "set default_queue with qmgr, and capture the server too"
+                raise Failure(f"{named(each.key)} is the inventory's default; {advice}")
+            settings.remove_queue(edit, each.key[1])

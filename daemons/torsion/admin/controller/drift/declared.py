@@ -1,0 +1,18 @@
+"""What site.yml would tell the server."""
+
+from torsion.admin.controller.drift.configuration import Configuration, configuration_of
+from torsion.admin.controller.inventory.loading import Loaded
+from torsion.admin.controller.site.templates import Templates
+from torsion.formats.torque.nodes_file import parse_nodes_file
+from torsion.formats.torque.qmgr_language import parse_declaration
+
+
+def declared_by(inventory: Loaded) -> Configuration:
+    """By way of the templates, since a site may have its own."""
+    templates = Templates("", [inventory.folder.parent / "templates"])
+    readers = {"nodes.j2": parse_nodes_file, "server.qmgr.j2": parse_declaration}
+    return configuration_of(
+        directive
+        for name, parse in readers.items()
+        for directive in parse(templates.render(name, site=inventory.site).encode(), name)
+    )

@@ -1,0 +1,111 @@
+"""What the live server holds, asked here or on the head."""
+
+import argparse
+import getpass
+import os
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from torsion.admin.controller.drift.configuration import (
+    NODE_SETTINGS,
+    SERVER,
+    Configuration,
+    Values,
+)
+from torsion.admin.controller.site.description import Layout
+from torsion.admin.server_queries import all_nodes
+from torsion.commands.framework.call import Failure
+from torsion.commands.framework.session import Session
+from torsion.protocol.client.audit import EditPage, Edits, ListEdits
+from torsion.protocol.client.replies import Description
+from torsion.protocol.client.requests import Describe, QmgrObject
+from torsion.server.core.config.attribute_edits import node_values
+
+if TYPE_CHECKING:
+    from torsion.admin.controller.inventory.loading import Loaded
+
+_PATIENCE_SECONDS = 90
+
+
+class Live(msgspec.Struct, frozen=True):
+    server: str
+    settings: Values
+    queues: dict[str, Values]
+    nodes: dict[str, Values]
+    edits: list[Edits] | None  # None for somebody who may not see them
+
+    def configuration(self) -> Configuration:
+        return {
+            SERVER: self.settings,
+            **{(QmgrObject.QUEUE, name): values for name, values in self.queues.items()},
+            **{(QmgrObject.NODE, name): values for name, values in self.nodes.items()},
+        }
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--here",
+        action="store_true",
+        help="ask this machine's trqauthd, and not the head's over SSH "
+        "(the default after `torsion local env`)",
+    )
+    parser.add_argument(
+        "-K", "--ask-become-pass", action="store_true", help="ask for sudo's password on the head"
+    )
+
+
+def live_for(inventory: "Loaded", arguments: argparse.Namespace) -> Live:
+    if arguments.here or "TORSION_SOCKET" in os.environ:
+        return ask_here()
+    password = getpass.getpass("sudo password: ") if arguments.ask_become_pass else ""
+    failures = []
+    for head in inventory.site.servers:
+        try:
+            return _ask_head(head.name, inventory, password)
+        except Failure as failure:
+            failures.append(failure)
+    raise failures[0]
+
+
+def ask_here() -> Live:
+    with Session() as session:
+        server = session.ask(Describe(), Description)
+        nodes = {
+            name: {k: v for k, v in node_values(row.node).items() if k in NODE_SETTINGS}
+            for name, row in all_nodes(session).items()
+        }
+        edits = None if server.role == "user" else _all_edits(session)
+    queues = {queue.name: dict(queue.in_print_order()) for queue in server.queues}
+    settings = dict(server.settings.in_print_order())
+    return Live(server.server, settings, queues, nodes, edits)
+
+
+def _all_edits(session: Session) -> list[Edits]:
+    page = session.ask(ListEdits(), EditPage)
+    rows = list(page.rows)
+    while page.cursor is not None:
+        page = session.ask(ListEdits(page.cursor), EditPage)
+        rows += page.rows
+    return rows
+
+
+def _ask_head(head: str, inventory: "Loaded", password: str) -> Live:
+    # A cluster's own hosts have neither Ansible nor Fabric.
+    from torsion.admin.controller.remote.inventory import target_of
+    from torsion.admin.controller.remote.running import run_on
+
+    command = f'PATH="{Layout().commands}:$PATH"; exec torsion diff --facts'
+    outcome = run_on(
+        target_of(head, inventory.hostvars[head], password), command, _PATIENCE_SECONDS
+    )
+    if outcome.trouble:
+        raise Failure(f"cannot ask {head}: {outcome.trouble}; {outcome.fix}")
+    if outcome.status == 127:
+        raise Failure(f"Torsion is not installed on {head}; run site.yml")
+    try:
+        # A login script may have printed something first.
+        return msgspec.json.decode(outcome.stdout.strip().rpartition("\n")[2], type=Live)
+    except msgspec.DecodeError as error:
+        said = outcome.stderr.strip().rpartition("\n")[2] or str(error)
+        raise Failure(f"on {head}: {said[:300]}") from None

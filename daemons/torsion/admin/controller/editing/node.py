@@ -1,0 +1,120 @@
+"""`torsion node add` and `torsion node remove`."""
+
+import argparse
+import re
+
+from ansible.errors import AnsibleError
+
+from torsion.admin.controller.drift.configuration import NODE_SETTINGS, configuration_of
+from torsion.admin.controller.editing import draft, hosts
+from torsion.admin.controller.editing.draft import Draft
+from torsion.admin.controller.editing.places import hosts_in
+from torsion.admin.controller.inventory.hosts import HOST_NAME, HOST_NAME_ADVICE
+from torsion.admin.controller.inventory.variables import NODES
+from torsion.commands.framework.call import Failure
+from torsion.formats.torque.nodes_file import MAX_NODES
+from torsion.model.errors import did_you_mean, listed
+from torsion.protocol.client.requests import Assignment, QmgrCommand, QmgrObject
+
+_NAMES_HELP = "a name, or a range such as 'node[06:09]'"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = "Only the inventory is edited. A playbook then changes the cluster."
+    actions = parser.add_subparsers(dest="action", metavar="ACTION", required=True)
+    add = actions.add_parser("add", help=f"list hosts in {NODES}")
+    add.add_argument("names", nargs="+", metavar="NAME", help=_NAMES_HELP)
+    add.add_argument("--address", help="for one host whose name does not resolve: ansible_host")
+    add.add_argument("--alias", action="append", help="a further name of one host; may be repeated")
+    add.add_argument("--np", metavar="N", help="job slots (default: the group's)")
+    add.add_argument("--gpus", metavar="N")
+    add.add_argument("--properties", metavar="A,B")
+    add.add_argument("--group", default=NODES, help=f"a group within {NODES} to put them in")
+    remove = actions.add_parser("remove", help=f"take hosts out of {NODES}")
+    remove.add_argument("names", nargs="+", metavar="NAME", help=_NAMES_HELP)
+    for action in (add, remove):
+        draft.add_arguments(action)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    # The nodes file's way to write a range is as good as Ansible's.
+    patterns = [re.sub(r"\[([0-9]+)-([0-9]+)\]", r"[\1:\2]", each) for each in arguments.names]
+    names = list(dict.fromkeys(name for pattern in patterns for name in _expanded(pattern)))
+    with draft.opened(arguments.inventory) as edit:
+        if arguments.action == "add":
+            _add(edit, patterns, names, arguments)
+            next_step = _after_addition(edit, names)
+        else:
+            names = list(dict.fromkeys(_node_meant(edit, name) for name in names))
+            for name in names:
+                hosts.remove_node(edit, name)
+            next_step = _after_removal(edit, names)
+        edit.finish(arguments.dry_run, next_step)
+    return 0
+
+
+def _after_addition(edit: Draft, names: list[str]) -> str:
+    """add_node leaves installed hosts alone, and a lone machine's own address must change."""
+    known = edit.inventory.site.hosts
+    if len(known) == 1 or any(host.name in names for host in known):
+        return "Next: ansible-playbook site.yml"
+    return "Next: ansible-playbook torsion.cluster.add_node"
+
+
+def _after_removal(edit: Draft, names: list[str]) -> str:
+    """remove_node shuts a host out altogether, so it is not for a head or a client."""
+    staying = [name for name in names if hosts.is_more_than_a_node(edit, name)]
+    steps = []
+    if leaving := ",".join(name for name in names if name not in staying):
+        playbook = f"torsion.cluster.remove_node -e torsion_nodes={leaving}"
+        steps.append(f"Next, unless it has run already: ansible-playbook {playbook}")
+    if staying:
+        steps.append(
+            f"Next, for {listed(staying)} (still in the cluster): ansible-playbook site.yml"
+        )
+    return "\n".join(steps)
+
+
+def _add(edit: Draft, patterns: list[str], names: list[str], arguments: argparse.Namespace) -> None:
+    if len(names) > 1 and (arguments.address or arguments.alias):
+        raise Failure("--address and --alias are for one host; add each by itself", 2)
+    for name in names:
+        if (QmgrObject.NODE, name) in edit.before:
+            raise Failure(f"{name} is a node already; to change it, edit the inventory")
+    given = [name for name in NODE_SETTINGS if getattr(arguments, name) is not None]
+    assignments = tuple(Assignment(name, "=", getattr(arguments, name)) for name in given)
+    node = QmgrCommand("create", QmgrObject.NODE, ("",), assignments, "the command line")
+    normal = {"gpus": "0", "properties": ""} | configuration_of([node])[QmgrObject.NODE, ""]
+    values = {name: normal[name] for name in given}
+    more = {"ansible_host": arguments.address, "pbs_aliases": arguments.alias}
+    for pattern in patterns:
+        hosts.add_nodes(
+            edit, pattern, values, {k: v for k, v in more.items() if v}, arguments.group
+        )
+
+
+def _node_meant(edit: Draft, typed: str) -> str:
+    nodes = edit.inventory.site.nodes
+    for node in nodes:
+        if typed.lower() in (node.name.lower(), *node.aliases):
+            return node.name
+    names = [node.name for node in nodes]
+    advice = did_you_mean(typed, names) or f"; it has {listed(names)}"
+    raise Failure(f"the inventory has no node {typed}{advice}")
+
+
+def _expanded(pattern: str) -> tuple[str, ...]:
+    size = 1
+    for first, last in re.findall(r"\[([0-9]*):([0-9]+)", pattern):
+        size *= int(last) - int(first or 0) + 1
+    if size > MAX_NODES:
+        raise Failure(f"{pattern} is more than the {MAX_NODES} nodes that a cluster may have", 2)
+    try:
+        names = hosts_in(pattern)
+    except (AnsibleError, ValueError):
+        names = ()
+    if not names:
+        raise Failure(f"{pattern} has a bad range; write it rising, as [01:12]", 2)
+    if bad := [name for name in names if not re.fullmatch(HOST_NAME, name, re.ASCII)]:
+        raise Failure(f"{bad[0]!a}: {HOST_NAME_ADVICE}; give an address with --address", 2)
+    return names

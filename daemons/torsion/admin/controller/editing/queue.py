@@ -1,0 +1,79 @@
+"""`torsion queue add` and `torsion queue remove`."""
+
+import argparse
+import re
+
+from torsion.admin.controller.drift.configuration import SERVER, Values, configuration_of
+from torsion.admin.controller.editing import draft, settings
+from torsion.admin.controller.editing.draft import Draft
+from torsion.admin.controller.inventory.attributes import QUEUE_NAME, QUEUE_NAME_ADVICE
+from torsion.commands.framework.call import Failure
+from torsion.model.cluster.attributes import split_list
+from torsion.model.errors import did_you_mean, listed
+from torsion.protocol.client.requests import Assignment, QmgrCommand, QmgrObject
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = "Only the inventory is edited. A playbook then changes the cluster."
+    actions = parser.add_subparsers(dest="action", metavar="ACTION", required=True)
+    add = actions.add_parser("add", help="add a queue, enabled and started")
+    add.add_argument("name", metavar="NAME")
+    add.add_argument(
+        "attributes",
+        nargs="*",
+        metavar="ATTRIBUTE=VALUE",
+        help="as qmgr takes them, such as resources_max.walltime=2:00:00",
+    )
+    add.add_argument("--default", action="store_true", help="make it the default queue")
+    remove = actions.add_parser("remove", help="remove a queue")
+    remove.add_argument("name", metavar="NAME")
+    remove.add_argument("--default", metavar="QUEUE", help="the default queue from now on")
+    for action in (add, remove):
+        draft.add_arguments(action)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    with draft.opened(arguments.inventory) as edit:
+        if arguments.action == "add":
+            _add(edit, arguments.name, _values(arguments.attributes), arguments.default)
+        else:
+            _remove(edit, arguments.name, arguments.default)
+        edit.finish(arguments.dry_run, "Next: ansible-playbook torsion.cluster.reconfigure")
+    return 0
+
+
+def _add(edit: Draft, name: str, values: Values, is_default: bool) -> None:
+    if not re.fullmatch(QUEUE_NAME, name):
+        raise Failure(f"{name!a}: {QUEUE_NAME_ADVICE}", 2)
+    if name in edit.inventory.site.queues:
+        raise Failure(f"there is a queue {name} already; to change it, edit the inventory")
+    settings.add_queue(edit, name, values)
+    if is_default:
+        settings.set_attribute(edit, SERVER, "default_queue", name)
+
+
+def _remove(edit: Draft, name: str, default: str | None) -> None:
+    queues = edit.inventory.site.queues
+    for each in filter(None, (name, default)):
+        if each not in queues:
+            advice = did_you_mean(each, queues) or f"; it has {listed(queues)}"
+            raise Failure(f"the inventory has no queue {each}{advice}")
+    if (default or edit.before[SERVER].get("default_queue")) == name:
+        advice = "name another with --default" if len(queues) > 1 else "add another first"
+        raise Failure(f"{name} is the default queue; {advice}")
+    for other, values in queues.items():
+        if name in split_list(values.get("route_destinations", "")):
+            raise Failure(f"{other} routes to {name}; first take it out of route_destinations")
+    if default:
+        settings.set_attribute(edit, SERVER, "default_queue", default)
+    settings.remove_queue(edit, name)
+
+
+def _values(words: list[str]) -> Values:
+    assignments = []
+    for word in words:
+        if not (match := re.fullmatch(r"\s*([^=]+?)\s*(\+?=)\s*(\S.*?)\s*", word)):
+            raise Failure(f"{word!a} is not ATTRIBUTE=VALUE; leave no blank around the =", 2)
+        assignments.append(Assignment(*match.groups()))
+    queue = QmgrCommand("create", QmgrObject.QUEUE, ("",), tuple(assignments), "the command line")
+    return configuration_of([queue])[QmgrObject.QUEUE, ""]

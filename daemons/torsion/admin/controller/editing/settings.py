@@ -1,0 +1,150 @@
+"""Edits to the queues and the server's attributes."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from torsion.admin.controller.drift.configuration import SERVER, SWITCHES, Key, Values
+from torsion.admin.controller.editing.document import Route
+from torsion.admin.controller.editing.draft import Draft
+from torsion.admin.controller.editing.places import Definition
+from torsion.admin.controller.editing.spelling import Scalar, as_data
+from torsion.admin.controller.editing.values import nested, typed
+from torsion.admin.controller.inventory.attributes import SHORTHANDS, host_test, on_heads
+from torsion.model.cluster.account_names import host_of, share_key
+from torsion.model.cluster.attributes import split_list
+from torsion.model.resources import resource_names
+from torsion.protocol.client.requests import QmgrObject
+
+_QUEUES, _SERVER = "pbs_queues", "pbs_server_attributes"
+_PEOPLE = ("managers", "operators")
+
+
+def set_attribute(edit: Draft, key: Key, attribute: str, value: str | None) -> None:
+    """None unsets it."""
+    value = value or ("False" if attribute in SWITCHES else None)
+    if value and attribute in _PEOPLE:  # in an inventory, a bare name is somebody on the head
+        is_host = host_test(edit.inventory.site.hosts, edit.inventory.site.settings)
+        value = ",".join(x if host_of(x, is_host) else f"{x}@*" for x in split_list(value))
+    if value:
+        edit.after[key][attribute] = value
+    else:
+        edit.after[key].pop(attribute, None)
+    head = edit.inventory.site.server.name
+    place = edit.places.definition(head, f"pbs_{attribute}") if attribute in SHORTHANDS else None
+    if place and key == SERVER:
+        holder: Route = ()
+        route: Route = (f"pbs_{attribute}",)
+    else:
+        place, holder = _server(edit) if key == SERVER else _queue(edit, key[1])
+        edit.check_written_out(place, (*place.route, *holder))
+        route = _route_to(place.document.get((*place.route, *holder)) or {}, attribute)
+    old = place.document.get((*place.route, *holder, *route))
+    edit.put(place, (*holder, *route), _written(edit, key, attribute, value, old))
+    if len(route) == 2 and place.document.get((*place.route, *holder, route[0])) == {}:
+        edit.put(place, (*holder, route[0]), None)
+    if attribute == "route_destinations":  # which would otherwise decide the queue's type
+        set_attribute(edit, key, "queue_type", edit.after[key]["queue_type"])
+
+
+def add_queue(edit: Draft, name: str, values: Values) -> None:
+    kind = "Route" if "route_destinations" in values else "Execution"
+    implied = {"queue_type": kind, "enabled": "True", "started": "True"}
+    edit.after[QmgrObject.QUEUE, name] = implied | values
+    edit.after[SERVER].setdefault("default_queue", name)
+    attributes = nested(QmgrObject.QUEUE, {k: v for k, v in values.items() if implied.get(k) != v})
+    place, queues = _queues(edit)
+    if isinstance(queues, list):
+        _relist(place, [*queues, as_data({"name": name, **attributes})])
+    else:
+        edit.put(place, (_QUEUES, name), attributes)
+
+
+def remove_queue(edit: Draft, name: str) -> None:
+    del edit.after[QmgrObject.QUEUE, name]
+    place, queues = _queues(edit)
+    if isinstance(queues, list):
+        _relist(place, [queue for queue in queues if not _is_named(queue, name)])
+    else:
+        queues.pop(name, None)
+
+
+def _relist(place: Definition, queues: list[Any]) -> None:
+    """On its own, so that the other items are seen to be the same and keep their lines."""
+    place.document.text()
+    place.document.set((*place.route, _QUEUES), queues)
+    place.document.text()
+
+
+def _written(edit: Draft, key: Key, attribute: str, value: str | None, old: object) -> object:
+    site = edit.inventory.site
+    items = split_list(value or "")
+    if attribute == "host_aliases":
+        implied = {f"{host.name}:{alias}" for host in site.hosts for alias in host.aliases}
+        return [item for item in items if item not in implied] or None
+    if attribute in _PEOPLE:
+        had = old if isinstance(old, list) else [old]
+        heads = [head.name for head in site.servers]
+        is_host = host_test(site.hosts, site.settings)
+        meant = {x.text: on_heads(x.text, heads, is_host) for x in had if isinstance(x, Scalar)}
+        bare = {one: text for text, each in meant.items() if {*each} <= {*items} for one in each}
+        return list(dict.fromkeys(bare.get(item, item) for item in items)) or None
+    return typed(key[0], attribute, value) if value else None
+
+
+def _route_to(given: Mapping[str, Any], entry: str) -> Route:
+    """Where it is written already, nested or dotted and in whatever case, or else where it fits."""
+    attribute, _, part = entry.partition(".")
+
+    def is_part(name: str) -> bool:
+        return part in (name, share_key(name)) or (
+            name.lower() == part and part in resource_names.KNOWN
+        )
+
+    keys = [key for key in given if key.partition(".")[0].lower() == attribute.lower()]
+    for key in keys:
+        if is_part(key.partition(".")[2]):
+            return (key,)
+        for inner in filter(is_part, given[key] if isinstance(given[key], dict) else ()):
+            return key, inner
+    if not part or (keys and all("." in key for key in keys)):
+        return (entry,)
+    return next((key for key in keys if "." not in key), attribute), part
+
+
+def _server(edit: Draft) -> tuple[Definition, Route]:
+    return _cluster_place(edit, _SERVER), (_SERVER,)
+
+
+def _queue(edit: Draft, name: str) -> tuple[Definition, Route]:
+    place, queues = _queues(edit)
+    if not isinstance(queues, list):
+        return place, (_QUEUES, name)
+    found = (index for index, queue in enumerate(queues) if _is_named(queue, name))
+    return place, (_QUEUES, next(found))
+
+
+def _queues(edit: Draft) -> tuple[Definition, Any]:
+    place = _cluster_place(edit, _QUEUES)
+    route = (*place.route, _QUEUES)
+    if not place.has(_QUEUES):  # the queue that an inventory without any has
+        edit.put(place, (_QUEUES,), {name: {} for name in edit.inventory.site.queues})
+    edit.check_written_out(place, route)
+    queues = place.document.get(route)
+    for index in range(len(queues)) if isinstance(queues, list) else ():
+        edit.check_written_out(place, (*route, index, "name"))
+    return place, queues
+
+
+def _is_named(queue: Any, name: str) -> bool:
+    return bool(queue["name"].text.strip() == name)
+
+
+def _cluster_place(edit: Draft, variable: str) -> Definition:
+    """Where it is defined, or else where the group `all` has its variables."""
+    places, head = edit.places, edit.inventory.site.server.name
+    if defined := places.definition(head, variable):
+        return defined
+    if own_file := places.own_file("group_vars", "all"):
+        return own_file
+    path = places.file_of(head)
+    return Definition(path, ("all", "vars"), places.document(path), "all")

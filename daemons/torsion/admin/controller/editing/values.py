@@ -1,0 +1,33 @@
+"""qmgr's values as an inventory has them."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from torsion.formats.torque.qmgr_language import ATTRIBUTES
+from torsion.model.cluster.attributes import AttributeKind, split_list
+from torsion.protocol.client.requests import QmgrObject
+
+
+def typed(target: QmgrObject, entry: str, value: str) -> object:
+    kind = ATTRIBUTES[target][entry.partition(".")[0]].kind
+    if kind is AttributeKind.FLAG:
+        return value == "True"
+    if kind is AttributeKind.LIST:
+        return split_list(value)
+    digits = value.removeprefix("-")
+    is_number = digits.isdecimal() and len(digits) < 16 and str(int(value)) == value
+    return int(value) if is_number else value
+
+
+def nested(target: QmgrObject, values: Mapping[str, str]) -> dict[str, Any]:
+    """With `resources_max.cput` as `cput` under `resources_max`."""
+    attributes: dict[str, Any] = {}
+    for entry, value in values.items():
+        attribute, _, part = entry.partition(".")
+        holder = attributes.setdefault(attribute, {}) if part else attributes
+        holder[part or attribute] = typed(target, entry, value)
+    return attributes
+
+
+def node_variables(values: Mapping[str, str]) -> dict[str, object]:
+    return {f"pbs_{name}": typed(QmgrObject.NODE, name, value) for name, value in values.items()}

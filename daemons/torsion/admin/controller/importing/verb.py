@@ -1,0 +1,131 @@
+"""The command line of `torsion import`."""
+
+import argparse
+import re
+from collections.abc import Iterator, Sequence
+from itertools import count
+from pathlib import Path
+from shutil import copy2
+
+from torsion.admin.controller.drift.configuration import NODE_SETTINGS, SERVER, named
+from torsion.admin.controller.drift.declared import declared_by
+from torsion.admin.controller.drift.differences import unequal
+from torsion.admin.controller.editing import draft, files
+from torsion.admin.controller.importing.machines import find_machines, read_hosts_file
+from torsion.admin.controller.importing.old_site import OldSite, read_old_site
+from torsion.admin.controller.importing.translation import Translation
+from torsion.admin.controller.importing.writing import Line, inventory_lines
+from torsion.admin.controller.inventory.hosts import HOST_NAME, HOST_NAME_ADVICE
+from torsion.admin.controller.inventory.loading import load
+from torsion.admin.controller.inventory.source import shown
+from torsion.admin.controller.site.templates import COLLECTION
+from torsion.commands.framework.call import Failure
+from torsion.model.errors import Refused, listed
+from torsion.model.text import one_line
+from torsion.protocol.client.requests import QmgrObject
+
+_HOSTS = Path("inventory/hosts.yml")
+_SECOND_EXAMPLE = Path("inventory/six-hosts.yml")
+_IMPLIED = ("default_queue", "queue_type", "host_aliases")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = f"Run it in a folder from `torsion init`. It replaces {_HOSTS}."
+    parser.add_argument(
+        "--qmgr", type=Path, required=True, metavar="DUMP", help="what `qmgr -c 'p s'` printed"
+    )
+    parser.add_argument(
+        "--nodes", type=Path, required=True, metavar="FILE", help="server_priv/nodes"
+    )
+    parser.add_argument("--server", required=True, metavar="HOST", help="the head node's name")
+    parser.add_argument(
+        "--hosts",
+        type=Path,
+        metavar="FILE",
+        help="the head's /etc/hosts, for addresses and aliases",
+    )
+    draft.add_dry_run(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    if not _HOSTS.is_file():
+        raise Failure(f"there is no {_HOSTS} here; first: torsion init DIR && cd DIR", 2)
+    if not re.fullmatch(HOST_NAME, arguments.server, re.ASCII):
+        raise Failure(f"--server {arguments.server!a}: {HOST_NAME_ADVICE}", 2)
+    try:
+        old = read_old_site(arguments.qmgr, arguments.nodes)
+        hosts = read_hosts_file(arguments.hosts) if arguments.hosts else []
+    except Refused as refusal:
+        raise Failure(refusal.detail, 2) from None
+    machines = find_machines(old, arguments.server, hosts)
+    site = Translation(old, machines, arguments.server)
+    lines = list(inventory_lines(old, machines, site))
+    text = "".join(f"{line}\n" for line, _ in lines)
+    with files.locked(_HOSTS):
+        _check(old, site, lines, text.encode())
+        print(text + "\n" if arguments.dry_run else "", end="")
+        _print("These settings have no effect here:", list(site.without_effect()))
+        _print("Look at these:", site.notes)
+        if arguments.dry_run:
+            print("Nothing was written: this is a dry run.")
+            return 0
+        _write(text.encode())
+    print(f"Wrote {_HOSTS}, with the queues {listed(site.queues)}")
+    print(f"and the nodes {listed((node.name for node in machines.nodes), 6)}.")
+    if not arguments.hosts:
+        print(
+            "Each host's name must resolve here. If not, add --hosts, or give it an ansible_host."
+        )
+    print("Next: ansible-playbook site.yml")
+    return 0
+
+
+def _check(old: OldSite, site: Translation, lines: Sequence[Line], text: bytes) -> None:
+    """That Ansible and the templates make the old site of it again."""
+
+    def old_line(place: re.Match[str]) -> str:
+        return lines[int(place[1]) - 1][1] or place[0]
+
+    try:
+        result = declared_by(load([str(_HOSTS)], (), {_HOSTS.resolve(): text}))
+    except Failure as failure:
+        said = re.sub(rf"{re.escape(str(_HOSTS))}:([0-9]+)", old_line, str(failure))
+        raise Failure(said) from None
+    meant = {
+        SERVER: site.settings,
+        **{(QmgrObject.QUEUE, name): values for name, values in site.queues.items()},
+        **{
+            (QmgrObject.NODE, name): {k: v for k, v in values.items() if k in NODE_SETTINGS}
+            for name, values in old.every(QmgrObject.NODE).items()
+        },
+    }
+    if other := [
+        named(key, attribute)
+        for key in meant | result
+        for attribute, wanted, _ in unequal(key[0], meant.get(key), result.get(key))
+        if attribute not in _IMPLIED or (wanted and attribute != "host_aliases")
+    ]:
+        cause = "group_vars, host_vars or templates here would override"
+        raise Failure(f"nothing was changed, since {cause} {listed(other, 6)}; use a new folder")
+
+
+def _write(text: bytes) -> None:
+    before = _HOSTS.read_bytes()
+    examples = [path.read_bytes() for path in (COLLECTION / "starter/inventory").iterdir()]
+    if before not in (text, *examples):
+        copy2(_HOSTS, backup := next(path for path in _backups() if not path.exists()))
+        print(f"What was in {_HOSTS} is now in {shown(backup)}.")
+    files.replace_all({_HOSTS.resolve(): (before, text)})
+    # With `-i inventory/`, Ansible would add its hosts to the site's.
+    if _SECOND_EXAMPLE.is_file() and _SECOND_EXAMPLE.read_bytes() in examples:
+        _SECOND_EXAMPLE.unlink()
+
+
+def _backups() -> Iterator[Path]:
+    """Ansible passes over a file with this ending."""
+    return (Path(f"{_HOSTS}.{number}.bak") for number in count(1))
+
+
+def _print(heading: str, lines: Sequence[str]) -> None:
+    if lines:
+        print(heading, *(f"  {one_line(line)}" for line in lines), "", sep="\n")

@@ -1,0 +1,151 @@
+"""Taking an inventory from Ansible, with the file and line of each value."""
+
+import os
+import re
+from collections.abc import Container, Mapping
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from ansible._internal._datatag._tags import Origin  # Ansible has no public way to a value's line
+from ansible.errors import AnsibleError
+from ansible.vars.hostvars import HostVarsVars
+
+from torsion.admin.controller.inventory.check import Inventory, check_inventory
+from torsion.admin.controller.inventory.outline import Outline, outline_of
+from torsion.admin.controller.inventory.values import QUOTE_IT, Mistake, Mistakes, Value
+from torsion.admin.controller.inventory.variables import (
+    CLUSTER_VARIABLES,
+    SERVERS,
+    Entry,
+    concerns_us,
+)
+from torsion.model.text import one_line
+
+# A number as it stands in a YAML file, after any anchor.
+_NUMBER = re.compile(r"(?:&\S+\s+)?([-+]?[0-9.][\w:.+-]*)")
+
+
+def read_inventory(
+    hostvars: Any,
+    groups: Mapping[str, list[str]],
+    loader: Any,
+    look_up: Container[str] | None = None,
+) -> Inventory:
+    """`hostvars` and `groups` are Ansible's variables of those names. Raises BadInventory."""
+    reader = _Reader(hostvars, loader)
+    names = dict.fromkeys((*groups.get(SERVERS, ()), *groups["all"]))
+    entries = [reader.entry(name) for name in names]
+    folder = inventory_folder(hostvars, groups)
+    reader.check_beside_playbook(folder)
+    return check_inventory(entries, Path(shown(folder)), reader.mistakes, look_up)
+
+
+def inventory_folder(hostvars: Any, groups: Mapping[str, list[str]]) -> Path:
+    first = next(iter(groups.get(SERVERS) or groups["all"]), None)
+    return Path((first and hostvars.raw_get(first).get("inventory_dir")) or ".").absolute()
+
+
+class _Reader:
+    def __init__(self, hostvars: Any, loader: Any) -> None:
+        self._hostvars, self._loader = hostvars, loader
+        self._lines = cache(self._read_lines)
+        # Each cluster-wide value is converted once, however many hosts inherit it.
+        self._shared: dict[str, tuple[object, Value]] = {}
+        self._outlines: dict[str, Outline] = {}
+        self.mistakes = Mistakes()
+
+    def entry(self, host: str) -> Entry:
+        raw = self._hostvars.raw_get(host)
+        templated = HostVarsVars(raw, self._loader, host)  # hostvars[host] would gather them again
+        where = "inventory"
+        if path := raw.get("inventory_file"):
+            line = self._outline(str(path)).host_lines.get(host)
+            where = shown(path) + (f":{line}" if line else "")
+        variables = {}
+        for name in filter(concerns_us, raw):
+            if name in self._shared and self._shared[name][0] is raw[name]:
+                variables[name] = self._shared[name][1]
+                continue
+            if (origin := Origin.get_tag(raw[name]) or Origin.get_tag(name)) and origin.path:
+                self._outline(origin.path)
+            # The name is that of the first definition, and the value that of the one that counts.
+            place = where_of(raw[name], where_of(name, where))
+            try:
+                variables[name] = self._value(templated[name], str(name), place)
+            except AnsibleError as error:
+                self.mistakes.add(Mistake(f"{place}: {name}: {error.message}"))
+            else:
+                if name in CLUSTER_VARIABLES:
+                    self._shared.setdefault(name, (raw[name], variables[name]))
+        return Entry(str(host), frozenset(map(str, raw["group_names"])), variables, where)
+
+    def check_beside_playbook(self, folder: Path) -> None:
+        """`ansible-inventory` shows such variables, but a collection's playbooks never get them."""
+        if not (folder.parent / "site.yml").exists():
+            return
+        for kind in ("group_vars", "host_vars"):
+            for path in sorted((folder.parent / kind).rglob("*")):
+                unread = path.is_file() and str(path.resolve()) not in self._outlines
+                if unread and re.search(rb"(?m)^pbs_\w+:", path.read_bytes()):
+                    advice = (
+                        f"Torsion's playbooks do not read it; move it to {shown(folder / kind)}"
+                    )
+                    self.mistakes.add(Mistake(f"{shown(path)}: {advice}"))
+
+    def _read_lines(self, path: str) -> list[str]:
+        """As the YAML parser counts them."""
+        text = self._loader.get_text_file_contents(path).encode(errors="replace").decode()
+        return re.split("\r\n|[\r\n\x85\u2028\u2029]", text)
+
+    def _outline(self, path: str) -> Outline:
+        if path in self._outlines:
+            return self._outlines[path]
+        is_file = os.path.isfile(path)  # and not a list of hosts on the command line
+        is_yaml = is_file and Path(path).suffix in ("", ".yml", ".yaml", ".json")
+        outline = self._outlines[path] = outline_of("\n".join(self._lines(path)) if is_yaml else "")
+        for key, first, second in outline.repeats:
+            fault = f"{key} is on line {first} too, and only one would count; keep one"
+            self.mistakes.add(Mistake(one_line(f"{shown(path)}:{second}: {fault}")))
+        return outline
+
+    def _value(self, data: object, name: str, where: str) -> Value:
+        if isinstance(data, Mapping):
+            entries = {
+                self._key(key, name, where): self._value(
+                    each, f"{name}.{key}", where_of(key, where)
+                )
+                for key, each in data.items()
+            }
+            return Value(entries, name, where)
+        if isinstance(data, list | tuple):
+            return Value(
+                [self._value(each, name, where_of(each, where)) for each in data], name, where
+            )
+        # Formatting drops Ansible's tags, which would make the text a template again.
+        text = None if data is None else "".join(self._as_typed(data))
+        return Value(text, name, where, isinstance(data, bool))
+
+    def _key(self, key: object, name: str, where: str) -> str:
+        if key is None or isinstance(key, bool):
+            self.mistakes.add(Mistake(f"{where}: {name} has a name that is no text: {QUOTE_IT}"))
+        return "".join(self._as_typed(key))
+
+    def _as_typed(self, data: object) -> str:
+        origin = Origin.get_tag(data)
+        if isinstance(data, int | float) and origin and origin.path and origin.col_num:
+            line = "".join(self._lines(origin.path)[origin.line_num - 1 : origin.line_num])
+            if typed := _NUMBER.match(line.removeprefix("\ufeff"), origin.col_num - 1):
+                return typed[1]
+        return str(data)
+
+
+def where_of(tagged: object, otherwise: str) -> str:
+    origin = Origin.get_tag(tagged)
+    if origin and origin.path:
+        return shown(origin.path) + (f":{origin.line_num}" if origin.line_num else "")
+    return str(origin.description) if origin and origin.description else otherwise
+
+
+def shown(path: str | Path) -> str:
+    return str(path).removeprefix(os.getcwd() + os.sep)

@@ -1,0 +1,26 @@
+"""The inventory's settings for the Job Manager and the REST API."""
+
+from torsion.admin.controller.inventory.values import Fields, Value
+from torsion.admin.controller.site.description import DEFAULT_WEB_PORT, Host, Web
+
+_PAIR = ("pbs_web_certificate", "pbs_web_key")
+
+
+def read_web(cluster: Fields, head: Host, redis_ports: set[int]) -> Web:
+    enabled = cluster.read("pbs_web", Value.flag, False)
+    port = cluster.number("pbs_web_port", 1, 65535, DEFAULT_WEB_PORT)
+    if enabled and port in redis_ports:
+        given = cluster.values.get("pbs_web_port") or cluster.values["pbs_redis_port"]
+        whose = "Redis" if port == min(redis_ports) else "Sentinel, on the port after Redis's,"
+        cluster.mistakes.add(given.mistake(f"{whose} and the web server need a port each"))
+    for name, other in (_PAIR, _PAIR[::-1]):
+        if name in cluster.values and other not in cluster.values:
+            cluster.mistakes.add(cluster.values[name].mistake(f"set {other} too"))
+    certificate, key = (cluster.read(name, Value.path, "") for name in _PAIR)
+    url = cluster.read("pbs_web_url", _url, f"https://{head.names[0]}:{port}")
+    return Web(enabled, port, url, certificate, key)
+
+
+def _url(value: Value) -> str:
+    advice = "write it as a browser takes it, such as https://head.example:8443"
+    return value.matching(r"https://[\w.:\[\]-]+(?:/[\w./~-]*)?", advice).rstrip("/")

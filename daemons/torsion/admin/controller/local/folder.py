@@ -1,0 +1,96 @@
+"""Where a local cluster keeps things, and what it remembers of itself."""
+
+import fcntl
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import msgspec
+
+from torsion.commands.framework.call import Failure
+from torsion.runtime.settings import PATH_VARIABLE
+
+SERVER_HOST = "localhost"
+LOOPBACK = "127.0.0.1"
+
+
+class LocalSpec(msgspec.Struct, frozen=True):
+    nodes: int = 2
+    np: int = 4
+    port: int = 0
+    web_port: int = 0
+
+    @property
+    def node_names(self) -> list[str]:
+        return [f"node{number}" for number in range(1, self.nodes + 1)]
+
+    @property
+    def url(self) -> str:
+        return f"http://{LOOPBACK}:{self.web_port}"
+
+    def __str__(self) -> str:
+        return f"{self.nodes} node{'s' * (self.nodes > 1)} of {self.np} slot{'s' * (self.np > 1)}"
+
+
+class LocalDirectory:
+    def __init__(self, path: Path) -> None:
+        self.path = path.expanduser().resolve()
+        if ":" in str(self.path) or not str(self.path).isprintable():
+            why = "a folder on PATH may hold no colon or control character"
+            raise Failure(f"--dir {self.path}: {why}; choose another")
+        self.settings = self.path / "etc"
+        self.commands = self.path / "bin"
+        self.nodes = self.path / "nodes"
+        self.redis = self.path / "redis"
+        self.run = self.path / "run"
+        self.socket = self.run / "trqauthd.sock"
+        self._shape = self.settings / "shape.json"
+
+    def exists(self) -> bool:
+        return self._shape.exists()
+
+    def home(self, host: str) -> Path:
+        return self.path / "server" if host == SERVER_HOST else self.nodes / host
+
+    def config(self, host: str) -> Path:
+        return self.home(host) / "torsion.toml"
+
+    def variables(self) -> dict[str, str]:
+        """What points the commands at this cluster."""
+        return {"TORSION_SOCKET": str(self.socket), PATH_VARIABLE: str(self.config(SERVER_HOST))}
+
+    def recall(self) -> LocalSpec | None:
+        try:
+            return msgspec.json.decode(self._shape.read_bytes(), type=LocalSpec)
+        except FileNotFoundError:
+            return None
+        except msgspec.DecodeError as error:
+            raise Failure(f"{self._shape}: {error}; delete it and give --nodes and --np") from None
+
+    def remember(self, shape: LocalSpec) -> None:
+        write_if_different(self._shape, msgspec.json.encode(shape).decode() + "\n")
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """One `up` or `down` at a time, and only by the user whose cluster it is."""
+        self.run.mkdir(parents=True, exist_ok=True)
+        if (owner := self.run.stat().st_uid) != os.geteuid():
+            advice = "run this as that user, or choose another --dir"
+            raise Failure(f"the cluster in {self.path} belongs to uid {owner}; {advice}")
+        with open(self.run / "lock", "w", opener=lambda p, f: os.open(p, f, 0o600)) as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            yield
+
+
+def write_if_different(path: Path, text: str, mode: int = 0o644) -> bool:
+    if path.exists() and path.read_bytes() == text.encode():
+        return False
+    path.parent.mkdir(parents=True, exist_ok=True)
+    descriptor, draft = tempfile.mkstemp(dir=path.parent)
+    with open(descriptor, "wb") as file:
+        file.write(text.encode())
+        os.fchmod(descriptor, mode)
+    os.replace(draft, path)
+    return True

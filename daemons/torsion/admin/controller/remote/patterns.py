@@ -1,0 +1,93 @@
+"""Naming many hosts at once: `pbs_nodes,!node[3-5]`."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from fnmatch import fnmatchcase
+from itertools import groupby, islice
+
+from torsion.admin.controller.site.description import Host
+from torsion.commands.framework.call import Failure
+from torsion.model.cluster.hostnames import natural_order, short_name
+from torsion.model.errors import did_you_mean
+
+_MOST_NAMES = 100_000
+_TERM = re.compile(r"(?:\[[^\[\]]*\]|[^\s,:])+")
+_RANGES = re.compile(r"\[([0-9][-0-9:,\s]*)\]")
+
+
+def terms_of(pattern: str) -> list[str]:
+    return _TERM.findall(pattern)
+
+
+def select(
+    pattern: str, hosts: Sequence[Host], groups: Mapping[str, Iterable[str]], kind: str = "host"
+) -> list[str]:
+    """In the order of `hosts`. As in Ansible, `!` takes away and `&` narrows, wherever they are.
+
+    A term that names nothing is refused: a mistyped `!head` must not leave the head in.
+    """
+    meanings: dict[str, set[str]] = defaultdict(set)
+    for host in hosts:
+        for spelling in (*host.names, *map(short_name, host.names)):
+            meanings[spelling.lower()].add(host.name)
+    meanings.update((host.name.lower(), {host.name}) for host in hosts)
+    of_groups = {name.lower(): set(members) for name, members in groups.items()}
+
+    def meant(word: str) -> set[str]:
+        if word in meanings or word in of_groups:
+            return meanings[word] if word in meanings else of_groups[word]
+        if found := [each for name, each in meanings.items() if fnmatchcase(name, word)]:
+            return set().union(*found)
+        advice = did_you_mean(word, [*meanings, *groups])
+        raise Failure(f"the cluster has no {kind} or group {word}{advice}", 2)
+
+    terms: dict[str, list[set[str]]] = {"": [], "!": [], "&": []}
+    for term in terms_of(pattern.lower()):
+        sign = term[0] if term[0] in "!&" else ""
+        words = list(islice(_expanded(term[len(sign) :]), _MOST_NAMES + 1))
+        if len(words) > _MOST_NAMES:
+            raise Failure(f"{term} names more than {_MOST_NAMES:,} hosts; narrow it", 2)
+        terms[sign].append(set().union(*map(meant, words)))
+    everyone = [{host.name for host in hosts}] if terms["!"] or terms["&"] else []
+    chosen = set().union(*terms[""] or everyone).intersection(*terms["&"]).difference(*terms["!"])
+    if names := [host.name for host in hosts if host.name in chosen]:
+        return names
+    raise Failure(f"{pattern!r} leaves none of the cluster's {kind}s", 2)
+
+
+def _expanded(word: str) -> Iterator[str]:
+    if not (ranges := _RANGES.search(word)):
+        yield word
+        return
+    for each in ranges[1].split(","):
+        ends = re.fullmatch(r"\s*([0-9]{1,9})(?:[-:]([0-9]{1,9}))?\s*", each)
+        if not ends or int(ends[1]) > int(ends[2] or ends[1]):
+            raise Failure(f"cannot read {ranges[0]}; write a range like node[1-5,8]", 2)
+        for number in range(int(ends[1]), int(ends[2] or ends[1]) + 1):
+            start = f"{word[: ranges.start()]}{number:0{len(ends[1])}}"
+            yield from (start + rest for rest in _expanded(word[ranges.end() :]))
+
+
+def folded(names: Iterable[str]) -> str:
+    """The pattern for just these hosts: `head,node[1-3,7]`."""
+    families: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for name in sorted(names, key=natural_order):
+        match = re.fullmatch(r"(.*?)([0-9]{1,9})([^0-9]*)", name)
+        before, digits, after = match.groups() if match else (name, "", "")
+        families[before, after].append(digits)
+    words = []
+    for (before, after), numbers in families.items():
+        words += [before] * numbers.count("")
+        if len(numbers := list(filter(None, numbers))) > 1:
+            words.append(f"{before}[{','.join(_runs(numbers))}]{after}")
+        else:
+            words += [before + number + after for number in numbers]
+    return ",".join(words)
+
+
+def _runs(numbers: list[str]) -> Iterator[str]:
+    for _, pairs in groupby(enumerate(numbers), lambda pair: int(pair[1]) - pair[0]):
+        run = [number for _, number in pairs]
+        alike = all(f"{int(number):0{len(run[0])}}" == number for number in run)
+        yield from [f"{run[0]}-{run[-1]}"] if alike and len(run) > 1 else run

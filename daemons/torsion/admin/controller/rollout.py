@@ -1,0 +1,200 @@
+"""`torsion rollout`: the packages onto many hosts at once, without a playbook."""
+
+import argparse
+import hashlib
+import json
+import os
+import re
+import shlex
+import sys
+import threading
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from torsion.admin.controller.packages.contents import build, file_name
+from torsion.admin.controller.packages.parts import PACKAGES, packages_for, parts_for
+from torsion.admin.controller.packages.wheels import PYTHONS
+from torsion.admin.controller.remote import options
+from torsion.admin.controller.remote.inventory import Fleet
+from torsion.admin.controller.remote.patterns import folded
+from torsion.admin.controller.remote.running import HostResult, ParallelRun, visit_all
+from torsion.admin.controller.remote.targets import SshTarget
+from torsion.commands.framework.call import Failure
+from torsion.model.text import one_line
+
+_PATIENCE_SECONDS = 600
+# In the order in which a package looks for one. Each that there is gives its version and path.
+_PYTHON_NAMES = [f"{place}python{v}" for place in ("/usr/bin/", "") for v in ("3", *PYTHONS)]
+_TELL = (
+    'import os, sys; v = sys.version_info[:2]; print(""); '
+    'print("found %d.%d %s %s" % (v + (os.uname()[4], sys.executable))); '
+    f"sys.exit(v < ({PYTHONS[0].replace('.', ', ')}))"
+)
+_PROBE = f"for p in {' '.join(_PYTHON_NAMES)}; do $p -ISc '{_TELL}' && exit; done"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = "Exits with 1 if a host fails; --retry then takes only those that did."
+    parser.add_argument("hosts", nargs="?", default="all", metavar="HOSTS", help=options.HOSTS_HELP)
+    parser.add_argument(
+        "--from",
+        dest="folder",
+        type=Path,
+        metavar="DIR",
+        help="send what `torsion packages` wrote there (default: build them as site.yml does)",
+    )
+    for name, summary in (
+        ("--retry", "only the hosts that have failed, or were not reached before an interruption"),
+        ("--restart", "restart the daemons whose code changes, the server's first"),
+        ("--stage", "install beside the release in use, and do not switch"),
+        ("--check", "say which hosts would change, and change nothing"),
+    ):
+        parser.add_argument(name, action="store_true", help=summary)
+    parser.add_argument("--destdir", metavar="DIR", help="install under DIR on each host, not /")
+    options.add_options(parser, _PATIENCE_SECONDS)
+
+
+class Stock:
+    """Each package is read or built once, however many hosts wait for it."""
+
+    def __init__(self, folder: Path | None) -> None:
+        if folder and not any(folder.glob(file_name("*", "*"))):
+            raise Failure(f"{folder} has no package; run `torsion packages --output {folder}`", 2)
+        self._folder, self._lock = folder, threading.Lock()
+        self._made: dict[tuple[str, ...], bytes | Failure] = {}
+
+    def get(self, package: str, machine: str, python: str, parts: Collection[str]) -> bytes:
+        carried = [part for part in PACKAGES[package] if part in parts]
+        key = (package, machine, python, *carried)
+        with self._lock:
+            if key not in self._made:
+                try:
+                    self._made[key] = self._make(package, machine, python, carried)
+                except Failure as failure:
+                    self._made[key] = failure
+        if isinstance(made := self._made[key], Failure):
+            raise made
+        return made
+
+    def _make(self, package: str, machine: str, python: str, parts: list[str]) -> bytes:
+        try:
+            if self._folder:
+                return (self._folder / file_name(package, machine)).read_bytes()
+            return build(package, machine, [python], parts)
+        except OSError as error:
+            advice = f"run `torsion packages --arch {machine}`"
+            raise Failure(f"{error.filename}: {error.strerror}; {advice}") from None
+
+
+class Unfinished:
+    """The hosts for --retry. One is listed from before it is tried until it has succeeded."""
+
+    def __init__(self, fleet: Fleet) -> None:
+        server = fleet.site.server
+        cluster = hashlib.sha256(f"{server.name} {server.address}".encode()).hexdigest()[:12]
+        state = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state")
+        self._path = state / f"torsion/rollout-{cluster}"
+        self.hosts = set(self._path.read_text().split()) if self._path.exists() else set()
+
+    def keep(self, hosts: set[str]) -> None:
+        self._path.parent.mkdir(parents=True, exist_ok=True)
+        self._path.write_text("".join(f"{host}\n" for host in sorted(hosts)))
+        self.hosts = hosts
+
+
+def run(arguments: argparse.Namespace) -> int:
+    if arguments.restart and (arguments.stage or arguments.destdir):
+        raise Failure("with --stage or --destdir no daemon's code changes; leave --restart out", 2)
+    stock, fleet = Stock(arguments.folder), options.fleet_of(arguments)
+    targets, unfinished = options.targets_of(fleet, arguments.hosts), Unfinished(fleet)
+    if arguments.retry:
+        targets = [target for target in targets if target.name in unfinished.hosts]
+    names = {target.name for target in targets}
+    if not arguments.check:
+        unfinished.keep(unfinished.hosts | names)
+    results: dict[str, HostResult] = {}
+    width, interrupted = max(map(len, names), default=0), False
+    try:
+        for each in options.with_progress(_roll(fleet, targets, stock, arguments), len(targets)):
+            results[each.host] = each
+            if not arguments.json:
+                verdict = "FAILED" if each.trouble else "ok"
+                print(one_line(f"{each.host:{width}}  {verdict:6}  {_words(each)}"), flush=True)
+    except KeyboardInterrupt:
+        interrupted = True
+    done = {host for host, each in results.items() if not each.trouble}
+    if not arguments.check:
+        unfinished.keep(unfinished.hosts - done)
+    if arguments.json:
+        rows = {host: {"ok": host in done, "result": _words(r)} for host, r in results.items()}
+        print(json.dumps(rows, indent=2, sort_keys=True))
+    if interrupted:
+        options.abandon(names - results.keys())
+    print(_summary(names, done, arguments), file=sys.stderr if arguments.json else sys.stdout)
+    return 1 if names - done else 0
+
+
+def _roll(
+    fleet: Fleet, targets: Sequence[SshTarget], stock: Stock, arguments: argparse.Namespace
+) -> Iterator[HostResult]:
+    hosts, clients = {host.name: host for host in fleet.site.hosts}, set(fleet.clients)
+    flags = [f"--{name}" for name in ("restart", "stage", "check") if getattr(arguments, name)]
+    flags += [f"--destdir={arguments.destdir}"] * bool(arguments.destdir)
+
+    def install(visit: ParallelRun) -> HostResult:
+        parts = parts_for(fleet.site, hosts[visit.host], visit.host in clients)
+        return _install(visit, stock, parts, flags)
+
+    first = [target for target in targets if arguments.restart and hosts[target.name].serves]
+    for wave in (first, [target for target in targets if target not in first]):
+        yield from visit_all(wave, install, arguments.timeout, arguments.forks)
+
+
+def _install(visit: ParallelRun, stock: Stock, parts: list[str], flags: list[str]) -> HostResult:
+    if (probe := visit.run(_PROBE)).trouble:
+        return probe
+    found = re.findall(r"^found (\S+) (\w+) (.+)$", probe.stdout, re.MULTILINE)
+    if probe.status or not found:
+        has = f"Python {found[0][0]}" if found else "no Python"
+        trouble = f"it has {has}, and Torsion needs {PYTHONS[0]} or later"
+        return HostResult(visit.host, trouble=trouble, fix="install that")
+    python, machine, program = found[-1]
+    try:
+        files = {
+            file_name(name, machine): stock.get(name, machine, python, parts)
+            for name in packages_for(parts)
+        }
+    except Failure as failure:
+        return HostResult(visit.host, trouble=str(failure))
+    words = ["--install", f"--parts={','.join(parts)}", *flags]
+    with visit.holding(files) as paths:
+        lines = (shlex.join(["sh", path, *words]) for path in paths)
+        outcome = visit.run(f"export TORSION_PYTHON={shlex.quote(program)}; {' && '.join(lines)}")
+    if outcome.status:
+        folder = os.path.dirname(paths[0])
+        said = outcome.stderr.strip().rpartition("\n")[2].replace(f"{folder}/", "")
+        return HostResult(visit.host, trouble=said or f"the installer ended with {outcome.status}")
+    # Each package ends with a line that starts with its release. The last with news counts.
+    ends = re.findall(r"^\S+-py3\.[0-9]+ .*$", outcome.stdout, re.MULTILINE)
+    news = [line for line in ends if not line.endswith(" already")] or ends or [""]
+    if " waits for " in news[-1]:
+        fix = "build them all again"
+        return HostResult(visit.host, trouble="its packages are of different releases", fix=fix)
+    return replace(outcome, stdout=news[-1])
+
+
+def _words(outcome: HostResult) -> str:
+    return (outcome.trouble or outcome.stdout) + (f". Fix: {outcome.fix}" if outcome.fix else "")
+
+
+def _summary(names: set[str], done: set[str], arguments: argparse.Namespace) -> str:
+    if not names:
+        return "No host has failed, so there is nothing to retry."
+    text = f"{len(done)} of {len(names)} ok."
+    if failed := names - done:
+        again = "" if arguments.check else " Add --retry to try only those again."
+        text += f" Failed: {folded(failed)}.{again}"
+    if done and not (arguments.restart or arguments.stage or arguments.check or arguments.destdir):
+        text += "\nRunning daemons keep their old code until --restart, or the next site.yml."
+    return text

@@ -1,0 +1,85 @@
+"""`torsion run HOSTS -- COMMAND`: one command on many hosts, with equal results shown once."""
+
+import argparse
+import json
+import shlex
+import sys
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from torsion.admin.controller.remote import options
+from torsion.admin.controller.remote.patterns import folded
+from torsion.admin.controller.remote.running import HostResult, run_everywhere
+from torsion.commands.framework.call import Failure
+from torsion.model.cluster.hostnames import natural_order
+from torsion.model.text import one_line
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "torsion run [OPTION]... HOSTS -- COMMAND..."
+    parser.epilog = "Exits with 1 unless the command succeeds on every host."
+    parser.add_argument("hosts", metavar="HOSTS", help=options.HOSTS_HELP)
+    parser.add_argument(
+        "command",
+        nargs="+",
+        metavar="COMMAND",
+        help="one quoted word is a line for sh; several words arrive as they are",
+    )
+    parser.add_argument(
+        "-b", "--become", action="store_true", help="run it as root, not as Ansible's login"
+    )
+    options.add_options(parser, None)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    command = _command(arguments.command)
+    targets = options.targets_of(options.fleet_of(arguments), arguments.hosts)
+    if not (arguments.become or arguments.ask_become_pass):
+        targets = [t if t.become and t.become.always else replace(t, become=None) for t in targets]
+    coming = run_everywhere(targets, lambda _: command, arguments.timeout, arguments.forks)
+    outcomes: list[HostResult] = []
+    try:
+        outcomes.extend(options.with_progress(coming, len(targets)))
+    except KeyboardInterrupt:
+        _show(outcomes, arguments.json)
+        options.abandon({target.name for target in targets} - {each.host for each in outcomes})
+    _show(outcomes, arguments.json)
+    return 0 if all(each.status == 0 for each in outcomes) else 1
+
+
+def _command(words: list[str]) -> str:
+    if "--" in sys.argv:  # argparse would also drop a later one, which is the command's own
+        after = sys.argv[sys.argv.index("--") + 1 :]
+        if [word for word in words if word != "--"] != [word for word in after if word != "--"]:
+            raise Failure("give one word for the hosts before --, such as node1,node2", 2)
+        words = after
+    return words[0] if len(words) == 1 else shlex.join(words)
+
+
+def _show(outcomes: Sequence[HostResult], as_json: bool) -> None:
+    outcomes = sorted(outcomes, key=lambda each: natural_order(each.host))
+    if as_json:
+        fields = ("status", "stdout", "stderr", "trouble", "fix")
+        rows = {each.host: {name: getattr(each, name) for name in fields} for each in outcomes}
+        print(json.dumps(rows, indent=2))
+    else:
+        sys.stdout.writelines(f"{line}\n" for line in _grouped(outcomes))
+
+
+def _grouped(outcomes: Sequence[HostResult]) -> Iterator[str]:
+    """The usual result first, so that the odd one and the failures end up in sight."""
+    groups: dict[HostResult, list[str]] = defaultdict(list)
+    for outcome in outcomes:
+        groups[replace(outcome, host="")].append(outcome.host)
+    for result in sorted(groups, key=lambda each: (each.status != 0, -len(groups[each]))):
+        hosts = groups[result]
+        heading = f"== {folded(hosts)}" + f" ({len(hosts)} hosts)" * (len(hosts) > 1)
+        if result.trouble:
+            heading += f": {result.trouble}. Fix: {result.fix}"
+        elif result.status:
+            heading += f": exit status {result.status}"
+        yield one_line(heading)
+        for text in filter(None, (result.stdout, result.stderr)):
+            for line in text.replace("\r\n", "\n").removesuffix("\n").split("\n"):
+                yield "\t".join(map(one_line, line.split("\t")))

@@ -1,0 +1,129 @@
+"""What the templates know of a cluster. An inventory and `torsion local` both come to this."""
+
+import math
+
+import msgspec
+
+from torsion.formats.torque.mom_config import parse_mom_config
+
+DEFAULT_REDIS_PORT = 15001  # the port that firewalls of Torque sites already leave open
+DEFAULT_WEB_PORT = 8443
+JOB_ENVIRONMENT = {"PATH": "/usr/local/bin:/usr/bin:/bin", "LANG": "C.UTF-8"}
+_HOSTS_A_STEP = 5000
+
+
+class Host(msgspec.Struct, frozen=True):
+    name: str
+    address: str
+    aliases: tuple[str, ...] = ()
+    serves: bool = False
+    computes: bool = False
+    np: int = 1
+    gpus: int = 0
+    properties: tuple[str, ...] = ()
+    mom_options: tuple[tuple[str, str], ...] = ()
+    job_environment: dict[str, str] = {}
+    mom_scripts: dict[str, str] = {}  # the content of each, by its name in mom_priv
+    ssh_needs_job: bool = False
+    ssh_admins: tuple[str, ...] = ()
+    packages: tuple[str, ...] = ()
+    mpi: tuple[str, ...] = ()
+    hide_local_home: bool = False
+    undelivered_keep_days: int = 0
+    login: str = ""  # the account that Ansible uses
+    submits: bool = False  # it is in pbs_clients
+
+    @property
+    def tmpdir(self) -> str:
+        """The site's folder for jobs' temporary files, if it has named one."""
+        lines = "\n".join(f"${name} {value}" for name, value in self.mom_options)
+        return parse_mom_config(lines.encode(), "pbs_mom_config").tmpdir
+
+    @property
+    def names(self) -> list[str]:
+        """Every spelling, with a full name first, as /etc/hosts wants them."""
+        spellings = dict.fromkeys((self.name, *self.aliases))
+        return sorted(spellings, key=lambda name: "." not in name)
+
+
+class User(msgspec.Struct, frozen=True):
+    """What is empty here is the host's default for a new account, and stays in an old one."""
+
+    name: str
+    uid: int
+    group: str = ""
+    home: str = ""
+    shell: str = ""
+    comment: str = ""
+    groups: tuple[str, ...] = ()
+    ssh_keys: tuple[str, ...] = ()
+
+
+class Web(msgspec.Struct, frozen=True):
+    """The Job Manager and the REST API, on each head."""
+
+    enabled: bool = False
+    port: int = DEFAULT_WEB_PORT
+    url: str = ""  # as a browser is given it, with no slash at the end
+    certificate: str = ""  # with `key`, the site's own files on the head
+    key: str = ""
+
+
+class Site(msgspec.Struct, frozen=True):
+    server_name: str
+    hosts: tuple[Host, ...]
+    settings: dict[str, str]  # the server's attributes, as qmgr takes them
+    queues: dict[str, dict[str, str]]
+    users: tuple[User, ...] = ()
+    groups: dict[str, int] = {}  # each with its gid
+    shared_dirs: tuple[str, ...] = ()
+    qsub_options: dict[str, str] = {}  # torque.cfg
+    superusers: tuple[str, ...] = ("root",)
+    redis_port: int = DEFAULT_REDIS_PORT
+    sendmail: str = "/usr/sbin/sendmail"
+    log_keep_days: int = 30
+    shared_home: bool = False
+    chrony: bool = False
+    time_servers: tuple[str, ...] = ()
+    local_accounts: bool = True
+    web: Web = Web()
+
+    @property
+    def server(self) -> Host:
+        return next(host for host in self.hosts if host.serves)
+
+    @property
+    def servers(self) -> list[Host]:
+        return [host for host in self.hosts if host.serves]
+
+    @property
+    def replicated(self) -> bool:
+        return len(self.servers) > 1
+
+    @property
+    def sentinel_port(self) -> int:
+        return self.redis_port + 1
+
+    @property
+    def redis_clients(self) -> int:
+        """A host keeps four connections. It grows in steps, since a change restarts Redis."""
+        return 6 * _HOSTS_A_STEP * math.ceil(len(self.hosts) / _HOSTS_A_STEP)
+
+    @property
+    def nodes(self) -> list[Host]:
+        return [host for host in self.hosts if host.computes]
+
+    def host(self, name: str) -> Host:
+        return next(host for host in self.hosts if host.name == name)
+
+
+class Layout(msgspec.Struct, frozen=True):
+    """Where a host keeps things. The defaults are those of an installed host."""
+
+    settings: str = "/etc/torsion"
+    secrets: str = "/etc/torsion/secrets"
+    home: str = "/var/spool/torque"
+    socket: str = "/run/torsion/trqauthd.sock"
+    commands: str = "/opt/torsion/current/bin"
+    redis_settings: str = "/etc/torsion/redis"
+    redis_data: str = "/var/lib/torsion-redis"

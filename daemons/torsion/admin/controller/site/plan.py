@@ -1,0 +1,89 @@
+"""What one run of a playbook has worked out on the controller.
+
+Ansible runs each task for each host in a process of its own, so they share it through the run's
+private folder, which Ansible removes at the end.
+"""
+
+import fcntl
+import secrets
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from torsion.admin.controller.site.description import Layout, Site
+from torsion.admin.controller.site.keys import Keys, Trust, create_secret
+from torsion.admin.controller.site.templates import Templates
+from torsion.commands.framework.call import Failure
+
+_NOTICE = "From Torsion's inventory. site.yml undoes any edit."
+
+
+class PlaybookRun(msgspec.Struct, frozen=True, dict=True):
+    folder: str
+    secret: str  # empty while the cluster has none
+    secret_file: str
+    overrides: str  # the site's own templates
+    trust: Trust = Trust()
+    newest_ledger: str = ""  # among three heads
+
+    @cached_property
+    def site(self) -> Site:
+        """Read only if it is needed: each host would otherwise pay for all the others."""
+        return msgspec.msgpack.decode(Path(self.folder, "site").read_bytes(), type=Site)
+
+    @staticmethod
+    def load(folder: Path) -> "PlaybookRun":
+        try:
+            return msgspec.msgpack.decode((folder / "plan").read_bytes(), type=PlaybookRun)
+        except FileNotFoundError:
+            raise Failure("run the role torsion.cluster.inventory first") from None
+
+    def save(self, site: Site) -> None:
+        Path(self.folder).mkdir(mode=0o700, exist_ok=True)
+        Path(self.folder, "plan").write_bytes(msgspec.msgpack.encode(self))
+        Path(self.folder, "site").write_bytes(msgspec.msgpack.encode(site))
+
+    def amend(self, site: Site | None = None, **fields: Any) -> "PlaybookRun":
+        """For the tasks that follow. What was rendered is forgotten."""
+        amended = msgspec.structs.replace(self, **fields)
+        amended.save(site or self.site)
+        for rendered in Path(self.folder).glob("made-*.j2"):
+            rendered.unlink()
+        return amended
+
+    def once(self, name: str, make: Callable[[], bytes]) -> Path:
+        """The file `name`, which whoever asks first makes while the others wait."""
+        path = Path(self.folder, f"made-{name.replace('/', '-')}")
+        with Path(f"{path}.lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not path.exists():
+                path.write_bytes(make())
+        return path
+
+    def keys(self, dry_run: bool) -> Keys:
+        """A new cluster gets its secret here, so a run that stops earlier leaves none behind."""
+
+        def new_secret() -> bytes:
+            if dry_run:
+                return secrets.token_hex().encode()
+            path = Path(self.secret_file)
+            create_secret(path)
+            path.with_name(".gitignore").write_text("*\n")
+            return path.read_bytes()
+
+        return Keys(self.secret or self.once("secret", new_secret).read_text(), self.trust)
+
+    def render(self, template: str, host: str, dry_run: bool, **extra: object) -> str:
+        """One that does not depend on the host is rendered once, however many hosts get it."""
+        templates = Templates(_NOTICE, [Path(self.overrides)])
+        keys = self.keys(dry_run)
+
+        def render(**more: object) -> str:
+            return templates.render(template, site=self.site, layout=Layout(), keys=keys, **more)
+
+        if templates.variables_of(template) <= {"site", "layout", "keys", "notice"}:
+            return self.once(template, lambda: render().encode()).read_bytes().decode()
+        return render(**extra, host=self.site.host(host))

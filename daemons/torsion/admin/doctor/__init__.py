@@ -1,5 +1,0 @@
-"""`torsion doctor`: gather facts on each host, then judge them without any I/O."""
-
-from torsion.admin.doctor.verb import add_arguments, run
-
-__all__ = ["add_arguments", "run"]

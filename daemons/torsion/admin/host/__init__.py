@@ -1,0 +1,1 @@
+"""The `torsion` verbs that an operator runs on a host of the cluster."""

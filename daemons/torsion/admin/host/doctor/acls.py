@@ -1,0 +1,154 @@
+"""Access lists that shut out a submit host or every user, read as the server reads them."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from torsion.admin.host.doctor.chain import SHUT_OUT
+from torsion.admin.host.doctor.facts import Facts, Survey
+from torsion.admin.host.doctor.findings import Finding, fault, or_else, qmgr, warning
+from torsion.admin.host.doctor.machines import add_alias, host_called
+from torsion.admin.host.doctor.queues import leads_to_execution, queues_by_name
+from torsion.admin.host.doctor.settings import unsupported_settings
+from torsion.formats.torque.config_text import quoted
+from torsion.model.cluster.account_names import split_host
+from torsion.model.cluster.hostnames import admits_group
+from torsion.model.cluster.settings import Configured, Queue
+from torsion.model.errors import Code, listed
+from torsion.protocol.client.replies import Description
+
+_ANYBODY = "?"  # stands for those whom a list does not name
+
+
+def acls(survey: Survey) -> list[Finding]:
+    if not (description := survey.description):
+        return [each for facts in survey.hosts for each in _refusal(survey, facts)]
+    findings = list(_server(survey, description))
+    for queue in description.queues:
+        if queue.flag("enabled"):
+            findings += _queue_hosts(survey, description, queue)
+            findings += _queue_users(survey, description, queue)
+    findings += unsupported_settings(survey, description)
+    findings += _powerless_managers(survey, description)
+    return or_else(findings, f"users may submit from {listed(survey.submit_hosts)}")
+
+
+def _refusal(survey: Survey, facts: Facts) -> Iterator[Finding]:
+    """A caller who is shut out cannot read the lists, and has only the server's word."""
+    if facts.refusal and facts.refusal.code in SHUT_OUT:
+        entry = f"acl_hosts += {facts.host}"
+        if facts.refusal.code is Code.UNAUTHORIZED:
+            entry = f"acl_users += {facts.user}"
+        fix = f"as root on {survey.server_hosts[0]}, run {qmgr(f'set server {entry}')}"
+        yield fault(facts.refusal.detail.partition("; ")[0], fix, facts.host)
+
+
+def _server(survey: Survey, description: Description) -> Iterator[Finding]:
+    settings, nodes = description.settings, survey.nodes or {}
+    acl = settings.items("acl_hosts")
+    for host in survey.submit_hosts:
+        if host in survey.server_hosts:
+            continue
+        if host in nodes:
+            admitted = survey.names.admits_host(settings.items("submit_hosts"), host)
+            if not (admitted or settings.flag("allow_node_submit")):
+                fix = f"run {qmgr(f'set server submit_hosts += {host}')}"
+                yield fault("it is also a node, and allow_node_submit is False", fix, host)
+        elif settings.flag("acl_host_enable") and not survey.names.admits_host(acl, host):
+            text = f"the server's {_shown(settings, 'acl_hosts')} shuts it out"
+            yield fault(text, _admit(survey, "server", settings, host), host)
+    if settings.flag("acl_user_enable") and not _admits_somebody(survey, settings):
+        text = f"the server's {_shown(settings, 'acl_users')} shuts out every user"
+        yield fault(text, _open("server", "acl_users"))
+
+
+def _queue_hosts(survey: Survey, description: Description, queue: Queue) -> Iterator[Finding]:
+    by_name = queues_by_name(survey, description)
+    default = description.settings.text("default_queue")
+    refused = [host for host in survey.submit_hosts if not _takes_from(survey, host, queue)]
+    # Without the whole list of hosts, one that the queue does take may be unknown here.
+    useless = survey.knows_every_host and len(refused) == len(survey.submit_hosts)
+    for host in refused:
+        takes = partial(_takes_from, survey, host)
+        in_the_way = not leads_to_execution(default, by_name, takes) and (
+            queue.name == default or _is_on_a_route(default, by_name, queue)
+        )
+        text = f"queue {queue.name}'s {_shown(queue, 'acl_hosts')} shuts it out"
+        fix = _admit(survey, f"queue {queue.name}", queue, host)
+        yield (fault if useless or in_the_way else warning)(text, fix, host)
+
+
+def _is_on_a_route(start: str, by_name: dict[str, Queue], queue: Queue) -> bool:
+    end = Queue({}, queue.name)
+    return leads_to_execution(start, by_name | {end.name: end}, lambda q: q.routes or q is end)
+
+
+def _takes_from(survey: Survey, host: str, queue: Queue) -> bool:
+    if not queue.flag("acl_host_enable"):
+        return True
+    acl = queue.items("acl_hosts")
+    return survey.names.admits_host(acl, host) if acl else host in survey.server_hosts
+
+
+def _queue_users(survey: Survey, description: Description, queue: Queue) -> Iterator[Finding]:
+    verdicts = {}
+    if queue.flag("acl_user_enable"):
+        verdicts["acl_users"] = _admits_somebody(survey, queue)
+    if queue.flag("acl_group_enable"):
+        acl = queue.items("acl_groups")
+        groups = (_ANYBODY, *(entry.lstrip("+-") for entry in acl))
+        verdicts["acl_groups"] = any(admits_group(acl, [group]) for group in groups)
+    either = queue.flag_or_default("acl_logic_or", description.settings)
+    if not (either and any(verdicts.values())):
+        for attribute in (name for name, admits in verdicts.items() if not admits):
+            text = f"queue {queue.name}'s {_shown(queue, attribute)} shuts out every user"
+            yield fault(text, _open(f"queue {queue.name}", attribute))
+
+
+def _admits_somebody(survey: Survey, holder: Configured) -> bool:
+    acl = holder.items("acl_users")
+    named = [entry.lstrip("+-") for entry in acl]
+    hosts = survey.submit_hosts
+    if not survey.knows_every_host:
+        hosts = [*hosts, *(where for _, where in map(split_host, named) if where)]
+    users = (_ANYBODY, *named, *(user for user, _ in map(split_host, named)))
+    return any(survey.names.admits_user(acl, user, host) for user in users for host in hosts)
+
+
+def _powerless_managers(survey: Survey, description: Description) -> Iterator[Finding]:
+    settings, means = description.settings, survey.names.means
+    admin_hosts = settings.items("admin_hosts")
+    for attribute in ("managers", "operators"):
+        for entry in settings.items(attribute):
+            where = "" if entry.startswith("-") else split_host(entry)[1]
+            hosts = [host for host in survey.members if where and means(where, host)]
+            if hosts and not any(
+                host in survey.server_hosts or survey.names.admits_host(admin_hosts, host)
+                for host in hosts
+            ):
+                text = f"{entry} in {attribute} has no effect, since {hosts[0]} is no admin host"
+                yield warning(text, f"run {qmgr(f'set server admin_hosts += {hosts[0]}')}")
+
+
+def _shown(holder: Configured, attribute: str) -> str:
+    return f"{attribute} ({listed(holder.items(attribute)) if holder.text(attribute) else 'empty'})"
+
+
+def _admit(survey: Survey, target: str, holder: Configured, host: str) -> str:
+    acl = holder.items("acl_hosts")
+    for entry in acl:
+        if not entry.startswith("-") and host_called(survey, entry.lstrip("+")) == host:
+            return add_alias(host, entry.lstrip("+"))
+    # The first match decides, so an entry at the end would not outweigh these.
+    denials = [
+        e for e in acl if e.startswith("-") and e != "-" and survey.names.may_be(e[1:], host)
+    ]
+    if denials:
+        entries = quoted(",".join((host, *acl)))
+        return f"run {qmgr(f'set {target} acl_hosts = {entries}')}"
+    return f"run {qmgr(f'set {target} acl_hosts += {host}')}"
+
+
+def _open(target: str, attribute: str) -> str:
+    switch = f"{attribute.removesuffix('s')}_enable"
+    add, lift = qmgr(f"set {target} {attribute} += NAME"), qmgr(f"set {target} {switch} = False")
+    return f"run {add}, or {lift}"

@@ -1,0 +1,69 @@
+"""What a check concludes, and the wording of the usual fixes."""
+
+import shlex
+from collections.abc import Iterable
+from enum import StrEnum
+from typing import NamedTuple
+
+from torsion.admin.host.doctor.facts import Survey
+
+RUN_SITE = "run `ansible-playbook site.yml`"
+
+
+class CheckStatus(StrEnum):
+    FAULT = "fault"
+    WARNING = "warning"
+    SKIPPED = "skipped"
+    OK = "ok"
+
+
+class Finding(NamedTuple):
+    status: CheckStatus
+    text: str  # the same for every host that it is true of, so that they share a line
+    fix: str = ""
+    hosts: tuple[str, ...] = ()
+
+
+def fault(text: str, fix: str, *hosts: str) -> Finding:
+    return Finding(CheckStatus.FAULT, text, fix, hosts)
+
+
+def warning(text: str, fix: str, *hosts: str) -> Finding:
+    return Finding(CheckStatus.WARNING, text, fix, hosts)
+
+
+def ok(text: str, *hosts: str) -> Finding:
+    return Finding(CheckStatus.OK, text, "", hosts)
+
+
+def or_else(findings: Iterable[Finding], all_is_well: str) -> list[Finding]:
+    return list(findings) or [ok(all_is_well)]
+
+
+def qmgr(command: str) -> str:
+    return f"`qmgr -c {shlex.quote(command)}`"
+
+
+def local_up(survey: Survey) -> str:
+    return f"run `torsion local up --dir {shlex.quote(survey.local_dir)}`"
+
+
+def start(survey: Survey, unit: str) -> str:
+    if survey.local_dir:
+        return local_up(survey)
+    return f"run `systemctl start {unit}` there; `journalctl -u {unit}` says why it stopped"
+
+
+def restart(survey: Survey, unit: str) -> str:
+    if survey.local_dir:
+        folder = shlex.quote(survey.local_dir)
+        return f"kill it (`torsion local status --dir {folder}` has its id), and {local_up(survey)}"
+    return f"run `systemctl restart {unit}` there, which harms no running job"
+
+
+def reinstall(survey: Survey) -> str:
+    return local_up(survey) if survey.local_dir else RUN_SITE
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"

@@ -1,0 +1,98 @@
+"""The command line of `torsion doctor`."""
+
+import argparse
+import getpass
+import json
+import os
+import sys
+from collections import Counter
+from importlib.util import find_spec
+from pathlib import Path
+
+import msgspec
+
+from torsion.admin.host.doctor.facts import Survey
+from torsion.admin.host.doctor.findings import CheckStatus, Finding, counted
+from torsion.admin.host.doctor.gather import gather
+from torsion.admin.host.doctor.judge import judge
+from torsion.model.errors import listed
+from torsion.model.text import one_line
+from torsion.runtime.settings import PATH_VARIABLE, default_path
+
+# With the terminal's codes for their colours, since a compute node does not have rich.
+_LABELS = {
+    CheckStatus.FAULT: ("FAULT", "1;31"),
+    CheckStatus.WARNING: ("warning", "33"),
+    CheckStatus.SKIPPED: ("skipped", "2"),
+    CheckStatus.OK: ("ok", "32"),
+}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = "Exits with 1 if there is a fault. A warning is not a fault."
+    scope = parser.add_mutually_exclusive_group()
+    scope.add_argument(
+        "-i",
+        "--inventory",
+        action="append",
+        metavar="PATH",
+        help="check every host of this inventory over SSH (default in a site folder: its own)",
+    )
+    scope.add_argument("--here", action="store_true", help="ignore the site folder's inventory")
+    # How a host answers the doctor that visits it.
+    scope.add_argument("--facts", choices=("all", "host"), help=argparse.SUPPRESS)
+    parser.add_argument(
+        "-K", "--ask-become-pass", action="store_true", help="ask for sudo's password on the hosts"
+    )
+    parser.add_argument("--json", action="store_true", help="print the checks as JSON")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    if arguments.facts:
+        facts = gather(default_path(), with_nodes=arguments.facts == "all")
+        print(f"\n{json.dumps(msgspec.to_builtins(facts, str_keys=True))}")
+        return 0
+    checks = judge(_survey(arguments))
+    lines = [(name, finding) for name, findings in checks.items() for finding in findings]
+    tally = Counter(finding.status for _, finding in lines)
+    if arguments.json:
+        rows = [{"check": name, **finding._asdict()} for name, finding in lines]
+        totals = {"faults": tally[CheckStatus.FAULT], "warnings": tally[CheckStatus.WARNING]}
+        print(json.dumps({**totals, "checks": rows}, indent=2))
+    else:
+        coloured = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
+        for name, finding in lines:
+            print(_line(name, finding, coloured))
+        print(
+            ", ".join(
+                counted(tally[each], each) for each in (CheckStatus.FAULT, CheckStatus.WARNING)
+            )
+        )
+    return 1 if tally[CheckStatus.FAULT] else 0
+
+
+def _survey(arguments: argparse.Namespace) -> Survey:
+    if not arguments.inventory and (arguments.here or not _in_site_folder()):
+        return Survey((gather(default_path()),))
+    # A cluster's own hosts have neither Ansible nor Fabric.
+    from torsion.admin.controller.remote.inventory import load_fleet
+    from torsion.admin.host.doctor.rounds import survey_fleet
+
+    password = getpass.getpass("sudo password: ") if arguments.ask_become_pass else ""
+    return survey_fleet(load_fleet(arguments.inventory or (), password))
+
+
+def _in_site_folder() -> bool:
+    """The user's own, since an inventory can run programs. `torsion local env` outweighs it."""
+    if PATH_VARIABLE in os.environ or not find_spec("ansible"):
+        return False
+    files = Path("ansible.cfg"), Path("site.yml")
+    return all(os.path.isfile(path) and path.stat().st_uid == os.geteuid() for path in files)
+
+
+def _line(check: str, finding: Finding, coloured: bool) -> str:
+    label, colour = _LABELS[finding.status]
+    label = f"\033[{colour}m{label:9}\033[0m" if coloured else f"{label:9}"
+    hosts = f"{listed(finding.hosts, 6)}: " if finding.hosts else ""
+    fix = f". Fix: {finding.fix}" if finding.fix else ""
+    return label + one_line(f"{check:14}{hosts}{finding.text}{fix}")

@@ -1,0 +1,73 @@
+"""The cluster to simulate: the one that the records show, changed as the operator asks."""
+
+import argparse
+import os
+from collections import Counter
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from torsion.commands.framework.call import Failure
+from torsion.formats.torque.config_text import MAX_SITE_BYTES
+from torsion.formats.torque.nodes_file import parse_nodes_file
+from torsion.formats.torque.qmgr_language import parse_declaration
+from torsion.model.cluster.node import Hardware, Node
+from torsion.model.cluster.settings import Queue
+from torsion.model.job.spec import Identity
+from torsion.model.workload import Workload
+from torsion.protocol.client.requests import QmgrCommand
+from torsion.protocol.store.tables import Row
+from torsion.server.core.access import PrefetchedHistory, Requestor, Role
+from torsion.server.core.config.qmgr import Edit
+from torsion.server.core.state import ServerIdentity, ServerState
+
+_MANAGER = Requestor(
+    Identity("root", 0, "root"), "simulation", Role.MANAGER, True, PrefetchedHistory()
+)
+
+
+def build_site(workload: Workload, options: argparse.Namespace) -> list[Row]:
+    """The server's own code takes the qmgr text, so it means here what it would mean there."""
+    state = ServerState(ServerIdentity("simulation", "simulation", (), ()))
+    for name in dict.fromkeys(arrival.queue for arrival in workload.arrivals):
+        state.put(Queue({"queue_type": "Execution", "started": "True"}, name))
+    for node in _nodes(workload, options):
+        state.put(node)
+    edit = Edit(state, _MANAGER)
+    for directive in _directives(options):
+        edit.apply(directive, lenient=True)
+    edit.save()
+    hardware = Hardware(memory=options.memory or 0)
+    return [
+        replace(state.settings, values=state.settings.values | {"scheduling": "True"}),
+        *state.queues.values(),
+        *(replace(node, down=False, hardware=hardware) for node in state.nodes.values()),
+    ]
+
+
+def _nodes(workload: Workload, options: argparse.Namespace) -> list[Node]:
+    recorded = list(workload.nodes.values())
+    if options.np and not (options.nodes or options.add_nodes):
+        raise Failure("--np gives the size of new nodes; use it with --nodes or --add-nodes", 2)
+    if (options.nodes or options.add_nodes) and not options.np and len(recorded) < 2:
+        raise Failure("the records do not show how large a node is; give its slots with --np", 2)
+    np = options.np or Counter(node.np for node in recorded or [Node("")]).most_common(1)[0][0]
+    if options.nodes or options.nodes_file:
+        recorded = [Node(f"node{n + 1}", np) for n in range(options.nodes or 0)]
+    return recorded + [Node(f"added{n + 1}", np) for n in range(options.add_nodes or 0)]
+
+
+def _directives(options: argparse.Namespace) -> list[QmgrCommand]:
+    directives = []
+    if options.nodes_file:
+        directives += parse_nodes_file(_read(options.nodes_file), str(options.nodes_file))
+    if options.policy:
+        directives += parse_declaration(_read(options.policy), str(options.policy))
+    for command in options.command:
+        directives += parse_declaration(os.fsencode(command), "-c")
+    return directives
+
+
+def _read(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(MAX_SITE_BYTES + 1)

@@ -1,0 +1,164 @@
+"""Reads the records, runs the simulation, and prints what came of it."""
+
+import argparse
+import json
+import sys
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from itertools import chain
+from pathlib import Path
+
+from torsion.admin.host.report.sources import lines_of
+from torsion.admin.host.simulate.site import build_site
+from torsion.commands.framework.call import Failure
+from torsion.formats.reasons import words
+from torsion.formats.workloads import read_workload
+from torsion.model.errors import Refused
+from torsion.model.text import one_line
+from torsion.model.units import format_duration, parse_count, parse_size
+from torsion.model.workload import Workload
+from torsion.sched.explain.pending_reasons import PendingExplainer
+from torsion.sched.policy.cycle import Cycle
+from torsion.sched.simulator.metrics import (
+    Metrics,
+    at_load,
+    exact_walltime,
+    measure,
+    rough_walltime,
+)
+from torsion.sched.simulator.simulation import Simulation, SimulationResult
+
+_WALLTIMES = {"recorded": None, "exact": exact_walltime, "rough": rough_walltime}
+_MOST_NODES = 100_000
+_MOST_SLOTS = 65_536
+_MOST_NOTES = 5
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "records",
+        nargs="+",
+        type=Path,
+        metavar="FILE",
+        help="accounting logs, a folder of them, or a Standard Workload Format trace; .gz too",
+    )
+    add("--policy", type=Path, metavar="FILE", help="qmgr commands, as from qmgr -c 'p s'")
+    add("-c", dest="command", action="append", default=[], help="one more qmgr command")
+    machine = parser.add_mutually_exclusive_group().add_argument
+    machine("--nodes-file", type=Path, metavar="FILE", help="in place of the recorded nodes")
+    machine("--nodes", type=_count(_MOST_NODES), metavar="N", help="N equal nodes in their place")
+    add("--add-nodes", type=_count(_MOST_NODES), metavar="N", help="N more nodes")
+    add("--np", type=_count(_MOST_SLOTS), metavar="K", help="slots of a new node")
+    add("--memory", type=_checked(parse_size), metavar="SIZE", help="of every node (no limit)")
+    add("--load", type=_count(1000), metavar="PERCENT", help="space the arrivals to give this load")
+    add(
+        "--walltimes",
+        choices=_WALLTIMES,
+        default="recorded",
+        help="exact: the run time; rough: twice that, rounded up as people do",
+    )
+    add("--json", action="store_true", help="print the figures as JSON, with times in seconds")
+
+
+def run(options: argparse.Namespace) -> int:
+    try:
+        workload = _read(options.records)
+        site = build_site(workload, options)
+    except Refused as refusal:  # Torque's error numbers would read as deaths by a signal
+        raise Failure(refusal.detail or refusal.code.text) from None
+    arrivals = sorted(workload.arrivals, key=lambda arrival: arrival.at)
+    if adjust := _WALLTIMES[options.walltimes]:
+        arrivals = list(map(adjust, arrivals))
+    hosts = Cycle(Simulation(site, ()).view, 0).view.hosts
+    if not hosts.slots:
+        raise Failure("no node is in service, so nothing can run; give some with --nodes and --np")
+    if options.load:
+        arrivals = at_load(arrivals, hosts.slots, options.load / 100)
+    simulation = Simulation(site, arrivals)
+    outcomes = list(_with_progress(simulation.run(), len(arrivals)))
+    notes = workload.notes + _never_started(simulation, arrivals[-1].at)
+    for note, count in notes.most_common(_MOST_NOTES):
+        print(one_line(f"{count} of the jobs {note}"), file=sys.stderr)
+    if more := sum(count for _, count in notes.most_common()[_MOST_NOTES:]):
+        print(f"{more} more were left out or never started, for other causes", file=sys.stderr)
+    if not outcomes:
+        raise Failure("no job could start")
+    figures = measure(outcomes, hosts.slots)
+    if options.json:
+        counts = {"nodes": len(hosts.serving), "slots": hosts.slots}
+        print(
+            json.dumps(counts | figures._asdict() | {"never_started": len(arrivals) - figures.jobs})
+        )
+    else:
+        print(_table(figures, len(hosts.serving), hosts.slots, len(arrivals)))
+    return 0
+
+
+def _table(figures: Metrics, nodes: int, slots: int, jobs: int) -> str:
+    rows = {
+        "Jobs run": f"{figures.jobs} of {jobs}",
+        "Nodes": nodes,
+        "Slots": slots,
+        "Utilisation": f"{figures.utilisation:.1%}",
+        "Mean wait": format_duration(figures.mean_wait),
+        "Median wait": format_duration(figures.median_wait),
+        "95th percentile wait": format_duration(figures.p95_wait),
+        "Longest wait": format_duration(figures.longest_wait),
+        "Mean bounded slowdown": f"{figures.mean_bounded_slowdown:.2f}",
+    }
+    return "\n".join(f"{name:22}{value:>16}" for name, value in rows.items())
+
+
+def _never_started(simulation: Simulation, now: float) -> Counter[str]:
+    waits, causes = PendingExplainer(Cycle(simulation.view, now)), Counter[str]()
+    for group in simulation.view.backlog.groups.values():
+        cause = f"queue {group.sample.queue} is stopped, or routes"
+        if group.active:
+            cause = words(waits.reason(group)).cause.removeprefix("Not Running: ")
+        causes[f"never started: {cause}"] += len(group.tickets)
+    return causes
+
+
+def _read(paths: list[Path]) -> Workload:
+    files = chain(*(sorted(each.glob("[0-9]*")) if each.is_dir() else [each] for each in paths))
+    workload = read_workload([(str(path), lines_of(path)) for path in files])
+    if not workload.arrivals:
+        causes = "".join(f"; {n} {note}" for note, n in workload.notes.most_common(_MOST_NOTES))
+        raise Failure(f"there is no finished job in {', '.join(map(str, paths))}{causes}")
+    return workload
+
+
+def _with_progress(outcomes: Iterator[SimulationResult], total: int) -> Iterator[SimulationResult]:
+    """On a terminal, one line that changes. Elsewhere, a line every few seconds."""
+    terminal = sys.stderr.isatty()
+    pause = 0.2 if terminal else 5.0
+    due = time.monotonic() + pause
+    for done, outcome in enumerate(outcomes, 1):
+        if time.monotonic() > due:
+            text = f"simulating: {done} of {total} jobs started ({done / total:.0%})"
+            print(text, end="\r" if terminal else "\n", file=sys.stderr, flush=True)
+            due = time.monotonic() + pause
+        yield outcome
+    if terminal:
+        print("\x1b[K", end="", file=sys.stderr, flush=True)
+
+
+def _count(most: int) -> Callable[[str], int]:
+    def parse(text: str) -> int:
+        if (number := parse_count(text.removesuffix("%"), least=1)) > most:
+            raise ValueError(f"the most is {most}")
+        return number
+
+    return _checked(parse)
+
+
+def _checked(parse: Callable[[str], int]) -> Callable[[str], int]:
+    def checked(text: str) -> int:
+        try:
+            return parse(text)
+        except ValueError as error:
+            raise argparse.ArgumentTypeError(one_line(f"'{text}': {error}")) from None
+
+    return checked

@@ -1,0 +1,223 @@
+"""`torsion test`: a short job on each node.
+
+The jobs go to a queue of their own, which exists only meanwhile, and are started as qrun would.
+So no ACL, limit or stopped scheduler of the site's is in their way.
+"""
+
+import argparse
+import grp
+import os
+import pwd
+import signal
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from itertools import islice
+
+from torsion.admin.server_queries import all_nodes
+from torsion.commands.framework.session import Session
+from torsion.formats.reasons import sentence
+from torsion.model.errors import Code, Refused
+from torsion.model.job.ids import JobRef
+from torsion.model.job.job import JobState
+from torsion.model.job.spec import Identity, JobSpec
+from torsion.model.reasons import Reason
+from torsion.model.resources import resource_names
+from torsion.model.text import one_line
+from torsion.protocol.client.replies import (
+    Description,
+    Done,
+    JobListing,
+    JobRow,
+    NodeRow,
+    Submitted,
+)
+from torsion.protocol.client.requests import (
+    MAX_NAMED_JOBS,
+    Assignment,
+    Configure,
+    DeleteJob,
+    Describe,
+    JobFilter,
+    ListJobs,
+    QmgrCommand,
+    QmgrObject,
+    RunJob,
+    Submit,
+)
+
+QUEUE = "torsion-test"
+OK, SKIPPED, FAILED = "ok", "skipped", "FAILED"
+_CHOOSING_NODES = ("feature", "neednodes", "host", "hostlist", "partition", "arch", "opsys", "os")
+_SECONDS_TO_REPORT = 30  # for a daemon or a node that has just started
+_SECONDS_TO_FINISH = 120
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("nodes", nargs="*", metavar="NODE", help="by default, all")
+    parser.add_argument("--offline", action="store_true", help="also test nodes that are offline")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    for number in (signal.SIGTERM, signal.SIGHUP):  # so that the queue is removed
+        signal.signal(number, lambda number, _: sys.exit(128 + number))
+    with Session() as session:
+        server = session.ask(Describe(), Description)
+        names = list(dict.fromkeys(arguments.nodes or all_nodes(session)))
+        trial = SmokeTest(session, server, names, arguments.offline)
+        with trial.queue():
+            while trial.waiting or trial.running:
+                trial.start_some()
+                time.sleep(0.1)
+                trial.collect()
+        scheduler_running = trial.scheduler_reports()
+    for name in names:
+        print(one_line(f"{name}: {': '.join(filter(None, trial.outcomes[name]))}"))
+    if not scheduler_running:
+        print(f"pbs_sched: {FAILED}: it is not running, so jobs wait; see its log in sched_logs")
+    return int(not scheduler_running or any(v == FAILED for v, _ in trial.outcomes.values()))
+
+
+@dataclass
+class SmokeTest:
+    session: Session
+    server: Description
+    names: list[str]
+    offline: bool = False
+    outcomes: dict[str, tuple[str, str]] = field(default_factory=dict)
+    running: dict[int, tuple[str, float]] = field(default_factory=dict)  # node and deadline, by job
+    began: float = field(default_factory=time.monotonic)
+
+    def __post_init__(self) -> None:
+        self.waiting = list(self.names)
+        account = pwd.getpwnam("nobody") if os.geteuid() == 0 else pwd.getpwuid(os.geteuid())
+        self._user = account.pw_name
+        group = grp.getgrgid(account.pw_gid).gr_name
+        self._run_as = Identity(self._user, account.pw_uid, group) if os.geteuid() == 0 else None
+
+    @contextmanager
+    def queue(self) -> Iterator[None]:
+        # It is never started, so that the scheduler leaves its jobs alone.
+        settings = {"queue_type": "Execution", "keep_completed": "0", "enabled": "True"}
+        settings |= {"acl_user_enable": "True", "acl_users": self._user}
+        assignments = tuple(Assignment(name, "=", value) for name, value in settings.items())
+        left_over = any(queue.name == QUEUE for queue in self.server.queues)
+        verb = "set" if left_over else "create"
+        self.session.ask(
+            Configure((QmgrCommand(verb, QmgrObject.QUEUE, (QUEUE,), assignments),)), Done
+        )
+        try:
+            yield
+        finally:
+            for number in list(self.running):
+                self._withdraw(number)
+            # Once the queue has gone, its jobs would be listed for the server's keep_completed.
+            listing, deadline = ListJobs(where=JobFilter(queue=QUEUE)), time.monotonic() + 5
+            while self.session.ask(listing, JobListing).rows and time.monotonic() < deadline:
+                time.sleep(0.1)
+            with suppress(Refused):  # another test is using it, and will remove it
+                self.session.ask(
+                    Configure((QmgrCommand("delete", QmgrObject.QUEUE, (QUEUE,)),)), Done
+                )
+
+    def start_some(self) -> None:
+        rows = all_nodes(self.session) if self.waiting else {}
+        for name in self.waiting[:]:
+            try:
+                if not self._settle_or_start(name, rows.get(name)):
+                    continue
+            except Refused as refusal:
+                if refusal.code is Code.USER_QUEUE_FULL and self.running:
+                    return
+                verdict = SKIPPED if refusal.code is Code.UNAVAILABLE else FAILED
+                self.outcomes[name] = verdict, refusal.detail
+            self.waiting.remove(name)
+
+    def collect(self) -> None:
+        jobs = tuple(map(JobRef, islice(self.running, MAX_NAMED_JOBS)))
+        for row in self.session.ask(ListJobs(jobs), JobListing).rows if jobs else ():
+            name, deadline = self.running[row.job.number]
+            if outcome := _outcome(row, time.monotonic() > deadline):
+                self.outcomes[name] = outcome
+                self._withdraw(row.job.number)
+        for job in jobs:  # with no history kept, a job that has ended is simply gone
+            if job.number in self.running and time.monotonic() > self.running[job.number][1] + 5:
+                self.outcomes[self.running.pop(job.number)[0]] = FAILED, "the job has vanished"
+
+    def scheduler_reports(self) -> bool:
+        while not self.session.ask(Describe(), Description).scheduler_running:
+            if time.monotonic() > self.began + _SECONDS_TO_REPORT:
+                return False
+            time.sleep(0.2)
+        return True
+
+    def _settle_or_start(self, name: str, row: NodeRow | None) -> bool:
+        """False if the node is to be looked at again."""
+        if row is None:
+            self.outcomes[name] = FAILED, "the server has no such node; run site.yml on the server"
+        elif row.node.offline and not self.offline:
+            self.outcomes[name] = SKIPPED, f"it is offline; {row.node.note}".rstrip("; ")
+        elif row.node.down or row.node.fault:
+            if time.monotonic() < self.began + _SECONDS_TO_REPORT:
+                return False
+            self.outcomes[name] = FAILED, _why(row.reason)
+        elif "job-exclusive" in row.states:
+            self.outcomes[name] = SKIPPED, "it reports in, but is full of jobs"
+        else:
+            self._start(name)
+        return True
+
+    def _start(self, node: str) -> None:
+        spec = JobSpec(
+            name="torsion-test",
+            resources=self._modest_request(node),
+            init_dir="/",
+            output_path=os.devnull,
+            error_path=os.devnull,
+            mail_points="n",
+        )
+        submit = Submit(spec, queue=QUEUE, command=("/bin/true",), run_as=self._run_as)
+        job = JobRef.parse(self.session.ask(submit, Submitted).id)
+        self.running[job.number] = node, time.monotonic() + _SECONDS_TO_FINISH
+        try:
+            self.session.ask(RunJob(job, hosts=node, offline=self.offline), Done)
+        except Refused:
+            self._withdraw(job.number)
+            raise
+
+    def _modest_request(self, node: str) -> dict[str, str]:
+        """Overrides each default of the server's that this node might not meet."""
+        request = {"nodes": node}
+        for name, value in self.server.settings.each("resources_default").items():
+            if name in _CHOOSING_NODES:
+                request[name] = node
+            elif name == "gres":
+                request[name] = "gpu:0"
+            elif name in ("mem", "pmem"):
+                request[name] = min(
+                    value, "128mb", key=lambda size: resource_names.amount(name, size) or 0
+                )
+            elif name in ("gpus", "ngpus") or (
+                name not in resource_names.KNOWN and value.isdigit()
+            ):
+                request[name] = "0"
+        return request
+
+    def _withdraw(self, number: int) -> None:
+        with suppress(Refused):  # it has ended
+            self.session.ask(DeleteJob(JobRef(number), purge=True), Done)
+        del self.running[number]
+
+
+def _outcome(row: JobRow, overdue: bool) -> tuple[str, str] | None:
+    if row.state is JobState.COMPLETE and row.exit_status == 0:
+        return OK, ""
+    if row.state not in (JobState.RUNNING, JobState.EXITING):
+        return FAILED, f"{_why(row.reason)} (see tracejob {row.id})"
+    return (FAILED, f"job {row.id} did not end in {_SECONDS_TO_FINISH} s") if overdue else None
+
+
+def _why(reason: Reason | None) -> str:
+    return sentence(reason) if reason else "no cause is known"

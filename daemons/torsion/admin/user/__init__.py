@@ -1,0 +1,1 @@
+"""The `torsion` verbs that any user runs."""

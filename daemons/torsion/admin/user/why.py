@@ -1,0 +1,83 @@
+"""`torsion why JOB`: why a job waits, where it runs, or how it ended."""
+
+import argparse
+import os
+
+from msgspec.structs import replace
+
+from torsion.commands.framework.call import Failure, NoAnswer
+from torsion.commands.framework.session import Session
+from torsion.commands.torque.cluster.paging import refuse_other_server
+from torsion.formats.explanations import account
+from torsion.model.errors import Code, Refused
+from torsion.model.job.ids import JobRef
+from torsion.model.job.job import JobState
+from torsion.model.reasons import Reason, because
+from torsion.protocol.client.replies import Description, JobListing, JobRow
+from torsion.protocol.client.requests import AskScheduler, Describe, ListJobs
+from torsion.protocol.client.sched_queries import Certainty, Estimate, Explain, Explanation
+
+_SCHEDULER_PATIENCE_SECONDS = 3.0
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("job", metavar="JOB", help="a job's id, such as 41, 41.head or '42[7]'")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    try:
+        ref = JobRef.parse(arguments.job)
+    except ValueError as error:
+        raise Failure(f"{error}; write it as qsub or qstat printed it") from None
+    page = _page(ref)
+    row = page.rows[0]
+    reason, explanation = row.reason, None
+    if _is_the_schedulers(row):
+        reason, explanation = _ask_the_scheduler(row)
+    print(account(row, reason, explanation, page.now, None), end="")
+    return 0
+
+
+def _page(ref: JobRef) -> JobListing:
+    with Session() as session:
+        if named := os.environ.get("PBS_DEFAULT"):  # where this number is another job's
+            refuse_other_server(session.ask(Describe(), Description), named, "; unset PBS_DEFAULT")
+        page = session.ask(ListJobs((ref,)), JobListing)
+    for refusal in page.refusals:
+        unknown = f"there is no job {ref.full(page.server)}, or it has left the history"
+        raise Refused(refusal.code, refusal.detail or unknown)
+    return page
+
+
+def _is_the_schedulers(row: JobRow) -> bool:
+    """Nothing about the job itself keeps it, or more of its members, from starting."""
+    whole_array = row.member is None and row.state is JobState.RUNNING
+    startable = row.job.eligible and any(task.startable for task in row.job.tasks)
+    return startable and (row.state is JobState.QUEUED or whole_array)
+
+
+def _ask_the_scheduler(row: JobRow) -> tuple[Reason | None, Explanation | None]:
+    if row.reason and row.reason.kind in ("scheduler_absent", "scheduling_off", "queue_stopped"):
+        return row.reason, None
+    try:
+        with Session(patience=_SCHEDULER_PATIENCE_SECONDS) as session:
+            found = session.ask(AskScheduler(Explain(row.job.number)), Explanation)
+    except NoAnswer:
+        return because("scheduler_silent"), None
+    except Refused as refusal:
+        if refusal.code is not Code.UNAVAILABLE:
+            raise
+        return (row.reason if row.job.has_members else because("scheduler_silent")), None
+    if row.member is not None and row.member != next(iter(row.job.tasks[0].waiting), None):
+        return row.reason, _for_a_later_member(found)
+    summed_up = (
+        row.member is None and row.job.has_members
+    )  # its comment has a tally besides the cause
+    return (row.reason if summed_up else found.reason or row.reason), found
+
+
+def _for_a_later_member(found: Explanation) -> Explanation:
+    """The scheduler speaks of the array's next member. One behind it can start no sooner."""
+    if not found.estimate or found.estimate.certainty is Certainty.OPEN_ENDED:
+        return found
+    return replace(found, estimate=Estimate(Certainty.AT_LEAST, found.estimate.start_at))

@@ -1,0 +1,1 @@
+"""Redis as the message bus: one module for each end of a channel."""

@@ -1,0 +1,111 @@
+"""Asking the server, with retries. The request's id makes a repeat harmless."""
+
+import asyncio
+import secrets
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from math import inf
+from typing import NoReturn
+
+from torsion.bus import redis_keys
+from torsion.bus.channels.daemon import DaemonChannel
+from torsion.bus.connection import RedisUnavailable
+from torsion.model.job.spec import Identity
+from torsion.protocol.client.replies import Reply, Result
+from torsion.protocol.client.requests import Body, Request
+from torsion.runtime.logs import Log
+from torsion.runtime.settings import Settings
+
+PATIENCE_SECONDS = 30.0
+_RETRY_SECONDS = 0.05
+_RESEND_SECONDS = 1.0
+
+
+class Unreachable(Exception):
+    """No answer came in time. The message names the missing part."""
+
+    def __init__(self, trouble: str, maybe_done: bool) -> None:
+        super().__init__(trouble)
+        self.maybe_done = maybe_done
+
+
+async def _to_its_end(sending: Awaitable[bool]) -> bool:
+    """Waits also when cancelled, so that a caller cannot pile up requests by leaving."""
+    task = asyncio.ensure_future(sending)
+    try:
+        return await asyncio.shield(task)
+    except asyncio.CancelledError:
+        with suppress(RedisUnavailable):
+            await task
+        raise
+
+
+class RequestChannel:
+    def __init__(self, settings: Settings, log: Log) -> None:
+        self._name = secrets.token_hex(6)
+        self._where = ", ".join(settings.server_hosts)
+        up, down = redis_keys.up(settings.host), redis_keys.to_client(settings.host, self._name)
+        self._line = DaemonChannel(settings, log, "host", up, down, Reply)
+        self._pending: dict[str, list[asyncio.Future[Result]]] = {}
+
+    async def run(self) -> NoReturn:
+        await self._line.run(self._on_reply)
+
+    async def ask(
+        self,
+        request_id: str,
+        caller: Identity,
+        body: Body,
+        patience: float = PATIENCE_SECONDS,
+        on_delay: Callable[[str], Awaitable[None]] | None = None,
+        token: str = "",
+        doubt: float = inf,
+    ) -> Result:
+        """Raises Unreachable. `on_delay` is told the trouble once, after a second of it.
+
+        Once the server may have got the request, it is repeated for `doubt` seconds at most.
+        """
+        # With the uid in it, one user cannot collect another's reply by guessing an id.
+        request = Request(f"{caller.uid}:{request_id}", self._name, caller, body, token)
+        loop = asyncio.get_running_loop()
+        answer: asyncio.Future[Result] = loop.create_future()
+        waiters = self._pending.setdefault(request.id, [])
+        waiters.append(answer)
+        started, maybe_done = loop.time(), False
+        try:
+            while True:
+                heard, trouble = await self._send(request)
+                waited = loop.time() - started
+                if heard:
+                    patience = min(patience, waited + doubt)
+                maybe_done |= heard
+                pause = max(_RESEND_SECONDS, waited / 4) if heard else _RETRY_SECONDS + waited / 50
+                await asyncio.wait([answer], timeout=pause)
+                if answer.done():
+                    return answer.result()
+                waited = loop.time() - started
+                if waited >= patience:
+                    raise Unreachable(trouble, maybe_done)
+                if on_delay and waited >= _RESEND_SECONDS:
+                    await on_delay(trouble)
+                    on_delay = None
+        finally:
+            waiters.remove(answer)
+            if not waiters:
+                del self._pending[request.id]
+
+    async def _send(self, request: Request) -> tuple[bool, str]:
+        """Whether the server may have got it, and what to say if no answer follows."""
+        if trouble := self._line.trouble:
+            return False, trouble
+        try:
+            if await _to_its_end(self._line.send(request)):
+                return True, f"pbs_server on {self._where} does not answer"
+        except RedisUnavailable as error:
+            return True, str(error)
+        return False, f"pbs_server is not running on {self._where}"
+
+    def _on_reply(self, reply: Reply) -> None:
+        for answer in self._pending.get(reply.id, ()):
+            if not answer.done():
+                answer.set_result(reply.result)

@@ -1,0 +1,94 @@
+"""The server's end of every channel."""
+
+from collections.abc import AsyncIterator, Callable, Iterable
+from contextlib import asynccontextmanager
+from typing import NoReturn
+
+import msgspec
+
+from torsion.bus import redis_keys
+from torsion.bus.connection import Command, RedisConnection, Subscription
+from torsion.bus.store.store import Store
+from torsion.model.errors import Code
+from torsion.protocol.client.replies import Refusal, Reply
+from torsion.protocol.client.requests import Request
+from torsion.protocol.envelopes import Incoming, ToClient, ToMom, ToScheduler
+from torsion.protocol.mom import Order, Report
+from torsion.protocol.scheduler import SchedulerMessage
+from torsion.runtime.logs import Log
+from torsion.runtime.settings import Credential, RedisSettings
+
+_encode = msgspec.msgpack.Encoder().encode
+_from_host = msgspec.msgpack.Decoder(Request | Report).decode
+_from_scheduler = msgspec.msgpack.Decoder(SchedulerMessage).decode
+
+
+class _ReturnAddress(msgspec.Struct):
+    id: str
+    client: str
+
+
+class ServerChannels:
+    def __init__(
+        self, link: RedisConnection, subscription: Subscription, store: Store, log: Log
+    ) -> None:
+        self._link = link
+        self._subscription = subscription
+        self._store = store
+        self._log = log
+        self._serial = 0
+
+    @staticmethod
+    @asynccontextmanager
+    async def open(
+        redis: RedisSettings, credential: Credential, link: RedisConnection, store: Store, log: Log
+    ) -> AsyncIterator["ServerChannels"]:
+        channels = redis_keys.up("*"), redis_keys.FROM_SCHEDULER
+        async with Subscription.open(redis, credential, *channels) as subscription:
+            yield ServerChannels(link, subscription, store, log)
+
+    async def listen(self, on_message: Callable[[Incoming, int], None]) -> NoReturn:
+        """With each message's size in bytes."""
+
+        def hear(channel: str, data: bytes) -> None:
+            host = channel.removeprefix(redis_keys.UP_PREFIX)
+            try:
+                if channel == redis_keys.FROM_SCHEDULER:
+                    incoming = Incoming("", _from_scheduler(data))
+                else:
+                    incoming = Incoming(host, _from_host(data))
+            except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+                self._log.error(f"cannot read a message on {channel}: {error}")
+                self._refuse_unreadable(host, data, error)
+            else:
+                on_message(incoming, len(data))
+
+        await self._subscription.listen(hear)
+
+    async def send(self, envelopes: Iterable[ToClient | ToMom | ToScheduler]) -> None:
+        orders: list[Command] = []
+        others: list[Command] = []
+        for envelope in envelopes:
+            match envelope:
+                case ToClient():
+                    others.append(_reply(envelope))
+                case ToMom(node, instruction):
+                    self._serial += 1
+                    order = Order(self._store.epoch, self._serial, instruction)
+                    orders.append(("PUBLISH", redis_keys.to_mom(node), _encode(order)))
+                case ToScheduler(inquiry):
+                    others.append(("PUBLISH", redis_keys.TO_SCHEDULER, _encode(inquiry)))
+        self._link.post(others)
+        await self._store.publish(orders)
+
+    def _refuse_unreadable(self, host: str, data: bytes, error: Exception) -> None:
+        try:
+            address = msgspec.msgpack.decode(data, type=_ReturnAddress)
+        except (msgspec.DecodeError, UnicodeError, RecursionError):
+            return
+        refusal = Refusal(Code.INVALID_REQUEST, f"{error}; is the server an older version?")
+        self._link.post([_reply(ToClient(host, address.client, Reply(address.id, refusal)))])
+
+
+def _reply(envelope: ToClient) -> Command:
+    return "PUBLISH", redis_keys.to_client(envelope.host, envelope.client), _encode(envelope.reply)

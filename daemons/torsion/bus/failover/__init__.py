@@ -1,0 +1,1 @@
+"""What three heads add: finding the primary, replication and standbys."""

@@ -1,0 +1,1 @@
+"""Redis as the store: commits, the event log, the history and the outbox."""

@@ -1,0 +1,141 @@
+"""A commit as commands for commit.lua. What goes to one key goes in one command."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
+
+import msgspec
+
+from torsion.bus import redis_keys
+from torsion.bus.connection import Command, Word
+from torsion.model.job.job import Job
+from torsion.protocol.client.job_summary import overview
+from torsion.protocol.store import commits
+from torsion.protocol.store.tables import Table
+
+EncodedChange = tuple[Table, str, bytes | None]
+
+_TRACE_LINES_KEPT = 1000
+_MAIL_KEPT = 10_000
+RECORDS_KEPT_FOR_STANDBY = 200_000
+_HISTORY_OVERHEAD_BYTES = 300  # a job's entries in the history's hashes and sorted sets
+_MOST_WORDS = 4000  # Lua passes at most 8,000 to a function; even, so that no pair is split
+
+_encode = msgspec.msgpack.Encoder().encode
+
+
+def of_rows(changes: Iterable[EncodedChange]) -> Iterator[Command]:
+    """A commit changes a row only once, so their order is of no account."""
+    put: defaultdict[Table, list[Word]] = defaultdict(list)
+    removed: defaultdict[Table, list[Word]] = defaultdict(list)
+    for table, key, value in changes:
+        if value:
+            put[table] += key, value
+        else:
+            removed[table].append(key)
+    for verb, tables in (("HSET", put), ("HDEL", removed)):
+        for table, words in tables.items():
+            yield from _many((verb, redis_keys.table(table)), words)
+
+
+def of_writes(writes: Iterable[commits.Write], host: str, heads: Sequence[str]) -> list[Command]:
+    commands: list[Command] = []
+    traces: defaultdict[int, list[Word]] = defaultdict(list)
+    blobs: dict[str, bytes] = {}
+    uses: Counter[str] = Counter()
+    records: list[Word] = []
+    archived: dict[int, Job] = {}
+    revived: list[int] = []
+    for write in writes:
+        match write:
+            case commits.Traced():
+                traces[write.job].append(_encode(write.line))
+            case commits.Accounted():
+                records.append(_encode(write))
+            case commits.BlobRef():
+                blobs[write.digest] = write.data
+                uses[write.digest] += 1
+            case commits.BlobUnref():
+                uses[write.digest] -= 1
+            case commits.Archive():
+                archived[write.job.number] = write.job
+            case commits.Unarchive():
+                revived.append(write.job)
+            case _:
+                commands += _one_by_one(write)
+    for number, lines in traces.items():
+        commands.append(
+            ("TRACE", redis_keys.trace(number), _TRACE_LINES_KEPT, *lines[-_TRACE_LINES_KEPT:])
+        )
+    commands += [("USE", digest, count, blobs.get(digest, b"")) for digest, count in uses.items()]
+    # A job may come back and leave again in one commit, but not the reverse: see `Desk._recall`.
+    commands += _out_of_history(revived)
+    commands += _into_history(list(archived.values()))
+    # Every head keeps whole accounting files of its own.
+    for head in heads if records else ():
+        commands += _many(("RPUSH", redis_keys.accounting(head)), records)
+        if head != host:
+            commands.append(("LTRIM", redis_keys.accounting(head), -RECORDS_KEPT_FOR_STANDBY, -1))
+    return commands
+
+
+def of_purge(jobs: Sequence[Job]) -> list[Command]:
+    numbers = [job.number for job in jobs]
+    keys = [
+        key(n) for n in numbers for key in (redis_keys.members, redis_keys.output, redis_keys.trace)
+    ]
+    uses = Counter(digest for job in jobs for digest in _blobs_of(job))
+    return [
+        *_out_of_history(numbers),
+        *_many(("UNLINK",), keys),
+        *(("USE", digest, -count, b"") for digest, count in uses.items()),
+    ]
+
+
+def _one_by_one(write: commits.MemberEnded | commits.OutputKept | commits.Mail) -> list[Command]:
+    match write:
+        case commits.MemberEnded(run):
+            member = f"{run.id.task}.{run.id.member}"
+            return [("HSET", redis_keys.members(run.id.job), member, _encode(run))]
+        case commits.OutputKept() if write.data:
+            return [("HSET", redis_keys.output(write.job), write.member, write.data)]
+        case commits.OutputKept():
+            return [("HDEL", redis_keys.output(write.job), write.member)]
+    return [("RPUSH", redis_keys.MAIL, _encode(write)), ("LTRIM", redis_keys.MAIL, -_MAIL_KEPT, -1)]
+
+
+def _into_history(jobs: Sequence[Job]) -> Iterator[Command]:
+    numbers = [job.number for job in jobs]
+    records, views = [_encode(job) for job in jobs], [_encode(overview(job)) for job in jobs]
+    yield from _many(("HSET", redis_keys.HISTORY), _paired(numbers, records))
+    yield from _many(("HSET", redis_keys.HISTORY_VIEWS), _paired(numbers, views))
+    yield from _many(("ZADD", redis_keys.HISTORY_BY_NUMBER), _paired(numbers, numbers))
+    yield from _many(
+        ("ZADD", redis_keys.HISTORY_BY_END), _paired([j.ended_at for j in jobs], numbers)
+    )
+    for job, record, view in zip(jobs, records, views, strict=True):
+        size = len(record) + len(view) + job.kept_bytes + _HISTORY_OVERHEAD_BYTES
+        keys = redis_keys.members(job.number), redis_keys.trace(job.number)
+        yield "CHARGE", job.number, size, *keys, *_blobs_of(job)
+
+
+def _out_of_history(numbers: Sequence[int]) -> Iterator[Command]:
+    yield from _many(("HDEL", redis_keys.HISTORY), numbers)
+    yield from _many(("HDEL", redis_keys.HISTORY_VIEWS), numbers)
+    yield from _many(("ZREM", redis_keys.HISTORY_BY_NUMBER), numbers)
+    yield from _many(("ZREM", redis_keys.HISTORY_BY_END), numbers)
+    yield from _many(("REFUND",), numbers)
+
+
+def _blobs_of(job: Job) -> list[str]:
+    digests = (task.spec.script or task.spec.recipe for task in job.tasks)
+    return [job.environment, *filter(None, digests)]
+
+
+def _paired(firsts: Iterable[Word], seconds: Iterable[Word]) -> list[Word]:
+    return list(chain.from_iterable(zip(firsts, seconds, strict=True)))
+
+
+def _many(opening: Command, words: Sequence[Word]) -> Iterator[Command]:
+    for first in range(0, len(words), _MOST_WORDS):
+        yield *opening, *words[first : first + _MOST_WORDS]

@@ -1,0 +1,113 @@
+"""Reading the tables, and following the event log that keeps a copy of them current."""
+
+from collections.abc import AsyncIterator, Callable, Iterable
+from contextlib import asynccontextmanager
+
+import msgspec
+
+from torsion.bus import redis_keys
+from torsion.bus.connection import RedisConnection, RedisUnavailable
+from torsion.bus.failover import discovery
+from torsion.protocol.store.tables import FOLLOWED, ROW_TYPES, Change, LogEvent, Row, Table
+from torsion.runtime.settings import Settings
+
+_SCAN_ROWS = 2000
+_EVENTS_AT_ONCE = 200
+_BLOCK_MILLISECONDS = 2000
+_DECODERS = {table: msgspec.msgpack.Decoder(row_type) for table, row_type in ROW_TYPES.items()}
+
+Keep = Callable[[Row | None], Row | None]
+
+
+class LoggedEvent(msgspec.Struct, array_like=True):
+    """An Event as it lies in the stream, with each row encoded as it is in its table."""
+
+    epoch: int
+    answered: str
+    changes: list[tuple[Table, str, bytes | None]]
+
+
+_EVENT_DECODER = msgspec.msgpack.Decoder(LoggedEvent)
+
+
+class FellBehind(RedisUnavailable):
+    """The log was trimmed past the reader, which must start again from the tables."""
+
+
+async def scan(link: RedisConnection, tables: Iterable[Table]) -> AsyncIterator[list[Change]]:
+    for table in tables:
+        decode, cursor = _DECODERS[table].decode, b"0"
+        while True:
+            cursor, flat = await link.call(
+                "HSCAN", redis_keys.table(table), cursor, "COUNT", _SCAN_ROWS
+            )
+            pairs = zip(flat[::2], flat[1::2], strict=True)
+            yield [Change(table, key.decode(), decode(value)) for key, value in pairs]
+            if cursor == b"0":
+                break
+
+
+class EventLogReader:
+    """Use `snapshot` once, then `next_events` for ever. Both raise BusDown; then open a new one."""
+
+    def __init__(self, link: RedisConnection) -> None:
+        self._link = link
+        self._position = 0
+
+    @staticmethod
+    @asynccontextmanager
+    async def open(settings: Settings) -> AsyncIterator["EventLogReader"]:
+        credential = settings.credential("scheduler")
+        redis = await discovery.find(
+            settings.redis, credential, discovery.takes_writes, lambda _: None
+        )
+        async with RedisConnection.open(redis, credential) as link:
+            yield EventLogReader(link)
+
+    async def snapshot(self, keep: Keep = lambda row: row) -> list[Change]:
+        """What `keep` makes of every row, as of one commit, in the order of `Table`."""
+        self._position = await self._newest()
+        tables: dict[Table, dict[str, Row | None]] = {table: {} for table in FOLLOWED}
+        async for changes in scan(self._link, FOLLOWED):
+            for change in changes:
+                tables[change.table][change.key] = keep(change.row)
+        # The scan took a while, so it saw some rows earlier than others. Replay what it overlapped.
+        newest = await self._newest()
+        while self._position < newest:
+            for event in await self.next_events():
+                for change in event.changes:
+                    tables[change.table][change.key] = keep(change.row)
+        return [
+            Change(table, key, row)
+            for table, rows in tables.items()
+            for key, row in rows.items()
+            if row
+        ]
+
+    async def next_events(self) -> list[LogEvent]:
+        """Returns as soon as there are any, or with none after a few seconds."""
+        reply = await self._link.call(
+            *("XREAD", "COUNT", _EVENTS_AT_ONCE, "BLOCK", _BLOCK_MILLISECONDS),
+            *("STREAMS", redis_keys.EVENTS, f"0-{self._position}"),
+        )
+        events = []
+        for entry_id, (_, data) in reply[0][1] if reply else ():
+            self._position += 1
+            if _sequence(entry_id) != self._position:
+                raise FellBehind("fell behind the event log")
+            logged = _EVENT_DECODER.decode(data)
+            changes = [
+                Change(table, key, None if value is None else _DECODERS[table].decode(value))
+                for table, key, value in logged.changes
+            ]
+            events.append(LogEvent(logged.epoch, changes, logged.answered))
+        return events
+
+    async def _newest(self) -> int:
+        newest = await self._link.call("XREVRANGE", redis_keys.EVENTS, "+", "-", "COUNT", 1)
+        return _sequence(newest[0][0]) if newest else 0
+
+
+def _sequence(entry_id: bytes) -> int:
+    """Entries are numbered 0-1, 0-2 and so on, which makes a gap plain to see."""
+    return int(entry_id.partition(b"-")[2])

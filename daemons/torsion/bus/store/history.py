@@ -1,0 +1,94 @@
+"""What the server does not keep in memory: scripts, variables, traces and the history."""
+
+from collections.abc import Collection, Sequence
+
+from msgspec.msgpack import Decoder
+
+from torsion.bus import redis_keys
+from torsion.bus.connection import RedisConnection
+from torsion.model.job.job import Job
+from torsion.model.job.run import Run
+from torsion.model.job.spec import Environment
+from torsion.model.job.task_definition import TaskDefinition
+from torsion.protocol.client.replies import TraceLine
+from torsion.protocol.client.task_views import JobView
+
+_job = Decoder(Job).decode
+_run = Decoder(Run).decode
+_trace_line = Decoder(TraceLine).decode
+_view = Decoder(JobView).decode
+decode_recipe = Decoder(TaskDefinition).decode
+decode_environment = Decoder(Environment).decode
+
+
+class HistoryStore:
+    def __init__(self, link: RedisConnection) -> None:
+        self._link = link
+
+    async def blobs(self, digests: Collection[str]) -> dict[str, bytes]:
+        if not digests:
+            return {}
+        found = await self._link.call("HMGET", redis_keys.BLOBS, *digests)
+        return {
+            digest: data for digest, data in zip(digests, found, strict=True) if data is not None
+        }
+
+    async def environments(self, digests: Collection[str]) -> dict[str, Environment]:
+        return {key: decode_environment(data) for key, data in (await self.blobs(digests)).items()}
+
+    async def recipes(self, digests: Collection[str]) -> dict[str, TaskDefinition]:
+        return {key: decode_recipe(data) for key, data in (await self.blobs(digests)).items()}
+
+    async def jobs(self, numbers: Collection[int]) -> dict[int, Job]:
+        found = await self._link.call("HMGET", redis_keys.HISTORY, *numbers) if numbers else ()
+        return {job.number: job for job in map(_job, filter(None, found))}
+
+    async def jobs_from(self, number: int, most: int) -> dict[int, Job]:
+        span = number, "+inf", "BYSCORE", "LIMIT", 0, most
+        numbers = await self._link.call("ZRANGE", redis_keys.HISTORY_BY_NUMBER, *span)
+        return await self.jobs([int(each) for each in numbers])
+
+    async def views_below(self, number: int, most: int) -> list[JobView]:
+        """Of the history, newest first."""
+        span = f"({number}", "-inf", "BYSCORE", "REV", "LIMIT", 0, most
+        numbers = await self._link.call("ZRANGE", redis_keys.HISTORY_BY_NUMBER, *span)
+        found = (
+            await self._link.call("HMGET", redis_keys.HISTORY_VIEWS, *numbers) if numbers else ()
+        )
+        return list(map(_view, filter(None, found)))
+
+    async def used_bytes(self) -> int:
+        return int(await self._link.call("GET", redis_keys.HISTORY_BYTES) or 0)
+
+    async def overdue(self, ended_before: float, budget_bytes: int, most: int) -> list[Job]:
+        """The oldest jobs of the history that are past its age or its budget."""
+        oldest, used = await self._link.send(
+            [
+                ("ZRANGE", redis_keys.HISTORY_BY_END, 0, most - 1, "WITHSCORES"),
+                ("GET", redis_keys.HISTORY_BYTES),
+            ]
+        )
+        if not oldest:
+            return []
+        costs = await self._link.call("HMGET", redis_keys.HISTORY_COSTS, *oldest[::2])
+        excess, numbers = int(used) - budget_bytes, []
+        for number, ended_at, cost in zip(oldest[::2], oldest[1::2], costs, strict=True):
+            if excess <= 0 and float(ended_at) >= ended_before:
+                break
+            numbers.append(int(number))
+            excess -= int(cost)
+        return list((await self.jobs(numbers)).values())
+
+    async def member_runs(self, members: Sequence[tuple[int, int, int]]) -> list[Run | None]:
+        """The last run of each (job, task, member)."""
+        asked = [
+            ("HGET", redis_keys.members(job), f"{task}.{member}") for job, task, member in members
+        ]
+        return [_run(data) if data else None for data in await self._link.send(asked)]
+
+    async def outputs(self, job: int, members: Sequence[int]) -> list[bytes]:
+        found = await self._link.call("HMGET", redis_keys.output(job), *members) if members else ()
+        return [data or b"" for data in found]
+
+    async def trace(self, job: int) -> list[TraceLine]:
+        return list(map(_trace_line, await self._link.call("LRANGE", redis_keys.trace(job), 0, -1)))

@@ -1,0 +1,70 @@
+"""Accounting records and mail wait in the store, committed with the change that caused them."""
+
+import msgspec
+
+from torsion.bus import redis_keys
+from torsion.bus.connection import RedisConnection
+from torsion.bus.failover.replication import ReplicatedWriter
+from torsion.bus.store.commit_commands import RECORDS_KEPT_FOR_STANDBY
+from torsion.bus.store.store import Store
+from torsion.model.cluster.settings import ServerSettings
+from torsion.model.record import Record
+from torsion.protocol.store.commits import Accounted, Mail
+from torsion.protocol.store.tables import Table
+
+_decode_record = msgspec.msgpack.Decoder(Accounted).decode
+
+
+class Mark(Record, frozen=True):
+    """Where the first waiting accounting record belongs."""
+
+    day: str = ""
+    offset: int = 0
+
+
+class AccountingOutbox:
+    """Each head has its own, and empties it whether or not it holds the lease."""
+
+    def __init__(self, writer: ReplicatedWriter, host: str) -> None:
+        self.one_of_three = writer.redis.replicated
+        self._writer = writer
+        self._records, self._mark = redis_keys.accounting(host), redis_keys.accounting_mark(host)
+
+    async def waiting(self, most: int) -> tuple[list[Accounted], Mark]:
+        records, stored = await self._writer.link.send(
+            [("LRANGE", self._records, 0, most - 1), ("GET", self._mark)]
+        )
+        mark = msgspec.msgpack.decode(stored, type=Mark) if stored else Mark()
+        if records and self.one_of_three:
+            await self.written(0, mark)  # once this is replicated, so are the records
+        return list(map(_decode_record, records)), mark
+
+    async def may_overflow(self) -> bool:
+        """A standby's oldest records are dropped, also between two looks at them."""
+        waiting: int = await self._writer.link.call("LLEN", self._records)
+        return self.one_of_three and waiting > 0.95 * RECORDS_KEPT_FOR_STANDBY
+
+    async def written(self, count: int, mark: Mark) -> None:
+        marking = "SET", self._mark, msgspec.msgpack.encode(mark)
+        trimming = "LTRIM", self._records, count, -1
+        await self._writer.write([("MULTI",), trimming, marking, ("EXEC",)])
+
+    async def keep_days(self) -> int:
+        row = await self._writer.link.call(
+            "HGET", redis_keys.table(Table.SETTINGS), ServerSettings().key
+        )
+        settings = msgspec.msgpack.decode(row, type=ServerSettings) if row else ServerSettings()
+        return settings.number("accounting_keep_days") or 0
+
+
+class MailOutbox:
+    def __init__(self, link: RedisConnection, store: Store) -> None:
+        self._link = link
+        self._store = store
+
+    async def next_mail(self) -> Mail | None:
+        data = await self._link.call("LINDEX", redis_keys.MAIL, 0)
+        return msgspec.msgpack.decode(data, type=Mail) if data else None
+
+    async def mailed(self, mail: Mail) -> None:
+        await self._store.write([("LREM", redis_keys.MAIL, 1, msgspec.msgpack.encode(mail))])

@@ -1,0 +1,1 @@
+"""What every command shares: its definition, parser, manual and link to the server."""

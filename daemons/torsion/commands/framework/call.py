@@ -1,0 +1,108 @@
+"""One use of a command, as the command sees it.
+
+Commands run warm inside trqauthd, for many users at once. So they touch the caller's files,
+streams and variables only through a Call, and never use the process's own.
+"""
+
+from collections.abc import Mapping, Sequence
+from datetime import tzinfo
+from typing import NamedTuple, NoReturn, Protocol, TypeVar
+
+from torsion.model.errors import Code, Refused
+from torsion.model.job.spec import Identity
+from torsion.protocol.client.replies import Refusal, Result
+from torsion.protocol.client.requests import Body
+
+Expected = TypeVar("Expected", bound=Result)
+
+
+class ServerRefused(Refused):
+    """The server's refusal. `subject` is the full name of what it concerns, if it knows one."""
+
+    def __init__(self, refusal: Refusal) -> None:
+        super().__init__(refusal.code, refusal.detail)
+        self.subject = refusal.subject
+
+
+def cause(error: Refused) -> str:
+    """Without Torque's wording and number, for those who need not match them."""
+    if error.code is Code.UNKNOWN_JOB and isinstance(error, ServerRefused) and not error.detail:
+        return f"there is no job {error.subject}; the id is wrong, or it has left the history"
+    return error.detail or error.code.text
+
+
+class Failure(Exception):
+    """Ends a command: `NAME: message` goes to stderr."""
+
+    def __init__(self, message: str, status: int = 1) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class NoAnswer(Failure):
+    """Retrying has lasted too long. The message names the missing part."""
+
+
+class Finished(NamedTuple):
+    status: int
+    stdout: bytes
+
+
+def expect(result: Result, expected: type[Expected]) -> Expected:
+    if isinstance(result, expected):
+        return result
+    if isinstance(result, Refusal):
+        raise ServerRefused(result)
+    raise Failure(f"the server sent {type(result).__name__}; is it another version of Torsion?")
+
+
+class Call(Protocol):
+    @property
+    def caller(self) -> Identity: ...
+    @property
+    def host(self) -> str: ...
+    @property
+    def server_name(self) -> str: ...
+    @property
+    def home(self) -> str:
+        """This host's Torque home, which holds torque.cfg."""
+
+    @property
+    def directory(self) -> str: ...
+    @property
+    def environment(self) -> Mapping[bytes, bytes]: ...
+    @property
+    def umask(self) -> int: ...
+    @property
+    def zone(self) -> tzinfo:
+        """The caller's time zone."""
+
+    def is_terminal(self, descriptor: int) -> bool: ...
+
+    def retry_for(self, seconds: float) -> None:
+        """How long `ask` waits for a server that is away."""
+
+    async def account(self, user: str) -> Identity | None:
+        """Another user, as this host knows them."""
+
+    async def out(self, text: str | bytes) -> None:
+        """Writes to stdout, adding nothing. Waits while the reader is slow."""
+
+    async def err(self, text: str | bytes) -> None: ...
+
+    async def read_file(self, path: str, most: int) -> bytes:
+        """Up to `most` bytes, as the caller. Raises OSError."""
+
+    async def read_stdin(self, most: int) -> bytes: ...
+
+    async def resolve_directory(self, path: str) -> str | None:
+        """Its real path if the caller sees a directory there."""
+
+    async def run(self, argv: Sequence[str], stdin: bytes) -> Finished:
+        """Runs a program as the caller, whose stderr it shares. Raises OSError."""
+
+    async def exec_module(self, module: str, arguments: Sequence[str]) -> NoReturn:
+        """Hands over to `python -m module`, as the caller: for interactive and long commands."""
+
+    async def ask(self, body: Body, expected: type[Expected]) -> Expected:
+        """Raises Refused for a Refusal, and NoAnswer once retrying has lasted too long."""

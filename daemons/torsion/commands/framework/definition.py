@@ -1,0 +1,80 @@
+"""A command's one definition, from which come its parser, --help, man page and completion."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+
+from torsion.commands.framework.call import Call
+
+# Torque's exit status when the server cannot be reached. Most of its commands exit with the errno,
+# which for a refused connection is 111. Those that are not listed exit with 1.
+_UNREACHABLE_STATUS = {
+    **dict.fromkeys(("qsub", "qstat", "qselect", "qdel", "qalter", "qhold", "qrls"), 111),
+    **dict.fromkeys(("qmove", "qmsg", "qrerun", "qsig"), 111),
+    **dict.fromkeys(("qrun", "qenable", "qdisable", "qstart", "qstop", "qterm"), 2),
+    "qmgr": 3,
+}
+
+
+@dataclass(frozen=True)
+class Option:
+    flags: str  # `-q`, or spellings that mean the same: `-x --xml`
+    help: str
+    value: str = ""  # the name of its value, if it takes one
+    choices: tuple[str, ...] = ()  # offered by completion
+    refused: bool = False  # the original has it and we do not; `help` says why, or what to use
+    joins_number: bool = False  # it needs no value, but takes digits in the same word, as in -d3
+
+    @property
+    def flag(self) -> str:
+        return self.flags.split()[0]
+
+
+@dataclass(frozen=True)
+class Arguments:
+    """What was typed. Options may follow operands."""
+
+    words: tuple[str, ...]  # everything, as typed
+    options: tuple[tuple[str, str], ...]  # in order, each by its first spelling
+    operands: tuple[str, ...]
+    after_dashes: tuple[str, ...] | None = None  # what follows `--`, if the command keeps it apart
+
+    def __contains__(self, flag: str) -> bool:
+        return any(given == flag for given, _ in self.options)
+
+    def values(self, flag: str) -> list[str]:
+        return [value for given, value in self.options if given == flag]
+
+    def value(self, flag: str) -> str | None:
+        """The last one given."""
+        return next(reversed(self.values(flag)), None)
+
+    def switch(self, flag: str) -> bool | None:
+        """Of a command with slash options, where `/name:false` turns one off. None if not given."""
+        return None if flag not in self else self.value(flag) != "false"
+
+
+@dataclass(frozen=True)
+class Command:
+    name: str
+    summary: str  # one line, lower case
+    operands: str  # for the usage line, such as `JOB...`
+    description: str  # paragraphs, parted by blank lines
+    options: tuple[Option, ...]  # every command also has --help and --version
+    examples: tuple[tuple[str, str], ...]  # a command line, and what it does
+    run: Callable[[Call, Arguments], Awaitable[int]]  # returns the exit status
+    usage_status: int = 2  # for a wrong flag
+    section: int = 1  # of the manual
+    dashes_apart: bool = False  # what follows `--` is not among the operands
+    options_first: bool = False  # the first operand ends the options: the rest is a program's
+    own_operands: int = 0  # with `options_first`, how many come before the program's
+    slashes: bool = False  # `--name VALUE` may also be `/name:VALUE`, and letter case is free
+    verbs: tuple["Command", ...] = ()  # each named in full, as `job view`
+    refused_verbs: tuple[tuple[str, str], ...] = ()  # a verb of the original, and what to use
+
+    @property
+    def unreachable_status(self) -> int:
+        return _UNREACHABLE_STATUS.get(self.name, 1)
+
+    @property
+    def verb(self) -> str:
+        return self.name.partition(" ")[2]

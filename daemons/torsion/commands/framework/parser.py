@@ -1,0 +1,157 @@
+"""Reading a command line by its definition, as getopt would, or with slashes as on Windows."""
+
+import re
+from collections.abc import Iterator, Sequence
+from itertools import islice
+
+from torsion.commands.framework.definition import Arguments, Command, Option
+from torsion.formats.typography import DASHES, plain_option
+from torsion.model.errors import did_you_mean
+
+MAX_OPTIONS = 5000
+MAX_OPTION_CHARACTERS = 256 * 1024
+HELP = Option("--help", "show this help")
+VERSION = Option("--version", "show the version")
+# A path has a second slash before any colon, and a whole command line has a blank.
+_SLASH_OPTION = re.compile(r"/(\?|[A-Za-z][\w-]*)(?:([:=])(.*))?", re.DOTALL)
+_DASH_OPTION = re.compile(rf"[-{DASHES}]{{1,2}}(\?|[A-Za-z][\w-]*)(?:([:=])(.*))?", re.DOTALL)
+_TRUTHS = {
+    "true": "true",
+    "yes": "true",
+    "1": "true",
+    "false": "false",
+    "no": "false",
+    "0": "false",
+}
+
+
+class WrongFlag(Exception):
+    """The message names the flag."""
+
+
+def options_of(command: Command) -> dict[str, Option]:
+    """By every spelling."""
+    every = (HELP, VERSION, *command.options)
+    return {flag: option for option in every for flag in option.flags.split()}
+
+
+def spelled(command: Command, flag: str) -> str:
+    """As the command's help and messages write it."""
+    if not command.slashes or flag == VERSION.flag:
+        return flag
+    return "/?" if flag == HELP.flag else f"/{flag[2:]}"
+
+
+def choose_verb(command: Command, words: Sequence[str]) -> tuple[Command, Sequence[str]]:
+    """The verb that the first word names, if the command has verbs, and the words left for it."""
+    if not command.verbs or not words or words[0].startswith(("-", "/")):
+        return command, words
+    typed, verbs = words[0].lower(), {each.verb: each for each in command.verbs}
+    if typed == "help":
+        return choose_verb(command, words[1:2])[0], [HELP.flag]
+    if advice := dict(command.refused_verbs).get(typed):
+        raise WrongFlag(f"'{command.name} {typed}' is not supported: {advice}")
+    if typed not in verbs:
+        advice = did_you_mean(typed, verbs) or f"; use {', '.join(verbs)}"
+        raise WrongFlag(f"there is no verb '{words[0][:80]}'{advice}")
+    return verbs[typed], words[1:]
+
+
+def parse(command: Command, words: Sequence[str]) -> Arguments:
+    known = options_of(command)
+    options: list[tuple[str, str]] = []
+    operands: list[str] = []
+    after_dashes = None
+    rest = iter(words)
+    for word in rest:
+        if word == "--" and command.dashes_apart:
+            after_dashes = tuple(rest)
+        elif word == "--":
+            operands += rest
+        elif command.slashes and (
+            match := _SLASH_OPTION.fullmatch(word) or _DASH_OPTION.fullmatch(word)
+        ):
+            options.append(_take_named(command, match, rest, known))
+        elif not command.slashes and is_option(word, known):
+            options += islice(take_options(word, rest, known), MAX_OPTIONS + 1)
+        elif command.options_first and len(operands) >= command.own_operands:
+            operands += [word, *rest]
+        else:
+            operands.append(word)
+        if len(options) > MAX_OPTIONS:
+            raise WrongFlag(f"a command takes at most {MAX_OPTIONS} options; give each once")
+    if sum(len(value) for _, value in options) > MAX_OPTION_CHARACTERS:
+        limit = f"{MAX_OPTION_CHARACTERS >> 10} KB"
+        raise WrongFlag(f"the options are over the limit of {limit}; keep long values in a file")
+    return Arguments(tuple(words), tuple(options), tuple(operands), after_dashes)
+
+
+def is_option(word: str, known: dict[str, Option]) -> bool:
+    return (word.startswith("-") and word != "-") or plain_option(word)[:2] in known
+
+
+def take_options(
+    word: str, rest: Iterator[str], known: dict[str, Option]
+) -> Iterator[tuple[str, str]]:
+    """The options in one word. The last may take its value from `rest`."""
+    word = plain_option(word)
+    if word.startswith("--") or word in known:
+        flag, equals, value = word.partition("=")
+        option = _find(flag, word, known)
+        if equals and not option.value:
+            raise WrongFlag(f"{flag} takes no value")
+        yield option.flag, _next(flag, option, rest) if option.value and not equals else value
+        return
+    for position, letter in enumerate(word[1:], 2):
+        option = _find(f"-{letter}", word, known)
+        if option.value:
+            yield option.flag, word[position:] or _next(f"-{letter}", option, rest)
+            return
+        if option.joins_number and word[position:].isdigit():
+            yield option.flag, word[position:]
+            return
+        yield option.flag, ""
+
+
+def _take_named(
+    command: Command, match: re.Match[str], rest: Iterator[str], known: dict[str, Option]
+) -> tuple[str, str]:
+    """`/name:value`, `--name=value` or `--name value`. A switch's value is "true" or "false"."""
+    name, separator, value = match.groups("")
+    typed, slash = match[0][: match.end(1)][:80], match[0].startswith("/")
+    flag = HELP.flag if name in ("?", "h") else f"--{name.lower().replace('-', '')}"
+    option = known.get(flag)
+    if option is None:
+        advice = did_you_mean(name, (each[2:] for each in known))
+        advice = advice.replace("mean ", "mean /" if slash else "mean --")
+        if slash and not separator and command.options_first:
+            advice += "; if that is a program, put -- before it"
+        raise WrongFlag(f"invalid option {typed}{advice}; see {command.name} --help")
+    if option.refused:
+        raise WrongFlag(f"{typed} is not supported: {option.help}")
+    if not option.value:
+        if separator and value.strip().lower() not in _TRUTHS:
+            raise WrongFlag(f"{match[0][:80]}: write {typed}, or end it with true or false")
+        return option.flag, _TRUTHS[value.strip().lower()] if separator else "true"
+    if slash and not separator:
+        raise WrongFlag(f"{typed} needs a value: {typed}:{option.value}")
+    return option.flag, value if separator else _next(typed, option, rest)
+
+
+def _find(flag: str, word: str, known: dict[str, Option]) -> Option:
+    option = known.get(flag)
+    if option is None:
+        within = f" in {word[:80]}" if flag != word.partition("=")[0] else ""
+        long = [each for each in known if each.startswith("--")]
+        advice = did_you_mean(word, long) if len(word) > 3 else ""
+        raise WrongFlag(f"invalid option {flag[:80]}{within}{advice}; see --help")
+    if option.refused:
+        raise WrongFlag(f"{flag} is not supported: {option.help}")
+    return option
+
+
+def _next(flag: str, option: Option, rest: Iterator[str]) -> str:
+    value = next(rest, None)
+    if value is None:
+        raise WrongFlag(f"{flag} needs a value: {flag} {option.value}")
+    return value

@@ -1,0 +1,1 @@
+"""Torque's and PBS Pro's texts: scripts, listings, configuration files, accounting and mail."""

@@ -1,0 +1,76 @@
+"""Writing Torque's accounting records."""
+
+import time
+from functools import lru_cache
+
+from torsion.model.job.job import Job
+from torsion.model.job.run import Run, Usage
+from torsion.model.units import format_duration
+from torsion.protocol.store.commits import Accounted
+
+GAP_NOTE = "accounting-gap"  # in server_priv: this head has missed records
+
+
+def fields(values: dict[str, object]) -> str:
+    """Records have no quoting, so a value may hold neither of their separators."""
+    pairs = [f"{name}={value}".replace(" ", "_") for name, value in values.items()]
+    return " ".join(pairs).replace(";", "_")
+
+
+def started(job: Job, run: Run) -> str:
+    spec = job.spec
+    values: dict[str, object] = {"user": job.owner.user, "group": job.group}
+    if spec.account:
+        values["account"] = spec.account
+    if spec.project:
+        values["project"] = spec.project
+    values |= {
+        "jobname": job.name(run.id.member),
+        "queue": job.queue,
+        "ctime": int(job.created_at),
+        "qtime": int(job.queued_at),
+        "etime": int(job.eligible_at or run.started_at),
+        "start_count": run.id.attempt,
+        "start": int(run.started_at),
+        "owner": f"{job.owner.user}@{job.submit_host}",
+        "exec_host": run.exec_host,
+    }
+    if run.exec_gpus:
+        values["exec_gpus"] = run.exec_gpus
+    values |= {f"Resource_List.{name}": value for name, value in spec.resources.items()}
+    return fields(values) + " "
+
+
+def ended(job: Job, run: Run, exit_status: int) -> str:
+    values: dict[str, object] = {
+        "session": run.session,
+        "total_execution_slots": run.slots,
+        "unique_node_count": len(run.parts),
+        "end": int(run.ended_at),
+        "Exit_status": exit_status,
+    }
+    return started(job, run) + fields(values | used(run.usage))
+
+
+def used(usage: Usage) -> dict[str, object]:
+    return {
+        "resources_used.cput": round(usage.cput),
+        "resources_used.energy_used": 0,
+        "resources_used.mem": f"{usage.mem // 1024}kb",
+        "resources_used.vmem": f"{usage.vmem // 1024}kb",
+        "resources_used.walltime": format_duration(usage.walltime),
+    }
+
+
+def day_of(record: Accounted) -> str:
+    """The name of the file that the record belongs in."""
+    return _local("%Y%m%d", int(record.at))
+
+
+def line(record: Accounted) -> bytes:
+    return f"{_local('%m/%d/%Y %H:%M:%S', int(record.at))};{record.text}\n".encode()
+
+
+@lru_cache(maxsize=4)
+def _local(layout: str, second: int) -> str:
+    return time.strftime(layout, time.localtime(second))

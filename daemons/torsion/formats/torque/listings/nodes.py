@@ -1,0 +1,125 @@
+"""Nodes, as pbsnodes shows them."""
+
+from datetime import tzinfo
+
+from torsion.formats.reasons import sentence
+from torsion.formats.torque.listings.documents import Attributes, plain
+from torsion.model.cluster.hostnames import short_name
+from torsion.model.job.ranges import Ranges
+from torsion.model.units import format_size
+from torsion.protocol.client.replies import NodeRow
+
+# Nothing listens on these. They are Torque's defaults, shown for the programs that read them.
+_PORTS = {"mom_service_port": "15002", "mom_manager_port": "15003"}
+_CONSTANT = {"power_state": "Running", "ntype": "cluster", **_PORTS}
+
+SUMMARY_HEADER = (
+    "vnode           state           OS       hardware host            queue        mem     ncpus"
+    "   nmics   ngpus  comment\n"
+    "--------------- --------------- -------- -------- --------------- ---------- -------- -------"
+    " ------- ------- ---------\n"
+)
+JOBS_HEADER = (
+    "                                                        mem       ncpus   nmics   ngpus\n"
+    "vnode           state           njobs   run   susp      f/t        f/t     f/t     f/t"
+    "   jobs\n"
+    "--------------- --------------- ------ ----- ------ ------------ ------- ------- -------"
+    " -------\n"
+)
+
+
+def note_of(row: NodeRow, zone: tzinfo) -> str:
+    """The operator's words, and the server's on why the node is out."""
+    reason = sentence(row.reason, zone) if row.reason else ""
+    return "; ".join(filter(None, (plain(row.node.note), reason)))
+
+
+def node_attributes(row: NodeRow, zone: tzinfo) -> Attributes:
+    node = row.node
+    jobs = (
+        f"{Ranges.of((slot, slot) for slot in tenant.slots)}/{tenant.job_id}"
+        for tenant in sorted(row.tenants, key=lambda tenant: tenant.slots)
+    )
+    every: Attributes = [
+        ("state", ",".join(row.states)),
+        ("power_state", _CONSTANT["power_state"]),
+        ("np", node.np),
+        ("properties", ",".join(node.properties)),
+        ("ntype", _CONSTANT["ntype"]),
+        ("jobs", ",".join(jobs)),
+        ("status", ",".join(f"{name}={value}" for name, value in row.status.items())),
+        ("note", note_of(row, zone)),
+        *((name, node.kept.get(name, port)) for name, port in _PORTS.items()),
+        ("gpus", node.gpus),
+        *((name, value) for name, value in node.kept.items() if name not in _CONSTANT),
+    ]
+    return [(name, value) for name, value in every if value]
+
+
+def pro_node_attributes(row: NodeRow, zone: tzinfo, for_json: bool = False) -> Attributes:
+    node, tenants = row.node, row.tenants
+    slots = [f"{tenant.job_id}/{slot}" for tenant in tenants for slot in tenant.slots]
+    every: Attributes = [
+        ("Mom", node.name),
+        ("ntype", "PBS"),
+        ("state", _pro_state(row)),
+        ("pcpus", node.hardware.cores or node.np),
+        ("jobs", [tenant.job_id for tenant in tenants] if for_json else ", ".join(slots)),
+        ("resources_available.host", short_name(node.name)),
+        ("resources_available.mem", f"{node.hardware.memory // 1024}kb"),
+        ("resources_available.ncpus", node.np),
+        ("resources_available.ngpus", node.gpus),
+        ("resources_available.vnode", node.name),
+        *((f"resources_available.{name}", "True") for name in node.properties),
+        ("resources_assigned.mem", f"{sum(tenant.memory for tenant in tenants) // 1024}kb"),
+        ("resources_assigned.ncpus", len(slots)),
+        ("resources_assigned.ngpus", sum(len(tenant.gpus) for tenant in tenants)),
+        ("comment", note_of(row, zone)),
+    ]
+    return [(name, value) for name, value in every if value or value == 0]
+
+
+def _pro_state(row: NodeRow) -> str:
+    return ",".join(row.states).replace("job-exclusive", "job-busy")
+
+
+def node_block(name: str, attributes: Attributes) -> str:
+    lines = "".join(f"     {key} = {plain(value)}\n" for key, value in attributes)
+    return f"{name}\n{lines}\n"
+
+
+def state_line(row: NodeRow, note: str = "") -> str:
+    start, states = f"{row.node.name:<20}", ",".join(row.states)
+    return f"{start} {states:<26} {note}\n" if note else f"{start} {states}\n"
+
+
+def summary_line(row: NodeRow, zone: tzinfo) -> str:
+    node = row.node
+    system = plain(row.status.get("opsys", "--"))
+    return (
+        f"{node.name:<15} {_pro_state(row):<15} {system:<8.8} {'--':<8} {short_name(node.name):<15}"
+        f" {'--':<10} {_whole(node.hardware.memory):>8} {node.np:>7} {0:>7} {node.gpus:>7}"
+        f" {note_of(row, zone) or '--'}\n"
+    )
+
+
+def jobs_line(row: NodeRow) -> str:
+    node, tenants = row.node, row.tenants
+    suspended = sum(tenant.suspended for tenant in tenants)
+    free_memory = max(0, node.hardware.memory - sum(tenant.memory for tenant in tenants))
+    free_slots = max(0, node.np - sum(len(tenant.slots) for tenant in tenants))
+    free_slots = 0 if "job-exclusive" in row.states else free_slots
+    free_gpus = max(0, node.gpus - sum(len(tenant.gpus) for tenant in tenants))
+    memory = f"{_whole(free_memory)}/{_whole(node.hardware.memory)}"
+    jobs = ",".join(tenant.job_id.partition(".")[0] for tenant in tenants)
+    return (
+        f"{node.name:<15} {_pro_state(row):<15} {len(tenants):>6} {len(tenants) - suspended:>5}"
+        f" {suspended:>6} {memory:>12} {f'{free_slots}/{node.np}':>7} {'0/0':>7}"
+        f" {f'{free_gpus}/{node.gpus}':>7} {jobs or '--'}\n"
+    )
+
+
+def _whole(size: int) -> str:
+    """PBS Pro shows no fractions, and its readers expect none."""
+    unit = 1 << 30 if size >= 1 << 30 else 1 << 20
+    return f"{size // unit}{format_size(unit)[1:]}" if size else "0kb"

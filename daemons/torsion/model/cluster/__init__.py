@@ -1,0 +1,1 @@
+"""Nodes, queues and the settings that an operator gives them."""

@@ -1,0 +1,76 @@
+"""The kinds of value that qmgr sets, and the one way that each is written."""
+
+from enum import StrEnum
+
+from torsion.model.record import Record
+from torsion.model.units import format_duration, parse_count, parse_duration
+
+
+class AttributeKind(StrEnum):
+    FLAG = "flag"
+    NUMBER = "number"
+    DURATION = "duration"
+    TEXT = "text"
+    LIST = "list"  # stored joined by commas
+    RESOURCES = "resources"  # stored as one entry `attribute.resource` for each
+    NUMBERS = "numbers"  # stored as one entry `attribute.name` for each
+
+
+class Attribute(Record, frozen=True):
+    name: str
+    kind: AttributeKind
+    default: str = ""
+    choices: tuple[str, ...] = ()  # a prefix of one, in any case, selects it
+    least: int = 0
+    effective: bool = True  # False for those of Torque's that are only kept
+    managers_only: bool = False
+    # For those of Torque's that ask for what Torsion does not do: the way out, and the only values
+    # that are accepted, since they ask for what it does anyway.
+    instead: str = ""
+    accepted: tuple[str, ...] = ()
+
+    def refuses(self, value: str) -> bool:
+        """`value` is in normal form. A store from an earlier release may hold such a one."""
+        return bool(self.instead and value) and value.lower() not in map(str.lower, self.accepted)
+
+    def require_supported(self, value: str) -> None:
+        if self.refuses(value):
+            but = f" other than {' or '.join(self.accepted)}" if self.accepted else ""
+            raise ValueError(f"{self.name}{but} is not supported; {self.instead}")
+
+    def normalize(self, value: str) -> str:
+        """Raises ValueError. Values of RESOURCES are `resources.normalize`'s business."""
+        if not value.isprintable():
+            raise ValueError("the value may not hold control characters")
+        match self.kind:
+            case AttributeKind.FLAG:
+                return str(parse_flag(value))
+            case AttributeKind.NUMBER | AttributeKind.NUMBERS:
+                return str(parse_count(value, self.least))
+            case AttributeKind.DURATION:
+                return format_duration(parse_duration(value))
+            case AttributeKind.LIST:
+                return ",".join(dict.fromkeys(split_list(value)))
+        if not self.choices:
+            return value
+        chosen = [each for each in self.choices if each.lower().startswith(value.lower())]
+        if len(chosen) != 1:
+            raise ValueError(f"choose one of {', '.join(self.choices)}")
+        return chosen[0]
+
+
+def parse_flag(value: str) -> bool:
+    if value.lower() in ("true", "t", "yes", "y", "1"):
+        return True
+    if value.lower() in ("false", "f", "no", "n", "0"):
+        return False
+    raise ValueError("write True or False")
+
+
+def split_list(value: str) -> list[str]:
+    return [item for part in value.split(",") if (item := part.strip())]
+
+
+def table(*attributes: Attribute) -> dict[str, Attribute]:
+    """By name, in the order in which qmgr prints them."""
+    return {attribute.name: attribute for attribute in attributes}

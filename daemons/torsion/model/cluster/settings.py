@@ -1,0 +1,303 @@
+"""The attributes of the server and of its queues."""
+
+from functools import cached_property
+from typing import ClassVar
+
+from msgspec.structs import replace
+
+from torsion.model.cluster.attributes import Attribute, AttributeKind, split_list, table
+from torsion.model.cluster.scheduler_settings import QUEUE_POLICY, SERVER_POLICY
+from torsion.model.record import Record
+from torsion.model.units import parse_duration
+
+FLAG, NUMBER, TEXT, LIST, RESOURCES = (
+    AttributeKind.FLAG,
+    AttributeKind.NUMBER,
+    AttributeKind.TEXT,
+    AttributeKind.LIST,
+    AttributeKind.RESOURCES,
+)
+
+
+def _guarded(name: str, kind: AttributeKind, default: str = "") -> Attribute:
+    return Attribute(name, kind, default, managers_only=True)
+
+
+def _kept(kind: AttributeKind, names: str) -> list[Attribute]:
+    """Torque's, accepted and printed back. They change nothing, and docs/qmgr.md says why."""
+    return [Attribute(name, kind, least=-1, effective=False) for name in names.split()]
+
+
+def _refused(name: str, kind: AttributeKind, instead: str, *accepted: str) -> Attribute:
+    """Torque's, and refused unless the value is one of `accepted`."""
+    return Attribute(name, kind, least=-1, effective=False, instead=instead, accepted=accepted)
+
+
+# The lists whose entries name users, and those whose entries name groups.
+USER_LISTS = ("acl_users", "acl_roots", "managers", "operators", "barred_users", "acl_user_hosts")
+GROUP_LISTS = ("acl_groups", "acl_group_hosts")
+_NO_CHECKPOINTS = "jobs are not checkpointed, so a job must save its own state"
+_NO_CRAY = "there is no support for Cray's ALPS, so leave it out"
+_NO_GRES_CHANGE = "a running job's gres cannot be changed, so leave it out"
+_NO_NUMA = "a host is one node, so give np and gpus for the whole of it"
+
+
+SERVER_ATTRIBUTES = table(
+    Attribute("scheduling", FLAG, "False"),
+    Attribute("max_running", NUMBER),
+    Attribute("max_user_run", NUMBER),
+    Attribute("max_group_run", NUMBER),
+    _guarded("acl_host_enable", FLAG),
+    _guarded("acl_hosts", LIST),
+    _guarded("acl_user_enable", FLAG),
+    _guarded("acl_users", LIST),
+    _guarded("acl_roots", LIST),
+    _guarded("managers", LIST),
+    _guarded("operators", LIST),
+    Attribute("default_queue", TEXT),
+    *_kept(NUMBER, "log_events"),
+    _guarded("mail_from", TEXT, "adm"),
+    _guarded("query_other_jobs", FLAG),
+    Attribute("resources_available", RESOURCES),
+    Attribute("resources_default", RESOURCES),
+    Attribute("resources_max", RESOURCES),
+    *_kept(RESOURCES, "resources_cost"),
+    *_kept(NUMBER, "scheduler_iteration node_ping_rate node_check_rate tcp_timeout"),
+    Attribute("comment", TEXT),
+    _refused("default_node", TEXT, "set resources_default.nodes or .neednodes", "1", "1#shared"),
+    Attribute("node_pack", FLAG),
+    *_kept(TEXT, "node_suffix"),
+    *_kept(NUMBER, "job_stat_rate"),
+    *_kept(FLAG, "poll_jobs"),
+    _refused("down_on_error", FLAG, "a health check that says ERROR takes its node out", "True"),
+    *_kept(FLAG, "disable_server_id_check"),
+    *_kept(NUMBER, "log_level"),
+    *_kept(FLAG, "job_nanny"),
+    _guarded("owner_purge", FLAG),
+    _refused("mom_job_sync", FLAG, "a node always ends jobs unknown to the server", "True"),
+    _guarded("mail_domain", TEXT),
+    Attribute("kill_delay", NUMBER, "30"),
+    _guarded("acl_logic_or", FLAG),
+    _guarded("acl_group_sloppy", FLAG),
+    Attribute("keep_completed", NUMBER, "300"),
+    _guarded("submit_hosts", LIST),
+    _guarded("allow_node_submit", FLAG, "True"),
+    _refused("allow_proxy_user", FLAG, "only root on a head may use qsub -u", "False"),
+    _guarded("auto_node_np", FLAG),
+    *_kept(NUMBER, "log_file_max_size log_file_roll_depth log_keep_days"),
+    _guarded("next_job_number", NUMBER),
+    _guarded("extra_resc", LIST),
+    *_kept(TEXT, "server_name"),
+    _guarded("accounting_keep_days", NUMBER),
+    _guarded("display_job_server_suffix", FLAG, "True"),
+    *_kept(TEXT, "job_suffix_alias"),
+    _guarded("mail_subject_fmt", TEXT),
+    _guarded("mail_body_fmt", TEXT),
+    _refused("np_default", NUMBER, "give each node its np, or set auto_node_np", "0"),
+    *_kept(NUMBER, "job_force_cancel_time"),
+    _guarded("max_job_array_size", NUMBER),
+    _guarded("max_slot_limit", NUMBER),
+    *_kept(FLAG, "record_job_info record_job_script moab_array_compatible"),
+    _guarded("no_mail_force", FLAG),
+    _guarded("max_user_queuable", NUMBER),
+    _guarded("automatic_requeue_exit_code", NUMBER),
+    *_kept(NUMBER, "nppcu"),
+    _guarded("job_exclusive_on_use", FLAG),
+    Attribute("exit_code_canceled_job", NUMBER, least=-999, managers_only=True),
+    *_kept(NUMBER, "timeout_for_job_delete timeout_for_job_requeue"),
+    *_kept(FLAG, "note_append_on_error"),
+    *_kept(
+        NUMBER,
+        """idle_slot_limit min_threads max_threads thread_idle_seconds job_start_timeout
+        job_log_file_max_size job_log_file_roll_depth job_log_keep_days clone_batch_size
+        clone_batch_delay lock_file_update_time lock_file_check_time tcp_incoming_timeout
+        email_batch_seconds job_full_report_time job_sync_timeout system_cost""",
+    ),
+    *_kept(
+        FLAG,
+        """use_jobs_subdirs pass_cpuclock dont_write_nodes_file ghost_array_recovery
+        interactive_jobs_can_roam job_must_report sched_min_interval""",
+    ),
+    _refused("copy_on_rerun", FLAG, "have the job write each run's output to a file", "False"),
+    _refused("legacy_vmem", FLAG, "vmem always limits what a job maps on one node", "True"),
+    _refused("cgroup_per_task", FLAG, "a job has one cgroup on each node", "False"),
+    _refused("disable_automatic_requeue", FLAG, "submit such jobs with -r n", "False"),
+    _refused("cray_enabled", FLAG, _NO_CRAY, "False"),
+    _refused("gres_modifiers_enabled", FLAG, _NO_GRES_CHANGE, "False"),
+    _guarded("acl_user_hosts", LIST),
+    _guarded("acl_group_hosts", LIST),
+    # Only a manager may lift a stored one, since it still restricts who submits.
+    replace(
+        _refused("authorized_users", LIST, "list them in acl_users, and set acl_user_enable"),
+        managers_only=True,
+    ),
+    _guarded("node_submit_exceptions", LIST),
+    _refused("gres_modifiers", LIST, _NO_GRES_CHANGE),
+    _refused("checkpoint_defaults", LIST, _NO_CHECKPOINTS, "none"),
+    *_kept(TEXT, "lock_file checkpoint_dir sched_version credential_lifetime"),
+    _refused("default_gpu_mode", TEXT, "set it on the nodes with nvidia-smi", "shared", "default"),
+    *_kept(TEXT, "sendmail_path mail_uid net_counter"),
+    _guarded("max_user_jobs", NUMBER, "2000000"),
+    _guarded("max_user_megabytes", NUMBER, "2048"),
+    _guarded("admin_hosts", LIST),
+    _guarded("barred_users", LIST),
+    _guarded("barred_hosts", LIST),
+    _guarded("host_aliases", LIST),
+    _guarded("path_map", LIST),
+    _guarded("operator_mail", LIST, "root"),
+    Attribute("dialect", TEXT, "torque", choices=("torque", "pbspro"), managers_only=True),
+    _guarded("node_grace_period", NUMBER, "300"),
+    _guarded("history_days", NUMBER, "30"),
+    _guarded("history_megabytes", NUMBER, "512"),
+    *SERVER_POLICY,
+)
+
+QUEUE_ATTRIBUTES = table(
+    Attribute("queue_type", TEXT, choices=("Execution", "Route")),
+    Attribute("Priority", NUMBER, least=-1_000_000),
+    Attribute("max_queuable", NUMBER),
+    Attribute("max_user_queuable", NUMBER),
+    Attribute("max_running", NUMBER),
+    Attribute("acl_host_enable", FLAG),
+    Attribute("acl_hosts", LIST),
+    Attribute("acl_user_enable", FLAG),
+    Attribute("acl_users", LIST),
+    Attribute("from_route_only", FLAG),
+    Attribute("resources_max", RESOURCES),
+    Attribute("resources_min", RESOURCES),
+    Attribute("resources_default", RESOURCES),
+    Attribute("acl_group_enable", FLAG),
+    Attribute("acl_groups", LIST),
+    Attribute("acl_logic_or", FLAG),
+    Attribute("acl_group_sloppy", FLAG),
+    Attribute("disallowed_types", LIST),
+    Attribute("resources_available", RESOURCES),
+    Attribute("max_group_run", NUMBER),
+    Attribute("max_user_run", NUMBER),
+    Attribute("kill_delay", NUMBER),
+    Attribute("keep_completed", NUMBER),
+    Attribute("route_destinations", LIST),
+    _refused("route_held_jobs", FLAG, "a held job is routed like any other", "True"),
+    _refused("route_waiting_jobs", FLAG, "a job with -a is routed like any other", "True"),
+    *_kept(NUMBER, "route_retry_time"),
+    Attribute("route_lifetime", NUMBER),
+    _refused("is_transit", FLAG, "a queue checks its limits; use a Route queue", "False"),
+    _refused("alt_router", FLAG, "list the queues in route_destinations", "False"),
+    _refused("ghost_queue", FLAG, "set enabled = False to take no more jobs", "False"),
+    *_kept(FLAG, "rendezvous_retry"),
+    *_kept(NUMBER, "checkpoint_min max_report"),
+    *_kept(TEXT, "checkpoint_dir"),
+    _refused("checkpoint_defaults", TEXT, _NO_CHECKPOINTS, "none"),
+    Attribute("features_required", LIST),
+    _refused("required_login_property", TEXT, _NO_CRAY),
+    *(
+        _refused(f"req_information_{bound}", RESOURCES, f"set resources_{bound}")
+        for bound in ("max", "min", "default")
+    ),
+    *QUEUE_POLICY,
+    Attribute("enabled", FLAG),
+    Attribute("started", FLAG),
+)
+
+NODE_ATTRIBUTES = table(
+    Attribute("state", LIST),
+    Attribute("np", NUMBER, "1", least=1),
+    _guarded("properties", LIST),
+    Attribute("note", TEXT),
+    Attribute("gpus", NUMBER),
+    *_kept(NUMBER, "mom_service_port mom_manager_port"),
+    _refused("mics", NUMBER, "give the node a property for its coprocessors", "0"),
+    _refused("num_node_boards", NUMBER, _NO_NUMA, "0", "1"),
+    _refused("num_numa_nodes", NUMBER, _NO_NUMA, "0", "1"),
+    _refused("numa_board_str", TEXT, _NO_NUMA),
+    _refused("numa_gpu_node_str", TEXT, _NO_NUMA),
+    _refused("TTL", TEXT, "close the node from that time on with setres -s TIME", "0"),
+    _refused("acl", TEXT, "keep the node for those users with setres -u USERS"),
+    *_kept(TEXT, "requestid"),
+    # The node reports these itself. They appear in a dump, so setting them is no error.
+    *_kept(TEXT, "status jobs gpu_status"),
+    _refused("power_state", TEXT, "take the node offline, then switch it off", "Running"),
+    _refused("ntype", TEXT, "raise np to let more jobs share the node", "cluster"),
+)
+
+
+class Configured(Record, frozen=True, dict=True, gc=True):
+    """`values` holds what was set, in normal form. The accessors fall back on the defaults."""
+
+    ATTRIBUTES: ClassVar[dict[str, Attribute]]
+    values: dict[str, str] = {}
+
+    def text(self, name: str) -> str:
+        return self._texts[name]
+
+    def flag(self, name: str) -> bool:
+        return self._texts[name] == "True"
+
+    def number(self, name: str) -> int | None:
+        return int(text) if (text := self._texts[name]) else None
+
+    def seconds(self, name: str) -> int:
+        return parse_duration(self._texts[name] or "0")
+
+    def items(self, name: str) -> list[str]:
+        return split_list(text) if (text := self._texts[name]) else []
+
+    def each(self, name: str) -> dict[str, str]:
+        """The entries `name.x`, by x."""
+        return dict(self._entries[name]) if name in self._entries else {}
+
+    # Each submission reads some fifty settings.
+    @cached_property
+    def _texts(self) -> dict[str, str]:
+        return {name: self.values.get(name, each.default) for name, each in self.ATTRIBUTES.items()}
+
+    @cached_property
+    def _entries(self) -> dict[str, dict[str, str]]:
+        entries: dict[str, dict[str, str]] = {}
+        for key, value in self.values.items():
+            name, dot, entry = key.partition(".")
+            if dot:
+                entries.setdefault(name, {})[entry] = value
+        return entries
+
+    def in_print_order(self) -> list[tuple[str, str]]:
+        position = {name: index for index, name in enumerate(self.ATTRIBUTES)}
+        return sorted(
+            self.values.items(), key=lambda item: position.get(item[0].partition(".")[0], 0)
+        )
+
+
+class ServerSettings(Configured, frozen=True):
+    ATTRIBUTES: ClassVar[dict[str, Attribute]] = SERVER_ATTRIBUTES
+    declared: tuple[str, ...] = ()  # the settings that the inventory named when last applied
+    nodes_file: str = ""  # the hash of the nodes file's content when last applied
+    restored: str = ""  # the text of `server_priv/restored` at the last restore
+    skipped: tuple[tuple[int, int], ...] = ()  # job numbers that restores passed over: [from, to)
+
+    @property
+    def key(self) -> str:
+        return "server"
+
+
+class Queue(Configured, frozen=True):
+    ATTRIBUTES: ClassVar[dict[str, Attribute]] = QUEUE_ATTRIBUTES
+    name: str = ""
+    position: int = 0  # queues are listed in the order of their creation
+    modified_at: float = 0.0
+
+    @property
+    def key(self) -> str:
+        return self.name
+
+    def flag_or_default(self, name: str, server: ServerSettings) -> bool:
+        return (self if name in self.values else server).flag(name)
+
+    @property
+    def node_labels(self) -> str:
+        """The properties that a node needs to run this queue's jobs, with `:` between them."""
+        tie = self.values.get("resources_default.neednodes")
+        return ":".join(filter(None, (tie, *self.items("features_required"))))
+
+    @property
+    def routes(self) -> bool:
+        return self.text("queue_type") == "Route"

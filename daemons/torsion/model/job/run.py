@@ -1,0 +1,115 @@
+"""A run is one attempt at one member of a task. It has a part on each of its nodes."""
+
+from enum import IntEnum, StrEnum
+
+from torsion.model.job.ids import RunId
+from torsion.model.reasons import Reason
+from torsion.model.record import Record
+
+
+class ExitStatus(IntEnum):
+    """Torque's exit statuses for ends that the job did not choose."""
+
+    START_FAILED = -1
+    PROLOGUE_ABORTED = -2
+    LOST = -4
+    MEMORY = -10
+    WALLTIME = -11
+    CPUT = -12
+    DELETED = 271
+
+
+class Usage(Record, frozen=True):
+    walltime: float = 0.0
+    cput: float = 0.0
+    mem: int = 0  # peak bytes
+    vmem: int = 0
+
+    def __add__(self, other: "Usage") -> "Usage":
+        """Of parts that ran side by side."""
+        walltime = max(self.walltime, other.walltime)
+        return Usage(walltime, self.cput + other.cput, self.mem + other.mem, self.vmem + other.vmem)
+
+
+class EndKind(StrEnum):
+    EXITED = "exited"  # it ran, and its exit status is known
+    LOST = "lost"  # it may have run, but the node restarted, was wiped or fell silent
+    NODE_FAULT = "node_fault"  # it did not run, because the node is sick
+    UNFIT = "unfit"  # it did not run, because this job cannot start on this healthy node
+    WITHDRAWN = "withdrawn"  # it did not run, because it was stopped first
+
+
+class Obit(Record, frozen=True):
+    fate: EndKind
+    exit_status: int = 0
+    reason: Reason | None = None  # needed unless the job exited by itself or was told to stop
+    usage: Usage = Usage()
+    undelivered: Reason | None = None  # where the output was kept, if not where it was asked for
+    printed: int = 0  # bytes that a task wrote to its streams that have no file
+    output: bytes = b""  # the last of them; the server stores these apart from the run
+    task_at_fault: bool = False  # it is unfit by its own command or paths, which vary by subtask
+
+
+class PartState(StrEnum):
+    UNSENT = "unsent"  # the first part waits until the others are up
+    SENT = "sent"
+    UP = "up"
+    ENDED = "ended"
+
+
+class Part(Record, frozen=True):
+    node: str
+    slots: tuple[int, ...]
+    gpus: tuple[int, ...] = ()
+    memory: int = 0  # 0 for no limit
+    ranks: int = 1  # lines in PBS_NODEFILE
+    state: PartState = PartState.UNSENT
+    spool: str = ""  # the id of the node's spool when the part was sent
+    usage: Usage = Usage()  # final, once the part has ended
+
+
+class StopDecision(Record, frozen=True):
+    """A decision to end a run, which stands until every part has ended."""
+
+    reason: Reason
+    grace: int  # seconds from SIGTERM to SIGKILL
+    requeue: bool = False
+    by_another: bool = False  # not the owner, who therefore gets mail
+
+
+class Run(Record, frozen=True):
+    id: RunId
+    parts: tuple[Part, ...]  # the script runs on the first
+    started_at: float
+    exclusive: bool = False
+    began: bool = False  # the first node has reported that the script started
+    session: int = 0
+    suspended: bool = False
+    stop: StopDecision | None = None
+    ending: Obit | None = None  # set by the first part to end
+    ended_on: str = ""  # the node of that part
+    ended_at: float = 0.0
+    printed: int = 0
+
+    @property
+    def key(self) -> str:
+        return str(self.id)
+
+    @property
+    def slots(self) -> int:
+        return sum(len(part.slots) for part in self.parts)
+
+    @property
+    def usage(self) -> Usage:
+        return sum((part.usage for part in self.parts), Usage())
+
+    @property
+    def exec_host(self) -> str:
+        return "+".join(f"{part.node}/{slot}" for part in self.parts for slot in part.slots)
+
+    @property
+    def exec_gpus(self) -> str:
+        return "+".join(f"{part.node}-gpu/{gpu}" for part in self.parts for gpu in part.gpus)
+
+    def part_on(self, node: str) -> Part | None:
+        return next((part for part in self.parts if part.node == node), None)

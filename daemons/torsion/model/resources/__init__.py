@@ -1,0 +1,1 @@
+"""What a job asks for, and how that fits on nodes."""

@@ -1,0 +1,62 @@
+"""Conditions on a node's names and properties: `ib`, `a100|h100`, `n[1-8]` and `!n3|n4`."""
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+
+from torsion.model.cluster.hostnames import short_name
+from torsion.model.cluster.node import Node
+
+_NAME = r"\w[\w.-]*"
+PLAIN = re.compile(_NAME, re.ASCII)
+_SPAN = "[0-9]{1,9}(?:-[0-9]{1,9})?"
+_RANGED = re.compile(rf"({_NAME})\[({_SPAN}(?:,{_SPAN})*)\]([\w.-]*)", re.ASCII)
+_SEPARATOR = re.compile(r"[+:|]|,(?![0-9,-]{1,200}\])")
+_MOST_NAMES = 10_000
+
+
+def any_of(text: str) -> str:
+    """The label for a list such as `n1+n[4-6]`. Raises ValueError."""
+    label = "|".join(_SEPARATOR.split(text))
+    _names(label)
+    return label
+
+
+def none_of(text: str) -> str:
+    return f"!{any_of(text)}"
+
+
+def suits(node: Node, label: str) -> bool:
+    if label[:1] != "!" and "|" not in label and "[" not in label:
+        return node.has(label)
+    # Only the names that could be this node's are tried, so a long list costs no more than one.
+    by_short_name = _names(label.removeprefix("!"))
+    own = (node.name, *node.aliases, *node.properties, node.hardware.arch)
+    candidates = (name for each in own for name in by_short_name.get(short_name(each.lower()), ()))
+    return any(map(node.has, candidates)) != label.startswith("!")
+
+
+@lru_cache(maxsize=256)
+def _names(label: str) -> dict[str, list[str]]:
+    """By their short form in lower case."""
+    names: dict[str, list[str]] = {}
+    for count, name in enumerate(name for item in label.split("|") for name in _expanded(item)):
+        if count == _MOST_NAMES:
+            raise ValueError(f"name at most {_MOST_NAMES} nodes; give more of them a property")
+        names.setdefault(short_name(name.lower()), []).append(name)
+    return names
+
+
+def _expanded(item: str) -> Iterator[str]:
+    if PLAIN.fullmatch(item):
+        yield item
+        return
+    ranged = _RANGED.fullmatch(item)
+    if not ranged:
+        raise ValueError(f"'{item[:60]}' is not a name, or a range such as n[1-8]")
+    for span in ranged[2].split(","):
+        first, _, last = span.partition("-")
+        if int(last or first) < int(first):
+            raise ValueError(f"the range {span} must rise")
+        for number in range(int(first), int(last or first) + 1):
+            yield f"{ranged[1]}{number:0{len(first)}}{ranged[3]}"

@@ -1,0 +1,89 @@
+"""The daemon's end of the fork server."""
+
+import os
+import select
+import shutil
+import socket
+import subprocess
+from collections.abc import Sequence
+
+import msgspec
+
+from torsion.mom.spool import lean_python
+from torsion.mom.supervisor import packets
+from torsion.mom.supervisor.containment.cgroup_root import own_cgroups
+from torsion.mom.supervisor.containment.cgroups import UNIFIED
+from torsion.protocol.attach import LARGEST_PACKET
+from torsion.protocol.supervisor import Greeting
+
+_START_SECONDS = 120.0
+
+
+class ForkClient:
+    def __init__(self, node: str, home: str) -> None:
+        self.containment = ""  # once known it is required, so that limits never weaken unseen
+        self.memory = 0  # for all jobs together
+        self._arguments = node, home
+        self._process: subprocess.Popen[bytes] | None = None
+        self._control: socket.socket | None = None
+
+    def ensure(self) -> socket.socket:
+        """Starts it unless it runs. Raises OSError."""
+        if self._control and self._process and self._process.poll() is None:
+            return self._control
+        self.stop()
+        control, theirs = packets.pair()
+        self._control = control
+        command = [*_own_scope(), *lean_python("torsion.mom.supervisor.fork_server")]
+        command += [*self._arguments, self.containment]
+        with theirs:
+            self._process = subprocess.Popen(
+                command, stdin=theirs.fileno(), cwd="/", start_new_session=True
+            )
+        ready = select.select([control], [], [], _START_SECONDS)[0]
+        data = control.recv(LARGEST_PACKET) if ready else b""
+        greeting = msgspec.msgpack.decode(data, type=Greeting) if data else Greeting()
+        if not greeting.containment:
+            self.stop()
+            raise OSError(greeting.error or f"the fork server ({command[0]}) did not start")
+        self.containment, self.memory = greeting.containment, greeting.memory
+        return control
+
+    def send(self, request: bytes, descriptors: Sequence[int]) -> None:
+        try:
+            socket.send_fds(self.ensure(), [request], descriptors)
+        except ConnectionError:  # it died a moment ago
+            self.stop()
+            socket.send_fds(self.ensure(), [request], descriptors)
+
+    def stop(self) -> None:
+        if self._control:
+            self._control.close()
+        if self._process:
+            try:
+                self._process.wait(5)
+            except subprocess.TimeoutExpired:
+                self._process.kill()
+        self._control = self._process = None
+
+
+def is_system_service() -> bool:
+    return os.geteuid() == 0 and os.environ.get("SYSTEMD_EXEC_PID") == str(os.getpid())
+
+
+def _own_scope() -> list[str]:
+    """With cgroup v2, jobs cannot live under the daemon's unit.
+
+    A cgroup that hands out controllers may hold no process, so systemd could not start the unit
+    again while a job ran. They get a delegated scope instead, which ends with the last of them.
+    """
+    unified = own_cgroups().get(UNIFIED, "")
+    if not (is_system_service() and os.path.exists(f"{unified}/memory.max")):
+        return []
+    runner = shutil.which("systemd-run")
+    settings = ("Delegate=yes", "TasksMax=infinity", "After=network.target remote-fs.target")
+    options = [f"--property={setting}" for setting in settings]
+    unit = f"--unit=pbs_jobs-{os.urandom(4).hex()}"
+    return (
+        [runner, "--quiet", "--scope", unit, "--description=PBS jobs", *options] if runner else []
+    )

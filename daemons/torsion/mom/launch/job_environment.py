@@ -1,0 +1,112 @@
+"""The variables that the node gives a job: Torque's, PBS Pro's, and those that steer MPI."""
+
+import os
+
+from torsion import __version__
+from torsion.model.job.run import Part, Run
+from torsion.model.job.spec import Environment
+from torsion.model.resources.request import need_of
+from torsion.model.resources.resource_names import limit
+from torsion.mom.node.node_config import NodeConfig
+from torsion.protocol.attach import LAUNCHER
+from torsion.protocol.mom import Launch
+
+_DEFAULT_PATH = b"/usr/local/bin:/usr/bin:/bin"
+# A job that submits another with -V passes these on, and they are not true of the new one.
+_NOT_INHERITED = (
+    b"PBS_ARRAYID", b"PBS_ARRAY_ID", b"PBS_ARRAY_INDEX", b"PBS_WALLTIME", b"PBS_O_INITDIR",
+    b"TORSION_LOCAL_NODES", b"OMPI_MCA_orte_set_default_slots",
+)  # fmt: skip
+_MPI_DEFAULTS = {
+    # The launcher passes variables on. MPICH would put the first node's GPUs over each node's own.
+    b"HYDRA_ENV": b"none",
+    # Open MPI would pin every job on a node from the same core up.
+    b"OMPI_MCA_hwloc_base_binding_policy": b"none",
+    b"PRTE_MCA_hwloc_default_binding_policy": b"none",
+}
+
+
+def inherited(site: NodeConfig, user: Environment) -> Environment:
+    variables = {b"PATH": _DEFAULT_PATH} | _MPI_DEFAULTS | site.environment
+    variables |= {
+        name: value
+        for name, value in user.items()
+        if name and name not in _NOT_INHERITED and b"=" not in name and b"\0" not in name + value
+    }
+    commands = os.fsencode(site.config.command_dir)
+    if commands and commands not in variables[b"PATH"].split(b":"):
+        variables[b"PATH"] = commands + b":" + variables[b"PATH"]
+    return variables
+
+
+def is_one_rank(run: Run) -> bool:
+    return len(run.parts) == 1 and run.parts[0].ranks == 1
+
+
+def imposed(site: NodeConfig, launch: Launch, part: Part, aux: str) -> Environment:
+    """`aux` is the path of the node file, after which the other lists are named."""
+    run, spec = launch.run, launch.spec
+    variables = {
+        "PBS_JOBID": launch.job_id,
+        "PBS_JOBNAME": launch.job_name,
+        "PBS_QUEUE": launch.queue,
+        "PBS_O_QUEUE": launch.first_queue or launch.queue,
+        "PBS_O_HOST": launch.submit_host,
+        "PBS_O_SERVER": launch.server,
+        "PBS_O_WORKDIR": spec.workdir,
+        "PBS_ENVIRONMENT": "PBS_INTERACTIVE" if spec.interactive else "PBS_BATCH",
+        "PBS_NODEFILE": aux,
+        "PBS_GPUFILE": f"{aux}gpu",
+        "PBS_NP": run.slots,
+        "PBS_NUM_NODES": len(run.parts),
+        "PBS_NUM_PPN": len(run.parts[0].slots),
+        "PBS_NODENUM": run.parts.index(part),
+        "PBS_VNODENUM": 0,
+        "PBS_TASKNUM": 1,
+        "PBS_MOMPORT": 15003,
+        "PBS_VERSION": f"TORQUE-6.1.3-torsion-{__version__}",
+        "HOSTNAME": site.host,
+        "TORSION_RUN": run.id,
+        "TORSION_NODE": site.host,
+        "TORSION_NODE_HOME": site.home,
+        **dict.fromkeys(site.gpu_variables, ",".join(map(str, part.gpus))),
+        **_launchers(f"{site.home}/{LAUNCHER}", f"{aux}mpi"),
+    }
+    if is_one_rank(run):  # as most short jobs are, which are thus spared a file
+        variables |= {"OMPI_MCA_orte_default_hostfile": aux, "OMPI_MCA_orte_set_default_slots": 1}
+    if not spec.interactive:
+        variables["ENVIRONMENT"] = "BATCH"
+    if spec.init_dir:
+        variables["PBS_O_INITDIR"] = spec.init_dir
+    if walltime := limit(spec.resources, "walltime"):
+        variables["PBS_WALLTIME"] = walltime
+    if (array := launch.task.array) and not launch.task.recipe:
+        variables["PBS_ARRAYID"] = run.id.member
+        if array.pro:
+            variables |= {"PBS_ARRAY_INDEX": run.id.member, "PBS_ARRAY_ID": launch.parent_id}
+    if "select" in spec.resources:
+        threads = need_of(spec.resources).chunks[0].threads
+        variables |= {"NCPUS": threads, "OMP_NUM_THREADS": threads}
+    if site.config.local_nodes:
+        variables["TORSION_LOCAL_NODES"] = site.config.local_nodes
+    return {
+        name.encode(): str(value).replace("\0", "").encode() for name, value in variables.items()
+    }
+
+
+def _launchers(launcher: str, hostfile: str) -> dict[str, str]:
+    return {
+        # Open MPI up to 4. One that was built for Torque would look for its task manager.
+        "OMPI_MCA_plm": "rsh",
+        "OMPI_MCA_ras": "^tm",
+        "OMPI_MCA_plm_rsh_agent": launcher,
+        "OMPI_MCA_orte_default_hostfile": hostfile,
+        # Open MPI 5, which reads PBS_NODEFILE itself.
+        "PRTE_MCA_plm": "ssh",
+        "PRTE_MCA_plm_ssh_agent": launcher,
+        # MPICH and Intel MPI, which do too.
+        "HYDRA_LAUNCHER": "rsh",
+        "HYDRA_LAUNCHER_EXEC": launcher,
+        "I_MPI_HYDRA_BOOTSTRAP": "rsh",
+        "I_MPI_HYDRA_BOOTSTRAP_EXEC": launcher,
+    }

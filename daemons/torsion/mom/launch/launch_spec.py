@@ -1,0 +1,160 @@
+"""Turning a Start order into all that a supervisor needs. No I/O happens here."""
+
+import os
+import re
+from fnmatch import fnmatchcase
+
+from torsion.model.cluster.hostnames import short_name
+from torsion.model.resources.resource_names import limit
+from torsion.mom.launch import job_environment
+from torsion.mom.launch.limits import limits_of, rlimits_of
+from torsion.mom.launch.task_launch import with_recipe
+from torsion.mom.node.node_config import NodeConfig
+from torsion.mom.supervisor.files.workspace import SYSTEM_TMP
+from torsion.protocol.mom import Launch, StartRun
+from torsion.protocol.supervisor import FileLocation, Hooks, LaunchSpec, RunLimits, Staged
+
+
+def launch_spec_of(site: NodeConfig, start: StartRun) -> LaunchSpec:
+    launch, config = start.launch, site.config
+    run, spec = launch.run, launch.spec
+    part = next(part for part in run.parts if part.node == site.host)
+    first, stem = part is run.parts[0], _stem(launch)
+    aux = f"{site.home}/aux/{stem}"
+    files = _lists(site, launch, aux)
+    script = ""
+    if first and not (launch.task.command or start.recipe or spec.interactive):
+        script = f"{site.home}/mom_priv/jobs/{stem}.SC"
+        files[script] = start.script
+    output_umask = config.job_output_file_umask if spec.umask is None else spec.umask
+    ignored = tuple(name for name in RunLimits.__struct_fields__ if getattr(config, f"ign{name}"))
+    plan = LaunchSpec(
+        run=run.id,
+        spool=start.spool,
+        home=site.home,
+        job_id=launch.job_id,
+        stem=stem,
+        first=first,
+        user=launch.owner.user,
+        uid=launch.owner.uid,
+        group=spec.group,
+        variables=job_environment.inherited(site, start.environment),
+        imposed=job_environment.imposed(site, launch, part, aux),
+        files=files,
+        resources=spec.resources,
+        slots=part.slots,
+        gpus=part.gpus,
+        limits=limits_of(spec.resources),
+        ignored=ignored,
+        memory=0 if config.ignmem else part.memory,
+        share=len(part.slots) / (run.slots or 1),
+        cores=0 if run.exclusive else len(part.slots),
+        cores_file=f"{config.local_nodes or f'{site.home}/mom_priv'}/.cores",
+        kill_delay=launch.kill_delay,
+        tmpdir=_tmpdir(config.tmpdir, stem, run.started_at),
+        script=script,
+        arguments=launch.task.arguments,
+        command=launch.task.command,
+        shell=_shell(site.host, spec.shells),
+        login=config.source_login_interactive if spec.interactive else config.source_login_batch,
+        interactive=spec.interactive,
+        rerunnable=spec.rerunnable,
+        directory=spec.init_dir,
+        command_dir=config.command_dir,
+        umask=spec.umask,
+        output_umask=0o022 if output_umask is None else output_umask,
+        nice=limit(spec.resources, "nice"),
+        rlimits=rlimits_of(spec.resources),
+        streams=_streams(site, launch) if first and not spec.interactive else (),
+        stage_in=_staged(site, launch, spec.stage_in) if first else (),
+        stage_out=_staged(site, launch, spec.stage_out) if first else (),
+        copier=config.rcpcmd,
+        prologues=_hooks(site, launch, "prologue", first),
+        epilogues=_hooks(site, launch, "epilogue", first),
+        hook_seconds=config.prologalarm,
+        job_name=launch.job_name,
+        queue=launch.queue,
+        account=spec.account,
+    )
+    if start.recipe:
+        return with_recipe(plan, site, launch, start.recipe, start.environment)
+    return plan
+
+
+def _stem(launch: Launch) -> str:
+    """The job's id, without the brackets that a shell would take for a pattern."""
+    run = launch.run.id
+    stem = re.sub(r"[^\w.-]", "_", launch.job_id.replace("[", "-").replace("]", ""))
+    return stem if (run.task, run.attempt) == (1, 1) else f"{stem}.{run.task}.{run.attempt}"
+
+
+def _tmpdir(folder: str, stem: str, started_at: float) -> str:
+    """In the system's folder the jobs of several clusters may meet, so the id is not enough."""
+    mark = int(started_at * 1000) % 0x10000
+    return f"{folder}/{stem}" if folder else f"{SYSTEM_TMP}/pbs.{stem}.{mark:04x}"
+
+
+def _lists(site: NodeConfig, launch: Launch, aux: str) -> dict[str, bytes]:
+    parts, suffix = launch.run.parts, site.config.nodefile_suffix
+    lists = {
+        aux: (f"{part.node}{suffix}\n" * part.ranks for part in parts),
+        f"{aux}gpu": (f"{part.node}-gpu{gpu}\n" for part in parts for gpu in part.gpus),
+    }
+    if not job_environment.is_one_rank(launch.run):
+        # Open MPI gives a host that is listed once all of its cores, so it gets counts instead.
+        lists[f"{aux}mpi"] = (f"{part.node}{suffix} slots={part.ranks}\n" for part in parts)
+    return {path: text.encode() for path, lines in lists.items() if (text := "".join(lines))}
+
+
+def _shell(host: str, shells: tuple[str, ...]) -> str:
+    by_host = {short_name(at.lower()): path for path, _, at in (s.partition("@") for s in shells)}
+    return by_host.get(short_name(host.lower())) or by_host.get("", "")
+
+
+def _streams(site: NodeConfig, launch: Launch) -> tuple[FileLocation, ...]:
+    spec, run = launch.spec, launch.run.id
+    places = {"o": _place(site, launch.output_path), "e": _place(site, launch.error_path)}
+    for letter in places:
+        if letter in spec.keep and "d" not in spec.keep:
+            member = f"-{run.member}" if launch.task.array else ""
+            name = f"{spec.name.replace('/', '_')}.{letter}{run.job}{member}"
+            places[letter] = _place(site, f"{site.host}:{name}")
+        elif letter in spec.keep or site.config.spool_as_final_name:
+            places[letter] = FileLocation(site.host, places[letter].path, (("/", "/"),))
+    return tuple(places[letter] for letter in {"oe": "o", "eo": "e"}.get(spec.join, "oe"))
+
+
+def _place(site: NodeConfig, text: str) -> FileLocation:
+    host, _, path = text.partition(":")
+    names = (host.lower(), short_name(host.lower()))
+    mounts = [
+        (rule.there, rule.here)
+        for rule in site.config.usecp
+        # The inventory may know by its short name a host that the rule names by its domain.
+        if any(fnmatchcase(name, rule.hosts) for name in names)
+        or ("." not in host and fnmatchcase(names[0], short_name(rule.hosts)))
+    ]
+    mounts += [(folder, folder) for folder in site.config.shared_dir]
+    if site.host.lower() in names:
+        mounts.append(("/", "/"))
+    return FileLocation(host, path, tuple(mounts))
+
+
+def _staged(site: NodeConfig, launch: Launch, entries: tuple[str, ...]) -> tuple[Staged, ...]:
+    pairs = (entry.partition("@")[::2] for entry in entries)
+    return tuple(
+        Staged(local, _place(site, there if ":" in there else f"{launch.submit_host}:{there}"))
+        for local, there in pairs
+    )
+
+
+def _hooks(site: NodeConfig, launch: Launch, kind: str, first: bool) -> Hooks:
+    base, spec = f"{site.home}/mom_priv/{kind}", launch.spec
+    if not first:
+        return Hooks((f"{base}.parallel",), (f"{base}.user.parallel",))
+    # A user's choice adds to the site's script. It never replaces it or names a script of a user.
+    name = spec.prologue_name
+    allowed = re.fullmatch(r"[\w-]+", name) and name not in ("user", "parallel")
+    chosen = f"{base}.{name}" if allowed else ""
+    own = os.path.join(spec.workdir, spec.resources[kind]) if kind in spec.resources else ""
+    return Hooks((base, chosen) if chosen else (base,), (f"{base}.user",), own, chosen)

@@ -1,0 +1,84 @@
+"""What a task of a composed job changes in a supervisor's plan."""
+
+import os
+
+from msgspec.structs import replace
+
+from torsion.model.job.spec import Environment
+from torsion.model.job.task_definition import (
+    KEPT_COMMAND_OUTPUT_BYTES,
+    KEPT_OUTPUT_BYTES,
+    TaskDefinition,
+)
+from torsion.model.resources.resource_names import limit
+from torsion.mom.launch import job_environment
+from torsion.mom.node.node_config import NodeConfig
+from torsion.protocol.mom import Launch
+from torsion.protocol.supervisor import FileLocation, LaunchSpec
+
+_BASH = "/bin/bash", "--norc"  # it would read ~/.bashrc if the variables told of an ssh session
+
+
+def with_recipe(
+    plan: LaunchSpec,
+    site: NodeConfig,
+    launch: Launch,
+    recipe: TaskDefinition,
+    environment: Environment,
+) -> LaunchSpec:
+    sub = launch.run.id.member - launch.task.members.first + 1
+    recipe = recipe.of_subtask(sub)
+    workdir = _under(launch.spec.init_dir, recipe.workdir)
+    own = {name.encode(): value.encode() for name, value in recipe.environment.items()}
+    inherited = job_environment.inherited(site, environment | {k: v for k, v in own.items() if v})
+    places = tuple(
+        FileLocation(site.host, _under(workdir, path), (("/", "/"),))
+        if path
+        else FileLocation("", "")
+        for path in (recipe.stdout, recipe.stderr)
+    )
+    return replace(
+        plan,
+        is_task=True,
+        command=(*((plan.shell,) if plan.shell else _BASH), "-c", recipe.command),
+        directory=workdir,
+        stdin=recipe.stdin and _under(workdir, recipe.stdin),
+        streams=places if plan.first else (),
+        kept_bytes=KEPT_COMMAND_OUTPUT_BYTES if launch.task.nodes else KEPT_OUTPUT_BYTES,
+        variables={k: v for k, v in inherited.items() if own.get(k) != b"" or k == b"PATH"},
+        imposed=plan.imposed | _ccp(plan, site, launch, recipe, sub),
+    )
+
+
+def _under(folder: str, path: str) -> str:
+    """What is still relative starts from the home directory, which only the supervisor knows."""
+    if path == "~" or path.startswith("~/"):
+        return path[1:].lstrip("/")
+    return os.path.join(folder, path) if path else folder
+
+
+def _ccp(
+    plan: LaunchSpec, site: NodeConfig, launch: Launch, recipe: TaskDefinition, sub: int
+) -> Environment:
+    run = launch.run
+    nodes = " ".join([str(len(run.parts)), *(f"{p.node} {len(p.slots)}" for p in run.parts)])
+    slots = next(part.slots for part in run.parts if part.node == site.host)
+    values = {
+        "JOBID": run.id.job,
+        "JOBNAME": launch.spec.name,
+        "TASKID": run.id.task,
+        "TASKINSTANCEID": sub if recipe.sweep else 0,
+        "NUMCPUS": run.slots,
+        "COREIDS": " ".join(map(str, slots)),
+        "NODES": nodes,
+        "NODES_CORES": nodes,
+        "STDIN": recipe.stdin,
+        "STDOUT": recipe.stdout,
+        "STDERR": recipe.stderr,
+        "RETRY_COUNT": run.id.attempt - 1,
+        "RUNTIME": limit(launch.spec.resources, "walltime") or "",
+        "SCHEDULER": launch.server,
+        "CLUSTER_NAME": launch.server,
+        "MPI_HOSTFILE": plan.imposed[b"PBS_NODEFILE"].decode(),
+    }
+    return {f"CCP_{name}".encode(): str(value).encode() for name, value in values.items()}

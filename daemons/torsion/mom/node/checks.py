@@ -1,0 +1,105 @@
+"""The built-in health checks. Each may block, and returns why the node is sick, if it is."""
+
+import os
+import pwd
+import re
+import signal
+import subprocess
+import tempfile
+from collections.abc import Iterable, Sequence
+
+from torsion.model.reasons import Reason, because
+from torsion.mom.supervisor import kernel
+from torsion.mom.supervisor.processes.hooks import ROOT_PATH, distrust
+
+_FEWEST_INODES = 64
+_LONGEST_MESSAGE = 300
+_TRIAL_JOB = ("0.health-check", "nobody", "nogroup", "health-check", "", "", "", "")
+
+
+def check_space(path: str, needed: int) -> Reason | None:
+    try:
+        space = os.statvfs(path)
+        if (free := space.f_bavail * space.f_frsize) < needed:
+            # Rounded, so that the note does not change with every block.
+            return because(
+                "folder_full", path=path, free_bytes=free >> 20 << 20, needed_bytes=needed
+            )
+        if space.f_files and space.f_favail < _FEWEST_INODES:
+            return because("folder_out_of_inodes", path=path)
+        with tempfile.TemporaryFile(dir=path, buffering=0) as file:
+            file.write(bytes(4096))
+    except OSError as error:
+        return because("folder_unwritable", path=path, error=error.strerror or "")
+    return None
+
+
+def check_shared(path: str) -> Reason | None:
+    try:
+        # statvfs asks a file server anew, where a listing may come from the cache.
+        os.statvfs(f"{path}/.")
+    except FileNotFoundError:
+        return because("not_mounted", path=path)
+    except PermissionError:  # root may be squashed there
+        pass
+    except OSError as error:
+        return because("shared_folder_failed", path=path, error=error.strerror or "")
+    real = f"{os.path.realpath(path)}/"
+    mounted = any(real.startswith(f"{mount}/") for mount in _mount_points())
+    return None if mounted or real == "//" else because("not_mounted", path=path)
+
+
+def _mount_points() -> Iterable[str]:
+    for line in os.fsdecode(kernel.read("/proc/self/mountinfo")).splitlines():
+        yield re.sub(r"\\([0-7]{3})", lambda code: chr(int(code[1], 8)), line.split(" ")[4])
+
+
+def check_account(user: str) -> Reason | None:
+    try:
+        pwd.getpwnam(user)
+    except KeyError:
+        return because("account_missing", user=user)
+    return None
+
+
+def check_script(path: str, seconds: float) -> Reason | None:
+    """As in Torque, output that starts with ERROR fails the check. So does a failure to run."""
+    code, said = _run_script(path, (), seconds)
+    errors = [line for line in said.splitlines() if line.strip().upper().startswith("ERROR")]
+    if not errors and code is not None:
+        return None
+    error = (errors[0].strip() if errors else said)[:_LONGEST_MESSAGE]
+    return because("check_script_failed", path=path, error=error)
+
+
+def check_prologue(path: str, seconds: float) -> Reason | None:
+    """Tries it with nothing that a user chose. Status 1 is its verdict on a job, not a failure."""
+    if not os.path.exists(path):
+        return None
+    code, said = _run_script(path, _TRIAL_JOB, seconds)
+    if code in (0, 1):
+        return None
+    error = said if code is None else f"exit status {code}"
+    return because("prologue_broken", path=path, error=error)
+
+
+def _run_script(path: str, arguments: Sequence[str], seconds: float) -> tuple[int | None, str]:
+    """Its exit code and output, or None and why there is none."""
+    if error := distrust(path, os.geteuid()):
+        return None, f"it cannot be run: {error}"
+    try:
+        with open(os.memfd_create("said"), "rb") as said:
+            script = subprocess.Popen(
+                [path, *arguments],
+                env={b"PATH": ROOT_PATH},
+                stdin=subprocess.DEVNULL,
+                stdout=said,
+                stderr=subprocess.DEVNULL,
+                start_new_session=True,
+            )
+            return script.wait(seconds), os.pread(said.fileno(), 65536, 0).decode(errors="replace")
+    except subprocess.TimeoutExpired:
+        os.killpg(script.pid, signal.SIGKILL)
+        return None, f"it ran for more than {seconds:g} s"
+    except OSError as failure:
+        return None, f"it cannot be run: {failure.strerror}"

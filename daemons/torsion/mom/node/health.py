@@ -1,0 +1,146 @@
+"""Running the health checks, each in a thread, so that one that hangs holds up nothing else."""
+
+import asyncio
+import os
+import threading
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from functools import partial
+from math import inf
+from pathlib import Path
+from typing import TypeVar
+
+from msgspec.structs import replace
+
+from torsion.formats.torque.mom_config import parse_environment, parse_mom_config
+from torsion.model.job.ids import RunId
+from torsion.model.reasons import Reason, because
+from torsion.mom.events import CheckHealth, HealthChecked
+from torsion.mom.node import checks
+from torsion.mom.node.disk_filling import DiskWatch
+from torsion.mom.node.node_config import NodeConfig
+from torsion.mom.spool import Spool
+from torsion.mom.supervisor.files.workspace import SYSTEM_TMP
+from torsion.mom.supervisor.processes.children import system_error
+from torsion.protocol.attach import RUNS_FOLDER
+
+ANSWER_SECONDS = 10.0
+SCRIPT_SECONDS = 60.0
+_TRIAL_PAUSE = 20.0  # between trials of a prologue that no job has asked for
+Parsed = TypeVar("Parsed")
+Probe = Callable[[], Reason | None]
+
+
+class Health:
+    """Also keeps `site` current with the configuration files."""
+
+    def __init__(self, site: NodeConfig, spool: Spool) -> None:
+        self.site = site
+        self.message: Reason | None = None  # from a site's script that may not take the node out
+        self._spool = spool
+        self._identity = ""
+        self._running: dict[str, Future[Reason | None]] = {}
+        self._remembered: dict[str, tuple[float, Reason | None]] = {}
+        self._disks: dict[int, DiskWatch] = {}  # by device
+        self._hogs: dict[RunId, Reason] = {}
+
+    async def check(self, check: CheckHealth, live: Sequence[RunId]) -> HealthChecked:
+        self._hogs = {}
+        fault = await self._probe(self.site.home, self._read_files)
+        home, config = self.site.home, self.site.config
+        folders = (f"{home}/spool", f"{home}/{RUNS_FOLDER}", config.tmpdir or SYSTEM_TMP)
+        probes: dict[str, Probe] = {
+            **{path: partial(self._check_folder, path, live) for path in folders},
+            **{
+                f"the shared folder {p}": partial(checks.check_shared, p) for p in config.shared_dir
+            },
+            **{
+                f"the lookup of account {user}": partial(checks.check_account, user)
+                for user in config.check_account
+            },
+        }
+        found = await asyncio.gather(*(self._probe(*probe) for probe in probes.items()))
+        # A full disk explains a failure to prepare the spool better than that failure does.
+        fault = next(filter(None, found), None) or fault
+        times = config.node_check_interval
+        self.message = None
+        if path := config.node_check_script:
+            failing = self._remembered.get(path, (0.0, None))[1]
+            pause = 0.0 if failing else times.every * config.status_update_time or inf
+            probe = partial(checks.check_script, path, SCRIPT_SECONDS)
+            self.message = await self._now_and_then(path, probe, SCRIPT_SECONDS, pause, check)
+            fault = fault or (self.message if config.down_on_error else None)
+        if (path := check.prologue) and not fault:
+            probe = partial(checks.check_prologue, path, config.prologalarm)
+            fault = await self._now_and_then(path, probe, config.prologalarm, _TRIAL_PAUSE, check)
+        scripted = bool(config.node_check_script)
+        return HealthChecked(
+            fault=fault,
+            hogs=tuple(self._hogs.items()),
+            spool=self._identity,
+            check_at_start=scripted and times.job_start,
+            check_at_end=scripted and times.job_end,
+        )
+
+    def _read_files(self) -> Reason | None:
+        try:
+            config = self._load("mom_priv/config", parse_mom_config)
+            environment = self._load("pbs_environment", parse_environment)
+            self.site = replace(self.site, config=config, environment=environment)
+            self._spool.prepare()
+        except ValueError as error:
+            return because("bad_mom_config", error=str(error))
+        except OSError as error:
+            path = str(error.filename or self.site.home)
+            return because("folder_unwritable", path=path, error=error.strerror or "")
+        finally:
+            self._identity = self._spool.identity()
+        return None
+
+    def _load(self, name: str, parse: Callable[[bytes, str], Parsed]) -> Parsed:
+        path = Path(self.site.home, name)
+        try:
+            return parse(path.read_bytes(), str(path))
+        except FileNotFoundError:
+            return parse(b"", str(path))
+        except OSError as error:
+            raise ValueError(f"cannot read {path}: {error.strerror}") from None
+
+    def _check_folder(self, path: str, live: Sequence[RunId]) -> Reason | None:
+        needed = self.site.config.min_free_space
+        try:
+            disk = self._disks.setdefault(os.stat(path).st_dev, DiskWatch(self.site.home))
+            reason, filler = disk.check(path, needed, live)
+        except OSError:
+            return checks.check_space(path, needed)
+        if reason and filler:
+            self._hogs.setdefault(filler, reason)
+            return None
+        return reason
+
+    async def _now_and_then(
+        self, path: str, probe: Probe, seconds: float, pause: float, check: CheckHealth
+    ) -> Reason | None:
+        at, reason = self._remembered.get(path, (-inf, None))
+        if check.thorough or time.monotonic() - at >= pause:
+            reason = await self._probe(path, probe, seconds + ANSWER_SECONDS)
+            self._remembered[path] = (time.monotonic(), reason)
+        return reason
+
+    async def _probe(self, subject: str, probe: Probe, seconds: float = 0.0) -> Reason | None:
+        """A thread that hangs is not joined by another, and never keeps the daemon from exiting."""
+        if subject not in self._running or self._running[subject].done():
+            result = self._running[subject] = Future()
+            threading.Thread(target=_fulfil, args=(result, probe), daemon=True).start()
+            await asyncio.wait([asyncio.wrap_future(result)], timeout=seconds or ANSWER_SECONDS)
+            if result.done():
+                return result.result()
+        return because("check_hung", subject=subject)
+
+
+def _fulfil(result: Future[Reason | None], probe: Probe) -> None:
+    try:
+        result.set_result(probe())
+    except Exception as error:
+        result.set_result(system_error(error))

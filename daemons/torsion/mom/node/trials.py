@@ -1,0 +1,181 @@
+"""The trial job: a job of the node's own, which finds the faults that no check knows of.
+
+It takes the path of every job, with nothing that a user chose. So if it fails, the node is at
+fault. A new fork server, with new cgroups, is the one remedy that the node has.
+"""
+
+import asyncio
+import os
+import pwd
+import stat
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from itertools import count
+from math import inf
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from torsion.formats.reasons import words
+from torsion.model.job.ids import RunId
+from torsion.model.job.run import EndKind, Obit, Part, Run
+from torsion.model.job.spec import Identity, JobSpec, TaskSpec
+from torsion.model.reasons import Reason, because
+from torsion.mom.events import SupervisorExited
+from torsion.mom.fork_client import ForkClient
+from torsion.mom.launch.launch_spec import launch_spec_of
+from torsion.mom.node.node_config import NodeConfig
+from torsion.mom.spool import Spool
+from torsion.mom.supervisor.processes.children import describe
+from torsion.mom.supervisor_client import SupervisorClient
+from torsion.protocol.mom import Launch, StartRun
+from torsion.protocol.supervisor import (
+    FileLocation,
+    Hooks,
+    KillPart,
+    LaunchSpec,
+    LogMessage,
+    PartStatus,
+    SupervisorMessage,
+)
+
+TRIAL_SECONDS = 30.0
+_MEND_PAUSE_SECONDS = 30.0
+_MOST_HUNG = 4
+_MEMORY = 64 << 20
+_SCRIPT = b"#!/bin/sh\n/bin/true && exit 0\n"  # it forks, as a real script does
+_JOB_ID = "0.health-check"
+
+
+class Trials:
+    def __init__(self, spool: Spool, forks: ForkClient, log: Callable[[str], None]) -> None:
+        self.fault: Reason | None = None
+        self.recoveries = 0
+        self._spool = spool
+        self._forks = forks
+        self._log = log
+        self._supervisors = SupervisorClient(spool.home, forks, self._on_news, self._on_vanished)
+        self._numbers = count(1)
+        self._results: dict[RunId, asyncio.Future[str]] = {}  # of those whose supervisor lives
+        self._remark = ""
+        self._has_passed = False
+        self._mended_at = -inf
+
+    async def check(self, site: NodeConfig, wanted: bool) -> None:
+        """Runs a trial if one is wanted, if the last one failed, or if there has been none."""
+        if self._has_passed and not wanted:
+            return
+        first_cause = cause = await self._run(site)
+        may_mend = (
+            wanted or not self.fault or self._mended_at < time.monotonic() - _MEND_PAUSE_SECONDS
+        )
+        if cause and may_mend:
+            if not self.fault:
+                self._log(f"a trial job failed, so the fork server is started again: {cause}")
+            self._mended_at = time.monotonic()
+            self._forks.stop()
+            # The cause may hold the trial's number, so the node's note changes only now.
+            if cause := await self._run(site):
+                self.fault = because("trial_failed", cause=cause)
+        self._has_passed = not cause
+        if not cause:
+            self.recoveries += bool(first_cause or self.fault)
+            self.fault = None
+
+    async def _run(self, site: NodeConfig) -> str:
+        """Why it failed; empty if it did not."""
+        hung = f"it did not end within {TRIAL_SECONDS:g} s"
+        if len(self._results) >= _MOST_HUNG:
+            return hung
+        # No job has a task 0, so the server tells the node to forget one that a crash leaves.
+        run = RunId(0, 0, os.getpid(), next(self._numbers))
+        try:
+            owner = await asyncio.wait_for(asyncio.to_thread(_owner, site.home), TRIAL_SECONDS)
+            self._supervisors.spawn(_plan(site, run, owner))
+        except TimeoutError:
+            return "the lookup of its account does not answer"
+        except OSError as error:
+            self._spool.discard(run)
+            return describe(error)
+        self._remark = ""
+        result = self._results[run] = asyncio.Future[str]()
+        if not (await asyncio.wait([result], timeout=TRIAL_SECONDS))[0]:
+            self._supervisors.tell(run, KillPart(0))
+            return hung
+        return result.result()
+
+    def _on_news(self, run: RunId, news: SupervisorMessage) -> None:
+        if isinstance(news, LogMessage):
+            self._remark = news.text.strip().rpartition("\n")[2]
+        elif isinstance(news, PartStatus) and news.report.ending:
+            self._finish(run, _cause(news.report.ending))
+
+    def _on_vanished(self, vanished: SupervisorExited) -> None:
+        if vanished.run not in self._results:  # it has been swept
+            self._spool.discard(vanished.run)
+        elif vanished.ending:
+            self._finish(vanished.run, _cause(vanished.ending))
+        else:
+            cause = self._remark or "its supervisor died"
+            self._finish(vanished.run, cause, needs_sweep=vanished.recorded)
+
+    def _finish(self, run: RunId, cause: str, needs_sweep: bool = False) -> None:
+        self._results.pop(run).set_result(cause)
+        self._supervisors.drop(run)
+        if needs_sweep:
+            self._supervisors.sweep(run)
+        else:
+            self._spool.discard(run)
+
+
+def _cause(ending: Obit) -> str:
+    if ending.reason:
+        return words(ending.reason).cause
+    if ending.fate is EndKind.EXITED and ending.exit_status == 0:
+        return ""
+    said = ending.output.decode(errors="replace").strip()
+    return f"exit status {ending.exit_status}" + (f": {said}" if said else "")
+
+
+def _owner(home: str) -> Identity:
+    """It is `nobody` where the node serves other users, since root passes where they would not."""
+    uid = os.geteuid()
+    if uid == 0 and all(folder.stat().st_mode & stat.S_IXOTH for folder in Path(home).parents):
+        with suppress(KeyError):
+            return Identity("nobody", pwd.getpwnam("nobody").pw_uid, "")
+    try:
+        return Identity(pwd.getpwuid(uid).pw_name, uid, "")
+    except KeyError:
+        raise OSError(f"the node has no account with uid {uid}") from None
+
+
+def _plan(site: NodeConfig, run: RunId, owner: Identity) -> LaunchSpec:
+    """Without the site's prologues and profiles, which may rightly refuse its account."""
+    nowhere = f"{site.host}:{os.devnull}"
+    launch = Launch(
+        run=Run(run, (Part(site.host, (0,), memory=_MEMORY),), time.time()),
+        job_id=_JOB_ID,
+        job_name="health-check",
+        parent_id=_JOB_ID,
+        owner=owner,
+        spec=JobSpec(init_dir="/", shells=("/bin/sh",)),
+        task=TaskSpec(),
+        output_path=nowhere,
+        error_path=nowhere,
+        queue="",
+        first_queue="",
+        submit_host=site.host,
+        server="",
+        kill_delay=0,
+        environment="",
+    )
+    return replace(
+        launch_spec_of(site, StartRun(launch, "", _SCRIPT)),
+        is_trial=True,
+        login=False,
+        streams=(FileLocation("", ""),),  # what it prints comes back with its ending
+        kept_bytes=300,
+        prologues=Hooks(),
+        epilogues=Hooks(),
+    )

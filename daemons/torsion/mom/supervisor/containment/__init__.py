@@ -1,0 +1,1 @@
+"""Tracking a job's processes and holding them to their limits."""

@@ -1,0 +1,193 @@
+"""The cgroups that hold all of a node's jobs, in the best containment that the node allows."""
+
+import os
+from collections.abc import Callable
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from torsion.model.record import Record
+from torsion.mom.supervisor import kernel
+from torsion.mom.supervisor.containment import capacity
+from torsion.mom.supervisor.containment.cgroups import (
+    BARE_V2,
+    TRACKERS,
+    TREE,
+    UNIFIED,
+    V1,
+    V2,
+    inherit_cpuset,
+    make_cgroup,
+)
+
+_V1_NEEDED = ("memory", "cpuacct", "freezer")
+_V1_OPTIONAL = ("cpuset", "pids")
+_V2_WANTED = ("memory", "cpuset", "pids")
+# Under the node's home. A line has the boot id, inode and path of a cgroup that this node made.
+_OWNED_FILE = "mom_priv/.cgroups"
+
+
+class CgroupRoot(Record, frozen=True):
+    containment: str = TREE
+    folders: dict[str, str] = {}  # by controller
+    home: str = ""
+    memory: int = 0  # the limits of all jobs together
+    processes: int = 0
+
+    def beneath(self, name: str) -> dict[str, str]:
+        return {controller: f"{folder}/{name}" for controller, folder in self.folders.items()}
+
+    def exits(self) -> dict[str, str]:
+        """By controller, the door from a job's cgroup back to that of this process."""
+        own, door = own_cgroups(), TRACKERS[self.containment].DOOR
+        return {controller: f"{own[controller]}/{door}" for controller in self.folders}
+
+    def make(self) -> None:
+        """Makes whatever is missing, and writes every setting again. Raises OSError."""
+        for folder in self.folders.values():
+            with suppress(FileExistsError):
+                os.mkdir(folder, 0o755)
+                _note_owned(self.home, folder)
+        if self.containment == V1:
+            self._set_up_v1()
+        elif self.containment == V2:
+            self._set_up_v2()
+
+    def remove(self) -> None:
+        """Has no effect while a job is in it."""
+        for folder in self.folders.values():
+            with suppress(OSError):
+                os.rmdir(folder)
+
+    def _set_up_v1(self) -> None:
+        kernel.write(f"{self.folders['memory']}/memory.limit_in_bytes", self.memory)
+        if "pids" in self.folders:
+            kernel.write(f"{self.folders['pids']}/pids.max", self.processes)
+        if "cpuset" in self.folders:
+            inherit_cpuset(self.folders["cpuset"])
+
+    def _set_up_v2(self) -> None:
+        folder = self.folders[UNIFIED]
+        parent = os.path.dirname(folder)
+        wanted = [controller for controller in _V2_WANTED if controller in _offered(parent)]
+        for each in (parent, folder):
+            kernel.write(f"{each}/cgroup.subtree_control", " ".join(f"+{c}" for c in wanted))
+        kernel.write(f"{folder}/memory.max", self.memory)
+        if "pids" in wanted:
+            kernel.write(f"{folder}/pids.max", self.processes)
+
+
+def claim_subtree(node: str, home: str, required: str = "") -> CgroupRoot:
+    """Raises OSError if the `required` containment cannot be had. With none, takes the best."""
+    remove_unused(home)
+    own = own_cgroups()
+    bare = CgroupRoot(
+        TREE, {}, home, capacity.memory_for_jobs(own), capacity.processes_for_jobs(own)
+    )
+    name = _free_name(own, f"torsion-{node}-{os.getpid()}")
+    for containment in (required,) if required else _PARENTS:
+        subtree = bare
+        try:
+            parents = _PARENTS[containment](own)
+            folders = {controller: f"{parent}/{name}" for controller, parent in parents.items()}
+            subtree = replace(bare, containment=containment, folders=folders)
+            subtree.make()
+            return subtree
+        except OSError:
+            subtree.remove()
+            if required:
+                raise
+    return bare
+
+
+def own_cgroups() -> dict[str, str]:
+    """This process's folder in each hierarchy."""
+    paths: dict[str, str] = {}
+    for line in kernel.read("/proc/self/cgroup").decode().splitlines():
+        _, controllers, path = line.split(":", 2)
+        paths |= dict.fromkeys((controllers or UNIFIED).split(","), path)
+    folders = {}
+    for line in os.fsdecode(kernel.read("/proc/self/mountinfo")).splitlines():
+        fields = line.split(" ")
+        root, mount, kind, options = fields[3].rstrip("/"), fields[4], fields[-3], fields[-1]
+        for controller in {"cgroup2": [UNIFIED], "cgroup": options.split(",")}.get(kind, ()):
+            if controller in paths and f"{paths[controller]}/".startswith(f"{root}/"):
+                folders[controller] = (mount + paths[controller].removeprefix(root)).rstrip("/")
+    return folders
+
+
+def remove_unused(home: str) -> None:
+    """Removes the empty subtrees that this node made earlier.
+
+    A name proves nothing: a pbs_mom in another container may have the same node name and pid.
+    """
+    path = f"{home}/{_OWNED_FILE}"
+    lines, in_use = os.fsdecode(kernel.read(path)).splitlines(), []
+    for line in lines:
+        folder = line.split(" ", 2)[-1]
+        try:
+            if line == _owned_line(folder):
+                os.rmdir(folder)
+        except FileNotFoundError:
+            continue
+        except OSError:
+            in_use.append(f"{line}\n")
+    if len(in_use) < len(lines):
+        with suppress(OSError), open(path, "wb") as file:
+            file.write(os.fsencode("".join(in_use)))
+
+
+def _owned_line(folder: str) -> str:
+    return f"{kernel.BOOT} {os.stat(folder).st_ino} {folder}"
+
+
+def _note_owned(home: str, folder: str) -> None:
+    """If the disk refuses, the worst that follows is an empty cgroup left behind."""
+    with suppress(OSError), open(f"{home}/{_OWNED_FILE}", "ab") as file:
+        file.write(os.fsencode(f"{_owned_line(folder)}\n"))
+
+
+def _free_name(own: dict[str, str], name: str) -> str:
+    taken = any(os.path.exists(f"{folder}/{name}") for folder in own.values())
+    return f"{name}.{os.urandom(4).hex()}" if taken else name
+
+
+def _offered(folder: str) -> list[str]:
+    return kernel.read(f"{folder}/cgroup.controllers").decode().split()
+
+
+def _v2_parents(own: dict[str, str]) -> dict[str, str]:
+    parent = _mounted(own, UNIFIED)
+    if "memory" not in _offered(parent):
+        raise OSError(f"{parent}/cgroup.controllers does not offer memory")
+    # A cgroup that hands out controllers may hold no process itself, unless it is the root.
+    if kernel.read(f"{parent}/cgroup.procs").split() == [b"%d" % os.getpid()]:
+        make_cgroup(f"{parent}/supervisors")
+        kernel.write(f"{parent}/supervisors/cgroup.procs", 0)
+    return {UNIFIED: parent}
+
+
+def _v1_parents(own: dict[str, str]) -> dict[str, str]:
+    optional = [name for name in _V1_OPTIONAL if name in own and os.access(own[name], os.W_OK)]
+    return {controller: _mounted(own, controller) for controller in (*_V1_NEEDED, *optional)}
+
+
+def _bare_v2_parents(own: dict[str, str]) -> dict[str, str]:
+    parent = _mounted(own, UNIFIED)
+    os.close(os.open(f"{parent}/cgroup.procs", os.O_WRONLY))
+    return {UNIFIED: parent}
+
+
+def _mounted(own: dict[str, str], controller: str) -> str:
+    if controller not in own:
+        raise OSError(f"/proc/self/mountinfo lists no {controller} cgroup hierarchy")
+    return own[controller]
+
+
+# Where each containment makes its subtree, the best first.
+_PARENTS: dict[str, Callable[[dict[str, str]], dict[str, str]]] = {
+    V2: _v2_parents,
+    V1: _v1_parents,
+    BARE_V2: _bare_v2_parents,
+    TREE: lambda _: {},
+}

@@ -1,0 +1,234 @@
+"""A cgroup for each part of a job, in either version of the kernel's interface."""
+
+import os
+import signal
+from contextlib import suppress
+
+from torsion.model.job.run import Usage
+from torsion.mom.supervisor import kernel
+from torsion.mom.supervisor.containment.process_tracker import ProcessTracker
+
+TREE, V1, V2, BARE_V2 = "process tree", "cgroup v1", "cgroup v2", "cgroup v2 without controllers"
+UNIFIED = "unified"
+
+
+def make_cgroup(folder: str) -> None:
+    with suppress(FileExistsError):
+        os.mkdir(folder, 0o755)
+
+
+def inherit_cpuset(folder: str) -> None:
+    """In version 1 a cpuset takes no process until it has cores and memory nodes."""
+    for name in ("cpuset.mems", "cpuset.cpus"):
+        kernel.write(f"{folder}/{name}", kernel.read(f"{folder}/../{name}").decode())
+
+
+class _Cgroup(ProcessTracker):
+    _most_cache = 0
+    _peak = 0
+
+    def limit_processes(self, limit: int, for_all_jobs: int) -> None:
+        if folder := self._pids_folder():
+            self.process_limit = limit
+            kernel.write(f"{folder}/pids.max", limit)
+        else:
+            super().limit_processes(limit, for_all_jobs)
+
+    def passed_process_limit(self) -> bool:
+        if not (folder := self._pids_folder()):
+            return super().passed_process_limit()
+        if not kernel.read_field(kernel.read(f"{folder}/pids.events"), b"max"):
+            return False
+        # The count also rises when a limit further up refuses a fork. Linux 6.1 added pids.peak.
+        counts = (kernel.read_number(f"{folder}/pids.{name}") for name in ("peak", "current"))
+        return max(self._most_threads, *counts) > self.process_limit * 0.9
+
+    def pids(self) -> list[int]:
+        listed = kernel.read(f"{next(iter(self.folders.values()))}/cgroup.procs")
+        # A process of another pid namespace is listed as 0, which kill() takes for our own group.
+        return [int(pid) for pid in listed.split() if pid != b"0"]
+
+    def remove(self) -> None:
+        for folder in self.folders.values():
+            try:
+                os.rmdir(folder)
+            except OSError:  # the job made cgroups of its own, or holds an unkillable process
+                for inner, _, _ in os.walk(folder, topdown=False):
+                    with suppress(OSError):
+                        os.rmdir(inner)
+
+    def _working_set(self, peak: int, held: int, cache: int) -> int:
+        """The kernel's peak counts the page cache, which says little of what a job needs."""
+        self._peak = max(self._peak, peak, held)
+        self._most_cache = max(self._most_cache, cache)
+        return max(held, peak - self._most_cache, min(peak, self._largest_process()))
+
+    def _pids_folder(self) -> str:
+        """Empty if there is no pids controller."""
+        return ""
+
+
+class BareCgroup2(_Cgroup):
+    """With no controller it still holds, counts, freezes and kills."""
+
+    def create(self, cores: list[int]) -> None:
+        super().create(cores)
+        make_cgroup(self.folders[UNIFIED])
+
+    def kill(self) -> None:
+        try:
+            kernel.write(self._file("cgroup.kill"), 1)
+        except FileNotFoundError:  # before Linux 5.14
+            self.signal(signal.SIGKILL)
+
+    def freeze(self, frozen: bool) -> None:
+        kernel.write(self._file("cgroup.freeze"), int(frozen))
+
+    def _sample(self, stats: dict[int, list[bytes]]) -> Usage:
+        return Usage(0.0, self._cput(), super()._sample(stats).mem)
+
+    def _cput(self) -> float:
+        return kernel.read_field(kernel.read(self._file("cpu.stat")), b"usage_usec") / 1e6
+
+    def _file(self, name: str) -> str:
+        return f"{self.folders[UNIFIED]}/{name}"
+
+
+class Cgroup2(BareCgroup2):
+    @property
+    def watches_memory(self) -> bool:
+        return False
+
+    def create(self, cores: list[int]) -> None:
+        super().create(cores)
+        if cores:
+            with suppress(FileNotFoundError):  # cpuset was not delegated; affinity is left
+                kernel.write(self._file("cpuset.cpus"), ",".join(map(str, cores)))
+
+    def limit_memory(self, limit: int) -> None:
+        super().limit_memory(limit)
+        kernel.write(self._file("memory.max"), limit or "max")
+        with suppress(FileNotFoundError):
+            kernel.write(self._file("memory.swap.max"), 0 if limit else "max")
+
+    def memory_excess(self) -> int:
+        # Unlike `oom_kill`, this count rises only at the cgroup's own limit.
+        return max(self._peak, self._memory) if self._memory and self._events(b"oom") else 0
+
+    def was_oom_killed(self, script_killed: bool) -> bool:
+        return self._events(b"oom_kill") > 0
+
+    def _events(self, name: bytes) -> int:
+        return kernel.read_field(kernel.read(self._file("memory.events")), name)
+
+    def _pids_folder(self) -> str:
+        return self.folders[UNIFIED] if os.access(self._file("pids.max"), os.F_OK) else ""
+
+    def _sample(self, stats: dict[int, list[bytes]]) -> Usage:
+        stat = kernel.read(self._file("memory.stat"))
+        shared = kernel.read_field(stat, b"shmem")
+        held, cache = kernel.read_field(stat, b"anon"), kernel.read_field(stat, b"file")
+        peak = kernel.read_number(self._file("memory.peak"))
+        return Usage(0.0, self._cput(), self._working_set(peak, held + shared, cache - shared))
+
+
+class _OomEvents:
+    """Counts how often a version 1 cgroup, or one above it, has run out of memory.
+
+    No file tells that: `oom_kill` counts its victims, whoever ran out.
+    """
+
+    def __init__(self, folder: str) -> None:
+        self._count = 0
+        control = os.open(f"{folder}/memory.oom_control", os.O_RDONLY)
+        try:
+            self._events = os.eventfd(0, os.EFD_NONBLOCK | os.EFD_CLOEXEC)
+            kernel.write(f"{folder}/cgroup.event_control", f"{self._events} {control}")
+        finally:
+            os.close(control)
+
+    def count(self) -> int:
+        with suppress(BlockingIOError):
+            self._count += os.eventfd_read(self._events)
+        return self._count
+
+    def close(self) -> None:
+        os.close(self._events)
+
+
+class Cgroup1(_Cgroup):
+    # Moving one thread, unlike a whole process, does not wait for a lock of the whole kernel.
+    DOOR = "tasks"
+    _oom_events: tuple[_OomEvents, ...] = ()  # of the subtree, and of the job
+
+    @property
+    def watches_memory(self) -> bool:
+        return False
+
+    def create(self, cores: list[int]) -> None:
+        super().create(cores)
+        if not cores:
+            self.folders.pop("cpuset", None)
+        for folder in self.folders.values():
+            make_cgroup(folder)
+        if cpuset := self.folders.get("cpuset"):
+            inherit_cpuset(cpuset)
+            kernel.write(f"{cpuset}/cpuset.cpus", ",".join(map(str, cores)))
+
+    def limit_memory(self, limit: int) -> None:
+        names = ["memory.limit_in_bytes", "memory.memsw.limit_in_bytes"]
+        # The limit with swap may never be below the one without.
+        raised = self._memory and not 0 < limit < self._memory
+        super().limit_memory(limit)
+        for name in reversed(names) if raised else names:
+            with suppress(FileNotFoundError):
+                kernel.write(self._file(name), limit or -1)
+        if not self._oom_events:
+            folder = self.folders["memory"]
+            self._oom_events = _OomEvents(os.path.dirname(folder)), _OomEvents(folder)
+
+    def kill(self) -> None:
+        self.freeze(True)
+        self.signal(signal.SIGKILL)
+        self.freeze(False)
+
+    def freeze(self, frozen: bool) -> None:
+        kernel.write(f"{self.folders['freezer']}/freezer.state", "FROZEN" if frozen else "THAWED")
+
+    def memory_excess(self) -> int:
+        if not (self._memory and self._oom_events):
+            return 0
+        # An event reaches a cgroup and then all beneath it, so the job's own are the difference.
+        above, own = self._oom_events
+        return max(self._peak, self._memory) if own.count() > above.count() else 0
+
+    def was_oom_killed(self, script_killed: bool) -> bool:
+        return kernel.read_field(kernel.read(self._file("memory.oom_control")), b"oom_kill") > 0
+
+    def remove(self) -> None:
+        for events in self._oom_events:
+            events.close()
+        self._oom_events = ()
+        super().remove()
+
+    def _pids_folder(self) -> str:
+        return self.folders.get("pids", "")
+
+    def _sample(self, stats: dict[int, list[bytes]]) -> Usage:
+        stat = kernel.read(self._file("memory.stat"))
+        shared = kernel.read_field(stat, b"shmem")
+        held, cache = kernel.read_field(stat, b"rss"), kernel.read_field(stat, b"cache")
+        peak = kernel.read_number(self._file("memory.max_usage_in_bytes"))
+        cput = kernel.read_number(f"{self.folders['cpuacct']}/cpuacct.usage") / 1e9
+        return Usage(0.0, cput, self._working_set(peak, held + shared, cache - shared))
+
+    def _file(self, name: str) -> str:
+        return f"{self.folders['memory']}/{name}"
+
+
+TRACKERS: dict[str, type[ProcessTracker]] = {
+    TREE: ProcessTracker,
+    V1: Cgroup1,
+    V2: Cgroup2,
+    BARE_V2: BareCgroup2,
+}

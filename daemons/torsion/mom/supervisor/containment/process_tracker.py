@@ -1,0 +1,170 @@
+"""What holds a job's processes. Without cgroups, that is the supervisor's tree of descendants."""
+
+import os
+import resource
+import signal
+from collections import deque
+from collections.abc import Iterable
+from contextlib import suppress
+
+from torsion.model.job.run import Usage
+from torsion.mom.supervisor import kernel
+from torsion.mom.supervisor.containment.pids import PARENT, THREADS, TICKS, stat_of
+from torsion.mom.supervisor.loop import Loop
+
+_PAGE = os.sysconf("SC_PAGE_SIZE")
+_TIMES, _VIRTUAL, _RESIDENT = slice(11, 15), 20, 21  # further fields of `stat_of`
+
+
+def oom_score_for(memory: int) -> int:
+    """When the node runs out, a job that asked for no memory must die before any that did."""
+    return kernel.OOM_USUAL if memory else kernel.OOM_FIRST
+
+
+class ProcessTracker:
+    """The supervisor adopts orphans, so a process that detaches stays in its tree."""
+
+    DOOR = "cgroup.procs"
+
+    def __init__(self, loop: Loop, folders: dict[str, str]) -> None:
+        self.folders = folders  # the cgroups, by controller
+        self.cores: list[int] = []
+        self._loop = loop
+        self.process_limit = 0
+        self._user_process_limit = 0
+        self._most_threads = 0
+        self._memory = 0
+        self._node_oom_kills: deque[int] = deque(maxlen=3)  # the node's count at the last samples
+        self._usage = Usage()
+        self._strangers: set[int] = set()  # spares reading every process of the node each time
+
+    @property
+    def watches_memory(self) -> bool:
+        """The kernel does not enforce the limit, so it must be checked often."""
+        return True
+
+    @property
+    def doors(self) -> dict[str, str]:
+        """By controller, the file where a process writes 0 to come in."""
+        return {name: f"{folder}/{self.DOOR}" for name, folder in self.folders.items()}
+
+    def create(self, cores: list[int]) -> None:
+        self.cores = cores
+        self._count_oom_kills()
+
+    def limit_memory(self, limit: int) -> None:
+        self._memory = limit
+
+    def limit_processes(self, limit: int, for_all_jobs: int) -> None:
+        """Here the limit is only checked now and then, so the user's own limit backs it up."""
+        self.process_limit, self._user_process_limit = limit, for_all_jobs
+
+    def restrain(self) -> None:
+        """Sets what the job's processes inherit. Called by a child, before it gives up root."""
+        kernel.raise_oom_score(oom_score_for(self._memory))
+        if limit := self._user_process_limit:
+            resource.setrlimit(resource.RLIMIT_NPROC, (limit, limit))
+
+    def note_processes(self, pids: Iterable[int]) -> None:
+        """With no cgroup, a sweep has only the pid file to find them by."""
+        if not self.folders:
+            self._loop.note_processes(pids)
+
+    def enter(self) -> None:
+        """Called by a new child, before it gives up root."""
+        self.restrain()
+        for door in self.doors.values():
+            kernel.write(door, 0)
+        if self.cores:
+            os.sched_setaffinity(0, self.cores)
+
+    def pids(self) -> list[int]:
+        if self._loop.childless:
+            return []
+        every = {int(name) for name in os.listdir("/proc") if name.isdigit()}
+        children: dict[int, list[int]] = {}
+        for pid in every - self._strangers - self._loop.helpers:
+            if stat := stat_of(pid):
+                children.setdefault(int(stat[PARENT]), []).append(pid)
+        found = children.pop(os.getpid(), [])
+        for pid in found:
+            found += children.pop(pid, ())
+        self._strangers = every - set(found)
+        return [pid for pid in found if pid != self._loop.starter]
+
+    def empty(self) -> bool:
+        self._strangers.clear()
+        return self._loop.childless or not self.pids()
+
+    def signal(self, number: int) -> None:
+        self._strangers.clear()
+        for pid in self.pids():
+            with suppress(OSError):
+                os.kill(pid, number)
+
+    def kill(self) -> None:
+        # Stopped first, so that none can fork between the listing and its death.
+        self.freeze(True)
+        self.signal(signal.SIGKILL)
+
+    def freeze(self, frozen: bool) -> None:
+        known: set[int] = set()
+        self._strangers.clear()
+        for _ in range(20):
+            if not (new := set(self.pids()) - known):
+                break
+            known |= new
+            for pid in new:
+                with suppress(OSError):
+                    os.kill(pid, signal.SIGSTOP if frozen else signal.SIGCONT)
+
+    def measure(self) -> Usage:
+        """So far, without walltime."""
+        stats = {pid: stat for pid in self.pids() if (stat := stat_of(pid))}
+        threads = sum(int(stat[THREADS]) for stat in stats.values())
+        self._most_threads = max(self._most_threads, threads)
+        self.note_processes(stats)
+        now, before = self._sample(stats), self._usage
+        virtual = sum(int(stat[_VIRTUAL]) for stat in stats.values())
+        cput, mem = max(before.cput, now.cput), max(before.mem, now.mem)
+        self._usage = Usage(0.0, cput, mem, max(before.vmem, virtual))
+        return self._usage
+
+    def memory_excess(self) -> int:
+        """What the job used, if that broke its limit as of the last `measure`; else 0."""
+        return self._usage.mem if 0 < self._memory < self._usage.mem else 0
+
+    def was_oom_killed(self, script_killed: bool) -> bool:
+        """Whether the kernel has killed one of its processes for memory.
+
+        Only a memory cgroup knows. Without one, take a KILL at the time of such a kill for it.
+        """
+        counts = self._node_oom_kills
+        return script_killed and bool(counts) and counts[-1] > counts[0]
+
+    def passed_process_limit(self) -> bool:
+        return 0 < self.process_limit < self._most_threads
+
+    def remove(self) -> None:
+        pass
+
+    def _count_oom_kills(self) -> None:
+        if self.watches_memory:
+            self._node_oom_kills.append(kernel.read_field(kernel.read("/proc/vmstat"), b"oom_kill"))
+
+    def _sample(self, stats: dict[int, list[bytes]]) -> Usage:
+        self._count_oom_kills()
+        ticks = sum(int(field) for stat in stats.values() for field in stat[_TIMES])
+        resident = sum(int(stat[_RESIDENT]) for stat in stats.values()) * _PAGE
+        if 0 < self._memory < resident:
+            # Dearer to read, but it counts a page that processes share only once.
+            rollups = (kernel.read(f"/proc/{pid}/smaps_rollup") for pid in stats)
+            resident = sum(kernel.read_field(rollup, b"Pss:") for rollup in rollups) * 1024
+        cput = self._loop.reaped_cput + ticks / TICKS
+        return Usage(0.0, cput, max(resident, self._largest_process()))
+
+    def _largest_process(self) -> int:
+        """The peak of those that have ended, which may have come and gone between two samples."""
+        # A child's peak starts at the size of the supervisor that it was forked from.
+        own = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+        return self._loop.reaped_peak if self._loop.reaped_peak > 2 * own else 0

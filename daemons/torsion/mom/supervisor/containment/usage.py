@@ -1,0 +1,124 @@
+"""A part's clock and limits."""
+
+import time
+from math import ceil, inf
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from torsion.model.job.run import EndKind, ExitStatus, Usage
+from torsion.model.reasons import Reason, because
+from torsion.mom.supervisor.containment.process_tracker import ProcessTracker
+from torsion.protocol.supervisor import LaunchSpec, RunLimits
+
+REPORT_SECONDS = 3.0
+_CHECK_SECONDS = 1.0
+_WATCH_SECONDS = 0.25
+# The first node ends a job on time. The others do so only if that node never gets word to them.
+_SISTER_SLACK = 60.0
+
+
+class LimitViolation(NamedTuple):
+    status: int
+    reason: Reason
+    fate: EndKind = EndKind.EXITED
+    at_once: bool = False  # a grace period would let it go on harming the node
+
+
+class UsageMonitor:
+    def __init__(self, plan: LaunchSpec, enclosure: ProcessTracker) -> None:
+        self.suspended = False
+        self._plan = plan
+        self._enclosure = enclosure
+        self._limits = self._enforced(plan.limits)
+        self._memory = plan.memory
+        self._elapsed = 0.0
+        self._since: float | None = None  # while the clock runs
+        self._running = False
+
+    @property
+    def walltime(self) -> float:
+        """Time spent suspended does not count."""
+        return self._elapsed + (0.0 if self._since is None else time.monotonic() - self._since)
+
+    def set_running(self, running: bool) -> None:
+        self._running = running
+        self._elapsed = self.walltime
+        self._since = time.monotonic() if running and not self.suspended else None
+
+    def set_suspended(self, suspended: bool) -> None:
+        if suspended != self.suspended:
+            self._enclosure.freeze(suspended)
+            self.suspended = suspended
+            self.set_running(self._running)
+
+    def set_limits(self, limits: RunLimits) -> None:
+        limits = self._enforced(limits)
+        before, self._limits = self._limits, limits
+        if limits.mem != before.mem:
+            self._memory = ceil(limits.mem * self._plan.share)
+            self._enclosure.limit_memory(self._memory)
+
+    def usage(self) -> Usage:
+        used = self._enclosure.measure()
+        return Usage(self.walltime if self._plan.first else 0.0, used.cput, used.mem, used.vmem)
+
+    def pause(self) -> float:
+        """Seconds until the limits should next be checked."""
+        pause, watched = REPORT_SECONDS, self._enclosure.watches_memory
+        if self._memory and watched:
+            pause = _WATCH_SECONDS
+        elif self._memory or self._limits.cput or self._limits.vmem or watched:
+            pause = _CHECK_SECONDS
+        return pause if self._since is None else max(0.0, min(pause, self._time_left()))
+
+    def kernel_breach(self, usage: Usage, script_killed: bool = False) -> LimitViolation | None:
+        """Of the limits that the kernel enforces, which may show only when the script has ended."""
+        enclosure = self._enclosure
+        oom_killed = enclosure.was_oom_killed(script_killed)  # first: a kill follows its cause
+        if used := enclosure.memory_excess():
+            return _too_large("mem", used, self._memory)
+        if enclosure.passed_process_limit():
+            reason = because("too_many_processes", limit=enclosure.process_limit)
+            return LimitViolation(int(ExitStatus.DELETED), reason, at_once=True)
+        return self._shortage(usage) if oom_killed else None
+
+    def breach(self, usage: Usage) -> LimitViolation | None:
+        limits = self._limits
+        if breach := self.kernel_breach(usage):
+            return breach
+        if 0 < limits.vmem < usage.vmem:
+            return _too_large("vmem", usage.vmem, limits.vmem)
+        if 0 < limits.cput < usage.cput:
+            return _too_long(ExitStatus.CPUT, "cput", usage.cput, limits.cput)
+        if self._time_left() < 0:
+            return _too_long(ExitStatus.WALLTIME, "walltime", self.walltime, limits.walltime)
+        return None
+
+    def _shortage(self, usage: Usage) -> LimitViolation:
+        if not self._memory:
+            return LimitViolation(
+                int(ExitStatus.MEMORY), because("memory_ran_out", used_bytes=usage.mem)
+            )
+        # That is not the job's doing, so it gets another run. Only one, in case it always happens.
+        reason = because("memory_taken", limit_bytes=self._memory)
+        if self._plan.run.attempt == 1:
+            return LimitViolation(int(ExitStatus.LOST), reason, EndKind.LOST)
+        return LimitViolation(int(ExitStatus.MEMORY), reason)
+
+    def _enforced(self, limits: RunLimits) -> RunLimits:
+        return replace(limits, **dict.fromkeys(self._plan.ignored, 0))
+
+    def _time_left(self) -> float:
+        slack = 0.0 if self._plan.first else _SISTER_SLACK
+        return (self._limits.walltime or inf) + slack - self.walltime
+
+
+def _too_long(status: ExitStatus, resource: str, used: float, limit: int) -> LimitViolation:
+    reason = because("over_time", resource=resource, used_seconds=ceil(used), limit_seconds=limit)
+    return LimitViolation(int(status), reason)
+
+
+def _too_large(resource: str, used: int, limit: int) -> LimitViolation:
+    reason = because("over_memory", resource=resource, used_bytes=used, limit_bytes=limit)
+    return LimitViolation(int(ExitStatus.MEMORY), reason)

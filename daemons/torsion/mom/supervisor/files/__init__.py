@@ -1,0 +1,1 @@
+"""A job's output, staged files and temporary directory."""

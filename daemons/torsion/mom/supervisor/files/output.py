@@ -1,0 +1,222 @@
+"""The supervisor's side of a job's files: it sends children to them, and never goes itself."""
+
+import os
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
+
+from msgspec.structs import replace
+
+from torsion.model.job.run import Obit
+from torsion.model.job.spec import Environment
+from torsion.model.reasons import Reason, because
+from torsion.mom.supervisor.files import staging, streams
+from torsion.mom.supervisor.files.streams import Texts
+from torsion.mom.supervisor.files.tail import Tail
+from torsion.mom.supervisor.files.workspace import give_file
+from torsion.mom.supervisor.loop import Loop
+from torsion.mom.supervisor.processes.children import (
+    Child,
+    ChildResult,
+    LaunchError,
+    Tell,
+    become,
+    system_error,
+)
+from torsion.mom.supervisor.run_record import Account
+from torsion.protocol.client.node_queries import Peek, Peeked
+from torsion.protocol.supervisor import LaunchSpec, PeekReply
+
+FILE_SECONDS = 30.0  # after which a file system counts as hung
+_COPY_SECONDS = 12 * 3600.0
+_MOST_ERRANDS = 8
+_SPOOL_SHARE = 0.1  # of its free space, which one undelivered file may take
+
+
+class JobOutput:
+    def __init__(
+        self, loop: Loop, plan: LaunchSpec, account: Account, variables: Environment
+    ) -> None:
+        self.streams = streams.route(plan, variables)
+        self.opened = False
+        kept = any(not stream.path for stream in self.streams)
+        self._tail = Tail(loop, plan.kept_bytes, account.uid) if kept else None
+        self._loop = loop
+        self._plan = plan
+        self._account = account
+        self._variables = variables
+        self._staged: tuple[bytes, ...] = ()
+        self._stranded = False  # results that could not be staged out
+        self._handles: Sequence[int] = ()
+        self._diversion: Reason | None = None
+
+    @property
+    def spooled(self) -> tuple[str, ...]:
+        return tuple(os.fsdecode(stream.path) for stream in self.streams if stream.target)
+
+    @property
+    def leaves_the_node(self) -> bool:
+        return self.opened and bool(self.spooled or self._plan.stage_out)
+
+    @property
+    def inlet(self) -> int:
+        """For the streams that are kept with the task; -1 if none is."""
+        return self._tail.inlet if self._tail else -1
+
+    def open_in_child(self, texts: Texts) -> tuple[list[int], ChildResult]:
+        return streams.open_all(self._plan, self.streams, texts, self.inlet)
+
+    def close(self, ending: Obit) -> Obit:
+        """The ending, with what the task printed, and where a file went whose name was taken."""
+        for handle in self._handles:
+            os.close(handle)
+        if self._diversion and not ending.undelivered:
+            ending = replace(ending, undelivered=self._diversion)
+        tail, self._tail = self._tail, None
+        if tail is None:
+            return ending
+        tail.drain()
+        tail.close()
+        return replace(ending, printed=tail.printed, output=tail.data)
+
+    def spool_instead(self, trouble: Reason) -> bool:
+        """Moves a stream whose directory is missing to the spool. Whether that was the trouble."""
+        if trouble.kind != streams.MISSING_DIRECTORY:
+            return False
+        index = int(trouble.figures["stream"])
+        path = streams.spool_paths(self._plan)[index]
+        try:
+            give_file(path, b"", self._account, 0o600)
+        except OSError as error:
+            raise LaunchError("cannot_write", path=path, error=error) from None
+        self.streams[index] = streams.Stream(os.fsencode(path), self.streams[index].path)
+        return True
+
+    def note_opened(self, outcome: ChildResult) -> None:
+        self._handles, self._diversion = outcome.handles, outcome.note
+        if outcome.paths:
+            found = zip(self.streams, outcome.paths, outcome.numbers, strict=True)
+            self.streams = [
+                stream._replace(path=path, inode=inode) for stream, path, inode in found
+            ]
+            self.opened = True
+
+    def open(self, texts: Texts) -> None:
+        """For a job that ends before its own process could."""
+        while self.streams:
+            outcome = self._do(lambda tell: tell(self.open_in_child(texts)[1]))
+            if not (outcome.trouble and self.spool_instead(outcome.trouble)):
+                return self.note_opened(outcome)
+        return None
+
+    def restore_deleted(self, interrupted: Callable[[], bool]) -> None:
+        """Scripts written for Torque may clear out old output, and delete their own with it."""
+        for index, (stream, handle) in enumerate(zip(self.streams, self._handles, strict=False)):
+            if stream.path and not stream.target and streams.is_deleted(handle):
+                work = partial(staging.restore, self._plan, index, handle, stream.path)
+                outcome = self._do(work, _COPY_SECONDS, interrupted)
+                if outcome.numbers:
+                    self.streams[index] = stream._replace(inode=outcome.numbers[0])
+
+    def append(self, texts: Texts, wait: bool = True) -> None:
+        if self._tail:
+            self._tail.drain()
+            for stream, text in zip((self.streams[0], self.streams[-1]), texts, strict=True):
+                self._tail.add(b"" if stream.path else text)
+        if self.opened and any(texts) and any(stream.path for stream in self.streams):
+            if wait:
+                self._do(lambda _: streams.append(self.streams, texts))
+            elif len(self._loop.helpers) < _MOST_ERRANDS:
+                self._send(lambda _: streams.append(self.streams, texts))
+
+    def peek(self, ticket: str, peek: Peek, answer: Callable[[PeekReply], None]) -> None:
+        def on_end(child: Child) -> None:
+            outcome = child.outcome
+            if outcome.numbers:
+                destination = staging.split_host(stream.target)[1] or stream.path
+                answer(PeekReply(ticket, Peeked(outcome.data, outcome.numbers[0], destination)))
+            else:
+                answer(PeekReply(ticket, trouble=outcome.trouble or because("output_hung")))
+
+        if self._plan.interactive:
+            answer(PeekReply(ticket, trouble=because("output_on_terminal")))
+        elif not self.opened:
+            answer(PeekReply(ticket, Peeked(b"", peek.offset)))
+        elif self._tail and not self.streams[0 if peek.stream == "o" else -1].path:
+            answer(PeekReply(ticket, self._tail.peek(peek.offset)))
+        elif len(self._loop.helpers) >= _MOST_ERRANDS:
+            answer(PeekReply(ticket, trouble=because("output_hung")))
+        else:
+            stream = self.streams[0 if peek.stream == "o" else -1]
+            self._send(lambda tell: tell(streams.peek(stream, peek.offset)), on_end)
+
+    def stage_in(self, interrupted: Callable[[], bool]) -> Reason | None:
+        if not self._plan.stage_in:
+            return None
+        work = partial(staging.stage_in, self._plan, self._variables)
+        outcome = self._do(work, _COPY_SECONDS, interrupted)
+        self._staged = outcome.paths
+        return None if interrupted() else outcome.trouble
+
+    def deliver(self, interrupted: Callable[[], bool]) -> Reason | None:
+        """What could not be copied back. Spooled output that was not is left in the spool."""
+        plan, variables, trouble = self._plan, self._variables, None
+        if plan.stage_out:
+            outcome = self._do(
+                lambda _: staging.stage_out(plan, variables), _COPY_SECONDS, interrupted
+            )
+            trouble = outcome.trouble
+            self._stranded = trouble is not None and trouble.kind != "stageout_missing"
+        for index, stream in enumerate(self.streams):
+            if stream.target and not interrupted():
+                trouble = self._deliver(index, interrupted) or trouble
+        return trouble
+
+    def must_keep(self, path: bytes) -> bool:
+        return self._stranded and staging.holds_results(self._plan, self._variables, path)
+
+    def remove_staged(self) -> None:
+        if paths := [path for path in self._staged if not self.must_keep(path)]:
+            self._do(lambda _: staging.remove(paths))
+
+    def _deliver(self, index: int, interrupted: Callable[[], bool]) -> Reason | None:
+        stream, variables = self.streams[index], self._variables
+        work = partial(staging.deliver, self._plan, variables, index, stream)
+        outcome = self._do(work, _COPY_SECONDS, interrupted)
+        trouble, self._diversion = outcome.trouble, self._diversion or outcome.note
+        with suppress(OSError):
+            space = os.statvfs(stream.path)
+            if not trouble:
+                os.unlink(stream.path)
+            elif os.lstat(stream.path).st_size > space.f_bavail * space.f_frsize * _SPOOL_SHARE:
+                move = partial(staging.move_home, stream.path, variables)
+                for kept in self._do(move, _COPY_SECONDS, interrupted).paths:
+                    os.unlink(stream.path)
+                    return LaunchError("output_moved", **trouble.figures, kept=kept).reason
+        return trouble
+
+    def _send(
+        self, work: Callable[[Tell], object], on_end: Callable[[Child], None] = lambda _: None
+    ) -> None:
+        child = Child(self._loop, partial(self._as_owner, work), on_end=on_end)
+        self._loop.after(FILE_SECONDS, child.signal)
+
+    def _do(
+        self,
+        work: Callable[[Tell], object],
+        seconds: float = FILE_SECONDS,
+        interrupted: Callable[[], bool] = lambda: False,
+    ) -> ChildResult:
+        try:
+            child = Child(self._loop, partial(self._as_owner, work))
+        except OSError as error:
+            return ChildResult(system_error(error))
+        self._loop.until(lambda: child.ended or interrupted(), seconds)
+        child.signal()
+        if child.code == 0 or child.outcome.trouble:
+            return child.outcome
+        return ChildResult(because("copy_interrupted"))
+
+    def _as_owner(self, work: Callable[[Tell], object], tell: Tell) -> None:
+        become(self._account)
+        work(tell)

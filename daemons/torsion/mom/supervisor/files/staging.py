@@ -1,0 +1,171 @@
+"""Staging, and the return of spooled output. All of it runs in a child, as the job's owner."""
+
+import glob
+import os
+import stat
+from collections.abc import Sequence
+from contextlib import suppress
+
+from torsion.model.job.spec import Environment
+from torsion.mom.supervisor.files import transfers
+from torsion.mom.supervisor.files.destinations import ForeignEntry, is_own_file
+from torsion.mom.supervisor.files.streams import Stream, copy_into_place, diverted, expand, locate
+from torsion.mom.supervisor.processes.children import ChildResult, LaunchError, Tell, run_program
+from torsion.protocol.supervisor import LaunchSpec
+
+
+def stage_in(plan: LaunchSpec, variables: Environment, tell: Tell) -> None:
+    """Tells the paths that it made: only those are removed after the job."""
+    made = []
+    try:
+        for staged in plan.stage_in:
+            local = _local(staged.local, variables)
+            source, mounted = locate(staged.remote, variables)
+            if not os.path.lexists(local):
+                made.append(local)
+            sources = (glob.glob(source) if mounted else None) or [source]
+            error = (
+                _copy(variables, sources, local)
+                if mounted
+                else _fetch(plan, variables, source, local)
+            )
+            if error:
+                raise LaunchError("stagein_failed", source=source, error=error)
+    except LaunchError:
+        remove(made)
+        raise
+    tell(ChildResult(paths=tuple(made)))
+
+
+def stage_out(plan: LaunchSpec, variables: Environment) -> None:
+    failure = None
+    for staged in plan.stage_out:
+        local = _local(staged.local, variables)
+        target, mounted = locate(staged.remote, variables)
+        sources = glob.glob(local) or [local]
+        if not os.path.lexists(sources[0]):
+            failure = failure or LaunchError("stageout_missing", source=local)
+        elif error := (
+            _copy(variables, sources, target)
+            if mounted
+            else _send(plan, variables, sources, target)
+        ):
+            failure = LaunchError("stageout_failed", source=local, target=target, error=error)
+        elif mounted:
+            # Over the network there is no telling that the copy is not the very same file.
+            remove([path for path in sources if os.path.isfile(path) and not _same(path, target)])
+    if failure:
+        raise failure
+
+
+def holds_results(plan: LaunchSpec, variables: Environment, path: bytes) -> bool:
+    """Whether something that was to be staged out is at or beneath `path`. Opens nothing."""
+    sources = (os.path.normpath(_local(staged.local, variables)) for staged in plan.stage_out)
+    return any((source + b"/").startswith(os.path.normpath(path) + b"/") for source in sources)
+
+
+def deliver(
+    plan: LaunchSpec, variables: Environment, index: int, stream: Stream, tell: Tell
+) -> None:
+    """Copies a spooled stream to its target, and tells if that name was taken."""
+    host, path = split_host(stream.target)
+    try:
+        if host:
+            os.chmod(stream.path, 0o666 & ~plan.output_umask)
+            kept = transfers.send(plan.copier, variables, stream.path, host, path)
+            tell(ChildResult(note=diverted(stream.target, kept) if kept else None))
+        else:
+            os.umask(0o022 if plan.umask is None else plan.umask)
+            os.makedirs(os.path.dirname(path), exist_ok=True)
+            tell(copy_into_place(plan, index, stream.path, path))
+    except (OSError, transfers.TransferFailed) as error:
+        with suppress(OSError):  # it stays in a folder that every user can enter
+            os.chmod(stream.path, 0o600)
+        raise LaunchError("output_undelivered", target=stream.target, error=error) from None
+
+
+def restore(plan: LaunchSpec, index: int, handle: int, path: bytes, tell: Tell) -> None:
+    """Puts a deleted stream back, unless a later attempt or job has used its name."""
+    if not os.path.lexists(path):
+        tell(copy_into_place(plan, index, b"/proc/self/fd/%d" % handle, path))
+
+
+def split_host(target: bytes) -> tuple[bytes, bytes]:
+    """The host is empty for a path on this node."""
+    return (b"", target) if target.startswith(b"/") else target.partition(b":")[::2]
+
+
+def move_home(path: bytes, variables: Environment, tell: Tell) -> None:
+    """For undelivered output that is too large to stay in the spool."""
+    kept = os.path.join(variables[b"HOME"], os.path.basename(path))
+    if run_program(["cp", "-p", "--", path, kept], variables) is None:
+        tell(ChildResult(paths=(kept,)))
+    else:
+        remove([kept])
+
+
+def remove(paths: Sequence[bytes]) -> None:
+    run_program(["rm", "-rf", "--", *paths], {})
+
+
+def _local(path: str, variables: Environment) -> bytes:
+    return os.path.join(variables[b"HOME"], expand(path, variables))
+
+
+def _same(source: bytes, target: bytes) -> bool:
+    for candidate in (target, os.path.join(target, os.path.basename(source))):
+        with suppress(OSError):
+            if os.path.samefile(source, candidate):
+                return True
+    return False
+
+
+def _copy(variables: Environment, sources: list[bytes], target: bytes) -> bytes | None:
+    """Copies within this node's file systems. What went wrong, if anything."""
+    try:
+        # Otherwise cp would write into whatever another user has put under the name.
+        options = [] if is_own_file(target) else ["--remove-destination"]
+    except ForeignEntry:
+        return target + b" leads through another user's link"
+    others = [source for source in sources if not _same(source, target)]
+    return (
+        run_program(["cp", "-rp", *options, "--", *others, target], variables) if others else None
+    )
+
+
+def _fetch(plan: LaunchSpec, variables: Environment, source: bytes, local: bytes) -> bytes | None:
+    directory = local if os.path.isdir(local) else os.path.dirname(local)
+    try:
+        if not os.stat(directory).st_mode & (stat.S_IWGRP | stat.S_IWOTH):
+            transfers.run_copier(plan.copier, variables, [source], local)
+            return None
+        # The copier would write through a link that another user has put in this directory.
+        private = os.path.join(directory, b".pbs." + os.urandom(6).hex().encode())
+        os.mkdir(private, 0o700)
+        try:
+            transfers.run_copier(plan.copier, variables, [source], private)
+            fetched = [os.path.join(private, name) for name in os.listdir(private)]
+            return _copy(variables, fetched, local)
+        finally:
+            remove([private])
+    except (OSError, transfers.TransferFailed) as error:
+        return os.fsencode(str(error))
+
+
+def _send(
+    plan: LaunchSpec, variables: Environment, sources: list[bytes], target: bytes
+) -> bytes | None:
+    host, path = split_host(target)
+    # A host outside the cluster may offer only sftp.
+    direct = host == variables[b"PBS_O_HOST"] and all(map(os.path.isfile, sources))
+    try:
+        if not direct:
+            transfers.run_copier(plan.copier, variables, sources, target)
+            return None
+        for source in sources:
+            inside = os.path.join(path, os.path.basename(source)) if sources[1:] else path
+            if kept := transfers.send(plan.copier, variables, source, host, inside):
+                return b"another user has taken that name, so the copy is " + kept
+    except (OSError, transfers.TransferFailed) as error:
+        return os.fsencode(str(error))
+    return None

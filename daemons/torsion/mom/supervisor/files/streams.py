@@ -1,0 +1,158 @@
+"""A job's stdout and stderr. What opens a file here runs in a child, as the job's owner."""
+
+import os
+import re
+import shutil
+import stat
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from torsion.model.job.spec import Environment
+from torsion.model.reasons import Reason
+from torsion.mom.supervisor.files.destinations import APPEND, open_empty
+from torsion.mom.supervisor.processes.children import ChildResult, LaunchError
+from torsion.mom.supervisor.run_record import write_all
+from torsion.protocol.client.node_queries import PEEK_BYTES
+from torsion.protocol.supervisor import FileLocation, LaunchSpec
+
+_NULL = os.fsencode(os.devnull)
+_VARIABLE = re.compile(rb"\$(?:(\w+)|\{(\w+)\})")
+
+# Never shown: the job may be about to make the directory, so it is started with a spool file.
+MISSING_DIRECTORY = "output_directory_missing"
+
+Texts = tuple[bytes, bytes]  # for stdout and for stderr
+
+
+class Stream(NamedTuple):
+    path: bytes  # what the job writes to; empty if it is kept with the task
+    target: bytes = b""  # if `path` is in the spool: `host:path`, or a path on this node
+    inode: int = 0  # once it is open
+
+
+def expand(path: str, variables: Environment) -> bytes:
+    return _VARIABLE.sub(lambda name: variables.get(name[1] or name[2], name[0]), path.encode())
+
+
+def locate(place: FileLocation, variables: Environment) -> tuple[bytes, bool]:
+    """A path on this node and True if it has the file; otherwise `host:path` and False."""
+    if not place.path and not place.host:
+        return b"", True
+    path = expand(place.path, variables).removeprefix(b"~/")
+    whole = os.path.join(variables[b"HOME"], path)
+    if whole == _NULL:
+        return whole, True
+    for there, here in place.mounts:
+        prefix = there.encode().rstrip(b"/") + b"/"
+        if (os.path.normpath(whole) + b"/").startswith(prefix):
+            if there == here:
+                return whole, True
+            return os.path.join(here.encode(), os.path.normpath(whole)[len(prefix) :]), True
+    return place.host.encode() + b":" + path, False
+
+
+def route(plan: LaunchSpec, variables: Environment) -> list[Stream]:
+    found = list(dict.fromkeys(locate(place, variables) for place in plan.streams))
+    return [
+        Stream(path) if local else Stream(os.fsencode(spooled), path)
+        for (path, local), spooled in zip(found, spool_paths(plan), strict=False)
+    ]
+
+
+def spool_paths(plan: LaunchSpec) -> tuple[str, ...]:
+    """Where each stream is written if it cannot be written in place."""
+    suffixes = ("OU", "ER")[: len(plan.streams)]
+    return tuple(f"{plan.home}/spool/{plan.stem}.{suffix}" for suffix in suffixes)
+
+
+def open_all(
+    plan: LaunchSpec, streams: Sequence[Stream], texts: Texts, tail: int
+) -> tuple[list[int], ChildResult]:
+    """Descriptors for stdout and stderr, and what the supervisor needs to find the files again."""
+    files, paths, note = [], [], None
+    for index, stream in enumerate(streams):
+        new_inode = plan.run.attempt > 1 and not stream.target
+        try:
+            file, path, diversion = _open(plan, index, stream.path, new_inode, tail)
+        except OSError as error:
+            missing = isinstance(error, FileNotFoundError) and not (stream.target or plan.is_task)
+            kind = MISSING_DIRECTORY if missing else "output_unopenable"
+            raise LaunchError(kind, path=stream.path, error=error, stream=index) from None
+        files.append(file)
+        paths.append(path)
+        note = note or diversion
+    inodes = tuple(os.fstat(file).st_ino for file in files)
+    if any(texts):
+        with suppress(OSError):
+            write_all(files[0], texts[0])
+            write_all(files[-1], texts[1])
+    # These keep a file that the job deletes. Closing one flushes nothing, so it cannot hang.
+    handles = tuple(
+        os.open(f"/proc/self/fd/{file}", os.O_PATH) for file in files if not plan.is_task
+    )
+    outcome = ChildResult(numbers=inodes, paths=tuple(paths), note=note, handles=handles)
+    return [files[0], files[-1]], outcome
+
+
+def is_deleted(handle: int) -> bool:
+    """Does not touch the file system, which may hang. NFS renames a deleted file that is open."""
+    path = os.readlink(f"/proc/self/fd/{handle}")
+    return path.endswith(" (deleted)") or os.path.basename(path).startswith(".nfs")
+
+
+def copy_into_place(plan: LaunchSpec, index: int, source: bytes, path: bytes) -> ChildResult:
+    """Gives a stream's file the content of `source`. Raises OSError."""
+    with open(source, "rb") as content:
+        file, path, note = _open(plan, index, path, new_inode=True)
+        with open(file, "ab") as copy:
+            shutil.copyfileobj(content, copy)
+            return ChildResult(numbers=(os.fstat(file).st_ino,), paths=(path,), note=note)
+
+
+def _open(
+    plan: LaunchSpec, index: int, path: bytes, new_inode: bool, tail: int = -1
+) -> tuple[int, bytes, Reason | None]:
+    """A descriptor, its path, and a note if that is not the path that was asked for."""
+    if not path:
+        return tail, path, None
+    before = os.umask(plan.output_umask)
+    try:
+        file, opened = open_empty(path, new_inode)
+    except IsADirectoryError:
+        if plan.is_task:
+            raise
+        name = f"{plan.job_name.replace('/', '_')}.{'oe'[index]}{plan.stem.partition('.')[0]}"
+        file, opened = open_empty(path := os.path.join(path, name.encode()), new_inode)
+    finally:
+        os.umask(before)
+    return file, opened, None if opened == path else diverted(path, opened)
+
+
+def diverted(path: bytes, kept: bytes) -> Reason:
+    return LaunchError("output_diverted", path=path, kept=kept).reason
+
+
+def append(streams: Sequence[Stream], texts: Texts) -> None:
+    for stream, text in zip((streams[0], streams[-1]), texts, strict=True):
+        with suppress(OSError):
+            file = os.open(stream.path, APPEND | os.O_NONBLOCK)
+            if os.fstat(file).st_ino == stream.inode:  # else it is a later attempt's
+                write_all(file, text)
+            os.close(file)
+
+
+def peek(stream: Stream, offset: int) -> ChildResult:
+    """A negative offset counts from the end."""
+    try:
+        file = os.open(stream.path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
+        status = os.fstat(file)
+        if not stat.S_ISREG(status.st_mode) or status.st_ino != stream.inode:
+            raise LaunchError(
+                "output_unreadable", path=stream.path, error="it is not the job's file"
+            )
+        start = max(0, status.st_size + offset) if offset < 0 else min(offset, status.st_size)
+        data = os.pread(file, PEEK_BYTES, start)
+    except OSError as error:
+        raise LaunchError("output_unreadable", path=stream.path, error=error) from None
+    return ChildResult(data=data, numbers=(start + len(data),))

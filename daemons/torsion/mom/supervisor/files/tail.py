@@ -1,0 +1,41 @@
+"""The last of what a task prints, which comes through a pipe and so can fill no disk."""
+
+import os
+from contextlib import suppress
+
+from torsion.mom.supervisor.loop import Loop
+from torsion.protocol.client.node_queries import PEEK_BYTES, Peeked
+
+_LARGEST_PIPE = 1 << 20
+
+
+class Tail:
+    def __init__(self, loop: Loop, most: int, uid: int) -> None:
+        self.data = b""
+        self.printed = 0
+        self._loop = loop
+        self._most = most
+        self._outlet, self.inlet = os.pipe()
+        os.set_blocking(self._outlet, False)
+        os.fchown(self.inlet, uid, -1)  # or the task could not open /dev/stderr
+        loop.watch(self._outlet, self.drain)
+
+    def drain(self) -> None:
+        with suppress(BlockingIOError):
+            self.add(os.read(self._outlet, _LARGEST_PIPE))
+
+    def add(self, data: bytes) -> None:
+        self.data = (self.data + data)[-self._most :]
+        self.printed += len(data)
+
+    def peek(self, offset: int) -> Peeked:
+        """A negative offset counts from the end. What is no longer kept is skipped."""
+        oldest = self.printed - len(self.data)
+        start = min(max(oldest, self.printed + offset if offset < 0 else offset), self.printed)
+        data = self.data[start - oldest :][:PEEK_BYTES]
+        return Peeked(data, start + len(data))
+
+    def close(self) -> None:
+        self._loop.unwatch(self._outlet)
+        os.close(self._outlet)
+        os.close(self.inlet)

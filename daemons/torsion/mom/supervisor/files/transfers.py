@@ -1,0 +1,88 @@
+"""Copying files to and from other hosts. All of it runs in a child, as the job's owner."""
+
+import getopt
+import os
+import re
+import stat
+import time
+from collections.abc import Sequence
+
+from torsion.model.job.spec import Environment
+from torsion.mom.supervisor.processes.children import capture_program
+
+_RETRY_SECONDS = (1, 4, 10, 15)
+_HOPELESS = (b"No such file or directory", b"Not a directory", b"Directory nonexistent")
+_NOT_FOR_SSH = (b"LD_", b"OPENSSL_")  # with a module's or conda's OpenSSL, it refuses to start
+_SCP_FLAGS = "346ABCOpqRrsTvc:D:F:i:J:l:o:P:S:X:"
+_SSH_FLAG_OF = {"-P": "-p"} | {f"-{letter}": f"-{letter}" for letter in "46CcFiJo"}
+# scp writes through whatever has the target's name, even another user's link or FIFO. This writes
+# through only the user's own, and otherwise renames a new file over it, or prints that file's name.
+# It is one line with no ! or single quote, since the user's login shell reads it first.
+_RECEIVE = (
+    'umask 077; case $to in /*) ;; *) to=./$to;; esac; [ -d "$to" ] && to=$to/$name; '
+    'own=$(find "$to" -prune -links 1 "(" -user "$(id -u)" -o -user 0 ")" 2>/dev/null); '
+    'if [ -n "$own" ]; then cat >"$to" || exit; [ -f "$to" ] && chmod $mode "$to"; exit 0; fi; '
+    'new=$(mktemp "$to.XXXXXXXX") || exit; '
+    'cat >"$new" && chmod $mode "$new" || { rm -f "$new"; exit 1; }; '
+    'mv -f "$new" "$to" 2>/dev/null || printf "\\nkept-as:%s\\n" "$new"'
+)
+
+
+class TransferFailed(Exception):
+    """Its text is what the copier said."""
+
+
+def send(
+    copier: Sequence[str], variables: Environment, source: bytes, host: bytes, path: bytes
+) -> bytes | None:
+    """Copies one file. Returns where it is kept if another user has taken `path`. Raises Failed."""
+    if os.path.basename(copier[0]) != "scp":
+        run_copier(copier, variables, [source], host + b":" + path)
+        return None
+    flags = getopt.getopt(_options(copier, variables, [host + b":"]), _SCP_FLAGS)[0]
+    ssh = dict(flags).get("-S", os.path.join(os.path.dirname(copier[0]), "ssh"))
+    options = [_SSH_FLAG_OF[flag] + value for flag, value in flags if flag in _SSH_FLAG_OF]
+    mode = stat.S_IMODE(os.stat(source).st_mode)
+    names = f"to={_quoted(path)}; name={_quoted(os.path.basename(source))}"
+    command = f"sh -c '{names}; mode={mode:o}; {_RECEIVE}'"
+    argv = [ssh, "-xT", "-oBatchMode=yes", *options, "--", os.fsdecode(host), command]
+    kept = re.search(rb"^kept-as:(.*)", _with_retries(argv, variables, source), re.MULTILINE)
+    return host + b":" + kept[1] if kept else None
+
+
+def run_copier(
+    copier: Sequence[str], variables: Environment, sources: Sequence[bytes], target: bytes
+) -> None:
+    """Runs the site's `$rcpcmd`. Raises Failed."""
+    options = _options(copier, variables, [*sources, target])
+    _with_retries([copier[0], *options, *sources, target], variables)
+
+
+def _options(copier: Sequence[str], variables: Environment, paths: Sequence[bytes]) -> list[str]:
+    program, *options = copier
+    submit_host = variables[b"PBS_O_HOST"] + b":"
+    if program == "scp" and any(path.startswith(submit_host) for path in paths):
+        options[:0] = ["-F", "/etc/ssh/ssh_config"]  # a user's `Host *` is meant for other places
+    return options
+
+
+def _quoted(text: bytes) -> str:
+    """A shell word in which no login shell finds anything to expand."""
+    return '$(printf "' + "".join(f"\\{byte:03o}" for byte in text) + '")'
+
+
+def _with_retries(
+    argv: Sequence[str | bytes], variables: Environment, stdin: bytes = b"/dev/null"
+) -> bytes:
+    """What the program said when it succeeded."""
+    variables = {
+        name: text for name, text in variables.items() if not name.startswith(_NOT_FOR_SSH)
+    }
+    for pause in (*_RETRY_SECONDS, 0):
+        succeeded, said = capture_program(argv, variables, stdin)
+        if succeeded:
+            return said
+        if any(words in said for words in _HOPELESS):
+            break
+        time.sleep(pause)
+    raise TransferFailed(os.fsdecode(said))

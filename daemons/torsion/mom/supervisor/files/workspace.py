@@ -1,0 +1,151 @@
+"""What a part is given on the node: its files, TMPDIR, cores and variables."""
+
+import fcntl
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+
+from torsion.model.job.spec import Environment
+from torsion.model.reasons import Reason, because
+from torsion.mom.supervisor.loop import Loop
+from torsion.mom.supervisor.processes.children import Child, become, run_program
+from torsion.mom.supervisor.run_record import Account, RunRecord, write_all
+from torsion.protocol.supervisor import LaunchSpec
+
+SYSTEM_TMP = "/var/tmp"  # /tmp is often in memory, where files count against a job's limit
+_REMOVAL_SECONDS = 120.0
+
+
+class NameTaken(Exception):
+    """Another user, or another node that shares the directory, has made that path."""
+
+
+def tmpdir_names(plan: LaunchSpec) -> Iterator[str]:
+    """The name that the job's other nodes use too, and then names that nobody can foresee."""
+    yield plan.tmpdir
+    while True:
+        yield f"{plan.tmpdir}.{os.urandom(6).hex()}"
+
+
+def give_folder(path: str, account: Account) -> None:
+    try:
+        os.mkdir(path, 0o700)
+    except FileExistsError:
+        raise NameTaken from None
+    if os.geteuid() == 0:
+        os.chown(path, account.uid, account.gid, follow_symlinks=False)
+
+
+def give_file(path: str, data: bytes, account: Account, mode: int) -> None:
+    """Makes a file for the user in one of the node's folders, where no user can plant a link."""
+    file = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NOFOLLOW, mode)
+    try:
+        write_all(file, data)
+        if os.geteuid() == 0:
+            os.fchown(file, account.uid, account.gid)
+    finally:
+        os.close(file)
+
+
+class Cores:
+    """A core is a locked byte of one file.
+
+    So a claim ends with its process, and binds every pbs_mom that uses the file.
+    """
+
+    def __init__(self, path: str) -> None:
+        self._path = path
+        self._file: int | None = None
+
+    def claim(self, count: int) -> list[int]:
+        """Cores that no other job has; none, to share them all, if too few are left."""
+        allowed, cores = sorted(os.sched_getaffinity(0)), []
+        if 0 < count <= len(allowed):
+            self._file = os.open(self._path, os.O_RDWR | os.O_CREAT, 0o600)
+            for core in allowed:
+                with suppress(BlockingIOError, PermissionError):
+                    fcntl.lockf(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, core)
+                    cores.append(core)
+                if len(cores) == count:
+                    return cores
+        self.release()
+        return []
+
+    def release(self) -> None:
+        if self._file is not None:
+            os.close(self._file)
+            self._file = None
+
+
+def variables_of(plan: LaunchSpec, footprint: RunRecord, more: Environment) -> Environment:
+    """`more` are those of a process that joins the job, perhaps from another node."""
+    account, tmpdir = footprint.account, os.fsencode(footprint.tmpdir)
+    variables = plan.variables | more
+    # A TMPDIR of the user's choice is kept, but not one that another job or node made.
+    if variables.get(b"TMPDIR") == variables.get(b"PBS_TMPDIR") or not variables.get(b"TMPDIR"):
+        variables[b"TMPDIR"] = tmpdir
+    variables |= plan.imposed
+    variables[b"PBS_TMPDIR"] = tmpdir
+    variables[b"PBS_JOBCOOKIE"] = footprint.cookie
+    variables[b"HOME"] = variables[b"PBS_JOBDIR"] = os.fsencode(account.home)
+    variables[b"USER"] = variables[b"LOGNAME"] = os.fsencode(account.user)
+    variables[b"SHELL"] = os.fsencode(plan.shell or account.shell)
+    if plan.is_task:
+        workdir = variables[b"CCP_WORKDIR"] = os.fsencode(start_directory(plan, account))
+        if b":" not in workdir:  # as on Windows, a program there needs no ./
+            variables[b"PATH"] += b":" + workdir
+    return variables
+
+
+def start_directory(plan: LaunchSpec, account: Account) -> str:
+    return os.path.join(account.home, plan.directory) if plan.directory else account.home
+
+
+def clear(loop: Loop, footprint: RunRecord, keep_tmpdir: bool = False) -> Reason | None:
+    """Removes what the part had. Says where output was put that nobody delivered."""
+    for path in footprint.files:
+        with suppress(OSError):
+            os.unlink(path)
+    if not (keep_tmpdir or _remove_if_empty(footprint.tmpdir)):
+        child = Child(loop, lambda _: _remove_as_owner(footprint))
+        if not loop.until(lambda: child.ended, _REMOVAL_SECONDS):
+            child.signal()
+    kept = [new for path in footprint.spooled if (new := _keep(path))]
+    return because("output_kept", kept=" and ".join(kept)) if kept else None
+
+
+def _remove_if_empty(tmpdir: str) -> bool:
+    """A site's own folder may be on a mount that hangs, so only the system's is tried here."""
+    if os.path.dirname(tmpdir) == SYSTEM_TMP:
+        with suppress(OSError):
+            os.rmdir(tmpdir)
+            return True
+    return False
+
+
+def _remove_as_owner(footprint: RunRecord) -> None:
+    with suppress(OSError):
+        return os.rmdir(footprint.tmpdir)
+    if os.lstat(footprint.tmpdir).st_uid != footprint.account.uid:  # another has taken the name
+        return None
+    if pid := os.fork():
+        os.waitpid(pid, 0)
+        return os.rmdir(footprint.tmpdir)  # its parent may be closed to the user
+    become(footprint.account)
+    run_program(["chmod", "-R", "u+rwx", "--", footprint.tmpdir], {})
+    run_program(["rm", "-rf", "--one-file-system", "--", footprint.tmpdir], {})
+    return None
+
+
+def _keep(spooled: str) -> str:
+    home, _, name = spooled.rsplit("/", 2)
+    try:
+        if os.lstat(spooled).st_size:
+            os.rename(spooled, f"{home}/undelivered/{name}")
+            return f"{home}/undelivered/{name}"
+        os.unlink(spooled)
+    except FileNotFoundError:
+        return ""
+    except OSError:
+        return spooled
+    return ""

@@ -1,0 +1,1 @@
+"""Starting a job's processes, its prologues and its epilogues."""

@@ -1,0 +1,211 @@
+"""Work that is done in a child process: because it is the user's, or because it may hang."""
+
+import grp
+import os
+import pwd
+import re
+import signal
+import socket
+import traceback
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import NoReturn
+
+import msgspec
+from msgspec.structs import replace
+
+from torsion.model.job.spec import Environment
+from torsion.model.reasons import Figure, Reason
+from torsion.model.record import Record
+from torsion.mom.supervisor import kernel, packets
+from torsion.mom.supervisor.loop import Loop
+from torsion.mom.supervisor.run_record import Account
+
+_LONGEST_FIGURE = 400
+
+
+class LaunchError(Exception):
+    """Something could not be done, for a reason that the job's owner should hear."""
+
+    def __init__(self, kind: str, /, **figures: Figure | bytes | Exception) -> None:
+        self.reason = Reason(kind, {name: _figure(value) for name, value in figures.items()})
+
+
+def _figure(value: Figure | bytes | Exception) -> Figure:
+    if isinstance(value, int | float):
+        return value
+    if isinstance(value, OSError):
+        return value.strerror or str(value)
+    if isinstance(value, Exception):
+        value = str(value)
+    return os.fsencode(value).decode(errors="replace").strip()[-_LONGEST_FIGURE:]
+
+
+def system_error(error: Exception) -> Reason:
+    return LaunchError("node_error", error=describe(error)).reason
+
+
+def describe(error: Exception) -> str:
+    """In words that name the path, or else the call that failed."""
+    if not isinstance(error, OSError):
+        text = repr(error)
+    elif not error.strerror:
+        return str(error)
+    elif isinstance(error.filename, str | bytes | os.PathLike):
+        return f"{os.fsdecode(error.filename)}: {error.strerror}"
+    else:
+        text = error.strerror
+    for frame in traceback.extract_tb(error.__traceback__)[-1:]:
+        calls = re.findall(r"([\w.]+)\(", frame.line or "")
+        place = f"{frame.name} of {os.path.basename(frame.filename)}"
+        return f"{calls[0]} in {place}: {text}" if calls else f"{place}: {text}"
+    return text
+
+
+class ChildResult(Record, frozen=True):
+    trouble: Reason | None = None
+    data: bytes = b""
+    numbers: tuple[int, ...] = ()
+    paths: tuple[bytes, ...] = ()
+    note: Reason | None = None  # for the job's owner, although the work succeeded
+    handles: tuple[int, ...] = ()  # descriptors, which travel with it
+
+
+Tell = Callable[[ChildResult], object]
+_OUTCOME = msgspec.msgpack.Decoder(ChildResult)
+
+
+class Child:
+    """Runs `work` in a session of its own. It may tell outcomes, of which the last one counts."""
+
+    def __init__(
+        self,
+        loop: Loop,
+        work: Callable[[Tell], object],
+        helper: bool = True,
+        on_end: Callable[["Child"], None] = lambda _: None,
+    ) -> None:
+        self.outcome = ChildResult()
+        self.settled = False  # it has told all, and has ended or become another program
+        self.code: int | None = None  # the exit code, or the negated signal
+        self._loop = loop
+        self._on_end = on_end
+        self._channel, theirs = packets.pair()
+        self.pid = loop.fork(self._on_exit)
+        if not self.pid:
+            work_and_exit(work, lambda outcome: packets.send(theirs, outcome, outcome.handles))
+        theirs.close()
+        if helper:
+            loop.helpers.add(self.pid)
+            loop.note_processes([self.pid])
+        loop.watch(self._channel.fileno(), self._listen)
+
+    @property
+    def ended(self) -> bool:
+        return self.code is not None and self.settled
+
+    def signal(self, number: int = signal.SIGKILL) -> None:
+        if self.code is None:
+            for target in (-self.pid, self.pid):  # it may not have its own group yet
+                with suppress(ProcessLookupError):
+                    os.kill(target, number)
+                    return
+
+    def _listen(self) -> None:
+        try:
+            data, handles = packets.receive(self._channel, socket.MSG_DONTWAIT)
+        except BlockingIOError:
+            return
+        if data:
+            self.outcome = replace(_OUTCOME.decode(data), handles=(*self.outcome.handles, *handles))
+            return
+        self._loop.unwatch(self._channel.fileno())
+        self._channel.close()
+        self.settled = True
+        if self.ended:
+            self._on_end(self)
+
+    def _on_exit(self, code: int) -> None:
+        self.code = code
+        if self.ended:
+            self._on_end(self)
+
+
+def work_and_exit(work: Callable[[Tell], object], tell: Tell) -> NoReturn:
+    code = 1
+    try:
+        os.setsid()
+        work(tell)
+        code = 0
+    except LaunchError as trouble:
+        tell(ChildResult(trouble.reason))
+    except Exception as error:
+        tell(ChildResult(system_error(error)))
+    finally:
+        os._exit(code)
+
+
+def find_account(user: str, uid: int, group: str) -> Account:
+    if os.geteuid() not in (0, uid):
+        raise LaunchError("mom_unprivileged", user=user, uid=os.geteuid())
+    try:
+        entry = pwd.getpwnam(user)
+    except KeyError:
+        raise LaunchError("account_unknown", user=user) from None
+    if entry.pw_uid != uid:
+        raise LaunchError("account_differs", user=user, uid=uid, here=entry.pw_uid)
+    groups = tuple(os.getgrouplist(user, entry.pw_gid))
+    gid = entry.pw_gid
+    try:
+        found = grp.getgrnam(group) if group else grp.getgrgid(gid)
+        group, gid = found.gr_name, found.gr_gid
+    except KeyError:
+        group, gid = (group, -1) if group else (str(gid), gid)
+    if gid not in groups:
+        raise LaunchError("group_denied", user=user, group=group)
+    return Account(user, uid, group, gid, groups, entry.pw_dir, entry.pw_shell or "/bin/sh")
+
+
+def become(account: Account) -> None:
+    """Gives up root for good, and pbs_mom's shelter from the OOM killer. Only for a child."""
+    kernel.raise_oom_score(kernel.OOM_USUAL)
+    if os.geteuid() == 0:
+        os.setgroups(account.groups)
+        os.setresgid(account.gid, account.gid, account.gid)
+        os.setresuid(account.uid, account.uid, account.uid)
+
+
+def execute(program: str | bytes, argv: Sequence[str | bytes], variables: Environment) -> NoReturn:
+    try:
+        if isinstance(program, str) and "/" in program:
+            os.execve(program, list(argv), variables)
+        os.execvpe(program, list(argv), variables)
+    except (OSError, ValueError) as error:
+        raise LaunchError("cannot_execute", program=program, error=error) from None
+
+
+def run_program(argv: Sequence[str | bytes], variables: Environment) -> bytes | None:
+    """For children, which may block. What the program said if it failed; None if it did not."""
+    succeeded, said = capture_program(argv, variables)
+    return None if succeeded else said
+
+
+def capture_program(
+    argv: Sequence[str | bytes], variables: Environment, stdin: bytes = b"/dev/null"
+) -> tuple[bool, bytes]:
+    """Whether the program succeeded, and the end of what it said. `stdin` is a file's path."""
+    said = os.memfd_create("said")
+    streams = [
+        (os.POSIX_SPAWN_OPEN, 0, stdin, os.O_RDONLY, 0),
+        (os.POSIX_SPAWN_DUP2, said, 1),
+        (os.POSIX_SPAWN_DUP2, said, 2),
+    ]
+    try:
+        pid = os.posix_spawnp(argv[0], list(argv), variables, file_actions=streams)
+        code = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+        text = os.pread(said, 4096, max(0, os.fstat(said).st_size - 4096))
+        return not code, text or f"exit status {code}".encode()
+    except OSError as error:
+        return False, os.fsencode(argv[0]) + f": {error.strerror}".encode()
+    finally:
+        os.close(said)

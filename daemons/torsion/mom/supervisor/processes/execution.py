@@ -1,0 +1,143 @@
+"""Becoming one of the job's processes. All of it runs in a child of the supervisor."""
+
+import fcntl
+import os
+import resource
+import shlex
+import termios
+from collections.abc import Sequence
+from typing import NamedTuple, NoReturn
+
+from torsion.model.job.spec import Environment
+from torsion.mom.supervisor.containment.process_tracker import ProcessTracker
+from torsion.mom.supervisor.files.streams import expand
+from torsion.mom.supervisor.files.workspace import start_directory
+from torsion.mom.supervisor.processes.children import LaunchError, become, execute
+from torsion.mom.supervisor.run_record import Account, write_all
+from torsion.protocol.attach import Attach
+from torsion.protocol.supervisor import LaunchSpec
+
+_BOURNE = ("sh", "bash", "dash", "ash", "ksh", "mksh", "zsh")
+_C_SHELLS = ("csh", "tcsh", "bsd-csh")
+
+
+def enter(plan: LaunchSpec, account: Account, enclosure: ProcessTracker) -> None:
+    enclosure.enter()
+    for kind, limit in plan.rlimits:
+        hard = resource.getrlimit(kind)[1]
+        most = limit if hard == resource.RLIM_INFINITY else min(limit, hard)
+        resource.setrlimit(kind, (most, most))
+    if plan.nice > 0:
+        os.nice(plan.nice)
+    become(account)
+    take_place(plan, account)
+
+
+def take_place(plan: LaunchSpec, account: Account) -> None:
+    os.umask(0o022 if plan.umask is None else plan.umask)
+    directory = start_directory(plan, account)
+    try:
+        os.chdir(directory)
+    except OSError as error:
+        raise LaunchError("directory_unusable", path=directory, error=error) from None
+
+
+class Batch(NamedTuple):
+    """Worked out before the fork, after which each page that Python touches must be copied."""
+
+    program: str
+    argv: Sequence[str]
+    stdin: bytes
+    variables: Environment
+
+
+def batch_of(plan: LaunchSpec, variables: Environment) -> Batch:
+    """As Torque does: a login shell reads the script's path on its stdin."""
+    if plan.command:
+        return Batch(plan.command[0], plan.command, b"", variables)
+    shell = os.fsdecode(variables[b"SHELL"])
+    line = script_line(os.path.basename(shell), plan).encode()
+    # Without -q, tcsh tries for job control and complains in every job's output.
+    options = ["-q"] if os.path.basename(shell) == "tcsh" else []
+    return Batch(shell, [_shell_name(shell, plan.login), *options], line, variables)
+
+
+def open_stdin(plan: LaunchSpec, batch: Batch) -> int:
+    if plan.stdin:
+        path = os.path.join(batch.variables[b"HOME"], expand(plan.stdin, batch.variables))
+        try:
+            return os.open(path, os.O_RDONLY | os.O_NOCTTY)
+        except OSError as error:
+            raise LaunchError("input_unopenable", path=path, error=error) from None
+    stdin, feed = os.pipe()
+    if len(batch.stdin) > 4096:
+        fcntl.fcntl(feed, fcntl.F_SETPIPE_SZ, len(batch.stdin))
+    write_all(feed, batch.stdin)
+    os.close(feed)
+    return stdin
+
+
+def run_batch(batch: Batch, stdio: Sequence[int]) -> NoReturn:
+    for number, descriptor in enumerate(stdio):
+        os.dup2(descriptor, number)
+    execute(batch.program, batch.argv, batch.variables)
+
+
+def spawn_batch(batch: Batch, stdio: Sequence[int]) -> int:
+    """As run_batch, but in a new process and session."""
+    actions = [(os.POSIX_SPAWN_DUP2, descriptor, number) for number, descriptor in enumerate(stdio)]
+    try:
+        os.putenv(b"PATH", batch.variables[b"PATH"])  # where posix_spawnp looks
+        return os.posix_spawnp(
+            batch.program,
+            list(batch.argv),
+            batch.variables,
+            file_actions=actions,
+            setsid=True,
+            setsigmask=(),
+        )
+    except (OSError, ValueError) as error:
+        raise LaunchError("cannot_execute", program=batch.program, error=error) from None
+
+
+def script_line(shell: str, plan: LaunchSpec) -> str:
+    """With `exec`, signals reach the script itself and its death by one shows in the status."""
+    call = f"{shlex.quote(plan.script)} {plan.arguments}".rstrip()
+    if shell not in _BOURNE + _C_SHELLS:
+        return f"{call}\n"
+    return f"{_restore_path(shell, plan.command_dir)}exec {call}\n"
+
+
+def _restore_path(shell: str, command_dir: str) -> str:
+    """A profile may have reset PATH, and a job must still find qsub and pbsdsh."""
+    folder = shlex.quote(command_dir)
+    if command_dir and shell in _C_SHELLS:
+        return f'setenv PATH "${{PATH}}:"{folder}; '
+    if command_dir and shell in _BOURNE:
+        return f'case ":$PATH:" in *:{folder}:*) ;; *) export PATH={folder}:"$PATH";; esac; '
+    return ""
+
+
+def run_joined(
+    plan: LaunchSpec, join: Attach, variables: Environment, stdio: Sequence[int]
+) -> NoReturn:
+    for number, descriptor in enumerate(stdio):
+        os.dup2(descriptor, number)
+    if join.terminal:
+        fcntl.ioctl(0, termios.TIOCSCTTY, 0)
+    shell = os.fsdecode(variables[b"SHELL"])
+    if join.leads and plan.command:
+        words = plan.command[0] if len(plan.command) == 1 else shlex.join(plan.command)
+        line = _restore_path(os.path.basename(shell), plan.command_dir) + words
+        execute(shell, [_shell_name(shell, plan.login), "-c", line], variables)
+    if join.leads or not join.argv:
+        if restore := _restore_path("bash", plan.command_dir):
+            variables.setdefault(b"PROMPT_COMMAND", f"{restore}:".encode())
+        execute(shell, [_shell_name(shell, plan.login)], variables)
+    if join.by_shell:
+        execute(shell, [_shell_name(shell, False), "-c", b" ".join(join.argv)], variables)
+    execute(join.argv[0], join.argv, variables)
+
+
+def _shell_name(shell: str, login: bool) -> str:
+    return ("-" if login else "") + os.path.basename(shell)

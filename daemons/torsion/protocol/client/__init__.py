@@ -1,0 +1,1 @@
+"""What commands and the web daemon ask of the server, and its replies."""

@@ -1,0 +1,80 @@
+"""What can be told of a job and its tasks from its row alone."""
+
+from collections.abc import Iterable
+
+from torsion.model.job.job import Job, Task
+from torsion.protocol.client.task_views import JobKind, JobView, MemberCounts, Phase
+
+
+def counts_of(tasks: Iterable[Task]) -> MemberCounts:
+    queued = running = finished = failed = canceled = 0
+    for task in tasks:
+        queued += len(task.waiting) + len(task.held)
+        running += task.running
+        finished += len(task.succeeded)
+        failed += len(task.failed)
+        canceled += len(task.deleted)
+    return MemberCounts(queued, running, finished, failed, canceled)
+
+
+def waiting_phase(job: Job) -> Phase:
+    return Phase.CONFIGURING if job.configuring else Phase.QUEUED
+
+
+def task_phase(job: Job, task: Task) -> Phase:
+    if task.over:
+        return Phase.FAILED if task.failed else Phase.CANCELED if task.deleted else Phase.FINISHED
+    under_way = task.running or (job.started_at and (task.succeeded or task.failed))
+    return Phase.RUNNING if under_way else waiting_phase(job)
+
+
+def job_phase(job: Job) -> Phase:
+    if not job.ended:
+        under_way = job.running or (job.started_at and job.has_members)
+        return Phase.RUNNING if under_way else waiting_phase(job)
+    cut_short = not job.tasks or any(task.deleted for task in job.tasks)
+    if job.stopped and cut_short:
+        return Phase.FAILED if job.stop_is_failure else Phase.CANCELED
+    if any(task.failed for task in job.tasks):
+        return Phase.FAILED
+    return Phase.CANCELED if cut_short else Phase.FINISHED
+
+
+def kind_of(job: Job) -> JobKind:
+    if job.composed:
+        return JobKind.COMMAND if job.immediate else JobKind.TASKS
+    return JobKind.ARRAY if job.array else JobKind.SCRIPT
+
+
+def overview(job: Job) -> JobView:
+    """Whole once the job has ended. Until then the server adds its cores and its reason."""
+    spec = job.spec
+    return JobView(
+        number=job.number,
+        kind=kind_of(job),
+        name=spec.name,
+        owner=job.owner.user,
+        owner_uid=job.owner.uid,
+        queue=job.queue,
+        phase=job_phase(job),
+        counts=counts_of(job.tasks),
+        tasks=len(job.tasks),
+        created_at=job.created_at,
+        submitted_at=0.0 if job.configuring else job.queued_at,
+        started_at=job.started_at,
+        ended_at=job.ended_at,
+        project=spec.project,
+        account=spec.account,
+        priority=spec.priority,
+        holds="" if job.ended else job.holds,
+        max_cores=spec.max_cores,
+        exit_status=job.exit_status,
+        reason=job.reason,
+    )
+
+
+def has_begun(job: Job) -> bool:
+    for task in job.tasks:  # noqa: SIM110 (a generator would double the cost of a line of qstat)
+        if task.running or task.succeeded.spans or task.failed.spans:
+            return True
+    return False

@@ -1,0 +1,261 @@
+"""What commands ask of the server. Each names the result that it gets, unless refused."""
+
+from enum import StrEnum
+from typing import Any
+
+from torsion.model.cluster.sharing import Reservation
+from torsion.model.job.ids import JobRef
+from torsion.model.job.ranges import Ranges
+from torsion.model.job.spec import Array, Environment, Identity, JobSpec
+from torsion.model.record import Message, Record
+from torsion.protocol.client.audit import ListEdits
+from torsion.protocol.client.node_queries import NodeQuestion, RunQuestion
+from torsion.protocol.client.sched_queries import SchedulerQuestion
+from torsion.protocol.client.task_requests import TaskAction, TaskQuery
+from torsion.protocol.client.tokens import IssueToken, ListTokens, RedeemLink, RevokeTokens
+
+
+class Submit(Message, frozen=True, tag="Submit"):
+    """Submitted."""
+
+    spec: JobSpec
+    script: bytes = b""
+    environment: Environment = {}  # PBS_O_HOME and its kin, -v and -V
+    queue: str = ""  # `[queue][@server]`
+    arguments: str = ""
+    command: tuple[str, ...] = ()
+    array: Array | None = None
+    hold: bool = False
+    depend: str = ""  # as typed after `depend=`
+    run_as: Identity | None = None  # -u, for root on a server host
+    warnings: tuple[str, ...] = ()  # qsub's own, for the job's trace
+
+
+class JobRequest(Message, frozen=True):
+    """Done. For an array, the request is for `job.member`, else `members`, else all of it."""
+
+    job: JobRef
+    members: Ranges | None = None
+
+
+class DeleteJob(JobRequest, frozen=True, tag="Delete"):
+    grace: int | None = None
+    purge: bool = False
+    message: str = ""
+
+
+class HoldJob(JobRequest, frozen=True, tag="Hold"):
+    kinds: str = "u"
+
+
+class ReleaseJob(JobRequest, frozen=True, tag="Release"):
+    kinds: str = "u"
+
+
+class AlterJob(JobRequest, frozen=True, tag="Alter"):
+    fields: dict[str, Any] = {}  # of JobSpec; `resources` merge, and an empty value unsets one
+    environment: Environment = {}  # merged
+    holds: str | None = None
+    depend: str | None = None
+    array_limit: int | None = None
+
+
+class MoveJob(JobRequest, frozen=True, tag="Move"):
+    queue: str = ""
+
+
+class OrderJob(JobRequest, frozen=True, tag="Swap"):
+    other: JobRef = JobRef(0)
+
+
+class RerunJob(JobRequest, frozen=True, tag="Rerun"):
+    force: bool = False
+    failed_only: bool = False  # the failed members of an array, running or finished
+    message: str = ""
+
+
+class SignalJob(JobRequest, frozen=True, tag="Signal"):
+    signal: str = "TERM"  # a name with or without SIG, a number, suspend or resume
+
+
+class MessageJob(JobRequest, frozen=True, tag="Append"):
+    text: str = ""
+    streams: str = "e"
+
+
+class RunJob(JobRequest, frozen=True, tag="Force"):
+    """qrun."""
+
+    hosts: str = ""  # `node` or `node+node`
+    offline: bool = False  # also on a named node that is out only because an operator said so
+
+
+class QmgrObject(StrEnum):
+    SERVER = "server"
+    QUEUE = "queue"
+    NODE = "node"
+
+
+class Assignment(Record, frozen=True):
+    attribute: str  # `resources_max.walltime`, in any letter case
+    operator: str = "="  # "=", "+=", "-=", or "" to unset
+    value: str = ""
+
+
+class QmgrCommand(Record, frozen=True):
+    """One qmgr command that changes something, or one node of a nodes file."""
+
+    verb: str  # create, delete, set or unset
+    target: QmgrObject
+    names: tuple[str, ...] = ()  # none for the server; `@default` for all of the kind
+    assignments: tuple[Assignment, ...] = ()
+    source: str = ""  # such as `nodes:3`, for messages
+
+
+class Configure(Message, frozen=True, tag="Configure"):
+    """Done. All of the directives take effect, or none."""
+
+    directives: tuple[QmgrCommand, ...]
+
+
+class Declare(Message, frozen=True, tag="Declare"):
+    """Done, with a line for each difference. Makes the server agree with the inventory.
+
+    Here `create` means "see that it exists". A setting that the last declaration named and this
+    one does not is unset. Nothing else is touched, and job numbers never go back.
+    """
+
+    directives: tuple[QmgrCommand, ...]
+    dry_run: bool = False
+
+
+class Reserve(Message, frozen=True, tag="Reserve"):
+    """Done, with the reservation's name as its line. An empty name is made up."""
+
+    reservation: Reservation
+
+
+class Unreserve(Message, frozen=True, tag="Unreserve"):
+    """Done."""
+
+    name: str
+
+
+class Terminate(Message, frozen=True, tag="Terminate"):
+    """Done; then the server exits with status 0."""
+
+
+class Comparison(Record, frozen=True):
+    subject: str  # "priority", "not_before" or a resource
+    operator: str  # eq, ne, ge, gt, le or lt
+    value: str
+
+
+class JobFilter(Record, frozen=True):
+    """Empty fields admit every job."""
+
+    queue: str = ""  # `[queue][@server]`
+    users: tuple[str, ...] = ()
+    states: str = ""
+    name: str = ""
+    account: str = ""
+    holds: str = ""
+    rerunnable: bool | None = None
+    arrays_only: bool = False
+    execution_only: bool = False
+    comparisons: tuple[Comparison, ...] = ()
+
+
+Cursor = tuple[int, int]
+
+
+class ListJobs(Message, frozen=True, tag="ListJobs"):
+    """JobPage. Ask again with its cursor until that is None."""
+
+    jobs: tuple[JobRef, ...] = ()  # these only, from history if need be; at most MAX_NAMED_JOBS
+    where: JobFilter = JobFilter()
+    members: bool = False  # a row for each member of an array, in place of its summary
+    variables: bool = False  # fill JobPage.environments
+    history: bool = False  # the jobs that have left the listing, in place of those in it
+    cursor: Cursor = (0, 0)
+    brief: bool = False  # lines will do; but named jobs still come as rows
+
+
+MAX_NAMED_JOBS = 200
+MAX_FILTER_TERMS = 1000
+
+
+class ListNodes(Message, frozen=True, tag="ListNodes"):
+    """NodePage. Ask again with its cursor until that is None."""
+
+    names: tuple[str, ...] = ()
+    cursor: int = 0
+
+
+class Describe(Message, frozen=True, tag="Describe"):
+    """Description."""
+
+
+class ReadTrace(Message, frozen=True, tag="ReadTrace"):
+    """Trace."""
+
+    job: JobRef
+
+
+class AskNode(Message, frozen=True, tag="AskNode"):
+    """A NodeAnswer."""
+
+    node: str
+    question: NodeQuestion
+
+
+class AskRun(Message, frozen=True, tag="AskRun"):
+    """A NodeAnswer, from the first node of a running job."""
+
+    job: JobRef
+    question: RunQuestion
+
+
+class AskScheduler(Message, frozen=True, tag="AskScheduler"):
+    """A SchedulerAnswer."""
+
+    question: SchedulerQuestion
+
+
+JobAction = (
+    DeleteJob
+    | HoldJob
+    | ReleaseJob
+    | AlterJob
+    | MoveJob
+    | OrderJob
+    | RerunJob
+    | SignalJob
+    | MessageJob
+    | RunJob
+)
+TokenAction = IssueToken | RedeemLink | RevokeTokens
+Action = (
+    TaskAction
+    | Submit
+    | JobAction
+    | TokenAction
+    | Configure
+    | Declare
+    | Reserve
+    | Unreserve
+    | Terminate
+)
+Query = TaskQuery | ListJobs | ListNodes | Describe | ReadTrace | ListTokens | ListEdits
+Question = AskNode | AskRun | AskScheduler
+Body = Action | Query | Question
+
+
+class Request(Message, frozen=True, tag="Request"):
+    """The host is not named here: the channel that a request arrives on proves it."""
+
+    id: str  # the same in every retry
+    client: str  # whose reply channel on that host gets the answer
+    caller: Identity
+    body: Body
+    token: str = ""  # a secret whose holder the request is from, in place of `caller`

@@ -1,0 +1,83 @@
+"""Questions that the server passes on to pbs_sched, and their answers."""
+
+from enum import StrEnum
+
+from torsion.model.reasons import Reason
+from torsion.model.record import Message, Record
+
+MAX_RANKED_JOBS = 1000
+
+
+class Certainty(StrEnum):
+    """Every estimate takes it that jobs use their whole walltime and that none overtakes."""
+
+    BOOKED = "booked"  # nodes are kept for the job from then on
+    FORECAST = "forecast"  # its turn if all ahead of it go first
+    AT_LEAST = "at_least"  # too far back to work out; it will be no sooner
+    OPEN_ENDED = "open_ended"  # it waits for a job with no walltime, so there is no time
+
+
+class Estimate(Record, frozen=True):
+    certainty: Certainty
+    start_at: float = 0.0
+
+
+class Explain(Message, frozen=True, tag="Explain"):
+    """Explanation."""
+
+    job: int
+
+
+class NodeVerdict(Record, frozen=True):
+    """Why some nodes cannot take the job now, or that they can."""
+
+    reason: Reason
+    count: int
+    nodes: tuple[str, ...]  # the first few
+
+
+class ShareOfUse(Record, frozen=True):
+    kind: str  # user, group or account
+    name: str
+    percent: float
+    target: float
+    points: float
+
+
+class Explanation(Message, frozen=True, tag="Explanation"):
+    """For an array, of its next member."""
+
+    job: int
+    place: int = 0  # from 1; 0 if the job is not in line, and then the rest is empty
+    line: int = 0  # how many jobs are
+    reason: Reason | None = None
+    points: dict[str, float] = {}  # the parts of its priority, but for fair share
+    shares: tuple[ShareOfUse, ...] = ()
+    estimate: Estimate | None = None
+    verdicts: tuple[NodeVerdict, ...] = ()
+
+    @property
+    def priority(self) -> float:
+        return sum(self.points.values()) + sum(share.points for share in self.shares)
+
+
+class Rank(Message, frozen=True, tag="Rank"):
+    """Ranking."""
+
+    jobs: tuple[int, ...]  # at most MAX_RANKED_JOBS
+    at: float = 0.0  # to compare the answers to several questions, give each the same time
+    estimates: bool = False
+
+
+class QueuePosition(Record, frozen=True):
+    priority: float
+    blocked: bool = False  # by a limit
+    start_at: float = 0.0  # the estimate, if one was asked for and there is one
+
+
+class Ranking(Message, frozen=True, tag="Ranking"):
+    standings: dict[int, QueuePosition] = {}  # of the jobs that are in line
+
+
+SchedulerQuestion = Explain | Rank
+SchedulerAnswer = Explanation | Ranking

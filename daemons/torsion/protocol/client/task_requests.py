@@ -1,0 +1,142 @@
+"""Requests about jobs of tasks. Each names the result that it gets, from `views.py`.
+
+Such a job also takes the requests of `requests.py`: Hold, Release, Move, ReadTrace for its
+timeline, and Alter with fields of JobSpec to modify it. Cancel, Requeue and the queries here
+take jobs from qsub too.
+"""
+
+from torsion.model.job.ids import JobRef
+from torsion.model.job.spec import Environment, JobSpec
+from torsion.model.job.task_definition import TaskDefinition
+from torsion.model.record import Message
+from torsion.protocol.client.task_views import Phase
+
+MAX_LISTED = 500  # rows in one answer; fewer may come, with a cursor
+MAX_COMMAND_NODES = 2000
+
+
+class CreateJob(Message, frozen=True, tag="CreateJob"):
+    """Accepted. All of it is created, or nothing.
+
+    The job's name may hold blanks. `spec.resources` are what each task gets unless it says
+    otherwise, and `spec.init_dir` is where it starts.
+    """
+
+    spec: JobSpec
+    tasks: tuple[TaskDefinition, ...] = ()
+    submit: bool = False  # otherwise it is Configuring until SubmitJob
+    environment: Environment = {}
+    queue: str = ""
+    hold: bool = False
+    depend: str = ""  # on other jobs, as for qsub: `afterok:31:32`
+
+
+class CreateJobs(Message, frozen=True, tag="CreateJobs"):
+    """Accepted, of the first with the rest. All are created, in order, or none.
+
+    At most MAX_BATCH jobs, which together have no more tasks and dependencies than one may.
+    """
+
+    batch: tuple[CreateJob, ...]
+
+    @property
+    def depend(self) -> str:
+        return ",".join(each.depend for each in self.batch if each.depend)
+
+
+class AddTasks(Message, frozen=True, tag="AddTasks"):
+    """Accepted. Until the job ends. A task may depend on those in the job and in this request."""
+
+    job: JobRef
+    tasks: tuple[TaskDefinition, ...]
+
+
+class SubmitJob(Message, frozen=True, tag="SubmitJob"):
+    """Done. For a job that is Configuring and has a task."""
+
+    job: JobRef
+
+
+class Cancel(Message, frozen=True, tag="Cancel"):
+    """Done. For the whole job, one task, or one subtask."""
+
+    job: JobRef
+    task: int = 0
+    sub: int = 0
+    force: bool = False  # SIGKILL at once
+    graceful: bool = False  # what is running may finish
+    message: str = ""
+
+
+class Requeue(Message, frozen=True, tag="Requeue"):
+    """Done. Queues again what failed or was cancelled, also in a job that is in the history.
+
+    A subtask or basic task that is named and running is stopped and queued again.
+    """
+
+    job: JobRef
+    task: int = 0
+    sub: int = 0
+
+
+class RunOnNodes(Message, frozen=True, tag="RunOnNodes"):
+    """Accepted. For operators: runs a command as the caller, now, on full and offline nodes too.
+
+    The job has one task, with a subtask for each node in the order given, which ListSubtasks shows
+    with its node, exit code and output. That of a node which is down fails at once.
+    """
+
+    nodes: tuple[str, ...]
+    recipe: TaskDefinition  # with no sweep, cores, resources or dependencies
+    environment: Environment = {}
+
+
+class BrowseJobs(Message, frozen=True, tag="BrowseJobs"):
+    """JobList, newest first, with the history. Empty filters admit every job.
+
+    One answer looks at a few thousand jobs at most, so it may be short or empty and still have a
+    cursor. Ask again with that until there are enough, or it is None.
+    """
+
+    users: tuple[str, ...] = ()
+    phases: tuple[Phase, ...] = ()
+    name: str = ""  # a part of it, in any letter case
+    queue: str = ""
+    project: str = ""
+    since: float = 0.0  # created then or later
+    limit: int = 100
+    cursor: int = 0  # only jobs with lower numbers; 0 for all
+
+
+class ViewJob(Message, frozen=True, tag="ViewJob"):
+    """JobDetail."""
+
+    job: JobRef
+
+
+class ListTasks(Message, frozen=True, tag="ListTasks"):
+    """TaskList, in order. Ask again with its cursor until that is None."""
+
+    job: JobRef
+    task: int = 0  # this one only
+    phases: tuple[Phase, ...] = ()
+    limit: int = MAX_LISTED
+    cursor: int = 0  # the first task
+
+
+class ListSubtasks(Message, frozen=True, tag="ListSubtasks"):
+    """SubtaskList, in order, with basic tasks. Ask again with its cursor until that is None."""
+
+    job: JobRef
+    task: int = 0  # of this one only
+    sub: int = 0  # this one only
+    phases: tuple[Phase, ...] = ()
+    output: bool = False
+    limit: int = MAX_LISTED
+    cursor: tuple[int, int] = (0, 0)  # the first (task, sub), so any page can be asked for
+    ran: bool = False  # of the Canceled in `phases`, only those that were running then
+
+
+TaskChange = AddTasks | SubmitJob | Cancel | Requeue
+TaskAction = CreateJob | CreateJobs | RunOnNodes | TaskChange
+TaskQuery = BrowseJobs | ViewJob | ListTasks | ListSubtasks

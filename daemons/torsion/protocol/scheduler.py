@@ -1,0 +1,54 @@
+"""What pbs_sched and the server say to each other."""
+
+from torsion.model.reasons import Reason
+from torsion.model.record import Message, Record
+from torsion.model.resources.placement import NodeAllocation
+from torsion.protocol.client.replies import Refusal
+from torsion.protocol.client.sched_queries import SchedulerAnswer, SchedulerQuestion
+
+OUTLOOK_SECONDS = 2.0
+SCHEDULER_SILENCE_SECONDS = 10.0  # after which jobs say that the scheduler is not running
+MAX_PLACEMENTS = 256  # in one proposal, so that checking it does not hold up the server
+
+
+class Placement(Record, frozen=True):
+    job: int
+    task: int
+    member: int
+    shape: str  # as the scheduler saw it; the job may have been altered since
+    shares: tuple[NodeAllocation, ...]
+    backfilled: bool = False
+
+
+class Proposal(Message, frozen=True, tag="Proposal"):
+    """The server starts what is still possible and says so in an Event that answers `id`."""
+
+    id: str
+    placements: list[Placement]
+
+
+class PendingReasons(Message, frozen=True, tag="Outlook"):
+    """Why eligible jobs wait. The server keeps this in memory only, so it costs no write.
+
+    It is also the scheduler's heartbeat, and may be empty.
+    """
+
+    by_shape: dict[str, Reason] = {}
+    by_job: dict[int, Reason | None] = {}  # overrides by_shape; None withdraws an override
+    complete: bool = False  # replaces all that was said before; otherwise it updates it
+    leaving: bool = False  # pbs_sched is stopping
+
+
+class SchedulerQuery(Record, frozen=True):
+    ticket: str
+    question: SchedulerQuestion
+    user: str
+    sees_all: bool  # whether that user may see other people's jobs
+
+
+class SchedulerReply(Message, frozen=True, tag="Finding"):
+    ticket: str
+    result: SchedulerAnswer | Refusal
+
+
+SchedulerMessage = Proposal | PendingReasons | SchedulerReply

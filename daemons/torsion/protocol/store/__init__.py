@@ -1,0 +1,1 @@
+"""The tables of the store, its commits and its event log."""

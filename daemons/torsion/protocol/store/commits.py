@@ -1,0 +1,76 @@
+"""What the server's decisions ask the store to keep, besides the rows of its tables."""
+
+from dataclasses import dataclass, field
+
+from torsion.model.job.job import Job
+from torsion.model.job.run import Run
+from torsion.model.record import Record
+from torsion.protocol.client.replies import TraceLine
+from torsion.protocol.store.tables import Change
+
+
+class BlobRef(Record, frozen=True):
+    """One more use of a script or an environment, which is stored once under its hash."""
+
+    digest: str
+    data: bytes
+
+
+class BlobUnref(Record, frozen=True):
+    digest: str
+
+
+class MemberEnded(Record, frozen=True):
+    run: Run
+
+
+class OutputKept(Record, frozen=True):
+    job: int
+    member: int
+    data: bytes  # none removes that of an earlier attempt
+
+
+class Traced(Record, frozen=True):
+    job: int
+    line: TraceLine
+
+
+class Accounted(Record, frozen=True):
+    at: float
+    text: str  # `T;job id;details`
+
+
+class Mail(Record, frozen=True):
+    sender: str
+    recipients: tuple[str, ...]
+    subject: str
+    body: str
+
+
+class Archive(Record, frozen=True):
+    """The job leaves the live tables for the history."""
+
+    job: Job
+
+
+class Unarchive(Record, frozen=True):
+    """The job comes back from the history, to run again."""
+
+    job: int
+
+
+Write = (
+    BlobRef | BlobUnref | MemberEnded | OutputKept | Traced | Accounted | Mail | Archive | Unarchive
+)
+
+
+@dataclass
+class Commit:
+    """All of it is stored, or none."""
+
+    changes: list[Change] = field(default_factory=list)
+    writes: list[Write] = field(default_factory=list)
+    answered: str = ""
+
+    def __bool__(self) -> bool:
+        return bool(self.changes or self.writes or self.answered)

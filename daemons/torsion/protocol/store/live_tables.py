@@ -1,0 +1,115 @@
+"""The live tables in memory. The server writes them, and the scheduler keeps a copy."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from torsion.model.cluster.node import Node
+from torsion.model.cluster.settings import Queue, ServerSettings
+from torsion.model.cluster.sharing import FairShareUsage, Reservation
+from torsion.model.job.ids import RunId
+from torsion.model.job.job import Job
+from torsion.model.job.run import Part, Run
+from torsion.model.resources.placement import FreeResources
+from torsion.protocol.store.tables import Row, Table
+
+
+@dataclass(slots=True)
+class NodeLoad:
+    """What the live runs hold of one node. A run holds all its parts until it has ended."""
+
+    parts: dict[RunId, Part] = field(default_factory=dict)
+    slots: set[int] = field(default_factory=set)
+    gpus: set[int] = field(default_factory=set)
+    memory: int = 0
+    exclusive: bool = False
+
+
+class Cluster:
+    def __init__(self) -> None:
+        self.settings = ServerSettings()
+        self.queues: dict[str, Queue] = {}
+        self.nodes: dict[str, Node] = {}
+        self.reservations: dict[str, Reservation] = {}
+        self.consumption: dict[str, FairShareUsage] = {}
+        self.jobs: dict[int, Job] = {}  # with those that ended but are still listed
+        self.runs: dict[str, Run] = {}  # live ones only
+        self._loads: dict[str, NodeLoad] = {}
+        self._runs_by_job: dict[int, dict[str, Run]] = {}
+
+    def apply(self, table: Table, key: str, row: Row | None) -> Row | None:
+        """Puts or removes one row, and returns the one that was there."""
+        old: Row | None
+        match table:
+            case Table.JOBS:
+                old = swap(self.jobs, row.number if isinstance(row, Job) else int(key), row)
+            case Table.RUNS:
+                old = swap(self.runs, key, row)
+                if isinstance(old, Run):
+                    self._vacate(key, old)
+                if isinstance(row, Run):
+                    self._occupy(key, row)
+            case Table.SETTINGS:
+                old = self.settings
+                self.settings = row if isinstance(row, ServerSettings) else ServerSettings()
+            case _:
+                old = swap(getattr(self, table), key, row)
+        return old
+
+    def queue_number(self, queue: str, name: str) -> int:
+        """An attribute that a queue may override."""
+        own = self.queues[queue].number(name) if queue in self.queues else None
+        return own if own is not None else self.settings.number(name) or 0
+
+    def longest_run(self, queue: str, walltime: int) -> int:
+        """How long a run may hold its nodes, up to its SIGKILL. 0 if it has no walltime."""
+        return walltime and walltime + self.queue_number(queue, "kill_delay")
+
+    def load(self, node: str) -> NodeLoad:
+        return self._loads.get(node) or NodeLoad()
+
+    def room(self, node: Node) -> FreeResources:
+        """What is free on the node, whether or not it is in service."""
+        room, load = FreeResources.whole(node), self._loads.get(node.name)
+        room.slots = max(0, room.slots - len(node.unknown_slots))
+        room.gpus = max(0, room.gpus - len(node.unknown_gpus))
+        if load:
+            room.slots = 0 if load.exclusive else max(0, room.slots - len(load.slots))
+            room.gpus = max(0, room.gpus - len(load.gpus))
+            room.memory = max(0, room.memory - load.memory)
+        return room
+
+    def runs_of(self, job: int) -> list[Run]:
+        return list(self._runs_by_job.get(job, {}).values())
+
+    def _occupy(self, key: str, run: Run) -> None:
+        self._runs_by_job.setdefault(run.id.job, {})[key] = run
+        for part in run.parts:
+            load = self._loads[part.node] = self.load(part.node)
+            load.parts[run.id] = part
+            load.slots.update(part.slots)
+            load.gpus.update(part.gpus)
+            load.memory += part.memory
+            load.exclusive |= run.exclusive
+
+    def _vacate(self, key: str, run: Run) -> None:
+        del self._runs_by_job[run.id.job][key]
+        if not self._runs_by_job[run.id.job]:
+            del self._runs_by_job[run.id.job]
+        for part in run.parts:
+            load = self._loads[part.node]
+            del load.parts[run.id]
+            load.slots.difference_update(part.slots)
+            load.gpus.difference_update(part.gpus)
+            load.memory -= part.memory
+            load.exclusive &= not run.exclusive
+            if not load.parts:
+                del self._loads[part.node]
+
+
+def swap(rows: dict[Any, Any], key: object, row: Row | None) -> Row | None:
+    old: Row | None = rows.get(key)
+    if row is None:
+        rows.pop(key, None)
+    else:
+        rows[key] = row
+    return old

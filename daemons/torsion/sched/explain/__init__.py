@@ -1,0 +1,1 @@
+"""Saying why a job waits, and when it should start."""

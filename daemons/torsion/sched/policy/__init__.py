@@ -1,0 +1,1 @@
+"""Choosing which jobs start, and where."""

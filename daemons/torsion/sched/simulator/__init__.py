@@ -1,0 +1,1 @@
+"""Replaying a workload through the policy."""

@@ -1,0 +1,133 @@
+"""The real policy on a virtual clock, with a few lines in place of the server and the nodes."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from heapq import heappop, heappush
+from itertools import count, filterfalse, islice
+from math import inf
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from torsion.model.cluster.scheduler_settings import FAIRSHARE_KINDS
+from torsion.model.cluster.sharing import FairShareUsage
+from torsion.model.job.ids import RunId
+from torsion.model.job.job import Job, Task
+from torsion.model.job.ranges import SOLE_MEMBER
+from torsion.model.job.run import Part, Run
+from torsion.model.job.spec import Identity, JobSpec, TaskSpec
+from torsion.model.resources.placement import NodeAllocation
+from torsion.model.workload import Arrival
+from torsion.protocol.scheduler import Placement
+from torsion.protocol.store.tables import TABLE_OF, Change, Row, Table
+from torsion.sched.policy.cycle import Cycle
+from torsion.sched.state.cluster_view import ClusterView
+
+_WAITING = (Task(TaskSpec(), waiting=SOLE_MEMBER),)
+_RUNNING = (Task(TaskSpec(), running=1),)
+
+
+class SimulationResult(NamedTuple):
+    arrival: Arrival
+    start: float
+    end: float
+    shares: tuple[NodeAllocation, ...]
+
+
+def put(row: Row) -> Change:
+    return Change(TABLE_OF[type(row)], row.key, row)
+
+
+class Simulation:
+    """`site` has the settings, queues, nodes and reservations. Jobs are numbered from 1 in the
+    order of `arrivals`, which must be by time. `watch` sees each plan before it takes effect.
+    """
+
+    def __init__(
+        self,
+        site: Iterable[Row],
+        arrivals: Sequence[Arrival],
+        watch: Callable[[Cycle], None] = lambda plan: None,
+    ) -> None:
+        self.view = ClusterView(map(put, site))
+        self._cluster = self.view.cluster
+        self._arrivals = arrivals
+        self._arrived = 0
+        self._watch = watch
+        self._half_life = self._cluster.settings.seconds("fairshare_half_life")
+        self._ends: list[tuple[float, str]] = []
+        reservations = self._cluster.reservations.values()
+        self._edges = sorted(at for each in reservations for at in (each.start, each.end) if at)
+
+    def run(self) -> Iterator[SimulationResult]:
+        """Each job as it starts. Those that never can are left in the view."""
+        while (now := self._next_moment()) < inf:
+            while self._ends and self._ends[0][0] <= now:
+                self._finish(heappop(self._ends)[1], now)
+            while self._arrived < len(self._arrivals) and self._arrivals[self._arrived].at <= now:
+                self._arrived += 1
+                self.view.apply([put(job_of(self._arrivals[self._arrived - 1], self._arrived))])
+            while self._edges and self._edges[0] <= now:
+                del self._edges[0]
+            while self.view.backlog.groups:
+                plan = Cycle(self.view, now)
+                self._watch(plan)
+                for details in self.view.backlog.faults.values():  # its figures would mislead
+                    raise RuntimeError(details)
+                for placement in plan.placements:
+                    yield self._start(placement, now)
+                if not plan.cut_short:
+                    break
+
+    def _next_moment(self) -> float:
+        return min(
+            self._arrivals[self._arrived].at if self._arrived < len(self._arrivals) else inf,
+            self._ends[0][0] if self._ends else inf,
+            self._edges[0] if self._edges else inf,
+        )
+
+    def _start(self, placement: Placement, now: float) -> SimulationResult:
+        job, arrival = self._cluster.jobs[placement.job], self._arrivals[placement.job - 1]
+        need, parts = job.need, tuple(map(self._part, placement.shares))
+        run = Run(RunId(job.number, 1, 0, 1), parts, now, need.exclusive)
+        self.view.apply([put(replace(job, tasks=_RUNNING)), put(run)])
+        end = now + min(arrival.runtime, need.walltime or inf)
+        heappush(self._ends, (end, run.key))
+        return SimulationResult(arrival, now, end, placement.shares)
+
+    def _part(self, share: NodeAllocation) -> Part:
+        load = self._cluster.load(share.node)
+        slots = islice(filterfalse(load.slots.__contains__, count()), share.slots)
+        gpus = islice(filterfalse(load.gpus.__contains__, count()), share.gpus)
+        return Part(share.node, tuple(slots), tuple(gpus), share.memory)
+
+    def _finish(self, key: str, now: float) -> None:
+        run = self._cluster.runs[key]
+        job = self._cluster.jobs[run.id.job]
+        changes = [Change(Table.RUNS, key, None), Change(Table.JOBS, job.key, None)]
+        used = run.slots * (now - run.started_at)
+        names = job.owner.user, job.group, job.spec.account
+        for kind, name in zip(FAIRSHARE_KINDS, names, strict=True):
+            if name:
+                had = self._cluster.consumption.get(f"{kind}:{name}")
+                before = had.decayed(now, self._half_life) if had else 0.0
+                changes.append(put(FairShareUsage(kind, name, before + used, now)))
+        self.view.apply(changes)
+
+
+def job_of(arrival: Arrival, number: int) -> Job:
+    at, who = arrival.at, (arrival.user, arrival.group, arrival.account)
+    return Job(
+        number=number,
+        owner=Identity(arrival.user, 0, arrival.group),
+        submit_host="",
+        queue=arrival.queue,
+        spec=JobSpec(resources=arrival.resources, account=arrival.account),
+        tasks=_WAITING,
+        environment="",
+        created_at=at,
+        modified_at=at,
+        queued_at=at,
+        eligible_at=at,
+        rank=number,
+        shape=repr((arrival.queue, who, arrival.resources)),
+    )

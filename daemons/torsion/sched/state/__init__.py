@@ -1,0 +1,1 @@
+"""The scheduler's copy of the jobs and nodes."""

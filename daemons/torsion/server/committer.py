@@ -1,0 +1,110 @@
+"""Carrying out the server's decisions: commit them as one write, and only then speak."""
+
+import asyncio
+import traceback
+from collections.abc import Callable
+from typing import NoReturn
+
+from msgspec.structs import replace
+
+from torsion.bus.channels.server import ServerChannels
+from torsion.bus.store.history import HistoryStore, decode_environment, decode_recipe
+from torsion.bus.store.store import Store
+from torsion.protocol.envelopes import Outgoing, ToMom
+from torsion.protocol.mom import StartRun
+from torsion.protocol.store.commits import Accounted, BlobRef, Mail
+from torsion.runtime.logs import EventBit, Log
+from torsion.server.core.state import FAULT, LogLine, PendingEffects, ServerState
+
+_EVENT_BITS = {"Job": EventBit.JOB, "Req": EventBit.SECURITY, FAULT: EventBit.ERROR}
+# Decisions wait once this much awaits the next commit, which would else hold up the event loop.
+_MOST_PENDING = 1500
+
+
+class GroupCommitter:
+    """Decisions go on during a commit, and make the next. So a slower disk gets larger ones."""
+
+    def __init__(
+        self,
+        state: ServerState,
+        store: Store,
+        shelf: HistoryStore,
+        switchboard: ServerChannels,
+        log: Log,
+        on_outbox: Callable[[], None],
+    ) -> None:
+        self._state = state
+        self._store = store
+        self._shelf = shelf
+        self._switchboard = switchboard
+        self._log = log
+        self._on_outbox = on_outbox
+        self._called = asyncio.Event()
+        self._taken = asyncio.Event()
+        self._idle = asyncio.Event()
+        self._idle.set()
+
+    async def run(self) -> NoReturn:
+        while True:
+            await self._called.wait()
+            self._called.clear()
+            self._taken.set()
+            await self._carry_out(self._state.take())
+            if not self._called.is_set():
+                self._idle.set()
+
+    async def hand_in(self) -> None:
+        """What has been decided will be carried out. Waits only if much is."""
+        if pending := self._state.pending:
+            self._idle.clear()
+            self._taken.clear()
+            self._called.set()
+            if pending >= _MOST_PENDING:
+                await self._taken.wait()
+
+    async def catch_up(self) -> None:
+        """Returns once the store holds all that is in memory."""
+        await self.hand_in()
+        await self._idle.wait()
+
+    async def _carry_out(self, outcome: PendingEffects) -> None:
+        commit, outgoing = outcome.commit, outcome.outgoing
+        starts = {
+            position: (envelope.node, envelope.instruction)
+            for position, envelope in enumerate(outgoing)
+            if isinstance(envelope, ToMom) and isinstance(envelope.instruction, StartRun)
+        }
+        launches = [start.launch for _, start in starts.values()]
+        digests = {
+            digest
+            for each in launches
+            for digest in (each.task.script or each.task.recipe, each.environment)
+        }
+        if not commit:
+            blobs = await self._shelf.blobs(digests)
+        else:
+            # In one round trip. The blobs are read first, since the commit may remove one.
+            blobs, _ = await asyncio.gather(self._shelf.blobs(digests), self._store.commit(commit))
+            blobs |= {each.digest: each.data for each in commit.writes if isinstance(each, BlobRef)}
+        for position, (node, start) in reversed(starts.items()):
+            try:
+                outgoing[position] = _with_blobs(node, start, blobs)
+            except Exception:  # the order is repeated after a restart, so a crash would be too
+                del outgoing[position]
+                problem = f"its script or variables cannot be read: {traceback.format_exc()}"
+                outcome.log.append(LogLine(FAULT, f"job {start.launch.job_id}", problem))
+        if outcome.log:
+            self._log.write_all(
+                (_EVENT_BITS.get(line.category, EventBit.ADMIN), *line) for line in outcome.log
+            )
+        await self._switchboard.send(outgoing)
+        if any(isinstance(write, (Accounted, Mail)) for write in commit.writes):
+            self._on_outbox()
+
+
+def _with_blobs(node: str, start: StartRun, blobs: dict[str, bytes]) -> Outgoing:
+    launch = start.launch
+    script = blobs.get(launch.task.script, b"") if node == launch.run.parts[0].node else b""
+    environment = decode_environment(blobs[launch.environment])
+    recipe = decode_recipe(blobs[launch.task.recipe]) if launch.task.recipe else None
+    return ToMom(node, replace(start, script=script, environment=environment, recipe=recipe))

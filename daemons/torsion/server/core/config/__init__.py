@@ -1,0 +1,1 @@
+"""What operators set: attributes, reservations and tokens."""

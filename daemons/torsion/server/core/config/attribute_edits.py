@@ -1,0 +1,221 @@
+"""Editing the server's, queues' and nodes' attributes as text, then saving what changed."""
+
+import re
+from collections.abc import Iterator
+from functools import cache
+
+from msgspec.structs import replace
+
+from torsion.formats.torque.qmgr_language import ATTRIBUTES
+from torsion.model.cluster.account_names import (
+    GROUP_NAME,
+    HOST_PATTERN,
+    MAIL_RECIPIENT,
+    SHARE_HOLDER,
+    USER_NAME,
+    name_key,
+    share_key,
+)
+from torsion.model.cluster.attributes import Attribute, AttributeKind, split_list
+from torsion.model.cluster.node import Node
+from torsion.model.cluster.settings import GROUP_LISTS, NODE_ATTRIBUTES, USER_LISTS
+from torsion.model.errors import Code, Refused, did_you_mean
+from torsion.model.job import windows_paths
+from torsion.model.resources import resource_names
+from torsion.model.resources.request import need_of
+from torsion.protocol.client.requests import Assignment, QmgrObject
+from torsion.server.core.submit.resource_checks import LEAST_MEMORY
+
+Values = dict[str, str]
+_READ_ONLY = ("server_state", "total_jobs", "state_count", "resources_assigned", "pbs_version")
+_REPORTED = ("status", "jobs", "gpu_status", "power_state", "ntype")
+_NODE_STATES = (
+    "free",
+    "offline",
+    "down",
+    "job-exclusive",
+    "job-sharing",
+    "busy",
+    "reserve",
+    "state-unknown",
+)
+_JOB_TYPES = (
+    "interactive", "batch", "rerunable", "nonrerunable", "fault_tolerant", "fault_intolerant",
+    "job_array",
+)  # fmt: skip
+_MOST_SLOTS = 65536
+_LONGEST_VALUE = 1 << 20
+_USER_ENTRY = (
+    rf"[+-]|[+-]?{USER_NAME}(@{HOST_PATTERN})?|-\S*\*\S*",
+    "[+|-]USER[@HOST], with commas between them; only a denial may have * in USER, and a lone + "
+    "admits everybody else",
+)
+_HOST_ENTRY = rf"[+-]|[+-]?{HOST_PATTERN}", "[+|-]HOST, which may hold * or a range such as [1-12]"
+_ITEM_FORMS = {
+    **dict.fromkeys(("acl_users", "acl_roots", "managers", "operators"), _USER_ENTRY),
+    **dict.fromkeys(("acl_hosts", "admin_hosts", "submit_hosts"), _HOST_ENTRY),
+    "acl_groups": (rf"[+-]|[+-]?{GROUP_NAME}|-\S*\*\S*", "[+|-]GROUP, with commas between them"),
+    "acl_user_hosts": (rf"{USER_NAME}@{HOST_PATTERN}", "USER@HOST"),
+    "acl_group_hosts": (rf"{GROUP_NAME}@{HOST_PATTERN}", "GROUP@HOST"),
+    "barred_users": (rf"{USER_NAME}(@{HOST_PATTERN})?", "a user's name"),
+    "node_submit_exceptions": (rf"(?!-){HOST_PATTERN}", "a node's name"),
+    "features_required": (r"(?!\d+$)\w[\w.-]*(:\w[\w.-]*)*", "a property of nodes"),
+    "properties": (r"\w[\w.-]*", "letters, digits, -, _ and ."),
+    "host_aliases": (r"[\w.-]+:[\w.-]+", "HOST:ALIAS"),
+    "operator_mail": (MAIL_RECIPIENT, "user or user@host"),
+    "disallowed_types": ("|".join(_JOB_TYPES), f"one of {', '.join(_JOB_TYPES)}"),
+    "path_map": (
+        windows_paths.ENTRY,
+        r"\\HOST\SHARE=/FOLDER or Z:=/FOLDER, with no blank in the folder",
+    ),
+    "state": ("|".join(_NODE_STATES), "free or offline"),
+}
+
+
+@cache
+def _by_lower_case(target: QmgrObject) -> dict[str, Attribute]:
+    return {name.lower(): attribute for name, attribute in ATTRIBUTES[target].items()}
+
+
+def resolve(target: QmgrObject, typed: str) -> tuple[Attribute, str]:
+    """The attribute, and the key under which its value is stored."""
+    name, dot, entry = typed.partition(".")
+    attribute = _by_lower_case(target).get(name.lower())
+    if attribute is None and name.lower() in _READ_ONLY:
+        raise Refused(Code.READ_ONLY, f"{name} is reported by the server")
+    if attribute is None:
+        hint = did_you_mean(name, ATTRIBUTES[target])
+        raise Refused(Code.UNDEFINED_ATTRIBUTE, f"a {target} has no attribute '{name[:64]}'{hint}")
+    if dot and attribute.kind not in (AttributeKind.RESOURCES, AttributeKind.NUMBERS):
+        raise Refused(
+            Code.UNDEFINED_ATTRIBUTE, f"{attribute.name} has no parts such as .{entry[:64]}"
+        )
+    if attribute.kind is AttributeKind.NUMBERS:
+        entry = share_key(entry)
+    form = SHARE_HOLDER if attribute.kind is AttributeKind.NUMBERS else r"\w[\w.-]{0,63}"
+    if dot and not re.fullmatch(form, entry):
+        raise Refused(Code.UNKNOWN_RESOURCE, f"'{entry[:64]}' in {attribute.name} is not a name")
+    if attribute.kind is AttributeKind.RESOURCES and entry.lower() in resource_names.KNOWN:
+        entry = entry.lower()
+    return attribute, attribute.name + dot + entry
+
+
+def assign(values: Values, attribute: Attribute, key: str, assignment: Assignment) -> None:
+    operator, value = assignment.operator, assignment.value
+    if operator not in ("", "=", "+=", "-="):
+        raise Refused(Code.INVALID_REQUEST, f"'{operator[:8]}' is not =, += or -=")
+    if not operator:
+        for each in [each for each in values if key in (each, each.partition(".")[0])]:
+            del values[each]
+        return
+    try:
+        if len(value) > _LONGEST_VALUE:
+            raise ValueError(f"a value may have at most {_LONGEST_VALUE} characters")
+        result = _combined(attribute, key, values.get(key, ""), operator, value)
+        attribute.require_supported(result)
+    except ValueError as error:
+        raise resource_names.bad_value(key, value, error) from None
+    if result and attribute.name not in _REPORTED:
+        values[key] = result
+    else:
+        values.pop(key, None)
+
+
+def _combined(attribute: Attribute, key: str, old: str, operator: str, typed: str) -> str:
+    entry = key.partition(".")[2]
+    if not attribute.accepted:  # so that the form of a value is not faulted when none would do
+        attribute.require_supported(typed)
+    if attribute.kind in (AttributeKind.RESOURCES, AttributeKind.NUMBERS) and not entry:
+        raise ValueError(f"say which, as in {key}.NAME")
+    if attribute.kind is AttributeKind.RESOURCES:
+        value = resource_value(attribute, entry, typed)
+    else:
+        value = attribute.normalize(typed)
+    if attribute.kind is AttributeKind.LIST:
+        return _combined_list(attribute, old, operator, value)
+    if attribute.name in ("np", "gpus") and int(value) > _MOST_SLOTS:
+        raise ValueError(f"the most is {_MOST_SLOTS}")
+    if operator == "=" or (operator == "+=" and not old):
+        return value
+    if attribute.kind is AttributeKind.TEXT and not attribute.choices and operator == "+=":
+        return f"{old}, {value}"
+    if not re.fullmatch("-?[0-9]+", old) or not re.fullmatch("-?[0-9]+", value):
+        raise ValueError(f"{operator} works on lists and on numbers that are set; use =")
+    total = int(old) + int(value) * (1 if operator == "+=" else -1)
+    return _combined(attribute, key, "", "=", str(total))
+
+
+def resource_value(attribute: Attribute, resource: str, typed: str) -> str:
+    """In normal form. A default that would get every job refused is refused itself."""
+    value = resource_names.normalize(resource, typed)
+    is_default = attribute.name == "resources_default"
+    places = resource in (*resource_names.EXTENSIONS, "gres", "feature", "naccesspolicy")
+    if resource in ("nodes", "select", "place") or (
+        is_default and places and resource != "mppdepth"
+    ):
+        need_of({resource: value}, strict=True)
+    is_memory = resource in ("mem", "pmem", "vmem", "pvmem")
+    if (
+        is_default
+        and is_memory
+        and 0 < (resource_names.amount(resource, value) or 0) < LEAST_MEMORY
+    ):
+        raise ValueError("no job can start in so little memory; give a unit, as in 4gb")
+    return value
+
+
+def item_fault(attribute: str, item: str) -> str:
+    """What is wrong with an item of a list, if anything."""
+    pattern, form = _ITEM_FORMS.get(attribute, (r"\S+", "a word without blanks"))
+    return "" if re.fullmatch(pattern, item) else f"each item must be {form}"
+
+
+def _combined_list(attribute: Attribute, old: str, operator: str, value: str) -> str:
+    items = split_list(value)
+    for item in items:
+        # What was stored before it was refused can still be taken out.
+        stored = operator == "-=" and f",{item}," in f",{old},"
+        if not stored and (fault := item_fault(attribute.name, item)):
+            raise ValueError(fault)
+    if attribute.name == "state" and not {"free", "offline"} & set(items):
+        return old
+    if operator == "=" or not old:
+        return "" if operator == "-=" else value
+    if operator == "-=":
+        key = name_key if attribute.name in (*USER_LISTS, *GROUP_LISTS) else str
+        gone = set(map(key, items))
+        return ",".join(item for item in old.split(",") if key(item) not in gone)
+    # A search of the text, since splitting it again for each of thousands of lines is quadratic.
+    return ",".join([old, *(item for item in items if f",{item}," not in f",{old},")])
+
+
+def node_values(node: Node) -> Values:
+    values = {
+        "state": "offline" * node.offline,
+        "np": str(node.np),
+        "properties": ",".join(node.properties),
+        "note": node.note,
+        "gpus": str(node.gpus or ""),
+    }
+    return {key: value for key, value in values.items() if value} | node.kept
+
+
+def with_node_values(node: Node, values: Values) -> Node:
+    return replace(
+        node,
+        offline="offline" in split_list(values.get("state", "")),
+        np=int(values.get("np", 1)),
+        properties=tuple(split_list(values.get("properties", ""))),
+        note=values.get("note", ""),
+        gpus=int(values.get("gpus", 0)),
+        kept={key: value for key, value in values.items() if not NODE_ATTRIBUTES[key].effective},
+    )
+
+
+def differences(old: Values, new: Values) -> Iterator[tuple[str, str]]:
+    """Each key that differs, with words for how."""
+    for key in old | new:
+        if key not in new:
+            yield key, f"{key} unset (was {old[key]})"
+        elif old.get(key) != new[key]:
+            yield key, f"{key} = {new[key]}" + (f" (was {old[key]})" if key in old else "")

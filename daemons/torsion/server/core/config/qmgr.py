@@ -1,0 +1,335 @@
+"""qmgr's commands, and the inventory's declaration."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from hashlib import blake2b
+
+from msgspec.structs import replace
+
+from torsion.formats.torque.qmgr_language import ATTRIBUTES
+from torsion.model.cluster.attributes import AttributeKind
+from torsion.model.cluster.node import Node
+from torsion.model.cluster.settings import Queue
+from torsion.model.errors import Code, Refused, did_you_mean
+from torsion.model.resources import resource_names
+from torsion.protocol.client.audit import EXISTENCE, Edits
+from torsion.protocol.client.replies import Done
+from torsion.protocol.client.requests import QmgrCommand, QmgrObject
+from torsion.protocol.mom import RequestHeartbeat
+from torsion.protocol.store.tables import Counter
+from torsion.server.core.access import Requestor, Role, find_node, find_queue, is_this_server
+from torsion.server.core.config import attribute_edits, audit
+from torsion.server.core.config.attribute_edits import Values
+from torsion.server.core.state import NEXT_JOB, ServerState
+from torsion.server.core.submit.resource_checks import site_resources
+
+Key = tuple[QmgrObject, str]
+_SERVER: Key = QmgrObject.SERVER, ""
+_NAMES = {
+    QmgrObject.QUEUE: (r"[A-Za-z][\w.-]{0,63}", "start with a letter and have at most 64"),
+    QmgrObject.NODE: (r"[A-Za-z0-9][\w.-]{0,252}", "start with a letter or digit and have only"),
+}
+_IN_NODES_FILE = ("np", "gpus", "properties")
+
+
+class Edit:
+    """Drafts of the objects that a request touches; None for one that it deletes."""
+
+    def __init__(self, state: ServerState, asker: Requestor, declared: bool = False) -> None:
+        self._state = state
+        self._declared = declared
+        self._asker = asker
+        self._drafts: dict[Key, Values | None] = {}
+        self._lines: list[str] = []
+        self.warnings: list[str] = []
+
+    def stored(self, key: Key) -> Values | None:
+        state, (target, name) = self._state, key
+        if target is QmgrObject.SERVER:
+            return state.settings.values
+        if target is QmgrObject.QUEUE:
+            return state.queues[name].values if name in state.queues else None
+        return attribute_edits.node_values(state.nodes[name]) if name in state.nodes else None
+
+    def draft(self, key: Key) -> Values | None:
+        if key not in self._drafts and (stored := self.stored(key)) is not None:
+            self._drafts[key] = dict(stored)
+        return self._drafts.get(key)
+
+    def apply(self, directive: QmgrCommand, lenient: bool = False) -> None:
+        """With `lenient`, creating what exists is no error."""
+        structural = directive.verb in ("create", "delete")
+        if structural and directive.target is QmgrObject.SERVER:
+            raise Refused(Code.INVALID_REQUEST, f"the server cannot be {directive.verb}d")
+        action = f"{directive.verb} {directive.target}"
+        self._asker.require(Role.MANAGER if structural else Role.OPERATOR, action)
+        with _naming(directive.source):
+            for key in self._keys(directive):
+                if directive.verb == "delete":
+                    self.delete(key)
+                    continue
+                if directive.verb == "create":
+                    self._create(key, lenient)
+                self._assign(key, directive)
+
+    def delete(self, key: Key) -> None:
+        target, name = key
+        if count := self.jobs_in(key):
+            code = Code.QUEUE_BUSY if target is QmgrObject.QUEUE else Code.INVALID_REQUEST
+            raise Refused(code, f"{target} {name} has {count} unfinished jobs; wait, or qdel them")
+        self._drafts[key] = None
+
+    def jobs_in(self, key: Key) -> int:
+        target, name = key
+        state = self._state
+        return len(
+            state.index.in_queue[name] if target is QmgrObject.QUEUE else state.load(name).parts
+        )
+
+    def _keys(self, directive: QmgrCommand) -> Iterator[Key]:
+        state, target = self._state, directive.target
+        if target is QmgrObject.SERVER:
+            yield _SERVER
+            return
+        for typed in directive.names:
+            name = typed.partition("@")[0]
+            if not name and directive.verb != "create":
+                yield from (
+                    (target, n)
+                    for n in (state.queues if target is QmgrObject.QUEUE else state.nodes)
+                )
+            elif directive.verb == "create" or self.draft((target, name)) is not None:
+                yield target, name
+            elif target is QmgrObject.NODE:
+                yield target, find_node(state, name).name
+            else:
+                find_queue(state, name)
+                raise Refused(Code.UNKNOWN_QUEUE, f"queue {name} was just deleted")
+
+    def _create(self, key: Key, lenient: bool) -> None:
+        target, name = key
+        pattern, form = _NAMES[target]
+        if not re.fullmatch(pattern, name, re.ASCII):
+            detail = f"'{name[:80]}': a {target}'s name must {form} letters, digits, -, _ and ."
+            raise Refused(Code.BAD_VALUE, detail)
+        if self.draft(key) is None:
+            self._drafts[key] = {}
+        elif not lenient:
+            code = Code.QUEUE_EXISTS if target is QmgrObject.QUEUE else Code.NODE_EXISTS
+            raise Refused(code, f"use `set {target} {name}` to change it")
+
+    def _assign(self, key: Key, directive: QmgrCommand) -> None:
+        values = self.draft(key)
+        if values is None:
+            return
+        for assignment in directive.assignments:
+            attribute, entry = attribute_edits.resolve(key[0], assignment.attribute)
+            if attribute.managers_only:
+                self._asker.require(Role.MANAGER, f"changing {attribute.name}")
+            if entry == "state" and assignment.value not in ("", "free", "offline"):
+                self.warnings.append(
+                    "only the states offline and free can be set; nodes report the rest"
+                )
+            attribute_edits.assign(values, attribute, entry, assignment)
+        if key[0] is QmgrObject.NODE and any(
+            a.attribute.lower() == "state" for a in directive.assignments
+        ):
+            self._require_may_serve(key[1], values)
+
+    def _require_may_serve(self, name: str, values: Values) -> None:
+        node = attribute_edits.with_node_values(Node(name), values)
+        if node.unenforced_limits and "offline" not in values.get("state", ""):
+            limit = node.unenforced_limits[0]
+            fix = f"{ATTRIBUTES[QmgrObject.NODE][limit].instead}, and `unset node {name} {limit}`"
+            raise Refused(Code.BAD_VALUE, f"the {limit} of {name} is not enforced; first {fix}")
+
+    def save(self) -> Done:
+        state = self._state
+        self._save_next_job_number()
+        new_nodes = any(
+            t is QmgrObject.NODE and name not in state.nodes for t, name in self._drafts
+        )
+        for key, values in self._drafts.items():
+            old = self.stored(key)
+            self._store(key, values)
+            self._report(key, old, self.stored(key))
+        if new_nodes:
+            state.sort_nodes()
+        self._check_default_queue()
+        for key, values in self._drafts.items():
+            if values is not None:
+                self._check(key, values)
+        every = _SERVER in self._drafts
+        for name in state.nodes if every else [n for t, n in self._drafts if t is QmgrObject.NODE]:
+            node = state.nodes.get(name)
+            if node and node.aliases != state.hosts.aliases(name):
+                state.put(replace(node, aliases=state.hosts.aliases(name)))
+        return Done(tuple(self._lines), tuple(dict.fromkeys(self.warnings)))
+
+    def _save_next_job_number(self) -> None:
+        wanted = (self._drafts.get(_SERVER) or {}).pop(NEXT_JOB, None)
+        current = self._state.next_job_number
+        if wanted is not None and int(wanted) > current:
+            self._state.put(Counter(NEXT_JOB, int(wanted)))
+            self._note(_SERVER, f"{NEXT_JOB} = {wanted} (was {current})")
+        elif wanted is not None and int(wanted) < current and not self._declared:
+            self.warnings.append(f"{NEXT_JOB} stays {current}: job numbers are never used twice")
+
+    def _store(self, key: Key, values: Values | None) -> None:
+        state, (target, name) = self._state, key
+        if values == self.stored(key):
+            return
+        if target is QmgrObject.SERVER:
+            state.put(replace(state.settings, values=values or {}))
+        elif values is None:
+            state.drop(state.queues[name] if target is QmgrObject.QUEUE else state.nodes[name])
+        elif target is QmgrObject.QUEUE:
+            last = max((queue.position for queue in state.queues.values()), default=0)
+            queue = state.queues.get(name) or Queue(name=name, position=last + 1)
+            state.put(replace(queue, values=values, modified_at=state.now))
+        else:
+            state.put(attribute_edits.with_node_values(state.nodes.get(name) or Node(name), values))
+            state.order(name, RequestHeartbeat())
+
+    def _report(self, key: Key, old: Values | None, new: Values | None) -> None:
+        changes = {}
+        if (old is None) != (new is None):
+            changes[EXISTENCE] = "deleted" if new is None else "created"
+        if new is not None:
+            changes.update(attribute_edits.differences(old or {}, new))
+        if changes:
+            audit.record(self._state, self._asker, Edits(*key), changes, self._declared)
+        for entry, text in changes.items():
+            self._note(key, text)
+            if entry == EXISTENCE:
+                continue
+            attribute, _ = attribute_edits.resolve(key[0], entry)
+            if not (attribute.effective or attribute.instead) and entry not in (old or {}):
+                self.warnings.append(
+                    f"{key[0]} attribute {attribute.name} is kept, but has no effect"
+                )
+
+    def _note(self, key: Key, text: str) -> None:
+        target, name = key
+        self._lines.append(f"{target} {name}: {text}" if name else f"{target}: {text}")
+        category = {QmgrObject.SERVER: "Svr", QmgrObject.QUEUE: "Que", QmgrObject.NODE: "node"}[
+            target
+        ]
+        self._state.log(category, name or "PBS_Server", f"{text} at request of {self._asker}")
+
+    def _check_default_queue(self) -> None:
+        state = self._state
+        name = state.settings.text("default_queue")
+        if name not in state.queues and (QmgrObject.QUEUE, name) in self._drafts:
+            values = {k: v for k, v in state.settings.values.items() if k != "default_queue"}
+            state.put(replace(state.settings, values=values))
+            self.warnings.append(f"{name} was the default queue; set default_queue to another")
+        elif name:
+            with _naming("default_queue"):
+                find_queue(state, name)
+
+    def _check(self, key: Key, values: Values) -> None:
+        """What can be judged only once all of the request is in place."""
+        state, (target, name) = self._state, key
+        if target is QmgrObject.QUEUE:
+            queue = state.queues[name]
+            if queue.flag("enabled") and not queue.text("queue_type"):
+                detail = f"first `set queue {name} queue_type = Execution`, or Route"
+                raise Refused(Code.QUEUE_INCOMPLETE, detail)
+            if queue.routes and state.index.assigned[name]["nodect"]:
+                raise Refused(Code.QUEUE_BUSY, f"jobs are running in {name}, so it cannot route")
+            self.warnings += (
+                f"queue {name}: {each} is on another server, and no job will be routed there"
+                for each in queue.items("route_destinations")
+                if not is_this_server(state, each.partition("@")[2])
+            )
+        for entry in values:
+            attribute, _, resource = entry.partition(".")
+            described = ATTRIBUTES[target][attribute]
+            if described.kind is AttributeKind.RESOURCES and described.effective:
+                known = resource_names.KNOWN | site_resources(state)
+                if resource not in known:
+                    detail = f"{entry}: there is no resource '{resource}'"
+                    advice = did_you_mean(resource, known) or "; define it in extra_resc first"
+                    raise Refused(Code.UNKNOWN_RESOURCE, detail + advice)
+
+
+@contextmanager
+def _naming(source: str) -> Iterator[None]:
+    try:
+        yield
+    except Refused as refusal:
+        raise Refused(
+            refusal.code, f"{source}: {refusal.detail}" if source else refusal.detail
+        ) from None
+
+
+def configure(state: ServerState, asker: Requestor, directives: Sequence[QmgrCommand]) -> Done:
+    edit = Edit(state, asker)
+    for directive in directives:
+        edit.apply(directive)
+    return edit.save()
+
+
+def nodes_digest(directives: Sequence[QmgrCommand]) -> str:
+    nodes = [
+        (each.names, each.assignments) for each in directives if each.target is QmgrObject.NODE
+    ]
+    return blake2b(repr(nodes).encode(), digest_size=16).hexdigest()
+
+
+def declare(
+    state: ServerState,
+    asker: Requestor,
+    directives: Sequence[QmgrCommand],
+    only_nodes: bool = False,
+) -> Done:
+    """See `requests.Declare`. A declared setting is named `target name [attribute]`."""
+    asker.require(Role.MANAGER, "applying the inventory")
+    edit, declared = Edit(state, asker, declared=True), dict.fromkeys(_declared(directives))
+    for setting in [*state.settings.declared, *declared]:
+        target, name, entry = setting.split(" ")
+        key = QmgrObject(target), name
+        values = edit.draft(key)
+        if only_nodes and key[0] is not QmgrObject.NODE:
+            declared[setting] = None
+        elif values is None:
+            continue
+        elif key == _SERVER or f"{target} {name} " in declared:
+            values.pop(entry, None)
+        elif not edit.jobs_in(key):
+            edit.delete(key)
+        else:
+            values |= {"enabled": "False"} if key[0] is QmgrObject.QUEUE else {"state": "offline"}
+            edit.warnings.append(
+                f"{target} {name} has left the inventory but still has jobs, so it only takes no "
+                "more; the next run after they finish removes it"
+            )
+            declared.setdefault(f"{target} {name} gone")
+    for directive in directives:
+        edit.apply(directive, lenient=True)
+    done = edit.save()
+    if not only_nodes:
+        audit.forget_departed(state)
+        audit.adopt(state, declared)
+    settings = replace(
+        state.settings, declared=tuple(declared), nodes_file=nodes_digest(directives)
+    )
+    if settings != state.settings:
+        state.put(settings)
+    return done
+
+
+def _declared(directives: Sequence[QmgrCommand]) -> Iterator[str]:
+    for directive in directives:
+        target = directive.target
+        with _naming(directive.source):
+            entries = [
+                attribute_edits.resolve(target, each.attribute)[1] for each in directive.assignments
+            ]
+        if target is QmgrObject.NODE and directive.verb == "create":
+            entries += _IN_NODES_FILE
+        for name in directive.names if target is not QmgrObject.SERVER else ("",):
+            if re.fullmatch(r"[\w.-]*", name):
+                yield from (f"{target} {name} {entry}" for entry in ("", *entries))

@@ -1,0 +1,55 @@
+"""Advance and maintenance reservations. The scheduler is what honours them."""
+
+import re
+from itertools import count
+from math import inf, isfinite
+
+from msgspec.structs import replace
+
+from torsion.model.cluster.account_names import split_host
+from torsion.model.cluster.sharing import Reservation
+from torsion.model.errors import Code, Refused, listed
+from torsion.protocol.client.replies import Done
+from torsion.server.core.access import Requestor, Role, find_node, find_queue, is_known_host
+from torsion.server.core.state import ServerState
+
+
+def reserve(state: ServerState, asker: Requestor, wanted: Reservation) -> Done:
+    asker.require(Role.OPERATOR, "making a reservation")
+    stem = (*wanted.users, *wanted.groups, *wanted.accounts, *wanted.queues, "SYSTEM")[0]
+    stem = re.sub(r"[^\w.-]", "_", stem)[:56]
+    name = wanted.name or next(
+        f"{stem}.{n}" for n in count() if f"{stem}.{n}" not in state.reservations
+    )
+    if not re.fullmatch(r"[\w.-]{1,64}", name):
+        raise Refused(Code.BAD_VALUE, f"'{name[:80]}' may have only letters, digits, -, _ and .")
+    if name in state.reservations:
+        raise Refused(
+            Code.INVALID_REQUEST, f"reservation {name} exists; release it, or use another name"
+        )
+    end = inf if wanted.end is None else wanted.end
+    if not isfinite(wanted.start) or not end > max(wanted.start, state.now):
+        raise Refused(Code.BAD_VALUE, "a reservation must end after it starts, and in the future")
+    if not wanted.nodes:
+        raise Refused(Code.UNKNOWN_NODE, "a reservation needs at least one node")
+    for typed in (*wanted.users, *wanted.groups):
+        account, host = split_host(typed)
+        if "@" in account or is_known_host(state, host):
+            detail = f"'{typed[:80]}' names a host, but a reservation admits jobs from every host"
+            raise Refused(Code.BAD_VALUE, f"{detail}; leave the host out")
+    for queue in wanted.queues:
+        find_queue(state, queue)
+    nodes = tuple(dict.fromkeys(find_node(state, typed).name for typed in wanted.nodes))
+    state.put(replace(wanted, name=name, nodes=nodes))
+    state.log("Svr", "PBS_Server", f"reservation {name} of {listed(nodes)} made by {asker}")
+    return Done((name,))
+
+
+def unreserve(state: ServerState, asker: Requestor, name: str) -> Done:
+    asker.require(Role.OPERATOR, "releasing a reservation")
+    if name not in state.reservations:
+        detail = f"there is no reservation '{name[:80]}'; there are: {listed(state.reservations)}"
+        raise Refused(Code.INVALID_REQUEST, detail)
+    state.drop(state.reservations[name])
+    state.log("Svr", "PBS_Server", f"reservation {name} released by {asker}")
+    return Done()

@@ -1,0 +1,108 @@
+"""An index of which jobs wait for which, so that news of a job reaches only those it changes."""
+
+from bisect import bisect_left, insort
+from collections import Counter
+from collections.abc import Iterator
+from itertools import zip_longest
+from operator import attrgetter
+from typing import NamedTuple
+
+from torsion.model.job.job import CONDITIONS_PER_PAGE, PAGED, Conditions, Dependency, Job
+
+
+class ParentStatus(NamedTuple):
+    """What dependencies on one job or member have in common, so that one speaks for the rest."""
+
+    kind: str
+    counted: bool
+    met: bool
+    broken: bool
+
+
+class Waiter(NamedTuple):
+    """One dependency of an unfinished job."""
+
+    wanted: int  # how many members it counts, if it does
+    job: int
+    position: int  # among all of that job's
+
+
+Waiters = dict[ParentStatus, list[Waiter]]  # each list is sorted
+
+
+class Dependants:
+    def __init__(self) -> None:
+        # By the job that is named, and then by its member, or None for all of it.
+        self.by_parent: dict[int, dict[int | None, Waiters]] = {}
+        self.pages: dict[int, dict[int, Conditions]] = {}  # by job and page
+        self.unmet_in_pages: Counter[int] = Counter()  # by job
+        self.broken_in_pages: Counter[int] = Counter()
+
+    def __contains__(self, parent: int) -> bool:
+        return parent in self.by_parent
+
+    def groups(self, parent: int) -> Iterator[tuple[ParentStatus, list[Waiter]]]:
+        for waiters in self.by_parent.get(parent, {}).values():
+            yield from waiters.items()
+
+    def replace_job(self, number: int, old: Job | None, new: Job | None) -> None:
+        was_waiting, is_waiting = bool(old and not old.ended), bool(new and not new.ended)
+        before = old.dependencies if old and was_waiting else ()
+        after = new.dependencies if new and is_waiting else ()
+        if before is not after:
+            self._replace(number, 0, before, after)
+        if was_waiting != is_waiting and number in self.pages:
+            for page in self.pages[number].values():
+                change = ((), page.dependencies) if is_waiting else (page.dependencies, ())
+                self._replace(number, page.page, *change)
+
+    def replace_page(
+        self, job: Job | None, number: int, page: int, new: Conditions | None
+    ) -> Conditions | None:
+        pages = self.pages.setdefault(number, {})
+        old = pages.pop(page, None)
+        before, after = old.dependencies if old else (), new.dependencies if new else ()
+        self.unmet_in_pages[number] += _unmet(after) - _unmet(before)
+        self.broken_in_pages[number] += _broken(after) - _broken(before)
+        if job and not job.ended:
+            self._replace(number, page, before, after)
+        if new:
+            pages[page] = new
+        elif not pages:
+            del self.pages[number], self.unmet_in_pages[number], self.broken_in_pages[number]
+        return old
+
+    def _replace(
+        self, job: int, page: int, before: tuple[Dependency, ...], after: tuple[Dependency, ...]
+    ) -> None:
+        pairs = enumerate(zip_longest(before, after), page * CONDITIONS_PER_PAGE)
+        for position, (old, new) in [each for each in pairs if each[1][0] is not each[1][1]]:
+            if new and new.kind != PAGED:
+                waiters = self.by_parent.setdefault(new.job, {}).setdefault(new.member, {})
+                waiter = Waiter(new.count or 0, job, position)
+                insort(waiters.setdefault(_standing(new), []), waiter)
+            if old and old.kind != PAGED:
+                self._remove(old, Waiter(old.count or 0, job, position))
+
+    def _remove(self, dependency: Dependency, waiter: Waiter) -> None:
+        members, standing = self.by_parent[dependency.job], _standing(dependency)
+        alike = members[dependency.member][standing]
+        del alike[bisect_left(alike, waiter)]
+        if not alike:
+            del members[dependency.member][standing]
+        if not members[dependency.member]:
+            del members[dependency.member]
+        if not members:
+            del self.by_parent[dependency.job]
+
+
+def _standing(dependency: Dependency) -> ParentStatus:
+    return ParentStatus(dependency.kind, bool(dependency.count), dependency.met, dependency.broken)
+
+
+def _unmet(dependencies: tuple[Dependency, ...]) -> int:
+    return len(dependencies) - sum(map(attrgetter("met"), dependencies))
+
+
+def _broken(dependencies: tuple[Dependency, ...]) -> int:
+    return sum(map(attrgetter("broken"), dependencies))

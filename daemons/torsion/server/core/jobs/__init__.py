@@ -1,0 +1,1 @@
+"""Changing a job that exists, and recording what happens to it."""

@@ -1,0 +1,165 @@
+"""qalter, qmove and qorder."""
+
+import msgspec
+from msgspec.structs import asdict, replace
+
+from torsion.model.errors import Code, Refused
+from torsion.model.job.job import Job, JobState
+from torsion.model.job.spec import JobSpec
+from torsion.model.resources.resource_names import limit
+from torsion.protocol.client import requests
+from torsion.protocol.store.commits import BlobUnref
+from torsion.server.core.access import Requestor, Role, find_job, find_queue
+from torsion.server.core.depend import dependencies
+from torsion.server.core.jobs import control, job_records, transitions
+from torsion.server.core.run import runs
+from torsion.server.core.state import ServerState
+from torsion.server.core.submit import admission, quota, resource_checks, validation
+from torsion.server.core.submit.submission import retain_environment, variables_blob
+
+_FIXED = ("interactive", "forward_x11", "submit_args", "strict")
+_WHILE_RUNNING = ("name", "mail_points", "mail_users", "priority", "rerunnable", "kill_delay")
+_WHILE_TASKS_RUN = ("project", "max_cores", "runtime", "valid_exit_codes", "fail_on_task_failure")
+_LIMITS_WHILE_RUNNING = ("walltime", "cput")
+# Whoever could change these could run programs as the job's owner, or write the owner's files.
+_OWNERS_ALONE = (
+    "shells", "workdir", "init_dir", "output_path", "error_path", "keep", "umask", "group",
+    "stage_in", "stage_out",
+)  # fmt: skip
+
+
+def alter(state: ServerState, asker: Requestor, job: Job, request: requests.AlterJob) -> None:
+    control.require_unfinished(job)
+    _require_whole(request, "altered")
+    spec = _altered_spec(state, job, request)
+    if not (asker.owns(job) or asker.superuser):
+        _check_for_another(job, spec, request)
+    if job.running:
+        _check_while_running(asker, job, spec, request)
+    if spec.name != job.spec.name and not job.composed:
+        # As in Torque, the files keep the names that they were given at submission.
+        paths = {"output_path": job.stream_path("o"), "error_path": job.stream_path("e")}
+        spec = replace(spec, **{k: v for k, v in paths.items() if k not in request.fields})
+    given = {name.lower() for name in request.fields.get("resources", ())}
+    given |= {
+        name for name, value in spec.resources.items() if job.spec.resources.get(name) != value
+    }
+    defaulted = tuple(name for name in job.defaulted if name not in given)
+    job = replace(job, spec=spec, defaulted=defaulted, deferred=spec.not_before > state.now)
+    # An operator may lift one running job over its queue's limit.
+    resized = given or "runtime" in request.fields
+    lifted = job.running and asker.role >= Role.OPERATOR and "max_cores" not in request.fields
+    if (resized or "max_cores" in request.fields) and not lifted:
+        fitted = admission.fitted(state, job, state.queues[job.queue])
+        job = job if job.running else fitted
+    if "kill_delay" in request.fields:
+        resource_checks.require_kill_delay(state, job)
+    if request.holds is not None:
+        holds = request.holds.replace("n", "")
+        control.check_hold_rights(asker, "".join(set(holds) ^ set(job.holds)))
+        job = control.with_holds(state, asker, job, holds)
+    if request.array_limit is not None:
+        job = _with_array_limit(state, job, request.array_limit)
+    blobs = {}
+    if request.environment:
+        merged = asker.recalled.environments[job.environment] | request.environment
+        digest = retain_environment(state, merged)
+        state.write(BlobUnref(job.environment))
+        job = replace(job, environment=digest)
+        blobs = variables_blob(job, merged)
+    job = transitions.save(state, transitions.with_shape(job))
+    job_records.trace(state, job, f"Job Modified at request of {asker}")
+    if request.depend is not None:
+        dependencies.declare(state, asker, job, request.depend)
+    quota.charge(state, job.number, blobs)
+    for run in state.runs_of(job.number) if resized else ():
+        for part in runs.live_parts(run):
+            runs.order_adjust(state, run, part)
+
+
+def _altered_spec(state: ServerState, job: Job, request: requests.AlterJob) -> JobSpec:
+    for name in request.fields:
+        if name in _FIXED or name not in JobSpec.__struct_fields__:
+            raise Refused(Code.READ_ONLY, f"a job's {name[:40]} cannot be altered")
+    try:
+        spec = msgspec.convert(asdict(job.spec) | {"resources": {}} | request.fields, JobSpec)
+    except msgspec.ValidationError as error:
+        raise Refused(Code.BAD_VALUE, str(error)) from None
+    return validation.checked_spec(state, spec, job.owner, job.composed, before=job.spec)
+
+
+def _check_for_another(job: Job, spec: JobSpec, request: requests.AlterJob) -> None:
+    old, new = job.spec.resources, spec.resources
+    denied = [name for name in _OWNERS_ALONE if getattr(spec, name) != getattr(job.spec, name)]
+    denied += [name for name in ("prologue", "epilogue") if old.get(name) != new.get(name)]
+    denied += ["variables"] if request.environment else []
+    if denied:
+        who = f"only {job.owner.user}, or root on a server host,"
+        raise Refused(Code.UNAUTHORIZED, f"{who} may change the job's {', '.join(denied)}")
+
+
+def _check_while_running(
+    asker: Requestor, job: Job, spec: JobSpec, request: requests.AlterJob
+) -> None:
+    old, new = job.spec.resources, spec.resources
+    changed = [name for name in old | new if old.get(name) != new.get(name)]
+    frozen = [f"Resource_List.{name}" for name in changed if name not in _LIMITS_WHILE_RUNNING]
+    free = (*_WHILE_RUNNING, "resources", *(_WHILE_TASKS_RUN if job.composed else ()))
+    frozen += [name.title() for name in request.fields if name not in free]
+    frozen += ["Variable_List"] if request.environment else []
+    frozen += ["depend"] if request.depend is not None else []
+    if frozen:
+        advice = "while it runs only its walltime, cput, name, mail, priority and -r can change"
+        if job.composed:
+            advice = f"while tasks run, only these can change: {', '.join(free)}"
+        raise Refused(Code.JOB_RUNNING, f"{', '.join(frozen)}; {advice}")
+    if job.spec.runtime and not 0 < spec.runtime <= job.spec.runtime:
+        asker.require(Role.OPERATOR, "raising the run time of a running job")
+    for name in changed:
+        if limit(old, name) and not 0 < limit(new, name) <= limit(old, name):
+            asker.require(Role.OPERATOR, f"raising the {name} of a running job")
+
+
+def _with_array_limit(state: ServerState, job: Job, most: int) -> Job:
+    if not job.array:
+        raise Refused(Code.BAD_ARRAY, "the job is not an array")
+    task, array = job.tasks[0], validation.checked_array(state, replace(job.array, limit=most))
+    return transitions.with_task(job, replace(task, spec=replace(task.spec, array=array)))
+
+
+def move(state: ServerState, asker: Requestor, job: Job, request: requests.MoveJob) -> None:
+    _require_waiting(job, request)
+    queue = find_queue(state, request.queue) or state.queues.get(
+        state.settings.text("default_queue")
+    )
+    if queue is None:
+        raise Refused(Code.NO_DEFAULT_QUEUE, "name the queue to move the job to")
+    if queue.name != job.queue:
+        job_records.trace(state, job, f"Job moved to {queue.name} at request of {asker}")
+        resource_checks.require_kill_delay(state, admission.enqueue(state, job, queue))
+
+
+def swap(state: ServerState, asker: Requestor, job: Job, request: requests.OrderJob) -> None:
+    other = find_job(state, asker, request.other)
+    asker.require_control(other)
+    for each in (job, other):
+        _require_waiting(each, request)
+    for one, two in ((job, other), (other, job)):
+        moved = replace(one, rank=two.rank, eligible_at=two.eligible_at)
+        job_records.trace(state, one, f"Job swapped with {state.id_of(two)} at request of {asker}")
+        if one.queue == two.queue:
+            transitions.save(state, moved)
+        else:
+            admission.enqueue(state, moved, state.queues[two.queue])
+
+
+def _require_waiting(job: Job, request: requests.JobRequest) -> None:
+    if job.state in (JobState.RUNNING, JobState.COMPLETE) or job.immediate:
+        raise control.bad_state(job.state)
+    _require_whole(request, "moved")
+
+
+def _require_whole(request: requests.JobRequest, done: str) -> None:
+    if request.job.member is not None or request.members is not None:
+        detail = f"an array's tasks are {done} together; name all of it, as {request.job.number}[]"
+        raise Refused(Code.BAD_ARRAY, detail)

@@ -1,0 +1,259 @@
+"""qdel, qhold, qrls, qsig, qmsg and qrun."""
+
+import signal
+from collections.abc import Callable
+from itertools import islice
+
+from msgspec.structs import replace
+
+from torsion.model.errors import Code, Refused, listed
+from torsion.model.job.job import Job, JobState, Restored, Task
+from torsion.model.job.ranges import EMPTY, Ranges
+from torsion.model.job.run import Run, StopDecision
+from torsion.model.reasons import because
+from torsion.model.resources.placement import place
+from torsion.protocol.client import requests
+from torsion.protocol.mom import MessageRun, SignalRun
+from torsion.protocol.scheduler import MAX_PLACEMENTS
+from torsion.server.core.access import Requestor, Role, find_node
+from torsion.server.core.depend import dependency_pages
+from torsion.server.core.jobs import job_records, transitions
+from torsion.server.core.run import runs
+from torsion.server.core.state import ServerState
+from torsion.server.core.submit import validation
+
+_HOLD_RIGHTS = {"u": Role.USER, "o": Role.OPERATOR, "s": Role.MANAGER}
+_LONGEST_MESSAGE = 4096
+_LONGEST_NOTE = 200  # in a composed job, since each of its tasks keeps it
+
+
+def bad_state(state: JobState, advice: str = "") -> Refused:
+    return Refused(Code.BAD_STATE, f"invalid state for job - {state.name}{advice}")
+
+
+def require_unfinished(job: Job) -> None:
+    if job.ended:
+        raise bad_state(JobState.COMPLETE)
+
+
+def selection(job: Job, request: requests.JobRequest) -> Ranges | None:
+    """The members that the request is about; None for the whole job."""
+    if request.job.member is not None:
+        return job.members.only(request.job.member)
+    if request.members is None:
+        return None
+    validation.check_ranges(request.members)
+    if not job.has_members or not (chosen := job.members & request.members):
+        has = f"has the tasks {job.members}" if job.has_members else "is not an array"
+        raise Refused(Code.BAD_ARRAY, f"-t {request.members} selects nothing: the job {has}")
+    return chosen
+
+
+def selected_runs(state: ServerState, job: Job, members: Ranges | None) -> list[Run]:
+    return [run for run in state.runs_of(job.number) if not members or run.id.member in members]
+
+
+def has_unfinished(state: ServerState, job: Job, members: Ranges) -> bool:
+    return any(t.idle & members for t in job.tasks) or bool(selected_runs(state, job, members))
+
+
+def running(state: ServerState, job: Job, members: Ranges | None) -> list[Run]:
+    if found := selected_runs(state, job, members):
+        return found
+    if job.ended or (members and not has_unfinished(state, job, members)):
+        raise bad_state(JobState.COMPLETE)
+    raise bad_state(job.waiting_state, "; it is not running")
+
+
+def delete(state: ServerState, asker: Requestor, job: Job, request: requests.DeleteJob) -> None:
+    if request.purge and not state.settings.flag("owner_purge"):
+        asker.require(Role.OPERATOR, "qdel -p")
+    require_unfinished(job)
+    members = selection(job, request)
+    if members and not has_unfinished(state, job, members):
+        raise bad_state(JobState.COMPLETE)
+    which = f" (tasks {members})" if request.members else ""
+    live, grace = selected_runs(state, job, members), 0 if request.purge else request.grace
+    end(state, asker, job, members, live, request.message, which, grace, request.purge)
+
+
+def end(
+    state: ServerState,
+    asker: Requestor,
+    job: Job,
+    members: Ranges | None,
+    live: list[Run],
+    message: str,
+    which: str,
+    grace: int | None,
+    purge: bool = False,
+) -> None:
+    """Deletes those of `members` that wait, and stops `live`. `which` names them for the trace."""
+    note = note_of(job, message)
+    reason = because("canceled" if job.composed else "deleted", by=str(asker), note=note)
+    member = members.first if members and len(members) == 1 else None
+    job_records.trace(state, job, f"Job deleted at request of {asker}{which}{note}", member)
+    job_records.account(state, job, "D", f"requestor={asker}", member)
+    job = job if members else replace(job, stopped=reason, stop_is_failure=False)
+    transitions.cancel_waiting(state, job, members, reason, aborted=not asker.owns(job))
+    bounded = grace is None or asker.owns(job)
+    asked, grace = grace or 0, runs.kill_delay(state, job, grace) if bounded else max(0, grace or 0)
+    if live and asked > grace:
+        job_records.trace(state, job, f"the delay of {asked} s is cut to the kill_delay, {grace} s")
+    for run in live:
+        if purge or not runs.has_own_outcome(run):
+            runs.stop(
+                state, run, StopDecision(reason, grace, by_another=not asker.owns(job)), purge
+            )
+
+
+def note_of(job: Job, message: str) -> str:
+    return f": {message[: _LONGEST_NOTE if job.composed else _LONGEST_MESSAGE]}" if message else ""
+
+
+def check_hold_rights(asker: Requestor, kinds: str) -> None:
+    for kind in kinds:
+        if kind not in _HOLD_RIGHTS:
+            raise Refused(Code.BAD_VALUE, f"'{kind}' is not a type of hold; use u, o or s")
+        asker.require(_HOLD_RIGHTS[kind], f"a hold of type {kind}")
+
+
+def hold(state: ServerState, asker: Requestor, job: Job, request: requests.HoldJob) -> None:
+    require_unfinished(job)
+    check_hold_rights(asker, request.kinds)
+    if members := _members_to_hold(job, request, request.kinds):
+        job = _with_held(job, lambda task: task.held | (task.waiting & members))
+    else:
+        job = with_holds(state, asker, job, job.holds + request.kinds)
+    job_records.trace(
+        state, job, f"Holds {request.kinds} set at request of {asker}", request.job.member
+    )
+    transitions.save(state, job)
+
+
+def release(state: ServerState, asker: Requestor, job: Job, request: requests.ReleaseJob) -> None:
+    require_unfinished(job)
+    check_hold_rights(asker, request.kinds)
+    members = _members_to_hold(job, request, request.kinds)
+    if "u" in request.kinds:
+        if members and "u" in job.holds:
+            # To free some members of a held array, its hold passes to each of the others.
+            job = _with_held(replace(job, holds=job.holds.replace("u", "")), lambda t: t.idle)
+        job = _with_held(job, lambda task: task.held - (task.held & members) if members else EMPTY)
+    job = with_holds(state, asker, job, "".join(set(job.holds) - set(request.kinds)))
+    if "s" in request.kinds:
+        job = dependency_pages.save_all(state, replace(job, awaited=0), ())
+    text = f"Holds {request.kinds} released at request of {asker}"
+    job_records.trace(state, job, text, request.job.member)
+    transitions.save(state, job)
+
+
+def _with_held(job: Job, choose: Callable[[Task], Ranges]) -> Job:
+    tasks = (
+        task if held == task.held else replace(task, waiting=task.idle - held, held=held)
+        for task, held in zip(job.tasks, map(choose, job.tasks), strict=True)
+    )
+    return replace(job, tasks=tuple(tasks))
+
+
+def _members_to_hold(job: Job, request: requests.JobRequest, kinds: str) -> Ranges | None:
+    members = selection(job, request)
+    if members and kinds != "u":
+        raise Refused(Code.BAD_VALUE, "single tasks take only user holds; name the whole array")
+    return members
+
+
+def with_holds(state: ServerState, asker: Requestor, job: Job, kinds: str) -> Job:
+    holds = "".join(kind for kind in _HOLD_RIGHTS if kind in kinds)
+    if job.holds and not holds and job.restored is Restored.RUNNING:
+        raise Refused(
+            Code.BAD_STATE,
+            "it comes from a backup and a later start of it is still running, so it would run "
+            f"twice; wait for that to end, or run `qdel '{state.id_of(job)}'` and requeue the job",
+        )
+    if not holds:
+        return transitions.with_shape(replace(job, holds="", server_hold="", reason=None, avoid=()))
+    if holds == job.holds or (job.server_hold and job.server_hold in holds):
+        return replace(job, holds=holds)
+    if holds == "u":
+        reason = because("held", by=str(asker), at=state.now, job=job.number)
+    else:
+        reason = because("held_by_staff", by=str(asker), at=state.now, kinds=holds, job=job.number)
+    return replace(job, holds=holds, server_hold="", reason=reason)
+
+
+def send_signal(
+    state: ServerState, asker: Requestor, job: Job, request: requests.SignalJob
+) -> None:
+    word = request.signal.lower()
+    number = 0 if word in ("suspend", "resume") else _signal_number(request.signal)
+    if not number:
+        asker.require(Role.OPERATOR, f"qsig -s {word}")
+    for run in running(state, job, selection(job, request)):
+        if number:
+            state.order(run.parts[0].node, SignalRun(run.id, number))
+        elif not (run.stop or run.ending):
+            run = replace(run, suspended=word == "suspend")
+            state.put(run)
+            for part in runs.live_parts(run):
+                runs.order_adjust(state, run, part)
+    text = f"Job signalled with {request.signal} at request of {asker}"
+    job_records.trace(state, job, text, request.job.member)
+
+
+def _signal_number(typed: str) -> int:
+    for each in signal.Signals:
+        if typed.upper() in (each.name, each.name.removeprefix("SIG"), str(each.value)):
+            return each.value
+    raise Refused(Code.UNKNOWN_SIGNAL, f"'{typed[:40]}' is not a signal; `kill -l` lists them")
+
+
+def append(state: ServerState, asker: Requestor, job: Job, request: requests.MessageJob) -> None:
+    for run in running(state, job, selection(job, request)):
+        order = MessageRun(run.id, request.text[:_LONGEST_MESSAGE], request.streams[:2])
+        state.order(run.parts[0].node, order)
+    job_records.trace(state, job, f"Message sent at request of {asker}", request.job.member)
+
+
+def force(state: ServerState, asker: Requestor, job: Job, request: requests.RunJob) -> None:
+    """Passes over holds, priorities and limits, but never gives out a slot twice."""
+    asker.require(Role.OPERATOR, "qrun")
+    members = selection(job, request)
+    ready = (task.waiting for task in job.tasks if not task.blocked)
+    waiting = (member for each in ready for member in (each & members if members else each))
+    chosen = list(islice(waiting, MAX_PLACEMENTS))
+    if not chosen or job.configuring or job.immediate:
+        raise bad_state(job.state)
+    if state.queues[job.queue].routes:
+        raise bad_state(job.state, f"; qmove it out of the routing queue {job.queue} first")
+    typed = [host.partition(":")[0].partition("/")[0] for host in request.hosts.split("+") if host]
+    nodes = {node.name: node for node in (find_node(state, host) for host in typed)} or state.nodes
+    usable = [
+        node
+        for node in nodes.values()
+        if node.in_service or (request.offline and typed and not (node.down or node.fault))
+    ]
+    for count, member in enumerate(chosen):
+        job = state.jobs[job.number]
+        sized = job.for_task(job.task_of(member))
+        shares, capped = (
+            place(sized.need, map(state.room, usable)),
+            not runs.within_cap(state, sized),
+        )
+        if count and (shares is None or capped):
+            return
+        if capped:
+            raise Refused(Code.UNAVAILABLE, f"the job is at its cap of {job.spec.max_cores} cores")
+        if shares is None:
+            free = listed(
+                f"{state.room(node).slots} on {node.name}"
+                if node.in_service
+                else f"{node.name} is out"
+                for node in nodes.values()
+            )
+            detail = f"the job does not fit now; slots needed: {sized.need.slots}; free: {free}"
+            raise Refused(Code.UNAVAILABLE, detail)
+        run = runs.start(state, job, job.task_of(member), member, shares)
+        job_records.trace(
+            state, job, f"Job Run at request of {asker} on {runs.nodes_of(run)}", member
+        )

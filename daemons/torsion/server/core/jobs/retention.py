@@ -1,0 +1,63 @@
+"""How much is kept of ended members and what they printed, within the history's budget."""
+
+from msgspec.structs import replace
+
+from torsion.model.job.job import Job, Task
+from torsion.model.job.run import Obit, Run
+from torsion.model.job.task_definition import KEPT_COMMAND_OUTPUT_BYTES, KEPT_OUTPUT_BYTES
+from torsion.model.reasons import Reason, because
+from torsion.protocol.client.task_requests import MAX_COMMAND_NODES
+from torsion.protocol.store.commits import OutputKept
+from torsion.server.core.state import ServerState
+
+_OF_A_SMALL_HEAD = 1 / 8  # the most that the default budget takes of its memory
+# Shares of the budget. A job's last twentieth is for failures, whose output matters most.
+_FOR_LISTED_JOBS = 0.5
+_FOR_ONE_JOB = 0.25
+_FOR_ITS_SUCCESSES = 0.2
+_ENTRY_BYTES = 64
+_ROUNDING = 1.25  # at worst, by Redis's allocator
+# Of one job's successes, and again of its failures. Each lot takes about a tenth of the budget.
+_RUNS_PER_MEGABYTE = 200
+_FEWEST_RUNS = MAX_COMMAND_NODES
+
+
+def history_budget(state: ServerState) -> int:
+    budget = (state.settings.number("history_megabytes") or 0) << 20
+    if state.memory_bytes is None or "history_megabytes" in state.settings.values:
+        return budget
+    # An upgrade, or a failover to a smaller head, must not purge what is already stored.
+    return min(budget, max(int(state.memory_bytes * _OF_A_SMALL_HEAD), state.loaded_history_bytes))
+
+
+def has_room_for_run(state: ServerState, job: Job, task: Task, succeeded: bool) -> bool:
+    """Without its run, a member is only a number in its task's ranges.
+
+    A basic task always has room. So has a failure from qsub, whose exit status programs poll for.
+    """
+    if not task.spec.swept and (job.composed or not succeeded):
+        return True
+    alike = sum(len(each.succeeded if succeeded else each.failed) for each in job.tasks)
+    return alike < max(_FEWEST_RUNS, (history_budget(state) >> 20) * _RUNS_PER_MEGABYTE)
+
+
+def run_not_kept(job: Job, task: Task, member: int) -> tuple[int | None, Reason]:
+    """The exit status, if it can be told, and the reason of a member that had no room."""
+    only_zero = not (task.spec.valid_exit_codes or job.spec.valid_exit_codes)
+    succeeded = member in task.succeeded
+    reason = because("run_not_kept", outcome="finished" if succeeded else "failed")
+    return 0 if succeeded and only_zero else None, reason
+
+
+def keep_output(state: ServerState, run: Run, ending: Obit) -> None:
+    job, budget = state.jobs[run.id.job], history_budget(state)
+    most = KEPT_COMMAND_OUTPUT_BYTES if job.immediate else KEPT_OUTPUT_BYTES
+    data = ending.output[-most:]
+    cost = int(len(data) * _ROUNDING) + _ENTRY_BYTES
+    share = _FOR_ONE_JOB if ending.exit_status else _FOR_ITS_SUCCESSES
+    room = min(budget * share - job.kept_bytes, budget * _FOR_LISTED_JOBS - state.index.kept_bytes)
+    if data and cost <= room:
+        state.write(OutputKept(job.number, run.id.member, data))
+        state.put(replace(job, kept_bytes=job.kept_bytes + cost))
+    elif run.id.attempt > 1:
+        state.write(OutputKept(job.number, run.id.member, b""))

@@ -1,0 +1,184 @@
+"""How members move between waiting, running and ended, and how a job ends with its last one."""
+
+from hashlib import blake2b
+from itertools import islice
+
+from msgspec.structs import replace
+
+from torsion.formats.reasons import sentence
+from torsion.model.job.job import Job, Task
+from torsion.model.job.ranges import EMPTY, Ranges
+from torsion.model.job.run import ExitStatus, Run
+from torsion.model.reasons import Reason, because
+from torsion.protocol.client.job_summary import counts_of
+from torsion.server.core.jobs import job_records
+from torsion.server.core.state import ServerState
+from torsion.server.core.tasks import task_dependencies
+
+
+def save(state: ServerState, job: Job) -> Job:
+    eligible_at = job.eligible_at or (state.now if job.eligible else 0.0)
+    job = replace(job, modified_at=state.now, eligible_at=eligible_at)
+    state.put(job)
+    return job
+
+
+def with_task(job: Job, task: Task) -> Job:
+    return replace(job, tasks=(*job.tasks[: task.id - 1], task, *job.tasks[task.id :]))
+
+
+def with_shape(job: Job) -> Job:
+    spec = job.spec
+    who = job.queue, job.owner.user, job.group, spec.account, spec.priority
+    what = sorted(spec.resources.items()), spec.exclusive, spec.strict, job.avoid
+    runtime = spec.runtime and (spec.runtime, "walltime" in job.defaulted)
+    cap = spec.max_cores and (spec.max_cores, job.number)
+    text = repr((who, what, runtime, cap))
+    return replace(job, shape=blake2b(text.encode(), digest_size=8).hexdigest())
+
+
+def announce(state: ServerState, job: Job, members: Ranges | None = None) -> None:
+    """Call when these members, or any, have started or ended, for the jobs that depend on it."""
+    if named := state.index.dependants.by_parent.get(job.number):
+        news = state.index.unsettled.setdefault(job.number, set())
+        news.add(None)
+        if members is None:
+            news.update(named)
+        elif len(members) < len(named):
+            news.update(member for member in members if member in named)
+        else:
+            news.update(member for member in named if member is not None and member in members)
+
+
+def retried(task: Task, members: Ranges) -> Task:
+    """The members wait again, each with one more attempt behind it."""
+    layers, carried = [], members
+    for layer in task.retried:
+        layers.append(layer | carried)
+        carried &= layer
+    if carried:
+        layers.append(carried)
+    return replace(task, waiting=task.waiting | members, retried=tuple(layers))
+
+
+def deleted_status(state: ServerState, otherwise: int = ExitStatus.DELETED) -> int:
+    chosen = state.settings.number("exit_code_canceled_job")
+    return int(otherwise) if chosen is None else chosen
+
+
+def cancel_waiting(
+    state: ServerState, job: Job, members: Ranges | None, reason: Reason, aborted: bool
+) -> Job:
+    """Ends members that have not started; None is all of them."""
+    tasks = list(job.tasks)
+    for task in job.tasks:
+        if gone := task.idle if members is None else task.idle & members:
+            tasks[task.id - 1] = replace(
+                task,
+                waiting=task.waiting - gone,
+                held=task.held - gone,
+                deleted=task.deleted | gone,
+                result=None,
+                reason=reason,
+                skipped=False,
+            )
+    job = replace(job, tasks=tuple(tasks))
+    return conclude(state, job, deleted_status(state), reason, aborted, None)
+
+
+def abort(state: ServerState, job: Job, reason: Reason) -> None:
+    job_records.trace(state, job, sentence(reason))
+    job_records.account(state, job, "A", "")
+    job = replace(job, stopped=reason, stop_is_failure=False)
+    cancel_waiting(state, job, None, reason, aborted=True)
+
+
+def hold(state: ServerState, job: Job, reason: Reason) -> None:
+    """With a user hold, so that the owner can mend the cause and release the job."""
+    if "u" not in job.holds:
+        job_records.trace(state, job, sentence(reason))
+        job_records.mail_owner(state, job, "a", job_records.HELD, reason, None)
+        job = replace(job, holds=job.holds + "u", server_hold="u", reason=reason)
+    save(state, job)
+
+
+def conclude(
+    state: ServerState, job: Job, exit_status: int, reason: Reason, aborted: bool, run: Run | None
+) -> Job:
+    """Saves a job some of whose members just ended like this, and ends it if none is left."""
+    job = _with_ended_tasks(state, job)
+    if job.number in state.index.dependants:
+        announce(state, job, _just_ended(state.jobs.get(job.number), job, run))
+    if not all(task.over for task in job.tasks) or (job.configuring and not job.stopped):
+        return save(state, job)
+    if job.has_members:
+        counts = counts_of(job.tasks)
+        whole = job.tasks and not counts.canceled
+        exit_status = 1 if counts.failed else 0 if whole else deleted_status(state)
+        aborted |= bool(counts.failed)
+        if job.composed and job.stopped and not whole:
+            reason = job.stopped
+        elif counts.finished or counts.failed:
+            reason = summary(job)
+        run = None
+    job = replace(job, exit_status=exit_status, reason=reason, ended_at=state.now)
+    job = save(state, replace(job, deferred=False, configuring=False))
+    points = "a" * aborted + "e" * bool(run or job.has_members) + "f" * bool(exit_status)
+    headline = job_records.ABORTED if aborted and not job.has_members else job_records.TERMINATED
+    job_records.mail_owner(state, job, points, headline, reason, run)
+    return job
+
+
+def _just_ended(before: Job | None, job: Job, run: Run | None) -> Ranges | None:
+    """The run's member, and those that were deleted or skipped. None for any."""
+    if before is None:
+        return None
+    ended = job.members.only(run.id.member) if run else EMPTY
+    for old, new in zip(before.tasks, job.tasks, strict=True):
+        if new.deleted is not old.deleted:
+            ended |= new.deleted - old.deleted
+    return ended
+
+
+def _with_ended_tasks(state: ServerState, job: Job) -> Job:
+    just_ended = [task for task in job.tasks if not task.ended_at and task.over]
+    if not just_ended:
+        return job
+    tasks = list(job.tasks)
+    for task in just_ended:
+        tasks[task.id - 1] = replace(task, ended_at=state.now, blocked=False)
+    return task_dependencies.settled(replace(job, tasks=tuple(tasks)), state.now)
+
+
+def summary(job: Job) -> Reason:
+    """How many of the members of an array or a composed job are in each state."""
+    return _tasks_summary(job) if job.composed else _array_summary(job)
+
+
+def _array_summary(job: Job) -> Reason:
+    task = job.tasks[0]
+    sets = ("succeeded", task.succeeded), ("failed", task.failed), ("deleted", task.deleted)
+    counts = {name: len(members) for name, members in sets}
+    counts |= {"running": task.running, "waiting": len(task.waiting), "held": len(task.held)}
+    tally, total = _tally(counts), len(task.spec.members)
+    if not task.failed:
+        return because("array", total=total, tally=tally)
+    shown = Ranges(tuple(islice(task.failed.stretches(), 20)), task.failed.step)
+    failed = f"{shown}{',...' if shown.last < task.failed.last else ''}"
+    return because("array_with_failures", total=total, tally=tally, failed=failed, job=job.number)
+
+
+def _tasks_summary(job: Job) -> Reason:
+    counts = counts_of(job.tasks)
+    order = "finished", "failed", "canceled", "running", "queued"
+    tally = _tally({name: getattr(counts, name) for name in order}) or "none"
+    if not counts.failed:
+        return because("tasks", tally=tally)
+    members = islice((member for task in job.tasks for member in task.failed), 5)
+    ids = [job.subtask_id(member) for member in members]
+    failed = ", ".join(ids) + (", ..." if counts.failed > len(ids) else "")
+    return because("tasks_with_failures", tally=tally, failed=failed, first=ids[0], job=job.number)
+
+
+def _tally(counts: dict[str, int]) -> str:
+    return ", ".join(f"{count} {name}" for name, count in counts.items() if count)

@@ -1,0 +1,1 @@
+"""What nodes report, and what follows when they fall silent or know more than a backup."""

@@ -1,0 +1,114 @@
+"""Serving from a backup, which is older than the truth.
+
+Since it was taken, its jobs may have run, and others may have been given numbers and started.
+So nothing in it starts until someone says so, and runs that it does not know are left alone.
+"""
+
+from msgspec.structs import replace
+
+from torsion.formats.reasons import sentence
+from torsion.model.cluster.node import Node
+from torsion.model.job.ids import RunId
+from torsion.model.job.job import Job, Restored
+from torsion.model.job.run import PartState
+from torsion.model.reasons import Reason, because
+from torsion.protocol.mom import KillRun, PartReport
+from torsion.protocol.store.tables import Counter
+from torsion.server.core.jobs import job_records, transitions
+from torsion.server.core.state import NEXT_JOB, ServerState
+
+# The skip grows with the backup's age, so that a second restore of it passes the first's numbers.
+_LEAST_SKIP = 1_000_000
+_SKIP_PER_SECOND = 10
+_ROUND_NUMBER = 10_000
+
+
+def restore(state: ServerState, marker: str) -> str:
+    """Returns a line for the log."""
+    first = state.next_job_number
+    times = [job.modified_at for job in state.jobs.values()]
+    times += [edit.at for edits in state.edits.values() for edit in edits.last.values()]
+    age = max(0.0, state.now - max(times, default=state.now))
+    past = first + _LEAST_SKIP + int(age * _SKIP_PER_SECOND)
+    following = past - past % _ROUND_NUMBER + _ROUND_NUMBER
+    state.put(Counter(NEXT_JOB, following))
+    skipped = (*state.settings.skipped, (first, following))
+    state.put(replace(state.settings, restored=marker, skipped=skipped))
+    for token in list(state.tokens.values()):
+        state.drop(token)  # it may have been revoked since
+    for node in [node for node in state.nodes.values() if not node.down]:
+        unheard = because("unheard_since_restore")
+        state.put(replace(node, down=True, down_since=state.now, down_reason=unheard))
+    _presume_started(state)
+    unfinished = [job for job in state.jobs.values() if not job.ended]
+    for job in unfinished:
+        reason = because("restored", job=state.id_of(job))
+        job_records.trace(state, job, sentence(reason))
+        transitions.save(state, _held(job, "o", Restored.UNSEEN, reason))
+    return f"restored from a backup: {len(unfinished)} jobs held, the next number is {following}"
+
+
+def _presume_started(state: ServerState) -> None:
+    """A node may have run and forgotten a part that was on its way, so none is sent again."""
+    for run in list(state.runs.values()):
+        parts = tuple(
+            part
+            if part.state is PartState.ENDED
+            else replace(part, state=PartState.UP, spool=part.spool or state.nodes[part.node].spool)
+            for part in run.parts
+        )
+        state.put(replace(run, parts=parts, began=True))
+
+
+def started_since_backup(state: ServerState, run: RunId) -> bool:
+    """For a run that is not live here. Otherwise it is a stale one, to be killed."""
+    if job := state.jobs.get(run.job):
+        if not job.restored or not 1 <= run.task <= len(job.tasks):
+            return bool(job.restored and job.holds) and job.composed  # the task was added since
+        task = job.task(run.task)
+        first_unknown = task.next_attempt(run.member) + (run.member not in task.idle)
+        return run.member not in task.deleted and run.attempt >= first_unknown
+    skipped = any(first <= run.job < following for first, following in state.settings.skipped)
+    return skipped or run.job >= state.next_job_number
+
+
+def leave_alone(state: ServerState, node: Node, report: PartReport) -> None:
+    run, ended = report.run, state.hearsay.ended_strangers
+    if job := state.jobs.get(run.job):
+        _tell_owner(state, job, node, report)
+    # The other parts of a run wait to be told that its script has ended.
+    if report.ending:
+        ended.add(run)
+    elif run in ended:
+        state.order(node.name, KillRun(run, grace=0))
+
+
+def _tell_owner(state: ServerState, job: Job, node: Node, report: PartReport) -> None:
+    """With a hold of the owner's, releasing all restored jobs does not run this one twice."""
+    seen = Restored.RAN if report.ending else Restored.RUNNING
+    if job.restored in (seen, Restored.RAN) or job.ended:
+        return
+    kind = "restored_but_ran" if report.ending else "restored_but_running"
+    status = {"status": report.ending.exit_status} if report.ending else {}
+    reason = because(kind, node=node.name, job=state.id_of(job), **status)
+    job_records.trace(state, job, sentence(reason), report.run.member)
+    transitions.save(state, _held(job, "u", seen, reason))
+
+
+def set_aside_slots(state: ServerState, node: Node, reports: list[PartReport]) -> None:
+    """So that no slot or GPU of a run that is left alone goes to another."""
+    known = state.load(node.name).parts
+    strangers = [
+        report
+        for report in reports
+        if report.run not in known and not report.ending and started_since_backup(state, report.run)
+    ]
+    slots = tuple(sorted({slot for report in strangers for slot in report.slots}))
+    gpus = tuple(sorted({gpu for report in strangers for gpu in report.gpus}))
+    if (slots, gpus) != (node.unknown_slots, node.unknown_gpus):
+        state.put(replace(node, unknown_slots=slots, unknown_gpus=gpus))
+
+
+def _held(job: Job, kind: str, restored: Restored, reason: Reason) -> Job:
+    holds = "".join(each for each in "uos" if each in job.holds + kind)
+    return replace(job, holds=holds, server_hold=kind, restored=restored, reason=reason)

@@ -1,0 +1,1 @@
+"""Answering questions about jobs, nodes and queues, without changing anything."""

@@ -1,0 +1,161 @@
+"""The rows that show a job's tasks and subtasks."""
+
+import shlex
+
+from msgspec.structs import replace
+
+from torsion.model.job.ids import RunId
+from torsion.model.job.job import Job, Task
+from torsion.model.job.run import Run
+from torsion.model.job.sweeps import Sweep
+from torsion.model.job.task_definition import TaskDefinition
+from torsion.model.reasons import Reason, because
+from torsion.protocol.client.job_summary import counts_of, task_phase, waiting_phase
+from torsion.protocol.client.task_views import Phase, SubtaskView, TaskView
+from torsion.server.core.access import Requestor, Role
+from torsion.server.core.jobs import retention
+from torsion.server.core.queries import comments
+from torsion.server.core.queries.task_queries import is_privy
+from torsion.server.core.run import runs
+from torsion.server.core.state import ServerState
+from torsion.server.core.tasks import task_control, task_dependencies
+
+
+class Viewer:
+    """Shows one job's tasks to one caller, given their recipes and the runs that have ended."""
+
+    def __init__(
+        self,
+        state: ServerState,
+        asker: Requestor,
+        job: Job,
+        recipes: dict[str, TaskDefinition],
+        last_runs: dict[int, Run | None],
+    ) -> None:
+        self._state = state
+        self._asker = asker
+        self._job = job
+        self._recipes = recipes
+        self._last_runs = last_runs
+        self._unmet = task_dependencies.unmet_names(job)
+        self._waits: dict[object, Reason | None] = {}
+
+    def task(self, task: Task) -> TaskView:
+        job, recipe = self._job, self._recipe(task)
+        need, members = job.for_task(task).need, task.spec.members
+        only = None if task_control.is_sweep(job, task) else self.subtask(members.first)
+        if only:
+            reason = only.reason
+        elif task.idle:
+            reason = self._why_waiting(task, None)
+        else:
+            reason = task.reason if task.deleted else None
+        return TaskView(
+            job=job.number,
+            task=task.id,
+            phase=task_phase(job, task),
+            counts=counts_of([task]),
+            recipe=replace(recipe, cores=0 if job.immediate else need.slots, runtime=need.walltime),
+            started_at=task.started_at,
+            ended_at=task.ended_at,
+            reason=reason,
+            only=only,
+        )
+
+    def subtask(self, member: int) -> SubtaskView:
+        job, task = self._job, self._job.task_of(member)
+        sub = task.spec.members.ordinal(member) if task_control.is_sweep(job, task) else 0
+        recipe = self._recipe(task)
+        if job.composed:
+            value = recipe.sweep.value(sub) if recipe.sweep else None
+            recipe = recipe.of_subtask(sub)
+        else:
+            value, recipe = member if sub else None, self._of_script(recipe, member)
+        view = SubtaskView(
+            *(job.number, task.id, sub, waiting_phase(job)),
+            member=member if job.has_members else None,
+            value=value,
+            name=recipe.name,
+            command=recipe.command,
+            workdir=recipe.workdir,
+            stdin=recipe.stdin,
+            stdout=recipe.stdout,
+            stderr=recipe.stderr,
+            nodes=task.spec.nodes[sub - 1 : sub],
+        )
+        if member in task.waiting or member in task.held:
+            return replace(view, reason=self._why_waiting(task, member))
+        return self._with_run(view, task, member)
+
+    def _with_run(self, view: SubtaskView, task: Task, member: int) -> SubtaskView:
+        state, job, attempt = self._state, self._job, task.next_attempt(member)
+        if run := state.runs.get(str(RunId(job.number, task.id, member, attempt))):
+            usage, reason = runs.live_usage(state, run), comments.why_running(state, run)
+            view = replace(view, phase=Phase.RUNNING, usage=usage, reason=reason)
+        else:
+            phase = Phase.FINISHED if member in task.succeeded else Phase.CANCELED
+            view = replace(view, phase=Phase.FAILED if member in task.failed else phase)
+            run = task.result or self._last_runs.get(member)
+            if not (run and run.ending and run.id.attempt == attempt):
+                if member not in task.deleted:
+                    code, reason = retention.run_not_kept(job, task, member)
+                    return replace(
+                        view, attempt=attempt, exit_code=code, reason=reason, folded=True
+                    )
+                reason = task.reason or because("task_deleted")
+                return replace(view, reason=reason, ended_at=task.ended_at)
+            view = replace(
+                view,
+                ended_at=run.ended_at,
+                exit_code=run.ending.exit_status,
+                usage=run.usage,
+                reason=run.ending.reason,
+                printed=run.printed,
+            )
+        nodes = tuple(part.node for part in run.parts)
+        return replace(
+            view, nodes=nodes, cores=run.slots, attempt=attempt, started_at=run.started_at
+        )
+
+    def _why_waiting(self, task: Task, member: int | None) -> Reason | None:
+        """Worked out once for tasks that are alike, since that looks at all of the job's."""
+        if member is not None and member in task.held:
+            return because("tasks_held", job=self._state.id_of(self._job, member))
+        if task.blocked and self._job.eligible:
+            return comments.why_blocked(task, self._unmet)
+        key = task.spec.shape, bool(task.waiting), bool(task.startable)
+        if key not in self._waits:
+            self._waits[key] = comments.why_waiting(self._state, self._job, task=task)
+        return self._waits[key]
+
+    def _recipe(self, task: Task) -> TaskDefinition:
+        job, asker, spec = self._job, self._asker, task.spec
+        if job.composed:
+            recipe = self._recipes[spec.recipe]
+            if job.spec.init_dir and not recipe.workdir.startswith(("/", "~")):
+                workdir = f"{job.spec.init_dir}/{recipe.workdir}".removesuffix("/")
+                recipe = replace(recipe, workdir=workdir)
+        else:
+            members = spec.members
+            even = len(members) == (members.last - members.first) // members.step + 1
+            recipe = TaskDefinition(
+                command=shlex.join(spec.command) or f"{job.spec.name} {spec.arguments}".strip(),
+                name=job.spec.name,
+                sweep=Sweep(members.first, members.last, members.step)
+                if job.array and even
+                else None,
+                workdir=job.spec.init_dir,
+            )
+        if not is_privy(asker, job):
+            return TaskDefinition("", recipe.name, recipe.sweep, recipe.depends_on)
+        secrets_too = asker.owns(job) or asker.role is Role.MANAGER
+        return recipe if secrets_too else replace(recipe, environment={})
+
+    def _of_script(self, recipe: TaskDefinition, member: int) -> TaskDefinition:
+        job = self._job
+        recipe = replace(recipe, name=job.name(member))
+        if job.spec.interactive or not is_privy(self._asker, job):
+            return recipe
+        letters = {"oe": "oo", "eo": "ee"}.get(job.spec.join, "oe")
+        out, err = (job.stream_path(letter, member) for letter in letters)
+        return replace(recipe, stdout=out, stderr=err)

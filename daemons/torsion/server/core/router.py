@@ -1,0 +1,215 @@
+"""From a message to the decision that handles it."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from torsion.model.errors import Code, Refused
+from torsion.model.job.job import Job
+from torsion.protocol.client import requests
+from torsion.protocol.client.replies import Done, Refusal, Reply, Result
+from torsion.protocol.client.requests import Body, Request
+from torsion.protocol.client.task_requests import (
+    AddTasks,
+    Cancel,
+    CreateJob,
+    CreateJobs,
+    Requeue,
+    RunOnNodes,
+    SubmitJob,
+)
+from torsion.protocol.client.tokens import IssueToken, RedeemLink, RevokeTokens
+from torsion.protocol.envelopes import Incoming, ToClient
+from torsion.protocol.mom import Heartbeat, MomReply, PartReport
+from torsion.protocol.scheduler import MAX_PLACEMENTS, PendingReasons, Proposal, SchedulerReply
+from torsion.protocol.store.tables import Receipt
+from torsion.server.core import access, guard
+from torsion.server.core.access import PrefetchedHistory, Requestor, Role
+from torsion.server.core.config import qmgr, reservations, tokens
+from torsion.server.core.depend import depend_text, dependencies, dependency_pages
+from torsion.server.core.earlier_rows import upgraded_job
+from torsion.server.core.jobs import alter, control, job_records, reruns
+from torsion.server.core.nodes import heartbeats
+from torsion.server.core.queries import forwarding
+from torsion.server.core.run import runs
+from torsion.server.core.state import ServerState
+from torsion.server.core.submit import submission
+from torsion.server.core.tasks import clusrun, task_control, task_creation
+
+_JOB_ACTIONS: dict[type, Callable[[ServerState, Requestor, Any, Any], None]] = {
+    requests.DeleteJob: control.delete,
+    requests.HoldJob: control.hold,
+    requests.ReleaseJob: control.release,
+    requests.RerunJob: reruns.rerun,
+    requests.SignalJob: control.send_signal,
+    requests.MessageJob: control.append,
+    requests.RunJob: control.force,
+    requests.AlterJob: alter.alter,
+    requests.MoveJob: alter.move,
+    requests.OrderJob: alter.swap,
+    SubmitJob: task_creation.submit,
+    Cancel: task_control.cancel,
+    Requeue: task_control.requeue,
+}
+NOTHING_RECALLED = PrefetchedHistory()
+# So much more in a job's row makes a start cost as much as one more.
+_TASKS_PER_START, _BYTES_PER_START = 150, 30_000
+_SENT_BYTES_PER_START = 64 * 1024  # and so much script and variables in its order
+
+
+class _DryRun(Exception):
+    def __init__(self, done: Done) -> None:
+        self.done = done
+
+
+def jobs_to_recall(state: ServerState, body: Body) -> set[int]:
+    """The jobs that a request names and that can only be in the history."""
+    named = [ref.number for ref in getattr(body, "jobs", ())[: requests.MAX_NAMED_JOBS]]
+    named += [getattr(body, name).number for name in ("job", "other") if hasattr(body, name)]
+    named += depend_text.named_jobs(getattr(body, "depend", None) or "")
+    return {n for n in named if n not in state.jobs and n < state.next_job_number}
+
+
+def parents_to_recall(state: ServerState, body: Body, recalled: Mapping[int, Job]) -> set[int]:
+    """Those that a job depends on and that can only be in the history, if it is to run again."""
+    if not isinstance(body, requests.RerunJob | Requeue):
+        return set()
+    job = state.jobs.get(body.job.number) or recalled.get(body.job.number)
+    own = dependency_pages.of(state, job) if job and job.ended else ()
+    return {each.job for each in own if each.job not in state.jobs}
+
+
+def from_history(jobs: Mapping[int, Job]) -> dict[int, Job]:
+    return {number: upgraded_job(job) for number, job in jobs.items()}
+
+
+def environments_to_recall(state: ServerState, body: Body) -> list[str]:
+    if isinstance(body, requests.AlterJob) and body.environment and body.job.number in state.jobs:
+        return [state.jobs[body.job.number].environment]
+    return []
+
+
+def handle(
+    state: ServerState, incoming: Incoming, recalled: PrefetchedHistory = NOTHING_RECALLED
+) -> None:
+    """Everything but queries. If it raises, the state is as it was."""
+    host, message = incoming
+    with state.atomic():
+        match message:
+            case Request():
+                _on_request(state, host, message, recalled)
+            case Heartbeat() if host in state.nodes:
+                heartbeats.on_heartbeat(state, state.nodes[host], message)
+            case PartReport() if host in state.nodes:
+                heartbeats.on_part_report(state, state.nodes[host], message)
+            case MomReply() | SchedulerReply():
+                forwarding.pass_back(state, host, message.ticket, message.result)
+            case Proposal():
+                _on_proposal(state, message)
+            case PendingReasons():
+                state.hearsay.note_outlook(message, state.steady)
+    settle_dependencies(state)
+
+
+def settle_dependencies(state: ServerState) -> bool:
+    """Whether more are left to settle. It never raises."""
+    return guard.attempt_batch(state, "settling dependencies", lambda: dependencies.settle(state))
+
+
+def _on_request(
+    state: ServerState, host: str, request: Request, recalled: PrefetchedHistory
+) -> None:
+    key, body = f"{host}/{request.id}", request.body
+    result: Result
+    try:
+        if key in state.receipts:
+            result = state.receipts[key].result
+        else:
+            with state.atomic():
+                asker = access.sender_of(state, request, host, recalled)
+                if isinstance(body, requests.Question):
+                    forwarding.pass_on(state, asker, host, request, body)
+                    return
+                result = _act(state, asker, body)
+                state.put(Receipt(key, result, state.loaded_at + state.steady))
+    except _DryRun as dry_run:
+        result = dry_run.done
+    except Refused as refusal:
+        result = refusal_of(state, body, refusal)
+        state.log("Req", f"{request.caller.user}@{host}", f"{type(body).__name__}: {refusal}")
+    state.send(ToClient(host, request.client, Reply(request.id, result)))
+
+
+def refusal_of(state: ServerState, body: Body, refusal: Refused) -> Refusal:
+    subject = body.job.full(state.suffix) if hasattr(body, "job") else ""
+    return Refusal(refusal.code, refusal.detail, subject)
+
+
+def _act(state: ServerState, asker: Requestor, body: Body) -> Result:
+    match body:
+        case requests.Submit():
+            return submission.submit(state, asker, body)
+        case CreateJob():
+            return task_creation.create(state, asker, body)
+        case CreateJobs():
+            return task_creation.create_all(state, asker, body)
+        case AddTasks():
+            return task_creation.add_tasks(
+                state, asker, access.find_job(state, asker, body.job), body
+            )
+        case RunOnNodes():
+            return clusrun.run_on_nodes(state, asker, body)
+        case requests.JobRequest() | SubmitJob() | Cancel() | Requeue():
+            job = access.find_job(state, asker, body.job)
+            asker.require_control(job)
+            _JOB_ACTIONS[type(body)](state, asker, job, body)
+            return Done()
+        case requests.Configure():
+            return qmgr.configure(state, asker, body.directives)
+        case requests.Declare():
+            done = qmgr.declare(state, asker, body.directives)
+            if body.dry_run:
+                raise _DryRun(done)
+            return done
+        case requests.Reserve():
+            return reservations.reserve(state, asker, body.reservation)
+        case requests.Unreserve():
+            return reservations.unreserve(state, asker, body.name)
+        case IssueToken():
+            return tokens.issue(state, asker, body)
+        case RedeemLink():
+            return tokens.redeem(state, asker, body)
+        case RevokeTokens():
+            return tokens.revoke(state, asker, body)
+        case requests.Terminate():
+            asker.require(Role.OPERATOR, "qterm")
+            state.log("Svr", "PBS_Server", f"stopping at request of {asker}; jobs run on")
+            state.terminating = True
+            return Done()
+    raise Refused(Code.INVALID_REQUEST, f"{type(body).__name__} changes nothing")
+
+
+def _on_proposal(state: ServerState, proposal: Proposal) -> None:
+    """The scheduler's view may be out of date, so each placement is checked against the truth."""
+    state.answer_proposal(proposal.id)
+    effort = 0
+    for placement in proposal.placements:
+        if effort >= MAX_PLACEMENTS:
+            break  # the scheduler proposes the rest again
+        effort += 1
+        job = state.jobs.get(placement.job)
+        if job is None or not job.eligible or not 0 < placement.task <= len(job.tasks):
+            continue
+        task, queue = job.task(placement.task), state.queues[job.queue]
+        allowed = state.settings.flag("scheduling") and queue.flag("started") and not queue.routes
+        waits = placement.member in task.waiting and task.startable
+        effort += len(job.tasks) // _TASKS_PER_START + len(task.waiting.bits) // _BYTES_PER_START
+        sent = job.weights.get(task.spec.script, 0) + job.weights.get(job.environment, 0)
+        effort += sent // _SENT_BYTES_PER_START
+        sized = job.for_task(task)
+        same = sized.shape == placement.shape
+        if allowed and waits and same and runs.fits(state, sized, placement.shares):
+            run = runs.start(state, job, task, placement.member, placement.shares)
+            how = "backfilled" if placement.backfilled else "Run"
+            job_records.trace(
+                state, job, f"Job {how} on {runs.nodes_of(run)}", placement.member, "L"
+            )

@@ -1,0 +1,1 @@
+"""Starting and stopping runs, and handling their obits."""

@@ -1,0 +1,66 @@
+"""What the server has heard but does not store, because it will soon be said again.
+
+Times named `steady` are `ServerState.steady`, so silence counts only since the server loaded.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from torsion.model.job.ids import RunId
+from torsion.model.job.run import Usage
+from torsion.model.reasons import Reason
+from torsion.protocol.scheduler import SCHEDULER_SILENCE_SECONDS, PendingReasons
+
+
+@dataclass
+class LastHeartbeat:
+    """A node's last heartbeat."""
+
+    at: float
+    clock_offset: float
+    status: dict[str, str]
+    usage: dict[RunId, Usage]
+    missed: dict[RunId, int]  # how many heartbeats in a row left out a part that was up
+
+
+class Ticket(NamedTuple):
+    """A question that was passed on, and where its answer must go."""
+
+    asked: str  # a node, or "" for the scheduler
+    host: str
+    client: str
+    request: str
+    steady: float
+
+
+class SetAside(NamedTuple):
+    """Work that hit a bug; see `guard`."""
+
+    retry: Callable[[], object]
+    pause: float
+    due_steady: float
+
+
+@dataclass
+class SoftState:
+    pulses: dict[str, LastHeartbeat] = field(default_factory=dict)
+    heard_steady: dict[str, float] = field(default_factory=dict)  # nodes that are up, oldest first
+    down_steady: dict[str, float] = field(default_factory=dict)  # down nodes that may hold runs
+    tickets: dict[str, Ticket] = field(default_factory=dict)
+    ended_strangers: set[RunId] = field(default_factory=set)  # see `restoring`
+    set_aside: dict[str, dict[int | str, SetAside]] = field(default_factory=dict)  # by activity
+    scheduler_steady: float | None = None
+    waits_by_shape: dict[str, Reason] = field(default_factory=dict)
+    waits_by_job: dict[int, Reason | None] = field(default_factory=dict)
+
+    def scheduler_running(self, steady: float) -> bool:
+        heard = self.scheduler_steady
+        return heard is not None and steady - heard < SCHEDULER_SILENCE_SECONDS
+
+    def note_outlook(self, outlook: PendingReasons, steady: float) -> None:
+        self.scheduler_steady = None if outlook.leaving else steady
+        if outlook.complete:
+            self.waits_by_shape, self.waits_by_job = {}, {}
+        self.waits_by_shape.update(outlook.by_shape)
+        self.waits_by_job.update(outlook.by_job)

@@ -1,0 +1,1 @@
+"""Accepting a job: validation, queues and limits."""

@@ -1,0 +1,289 @@
+"""Entering a queue: access lists, limits, defaults and routing."""
+
+from collections.abc import Sequence
+from functools import partial
+from math import inf
+
+from msgspec.structs import replace
+
+from torsion.formats.reasons import sentence
+from torsion.model.cluster.hostnames import admits_group
+from torsion.model.cluster.settings import Queue
+from torsion.model.errors import Code, Refused, listed
+from torsion.model.job.job import Job, Task
+from torsion.model.reasons import because
+from torsion.model.resources.request import ResourceRequest, need_of
+from torsion.model.resources.resource_names import SIZES, TIMES, WIDTHS, Resources, amount
+from torsion.model.units import format_size
+from torsion.server.core import guard
+from torsion.server.core.access import is_this_server
+from torsion.server.core.indexes import WHOLE_SERVER
+from torsion.server.core.jobs import job_records, transitions
+from torsion.server.core.state import ServerState
+from torsion.server.core.submit import quota
+from torsion.server.core.submit.feasibility import fewest_hosts, require_feasible
+from torsion.server.core.submit.resource_checks import require_honoured
+
+_PASSING = (Code.QUEUE_DISABLED, Code.QUEUE_FULL, Code.USER_QUEUE_FULL)
+_MEMORY_PER_PROCESS = ("pmem", "mppmem", "dmem")
+_MAX_HOPS = 10
+_REROUTED_AT_ONCE = 100
+
+
+def enqueue(state: ServerState, job: Job, queue: Queue) -> Job:
+    """Saves the job in `queue`, or wherever that routes it. Raises Refused."""
+    if queue.flag("from_route_only"):
+        detail = f"queue {queue.name} takes jobs only from a routing queue; submit to that instead"
+        raise Refused(Code.QUEUE_DENIED, detail)
+    return _record(state, job, _journey(state, job, queue, ()))
+
+
+def retry_routes(state: ServerState) -> None:
+    for queue in list(state.queues.values()):
+        if queue.routes and queue.flag("started"):
+            waiting = sorted(state.index.in_queue[queue.name])
+            # A window that moves with the time, so that jobs at the front cannot block the rest.
+            first = int(state.steady) * _REROUTED_AT_ONCE % max(1, len(waiting))
+            for number in (waiting[first:] + waiting[:first])[:_REROUTED_AT_ONCE]:
+                guard.attempt(state, "routing a job", number, partial(_retry_route, state, number))
+
+
+def _retry_route(state: ServerState, number: int) -> None:
+    job = state.jobs.get(number)
+    if job is None or job.ended or not (queue := state.queues[job.queue]).routes:
+        return
+    try:
+        stops = _onward(state, job, queue, (queue.name,))
+    except Refused as refusal:
+        transitions.abort(state, job, because("no_route", queue=queue.name, cause=refusal.detail))
+        return
+    if stops[-1].queue != queue.name:
+        _record(state, job, stops[1:])
+    elif 0 < (lifetime := queue.number("route_lifetime") or 0) < state.now - job.queued_at:
+        cause = f"none had room within its route_lifetime, {lifetime} s"
+        transitions.abort(state, job, because("no_route", queue=queue.name, cause=cause))
+    elif stops[-1].reason != job.reason:
+        transitions.save(state, stops[-1])
+
+
+def _record(state: ServerState, job: Job, stops: list[Job]) -> Job:
+    for hop, stop in enumerate(stops, 1):
+        job_records.trace(state, stop, f"enqueuing into {stop.queue}, state 1 hop {hop}")
+        job_records.account(state, stop, "Q", f"queue={stop.queue}")
+    last, first = stops[-1], job.first_queue or job.queue or stops[0].queue
+    if last.reason and not last.holds:
+        job_records.trace(state, last, sentence(last.reason))
+    last = replace(last, queued_at=state.now, first_queue="" if first == last.queue else first)
+    return transitions.save(state, last)
+
+
+def _journey(state: ServerState, job: Job, queue: Queue, visited: tuple[str, ...]) -> list[Job]:
+    """The job as it is in each queue that it passes, from `queue` on."""
+    _require_access(state, job, queue)
+    entered = fitted(state, job, queue)
+    size = sum(task.unfinished for task in job.tasks) or 1
+    _require_space(state, job, queue, size, new_here=job.number not in state.jobs)
+    entered = replace(entered, reason=job.reason if job.holds else None)
+    if not queue.routes:
+        return [entered]
+    stops = _onward(state, entered, queue, (*visited, queue.name))
+    return stops if queue.flag("started") else [entered]
+
+
+def _onward(state: ServerState, job: Job, queue: Queue, visited: tuple[str, ...]) -> list[Job]:
+    refusals: dict[str, Refused] = {}
+    for destination in queue.items("route_destinations"):
+        name, _, server = destination.partition("@")
+        try:
+            if not is_this_server(state, server):
+                raise Refused(Code.UNKNOWN_QUEUE, "jobs cannot be routed to another server")
+            if name not in state.queues or name in visited or len(visited) >= _MAX_HOPS:
+                why = "there is no such queue" if name not in state.queues else "the route loops"
+                raise Refused(Code.UNKNOWN_QUEUE, why)
+            return [job, *_journey(state, job, state.queues[name], visited)]
+        except Refused as refusal:
+            refusals[destination] = refusal
+    passing = [refusal.detail for refusal in refusals.values() if refusal.code in _PASSING]
+    if passing:
+        waits = because("routing", queue=queue.name, cause=passing[0].partition(";")[0])
+        return [job if job.holds else replace(job, reason=waits)]
+    causes = "; ".join(f"{name}: {refusal.detail}" for name, refusal in refusals.items())
+    raise Refused(Code.NO_ROUTE, causes or f"queue {queue.name} has no route_destinations")
+
+
+def _require_access(state: ServerState, job: Job, queue: Queue) -> None:
+    user, host, hosts = job.owner.user, job.submit_host, state.hosts
+
+    def deny(why: str) -> Refused:
+        return Refused(Code.QUEUE_DENIED, f"queue {queue.name} {why}")
+
+    if queue.flag("ghost_queue"):  # it cannot be set, but a store may hold it
+        raise deny("is a ghost_queue, which takes no jobs; an operator can unset that")
+    if queue.flag("acl_host_enable"):
+        acl = queue.items("acl_hosts")
+        if not (hosts.admits_host(acl, host) if acl else host in state.site.server_hosts):
+            names = " or ".join((host, *hosts.aliases(host)))
+            raise deny(
+                f"takes jobs from {listed(acl) if acl else 'the server alone'}, not from {names}; "
+                f"an operator can run: qmgr -c 'set queue {queue.name} acl_hosts += {host}'"
+            )
+    verdicts, denied, own_groups = {}, False, (job.owner.group, *job.owner.groups)
+    if queue.flag("acl_user_enable"):
+        acl = queue.items("acl_users")
+        verdicts["acl_users"] = hosts.admits_user(acl, user, host)
+        denied = not hosts.admits_user([*acl, "+"], user, host)
+    if queue.flag("acl_group_enable"):
+        sloppy = queue.flag_or_default("acl_group_sloppy", state.settings)
+        groups = (job.group, *own_groups) if sloppy else (job.group,)
+        acl = queue.items("acl_groups")
+        verdicts["acl_groups"] = admits_group(acl, groups, own_groups)
+        denied |= not admits_group([*acl, "+"], groups, own_groups)
+    # With acl_logic_or, one list makes up for the other's silence, but never for its denial.
+    either = queue.flag_or_default("acl_logic_or", state.settings)
+    if denied or (verdicts and not (any if either else all)(verdicts.values())):
+        lists = " or ".join(name for name, admitted in verdicts.items() if not admitted)
+        raise deny(f"does not have {user}@{host} (group {job.group}) in its {lists}; ask a manager")
+    spec = job.spec
+    for kind in (
+        "interactive" if spec.interactive else "batch",
+        "rerunable" if spec.rerunnable else "nonrerunable",
+        "fault_tolerant" if spec.fault_tolerant else "fault_intolerant",
+        "job_array" if job.array or any(task.spec.swept for task in job.tasks) else "",
+    ):
+        if kind in queue.items("disallowed_types"):
+            raise deny(f"does not take jobs of type {kind}; choose another queue")
+
+
+def require_room(state: ServerState, job: Job, queue: Queue, size: int) -> None:
+    """For `size` more members of a job that is in the queue, or that was."""
+    _require_access(state, job, queue)
+    _require_space(state, job, queue, size, new_here=True)
+
+
+def _require_space(state: ServerState, job: Job, queue: Queue, size: int, new_here: bool) -> None:
+    if not queue.flag("enabled"):
+        detail = f"queue {queue.name} is disabled; choose another, or ask an operator to qenable it"
+        raise Refused(Code.QUEUE_DISABLED, detail)
+    user = job.owner.user
+    if job.number not in state.jobs or state.jobs[job.number].ended:
+        quota.require_one_more(state, user)
+    checks = [
+        (Code.QUEUE_FULL, queue, "max_queuable", queue.name, ""),
+        (Code.USER_QUEUE_FULL, queue, "max_user_queuable", queue.name, user),
+        (Code.USER_QUEUE_FULL, state.settings, "max_user_queuable", WHOLE_SERVER, user),
+    ]
+    for code, holder, name, scope, whose in checks[: 3 if new_here else 2]:
+        most, present = holder.number(name), state.index.unfinished[scope, whose]
+        if most is not None and size and present + size > most:
+            where = f"queue {scope}" if scope else "the server"
+            if size > most:
+                detail = f"{size} jobs at once are more than the {name} of {where}, {most}"
+                raise Refused(Code.EXCEEDS_LIMITS, detail)
+            detail = (
+                f"{where} has {present} jobs{whose and ' of ' + whose}, and its {name} is {most}"
+            )
+            raise Refused(code, f"{detail}; try again when some have finished")
+
+
+def fitted(state: ServerState, job: Job, queue: Queue) -> Job:
+    """The job with this queue's defaults in place of earlier ones, checked against its limits."""
+    asked = {
+        name: value
+        for name, value in job.spec.resources.items()
+        if name not in job.defaulted and name != "nodect"
+    }
+    most, defaults = _maxima(state, queue), queue.each("resources_default")
+    if not queue.routes:
+        defaults = _merged(state.settings.each("resources_default"), defaults)
+    resources = asked | _merged(defaults, asked)
+    resources.pop("nodect", None)
+    defaulted = tuple(name for name in resources if name not in asked)
+    for name in defaulted:
+        if name in most and (amount(name, resources[name]) or 0) > (amount(name, most[name]) or 0):
+            resources[name] = most[name]
+    need = need_of(resources, job.spec.exclusive, job.spec.strict)
+    if "nodes" in resources or "select" in resources:
+        resources["nodect"] = str(need.pieces)
+    spec = replace(job.spec, resources=resources)
+    job = replace(job, queue=queue.name, spec=spec, defaulted=defaulted)
+    require_fit(state, job, queue, job.tasks)
+    # What a routing queue fills in goes on with the job, as if it had been asked for.
+    return transitions.with_shape(replace(job, defaulted=()) if queue.routes else job)
+
+
+def require_fit(state: ServerState, job: Job, queue: Queue, tasks: Sequence[Task]) -> None:
+    """Each of the tasks must be within the queue's limits, the cluster's size and the job's cap."""
+    bounds = ("max", _maxima(state, queue)), ("min", queue.each("resources_min"))
+    for task in {task.spec.shape: task for task in tasks if not task.over}.values():
+        sized = job.for_task(task)
+        require_honoured(state, sized.spec)
+        need, cap = sized.need, job.spec.max_cores
+        unasked = (*sized.defaulted, "nodect")
+        asked = {name: v for name, v in sized.spec.resources.items() if name not in unasked}
+        for bound, limits in bounds:
+            for name, value in limits.items():
+                _require_within(state, queue, bound, name, value, asked, need)
+        if not queue.routes:
+            require_feasible(state, need)
+        if 0 < cap < need.slots:
+            detail = f"task {task.id} needs {need.slots} cores, and the job is capped at {cap}"
+            raise Refused(Code.EXCEEDS_LIMITS, f"{detail}; raise the cap, or ask for fewer")
+
+
+def _maxima(state: ServerState, queue: Queue) -> dict[str, str]:
+    own = queue.each("resources_max")
+    return own if queue.routes else state.settings.each("resources_max") | own
+
+
+def _merged(weak: Resources, strong: Resources) -> dict[str, str]:
+    """A default yields to another way of asking for the same thing."""
+    hidden = set() if strong.keys().isdisjoint(WIDTHS) else set(WIDTHS)
+    if not strong.keys().isdisjoint(_MEMORY_PER_PROCESS):
+        hidden.add("mem")
+    chunks = strong.get("nodes", "") + strong.get("select", "")
+    if "gpus=" in chunks or "gpu" in strong.get("gres", "").lower():
+        hidden.update(("gpus", "ngpus"))
+    return {name: value for name, value in weak.items() if name not in hidden} | dict(strong)
+
+
+def _require_within(
+    state: ServerState,
+    queue: Queue,
+    bound: str,
+    name: str,
+    value: str,
+    asked: Resources,
+    need: ResourceRequest,
+) -> None:
+    hosts = fewest_hosts(state, need) if name in ("nodes", "nodect") else 0
+    comparisons: list[tuple[float | None, int | None, str]]
+    if name == "nodes":
+        limit = need_of({name: value})
+        comparisons = [(hosts, limit.pieces, f"{hosts} nodes")]
+        if "ppn" in value:
+            comparisons.append((need.slots, limit.slots, f"{need.slots} slots"))
+    elif name == "nodect":
+        comparisons = [(hosts, int(value), f"{hosts} nodes")]
+    elif name in ("ncpus", "procs", "procct"):
+        comparisons = [(need.slots, int(value), f"{need.slots} slots")]
+    elif name in ("gpus", "ngpus"):
+        comparisons = [(need.gpus, int(value), f"{need.gpus} GPUs")]
+    elif name in asked:
+        comparisons = [(amount(name, asked[name]), amount(name, value), f"{name}={asked[name]}")]
+        if name in TIMES + SIZES and comparisons[0][0] == 0 and amount(name, value):
+            comparisons = [(inf, amount(name, value), f"{name}=0, which means no limit")]
+    else:
+        comparisons = []
+    per_process = not asked.keys().isdisjoint(_MEMORY_PER_PROCESS)
+    per_piece = per_process or any("mem=" in asked.get(each, "").lower() for each in WIDTHS)
+    if name == "mem" and need.memory and per_piece:
+        comparisons += [(need.memory, amount(name, value), f"{format_size(need.memory)} of memory")]
+    for wanted, allowed, shown in comparisons:
+        if wanted is None or allowed is None:
+            continue
+        if wanted > allowed if bound == "max" else wanted < allowed:
+            raise Refused(
+                Code.EXCEEDS_LIMITS,
+                f"cannot satisfy queue {bound} {name} requirement: the job asks for {shown}, "
+                f"and queue {queue.name} takes at {'most' if bound == 'max' else 'least'} {value}",
+            )

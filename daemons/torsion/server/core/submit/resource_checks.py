@@ -1,0 +1,107 @@
+"""Refusing what a job asks for and would not get, and naming what it gets anyway."""
+
+import re
+from collections.abc import Iterable
+from math import ceil
+
+from torsion.model.errors import Code, Refused, did_you_mean
+from torsion.model.job.job import Job
+from torsion.model.job.spec import JobSpec
+from torsion.model.resources.extensions import read_hint
+from torsion.model.resources.request import GPU_MODES, Arrangement, ResourceRequest, chunk_vmem
+from torsion.model.resources.resource_names import (
+    HINTS,
+    KNOWN,
+    Resources,
+    bad_value,
+    limit,
+    normalize_all,
+)
+from torsion.model.units import format_size
+from torsion.server.core.state import ServerState
+
+# A bare shell runs in 1mb, but one that reads a profile needs this, and so does loading it (pvmem).
+LEAST_MEMORY = 4 << 20
+_MEMORY_LIMITS = ("mem", "pmem", "vmem", "pvmem")
+_MEMORY_SOURCES = ("nodes", "select", "mem", "pmem", "mppmem", "dmem")
+
+
+def site_resources(state: ServerState) -> set[str]:
+    names = {*state.settings.items("extra_resc"), *state.settings.each("resources_available")}
+    return names.union(*(queue.each("resources_available") for queue in state.queues.values()))
+
+
+def checked_resources(
+    state: ServerState, typed: Resources, hints: Iterable[str] = ()
+) -> dict[str, str]:
+    """In normal form, with those that `-W x=` and the chunks of `select` stand for."""
+    hinted: dict[str, str] = {}
+    for hint in hints:
+        try:
+            hinted |= read_hint(hint)
+        except ValueError as error:
+            raise bad_value("x", hint, error) from None
+    resources = normalize_all(hinted | dict(typed), site_resources(state))
+    for name in resources.keys() - KNOWN:
+        holders = (state.settings, *state.queues.values())
+        counted = any(each.each("resources_available").get(name, "").isdigit() for each in holders)
+        if counted and not re.fullmatch("[0-9]{1,9}", resources[name]):
+            raise bad_value(name, resources[name], "write a whole number")
+    if vmem := chunk_vmem(resources):
+        resources.setdefault("vmem", f"{ceil(vmem / 1024)}kb")
+    return resources
+
+
+def require_honoured(state: ServerState, spec: JobSpec) -> None:
+    """For one task's request, with the queue's defaults in it."""
+    if not spec.strict:
+        return
+    need, asked = spec.need, spec.resources
+    _require_enough_memory(asked, need)
+    if "mpiprocs" in asked:
+        ranks = {chunk.ranks for chunk in need.chunks}
+        total = sum(chunk.count * chunk.ranks for chunk in need.chunks)
+        if limit(asked, "mpiprocs") not in (total, *ranks):
+            advice = "give the ranks of each chunk, as in select=2:ncpus=8:mpiprocs=4"
+            raise bad_value("mpiprocs", asked["mpiprocs"], advice)
+    defined = {name.lower() for name in site_resources(state)} if need.counted else set()
+    for name, count in need.counted:
+        if count and name.lower() not in defined:
+            source = next((n for n in ("gres", "software") if name in asked.get(n, "")), name)
+            advice = (
+                f"this cluster does not count {name}{did_you_mean(name, defined)}; leave it out, "
+                f"or ask a manager to run qmgr -c 'set server resources_available.{name} = COUNT'"
+            )
+            raise bad_value(source, asked.get(source, str(count)), advice)
+
+
+def _require_enough_memory(asked: Resources, need: ResourceRequest) -> None:
+    """A node may get just one chunk, so each must be able to run by itself."""
+    least = f"a job needs at least {format_size(LEAST_MEMORY)} of memory"
+    for name in _MEMORY_LIMITS:
+        if 0 < limit(asked, name) < LEAST_MEMORY:
+            number = re.sub("[a-z]", "", asked[name])
+            unit = "gb" if int(number) < 256 else "mb"
+            advice = f"{least}; check the unit, and write for instance {name}={number}{unit}"
+            raise bad_value(name, asked[name], advice)
+    packed = need.arrangement is Arrangement.PACK
+    for share in [need.memory] if packed else (chunk.memory for chunk in need.chunks):
+        if 0 < share < LEAST_MEMORY:
+            given = ",".join(f"{n}={asked[n][:80]}" for n in _MEMORY_SOURCES if n in asked)
+            detail = f"{given}: that leaves {format_size(share)} for a node, and {least} on each"
+            raise Refused(Code.BAD_VALUE, f"{detail}; ask for more, with a unit such as gb")
+
+
+def require_kill_delay(state: ServerState, job: Job) -> None:
+    most = state.queue_number(job.queue, "kill_delay")
+    if (job.spec.kill_delay or 0) > most:
+        detail = f"-K {job.spec.kill_delay} is over the kill_delay of queue {job.queue}, {most} s"
+        raise Refused(Code.EXCEEDS_LIMITS, f"{detail}; ask for -K {most} or less")
+
+
+def idle_hints(spec: JobSpec) -> list[str]:
+    """Warnings about what is stored and changes nothing."""
+    idle = [f"-l {name}" for name in spec.resources if name in HINTS]
+    if "gpus=" in (nodes := spec.resources.get("nodes", "")):
+        idle += [f"the GPU mode {word}" for word in re.split("[:+]", nodes) if word in GPU_MODES]
+    return [f"{hint} is kept with the job, but has no effect on this cluster" for hint in idle]

@@ -1,0 +1,143 @@
+"""qsub."""
+
+from collections.abc import Sequence
+from hashlib import blake2b
+
+import msgspec
+from msgspec.structs import replace
+
+from torsion.model.cluster.settings import Queue
+from torsion.model.errors import Code, Refused
+from torsion.model.job.job import Job, Task
+from torsion.model.job.spec import MAX_SCRIPT_BYTES, Environment, Identity, JobSpec, TaskSpec
+from torsion.model.reasons import because
+from torsion.protocol.client.replies import Submitted
+from torsion.protocol.client.requests import Submit
+from torsion.protocol.store.commits import BlobRef
+from torsion.protocol.store.tables import Counter
+from torsion.server.core.access import Requestor, find_queue, require_submit_host
+from torsion.server.core.depend import dependencies
+from torsion.server.core.jobs import job_records
+from torsion.server.core.state import NEXT_JOB, ServerState
+from torsion.server.core.submit import admission, quota, resource_checks, validation
+
+_MAX_COMMAND_BYTES = 128 * 1024
+_WARNINGS_KEPT = 20
+
+
+def submit(state: ServerState, asker: Requestor, request: Submit) -> Submitted:
+    owner, queue = owner_of(state, asker, request.run_as), queue_of(state, request.queue)
+    spec = validation.checked_spec(state, request.spec, owner)
+    task = _task(state, request)
+    job = new_job(state, asker, owner, spec, request.environment, request.hold)
+    job = replace(job, tasks=(Task(task, waiting=task.members),))
+    job, warnings = enter(state, asker, job, queue, request.depend, request.warnings)
+    blobs = {task.script: request.script} | variables_blob(job, request.environment)
+    quota.charge(state, job.number, blobs)
+    return Submitted(state.id_of(job), warnings)
+
+
+def queue_of(state: ServerState, typed: str) -> Queue:
+    queue = find_queue(state, typed) or state.queues.get(state.settings.text("default_queue"))
+    if queue is None:
+        raise Refused(Code.NO_DEFAULT_QUEUE, "name one with -q; `qstat -q` lists them")
+    return queue
+
+
+def new_job(
+    state: ServerState,
+    asker: Requestor,
+    owner: Identity,
+    spec: JobSpec,
+    environment: Environment,
+    hold: bool,
+) -> Job:
+    """With no task or queue yet."""
+    number = state.next_job_number
+    return Job(
+        number=number,
+        owner=owner,
+        submit_host=asker.host,
+        queue="",
+        spec=spec,
+        tasks=(),
+        environment=retain_environment(state, environment),
+        created_at=state.now,
+        modified_at=state.now,
+        queued_at=state.now,
+        rank=number,
+        holds="u" if hold else "",
+        reason=because("held", by=str(asker), at=state.now, job=number) if hold else None,
+        deferred=spec.not_before > state.now,
+    )
+
+
+def enter(
+    state: ServerState,
+    asker: Requestor,
+    job: Job,
+    queue: Queue,
+    depend: str,
+    said: Sequence[str] = (),
+) -> tuple[Job, tuple[str, ...]]:
+    """Saves a new job. `said` are the command's warnings, and the server's are returned."""
+    spec = job.spec
+    # Until its dependencies are read, so that it does not count as having been eligible.
+    job = admission.enqueue(state, replace(job, awaited=1 if depend else 0), queue)
+    resource_checks.require_kill_delay(state, job)
+    about = f"owner = {job.owner.user}@{asker.host}, job name = {spec.name}, queue = {job.queue}"
+    verb = "Created" if job.configuring else "Queued"
+    job_records.trace(state, job, f"Job {verb} at request of {asker}, {about}")
+    warnings = resource_checks.idle_hints(spec)
+    for warning in [*said, *warnings][:_WARNINGS_KEPT]:
+        job_records.trace(state, job, f"warning: {warning[:1000]}")
+    if depend:
+        dependencies.declare(state, asker, job, depend)
+    state.put(Counter(NEXT_JOB, job.number + 1))
+    return job, tuple(warnings)
+
+
+def owner_of(state: ServerState, asker: Requestor, run_as: Identity | None) -> Identity:
+    owner, settings = run_as or asker.identity, state.settings
+    if owner != asker.identity and not asker.superuser:
+        raise Refused(Code.BAD_USER, f"only root on a server host may submit for {owner.user}")
+    is_root = owner.uid == 0 or owner.user == "root"
+    if is_root and not state.hosts.admits_user(settings.items("acl_roots"), owner.user, asker.host):
+        detail = "root may not run jobs; submit as an ordinary user, or add root to acl_roots"
+        raise Refused(Code.BAD_USER, detail)
+    require_submit_host(state, asker)
+    return owner
+
+
+def _task(state: ServerState, request: Submit) -> TaskSpec:
+    if len(request.script) > MAX_SCRIPT_BYTES:
+        detail = f"the script has {len(request.script)} bytes, and the limit is {MAX_SCRIPT_BYTES}"
+        raise Refused(Code.BAD_VALUE, f"{detail}; keep the data in a file of its own")
+    words = "".join((request.arguments, *request.command))
+    if len(words) + len(request.command) > _MAX_COMMAND_BYTES or "\0" in words:
+        detail = f"arguments may have at most {_MAX_COMMAND_BYTES} characters, and no NUL"
+        detail += "; put them in a script"
+        raise Refused(Code.BAD_VALUE, detail)
+    if request.array and request.spec.interactive:
+        raise Refused(Code.BAD_ARRAY, "an interactive job cannot be an array")
+    return TaskSpec(
+        script=retain(state, request.script) if request.script else "",
+        arguments=request.arguments,
+        command=request.command,
+        array=validation.checked_array(state, request.array) if request.array else None,
+    )
+
+
+def retain_environment(state: ServerState, environment: Environment) -> str:
+    validation.check_environment(environment)
+    return retain(state, msgspec.msgpack.encode(environment))
+
+
+def variables_blob(job: Job, environment: Environment) -> dict[str, bytes]:
+    return {job.environment: msgspec.msgpack.encode(environment)}
+
+
+def retain(state: ServerState, data: bytes) -> str:
+    digest = blake2b(data, digest_size=16).hexdigest()
+    state.write(BlobRef(digest, data))
+    return digest

@@ -1,0 +1,1 @@
+"""Jobs of several tasks, as `job` and `clusrun` make them."""

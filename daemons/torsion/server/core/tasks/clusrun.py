@@ -1,0 +1,84 @@
+"""clusrun: an operator's command, which starts on each named node without waiting for a slot."""
+
+from functools import partial
+from itertools import islice
+
+from msgspec.structs import replace
+
+from torsion.model.errors import Code, Refused
+from torsion.model.job.job import Task
+from torsion.model.job.ranges import Ranges
+from torsion.model.job.run import EndKind, ExitStatus, Obit, Part
+from torsion.model.job.spec import Array, JobSpec
+from torsion.model.reasons import because
+from torsion.protocol.client.task_requests import MAX_COMMAND_NODES, RunOnNodes
+from torsion.protocol.client.task_views import JobAccepted
+from torsion.protocol.store.tables import Counter
+from torsion.server.core import guard
+from torsion.server.core.access import Requestor, Role, find_node
+from torsion.server.core.jobs import job_records, transitions
+from torsion.server.core.run import obit, runs
+from torsion.server.core.state import NEXT_JOB, ServerState
+from torsion.server.core.submit import submission
+from torsion.server.core.tasks.task_validation import TaskMaker
+
+_STARTED_AT_ONCE = 64
+_STARTING = "starting a command from clusrun"
+_SPEC = JobSpec(name="clusrun", rerunnable=False, mail_points="p")
+
+
+def run_on_nodes(state: ServerState, asker: Requestor, request: RunOnNodes) -> JobAccepted:
+    asker.require(Role.OPERATOR, "running a command on nodes at once")
+    owner, recipe = submission.owner_of(state, asker, None), request.recipe
+    if not 0 < len(request.nodes) <= MAX_COMMAND_NODES:
+        detail = f"name from 1 to {MAX_COMMAND_NODES} nodes, not {len(request.nodes)}"
+        raise Refused(Code.UNKNOWN_NODE, detail)
+    if recipe.sweep or recipe.cores or recipe.resources or recipe.depends_on:
+        detail = "a command that runs at once takes no sweep, cores, resources or dependencies"
+        raise Refused(Code.INVALID_REQUEST, detail)
+    nodes = tuple(dict.fromkeys(find_node(state, typed).name for typed in request.nodes))
+    job = submission.new_job(state, asker, owner, _SPEC, request.environment, hold=False)
+    members = Ranges(((1, len(nodes)),))
+    spec = TaskMaker(state, job).spec_of(recipe, 1)
+    task = Task(replace(spec, array=Array(members), swept=True, nodes=nodes), waiting=members)
+    job = replace(job, composed=True, queue=_queue(state), tasks=(task,))
+    job = transitions.save(state, transitions.with_shape(job))
+    state.put(Counter(NEXT_JOB, job.number + 1))
+    command = recipe.command[:1000]
+    job_records.trace(state, job, f"Run on {len(nodes)} nodes at request of {asker}: {command}")
+    _start_members(state, job.number)
+    return JobAccepted(job.number, (1,))
+
+
+def _queue(state: ServerState) -> str:
+    """It is listed under one, but obeys none."""
+    usable = [name for name, queue in state.queues.items() if not queue.routes]
+    if not usable:
+        raise Refused(Code.NO_DEFAULT_QUEUE, "the server has no execution queue; create one first")
+    default = state.settings.text("default_queue")
+    return default if default in usable else usable[0]
+
+
+def start_some(state: ServerState) -> bool:
+    """Whether more may be left."""
+    for number in state.index.immediate:
+        if not guard.is_set_aside(state, _STARTING, number):
+            guard.attempt(state, _STARTING, number, partial(_start_members, state, number))
+            return bool(state.index.immediate)
+    return False
+
+
+def _start_members(state: ServerState, number: int) -> None:
+    if number not in state.index.immediate:
+        return
+    for member in islice(state.jobs[number].tasks[0].waiting, _STARTED_AT_ONCE):
+        job = state.jobs[number]
+        name = job.tasks[0].spec.nodes[member - 1]
+        run = runs.begin(state, job, job.tasks[0], member, (Part(name, ()),))
+        if name in state.nodes and not state.nodes[name].down:
+            runs.send(state, run, run.parts)
+            continue
+        ending = Obit(
+            EndKind.NODE_FAULT, ExitStatus.START_FAILED, because("command_unsent", node=name)
+        )
+        obit.on_run_over(state, run, ending)

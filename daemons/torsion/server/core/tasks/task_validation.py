@@ -1,0 +1,120 @@
+"""Checking a task's recipe, and making of it the little that the job's row must hold."""
+
+import re
+from hashlib import blake2b
+
+import msgspec
+from msgspec.structs import replace
+
+from torsion.model.errors import Code, Refused
+from torsion.model.job.job import Job
+from torsion.model.job.ranges import Ranges
+from torsion.model.job.spec import Array, JobSpec, TaskSpec
+from torsion.model.job.task_definition import MAX_RECIPE_BYTES, MAX_TASK_NAME, TaskDefinition
+from torsion.model.job.windows_paths import PathMap, is_windows
+from torsion.model.resources.request import need_of
+from torsion.model.resources.resource_names import WIDTHS
+from torsion.model.text import one_line
+from torsion.model.units import format_duration
+from torsion.server.core.state import ServerState
+from torsion.server.core.submit import submission, validation
+from torsion.server.core.submit.resource_checks import checked_resources, require_honoured
+
+_PATHS = "workdir", "stdin", "stdout", "stderr"
+_LONGEST_RESOURCES = 500  # characters, since they are in the job's row
+
+
+class TaskMaker:
+    """For the tasks of one request, which mostly ask for the same."""
+
+    def __init__(self, state: ServerState, job: Job) -> None:
+        self._state = state
+        self._job = job
+        self._paths = PathMap(state.settings.items("path_map"))
+        self._at_once = state.settings.number("max_slot_limit") or 0
+        self._sizes: dict[object, tuple[dict[str, str], str]] = {}
+
+    def spec_of(self, recipe: TaskDefinition, first: int) -> TaskSpec:
+        """Stores the recipe. `first` is the number of the task's first member."""
+        try:
+            _check(recipe)
+            recipe = self._mapped(recipe)
+        except ValueError as error:
+            raise Refused(Code.BAD_VALUE, one_line(str(error))) from None
+        members = Ranges(((first, first + (recipe.sweep.size - 1 if recipe.sweep else 0)),))
+        array = Array(members, self._at_once)
+        resources, shape = self._size(recipe)
+        return TaskSpec(
+            array=validation.checked_array(self._state, array) if recipe.sweep else array,
+            recipe=submission.retain(self._state, msgspec.msgpack.encode(recipe)),
+            name=recipe.name.strip(),
+            depends_on=tuple({name.strip().casefold(): None for name in recipe.depends_on}),
+            swept=recipe.sweep is not None,
+            resources=resources,
+            shape=shape,
+            valid_exit_codes=validation.checked_exit_codes(recipe.valid_exit_codes),
+        )
+
+    def _mapped(self, recipe: TaskDefinition) -> TaskDefinition:
+        """Beneath a Windows folder, a backslash in a relative path is a separator too."""
+        paths = {name: path for name in _PATHS if (path := getattr(recipe, name))}
+        for name, path in paths.items():
+            paths[name] = self._paths.path(path)
+            if is_windows(recipe.workdir):
+                paths[name] = paths[name].replace("\\", "/")
+        return replace(recipe, command=self._paths.command(recipe.command), **paths)
+
+    def _size(self, recipe: TaskDefinition) -> tuple[dict[str, str], str]:
+        key = recipe.cores, recipe.runtime, *recipe.resources.items()
+        if key not in self._sizes:
+            resources = checked_resources(self._state, recipe.resources)
+            if recipe.cores and (widths := [name for name in WIDTHS if name in resources]):
+                raise Refused(Code.BAD_VALUE, f"give the task cores or {widths[0]}, not both")
+            if recipe.cores:
+                resources["ncpus"] = str(recipe.cores)
+            if recipe.runtime:
+                resources["walltime"] = format_duration(recipe.runtime)
+            if not self._job.spec.strict:
+                self._require_plain(resources)
+            text = repr(sorted(resources.items()))
+            if len(text) > _LONGEST_RESOURCES:
+                detail = f"a task's resources may take {_LONGEST_RESOURCES} characters"
+                raise Refused(Code.BAD_VALUE, f"{detail}; give the job those that tasks share")
+            shape = blake2b(text.encode(), digest_size=6).hexdigest() if resources else ""
+            self._sizes[key] = resources, shape
+        return self._sizes[key]
+
+    def _require_plain(self, resources: dict[str, str]) -> None:
+        """A job that ignores extensions would ignore those of a task that is added to it."""
+        asked = JobSpec(resources=resources, strict=True)
+        require_honoured(self._state, asked)
+        if asked.need != need_of(resources):
+            detail = f"job {self._job.number} is from an earlier release, and cannot honour these"
+            raise Refused(Code.BAD_VALUE, f"{detail} resources; add the task to a new job")
+
+
+def _check(recipe: TaskDefinition) -> None:
+    """Raises ValueError."""
+    if (size := len(msgspec.msgpack.encode(recipe))) > MAX_RECIPE_BYTES:
+        raise ValueError(
+            f"the task's command line, paths and variables take {size} bytes, and the limit is "
+            f"{MAX_RECIPE_BYTES}; put them in a script"
+        )
+    if not recipe.command.strip() or "\0" in recipe.command:
+        raise ValueError("a task needs a command line, with no NUL in it")
+    if recipe.sweep:
+        recipe.sweep.check()
+    for name in (recipe.name, *recipe.depends_on):
+        if len(name) > MAX_TASK_NAME or "," in name or not name.isprintable():
+            advice = f"at most {MAX_TASK_NAME} printable characters, and no comma"
+            raise ValueError(f"the task name '{name[:MAX_TASK_NAME]}' may have {advice}")
+    for stream in _PATHS:
+        if not (path := getattr(recipe, stream)).isprintable():
+            raise ValueError(f"the {stream} '{path[:80]}' may not hold control characters")
+    if not 0 <= recipe.cores <= 999_999:
+        raise ValueError(f"a task cannot have {recipe.cores} cores; ask for 1 or more")
+    if not 0 <= recipe.runtime <= validation.LONGEST_RUNTIME:
+        raise ValueError(f"a run time of {recipe.runtime} s is not from 0 to ten years")
+    for name, value in recipe.environment.items():
+        if not re.fullmatch("[^=\0]+", name) or "\0" in value:
+            raise ValueError(f"{name[:80]!r} cannot be an environment variable")

@@ -1,0 +1,183 @@
+"""The server's one loop, which decides on whatever has arrived and hands that to the clerk."""
+
+import asyncio
+import time
+import traceback
+from collections.abc import Callable
+from contextlib import suppress
+from typing import NoReturn
+
+from torsion.bus.channels.server import ServerChannels
+from torsion.bus.connection import RedisUnavailable
+from torsion.bus.store.history import HistoryStore
+from torsion.bus.store.store import Store
+from torsion.model.errors import Code
+from torsion.protocol.client.replies import Refusal, Reply
+from torsion.protocol.client.requests import Query, Request
+from torsion.protocol.client.tokens import digest_of
+from torsion.protocol.envelopes import Incoming, ToClient
+from torsion.runtime.logs import Log
+from torsion.runtime.tasks import first_to_end
+from torsion.server.committer import GroupCommitter
+from torsion.server.core import guard, router, timers
+from torsion.server.core.access import PrefetchedHistory
+from torsion.server.core.jobs import retention
+from torsion.server.core.state import ServerState
+from torsion.server.inbox import Inbox, Sender
+from torsion.server.memory import head_memory
+from torsion.server.queries import answer_query
+
+_TICK_SECONDS = 0.5
+_TRIM_SECONDS = 2.0
+_FAILED_TRIM_SECONDS = 60.0
+_SLICE_SECONDS = 0.003  # of deciding, between which Redis's replies are read
+_PURGED_AT_ONCE = 500
+
+
+class MainLoop:
+    def __init__(
+        self,
+        state: ServerState,
+        store: Store,
+        shelf: HistoryStore,
+        switchboard: ServerChannels,
+        log: Log,
+        on_outbox: Callable[[], None],
+    ) -> None:
+        self._state = state
+        self._store = store
+        self._shelf = shelf
+        self._switchboard = switchboard
+        self._log = log
+        self._clerk = GroupCommitter(state, store, shelf, switchboard, log, on_outbox)
+        self._inbox = Inbox()
+        self._queries = Inbox()
+        self._listings = Inbox()  # apart, so that a short query waits for one page at most
+        self._arrived = asyncio.Event()
+        self._loaded = time.monotonic()
+        self._next_tick = self._next_trim = 0.0
+
+    async def run(self) -> None:
+        """Returns after qterm."""
+        listening = self._switchboard.listen(self._on_message)
+        await first_to_end(listening, self._beat(), self._work(), self._clerk.run())
+
+    def _on_message(self, incoming: Incoming, size: int) -> None:
+        message, box = incoming.message, self._inbox
+        if isinstance(message, Request) and isinstance(body := message.body, Query):
+            paged = hasattr(body, "cursor") and not getattr(body, "jobs", ())
+            box = self._listings if paged else self._queries
+        box.add(self._sender(incoming), incoming, size)
+        self._arrived.set()
+
+    def _sender(self, incoming: Incoming) -> Sender:
+        host, message = incoming
+        if not isinstance(message, Request):
+            return host, ""
+        token = self._state.tokens.get(digest_of(message.token)) if message.token else None
+        return host, (token.holder if token else message.caller).user
+
+    async def _beat(self) -> NoReturn:
+        while True:
+            self._arrived.set()
+            await asyncio.sleep(_TICK_SECONDS)
+
+    async def _work(self) -> None:
+        state = self._state
+        while not state.terminating:
+            await self._arrived.wait()
+            self._arrived.clear()
+            more_due = await self._decide()
+            await self._clerk.hand_in()
+            await self._answer_queries()
+            if state.steady >= self._next_trim:
+                with suppress(OSError):  # the last figure will do
+                    state.memory_bytes = head_memory()  # a container's limit may be changed
+                await self._trim_history()
+            if more_due or self._inbox or self._queries or self._listings:
+                self._arrived.set()
+                await asyncio.sleep(0)
+        await self._clerk.catch_up()
+
+    async def _decide(self) -> bool:
+        state = self._state
+        began = time.monotonic()
+        state.now, state.steady = time.time(), began - self._loaded
+        while self._inbox and time.monotonic() - began < _SLICE_SECONDS:
+            incoming = self._inbox.take()
+            try:
+                router.handle(state, incoming, await self._recall(incoming))
+            except RedisUnavailable:
+                raise
+            except Exception:
+                for envelope in self._blame_ourselves(incoming):
+                    state.send(envelope)
+        more_due = False
+        if state.steady >= self._next_tick:
+            guard.retry_due(state)
+            more_due = guard.attempt_batch(state, "running timers", lambda: timers.tick(state))
+            self._next_tick = state.steady + (0 if more_due else _TICK_SECONDS * 0.9)
+        return router.settle_dependencies(state) or more_due
+
+    async def _recall(self, incoming: Incoming) -> PrefetchedHistory:
+        if not isinstance(incoming.message, Request):
+            return router.NOTHING_RECALLED
+        state, body = self._state, incoming.message.body
+        numbers = router.jobs_to_recall(state, body)
+        digests = router.environments_to_recall(state, body)
+        if not (numbers or digests or router.parents_to_recall(state, body, {})):
+            return router.NOTHING_RECALLED
+        await self._clerk.catch_up()  # a job may just have been archived, or its variables altered
+        jobs = await self._shelf.jobs(numbers)
+        jobs |= await self._shelf.jobs(router.parents_to_recall(state, body, jobs))
+        return PrefetchedHistory(router.from_history(jobs), await self._shelf.environments(digests))
+
+    async def _answer_queries(self) -> None:
+        """Between commits, so that they never show what might yet be lost."""
+        if not (self._queries or self._listings):
+            return
+        await self._clerk.catch_up()
+        slice_ends = time.monotonic() + _SLICE_SECONDS
+        while self._queries:
+            await self._answer(self._queries.take())
+            if self._inbox or time.monotonic() > slice_ends:
+                break
+        if self._listings:
+            await self._answer(self._listings.take())
+
+    async def _answer(self, incoming: Incoming) -> None:
+        host, request = incoming
+        assert isinstance(request, Request)
+        try:
+            result = await answer_query(self._state, self._shelf, host, request)
+            replies = [ToClient(host, request.client, Reply(request.id, result))]
+        except RedisUnavailable:
+            raise
+        except Exception:
+            replies = self._blame_ourselves(incoming)
+        await self._switchboard.send(replies)
+
+    def _blame_ourselves(self, incoming: Incoming) -> list[ToClient]:
+        """A bug in one handler must not take down the server, or strand whoever asked."""
+        host, message = incoming
+        self._log.error(f"{type(message).__name__} from {host}: {traceback.format_exc()}")
+        if not isinstance(message, Request):
+            return []
+        refusal = Refusal(Code.INTERNAL, "nothing was changed; the server's log has the details")
+        return [ToClient(host, message.client, Reply(message.id, refusal))]
+
+    async def _trim_history(self) -> None:
+        await self._clerk.catch_up()  # a job may just have come back from it
+        state, settings = self._state, self._state.settings
+        oldest = state.now - (settings.number("history_days") or 0) * 86400
+        budget = retention.history_budget(state) - state.index.kept_bytes
+        try:
+            if jobs := await self._shelf.overdue(oldest, budget, _PURGED_AT_ONCE):
+                await self._store.purge(jobs)
+            pause = 0 if len(jobs) == _PURGED_AT_ONCE else _TRIM_SECONDS
+        except RedisUnavailable:
+            raise
+        except Exception:
+            self._log.error(f"the history could not be trimmed: {traceback.format_exc()}")
+            pause = _FAILED_TRIM_SECONDS
+        self._next_trim = state.steady + pause

@@ -1,0 +1,68 @@
+"""Queues, nodes and load."""
+
+from fastapi import APIRouter
+
+from torsion.client.cluster import Load, LoadPoint, Node, NodeList, Period, Queue, QueueList
+from torsion.model.job.ids import JobRef
+from torsion.protocol.client.replies import Description, NodeRow
+from torsion.protocol.client.requests import Describe
+from torsion.web.api.to_responses import moment, why
+from torsion.web.auth import ThisSite, Visitor
+from torsion.web.stats.cluster_counts import busy_cores, busy_gpus, load_of, node_state, work_in
+from torsion.web.stats.load_history import PERIODS, POINTS
+
+router = APIRouter(tags=["cluster"])
+
+
+@router.get("/queues")
+def list_queues(asker: Visitor) -> QueueList:
+    found = asker.ask(Describe(), Description)
+    queues = [
+        Queue(
+            name=queue.name,
+            default=queue.name == found.settings.text("default_queue"),
+            routes=queue.routes,
+            enabled=queue.flag("enabled"),
+            started=queue.flag("started"),
+            resources_default=queue.each("resources_default"),
+            resources_max=queue.each("resources_max"),
+            **work_in(found.census[queue.name]),
+        )
+        for queue in found.queues
+    ]
+    return QueueList(queues=queues)
+
+
+@router.get("/nodes")
+def list_nodes(asker: Visitor) -> NodeList:
+    return NodeList(nodes=list(map(_node, asker.nodes())))
+
+
+def _node(row: NodeRow) -> Node:
+    node, load = row.node, row.status.get("loadave")
+    return Node(
+        name=node.name,
+        state=node_state(row),
+        reason=why(row.reason),
+        note=node.note,
+        properties=list(node.properties),
+        cores=node.np,
+        cores_busy=busy_cores(row),
+        gpus=node.gpus,
+        gpus_busy=busy_gpus(row),
+        memory_bytes=node.hardware.memory,
+        memory_assigned_bytes=sum(tenant.memory for tenant in row.tenants),
+        load_average=float(load) if load else None,
+        job_ids=sorted({JobRef.parse(tenant.job_id).number for tenant in row.tenants}),
+    )
+
+
+@router.get("/load")
+def get_load(asker: Visitor, site: ThisSite, period: Period = "hour") -> Load:
+    found = asker.ask(Describe(), Description)
+    points = site.history.points(period, found.now)
+    return Load(
+        step_seconds=PERIODS[period] // POINTS,
+        points=[LoadPoint(at=moment(point.at), **point.values) for point in points],
+        current=LoadPoint(at=moment(found.now), **load_of(found, asker.nodes())),
+    )

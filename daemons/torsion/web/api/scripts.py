@@ -1,0 +1,123 @@
+"""Submitting a script: qsub itself runs, for a caller whose files the daemon cannot open."""
+
+import asyncio
+import os
+import stat
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from typing import NoReturn
+
+from torsion.client.forms import NewScript
+from torsion.client.work import Accepted
+from torsion.commands.framework.call import Expected, Failure, Finished
+from torsion.commands.framework.definition import Arguments
+from torsion.commands.framework.parser import WrongFlag, options_of, parse
+from torsion.commands.torque.jobs import caller_context
+from torsion.commands.torque.jobs.qsub import QSUB
+from torsion.commands.torque.jobs.script_source import load_script
+from torsion.formats.torque.submission.choices import BadOption, Given
+from torsion.model.errors import Refused
+from torsion.model.job.ids import JobRef
+from torsion.model.job.spec import Identity
+from torsion.protocol.client.replies import Description, Submitted
+from torsion.protocol.client.requests import Body, Describe, Submit
+from torsion.runtime.settings import Settings
+from torsion.web.api.server_client import ServerClient, account_of
+from torsion.web.api.to_requests import from_home, on_the_nodes
+
+
+class _Stored(Exception):
+    """Ends qsub, which might go on to wait for the job."""
+
+    def __init__(self, accepted: Accepted) -> None:
+        self.accepted = accepted
+
+
+def submit_script(form: NewScript, asker: ServerClient, settings: Settings) -> Accepted:
+    call = _ScriptCall(form, asker, settings)
+    fields = {"-N": form.name, "-q": form.queue, "-l": form.resources}
+    words = [word for flag, value in fields.items() if value for word in (flag, value)]
+    try:
+        typed = parse(QSUB, [*words, *form.options])
+        if typed.operands or typed.after_dashes is not None or "-x" in typed:
+            raise WrongFlag("options takes qsub's options only; the script is the job's work")
+        asyncio.run(call.qsub(Arguments(typed.words, typed.options, (form.file_name,), None)))
+    except (WrongFlag, BadOption) as error:
+        raise Failure(str(error)) from None
+    except Failure as error:  # qsub has put a refusal into words; its code chooses the status
+        raise error.__context__ if isinstance(error.__context__, Refused) else error from None
+    except _Stored as stored:
+        return stored.accepted
+    raise AssertionError("qsub ended without submitting")
+
+
+class _ScriptCall:
+    umask = 0o022
+
+    def __init__(self, form: NewScript, asker: ServerClient, settings: Settings) -> None:
+        token = asker.token()
+        self.caller, self.host = token.holder, token.host
+        self.server_name, self.home = settings.server_name, settings.home
+        self.zone = datetime.now().astimezone().tzinfo or UTC
+        self.environment = {b"LOGNAME": os.fsencode(self.caller.user)}
+        if account := account_of(self.caller.user):
+            self.environment[b"HOME"] = os.fsencode(account.pw_dir)
+            self.environment[b"SHELL"] = os.fsencode(account.pw_shell)
+        workdir = on_the_nodes(form.workdir, asker.ask(Describe(), Description))
+        self.directory = os.path.normpath(from_home(workdir, account.pw_dir if account else ""))
+        self._script, self._asker = form.script.encode(), asker
+        self._taken_on_trust: set[str] = set()
+        self._trusting = True
+
+    async def qsub(self, arguments: Arguments) -> None:
+        """In a folder that is closed to the daemon, -d and -w are taken to exist; -o is a file."""
+        source = await load_script(self, arguments, arguments.operands[0], "", options_of(QSUB))
+        options = [*source.options, *(Given(*option) for option in arguments.options)]
+        last = {given.flag: given.clean() for given in options if given.flag in ("-d", "-w")}
+        for given in (Given("workdir", self.directory), *last.values()):
+            await caller_context.directory(self, given)
+        self._trusting = False
+        await QSUB.run(self, arguments)
+
+    async def resolve_directory(self, path: str) -> str | None:
+        path = os.path.normpath(os.path.join(self.directory, path))
+        try:
+            return path if stat.S_ISDIR(os.stat(path).st_mode) else None
+        except PermissionError:
+            self._taken_on_trust.add(path if self._trusting else os.path.dirname(path))
+            return path if path in self._taken_on_trust else None
+        except (OSError, ValueError):
+            return None
+
+    async def read_file(self, path: str, most: int) -> bytes:
+        return self._script[:most]
+
+    async def read_stdin(self, most: int) -> bytes:
+        return self._script[:most]
+
+    async def ask(self, body: Body, expected: type[Expected]) -> Expected:
+        if not isinstance(body, Submit):
+            return self._asker.ask(body, expected)
+        submitted = self._asker.ask(body, Submitted)
+        number, warnings = JobRef.parse(submitted.id).number, [*body.warnings, *submitted.warnings]
+        raise _Stored(Accepted(job_id=number, task_ids=[1], warnings=warnings))
+
+    async def run(self, argv: Sequence[str], stdin: bytes) -> Finished:
+        raise Failure(f"this site's submit filter, {argv[0]}, has to run as you; use qsub")
+
+    async def account(self, user: str) -> Identity | None:
+        raise Failure(f"-u {user[:64]}: a script sent here runs as you; leave out -u")
+
+    async def exec_module(self, module: str, arguments: Sequence[str]) -> NoReturn:
+        raise Failure("this needs a terminal; use qsub")
+
+    def is_terminal(self, descriptor: int) -> bool:
+        return False
+
+    def retry_for(self, seconds: float) -> None:
+        """A script may not keep one of the daemon's threads waiting."""
+
+    async def out(self, text: str | bytes) -> None:
+        """Nobody reads it."""
+
+    err = out

@@ -1,0 +1,52 @@
+"""Asking the server for somebody."""
+
+import pwd
+from dataclasses import dataclass
+
+from torsion.commands.framework.call import Expected
+from torsion.commands.framework.session import Session
+from torsion.model.errors import Code, Refused
+from torsion.protocol.client.replies import NodePage, NodeRow
+from torsion.protocol.client.requests import Body, ListNodes
+from torsion.protocol.client.tokens import ListTokens, Token, TokenList, digest_of
+
+PATIENCE_SECONDS = 10.0
+
+
+@dataclass(frozen=True, repr=False)
+class ServerClient:
+    socket: str
+    secret: str  # empty for the daemon's own account, and so never for a visitor
+    patience: float = PATIENCE_SECONDS
+    user: str = ""  # a visitor's
+
+    def ask(self, body: Body, expected: type[Expected]) -> Expected:
+        with Session(self.socket, self.patience) as session:
+            return session.ask(body, expected, self.secret)
+
+    def home(self) -> str:
+        """Empty if the head does not know the account."""
+        account = account_of(self.user)
+        return account.pw_dir if account else ""
+
+    def nodes(self) -> list[NodeRow]:
+        page = self.ask(ListNodes(), NodePage)
+        rows = list(page.rows)
+        while page.cursor is not None:
+            page = self.ask(ListNodes(cursor=page.cursor), NodePage)
+            rows += page.rows
+        return rows
+
+    def token(self) -> Token:
+        digest = digest_of(self.secret)
+        for token in self.ask(ListTokens(), TokenList).tokens:
+            if token.digest == digest:
+                return token
+        raise Refused(Code.BAD_TOKEN, "the token has just expired; get another")
+
+
+def account_of(user: str) -> pwd.struct_passwd | None:
+    try:
+        return pwd.getpwnam(user)
+    except KeyError:
+        return None

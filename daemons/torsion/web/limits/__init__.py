@@ -1,0 +1,1 @@
+"""Keeping one client from holding up the others."""

@@ -1,0 +1,62 @@
+"""Each user's share of the threads that wait for the server, so that a flood delays its sender."""
+
+import asyncio
+from collections import Counter, defaultdict
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import replace
+
+from starlette.concurrency import run_in_threadpool
+from starlette.exceptions import HTTPException
+
+from torsion.commands.framework.call import Expected
+from torsion.model.errors import Code, Refused
+from torsion.protocol.client.replies import Description
+from torsion.protocol.client.requests import Body, Describe
+from torsion.protocol.client.tokens import Holders
+from torsion.web.api.server_client import ServerClient
+
+AT_ONCE = 8  # of Starlette's 40 threads
+MOST_UNDER_WAY = 128
+_STRANGERS = ""  # whoever has a secret that the server has not yet accepted
+
+
+class UserLimits:
+    def __init__(self) -> None:
+        self._holders = Holders()
+        self._threads: dict[str, asyncio.Semaphore]
+        self._threads = defaultdict(lambda: asyncio.Semaphore(AT_ONCE))
+        self._under_way: Counter[str] = Counter()
+
+    @asynccontextmanager
+    async def of(self, asker: ServerClient) -> AsyncIterator[ServerClient]:
+        """The same asker, with the name of its user."""
+        if not (user := self._holders.of(asker.secret)):
+            user = (await self.ask_as_stranger(asker, Describe(), Description)).caller
+            self._holders.note(asker.secret, user)
+        async with self._turn(user):
+            try:
+                yield replace(asker, user=user)
+            except Refused as refusal:
+                if refusal.code is Code.BAD_TOKEN:
+                    self._holders.forget(asker.secret)
+                raise
+
+    async def ask_as_stranger(
+        self, asker: ServerClient, body: Body, expected: type[Expected]
+    ) -> Expected:
+        async with self._turn(_STRANGERS):
+            return await run_in_threadpool(asker.ask, body, expected)
+
+    @asynccontextmanager
+    async def _turn(self, user: str) -> AsyncIterator[None]:
+        if self._under_way[user] >= MOST_UNDER_WAY:
+            whose = f"of {user}" if user else "with new tokens"
+            fact = f"{MOST_UNDER_WAY} requests {whose} are under way, which is the limit"
+            raise HTTPException(429, f"{fact}; send fewer at once")
+        self._under_way[user] += 1
+        try:
+            async with self._threads[user]:
+                yield
+        finally:
+            self._under_way[user] -= 1

@@ -1,0 +1,1 @@
+"""The cluster's figures, for the chart and the metrics."""
