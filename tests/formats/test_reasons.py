@@ -5,22 +5,24 @@ from string import Formatter
 
 import torsion
 from torsion.formats.reasons import WORDINGS, sentence
+from torsion.model.reason_kinds import ReasonKind
 from torsion.model.reasons import because
 
 
 def reasons_in_the_source():
     for path in Path(torsion.__file__).parent.rglob("*.py"):
         for node in ast.walk(ast.parse(path.read_text())):
-            called = isinstance(node, ast.Call) and getattr(node.func, "id", "") == "because"
-            if called and isinstance(node.args[0], ast.Constant):
-                yield path.name, node.args[0].value, {keyword.arg for keyword in node.keywords}
+            name = getattr(node.func, "id", "") if isinstance(node, ast.Call) else ""
+            if name in ("because", "LaunchError") and isinstance(node.args[0], ast.Attribute):
+                kind = ReasonKind[node.args[0].attr]
+                yield path.name, kind, {keyword.arg for keyword in node.keywords}
 
 
 def test_every_reason_has_words_and_brings_the_figures_that_they_need():
+    assert set(WORDINGS) == set(ReasonKind)
     found = list(reasons_in_the_source())
-    assert len(found) > 40
+    assert len(found) > 100
     for file, kind, figures in found:
-        assert kind in WORDINGS, f"{file}: {kind}"
         needed = {field for _, field, _, _ in Formatter().parse(" ".join(WORDINGS[kind])) if field}
         assert None in figures or needed <= figures, f"{file}: {kind}"
 

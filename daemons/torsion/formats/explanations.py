@@ -8,6 +8,7 @@ from torsion.formats.reasons import words
 from torsion.formats.torque.listings.jobs import elapsed
 from torsion.model.errors import listed
 from torsion.model.job.job import JobState
+from torsion.model.reason_kinds import ReasonKind
 from torsion.model.reasons import Reason
 from torsion.model.text import one_line
 from torsion.model.units import format_duration, format_size
@@ -46,7 +47,7 @@ def account(
 ) -> str:
     """`line` is what the scheduler adds about a job that is in line."""
     job, lines = row.job, list[Line]()
-    if reason and reason.kind != "started":
+    if reason and reason.kind != ReasonKind.STARTED:
         cause, way_out = words(reason, zone)
         lines.append(("Cause", cause.removeprefix("Not Running: ")))
         lines += [("What helps", way_out)] if way_out else []

@@ -3,15 +3,16 @@
 `torsion.formats.reasons` puts each kind into words.
 """
 
+from torsion.model.reason_kinds import ReasonKind
 from torsion.model.record import Record
 
 Figure = str | int | float
 
 
 class Reason(Record, frozen=True):
-    kind: str
+    kind: str  # a ReasonKind, or one that only a later release knows
     figures: dict[str, Figure] = {}
 
 
-def because(kind: str, /, **figures: Figure) -> Reason:
+def because(kind: ReasonKind, /, **figures: Figure) -> Reason:
     return Reason(kind, figures)

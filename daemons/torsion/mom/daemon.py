@@ -20,6 +20,7 @@ from torsion.model.cluster.node import Hardware
 from torsion.model.errors import Code
 from torsion.model.job.ids import RunId
 from torsion.model.job.run import EndKind, ExitStatus, Obit
+from torsion.model.reason_kinds import ReasonKind
 from torsion.model.reasons import Reason, because
 from torsion.mom import events
 from torsion.mom.events import Effect, Event
@@ -192,7 +193,7 @@ class Mom:
             fault = verdict.fault or (None if verdict.hogs else self._trials.fault)
             verdict = replace(verdict, fault=fault, recoveries=self._trials.recoveries)
         except (OSError, RuntimeError) as error:  # no process or thread could be started
-            fault = because("no_supervisors", error=describe(error))
+            fault = because(ReasonKind.NO_SUPERVISORS, error=describe(error))
             verdict = events.HealthChecked(fault, spool=self._node.spool)
         if self._warnings != (warnings := self._health.site.config.warnings):
             self._warnings = warnings

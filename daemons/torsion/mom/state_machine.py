@@ -15,6 +15,7 @@ from msgspec.structs import replace
 from torsion.model.errors import Code
 from torsion.model.job.ids import RunId
 from torsion.model.job.run import EndKind, ExitStatus, Obit
+from torsion.model.reason_kinds import ReasonKind
 from torsion.model.reasons import Reason, because
 from torsion.mom import events
 from torsion.mom.events import (
@@ -236,14 +237,17 @@ class MomState:
         if vanished.ending:
             self._conclude(part, vanished.ending)
         elif part.phase is PartPhase.SWEEPING or (part.report.up and not vanished.recorded):
-            self._conclude(part, Obit(EndKind.LOST, ExitStatus.LOST, because("run_interrupted")))
+            self._conclude(
+                part, Obit(EndKind.LOST, ExitStatus.LOST, because(ReasonKind.RUN_INTERRUPTED))
+            )
         elif vanished.recorded:
             part.phase = PartPhase.SWEEPING
             self._effects.append(events.RecoverPart(vanished.run))
         elif part.start:
             part.system_error = True
             self._conclude(
-                part, Obit(EndKind.UNFIT, ExitStatus.START_FAILED, because("start_vanished"))
+                part,
+                Obit(EndKind.UNFIT, ExitStatus.START_FAILED, because(ReasonKind.START_VANISHED)),
             )
         else:  # an earlier daemon never got it started, and the server will order it again
             del self.parts[vanished.run]

@@ -12,6 +12,7 @@ from torsion.formats.explanations import account
 from torsion.model.errors import Code, Refused
 from torsion.model.job.ids import JobRef
 from torsion.model.job.job import JobState
+from torsion.model.reason_kinds import ReasonKind
 from torsion.model.reasons import Reason, because
 from torsion.protocol.client.replies import Description, JobListing, JobRow
 from torsion.protocol.client.requests import AskScheduler, Describe, ListJobs
@@ -57,17 +58,21 @@ def _is_the_schedulers(row: JobRow) -> bool:
 
 
 def _ask_the_scheduler(row: JobRow) -> tuple[Reason | None, Explanation | None]:
-    if row.reason and row.reason.kind in ("scheduler_absent", "scheduling_off", "queue_stopped"):
+    if row.reason and row.reason.kind in (
+        ReasonKind.SCHEDULER_ABSENT,
+        ReasonKind.SCHEDULING_OFF,
+        ReasonKind.QUEUE_STOPPED,
+    ):
         return row.reason, None
     try:
         with Session(patience=_SCHEDULER_PATIENCE_SECONDS) as session:
             found = session.ask(AskScheduler(Explain(row.job.number)), Explanation)
     except NoAnswer:
-        return because("scheduler_silent"), None
+        return because(ReasonKind.SCHEDULER_SILENT), None
     except Refused as refusal:
         if refusal.code is not Code.UNAVAILABLE:
             raise
-        return (row.reason if row.job.has_members else because("scheduler_silent")), None
+        return (row.reason if row.job.has_members else because(ReasonKind.SCHEDULER_SILENT)), None
     if row.member is not None and row.member != next(iter(row.job.tasks[0].waiting), None):
         return row.reason, _for_a_later_member(found)
     summed_up = (

@@ -1,109 +1,116 @@
 """What the scheduler says about a job that waits."""
 
 from torsion.formats.reasons.wording import Wording
+from torsion.model.reason_kinds import ReasonKind
 
 _GIVE_A_WALLTIME = "with a walltime (`qalter -l walltime=...`) it may start sooner"
 _SEE_RESERVATIONS = "`showres` lists reservations"
 
 WORDINGS: dict[str, Wording] = {
-    "scheduler_silent": Wording(
+    ReasonKind.SCHEDULER_SILENT: Wording(
         "Not Running: the scheduler is not running, or does not answer",
         "an operator can run `systemctl restart pbs_sched` on the server's host",
     ),
-    "about_to_start": Wording("Not Running: there is room for it, and it is about to start"),
-    "nodes_busy": Wording("Not Running: the nodes are busy, and it needs {wanted}"),
-    "nodes_busy_until": Wording(
+    ReasonKind.ABOUT_TO_START: Wording(
+        "Not Running: there is room for it, and it is about to start"
+    ),
+    ReasonKind.NODES_BUSY: Wording("Not Running: the nodes are busy, and it needs {wanted}"),
+    ReasonKind.NODES_BUSY_UNTIL: Wording(
         "Not Running: the nodes are busy, and it needs {wanted}; expected to start by {start_at}"
     ),
-    "nodes_out": Wording(
+    ReasonKind.NODES_OUT: Wording(
         "Not Running: it needs {wanted}, and too many such nodes are down or offline ({nodes})",
         "`pbsnodes -ln` says why",
     ),
-    "nodes_avoided": Wording(
+    ReasonKind.NODES_AVOIDED: Wording(
         "Not Running: it failed to start on {nodes}, and the other nodes are not enough",
         "`tracejob` says what went wrong there",
     ),
-    "no_such_nodes": Wording(
+    ReasonKind.NO_SUCH_NODES: Wording(
         "Not Running: it needs {wanted}, which {where} does not have",
         "ask for less with `qalter -l`, or delete it",
     ),
-    "would_delay": Wording(
+    ReasonKind.WOULD_DELAY: Wording(
         "Not Running: it would delay job {job}, which is ahead of it and due on {start_at}",
         "with a walltime that ends by then (`qalter -l walltime=...`) it may start sooner",
     ),
-    "no_walltime_would_delay": Wording(
+    ReasonKind.NO_WALLTIME_WOULD_DELAY: Wording(
         "Not Running: it has no walltime, so it could delay job {job}, which is ahead of it",
         _GIVE_A_WALLTIME,
     ),
-    "room_kept": Wording("Not Running: what it needs is kept for job {job}, which is ahead of it"),
-    "limit_reached": Wording(
+    ReasonKind.ROOM_KEPT: Wording(
+        "Not Running: what it needs is kept for job {job}, which is ahead of it"
+    ),
+    ReasonKind.LIMIT_REACHED: Wording(
         "Not Running: {who} is using {used} of the {most} {unit} allowed by {attribute} "
         "({owner}), and it needs {wanted} more",
         "it waits for one of those jobs to end",
     ),
-    "limit_too_low": Wording(
+    ReasonKind.LIMIT_TOO_LOW: Wording(
         "Not Running: {attribute} ({owner}) allows {who} {most} {unit}, and it needs {wanted}",
         "ask for less, or have a manager run `qmgr -c 'set {owner} {attribute} = {wanted}'`",
     ),
-    "counted_in_use": Wording(
+    ReasonKind.COUNTED_IN_USE: Wording(
         "Not Running: it needs {wanted} {unit}, and {used} of the {most} in {attribute} "
         "({owner}) are in use"
     ),
-    "nodes_reserved": Wording(
+    ReasonKind.NODES_RESERVED: Wording(
         "Not Running: nodes that it needs are in reservation {reservation}, which has no end",
         "an operator can end it with `releaseres {reservation}`",
     ),
-    "nodes_reserved_until": Wording(
+    ReasonKind.NODES_RESERVED_UNTIL: Wording(
         "Not Running: nodes that it needs are in reservation {reservation} until {end_at}",
         _SEE_RESERVATIONS,
     ),
-    "runs_into_reservation": Wording(
+    ReasonKind.RUNS_INTO_RESERVATION: Wording(
         "Not Running: it would not end before reservation {reservation} begins on {start_at}",
         "with a shorter walltime (`qalter -l walltime=...`) it may start sooner",
     ),
-    "no_walltime_before_reservation": Wording(
+    ReasonKind.NO_WALLTIME_BEFORE_RESERVATION: Wording(
         "Not Running: it has no walltime, so it might not end before reservation {reservation} "
         "begins on {start_at}",
         _GIVE_A_WALLTIME,
     ),
-    "reservation_not_begun": Wording(
+    ReasonKind.RESERVATION_NOT_BEGUN: Wording(
         "Not Running: its reservation {reservation} begins on {start_at}"
     ),
-    "reservation_unknown": Wording(
+    ReasonKind.RESERVATION_UNKNOWN: Wording(
         "Not Running: it asks for reservation {reservation}, which does not exist or has ended",
         "`showres` lists the others; name one with `qalter -l advres=...`, or delete the job",
     ),
-    "reservation_not_admitted": Wording(
+    ReasonKind.RESERVATION_NOT_ADMITTED: Wording(
         "Not Running: reservation {reservation} does not admit this job of {user}",
         "`showres` shows whom it admits",
     ),
-    "reservation_too_short": Wording(
+    ReasonKind.RESERVATION_TOO_SHORT: Wording(
         "Not Running: its walltime of {walltime_seconds} does not fit into reservation "
         "{reservation}, which ends on {end_at}",
         "shorten it with `qalter -l walltime=...`",
     ),
-    "gpus_missing": Wording(
+    ReasonKind.GPUS_MISSING: Wording(
         "it needs {wanted}, and pbs_mom finds fewer GPUs than the inventory lists on {nodes}",
         "an operator can check the driver there, or correct the inventory",
     ),
     # Why a node cannot take a job. Each follows the names of one node or many.
-    "node_is_not": Wording("not the node that it names, {node}"),
-    "node_not_listed": Wording("without any of the names or properties {label}"),
-    "node_excluded": Wording("excluded by the job"),
-    "node_lacks": Wording("without the property {label}"),
-    "node_outside_reservation": Wording("outside its reservation {reservation}"),
-    "node_too_few_slots": Wording("too small: np={has}, and it needs {wanted}"),
-    "node_too_few_gpus": Wording("too few GPUs: gpus={has}, and it needs {wanted}"),
-    "node_too_little_memory": Wording("less memory than the {wanted_bytes} that it needs"),
-    "node_avoided": Wording("it failed to start there"),
-    "node_is_offline": Wording("offline"),
-    "node_is_down": Wording("down"),
-    "node_is_sick": Wording("out of service with a fault"),
-    "node_is_reserved": Wording("closed to it by reservation {reservation}"),
-    "node_not_empty": Wording("busy: it needs a node to itself"),
-    "node_slots_taken": Wording("busy: too few slots are free (it needs {wanted})"),
-    "node_gpus_taken": Wording("busy: too few GPUs are free (it needs {wanted})"),
-    "node_memory_taken": Wording("busy: too little memory is free (it needs {wanted_bytes})"),
-    "node_kept": Wording("room is kept for job {job}"),
-    "node_has_room": Wording("room for it, or for a part of it"),
+    ReasonKind.NODE_IS_NOT: Wording("not the node that it names, {node}"),
+    ReasonKind.NODE_NOT_LISTED: Wording("without any of the names or properties {label}"),
+    ReasonKind.NODE_EXCLUDED: Wording("excluded by the job"),
+    ReasonKind.NODE_LACKS: Wording("without the property {label}"),
+    ReasonKind.NODE_OUTSIDE_RESERVATION: Wording("outside its reservation {reservation}"),
+    ReasonKind.NODE_TOO_FEW_SLOTS: Wording("too small: np={has}, and it needs {wanted}"),
+    ReasonKind.NODE_TOO_FEW_GPUS: Wording("too few GPUs: gpus={has}, and it needs {wanted}"),
+    ReasonKind.NODE_TOO_LITTLE_MEMORY: Wording("less memory than the {wanted_bytes} that it needs"),
+    ReasonKind.NODE_AVOIDED: Wording("it failed to start there"),
+    ReasonKind.NODE_IS_OFFLINE: Wording("offline"),
+    ReasonKind.NODE_IS_DOWN: Wording("down"),
+    ReasonKind.NODE_IS_SICK: Wording("out of service with a fault"),
+    ReasonKind.NODE_IS_RESERVED: Wording("closed to it by reservation {reservation}"),
+    ReasonKind.NODE_NOT_EMPTY: Wording("busy: it needs a node to itself"),
+    ReasonKind.NODE_SLOTS_TAKEN: Wording("busy: too few slots are free (it needs {wanted})"),
+    ReasonKind.NODE_GPUS_TAKEN: Wording("busy: too few GPUs are free (it needs {wanted})"),
+    ReasonKind.NODE_MEMORY_TAKEN: Wording(
+        "busy: too little memory is free (it needs {wanted_bytes})"
+    ),
+    ReasonKind.NODE_KEPT: Wording("room is kept for job {job}"),
+    ReasonKind.NODE_HAS_ROOM: Wording("room for it, or for a part of it"),
 }

@@ -8,6 +8,7 @@ import subprocess
 import tempfile
 from collections.abc import Iterable, Sequence
 
+from torsion.model.reason_kinds import ReasonKind
 from torsion.model.reasons import Reason, because
 from torsion.mom.supervisor import kernel
 from torsion.mom.supervisor.processes.hooks import ROOT_PATH, distrust
@@ -23,14 +24,14 @@ def check_space(path: str, needed: int) -> Reason | None:
         if (free := space.f_bavail * space.f_frsize) < needed:
             # Rounded, so that the note does not change with every block.
             return because(
-                "folder_full", path=path, free_bytes=free >> 20 << 20, needed_bytes=needed
+                ReasonKind.FOLDER_FULL, path=path, free_bytes=free >> 20 << 20, needed_bytes=needed
             )
         if space.f_files and space.f_favail < _FEWEST_INODES:
-            return because("folder_out_of_inodes", path=path)
+            return because(ReasonKind.FOLDER_OUT_OF_INODES, path=path)
         with tempfile.TemporaryFile(dir=path, buffering=0) as file:
             file.write(bytes(4096))
     except OSError as error:
-        return because("folder_unwritable", path=path, error=error.strerror or "")
+        return because(ReasonKind.FOLDER_UNWRITABLE, path=path, error=error.strerror or "")
     return None
 
 
@@ -39,14 +40,14 @@ def check_shared(path: str) -> Reason | None:
         # statvfs asks a file server anew, where a listing may come from the cache.
         os.statvfs(f"{path}/.")
     except FileNotFoundError:
-        return because("not_mounted", path=path)
+        return because(ReasonKind.NOT_MOUNTED, path=path)
     except PermissionError:  # root may be squashed there
         pass
     except OSError as error:
-        return because("shared_folder_failed", path=path, error=error.strerror or "")
+        return because(ReasonKind.SHARED_FOLDER_FAILED, path=path, error=error.strerror or "")
     real = f"{os.path.realpath(path)}/"
     mounted = any(real.startswith(f"{mount}/") for mount in _mount_points())
-    return None if mounted or real == "//" else because("not_mounted", path=path)
+    return None if mounted or real == "//" else because(ReasonKind.NOT_MOUNTED, path=path)
 
 
 def _mount_points() -> Iterable[str]:
@@ -58,7 +59,7 @@ def check_account(user: str) -> Reason | None:
     try:
         pwd.getpwnam(user)
     except KeyError:
-        return because("account_missing", user=user)
+        return because(ReasonKind.ACCOUNT_MISSING, user=user)
     return None
 
 
@@ -69,7 +70,7 @@ def check_script(path: str, seconds: float) -> Reason | None:
     if not errors and code is not None:
         return None
     error = (errors[0].strip() if errors else said)[:_LONGEST_MESSAGE]
-    return because("check_script_failed", path=path, error=error)
+    return because(ReasonKind.CHECK_SCRIPT_FAILED, path=path, error=error)
 
 
 def check_prologue(path: str, seconds: float) -> Reason | None:
@@ -80,7 +81,7 @@ def check_prologue(path: str, seconds: float) -> Reason | None:
     if code in (0, 1):
         return None
     error = said if code is None else f"exit status {code}"
-    return because("prologue_broken", path=path, error=error)
+    return because(ReasonKind.PROLOGUE_BROKEN, path=path, error=error)
 
 
 def _run_script(path: str, arguments: Sequence[str], seconds: float) -> tuple[int | None, str]:

@@ -14,6 +14,7 @@ from math import inf
 from typing import NamedTuple
 
 from torsion.model.job.ids import RunId
+from torsion.model.reason_kinds import ReasonKind
 from torsion.model.reasons import Reason, because
 from torsion.mom.node import checks, disk_use
 from torsion.mom.node.disk_use import JobUse
@@ -100,7 +101,7 @@ class DiskWatch:
             if not run:
                 return fault, None
             used = sum(file.size for file in now.jobs[run].values())
-            return because("filled_disk", path=path, used_bytes=used), run
+            return because(ReasonKind.FILLED_DISK, path=path, used_bytes=used), run
 
     def _refresh(self, path: str, live: Sequence[RunId], least_free: int, step: int) -> None:
         """A sample of a disk that is nearly full would hide most of what a slow writer wrote."""

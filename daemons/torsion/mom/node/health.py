@@ -15,6 +15,7 @@ from msgspec.structs import replace
 
 from torsion.formats.torque.mom_config import parse_environment, parse_mom_config
 from torsion.model.job.ids import RunId
+from torsion.model.reason_kinds import ReasonKind
 from torsion.model.reasons import Reason, because
 from torsion.mom.events import CheckHealth, HealthChecked
 from torsion.mom.node import checks
@@ -90,10 +91,10 @@ class Health:
             self.site = replace(self.site, config=config, environment=environment)
             self._spool.prepare()
         except ValueError as error:
-            return because("bad_mom_config", error=str(error))
+            return because(ReasonKind.BAD_MOM_CONFIG, error=str(error))
         except OSError as error:
             path = str(error.filename or self.site.home)
-            return because("folder_unwritable", path=path, error=error.strerror or "")
+            return because(ReasonKind.FOLDER_UNWRITABLE, path=path, error=error.strerror or "")
         finally:
             self._identity = self._spool.identity()
         return None
@@ -136,7 +137,7 @@ class Health:
             await asyncio.wait([asyncio.wrap_future(result)], timeout=seconds or ANSWER_SECONDS)
             if result.done():
                 return result.result()
-        return because("check_hung", subject=subject)
+        return because(ReasonKind.CHECK_HUNG, subject=subject)
 
 
 def _fulfil(result: Future[Reason | None], probe: Probe) -> None:

@@ -21,6 +21,7 @@ from torsion.formats.reasons import words
 from torsion.model.job.ids import RunId
 from torsion.model.job.run import EndKind, Obit, Part, Run
 from torsion.model.job.spec import Identity, JobSpec, TaskSpec
+from torsion.model.reason_kinds import ReasonKind
 from torsion.model.reasons import Reason, because
 from torsion.mom.events import SupervisorExited
 from torsion.mom.fork_client import ForkClient
@@ -77,7 +78,7 @@ class Trials:
             self._forks.stop()
             # The cause may hold the trial's number, so the node's note changes only now.
             if cause := await self._run(site):
-                self.fault = because("trial_failed", cause=cause)
+                self.fault = because(ReasonKind.TRIAL_FAILED, cause=cause)
         self._has_passed = not cause
         if not cause:
             self.recoveries += bool(first_cause or self.fault)

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from torsion.formats.torque.kill_notices import notice_of
 from torsion.model.job.run import EndKind, ExitStatus, Obit, Usage
+from torsion.model.reason_kinds import ReasonKind
 from torsion.model.reasons import Reason, because
 from torsion.mom.supervisor import kernel, run_record
 from torsion.mom.supervisor.containment import capacity, pids
@@ -155,9 +156,9 @@ class Supervisor:
         if not (self._stop and self._stop.stale):  # on shared storage the next attempt uses them
             output.remove_staged()
         kept = workspace.clear(loop, footprint, output.must_keep(os.fsencode(tmpdir)))
-        if undelivered and undelivered.kind == "output_undelivered" and kept:
-            undelivered = Reason("output_stranded", undelivered.figures | kept.figures)
-        elif not undelivered or undelivered.kind == "copy_interrupted":
+        if undelivered and undelivered.kind == ReasonKind.OUTPUT_UNDELIVERED and kept:
+            undelivered = Reason(ReasonKind.OUTPUT_STRANDED, undelivered.figures | kept.figures)
+        elif not undelivered or undelivered.kind == ReasonKind.COPY_INTERRUPTED:
             undelivered = kept or undelivered
         return output.close(replace(ending, undelivered=undelivered))
 
@@ -179,7 +180,7 @@ class Supervisor:
             output.close(Obit(EndKind.WITHDRAWN))
             raise
         except OSError as error:
-            raise LaunchError("cannot_write", path=path, error=error) from None
+            raise LaunchError(ReasonKind.CANNOT_WRITE, path=path, error=error) from None
 
     def _enclose(self, enclosure: ProcessTracker, cores: workspace.Cores) -> None:
         plan, subtree = self._plan, self._subtree
@@ -200,7 +201,7 @@ class Supervisor:
         plan, loop = self._plan, self._loop
         loop.turn()
         if reason := output.stage_in(self._interrupted):
-            raise LaunchError(reason.kind, **reason.figures)
+            raise LaunchError(ReasonKind(reason.kind), **reason.figures)
         if not self._interrupted():
             hooks.prologues(self._interrupted)
         if self._interrupted():
@@ -218,7 +219,7 @@ class Supervisor:
 
         awaits_terminal = plan.first and plan.interactive
         if awaits_terminal and not loop.until(lambda: job.leader or over(), _TERMINAL_SECONDS):
-            reason = because("no_terminal", waited_seconds=_TERMINAL_SECONDS)
+            reason = because(ReasonKind.NO_TERMINAL, waited_seconds=_TERMINAL_SECONDS)
             self._end_processes(job)
             return Obit(EndKind.EXITED, ExitStatus.START_FAILED, reason)
         if awaits_terminal:
@@ -258,9 +259,9 @@ class Supervisor:
         if job.breach:
             return Obit(job.breach.fate, job.breach.status, job.breach.reason, usage)
         if self._loop.terminated and own_end is None:
-            return Obit(EndKind.LOST, ExitStatus.LOST, because("node_shut_down"), usage)
+            return Obit(EndKind.LOST, ExitStatus.LOST, because(ReasonKind.NODE_SHUT_DOWN), usage)
         if own_end is not None and isinstance(job.leader, Spawned) and job.leader.lost:
-            return Obit(EndKind.LOST, ExitStatus.LOST, because("starter_killed"), usage)
+            return Obit(EndKind.LOST, ExitStatus.LOST, because(ReasonKind.STARTER_KILLED), usage)
         if own_end is not None:
             return Obit(
                 EndKind.EXITED, own_end if own_end >= 0 else _SIGNALLED - own_end, None, usage
@@ -268,7 +269,9 @@ class Supervisor:
         if not self._plan.first:
             return Obit(EndKind.EXITED, 0, None, usage)
         if job.abandoned and not stop:
-            return Obit(EndKind.EXITED, _SIGNALLED + signal.SIGHUP, because("terminal_lost"), usage)
+            return Obit(
+                EndKind.EXITED, _SIGNALLED + signal.SIGHUP, because(ReasonKind.TERMINAL_LOST), usage
+            )
         killed = job.leader is not None and job.leader.code == -signal.SIGKILL
         return Obit(EndKind.EXITED, _SIGNALLED + (9 if killed else 15), None, usage)
 

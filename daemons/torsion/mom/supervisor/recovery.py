@@ -7,6 +7,7 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from torsion.model.job.run import EndKind, ExitStatus, Obit
+from torsion.model.reason_kinds import ReasonKind
 from torsion.model.reasons import because
 from torsion.mom.supervisor import kernel, run_record
 from torsion.mom.supervisor.containment import pids
@@ -32,10 +33,12 @@ def recover(path: str, subtree: CgroupRoot, fork_server: int) -> None:
     kill_remains(loop, path, footprint, _orphans(footprint, fork_server), spared=subtree)
     kept = workspace.clear(loop, footprint)
     reason = (
-        because("run_interrupted") if footprint.boot == kernel.BOOT else because("node_rebooted")
+        because(ReasonKind.RUN_INTERRUPTED)
+        if footprint.boot == kernel.BOOT
+        else because(ReasonKind.NODE_REBOOTED)
     )
     ending = recorded.ending or Obit(EndKind.LOST, ExitStatus.LOST, reason)
-    cut_short = because("copy_interrupted") if recorded.ending else None
+    cut_short = because(ReasonKind.COPY_INTERRUPTED) if recorded.ending else None
     run_record.finish(path, replace(ending, undelivered=kept or cut_short))
 
 

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from torsion.model.job.ids import RunId
 from torsion.model.job.run import Obit
+from torsion.model.reason_kinds import ReasonKind
 from torsion.model.reasons import because
 from torsion.model.record import Record
 from torsion.protocol.attach import RUNS_FOLDER
@@ -20,7 +21,7 @@ from torsion.protocol.attach import RUNS_FOLDER
 _ENDING_ROOM = 4096
 _HEADER = struct.Struct("<II")  # the ending's length and checksum
 # As an ending's `undelivered`: the script has ended so, but the part has yet to be cleared.
-UNCLEARED = because("part_uncleared")
+UNCLEARED = because(ReasonKind.PART_UNCLEARED)
 _LENGTH = struct.Struct("<I")  # of the footprint, after which comes a task's output
 DRAFT_SUFFIX = ".draft"
 
@@ -93,7 +94,7 @@ def finish(path: str, ending: Obit) -> None:
     if _HEADER.size + len(data) > _ENDING_ROOM:
         # The words are dropped, but a sweep must still see whether anything is left to clear.
         left = ending.undelivered
-        left = because("copy_interrupted") if left and left != UNCLEARED else left
+        left = because(ReasonKind.COPY_INTERRUPTED) if left and left != UNCLEARED else left
         brief = Obit(ending.fate, ending.exit_status, None, ending.usage, left)
         data = msgspec.msgpack.encode(brief)
     file = os.open(path, os.O_WRONLY)

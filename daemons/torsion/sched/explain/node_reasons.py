@@ -2,6 +2,7 @@
 
 from torsion.model.cluster.hostnames import natural_order
 from torsion.model.job.job import Job
+from torsion.model.reason_kinds import ReasonKind
 from torsion.model.reasons import Reason, because
 from torsion.model.resources.labels import PLAIN, suits
 from torsion.model.resources.request import Chunk
@@ -14,12 +15,26 @@ from torsion.sched.state.nodes import SchedNode
 _NAMED_NODES = 50
 # From the furthest from taking the job to the nearest.
 _KINDS = (
-    "node_excluded", "node_not_listed",
-    "node_is_not", "node_lacks", "node_outside_reservation", "node_too_few_slots",
-    "node_too_few_gpus", "node_too_little_memory", "node_avoided", "node_is_offline",
-    "node_is_down", "node_is_sick", "node_is_reserved", "node_not_empty", "node_slots_taken",
-    "node_gpus_taken", "node_memory_taken", "node_kept", "node_has_room",
-)  # fmt: skip
+    ReasonKind.NODE_EXCLUDED,
+    ReasonKind.NODE_NOT_LISTED,
+    ReasonKind.NODE_IS_NOT,
+    ReasonKind.NODE_LACKS,
+    ReasonKind.NODE_OUTSIDE_RESERVATION,
+    ReasonKind.NODE_TOO_FEW_SLOTS,
+    ReasonKind.NODE_TOO_FEW_GPUS,
+    ReasonKind.NODE_TOO_LITTLE_MEMORY,
+    ReasonKind.NODE_AVOIDED,
+    ReasonKind.NODE_IS_OFFLINE,
+    ReasonKind.NODE_IS_DOWN,
+    ReasonKind.NODE_IS_SICK,
+    ReasonKind.NODE_IS_RESERVED,
+    ReasonKind.NODE_NOT_EMPTY,
+    ReasonKind.NODE_SLOTS_TAKEN,
+    ReasonKind.NODE_GPUS_TAKEN,
+    ReasonKind.NODE_MEMORY_TAKEN,
+    ReasonKind.NODE_KEPT,
+    ReasonKind.NODE_HAS_ROOM,
+)
 
 
 def verdicts(
@@ -36,14 +51,18 @@ def verdicts(
 
     def judge(host: SchedNode, chunk: Chunk, piece: Piece) -> Reason:
         if inside is not None and host.node.name not in inside:
-            return because("node_outside_reservation", reservation=demand.need.reservation)
+            return because(ReasonKind.NODE_OUTSIDE_RESERVATION, reservation=demand.need.reservation)
         if reason := _unsuited(plan, host, chunk) or _out(host, job):
             return reason
         if closure := waits.closure(demand, host):
-            return because("node_is_reserved", reservation=closure.reservation)
+            return because(ReasonKind.NODE_IS_RESERVED, reservation=closure.reservation)
         if not piece.fits(host, host.free):
             return _taken(host, chunk)
-        return because("node_kept", job=kept[host]) if host in kept else because("node_has_room")
+        return (
+            because(ReasonKind.NODE_KEPT, job=kept[host])
+            if host in kept
+            else because(ReasonKind.NODE_HAS_ROOM)
+        )
 
     found: dict[object, tuple[Reason, list[str]]] = {}
     parts = list(zip(demand.need.chunks, demand.pieces, strict=True))
@@ -65,37 +84,39 @@ def _unsuited(plan: Cycle, host: SchedNode, chunk: Chunk) -> Reason | None:
     for label in chunk.labels:
         if not suits(host.node, label):
             if label.startswith("!"):
-                return because("node_excluded")
+                return because(ReasonKind.NODE_EXCLUDED)
             if not PLAIN.fullmatch(label):
-                return because("node_not_listed", label=label)
+                return because(ReasonKind.NODE_NOT_LISTED, label=label)
             named = label in plan.view.hosts.by_name
             return (
-                because("node_is_not", node=label) if named else because("node_lacks", label=label)
+                because(ReasonKind.NODE_IS_NOT, node=label)
+                if named
+                else because(ReasonKind.NODE_LACKS, label=label)
             )
     if host.whole[0] < chunk.slots:
-        return because("node_too_few_slots", has=host.whole[0], wanted=chunk.slots)
+        return because(ReasonKind.NODE_TOO_FEW_SLOTS, has=host.whole[0], wanted=chunk.slots)
     if host.whole[1] < chunk.gpus:
-        return because("node_too_few_gpus", has=host.whole[1], wanted=chunk.gpus)
+        return because(ReasonKind.NODE_TOO_FEW_GPUS, has=host.whole[1], wanted=chunk.gpus)
     if host.whole[2] < chunk.memory:
-        return because("node_too_little_memory", wanted_bytes=chunk.memory)
+        return because(ReasonKind.NODE_TOO_LITTLE_MEMORY, wanted_bytes=chunk.memory)
     return None
 
 
 def _out(host: SchedNode, job: Job) -> Reason | None:
     if host.node.name in job.avoid:
-        return because("node_avoided")
+        return because(ReasonKind.NODE_AVOIDED)
     if host.node.offline:
-        return because("node_is_offline")
+        return because(ReasonKind.NODE_IS_OFFLINE)
     if host.node.down:
-        return because("node_is_down")
-    return because("node_is_sick") if host.node.fault else None
+        return because(ReasonKind.NODE_IS_DOWN)
+    return because(ReasonKind.NODE_IS_SICK) if host.node.fault else None
 
 
 def _taken(host: SchedNode, chunk: Chunk) -> Reason:
     if host.free[0] < chunk.slots:
-        return because("node_slots_taken", wanted=chunk.slots)
+        return because(ReasonKind.NODE_SLOTS_TAKEN, wanted=chunk.slots)
     if chunk.gpus and host.free[1] < chunk.gpus:
-        return because("node_gpus_taken", wanted=chunk.gpus)
+        return because(ReasonKind.NODE_GPUS_TAKEN, wanted=chunk.gpus)
     if chunk.memory and host.free[2] < chunk.memory:
-        return because("node_memory_taken", wanted_bytes=chunk.memory)
-    return because("node_not_empty")
+        return because(ReasonKind.NODE_MEMORY_TAKEN, wanted_bytes=chunk.memory)
+    return because(ReasonKind.NODE_NOT_EMPTY)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from torsion.model.cluster.hostnames import natural_order
 from torsion.model.errors import listed
 from torsion.model.job.job import Job
+from torsion.model.reason_kinds import ReasonKind
 from torsion.model.reasons import Figure, Reason, because
 from torsion.model.resources.placement import FreeResources, place
 from torsion.model.resources.request import Arrangement, ResourceRequest
@@ -29,7 +30,7 @@ class PendingExplainer:
     def reason(self, group: ShapeGroup) -> Reason:
         """The most lasting obstacle, since removing a lesser one would not help."""
         if not self._plan.leaves_waiting(group):
-            return because("about_to_start")
+            return because(ReasonKind.ABOUT_TO_START)
         demand, job = self._view.demand(group), group.sample
         return (
             self._binding(demand, job)
@@ -41,8 +42,10 @@ class PendingExplainer:
     def booked_reason(self, booking: BackfillReservation, group: ShapeGroup) -> Reason:
         """The group's reason, with the start that is kept for this job where that adds to it."""
         reason = self.reason(group)
-        if reason.kind == "nodes_busy" and self._plan.is_dated(booking.start):
-            return because("nodes_busy_until", **reason.figures, start_at=int(booking.start))
+        if reason.kind == ReasonKind.NODES_BUSY and self._plan.is_dated(booking.start):
+            return because(
+                ReasonKind.NODES_BUSY_UNTIL, **reason.figures, start_at=int(booking.start)
+            )
         return reason
 
     def closure(self, demand: Demand, host: SchedNode) -> Closure | None:
@@ -76,19 +79,23 @@ class PendingExplainer:
             return None
         reservation = self._view.cluster.reservations.get(name)
         if reservation is None:
-            return because("reservation_unknown", reservation=name)
+            return because(ReasonKind.RESERVATION_UNKNOWN, reservation=name)
         if not admits(reservation, job):
-            return because("reservation_not_admitted", reservation=name, user=job.owner.user)
+            return because(
+                ReasonKind.RESERVATION_NOT_ADMITTED, reservation=name, user=job.owner.user
+            )
         longest = self._view.cluster.longest_run(job.queue, demand.need.walltime)
         if reservation.end and max(now, reservation.start) + longest > reservation.end:
             return because(
-                "reservation_too_short",
+                ReasonKind.RESERVATION_TOO_SHORT,
                 reservation=name,
                 end_at=reservation.end,
                 walltime_seconds=demand.need.walltime,
             )
         if reservation.start > now:
-            return because("reservation_not_begun", reservation=name, start_at=reservation.start)
+            return because(
+                ReasonKind.RESERVATION_NOT_BEGUN, reservation=name, start_at=reservation.start
+            )
         return None
 
     def _absent_nodes(self, demand: Demand, job: Job) -> Reason | None:
@@ -111,32 +118,32 @@ class PendingExplainer:
             short = [host.node.name for host in hosts if host.node.usable_gpus < host.node.gpus]
             if need.gpus and short:
                 names = listed(sorted(short, key=natural_order), 5)
-                return because("gpus_missing", wanted=describe(need), nodes=names)
+                return because(ReasonKind.GPUS_MISSING, wanted=describe(need), nodes=names)
             where = f"reservation {bound.name}" if bound else "the cluster"
-            return because("no_such_nodes", wanted=describe(need), where=where)
+            return because(ReasonKind.NO_SUCH_NODES, wanted=describe(need), where=where)
         hosts = [host for host in hosts if host.node.name not in job.avoid]
         if not fits_when_empty(need, hosts):
-            return because("nodes_avoided", nodes=listed(job.avoid, 5))
+            return because(ReasonKind.NODES_AVOIDED, nodes=listed(job.avoid, 5))
         out = (
             host.node.name
             for host in hosts
             if host.index < 0 and any(map(FreeResources.whole(host.node).holds, need.chunks))
         )
         names = listed(sorted(out, key=natural_order), 5)
-        return because("nodes_out", wanted=describe(need), nodes=names)
+        return because(ReasonKind.NODES_OUT, wanted=describe(need), nodes=names)
 
     def _limit(self, demand: Demand) -> Reason | None:
         for pool, count in demand.claims:
             if count > pool.limit.most:
-                return because("limit_too_low", **_limit_figures(pool, count))
+                return because(ReasonKind.LIMIT_TOO_LOW, **_limit_figures(pool, count))
         for pool, count in demand.claims:
             if count > pool.free and pool.limit.per == "job":
                 most = pool.limit.most
-                return because("core_cap", used=most - pool.free, most=most, job=pool.name)
+                return because(ReasonKind.CORE_CAP, used=most - pool.free, most=most, job=pool.name)
             if count > pool.free and pool.limit.counted:
-                return because("counted_in_use", **_limit_figures(pool, count))
+                return because(ReasonKind.COUNTED_IN_USE, **_limit_figures(pool, count))
             if count > pool.free:
-                return because("limit_reached", **_limit_figures(pool, count))
+                return because(ReasonKind.LIMIT_REACHED, **_limit_figures(pool, count))
         return None
 
     def _obstacle(self, demand: Demand) -> Reason:
@@ -151,13 +158,13 @@ class PendingExplainer:
             if not self._fits_now(demand, reserved_too=False):
                 return self._reserved(demand)
             if calendar.fit_now(demand):
-                return because("about_to_start")
+                return because(ReasonKind.ABOUT_TO_START)
             return self._would_delay(demand, demand.end_if_started(now))
         if demand.closures and not fits_when_empty(
             demand.need, (host for host in hosts_of(demand) if not self.closure(demand, host))
         ):
             return self._reserved(demand)
-        return because("nodes_busy", wanted=describe(demand.need))
+        return because(ReasonKind.NODES_BUSY, wanted=describe(demand.need))
 
     def _fits_now(self, demand: Demand, reserved_too: bool) -> bool:
         """Whether it would, if nothing were kept for other jobs."""
@@ -187,15 +194,15 @@ class PendingExplainer:
             and (closure := self.closure(demand, host))
         ]
         if not closures:
-            return because("nodes_busy", wanted=describe(demand.need))
+            return because(ReasonKind.NODES_BUSY, wanted=describe(demand.need))
         start, end, name = min(closures)
         if start <= self._plan.now and end == float("inf"):
-            return because("nodes_reserved", reservation=name)
+            return because(ReasonKind.NODES_RESERVED, reservation=name)
         if start <= self._plan.now:
-            return because("nodes_reserved_until", reservation=name, end_at=end)
+            return because(ReasonKind.NODES_RESERVED_UNTIL, reservation=name, end_at=end)
         if demand.need.walltime:
-            return because("runs_into_reservation", reservation=name, start_at=start)
-        return because("no_walltime_before_reservation", reservation=name, start_at=start)
+            return because(ReasonKind.RUNS_INTO_RESERVATION, reservation=name, start_at=start)
+        return because(ReasonKind.NO_WALLTIME_BEFORE_RESERVATION, reservation=name, start_at=start)
 
     def _would_delay(self, demand: Demand, end: float) -> Reason:
         if claim := self._plan.calendar.short_claim(demand.claims, NOW, end):
@@ -204,13 +211,13 @@ class PendingExplainer:
             ahead = (booking for booking, _ in self.bookings_in_the_way(demand))
         booking = next(ahead, None)
         if booking is None:
-            return because("nodes_busy", wanted=describe(demand.need))
+            return because(ReasonKind.NODES_BUSY, wanted=describe(demand.need))
         job = self.job_id(booking)
         if not demand.need.walltime:
-            return because("no_walltime_would_delay", job=job)
+            return because(ReasonKind.NO_WALLTIME_WOULD_DELAY, job=job)
         if not self._plan.is_dated(booking.start):
-            return because("room_kept", job=job)
-        return because("would_delay", job=job, start_at=int(booking.start))
+            return because(ReasonKind.ROOM_KEPT, job=job)
+        return because(ReasonKind.WOULD_DELAY, job=job, start_at=int(booking.start))
 
 
 def describe(need: ResourceRequest) -> str:

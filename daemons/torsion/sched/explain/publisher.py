@@ -2,6 +2,7 @@
 
 from itertools import islice
 
+from torsion.model.reason_kinds import ReasonKind
 from torsion.model.reasons import Reason, because
 from torsion.protocol.scheduler import PendingReasons
 from torsion.sched.explain.pending_reasons import PendingExplainer
@@ -10,7 +11,7 @@ from torsion.sched.state.job_queue import ShapeGroup
 
 GROUPS_AT_ONCE = 400
 _MOST_WORK = 10_000  # hosts examined in one slice
-_FAULT = because("scheduler_fault")
+_FAULT = because(ReasonKind.SCHEDULER_FAULT)
 
 
 class ReasonPublisher:

@@ -7,18 +7,32 @@ from msgspec.structs import replace
 
 from torsion.model.job.job import Job, Restored, Task
 from torsion.model.job.run import Obit
+from torsion.model.reason_kinds import ReasonKind
 
-_RESTORED = {
-    "restored": Restored.UNSEEN,
-    "restored_but_running": Restored.RUNNING,
-    "restored_but_ran": Restored.RAN,
+_RESTORED: dict[str, Restored] = {
+    ReasonKind.RESTORED: Restored.UNSEEN,
+    ReasonKind.RESTORED_BUT_RUNNING: Restored.RUNNING,
+    ReasonKind.RESTORED_BUT_RAN: Restored.RAN,
 }
-_SERVER_HOLDS = {
-    "restored": "o",
-    **dict.fromkeys(("restored_but_running", "restored_but_ran", "unfit", "restless"), "u"),
+_SERVER_HOLDS: dict[str, str] = {
+    ReasonKind.RESTORED: "o",
+    **dict.fromkeys(
+        (
+            ReasonKind.RESTORED_BUT_RUNNING,
+            ReasonKind.RESTORED_BUT_RAN,
+            ReasonKind.UNFIT,
+            ReasonKind.RESTLESS,
+        ),
+        "u",
+    ),
 }
-_FAILURES = ("first_failure", "job_over_time")
-_TASK_FAULTS = ("directory_unusable", "output_unopenable", "input_unopenable", "cannot_execute")
+_FAILURES = (ReasonKind.FIRST_FAILURE, ReasonKind.JOB_OVER_TIME)
+_TASK_FAULTS = (
+    ReasonKind.DIRECTORY_UNUSABLE,
+    ReasonKind.OUTPUT_UNOPENABLE,
+    ReasonKind.INPUT_UNOPENABLE,
+    ReasonKind.CANNOT_EXECUTE,
+)
 
 
 def upgraded_job(job: Job) -> Job:
@@ -38,7 +52,7 @@ def upgraded_job(job: Job) -> Job:
 
 
 def _lacks_skipped(task: Task) -> bool:
-    said = task.reason is not None and task.reason.kind == "task_skipped"
+    said = task.reason is not None and task.reason.kind == ReasonKind.TASK_SKIPPED
     return said and bool(task.deleted) and not task.skipped
 
 

@@ -7,6 +7,7 @@ from itertools import islice, takewhile
 
 from msgspec.structs import replace
 
+from torsion.model.reason_kinds import ReasonKind
 from torsion.model.reasons import because
 from torsion.protocol.mom import RequestHeartbeat
 from torsion.protocol.store.commits import Archive
@@ -103,7 +104,7 @@ def _stop_overdue(state: ServerState) -> bool:
 def _stop(state: ServerState, number: int) -> None:
     job = state.jobs.get(number)
     if job and 0 < job.deadline <= state.now:
-        reason = because("job_over_time", limit_seconds=job.spec.runtime, job=job.number)
+        reason = because(ReasonKind.JOB_OVER_TIME, limit_seconds=job.spec.runtime, job=job.number)
         runs.stop_job(state, job, reason)
 
 

@@ -7,6 +7,7 @@ from torsion.client import work
 from torsion.client.shape import Why
 from torsion.formats.reasons import words
 from torsion.model.job.task_definition import TaskDefinition
+from torsion.model.reason_kinds import ReasonKind
 from torsion.model.reasons import Reason
 from torsion.protocol.client import task_views
 
@@ -22,7 +23,7 @@ def moment_if(at: float) -> datetime | None:
 def why(reason: Reason | None) -> Why | None:
     if reason is None:
         return None
-    if reason.kind == "array_waits":  # its other half is the counts, for qstat
+    if reason.kind == ReasonKind.ARRAY_WAITS:  # its other half is the counts, for qstat
         cause, _, advice = str(reason.figures["cause"]).partition("; ")
     else:
         cause, advice = words(reason)

@@ -20,6 +20,7 @@ from torsion.bus.probe import NO_CONTACT, Stage
 from torsion.formats.reasons import words
 from torsion.model.cluster.node import Node
 from torsion.model.errors import Code
+from torsion.model.reason_kinds import ReasonKind
 from torsion.model.reasons import because
 from torsion.model.units import format_duration
 
@@ -194,7 +195,7 @@ def _maintenance(survey: Survey, serving: set[str]) -> Iterator[Finding]:
 
 
 def _out_of_service(survey: Survey, node: Node) -> Finding:
-    reason = (node.down_reason if node.down else node.fault) or because("never_reported")
+    reason = (node.down_reason if node.down else node.fault) or because(ReasonKind.NEVER_REPORTED)
     cause, way_out = words(reason)
     if node.down and survey.local_dir:
         way_out = local_up(survey)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from torsion.model.job.run import EndKind, ExitStatus, Usage
+from torsion.model.reason_kinds import ReasonKind
 from torsion.model.reasons import Reason, because
 from torsion.mom.supervisor.containment.process_tracker import ProcessTracker
 from torsion.protocol.supervisor import LaunchSpec, RunLimits
@@ -79,7 +80,7 @@ class UsageMonitor:
         if used := enclosure.memory_excess():
             return _too_large("mem", used, self._memory)
         if enclosure.passed_process_limit():
-            reason = because("too_many_processes", limit=enclosure.process_limit)
+            reason = because(ReasonKind.TOO_MANY_PROCESSES, limit=enclosure.process_limit)
             return LimitViolation(int(ExitStatus.DELETED), reason, at_once=True)
         return self._shortage(usage) if oom_killed else None
 
@@ -98,10 +99,10 @@ class UsageMonitor:
     def _shortage(self, usage: Usage) -> LimitViolation:
         if not self._memory:
             return LimitViolation(
-                int(ExitStatus.MEMORY), because("memory_ran_out", used_bytes=usage.mem)
+                int(ExitStatus.MEMORY), because(ReasonKind.MEMORY_RAN_OUT, used_bytes=usage.mem)
             )
         # That is not the job's doing, so it gets another run. Only one, in case it always happens.
-        reason = because("memory_taken", limit_bytes=self._memory)
+        reason = because(ReasonKind.MEMORY_TAKEN, limit_bytes=self._memory)
         if self._plan.run.attempt == 1:
             return LimitViolation(int(ExitStatus.LOST), reason, EndKind.LOST)
         return LimitViolation(int(ExitStatus.MEMORY), reason)
@@ -115,10 +116,12 @@ class UsageMonitor:
 
 
 def _too_long(status: ExitStatus, resource: str, used: float, limit: int) -> LimitViolation:
-    reason = because("over_time", resource=resource, used_seconds=ceil(used), limit_seconds=limit)
+    reason = because(
+        ReasonKind.OVER_TIME, resource=resource, used_seconds=ceil(used), limit_seconds=limit
+    )
     return LimitViolation(int(status), reason)
 
 
 def _too_large(resource: str, used: int, limit: int) -> LimitViolation:
-    reason = because("over_memory", resource=resource, used_bytes=used, limit_bytes=limit)
+    reason = because(ReasonKind.OVER_MEMORY, resource=resource, used_bytes=used, limit_bytes=limit)
     return LimitViolation(int(ExitStatus.MEMORY), reason)

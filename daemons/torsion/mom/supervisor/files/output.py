@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from torsion.model.job.run import Obit
 from torsion.model.job.spec import Environment
+from torsion.model.reason_kinds import ReasonKind
 from torsion.model.reasons import Reason, because
 from torsion.mom.supervisor.files import staging, streams
 from torsion.mom.supervisor.files.streams import Texts
@@ -81,14 +82,14 @@ class JobOutput:
 
     def spool_instead(self, trouble: Reason) -> bool:
         """Moves a stream whose directory is missing to the spool. Whether that was the trouble."""
-        if trouble.kind != streams.MISSING_DIRECTORY:
+        if trouble.kind != ReasonKind.OUTPUT_DIRECTORY_MISSING:
             return False
         index = int(trouble.figures["stream"])
         path = streams.spool_paths(self._plan)[index]
         try:
             give_file(path, b"", self._account, 0o600)
         except OSError as error:
-            raise LaunchError("cannot_write", path=path, error=error) from None
+            raise LaunchError(ReasonKind.CANNOT_WRITE, path=path, error=error) from None
         self.streams[index] = streams.Stream(os.fsencode(path), self.streams[index].path)
         return True
 
@@ -136,16 +137,18 @@ class JobOutput:
                 destination = staging.split_host(stream.target)[1] or stream.path
                 answer(PeekReply(ticket, Peeked(outcome.data, outcome.numbers[0], destination)))
             else:
-                answer(PeekReply(ticket, trouble=outcome.trouble or because("output_hung")))
+                answer(
+                    PeekReply(ticket, trouble=outcome.trouble or because(ReasonKind.OUTPUT_HUNG))
+                )
 
         if self._plan.interactive:
-            answer(PeekReply(ticket, trouble=because("output_on_terminal")))
+            answer(PeekReply(ticket, trouble=because(ReasonKind.OUTPUT_ON_TERMINAL)))
         elif not self.opened:
             answer(PeekReply(ticket, Peeked(b"", peek.offset)))
         elif self._tail and not self.streams[0 if peek.stream == "o" else -1].path:
             answer(PeekReply(ticket, self._tail.peek(peek.offset)))
         elif len(self._loop.helpers) >= _MOST_ERRANDS:
-            answer(PeekReply(ticket, trouble=because("output_hung")))
+            answer(PeekReply(ticket, trouble=because(ReasonKind.OUTPUT_HUNG)))
         else:
             stream = self.streams[0 if peek.stream == "o" else -1]
             self._send(lambda tell: tell(streams.peek(stream, peek.offset)), on_end)
@@ -166,7 +169,7 @@ class JobOutput:
                 lambda _: staging.stage_out(plan, variables), _COPY_SECONDS, interrupted
             )
             trouble = outcome.trouble
-            self._stranded = trouble is not None and trouble.kind != "stageout_missing"
+            self._stranded = trouble is not None and trouble.kind != ReasonKind.STAGEOUT_MISSING
         for index, stream in enumerate(self.streams):
             if stream.target and not interrupted():
                 trouble = self._deliver(index, interrupted) or trouble
@@ -192,7 +195,7 @@ class JobOutput:
                 move = partial(staging.move_home, stream.path, variables)
                 for kept in self._do(move, _COPY_SECONDS, interrupted).paths:
                     os.unlink(stream.path)
-                    return LaunchError("output_moved", **trouble.figures, kept=kept).reason
+                    return LaunchError(ReasonKind.OUTPUT_MOVED, **trouble.figures, kept=kept).reason
         return trouble
 
     def _send(
@@ -215,7 +218,7 @@ class JobOutput:
         child.signal()
         if child.code == 0 or child.outcome.trouble:
             return child.outcome
-        return ChildResult(because("copy_interrupted"))
+        return ChildResult(because(ReasonKind.COPY_INTERRUPTED))
 
     def _as_owner(self, work: Callable[[Tell], object], tell: Tell) -> None:
         become(self._account)

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from torsion.model.job.spec import Environment
+from torsion.model.reason_kinds import ReasonKind
 from torsion.mom.supervisor.files import transfers
 from torsion.mom.supervisor.files.destinations import ForeignEntry, is_own_file
 from torsion.mom.supervisor.files.streams import Stream, copy_into_place, diverted, expand, locate
@@ -30,7 +31,7 @@ def stage_in(plan: LaunchSpec, variables: Environment, tell: Tell) -> None:
                 else _fetch(plan, variables, source, local)
             )
             if error:
-                raise LaunchError("stagein_failed", source=source, error=error)
+                raise LaunchError(ReasonKind.STAGEIN_FAILED, source=source, error=error)
     except LaunchError:
         remove(made)
         raise
@@ -44,13 +45,15 @@ def stage_out(plan: LaunchSpec, variables: Environment) -> None:
         target, mounted = locate(staged.remote, variables)
         sources = glob.glob(local) or [local]
         if not os.path.lexists(sources[0]):
-            failure = failure or LaunchError("stageout_missing", source=local)
+            failure = failure or LaunchError(ReasonKind.STAGEOUT_MISSING, source=local)
         elif error := (
             _copy(variables, sources, target)
             if mounted
             else _send(plan, variables, sources, target)
         ):
-            failure = LaunchError("stageout_failed", source=local, target=target, error=error)
+            failure = LaunchError(
+                ReasonKind.STAGEOUT_FAILED, source=local, target=target, error=error
+            )
         elif mounted:
             # Over the network there is no telling that the copy is not the very same file.
             remove([path for path in sources if os.path.isfile(path) and not _same(path, target)])
@@ -81,7 +84,9 @@ def deliver(
     except (OSError, transfers.TransferFailed) as error:
         with suppress(OSError):  # it stays in a folder that every user can enter
             os.chmod(stream.path, 0o600)
-        raise LaunchError("output_undelivered", target=stream.target, error=error) from None
+        raise LaunchError(
+            ReasonKind.OUTPUT_UNDELIVERED, target=stream.target, error=error
+        ) from None
 
 
 def restore(plan: LaunchSpec, index: int, handle: int, path: bytes, tell: Tell) -> None:

@@ -9,6 +9,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from torsion.model.job.spec import Environment
+from torsion.model.reason_kinds import ReasonKind
 from torsion.model.reasons import Reason
 from torsion.mom.supervisor.files.destinations import APPEND, open_empty
 from torsion.mom.supervisor.processes.children import ChildResult, LaunchError
@@ -18,9 +19,6 @@ from torsion.protocol.supervisor import FileLocation, LaunchSpec
 
 _NULL = os.fsencode(os.devnull)
 _VARIABLE = re.compile(rb"\$(?:(\w+)|\{(\w+)\})")
-
-# Never shown: the job may be about to make the directory, so it is started with a spool file.
-MISSING_DIRECTORY = "output_directory_missing"
 
 Texts = tuple[bytes, bytes]  # for stdout and for stderr
 
@@ -76,8 +74,9 @@ def open_all(
         try:
             file, path, diversion = _open(plan, index, stream.path, new_inode, tail)
         except OSError as error:
+            # The job may be about to make the directory, so it is started again with a spool file.
             missing = isinstance(error, FileNotFoundError) and not (stream.target or plan.is_task)
-            kind = MISSING_DIRECTORY if missing else "output_unopenable"
+            kind = ReasonKind.OUTPUT_DIRECTORY_MISSING if missing else ReasonKind.OUTPUT_UNOPENABLE
             raise LaunchError(kind, path=stream.path, error=error, stream=index) from None
         files.append(file)
         paths.append(path)
@@ -130,7 +129,7 @@ def _open(
 
 
 def diverted(path: bytes, kept: bytes) -> Reason:
-    return LaunchError("output_diverted", path=path, kept=kept).reason
+    return LaunchError(ReasonKind.OUTPUT_DIVERTED, path=path, kept=kept).reason
 
 
 def append(streams: Sequence[Stream], texts: Texts) -> None:
@@ -149,10 +148,10 @@ def peek(stream: Stream, offset: int) -> ChildResult:
         status = os.fstat(file)
         if not stat.S_ISREG(status.st_mode) or status.st_ino != stream.inode:
             raise LaunchError(
-                "output_unreadable", path=stream.path, error="it is not the job's file"
+                ReasonKind.OUTPUT_UNREADABLE, path=stream.path, error="it is not the job's file"
             )
         start = max(0, status.st_size + offset) if offset < 0 else min(offset, status.st_size)
         data = os.pread(file, PEEK_BYTES, start)
     except OSError as error:
-        raise LaunchError("output_unreadable", path=stream.path, error=error) from None
+        raise LaunchError(ReasonKind.OUTPUT_UNREADABLE, path=stream.path, error=error) from None
     return ChildResult(data=data, numbers=(start + len(data),))

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from torsion.model.job.spec import Environment
+from torsion.model.reason_kinds import ReasonKind
 from torsion.model.reasons import Reason, because
 from torsion.mom.supervisor.loop import Loop
 from torsion.mom.supervisor.processes.children import Child, become, run_program
@@ -111,7 +112,7 @@ def clear(loop: Loop, footprint: RunRecord, keep_tmpdir: bool = False) -> Reason
         if not loop.until(lambda: child.ended, _REMOVAL_SECONDS):
             child.signal()
     kept = [new for path in footprint.spooled if (new := _keep(path))]
-    return because("output_kept", kept=" and ".join(kept)) if kept else None
+    return because(ReasonKind.OUTPUT_KEPT, kept=" and ".join(kept)) if kept else None
 
 
 def _remove_if_empty(tmpdir: str) -> bool:

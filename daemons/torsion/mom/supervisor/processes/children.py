@@ -15,6 +15,7 @@ import msgspec
 from msgspec.structs import replace
 
 from torsion.model.job.spec import Environment
+from torsion.model.reason_kinds import ReasonKind
 from torsion.model.reasons import Figure, Reason
 from torsion.model.record import Record
 from torsion.mom.supervisor import kernel, packets
@@ -27,7 +28,7 @@ _LONGEST_FIGURE = 400
 class LaunchError(Exception):
     """Something could not be done, for a reason that the job's owner should hear."""
 
-    def __init__(self, kind: str, /, **figures: Figure | bytes | Exception) -> None:
+    def __init__(self, kind: ReasonKind, /, **figures: Figure | bytes | Exception) -> None:
         self.reason = Reason(kind, {name: _figure(value) for name, value in figures.items()})
 
 
@@ -42,7 +43,7 @@ def _figure(value: Figure | bytes | Exception) -> Figure:
 
 
 def system_error(error: Exception) -> Reason:
-    return LaunchError("node_error", error=describe(error)).reason
+    return LaunchError(ReasonKind.NODE_ERROR, error=describe(error)).reason
 
 
 def describe(error: Exception) -> str:
@@ -147,13 +148,13 @@ def work_and_exit(work: Callable[[Tell], object], tell: Tell) -> NoReturn:
 
 def find_account(user: str, uid: int, group: str) -> Account:
     if os.geteuid() not in (0, uid):
-        raise LaunchError("mom_unprivileged", user=user, uid=os.geteuid())
+        raise LaunchError(ReasonKind.MOM_UNPRIVILEGED, user=user, uid=os.geteuid())
     try:
         entry = pwd.getpwnam(user)
     except KeyError:
-        raise LaunchError("account_unknown", user=user) from None
+        raise LaunchError(ReasonKind.ACCOUNT_UNKNOWN, user=user) from None
     if entry.pw_uid != uid:
-        raise LaunchError("account_differs", user=user, uid=uid, here=entry.pw_uid)
+        raise LaunchError(ReasonKind.ACCOUNT_DIFFERS, user=user, uid=uid, here=entry.pw_uid)
     groups = tuple(os.getgrouplist(user, entry.pw_gid))
     gid = entry.pw_gid
     try:
@@ -162,7 +163,7 @@ def find_account(user: str, uid: int, group: str) -> Account:
     except KeyError:
         group, gid = (group, -1) if group else (str(gid), gid)
     if gid not in groups:
-        raise LaunchError("group_denied", user=user, group=group)
+        raise LaunchError(ReasonKind.GROUP_DENIED, user=user, group=group)
     return Account(user, uid, group, gid, groups, entry.pw_dir, entry.pw_shell or "/bin/sh")
 
 
@@ -181,7 +182,7 @@ def execute(program: str | bytes, argv: Sequence[str | bytes], variables: Enviro
             os.execve(program, list(argv), variables)
         os.execvpe(program, list(argv), variables)
     except (OSError, ValueError) as error:
-        raise LaunchError("cannot_execute", program=program, error=error) from None
+        raise LaunchError(ReasonKind.CANNOT_EXECUTE, program=program, error=error) from None
 
 
 def run_program(argv: Sequence[str | bytes], variables: Environment) -> bytes | None:

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from typing import NamedTuple, NoReturn
 
 from torsion.model.job.spec import Environment
+from torsion.model.reason_kinds import ReasonKind
 from torsion.mom.supervisor.containment.process_tracker import ProcessTracker
 from torsion.mom.supervisor.files.streams import expand
 from torsion.mom.supervisor.files.workspace import start_directory
@@ -39,7 +40,7 @@ def take_place(plan: LaunchSpec, account: Account) -> None:
     try:
         os.chdir(directory)
     except OSError as error:
-        raise LaunchError("directory_unusable", path=directory, error=error) from None
+        raise LaunchError(ReasonKind.DIRECTORY_UNUSABLE, path=directory, error=error) from None
 
 
 class Batch(NamedTuple):
@@ -68,7 +69,7 @@ def open_stdin(plan: LaunchSpec, batch: Batch) -> int:
         try:
             return os.open(path, os.O_RDONLY | os.O_NOCTTY)
         except OSError as error:
-            raise LaunchError("input_unopenable", path=path, error=error) from None
+            raise LaunchError(ReasonKind.INPUT_UNOPENABLE, path=path, error=error) from None
     stdin, feed = os.pipe()
     if len(batch.stdin) > 4096:
         fcntl.fcntl(feed, fcntl.F_SETPIPE_SZ, len(batch.stdin))
@@ -97,7 +98,7 @@ def spawn_batch(batch: Batch, stdio: Sequence[int]) -> int:
             setsigmask=(),
         )
     except (OSError, ValueError) as error:
-        raise LaunchError("cannot_execute", program=batch.program, error=error) from None
+        raise LaunchError(ReasonKind.CANNOT_EXECUTE, program=batch.program, error=error) from None
 
 
 def script_line(shell: str, plan: LaunchSpec) -> str:

@@ -7,6 +7,7 @@ from functools import partial
 
 from torsion.model.job.run import Obit, Usage
 from torsion.model.job.spec import Environment
+from torsion.model.reason_kinds import ReasonKind
 from torsion.mom.supervisor import kernel
 from torsion.mom.supervisor.files.streams import Texts
 from torsion.mom.supervisor.loop import Loop
@@ -66,7 +67,7 @@ class HookRunner:
         plan = self._plan
         chosen = plan.prologues.chosen, plan.epilogues.chosen
         if all(chosen) and not any(map(os.path.exists, chosen)):
-            raise LaunchError("no_such_prologue", name=chosen[0].rpartition(".")[2])
+            raise LaunchError(ReasonKind.NO_SUCH_PROLOGUE, name=chosen[0].rpartition(".")[2])
         for path, as_root in _present(plan.prologues):
             self.begun = True
             arguments = [*self._identity(), self._asked(), plan.queue, plan.account, plan.script]
@@ -74,10 +75,10 @@ class HookRunner:
             if interrupted():
                 return
             if code == _ABORT:
-                raise Aborted("prologue_aborted", path=path, error=error)
+                raise Aborted(ReasonKind.PROLOGUE_ABORTED, path=path, error=error)
             if code != 0:
                 self.failed_prologue = path if as_root else ""
-                kind = "prologue_failed" if as_root else "user_prologue_failed"
+                kind = ReasonKind.PROLOGUE_FAILED if as_root else ReasonKind.USER_PROLOGUE_FAILED
                 raise LaunchError(kind, path=path, error=error)
         self.begun = True
 
@@ -134,7 +135,7 @@ class HookRunner:
             if path in (plan.prologues.own, plan.epilogues.own):
                 owner = self._account.uid
         if error := distrust(path, owner):
-            raise LaunchError("cannot_execute", program=path, error=error)
+            raise LaunchError(ReasonKind.CANNOT_EXECUTE, program=path, error=error)
         execute(path, [path, *arguments], variables)
 
 

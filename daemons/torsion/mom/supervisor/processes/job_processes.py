@@ -7,6 +7,7 @@ from itertools import count
 
 from torsion.formats.torque.kill_notices import notice_of
 from torsion.model.job.run import Usage
+from torsion.model.reason_kinds import ReasonKind
 from torsion.mom.supervisor import kernel
 from torsion.mom.supervisor.containment.process_tracker import ProcessTracker
 from torsion.mom.supervisor.containment.usage import LimitViolation, UsageMonitor
@@ -76,12 +77,12 @@ class JobProcesses:
             )
             if not self._loop.until(lambda: self._has_settled() or interrupted(), FILE_SECONDS):
                 path = output.streams[0].path
-                raise LaunchError("start_hung", path=path, waited_seconds=FILE_SECONDS)
+                raise LaunchError(ReasonKind.START_HUNG, path=path, waited_seconds=FILE_SECONDS)
             output.note_opened(leader.outcome)
             if not (reason := leader.outcome.trouble):
                 break
             if not output.spool_instead(reason):
-                raise LaunchError(reason.kind, **reason.figures)
+                raise LaunchError(ReasonKind(reason.kind), **reason.figures)
             self._loop.until(self._gone, FILE_SECONDS)
         self._enclosure.note_processes([leader.pid])
         self.meter.set_running(True)

@@ -5,6 +5,7 @@ from functools import cache
 
 from torsion.model.job.ids import RunId
 from torsion.model.job.job import Dependency, Job
+from torsion.model.reason_kinds import ReasonKind
 from torsion.model.reasons import Reason, because
 from torsion.server.core.depend.depend_text import COUNTED, describe
 from torsion.server.core.jobs import transitions
@@ -79,4 +80,6 @@ def why_broken(state: ServerState, dependency: Dependency, parent: Job) -> Reaso
     else:
         outcome = f"ended with exit status {parent.exit_status}"
     term = describe(dependency, state.suffix)
-    return because("dependency_broken", job=state.id_of(parent), term=term, outcome=outcome)
+    return because(
+        ReasonKind.DEPENDENCY_BROKEN, job=state.id_of(parent), term=term, outcome=outcome
+    )

@@ -10,6 +10,7 @@ from torsion.model.errors import Code, Refused, listed
 from torsion.model.job.job import Job, JobState, Restored, Task
 from torsion.model.job.ranges import EMPTY, Ranges
 from torsion.model.job.run import Run, StopDecision
+from torsion.model.reason_kinds import ReasonKind
 from torsion.model.reasons import because
 from torsion.model.resources.placement import place
 from torsion.protocol.client import requests
@@ -90,7 +91,9 @@ def end(
 ) -> None:
     """Deletes those of `members` that wait, and stops `live`. `which` names them for the trace."""
     note = note_of(job, message)
-    reason = because("canceled" if job.composed else "deleted", by=str(asker), note=note)
+    reason = because(
+        ReasonKind.CANCELED if job.composed else ReasonKind.DELETED, by=str(asker), note=note
+    )
     member = members.first if members and len(members) == 1 else None
     job_records.trace(state, job, f"Job deleted at request of {asker}{which}{note}", member)
     job_records.account(state, job, "D", f"requestor={asker}", member)
@@ -176,9 +179,11 @@ def with_holds(state: ServerState, asker: Requestor, job: Job, kinds: str) -> Jo
     if holds == job.holds or (job.server_hold and job.server_hold in holds):
         return replace(job, holds=holds)
     if holds == "u":
-        reason = because("held", by=str(asker), at=state.now, job=job.number)
+        reason = because(ReasonKind.HELD, by=str(asker), at=state.now, job=job.number)
     else:
-        reason = because("held_by_staff", by=str(asker), at=state.now, kinds=holds, job=job.number)
+        reason = because(
+            ReasonKind.HELD_BY_STAFF, by=str(asker), at=state.now, kinds=holds, job=job.number
+        )
     return replace(job, holds=holds, server_hold="", reason=reason)
 
 

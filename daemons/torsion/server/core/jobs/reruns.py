@@ -6,6 +6,7 @@ from torsion.model.errors import Code, Refused
 from torsion.model.job.job import Job, Task
 from torsion.model.job.ranges import EMPTY, Ranges
 from torsion.model.job.run import StopDecision
+from torsion.model.reason_kinds import ReasonKind
 from torsion.model.reasons import because
 from torsion.protocol.client import requests
 from torsion.protocol.store.commits import Unarchive
@@ -43,9 +44,9 @@ def rerun(state: ServerState, asker: Requestor, job: Job, request: requests.Reru
             again[task.id] = chosen
     if not live and not again:
         raise bad_state(job.state, "; no task has failed" if request.failed_only else "")
-    note, reason = note_of(job, request.message), because("rerun", by=str(asker))
+    note, reason = note_of(job, request.message), because(ReasonKind.RERUN, by=str(asker))
     if note:
-        reason = because("rerun_with_note", by=str(asker), note=note)
+        reason = because(ReasonKind.RERUN_WITH_NOTE, by=str(asker), note=note)
     if again:
         reopen(state, asker, job, again, (f" (tasks {members})" if members else "") + note)
     for run in live:

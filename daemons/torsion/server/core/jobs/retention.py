@@ -5,6 +5,7 @@ from msgspec.structs import replace
 from torsion.model.job.job import Job, Task
 from torsion.model.job.run import Obit, Run
 from torsion.model.job.task_definition import KEPT_COMMAND_OUTPUT_BYTES, KEPT_OUTPUT_BYTES
+from torsion.model.reason_kinds import ReasonKind
 from torsion.model.reasons import Reason, because
 from torsion.protocol.client.task_requests import MAX_COMMAND_NODES
 from torsion.protocol.store.commits import OutputKept
@@ -45,7 +46,7 @@ def run_not_kept(job: Job, task: Task, member: int) -> tuple[int | None, Reason]
     """The exit status, if it can be told, and the reason of a member that had no room."""
     only_zero = not (task.spec.valid_exit_codes or job.spec.valid_exit_codes)
     succeeded = member in task.succeeded
-    reason = because("run_not_kept", outcome="finished" if succeeded else "failed")
+    reason = because(ReasonKind.RUN_NOT_KEPT, outcome="finished" if succeeded else "failed")
     return 0 if succeeded and only_zero else None, reason
 
 

@@ -9,6 +9,7 @@ from torsion.formats.reasons import sentence
 from torsion.model.job.job import Job, Task
 from torsion.model.job.ranges import EMPTY, Ranges
 from torsion.model.job.run import ExitStatus, Run
+from torsion.model.reason_kinds import ReasonKind
 from torsion.model.reasons import Reason, because
 from torsion.protocol.client.job_summary import counts_of
 from torsion.server.core.jobs import job_records
@@ -162,10 +163,12 @@ def _array_summary(job: Job) -> Reason:
     counts |= {"running": task.running, "waiting": len(task.waiting), "held": len(task.held)}
     tally, total = _tally(counts), len(task.spec.members)
     if not task.failed:
-        return because("array", total=total, tally=tally)
+        return because(ReasonKind.ARRAY, total=total, tally=tally)
     shown = Ranges(tuple(islice(task.failed.stretches(), 20)), task.failed.step)
     failed = f"{shown}{',...' if shown.last < task.failed.last else ''}"
-    return because("array_with_failures", total=total, tally=tally, failed=failed, job=job.number)
+    return because(
+        ReasonKind.ARRAY_WITH_FAILURES, total=total, tally=tally, failed=failed, job=job.number
+    )
 
 
 def _tasks_summary(job: Job) -> Reason:
@@ -173,11 +176,13 @@ def _tasks_summary(job: Job) -> Reason:
     order = "finished", "failed", "canceled", "running", "queued"
     tally = _tally({name: getattr(counts, name) for name in order}) or "none"
     if not counts.failed:
-        return because("tasks", tally=tally)
+        return because(ReasonKind.TASKS, tally=tally)
     members = islice((member for task in job.tasks for member in task.failed), 5)
     ids = [job.subtask_id(member) for member in members]
     failed = ", ".join(ids) + (", ..." if counts.failed > len(ids) else "")
-    return because("tasks_with_failures", tally=tally, failed=failed, first=ids[0], job=job.number)
+    return because(
+        ReasonKind.TASKS_WITH_FAILURES, tally=tally, failed=failed, first=ids[0], job=job.number
+    )
 
 
 def _tally(counts: dict[str, int]) -> str:

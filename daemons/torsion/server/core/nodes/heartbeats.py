@@ -8,6 +8,7 @@ from torsion.formats.reasons import sentence
 from torsion.model.cluster.node import Node
 from torsion.model.job.ids import RunId
 from torsion.model.job.run import EndKind, Obit, Part, PartState, Run
+from torsion.model.reason_kinds import ReasonKind
 from torsion.model.reasons import Reason, because
 from torsion.protocol.mom import SILENCE_SECONDS, AckObit, Heartbeat, KillRun, PartReport
 from torsion.server.core import guard
@@ -41,19 +42,19 @@ def on_heartbeat(state: ServerState, node: Node, beat: Heartbeat) -> None:
             continue
         run, part = found
         if part.spool != beat.spool:
-            _lose(state, run, part, because("spool_wiped", node=node.name))
+            _lose(state, run, part, because(ReasonKind.SPOOL_WIPED, node=node.name))
         elif run_id in usage:
             runs.check_total_cput(state, run, part)
         elif part.state is PartState.UP:
             pulse.missed[run_id] = 1 + (earlier.missed.get(run_id, 0) if earlier else 0)
             if pulse.missed[run_id] >= _MISSES_BEFORE_LOST:
-                _lose(state, run, part, because("record_vanished", node=node.name))
+                _lose(state, run, part, because(ReasonKind.RECORD_VANISHED, node=node.name))
         elif run.stop or run.ending:
             runs.order_halt(state, run, part)
         else:
             runs.order_start(state, run, [part])
     if beat.leaving:
-        _mark_down(state, state.nodes[node.name], because("mom_stopped", at=state.now))
+        _mark_down(state, state.nodes[node.name], because(ReasonKind.MOM_STOPPED, at=state.now))
 
 
 def _update_node(state: ServerState, node: Node, beat: Heartbeat) -> None:
@@ -88,9 +89,9 @@ def _set_fault(state: ServerState, node: Node, fault: Reason | None) -> None:
 def hardware_difference(node: Node) -> Reason | None:
     found = node.hardware
     if found.cores and found.gpus != node.gpus and not found.gpus_assumed:
-        return because("gpus_differ", listed=node.gpus, found=found.gpus)
+        return because(ReasonKind.GPUS_DIFFER, listed=node.gpus, found=found.gpus)
     if found.cores and found.cores != node.np:
-        return because("cores_differ", listed=node.np, found=found.cores)
+        return because(ReasonKind.CORES_DIFFER, listed=node.np, found=found.cores)
     return None
 
 
@@ -154,7 +155,7 @@ def check_silence(state: ServerState) -> None:
 
 def _on_silence(state: ServerState, name: str, heard: float) -> None:
     if name in state.nodes and name not in state.hearsay.heard_steady:
-        reason = because("silent", at=state.now - (state.steady - heard))
+        reason = because(ReasonKind.SILENT, at=state.now - (state.steady - heard))
         _mark_down(state, state.nodes[name], reason)
         job_records.mail_operator(state, name, f"is down: {sentence(reason)}")
 
@@ -163,7 +164,7 @@ def _give_up(state: ServerState, name: str, run_id: RunId, grace: int) -> None:
     if name not in state.nodes or not state.nodes[name].down:
         return
     if found := _live(state, run_id, name):
-        _lose(state, *found, because("gave_up", node=name, grace_seconds=grace))
+        _lose(state, *found, because(ReasonKind.GAVE_UP, node=name, grace_seconds=grace))
     if run := state.runs.get(str(run_id)):
         _abandon_unreachable_parts(state, run)
 
@@ -187,7 +188,7 @@ def _abandon_unreachable_parts(state: ServerState, run: Run) -> None:
     for other in run.parts[1:]:
         found = _live(state, run.id, other.node) if state.nodes[other.node].down else None
         if found and found[0].parts[0].state in (PartState.UNSENT, PartState.ENDED):
-            _lose(state, *found, because("went_down", node=other.node))
+            _lose(state, *found, because(ReasonKind.WENT_DOWN, node=other.node))
 
 
 def _lose(state: ServerState, run: Run, part: Part, reason: Reason) -> None:

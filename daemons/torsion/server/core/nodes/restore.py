@@ -11,6 +11,7 @@ from torsion.model.cluster.node import Node
 from torsion.model.job.ids import RunId
 from torsion.model.job.job import Job, Restored
 from torsion.model.job.run import PartState
+from torsion.model.reason_kinds import ReasonKind
 from torsion.model.reasons import Reason, because
 from torsion.protocol.mom import KillRun, PartReport
 from torsion.protocol.store.tables import Counter
@@ -37,12 +38,12 @@ def restore(state: ServerState, marker: str) -> str:
     for token in list(state.tokens.values()):
         state.drop(token)  # it may have been revoked since
     for node in [node for node in state.nodes.values() if not node.down]:
-        unheard = because("unheard_since_restore")
+        unheard = because(ReasonKind.UNHEARD_SINCE_RESTORE)
         state.put(replace(node, down=True, down_since=state.now, down_reason=unheard))
     _presume_started(state)
     unfinished = [job for job in state.jobs.values() if not job.ended]
     for job in unfinished:
-        reason = because("restored", job=state.id_of(job))
+        reason = because(ReasonKind.RESTORED, job=state.id_of(job))
         job_records.trace(state, job, sentence(reason))
         transitions.save(state, _held(job, "o", Restored.UNSEEN, reason))
     return f"restored from a backup: {len(unfinished)} jobs held, the next number is {following}"
@@ -88,7 +89,7 @@ def _tell_owner(state: ServerState, job: Job, node: Node, report: PartReport) ->
     seen = Restored.RAN if report.ending else Restored.RUNNING
     if job.restored in (seen, Restored.RAN) or job.ended:
         return
-    kind = "restored_but_ran" if report.ending else "restored_but_running"
+    kind = ReasonKind.RESTORED_BUT_RAN if report.ending else ReasonKind.RESTORED_BUT_RUNNING
     status = {"status": report.ending.exit_status} if report.ending else {}
     reason = because(kind, node=node.name, job=state.id_of(job), **status)
     job_records.trace(state, job, sentence(reason), report.run.member)

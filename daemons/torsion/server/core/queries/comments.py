@@ -7,6 +7,7 @@ from torsion.model.cluster.node import Node
 from torsion.model.errors import listed
 from torsion.model.job.job import Job, Task
 from torsion.model.job.run import Run
+from torsion.model.reason_kinds import ReasonKind
 from torsion.model.reasons import Reason, because
 from torsion.server.core.depend import dependency_pages
 from torsion.server.core.depend.depend_text import describe
@@ -22,13 +23,15 @@ def progress_of(state: ServerState, job: Job) -> Reason | None:
         return job.reason
     summary = transitions.summary(job)
     if job.composed and job.stopped:
-        return because("array_waits", summary=sentence(summary), cause=sentence(job.stopped))
+        return because(
+            ReasonKind.ARRAY_WAITS, summary=sentence(summary), cause=sentence(job.stopped)
+        )
     idle = job.configuring or any(task.waiting or task.held for task in job.tasks)
     if not idle or job.immediate or not (waits := why_waiting(state, job)):
         return summary
     if not any(t.running or t.held or t.succeeded or t.failed or t.deleted for t in job.tasks):
         return waits
-    return because("array_waits", summary=sentence(summary), cause=sentence(waits))
+    return because(ReasonKind.ARRAY_WAITS, summary=sentence(summary), cause=sentence(waits))
 
 
 def why_waiting(
@@ -37,45 +40,47 @@ def why_waiting(
     """Of that member or task, or else of the job's next."""
     queue, hearsay = state.queues[job.queue], state.hearsay
     if job.configuring:
-        return because("configuring", job=job.number)
+        return because(ReasonKind.CONFIGURING, job=job.number)
     if job.holds:
         return job.reason
     task = task or (_next_task(job) if member is None else job.task_of(member))
     if not task.waiting or (member is not None and member in task.held):
-        return because("tasks_held", job=state.id_of(job, member))
+        return because(ReasonKind.TASKS_HELD, job=state.id_of(job, member))
     if job.awaited:
-        return because("awaited", count=job.awaited)
+        return because(ReasonKind.AWAITED, count=job.awaited)
     if job.awaits_others:
         return _why_dependent(state, job)
     if job.deferred:
-        return because("deferred", at=job.spec.not_before, job=job.number)
+        return because(ReasonKind.DEFERRED, at=job.spec.not_before, job=job.number)
     if task.blocked:
         return why_blocked(task, task_dependencies.unmet_names(job))
     if not queue.flag("started"):
-        return because("queue_stopped", queue=queue.name)
+        return because(ReasonKind.QUEUE_STOPPED, queue=queue.name)
     if queue.routes:
         return job.reason
     if not state.settings.flag("scheduling"):
-        return because("scheduling_off")
+        return because(ReasonKind.SCHEDULING_OFF)
     if not hearsay.scheduler_running(state.steady):
-        return because("scheduler_absent", host=state.site.host)
+        return because(ReasonKind.SCHEDULER_ABSENT, host=state.site.host)
     if (array := task.spec.array) and array.limit and not task.startable:
-        kind = "sweep_limit" if job.composed else "array_limit"
+        kind = ReasonKind.SWEEP_LIMIT if job.composed else ReasonKind.ARRAY_LIMIT
         return because(kind, limit=array.limit, job=job.number)
     alike = hearsay.waits_by_shape.get(job.shape + task.spec.shape)
     is_next = task is _next_task(job) and member in (None, next(iter(task.waiting)))
     booked = hearsay.waits_by_job.get(job.number) if is_next else None
-    return booked or alike or because("unseen")
+    return booked or alike or because(ReasonKind.UNSEEN)
 
 
 def _why_dependent(state: ServerState, job: Job) -> Reason:
     if broken := dependency_pages.first_broken(state, job):
         term = describe(broken, state.suffix)
-        return because("dependency_awaits_rerun", term=term, parent=broken.job, job=job.number)
+        return because(
+            ReasonKind.DEPENDENCY_AWAITS_RERUN, term=term, parent=broken.job, job=job.number
+        )
     first = next(each for each in dependency_pages.of(state, job) if not each.met)
     others = dependency_pages.count_unmet(state, job) - 1
     more = f" and {others} more" if others else ""
-    return because("dependency", term=describe(first, state.suffix), more=more)
+    return because(ReasonKind.DEPENDENCY, term=describe(first, state.suffix), more=more)
 
 
 def _next_task(job: Job) -> Task:
@@ -88,7 +93,7 @@ def _next_task(job: Job) -> Task:
 
 def why_blocked(task: Task, unmet: dict[str, str]) -> Reason:
     names = listed((unmet[name] for name in task.spec.depends_on if name in unmet), 5)
-    return because("task_blocked", task=task.spec.name or task.id, names=names)
+    return because(ReasonKind.TASK_BLOCKED, task=task.spec.name or task.id, names=names)
 
 
 def why_running(state: ServerState, run: Run) -> Reason:
@@ -100,16 +105,18 @@ def why_running(state: ServerState, run: Run) -> Reason:
             fate = "is requeued" if state.jobs[run.id.job].spec.rerunnable else "ends"
             if run.stop:
                 stop = sentence(run.stop.reason)
-                return because("stop_pending", cause=stop, node=node.name, at=state.now + left)
-            return because("node_down", node=node.name, fate=fate, at=state.now + left)
+                return because(
+                    ReasonKind.STOP_PENDING, cause=stop, node=node.name, at=state.now + left
+                )
+            return because(ReasonKind.NODE_DOWN, node=node.name, fate=fate, at=state.now + left)
     if run.stop:
-        return because("stopping", cause=sentence(run.stop.reason), grace=run.stop.grace)
+        return because(ReasonKind.STOPPING, cause=sentence(run.stop.reason), grace=run.stop.grace)
     if run.suspended:
-        return because("suspended", job=state.id_of(state.jobs[run.id.job], run.id.member))
-    return because("started", at=run.started_at)
+        return because(ReasonKind.SUSPENDED, job=state.id_of(state.jobs[run.id.job], run.id.member))
+    return because(ReasonKind.STARTED, at=run.started_at)
 
 
 def why_out(node: Node) -> Reason | None:
     if node.down:
-        return node.down_reason or because("never_reported")
+        return node.down_reason or because(ReasonKind.NEVER_REPORTED)
     return node.fault

@@ -10,6 +10,7 @@ from torsion.model.job.ids import RunId
 from torsion.model.job.job import Job, JobState, Task, run_state
 from torsion.model.job.ranges import Ranges
 from torsion.model.job.run import Run
+from torsion.model.reason_kinds import ReasonKind
 from torsion.model.reasons import because
 from torsion.model.resources import resource_names
 from torsion.protocol.client.job_summary import has_begun
@@ -278,7 +279,7 @@ def _row(state: ServerState, job: Job, member: int | None) -> JobRow:
     if job.has_members:
         if index in task.deleted:
             status = transitions.deleted_status(state)
-            reason = (job.composed and task.reason) or because("task_deleted")
+            reason = (job.composed and task.reason) or because(ReasonKind.TASK_DELETED)
         else:
             status, reason = retention.run_not_kept(job, task, index)
         return JobRow(

@@ -9,6 +9,7 @@ from torsion.model.job.job import Job, Task
 from torsion.model.job.run import Run
 from torsion.model.job.sweeps import Sweep
 from torsion.model.job.task_definition import TaskDefinition
+from torsion.model.reason_kinds import ReasonKind
 from torsion.model.reasons import Reason, because
 from torsion.protocol.client.job_summary import counts_of, task_phase, waiting_phase
 from torsion.protocol.client.task_views import Phase, SubtaskView, TaskView
@@ -102,7 +103,7 @@ class Viewer:
                     return replace(
                         view, attempt=attempt, exit_code=code, reason=reason, folded=True
                     )
-                reason = task.reason or because("task_deleted")
+                reason = task.reason or because(ReasonKind.TASK_DELETED)
                 return replace(view, reason=reason, ended_at=task.ended_at)
             view = replace(
                 view,
@@ -120,7 +121,7 @@ class Viewer:
     def _why_waiting(self, task: Task, member: int | None) -> Reason | None:
         """Worked out once for tasks that are alike, since that looks at all of the job's."""
         if member is not None and member in task.held:
-            return because("tasks_held", job=self._state.id_of(self._job, member))
+            return because(ReasonKind.TASKS_HELD, job=self._state.id_of(self._job, member))
         if task.blocked and self._job.eligible:
             return comments.why_blocked(task, self._unmet)
         key = task.spec.shape, bool(task.waiting), bool(task.startable)

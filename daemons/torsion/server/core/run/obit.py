@@ -10,6 +10,7 @@ from torsion.model.cluster.sharing import FairShareUsage
 from torsion.model.job.exit_codes import is_valid
 from torsion.model.job.job import Job
 from torsion.model.job.run import EndKind, ExitStatus, Obit, PartState, Run
+from torsion.model.reason_kinds import ReasonKind
 from torsion.model.reasons import Reason, because
 from torsion.model.resources.placement import FreeResources, place
 from torsion.protocol.store.commits import MemberEnded
@@ -50,21 +51,26 @@ def on_run_over(state: ServerState, run: Run, ending: Obit) -> None:
         else:
             _finish(state, job, run, ending, ending.exit_status, _verdict(job, run, ending, cause))
     elif unstartable or (job.immediate and not may_have_run):
-        why = because("task_unstartable", node=run.parts[0].node, cause=words(cause).cause)
+        why = because(ReasonKind.TASK_UNSTARTABLE, node=run.parts[0].node, cause=words(cause).cause)
         _finish(state, job, run, ending, ExitStatus.START_FAILED, why)
     elif may_have_run and not job.spec.rerunnable:
-        lost = because("lost", node=run.ended_on, cause=words(cause).cause)
+        lost = because(ReasonKind.LOST, node=run.ended_on, cause=words(cause).cause)
         _finish(state, job, run, ending, ExitStatus.LOST, lost)
     elif ending.fate is EndKind.UNFIT:
         _try_elsewhere(state, job, run, ending, cause)
     else:
-        _requeue(state, job, run, because("requeued", node=run.ended_on, cause=words(cause).cause))
+        _requeue(
+            state,
+            job,
+            run,
+            because(ReasonKind.REQUEUED, node=run.ended_on, cause=words(cause).cause),
+        )
 
 
 def exit_reason(status: int) -> Reason:
     if name := _SIGNAL_OF_STATUS.get(status):
-        return because("signalled", signal=name, status=status)
-    return because("exited", status=status)
+        return because(ReasonKind.SIGNALLED, signal=name, status=status)
+    return because(ReasonKind.EXITED, status=status)
 
 
 def _valid_codes(job: Job, run: Run) -> str:
@@ -76,8 +82,8 @@ def _verdict(job: Job, run: Run, ending: Obit, cause: Reason) -> Reason:
     if not job.composed or ending.reason or status in _SIGNAL_OF_STATUS:
         return cause
     if valid and not is_valid(status, valid):
-        return because("task_exit_invalid", status=status, valid=valid)
-    return because("task_exited", status=status)
+        return because(ReasonKind.TASK_EXIT_INVALID, status=status, valid=valid)
+    return because(ReasonKind.TASK_EXITED, status=status)
 
 
 def _try_elsewhere(state: ServerState, job: Job, run: Run, ending: Obit, cause: Reason) -> None:
@@ -89,11 +95,13 @@ def _try_elsewhere(state: ServerState, job: Job, run: Run, ending: Obit, cause: 
         return
     job = transitions.with_shape(replace(job, avoid=avoid))
     job = _requeue(
-        state, job, run, because("requeued", node=run.ended_on, cause=words(cause).cause)
+        state, job, run, because(ReasonKind.REQUEUED, node=run.ended_on, cause=words(cause).cause)
     )
     if hopeless and not (job.stopped or job.ended):
         nodes, why = ", ".join(avoid), sentence(cause)
-        transitions.hold(state, job, because("unfit", nodes=nodes, cause=why, job=state.id_of(job)))
+        transitions.hold(
+            state, job, because(ReasonKind.UNFIT, nodes=nodes, cause=why, job=state.id_of(job))
+        )
 
 
 def _requeue(state: ServerState, job: Job, run: Run, reason: Reason) -> Job:
@@ -115,7 +123,9 @@ def _requeue(state: ServerState, job: Job, run: Run, reason: Reason) -> Job:
     elif run.id.attempt % ATTEMPTS_BEFORE_HOLD == 0 and not run.stop:
         last, job_id = sentence(reason), state.id_of(job)
         transitions.hold(
-            state, job, because("restless", attempts=run.id.attempt, cause=last, job=job_id)
+            state,
+            job,
+            because(ReasonKind.RESTLESS, attempts=run.id.attempt, cause=last, job=job_id),
         )
     return state.jobs[job.number]
 
@@ -125,7 +135,9 @@ def _finish(
 ) -> None:
     task, member, status = job.task(run.id.task), run.id.member, int(status)
     if ending.undelivered:
-        reason = because("undelivered", cause=sentence(reason), note=sentence(ending.undelivered))
+        reason = because(
+            ReasonKind.UNDELIVERED, cause=sentence(reason), note=sentence(ending.undelivered)
+        )
     run = replace(run, ending=Obit(ending.fate, status, reason))
     valid = is_valid(status, _valid_codes(job, run))
     outcome = "deleted" if run.stop else "succeeded" if valid else "failed"

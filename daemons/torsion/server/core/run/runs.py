@@ -25,6 +25,7 @@ from torsion.model.job.run import (
     StopDecision,
     Usage,
 )
+from torsion.model.reason_kinds import ReasonKind
 from torsion.model.reasons import Reason, because
 from torsion.model.resources.placement import NodeAllocation
 from torsion.model.resources.resource_names import limit
@@ -269,7 +270,7 @@ def check_total_cput(state: ServerState, run: Run, reporting: Part) -> None:
         return
     allowed = limit(job_of(state, run).spec.resources, "cput")
     if allowed and (used := round(usage_so_far(state, run).cput)) > allowed:
-        reason = because("total_cput_exceeded", used=used, limit=allowed)
+        reason = because(ReasonKind.TOTAL_CPUT_EXCEEDED, used=used, limit=allowed)
         _wind_up(state, replace(run, ending=Obit(EndKind.EXITED, ExitStatus.CPUT, reason)))
 
 
@@ -287,7 +288,7 @@ def _finish_if_over(state: ServerState, run: Run) -> None:
         job, member = state.jobs[run.id.job], run.id.member
         fragile = job.spec.fail_on_task_failure and not (job.ended or job.stopped)
         if fragile and member in job.task(run.id.task).failed:
-            reason = because("first_failure", task=job.subtask_id(member), job=job.number)
+            reason = because(ReasonKind.FIRST_FAILURE, task=job.subtask_id(member), job=job.number)
             stop_job(state, job, reason)
 
 

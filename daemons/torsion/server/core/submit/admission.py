@@ -11,6 +11,7 @@ from torsion.model.cluster.hostnames import admits_group
 from torsion.model.cluster.settings import Queue
 from torsion.model.errors import Code, Refused, listed
 from torsion.model.job.job import Job, Task
+from torsion.model.reason_kinds import ReasonKind
 from torsion.model.reasons import because
 from torsion.model.resources.request import ResourceRequest, need_of
 from torsion.model.resources.resource_names import SIZES, TIMES, WIDTHS, Resources, amount
@@ -55,13 +56,15 @@ def _retry_route(state: ServerState, number: int) -> None:
     try:
         stops = _onward(state, job, queue, (queue.name,))
     except Refused as refusal:
-        transitions.abort(state, job, because("no_route", queue=queue.name, cause=refusal.detail))
+        transitions.abort(
+            state, job, because(ReasonKind.NO_ROUTE, queue=queue.name, cause=refusal.detail)
+        )
         return
     if stops[-1].queue != queue.name:
         _record(state, job, stops[1:])
     elif 0 < (lifetime := queue.number("route_lifetime") or 0) < state.now - job.queued_at:
         cause = f"none had room within its route_lifetime, {lifetime} s"
-        transitions.abort(state, job, because("no_route", queue=queue.name, cause=cause))
+        transitions.abort(state, job, because(ReasonKind.NO_ROUTE, queue=queue.name, cause=cause))
     elif stops[-1].reason != job.reason:
         transitions.save(state, stops[-1])
 
@@ -105,7 +108,7 @@ def _onward(state: ServerState, job: Job, queue: Queue, visited: tuple[str, ...]
             refusals[destination] = refusal
     passing = [refusal.detail for refusal in refusals.values() if refusal.code in _PASSING]
     if passing:
-        waits = because("routing", queue=queue.name, cause=passing[0].partition(";")[0])
+        waits = because(ReasonKind.ROUTING, queue=queue.name, cause=passing[0].partition(";")[0])
         return [job if job.holds else replace(job, reason=waits)]
     causes = "; ".join(f"{name}: {refusal.detail}" for name, refusal in refusals.items())
     raise Refused(Code.NO_ROUTE, causes or f"queue {queue.name} has no route_destinations")

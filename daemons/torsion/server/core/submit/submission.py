@@ -10,6 +10,7 @@ from torsion.model.cluster.settings import Queue
 from torsion.model.errors import Code, Refused
 from torsion.model.job.job import Job, Task
 from torsion.model.job.spec import MAX_SCRIPT_BYTES, Environment, Identity, JobSpec, TaskSpec
+from torsion.model.reason_kinds import ReasonKind
 from torsion.model.reasons import because
 from torsion.protocol.client.replies import Submitted
 from torsion.protocol.client.requests import Submit
@@ -67,7 +68,7 @@ def new_job(
         queued_at=state.now,
         rank=number,
         holds="u" if hold else "",
-        reason=because("held", by=str(asker), at=state.now, job=number) if hold else None,
+        reason=because(ReasonKind.HELD, by=str(asker), at=state.now, job=number) if hold else None,
         deferred=spec.not_before > state.now,
     )
 

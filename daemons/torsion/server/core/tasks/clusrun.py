@@ -10,6 +10,7 @@ from torsion.model.job.job import Task
 from torsion.model.job.ranges import Ranges
 from torsion.model.job.run import EndKind, ExitStatus, Obit, Part
 from torsion.model.job.spec import Array, JobSpec
+from torsion.model.reason_kinds import ReasonKind
 from torsion.model.reasons import because
 from torsion.protocol.client.task_requests import MAX_COMMAND_NODES, RunOnNodes
 from torsion.protocol.client.task_views import JobAccepted
@@ -79,6 +80,8 @@ def _start_members(state: ServerState, number: int) -> None:
             runs.send(state, run, run.parts)
             continue
         ending = Obit(
-            EndKind.NODE_FAULT, ExitStatus.START_FAILED, because("command_unsent", node=name)
+            EndKind.NODE_FAULT,
+            ExitStatus.START_FAILED,
+            because(ReasonKind.COMMAND_UNSENT, node=name),
         )
         obit.on_run_over(state, run, ending)

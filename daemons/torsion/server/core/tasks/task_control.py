@@ -7,6 +7,7 @@ from torsion.model.errors import Code, Refused
 from torsion.model.job.job import Job, Task
 from torsion.model.job.ranges import Ranges
 from torsion.model.job.run import StopDecision
+from torsion.model.reason_kinds import ReasonKind
 from torsion.model.reasons import because
 from torsion.protocol.client.job_summary import job_phase
 from torsion.protocol.client.task_requests import Cancel, Requeue
@@ -90,6 +91,6 @@ def requeue(state: ServerState, asker: Requestor, job: Job, request: Requeue) ->
         raise Refused(Code.BAD_STATE, f"{words(task.reason).cause}; requeue that first, or the job")
     for run in live:
         decision = StopDecision(
-            because("rerun", by=str(asker)), runs.kill_delay(state, job), requeue=True
+            because(ReasonKind.RERUN, by=str(asker)), runs.kill_delay(state, job), requeue=True
         )
         runs.stop(state, run, replace(decision, grace=run.stop.grace) if run.stop else decision)

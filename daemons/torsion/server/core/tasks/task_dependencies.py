@@ -9,6 +9,7 @@ from torsion.model.errors import Code, Refused, did_you_mean, listed
 from torsion.model.job.job import Job, Task
 from torsion.model.job.ranges import EMPTY
 from torsion.model.job.task_definition import MAX_TASK_DEPENDENCIES
+from torsion.model.reason_kinds import ReasonKind
 from torsion.model.reasons import because
 
 
@@ -72,7 +73,9 @@ def _skipped(task: Task, cause: Task, now: float) -> Task:
         waiting=EMPTY,
         held=EMPTY,
         deleted=task.deleted | task.idle,
-        reason=because("task_skipped", name=cause.spec.name, task=cause.id, outcome=outcome),
+        reason=because(
+            ReasonKind.TASK_SKIPPED, name=cause.spec.name, task=cause.id, outcome=outcome
+        ),
         skipped=True,
         ended_at=0.0 if task.running else now,
     )
