@@ -70,7 +70,7 @@ task view 5.1.2 /detailed
 task cancel 5.1
 job requeue 1"""
 
-_RECIPE = TaskDefinition(
+_DEFINITION = TaskDefinition(
     "a *", "a", Sweep(1, 9, 2), (), 1, 60, {"mem": "1gb"}, {"A": "b"}, "/w", "i", "o*"
 )
 _SOME = Ranges.parse("1-2,4")
@@ -80,7 +80,9 @@ _FILTER = requests.JobFilter(
 _BODIES = (
     job("nodes=1:ppn=2,walltime=60", "1-5%2", "batch", "afterok:2", priority=1, not_before=9.0),
     job(mail_users=("a@b",), stage_in=("a@h:b",), umask=18, kill_delay=1, hints=("advres:r",)),
-    composed(_RECIPE, TaskDefinition("b", depends_on=("a",), valid_exit_codes="0..2"), max_cores=2),
+    composed(
+        _DEFINITION, TaskDefinition("b", depends_on=("a",), valid_exit_codes="0..2"), max_cores=2
+    ),
     requests.DeleteJob(ref("4[]"), _SOME, 5, True, "why"),
     requests.DeleteJob(ref(2), None, 5),
     requests.HoldJob(ref("4[]"), _SOME, "uo"),
@@ -107,7 +109,7 @@ _BODIES = (
     requests.AskRun(ref(2), Peek("o", -5)),
     requests.AskScheduler(Explain(4)),
     requests.AskScheduler(Rank((4, 5), 1.8e9, True)),
-    task_requests.AddTasks(ref(5), (_RECIPE,)),
+    task_requests.AddTasks(ref(5), (_DEFINITION,)),
     task_requests.Cancel(ref(5), 1, 2, True, True, "why"),
     task_requests.Requeue(ref(5), 1, 1),
     task_requests.RunOnNodes(("n1",), TaskDefinition("true"), {b"A": b"b"}),

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from torsion.model.cluster.node import Hardware, Node
 from torsion.model.errors import Refused
 from torsion.model.resources.labels import any_of, none_of, suits
-from torsion.model.resources.request import need_of
+from torsion.model.resources.request import parse_request
 from torsion.model.resources.resource_names import EXTENSIONS, normalize_all
 
 NODE = Node("n07", properties=("ib",), aliases=("gate",), hardware=Hardware(arch="x86_64"))
@@ -28,7 +28,7 @@ def test_a_list_holds_a_node_by_any_of_its_names_or_properties(names, listed):
 
 @pytest.mark.parametrize(("arch", "fits"), [("x86_64", True), ("AMD64", True), ("arm64", False)])
 def test_arch_is_the_nodes_processor(arch, fits):
-    [label] = need_of({"arch": arch}, strict=True).chunks[0].labels
+    [label] = parse_request({"arch": arch}, strict=True).chunks[0].labels
     assert suits(NODE, label) == fits
 
 
@@ -42,6 +42,6 @@ def test_arch_is_the_nodes_processor(arch, fits):
 )
 def test_any_request_is_refused_or_can_be_tried_on_a_node(typed):
     with suppress(Refused):
-        need = need_of(normalize_all(typed, ()), strict=True)
+        need = parse_request(normalize_all(typed, ()), strict=True)
         assert need.slots > 0
         assert {suits(NODE, label) for chunk in need.chunks for label in chunk.labels} <= {0, 1}

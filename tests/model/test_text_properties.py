@@ -9,7 +9,7 @@ from torsion.model import units
 from torsion.model.errors import Refused
 from torsion.model.job.ids import JobRef
 from torsion.model.job.ranges import Ranges
-from torsion.model.resources.request import need_of
+from torsion.model.resources.request import parse_request
 from torsion.model.resources.resource_names import KNOWN, normalize_all
 
 seeded = settings(derandomize=True, deadline=None, max_examples=200)
@@ -108,5 +108,5 @@ def test_parts_of_a_stepped_range_behave_as_sets_and_read_back(first, length, st
 )
 def test_any_resources_are_refused_or_need_at_least_one_slot(resources):
     with suppress(Refused):
-        need = need_of(normalize_all(resources, ()))
+        need = parse_request(normalize_all(resources, ()))
         assert min(chunk.count * chunk.slots for chunk in need.chunks) >= 1

@@ -42,7 +42,7 @@ def out(job):
 class Daemon:
     def __init__(self):
         Spool(HOME).prepare()
-        self.forks, self.reports, self.endings = ForkClient("node1", HOME), {}, {}
+        self.forks, self.reports, self.obits = ForkClient("node1", HOME), {}, {}
         self.forks.ensure()
         self.supervisors = SupervisorClient(HOME, self.forks, self.on_news, self.on_vanished)
 
@@ -53,25 +53,25 @@ class Daemon:
             say("remark", repr(news))
 
     def on_vanished(self, vanished):
-        self.endings[vanished.run.job] = vanished.ending
+        self.obits[vanished.run.job] = vanished.obit
 
     def spawn(self, job, script, megabytes=0):
         parts = (Part("node1", (0,), memory=megabytes << 20),)
         order = start(job, script, parts, str(WORK), shells=("/bin/sh",))
         self.supervisors.spawn(launch_spec_of(SITE, order))
 
-    async def ending(self, job):
-        await until(lambda: job in self.endings)
-        return self.endings[job]
+    async def obit(self, job):
+        await until(lambda: job in self.obits)
+        return self.obits[job]
 
 
 async def at_first(mom):
     say("containment", mom.forks.containment)
     mom.spawn(1, "head -c 200M /dev/zero | tail; sleep 600", megabytes=40)
-    ending = await mom.ending(1)
-    say("over memory", [ending.exit_status, ending.reason.figures["limit_bytes"] >> 20])
+    obit = await mom.obit(1)
+    say("over memory", [obit.exit_status, obit.reason.figures["limit_bytes"] >> 20])
     mom.spawn(2, "head -c 60M /dev/zero | tail >/dev/null; head -c 100M /dev/zero >$TMPDIR/file")
-    say("peak megabytes", (await mom.ending(2)).usage.mem >> 20)
+    say("peak megabytes", (await mom.obit(2)).usage.mem >> 20)
 
     stubborn = "(setsid sh -c 'trap \"\" TERM; while :; do :; done' &)"
     where = "/sys/fs/cgroup$(cut -d: -f3 /proc/self/cgroup)"
@@ -83,7 +83,7 @@ async def at_first(mom):
     await until(lambda: "frozen 1" in (cgroup / "cgroup.events").read_text())
     say("new limit", int((cgroup / "memory.max").read_text()) >> 20)
     mom.supervisors.tell(run_id(3), KillPart(1))
-    say("deleted", [(await mom.ending(3)).exit_status, cgroup.exists()])
+    say("deleted", [(await mom.obit(3)).exit_status, cgroup.exists()])
 
     mom.spawn(4, f"echo; while [ ! -e {WORK}/go ]; do sleep 1; done; exit 4")
     await until(lambda: out(4))
@@ -93,7 +93,7 @@ async def after_a_restart(mom):
     mom.supervisors.adopt(run_id(4))
     await until(lambda: 4 in mom.reports)
     (WORK / "go").touch()
-    say("adopted", [(await mom.ending(4)).exit_status, mom.forks.containment])
+    say("adopted", [(await mom.obit(4)).exit_status, mom.forks.containment])
     mom.spawn(5, "echo; sleep 600")
     await until(lambda: out(5))
     subprocess.run(["systemctl", "reboot"], check=True)
@@ -102,8 +102,8 @@ async def after_a_restart(mom):
 
 async def after_a_reboot(mom):
     mom.supervisors.adopt(run_id(5))
-    ending = await mom.ending(5)
-    say("shut down", [ending.fate, ending.reason.kind])
+    obit = await mom.obit(5)
+    say("shut down", [obit.kind, obit.reason.kind])
     subprocess.run(["systemctl", "poweroff", "-ff"], check=True)
 
 

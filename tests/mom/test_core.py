@@ -71,8 +71,8 @@ def mom():
     return driver
 
 
-def endings(effects):
-    return [e.report.ending for e in effects if isinstance(e, Send) and e.report.ending]
+def obits(effects):
+    return [e.report.obit for e in effects if isinstance(e, Send) and e.report.obit]
 
 
 def test_nothing_is_accepted_or_announced_before_the_first_health_check():
@@ -114,7 +114,7 @@ def test_coming_up_and_ending_are_reported_at_once_but_usage_waits(mom):
     assert mom.told(up=True) == [Send(PartReport(RUN, SPOOL, up=True))]
     assert mom.told(up=True, usage=Usage(cput=5)) == []
     assert mom.node.reports()[0].usage.cput == 5
-    assert endings(mom.told(up=True, ending=EXITED)) == [EXITED]
+    assert obits(mom.told(up=True, obit=EXITED)) == [EXITED]
 
 
 @pytest.mark.parametrize(
@@ -125,48 +125,48 @@ def test_only_a_start_that_nobody_awaits_in_a_stream_of_short_jobs_can_wait(
     mom, pause, unawaited, can_wait
 ):
     mom.order(start())
-    mom.told(up=True, ending=EXITED)
+    mom.told(up=True, obit=EXITED)
     mom.now += pause
     for each in unawaited:
         mom.order(replace(start(2), unawaited=each))
     assert [sent.can_wait for sent in mom.told(run_id(2), up=True)] == [can_wait]
-    assert [sent.can_wait for sent in mom.told(run_id(2), up=True, ending=EXITED)] == [False]
+    assert [sent.can_wait for sent in mom.told(run_id(2), up=True, obit=EXITED)] == [False]
 
 
 def test_an_end_is_kept_until_the_server_has_it(mom):
     mom.order(start())
     assert mom.order(AckObit(RUN)) == []
-    mom.told(up=True, ending=EXITED)
+    mom.told(up=True, obit=EXITED)
     assert mom(SupervisorExited(RUN, True, EXITED)) == []
-    assert endings(mom.order(start())) == endings(mom.order(KillRun(RUN, 2))) == [EXITED]
+    assert obits(mom.order(start())) == obits(mom.order(KillRun(RUN, 2))) == [EXITED]
     assert mom.order(AckObit(RUN)) == [DiscardRecord(RUN)]
     assert mom.node.reports() == []
 
 
 def test_a_halt_that_overtakes_its_start_keeps_it_from_running(mom):
-    assert endings(mom.order(KillRun(RUN, 2))) == [Obit(EndKind.WITHDRAWN)]
-    assert endings(mom.order(start())) == [Obit(EndKind.WITHDRAWN)]
+    assert obits(mom.order(KillRun(RUN, 2))) == [Obit(EndKind.WITHDRAWN)]
+    assert obits(mom.order(start())) == [Obit(EndKind.WITHDRAWN)]
 
 
 def test_a_failed_start_on_a_healthy_node_is_the_jobs_fault(mom):
     mom.order(start())
-    assert mom.told(ending=UNFIT) == [CheckHealth(thorough=True, trial=True)]
-    assert mom.node.reports()[0].ending is None
-    assert endings(mom(HEALTHY)) == [UNFIT]
+    assert mom.told(obit=UNFIT) == [CheckHealth(thorough=True, trial=True)]
+    assert mom.node.reports()[0].obit is None
+    assert obits(mom(HEALTHY)) == [UNFIT]
     assert mom.node.fault is None
 
 
 def test_a_sick_node_says_so_before_it_gives_a_job_back(mom):
     mom.order(start())
-    mom.told(ending=UNFIT)
+    mom.told(obit=UNFIT)
     beat, sent = mom(SICK)
-    assert (beat, sent.report.ending.fate, sent.report.ending.reason) == (
+    assert (beat, sent.report.obit.kind, sent.report.obit.reason) == (
         SendHeartbeat(),
         "node_fault",
         FULL,
     )
     beat, sent = mom.order(start(2))
-    assert (beat, sent.report.ending.fate) == (SendHeartbeat(), EndKind.NODE_FAULT)
+    assert (beat, sent.report.obit.kind) == (SendHeartbeat(), EndKind.NODE_FAULT)
     assert mom.check(HEALTHY) == [SendHeartbeat()]
     assert mom.order(start(3)) == [Spawn(start(3))]
 
@@ -174,9 +174,9 @@ def test_a_sick_node_says_so_before_it_gives_a_job_back(mom):
 def test_a_check_that_began_before_the_failure_does_not_clear_the_node(mom):
     mom.order(start())
     mom(events.Tick())
-    assert mom.told(ending=UNFIT) == []
+    assert mom.told(obit=UNFIT) == []
     assert mom(HEALTHY) == [CheckHealth(thorough=True, trial=True)]
-    assert [ending.fate for ending in endings(mom(SICK))] == [EndKind.NODE_FAULT]
+    assert [obit.kind for obit in obits(mom(SICK))] == [EndKind.NODE_FAULT]
 
 
 def test_a_job_that_fills_the_disk_is_stopped_and_those_it_tripped_start_afterwards(mom):
@@ -184,16 +184,16 @@ def test_a_job_that_fills_the_disk_is_stopped_and_those_it_tripped_start_afterwa
     mom.order(start(9))
     mom.told(hog, up=True)
     mom.order(start())
-    mom.told(ending=UNFIT)
+    mom.told(obit=UNFIT)
     crowded = HealthChecked(hogs=((hog, filled),), spool=SPOOL)
     assert mom(crowded) == [TellSupervisor(hog, KillPart(0, reason=filled)), DiscardRecord(RUN)]
-    assert CheckHealth(thorough=True) in mom.told(hog, up=True, ending=EXITED)
+    assert CheckHealth(thorough=True) in mom.told(hog, up=True, obit=EXITED)
     assert mom(HEALTHY) == [Spawn(start())]
 
 
 def test_a_failed_prologue_is_put_on_trial_for_a_while(mom):
     mom.order(start())
-    assert mom.told(ending=UNFIT, prologue="/prologue") == [
+    assert mom.told(obit=UNFIT, prologue="/prologue") == [
         CheckHealth(True, "/prologue", trial=True)
     ]
     mom(HealthChecked(because("prologue_broken"), spool=SPOOL))
@@ -207,27 +207,27 @@ def test_starts_that_failed_before_the_node_mended_itself_are_tried_again(mom):
     mended = HealthChecked(spool=SPOOL, recoveries=1)
     mom.order(start())
     mom.order(start(2))
-    mom.told(ending=UNFIT)
+    mom.told(obit=UNFIT)
     assert mom(mended) == [DiscardRecord(RUN), Spawn(start())]
-    mom.told(run_id(2), ending=UNFIT)
+    mom.told(run_id(2), obit=UNFIT)
     assert mom(mended) == [DiscardRecord(run_id(2)), Spawn(start(2))]
-    mom.told(ending=UNFIT)
-    assert endings(mom(mended)) == [UNFIT]
+    mom.told(obit=UNFIT)
+    assert obits(mom(mended)) == [UNFIT]
 
 
 def test_a_start_that_met_a_passing_system_error_is_tried_once_more(mom):
     mom.order(start())
-    mom.told(ending=UNFIT, system_error=True)
+    mom.told(obit=UNFIT, system_error=True)
     assert mom(HEALTHY) == [DiscardRecord(RUN), Spawn(start())]
-    mom.told(ending=UNFIT, system_error=True)
-    assert endings(mom(HEALTHY)) == [UNFIT]
+    mom.told(obit=UNFIT, system_error=True)
+    assert obits(mom(HEALTHY)) == [UNFIT]
 
 
 def test_a_stream_of_jobs_that_start_and_fail_costs_one_trial(mom):
     checks = []
     for job in range(1, 50):
         mom.order(start(job))
-        if CheckHealth(trial=True) in mom.told(run_id(job), up=True, ending=EXITED):
+        if CheckHealth(trial=True) in mom.told(run_id(job), up=True, obit=EXITED):
             checks.append(job)
             mom(HEALTHY)
     assert checks == [FAILURES_BEFORE_TRIAL]
@@ -259,15 +259,15 @@ def test_after_a_restart_the_record_tells_what_became_of_each_part():
     assert mom(SupervisorExited(unstarted, False)) == [DiscardRecord(unstarted)]
     mom(SupervisorExited(lost, True))
     mom.check(HEALTHY)
-    fates = {report.run: (report.spool, report.ending.fate) for report in mom.node.reports()}
+    fates = {report.run: (report.spool, report.obit.kind) for report in mom.node.reports()}
     assert fates == {ended: (SPOOL, EndKind.EXITED), lost: (SPOOL, EndKind.LOST)}
 
 
 def test_a_part_that_was_up_is_lost_even_if_its_record_is_gone(mom):
     mom.order(start())
     mom.told(up=True, usage=Usage(cput=7))
-    (ending,) = endings(mom(SupervisorExited(RUN, False)))
-    assert (ending.fate, ending.usage.cput) == (EndKind.LOST, 7)
+    (obit,) = obits(mom(SupervisorExited(RUN, False)))
+    assert (obit.kind, obit.usage.cput) == (EndKind.LOST, 7)
 
 
 def test_output_is_released_at_once_while_the_node_is_in_touch(mom):

@@ -26,13 +26,13 @@ FOOTPRINT = run_record.RunRecord("1.head", ACCOUNT, "boot", b"cookie", "/tmp/x",
 
 
 def test_an_ending_takes_no_new_space_and_a_torn_one_is_not_believed(tmp_path):
-    path, ending = tmp_path / "record", Obit(EndKind.EXITED, 3, because("over_time"))
+    path, obit = tmp_path / "record", Obit(EndKind.EXITED, 3, because("over_time"))
     assert run_record.read(str(path)) is None
     run_record.create(str(path), FOOTPRINT)
     size = path.stat().st_size
     assert run_record.read(str(path)) == (FOOTPRINT, None)
-    run_record.finish(str(path), ending)
-    assert (run_record.read(str(path)), path.stat().st_size) == ((FOOTPRINT, ending), size)
+    run_record.finish(str(path), obit)
+    assert (run_record.read(str(path)), path.stat().st_size) == ((FOOTPRINT, obit), size)
     path.write_bytes(path.read_bytes().replace(b"exit_status\x03", b"exit_status\x00"))
     assert run_record.read(str(path)) == (FOOTPRINT, None)
     path.write_bytes(b"")
@@ -53,11 +53,11 @@ def test_a_forgotten_record_is_used_again_and_nothing_of_it_shows(tmp_path):
         run_record.create(second, FOOTPRINT)
         assert os.path.samestat(os.fstat(held.fileno()), os.stat(second))
     assert run_record.read(second) == (FOOTPRINT, None)
-    run_record.finish(second, ending := Obit(EndKind.EXITED, 0, printed=4, output=b"mine"))
-    assert run_record.read(second) == (FOOTPRINT, ending)
+    run_record.finish(second, obit := Obit(EndKind.EXITED, 0, printed=4, output=b"mine"))
+    assert run_record.read(second) == (FOOTPRINT, obit)
     with pytest.raises(FileExistsError):
         run_record.create(second, FOOTPRINT)
-    assert run_record.read(second) == (FOOTPRINT, ending)
+    assert run_record.read(second) == (FOOTPRINT, obit)
 
 
 def test_a_draft_that_was_never_used_is_found_and_cleared(tmp_path):
@@ -73,7 +73,7 @@ def test_a_draft_that_was_never_used_is_found_and_cleared(tmp_path):
 
 def test_a_report_that_can_wait_is_sent_unless_a_later_one_was():
     short, long = (PartReport(run_id(job), "spool", up=True) for job in (1, 2))
-    ended = replace(short, ending=Obit(EndKind.EXITED))
+    ended = replace(short, obit=Obit(EndKind.EXITED))
 
     async def story():
         posted = asyncio.Queue()

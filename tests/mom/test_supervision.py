@@ -26,12 +26,12 @@ def test_a_limit_that_is_too_small_to_start_in_ends_the_job_at_once(tmp_path, me
     forks = ForkClient("node1", site.home)
     Spool(site.home).prepare()
 
-    async def endings():
+    async def obits():
         ended, found = asyncio.Queue(), []
 
         def on_news(_, news):
-            if isinstance(news, PartStatus) and news.report.ending:
-                found.append(news.report.ending)
+            if isinstance(news, PartStatus) and news.report.obit:
+                found.append(news.report.obit)
 
         supervisors = SupervisorClient(site.home, forks, on_news, ended.put_nowait)
         for job in (1, 2, 3):
@@ -45,10 +45,10 @@ def test_a_limit_that_is_too_small_to_start_in_ends_the_job_at_once(tmp_path, me
             )
             supervisors.spawn(launch_spec_of(site, order))
             await ended.get()
-        return [(each.fate, each.exit_status, each.reason.kind) for each in found]
+        return [(each.kind, each.exit_status, each.reason.kind) for each in found]
 
     try:
-        assert asyncio.run(endings()) == [(EndKind.EXITED, ExitStatus.MEMORY, "over_memory")] * 3
+        assert asyncio.run(obits()) == [(EndKind.EXITED, ExitStatus.MEMORY, "over_memory")] * 3
     finally:
         forks.stop()
 

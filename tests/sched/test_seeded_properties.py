@@ -13,7 +13,7 @@ from tests.support import scheduling as site
 from tests.support.scheduling import EPOCH, GB
 from torsion.model.cluster.sharing import Reservation
 from torsion.model.resources.placement import FreeResources, place
-from torsion.model.resources.request import need_of
+from torsion.model.resources.request import parse_request
 from torsion.model.units import format_duration
 from torsion.model.workload import Arrival
 from torsion.sched.explain.pending_reasons import PendingExplainer
@@ -116,7 +116,7 @@ def test_every_job_gets_what_it_asked_for_and_nothing_is_oversubscribed(seed):
     outcomes, spans = simulate(seed, LIMITS, RESERVATIONS), []
     assert len(outcomes) == len(workload(seed))
     for arrival, start, end, shares in outcomes:
-        need = need_of(arrival.resources)
+        need = parse_request(arrival.resources)
         given = [FreeResources(NODES[s.node], s.slots, s.gpus, s.memory) for s in shares]
         assert sum(share.slots for share in shares) == need.slots
         assert need.exclusive or place(need, given)
@@ -137,8 +137,8 @@ def test_no_job_that_fits_and_is_allowed_stays_waiting_and_each_reason_is_true(s
 
         def span(number, start, shares):
             job = cluster.jobs[number]
-            end = start + (job.need.walltime or OPEN_ENDED)
-            return start, end, holding(job.need, job.owner.user, shares)
+            end = start + (job.request.walltime or OPEN_ENDED)
+            return start, end, holding(job.request, job.owner.user, shares)
 
         running = [span(p.job, now, plain(p.shares)) for p in plan.placements] + [
             span(
@@ -156,7 +156,7 @@ def test_no_job_that_fits_and_is_allowed_stays_waiting_and_each_reason_is_true(s
         used_now, peaks = peak(running, now, now), {}
 
         def allowed(job, used):
-            wanted = holding(job.need, job.owner.user, [])
+            wanted = holding(job.request, job.owner.user, [])
             return all(used[key] + count <= capacity(key) for key, count in wanted.items())
 
         def fits(job, used, end=None):
@@ -167,11 +167,11 @@ def test_no_job_that_fits_and_is_allowed_stays_waiting_and_each_reason_is_true(s
                 for n, node in NODES.items()
                 if not (end and closed(n, job.owner.user, now, end))
             ]
-            return place(job.need, rooms) is not None
+            return place(job.request, rooms) is not None
 
         for group in filter(plan.leaves_waiting, plan.view.backlog.groups.values()):
             job, kind = group.sample, waits.reason(group).kind
-            end = now + (job.need.walltime or OPEN_ENDED + 1)
+            end = now + (job.request.walltime or OPEN_ENDED + 1)
             horizon = max((a for a, _, _ in booked if a < end), default=now) + 0.5
             used = peaks.get(horizon) or peaks.setdefault(
                 horizon, peak(running + booked, now, min(end, horizon))

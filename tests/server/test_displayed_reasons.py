@@ -85,7 +85,7 @@ def test_no_change_of_holds_kills_a_job_that_started_after_the_backup(
     assert server.take_orders(KillRun) == []
     assert server.state.nodes["n1"].unknown_slots == (0,)
     assert server.propose(1) is None
-    server.beat("n1", [running(run, ending=Obit(EndKind.EXITED, 5))])
+    server.beat("n1", [running(run, obit=Obit(EndKind.EXITED, 5))])
     assert "ended with status 5" in server.comment(1)
     server.ok(requests.ReleaseJob(ref(1), kinds="uos"), ROOT)
     assert server.propose(1)
@@ -106,7 +106,7 @@ def test_a_restored_job_that_still_runs_cannot_be_released_but_can_be_deleted(se
 def test_the_cause_of_the_servers_hold_is_shown_for_as_long_as_that_hold_lasts(server):
     number = server.submit()
     for _ in range(2):
-        server.end(server.propose(number), fate=EndKind.UNFIT, reason=because("test"))
+        server.end(server.propose(number), kind=EndKind.UNFIT, reason=because("test"))
     server.ok(requests.HoldJob(ref(number), kinds="s"), ROOT)
     assert "could not start" in server.comment(number)
     server.ok(requests.ReleaseJob(ref(number)))

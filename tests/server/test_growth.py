@@ -47,7 +47,7 @@ def live_and_leave(server):
 def submit_without_committing(server, jobs):
     for _ in range(jobs):
         request = Request(f"later-{next(_ids)}", "c", ANA, job())
-        router.handle(server.state, Incoming("head", request), router.NOTHING_RECALLED)
+        router.handle(server.state, Incoming("head", request), router.NOTHING_PREFETCHED)
 
 
 @pytest.mark.parametrize("larger", [{"nodes": 500}, {"held": 2000}, {"running": 1000}])

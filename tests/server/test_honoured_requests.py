@@ -92,20 +92,20 @@ def test_a_queues_default_a_task_and_qalter_are_honoured_too(server):
 
 def test_a_queues_default_yields_to_another_way_of_asking(server):
     server.qmgr("s q batch resources_default.mem=1gb,resources_default.gpus=1")
-    need = server.state.jobs[server.submit("pmem=4gb,gres=gpu:2")].need
+    need = server.state.jobs[server.submit("pmem=4gb,gres=gpu:2")].request
     assert (need.memory, need.gpus) == (4 << 30, 2)
     server.qmgr("s q batch resources_default.gpus=2")
     for asked in ("gres=gpu:1", "nodes=1:gpus=1", "select=1:ngpus=1"):
-        assert server.state.jobs[server.submit(asked)].need.gpus == 1
+        assert server.state.jobs[server.submit(asked)].request.gpus == 1
 
 
 @pytest.mark.parametrize("asked", ["naccesspolicy=singleuser", "flags=RESTARTABLE:DEDICATED"])
 def test_a_job_that_may_not_share_gets_whole_nodes(server, asked):
-    assert server.state.jobs[server.submit(asked)].need.exclusive
+    assert server.state.jobs[server.submit(asked)].request.exclusive
 
 
 def test_memory_for_each_rank_and_vmem_in_chunks_become_limits(server):
-    assert server.state.jobs[server.submit("mppwidth=2,mppmem=1gb")].need.memory == 2 << 30
+    assert server.state.jobs[server.submit("mppwidth=2,mppmem=1gb")].request.memory == 2 << 30
     assert (
         server.state.jobs[server.submit("select=2:vmem=1gb")].spec.resources["vmem"] == "2097152kb"
     )

@@ -72,7 +72,7 @@ def test_an_unknown_run_is_left_alone_and_keeps_its_slots_and_gpus():
 
 def test_the_other_parts_of_an_unknown_run_end_with_its_script():
     server, run = restored(Server()), RunId(7, 1, 0, 1)
-    server.beat("n1", [running(run, ending=Obit(EndKind.EXITED))])
+    server.beat("n1", [running(run, obit=Obit(EndKind.EXITED))])
     server.beat("n2", [running(run, "n2")])
     assert server.take_orders(KillRun) == [("n2", KillRun(run, 0))]
 
@@ -86,5 +86,5 @@ def test_releasing_every_restored_job_does_not_repeat_one_that_has_started_since
     server.beat("n1", [running(run)])
     assert server.take_orders(KillRun) == []
     assert server.propose(number) is None
-    server.beat("n1", [running(run, ending=Obit(EndKind.EXITED, 5))])
+    server.beat("n1", [running(run, obit=Obit(EndKind.EXITED, 5))])
     assert "on n1 ended with status 5" in server.comment(number)

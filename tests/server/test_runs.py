@@ -106,14 +106,14 @@ def test_a_late_exit_from_an_earlier_attempt_leaves_the_rerun_alone(server):
 
 def test_a_node_cannot_report_on_anothers_run(server):
     number = server.submit()
-    server.tell("n2", PartReport(server.start(number), "spool-n1", ending=Obit(EndKind.EXITED)))
+    server.tell("n2", PartReport(server.start(number), "spool-n1", obit=Obit(EndKind.EXITED)))
     assert server.status(number) == ("R", None)
 
 
 def test_a_job_that_could_not_start_goes_elsewhere_even_if_not_rerunnable(server):
     number = server.submit(rerunnable=False)
     before = server.state.jobs[number]
-    server.end(server.propose(number), fate=EndKind.NODE_FAULT, reason=FULL)
+    server.end(server.propose(number), kind=EndKind.NODE_FAULT, reason=FULL)
     after = server.state.jobs[number]
     assert (after.rank, after.eligible_at) == (before.rank, before.eligible_at)
     assert server.state.nodes["n1"].fault == FULL
@@ -134,7 +134,7 @@ def test_a_sick_node_mails_once_and_returns_unless_an_operator_took_it_out(serve
 def test_a_job_that_can_start_nowhere_is_held_and_takes_no_node_out(server):
     number = server.submit()
     for _ in range(2):
-        server.end(server.propose(number), fate=EndKind.UNFIT, reason=because("no_such_folder"))
+        server.end(server.propose(number), kind=EndKind.UNFIT, reason=because("no_such_folder"))
     assert server.status(number) == ("H", None)
     assert "could not start on n1, n2: no such folder" in server.comment(number)
     assert all(node.in_service for node in server.state.nodes.values())

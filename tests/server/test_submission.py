@@ -191,7 +191,7 @@ def test_qalter_checks_the_result_and_keeps_the_output_names(server):
     assert server.refused(AlterJob(ref(number), fields={"resources": {"nodes": "9"}}))
     server.ok(AlterJob(ref(number), fields={"name": "new", "resources": {"procs": "6"}}))
     altered = server.state.jobs[number]
-    assert (altered.need.slots, altered.stream_path("o")) == (6, "head:/w/old.o1")
+    assert (altered.request.slots, altered.stream_path("o")) == (6, "head:/w/old.o1")
 
 
 def test_only_an_operator_raises_the_walltime_of_a_running_job(server):
@@ -230,7 +230,7 @@ def test_every_spelling_of_an_id_finds_the_job(server, typed):
 
 
 def test_the_excl_suffix_asks_for_whole_nodes(server):
-    assert server.state.jobs[server.submit("nodes=1#excl")].need.exclusive
+    assert server.state.jobs[server.submit("nodes=1#excl")].request.exclusive
 
 
 def test_a_route_to_another_server_is_not_taken_for_a_queue_here(server):

@@ -54,7 +54,7 @@ def test_an_array_is_a_sweep_whose_subtasks_can_be_cancelled_and_requeued(server
         ("1.1.3", 30, "Canceled"),
         ("1.1.4", 40, "Queued"),
     ]
-    assert server.query(ListTasks(ref(1))).tasks[0].recipe.sweep == Sweep(10, 40, 10)
+    assert server.query(ListTasks(ref(1))).tasks[0].definition.sweep == Sweep(10, 40, 10)
     assert "the task has 1 to 4" in server.refused(Cancel(ref(1), 1, 5)).detail
     server.ok(Requeue(ref(1)))
     assert (server.overview(1).kind, server.overview(1).counts) == (JobKind.ARRAY, MemberCounts(4))
@@ -98,7 +98,7 @@ def test_output_and_command_lines_are_for_the_owner_and_operators(server):
     assert "hunter2" not in repr((seen, server.state.jobs, server.view.cluster.runs))
     server.qmgr("set server operators = ben@head")
     assert server.subtasks(1, BEN)[0].output == b"hunter2"
-    assert server.query(ListTasks(ref(1)), BEN).tasks[0].recipe.environment == {}
+    assert server.query(ListTasks(ref(1)), BEN).tasks[0].definition.environment == {}
 
 
 def test_kept_output_stays_within_the_budget_and_leaves_room_for_failures_and_others(server):

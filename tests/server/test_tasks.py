@@ -194,7 +194,7 @@ def test_a_graceful_cancel_lets_runs_finish_but_starts_none_again(server):
     server.ok(Cancel(ref(1), graceful=True, message="wrong input"))
     assert server.take_orders(KillRun) == []
     server.end(first)
-    server.end(second, fate=EndKind.LOST, reason=because("run_interrupted"))
+    server.end(second, kind=EndKind.LOST, reason=because("run_interrupted"))
     assert (server.overview(1).phase, server.phases(1)) == (
         "Canceled",
         "Finished Canceled Canceled",
@@ -319,7 +319,7 @@ def test_a_lost_task_is_skipped_if_what_it_depends_on_has_failed_since(server):
     server.ok(requests.RerunJob(ref(number), Ranges.parse("1")), ROOT)
     server.end(*server.schedule(), status=3)
 
-    server.end(dependant, fate=EndKind.LOST, reason=because("run_interrupted"))
+    server.end(dependant, kind=EndKind.LOST, reason=because("run_interrupted"))
 
     assert server.phases(number) == "Failed Canceled"
     assert server.overview(number).phase is Phase.FAILED

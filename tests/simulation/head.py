@@ -88,7 +88,7 @@ class Server(Process):
         if self._tick_due:
             self._tick_due = timers.tick(state)
         outcome = state.take()
-        assert not state.hearsay.set_aside, outcome.log
+        assert not state.soft_state.set_aside, outcome.log
         if outcome.commit:
             self._busy = True
             self.after(_SYNC_SECONDS, self._commit, outcome)

@@ -117,13 +117,13 @@ class Ledger:
     def _note_result(self, run):
         self._results[run.id] = run
         self._check_truth_of(run.id)
-        if run.ending.fate is EndKind.EXITED and run.began and not run.stop:
+        if run.obit.kind is EndKind.EXITED and run.began and not run.stop:
             status = self._statuses.get(run.id)
-            require(run.ending.exit_status == status, "an exit status is the script's", run.id)
+            require(run.obit.exit_status == status, "an exit status is the script's", run.id)
 
     def _check_truth_of(self, run_id):
         result = self._results.get(run_id)
-        denied = result and result.ending.fate in _NEVER_RAN
+        denied = result and result.obit.kind in _NEVER_RAN
         require(
             not (denied and run_id in self.begun), "what is said not to have run has not", run_id
         )
@@ -133,6 +133,6 @@ class Ledger:
         since = self._committed_at[run.id] - LATEST_SECONDS
         harmed = any(self._cluster.nodes[part.node].harmed_since(since) for part in run.parts)
         result = self._results.get(run.id)
-        finished = result and result.ending.fate is EndKind.EXITED
+        finished = result and result.obit.kind is EndKind.EXITED
         excused = harmed or run.id.job in self._stopped
         require(finished or excused, "a run on sound nodes is not given up", run.id)

@@ -80,8 +80,8 @@ class Node:
 
     def remains_of(self, run):
         record = self.disk.get(run, _SOCKET_ONLY)
-        ending = record if isinstance(record, Obit) else None
-        return events.SupervisorExited(run, record != _SOCKET_ONLY, ending)
+        obit = record if isinstance(record, Obit) else None
+        return events.SupervisorExited(run, record != _SOCKET_ONLY, obit)
 
 
 class Mom(Process):
@@ -216,12 +216,12 @@ class Supervisor(Process):
         self._awaits_release = self._copies_back and not (self._stop and self._stop.stale)
         self.report() if self._awaits_release else self._end(self._outcome)
 
-    def _end(self, ending):
-        self._awaits_release, self._state = False, replace(self._state, ending=ending)
+    def _end(self, obit):
+        self._awaits_release, self._state = False, replace(self._state, obit=obit)
         self.report()
         self.after(0.001, self._record_end)
 
     def _record_end(self):
         if self._node.disk.get(self._run) == _UNFINISHED:
-            self._node.disk[self._run] = self._state.ending
+            self._node.disk[self._run] = self._state.obit
         self.exit()

@@ -9,7 +9,7 @@ from torsion.mom.state_machine import MomState
 from torsion.server.core import router, timers
 from torsion.server.core.jobs import transitions
 from torsion.server.core.nodes import heartbeats
-from torsion.server.core.run import obit, runs
+from torsion.server.core.run import obits, runs
 
 # A function, a piece of it, what to put there, and the promise that must then be found broken.
 SABOTAGE = [
@@ -17,7 +17,7 @@ SABOTAGE = [
     (router._on_request, "key in state.receipts", "False", "a request makes one job"),
     (runs._allocate, " if slot not in used_slots", "", "no slot or GPU is given twice: .*slot"),
     (runs._allocate, " if gpu not in used_gpus", "", "no slot or GPU is given twice: .*GPU"),
-    (obit.on_run_over, "(sent and ending.fate is Fate.LOST)", "False", "-r n starts once"),
+    (obits.on_run_over, "(sent and ending.kind is Fate.LOST)", "False", "-r n starts once"),
     (transitions.cancel_waiting, "in job.tasks:", "in ():", "a deleted job never starts"),
     (heartbeats.on_heartbeat, "runs.order_start(state, run, [part])", "pass", "every job ends"),
     (

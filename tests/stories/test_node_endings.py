@@ -46,11 +46,11 @@ def test_files_that_a_power_cut_brings_back_are_cleared_and_the_status_stays(sta
     cluster.kill("pbs_mom@node1")
     (cluster.work / "go").touch()
     (path,) = map(str, (home(cluster) / "mom_priv/runs").glob("[0-9]*[0-9]"))
-    ending = until(lambda: run_record.read(path).final_ending)
+    obit = until(lambda: run_record.read(path).final_obit)
     footprint = run_record.read(path).footprint
     os.unlink(path)
     run_record.create(path, replace(footprint, boot="an earlier one"))
-    run_record.finish(path, ending)
+    run_record.finish(path, obit)
     os.mkdir(footprint.tmpdir)
     for each in footprint.files:
         Path(each).touch()

@@ -116,7 +116,9 @@ class Bench:
             parts = tuple(map(self._part, placement.shares))
             run_id = RunId(job.number, task.id, placement.member, 1)
             task = replace(task, waiting=waiting, running=task.running + 1)
-            self.put(replace(job, tasks=(task,)), Run(run_id, parts, self.now, job.need.exclusive))
+            self.put(
+                replace(job, tasks=(task,)), Run(run_id, parts, self.now, job.request.exclusive)
+            )
         return [placement.job for placement in placements]
 
     def start(self, **request):

@@ -76,8 +76,8 @@ class Server:
         body = getattr(wire, "body", None)
         jobs = self._recall(router.jobs_to_recall(self.state, body))
         jobs |= self._recall(router.parents_to_recall(self.state, body, jobs))
-        recalled = access.PrefetchedHistory(jobs, self.shelf.variables(digests))
-        router.handle(self.state, Incoming(host, wire), recalled)
+        prefetched = access.PrefetchedHistory(jobs, self.shelf.variables(digests))
+        router.handle(self.state, Incoming(host, wire), prefetched)
         self._commit()
 
     def _recall(self, numbers):
@@ -140,7 +140,7 @@ class Server:
         nodes = [n for n in state.nodes.values() if n.in_service and n.name not in found.avoid]
         task = next(task for task in found.tasks if task.waiting)
         sized = found.for_task(task)
-        shares = place(sized.need, map(state.room, nodes))
+        shares = place(sized.request, map(state.room, nodes))
         return Placement(number, task.id, task.waiting.first, sized.shape, shares)
 
     def propose(self, number):
@@ -158,12 +158,12 @@ class Server:
     def up(self, run_id, node):
         self.tell(node, PartReport(run_id, f"spool-{node}", up=True, session=77))
 
-    def end(self, run_id, status=0, fate=EndKind.EXITED, reason=None, node=None, output=b""):
+    def end(self, run_id, status=0, kind=EndKind.EXITED, reason=None, node=None, output=b""):
         """Ends one part, or by default all of them."""
         parts = self.state.runs[str(run_id)].parts if node is None else ()
-        ending = Obit(fate, status, reason, printed=len(output), output=output)
+        obit = Obit(kind, status, reason, printed=len(output), output=output)
         for name in [node] if node else [p.node for p in parts if p.state is not PartState.UNSENT]:
-            self.tell(name, PartReport(run_id, f"spool-{name}", ending=ending))
+            self.tell(name, PartReport(run_id, f"spool-{name}", obit=obit))
 
     def finish(self, number, status=0):
         self.end(self.start(number), status)
@@ -185,8 +185,8 @@ class Server:
             self._commit()
 
     def page(self, who=ROOT, **options):
-        asker = access.identify(self.state, who, "head", access.PrefetchedHistory(self.history))
-        return job_queries.list_jobs(self.state, asker, requests.ListJobs(**options))
+        requestor = access.identify(self.state, who, "head", access.PrefetchedHistory(self.history))
+        return job_queries.list_jobs(self.state, requestor, requests.ListJobs(**options))
 
     def row(self, job_id):
         return self.page(jobs=(ref(job_id),)).rows[0]

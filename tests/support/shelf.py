@@ -1,6 +1,6 @@
 """What the server keeps in Redis besides its tables, in dictionaries."""
 
-from torsion.bus.store.history import decode_environment, decode_recipe
+from torsion.bus.store.history import decode_definition, decode_environment
 from torsion.protocol.client.job_summary import overview
 from torsion.protocol.store import commits
 
@@ -35,8 +35,8 @@ class Shelf:
         numbers = sorted((each for each in self.history if each < number), reverse=True)
         return [overview(self.history[each]) for each in numbers[:most]]
 
-    async def recipes(self, digests):
-        return {digest: decode_recipe(self._blobs[digest]) for digest in digests}
+    async def definitions(self, digests):
+        return {digest: decode_definition(self._blobs[digest]) for digest in digests}
 
     def variables(self, digests):
         return {digest: decode_environment(self._blobs[digest]) for digest in digests}

@@ -68,8 +68,8 @@ def test_a_flood_waits_or_is_refused_and_another_user_goes_first():
         turns, served, go_on = UserLimits(), [], asyncio.Event()
 
         async def request(secret):
-            async with turns.of(Holder("", secret)) as asker:
-                served.append(asker.user)
+            async with turns.of(Holder("", secret)) as requestor:
+                served.append(requestor.user)
                 await go_on.wait()
 
         for secret in ("ana0", "ana1", "ben0"):

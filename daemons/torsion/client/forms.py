@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from torsion.client.shape import Form, flag, whole
-from torsion.model.job.task_definition import MAX_BATCH, MAX_RECIPE_BYTES, MAX_TASKS
+from torsion.model.job.task_definition import MAX_BATCH, MAX_DEFINITION_BYTES, MAX_TASKS
 
 _PRIORITY = whole(-1024, 1023)
 
@@ -19,7 +19,7 @@ class Sweep(Form):
 
 @dataclass(frozen=True)
 class NewTask(Form):
-    command: str = field(metadata={"min_length": 1, "max_length": MAX_RECIPE_BYTES})
+    command: str = field(metadata={"min_length": 1, "max_length": MAX_DEFINITION_BYTES})
     """A line for bash. In a sweep, `*` here, in the name and in the paths becomes the value."""
     name: str = ""
     sweep: Sweep | None = None

@@ -98,7 +98,7 @@ def _estimate(estimate: Estimate, now: float, zone: tzinfo | None) -> str:
 
 
 def _run(row: JobRow, now: float, zone: tzinfo | None) -> Iterator[Line]:
-    need, waiting = row.job.need, row.state in (JobState.QUEUED, JobState.HELD, JobState.WAITING)
+    need, waiting = row.job.request, row.state in (JobState.QUEUED, JobState.HELD, JobState.WAITING)
     if row.run and not waiting:
         hosts = listed((part.node for part in row.run.parts), _NAMED_NODES)
         yield "Started", f"{_time(row.run.started_at, zone)} on {hosts}"

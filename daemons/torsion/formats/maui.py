@@ -78,13 +78,13 @@ def section(title: str, last_columns: tuple[str, str]) -> str:
 
 
 def active_line(row: JobRow, now: float, zone: tzinfo) -> str:
-    need = row.job.need
+    need = row.job.request
     left = span(need.walltime - elapsed(row, now)) if need.walltime else NO_LIMIT
     return _line(row, _STATES[row.state], left, date(row.run.started_at if row.run else now, zone))
 
 
 def waiting_line(row: JobRow, state: JobState, zone: tzinfo) -> str:
-    walltime = row.job.need.walltime
+    walltime = row.job.request.walltime
     limit = span(walltime) if walltime else NO_LIMIT
     return _line(row, _STATES[state], limit, date(row.job.queued_at, zone))
 
@@ -105,7 +105,7 @@ def job_report(
     """checkjob's."""
     lines = [f"checking job {bare_id(row)}", "", *_facts(row, now, zone)]
     if line and line.place:
-        lines.append(f"PE:  {row.job.need.slots:.2f}  StartPriority:  {round(line.priority)}")
+        lines.append(f"PE:  {row.job.request.slots:.2f}  StartPriority:  {round(line.priority)}")
     reason = (line and line.reason) or row.reason
     if reason:
         text = sentence(reason, zone)
@@ -119,7 +119,7 @@ def job_report(
 
 def start_report(row: JobRow, start: float, now: float, zone: tzinfo) -> str:
     """showstart's."""
-    need = row.job.need
+    need = row.job.request
     length = span(need.walltime) if need.walltime else NO_LIMIT
     lines = [
         f"job {bare_id(row)} requires {need.slots} proc{'s' * (need.slots > 1)} for {length}",
@@ -158,7 +158,7 @@ def reservation_table(
 
 
 def _facts(row: JobRow, now: float, zone: tzinfo) -> Iterator[str]:
-    job, need = row.job, row.job.need
+    job, need = row.job, row.job.request
     run = row.run if row.state in (*ACTIVE, JobState.COMPLETE) else None
     account = f"  account:{job.spec.account}" if job.spec.account else ""
     yield f"State: {_STATES[row.state]}"
@@ -183,7 +183,7 @@ def _facts(row: JobRow, now: float, zone: tzinfo) -> Iterator[str]:
 
 
 def _line(row: JobRow, state: str, time: str, since: str) -> str:
-    return _columns(bare_id(row), row.job.owner.user, state, row.job.need.slots, time, since)
+    return _columns(bare_id(row), row.job.owner.user, state, row.job.request.slots, time, since)
 
 
 def _columns(job: str, user: str, state: str, slots: int | str, time: str, since: str) -> str:

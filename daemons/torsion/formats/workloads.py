@@ -16,7 +16,7 @@ from torsion.formats.torque.accounting_reader import (
 from torsion.formats.torque.config_text import excerpt
 from torsion.model.cluster.node import Node
 from torsion.model.errors import Code, Refused
-from torsion.model.resources.request import ResourceRequest, need_of
+from torsion.model.resources.request import ResourceRequest, parse_request
 from torsion.model.resources.resource_names import EXTENSIONS, HINTS, UNSUPPORTED, normalize
 from torsion.model.units import format_duration
 from torsion.model.workload import Arrival, Workload
@@ -101,7 +101,7 @@ def _read_log(
             continue
         try:
             arrival = _arrival(record)
-            _learn_nodes(record, need_of(arrival.resources), workload)
+            _learn_nodes(record, parse_request(arrival.resources), workload)
         except KeyError as error:
             workload.notes[f"were left out: they have no {error.args[0]} field"] += 1
         except (ValueError, Refused) as error:

@@ -159,8 +159,8 @@ class Mom:
             self._spool.lend_spare(start.launch.run.id)
             self._supervisors.spawn(launch_spec_of(self._health.site, start))
         except Exception as error:  # whatever is wrong with one job must not stop the daemon
-            ending = Obit(EndKind.UNFIT, ExitStatus.START_FAILED, system_error(error))
-            report = PartReport(start.launch.run.id, start.spool, ending=ending)
+            obit = Obit(EndKind.UNFIT, ExitStatus.START_FAILED, system_error(error))
+            report = PartReport(start.launch.run.id, start.spool, obit=obit)
             self._handle(
                 events.SupervisorReported(
                     PartStatus(report, start.launch.job_id, system_error=True)

@@ -23,7 +23,7 @@ class SupervisorExited(Record, frozen=True):
 
     run: RunId
     recorded: bool
-    ending: Obit | None = None
+    obit: Obit | None = None
 
 
 class HealthChecked(Record, frozen=True):

@@ -212,7 +212,7 @@ class MomState:
         part, report = self.parts.get(status.report.run), status.report
         if part is None or part.phase is not PartPhase.SUPERVISED:
             return
-        before, part.report = part.report, replace(report, ending=None)
+        before, part.report = part.report, replace(report, obit=None)
         part.job_id, part.awaits_release = status.job_id, status.awaits_release
         part.spawned_at, part.system_error = inf, status.system_error
         if status.failed_prologue and not part.halted:
@@ -223,8 +223,8 @@ class MomState:
             part.start = None
             self._doubted_prologue = ("", -inf)
             self._effects.append(WriteLog(part.job_id, f"started, session {report.session}"))
-        if report.ending:
-            self._conclude(part, report.ending)
+        if report.obit:
+            self._conclude(part, report.obit)
         elif _headline(before) != _headline(report):
             self._report(part, can_wait)
         self._release(part)
@@ -234,8 +234,8 @@ class MomState:
         if part is None or part.phase not in (PartPhase.SUPERVISED, PartPhase.SWEEPING):
             return
         part.spawned_at = inf
-        if vanished.ending:
-            self._conclude(part, vanished.ending)
+        if vanished.obit:
+            self._conclude(part, vanished.obit)
         elif part.phase is PartPhase.SWEEPING or (part.report.up and not vanished.recorded):
             self._conclude(
                 part, Obit(EndKind.LOST, ExitStatus.LOST, because(ReasonKind.RUN_INTERRUPTED))
@@ -253,27 +253,27 @@ class MomState:
             del self.parts[vanished.run]
             self._effects.append(DiscardRecord(vanished.run))
 
-    def _conclude(self, part: TrackedPart, ending: Obit) -> None:
-        if ending.fate is EndKind.UNFIT and not part.halted:
-            part.phase, part.failure = PartPhase.SUSPECT, ending
+    def _conclude(self, part: TrackedPart, obit: Obit) -> None:
+        if obit.kind is EndKind.UNFIT and not part.halted:
+            part.phase, part.failure = PartPhase.SUSPECT, obit
             self._wants_trial = True
             self._await_check(part)
             return
-        if ending.fate is EndKind.LOST:
-            ending = replace(ending, usage=part.report.usage)
-        self._end(part, ending)
-        trial = not part.halted and self._keeps_failing(ending)
+        if obit.kind is EndKind.LOST:
+            obit = replace(obit, usage=part.report.usage)
+        self._end(part, obit)
+        trial = not part.halted and self._keeps_failing(obit)
         thorough = bool(self.verdict and (self.verdict.check_at_end or self.verdict.hogs))
         if trial or thorough:
             self._check(thorough, trial)
 
-    def _keeps_failing(self, ending: Obit) -> bool:
+    def _keeps_failing(self, obit: Obit) -> bool:
         """A fault may also let a job start and then end it, as when its shell cannot read it."""
-        succeeded = ending.fate is EndKind.EXITED and ending.exit_status == 0
+        succeeded = obit.kind is EndKind.EXITED and obit.exit_status == 0
         self._failures = 0 if succeeded else self._failures + 1
         if self._failures < FAILURES_BEFORE_TRIAL:
             return False
-        return ending.fate is EndKind.LOST or self._now - self._trial_at >= TRIAL_PAUSE_SECONDS
+        return obit.kind is EndKind.LOST or self._now - self._trial_at >= TRIAL_PAUSE_SECONDS
 
     def _on_checked(self, verdict: HealthChecked) -> None:
         before, self.verdict = self.verdict, verdict
@@ -338,16 +338,16 @@ class MomState:
         part.recoveries = self.verdict.recoveries if self.verdict else 0
         self._effects.append(events.Spawn(start))
 
-    def _end(self, part: TrackedPart, ending: Obit) -> None:
+    def _end(self, part: TrackedPart, obit: Obit) -> None:
         part.phase, part.start, part.awaits_release = PartPhase.ENDED, None, False
-        part.report = replace(part.report, ending=ending, usage=ending.usage)
+        part.report = replace(part.report, obit=obit, usage=obit.usage)
         if self._now - part.since < _BRIEF_SECONDS:
             self._brief_end_at = self._now
         self._report(part)
-        text = f"exit status {ending.exit_status}" if ending.fate is EndKind.EXITED else ending.fate
-        self._effects.append(WriteLog(part.job_id, f"ended: {text}", ending.reason))
-        if ending.undelivered:
-            self._effects.append(WriteLog(part.job_id, "not delivered", ending.undelivered))
+        text = f"exit status {obit.exit_status}" if obit.kind is EndKind.EXITED else obit.kind
+        self._effects.append(WriteLog(part.job_id, f"ended: {text}", obit.reason))
+        if obit.undelivered:
+            self._effects.append(WriteLog(part.job_id, "not delivered", obit.undelivered))
 
     def _await_check(self, part: TrackedPart) -> None:
         part.needs_check = self._checks_begun + 1

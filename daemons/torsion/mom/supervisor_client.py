@@ -164,8 +164,8 @@ class SupervisorClient:
 
     def _vanish(self, run: RunId) -> None:
         recorded = run_record.read(run_record.record_path(self._home, run))
-        ending = recorded.final_ending if recorded else None
-        self._on_vanished(SupervisorExited(run, recorded is not None, ending))
+        obit = recorded.final_obit if recorded else None
+        self._on_vanished(SupervisorExited(run, recorded is not None, obit))
 
 
 def _lists_no_processes(recorded: run_record.Recorded | None) -> bool:
@@ -180,7 +180,7 @@ def _list_processes(pid_file: pids.PidFile, leader: int) -> None:
 
 
 def _ended_before_boot(recorded: run_record.Recorded | None) -> bool:
-    if not (recorded and recorded.footprint and recorded.final_ending):
+    if not (recorded and recorded.footprint and recorded.final_obit):
         return False
     return recorded.footprint.boot != kernel.BOOT
 
@@ -205,7 +205,7 @@ def kill_leftovers(home: Path) -> None:
     loop = Loop()
     for run in Spool(str(home)).runs():
         recorded = run_record.read(path := run_record.record_path(str(home), run))
-        if recorded and (footprint := recorded.footprint) and not recorded.final_ending:
+        if recorded and (footprint := recorded.footprint) and not recorded.final_obit:
             # A process that has taken the supervisor's pid has started after the part did.
             holders = filter(None, [pids.identify(footprint.supervisor)])
             supervisor = [each for each in holders if each.started <= footprint.began]

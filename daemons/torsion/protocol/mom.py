@@ -6,6 +6,8 @@ the order that mends it: Start for a part that never arrived, Halt for one that 
 for one whose end is committed. A MOM keeps a part's record from before it starts until Forget.
 """
 
+from msgspec import field
+
 from torsion.model.cluster.node import Hardware
 from torsion.model.job.ids import RunId
 from torsion.model.job.run import Obit, Run, Usage
@@ -53,7 +55,7 @@ class StartRun(Message, frozen=True, tag="Start"):
     spool: str  # a MOM whose spool has another id ignores the order
     script: bytes = b""  # for the first node only
     environment: Environment = {}
-    recipe: TaskDefinition | None = None  # of a task in a composed job
+    definition: TaskDefinition | None = field(default=None, name="recipe")  # in a composed job
     unawaited: bool = False  # no node, terminal or job waits to hear that it is up
 
 
@@ -125,7 +127,7 @@ class PartReport(Message, frozen=True, tag="PartReport"):
     up: bool = False  # False while it is being prepared
     session: int = 0
     usage: Usage = Usage()
-    ending: Obit | None = None
+    obit: Obit | None = field(default=None, name="ending")
     suspended: bool = False
     resources: dict[str, str] = {}  # the limits in force, as in Launch.spec or the last Adjust
     slots: tuple[int, ...] = ()  # as in the Launch, for a server that does not know the run

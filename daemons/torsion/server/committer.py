@@ -8,7 +8,7 @@ from typing import NoReturn
 from msgspec.structs import replace
 
 from torsion.bus.channels.server import ServerChannels
-from torsion.bus.store.history import HistoryStore, decode_environment, decode_recipe
+from torsion.bus.store.history import HistoryStore, decode_definition, decode_environment
 from torsion.bus.store.store import Store
 from torsion.protocol.envelopes import Outgoing, ToMom
 from torsion.protocol.mom import StartRun
@@ -78,7 +78,7 @@ class GroupCommitter:
         digests = {
             digest
             for each in launches
-            for digest in (each.task.script or each.task.recipe, each.environment)
+            for digest in (each.task.script or each.task.definition, each.environment)
         }
         if not commit:
             blobs = await self._shelf.blobs(digests)
@@ -106,5 +106,9 @@ def _with_blobs(node: str, start: StartRun, blobs: dict[str, bytes]) -> Outgoing
     launch = start.launch
     script = blobs.get(launch.task.script, b"") if node == launch.run.parts[0].node else b""
     environment = decode_environment(blobs[launch.environment])
-    recipe = decode_recipe(blobs[launch.task.recipe]) if launch.task.recipe else None
-    return ToMom(node, replace(start, script=script, environment=environment, recipe=recipe))
+    definition = (
+        decode_definition(blobs[launch.task.definition]) if launch.task.definition else None
+    )
+    return ToMom(
+        node, replace(start, script=script, environment=environment, definition=definition)
+    )

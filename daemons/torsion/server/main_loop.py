@@ -121,12 +121,12 @@ class MainLoop:
 
     async def _recall(self, incoming: Incoming) -> PrefetchedHistory:
         if not isinstance(incoming.message, Request):
-            return router.NOTHING_RECALLED
+            return router.NOTHING_PREFETCHED
         state, body = self._state, incoming.message.body
         numbers = router.jobs_to_recall(state, body)
         digests = router.environments_to_recall(state, body)
         if not (numbers or digests or router.parents_to_recall(state, body, {})):
-            return router.NOTHING_RECALLED
+            return router.NOTHING_PREFETCHED
         await self._clerk.catch_up()  # a job may just have been archived, or its variables altered
         jobs = await self._shelf.jobs(numbers)
         jobs |= await self._shelf.jobs(router.parents_to_recall(state, body, jobs))

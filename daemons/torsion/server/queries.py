@@ -27,24 +27,24 @@ async def answer_query(
     else:
         history = await shelf.jobs(router.jobs_to_recall(state, query))
     try:
-        asker = access.sender_of(
+        requestor = access.sender_of(
             state, request, host, PrefetchedHistory(router.from_history(history))
         )
         if isinstance(query, TaskQuery):
-            return await answer_task_query(state, shelf, asker, query)
+            return await answer_task_query(state, shelf, requestor, query)
         match query:
             case ListJobs():
-                return await _completed(shelf, job_queries.list_jobs(state, asker, query))
+                return await _completed(shelf, job_queries.list_jobs(state, requestor, query))
             case ListNodes():
                 return cluster_queries.list_nodes(state, query)
             case ReadTrace():
-                return await _trace(state, shelf, asker, query)
+                return await _trace(state, shelf, requestor, query)
             case ListTokens():
-                return tokens.list_tokens(state, asker, query)
+                return tokens.list_tokens(state, requestor, query)
             case ListEdits():
-                return audit.list_edits(state, asker, query)
+                return audit.list_edits(state, requestor, query)
             case _:
-                return cluster_queries.describe(state, asker)
+                return cluster_queries.describe(state, requestor)
     except Refused as refusal:
         return router.refusal_of(state, query, refusal)
 
@@ -63,11 +63,11 @@ async def _completed(shelf: HistoryStore, page: JobListing) -> JobListing:
 
 
 async def _trace(
-    state: ServerState, shelf: HistoryStore, asker: Requestor, query: ReadTrace
+    state: ServerState, shelf: HistoryStore, requestor: Requestor, query: ReadTrace
 ) -> Trace:
-    job, member = access.find_job(state, asker, query.job), query.job.member
-    if not asker.owns(job):
-        asker.require(Role.OPERATOR, "tracing another user's job")
+    job, member = access.find_job(state, requestor, query.job), query.job.member
+    if not requestor.owns(job):
+        requestor.require(Role.OPERATOR, "tracing another user's job")
     lines = await shelf.trace(job.number)
     wanted = [line for line in lines if member is None or line.member in (None, member)]
     if job.composed:

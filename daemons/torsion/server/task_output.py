@@ -18,29 +18,29 @@ _PAGE_CHARACTERS = 100_000  # of command lines
 
 
 async def answer_task_query(
-    state: ServerState, shelf: HistoryStore, asker: Requestor, query: TaskQuery
+    state: ServerState, shelf: HistoryStore, requestor: Requestor, query: TaskQuery
 ) -> TaskResult:
     if isinstance(query, BrowseJobs):
-        most = task_queries.history_wanted(state, asker, query)
+        most = task_queries.history_wanted(state, requestor, query)
         history = await shelf.views_below(query.cursor or state.next_job_number, most)
-        return task_queries.browse(state, asker, query, history)
-    job = access.find_job(state, asker, query.job)
-    access.require_sight(state, asker, job)
+        return task_queries.browse(state, requestor, query, history)
+    job = access.find_job(state, requestor, query.job)
+    access.require_sight(state, requestor, job)
     if isinstance(query, ViewJob):
-        return task_queries.detail(state, asker, job)
+        return task_queries.detail(state, requestor, job)
     if isinstance(query, ListTasks):
         tasks, next_task = task_queries.choose_tasks(job, query)
-        viewer = await _viewer(state, shelf, asker, job, [t.spec.members.first for t in tasks])
+        viewer = await _viewer(state, shelf, requestor, job, [t.spec.members.first for t in tasks])
         return TaskList(state.now, list(map(viewer.task, tasks)), next_task)
     members, cursor = task_queries.choose_members(state, job, query)
-    viewer, rows, size = await _viewer(state, shelf, asker, job, members), [], 0
+    viewer, rows, size = await _viewer(state, shelf, requestor, job, members), [], 0
     for position, member in enumerate(members):
         if size > _PAGE_CHARACTERS:
             members, cursor = members[:position], task_queries.cursor_at(job, member)
             break
         rows.append(viewer.subtask(member))
         size += len(rows[-1].command)
-    if query.output and task_queries.is_privy(asker, job):
+    if query.output and task_queries.is_privy(requestor, job):
         outputs = zip(rows, await shelf.outputs(job.number, members), strict=True)
         rows = [_with_output(row, data) for row, data in outputs]
     return SubtaskList(state.now, rows, cursor)
@@ -52,10 +52,12 @@ def _with_output(row: SubtaskView, data: bytes) -> SubtaskView:
 
 
 async def _viewer(
-    state: ServerState, shelf: HistoryStore, asker: Requestor, job: Job, members: Sequence[int]
+    state: ServerState, shelf: HistoryStore, requestor: Requestor, job: Job, members: Sequence[int]
 ) -> Viewer:
     tasks = list(map(job.task_of, members))
-    recipes = await shelf.recipes({task.spec.recipe for task in tasks if task.spec.recipe})
+    definitions = await shelf.definitions(
+        {task.spec.definition for task in tasks if task.spec.definition}
+    )
     keys = [(job.number, task.id, member) for task, member in zip(tasks, members, strict=True)]
     last_runs = dict(zip(members, await shelf.member_runs(keys), strict=True))
-    return Viewer(state, asker, job, recipes, last_runs)
+    return Viewer(state, requestor, job, definitions, last_runs)

@@ -108,8 +108,8 @@ class Fleet:
 
     def end(self, node, run):
         """Its record stays, and so in the heartbeats, until the server says to forget it."""
-        ending = Obit(EndKind.EXITED, usage=_USAGE)
-        self._report(node, msgspec.structs.replace(self._parts[node][run], ending=ending))
+        obit = Obit(EndKind.EXITED, usage=_USAGE)
+        self._report(node, msgspec.structs.replace(self._parts[node][run], obit=obit))
 
     def hear(self, channel, data):
         if channel.endswith(":mom"):

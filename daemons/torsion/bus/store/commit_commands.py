@@ -128,7 +128,7 @@ def _out_of_history(numbers: Sequence[int]) -> Iterator[Command]:
 
 
 def _blobs_of(job: Job) -> list[str]:
-    digests = (task.spec.script or task.spec.recipe for task in job.tasks)
+    digests = (task.spec.script or task.spec.definition for task in job.tasks)
     return [job.environment, *filter(None, digests)]
 
 

@@ -17,7 +17,7 @@ _job = Decoder(Job).decode
 _run = Decoder(Run).decode
 _trace_line = Decoder(TraceLine).decode
 _view = Decoder(JobView).decode
-decode_recipe = Decoder(TaskDefinition).decode
+decode_definition = Decoder(TaskDefinition).decode
 decode_environment = Decoder(Environment).decode
 
 
@@ -36,8 +36,8 @@ class HistoryStore:
     async def environments(self, digests: Collection[str]) -> dict[str, Environment]:
         return {key: decode_environment(data) for key, data in (await self.blobs(digests)).items()}
 
-    async def recipes(self, digests: Collection[str]) -> dict[str, TaskDefinition]:
-        return {key: decode_recipe(data) for key, data in (await self.blobs(digests)).items()}
+    async def definitions(self, digests: Collection[str]) -> dict[str, TaskDefinition]:
+        return {key: decode_definition(data) for key, data in (await self.blobs(digests)).items()}
 
     async def jobs(self, numbers: Collection[int]) -> dict[int, Job]:
         found = await self._link.call("HMGET", redis_keys.HISTORY, *numbers) if numbers else ()

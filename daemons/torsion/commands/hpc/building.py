@@ -79,7 +79,7 @@ async def _submit_command(call: Call, arguments: Arguments) -> int:
     cores = read(arguments, _TASK_CORES.flag, options.positive)
     if cores := cores or read(arguments, sizing, options.least):
         for_task = replace(for_task, options=(*for_task.options, ("--numcores", str(cores))))
-    task = await options.recipe(call, for_task, arguments.operands)
+    task = await options.definition(call, for_task, arguments.operands)
     program = arguments.operands[0].split() or [""]
     return await _create(call, arguments, name_from(program[0].replace("\\", "/")), task)
 
@@ -92,7 +92,7 @@ async def new(call: Call, arguments: Arguments) -> int:
 
 async def add(call: Call, arguments: Arguments) -> int:
     (job,) = job_ids(arguments.operands[:1])
-    task = await options.recipe(call, arguments, arguments.operands[1:])
+    task = await options.definition(call, arguments, arguments.operands[1:])
     accepted = await call.ask(AddTasks(job, (task,)), JobAccepted)
     await warn(call, accepted)
     await call.out(f"Task {accepted.job}.{accepted.tasks[0]} added.\n")

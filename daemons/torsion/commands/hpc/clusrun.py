@@ -78,11 +78,11 @@ async def _chosen(call: Call, arguments: Arguments) -> tuple[str, ...]:
 
 
 async def clusrun(call: Call, arguments: Arguments) -> int:
-    recipe = await options.recipe(call, arguments, arguments.operands)
+    definition = await options.definition(call, arguments, arguments.operands)
     folder = arguments.value("--outputdir")
     if folder is not None and not await call.resolve_directory(folder):
         raise Failure(f"/outputdir:{folder[:200]} is not a directory; make it first")
-    accepted = await call.ask(RunOnNodes(await _chosen(call, arguments), recipe), JobAccepted)
+    accepted = await call.ask(RunOnNodes(await _chosen(call, arguments), definition), JobAccepted)
     await warn(call, accepted)
     manners = (each for each in ("sorted", "interleaved") if arguments.switch(f"--{each}"))
     words = [str(accepted.job), folder or "", *manners]

@@ -247,7 +247,7 @@ def _nodes(arguments: Arguments, cores: int) -> dict[str, str]:
     return {"nodes": "+".join([*named, *rest]), "naccesspolicy": "singlejob"}
 
 
-async def recipe(call: Call, arguments: Arguments, words: tuple[str, ...]) -> TaskDefinition:
+async def definition(call: Call, arguments: Arguments, words: tuple[str, ...]) -> TaskDefinition:
     if not "".join(words).strip():
         raise WrongFlag("end with the command line to run; see --help")
     sweep = _sweep(arguments)

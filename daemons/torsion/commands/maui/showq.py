@@ -66,7 +66,9 @@ async def _list_active(call: Call, users: tuple[str, ...], listing: _Listing) ->
     query = ListJobs(where=JobFilter(users=users, states="".join(maui.ACTIVE)), members=True)
     async for page in job_pages(call, query):
         for row in page.rows:
-            ends = (row.run.started_at if row.run else 0) + (row.job.need.walltime or float("inf"))
+            ends = (row.run.started_at if row.run else 0) + (
+                row.job.request.walltime or float("inf")
+            )
             listing.active.append((ends, maui.active_line(row, page.now, call.zone)))
 
 

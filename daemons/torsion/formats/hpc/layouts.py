@@ -95,8 +95,8 @@ class LabelLayout:
     def task_row(self, view: TaskView | SubtaskView) -> str:
         view = view.only or view if isinstance(view, TaskView) else view
         if isinstance(view, TaskView):
-            ended, recipe = f"{view.counts.ended}/{view.counts.total}", view.recipe
-            return _task_row(view.id, view.phase, ended, "", recipe.name, recipe.command)
+            ended, definition = f"{view.counts.ended}/{view.counts.total}", view.definition
+            return _task_row(view.id, view.phase, ended, "", definition.name, definition.command)
         code = "" if view.exit_code is None else view.exit_code
         ended = f"{int(view.phase.ended)}/1"
         return _task_row(view.id, view.phase, ended, code, view.name, view.command)
@@ -141,16 +141,16 @@ class LabelLayout:
         self, job: JobView, task: TaskView, run: SubtaskView | None, detailed: bool = False
     ) -> Fields:
         """Of `run` if there is one, and otherwise of a sweep as a whole."""
-        recipe, view = task.recipe, run or task
-        texts, cores = run or recipe, (run and run.cores) or recipe.cores or 1
+        definition, view = task.definition, run or task
+        texts, cores = run or definition, (run and run.cores) or definition.cores or 1
         yield "Task Id", view.id
         yield "State", view.phase
         yield "Task Name", texts.name
         yield "Command Line", texts.command
         yield "Resource Request", f"{cores}-{cores} cores"
-        yield "Task Type", "ParametricSweep" if recipe.sweep else "Basic"
-        if recipe.sweep:
-            yield ("Sweep Value", run.value) if run else ("Sweep Range", recipe.sweep)
+        yield "Task Type", "ParametricSweep" if definition.sweep else "Basic"
+        if definition.sweep:
+            yield ("Sweep Value", run.value) if run else ("Sweep Range", definition.sweep)
         yield from self._times(job.submitted_at, view)
         if run:
             yield "Total CPU Time", run.usage and f"{run.usage.cput:.2f} s"
@@ -161,14 +161,14 @@ class LabelLayout:
             yield from _counted(task.counts)
         yield from self._reasons(view.phase, view.reason)
         if detailed:
-            yield "Depends On", ",".join(recipe.depends_on)
+            yield "Depends On", ",".join(definition.depends_on)
             yield "Working Directory", texts.workdir
             yield "Standard Input", texts.stdin
             yield "Standard Error", texts.stderr
-            yield "Environment", _pairs(recipe.environment, ";")
-            yield "Resources", _pairs(recipe.resources, ",")
-            yield "Run Time", _limit(recipe.runtime)
-            yield "Valid Exit Codes", recipe.valid_exit_codes
+            yield "Environment", _pairs(definition.environment, ";")
+            yield "Resources", _pairs(definition.resources, ",")
+            yield "Run Time", _limit(definition.runtime)
+            yield "Valid Exit Codes", definition.valid_exit_codes
             if run:
                 yield "Attempts", run.attempt
         if detailed or texts.stdout:

@@ -57,9 +57,9 @@ def split_host(entry: str) -> tuple[str, str]:
 
 def host_of(entry: str, is_host: Callable[[str], bool]) -> str:
     """The host of `NAME[@HOST]`, if any. One ending with a dot may instead be the name's domain."""
-    name, ending = split_host(entry)
-    is_domain = "@" not in name and re.fullmatch(r"[\w-]+\.[\w.-]+", ending)
-    return "" if is_domain and not is_host(ending) else ending
+    name, obit = split_host(entry)
+    is_domain = "@" not in name and re.fullmatch(r"[\w-]+\.[\w.-]+", obit)
+    return "" if is_domain and not is_host(obit) else obit
 
 
 def readings(typed: str, is_host: Callable[[str], bool]) -> list[str]:

@@ -191,8 +191,8 @@ class Job(Record, frozen=True):
         return self.spec.group or self.owner.group
 
     @property
-    def need(self) -> ResourceRequest:
-        return self.spec.need
+    def request(self) -> ResourceRequest:
+        return self.spec.request
 
     @property
     def ended(self) -> bool:
@@ -299,6 +299,6 @@ def _first_member(task: Task) -> int:
 def run_state(run: Run) -> JobState:
     if run.ended_at:
         return JobState.COMPLETE
-    if run.ending:
+    if run.obit:
         return JobState.EXITING
     return JobState.SUSPENDED if run.suspended else JobState.RUNNING

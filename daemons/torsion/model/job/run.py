@@ -2,6 +2,8 @@
 
 from enum import IntEnum, StrEnum
 
+from msgspec import field
+
 from torsion.model.job.ids import RunId
 from torsion.model.reasons import Reason
 from torsion.model.record import Record
@@ -40,7 +42,7 @@ class EndKind(StrEnum):
 
 
 class Obit(Record, frozen=True):
-    fate: EndKind
+    kind: EndKind = field(name="fate")
     exit_status: int = 0
     reason: Reason | None = None  # needed unless the job exited by itself or was told to stop
     usage: Usage = Usage()
@@ -86,7 +88,7 @@ class Run(Record, frozen=True):
     session: int = 0
     suspended: bool = False
     stop: StopDecision | None = None
-    ending: Obit | None = None  # set by the first part to end
+    obit: Obit | None = field(default=None, name="ending")  # set by the first part to end
     ended_on: str = ""  # the node of that part
     ended_at: float = 0.0
     printed: int = 0

@@ -1,8 +1,10 @@
 """What a user asks for. `jobs.py` has what became of it."""
 
+from msgspec import field
+
 from torsion.model.job.ranges import SOLE_MEMBER, Ranges
 from torsion.model.record import Record
-from torsion.model.resources.request import ResourceRequest, need_of
+from torsion.model.resources.request import ResourceRequest, parse_request
 
 MAX_SCRIPT_BYTES = 16 * 1024 * 1024
 MAX_ENVIRONMENT_BYTES = 1024 * 1024
@@ -40,7 +42,7 @@ class TaskSpec(Record, frozen=True):
     command: tuple[str, ...] = ()  # `qsub -- command`, run with no shell in place of a script
     array: Array | None = None
     # In a composed job. The rest of the task is in its recipe, which the scheduler does not need.
-    recipe: str = ""  # the hash under which that is stored
+    definition: str = field(default="", name="recipe")  # the hash under which that is stored
     name: str = ""
     depends_on: tuple[str, ...] = ()  # in folded case
     swept: bool = False
@@ -96,5 +98,5 @@ class JobSpec(Record, frozen=True):
     fail_on_task_failure: bool = False  # the first failure cancels the rest
 
     @property
-    def need(self) -> ResourceRequest:
-        return need_of(self.resources, self.exclusive, self.strict)
+    def request(self) -> ResourceRequest:
+        return parse_request(self.resources, self.exclusive, self.strict)

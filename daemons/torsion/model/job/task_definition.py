@@ -10,7 +10,7 @@ MAX_BATCH = 100  # jobs in one request, which the server takes without a break
 MAX_TASK_SIZES = 32  # different requests for cores, run time and resources in one job
 MAX_TASK_DEPENDENCIES = 4000  # names in all the `depends_on` of one job
 MAX_TASK_NAME = 80
-MAX_RECIPE_BYTES = 32 * 1024  # one task's command line, paths and variables together
+MAX_DEFINITION_BYTES = 32 * 1024  # one task's command line, paths and variables together
 KEPT_OUTPUT_BYTES = 4096
 KEPT_COMMAND_OUTPUT_BYTES = 64 * 1024  # from each node, for RunOnNodes
 

@@ -63,16 +63,20 @@ class ResourceRequest(Record, frozen=True):
         return sum(chunk.count for chunk in self.chunks)
 
 
-def need_of(resources: Resources, exclusive: bool = False, strict: bool = False) -> ResourceRequest:
+def parse_request(
+    resources: Resources, exclusive: bool = False, strict: bool = False
+) -> ResourceRequest:
     """Raises Refused if the resources are malformed or contradict one another.
 
     Extensions such as hostlist count only if `strict`; see `JobSpec.strict`.
     """
-    return _need_of(tuple(resources.items()), exclusive, strict)
+    return _parse_request(tuple(resources.items()), exclusive, strict)
 
 
 @lru_cache(maxsize=16384)
-def _need_of(items: tuple[tuple[str, str], ...], exclusive: bool, strict: bool) -> ResourceRequest:
+def _parse_request(
+    items: tuple[tuple[str, str], ...], exclusive: bool, strict: bool
+) -> ResourceRequest:
     resources, labels = dict(items), tuple[str, ...]()
     if strict:
         resources, labels = translated(resources), node_labels(resources)

@@ -8,7 +8,7 @@ from torsion.model.cluster.hostnames import short_name
 from torsion.model.resources.resource_names import limit
 from torsion.mom.launch import job_environment
 from torsion.mom.launch.limits import limits_of, rlimits_of
-from torsion.mom.launch.task_launch import with_recipe
+from torsion.mom.launch.task_launch import with_definition
 from torsion.mom.node.node_config import NodeConfig
 from torsion.mom.supervisor.files.workspace import SYSTEM_TMP
 from torsion.protocol.mom import Launch, StartRun
@@ -23,7 +23,7 @@ def launch_spec_of(site: NodeConfig, start: StartRun) -> LaunchSpec:
     aux = f"{site.home}/aux/{stem}"
     files = _lists(site, launch, aux)
     script = ""
-    if first and not (launch.task.command or start.recipe or spec.interactive):
+    if first and not (launch.task.command or start.definition or spec.interactive):
         script = f"{site.home}/mom_priv/jobs/{stem}.SC"
         files[script] = start.script
     output_umask = config.job_output_file_umask if spec.umask is None else spec.umask
@@ -76,8 +76,8 @@ def launch_spec_of(site: NodeConfig, start: StartRun) -> LaunchSpec:
         queue=launch.queue,
         account=spec.account,
     )
-    if start.recipe:
-        return with_recipe(plan, site, launch, start.recipe, start.environment)
+    if start.definition:
+        return with_definition(plan, site, launch, start.definition, start.environment)
     return plan
 
 

@@ -19,34 +19,34 @@ from torsion.protocol.supervisor import FileLocation, LaunchSpec
 _BASH = "/bin/bash", "--norc"  # it would read ~/.bashrc if the variables told of an ssh session
 
 
-def with_recipe(
+def with_definition(
     plan: LaunchSpec,
     site: NodeConfig,
     launch: Launch,
-    recipe: TaskDefinition,
+    definition: TaskDefinition,
     environment: Environment,
 ) -> LaunchSpec:
     sub = launch.run.id.member - launch.task.members.first + 1
-    recipe = recipe.of_subtask(sub)
-    workdir = _under(launch.spec.init_dir, recipe.workdir)
-    own = {name.encode(): value.encode() for name, value in recipe.environment.items()}
+    definition = definition.of_subtask(sub)
+    workdir = _under(launch.spec.init_dir, definition.workdir)
+    own = {name.encode(): value.encode() for name, value in definition.environment.items()}
     inherited = job_environment.inherited(site, environment | {k: v for k, v in own.items() if v})
     places = tuple(
         FileLocation(site.host, _under(workdir, path), (("/", "/"),))
         if path
         else FileLocation("", "")
-        for path in (recipe.stdout, recipe.stderr)
+        for path in (definition.stdout, definition.stderr)
     )
     return replace(
         plan,
         is_task=True,
-        command=(*((plan.shell,) if plan.shell else _BASH), "-c", recipe.command),
+        command=(*((plan.shell,) if plan.shell else _BASH), "-c", definition.command),
         directory=workdir,
-        stdin=recipe.stdin and _under(workdir, recipe.stdin),
+        stdin=definition.stdin and _under(workdir, definition.stdin),
         streams=places if plan.first else (),
         kept_bytes=KEPT_COMMAND_OUTPUT_BYTES if launch.task.nodes else KEPT_OUTPUT_BYTES,
         variables={k: v for k, v in inherited.items() if own.get(k) != b"" or k == b"PATH"},
-        imposed=plan.imposed | _ccp(plan, site, launch, recipe, sub),
+        imposed=plan.imposed | _ccp(plan, site, launch, definition, sub),
     )
 
 
@@ -58,7 +58,7 @@ def _under(folder: str, path: str) -> str:
 
 
 def _ccp(
-    plan: LaunchSpec, site: NodeConfig, launch: Launch, recipe: TaskDefinition, sub: int
+    plan: LaunchSpec, site: NodeConfig, launch: Launch, definition: TaskDefinition, sub: int
 ) -> Environment:
     run = launch.run
     nodes = " ".join([str(len(run.parts)), *(f"{p.node} {len(p.slots)}" for p in run.parts)])
@@ -67,14 +67,14 @@ def _ccp(
         "JOBID": run.id.job,
         "JOBNAME": launch.spec.name,
         "TASKID": run.id.task,
-        "TASKINSTANCEID": sub if recipe.sweep else 0,
+        "TASKINSTANCEID": sub if definition.sweep else 0,
         "NUMCPUS": run.slots,
         "COREIDS": " ".join(map(str, slots)),
         "NODES": nodes,
         "NODES_CORES": nodes,
-        "STDIN": recipe.stdin,
-        "STDOUT": recipe.stdout,
-        "STDERR": recipe.stderr,
+        "STDIN": definition.stdin,
+        "STDOUT": definition.stdout,
+        "STDERR": definition.stderr,
         "RETRY_COUNT": run.id.attempt - 1,
         "RUNTIME": limit(launch.spec.resources, "walltime") or "",
         "SCHEDULER": launch.server,

@@ -109,14 +109,14 @@ class Trials:
     def _on_news(self, run: RunId, news: SupervisorMessage) -> None:
         if isinstance(news, LogMessage):
             self._remark = news.text.strip().rpartition("\n")[2]
-        elif isinstance(news, PartStatus) and news.report.ending:
-            self._finish(run, _cause(news.report.ending))
+        elif isinstance(news, PartStatus) and news.report.obit:
+            self._finish(run, _cause(news.report.obit))
 
     def _on_vanished(self, vanished: SupervisorExited) -> None:
         if vanished.run not in self._results:  # it has been swept
             self._spool.discard(vanished.run)
-        elif vanished.ending:
-            self._finish(vanished.run, _cause(vanished.ending))
+        elif vanished.obit:
+            self._finish(vanished.run, _cause(vanished.obit))
         else:
             cause = self._remark or "its supervisor died"
             self._finish(vanished.run, cause, needs_sweep=vanished.recorded)
@@ -130,13 +130,13 @@ class Trials:
             self._spool.discard(run)
 
 
-def _cause(ending: Obit) -> str:
-    if ending.reason:
-        return words(ending.reason).cause
-    if ending.fate is EndKind.EXITED and ending.exit_status == 0:
+def _cause(obit: Obit) -> str:
+    if obit.reason:
+        return words(obit.reason).cause
+    if obit.kind is EndKind.EXITED and obit.exit_status == 0:
         return ""
-    said = ending.output.decode(errors="replace").strip()
-    return f"exit status {ending.exit_status}" + (f": {said}" if said else "")
+    said = obit.output.decode(errors="replace").strip()
+    return f"exit status {obit.exit_status}" + (f": {said}" if said else "")
 
 
 def _owner(home: str) -> Identity:

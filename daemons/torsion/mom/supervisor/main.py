@@ -66,7 +66,7 @@ class Supervisor:
         self._job: JobProcesses | None = None
         self._output: JobOutput | None = None
         self._up = False
-        self._ending: Obit | None = None
+        self._obit: Obit | None = None
         self._stop: KillPart | None = None
         self._cause: Reason | None = None  # of the run's end, if that lies on another node
         self._retune: supervisor_protocol.ModifyPart | None = (
@@ -89,15 +89,15 @@ class Supervisor:
             signal.alarm(0)
             for tmpdir in workspace.tmpdir_names(self._plan):
                 with suppress(workspace.NameTaken):
-                    ending = self._host(account, tmpdir)
+                    obit = self._host(account, tmpdir)
                     break
         except LaunchError as trouble:
             signal.alarm(0)
-            ending = Obit(EndKind.UNFIT, ExitStatus.START_FAILED, trouble.reason)
-        self._ending = ending
+            obit = Obit(EndKind.UNFIT, ExitStatus.START_FAILED, trouble.reason)
+        self._obit = obit
         self._report()
         try:
-            run_record.finish(self._path, ending)
+            run_record.finish(self._path, obit)
         except OSError:
             self._loop.until(lambda: self._dismissed or self._loop.terminated)
 
@@ -129,24 +129,24 @@ class Supervisor:
         try:
             self._furnish(footprint, output)
             self._enclose(enclosure, cores)
-            ending = self._run(job, output, hooks)
+            obit = self._run(job, output, hooks)
         except Aborted as aborted:
             output.open(hooks.take_output())
-            ending = Obit(EndKind.EXITED, ExitStatus.PROLOGUE_ABORTED, aborted.reason)
+            obit = Obit(EndKind.EXITED, ExitStatus.PROLOGUE_ABORTED, aborted.reason)
         except (LaunchError, OSError) as error:
             if self._up:
                 raise
             self._end_processes(job)
             self._failed_prologue = hooks.failed_prologue
-            ending = self._judge_failed_start(job, error)
+            obit = self._judge_failed_start(job, error)
         enclosure.remove()
         cores.release()
         if self._up and (output.leaves_the_node or hooks.has_epilogues):
             with suppress(OSError):  # what follows may take hours, and the script has ended
-                run_record.finish(self._path, replace(ending, undelivered=run_record.UNCLEARED))
+                run_record.finish(self._path, replace(obit, undelivered=run_record.UNCLEARED))
         output.restore_deleted(self._has_given_up)
         if hooks.begun:
-            for remark in hooks.epilogues(job.leader.pid if job.leader else 0, ending):
+            for remark in hooks.epilogues(job.leader.pid if job.leader else 0, obit):
                 self.remark(remark)
         out, err = hooks.take_output()
         if notice := notice_of(job.breach.reason if job.breach else self._cause):
@@ -160,7 +160,7 @@ class Supervisor:
             undelivered = Reason(ReasonKind.OUTPUT_STRANDED, undelivered.figures | kept.figures)
         elif not undelivered or undelivered.kind == ReasonKind.COPY_INTERRUPTED:
             undelivered = kept or undelivered
-        return output.close(replace(ending, undelivered=undelivered))
+        return output.close(replace(obit, undelivered=undelivered))
 
     def _furnish(self, footprint: RunRecord, output: JobOutput) -> None:
         path, account = self._path, footprint.account
@@ -245,7 +245,7 @@ class Supervisor:
 
     def _judge_failed_start(self, job: JobProcesses, error: LaunchError | OSError) -> Obit:
         if breach := job.breach:  # its limit is too small to start in, here as on any node
-            return Obit(breach.fate, breach.status, breach.reason, job.usage)
+            return Obit(breach.kind, breach.status, breach.reason, job.usage)
         # The trial job is forked, so it would not show a fault that only a starter meets.
         self._system_error = isinstance(error, OSError) or isinstance(job.leader, Spawned)
         reason = error.reason if isinstance(error, LaunchError) else system_error(error)
@@ -257,7 +257,7 @@ class Supervisor:
         if stop and stop.reason and own_end != 0:
             job.breach = LimitViolation(ExitStatus.DELETED, stop.reason)
         if job.breach:
-            return Obit(job.breach.fate, job.breach.status, job.breach.reason, usage)
+            return Obit(job.breach.kind, job.breach.status, job.breach.reason, usage)
         if self._loop.terminated and own_end is None:
             return Obit(EndKind.LOST, ExitStatus.LOST, because(ReasonKind.NODE_SHUT_DOWN), usage)
         if own_end is not None and isinstance(job.leader, Spawned) and job.leader.lost:
@@ -308,7 +308,7 @@ class Supervisor:
             up=self._up,
             session=job.leader.pid if job and job.leader else 0,
             usage=job.usage if job else Usage(),
-            ending=self._ending,
+            obit=self._obit,
             suspended=job.meter.suspended if job else False,
             resources=self._resources,
             slots=plan.slots,

@@ -26,7 +26,7 @@ def recover(path: str, subtree: CgroupRoot, fork_server: int) -> None:
     if not recorded or not recorded.footprint:
         return
     footprint, loop = recorded.footprint, Loop()
-    if final := recorded.final_ending:
+    if final := recorded.final_obit:
         # What could not be staged out may have been left in TMPDIR on purpose.
         workspace.clear(loop, footprint, keep_tmpdir=final.undelivered is not None)
         return
@@ -37,9 +37,9 @@ def recover(path: str, subtree: CgroupRoot, fork_server: int) -> None:
         if footprint.boot == kernel.BOOT
         else because(ReasonKind.NODE_REBOOTED)
     )
-    ending = recorded.ending or Obit(EndKind.LOST, ExitStatus.LOST, reason)
-    cut_short = because(ReasonKind.COPY_INTERRUPTED) if recorded.ending else None
-    run_record.finish(path, replace(ending, undelivered=kept or cut_short))
+    obit = recorded.obit or Obit(EndKind.LOST, ExitStatus.LOST, reason)
+    cut_short = because(ReasonKind.COPY_INTERRUPTED) if recorded.obit else None
+    run_record.finish(path, replace(obit, undelivered=kept or cut_short))
 
 
 def kill_remains(

@@ -18,7 +18,7 @@ from torsion.model.record import Record
 from torsion.protocol.attach import RUNS_FOLDER
 
 # The ending's room is written at the start, so that a disk that fills meanwhile can still take it.
-_ENDING_ROOM = 4096
+_OBIT_ROOM = 4096
 _HEADER = struct.Struct("<II")  # the ending's length and checksum
 # As an ending's `undelivered`: the script has ended so, but the part has yet to be cleared.
 UNCLEARED = because(ReasonKind.PART_UNCLEARED)
@@ -54,12 +54,12 @@ class RunRecord(Record, frozen=True):
 
 class Recorded(NamedTuple):
     footprint: RunRecord | None  # None if the record is damaged
-    ending: Obit | None
+    obit: Obit | None
 
     @property
-    def final_ending(self) -> Obit | None:
+    def final_obit(self) -> Obit | None:
         """One that was written after the part had been cleared."""
-        return self.ending if self.ending and self.ending.undelivered != UNCLEARED else None
+        return self.obit if self.obit and self.obit.undelivered != UNCLEARED else None
 
 
 def record_path(home: str, run: RunId) -> str:
@@ -69,7 +69,7 @@ def record_path(home: str, run: RunId) -> str:
 def create(path: str, footprint: RunRecord) -> None:
     """The draft may be a forgotten part's record, so it takes the name only once it is on disk."""
     data = msgspec.msgpack.encode(footprint)
-    data = bytes(_ENDING_ROOM) + _LENGTH.pack(len(data)) + data
+    data = bytes(_OBIT_ROOM) + _LENGTH.pack(len(data)) + data
     if os.access(path, os.F_OK):
         raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST))
     name = path + DRAFT_SUFFIX
@@ -89,18 +89,18 @@ def create(path: str, footprint: RunRecord) -> None:
         os.close(file)
 
 
-def finish(path: str, ending: Obit) -> None:
-    data = msgspec.msgpack.encode(replace(ending, output=b""))
-    if _HEADER.size + len(data) > _ENDING_ROOM:
+def finish(path: str, obit: Obit) -> None:
+    data = msgspec.msgpack.encode(replace(obit, output=b""))
+    if _HEADER.size + len(data) > _OBIT_ROOM:
         # The words are dropped, but a sweep must still see whether anything is left to clear.
-        left = ending.undelivered
+        left = obit.undelivered
         left = because(ReasonKind.COPY_INTERRUPTED) if left and left != UNCLEARED else left
-        brief = Obit(ending.fate, ending.exit_status, None, ending.usage, left)
+        brief = Obit(obit.kind, obit.exit_status, None, obit.usage, left)
         data = msgspec.msgpack.encode(brief)
     file = os.open(path, os.O_WRONLY)
     try:
         with suppress(OSError):  # a full disk may cost the output, but not the exit status
-            os.pwrite(file, ending.output, os.fstat(file).st_size)
+            os.pwrite(file, obit.output, os.fstat(file).st_size)
         write_all(file, _HEADER.pack(len(data), zlib.crc32(data)) + data)
         os.fdatasync(file)
     finally:
@@ -116,18 +116,18 @@ def read(path: str) -> Recorded | None:
         return None
     except OSError:
         return Recorded(None, None)
-    footprint = ending = None
+    footprint = obit = None
     with suppress(msgspec.DecodeError, struct.error):
         length, checksum = _HEADER.unpack_from(data)
         body = data[_HEADER.size : _HEADER.size + length]
         if length and zlib.crc32(body) == checksum:
-            ending = msgspec.msgpack.decode(body, type=Obit)
-        rest = data[_ENDING_ROOM + _LENGTH.size :]
-        (length,) = _LENGTH.unpack_from(data, _ENDING_ROOM)
+            obit = msgspec.msgpack.decode(body, type=Obit)
+        rest = data[_OBIT_ROOM + _LENGTH.size :]
+        (length,) = _LENGTH.unpack_from(data, _OBIT_ROOM)
         footprint = msgspec.msgpack.decode(rest[:length], type=RunRecord)
-        if ending and ending.printed:
-            ending = replace(ending, output=rest[length:])
-    return Recorded(footprint, ending)
+        if obit and obit.printed:
+            obit = replace(obit, output=rest[length:])
+    return Recorded(footprint, obit)
 
 
 def write_all(file: int, data: bytes) -> None:

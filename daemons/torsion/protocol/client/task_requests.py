@@ -5,6 +5,8 @@ timeline, and Alter with fields of JobSpec to modify it. Cancel, Requeue and the
 take jobs from qsub too.
 """
 
+from msgspec import field
+
 from torsion.model.job.ids import JobRef
 from torsion.model.job.spec import Environment, JobSpec
 from torsion.model.job.task_definition import TaskDefinition
@@ -87,7 +89,8 @@ class RunOnNodes(Message, frozen=True, tag="RunOnNodes"):
     """
 
     nodes: tuple[str, ...]
-    recipe: TaskDefinition  # with no sweep, cores, resources or dependencies
+    # It has no sweep, cores, resources or dependencies.
+    definition: TaskDefinition = field(name="recipe")
     environment: Environment = {}
 
 

@@ -6,6 +6,8 @@ since 1970, or 0 for what has not happened. `formats.reasons.words` puts a reaso
 
 from enum import StrEnum
 
+from msgspec import field
+
 from torsion.model.errors import listed
 from torsion.model.job.run import Usage
 from torsion.model.job.task_definition import TaskDefinition
@@ -130,7 +132,7 @@ class TaskView(Record, frozen=True):
     counts: MemberCounts
     # With its stars, and the cores and run time in force. Others see no command line or paths,
     # and only the owner and managers see the variables.
-    recipe: TaskDefinition
+    definition: TaskDefinition = field(name="recipe")
     started_at: float = 0.0
     ended_at: float = 0.0
     reason: Reason | None = None

@@ -46,12 +46,14 @@ def verdicts(
         if booking.turn.job == job.number:
             break
         kept.setdefault(host, waits.job_id(booking))
-    bound = plan.view.cluster.reservations.get(demand.need.reservation)
+    bound = plan.view.cluster.reservations.get(demand.request.reservation)
     inside = set(bound.nodes) if bound else None
 
     def judge(host: SchedNode, chunk: Chunk, piece: Piece) -> Reason:
         if inside is not None and host.node.name not in inside:
-            return because(ReasonKind.NODE_OUTSIDE_RESERVATION, reservation=demand.need.reservation)
+            return because(
+                ReasonKind.NODE_OUTSIDE_RESERVATION, reservation=demand.request.reservation
+            )
         if reason := _unsuited(plan, host, chunk) or _out(host, job):
             return reason
         if closure := waits.closure(demand, host):
@@ -65,7 +67,7 @@ def verdicts(
         )
 
     found: dict[object, tuple[Reason, list[str]]] = {}
-    parts = list(zip(demand.need.chunks, demand.pieces, strict=True))
+    parts = list(zip(demand.request.chunks, demand.pieces, strict=True))
     for host in plan.view.hosts.by_name.values():
         reason = max((judge(host, *part) for part in parts), key=_nearness)
         key = reason.kind, *reason.figures.values()

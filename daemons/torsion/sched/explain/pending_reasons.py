@@ -74,7 +74,7 @@ class PendingExplainer:
         return self._view.cluster.jobs[booking.turn.job].id("")
 
     def _binding(self, demand: Demand, job: Job) -> Reason | None:
-        name, now = demand.need.reservation, self._plan.now
+        name, now = demand.request.reservation, self._plan.now
         if not name:
             return None
         reservation = self._view.cluster.reservations.get(name)
@@ -84,13 +84,13 @@ class PendingExplainer:
             return because(
                 ReasonKind.RESERVATION_NOT_ADMITTED, reservation=name, user=job.owner.user
             )
-        longest = self._view.cluster.longest_run(job.queue, demand.need.walltime)
+        longest = self._view.cluster.longest_run(job.queue, demand.request.walltime)
         if reservation.end and max(now, reservation.start) + longest > reservation.end:
             return because(
                 ReasonKind.RESERVATION_TOO_SHORT,
                 reservation=name,
                 end_at=reservation.end,
-                walltime_seconds=demand.need.walltime,
+                walltime_seconds=demand.request.walltime,
             )
         if reservation.start > now:
             return because(
@@ -101,13 +101,13 @@ class PendingExplainer:
     def _absent_nodes(self, demand: Demand, job: Job) -> Reason | None:
         if demand.possible:
             return None
-        key = demand.pieces, demand.need.chunks
+        key = demand.pieces, demand.request.chunks
         if key not in self._absences:
             self._absences[key] = self._absence(demand, job)
         return self._absences[key]
 
     def _absence(self, demand: Demand, job: Job) -> Reason | None:
-        need = demand.need
+        need = demand.request
         self._plan.calendar.work += len(self._view.hosts.by_name)
         if fits_when_empty(need, hosts_of(demand)):
             return None  # they are reserved with no end
@@ -147,7 +147,7 @@ class PendingExplainer:
         return None
 
     def _obstacle(self, demand: Demand) -> Reason:
-        key = demand.pieces, demand.need, demand.claims
+        key = demand.pieces, demand.request, demand.claims
         if key not in self._obstacles:
             self._obstacles[key] = self._no_room(demand)
         return self._obstacles[key]
@@ -161,10 +161,10 @@ class PendingExplainer:
                 return because(ReasonKind.ABOUT_TO_START)
             return self._would_delay(demand, demand.end_if_started(now))
         if demand.closures and not fits_when_empty(
-            demand.need, (host for host in hosts_of(demand) if not self.closure(demand, host))
+            demand.request, (host for host in hosts_of(demand) if not self.closure(demand, host))
         ):
             return self._reserved(demand)
-        return because(ReasonKind.NODES_BUSY, wanted=describe(demand.need))
+        return because(ReasonKind.NODES_BUSY, wanted=describe(demand.request))
 
     def _fits_now(self, demand: Demand, reserved_too: bool) -> bool:
         """Whether it would, if nothing were kept for other jobs."""
@@ -179,12 +179,12 @@ class PendingExplainer:
             rooms = [
                 FreeResources(h.node, *(max(0, n) for n in h.free)) for h in hosts if h in suited
             ]
-            return place(demand.need, rooms) is not None
+            return place(demand.request, rooms) is not None
         piece = demand.pieces[0]
         if (piece, end) not in self._room_now:
             room = sum(piece.fits(host, host.free) for host in hosts if host in piece.hosts)
             self._room_now[piece, end] = room
-        return self._room_now[piece, end] >= demand.need.chunks[0].count
+        return self._room_now[piece, end] >= demand.request.chunks[0].count
 
     def _reserved(self, demand: Demand) -> Reason:
         closures = [
@@ -194,13 +194,13 @@ class PendingExplainer:
             and (closure := self.closure(demand, host))
         ]
         if not closures:
-            return because(ReasonKind.NODES_BUSY, wanted=describe(demand.need))
+            return because(ReasonKind.NODES_BUSY, wanted=describe(demand.request))
         start, end, name = min(closures)
         if start <= self._plan.now and end == float("inf"):
             return because(ReasonKind.NODES_RESERVED, reservation=name)
         if start <= self._plan.now:
             return because(ReasonKind.NODES_RESERVED_UNTIL, reservation=name, end_at=end)
-        if demand.need.walltime:
+        if demand.request.walltime:
             return because(ReasonKind.RUNS_INTO_RESERVATION, reservation=name, start_at=start)
         return because(ReasonKind.NO_WALLTIME_BEFORE_RESERVATION, reservation=name, start_at=start)
 
@@ -211,9 +211,9 @@ class PendingExplainer:
             ahead = (booking for booking, _ in self.bookings_in_the_way(demand))
         booking = next(ahead, None)
         if booking is None:
-            return because(ReasonKind.NODES_BUSY, wanted=describe(demand.need))
+            return because(ReasonKind.NODES_BUSY, wanted=describe(demand.request))
         job = self.job_id(booking)
-        if not demand.need.walltime:
+        if not demand.request.walltime:
             return because(ReasonKind.NO_WALLTIME_WOULD_DELAY, job=job)
         if not self._plan.is_dated(booking.start):
             return because(ReasonKind.ROOM_KEPT, job=job)

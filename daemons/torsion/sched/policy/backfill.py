@@ -46,7 +46,7 @@ class Backfill:
         if demand.claims and self.short_claim(demand.claims, NOW, end):
             return None
         picks = None
-        for piece, chunk in zip(demand.pieces, demand.need.chunks, strict=True):
+        for piece, chunk in zip(demand.pieces, demand.request.chunks, strict=True):
             if not (picks := self._pick_now(piece, chunk.count, end)):
                 return None
         if picks and len(demand.pieces) == 1:
@@ -71,7 +71,7 @@ class Backfill:
         return None
 
     def takings(self, demand: Demand, shares: Shares) -> Takings:
-        hosts, exclusive = self._hosts.by_name, demand.need.exclusive
+        hosts, exclusive = self._hosts.by_name, demand.request.exclusive
         return [
             (host := hosts[s.node], (host.whole[0] if exclusive else s.slots, s.gpus, s.memory))
             for s in shares
@@ -168,7 +168,7 @@ class Backfill:
 
     def _sweep(self, demand: Demand, start: float) -> tuple[float, Shares] | None:
         """Moves through time, counting the pieces that fit as each host's room grows."""
-        piece, wanted = demand.pieces[0], demand.need.chunks[0].count
+        piece, wanted = demand.pieces[0], demand.request.chunks[0].count
         serving, suited = self._hosts.serving, piece.hosts
         # The heap has the hosts that were met and will rise again, and the next to be met.
         unmet = (e for e in self._hosts.by_readiness(piece.amount) if serving[e[1]] in suited)
@@ -244,7 +244,7 @@ class Backfill:
             for host in hosts
             if any(host in p.hosts and self.fits(p, host, start, end) for p in demand.pieces)
         ]
-        return place(demand.need, rooms)
+        return place(demand.request, rooms)
 
 
 def _choose(
@@ -263,7 +263,7 @@ def _choose(
 
 
 def _shares(demand: Demand, picks: dict[SchedNode, int]) -> Shares:
-    chunk = demand.need.chunks[0]
+    chunk = demand.request.chunks[0]
     return tuple(
         NodeAllocation(
             host.node.name, chunk.slots * n, chunk.gpus * n, chunk.memory * n, chunk.ranks * n

@@ -113,8 +113,8 @@ class Cycle:
 
     def _deserves_a_booking(self, demand: Demand) -> bool:
         """Not if it waits for something other than the jobs that are running."""
-        if bound := self.view.cluster.reservations.get(demand.need.reservation):
-            last_start = (bound.end or inf) - demand.duration * bool(demand.need.walltime)
+        if bound := self.view.cluster.reservations.get(demand.request.reservation):
+            last_start = (bound.end or inf) - demand.duration * bool(demand.request.walltime)
             return demand.possible and bound.start <= self.now < last_start
         return demand.possible
 

@@ -12,7 +12,7 @@ from torsion.model.cluster.sharing import Reservation
 from torsion.model.job.job import Job
 from torsion.model.resources.labels import suits
 from torsion.model.resources.placement import FreeResources, place
-from torsion.model.resources.request import Arrangement, Chunk, ResourceRequest, need_of
+from torsion.model.resources.request import Arrangement, Chunk, ResourceRequest, parse_request
 from torsion.protocol.store.live_tables import Cluster
 from torsion.sched.policy.limits import Claim, Limits
 from torsion.sched.policy.timeline import OPEN_ENDED, Amount
@@ -55,7 +55,7 @@ class Piece:
 
 @dataclass(slots=True, eq=False)
 class Demand:
-    need: ResourceRequest  # with the queue's properties, and as one chunk if it is to be packed
+    request: ResourceRequest  # with the queue's properties, and as one chunk if it is to be packed
     pieces: tuple[Piece, ...]  # one for each chunk
     claims: tuple[Claim, ...]
     slots: int
@@ -68,7 +68,7 @@ class Demand:
 
     def end_if_started(self, now: float) -> float:
         """A job with no walltime must not seem to end together with another that starts now."""
-        return now + self.duration + (not self.need.walltime)
+        return now + self.duration + (not self.request.walltime)
 
     def over_a_limit(self) -> bool:
         """Counted resources that are merely in use are booked and waited for, as nodes are."""
@@ -117,7 +117,7 @@ class Demands:
         return demand
 
     def _need(self, job: Job) -> ResourceRequest:
-        need, queue = job.need, self._cluster.queues.get(job.queue)
+        need, queue = job.request, self._cluster.queues.get(job.queue)
         chunks = need.chunks
         if need.arrangement is Arrangement.PACK:
             ranks = sum(chunk.count * chunk.ranks for chunk in chunks)
@@ -125,7 +125,7 @@ class Demands:
             chunks = (Chunk(1, need.slots, need.gpus, need.memory, ranks, labels=labels),)
         # The tie holds even for a job that names its own neednodes, or that came before the tie.
         if queue and (tie := queue.node_labels):
-            tied = need_of({"neednodes": tie}).chunks[0].labels
+            tied = parse_request({"neednodes": tie}).chunks[0].labels
             chunks = tuple(
                 replace(chunk, labels=tuple(dict.fromkeys(chunk.labels + tied))) for chunk in chunks
             )
@@ -196,5 +196,5 @@ def _lasting_hosts(demand: Demand) -> Iterable[SchedNode]:
     """Without those that others have reserved with no end."""
     for host in hosts_of(demand):
         closures = demand.closures.get(host, ())
-        if not any(c.end == inf and c.reservation != demand.need.reservation for c in closures):
+        if not any(c.end == inf and c.reservation != demand.request.reservation for c in closures):
             yield host

@@ -75,7 +75,7 @@ class Limits:
         claims, cap = [], job.spec.max_cores
         own = (Limit("max_cores", "", cap, "slots", "job"),) if cap else ()
         for limit in own + self.of_queues.get(job.queue, ()) + self.of_server:
-            if count := _drawn(limit, job.need):
+            if count := _drawn(limit, job.request):
                 names = {"user": job.owner.user, "group": job.group, "job": job.key, "": ""}
                 key = limit, names[limit.per]
                 pool = self._pools.get(key) or self._pools.setdefault(key, Pool(*key))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from torsion.model.resources.request import need_of
+from torsion.model.resources.request import parse_request
 from torsion.model.units import format_duration
 from torsion.model.workload import Arrival
 from torsion.sched.simulator.simulation import SimulationResult
@@ -48,7 +48,7 @@ def measure(outcomes: Sequence[SimulationResult], slots: int) -> Metrics:
 def at_load(arrivals: Sequence[Arrival], slots: int, load: float) -> list[Arrival]:
     """The same jobs, spaced so that they ask for this fraction of the slots while they arrive."""
     first, span = arrivals[0].at, arrivals[-1].at - arrivals[0].at
-    work = sum(each.runtime * need_of(each.resources).slots for each in arrivals)
+    work = sum(each.runtime * parse_request(each.resources).slots for each in arrivals)
     stretch = work / (slots * load * span) if span else 1.0
     return [replace(each, at=first + round((each.at - first) * stretch)) for each in arrivals]
 

@@ -87,7 +87,7 @@ class Simulation:
 
     def _start(self, placement: Placement, now: float) -> SimulationResult:
         job, arrival = self._cluster.jobs[placement.job], self._arrivals[placement.job - 1]
-        need, parts = job.need, tuple(map(self._part, placement.shares))
+        need, parts = job.request, tuple(map(self._part, placement.shares))
         run = Run(RunId(job.number, 1, 0, 1), parts, now, need.exclusive)
         self.view.apply([put(replace(job, tasks=_RUNNING)), put(run)])
         end = now + min(arrival.runtime, need.walltime or inf)

@@ -142,7 +142,10 @@ class ClusterView:
         ]
         try:
             job = job.for_run(run)
-            walltime, claims = 0 if run.suspended else job.need.walltime, self._limits.claims(job)
+            walltime, claims = (
+                0 if run.suspended else job.request.walltime,
+                self._limits.claims(job),
+            )
         except Exception:  # its nodes are taken all the same
             self.backlog.pass_over(job.shape)
             walltime, claims = 0, ()

@@ -66,12 +66,12 @@ class ShapeGroup:
         self.shape = sample.shape
         self.sample = sample
         self.tabs = tabs
-        self.slots = sample.need.slots
+        self.slots = sample.request.slots
         self.tickets: list[Ticket] = []
         self.active = False  # scheduling is on, and its queue runs jobs
         self.fixed = 0.0  # the points that do not change with time or use
         self.weights = weights
-        self.walltime = max(sample.need.walltime or OPEN_ENDED, _SHORTEST_WALLTIME)
+        self.walltime = max(sample.request.walltime or OPEN_ENDED, _SHORTEST_WALLTIME)
         self.demand: Demand | None = None  # see View.demand
 
     def __lt__(self, other: "ShapeGroup") -> bool:

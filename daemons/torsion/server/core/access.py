@@ -38,7 +38,7 @@ class Requestor:
     host: str
     role: Role
     superuser: bool
-    recalled: PrefetchedHistory
+    prefetched: PrefetchedHistory
     token: Token | None = None
 
     def __str__(self) -> str:
@@ -63,31 +63,31 @@ class Requestor:
 
 
 def sender_of(
-    state: ServerState, request: Request, host: str, recalled: PrefetchedHistory
+    state: ServerState, request: Request, host: str, prefetched: PrefetchedHistory
 ) -> Requestor:
     """With a token, its holder asks, as if from where the token was issued."""
     if host in state.settings.items("barred_hosts") and host not in state.site.server_hosts:
         fix = "list it in the inventory and run torsion.cluster.add_node"
         raise Refused(Code.BAD_HOST, f"{host} was removed from the cluster; to use it, {fix}")
     if not request.token:
-        return identify(state, request.caller, host, recalled)
+        return identify(state, request.caller, host, prefetched)
     token = state.tokens.get(digest_of(request.token))
     if token is None or token.expired(state.now):
         advice = "get another with `torsion web login` or `torsion token create`"
         raise Refused(Code.BAD_TOKEN, f"the token is unknown, used, revoked or expired; {advice}")
     if token.kind is TokenKind.LINK and not isinstance(request.body, RedeemLink):
         raise Refused(Code.BAD_TOKEN, "a sign-in link is no token; open it in a browser")
-    return replace(identify(state, token.holder, token.host, recalled), token=token)
+    return replace(identify(state, token.holder, token.host, prefetched), token=token)
 
 
 def identify(
-    state: ServerState, caller: Identity, host: str, recalled: PrefetchedHistory
+    state: ServerState, caller: Identity, host: str, prefetched: PrefetchedHistory
 ) -> Requestor:
     """Raises Refused if the server's access lists shut the caller out."""
     settings, hosts = state.settings, state.hosts
     on_server = host in state.site.server_hosts
     if on_server and caller.user in state.site.superusers:
-        return Requestor(caller, host, Role.MANAGER, True, recalled)
+        return Requestor(caller, host, Role.MANAGER, True, prefetched)
     if hosts.bars(settings.items("barred_users"), caller.user, host):
         detail = f"{caller.user} was removed from the cluster's users (barred_users); ask a manager"
         raise Refused(Code.UNAUTHORIZED, detail)
@@ -103,7 +103,7 @@ def identify(
     if not open_to_all and not hosts.admits_user(settings.items("acl_users"), caller.user, host):
         detail = f"the server's acl_users does not admit {caller.user}@{host}; ask a manager"
         raise Refused(Code.UNAUTHORIZED, detail)
-    return Requestor(caller, host, role, False, recalled)
+    return Requestor(caller, host, role, False, prefetched)
 
 
 def _require_listed_host(state: ServerState, host: str) -> None:
@@ -119,20 +119,20 @@ def _require_listed_host(state: ServerState, host: str) -> None:
         raise Refused(Code.BAD_HOST, f"{detail}; {fix}")
 
 
-def require_submit_host(state: ServerState, asker: Requestor) -> None:
+def require_submit_host(state: ServerState, requestor: Requestor) -> None:
     """Raises Refused if the asker may not submit jobs from the host that the request came from."""
-    settings, hosts, host = state.settings, state.hosts, asker.host
+    settings, hosts, host = state.settings, state.hosts, requestor.host
     exceptions = settings.items("node_submit_exceptions")
     if host in state.nodes and any(hosts.may_be(signed(each)[1], host) for each in exceptions):
         detail = f"{host} is in the server's node_submit_exceptions; submit from another host"
         raise Refused(Code.BAD_USER, detail)
-    _require_authorized(state, asker)
+    _require_authorized(state, requestor)
     if hosts.admits_host(settings.items("submit_hosts"), host):
         return
     users = _names_at(state, "acl_user_hosts", host)
     groups = _names_at(state, "acl_group_hosts", host)
     if users or groups:
-        who = asker.identity
+        who = requestor.identity
         # Each list's denials hold even against what the other list admits.
         own_groups = who.group, *who.groups
         admitted = hosts.admits_user(users, who.user, host) or admits_group(groups, own_groups)
@@ -154,13 +154,15 @@ def _names_at(state: ServerState, attribute: str, host: str) -> list[str]:
     return [name for name, where in entries if state.hosts.means(where or "*", host)]
 
 
-def _require_authorized(state: ServerState, asker: Requestor) -> None:
+def _require_authorized(state: ServerState, requestor: Requestor) -> None:
     """`authorized_users` cannot be set, but a store may hold it, and then it must not fail open."""
-    user, entries = asker.identity.user, state.settings.items("authorized_users")
+    user, entries = requestor.identity.user, state.settings.items("authorized_users")
     acl = [user + entry[1:] if entry.startswith("*") else entry for entry in entries]
-    if acl and not state.hosts.admits_user(acl, user, asker.host):
+    if acl and not state.hosts.admits_user(acl, user, requestor.host):
         fix = "a manager can unset it, and use acl_users"
-        raise Refused(Code.BAD_USER, f"the server's authorized_users does not admit {asker}; {fix}")
+        raise Refused(
+            Code.BAD_USER, f"the server's authorized_users does not admit {requestor}; {fix}"
+        )
 
 
 def is_known_host(state: ServerState, typed: str) -> bool:
@@ -170,12 +172,12 @@ def is_known_host(state: ServerState, typed: str) -> bool:
     return bool(typed) and any(state.hosts.means(typed, host) for host in known)
 
 
-def sees_all(state: ServerState, asker: Requestor) -> bool:
-    return asker.role > Role.USER or state.settings.flag("query_other_jobs")
+def sees_all(state: ServerState, requestor: Requestor) -> bool:
+    return requestor.role > Role.USER or state.settings.flag("query_other_jobs")
 
 
-def require_sight(state: ServerState, asker: Requestor, job: Job) -> None:
-    if not asker.owns(job) and not sees_all(state, asker):
+def require_sight(state: ServerState, requestor: Requestor, job: Job) -> None:
+    if not requestor.owns(job) and not sees_all(state, requestor):
         raise Refused(Code.UNAUTHORIZED, "it is another user's job, and query_other_jobs is off")
 
 
@@ -185,8 +187,8 @@ def is_this_server(state: ServerState, typed: str) -> bool:
     return not name or any(state.hosts.means(name, host) for host in known)
 
 
-def find_job(state: ServerState, asker: Requestor, ref: JobRef) -> Job:
-    job = state.jobs.get(ref.number) or asker.recalled.jobs.get(ref.number)
+def find_job(state: ServerState, requestor: Requestor, ref: JobRef) -> Job:
+    job = state.jobs.get(ref.number) or requestor.prefetched.jobs.get(ref.number)
     if job is None or not (is_this_server(state, ref.server) and is_this_server(state, ref.at)):
         raise Refused(Code.UNKNOWN_JOB)
     if ref.member is not None and not (job.has_members and ref.member in job.members):

@@ -56,8 +56,8 @@ def _lacks_skipped(task: Task) -> bool:
     return said and bool(task.deleted) and not task.skipped
 
 
-def upgraded_ending(ending: Obit) -> Obit:
+def upgraded_obit(obit: Obit) -> Obit:
     """As a node reported it."""
-    if ending.reason and ending.reason.kind in _TASK_FAULTS:
-        return replace(ending, task_at_fault=True)
-    return ending
+    if obit.reason and obit.reason.kind in _TASK_FAULTS:
+        return replace(obit, task_at_fault=True)
+    return obit

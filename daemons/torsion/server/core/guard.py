@@ -46,11 +46,11 @@ def attempt_batch(state: ServerState, activity: str, action: Action) -> bool:
 
 
 def is_set_aside(state: ServerState, activity: str, subject: Subject) -> bool:
-    return subject in state.hearsay.set_aside.get(activity, ())
+    return subject in state.soft_state.set_aside.get(activity, ())
 
 
 def retry_due(state: ServerState) -> None:
-    for activity, subjects in list(state.hearsay.set_aside.items()):
+    for activity, subjects in list(state.soft_state.set_aside.items()):
         for subject, work in list(subjects.items()):
             if work.due_steady > state.steady:
                 continue
@@ -78,7 +78,7 @@ def _atomically(state: ServerState, action: Action) -> None:
 
 
 def _set_aside(state: ServerState, activity: str, subject: Subject, retry: Action) -> None:
-    others = state.hearsay.set_aside.setdefault(activity, {})
+    others = state.soft_state.set_aside.setdefault(activity, {})
     news = f"an internal error came up while {activity}; the server goes on, and keeps trying"
     about = f"job {subject}" if isinstance(subject, int) else subject or "the server"
     report(state, about, news, first=not others)

@@ -50,7 +50,7 @@ _JOB_ACTIONS: dict[type, Callable[[ServerState, Requestor, Any, Any], None]] = {
     Cancel: task_control.cancel,
     Requeue: task_control.requeue,
 }
-NOTHING_RECALLED = PrefetchedHistory()
+NOTHING_PREFETCHED = PrefetchedHistory()
 # So much more in a job's row makes a start cost as much as one more.
 _TASKS_PER_START, _BYTES_PER_START = 150, 30_000
 _SENT_BYTES_PER_START = 64 * 1024  # and so much script and variables in its order
@@ -69,11 +69,11 @@ def jobs_to_recall(state: ServerState, body: Body) -> set[int]:
     return {n for n in named if n not in state.jobs and n < state.next_job_number}
 
 
-def parents_to_recall(state: ServerState, body: Body, recalled: Mapping[int, Job]) -> set[int]:
+def parents_to_recall(state: ServerState, body: Body, prefetched: Mapping[int, Job]) -> set[int]:
     """Those that a job depends on and that can only be in the history, if it is to run again."""
     if not isinstance(body, requests.RerunJob | Requeue):
         return set()
-    job = state.jobs.get(body.job.number) or recalled.get(body.job.number)
+    job = state.jobs.get(body.job.number) or prefetched.get(body.job.number)
     own = dependency_pages.of(state, job) if job and job.ended else ()
     return {each.job for each in own if each.job not in state.jobs}
 
@@ -89,14 +89,14 @@ def environments_to_recall(state: ServerState, body: Body) -> list[str]:
 
 
 def handle(
-    state: ServerState, incoming: Incoming, recalled: PrefetchedHistory = NOTHING_RECALLED
+    state: ServerState, incoming: Incoming, prefetched: PrefetchedHistory = NOTHING_PREFETCHED
 ) -> None:
     """Everything but queries. If it raises, the state is as it was."""
     host, message = incoming
     with state.atomic():
         match message:
             case Request():
-                _on_request(state, host, message, recalled)
+                _on_request(state, host, message, prefetched)
             case Heartbeat() if host in state.nodes:
                 heartbeats.on_heartbeat(state, state.nodes[host], message)
             case PartReport() if host in state.nodes:
@@ -106,7 +106,7 @@ def handle(
             case Proposal():
                 _on_proposal(state, message)
             case PendingReasons():
-                state.hearsay.note_outlook(message, state.steady)
+                state.soft_state.note_outlook(message, state.steady)
     settle_dependencies(state)
 
 
@@ -116,7 +116,7 @@ def settle_dependencies(state: ServerState) -> bool:
 
 
 def _on_request(
-    state: ServerState, host: str, request: Request, recalled: PrefetchedHistory
+    state: ServerState, host: str, request: Request, prefetched: PrefetchedHistory
 ) -> None:
     key, body = f"{host}/{request.id}", request.body
     result: Result
@@ -125,11 +125,11 @@ def _on_request(
             result = state.receipts[key].result
         else:
             with state.atomic():
-                asker = access.sender_of(state, request, host, recalled)
+                requestor = access.sender_of(state, request, host, prefetched)
                 if isinstance(body, requests.Question):
-                    forwarding.pass_on(state, asker, host, request, body)
+                    forwarding.pass_on(state, requestor, host, request, body)
                     return
-                result = _act(state, asker, body)
+                result = _act(state, requestor, body)
                 state.put(Receipt(key, result, state.loaded_at + state.steady))
     except _DryRun as dry_run:
         result = dry_run.done
@@ -144,45 +144,45 @@ def refusal_of(state: ServerState, body: Body, refusal: Refused) -> Refusal:
     return Refusal(refusal.code, refusal.detail, subject)
 
 
-def _act(state: ServerState, asker: Requestor, body: Body) -> Result:
+def _act(state: ServerState, requestor: Requestor, body: Body) -> Result:
     match body:
         case requests.Submit():
-            return submission.submit(state, asker, body)
+            return submission.submit(state, requestor, body)
         case CreateJob():
-            return task_creation.create(state, asker, body)
+            return task_creation.create(state, requestor, body)
         case CreateJobs():
-            return task_creation.create_all(state, asker, body)
+            return task_creation.create_all(state, requestor, body)
         case AddTasks():
             return task_creation.add_tasks(
-                state, asker, access.find_job(state, asker, body.job), body
+                state, requestor, access.find_job(state, requestor, body.job), body
             )
         case RunOnNodes():
-            return clusrun.run_on_nodes(state, asker, body)
+            return clusrun.run_on_nodes(state, requestor, body)
         case requests.JobRequest() | SubmitJob() | Cancel() | Requeue():
-            job = access.find_job(state, asker, body.job)
-            asker.require_control(job)
-            _JOB_ACTIONS[type(body)](state, asker, job, body)
+            job = access.find_job(state, requestor, body.job)
+            requestor.require_control(job)
+            _JOB_ACTIONS[type(body)](state, requestor, job, body)
             return Done()
         case requests.Configure():
-            return qmgr.configure(state, asker, body.directives)
+            return qmgr.configure(state, requestor, body.directives)
         case requests.Declare():
-            done = qmgr.declare(state, asker, body.directives)
+            done = qmgr.declare(state, requestor, body.directives)
             if body.dry_run:
                 raise _DryRun(done)
             return done
         case requests.Reserve():
-            return reservations.reserve(state, asker, body.reservation)
+            return reservations.reserve(state, requestor, body.reservation)
         case requests.Unreserve():
-            return reservations.unreserve(state, asker, body.name)
+            return reservations.unreserve(state, requestor, body.name)
         case IssueToken():
-            return tokens.issue(state, asker, body)
+            return tokens.issue(state, requestor, body)
         case RedeemLink():
-            return tokens.redeem(state, asker, body)
+            return tokens.redeem(state, requestor, body)
         case RevokeTokens():
-            return tokens.revoke(state, asker, body)
+            return tokens.revoke(state, requestor, body)
         case requests.Terminate():
-            asker.require(Role.OPERATOR, "qterm")
-            state.log("Svr", "PBS_Server", f"stopping at request of {asker}; jobs run on")
+            requestor.require(Role.OPERATOR, "qterm")
+            state.log("Svr", "PBS_Server", f"stopping at request of {requestor}; jobs run on")
             state.terminating = True
             return Done()
     raise Refused(Code.INVALID_REQUEST, f"{type(body).__name__} changes nothing")

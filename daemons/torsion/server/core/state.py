@@ -65,7 +65,7 @@ class ServerState(Cluster):
         self.edits: dict[str, Edits] = {}
         self.hosts = HostNames()
         self.index = Indexes()
-        self.hearsay = SoftState()
+        self.soft_state = SoftState()
         self.feasible: dict[ResourceRequest, bool] = {}  # a cache, emptied when the nodes change
         self.memory_bytes: int | None = None  # the head's, which the shell keeps current
         self.loaded_history_bytes = 0  # the history and the kept output, when the server started

@@ -54,7 +54,7 @@ def on_loaded(state: ServerState) -> None:
         if number in state.jobs:
             transitions.announce(state, state.jobs[number])
     for node in state.nodes.values():
-        since = state.hearsay.down_steady if node.down else state.hearsay.heard_steady
+        since = state.soft_state.down_steady if node.down else state.soft_state.heard_steady
         since[node.name] = state.steady
         state.order(node.name, RequestHeartbeat())
 
@@ -86,7 +86,7 @@ def _drop_expired(state: ServerState) -> None:
     for reservation in list(state.reservations.values()):
         if reservation.end is not None and reservation.end <= state.now:
             state.drop(reservation)
-    tickets = state.hearsay.tickets
+    tickets = state.soft_state.tickets
     for key in [k for k, each in tickets.items() if state.steady - each.steady > _TICKET_SECONDS]:
         del tickets[key]
     state.index.compact(state.jobs, len(state.jobs))

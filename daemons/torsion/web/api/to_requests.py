@@ -16,7 +16,7 @@ from torsion.protocol.client.task_requests import CreateJob
 _AS_THEY_ARE = set(TaskDefinition.__struct_fields__) - {"sweep", "depends_on"}
 
 
-def recipe_of(task: NewTask) -> TaskDefinition:
+def definition_of(task: NewTask) -> TaskDefinition:
     sweep = Sweep(**vars(task.sweep)) if task.sweep else None
     if sweep:
         try:
@@ -60,8 +60,8 @@ def creation_of(job: NewJob, home: str) -> CreateJob:
         fail_on_task_failure=job.fail_on_task_failure,
     )
     environment = {name.encode(): value.encode() for name, value in job.environment.items()}
-    recipes = tuple(map(recipe_of, job.tasks))
-    return CreateJob(spec, recipes, job.submit, environment, job.queue, job.hold, job.depend)
+    definitions = tuple(map(definition_of, job.tasks))
+    return CreateJob(spec, definitions, job.submit, environment, job.queue, job.hold, job.depend)
 
 
 def creations_of(jobs: list[NewJob], home: str) -> tuple[CreateJob, ...]:

@@ -67,17 +67,17 @@ def job_detail(view: task_views.JobWithTasks, outlook: work.Outlook | None) -> w
 
 
 def task(view: task_views.TaskView) -> work.Task:
-    recipe = view.recipe
+    definition = view.definition
     return work.Task(
-        **texts_of(recipe),
-        **_same(recipe, "cores runtime resources environment valid_exit_codes"),
+        **texts_of(definition),
+        **_same(definition, "cores runtime resources environment valid_exit_codes"),
         **_progress(view),
         id=view.id,
         job_id=view.job,
         task_id=view.task,
         counts=_counts(view.counts),
-        sweep=work.Range(**_same(recipe.sweep, "start end step")) if recipe.sweep else None,
-        depends_on=list(recipe.depends_on),
+        sweep=work.Range(**_same(definition.sweep, "start end step")) if definition.sweep else None,
+        depends_on=list(definition.depends_on),
         run=subtask(view.only, with_output=False) if view.only else None,
     )
 

@@ -75,9 +75,9 @@ class Translation:
                 self._note(SERVER, role, f"{person} is now {user}@{head}")
                 kept.append(f"{user}@{head}")
             elif not host and "@" in person:
-                ending = split_host(person)[1]
+                obit = split_host(person)[1]
                 advice = "if it is a host, list it in pbs_clients or pbs_aliases, and drop the @*"
-                text = f"{person} is left out as a user at {ending}, as no host has that name"
+                text = f"{person} is left out as a user at {obit}, as no host has that name"
                 self._note(SERVER, role, f"{text}, and kept as a directory's account; {advice}")
                 kept.append(f"{person}@*")
             elif not host or self._is_ours(host):

@@ -12,7 +12,7 @@ from torsion.model.cluster.hostnames import HostNames
 from torsion.model.cluster.settings import QUEUE_ATTRIBUTES, SERVER_ATTRIBUTES
 from torsion.model.errors import did_you_mean, listed
 from torsion.model.resources import resource_names
-from torsion.model.resources.request import need_of
+from torsion.model.resources.request import parse_request
 from torsion.server.core.config.attribute_edits import item_fault, resource_value
 
 QUEUE_NAME = "[A-Za-z][A-Za-z0-9_.-]{0,63}"
@@ -197,7 +197,7 @@ def _check_against_maximum(holder: Attributes, attribute: str, resource: str) ->
 
 
 def _check_labels(nodes: str, labels: set[str], hosts: Sequence[Host], source: Value) -> None:
-    for chunk in need_of({"nodes": nodes}).chunks:
+    for chunk in parse_request({"nodes": nodes}).chunks:
         for label in chunk.labels:
             if label not in labels:
                 known = sorted({each for host in hosts for each in host.properties})

@@ -143,8 +143,8 @@ def _option_named(name: str, value: Value, playbook: str) -> str:
 
 
 def _closest_option(word: str) -> str:
-    if ending := [option for option in _READERS if word.endswith(option)]:
-        return ending[0]
+    if obit := [option for option in _READERS if word.endswith(option)]:
+        return obit[0]
     return "".join(get_close_matches(word.rpartition("_")[2], _READERS, 1))
 
 

@@ -17,7 +17,7 @@ from torsion.admin.host.doctor.findings import (
 from torsion.model.cluster.settings import Configured, Queue
 from torsion.model.errors import listed
 from torsion.model.job.job import JobState
-from torsion.model.resources.request import need_of
+from torsion.model.resources.request import parse_request
 from torsion.protocol.client.replies import Description
 
 _JOB_LIMITS = (
@@ -138,7 +138,7 @@ def _routes(queue: Queue, by_name: Mapping[str, Queue]) -> Iterator[Finding]:
 
 def _nodes_of(survey: Survey, queue: Queue) -> Iterator[Finding]:
     wanted = queue.node_labels
-    labels = need_of({"neednodes": wanted}).chunks[0].labels
+    labels = parse_request({"neednodes": wanted}).chunks[0].labels
     if not (labels and survey.nodes and queue.flag("enabled")):
         return
     if not any(all(map(row.node.has, labels)) for row in survey.nodes.values()):

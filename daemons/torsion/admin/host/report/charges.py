@@ -8,7 +8,7 @@ from typing import NamedTuple
 from torsion.formats.torque.accounting_reader import AccountingRecord, slots_by_host
 from torsion.formats.torque.config_text import excerpt
 from torsion.model.errors import Refused
-from torsion.model.resources.request import need_of
+from torsion.model.resources.request import parse_request
 from torsion.model.units import parse_duration, parse_size
 
 KINDS = ("user", "group", "account", "queue")
@@ -85,7 +85,7 @@ def _memory_asked(resources: dict[str, str], slots: int) -> int:
     with suppress(ValueError, Refused):
         for name in ("select", "nodes"):
             if "mem=" in resources.get(name, "") and "mem" not in resources:
-                return need_of({name: resources[name]}).memory
+                return parse_request({name: resources[name]}).memory
         total, per_slot = (parse_size(resources.get(name, "0")) for name in ("mem", "pmem"))
         return total or slots * per_slot
     return 0

@@ -19,7 +19,7 @@ from torsion.model.cluster.account_names import readings, same_name
 from torsion.model.cluster.hostnames import HostNames
 from torsion.model.errors import Code, Refused
 from torsion.model.job.spec import Array, Identity, JobSpec
-from torsion.model.resources.request import need_of
+from torsion.model.resources.request import parse_request
 from torsion.model.resources.resource_names import WIDTHS
 from torsion.model.text import one_line
 from torsion.model.units import parse_count
@@ -128,11 +128,11 @@ def _resources(choices: Choices) -> dict[str, str]:
     widths = {name: resources[name] for name in WIDTHS if name in resources}
     try:
         for name, value in widths.items():
-            need_of({name: value}, strict=True)
+            parse_request({name: value}, strict=True)
     except Refused as error:
         raise Refused(error.code, choices.resources[name].located(error.detail)) from None
     try:
-        need_of(widths, strict=True)
+        parse_request(widths, strict=True)
     except Refused as error:
         raise Failure(choices.blamed(error).detail, _CONFLICT_STATUS) from None
     return resources

@@ -19,7 +19,7 @@ from torsion.protocol.client.replies import Done, JobRow
 from torsion.protocol.client.requests import DeleteJob
 
 _QUIET_SECONDS = 2.0  # of waiting, before the user is told why
-_ENDING_SECONDS = 5.0  # for the server to hear how the job ended
+_OBIT_SECONDS = 5.0  # for the server to hear how the job ended
 
 
 def _tell(text: str) -> None:
@@ -46,7 +46,7 @@ def _await_start(session: Session, job: JobRef) -> tuple[JobRow, RunLocation]:
 def _await_end(session: Session, job: JobRef) -> JobRow:
     for waited in now_and_then(0.2):
         row = job_row(session, job)
-        if row.state is JobState.COMPLETE or waited > _ENDING_SECONDS:
+        if row.state is JobState.COMPLETE or waited > _OBIT_SECONDS:
             break
     return row
 

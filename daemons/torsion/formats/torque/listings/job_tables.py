@@ -10,7 +10,7 @@ from torsion.formats.torque.listings.jobs import ListingOptions, elapsed, is_sum
 from torsion.model.cluster.hostnames import short_name
 from torsion.model.job.job import Job, JobState
 from torsion.model.job.run import Run
-from torsion.model.resources.request import need_of
+from torsion.model.resources.request import parse_request
 from torsion.model.resources.resource_names import limit
 from torsion.model.units import format_duration, format_size, parse_size
 from torsion.protocol.client.job_summary import counts_of
@@ -152,7 +152,7 @@ class DetailedTable:
 def _asked(items: tuple[tuple[str, str], ...], strict: bool, unit: str) -> str:
     """The columns NDS, TSK, Memory and Time."""
     resources = dict(items)
-    need = need_of(resources, strict=strict)
+    need = parse_request(resources, strict=strict)
     nodes = need.pieces if "nodes" in resources or "select" in resources else MISSING
     memory = next(filter(None, map(resources.get, ("vmem", "pvmem", "pmem", "mem"))), "")
     if not memory and need.memory:

@@ -209,7 +209,7 @@ def _usage(row: JobRow, view: ListingOptions) -> Attributes:
     ]
     if view.pro_attributes:
         percent = round(100 * row.usage.cput / max(row.usage.walltime, 1))
-        slots = sum(len(part.slots) for part in row.run.parts) if row.run else row.job.need.slots
+        slots = sum(len(part.slots) for part in row.run.parts) if row.run else row.job.request.slots
         used += [("resources_used.cpupercent", percent), ("resources_used.ncpus", slots)]
     return used
 
@@ -217,13 +217,13 @@ def _usage(row: JobRow, view: ListingOptions) -> Attributes:
 def _requested(job: Job, view: ListingOptions) -> Attributes:
     resources = job.spec.resources
     if view.pro_attributes:
-        every = _pro_resources(job.need) | resources
+        every = _pro_resources(job.request) | resources
         return [(f"Resource_List.{name}", every[name]) for name in sorted(every)]
     asked: Attributes = [(f"Resource_List.{name}", value) for name, value in resources.items()]
     if "select" in resources and "ncpus" not in resources:
-        asked.append(("Resource_List.ncpus", job.need.slots))
+        asked.append(("Resource_List.ncpus", job.request.slots))
     if ("nodes" in resources or "select" in resources) and "nodect" not in resources:
-        asked.append(("Resource_List.nodect", job.need.pieces))
+        asked.append(("Resource_List.nodect", job.request.pieces))
     return asked
 
 

@@ -22,7 +22,7 @@ _SISTER_SLACK = 60.0
 class LimitViolation(NamedTuple):
     status: int
     reason: Reason
-    fate: EndKind = EndKind.EXITED
+    kind: EndKind = EndKind.EXITED
     at_once: bool = False  # a grace period would let it go on harming the node
 
 

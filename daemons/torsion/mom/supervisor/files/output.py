@@ -67,18 +67,18 @@ class JobOutput:
     def open_in_child(self, texts: Texts) -> tuple[list[int], ChildResult]:
         return streams.open_all(self._plan, self.streams, texts, self.inlet)
 
-    def close(self, ending: Obit) -> Obit:
+    def close(self, obit: Obit) -> Obit:
         """The ending, with what the task printed, and where a file went whose name was taken."""
         for handle in self._handles:
             os.close(handle)
-        if self._diversion and not ending.undelivered:
-            ending = replace(ending, undelivered=self._diversion)
+        if self._diversion and not obit.undelivered:
+            obit = replace(obit, undelivered=self._diversion)
         tail, self._tail = self._tail, None
         if tail is None:
-            return ending
+            return obit
         tail.drain()
         tail.close()
-        return replace(ending, printed=tail.printed, output=tail.data)
+        return replace(obit, printed=tail.printed, output=tail.data)
 
     def spool_instead(self, trouble: Reason) -> bool:
         """Moves a stream whose directory is missing to the spool. Whether that was the trouble."""

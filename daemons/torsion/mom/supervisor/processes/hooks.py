@@ -82,12 +82,12 @@ class HookRunner:
                 raise LaunchError(kind, path=path, error=error)
         self.begun = True
 
-    def epilogues(self, session: int, ending: Obit) -> list[str]:
+    def epilogues(self, session: int, obit: Obit) -> list[str]:
         """What went wrong, for the log."""
         plan, remarks = self._plan, []
         for path, as_root in reversed(list(_present(plan.epilogues))):
-            arguments = [*self._identity(), str(session), self._asked(), _used(ending.usage)]
-            arguments += [plan.queue, plan.account, str(ending.exit_status), plan.script]
+            arguments = [*self._identity(), str(session), self._asked(), _used(obit.usage)]
+            arguments += [plan.queue, plan.account, str(obit.exit_status), plan.script]
             code, error = self._run(path, as_root, arguments, lambda: False)
             if code != 0:
                 remarks.append(f"{path} failed: {error}")

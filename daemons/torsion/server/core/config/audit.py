@@ -14,14 +14,14 @@ _LONGEST_TEXT = 300
 
 
 def record(
-    state: ServerState, asker: Requestor, blank: Edits, changes: dict[str, str], declared: bool
+    state: ServerState, requestor: Requestor, blank: Edits, changes: dict[str, str], declared: bool
 ) -> None:
     """`changes` has words for each attribute of the object that `blank` names."""
     earlier = state.edits.get(blank.key, blank).last
     if EXISTENCE in changes:
         earlier, changes = {}, {EXISTENCE: changes[EXISTENCE]}
     made = {
-        attribute: Edited(str(asker), state.now, text[:_LONGEST_TEXT], declared)
+        attribute: Edited(str(requestor), state.now, text[:_LONGEST_TEXT], declared)
         for attribute, text in changes.items()
     }
     state.put(replace(blank, last=earlier | made))
@@ -45,8 +45,8 @@ def forget_departed(state: ServerState) -> None:
         state.drop(edits)
 
 
-def list_edits(state: ServerState, asker: Requestor, query: ListEdits) -> EditPage:
-    asker.require(Role.OPERATOR, "reading who changed the configuration")
+def list_edits(state: ServerState, requestor: Requestor, query: ListEdits) -> EditPage:
+    requestor.require(Role.OPERATOR, "reading who changed the configuration")
     first = max(0, query.cursor)
     last = first + _PAGE_ROWS
     rows = list(islice(state.edits.values(), first, last))

@@ -36,10 +36,10 @@ _IN_NODES_FILE = ("np", "gpus", "properties")
 class Edit:
     """Drafts of the objects that a request touches; None for one that it deletes."""
 
-    def __init__(self, state: ServerState, asker: Requestor, declared: bool = False) -> None:
+    def __init__(self, state: ServerState, requestor: Requestor, declared: bool = False) -> None:
         self._state = state
         self._declared = declared
-        self._asker = asker
+        self._requestor = requestor
         self._drafts: dict[Key, Values | None] = {}
         self._lines: list[str] = []
         self.warnings: list[str] = []
@@ -63,7 +63,7 @@ class Edit:
         if structural and directive.target is QmgrObject.SERVER:
             raise Refused(Code.INVALID_REQUEST, f"the server cannot be {directive.verb}d")
         action = f"{directive.verb} {directive.target}"
-        self._asker.require(Role.MANAGER if structural else Role.OPERATOR, action)
+        self._requestor.require(Role.MANAGER if structural else Role.OPERATOR, action)
         with _naming(directive.source):
             for key in self._keys(directive):
                 if directive.verb == "delete":
@@ -126,7 +126,7 @@ class Edit:
         for assignment in directive.assignments:
             attribute, entry = attribute_edits.resolve(key[0], assignment.attribute)
             if attribute.managers_only:
-                self._asker.require(Role.MANAGER, f"changing {attribute.name}")
+                self._requestor.require(Role.MANAGER, f"changing {attribute.name}")
             if entry == "state" and assignment.value not in ("", "free", "offline"):
                 self.warnings.append(
                     "only the states offline and free can be set; nodes report the rest"
@@ -199,7 +199,7 @@ class Edit:
         if new is not None:
             changes.update(attribute_edits.differences(old or {}, new))
         if changes:
-            audit.record(self._state, self._asker, Edits(*key), changes, self._declared)
+            audit.record(self._state, self._requestor, Edits(*key), changes, self._declared)
         for entry, text in changes.items():
             self._note(key, text)
             if entry == EXISTENCE:
@@ -216,7 +216,7 @@ class Edit:
         category = {QmgrObject.SERVER: "Svr", QmgrObject.QUEUE: "Que", QmgrObject.NODE: "node"}[
             target
         ]
-        self._state.log(category, name or "PBS_Server", f"{text} at request of {self._asker}")
+        self._state.log(category, name or "PBS_Server", f"{text} at request of {self._requestor}")
 
     def _check_default_queue(self) -> None:
         state = self._state
@@ -265,8 +265,8 @@ def _naming(source: str) -> Iterator[None]:
         ) from None
 
 
-def configure(state: ServerState, asker: Requestor, directives: Sequence[QmgrCommand]) -> Done:
-    edit = Edit(state, asker)
+def configure(state: ServerState, requestor: Requestor, directives: Sequence[QmgrCommand]) -> Done:
+    edit = Edit(state, requestor)
     for directive in directives:
         edit.apply(directive)
     return edit.save()
@@ -281,13 +281,13 @@ def nodes_digest(directives: Sequence[QmgrCommand]) -> str:
 
 def declare(
     state: ServerState,
-    asker: Requestor,
+    requestor: Requestor,
     directives: Sequence[QmgrCommand],
     only_nodes: bool = False,
 ) -> Done:
     """See `requests.Declare`. A declared setting is named `target name [attribute]`."""
-    asker.require(Role.MANAGER, "applying the inventory")
-    edit, declared = Edit(state, asker, declared=True), dict.fromkeys(_declared(directives))
+    requestor.require(Role.MANAGER, "applying the inventory")
+    edit, declared = Edit(state, requestor, declared=True), dict.fromkeys(_declared(directives))
     for setting in [*state.settings.declared, *declared]:
         target, name, entry = setting.split(" ")
         key = QmgrObject(target), name

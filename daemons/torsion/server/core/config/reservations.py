@@ -14,8 +14,8 @@ from torsion.server.core.access import Requestor, Role, find_node, find_queue, i
 from torsion.server.core.state import ServerState
 
 
-def reserve(state: ServerState, asker: Requestor, wanted: Reservation) -> Done:
-    asker.require(Role.OPERATOR, "making a reservation")
+def reserve(state: ServerState, requestor: Requestor, wanted: Reservation) -> Done:
+    requestor.require(Role.OPERATOR, "making a reservation")
     stem = (*wanted.users, *wanted.groups, *wanted.accounts, *wanted.queues, "SYSTEM")[0]
     stem = re.sub(r"[^\w.-]", "_", stem)[:56]
     name = wanted.name or next(
@@ -41,15 +41,15 @@ def reserve(state: ServerState, asker: Requestor, wanted: Reservation) -> Done:
         find_queue(state, queue)
     nodes = tuple(dict.fromkeys(find_node(state, typed).name for typed in wanted.nodes))
     state.put(replace(wanted, name=name, nodes=nodes))
-    state.log("Svr", "PBS_Server", f"reservation {name} of {listed(nodes)} made by {asker}")
+    state.log("Svr", "PBS_Server", f"reservation {name} of {listed(nodes)} made by {requestor}")
     return Done((name,))
 
 
-def unreserve(state: ServerState, asker: Requestor, name: str) -> Done:
-    asker.require(Role.OPERATOR, "releasing a reservation")
+def unreserve(state: ServerState, requestor: Requestor, name: str) -> Done:
+    requestor.require(Role.OPERATOR, "releasing a reservation")
     if name not in state.reservations:
         detail = f"there is no reservation '{name[:80]}'; there are: {listed(state.reservations)}"
         raise Refused(Code.INVALID_REQUEST, detail)
     state.drop(state.reservations[name])
-    state.log("Svr", "PBS_Server", f"reservation {name} released by {asker}")
+    state.log("Svr", "PBS_Server", f"reservation {name} released by {requestor}")
     return Done()

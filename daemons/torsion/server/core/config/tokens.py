@@ -14,42 +14,50 @@ _LONGEST_LIFE = {TokenKind.LINK: 3600, TokenKind.SESSION: 30 * _DAY, TokenKind.P
 _LONGEST_LABEL = 200
 
 
-def issue(state: ServerState, asker: Requestor, request: tokens.IssueToken) -> TokenList:
-    if asker.token:
+def issue(state: ServerState, requestor: Requestor, request: tokens.IssueToken) -> TokenList:
+    if requestor.token:
         raise Refused(Code.UNAUTHORIZED, "a token cannot issue another; run `torsion token`")
     if len(request.label) > _LONGEST_LABEL:
         raise Refused(Code.BAD_VALUE, f"a token's label has at most {_LONGEST_LABEL} characters")
-    return _add(state, asker, request)
+    return _add(state, requestor, request)
 
 
-def redeem(state: ServerState, asker: Requestor, request: tokens.RedeemLink) -> TokenList:
-    if asker.token is None or asker.token.kind is not TokenKind.LINK:
+def redeem(state: ServerState, requestor: Requestor, request: tokens.RedeemLink) -> TokenList:
+    if requestor.token is None or requestor.token.kind is not TokenKind.LINK:
         raise Refused(Code.BAD_TOKEN, "that is not a sign-in link; run `torsion web login`")
-    state.drop(asker.token)
-    return _add(state, asker, tokens.IssueToken(request.digest, TokenKind.SESSION, request.seconds))
+    state.drop(requestor.token)
+    return _add(
+        state, requestor, tokens.IssueToken(request.digest, TokenKind.SESSION, request.seconds)
+    )
 
 
-def _add(state: ServerState, asker: Requestor, request: tokens.IssueToken) -> TokenList:
+def _add(state: ServerState, requestor: Requestor, request: tokens.IssueToken) -> TokenList:
     kind, seconds = request.kind, request.seconds
     if not re.fullmatch("[0-9a-f]{64}", request.digest) or request.digest in state.tokens:
         raise Refused(Code.BAD_VALUE, "a token needs the SHA-256 digest of a new secret")
     if not (0 < seconds <= _LONGEST_LIFE[kind] or (seconds == 0 and kind is TokenKind.PROGRAM)):
         detail = f"a {kind} token lasts up to {_LONGEST_LIFE[kind]} seconds, not {seconds:g}"
         raise Refused(Code.BAD_VALUE, detail)
-    _make_room(state, asker, kind)
+    _make_room(state, requestor, kind)
     expires_at = seconds and state.now + seconds
     token = Token(
-        request.digest, kind, asker.identity, asker.host, state.now, expires_at, request.label
+        request.digest,
+        kind,
+        requestor.identity,
+        requestor.host,
+        state.now,
+        expires_at,
+        request.label,
     )
     state.put(token)
-    state.log("Svr", "PBS_Server", f"{kind} token {token.id} issued to {asker}")
+    state.log("Svr", "PBS_Server", f"{kind} token {token.id} issued to {requestor}")
     return TokenList([token])
 
 
-def _make_room(state: ServerState, asker: Requestor, kind: TokenKind) -> None:
+def _make_room(state: ServerState, requestor: Requestor, kind: TokenKind) -> None:
     for token in [each for each in state.tokens.values() if each.expired(state.now)]:
         state.drop(token)
-    kin = [each for each in _held_by(state, asker.identity.user) if each.kind is kind]
+    kin = [each for each in _held_by(state, requestor.identity.user) if each.kind is kind]
     if len(kin) >= MAX_TOKENS:
         if kind is TokenKind.PROGRAM:
             detail = f"a user may have {MAX_TOKENS} tokens; revoke one with `torsion token revoke`"
@@ -57,22 +65,22 @@ def _make_room(state: ServerState, asker: Requestor, kind: TokenKind) -> None:
         state.drop(kin[0])
 
 
-def list_tokens(state: ServerState, asker: Requestor, query: tokens.ListTokens) -> TokenList:
-    user = query.user or asker.identity.user
-    if not same_name(user, asker.identity.user):
-        asker.require(Role.MANAGER, "listing another user's tokens")
+def list_tokens(state: ServerState, requestor: Requestor, query: tokens.ListTokens) -> TokenList:
+    user = query.user or requestor.identity.user
+    if not same_name(user, requestor.identity.user):
+        requestor.require(Role.MANAGER, "listing another user's tokens")
     return TokenList([each for each in _held_by(state, user) if not each.expired(state.now)])
 
 
-def revoke(state: ServerState, asker: Requestor, request: tokens.RevokeTokens) -> TokenList:
+def revoke(state: ServerState, requestor: Requestor, request: tokens.RevokeTokens) -> TokenList:
     if not (request.id or request.user or request.host):
         raise Refused(Code.BAD_VALUE, "name a token, a user or a host")
-    if request.user and not same_name(request.user, asker.identity.user):
-        asker.require(Role.MANAGER, "revoking another user's tokens")
+    if request.user and not same_name(request.user, requestor.identity.user):
+        requestor.require(Role.MANAGER, "revoking another user's tokens")
     found = [
         token
         for token in state.tokens.values()
-        if (asker.role is Role.MANAGER or token.holder.user == asker.identity.user)
+        if (requestor.role is Role.MANAGER or token.holder.user == requestor.identity.user)
         and request.id in ("", token.id)
         and (not request.user or same_name(request.user, token.holder.user))
         and (not request.host or state.hosts.means(request.host, token.host))
@@ -82,7 +90,7 @@ def revoke(state: ServerState, asker: Requestor, request: tokens.RevokeTokens) -
         raise Refused(Code.BAD_VALUE, detail)
     for token in found:
         state.drop(token)
-        state.log("Svr", "PBS_Server", f"token {token.id} revoked at request of {asker}")
+        state.log("Svr", "PBS_Server", f"token {token.id} revoked at request of {requestor}")
     return TokenList(found)
 
 

@@ -27,7 +27,7 @@ _REVIEWING = "checking a job's dependencies"
 _ANNOUNCING = "telling a job's dependants"
 
 
-def declare(state: ServerState, asker: Requestor, job: Job, text: str) -> None:
+def declare(state: ServerState, requestor: Requestor, job: Job, text: str) -> None:
     """Saves the job with these dependencies in place of its own, and settles what can be."""
     own, awaited, parents = [], 0, {}
     for kind, name in depend_text.terms(text):
@@ -37,15 +37,15 @@ def declare(state: ServerState, asker: Requestor, job: Job, text: str) -> None:
             awaited = int(name)
             continue
         ref, count = depend_text.reference(name)
-        other = _find(state, asker, ref)
+        other = _find(state, requestor, ref)
         if count is not None and not 0 < count <= len(other.members):
             raise refusal(f"{name} counts more tasks than the array has, or none")
         if kind in BEFORE:
             reverse = Dependency(kind.replace("before", "after"), job.number, array=bool(job.array))
-            _join(state, asker, other, kind, reverse)
+            _join(state, requestor, other, kind, reverse)
             continue
         if kind == "syncwith":
-            _join(state, asker, other, kind, None)
+            _join(state, requestor, other, kind, None)
         indexed = bool(other.array) or ref.member is not None
         own.append(
             _judged(state, Dependency(kind, other.number, ref.member, count, indexed), other)
@@ -62,9 +62,9 @@ def declare(state: ServerState, asker: Requestor, job: Job, text: str) -> None:
         job_records.trace(state, job, "its dependencies are met")
 
 
-def _find(state: ServerState, asker: Requestor, ref: JobRef) -> Job:
+def _find(state: ServerState, requestor: Requestor, ref: JobRef) -> Job:
     try:
-        return find_job(state, asker, ref)
+        return find_job(state, requestor, ref)
     except Refused:
         gone = ref.number < state.next_job_number
         why = "is not known here, or has left the history" if gone else "was never submitted"
@@ -72,9 +72,9 @@ def _find(state: ServerState, asker: Requestor, ref: JobRef) -> Job:
 
 
 def _join(
-    state: ServerState, asker: Requestor, other: Job, kind: str, wait: Dependency | None
+    state: ServerState, requestor: Requestor, other: Job, kind: str, wait: Dependency | None
 ) -> None:
-    asker.require_control(other)
+    requestor.require_control(other)
     if not other.awaited or other.ended:
         needed = "synccount" if wait is None else "on"
         raise refusal(f"{kind}:{other.number} needs that job to be waiting with {needed}:COUNT")
@@ -210,14 +210,14 @@ def on_rerun(state: ServerState, job: Job) -> None:
     _require_no_circle(state, state.jobs[job.number])
 
 
-def renewed(state: ServerState, asker: Requestor, job: Job) -> list[Dependency]:
+def renewed(state: ServerState, requestor: Requestor, job: Job) -> list[Dependency]:
     """The dependencies of a job that is to run again, as its parents stand now.
 
     One that is broken does not end the job, since its parent may be the next to be requeued.
     """
     dependencies = []
     for before in dependency_pages.of(state, job):
-        parent = state.jobs.get(before.job) or asker.recalled.jobs.get(before.job)
+        parent = state.jobs.get(before.job) or requestor.prefetched.jobs.get(before.job)
         if parent is None and not before.met:
             raise refusal(
                 f"its dependency {describe(before, state.suffix)} is unmet, and that job has left "

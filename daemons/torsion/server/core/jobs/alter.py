@@ -28,14 +28,14 @@ _OWNERS_ALONE = (
 )  # fmt: skip
 
 
-def alter(state: ServerState, asker: Requestor, job: Job, request: requests.AlterJob) -> None:
+def alter(state: ServerState, requestor: Requestor, job: Job, request: requests.AlterJob) -> None:
     control.require_unfinished(job)
     _require_whole(request, "altered")
     spec = _altered_spec(state, job, request)
-    if not (asker.owns(job) or asker.superuser):
+    if not (requestor.owns(job) or requestor.superuser):
         _check_for_another(job, spec, request)
     if job.running:
-        _check_while_running(asker, job, spec, request)
+        _check_while_running(requestor, job, spec, request)
     if spec.name != job.spec.name and not job.composed:
         # As in Torque, the files keep the names that they were given at submission.
         paths = {"output_path": job.stream_path("o"), "error_path": job.stream_path("e")}
@@ -48,7 +48,7 @@ def alter(state: ServerState, asker: Requestor, job: Job, request: requests.Alte
     job = replace(job, spec=spec, defaulted=defaulted, deferred=spec.not_before > state.now)
     # An operator may lift one running job over its queue's limit.
     resized = given or "runtime" in request.fields
-    lifted = job.running and asker.role >= Role.OPERATOR and "max_cores" not in request.fields
+    lifted = job.running and requestor.role >= Role.OPERATOR and "max_cores" not in request.fields
     if (resized or "max_cores" in request.fields) and not lifted:
         fitted = admission.fitted(state, job, state.queues[job.queue])
         job = job if job.running else fitted
@@ -56,21 +56,21 @@ def alter(state: ServerState, asker: Requestor, job: Job, request: requests.Alte
         resource_checks.require_kill_delay(state, job)
     if request.holds is not None:
         holds = request.holds.replace("n", "")
-        control.check_hold_rights(asker, "".join(set(holds) ^ set(job.holds)))
-        job = control.with_holds(state, asker, job, holds)
+        control.check_hold_rights(requestor, "".join(set(holds) ^ set(job.holds)))
+        job = control.with_holds(state, requestor, job, holds)
     if request.array_limit is not None:
         job = _with_array_limit(state, job, request.array_limit)
     blobs = {}
     if request.environment:
-        merged = asker.recalled.environments[job.environment] | request.environment
+        merged = requestor.prefetched.environments[job.environment] | request.environment
         digest = retain_environment(state, merged)
         state.write(BlobUnref(job.environment))
         job = replace(job, environment=digest)
         blobs = variables_blob(job, merged)
     job = transitions.save(state, transitions.with_shape(job))
-    job_records.trace(state, job, f"Job Modified at request of {asker}")
+    job_records.trace(state, job, f"Job Modified at request of {requestor}")
     if request.depend is not None:
-        dependencies.declare(state, asker, job, request.depend)
+        dependencies.declare(state, requestor, job, request.depend)
     quota.charge(state, job.number, blobs)
     for run in state.runs_of(job.number) if resized else ():
         for part in runs.live_parts(run):
@@ -99,7 +99,7 @@ def _check_for_another(job: Job, spec: JobSpec, request: requests.AlterJob) -> N
 
 
 def _check_while_running(
-    asker: Requestor, job: Job, spec: JobSpec, request: requests.AlterJob
+    requestor: Requestor, job: Job, spec: JobSpec, request: requests.AlterJob
 ) -> None:
     old, new = job.spec.resources, spec.resources
     changed = [name for name in old | new if old.get(name) != new.get(name)]
@@ -114,10 +114,10 @@ def _check_while_running(
             advice = f"while tasks run, only these can change: {', '.join(free)}"
         raise Refused(Code.JOB_RUNNING, f"{', '.join(frozen)}; {advice}")
     if job.spec.runtime and not 0 < spec.runtime <= job.spec.runtime:
-        asker.require(Role.OPERATOR, "raising the run time of a running job")
+        requestor.require(Role.OPERATOR, "raising the run time of a running job")
     for name in changed:
         if limit(old, name) and not 0 < limit(new, name) <= limit(old, name):
-            asker.require(Role.OPERATOR, f"raising the {name} of a running job")
+            requestor.require(Role.OPERATOR, f"raising the {name} of a running job")
 
 
 def _with_array_limit(state: ServerState, job: Job, most: int) -> Job:
@@ -127,7 +127,7 @@ def _with_array_limit(state: ServerState, job: Job, most: int) -> Job:
     return transitions.with_task(job, replace(task, spec=replace(task.spec, array=array)))
 
 
-def move(state: ServerState, asker: Requestor, job: Job, request: requests.MoveJob) -> None:
+def move(state: ServerState, requestor: Requestor, job: Job, request: requests.MoveJob) -> None:
     _require_waiting(job, request)
     queue = find_queue(state, request.queue) or state.queues.get(
         state.settings.text("default_queue")
@@ -135,18 +135,20 @@ def move(state: ServerState, asker: Requestor, job: Job, request: requests.MoveJ
     if queue is None:
         raise Refused(Code.NO_DEFAULT_QUEUE, "name the queue to move the job to")
     if queue.name != job.queue:
-        job_records.trace(state, job, f"Job moved to {queue.name} at request of {asker}")
+        job_records.trace(state, job, f"Job moved to {queue.name} at request of {requestor}")
         resource_checks.require_kill_delay(state, admission.enqueue(state, job, queue))
 
 
-def swap(state: ServerState, asker: Requestor, job: Job, request: requests.OrderJob) -> None:
-    other = find_job(state, asker, request.other)
-    asker.require_control(other)
+def swap(state: ServerState, requestor: Requestor, job: Job, request: requests.OrderJob) -> None:
+    other = find_job(state, requestor, request.other)
+    requestor.require_control(other)
     for each in (job, other):
         _require_waiting(each, request)
     for one, two in ((job, other), (other, job)):
         moved = replace(one, rank=two.rank, eligible_at=two.eligible_at)
-        job_records.trace(state, one, f"Job swapped with {state.id_of(two)} at request of {asker}")
+        job_records.trace(
+            state, one, f"Job swapped with {state.id_of(two)} at request of {requestor}"
+        )
         if one.queue == two.queue:
             transitions.save(state, moved)
         else:

@@ -66,21 +66,21 @@ def running(state: ServerState, job: Job, members: Ranges | None) -> list[Run]:
     raise bad_state(job.waiting_state, "; it is not running")
 
 
-def delete(state: ServerState, asker: Requestor, job: Job, request: requests.DeleteJob) -> None:
+def delete(state: ServerState, requestor: Requestor, job: Job, request: requests.DeleteJob) -> None:
     if request.purge and not state.settings.flag("owner_purge"):
-        asker.require(Role.OPERATOR, "qdel -p")
+        requestor.require(Role.OPERATOR, "qdel -p")
     require_unfinished(job)
     members = selection(job, request)
     if members and not has_unfinished(state, job, members):
         raise bad_state(JobState.COMPLETE)
     which = f" (tasks {members})" if request.members else ""
     live, grace = selected_runs(state, job, members), 0 if request.purge else request.grace
-    end(state, asker, job, members, live, request.message, which, grace, request.purge)
+    end(state, requestor, job, members, live, request.message, which, grace, request.purge)
 
 
 def end(
     state: ServerState,
-    asker: Requestor,
+    requestor: Requestor,
     job: Job,
     members: Ranges | None,
     live: list[Run],
@@ -92,21 +92,21 @@ def end(
     """Deletes those of `members` that wait, and stops `live`. `which` names them for the trace."""
     note = note_of(job, message)
     reason = because(
-        ReasonKind.CANCELED if job.composed else ReasonKind.DELETED, by=str(asker), note=note
+        ReasonKind.CANCELED if job.composed else ReasonKind.DELETED, by=str(requestor), note=note
     )
     member = members.first if members and len(members) == 1 else None
-    job_records.trace(state, job, f"Job deleted at request of {asker}{which}{note}", member)
-    job_records.account(state, job, "D", f"requestor={asker}", member)
+    job_records.trace(state, job, f"Job deleted at request of {requestor}{which}{note}", member)
+    job_records.account(state, job, "D", f"requestor={requestor}", member)
     job = job if members else replace(job, stopped=reason, stop_is_failure=False)
-    transitions.cancel_waiting(state, job, members, reason, aborted=not asker.owns(job))
-    bounded = grace is None or asker.owns(job)
+    transitions.cancel_waiting(state, job, members, reason, aborted=not requestor.owns(job))
+    bounded = grace is None or requestor.owns(job)
     asked, grace = grace or 0, runs.kill_delay(state, job, grace) if bounded else max(0, grace or 0)
     if live and asked > grace:
         job_records.trace(state, job, f"the delay of {asked} s is cut to the kill_delay, {grace} s")
     for run in live:
         if purge or not runs.has_own_outcome(run):
             runs.stop(
-                state, run, StopDecision(reason, grace, by_another=not asker.owns(job)), purge
+                state, run, StopDecision(reason, grace, by_another=not requestor.owns(job)), purge
             )
 
 
@@ -114,39 +114,41 @@ def note_of(job: Job, message: str) -> str:
     return f": {message[: _LONGEST_NOTE if job.composed else _LONGEST_MESSAGE]}" if message else ""
 
 
-def check_hold_rights(asker: Requestor, kinds: str) -> None:
+def check_hold_rights(requestor: Requestor, kinds: str) -> None:
     for kind in kinds:
         if kind not in _HOLD_RIGHTS:
             raise Refused(Code.BAD_VALUE, f"'{kind}' is not a type of hold; use u, o or s")
-        asker.require(_HOLD_RIGHTS[kind], f"a hold of type {kind}")
+        requestor.require(_HOLD_RIGHTS[kind], f"a hold of type {kind}")
 
 
-def hold(state: ServerState, asker: Requestor, job: Job, request: requests.HoldJob) -> None:
+def hold(state: ServerState, requestor: Requestor, job: Job, request: requests.HoldJob) -> None:
     require_unfinished(job)
-    check_hold_rights(asker, request.kinds)
+    check_hold_rights(requestor, request.kinds)
     if members := _members_to_hold(job, request, request.kinds):
         job = _with_held(job, lambda task: task.held | (task.waiting & members))
     else:
-        job = with_holds(state, asker, job, job.holds + request.kinds)
+        job = with_holds(state, requestor, job, job.holds + request.kinds)
     job_records.trace(
-        state, job, f"Holds {request.kinds} set at request of {asker}", request.job.member
+        state, job, f"Holds {request.kinds} set at request of {requestor}", request.job.member
     )
     transitions.save(state, job)
 
 
-def release(state: ServerState, asker: Requestor, job: Job, request: requests.ReleaseJob) -> None:
+def release(
+    state: ServerState, requestor: Requestor, job: Job, request: requests.ReleaseJob
+) -> None:
     require_unfinished(job)
-    check_hold_rights(asker, request.kinds)
+    check_hold_rights(requestor, request.kinds)
     members = _members_to_hold(job, request, request.kinds)
     if "u" in request.kinds:
         if members and "u" in job.holds:
             # To free some members of a held array, its hold passes to each of the others.
             job = _with_held(replace(job, holds=job.holds.replace("u", "")), lambda t: t.idle)
         job = _with_held(job, lambda task: task.held - (task.held & members) if members else EMPTY)
-    job = with_holds(state, asker, job, "".join(set(job.holds) - set(request.kinds)))
+    job = with_holds(state, requestor, job, "".join(set(job.holds) - set(request.kinds)))
     if "s" in request.kinds:
         job = dependency_pages.save_all(state, replace(job, awaited=0), ())
-    text = f"Holds {request.kinds} released at request of {asker}"
+    text = f"Holds {request.kinds} released at request of {requestor}"
     job_records.trace(state, job, text, request.job.member)
     transitions.save(state, job)
 
@@ -166,7 +168,7 @@ def _members_to_hold(job: Job, request: requests.JobRequest, kinds: str) -> Rang
     return members
 
 
-def with_holds(state: ServerState, asker: Requestor, job: Job, kinds: str) -> Job:
+def with_holds(state: ServerState, requestor: Requestor, job: Job, kinds: str) -> Job:
     holds = "".join(kind for kind in _HOLD_RIGHTS if kind in kinds)
     if job.holds and not holds and job.restored is Restored.RUNNING:
         raise Refused(
@@ -179,30 +181,30 @@ def with_holds(state: ServerState, asker: Requestor, job: Job, kinds: str) -> Jo
     if holds == job.holds or (job.server_hold and job.server_hold in holds):
         return replace(job, holds=holds)
     if holds == "u":
-        reason = because(ReasonKind.HELD, by=str(asker), at=state.now, job=job.number)
+        reason = because(ReasonKind.HELD, by=str(requestor), at=state.now, job=job.number)
     else:
         reason = because(
-            ReasonKind.HELD_BY_STAFF, by=str(asker), at=state.now, kinds=holds, job=job.number
+            ReasonKind.HELD_BY_STAFF, by=str(requestor), at=state.now, kinds=holds, job=job.number
         )
     return replace(job, holds=holds, server_hold="", reason=reason)
 
 
 def send_signal(
-    state: ServerState, asker: Requestor, job: Job, request: requests.SignalJob
+    state: ServerState, requestor: Requestor, job: Job, request: requests.SignalJob
 ) -> None:
     word = request.signal.lower()
     number = 0 if word in ("suspend", "resume") else _signal_number(request.signal)
     if not number:
-        asker.require(Role.OPERATOR, f"qsig -s {word}")
+        requestor.require(Role.OPERATOR, f"qsig -s {word}")
     for run in running(state, job, selection(job, request)):
         if number:
             state.order(run.parts[0].node, SignalRun(run.id, number))
-        elif not (run.stop or run.ending):
+        elif not (run.stop or run.obit):
             run = replace(run, suspended=word == "suspend")
             state.put(run)
             for part in runs.live_parts(run):
                 runs.order_adjust(state, run, part)
-    text = f"Job signalled with {request.signal} at request of {asker}"
+    text = f"Job signalled with {request.signal} at request of {requestor}"
     job_records.trace(state, job, text, request.job.member)
 
 
@@ -213,16 +215,18 @@ def _signal_number(typed: str) -> int:
     raise Refused(Code.UNKNOWN_SIGNAL, f"'{typed[:40]}' is not a signal; `kill -l` lists them")
 
 
-def append(state: ServerState, asker: Requestor, job: Job, request: requests.MessageJob) -> None:
+def append(
+    state: ServerState, requestor: Requestor, job: Job, request: requests.MessageJob
+) -> None:
     for run in running(state, job, selection(job, request)):
         order = MessageRun(run.id, request.text[:_LONGEST_MESSAGE], request.streams[:2])
         state.order(run.parts[0].node, order)
-    job_records.trace(state, job, f"Message sent at request of {asker}", request.job.member)
+    job_records.trace(state, job, f"Message sent at request of {requestor}", request.job.member)
 
 
-def force(state: ServerState, asker: Requestor, job: Job, request: requests.RunJob) -> None:
+def force(state: ServerState, requestor: Requestor, job: Job, request: requests.RunJob) -> None:
     """Passes over holds, priorities and limits, but never gives out a slot twice."""
-    asker.require(Role.OPERATOR, "qrun")
+    requestor.require(Role.OPERATOR, "qrun")
     members = selection(job, request)
     ready = (task.waiting for task in job.tasks if not task.blocked)
     waiting = (member for each in ready for member in (each & members if members else each))
@@ -242,7 +246,7 @@ def force(state: ServerState, asker: Requestor, job: Job, request: requests.RunJ
         job = state.jobs[job.number]
         sized = job.for_task(job.task_of(member))
         shares, capped = (
-            place(sized.need, map(state.room, usable)),
+            place(sized.request, map(state.room, usable)),
             not runs.within_cap(state, sized),
         )
         if count and (shares is None or capped):
@@ -256,9 +260,9 @@ def force(state: ServerState, asker: Requestor, job: Job, request: requests.RunJ
                 else f"{node.name} is out"
                 for node in nodes.values()
             )
-            detail = f"the job does not fit now; slots needed: {sized.need.slots}; free: {free}"
+            detail = f"the job does not fit now; slots needed: {sized.request.slots}; free: {free}"
             raise Refused(Code.UNAVAILABLE, detail)
         run = runs.start(state, job, job.task_of(member), member, shares)
         job_records.trace(
-            state, job, f"Job Run at request of {asker} on {runs.nodes_of(run)}", member
+            state, job, f"Job Run at request of {requestor} on {runs.nodes_of(run)}", member
         )

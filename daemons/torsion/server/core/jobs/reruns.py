@@ -27,12 +27,12 @@ from torsion.server.core.submit import admission
 from torsion.server.core.tasks import task_dependencies
 
 
-def rerun(state: ServerState, asker: Requestor, job: Job, request: requests.RerunJob) -> None:
+def rerun(state: ServerState, requestor: Requestor, job: Job, request: requests.RerunJob) -> None:
     members, live = selection(job, request), []
     if job.spec.interactive or not (job.spec.rerunnable or request.failed_only):
         raise Refused(Code.NOT_RERUNNABLE, "it is interactive, or was submitted with -r n")
     if not request.failed_only:
-        asker.require(Role.OPERATOR, "qrerun without --failed")
+        requestor.require(Role.OPERATOR, "qrerun without --failed")
         live = [r for r in selected_runs(state, job, members) if not r.stop or r.stop.requeue]
     again = {}
     for task in job.tasks:
@@ -44,18 +44,18 @@ def rerun(state: ServerState, asker: Requestor, job: Job, request: requests.Reru
             again[task.id] = chosen
     if not live and not again:
         raise bad_state(job.state, "; no task has failed" if request.failed_only else "")
-    note, reason = note_of(job, request.message), because(ReasonKind.RERUN, by=str(asker))
+    note, reason = note_of(job, request.message), because(ReasonKind.RERUN, by=str(requestor))
     if note:
-        reason = because(ReasonKind.RERUN_WITH_NOTE, by=str(asker), note=note)
+        reason = because(ReasonKind.RERUN_WITH_NOTE, by=str(requestor), note=note)
     if again:
-        reopen(state, asker, job, again, (f" (tasks {members})" if members else "") + note)
+        reopen(state, requestor, job, again, (f" (tasks {members})" if members else "") + note)
     for run in live:
         decision = StopDecision(reason, runs.kill_delay(state, job), requeue=True)
         runs.stop(state, run, decision, at_once=request.force)
 
 
 def reopen(
-    state: ServerState, asker: Requestor, job: Job, again: dict[int, Ranges], which: str
+    state: ServerState, requestor: Requestor, job: Job, again: dict[int, Ranges], which: str
 ) -> Job:
     """These ended members of each task wait again, with the tasks that were skipped for them."""
     if job.immediate:
@@ -74,11 +74,11 @@ def reopen(
     admission.require_room(state, job, state.queues[job.queue], unfinished - before)
     if job.composed:
         admission.require_fit(state, job, state.queues[job.queue], job.tasks)
-    job_records.trace(state, job, f"Job Rerun at request of {asker}{which}")
+    job_records.trace(state, job, f"Job Rerun at request of {requestor}{which}")
     job_records.account(state, job, "R", "")
     if job.ended:
-        renewed = dependencies.renewed(state, asker, job)
-        job = dependency_pages.save_all(state, _unended(state, asker, job), renewed)
+        renewed = dependencies.renewed(state, requestor, job)
+        job = dependency_pages.save_all(state, _unended(state, requestor, job), renewed)
     else:
         overdue = 0 < job.deadline <= state.now
         job = transitions.save(state, replace(job, started_at=state.now) if overdue else job)
@@ -86,10 +86,10 @@ def reopen(
     return state.jobs[job.number]
 
 
-def _unended(state: ServerState, asker: Requestor, job: Job) -> Job:
-    check_hold_rights(asker, job.holds.replace("s", "o"))
+def _unended(state: ServerState, requestor: Requestor, job: Job) -> Job:
+    check_hold_rights(requestor, job.holds.replace("s", "o"))
     job = replace(job, exit_status=None, eligible_at=0.0, started_at=0.0, ended_at=0.0)
-    return with_holds(state, asker, replace(job, restored=None), "")
+    return with_holds(state, requestor, replace(job, restored=None), "")
 
 
 def _reopened(task: Task, members: Ranges) -> Task:

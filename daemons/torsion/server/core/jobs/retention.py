@@ -50,12 +50,12 @@ def run_not_kept(job: Job, task: Task, member: int) -> tuple[int | None, Reason]
     return 0 if succeeded and only_zero else None, reason
 
 
-def keep_output(state: ServerState, run: Run, ending: Obit) -> None:
+def keep_output(state: ServerState, run: Run, obit: Obit) -> None:
     job, budget = state.jobs[run.id.job], history_budget(state)
     most = KEPT_COMMAND_OUTPUT_BYTES if job.immediate else KEPT_OUTPUT_BYTES
-    data = ending.output[-most:]
+    data = obit.output[-most:]
     cost = int(len(data) * _ROUNDING) + _ENTRY_BYTES
-    share = _FOR_ONE_JOB if ending.exit_status else _FOR_ITS_SUCCESSES
+    share = _FOR_ONE_JOB if obit.exit_status else _FOR_ITS_SUCCESSES
     room = min(budget * share - job.kept_bytes, budget * _FOR_LISTED_JOBS - state.index.kept_bytes)
     if data and cost <= room:
         state.write(OutputKept(job.number, run.id.member, data))

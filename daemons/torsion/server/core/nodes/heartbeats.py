@@ -23,15 +23,15 @@ _MISSES_BEFORE_LOST = 3
 
 
 def on_heartbeat(state: ServerState, node: Node, beat: Heartbeat) -> None:
-    hearsay = state.hearsay
-    earlier = hearsay.pulses.get(node.name)
+    soft_state = state.soft_state
+    earlier = soft_state.pulses.get(node.name)
     usage = {report.run: report.usage for report in beat.parts}
-    pulse = hearsay.pulses[node.name] = LastHeartbeat(
+    pulse = soft_state.pulses[node.name] = LastHeartbeat(
         state.now, beat.at - state.now, beat.status, usage, {}
     )
-    hearsay.heard_steady.pop(node.name, None)
-    hearsay.heard_steady[node.name] = state.steady
-    hearsay.down_steady.pop(node.name, None)
+    soft_state.heard_steady.pop(node.name, None)
+    soft_state.heard_steady[node.name] = state.steady
+    soft_state.down_steady.pop(node.name, None)
     _update_node(state, node, beat)
     for report in beat.parts:
         on_part_report(state, state.nodes[node.name], report, repeat_orders=True)
@@ -49,7 +49,7 @@ def on_heartbeat(state: ServerState, node: Node, beat: Heartbeat) -> None:
             pulse.missed[run_id] = 1 + (earlier.missed.get(run_id, 0) if earlier else 0)
             if pulse.missed[run_id] >= _MISSES_BEFORE_LOST:
                 _lose(state, run, part, because(ReasonKind.RECORD_VANISHED, node=node.name))
-        elif run.stop or run.ending:
+        elif run.stop or run.obit:
             runs.order_halt(state, run, part)
         else:
             runs.order_start(state, run, [part])
@@ -104,27 +104,27 @@ def on_part_report(
             state, report.run
         ):
             restore.leave_alone(state, node, report)
-        elif not report.ending:
+        elif not report.obit:
             state.order(node.name, KillRun(report.run, grace=0, stale=True))
-        if report.ending:
+        if report.obit:
             state.order(node.name, AckObit(report.run))
         return
     run, part = found
     if report.spool and report.spool != part.spool:
         return
-    ran = report.ending is not None and report.ending.fate is EndKind.EXITED
+    ran = report.obit is not None and report.obit.kind is EndKind.EXITED
     if part.state is PartState.SENT and (report.up or ran):
         run = runs.on_part_up(state, run, part, report.session)
         part = run.part_on(node.name) or part
-    if report.ending:
-        if report.ending.fate is EndKind.NODE_FAULT and node.fault is None:
+    if report.obit:
+        if report.obit.kind is EndKind.NODE_FAULT and node.fault is None:
             # Its heartbeat was lost; without this the next job would go straight there.
-            _set_fault(state, node, report.ending.reason)
-        runs.on_part_ended(state, run, part, report.ending)
+            _set_fault(state, node, report.obit.reason)
+        runs.on_part_ended(state, run, part, report.obit)
         state.order(node.name, AckObit(run.id))
         if run.key in state.runs:
             _abandon_unreachable_parts(state, state.runs[run.key])
-    elif repeat_orders and (run.stop or run.ending):
+    elif repeat_orders and (run.stop or run.obit):
         runs.order_halt(state, run, part)
     elif repeat_orders and report.up:
         wanted = run.suspended, runs.job_of(state, run).spec.resources
@@ -133,19 +133,19 @@ def on_part_report(
 
 
 def check_silence(state: ServerState) -> None:
-    hearsay = state.hearsay
-    while hearsay.heard_steady:
-        name, heard = next(iter(hearsay.heard_steady.items()))
+    soft_state = state.soft_state
+    while soft_state.heard_steady:
+        name, heard = next(iter(soft_state.heard_steady.items()))
         if state.steady - heard < SILENCE_SECONDS:
             break
-        del hearsay.heard_steady[name]
+        del soft_state.heard_steady[name]
         guard.attempt(
             state, "marking a silent node down", name, partial(_on_silence, state, name, heard)
         )
     grace = state.settings.number("node_grace_period") or 0
-    for name, since in list(hearsay.down_steady.items()):
+    for name, since in list(soft_state.down_steady.items()):
         if state.steady - since >= grace:
-            del hearsay.down_steady[name]
+            del soft_state.down_steady[name]
             for run_id in list(state.load(name).parts):
                 give_up = partial(_give_up, state, name, run_id, grace)
                 guard.attempt(
@@ -154,7 +154,7 @@ def check_silence(state: ServerState) -> None:
 
 
 def _on_silence(state: ServerState, name: str, heard: float) -> None:
-    if name in state.nodes and name not in state.hearsay.heard_steady:
+    if name in state.nodes and name not in state.soft_state.heard_steady:
         reason = because(ReasonKind.SILENT, at=state.now - (state.steady - heard))
         _mark_down(state, state.nodes[name], reason)
         job_records.mail_operator(state, name, f"is down: {sentence(reason)}")
@@ -171,8 +171,8 @@ def _give_up(state: ServerState, name: str, run_id: RunId, grace: int) -> None:
 
 def _mark_down(state: ServerState, node: Node, reason: Reason) -> None:
     state.put(replace(node, down=True, down_since=state.now, down_reason=reason))
-    state.hearsay.heard_steady.pop(node.name, None)
-    state.hearsay.down_steady[node.name] = state.steady
+    state.soft_state.heard_steady.pop(node.name, None)
+    state.soft_state.down_steady[node.name] = state.steady
     state.log("node", node.name, sentence(reason))
     for run_id in list(state.load(node.name).parts):
         _abandon_unreachable_parts(state, state.runs[str(run_id)])
@@ -183,7 +183,7 @@ def _abandon_unreachable_parts(state: ServerState, run: Run) -> None:
 
     That is so while the script runs, and after it has failed, perhaps for want of that node.
     """
-    if runs.failed_by_itself(run.ending):
+    if runs.failed_by_itself(run.obit):
         return
     for other in run.parts[1:]:
         found = _live(state, run.id, other.node) if state.nodes[other.node].down else None

@@ -74,11 +74,11 @@ def started_since_backup(state: ServerState, run: RunId) -> bool:
 
 
 def leave_alone(state: ServerState, node: Node, report: PartReport) -> None:
-    run, ended = report.run, state.hearsay.ended_strangers
+    run, ended = report.run, state.soft_state.ended_strangers
     if job := state.jobs.get(run.job):
         _tell_owner(state, job, node, report)
     # The other parts of a run wait to be told that its script has ended.
-    if report.ending:
+    if report.obit:
         ended.add(run)
     elif run in ended:
         state.order(node.name, KillRun(run, grace=0))
@@ -86,11 +86,11 @@ def leave_alone(state: ServerState, node: Node, report: PartReport) -> None:
 
 def _tell_owner(state: ServerState, job: Job, node: Node, report: PartReport) -> None:
     """With a hold of the owner's, releasing all restored jobs does not run this one twice."""
-    seen = Restored.RAN if report.ending else Restored.RUNNING
+    seen = Restored.RAN if report.obit else Restored.RUNNING
     if job.restored in (seen, Restored.RAN) or job.ended:
         return
-    kind = ReasonKind.RESTORED_BUT_RAN if report.ending else ReasonKind.RESTORED_BUT_RUNNING
-    status = {"status": report.ending.exit_status} if report.ending else {}
+    kind = ReasonKind.RESTORED_BUT_RAN if report.obit else ReasonKind.RESTORED_BUT_RUNNING
+    status = {"status": report.obit.exit_status} if report.obit else {}
     reason = because(kind, node=node.name, job=state.id_of(job), **status)
     job_records.trace(state, job, sentence(reason), report.run.member)
     transitions.save(state, _held(job, "u", seen, reason))
@@ -102,7 +102,7 @@ def set_aside_slots(state: ServerState, node: Node, reports: list[PartReport]) -
     strangers = [
         report
         for report in reports
-        if report.run not in known and not report.ending and started_since_backup(state, report.run)
+        if report.run not in known and not report.obit and started_since_backup(state, report.run)
     ]
     slots = tuple(sorted({slot for report in strangers for slot in report.slots}))
     gpus = tuple(sorted({gpu for report in strangers for gpu in report.gpus}))

@@ -42,7 +42,7 @@ def _node_row(state: ServerState, node: Node) -> NodeRow:
         if part.slots
     )
     row = NodeRow(node, tuple(states or ["free"]), comments.why_out(node), tenants)
-    pulse = state.hearsay.pulses.get(node.name)
+    pulse = state.soft_state.pulses.get(node.name)
     if pulse is None or node.down:
         return row
     status = {"rectime": str(int(pulse.at))} | pulse.status
@@ -51,7 +51,7 @@ def _node_row(state: ServerState, node: Node) -> NodeRow:
     return replace(row, status=status, clock_offset=pulse.clock_offset, warning=warning)
 
 
-def describe(state: ServerState, asker: Requestor) -> Description:
+def describe(state: ServerState, requestor: Requestor) -> Description:
     index, settings = state.index, state.settings
     values = settings.values | {NEXT_JOB: str(state.next_job_number)}
     return Description(
@@ -66,7 +66,7 @@ def describe(state: ServerState, asker: Requestor) -> Description:
             for name in (WHOLE_SERVER, *state.queues)
         },
         reservations=sorted(state.reservations.values(), key=lambda each: each.start),
-        scheduler_running=state.hearsay.scheduler_running(state.steady),
-        role=asker.role.name.lower(),
-        caller=asker.identity.user,
+        scheduler_running=state.soft_state.scheduler_running(state.steady),
+        role=requestor.role.name.lower(),
+        caller=requestor.identity.user,
     )

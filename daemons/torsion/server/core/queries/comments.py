@@ -38,7 +38,7 @@ def why_waiting(
     state: ServerState, job: Job, member: int | None = None, task: Task | None = None
 ) -> Reason | None:
     """Of that member or task, or else of the job's next."""
-    queue, hearsay = state.queues[job.queue], state.hearsay
+    queue, soft_state = state.queues[job.queue], state.soft_state
     if job.configuring:
         return because(ReasonKind.CONFIGURING, job=job.number)
     if job.holds:
@@ -60,14 +60,14 @@ def why_waiting(
         return job.reason
     if not state.settings.flag("scheduling"):
         return because(ReasonKind.SCHEDULING_OFF)
-    if not hearsay.scheduler_running(state.steady):
+    if not soft_state.scheduler_running(state.steady):
         return because(ReasonKind.SCHEDULER_ABSENT, host=state.site.host)
     if (array := task.spec.array) and array.limit and not task.startable:
         kind = ReasonKind.SWEEP_LIMIT if job.composed else ReasonKind.ARRAY_LIMIT
         return because(kind, limit=array.limit, job=job.number)
-    alike = hearsay.waits_by_shape.get(job.shape + task.spec.shape)
+    alike = soft_state.waits_by_shape.get(job.shape + task.spec.shape)
     is_next = task is _next_task(job) and member in (None, next(iter(task.waiting)))
-    booked = hearsay.waits_by_job.get(job.number) if is_next else None
+    booked = soft_state.waits_by_job.get(job.number) if is_next else None
     return booked or alike or because(ReasonKind.UNSEEN)
 
 
@@ -100,7 +100,7 @@ def why_running(state: ServerState, run: Run) -> Reason:
     for part in runs.live_parts(run):
         node = state.nodes[part.node]
         if node.down:
-            since = state.hearsay.down_steady.get(node.name, state.steady)
+            since = state.soft_state.down_steady.get(node.name, state.steady)
             left = (state.settings.number("node_grace_period") or 0) - (state.steady - since)
             fate = "is requeued" if state.jobs[run.id.job].spec.rerunnable else "ends"
             if run.stop:

@@ -15,34 +15,34 @@ from torsion.server.core.state import ServerState
 
 
 def pass_on(
-    state: ServerState, asker: Requestor, host: str, request: Request, body: Question
+    state: ServerState, requestor: Requestor, host: str, request: Request, body: Question
 ) -> None:
     """The answer goes to `host`, which is not the asker's if the request carries a token."""
     ticket, asked = f"{host}/{request.id}", ""
     if isinstance(body, AskNode):
         node = access.find_node(state, body.node)
-        if not (asker.identity.uid == 0 and not request.token and host == node.name):
-            asker.require(Role.OPERATOR, "asking a node")
+        if not (requestor.identity.uid == 0 and not request.token and host == node.name):
+            requestor.require(Role.OPERATOR, "asking a node")
         asked = _reachable(node)
         state.order(asked, MomQuery(ticket, body.question))
     elif isinstance(body, AskRun):
-        job = access.find_job(state, asker, body.job)
-        if not asker.owns(job):
-            asker.require(Role.MANAGER, "reading another user's job")
+        job = access.find_job(state, requestor, body.job)
+        if not requestor.owns(job):
+            requestor.require(Role.MANAGER, "reading another user's job")
         member = body.job.member
         if member is None and (job.array or len(job.members) > 1):
             raise Refused(Code.BAD_ARRAY, f"name one task, as {job.number}[{job.members.first}]")
         run = control.running(state, job, None if member is None else job.members.only(member))[0]
         asked = _reachable(state.nodes[run.parts[0].node])
         state.order(asked, MomQuery(ticket, body.question, run.id))
-    elif state.hearsay.scheduler_running(state.steady):
-        sees_all = access.sees_all(state, asker)
+    elif state.soft_state.scheduler_running(state.steady):
+        sees_all = access.sees_all(state, requestor)
         state.send(
-            ToScheduler(SchedulerQuery(ticket, body.question, asker.identity.user, sees_all))
+            ToScheduler(SchedulerQuery(ticket, body.question, requestor.identity.user, sees_all))
         )
     else:
         raise Refused(Code.UNAVAILABLE, f"pbs_sched is not running on {state.site.host}")
-    state.hearsay.tickets[ticket] = Ticket(asked, host, request.client, request.id, state.steady)
+    state.soft_state.tickets[ticket] = Ticket(asked, host, request.client, request.id, state.steady)
 
 
 def _reachable(node: Node) -> str:
@@ -52,7 +52,7 @@ def _reachable(node: Node) -> str:
 
 
 def pass_back(state: ServerState, answerer: str, ticket: str, result: Result) -> None:
-    found = state.hearsay.tickets.get(ticket)
+    found = state.soft_state.tickets.get(ticket)
     if found and found.asked == answerer:
-        del state.hearsay.tickets[ticket]
+        del state.soft_state.tickets[ticket]
         state.send(ToClient(found.host, found.client, Reply(found.request, result)))

@@ -39,19 +39,19 @@ _BYTES_PER_VISIT = 1000
 _LIVE_STATES = {JobState.RUNNING, JobState.SUSPENDED, JobState.EXITING}
 
 
-def list_jobs(state: ServerState, asker: Requestor, query: ListJobs) -> JobListing:
+def list_jobs(state: ServerState, requestor: Requestor, query: ListJobs) -> JobListing:
     """The rows of finished array members lack their runs: see `with_last_run`."""
-    search = _Search(state, asker, query)
+    search = _Search(state, requestor, query)
     rows: list[JobRow] = []
     lines: list[JobLine] = []
     if query.brief and not query.jobs:
         suffix = state.suffix
         lines = [_line(state, job, member, suffix) for job, member in search.matches(PAGE_LINES)]
     else:
-        rows = _rows(state, asker, search, query.variables)
-    readable = (row.job.number for row in rows if query.variables and _may_read(asker, row.job))
-    if query.history and search.cursor is None and len(asker.recalled.jobs) == PAGE_ROWS:
-        search.cursor = max(asker.recalled.jobs) + 1, 0
+        rows = _rows(state, requestor, search, query.variables)
+    readable = (row.job.number for row in rows if query.variables and _may_read(requestor, row.job))
+    if query.history and search.cursor is None and len(requestor.prefetched.jobs) == PAGE_ROWS:
+        search.cursor = max(requestor.prefetched.jobs) + 1, 0
     return JobListing(
         server=state.site.name,
         now=state.now,
@@ -68,7 +68,7 @@ def list_jobs(state: ServerState, asker: Requestor, query: ListJobs) -> JobListi
 class _Search:
     """Looks through as many jobs as one page may cost."""
 
-    def __init__(self, state: ServerState, asker: Requestor, query: ListJobs) -> None:
+    def __init__(self, state: ServerState, requestor: Requestor, query: ListJobs) -> None:
         if len(query.jobs) > MAX_NAMED_JOBS:
             detail = f"name at most {MAX_NAMED_JOBS} jobs in one request"
             raise Refused(Code.INVALID_REQUEST, detail)
@@ -76,28 +76,30 @@ class _Search:
         self._terms = checked_terms(where.users, where.comparisons, where.states, where.holds)
         queue = access.find_queue(state, where.queue)
         self._where = replace(where, queue=queue.name if queue else "")
-        self._state, self._asker, self._query = state, asker, query
+        self._state, self._requestor, self._query = state, requestor, query
         self.refusals: list[Refusal] = []
         self.cursor: Cursor | None = None
         self.visits = 0  # whoever makes a large row of a match adds what that cost
 
     def matches(self, most: int) -> Iterator[tuple[Job, int | None]]:
-        state, asker, where = self._state, self._asker, self._where
-        sees_all, filtered = access.sees_all(state, asker), where != JobFilter()
+        state, requestor, where = self._state, self._requestor, self._where
+        sees_all, filtered = access.sees_all(state, requestor), where != JobFilter()
         per_job = 1 + self._terms // 8
-        for position, job, member in _candidates(state, asker, self._query, self.refusals):
+        for position, job, member in _candidates(state, requestor, self._query, self.refusals):
             if not most or self.visits >= _PAGE_VISITS:
                 self.cursor = position, member or 0
                 return
             self.visits += per_job
-            if job and (sees_all or asker.owns(job)):
+            if job and (sees_all or requestor.owns(job)):
                 self.visits += len(job.tasks) // 10
                 if not filtered or _admits(state, where, job, member):
                     most -= 1
                     yield job, member
 
 
-def _rows(state: ServerState, asker: Requestor, search: _Search, variables: bool) -> list[JobRow]:
+def _rows(
+    state: ServerState, requestor: Requestor, search: _Search, variables: bool
+) -> list[JobRow]:
     rows: list[JobRow] = []
     environments = set()
     for job, member in search.matches(_PAGE_ROWS_WITH_VARIABLES if variables else PAGE_ROWS):
@@ -105,7 +107,7 @@ def _rows(state: ServerState, asker: Requestor, search: _Search, variables: bool
         if member is not None and rows and rows[-1].job.number == job.number:
             row = replace(row, job=_for_member(row.job, member))
         search.visits += _bulk(row.job)
-        if not _may_read(asker, job):
+        if not _may_read(requestor, job):
             row = replace(row, job=_without_secrets(row.job))
         elif variables and job.environment not in environments:
             environments.add(job.environment)
@@ -114,8 +116,8 @@ def _rows(state: ServerState, asker: Requestor, search: _Search, variables: bool
     return rows
 
 
-def _may_read(asker: Requestor, job: Job) -> bool:
-    return asker.role is Role.MANAGER or asker.owns(job)
+def _may_read(requestor: Requestor, job: Job) -> bool:
+    return requestor.role is Role.MANAGER or requestor.owns(job)
 
 
 def checked_terms(*lists: Sized) -> int:
@@ -127,7 +129,7 @@ def checked_terms(*lists: Sized) -> int:
 
 
 def _candidates(
-    state: ServerState, asker: Requestor, query: ListJobs, refusals: list[Refusal]
+    state: ServerState, requestor: Requestor, query: ListJobs, refusals: list[Refusal]
 ) -> Iterator[tuple[int, Job | None, int | None]]:
     """Each (position for a cursor, job, member)."""
     first, first_member = query.cursor
@@ -149,8 +151,8 @@ def _candidates(
     if query.jobs:
         for position, ref in list(enumerate(query.jobs))[max(0, first) :]:
             try:
-                job = access.find_job(state, asker, ref)
-                access.require_sight(state, asker, job)
+                job = access.find_job(state, requestor, ref)
+                access.require_sight(state, requestor, job)
             except Refused as refusal:
                 refusals.append(Refusal(refusal.code, refusal.detail, ref.full(state.suffix)))
                 continue
@@ -158,8 +160,8 @@ def _candidates(
                 spread(position, job) if ref.member is None else [(position, job, ref.member)]
             )
     elif query.history:
-        for number in sorted(asker.recalled.jobs):
-            yield from spread(number, asker.recalled.jobs[number])
+        for number in sorted(requestor.prefetched.jobs):
+            yield from spread(number, requestor.prefetched.jobs[number])
     else:
         for number in state.index.numbers_from(first):
             if query.members:
@@ -306,9 +308,9 @@ def lacks_last_run(row: JobRow) -> bool:
 def with_last_run(row: JobRow, run: Run | None) -> JobRow:
     """A run of an earlier attempt is not the last word: the member was deleted after it."""
     task = row.job.task_of(row.member)
-    if not (run and run.ending) or run.id.attempt != task.next_attempt(run.id.member):
+    if not (run and run.obit) or run.id.attempt != task.next_attempt(run.id.member):
         return row
-    status, reason = run.ending.exit_status, run.ending.reason
+    status, reason = run.obit.exit_status, run.obit.reason
     return replace(
         row, run=run, usage=run.usage, exit_status=status, ended_at=run.ended_at, reason=reason
     )
@@ -317,7 +319,7 @@ def with_last_run(row: JobRow, run: Run | None) -> JobRow:
 def _without_secrets(job: Job) -> Job:
     """A command line may carry `-v TOKEN=...`, and a hash lets a guess at a script be checked."""
     tasks = tuple(
-        replace(task, spec=replace(task.spec, script="", arguments="", command=(), recipe=""))
+        replace(task, spec=replace(task.spec, script="", arguments="", command=(), definition=""))
         for task in job.tasks
     )
     spec = replace(job.spec, submit_args="")

@@ -25,25 +25,28 @@ _COMMAND_OUTPUTS_AT_ONCE = 16
 _CLOCK_STEP_SECONDS = 3600  # by which a job may seem older than one with a lower number
 
 
-def history_wanted(state: ServerState, asker: Requestor, query: BrowseJobs) -> int:
+def history_wanted(state: ServerState, requestor: Requestor, query: BrowseJobs) -> int:
     """How many of the history's jobs, from the cursor down, `browse` needs."""
     if query.phases and not any(phase.ended for phase in query.phases):
         return 0
     unfiltered = replace(query, limit=0, cursor=0) == BrowseJobs(limit=0)
-    if unfiltered and access.sees_all(state, asker):
+    if unfiltered and access.sees_all(state, requestor):
         return min(VISITS, _bounded(query.limit, MAX_LISTED) + 1)
     return VISITS
 
 
 def browse(
-    state: ServerState, asker: Requestor, query: BrowseJobs, history: Sequence[JobView]
+    state: ServerState, requestor: Requestor, query: BrowseJobs, history: Sequence[JobView]
 ) -> JobList:
     job_queries.checked_terms(query.users, query.phases)
     live = map(state.jobs.get, state.index.numbers_below(query.cursor or state.next_job_number))
     every: Iterator[Job | JobView] = heapq.merge(
         filter(None, live), history, key=lambda each: -each.number
     )
-    sees_all, caller = access.sees_all(state, asker), (asker.identity.user, asker.identity.uid)
+    sees_all, caller = (
+        access.sees_all(state, requestor),
+        (requestor.identity.user, requestor.identity.uid),
+    )
     most, name = _bounded(query.limit, MAX_LISTED), query.name.casefold()
     is_host = partial(access.is_known_host, state)
     users = {name_key(name) for typed in query.users for name in readings(typed, is_host)}
@@ -89,7 +92,7 @@ def job_view(state: ServerState, job: Job) -> JobView:
     return replace(view, cores=state.index.slots[job.number], reason=reason)
 
 
-def detail(state: ServerState, asker: Requestor, job: Job) -> JobWithTasks:
+def detail(state: ServerState, requestor: Requestor, job: Job) -> JobWithTasks:
     spec = job.spec
     nodes = {part.node: None for run in state.runs_of(job.number) for part in run.parts}
     return JobWithTasks(
@@ -103,13 +106,13 @@ def detail(state: ServerState, asker: Requestor, job: Job) -> JobWithTasks:
         valid_exit_codes=spec.valid_exit_codes,
         fail_on_task_failure=spec.fail_on_task_failure,
         nodes=tuple(nodes),
-        controllable=is_privy(asker, job),
+        controllable=is_privy(requestor, job),
     )
 
 
-def is_privy(asker: Requestor, job: Job) -> bool:
+def is_privy(requestor: Requestor, job: Job) -> bool:
     """To its command lines, paths and output."""
-    return asker.owns(job) or asker.role >= Role.OPERATOR
+    return requestor.owns(job) or requestor.role >= Role.OPERATOR
 
 
 def choose_tasks(job: Job, query: ListTasks) -> tuple[list[Task], int | None]:

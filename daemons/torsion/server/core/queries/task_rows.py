@@ -28,22 +28,22 @@ class Viewer:
     def __init__(
         self,
         state: ServerState,
-        asker: Requestor,
+        requestor: Requestor,
         job: Job,
-        recipes: dict[str, TaskDefinition],
+        definitions: dict[str, TaskDefinition],
         last_runs: dict[int, Run | None],
     ) -> None:
         self._state = state
-        self._asker = asker
+        self._requestor = requestor
         self._job = job
-        self._recipes = recipes
+        self._definitions = definitions
         self._last_runs = last_runs
         self._unmet = task_dependencies.unmet_names(job)
         self._waits: dict[object, Reason | None] = {}
 
     def task(self, task: Task) -> TaskView:
-        job, recipe = self._job, self._recipe(task)
-        need, members = job.for_task(task).need, task.spec.members
+        job, definition = self._job, self._definition(task)
+        need, members = job.for_task(task).request, task.spec.members
         only = None if task_control.is_sweep(job, task) else self.subtask(members.first)
         if only:
             reason = only.reason
@@ -56,7 +56,9 @@ class Viewer:
             task=task.id,
             phase=task_phase(job, task),
             counts=counts_of([task]),
-            recipe=replace(recipe, cores=0 if job.immediate else need.slots, runtime=need.walltime),
+            definition=replace(
+                definition, cores=0 if job.immediate else need.slots, runtime=need.walltime
+            ),
             started_at=task.started_at,
             ended_at=task.ended_at,
             reason=reason,
@@ -66,22 +68,22 @@ class Viewer:
     def subtask(self, member: int) -> SubtaskView:
         job, task = self._job, self._job.task_of(member)
         sub = task.spec.members.ordinal(member) if task_control.is_sweep(job, task) else 0
-        recipe = self._recipe(task)
+        definition = self._definition(task)
         if job.composed:
-            value = recipe.sweep.value(sub) if recipe.sweep else None
-            recipe = recipe.of_subtask(sub)
+            value = definition.sweep.value(sub) if definition.sweep else None
+            definition = definition.of_subtask(sub)
         else:
-            value, recipe = member if sub else None, self._of_script(recipe, member)
+            value, definition = member if sub else None, self._of_script(definition, member)
         view = SubtaskView(
             *(job.number, task.id, sub, waiting_phase(job)),
             member=member if job.has_members else None,
             value=value,
-            name=recipe.name,
-            command=recipe.command,
-            workdir=recipe.workdir,
-            stdin=recipe.stdin,
-            stdout=recipe.stdout,
-            stderr=recipe.stderr,
+            name=definition.name,
+            command=definition.command,
+            workdir=definition.workdir,
+            stdin=definition.stdin,
+            stdout=definition.stdout,
+            stderr=definition.stderr,
             nodes=task.spec.nodes[sub - 1 : sub],
         )
         if member in task.waiting or member in task.held:
@@ -97,7 +99,7 @@ class Viewer:
             phase = Phase.FINISHED if member in task.succeeded else Phase.CANCELED
             view = replace(view, phase=Phase.FAILED if member in task.failed else phase)
             run = task.result or self._last_runs.get(member)
-            if not (run and run.ending and run.id.attempt == attempt):
+            if not (run and run.obit and run.id.attempt == attempt):
                 if member not in task.deleted:
                     code, reason = retention.run_not_kept(job, task, member)
                     return replace(
@@ -108,9 +110,9 @@ class Viewer:
             view = replace(
                 view,
                 ended_at=run.ended_at,
-                exit_code=run.ending.exit_status,
+                exit_code=run.obit.exit_status,
                 usage=run.usage,
-                reason=run.ending.reason,
+                reason=run.obit.reason,
                 printed=run.printed,
             )
         nodes = tuple(part.node for part in run.parts)
@@ -129,17 +131,17 @@ class Viewer:
             self._waits[key] = comments.why_waiting(self._state, self._job, task=task)
         return self._waits[key]
 
-    def _recipe(self, task: Task) -> TaskDefinition:
-        job, asker, spec = self._job, self._asker, task.spec
+    def _definition(self, task: Task) -> TaskDefinition:
+        job, requestor, spec = self._job, self._requestor, task.spec
         if job.composed:
-            recipe = self._recipes[spec.recipe]
-            if job.spec.init_dir and not recipe.workdir.startswith(("/", "~")):
-                workdir = f"{job.spec.init_dir}/{recipe.workdir}".removesuffix("/")
-                recipe = replace(recipe, workdir=workdir)
+            definition = self._definitions[spec.definition]
+            if job.spec.init_dir and not definition.workdir.startswith(("/", "~")):
+                workdir = f"{job.spec.init_dir}/{definition.workdir}".removesuffix("/")
+                definition = replace(definition, workdir=workdir)
         else:
             members = spec.members
             even = len(members) == (members.last - members.first) // members.step + 1
-            recipe = TaskDefinition(
+            definition = TaskDefinition(
                 command=shlex.join(spec.command) or f"{job.spec.name} {spec.arguments}".strip(),
                 name=job.spec.name,
                 sweep=Sweep(members.first, members.last, members.step)
@@ -147,16 +149,16 @@ class Viewer:
                 else None,
                 workdir=job.spec.init_dir,
             )
-        if not is_privy(asker, job):
-            return TaskDefinition("", recipe.name, recipe.sweep, recipe.depends_on)
-        secrets_too = asker.owns(job) or asker.role is Role.MANAGER
-        return recipe if secrets_too else replace(recipe, environment={})
+        if not is_privy(requestor, job):
+            return TaskDefinition("", definition.name, definition.sweep, definition.depends_on)
+        secrets_too = requestor.owns(job) or requestor.role is Role.MANAGER
+        return definition if secrets_too else replace(definition, environment={})
 
-    def _of_script(self, recipe: TaskDefinition, member: int) -> TaskDefinition:
+    def _of_script(self, definition: TaskDefinition, member: int) -> TaskDefinition:
         job = self._job
-        recipe = replace(recipe, name=job.name(member))
-        if job.spec.interactive or not is_privy(self._asker, job):
-            return recipe
+        definition = replace(definition, name=job.name(member))
+        if job.spec.interactive or not is_privy(self._requestor, job):
+            return definition
         letters = {"oe": "oo", "eo": "ee"}.get(job.spec.join, "oe")
         out, err = (job.stream_path(letter, member) for letter in letters)
-        return replace(recipe, stdout=out, stderr=err)
+        return replace(definition, stdout=out, stderr=err)

@@ -30,9 +30,9 @@ from torsion.model.reasons import Reason, because
 from torsion.model.resources.placement import NodeAllocation
 from torsion.model.resources.resource_names import limit
 from torsion.protocol.mom import KillRun, Launch, ModifyRun, StartRun
-from torsion.server.core.earlier_rows import upgraded_ending
+from torsion.server.core.earlier_rows import upgraded_obit
 from torsion.server.core.jobs import job_records, retention, transitions
-from torsion.server.core.run import obit
+from torsion.server.core.run import obits
 from torsion.server.core.state import ServerState
 
 
@@ -43,12 +43,12 @@ def job_of(state: ServerState, run: Run) -> Job:
 
 def within_cap(state: ServerState, job: Job) -> bool:
     cap = job.spec.max_cores
-    return not cap or state.index.slots[job.number] + job.need.slots <= cap
+    return not cap or state.index.slots[job.number] + job.request.slots <= cap
 
 
 def fits(state: ServerState, job: Job, shares: Sequence[NodeAllocation]) -> bool:
     """Whether the shares are what one run asks for, and are free now. Give it `Job.for_task`."""
-    need = job.need
+    need = job.request
     if not within_cap(state, job):
         return False
     if len({share.node for share in shares}) != len(shares):
@@ -84,7 +84,7 @@ def begin(state: ServerState, job: Job, task: Task, member: int, parts: tuple[Pa
     job = replace(transitions.with_task(job, task), started_at=job.started_at or state.now)
     transitions.save(state, job)
     run_id = RunId(job.number, task.id, member, task.next_attempt(member))
-    return Run(run_id, parts, state.now, exclusive=job.for_task(task).need.exclusive)
+    return Run(run_id, parts, state.now, exclusive=job.for_task(task).request.exclusive)
 
 
 def _allocate(state: ServerState, share: NodeAllocation) -> Part:
@@ -133,7 +133,7 @@ def order_start(state: ServerState, run: Run, parts: Sequence[Part]) -> None:
 def ask_for_starts(state: ServerState, job: Job) -> None:
     """Once they are awaited. A node that gets an order again holds back no news of it."""
     for run in state.runs_of(job.number):
-        if run.parts[0].state is PartState.SENT and not (run.stop or run.ending):
+        if run.parts[0].state is PartState.SENT and not (run.stop or run.obit):
             order_start(state, run, run.parts[:1])
 
 
@@ -148,7 +148,7 @@ def order_halt(state: ServerState, run: Run, part: Part) -> None:
     grace = kill_delay(state, state.jobs[run.id.job], run.stop.grace if run.stop else None)
     if run.stop and run.stop.by_another:  # an operator may allow more
         grace = run.stop.grace
-    cause = run.ending.reason if run.ending and part.node == run.parts[0].node else None
+    cause = run.obit.reason if run.obit and part.node == run.parts[0].node else None
     state.order(part.node, KillRun(run.id, grace, part.spool, cause=cause))
 
 
@@ -169,7 +169,7 @@ def on_part_up(state: ServerState, run: Run, part: Part, session: int) -> Run:
     state.put(run)
     if part.node == first.node:
         _on_begun(state, run)
-    ready = first.state is PartState.UNSENT and not (run.stop or run.ending)
+    ready = first.state is PartState.UNSENT and not (run.stop or run.obit)
     if ready and all(other.state is PartState.UP for other in run.parts[1:]):
         return send(state, run, [first])
     return run
@@ -185,38 +185,38 @@ def _on_begun(state: ServerState, run: Run) -> None:
             job_records.mail_owner(state, job, "b", job_records.BEGUN, None, run)
 
 
-def on_part_ended(state: ServerState, run: Run, part: Part, ending: Obit) -> None:
+def on_part_ended(state: ServerState, run: Run, part: Part, obit: Obit) -> None:
     first = part.node == run.parts[0].node
     # A silent rerun still replaces what its last attempt printed.
-    if first and (ending.printed or run.id.attempt > 1) and state.jobs[run.id.job].composed:
-        retention.keep_output(state, run, ending)
-        run = replace(run, printed=ending.printed)
-    ending = replace(upgraded_ending(ending), printed=0, output=b"")
-    run = _with_parts(run, replace(part, state=PartState.ENDED, usage=ending.usage))
-    tolerated = ending.fate is EndKind.LOST and state.jobs[run.id.job].spec.fault_tolerant
-    if tolerated and not first and run.began and not run.ending:
+    if first and (obit.printed or run.id.attempt > 1) and state.jobs[run.id.job].composed:
+        retention.keep_output(state, run, obit)
+        run = replace(run, printed=obit.printed)
+    obit = replace(upgraded_obit(obit), printed=0, output=b"")
+    run = _with_parts(run, replace(part, state=PartState.ENDED, usage=obit.usage))
+    tolerated = obit.kind is EndKind.LOST and state.jobs[run.id.job].spec.fault_tolerant
+    if tolerated and not first and run.began and not run.obit:
         state.put(run)
-    elif run.ending is None:
-        _wind_up(state, replace(run, ending=ending, ended_on=part.node))
+    elif run.obit is None:
+        _wind_up(state, replace(run, obit=obit, ended_on=part.node))
     else:
-        kept = run.ending.undelivered
-        if first and ending.undelivered:
-            run = replace(run, ending=replace(run.ending, undelivered=ending.undelivered))
-        elif ending.fate is EndKind.LOST and not tolerated and failed_by_itself(run.ending):
+        kept = run.obit.undelivered
+        if first and obit.undelivered:
+            run = replace(run, obit=replace(run.obit, undelivered=obit.undelivered))
+        elif obit.kind is EndKind.LOST and not tolerated and failed_by_itself(run.obit):
             # mpirun notices a dead node long before the server does, and exits with an error.
-            run = replace(run, ending=ending, ended_on=part.node)
-        elif ending.exit_status == ExitStatus.MEMORY and failed_by_itself(run.ending):
+            run = replace(run, obit=obit, ended_on=part.node)
+        elif obit.exit_status == ExitStatus.MEMORY and failed_by_itself(run.obit):
             # So it does a rank that the kernel has killed.
-            run = replace(run, ending=replace(ending, undelivered=kept), ended_on=part.node)
+            run = replace(run, obit=replace(obit, undelivered=kept), ended_on=part.node)
         _finish_if_over(state, run)
 
 
-def failed_by_itself(ending: Obit | None) -> bool:
+def failed_by_itself(obit: Obit | None) -> bool:
     return (
-        ending is not None
-        and ending.fate is EndKind.EXITED
-        and ending.exit_status != 0
-        and ending.reason is None
+        obit is not None
+        and obit.kind is EndKind.EXITED
+        and obit.exit_status != 0
+        and obit.reason is None
     )
 
 
@@ -229,7 +229,7 @@ def stop(state: ServerState, run: Run, decision: StopDecision, at_once: bool = F
     for part in live_parts(run):
         state.order(part.node, KillRun(run.id, decision.grace, part.spool, stale=decision.requeue))
     run = _with_parts(run, *(with_last_usage(state, run, part) for part in live_parts(run)))
-    obit.on_run_over(state, run, run.ending or Obit(EndKind.LOST))
+    obits.on_run_over(state, run, run.obit or Obit(EndKind.LOST))
 
 
 def stop_job(state: ServerState, job: Job, reason: Reason) -> None:
@@ -244,11 +244,11 @@ def stop_job(state: ServerState, job: Job, reason: Reason) -> None:
 
 def has_own_outcome(run: Run) -> bool:
     """Its script has ended, and only its other parts are left to clear."""
-    return run.ending is not None and run.ending.fate is EndKind.EXITED and not run.stop
+    return run.obit is not None and run.obit.kind is EndKind.EXITED and not run.stop
 
 
 def with_last_usage(state: ServerState, run: Run, part: Part) -> Part:
-    pulse = state.hearsay.pulses.get(part.node)
+    pulse = state.soft_state.pulses.get(part.node)
     known = pulse.usage.get(run.id) if pulse and part.state is not PartState.ENDED else None
     return replace(part, usage=known) if known else part
 
@@ -259,19 +259,19 @@ def usage_so_far(state: ServerState, run: Run) -> Usage:
 
 def live_usage(state: ServerState, run: Run) -> Usage:
     usage = usage_so_far(state, run)
-    ticking = not (run.suspended or run.ending)
+    ticking = not (run.suspended or run.obit)
     return replace(usage, walltime=max(0.0, state.now - run.started_at)) if ticking else usage
 
 
 def check_total_cput(state: ServerState, run: Run, reporting: Part) -> None:
     """Each node enforces the limit on its own part; only the server sees their sum."""
     first = run.parts[0]
-    if len(run.parts) == 1 or reporting.node != first.node or run.stop or run.ending:
+    if len(run.parts) == 1 or reporting.node != first.node or run.stop or run.obit:
         return
     allowed = limit(job_of(state, run).spec.resources, "cput")
     if allowed and (used := round(usage_so_far(state, run).cput)) > allowed:
         reason = because(ReasonKind.TOTAL_CPUT_EXCEEDED, used=used, limit=allowed)
-        _wind_up(state, replace(run, ending=Obit(EndKind.EXITED, ExitStatus.CPUT, reason)))
+        _wind_up(state, replace(run, obit=Obit(EndKind.EXITED, ExitStatus.CPUT, reason)))
 
 
 def _wind_up(state: ServerState, run: Run) -> None:
@@ -284,7 +284,7 @@ def _finish_if_over(state: ServerState, run: Run) -> None:
     if live_parts(run):
         state.put(run)
     else:
-        obit.on_run_over(state, run, run.ending or Obit(EndKind.WITHDRAWN))
+        obits.on_run_over(state, run, run.obit or Obit(EndKind.WITHDRAWN))
         job, member = state.jobs[run.id.job], run.id.member
         fragile = job.spec.fail_on_task_failure and not (job.ended or job.stopped)
         if fragile and member in job.task(run.id.task).failed:

@@ -13,7 +13,7 @@ from torsion.model.errors import Code, Refused, listed
 from torsion.model.job.job import Job, Task
 from torsion.model.reason_kinds import ReasonKind
 from torsion.model.reasons import because
-from torsion.model.resources.request import ResourceRequest, need_of
+from torsion.model.resources.request import ResourceRequest, parse_request
 from torsion.model.resources.resource_names import SIZES, TIMES, WIDTHS, Resources, amount
 from torsion.model.units import format_size
 from torsion.server.core import guard
@@ -204,7 +204,7 @@ def fitted(state: ServerState, job: Job, queue: Queue) -> Job:
     for name in defaulted:
         if name in most and (amount(name, resources[name]) or 0) > (amount(name, most[name]) or 0):
             resources[name] = most[name]
-    need = need_of(resources, job.spec.exclusive, job.spec.strict)
+    need = parse_request(resources, job.spec.exclusive, job.spec.strict)
     if "nodes" in resources or "select" in resources:
         resources["nodect"] = str(need.pieces)
     spec = replace(job.spec, resources=resources)
@@ -220,7 +220,7 @@ def require_fit(state: ServerState, job: Job, queue: Queue, tasks: Sequence[Task
     for task in {task.spec.shape: task for task in tasks if not task.over}.values():
         sized = job.for_task(task)
         require_honoured(state, sized.spec)
-        need, cap = sized.need, job.spec.max_cores
+        need, cap = sized.request, job.spec.max_cores
         unasked = (*sized.defaulted, "nodect")
         asked = {name: v for name, v in sized.spec.resources.items() if name not in unasked}
         for bound, limits in bounds:
@@ -261,7 +261,7 @@ def _require_within(
     hosts = fewest_hosts(state, need) if name in ("nodes", "nodect") else 0
     comparisons: list[tuple[float | None, int | None, str]]
     if name == "nodes":
-        limit = need_of({name: value})
+        limit = parse_request({name: value})
         comparisons = [(hosts, limit.pieces, f"{hosts} nodes")]
         if "ppn" in value:
             comparisons.append((need.slots, limit.slots, f"{need.slots} slots"))

@@ -55,12 +55,12 @@ def _require_memory(state: ServerState, user: str, more: int) -> None:
         )
 
 
-def with_weight_of(recipes: Sequence[TaskDefinition], job: Job) -> Job:
+def with_weight_of(definitions: Sequence[TaskDefinition], job: Job) -> Job:
     """For new tasks, before the job is saved with them. `charge` it afterwards."""
-    if not recipes:
+    if not definitions:
         return job
-    key, added = _tasks_key(job), sum(len(msgspec.msgpack.encode(each)) for each in recipes)
-    weight = job.weights.get(key, 0) + added + len(recipes) * _TASK_ROW_BYTES
+    key, added = _tasks_key(job), sum(len(msgspec.msgpack.encode(each)) for each in definitions)
+    weight = job.weights.get(key, 0) + added + len(definitions) * _TASK_ROW_BYTES
     return replace(job, weights=job.weights | {key: weight})
 
 

@@ -56,7 +56,7 @@ def require_honoured(state: ServerState, spec: JobSpec) -> None:
     """For one task's request, with the queue's defaults in it."""
     if not spec.strict:
         return
-    need, asked = spec.need, spec.resources
+    need, asked = spec.request, spec.resources
     _require_enough_memory(asked, need)
     if "mpiprocs" in asked:
         ranks = {chunk.ranks for chunk in need.chunks}

@@ -26,13 +26,13 @@ _MAX_COMMAND_BYTES = 128 * 1024
 _WARNINGS_KEPT = 20
 
 
-def submit(state: ServerState, asker: Requestor, request: Submit) -> Submitted:
-    owner, queue = owner_of(state, asker, request.run_as), queue_of(state, request.queue)
+def submit(state: ServerState, requestor: Requestor, request: Submit) -> Submitted:
+    owner, queue = owner_of(state, requestor, request.run_as), queue_of(state, request.queue)
     spec = validation.checked_spec(state, request.spec, owner)
     task = _task(state, request)
-    job = new_job(state, asker, owner, spec, request.environment, request.hold)
+    job = new_job(state, requestor, owner, spec, request.environment, request.hold)
     job = replace(job, tasks=(Task(task, waiting=task.members),))
-    job, warnings = enter(state, asker, job, queue, request.depend, request.warnings)
+    job, warnings = enter(state, requestor, job, queue, request.depend, request.warnings)
     blobs = {task.script: request.script} | variables_blob(job, request.environment)
     quota.charge(state, job.number, blobs)
     return Submitted(state.id_of(job), warnings)
@@ -47,7 +47,7 @@ def queue_of(state: ServerState, typed: str) -> Queue:
 
 def new_job(
     state: ServerState,
-    asker: Requestor,
+    requestor: Requestor,
     owner: Identity,
     spec: JobSpec,
     environment: Environment,
@@ -58,7 +58,7 @@ def new_job(
     return Job(
         number=number,
         owner=owner,
-        submit_host=asker.host,
+        submit_host=requestor.host,
         queue="",
         spec=spec,
         tasks=(),
@@ -68,14 +68,16 @@ def new_job(
         queued_at=state.now,
         rank=number,
         holds="u" if hold else "",
-        reason=because(ReasonKind.HELD, by=str(asker), at=state.now, job=number) if hold else None,
+        reason=because(ReasonKind.HELD, by=str(requestor), at=state.now, job=number)
+        if hold
+        else None,
         deferred=spec.not_before > state.now,
     )
 
 
 def enter(
     state: ServerState,
-    asker: Requestor,
+    requestor: Requestor,
     job: Job,
     queue: Queue,
     depend: str,
@@ -86,27 +88,31 @@ def enter(
     # Until its dependencies are read, so that it does not count as having been eligible.
     job = admission.enqueue(state, replace(job, awaited=1 if depend else 0), queue)
     resource_checks.require_kill_delay(state, job)
-    about = f"owner = {job.owner.user}@{asker.host}, job name = {spec.name}, queue = {job.queue}"
+    about = (
+        f"owner = {job.owner.user}@{requestor.host}, job name = {spec.name}, queue = {job.queue}"
+    )
     verb = "Created" if job.configuring else "Queued"
-    job_records.trace(state, job, f"Job {verb} at request of {asker}, {about}")
+    job_records.trace(state, job, f"Job {verb} at request of {requestor}, {about}")
     warnings = resource_checks.idle_hints(spec)
     for warning in [*said, *warnings][:_WARNINGS_KEPT]:
         job_records.trace(state, job, f"warning: {warning[:1000]}")
     if depend:
-        dependencies.declare(state, asker, job, depend)
+        dependencies.declare(state, requestor, job, depend)
     state.put(Counter(NEXT_JOB, job.number + 1))
     return job, tuple(warnings)
 
 
-def owner_of(state: ServerState, asker: Requestor, run_as: Identity | None) -> Identity:
-    owner, settings = run_as or asker.identity, state.settings
-    if owner != asker.identity and not asker.superuser:
+def owner_of(state: ServerState, requestor: Requestor, run_as: Identity | None) -> Identity:
+    owner, settings = run_as or requestor.identity, state.settings
+    if owner != requestor.identity and not requestor.superuser:
         raise Refused(Code.BAD_USER, f"only root on a server host may submit for {owner.user}")
     is_root = owner.uid == 0 or owner.user == "root"
-    if is_root and not state.hosts.admits_user(settings.items("acl_roots"), owner.user, asker.host):
+    if is_root and not state.hosts.admits_user(
+        settings.items("acl_roots"), owner.user, requestor.host
+    ):
         detail = "root may not run jobs; submit as an ordinary user, or add root to acl_roots"
         raise Refused(Code.BAD_USER, detail)
-    require_submit_host(state, asker)
+    require_submit_host(state, requestor)
     return owner
 
 

@@ -160,7 +160,7 @@ def checked_exit_codes(text: str) -> str:
 
 
 def _check_derived(spec: JobSpec) -> None:
-    need, resources = spec.need, spec.resources
+    need, resources = spec.request, spec.resources
     for name, derived in (("nodect", need.pieces), ("procct", need.slots)):
         if name in resources and int(resources[name]) != derived:
             advice = "the server works that out; ask with nodes=N:ppn=M or procs=N"

@@ -18,7 +18,7 @@ from torsion.protocol.store.tables import Counter
 from torsion.server.core import guard
 from torsion.server.core.access import Requestor, Role, find_node
 from torsion.server.core.jobs import job_records, transitions
-from torsion.server.core.run import obit, runs
+from torsion.server.core.run import obits, runs
 from torsion.server.core.state import NEXT_JOB, ServerState
 from torsion.server.core.submit import submission
 from torsion.server.core.tasks.task_validation import TaskMaker
@@ -28,25 +28,25 @@ _STARTING = "starting a command from clusrun"
 _SPEC = JobSpec(name="clusrun", rerunnable=False, mail_points="p")
 
 
-def run_on_nodes(state: ServerState, asker: Requestor, request: RunOnNodes) -> JobAccepted:
-    asker.require(Role.OPERATOR, "running a command on nodes at once")
-    owner, recipe = submission.owner_of(state, asker, None), request.recipe
+def run_on_nodes(state: ServerState, requestor: Requestor, request: RunOnNodes) -> JobAccepted:
+    requestor.require(Role.OPERATOR, "running a command on nodes at once")
+    owner, definition = submission.owner_of(state, requestor, None), request.definition
     if not 0 < len(request.nodes) <= MAX_COMMAND_NODES:
         detail = f"name from 1 to {MAX_COMMAND_NODES} nodes, not {len(request.nodes)}"
         raise Refused(Code.UNKNOWN_NODE, detail)
-    if recipe.sweep or recipe.cores or recipe.resources or recipe.depends_on:
+    if definition.sweep or definition.cores or definition.resources or definition.depends_on:
         detail = "a command that runs at once takes no sweep, cores, resources or dependencies"
         raise Refused(Code.INVALID_REQUEST, detail)
     nodes = tuple(dict.fromkeys(find_node(state, typed).name for typed in request.nodes))
-    job = submission.new_job(state, asker, owner, _SPEC, request.environment, hold=False)
+    job = submission.new_job(state, requestor, owner, _SPEC, request.environment, hold=False)
     members = Ranges(((1, len(nodes)),))
-    spec = TaskMaker(state, job).spec_of(recipe, 1)
+    spec = TaskMaker(state, job).spec_of(definition, 1)
     task = Task(replace(spec, array=Array(members), swept=True, nodes=nodes), waiting=members)
     job = replace(job, composed=True, queue=_queue(state), tasks=(task,))
     job = transitions.save(state, transitions.with_shape(job))
     state.put(Counter(NEXT_JOB, job.number + 1))
-    command = recipe.command[:1000]
-    job_records.trace(state, job, f"Run on {len(nodes)} nodes at request of {asker}: {command}")
+    command = definition.command[:1000]
+    job_records.trace(state, job, f"Run on {len(nodes)} nodes at request of {requestor}: {command}")
     _start_members(state, job.number)
     return JobAccepted(job.number, (1,))
 
@@ -79,9 +79,9 @@ def _start_members(state: ServerState, number: int) -> None:
         if name in state.nodes and not state.nodes[name].down:
             runs.send(state, run, run.parts)
             continue
-        ending = Obit(
+        obit = Obit(
             EndKind.NODE_FAULT,
             ExitStatus.START_FAILED,
             because(ReasonKind.COMMAND_UNSENT, node=name),
         )
-        obit.on_run_over(state, run, ending)
+        obits.on_run_over(state, run, obit)

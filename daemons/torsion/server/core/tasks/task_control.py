@@ -53,7 +53,7 @@ def _selection(job: Job, request: Cancel | Requeue) -> tuple[Ranges | None, str]
     return named_members(job, request.task, request.sub), name
 
 
-def cancel(state: ServerState, asker: Requestor, job: Job, request: Cancel) -> None:
+def cancel(state: ServerState, requestor: Requestor, job: Job, request: Cancel) -> None:
     members, name = _selection(job, request)
     if job.ended:
         raise Refused(Code.BAD_STATE, f"job {job.number} has already ended as {job_phase(job)}")
@@ -64,11 +64,11 @@ def cancel(state: ServerState, asker: Requestor, job: Job, request: Cancel) -> N
     live = [] if request.graceful else control.selected_runs(state, job, members)
     which = f" ({name})" if members else ""
     control.end(
-        state, asker, job, members, live, request.message, which, 0 if request.force else None
+        state, requestor, job, members, live, request.message, which, 0 if request.force else None
     )
 
 
-def requeue(state: ServerState, asker: Requestor, job: Job, request: Requeue) -> None:
+def requeue(state: ServerState, requestor: Requestor, job: Job, request: Requeue) -> None:
     members, name = _selection(job, request)
     if job.spec.interactive:
         raise Refused(Code.NOT_RERUNNABLE, "it is interactive; start another with qsub -I")
@@ -86,11 +86,11 @@ def requeue(state: ServerState, asker: Requestor, job: Job, request: Requeue) ->
         raise Refused(Code.BAD_STATE, f"nothing in {name} has failed or been canceled")
     if any(not run.stop for run in live) and not job.spec.rerunnable:
         raise Refused(Code.NOT_RERUNNABLE, f"{name} is running; cancel it first, then requeue it")
-    job = reruns.reopen(state, asker, job, again, f" ({name})" if members else "")
+    job = reruns.reopen(state, requestor, job, again, f" ({name})" if members else "")
     if members and (task := job.task_of(members.first)).skipped and task.reason:
         raise Refused(Code.BAD_STATE, f"{words(task.reason).cause}; requeue that first, or the job")
     for run in live:
         decision = StopDecision(
-            because(ReasonKind.RERUN, by=str(asker)), runs.kill_delay(state, job), requeue=True
+            because(ReasonKind.RERUN, by=str(requestor)), runs.kill_delay(state, job), requeue=True
         )
         runs.stop(state, run, replace(decision, grace=run.stop.grace) if run.stop else decision)

@@ -10,9 +10,9 @@ from torsion.model.errors import Code, Refused
 from torsion.model.job.job import Job
 from torsion.model.job.ranges import Ranges
 from torsion.model.job.spec import Array, JobSpec, TaskSpec
-from torsion.model.job.task_definition import MAX_RECIPE_BYTES, MAX_TASK_NAME, TaskDefinition
+from torsion.model.job.task_definition import MAX_DEFINITION_BYTES, MAX_TASK_NAME, TaskDefinition
 from torsion.model.job.windows_paths import PathMap, is_windows
-from torsion.model.resources.request import need_of
+from torsion.model.resources.request import parse_request
 from torsion.model.resources.resource_names import WIDTHS
 from torsion.model.text import one_line
 from torsion.model.units import format_duration
@@ -34,46 +34,46 @@ class TaskMaker:
         self._at_once = state.settings.number("max_slot_limit") or 0
         self._sizes: dict[object, tuple[dict[str, str], str]] = {}
 
-    def spec_of(self, recipe: TaskDefinition, first: int) -> TaskSpec:
+    def spec_of(self, definition: TaskDefinition, first: int) -> TaskSpec:
         """Stores the recipe. `first` is the number of the task's first member."""
         try:
-            _check(recipe)
-            recipe = self._mapped(recipe)
+            _check(definition)
+            definition = self._mapped(definition)
         except ValueError as error:
             raise Refused(Code.BAD_VALUE, one_line(str(error))) from None
-        members = Ranges(((first, first + (recipe.sweep.size - 1 if recipe.sweep else 0)),))
+        members = Ranges(((first, first + (definition.sweep.size - 1 if definition.sweep else 0)),))
         array = Array(members, self._at_once)
-        resources, shape = self._size(recipe)
+        resources, shape = self._size(definition)
         return TaskSpec(
-            array=validation.checked_array(self._state, array) if recipe.sweep else array,
-            recipe=submission.retain(self._state, msgspec.msgpack.encode(recipe)),
-            name=recipe.name.strip(),
-            depends_on=tuple({name.strip().casefold(): None for name in recipe.depends_on}),
-            swept=recipe.sweep is not None,
+            array=validation.checked_array(self._state, array) if definition.sweep else array,
+            definition=submission.retain(self._state, msgspec.msgpack.encode(definition)),
+            name=definition.name.strip(),
+            depends_on=tuple({name.strip().casefold(): None for name in definition.depends_on}),
+            swept=definition.sweep is not None,
             resources=resources,
             shape=shape,
-            valid_exit_codes=validation.checked_exit_codes(recipe.valid_exit_codes),
+            valid_exit_codes=validation.checked_exit_codes(definition.valid_exit_codes),
         )
 
-    def _mapped(self, recipe: TaskDefinition) -> TaskDefinition:
+    def _mapped(self, definition: TaskDefinition) -> TaskDefinition:
         """Beneath a Windows folder, a backslash in a relative path is a separator too."""
-        paths = {name: path for name in _PATHS if (path := getattr(recipe, name))}
+        paths = {name: path for name in _PATHS if (path := getattr(definition, name))}
         for name, path in paths.items():
             paths[name] = self._paths.path(path)
-            if is_windows(recipe.workdir):
+            if is_windows(definition.workdir):
                 paths[name] = paths[name].replace("\\", "/")
-        return replace(recipe, command=self._paths.command(recipe.command), **paths)
+        return replace(definition, command=self._paths.command(definition.command), **paths)
 
-    def _size(self, recipe: TaskDefinition) -> tuple[dict[str, str], str]:
-        key = recipe.cores, recipe.runtime, *recipe.resources.items()
+    def _size(self, definition: TaskDefinition) -> tuple[dict[str, str], str]:
+        key = definition.cores, definition.runtime, *definition.resources.items()
         if key not in self._sizes:
-            resources = checked_resources(self._state, recipe.resources)
-            if recipe.cores and (widths := [name for name in WIDTHS if name in resources]):
+            resources = checked_resources(self._state, definition.resources)
+            if definition.cores and (widths := [name for name in WIDTHS if name in resources]):
                 raise Refused(Code.BAD_VALUE, f"give the task cores or {widths[0]}, not both")
-            if recipe.cores:
-                resources["ncpus"] = str(recipe.cores)
-            if recipe.runtime:
-                resources["walltime"] = format_duration(recipe.runtime)
+            if definition.cores:
+                resources["ncpus"] = str(definition.cores)
+            if definition.runtime:
+                resources["walltime"] = format_duration(definition.runtime)
             if not self._job.spec.strict:
                 self._require_plain(resources)
             text = repr(sorted(resources.items()))
@@ -88,33 +88,33 @@ class TaskMaker:
         """A job that ignores extensions would ignore those of a task that is added to it."""
         asked = JobSpec(resources=resources, strict=True)
         require_honoured(self._state, asked)
-        if asked.need != need_of(resources):
+        if asked.request != parse_request(resources):
             detail = f"job {self._job.number} is from an earlier release, and cannot honour these"
             raise Refused(Code.BAD_VALUE, f"{detail} resources; add the task to a new job")
 
 
-def _check(recipe: TaskDefinition) -> None:
+def _check(definition: TaskDefinition) -> None:
     """Raises ValueError."""
-    if (size := len(msgspec.msgpack.encode(recipe))) > MAX_RECIPE_BYTES:
+    if (size := len(msgspec.msgpack.encode(definition))) > MAX_DEFINITION_BYTES:
         raise ValueError(
             f"the task's command line, paths and variables take {size} bytes, and the limit is "
-            f"{MAX_RECIPE_BYTES}; put them in a script"
+            f"{MAX_DEFINITION_BYTES}; put them in a script"
         )
-    if not recipe.command.strip() or "\0" in recipe.command:
+    if not definition.command.strip() or "\0" in definition.command:
         raise ValueError("a task needs a command line, with no NUL in it")
-    if recipe.sweep:
-        recipe.sweep.check()
-    for name in (recipe.name, *recipe.depends_on):
+    if definition.sweep:
+        definition.sweep.check()
+    for name in (definition.name, *definition.depends_on):
         if len(name) > MAX_TASK_NAME or "," in name or not name.isprintable():
             advice = f"at most {MAX_TASK_NAME} printable characters, and no comma"
             raise ValueError(f"the task name '{name[:MAX_TASK_NAME]}' may have {advice}")
     for stream in _PATHS:
-        if not (path := getattr(recipe, stream)).isprintable():
+        if not (path := getattr(definition, stream)).isprintable():
             raise ValueError(f"the {stream} '{path[:80]}' may not hold control characters")
-    if not 0 <= recipe.cores <= 999_999:
-        raise ValueError(f"a task cannot have {recipe.cores} cores; ask for 1 or more")
-    if not 0 <= recipe.runtime <= validation.LONGEST_RUNTIME:
-        raise ValueError(f"a run time of {recipe.runtime} s is not from 0 to ten years")
-    for name, value in recipe.environment.items():
+    if not 0 <= definition.cores <= 999_999:
+        raise ValueError(f"a task cannot have {definition.cores} cores; ask for 1 or more")
+    if not 0 <= definition.runtime <= validation.LONGEST_RUNTIME:
+        raise ValueError(f"a run time of {definition.runtime} s is not from 0 to ten years")
+    for name, value in definition.environment.items():
         if not re.fullmatch("[^=\0]+", name) or "\0" in value:
             raise ValueError(f"{name[:80]!r} cannot be an environment variable")

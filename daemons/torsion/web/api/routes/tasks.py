@@ -18,7 +18,7 @@ from torsion.protocol.client.task_requests import AddTasks, Cancel, ListSubtasks
 from torsion.web.api import to_responses
 from torsion.web.api.routes.parameters import JobId, Limit, States, SubtaskId, TaskId
 from torsion.web.api.server_client import ServerClient
-from torsion.web.api.to_requests import on_the_nodes, recipe_of
+from torsion.web.api.to_requests import definition_of, on_the_nodes
 from torsion.web.auth import Visitor
 
 _PREVIEWED = 10
@@ -32,16 +32,16 @@ router = APIRouter(tags=["tasks"])
 def preview_task(asker: Visitor, form: NewTask) -> work.Preview:
     """The command lines that a sweep would run, with paths as typed. Nothing is created."""
     server = asker.ask(Describe(), Description)
-    recipe = recipe_of(form)
-    for path in (recipe.workdir, recipe.stdin, recipe.stdout, recipe.stderr):
+    definition = definition_of(form)
+    for path in (definition.workdir, definition.stdin, definition.stdout, definition.stderr):
         on_the_nodes(path, server)
-    sweep = recipe.sweep
+    sweep = definition.sweep
     subs = sorted({*range(1, min(sweep.size, _PREVIEWED)), sweep.size}) if sweep else [0]
     expansions = [
         work.Expansion(
             subtask_id=sub,
             value=sweep.value(sub) if sweep else None,
-            **to_responses.texts_of(recipe.of_subtask(sub)),
+            **to_responses.texts_of(definition.of_subtask(sub)),
         )
         for sub in subs
     ]
@@ -51,7 +51,7 @@ def preview_task(asker: Visitor, form: NewTask) -> work.Preview:
 @router.post("/jobs/{job}/tasks", status_code=201)
 def add_tasks(asker: Visitor, job: JobId, form: NewTasks) -> work.Accepted:
     """Until the job ends. All of them are added, or none."""
-    request = AddTasks(JobRef(job), tuple(map(recipe_of, form.tasks)))
+    request = AddTasks(JobRef(job), tuple(map(definition_of, form.tasks)))
     return to_responses.accepted(asker.ask(request, task_views.JobAccepted))
 
 

@@ -23,41 +23,37 @@ ATTEMPTS_BEFORE_HOLD = 20
 _SIGNAL_OF_STATUS = {256 + each.value: each.name for each in signal.Signals}
 
 
-def on_run_over(state: ServerState, run: Run, ending: Obit) -> None:
+def on_run_over(state: ServerState, run: Run, obit: Obit) -> None:
     job, stop = state.jobs[run.id.job], run.stop
     state.drop(run)
     run = replace(run, ended_at=state.now)
     if run.began and run.slots:
         _charge(state, job, run)
-    cause = ending.reason or exit_reason(ending.exit_status)
+    cause = obit.reason or exit_reason(obit.exit_status)
     # A first part that was sent and then lost may have started, whether or not it said so.
     sent = run.parts[0].state is not PartState.UNSENT
-    may_have_run = run.began or (sent and ending.fate is EndKind.LOST)
+    may_have_run = run.began or (sent and obit.kind is EndKind.LOST)
     # Such a fault differs from one subtask to the next, so it fails that one and holds no job.
-    unstartable = ending.fate is EndKind.UNFIT and job.composed and ending.task_at_fault
+    unstartable = obit.kind is EndKind.UNFIT and job.composed and obit.task_at_fault
     if stop and stop.requeue:
         _requeue(state, job, run, stop.reason)
     elif stop:
-        own = (
-            ending.exit_status
-            if run.began and ending.fate is EndKind.EXITED
-            else ExitStatus.DELETED
-        )
-        _finish(state, job, run, ending, transitions.deleted_status(state, own), stop.reason)
-    elif ending.fate is EndKind.EXITED:
-        again = ending.exit_status == state.settings.number("automatic_requeue_exit_code")
+        own = obit.exit_status if run.began and obit.kind is EndKind.EXITED else ExitStatus.DELETED
+        _finish(state, job, run, obit, transitions.deleted_status(state, own), stop.reason)
+    elif obit.kind is EndKind.EXITED:
+        again = obit.exit_status == state.settings.number("automatic_requeue_exit_code")
         if again and job.spec.rerunnable:
             _requeue(state, job, run, cause)
         else:
-            _finish(state, job, run, ending, ending.exit_status, _verdict(job, run, ending, cause))
+            _finish(state, job, run, obit, obit.exit_status, _verdict(job, run, obit, cause))
     elif unstartable or (job.immediate and not may_have_run):
         why = because(ReasonKind.TASK_UNSTARTABLE, node=run.parts[0].node, cause=words(cause).cause)
-        _finish(state, job, run, ending, ExitStatus.START_FAILED, why)
+        _finish(state, job, run, obit, ExitStatus.START_FAILED, why)
     elif may_have_run and not job.spec.rerunnable:
         lost = because(ReasonKind.LOST, node=run.ended_on, cause=words(cause).cause)
-        _finish(state, job, run, ending, ExitStatus.LOST, lost)
-    elif ending.fate is EndKind.UNFIT:
-        _try_elsewhere(state, job, run, ending, cause)
+        _finish(state, job, run, obit, ExitStatus.LOST, lost)
+    elif obit.kind is EndKind.UNFIT:
+        _try_elsewhere(state, job, run, obit, cause)
     else:
         _requeue(
             state,
@@ -77,21 +73,21 @@ def _valid_codes(job: Job, run: Run) -> str:
     return job.task(run.id.task).spec.valid_exit_codes or job.spec.valid_exit_codes
 
 
-def _verdict(job: Job, run: Run, ending: Obit, cause: Reason) -> Reason:
-    status, valid = ending.exit_status, _valid_codes(job, run)
-    if not job.composed or ending.reason or status in _SIGNAL_OF_STATUS:
+def _verdict(job: Job, run: Run, obit: Obit, cause: Reason) -> Reason:
+    status, valid = obit.exit_status, _valid_codes(job, run)
+    if not job.composed or obit.reason or status in _SIGNAL_OF_STATUS:
         return cause
     if valid and not is_valid(status, valid):
         return because(ReasonKind.TASK_EXIT_INVALID, status=status, valid=valid)
     return because(ReasonKind.TASK_EXITED, status=status)
 
 
-def _try_elsewhere(state: ServerState, job: Job, run: Run, ending: Obit, cause: Reason) -> None:
+def _try_elsewhere(state: ServerState, job: Job, run: Run, obit: Obit, cause: Reason) -> None:
     avoid = tuple(dict.fromkeys((*job.avoid, run.ended_on)))
     others = (FreeResources.whole(node) for node in state.nodes.values() if node.name not in avoid)
-    hopeless = len(avoid) >= MAX_UNFIT_NODES or place(job.for_run(run).need, others) is None
+    hopeless = len(avoid) >= MAX_UNFIT_NODES or place(job.for_run(run).request, others) is None
     if hopeless and job.spec.interactive:
-        _finish(state, job, run, ending, ExitStatus.START_FAILED, cause)
+        _finish(state, job, run, obit, ExitStatus.START_FAILED, cause)
         return
     job = transitions.with_shape(replace(job, avoid=avoid))
     job = _requeue(
@@ -131,14 +127,14 @@ def _requeue(state: ServerState, job: Job, run: Run, reason: Reason) -> Job:
 
 
 def _finish(
-    state: ServerState, job: Job, run: Run, ending: Obit, status: int, reason: Reason
+    state: ServerState, job: Job, run: Run, obit: Obit, status: int, reason: Reason
 ) -> None:
     task, member, status = job.task(run.id.task), run.id.member, int(status)
-    if ending.undelivered:
+    if obit.undelivered:
         reason = because(
-            ReasonKind.UNDELIVERED, cause=sentence(reason), note=sentence(ending.undelivered)
+            ReasonKind.UNDELIVERED, cause=sentence(reason), note=sentence(obit.undelivered)
         )
-    run = replace(run, ending=Obit(ending.fate, status, reason))
+    run = replace(run, obit=Obit(obit.kind, status, reason))
     valid = is_valid(status, _valid_codes(job, run))
     outcome = "deleted" if run.stop else "succeeded" if valid else "failed"
     own = task.spec.members.only(member)
@@ -149,7 +145,7 @@ def _finish(
         task = replace(task, result=run)
     elif run.stop or retention.has_room_for_run(state, job, task, valid):
         state.write(MemberEnded(run))
-    job_records.trace(state, job, sentence(reason), member, source="M" if ending.reason else "S")
+    job_records.trace(state, job, sentence(reason), member, source="M" if obit.reason else "S")
     usage = accounting.fields(accounting.used(run.usage))
     job_records.trace(state, job, f"Exit_status={status} {usage}", member)
     if run.began:
@@ -159,7 +155,7 @@ def _finish(
     elif not run.stop:
         job_records.account(state, job, "A", "", member)
     by_another = run.stop is not None and run.stop.by_another
-    aborted = status < 0 or by_another or ending.undelivered is not None
+    aborted = status < 0 or by_another or obit.undelivered is not None
     transitions.conclude(state, transitions.with_task(job, task), status, reason, aborted, run)
 
 
