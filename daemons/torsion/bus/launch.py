@@ -14,6 +14,7 @@ from pathlib import Path
 from torsion.bus import redis_keys
 from torsion.bus.failover import discovery, sentinels
 from torsion.runtime.daemon import EXIT_MISCONFIGURED, notify_ready
+from torsion.runtime.files import write_atomically
 from torsion.runtime.settings import (
     Credential,
     Misconfigured,
@@ -52,7 +53,8 @@ def main() -> None:
         state = asyncio.run(complete(redis, credential, arguments.data, state))
         # Sentinel takes options for a primary only after the line that names it.
         state.sort(key=lambda line: not line.startswith("sentinel monitor"))
-        _write(copy, "".join(f"{line}\n" for line in state) + arguments.settings.read_text())
+        text = "".join(f"{line}\n" for line in state) + arguments.settings.read_text()
+        write_atomically(copy, text.encode(), mode=0o600, fsync=True)
         if arguments.kind == "redis":
             (arguments.data / FOUNDER).unlink(missing_ok=True)
         os.execvpe(arguments.program, [arguments.program, copy, *arguments.options], environment)
@@ -128,15 +130,6 @@ async def _primary(redis: RedisSettings, credential: Credential) -> str:
 
 async def _role(redis: RedisSettings, credential: Credential) -> str:
     return (await discovery.facts_of(redis, credential)).get("role", "")
-
-
-def _write(path: Path, text: str) -> None:
-    draft = path.with_suffix(".new")
-    with open(draft, "w", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-        file.write(text)
-        file.flush()
-        os.fsync(file.fileno())
-    draft.replace(path)
 
 
 if __name__ == "__main__":

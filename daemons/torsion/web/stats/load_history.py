@@ -7,6 +7,7 @@ from pathlib import Path
 
 import msgspec
 
+from torsion.runtime.files import write_atomically
 from torsion.runtime.logs import Log
 
 SAMPLE_SECONDS = 10
@@ -48,11 +49,9 @@ class LoadHistory:
         return [each for each in list(self._series[period]) if each.at > now - PERIODS[period]]
 
     def save(self) -> None:
-        draft = self._path.with_suffix(".new")
         with suppress(OSError):  # the disk may be full
             series = {period: list(points) for period, points in self._series.items()}
-            draft.write_bytes(msgspec.msgpack.encode(series))
-            draft.replace(self._path)
+            write_atomically(self._path, msgspec.msgpack.encode(series))
 
     async def follow(self, socket: str, log: Log) -> None:
         """Asks as the daemon's own account, which sees no more than any user does."""
