@@ -8,6 +8,7 @@ import asyncio
 import json
 import os
 import subprocess
+from functools import partial
 from pathlib import Path
 
 from tests.mom.orders import run_id, start
@@ -16,12 +17,15 @@ from torsion.model.job.run import Part
 from torsion.mom.fork_client import ForkClient
 from torsion.mom.launch.launch_spec import launch_spec_of
 from torsion.mom.node.node_config import NodeConfig
+from torsion.mom.node.trials import Trials
 from torsion.mom.spool import Spool
 from torsion.mom.supervisor_client import SupervisorClient
 from torsion.protocol.supervisor import KillPart, ModifyPart, PartStatus, RunLimits
 
 HOME, WORK = "/var/spool/torque", Path("/var/tmp")
 SITE = NodeConfig("node1", HOME, parse_mom_config(b"$usecp *:/ /", "config"))
+THREADS = """import _thread, time
+for _ in range(5000): _thread.start_new_thread(time.sleep, (600,))"""
 
 
 def say(name, value):
@@ -85,8 +89,36 @@ async def at_first(mom):
     mom.supervisors.tell(run_id(3), KillPart(1))
     say("deleted", [(await mom.obit(3)).exit_status, cgroup.exists()])
 
+    cgroup.parent.rmdir()
+    await run_short(mom, cgroup.parent)
+
     mom.spawn(4, f"echo; while [ ! -e {WORK}/go ]; do sleep 1; done; exit 4")
     await until(lambda: out(4))
+
+
+def hold(megabytes):
+    """Shell text that prints a line once it holds that much."""
+    return f"{{ (head -c {megabytes}M /dev/zero; echo >&3; sleep 600) | tail; }} 3>&1"
+
+
+async def run_short(mom, subtree):
+    trials = Trials(Spool(HOME), mom.forks, partial(say, "log"))
+    await trials.check(SITE, wanted=True)
+    say("mended", [trials.fault, (subtree / "memory.max").read_text().strip().isdigit()])
+
+    (subtree / "memory.max").write_text("200M")
+    mom.spawn(10, f"{hold(40)} & {hold(40)} & {hold(40)}")
+    await until(lambda: out(10) == "\n" * 3)
+    mom.spawn(11, hold(120), megabytes=150)
+    say("no request", (await mom.obit(10)).reason.kind)
+    await until(lambda: out(11))
+
+    mom.spawn(12, f"python3 -IS -c '{THREADS}'")
+    say("threads", (await mom.obit(12)).reason.kind)
+    say("within its request", mom.reports[11].obit)
+
+    (subtree / "memory.max").write_text("60M")
+    say("node-wide", (await mom.obit(11)).reason.kind)
 
 
 async def after_a_restart(mom):

@@ -81,6 +81,11 @@ def test_cgroup_v2_holds_jobs_through_a_restart_and_a_shutdown_loses_them():
         "cores": "0",
         "new limit": 64,
         "deleted": [271, False],
+        "mended": [None, True],
+        "no request": "memory_ran_out",
+        "threads": "too_many_processes",
+        "within its request": None,
+        "node-wide": "memory_taken",
         "adopted": [4, "cgroup v2"],
         "shut down": ["lost", "node_shut_down"],
     }
