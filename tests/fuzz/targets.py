@@ -13,7 +13,7 @@ from torsion.formats.torque.nodes_file import parse_nodes_file
 from torsion.formats.torque.qmgr_language import parse_declaration
 from torsion.formats.torque.submission.values import parse_resources
 from torsion.model.errors import Refused
-from torsion.model.resources.request import parse_request
+from torsion.model.resources.parsing import parse_request
 from torsion.model.resources.resource_names import normalize_all
 from torsion.mom.supervisor.control_socket import ControlSocket
 from torsion.protocol.client.requests import QmgrObject

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from torsion.model.cluster.node import Hardware, Node
 from torsion.model.errors import Refused
 from torsion.model.resources.labels import any_of, none_of, suits
-from torsion.model.resources.request import parse_request
+from torsion.model.resources.parsing import parse_request
 from torsion.model.resources.resource_names import EXTENSIONS, normalize_all
 
 NODE = Node("n07", properties=("ib",), aliases=("gate",), hardware=Hardware(arch="x86_64"))

@@ -9,7 +9,7 @@ from torsion.model import units
 from torsion.model.errors import Refused
 from torsion.model.job.ids import JobRef
 from torsion.model.job.ranges import Ranges
-from torsion.model.resources.request import parse_request
+from torsion.model.resources.parsing import parse_request
 from torsion.model.resources.resource_names import KNOWN, normalize_all
 
 seeded = settings(derandomize=True, deadline=None, max_examples=200)

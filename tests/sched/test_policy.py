@@ -3,7 +3,7 @@ from msgspec.structs import replace
 
 from tests.support.scheduling import GB, Bench, node, nodes, queue, settings
 from torsion.model.cluster.sharing import FairShareUsage, Reservation
-from torsion.model.job.job import Dependency
+from torsion.model.job.dependency import Dependency
 
 HOUR = 3600
 

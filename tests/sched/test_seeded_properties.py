@@ -12,8 +12,8 @@ import pytest
 from tests.support import scheduling as site
 from tests.support.scheduling import EPOCH, GB
 from torsion.model.cluster.sharing import Reservation
+from torsion.model.resources.parsing import parse_request
 from torsion.model.resources.placement import FreeResources, place
-from torsion.model.resources.request import parse_request
 from torsion.model.units import format_duration
 from torsion.model.workload import Arrival
 from torsion.sched.explain.pending_reasons import PendingExplainer

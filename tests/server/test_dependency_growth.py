@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from tests.support.counting import lines_run_by
 from tests.support.server import Server, ref
-from torsion.model.job.job import Dependency
+from torsion.model.job.dependency import Dependency
 from torsion.protocol.client.requests import DeleteJob, HoldJob, ReleaseJob
 from torsion.protocol.store.tables import Table
 from torsion.server.core import router

@@ -3,6 +3,7 @@ from msgspec.structs import replace
 
 from tests.support.server import ANA, BATCH, BEN, ROOT, job, ref
 from torsion.model.errors import Code
+from torsion.model.job.naming import stream_path_of
 from torsion.model.job.ranges import Ranges
 from torsion.model.job.spec import Array
 from torsion.protocol.client.requests import AlterJob, DeleteJob, MoveJob, OrderJob, RunJob
@@ -191,7 +192,7 @@ def test_qalter_checks_the_result_and_keeps_the_output_names(server):
     assert server.refused(AlterJob(ref(number), fields={"resources": {"nodes": "9"}}))
     server.ok(AlterJob(ref(number), fields={"name": "new", "resources": {"procs": "6"}}))
     altered = server.state.jobs[number]
-    assert (altered.request.slots, altered.stream_path("o")) == (6, "head:/w/old.o1")
+    assert (altered.request.slots, stream_path_of(altered, "o")) == (6, "head:/w/old.o1")
 
 
 def test_only_an_operator_raises_the_walltime_of_a_running_job(server):

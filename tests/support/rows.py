@@ -3,10 +3,12 @@
 from datetime import UTC, datetime
 
 from torsion.model.job.ids import RunId
-from torsion.model.job.job import Job, JobState, Task
+from torsion.model.job.job import Job, JobState
+from torsion.model.job.naming import job_id_of
 from torsion.model.job.ranges import SOLE_MEMBER
 from torsion.model.job.run import Part, Run
 from torsion.model.job.spec import Identity, JobSpec, TaskSpec
+from torsion.model.job.task import Task
 from torsion.protocol.client.replies import JobListing, JobRow
 
 NOON = datetime(2025, 3, 4, 12, 0, tzinfo=UTC).timestamp()
@@ -26,7 +28,7 @@ def job_row(number=41, server="hub", task=None, state=JobState.QUEUED, row=None,
         queued_at=NOON,
         rank=number,
     )
-    return JobRow(job.id(server), job, state, **row or {})
+    return JobRow(job_id_of(job, server), job, state, **row or {})
 
 
 def run_on(**slots_by_node):

@@ -9,10 +9,10 @@ from torsion.formats.reasons import sentence
 from torsion.model.cluster.node import Hardware, Node
 from torsion.model.cluster.settings import Queue, ServerSettings
 from torsion.model.job.ids import RunId
-from torsion.model.job.job import Task
 from torsion.model.job.ranges import Ranges
 from torsion.model.job.run import Part, Run
 from torsion.model.job.spec import Array, TaskSpec
+from torsion.model.job.task import Task
 from torsion.model.resources.resource_names import normalize
 from torsion.model.units import format_duration
 from torsion.model.workload import Arrival

@@ -8,6 +8,7 @@ from torsion.formats.reasons import words
 from torsion.formats.torque.listings.jobs import elapsed
 from torsion.model.errors import listed
 from torsion.model.job.job import JobState
+from torsion.model.job.naming import job_name_of, stream_path_of, subtask_id_of
 from torsion.model.reason_kinds import ReasonKind
 from torsion.model.reasons import Reason
 from torsion.model.text import one_line
@@ -56,7 +57,7 @@ def account(
     if line and line.place:
         lines += _standing(line, now, zone)
     lines += _run(row, now, zone)
-    heading = f"Job {row.id} ({job.name(row.member)}, {job.owner.user}, queue {job.queue})"
+    heading = f"Job {row.id} ({job_name_of(job, row.member)}, {job.owner.user}, queue {job.queue})"
     body = (f"  {label + ':' * bool(label):12}{text}" for label, text in lines)
     return "".join(f"{one_line(text)}\n" for text in (f"{heading} {_STATES[row.state]}.", *body))
 
@@ -113,10 +114,10 @@ def _run(row: JobRow, now: float, zone: tzinfo | None) -> Iterator[Line]:
         status = "" if row.exit_status is None else f", with exit status {row.exit_status}"
         yield "Ended", _time(row.ended_at, zone) + status
         if row.job.composed and row.member is not None:
-            yield "Output", f"task view {row.job.subtask_id(row.member)}"
+            yield "Output", f"task view {subtask_id_of(row.job, row.member)}"
         elif row.run and not row.job.spec.interactive:
             stream = "o" if row.job.spec.join == "oe" else "e"
-            yield "Errors", row.job.stream_path(stream, row.member)
+            yield "Errors", stream_path_of(row.job, stream, row.member)
     yield "History", f"tracejob '{row.id}'" if "[" in row.id else f"tracejob {row.id}"
 
 

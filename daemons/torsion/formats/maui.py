@@ -9,6 +9,7 @@ from torsion.formats.reasons import sentence
 from torsion.formats.torque.listings.jobs import elapsed
 from torsion.model.cluster.sharing import Reservation
 from torsion.model.job.job import JobState
+from torsion.model.job.naming import job_id_of
 from torsion.model.text import one_line
 from torsion.model.units import parse_duration
 from torsion.protocol.client.replies import JobRow
@@ -69,7 +70,7 @@ def parse_time(text: str, now: datetime) -> float:
 
 
 def bare_id(row: JobRow) -> str:
-    return row.job.id("", row.member)
+    return job_id_of(row.job, "", row.member)
 
 
 def section(title: str, last_columns: tuple[str, str]) -> str:

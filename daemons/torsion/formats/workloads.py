@@ -16,7 +16,8 @@ from torsion.formats.torque.accounting_reader import (
 from torsion.formats.torque.config_text import excerpt
 from torsion.model.cluster.node import Node
 from torsion.model.errors import Code, Refused
-from torsion.model.resources.request import ResourceRequest, parse_request
+from torsion.model.resources.parsing import parse_request
+from torsion.model.resources.request import ResourceRequest
 from torsion.model.resources.resource_names import EXTENSIONS, HINTS, UNSUPPORTED, normalize
 from torsion.model.units import format_duration
 from torsion.model.workload import Arrival, Workload

@@ -5,6 +5,7 @@ from msgspec.structs import replace
 from torsion.bus.store.history import HistoryStore
 from torsion.model.errors import Refused
 from torsion.model.job.job import Job
+from torsion.model.job.naming import subtask_id_of
 from torsion.protocol.client.audit import ListEdits
 from torsion.protocol.client.replies import JobListing, Result, Trace, TraceLine
 from torsion.protocol.client.requests import ListJobs, ListNodes, ReadTrace, Request
@@ -78,4 +79,4 @@ async def _trace(
 def _naming_its_task(job: Job, line: TraceLine) -> TraceLine:
     if line.member is None or line.member not in job.members:  # as after a restore
         return line
-    return replace(line, text=f"{job.subtask_id(line.member)}: {line.text}")
+    return replace(line, text=f"{subtask_id_of(job, line.member)}: {line.text}")

@@ -15,10 +15,11 @@ from torsion.formats.torque.listings.job_layouts import Delimited, Full, Json, T
 from torsion.formats.torque.listings.job_tables import BriefTable, DetailedTable
 from torsion.formats.torque.listings.jobs import ListingOptions
 from torsion.model.job.ids import JobRef
-from torsion.model.job.job import JobState, Task
+from torsion.model.job.job import JobState
 from torsion.model.job.ranges import Ranges
 from torsion.model.job.run import Usage
 from torsion.model.job.spec import Array, TaskSpec
+from torsion.model.job.task import Task
 
 TORQUE, PRO = ListingOptions(UTC), ListingOptions(UTC, pro=True)
 seeded = settings(derandomize=True, database=None, deadline=None)

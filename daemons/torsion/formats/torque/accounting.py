@@ -4,6 +4,7 @@ import time
 from functools import lru_cache
 
 from torsion.model.job.job import Job
+from torsion.model.job.naming import job_name_of
 from torsion.model.job.run import Run, Usage
 from torsion.model.units import format_duration
 from torsion.protocol.store.commits import Accounted
@@ -25,7 +26,7 @@ def started(job: Job, run: Run) -> str:
     if spec.project:
         values["project"] = spec.project
     values |= {
-        "jobname": job.name(run.id.member),
+        "jobname": job_name_of(job, run.id.member),
         "queue": job.queue,
         "ctime": int(job.created_at),
         "qtime": int(job.queued_at),

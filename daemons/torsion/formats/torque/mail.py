@@ -4,6 +4,7 @@ import re
 from email.message import EmailMessage
 
 from torsion.model.job.job import Job
+from torsion.model.job.naming import stream_path_of
 from torsion.model.job.run import Run
 from torsion.model.text import one_line
 from torsion.model.units import format_duration
@@ -31,8 +32,8 @@ def job_codes(job: Job, job_id: str, run: Run | None, headline: str, cause: str)
         "m": headline,
         "r": headline,
         "d": "\n".join(details),
-        "k": "" if job.composed else job.stream_path("e"),
-        "l": "" if job.composed else job.stream_path("o"),
+        "k": "" if job.composed else stream_path_of(job, "e"),
+        "l": "" if job.composed else stream_path_of(job, "o"),
     }
 
 

@@ -4,7 +4,8 @@ from msgspec import field
 
 from torsion.model.job.ranges import SOLE_MEMBER, Ranges
 from torsion.model.record import Record
-from torsion.model.resources.request import ResourceRequest, parse_request
+from torsion.model.resources.parsing import parse_request
+from torsion.model.resources.request import ResourceRequest
 
 MAX_SCRIPT_BYTES = 16 * 1024 * 1024
 MAX_ENVIRONMENT_BYTES = 1024 * 1024

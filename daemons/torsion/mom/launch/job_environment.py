@@ -5,8 +5,6 @@ import os
 from torsion import __version__
 from torsion.model.job.run import Part, Run
 from torsion.model.job.spec import Environment
-from torsion.model.resources.request import parse_request
-from torsion.model.resources.resource_names import limit
 from torsion.mom.node.node_config import NodeConfig
 from torsion.protocol.attach import LAUNCHER
 from torsion.protocol.mom import Launch
@@ -78,14 +76,14 @@ def imposed(site: NodeConfig, launch: Launch, part: Part, aux: str) -> Environme
         variables["ENVIRONMENT"] = "BATCH"
     if spec.init_dir:
         variables["PBS_O_INITDIR"] = spec.init_dir
-    if walltime := limit(spec.resources, "walltime"):
+    if walltime := spec.request.walltime:
         variables["PBS_WALLTIME"] = walltime
     if (array := launch.task.array) and not launch.task.definition:
         variables["PBS_ARRAYID"] = run.id.member
         if array.pro:
             variables |= {"PBS_ARRAY_INDEX": run.id.member, "PBS_ARRAY_ID": launch.parent_id}
     if "select" in spec.resources:
-        threads = parse_request(spec.resources).chunks[0].threads
+        threads = spec.request.chunks[0].threads
         variables |= {"NCPUS": threads, "OMP_NUM_THREADS": threads}
     if site.config.local_nodes:
         variables["TORSION_LOCAL_NODES"] = site.config.local_nodes

@@ -5,7 +5,6 @@ import re
 from fnmatch import fnmatchcase
 
 from torsion.model.cluster.hostnames import short_name
-from torsion.model.resources.resource_names import limit
 from torsion.mom.launch import job_environment
 from torsion.mom.launch.limits import limits_of, rlimits_of
 from torsion.mom.launch.task_launch import with_definition
@@ -63,8 +62,8 @@ def launch_spec_of(site: NodeConfig, start: StartRun) -> LaunchSpec:
         command_dir=config.command_dir,
         umask=spec.umask,
         output_umask=0o022 if output_umask is None else output_umask,
-        nice=limit(spec.resources, "nice"),
-        rlimits=rlimits_of(spec.resources),
+        nice=spec.request.nice,
+        rlimits=rlimits_of(spec.request.limits),
         streams=_streams(site, launch) if first and not spec.interactive else (),
         stage_in=_staged(site, launch, spec.stage_in) if first else (),
         stage_out=_staged(site, launch, spec.stage_out) if first else (),

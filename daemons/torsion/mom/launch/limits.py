@@ -1,21 +1,24 @@
-"""A job's resources as the limits that its supervisor and the kernel enforce."""
+"""A job's limits, in the forms that its supervisor and the kernel take."""
 
 import resource
 
+from torsion.model.resources.parsing import parse_limits
+from torsion.model.resources.request import EnforcedLimits
 from torsion.model.resources.resource_names import Resources, limit
 from torsion.protocol.supervisor import RunLimits
 
-_PER_PROCESS = {
-    "pcput": resource.RLIMIT_CPU,
-    "pvmem": resource.RLIMIT_AS,
-    "file": resource.RLIMIT_FSIZE,
-}
-
 
 def limits_of(resources: Resources) -> RunLimits:
-    return RunLimits(*(limit(resources, name) for name in RunLimits.__struct_fields__))
+    """It starts from the text, which is all that an order to modify a run carries."""
+    limits = parse_limits(resources)
+    walltime = limit(resources, "walltime")
+    return RunLimits(walltime, limits.cpu_time, limits.memory, limits.virtual_memory)
 
 
-def rlimits_of(resources: Resources) -> tuple[tuple[int, int], ...]:
-    asked = ((kind, limit(resources, name)) for name, kind in _PER_PROCESS.items())
-    return tuple((kind, most) for kind, most in asked if most)
+def rlimits_of(limits: EnforcedLimits) -> tuple[tuple[int, int], ...]:
+    asked = {
+        resource.RLIMIT_CPU: limits.process_cpu_time,
+        resource.RLIMIT_AS: limits.process_virtual_memory,
+        resource.RLIMIT_FSIZE: limits.file_size,
+    }
+    return tuple((kind, most) for kind, most in asked.items() if most)

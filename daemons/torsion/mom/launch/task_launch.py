@@ -10,7 +10,6 @@ from torsion.model.job.task_definition import (
     KEPT_OUTPUT_BYTES,
     TaskDefinition,
 )
-from torsion.model.resources.resource_names import limit
 from torsion.mom.launch import job_environment
 from torsion.mom.node.node_config import NodeConfig
 from torsion.protocol.mom import Launch
@@ -76,7 +75,7 @@ def _ccp(
         "STDOUT": definition.stdout,
         "STDERR": definition.stderr,
         "RETRY_COUNT": run.id.attempt - 1,
-        "RUNTIME": limit(launch.spec.resources, "walltime") or "",
+        "RUNTIME": launch.spec.request.walltime or "",
         "SCHEDULER": launch.server,
         "CLUSTER_NAME": launch.server,
         "MPI_HOSTFILE": plan.imposed[b"PBS_NODEFILE"].decode(),

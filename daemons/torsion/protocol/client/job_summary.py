@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable
 
-from torsion.model.job.job import Job, Task
+from torsion.model.job.job import Job
+from torsion.model.job.task import Task
 from torsion.protocol.client.task_views import JobKind, JobView, MemberCounts, Phase
 
 

@@ -5,7 +5,8 @@ from enum import StrEnum
 from torsion.model.cluster.node import Node
 from torsion.model.cluster.settings import Queue, ServerSettings
 from torsion.model.cluster.sharing import FairShareUsage, Reservation
-from torsion.model.job.job import Conditions, Job
+from torsion.model.job.dependency import Conditions
+from torsion.model.job.job import Job
 from torsion.model.job.run import Run
 from torsion.model.record import Record
 from torsion.protocol.client.audit import Edits

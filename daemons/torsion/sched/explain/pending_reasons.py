@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from torsion.model.cluster.hostnames import natural_order
 from torsion.model.errors import listed
 from torsion.model.job.job import Job
+from torsion.model.job.naming import job_id_of
 from torsion.model.reason_kinds import ReasonKind
 from torsion.model.reasons import Figure, Reason, because
 from torsion.model.resources.placement import FreeResources, place
@@ -71,7 +72,7 @@ class PendingExplainer:
                     yield booking, host
 
     def job_id(self, booking: BackfillReservation) -> str:
-        return self._view.cluster.jobs[booking.turn.job].id("")
+        return job_id_of(self._view.cluster.jobs[booking.turn.job], "")
 
     def _binding(self, demand: Demand, job: Job) -> Reason | None:
         name, now = demand.request.reservation, self._plan.now

@@ -11,8 +11,9 @@ from torsion.model.cluster.account_names import same_name
 from torsion.model.cluster.sharing import Reservation
 from torsion.model.job.job import Job
 from torsion.model.resources.labels import suits
+from torsion.model.resources.parsing import parse_request
 from torsion.model.resources.placement import FreeResources, place
-from torsion.model.resources.request import Arrangement, Chunk, ResourceRequest, parse_request
+from torsion.model.resources.request import Arrangement, Chunk, ResourceRequest
 from torsion.protocol.store.live_tables import Cluster
 from torsion.sched.policy.limits import Claim, Limits
 from torsion.sched.policy.timeline import OPEN_ENDED, Amount

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from torsion.model.resources.request import parse_request
+from torsion.model.resources.parsing import parse_request
 from torsion.model.units import format_duration
 from torsion.model.workload import Arrival
 from torsion.sched.simulator.simulation import SimulationResult

@@ -11,10 +11,11 @@ from msgspec.structs import replace
 from torsion.model.cluster.scheduler_settings import FAIRSHARE_KINDS
 from torsion.model.cluster.sharing import FairShareUsage
 from torsion.model.job.ids import RunId
-from torsion.model.job.job import Job, Task
+from torsion.model.job.job import Job
 from torsion.model.job.ranges import SOLE_MEMBER
 from torsion.model.job.run import Part, Run
 from torsion.model.job.spec import Identity, JobSpec, TaskSpec
+from torsion.model.job.task import Task
 from torsion.model.resources.placement import NodeAllocation
 from torsion.model.workload import Arrival
 from torsion.protocol.scheduler import Placement

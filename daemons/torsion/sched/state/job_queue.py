@@ -11,7 +11,8 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from torsion.model.cluster.settings import ServerSettings
-from torsion.model.job.job import Job, Task
+from torsion.model.job.job import Job
+from torsion.model.job.task import Task
 from torsion.protocol.store.live_tables import Cluster
 from torsion.sched.policy.demands import Demand
 from torsion.sched.policy.fairshare import FairShare, Tabs

@@ -5,8 +5,9 @@ They are given that state as they are read, so that no decision need look at a r
 
 from msgspec.structs import replace
 
-from torsion.model.job.job import Job, Restored, Task
+from torsion.model.job.job import Job, Restored
 from torsion.model.job.run import Obit
+from torsion.model.job.task import Task
 from torsion.model.reason_kinds import ReasonKind
 
 _RESTORED: dict[str, Restored] = {

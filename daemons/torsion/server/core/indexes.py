@@ -5,8 +5,9 @@ from collections import Counter, OrderedDict, defaultdict
 from collections.abc import Container, Iterator
 from heapq import heappush
 
-from torsion.model.job.job import Job, JobState, Task, run_state
+from torsion.model.job.job import Job, JobState, run_state
 from torsion.model.job.run import Run
+from torsion.model.job.task import Task
 from torsion.server.core.depend.dependants import Dependants
 
 WHOLE_SERVER = ""

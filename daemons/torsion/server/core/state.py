@@ -8,7 +8,9 @@ from typing import Any, NamedTuple
 from torsion.model.cluster.hostnames import HostNames, natural_order
 from torsion.model.cluster.node import Node
 from torsion.model.cluster.settings import ServerSettings
-from torsion.model.job.job import Conditions, Job
+from torsion.model.job.dependency import Conditions
+from torsion.model.job.job import Job
+from torsion.model.job.naming import job_id_of
 from torsion.model.job.run import Run
 from torsion.model.resources.request import ResourceRequest
 from torsion.protocol.client.audit import Edits
@@ -93,7 +95,7 @@ class ServerState(Cluster):
         )
 
     def id_of(self, job: Job, member: int | None = None) -> str:
-        return job.id(self.suffix, member)
+        return job_id_of(job, self.suffix, member)
 
     def apply(self, table: Table, key: str, row: Row | None) -> Row | None:
         if table is Table.CONDITIONS:

@@ -12,7 +12,7 @@ from torsion.model.cluster.hostnames import HostNames
 from torsion.model.cluster.settings import QUEUE_ATTRIBUTES, SERVER_ATTRIBUTES
 from torsion.model.errors import did_you_mean, listed
 from torsion.model.resources import resource_names
-from torsion.model.resources.request import parse_request
+from torsion.model.resources.parsing import parse_request
 from torsion.server.core.config.attribute_edits import item_fault, resource_value
 
 QUEUE_NAME = "[A-Za-z][A-Za-z0-9_.-]{0,63}"

@@ -17,7 +17,7 @@ from torsion.admin.host.doctor.findings import (
 from torsion.model.cluster.settings import Configured, Queue
 from torsion.model.errors import listed
 from torsion.model.job.job import JobState
-from torsion.model.resources.request import parse_request
+from torsion.model.resources.parsing import parse_request
 from torsion.protocol.client.replies import Description
 
 _JOB_LIMITS = (

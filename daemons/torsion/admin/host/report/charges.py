@@ -8,7 +8,7 @@ from typing import NamedTuple
 from torsion.formats.torque.accounting_reader import AccountingRecord, slots_by_host
 from torsion.formats.torque.config_text import excerpt
 from torsion.model.errors import Refused
-from torsion.model.resources.request import parse_request
+from torsion.model.resources.parsing import parse_request
 from torsion.model.units import parse_duration, parse_size
 
 KINDS = ("user", "group", "account", "queue")

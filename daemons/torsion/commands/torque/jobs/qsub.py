@@ -19,7 +19,7 @@ from torsion.model.cluster.account_names import readings, same_name
 from torsion.model.cluster.hostnames import HostNames
 from torsion.model.errors import Code, Refused
 from torsion.model.job.spec import Array, Identity, JobSpec
-from torsion.model.resources.request import parse_request
+from torsion.model.resources.parsing import parse_request
 from torsion.model.resources.resource_names import WIDTHS
 from torsion.model.text import one_line
 from torsion.model.units import parse_count

@@ -16,6 +16,7 @@ from torsion.commands.torque.node.following import ask_if_running, job_row, now_
 from torsion.model.errors import Code, Refused
 from torsion.model.job.ids import JobRef
 from torsion.model.job.job import JobState
+from torsion.model.job.naming import stream_path_of
 from torsion.model.text import one_line
 from torsion.protocol.client.node_queries import PEEK_BYTES, Peek, Peeked
 from torsion.protocol.client.replies import JobRow
@@ -59,7 +60,7 @@ class _Reader:
     def show_rest(self, row: JobRow) -> None:
         """The node has forgotten the job, but by now its file has been delivered."""
         joined = {"oe": "o", "eo": "e"}.get(row.job.spec.join, self._stream)
-        where = row.job.stream_path(joined, row.member)
+        where = stream_path_of(row.job, joined, row.member)
         path = self._destination or where.partition(":")[2].encode()
         with suppress(OSError), open(os.path.join(os.path.expanduser(b"~"), path), "rb") as file:
             if self._offset < 0:

@@ -9,9 +9,9 @@ from torsion.formats.torque.listings.documents import plain
 from torsion.formats.torque.listings.jobs import ListingOptions, elapsed, is_summary
 from torsion.model.cluster.hostnames import short_name
 from torsion.model.job.job import Job, JobState
+from torsion.model.job.naming import job_name_of
 from torsion.model.job.run import Run
-from torsion.model.resources.request import parse_request
-from torsion.model.resources.resource_names import limit
+from torsion.model.resources.parsing import parse_request
 from torsion.model.units import format_duration, format_size, parse_size
 from torsion.protocol.client.job_summary import counts_of
 from torsion.protocol.client.replies import JobLine, JobListing, JobRow
@@ -48,7 +48,9 @@ class BriefTable:
             used = _percent_done(row, page.now)
         else:
             used = format_duration(row.usage.cput) if row.usage else "0"
-        return self._text(row.id, job.name(row.member), job.owner.user, used, letter, job.queue)
+        return self._text(
+            row.id, job_name_of(job, row.member), job.owner.user, used, letter, job.queue
+        )
 
     def line(self, line: JobLine) -> str:
         used = "0" if line.cput is None else format_duration(line.cput)
@@ -82,7 +84,7 @@ def _percent_done(row: JobRow, now: float) -> str:
         return str(100 * counts.ended // (counts.total or 1))
     if row.state is JobState.COMPLETE:
         return "100"
-    walltime = limit(row.job.spec.resources, "walltime")
+    walltime = row.job.request.walltime
     return str(min(100, int(100 * elapsed(row, now) / walltime))) if walltime else "--"
 
 
@@ -113,7 +115,7 @@ class DetailedTable:
 
     def row(self, row: JobRow, page: JobListing) -> str:
         job, run = row.job, row.run
-        name = plain(job.name(row.member)).replace(" ", "_")
+        name = plain(job_name_of(job, row.member)).replace(" ", "_")
         if self.wide:
             left = f"{row.id:<30} {_user(job.owner.user):<15} {job.queue:<15} {name:<30}"
         else:

@@ -10,10 +10,10 @@ from msgspec.structs import asdict
 from torsion.formats.reasons import sentence
 from torsion.formats.torque.listings.documents import Attributes, Value
 from torsion.model.job.job import Job, JobState
+from torsion.model.job.naming import job_name_of, stream_path_of, subtask_id_of
 from torsion.model.job.ranges import Ranges
 from torsion.model.job.run import Run
 from torsion.model.resources.request import ResourceRequest
-from torsion.model.resources.resource_names import limit
 from torsion.model.units import format_duration, format_size
 from torsion.protocol.client.job_summary import counts_of, has_begun
 from torsion.protocol.client.replies import JobLine, JobListing, JobRow
@@ -101,7 +101,7 @@ def members_of(summary: JobRow) -> Iterator[JobRow]:
 
 def brief_attributes(row: JobRow, view: ListingOptions) -> Attributes:
     return [
-        ("Job_Name", row.job.name(row.member)),
+        ("Job_Name", job_name_of(row.job, row.member)),
         ("Job_Owner", f"{row.job.owner.user}@{row.job.submit_host}"),
         ("job_state", view.letter(row)),
         ("queue", row.job.queue),
@@ -129,7 +129,7 @@ def job_attributes(row: JobRow, page: JobListing, view: ListingOptions) -> Attri
         ("Checkpoint", spec.checkpoint),
         ("ctime", time(job.created_at)),
         ("depend", row.depend),
-        ("Error_Path", None if job.composed else job.stream_path("e", row.member)),
+        ("Error_Path", None if job.composed else stream_path_of(job, "e", row.member)),
         ("exec_host", run.exec_host if run else None),
         ("exec_vnode", _exec_vnode(run) if run and view.pro_attributes else None),
         ("exec_gpus", run.exec_gpus if run else None),
@@ -142,7 +142,7 @@ def job_attributes(row: JobRow, page: JobListing, view: ListingOptions) -> Attri
         ("Mail_Points", spec.mail_points),
         ("Mail_Users", ",".join(spec.mail_users)),
         ("mtime", time(job.modified_at)),
-        ("Output_Path", None if job.composed else job.stream_path("o", row.member)),
+        ("Output_Path", None if job.composed else stream_path_of(job, "o", row.member)),
         ("Priority", spec.priority),
         ("qtime", time(job.queued_at)),
         ("Rerunable", str(spec.rerunnable)),
@@ -299,7 +299,7 @@ def _tasks(row: JobRow) -> list[tuple[str, Value | None]]:
     """What a job from `job new` has that Torque's do not."""
     job, spec = row.job, row.job.spec
     if row.member is not None:
-        return [("task_id", job.subtask_id(row.member))]
+        return [("task_id", subtask_id_of(job, row.member))]
     counts = asdict(counts_of(job.tasks))
     return [
         ("task_count", len(job.tasks)),
@@ -310,7 +310,7 @@ def _tasks(row: JobRow) -> list[tuple[str, Value | None]]:
 
 
 def _remaining(row: JobRow, now: float) -> tuple[str, int | None]:
-    walltime = limit(row.job.spec.resources, "walltime") if row.run else 0
+    walltime = row.job.request.walltime if row.run else 0
     if row.state is not JobState.RUNNING or not walltime:
         return "Walltime.Remaining", None
     left = walltime - int(elapsed(row, now))

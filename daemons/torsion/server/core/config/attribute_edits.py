@@ -22,7 +22,7 @@ from torsion.model.cluster.settings import GROUP_LISTS, NODE_ATTRIBUTES, USER_LI
 from torsion.model.errors import Code, Refused, did_you_mean
 from torsion.model.job import windows_paths
 from torsion.model.resources import resource_names
-from torsion.model.resources.request import parse_request
+from torsion.model.resources.parsing import parse_request
 from torsion.protocol.client.requests import Assignment, QmgrObject
 from torsion.server.core.submit.resource_checks import LEAST_MEMORY
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from itertools import islice
 
 from torsion.model.errors import Code, Refused, did_you_mean
+from torsion.model.job.dependency import Dependency
 from torsion.model.job.ids import JobRef
-from torsion.model.job.job import Dependency
 from torsion.model.job.spec import MAX_DEPENDENCIES
 
 _EVENTS = ("start", "ok", "notok", "any")

@@ -7,7 +7,8 @@ from itertools import zip_longest
 from operator import attrgetter
 from typing import NamedTuple
 
-from torsion.model.job.job import CONDITIONS_PER_PAGE, PAGED, Conditions, Dependency, Job
+from torsion.model.job.dependency import CONDITIONS_PER_PAGE, PAGED, Conditions, Dependency
+from torsion.model.job.job import Job
 
 
 class ParentStatus(NamedTuple):

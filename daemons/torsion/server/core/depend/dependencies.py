@@ -8,8 +8,9 @@ from itertools import islice, takewhile
 from msgspec.structs import replace
 
 from torsion.model.errors import Refused
+from torsion.model.job.dependency import CONDITIONS_PER_PAGE, Dependency
 from torsion.model.job.ids import JobRef
-from torsion.model.job.job import CONDITIONS_PER_PAGE, Dependency, Job
+from torsion.model.job.job import Job
 from torsion.server.core import guard
 from torsion.server.core.access import Requestor, find_job
 from torsion.server.core.depend import depend_text, dependency_pages

@@ -9,7 +9,8 @@ from itertools import chain
 
 from msgspec.structs import replace
 
-from torsion.model.job.job import CONDITIONS_PER_PAGE, PAGED, Conditions, Dependency, Job
+from torsion.model.job.dependency import CONDITIONS_PER_PAGE, PAGED, Conditions, Dependency
+from torsion.model.job.job import Job
 from torsion.server.core.jobs import transitions
 from torsion.server.core.state import ServerState
 

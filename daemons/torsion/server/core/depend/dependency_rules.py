@@ -3,8 +3,9 @@
 import re
 from functools import cache
 
+from torsion.model.job.dependency import Dependency
 from torsion.model.job.ids import RunId
-from torsion.model.job.job import Dependency, Job
+from torsion.model.job.job import Job
 from torsion.model.reason_kinds import ReasonKind
 from torsion.model.reasons import Reason, because
 from torsion.server.core.depend.depend_text import COUNTED, describe

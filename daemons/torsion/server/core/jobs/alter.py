@@ -5,6 +5,7 @@ from msgspec.structs import asdict, replace
 
 from torsion.model.errors import Code, Refused
 from torsion.model.job.job import Job, JobState
+from torsion.model.job.naming import stream_path_of
 from torsion.model.job.spec import JobSpec
 from torsion.model.resources.resource_names import limit
 from torsion.protocol.client import requests
@@ -38,7 +39,7 @@ def alter(state: ServerState, requestor: Requestor, job: Job, request: requests.
         _check_while_running(requestor, job, spec, request)
     if spec.name != job.spec.name and not job.composed:
         # As in Torque, the files keep the names that they were given at submission.
-        paths = {"output_path": job.stream_path("o"), "error_path": job.stream_path("e")}
+        paths = {"output_path": stream_path_of(job, "o"), "error_path": stream_path_of(job, "e")}
         spec = replace(spec, **{k: v for k, v in paths.items() if k not in request.fields})
     given = {name.lower() for name in request.fields.get("resources", ())}
     given |= {

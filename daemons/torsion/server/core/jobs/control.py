@@ -7,9 +7,10 @@ from itertools import islice
 from msgspec.structs import replace
 
 from torsion.model.errors import Code, Refused, listed
-from torsion.model.job.job import Job, JobState, Restored, Task
+from torsion.model.job.job import Job, JobState, Restored
 from torsion.model.job.ranges import EMPTY, Ranges
 from torsion.model.job.run import Run, StopDecision
+from torsion.model.job.task import Task
 from torsion.model.reason_kinds import ReasonKind
 from torsion.model.reasons import because
 from torsion.model.resources.placement import place

@@ -3,9 +3,10 @@
 from msgspec.structs import replace
 
 from torsion.model.errors import Code, Refused
-from torsion.model.job.job import Job, Task
+from torsion.model.job.job import Job
 from torsion.model.job.ranges import EMPTY, Ranges
 from torsion.model.job.run import StopDecision
+from torsion.model.job.task import Task
 from torsion.model.reason_kinds import ReasonKind
 from torsion.model.reasons import because
 from torsion.protocol.client import requests

@@ -2,8 +2,9 @@
 
 from msgspec.structs import replace
 
-from torsion.model.job.job import Job, Task
+from torsion.model.job.job import Job
 from torsion.model.job.run import Obit, Run
+from torsion.model.job.task import Task
 from torsion.model.job.task_definition import KEPT_COMMAND_OUTPUT_BYTES, KEPT_OUTPUT_BYTES
 from torsion.model.reason_kinds import ReasonKind
 from torsion.model.reasons import Reason, because

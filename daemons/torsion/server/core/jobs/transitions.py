@@ -6,9 +6,11 @@ from itertools import islice
 from msgspec.structs import replace
 
 from torsion.formats.reasons import sentence
-from torsion.model.job.job import Job, Task
+from torsion.model.job.job import Job
+from torsion.model.job.naming import subtask_id_of
 from torsion.model.job.ranges import EMPTY, Ranges
 from torsion.model.job.run import ExitStatus, Run
+from torsion.model.job.task import Task
 from torsion.model.reason_kinds import ReasonKind
 from torsion.model.reasons import Reason, because
 from torsion.protocol.client.job_summary import counts_of
@@ -178,7 +180,7 @@ def _tasks_summary(job: Job) -> Reason:
     if not counts.failed:
         return because(ReasonKind.TASKS, tally=tally)
     members = islice((member for task in job.tasks for member in task.failed), 5)
-    ids = [job.subtask_id(member) for member in members]
+    ids = [subtask_id_of(job, member) for member in members]
     failed = ", ".join(ids) + (", ..." if counts.failed > len(ids) else "")
     return because(
         ReasonKind.TASKS_WITH_FAILURES, tally=tally, failed=failed, first=ids[0], job=job.number

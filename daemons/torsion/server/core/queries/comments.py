@@ -5,8 +5,9 @@ from itertools import chain
 from torsion.formats.reasons import sentence
 from torsion.model.cluster.node import Node
 from torsion.model.errors import listed
-from torsion.model.job.job import Job, Task
+from torsion.model.job.job import Job
 from torsion.model.job.run import Run
+from torsion.model.job.task import Task
 from torsion.model.reason_kinds import ReasonKind
 from torsion.model.reasons import Reason, because
 from torsion.server.core.depend import dependency_pages

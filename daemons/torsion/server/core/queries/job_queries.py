@@ -7,9 +7,11 @@ from msgspec.structs import replace
 
 from torsion.model.errors import Code, Refused
 from torsion.model.job.ids import RunId
-from torsion.model.job.job import Job, JobState, Task, run_state
+from torsion.model.job.job import Job, JobState, run_state
+from torsion.model.job.naming import job_id_of, job_name_of
 from torsion.model.job.ranges import Ranges
 from torsion.model.job.run import Run
+from torsion.model.job.task import Task
 from torsion.model.reason_kinds import ReasonKind
 from torsion.model.reasons import because
 from torsion.model.resources import resource_names
@@ -198,7 +200,7 @@ def _admits(state: ServerState, where: JobFilter, job: Job, member: int | None) 
         or (where.arrays_only and not job.array)
         or (where.execution_only and queue and queue.routes)
         or (where.comparisons and not all(_compares(each, job) for each in where.comparisons))
-        or (where.name and where.name not in (spec.name, job.name(member)))
+        or (where.name and where.name not in (spec.name, job_name_of(job, member)))
         or (where.states and _standing(state, job, member)[0] not in where.states)
     )
 
@@ -259,8 +261,10 @@ def _line(state: ServerState, job: Job, member: int | None, suffix: str) -> JobL
         begun = member is None and has_begun(job)
     elif (result := job.tasks[0].result) and result.usage and shown is JobState.COMPLETE:
         cput = result.usage.cput
-    name = job.spec.name if member is None else job.name(member)
-    return JobLine(job.id(suffix, member), name, job.owner.user, job.queue, shown, cput, begun)
+    name = job.spec.name if member is None else job_name_of(job, member)
+    return JobLine(
+        job_id_of(job, suffix, member), name, job.owner.user, job.queue, shown, cput, begun
+    )
 
 
 def _row(state: ServerState, job: Job, member: int | None) -> JobRow:

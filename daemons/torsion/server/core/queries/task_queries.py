@@ -8,8 +8,9 @@ from itertools import islice
 from msgspec.structs import replace
 
 from torsion.model.cluster.account_names import name_key, readings
-from torsion.model.job.job import Job, Task
+from torsion.model.job.job import Job
 from torsion.model.job.ranges import Ranges
+from torsion.model.job.task import Task
 from torsion.protocol.client.job_summary import job_phase, overview, task_phase, waiting_phase
 from torsion.protocol.client.task_requests import MAX_LISTED, BrowseJobs, ListSubtasks, ListTasks
 from torsion.protocol.client.task_views import JobList, JobView, JobWithTasks, Phase

@@ -5,9 +5,11 @@ import shlex
 from msgspec.structs import replace
 
 from torsion.model.job.ids import RunId
-from torsion.model.job.job import Job, Task
+from torsion.model.job.job import Job
+from torsion.model.job.naming import job_name_of, stream_path_of
 from torsion.model.job.run import Run
 from torsion.model.job.sweeps import Sweep
+from torsion.model.job.task import Task
 from torsion.model.job.task_definition import TaskDefinition
 from torsion.model.reason_kinds import ReasonKind
 from torsion.model.reasons import Reason, because
@@ -156,9 +158,9 @@ class Viewer:
 
     def _of_script(self, definition: TaskDefinition, member: int) -> TaskDefinition:
         job = self._job
-        definition = replace(definition, name=job.name(member))
+        definition = replace(definition, name=job_name_of(job, member))
         if job.spec.interactive or not is_privy(self._requestor, job):
             return definition
         letters = {"oe": "oo", "eo": "ee"}.get(job.spec.join, "oe")
-        out, err = (job.stream_path(letter, member) for letter in letters)
+        out, err = (stream_path_of(job, letter, member) for letter in letters)
         return replace(definition, stdout=out, stderr=err)

@@ -14,7 +14,8 @@ from torsion.formats.reasons import sentence
 from torsion.formats.torque import accounting
 from torsion.model.errors import listed
 from torsion.model.job.ids import RunId
-from torsion.model.job.job import Job, Task
+from torsion.model.job.job import Job
+from torsion.model.job.naming import job_name_of, stream_path_of, subtask_id_of
 from torsion.model.job.run import (
     EndKind,
     ExitStatus,
@@ -25,10 +26,10 @@ from torsion.model.job.run import (
     StopDecision,
     Usage,
 )
+from torsion.model.job.task import Task
 from torsion.model.reason_kinds import ReasonKind
 from torsion.model.reasons import Reason, because
 from torsion.model.resources.placement import NodeAllocation
-from torsion.model.resources.resource_names import limit
 from torsion.protocol.mom import KillRun, Launch, ModifyRun, StartRun
 from torsion.server.core.earlier_rows import upgraded_obit
 from torsion.server.core.jobs import job_records, retention, transitions
@@ -111,13 +112,13 @@ def order_start(state: ServerState, run: Run, parts: Sequence[Part]) -> None:
     launch = Launch(
         run=run,
         job_id=state.id_of(job, member),
-        job_name=job.name(member),
+        job_name=job_name_of(job, member),
         parent_id=state.id_of(job),
         owner=job.owner,
         spec=job.spec,
         task=job.task(run.id.task).spec,
-        output_path=job.stream_path("o", member),
-        error_path=job.stream_path("e", member),
+        output_path=stream_path_of(job, "o", member),
+        error_path=stream_path_of(job, "e", member),
         queue=job.queue,
         first_queue=job.first_queue or job.queue,
         submit_host=job.submit_host,
@@ -268,7 +269,7 @@ def check_total_cput(state: ServerState, run: Run, reporting: Part) -> None:
     first = run.parts[0]
     if len(run.parts) == 1 or reporting.node != first.node or run.stop or run.obit:
         return
-    allowed = limit(job_of(state, run).spec.resources, "cput")
+    allowed = job_of(state, run).request.limits.cpu_time
     if allowed and (used := round(usage_so_far(state, run).cput)) > allowed:
         reason = because(ReasonKind.TOTAL_CPUT_EXCEEDED, used=used, limit=allowed)
         _wind_up(state, replace(run, obit=Obit(EndKind.EXITED, ExitStatus.CPUT, reason)))
@@ -288,7 +289,9 @@ def _finish_if_over(state: ServerState, run: Run) -> None:
         job, member = state.jobs[run.id.job], run.id.member
         fragile = job.spec.fail_on_task_failure and not (job.ended or job.stopped)
         if fragile and member in job.task(run.id.task).failed:
-            reason = because(ReasonKind.FIRST_FAILURE, task=job.subtask_id(member), job=job.number)
+            reason = because(
+                ReasonKind.FIRST_FAILURE, task=subtask_id_of(job, member), job=job.number
+            )
             stop_job(state, job, reason)
 
 

@@ -10,10 +10,12 @@ from torsion.formats.reasons import sentence
 from torsion.model.cluster.hostnames import admits_group
 from torsion.model.cluster.settings import Queue
 from torsion.model.errors import Code, Refused, listed
-from torsion.model.job.job import Job, Task
+from torsion.model.job.job import Job
+from torsion.model.job.task import Task
 from torsion.model.reason_kinds import ReasonKind
 from torsion.model.reasons import because
-from torsion.model.resources.request import ResourceRequest, parse_request
+from torsion.model.resources.parsing import parse_request
+from torsion.model.resources.request import ResourceRequest
 from torsion.model.resources.resource_names import SIZES, TIMES, WIDTHS, Resources, amount
 from torsion.model.units import format_size
 from torsion.server.core import guard

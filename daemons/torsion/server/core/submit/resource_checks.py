@@ -8,7 +8,8 @@ from torsion.model.errors import Code, Refused, did_you_mean
 from torsion.model.job.job import Job
 from torsion.model.job.spec import JobSpec
 from torsion.model.resources.extensions import read_hint
-from torsion.model.resources.request import GPU_MODES, Arrangement, ResourceRequest, chunk_vmem
+from torsion.model.resources.parsing import GPU_MODES, chunk_vmem
+from torsion.model.resources.request import Arrangement, ResourceRequest
 from torsion.model.resources.resource_names import (
     HINTS,
     KNOWN,

@@ -8,8 +8,9 @@ from msgspec.structs import replace
 
 from torsion.model.cluster.settings import Queue
 from torsion.model.errors import Code, Refused
-from torsion.model.job.job import Job, Task
+from torsion.model.job.job import Job
 from torsion.model.job.spec import MAX_SCRIPT_BYTES, Environment, Identity, JobSpec, TaskSpec
+from torsion.model.job.task import Task
 from torsion.model.reason_kinds import ReasonKind
 from torsion.model.reasons import because
 from torsion.protocol.client.replies import Submitted

@@ -6,10 +6,10 @@ from itertools import islice
 from msgspec.structs import replace
 
 from torsion.model.errors import Code, Refused
-from torsion.model.job.job import Task
 from torsion.model.job.ranges import Ranges
 from torsion.model.job.run import EndKind, ExitStatus, Obit, Part
 from torsion.model.job.spec import Array, JobSpec
+from torsion.model.job.task import Task
 from torsion.model.reason_kinds import ReasonKind
 from torsion.model.reasons import because
 from torsion.protocol.client.task_requests import MAX_COMMAND_NODES, RunOnNodes

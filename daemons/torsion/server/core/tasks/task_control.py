@@ -4,9 +4,11 @@ from msgspec.structs import replace
 
 from torsion.formats.reasons import words
 from torsion.model.errors import Code, Refused
-from torsion.model.job.job import Job, Task
+from torsion.model.job.job import Job
+from torsion.model.job.naming import job_id_of
 from torsion.model.job.ranges import Ranges
 from torsion.model.job.run import StopDecision
+from torsion.model.job.task import Task
 from torsion.model.reason_kinds import ReasonKind
 from torsion.model.reasons import because
 from torsion.protocol.client.job_summary import job_phase
@@ -47,7 +49,9 @@ def _selection(job: Job, request: Cancel | Requeue) -> tuple[Ranges | None, str]
     if request.job.member is not None:
         if request.task or request.sub:
             raise Refused(Code.INVALID_REQUEST, "name a member in brackets or a task, not both")
-        return job.members.only(request.job.member), f"task {job.id('', request.job.member)}"
+        return job.members.only(
+            request.job.member
+        ), f"task {job_id_of(job, '', request.job.member)}"
     parts = [job.number, *filter(None, (request.task, request.sub))]
     name = f"{'task' if request.task else 'job'} {'.'.join(map(str, parts))}"
     return named_members(job, request.task, request.sub), name

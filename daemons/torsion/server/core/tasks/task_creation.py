@@ -8,8 +8,9 @@ from msgspec.structs import replace
 
 from torsion.formats.reasons import sentence
 from torsion.model.errors import Code, Refused
-from torsion.model.job.job import Job, Task
+from torsion.model.job.job import Job
 from torsion.model.job.spec import MAX_DEPENDENCIES, Identity, JobSpec
+from torsion.model.job.task import Task
 from torsion.model.job.task_definition import MAX_BATCH, MAX_TASK_SIZES, MAX_TASKS, TaskDefinition
 from torsion.protocol.client.task_requests import AddTasks, CreateJob, CreateJobs, SubmitJob
 from torsion.protocol.client.task_views import JobAccepted

@@ -6,8 +6,9 @@ from graphlib import CycleError, TopologicalSorter
 from msgspec.structs import replace
 
 from torsion.model.errors import Code, Refused, did_you_mean, listed
-from torsion.model.job.job import Job, Task
+from torsion.model.job.job import Job
 from torsion.model.job.ranges import EMPTY
+from torsion.model.job.task import Task
 from torsion.model.job.task_definition import MAX_TASK_DEPENDENCIES
 from torsion.model.reason_kinds import ReasonKind
 from torsion.model.reasons import because

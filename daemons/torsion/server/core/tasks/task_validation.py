@@ -12,7 +12,7 @@ from torsion.model.job.ranges import Ranges
 from torsion.model.job.spec import Array, JobSpec, TaskSpec
 from torsion.model.job.task_definition import MAX_DEFINITION_BYTES, MAX_TASK_NAME, TaskDefinition
 from torsion.model.job.windows_paths import PathMap, is_windows
-from torsion.model.resources.request import parse_request
+from torsion.model.resources.parsing import parse_request
 from torsion.model.resources.resource_names import WIDTHS
 from torsion.model.text import one_line
 from torsion.model.units import format_duration

@@ -1,0 +1,58 @@
+"""A task, and how far each of its members has got."""
+
+from torsion.model.job.ranges import EMPTY, Ranges
+from torsion.model.job.run import Run
+from torsion.model.job.spec import TaskSpec
+from torsion.model.reasons import Reason
+from torsion.model.record import Record
+
+
+class Task(Record, frozen=True):
+    """Each member is in exactly one of the five sets, or has a live run."""
+
+    spec: TaskSpec
+    id: int = 1
+    waiting: Ranges = EMPTY
+    held: Ranges = EMPTY  # by `qhold -t`
+    succeeded: Ranges = EMPTY
+    failed: Ranges = EMPTY
+    deleted: Ranges = EMPTY
+    interrupted: Ranges = EMPTY  # those of the deleted that had a run then
+    running: int = 0
+    retried: tuple[Ranges, ...] = ()  # entry n has the members that used more than n attempts
+    result: Run | None = None  # the last run, unless this is an array: those are stored apart
+    blocked: bool = False  # a task that it depends on has yet to succeed
+    reason: Reason | None = None  # why members were last deleted before they ran
+    started_at: float = 0.0
+    ended_at: float = 0.0
+    skipped: bool = False  # its members were deleted since a task that it depends on failed
+
+    @property
+    def idle(self) -> Ranges:
+        return self.waiting | self.held
+
+    @property
+    def never_run(self) -> Ranges:
+        """Deleted while they waited."""
+        return self.deleted - self.interrupted
+
+    @property
+    def over(self) -> bool:
+        return not (self.running or self.waiting.spans or self.held.spans)
+
+    @property
+    def unfinished(self) -> int:
+        return len(self.waiting) + len(self.held) + self.running
+
+    @property
+    def startable(self) -> int:
+        """How many members may start now, if the job may."""
+        if self.blocked or self.spec.nodes or not self.waiting.spans:
+            return 0
+        array = self.spec.array
+        if array and array.limit:
+            return max(0, min(len(self.waiting), array.limit - self.running))
+        return len(self.waiting)
+
+    def next_attempt(self, member: int) -> int:
+        return 1 + sum(member in members for members in self.retried)
