@@ -133,7 +133,7 @@ def test_the_scheduler_passes_over_a_job_that_hits_a_bug_and_says_so(
     sound = getattr(owner, name)
 
     def buggy(self, subject, *rest):
-        1 / (getattr(subject, "sample", subject).number - 1)
+        1 / (getattr(subject, "sample", subject).request.walltime - 60)
         return sound(self, subject, *rest)
 
     monkeypatch.setattr(owner, name, buggy)
