@@ -1,20 +1,31 @@
-"""The one place where reasons become words, for qstat, mail, logs and pages alike."""
+"""Puts reasons into words, for qstat, mail, logs and web pages alike."""
 
 from collections import defaultdict
 from datetime import datetime, tzinfo
 
 from torsion.formats.reasons import jobs, nodes, tasks, waits
 from torsion.formats.reasons.wording import Wording
+from torsion.model.reason_kinds import ReasonKind
 from torsion.model.reasons import Figure, Reason
 from torsion.model.text import one_line
 from torsion.model.units import format_duration, format_size
 
 WORDINGS = jobs.WORDINGS | nodes.WORDINGS | tasks.WORDINGS | waits.WORDINGS
+# These kinds quote another reason without its advice on what to do.
+_OMIT_ADVICE = {
+    ReasonKind.LOST,
+    ReasonKind.REQUEUED,
+    ReasonKind.TASK_UNSTARTABLE,
+}
 
 
 def words(reason: Reason, zone: tzinfo | None = None) -> Wording:
-    """The cause and the way out, apart. `zone` is the reader's; None is this process's."""
+    """Returns the cause and the advice separately.
+
+    `zone` is the reader's time zone. None stands for the time zone of this process.
+    """
     figures = {name: _shown(name, value, zone) for name, value in reason.figures.items()}
+    figures |= {name: quotation(reason, name, zone) for name in reason.quoted}
     if reason.kind not in WORDINGS:  # from a later version
         details = "".join(f", {name} {value}" for name, value in figures.items())
         return Wording(one_line(reason.kind.replace("_", " ") + details))
@@ -25,6 +36,14 @@ def words(reason: Reason, zone: tzinfo | None = None) -> Wording:
 def sentence(reason: Reason, zone: tzinfo | None = None) -> str:
     cause, way_out = words(reason, zone)
     return f"{cause}; {way_out}" if way_out else cause
+
+
+def quotation(reason: Reason, name: str, zone: tzinfo | None = None) -> str:
+    """Returns the words of the reason that `reason` quotes under `name`."""
+    quoted = reason.quoted.get(name)
+    if quoted is None:  # the first release stored the words
+        return str(reason.figures[name])
+    return words(quoted, zone).cause if reason.kind in _OMIT_ADVICE else sentence(quoted, zone)
 
 
 def _shown(name: str, value: Figure, zone: tzinfo | None) -> Figure:

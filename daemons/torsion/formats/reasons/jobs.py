@@ -1,4 +1,4 @@
-"""What the server says about jobs and nodes."""
+"""The wording of the reasons that pbs_server gives about jobs and nodes."""
 
 from torsion.formats.reasons.wording import Wording
 from torsion.model.reason_kinds import ReasonKind

@@ -1,4 +1,4 @@
-"""What is said about jobs of tasks."""
+"""The wording of the reasons about jobs of several tasks."""
 
 from torsion.formats.reasons.wording import Wording
 from torsion.model.reason_kinds import ReasonKind
