@@ -1,4 +1,4 @@
-"""The default policy against EASY backfill, and what a pass costs on a large cluster.
+"""The default policy against EASY backfill, and what a cycle costs on a large cluster.
 
 `torsion simulate` gives the same figures for a recorded trace.
 """
@@ -17,8 +17,8 @@ SEEDS = (101, 102, 103)  # none of which the defaults were tuned on
 
 def simulate(arrivals, policy, nodes):
     began = time.process_time()
-    outcomes = list(Simulation([site.settings(policy), site.queue(), *nodes], arrivals).run())
-    return measure(outcomes, sum(node.np for node in nodes)), time.process_time() - began
+    results = list(Simulation([site.settings(policy), site.queue(), *nodes], arrivals).run())
+    return measure(results, sum(node.np for node in nodes)), time.process_time() - began
 
 
 def against_easy():
@@ -50,7 +50,7 @@ def large_cluster(node_count=5000, waiting=100_000):
         bench.now += 0.01
         bench.submit(f"user{rng.randrange(200)}", **request)
 
-    while bench.plan().view.hosts.free_slots:
+    while bench.cycle().view.nodes.free_slots:
         for _ in range(MAX_PLACEMENTS):
             submit(ncpus=8, walltime=rng.choice((3600, 14400, 86400)))
         running += bench.schedule()
@@ -63,12 +63,12 @@ def large_cluster(node_count=5000, waiting=100_000):
         bench.now += 0.1
         bench.finish(running.pop(rng.randrange(len(running))))
         began = time.process_time()
-        bench.plan()
+        bench.cycle()
         times.append((time.process_time() - began) * 1000)
         running += bench.schedule()
     print(
-        f"a pass after a job ends, with {node_count} nodes, {len(running)} running jobs and "
-        f"{waiting} waiting in {len(bench.view.backlog.groups)} shapes: "
+        f"a cycle after a job ends, with {node_count} nodes, {len(running)} running jobs and "
+        f"{waiting} waiting in {len(bench.view.job_queue.groups)} shapes: "
         f"median {median(times):.0f} ms, worst {max(times):.0f} ms of CPU (the policy alone)"
     )
 

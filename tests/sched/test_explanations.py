@@ -74,12 +74,12 @@ def test_each_obstacle_has_its_own_reason_with_all_its_figures(rows, asks, kind)
     assert "?" not in bench.comment(job)
 
 
-def test_an_outlook_carries_only_what_changed_and_withdraws_what_is_over():
-    bench, commentary = Bench(node("n1"), policy={"backfill_depth": 1}), ReasonPublisher()
+def test_an_update_carries_only_what_changed_and_withdraws_what_is_over():
+    bench, publisher = Bench(node("n1"), policy={"backfill_depth": 1}), ReasonPublisher()
 
     def update():
-        commentary.outdate()
-        return commentary.update(bench.plan())
+        publisher.outdate()
+        return publisher.update(bench.cycle())
 
     running = bench.start(procs=4, walltime="1:00:00")
     first, second, _ = (bench.submit(procs=4) for _ in range(3))
@@ -93,7 +93,7 @@ def test_an_outlook_carries_only_what_changed_and_withdraws_what_is_over():
     bench.finish(running)
     bench.schedule()
     assert update().by_job[first] is None
-    assert list(commentary.complete().by_job) == [second]
+    assert list(publisher.complete().by_job) == [second]
 
 
 def test_an_explanation_gives_the_place_in_line_and_the_parts_of_priority():
@@ -150,7 +150,7 @@ def test_an_explanation_rules_on_every_node():
     }
 
 
-def test_estimates_reach_past_the_bookings_and_say_how_sure_they_are():
+def test_estimates_reach_past_the_backfill_reservations_and_say_how_sure_they_are():
     bench = Bench(node("n1", 1), policy={"backfill_depth": 2})
     bench.start(walltime="1:00:00")
     jobs = [bench.submit(walltime="1:00:00") for _ in range(400)]

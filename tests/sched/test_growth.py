@@ -1,4 +1,4 @@
-"""The work of a pass, counted in lines run, against the size of what did not change."""
+"""The work of a cycle, counted in lines run, against the size of what did not change."""
 
 import msgspec
 from msgspec.structs import replace
@@ -17,16 +17,16 @@ def refill(bench, running):
     def action():
         bench.finish(running)
         assert bench.schedule()
-        ReasonPublisher().update(bench.plan())
+        ReasonPublisher().update(bench.cycle())
 
-    ReasonPublisher().update(bench.plan())
+    ReasonPublisher().update(bench.cycle())
     return lines_run_by(action)
 
 
 def full_cluster(node_count=4, np=4):
     bench = Bench(*nodes(node_count, np))
     first = bench.start(walltime="1:00:00")
-    while bench.view.hosts.free_slots:
+    while bench.view.nodes.free_slots:
         bench.now += 1
         bench.start(walltime="1:00:00")
     bench.submit(nodes=f"{node_count}:ppn={np}", walltime="1:00:00", p=1000)
@@ -73,17 +73,17 @@ def test_starting_a_job_on_an_idle_cluster_does_not_visit_every_node():
     assert cost(2000) < 1.1 * cost(20)
 
 
-def test_proposals_and_outlooks_are_bounded():
+def test_proposals_and_updates_of_reasons_are_bounded():
     bench = Bench(*nodes(10, 64))
     bench.submit(array="1-1000")
     assert len(bench.schedule()) == MAX_PLACEMENTS
     for n in range(5 * GROUPS_AT_ONCE):
         bench.submit(nodes="11", walltime=n + 1)
-    commentary, plan, sizes = ReasonPublisher(), bench.plan(), []
-    while not commentary.current:
-        sizes.append(len(commentary.update(plan).by_shape))
+    publisher, cycle, sizes = ReasonPublisher(), bench.cycle(), []
+    while not publisher.current:
+        sizes.append(len(publisher.update(cycle).by_shape))
     assert max(sizes) <= 2 * GROUPS_AT_ONCE
-    assert sum(sizes) == len(bench.view.backlog.groups)
+    assert sum(sizes) == len(bench.view.job_queue.groups)
 
 
 def test_a_waiting_job_costs_the_scheduler_a_fraction_of_its_row():
@@ -103,6 +103,6 @@ def test_a_full_cluster_is_planned_without_a_look_at_the_queue():
         bench, _ = full_cluster()
         for n in range(shapes):
             bench.submit(walltime=n + 1)
-        return lines_run_by(bench.plan)
+        return lines_run_by(bench.cycle)
 
     assert cost(1000) == cost(10)

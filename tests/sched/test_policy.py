@@ -118,15 +118,15 @@ def test_nothing_starts_while_something_on_the_way_is_switched_off(off, on):
 def test_an_array_starts_its_lowest_members_up_to_its_own_limit():
     bench = Bench(*nodes(2, 4))
     bench.submit(array="5-1000000%3")
-    assert [each.member for each in bench.plan().placements] == [5, 6, 7]
+    assert [each.member for each in bench.cycle().placements] == [5, 6, 7]
     bench.schedule()
     assert bench.schedule() == []
 
 
-def test_a_plan_that_the_server_refuses_leaves_no_trace():
+def test_a_proposal_that_the_server_refuses_leaves_no_trace():
     bench = Bench(*nodes(2, 4), policy={"max_user_run": 3})
     bench.submit(array="1-9")
-    assert bench.plan().placements == bench.plan().placements != []
+    assert bench.cycle().placements == bench.cycle().placements != []
 
 
 @pytest.mark.parametrize(("pack", "second"), [({}, "n1"), ({"node_pack": False}, "n2")])
@@ -189,7 +189,7 @@ def test_only_a_job_that_ends_in_time_is_backfilled():
     bench.submit(walltime="1:00:01")
     bench.submit()
     short = bench.submit(walltime="1:00:00")
-    assert [(each.job, each.backfilled) for each in bench.plan().placements] == [(short, True)]
+    assert [(each.job, each.backfilled) for each in bench.cycle().placements] == [(short, True)]
 
 
 def test_with_no_backfill_depth_whatever_fits_starts():

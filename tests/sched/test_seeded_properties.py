@@ -1,6 +1,6 @@
-"""What must hold at every pass, on a mixed cluster with every kind of request.
+"""What must hold at every cycle, on a mixed cluster with every kind of request.
 
-The checks work from the jobs, runs and bookings alone, not from the scheduler's indexes.
+The checks use only the jobs, runs and backfill reservations, not the indexes of the scheduler.
 """
 
 import random
@@ -75,11 +75,11 @@ def simulate(seed, policy, reservations=(), **options):
     return list(Simulation(rows, workload(seed), **options).run())
 
 
-def holding(need, user, shares):
-    held = Counter({("jobs", user): 1, ("slots", user): need.slots})
-    held["licences"] = dict(need.counted).get("matlab", 0)
+def holding(request, user, shares):
+    held = Counter({("jobs", user): 1, ("slots", user): request.slots})
+    held["licences"] = dict(request.counted).get("matlab", 0)
     for node, slots, gpus, memory in shares:
-        slots = NODES[node].np if need.exclusive else slots
+        slots = NODES[node].np if request.exclusive else slots
         held.update({(node, "slots"): slots, (node, "gpus"): gpus, (node, "memory"): memory})
     return held
 
@@ -113,16 +113,16 @@ def plain(shares):
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_every_job_gets_what_it_asked_for_and_nothing_is_oversubscribed(seed):
-    outcomes, spans = simulate(seed, LIMITS, RESERVATIONS), []
-    assert len(outcomes) == len(workload(seed))
-    for arrival, start, end, shares in outcomes:
-        need = parse_request(arrival.resources)
+    results, spans = simulate(seed, LIMITS, RESERVATIONS), []
+    assert len(results) == len(workload(seed))
+    for arrival, start, end, shares in results:
+        request = parse_request(arrival.resources)
         given = [FreeResources(NODES[s.node], s.slots, s.gpus, s.memory) for s in shares]
-        assert sum(share.slots for share in shares) == need.slots
-        assert need.exclusive or place(need, given)
-        last = start + (need.walltime or inf)
+        assert sum(share.slots for share in shares) == request.slots
+        assert request.exclusive or place(request, given)
+        last = start + (request.walltime or inf)
         assert not any(closed(share.node, arrival.user, start, last) for share in shares)
-        spans.append((start, end, holding(need, arrival.user, plain(shares))))
+        spans.append((start, end, holding(request, arrival.user, plain(shares))))
     most = peak(spans, 0, inf)
     assert {key: count for key, count in most.items() if count > capacity(key)} == {}
     assert most["licences"] == LICENCES, "the limits were never reached"
@@ -132,15 +132,15 @@ def test_every_job_gets_what_it_asked_for_and_nothing_is_oversubscribed(seed):
 def test_no_job_that_fits_and_is_allowed_stays_waiting_and_each_reason_is_true(seed):
     seen = Counter()
 
-    def check(plan):
-        cluster, now, waits = plan.view.cluster, plan.now, PendingExplainer(plan)
+    def check(cycle):
+        cluster, now, explainer = cycle.view.cluster, cycle.now, PendingExplainer(cycle)
 
         def span(number, start, shares):
             job = cluster.jobs[number]
             end = start + (job.request.walltime or OPEN_ENDED)
             return start, end, holding(job.request, job.owner.user, shares)
 
-        running = [span(p.job, now, plain(p.shares)) for p in plan.placements] + [
+        running = [span(p.job, now, plain(p.shares)) for p in cycle.placements] + [
             span(
                 run.id.job,
                 run.started_at,
@@ -148,11 +148,11 @@ def test_no_job_that_fits_and_is_allowed_stays_waiting_and_each_reason_is_true(s
             )
             for run in cluster.runs.values()
         ]
-        booked = [
-            span(b.turn.job, b.start, [(host.node.name, *amount) for host, amount in b.takings])
-            for b in waits.bookings
+        reserved = [
+            span(b.candidate.job, b.start, [(host.row.name, *amount) for host, amount in b.amounts])
+            for b in explainer.backfill_reservations
         ]
-        assert all(n <= capacity(key) for key, n in peak(running + booked, now, inf).items())
+        assert all(n <= capacity(key) for key, n in peak(running + reserved, now, inf).items())
         used_now, peaks = peak(running, now, now), {}
 
         def allowed(job, used):
@@ -169,12 +169,12 @@ def test_no_job_that_fits_and_is_allowed_stays_waiting_and_each_reason_is_true(s
             ]
             return place(job.request, rooms) is not None
 
-        for group in filter(plan.leaves_waiting, plan.view.backlog.groups.values()):
-            job, kind = group.sample, waits.reason(group).kind
+        for group in filter(cycle.leaves_waiting, cycle.view.job_queue.groups.values()):
+            job, kind = group.sample, explainer.reason(group).kind
             end = now + (job.request.walltime or OPEN_ENDED + 1)
-            horizon = max((a for a, _, _ in booked if a < end), default=now) + 0.5
+            horizon = max((a for a, _, _ in reserved if a < end), default=now) + 0.5
             used = peaks.get(horizon) or peaks.setdefault(
-                horizon, peak(running + booked, now, min(end, horizon))
+                horizon, peak(running + reserved, now, min(end, horizon))
             )
             assert not (allowed(job, used) and fits(job, used, end))
             seen[kind] += 1
@@ -197,12 +197,12 @@ def test_no_job_that_fits_and_is_allowed_stays_waiting_and_each_reason_is_true(s
 def test_the_first_in_line_starts_no_later_than_it_was_first_promised(seed):
     promised, started, backfilled = {}, {}, set()
 
-    def note(plan):
-        started.update((placement.job, plan.now) for placement in plan.placements)
-        backfilled.update(each.job for each in plan.placements if each.backfilled)
-        for first in plan.bookings()[:1]:
-            assert first.start <= promised.get(first.turn.job, inf)
-            promised[first.turn.job] = first.start
+    def note(cycle):
+        started.update((placement.job, cycle.now) for placement in cycle.placements)
+        backfilled.update(each.job for each in cycle.placements if each.backfilled)
+        for first in cycle.backfill_reservations()[:1]:
+            assert first.start <= promised.get(first.candidate.job, inf)
+            promised[first.candidate.job] = first.start
 
     simulate(seed, site.ARRIVAL_ORDER, watch=note)
     assert len(backfilled) > 10

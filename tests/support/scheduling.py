@@ -1,4 +1,4 @@
-"""Sites, seeded workloads, and a bench on which to try the policy one pass at a time."""
+"""Sites, seeded workloads, and a bench on which to try the policy one cycle at a time."""
 
 import random
 from itertools import count
@@ -20,7 +20,7 @@ from torsion.protocol.scheduler import SchedulerQuery
 from torsion.protocol.store.tables import TABLE_OF, Change
 from torsion.sched.explain.publisher import ReasonPublisher
 from torsion.sched.explain.queries import answer
-from torsion.sched.policy.cycle import Cycle
+from torsion.sched.policy.cycle import run_cycle
 from torsion.sched.simulator.metrics import at_load
 from torsion.sched.simulator.simulation import job_of, put
 from torsion.sched.state.cluster_view import ClusterView
@@ -101,14 +101,14 @@ class Bench:
     def change(self, number, **fields):
         self.put(replace(self.cluster.jobs[number], **fields))
 
-    def plan(self):
-        plan = Cycle(self.view, self.now)
-        assert not self.view.backlog.faults
-        return plan
+    def cycle(self):
+        cycle = run_cycle(self.view, self.now)
+        assert not self.view.job_queue.faults
+        return cycle
 
     def schedule(self):
         """Starts what the policy proposes, and returns those jobs in order."""
-        placements = self.plan().placements
+        placements = self.cycle().placements
         for placement in placements:
             job = self.cluster.jobs[placement.job]
             task = job.task(placement.task)
@@ -133,18 +133,18 @@ class Bench:
         return {p.node: len(p.slots) for run in self.cluster.runs_of(number) for p in run.parts}
 
     def reason(self, number):
-        """As the server would pick it from the outlooks."""
-        commentary, plan = ReasonPublisher(), self.plan()
-        while not commentary.current:
-            commentary.update(plan)
-        said = commentary.complete()
+        """As the server would pick it from the scheduler's updates."""
+        publisher, cycle = ReasonPublisher(), self.cycle()
+        while not publisher.current:
+            publisher.update(cycle)
+        said = publisher.complete()
         return said.by_job.get(number) or said.by_shape[self.cluster.jobs[number].shape]
 
     def comment(self, number):
         return sentence(self.reason(number))
 
     def ask(self, question, user="ana", sees_all=True):
-        return answer(self.plan(), SchedulerQuery("ticket", question, user, sees_all))
+        return answer(self.cycle(), SchedulerQuery("ticket", question, user, sees_all))
 
     def _part(self, share):
         load, whole = self.cluster.load(share.node), self.cluster.nodes[share.node]

@@ -1,1 +1,1 @@
-"""pbs_sched: follows the event log and proposes what to start."""
+"""pbs_sched follows the event log and proposes to the server which jobs to start."""

@@ -1,4 +1,4 @@
-"""pbs_sched."""
+"""The entry point of pbs_sched."""
 
 from torsion.runtime.daemon import SCHEDULER
 from torsion.sched.daemon import serve

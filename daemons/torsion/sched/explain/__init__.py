@@ -1,1 +1,1 @@
-"""Saying why a job waits, and when it should start."""
+"""Works out why a job waits, and when it should start."""

@@ -1,4 +1,4 @@
-"""What keeps a job off each node."""
+"""Says for each node why it cannot take a job now, for `torsion why` and `checkjob -v`."""
 
 from torsion.model.cluster.hostnames import natural_order
 from torsion.model.job.job import Job
@@ -13,7 +13,7 @@ from torsion.sched.policy.demands import Demand, Piece
 from torsion.sched.state.nodes import SchedNode
 
 _NAMED_NODES = 50
-# From the furthest from taking the job to the nearest.
+# The later a reason stands here, the closer the node is to being able to take the job.
 _KINDS = (
     ReasonKind.NODE_EXCLUDED,
     ReasonKind.NODE_NOT_LISTED,
@@ -37,41 +37,41 @@ _KINDS = (
 )
 
 
-def verdicts(
-    plan: Cycle, waits: PendingExplainer, job: Job, demand: Demand
+def node_verdicts(
+    cycle: Cycle, explainer: PendingExplainer, job: Job, demand: Demand
 ) -> tuple[NodeVerdict, ...]:
-    """For a job of unlike chunks, each node is judged by the chunk that suits it best."""
+    """Groups the nodes by reason. If the job's chunks differ, a node's best chunk counts."""
     kept: dict[SchedNode, str] = {}
-    for booking, host in waits.bookings_in_the_way(demand):
-        if booking.turn.job == job.number:
+    for reserved, node in explainer.reserved_in_the_way(demand):
+        if reserved.candidate.job == job.number:
             break
-        kept.setdefault(host, waits.job_id(booking))
-    bound = plan.view.cluster.reservations.get(demand.request.reservation)
+        kept.setdefault(node, explainer.job_id(reserved))
+    bound = cycle.view.cluster.reservations.get(demand.request.reservation)
     inside = set(bound.nodes) if bound else None
 
-    def judge(host: SchedNode, chunk: Chunk, piece: Piece) -> Reason:
-        if inside is not None and host.node.name not in inside:
+    def reason_for(node: SchedNode, chunk: Chunk, piece: Piece) -> Reason:
+        if inside is not None and node.row.name not in inside:
             return because(
                 ReasonKind.NODE_OUTSIDE_RESERVATION, reservation=demand.request.reservation
             )
-        if reason := _unsuited(plan, host, chunk) or _out(host, job):
+        if reason := _unsuitable(cycle, node, chunk) or _unavailable(node, job):
             return reason
-        if closure := waits.closure(demand, host):
-            return because(ReasonKind.NODE_IS_RESERVED, reservation=closure.reservation)
-        if not piece.fits(host, host.free):
-            return _taken(host, chunk)
+        if period := explainer.closed_period(demand, node):
+            return because(ReasonKind.NODE_IS_RESERVED, reservation=period.reservation)
+        if not piece.fits(node, node.free):
+            return _in_use(node, chunk)
         return (
-            because(ReasonKind.NODE_KEPT, job=kept[host])
-            if host in kept
+            because(ReasonKind.NODE_KEPT, job=kept[node])
+            if node in kept
             else because(ReasonKind.NODE_HAS_ROOM)
         )
 
     found: dict[object, tuple[Reason, list[str]]] = {}
-    parts = list(zip(demand.request.chunks, demand.pieces, strict=True))
-    for host in plan.view.hosts.by_name.values():
-        reason = max((judge(host, *part) for part in parts), key=_nearness)
+    chunks = list(zip(demand.request.chunks, demand.pieces, strict=True))
+    for node in cycle.view.nodes.by_name.values():
+        reason = max((reason_for(node, *each) for each in chunks), key=_nearness)
         key = reason.kind, *reason.figures.values()
-        found.setdefault(key, (reason, []))[1].append(host.node.name)
+        found.setdefault(key, (reason, []))[1].append(node.row.name)
     return tuple(
         NodeVerdict(reason, len(names), tuple(sorted(names, key=natural_order)[:_NAMED_NODES]))
         for reason, names in sorted(found.values(), key=lambda each: -_nearness(each[0]))
@@ -82,43 +82,43 @@ def _nearness(reason: Reason) -> int:
     return _KINDS.index(reason.kind)
 
 
-def _unsuited(plan: Cycle, host: SchedNode, chunk: Chunk) -> Reason | None:
+def _unsuitable(cycle: Cycle, node: SchedNode, chunk: Chunk) -> Reason | None:
     for label in chunk.labels:
-        if not suits(host.node, label):
+        if not suits(node.row, label):
             if label.startswith("!"):
                 return because(ReasonKind.NODE_EXCLUDED)
             if not PLAIN.fullmatch(label):
                 return because(ReasonKind.NODE_NOT_LISTED, label=label)
-            named = label in plan.view.hosts.by_name
+            named = label in cycle.view.nodes.by_name
             return (
                 because(ReasonKind.NODE_IS_NOT, node=label)
                 if named
                 else because(ReasonKind.NODE_LACKS, label=label)
             )
-    if host.whole[0] < chunk.slots:
-        return because(ReasonKind.NODE_TOO_FEW_SLOTS, has=host.whole[0], wanted=chunk.slots)
-    if host.whole[1] < chunk.gpus:
-        return because(ReasonKind.NODE_TOO_FEW_GPUS, has=host.whole[1], wanted=chunk.gpus)
-    if host.whole[2] < chunk.memory:
+    if node.capacity[0] < chunk.slots:
+        return because(ReasonKind.NODE_TOO_FEW_SLOTS, has=node.capacity[0], wanted=chunk.slots)
+    if node.capacity[1] < chunk.gpus:
+        return because(ReasonKind.NODE_TOO_FEW_GPUS, has=node.capacity[1], wanted=chunk.gpus)
+    if node.capacity[2] < chunk.memory:
         return because(ReasonKind.NODE_TOO_LITTLE_MEMORY, wanted_bytes=chunk.memory)
     return None
 
 
-def _out(host: SchedNode, job: Job) -> Reason | None:
-    if host.node.name in job.avoid:
+def _unavailable(node: SchedNode, job: Job) -> Reason | None:
+    if node.row.name in job.avoid:
         return because(ReasonKind.NODE_AVOIDED)
-    if host.node.offline:
+    if node.row.offline:
         return because(ReasonKind.NODE_IS_OFFLINE)
-    if host.node.down:
+    if node.row.down:
         return because(ReasonKind.NODE_IS_DOWN)
-    return because(ReasonKind.NODE_IS_SICK) if host.node.fault else None
+    return because(ReasonKind.NODE_IS_SICK) if node.row.fault else None
 
 
-def _taken(host: SchedNode, chunk: Chunk) -> Reason:
-    if host.free[0] < chunk.slots:
+def _in_use(node: SchedNode, chunk: Chunk) -> Reason:
+    if node.free[0] < chunk.slots:
         return because(ReasonKind.NODE_SLOTS_TAKEN, wanted=chunk.slots)
-    if chunk.gpus and host.free[1] < chunk.gpus:
+    if chunk.gpus and node.free[1] < chunk.gpus:
         return because(ReasonKind.NODE_GPUS_TAKEN, wanted=chunk.gpus)
-    if chunk.memory and host.free[2] < chunk.memory:
+    if chunk.memory and node.free[2] < chunk.memory:
         return because(ReasonKind.NODE_MEMORY_TAKEN, wanted_bytes=chunk.memory)
     return because(ReasonKind.NODE_NOT_EMPTY)

@@ -1,4 +1,4 @@
-"""Why the jobs of a group did not start in a plan."""
+"""Works out why the jobs of a shape did not start in a cycle."""
 
 from collections.abc import Iterator
 
@@ -12,7 +12,14 @@ from torsion.model.resources.placement import FreeResources, place
 from torsion.model.resources.request import Arrangement, ResourceRequest
 from torsion.model.units import format_size
 from torsion.sched.policy.cycle import BackfillReservation, Cycle
-from torsion.sched.policy.demands import Closure, Demand, Piece, admits, fits_when_empty, hosts_of
+from torsion.sched.policy.demands import (
+    ClosedPeriod,
+    Demand,
+    Piece,
+    admits,
+    fits_when_empty,
+    nodes_of,
+)
 from torsion.sched.policy.limits import Pool
 from torsion.sched.policy.timeline import NOW
 from torsion.sched.state.job_queue import ShapeGroup
@@ -20,62 +27,64 @@ from torsion.sched.state.nodes import SchedNode
 
 
 class PendingExplainer:
-    def __init__(self, plan: Cycle) -> None:
-        self._plan = plan
-        self._view = plan.view
-        self.bookings = plan.bookings()
+    def __init__(self, cycle: Cycle) -> None:
+        self._cycle = cycle
+        self._view = cycle.view
+        self.backfill_reservations = cycle.backfill_reservations()
         self._room_now: dict[tuple[Piece, float], int] = {}
         self._obstacles: dict[object, Reason] = {}
-        self._absences: dict[object, Reason | None] = {}
+        self._missing: dict[object, Reason | None] = {}
 
     def reason(self, group: ShapeGroup) -> Reason:
-        """The most lasting obstacle, since removing a lesser one would not help."""
-        if not self._plan.leaves_waiting(group):
+        """Names the most lasting obstacle, since removing a lesser one would not help."""
+        if not self._cycle.leaves_waiting(group):
             return because(ReasonKind.ABOUT_TO_START)
         demand, job = self._view.demand(group), group.sample
         return (
-            self._binding(demand, job)
-            or self._absent_nodes(demand, job)
+            self._reservation_obstacle(demand, job)
+            or self._missing_nodes(demand, job)
             or self._limit(demand)
             or self._obstacle(demand)
         )
 
-    def booked_reason(self, booking: BackfillReservation, group: ShapeGroup) -> Reason:
-        """The group's reason, with the start that is kept for this job where that adds to it."""
+    def reason_with_start(self, reserved: BackfillReservation, group: ShapeGroup) -> Reason:
+        """Adds the reserved start time to the group's reason, if the job waits for busy nodes."""
         reason = self.reason(group)
-        if reason.kind == ReasonKind.NODES_BUSY and self._plan.is_dated(booking.start):
+        if reason.kind == ReasonKind.NODES_BUSY and self._cycle.is_known_time(reserved.start):
             return because(
-                ReasonKind.NODES_BUSY_UNTIL, **reason.figures, start_at=int(booking.start)
+                ReasonKind.NODES_BUSY_UNTIL, **reason.figures, start_at=int(reserved.start)
             )
         return reason
 
-    def closure(self, demand: Demand, host: SchedNode) -> Closure | None:
-        now = self._plan.now
-        self._plan.calendar.work += 1
-        closures = demand.closures.get(host, ())
-        return min((c for c in closures if c.start < now + demand.duration and c.end > now),
+    def closed_period(self, demand: Demand, node: SchedNode) -> ClosedPeriod | None:
+        """The first period of a reservation that keeps this demand off the node now."""
+        now = self._cycle.now
+        self._cycle.backfill.work += 1
+        closed_periods = demand.closed_periods.get(node, ())
+        return min((c for c in closed_periods if c.start < now + demand.duration and c.end > now),
                    default=None)  # fmt: skip
 
-    def bookings_in_the_way(
+    def reserved_in_the_way(
         self, demand: Demand
     ) -> Iterator[tuple[BackfillReservation, SchedNode]]:
-        """Each host on which a booking leaves less for this demand than is free now."""
-        end = demand.end_if_started(self._plan.now)
-        for booking in self.bookings:
-            for host, _ in booking.takings if booking.start < end else ():
-                if host.free[0] > 0 and any(
-                    host in piece.hosts
-                    and self._plan.calendar.fits(piece, host, NOW, end)
-                    < piece.fits(host, host.free)
+        """Each node on which a backfill reservation leaves this demand less than is free now."""
+        end = demand.end_if_started(self._cycle.now)
+        for reserved in self.backfill_reservations:
+            for node, _ in reserved.amounts if reserved.start < end else ():
+                if node.free[0] > 0 and any(
+                    node in piece.nodes
+                    and self._cycle.backfill.fits(piece, node, NOW, end)
+                    < piece.fits(node, node.free)
                     for piece in demand.pieces
                 ):
-                    yield booking, host
+                    yield reserved, node
 
-    def job_id(self, booking: BackfillReservation) -> str:
-        return job_id_of(self._view.cluster.jobs[booking.turn.job], "")
+    def job_id(self, reserved: BackfillReservation) -> str:
+        return job_id_of(self._view.cluster.jobs[reserved.candidate.job], "")
 
-    def _binding(self, demand: Demand, job: Job) -> Reason | None:
-        name, now = demand.request.reservation, self._plan.now
+    def _reservation_obstacle(self, demand: Demand, job: Job) -> Reason | None:
+        """Why a job that names a reservation with `advres` cannot use it now."""
+        name, now = demand.request.reservation, self._cycle.now
         if not name:
             return None
         reservation = self._view.cluster.reservations.get(name)
@@ -99,39 +108,39 @@ class PendingExplainer:
             )
         return None
 
-    def _absent_nodes(self, demand: Demand, job: Job) -> Reason | None:
+    def _missing_nodes(self, demand: Demand, job: Job) -> Reason | None:
         if demand.possible:
             return None
         key = demand.pieces, demand.request.chunks
-        if key not in self._absences:
-            self._absences[key] = self._absence(demand, job)
-        return self._absences[key]
+        if key not in self._missing:
+            self._missing[key] = self._why_nodes_are_missing(demand, job)
+        return self._missing[key]
 
-    def _absence(self, demand: Demand, job: Job) -> Reason | None:
-        need = demand.request
-        self._plan.calendar.work += len(self._view.hosts.by_name)
-        if fits_when_empty(need, hosts_of(demand)):
-            return None  # they are reserved with no end
-        hosts = list(self._view.hosts.by_name.values())
-        if bound := self._view.cluster.reservations.get(need.reservation):
-            hosts = [host for host in hosts if host.node.name in bound.nodes]
-        if not fits_when_empty(need, hosts):
-            short = [host.node.name for host in hosts if host.node.usable_gpus < host.node.gpus]
-            if need.gpus and short:
+    def _why_nodes_are_missing(self, demand: Demand, job: Job) -> Reason | None:
+        request = demand.request
+        self._cycle.backfill.work += len(self._view.nodes.by_name)
+        if fits_when_empty(request, nodes_of(demand)):
+            return None  # The nodes exist, but are in a reservation that has no end.
+        nodes = list(self._view.nodes.by_name.values())
+        if bound := self._view.cluster.reservations.get(request.reservation):
+            nodes = [node for node in nodes if node.row.name in bound.nodes]
+        if not fits_when_empty(request, nodes):
+            short = [node.row.name for node in nodes if node.row.usable_gpus < node.row.gpus]
+            if request.gpus and short:
                 names = listed(sorted(short, key=natural_order), 5)
-                return because(ReasonKind.GPUS_MISSING, wanted=describe(need), nodes=names)
+                return because(ReasonKind.GPUS_MISSING, wanted=describe(request), nodes=names)
             where = f"reservation {bound.name}" if bound else "the cluster"
-            return because(ReasonKind.NO_SUCH_NODES, wanted=describe(need), where=where)
-        hosts = [host for host in hosts if host.node.name not in job.avoid]
-        if not fits_when_empty(need, hosts):
+            return because(ReasonKind.NO_SUCH_NODES, wanted=describe(request), where=where)
+        nodes = [node for node in nodes if node.row.name not in job.avoid]
+        if not fits_when_empty(request, nodes):
             return because(ReasonKind.NODES_AVOIDED, nodes=listed(job.avoid, 5))
         out = (
-            host.node.name
-            for host in hosts
-            if host.index < 0 and any(map(FreeResources.whole(host.node).holds, need.chunks))
+            node.row.name
+            for node in nodes
+            if node.index < 0 and any(map(FreeResources.whole(node.row).holds, request.chunks))
         )
         names = listed(sorted(out, key=natural_order), 5)
-        return because(ReasonKind.NODES_OUT, wanted=describe(need), nodes=names)
+        return because(ReasonKind.NODES_OUT, wanted=describe(request), nodes=names)
 
     def _limit(self, demand: Demand) -> Reason | None:
         for pool, count in demand.claims:
@@ -154,88 +163,94 @@ class PendingExplainer:
         return self._obstacles[key]
 
     def _no_room(self, demand: Demand) -> Reason:
-        now, calendar = self._plan.now, self._plan.calendar
+        now, backfill = self._cycle.now, self._cycle.backfill
         if not demand.possible or self._fits_now(demand, reserved_too=True):
             if not self._fits_now(demand, reserved_too=False):
-                return self._reserved(demand)
-            if calendar.fit_now(demand):
+                return self._reserved_nodes(demand)
+            if backfill.fit_now(demand):
                 return because(ReasonKind.ABOUT_TO_START)
             return self._would_delay(demand, demand.end_if_started(now))
-        if demand.closures and not fits_when_empty(
-            demand.request, (host for host in hosts_of(demand) if not self.closure(demand, host))
+        if demand.closed_periods and not fits_when_empty(
+            demand.request,
+            (node for node in nodes_of(demand) if not self.closed_period(demand, node)),
         ):
-            return self._reserved(demand)
+            return self._reserved_nodes(demand)
         return because(ReasonKind.NODES_BUSY, wanted=describe(demand.request))
 
     def _fits_now(self, demand: Demand, reserved_too: bool) -> bool:
-        """Whether it would, if nothing were kept for other jobs."""
-        if demand.slots > self._view.hosts.free_slots:
+        """Whether the demand would fit now if there were no backfill reservations."""
+        if demand.slots > self._view.nodes.free_slots:
             return False
-        hosts: Iterator[SchedNode] = (entry[-1] for entry in self._view.hosts.open)
+        nodes: Iterator[SchedNode] = (entry[-1] for entry in self._view.nodes.open)
         end = NOW
-        if demand.closures and not reserved_too:
-            hosts, end = (h for h in hosts if not self.closure(demand, h)), demand.duration
+        if demand.closed_periods and not reserved_too:
+            nodes, end = (
+                (node for node in nodes if not self.closed_period(demand, node)),
+                demand.duration,
+            )
         if len(demand.pieces) > 1:
-            suited = set(hosts_of(demand))
+            suited = set(nodes_of(demand))
             rooms = [
-                FreeResources(h.node, *(max(0, n) for n in h.free)) for h in hosts if h in suited
+                FreeResources(node.row, *(max(0, n) for n in node.free))
+                for node in nodes
+                if node in suited
             ]
             return place(demand.request, rooms) is not None
         piece = demand.pieces[0]
         if (piece, end) not in self._room_now:
-            room = sum(piece.fits(host, host.free) for host in hosts if host in piece.hosts)
+            room = sum(piece.fits(node, node.free) for node in nodes if node in piece.nodes)
             self._room_now[piece, end] = room
         return self._room_now[piece, end] >= demand.request.chunks[0].count
 
-    def _reserved(self, demand: Demand) -> Reason:
-        closures = [
-            closure
-            for host in demand.closures
-            if any(host in p.hosts and p.fits(host, host.whole) for p in demand.pieces)
-            and (closure := self.closure(demand, host))
+    def _reserved_nodes(self, demand: Demand) -> Reason:
+        closed_periods = [
+            period
+            for node in demand.closed_periods
+            if any(node in p.nodes and p.fits(node, node.capacity) for p in demand.pieces)
+            and (period := self.closed_period(demand, node))
         ]
-        if not closures:
+        if not closed_periods:
             return because(ReasonKind.NODES_BUSY, wanted=describe(demand.request))
-        start, end, name = min(closures)
-        if start <= self._plan.now and end == float("inf"):
+        start, end, name = min(closed_periods)
+        if start <= self._cycle.now and end == float("inf"):
             return because(ReasonKind.NODES_RESERVED, reservation=name)
-        if start <= self._plan.now:
+        if start <= self._cycle.now:
             return because(ReasonKind.NODES_RESERVED_UNTIL, reservation=name, end_at=end)
         if demand.request.walltime:
             return because(ReasonKind.RUNS_INTO_RESERVATION, reservation=name, start_at=start)
         return because(ReasonKind.NO_WALLTIME_BEFORE_RESERVATION, reservation=name, start_at=start)
 
     def _would_delay(self, demand: Demand, end: float) -> Reason:
-        if claim := self._plan.calendar.short_claim(demand.claims, NOW, end):
-            ahead = (b for b in self.bookings if claim[0] in dict(b.demand.claims))
+        if claim := self._cycle.backfill.short_claim(demand.claims, NOW, end):
+            ahead = (b for b in self.backfill_reservations if claim[0] in dict(b.demand.claims))
         else:
-            ahead = (booking for booking, _ in self.bookings_in_the_way(demand))
-        booking = next(ahead, None)
-        if booking is None:
+            ahead = (reserved for reserved, _ in self.reserved_in_the_way(demand))
+        reserved = next(ahead, None)
+        if reserved is None:
             return because(ReasonKind.NODES_BUSY, wanted=describe(demand.request))
-        job = self.job_id(booking)
+        job = self.job_id(reserved)
         if not demand.request.walltime:
             return because(ReasonKind.NO_WALLTIME_WOULD_DELAY, job=job)
-        if not self._plan.is_dated(booking.start):
+        if not self._cycle.is_known_time(reserved.start):
             return because(ReasonKind.ROOM_KEPT, job=job)
-        return because(ReasonKind.WOULD_DELAY, job=job, start_at=int(booking.start))
+        return because(ReasonKind.WOULD_DELAY, job=job, start_at=int(reserved.start))
 
 
-def describe(need: ResourceRequest) -> str:
+def describe(request: ResourceRequest) -> str:
     """A request in plain words, such as `2 nodes with 8 slots, 1 GPU, bigmem`."""
     parts = []
-    for chunk in need.chunks[:4]:
+    for chunk in request.chunks[:4]:
         extras = [counted(chunk.gpus, "GPU")] if chunk.gpus else []
         extras += [f"{format_size(chunk.memory)} of memory"] if chunk.memory else []
         extras += dict.fromkeys(chunk.labels)
-        if need.arrangement is Arrangement.FREE and chunk.slots == 1 and not need.exclusive:
+        if request.arrangement is Arrangement.FREE and chunk.slots == 1 and not request.exclusive:
             unit = "slot"
         else:
-            shared = need.arrangement is Arrangement.FREE and chunk.count > 1
-            unit = "chunk" if shared else "empty node" if need.exclusive else "node"
+            shared = request.arrangement is Arrangement.FREE and chunk.count > 1
+            unit = "chunk" if shared else "empty node" if request.exclusive else "node"
             extras.insert(0, counted(chunk.slots, "slot"))
         parts.append(counted(chunk.count, unit) + (f" with {', '.join(extras)}" if extras else ""))
-    return " and ".join(parts + ["more"] * (len(need.chunks) > 4))
+    return " and ".join(parts + ["more"] * (len(request.chunks) > 4))
 
 
 def counted(count: int, noun: str) -> str:

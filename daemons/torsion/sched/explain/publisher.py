@@ -1,4 +1,4 @@
-"""Keeping the server's copy of the reasons current, a slice of the groups at a time."""
+"""Keeps the server's copy of the pending reasons current, a batch of shapes at a time."""
 
 from itertools import islice
 
@@ -10,13 +10,13 @@ from torsion.sched.policy.cycle import Cycle
 from torsion.sched.state.job_queue import ShapeGroup
 
 GROUPS_AT_ONCE = 400
-_MOST_WORK = 10_000  # hosts examined in one slice
+_MAX_WORK = 10_000  # nodes examined in one batch
 _FAULT = because(ReasonKind.SCHEDULER_FAULT)
 
 
 class ReasonPublisher:
     def __init__(self) -> None:
-        # By group, not shape: what was said of a shape is stale if it emptied and came back.
+        # The key is the group, since a shape's reason is stale if its jobs left and others came.
         self._by_group: dict[ShapeGroup, Reason] = {}
         self._by_job: dict[int, Reason | None] = {}
         self._by_fault: dict[str, Reason] = {}
@@ -31,44 +31,51 @@ class ReasonPublisher:
         self._outdated = True
 
     def complete(self) -> PendingReasons:
+        """Returns every reason, to replace all that the server has."""
         by_shape = {group.shape: reason for group, reason in self._by_group.items()}
         by_shape |= self._by_fault
         return PendingReasons(by_shape, dict(self._by_job), complete=True)
 
-    def update(self, plan: Cycle) -> PendingReasons:
-        """What changed. Until `current`, there is more."""
-        waits = PendingExplainer(plan)
+    def update(self, cycle: Cycle) -> PendingReasons:
+        """Returns the reasons that changed. Call it again until `current` is true."""
+        explainer = PendingExplainer(cycle)
         before = self._by_fault
-        self._by_fault = dict.fromkeys(plan.view.backlog.faults, _FAULT)
-        if before.keys() - self._by_fault.keys():  # their own reasons must be said again
+        self._by_fault = dict.fromkeys(cycle.view.job_queue.faults, _FAULT)
+        if before.keys() - self._by_fault.keys():  # Their ordinary reasons must be sent again.
             self._by_group = {g: why for g, why in self._by_group.items() if g.shape not in before}
         faults = {shape: _FAULT for shape in self._by_fault if shape not in before}
-        return PendingReasons(self._next_slice(plan, waits) | faults, self._booked(plan, waits))
+        return PendingReasons(
+            self._next_batch(cycle, explainer) | faults, self._reasons_by_job(cycle, explainer)
+        )
 
-    def _next_slice(self, plan: Cycle, waits: PendingExplainer) -> dict[str, Reason]:
-        groups = plan.view.backlog.groups.values()
+    def _next_batch(self, cycle: Cycle, explainer: PendingExplainer) -> dict[str, Reason]:
+        groups = cycle.view.job_queue.groups.values()
         if not self._due:
             self._due, self._outdated = dict.fromkeys(groups), False
-            self._by_group = {g: reason for g, reason in self._by_group.items() if g.tickets}
-        # Groups are in the order of their making, and the newest have no reason at all yet.
+            self._by_group = {g: reason for g, reason in self._by_group.items() if g.order_keys}
+        # Groups are in the order of their creation, and the newest have no reason at all yet.
         newest = [g for g in islice(reversed(groups), GROUPS_AT_ONCE) if g not in self._by_group]
-        changes, most_work = {}, plan.calendar.work + _MOST_WORK
+        changes, most_work = {}, cycle.backfill.work + _MAX_WORK
         for group in dict.fromkeys(newest + list(islice(self._due, GROUPS_AT_ONCE))):
             self._due.pop(group, None)
-            if group.tickets and group.active and plan.leaves_waiting(group):
-                reason = waits.reason(group)
+            if group.order_keys and group.active and cycle.leaves_waiting(group):
+                reason = explainer.reason(group)
                 if reason != self._by_group.get(group):
                     changes[group.shape] = self._by_group[group] = reason
-            if plan.calendar.work > most_work:
+            if cycle.backfill.work > most_work:
                 break
         return changes
 
-    def _booked(self, plan: Cycle, waits: PendingExplainer) -> dict[int, Reason | None]:
+    def _reasons_by_job(
+        self, cycle: Cycle, explainer: PendingExplainer
+    ) -> dict[int, Reason | None]:
+        """A job with a backfill reservation has a reason of its own, with its start time."""
         before, self._by_job = self._by_job, {}
-        for booking in waits.bookings:
-            if (job := booking.turn.job) not in self._by_job:  # an array shows its next member's
-                row = plan.view.cluster.jobs[job]
-                group = plan.view.backlog.group_of(row, row.task(booking.turn.task))
-                self._by_job[job] = waits.booked_reason(booking, group)
+        for reserved in explainer.backfill_reservations:
+            # An array shows the reason of its next member.
+            if (job := reserved.candidate.job) not in self._by_job:
+                row = cycle.view.cluster.jobs[job]
+                group = cycle.view.job_queue.group_of(row, row.task(reserved.candidate.task))
+                self._by_job[job] = explainer.reason_with_start(reserved, group)
         now = self._by_job
         return {job: now.get(job) for job in now | before if now.get(job) != before.get(job)}

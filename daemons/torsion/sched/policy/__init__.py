@@ -1,1 +1,1 @@
-"""Choosing which jobs start, and where."""
+"""Chooses which jobs start, and on which nodes."""

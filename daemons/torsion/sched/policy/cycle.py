@@ -1,8 +1,8 @@
-"""One pass of the policy: start what fits in order of priority, and keep room for the first few
-jobs that do not.
+"""The scheduling cycle: start what fits in order of priority, and make backfill reservations for
+the first few jobs that do not fit.
 
-A plan remembers nothing from the last, so a restart changes no decision. It stays valid until
-its view is next changed or planned on.
+A cycle remembers nothing from the one before, so a restart changes no decision. It stays valid
+until its view is changed or another cycle is run on it.
 """
 
 from collections import deque
@@ -12,21 +12,25 @@ from math import inf
 from typing import NamedTuple
 
 from torsion.protocol.scheduler import MAX_PLACEMENTS, Placement
-from torsion.sched.policy.backfill import Backfill, Shares
+from torsion.sched.policy.backfill import Backfill, NodeAllocations
 from torsion.sched.policy.demands import Demand
 from torsion.sched.policy.priority import PriorityWalk
 from torsion.sched.policy.timeline import NOW, OPEN_ENDED
-from torsion.sched.state.cluster_view import Allocation, ClusterView, Takings
+from torsion.sched.state.cluster_view import Allocation, ClusterView, NodeAmounts
 from torsion.sched.state.job_queue import Candidate, ShapeGroup
 
 
 class BackfillReservation(NamedTuple):
     """Room kept for a waiting job, which no job behind it may take."""
 
-    turn: Candidate
+    candidate: Candidate
     demand: Demand
     start: float
-    takings: Takings
+    amounts: NodeAmounts
+
+
+def run_cycle(view: ClusterView, now: float) -> "Cycle":
+    return Cycle(view, now)
 
 
 class Cycle:
@@ -34,114 +38,123 @@ class Cycle:
         view.prepare(now)
         self.view = view
         self.now = now
-        self.calendar = Backfill(view.hosts, now)
+        self.backfill = Backfill(view.nodes, now)
         self.placements: list[Placement] = []
-        self._bookings: list[BackfillReservation] = []
-        # Finding when a job can start is the dear part, so it is put off until it could matter.
-        self._unbooked: deque[tuple[Candidate, Demand]] = deque()
-        self._places_left = view.depth
+        self._backfill_reservations: list[BackfillReservation] = []
+        # Finding when a job can start is expensive, so it is put off until it could matter.
+        self._to_reserve: deque[tuple[Candidate, Demand]] = deque()
+        self._reservations_left = view.backfill_depth
         self._emptied: set[ShapeGroup] = set()
-        while view.hosts.free_slots and self._line and not self.cut_short:
-            self._visit()
+        while view.nodes.free_slots and self._walk and not self.cut_short:
+            self._consider_next()
 
     @cached_property
-    def _line(self) -> PriorityWalk:
-        """It weighs every group, which a full cluster needs only for the reasons."""
-        return PriorityWalk(self.view.backlog, self.now)
+    def _walk(self) -> PriorityWalk:
+        """Sorting the groups is put off, since a full cluster needs it only for the reasons."""
+        return PriorityWalk(self.view.job_queue, self.now)
 
     @property
     def cut_short(self) -> bool:
-        """More may start as soon as these have."""
+        """Whether the proposal is full, so that another cycle may start more jobs."""
         return len(self.placements) >= MAX_PLACEMENTS
 
-    def bookings(self) -> list[BackfillReservation]:
-        """In order of priority."""
-        while self._line and self._places_left and not self.cut_short:
-            self._visit()
-        while self._unbooked:
-            self._book_next()
-        return self._bookings
+    def backfill_reservations(self) -> list[BackfillReservation]:
+        """Makes any that were put off, and returns all in order of priority."""
+        while self._walk and self._reservations_left and not self.cut_short:
+            self._consider_next()
+        while self._to_reserve:
+            self._reserve_next()
+        return self._backfill_reservations
 
     def leaves_waiting(self, group: ShapeGroup) -> bool:
         return group not in self._emptied
 
-    def is_dated(self, time: float) -> bool:
-        """Whether it does not hang on the end of a job with no walltime."""
+    def is_known_time(self, time: float) -> bool:
+        """A time is unknown if it depends on the end of a job that has no walltime."""
         return time < self.now + OPEN_ENDED / 2
 
-    def _visit(self) -> None:
-        group = self._line.first()
+    def _consider_next(self) -> None:
+        group = self._walk.first()
         try:
-            self._start_or_book(group)
+            self._start_or_reserve(group)
         except Exception:
-            self.view.backlog.pass_over(group.shape)
-            self._line.drop_inactive()
+            self.view.job_queue.skip_after_error(group.shape)
+            self._walk.drop_inactive()
 
-    def _start_or_book(self, group: ShapeGroup) -> None:
-        line = self._line
+    def _start_or_reserve(self, group: ShapeGroup) -> None:
+        walk = self._walk
         demand = self.view.demand(group)
         if demand.claims and demand.over_a_limit():
-            line.drop_first_group()
-        elif shares := self._fit(demand):
-            self._start(group, demand, shares)
-        elif self._places_left and self._deserves_a_booking(demand):
-            self._unbooked.append((line.take()[0], demand))
-            self._places_left -= 1
-            if not self._places_left:
-                line.drop_wider_than(self.view.hosts.free_slots)
+            walk.drop_first_group()
+        elif allocations := self._fit(demand):
+            self._start(group, demand, allocations)
+        elif self._reservations_left and self._may_reserve(demand):
+            self._to_reserve.append((walk.take()[0], demand))
+            self._reservations_left -= 1
+            if not self._reservations_left:
+                walk.drop_wider_than(self.view.nodes.free_slots)
         else:
-            line.drop_first_group()
+            walk.drop_first_group()
 
-    def _fit(self, demand: Demand) -> Shares | None:
-        shares, end = self.calendar.fit_now(demand), demand.end_if_started(self.now)
-        while shares and self._unbooked and self._may_be_wanted(demand, shares, end):
-            if self._book_next() < end:
-                shares = self.calendar.fit_now(demand)
-        return shares
+    def _fit(self, demand: Demand) -> NodeAllocations | None:
+        allocations, end = self.backfill.fit_now(demand), demand.end_if_started(self.now)
+        while allocations and self._to_reserve and self._may_be_wanted(demand, allocations, end):
+            if self._reserve_next() < end:
+                allocations = self.backfill.fit_now(demand)
+        return allocations
 
-    def _may_be_wanted(self, demand: Demand, shares: Shares, end: float) -> bool:
-        """Whether a job that is yet to be booked could use any of this before `end`."""
-        hosts = [self.view.hosts.by_name[share.node] for share in shares]
+    def _may_be_wanted(self, demand: Demand, allocations: NodeAllocations, end: float) -> bool:
+        """Whether a job whose reservation was put off could use any of this before `end`."""
+        nodes = [self.view.nodes.by_name[share.node] for share in allocations]
         pools = {pool for pool, _ in demand.claims}
-        for _, ahead in self._unbooked:
+        for _, ahead in self._to_reserve:
             if any(pool in pools for pool, _ in ahead.claims):
                 return True
-            for piece, host in product(ahead.pieces, hosts):
-                if host in piece.hosts and host.timeline.first_with(piece.amount) < end:
+            for piece, node in product(ahead.pieces, nodes):
+                if node in piece.nodes and node.timeline.first_with(piece.amount) < end:
                     return True
         return False
 
-    def _deserves_a_booking(self, demand: Demand) -> bool:
-        """Not if it waits for something other than the jobs that are running."""
+    def _may_reserve(self, demand: Demand) -> bool:
+        """A job gets a backfill reservation only if it waits for running jobs alone."""
         if bound := self.view.cluster.reservations.get(demand.request.reservation):
             last_start = (bound.end or inf) - demand.duration * bool(demand.request.walltime)
             return demand.possible and bound.start <= self.now < last_start
         return demand.possible
 
-    def _book_next(self) -> float:
-        turn, demand = self._unbooked.popleft()
+    def _reserve_next(self) -> float:
+        candidate, demand = self._to_reserve.popleft()
         try:
-            found = self.calendar.fit_later(demand)
+            found = self.backfill.fit_later(demand)
         except Exception:
-            job, found = self.view.cluster.jobs[turn.job], None
-            self.view.backlog.pass_over(job.shape + job.task(turn.task).spec.shape)
+            job, found = self.view.cluster.jobs[candidate.job], None
+            self.view.job_queue.skip_after_error(job.shape + job.task(candidate.task).spec.shape)
         if found is None:
             return inf
-        start, takings = found[0], self.calendar.takings(demand, found[1])
-        self.calendar.book(demand, takings, start)
-        self._bookings.append(BackfillReservation(turn, demand, start, takings))
+        start, amounts = found[0], self.backfill.amounts(demand, found[1])
+        self.backfill.reserve(demand, amounts, start)
+        self._backfill_reservations.append(BackfillReservation(candidate, demand, start, amounts))
         return start
 
-    def _start(self, group: ShapeGroup, demand: Demand, shares: Shares) -> None:
-        (turn, more), now = self._line.take(), self.now
+    def _start(self, group: ShapeGroup, demand: Demand, allocations: NodeAllocations) -> None:
+        (candidate, more), now = self._walk.take(), self.now
         if not more:
             self._emptied.add(group)
-        takings = self.calendar.takings(demand, shares)
-        self.calendar.book(demand, takings, NOW)
+        amounts = self.backfill.amounts(demand, allocations)
+        self.backfill.reserve(demand, amounts, NOW)
         until = now + demand.duration
-        self.view.assume(Allocation(takings, demand.claims, group.tabs, demand.slots, now, until))
-        self.view.fair_share.reassess(group.tabs, now)
-        backfilled = self._places_left < self.view.depth
+        self.view.assume(
+            Allocation(amounts, demand.claims, group.share_keys, demand.slots, now, until)
+        )
+        self.view.fair_share.reassess(group.share_keys, now)
+        backfilled = self._reservations_left < self.view.backfill_depth
         self.placements.append(
-            Placement(turn.job, turn.task, turn.member, group.shape, shares, backfilled)
+            Placement(
+                candidate.job,
+                candidate.task,
+                candidate.member,
+                group.shape,
+                allocations,
+                backfilled,
+            )
         )

@@ -1,4 +1,7 @@
-"""What a job asks of today's nodes: its need, narrowed by its queue and by reservations."""
+"""Turns a job's request into a demand: the nodes that it may use, when, and under which limits.
+
+A demand takes the queue, the reservations and the nodes in service into account.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -20,31 +23,31 @@ from torsion.sched.policy.timeline import OPEN_ENDED, Amount
 from torsion.sched.state.nodes import SchedNode, SchedNodes
 
 
-class Closure(NamedTuple):
-    """A time during which a node is shut to a job."""
+class ClosedPeriod(NamedTuple):
+    """A period during which a reservation keeps a job off a node."""
 
     start: float
     end: float
     reservation: str
 
 
-Closures = dict[SchedNode, list[Closure]]
+ClosedPeriods = dict[SchedNode, list[ClosedPeriod]]
 
 
 @dataclass(slots=True, eq=False)
 class Piece:
-    """A part of a job that fits on one host. Jobs that ask for the same share one object."""
+    """One chunk's worth of a job, which must fit on one node. Equal pieces share one object."""
 
     amount: Amount
     one_each: bool
     exclusive: bool
-    hosts: dict[SchedNode, None]  # in service, and with the right names and properties
-    closures: Closures
+    nodes: dict[SchedNode, None]  # in service, and with the right names and properties
+    closed_periods: ClosedPeriods
 
-    def fits(self, host: SchedNode, free: Amount) -> int:
-        """How many go into `free`."""
+    def fits(self, node: SchedNode, free: Amount) -> int:
+        """How many such pieces fit into `free`."""
         slots, gpus, memory = self.amount
-        if free[0] < slots or (self.exclusive and free[0] < host.whole[0]):
+        if free[0] < slots or (self.exclusive and free[0] < node.capacity[0]):
             return 0
         most = 1 if self.one_each else free[0] // slots
         if gpus:
@@ -64,15 +67,15 @@ class Demand:
     possible: bool = False  # it fits the nodes in service once they are empty
 
     @property
-    def closures(self) -> Closures:
-        return self.pieces[0].closures
+    def closed_periods(self) -> ClosedPeriods:
+        return self.pieces[0].closed_periods
 
     def end_if_started(self, now: float) -> float:
         """A job with no walltime must not seem to end together with another that starts now."""
         return now + self.duration + (not self.request.walltime)
 
     def over_a_limit(self) -> bool:
-        """Counted resources that are merely in use are booked and waited for, as nodes are."""
+        """A counted resource that is only in use is reserved and waited for, as a node is."""
         return any(
             count > (pool.limit.most if pool.limit.counted else pool.free)
             for pool, count in self.claims
@@ -89,14 +92,14 @@ def admits(reservation: Reservation, job: Job) -> bool:
 
 
 class Demands:
-    """Good until nodes, reservations, queues or settings change."""
+    """Caches demands. Replace it when nodes, reservations, queues or settings change."""
 
-    def __init__(self, cluster: Cluster, hosts: SchedNodes, limits: Limits) -> None:
+    def __init__(self, cluster: Cluster, nodes: SchedNodes, limits: Limits) -> None:
         self._cluster = cluster
-        self._hosts = hosts
+        self._nodes = nodes
         self._limits = limits
         self._suited: dict[object, dict[SchedNode, None]] = {}
-        self._closures: dict[object, Closures] = {}
+        self._closed_periods: dict[object, ClosedPeriods] = {}
         self._pieces: dict[object, Piece] = {}
         self._possible: dict[object, bool] = {}
 
@@ -104,98 +107,106 @@ class Demands:
         return len(self._possible)
 
     def of(self, job: Job) -> Demand:
-        need = self._need(job)
+        request = self._request(job)
         reservations = self._cluster.reservations
-        shut = tuple(name for name, each in reservations.items() if not admits(each, job))
-        access = shut, need.reservation, bool(need.reservation and need.walltime)
-        pieces = tuple(self._piece(need, chunk, job.avoid, access) for chunk in need.chunks)
-        duration = self._cluster.longest_run(job.queue, need.walltime) or OPEN_ENDED
-        demand = Demand(need, pieces, self._limits.claims(job), need.slots, duration)
-        key = pieces, tuple(chunk.count for chunk in need.chunks)
+        not_admitted = tuple(name for name, each in reservations.items() if not admits(each, job))
+        access = not_admitted, request.reservation, bool(request.reservation and request.walltime)
+        pieces = tuple(self._piece(request, chunk, job.avoid, access) for chunk in request.chunks)
+        duration = self._cluster.longest_run(job.queue, request.walltime) or OPEN_ENDED
+        demand = Demand(request, pieces, self._limits.claims(job), request.slots, duration)
+        key = pieces, tuple(chunk.count for chunk in request.chunks)
         if key not in self._possible:
-            self._possible[key] = fits_when_empty(need, _lasting_hosts(demand))
+            self._possible[key] = fits_when_empty(request, _usable_nodes(demand))
         demand.possible = self._possible[key]
         return demand
 
-    def _need(self, job: Job) -> ResourceRequest:
-        need, queue = job.request, self._cluster.queues.get(job.queue)
-        chunks = need.chunks
-        if need.arrangement is Arrangement.PACK:
+    def _request(self, job: Job) -> ResourceRequest:
+        request, queue = job.request, self._cluster.queues.get(job.queue)
+        chunks = request.chunks
+        if request.arrangement is Arrangement.PACK:
             ranks = sum(chunk.count * chunk.ranks for chunk in chunks)
             labels = tuple(label for chunk in chunks for label in chunk.labels)
-            chunks = (Chunk(1, need.slots, need.gpus, need.memory, ranks, labels=labels),)
-        # The tie holds even for a job that names its own neednodes, or that came before the tie.
-        if queue and (tie := queue.node_labels):
-            tied = parse_request({"neednodes": tie}).chunks[0].labels
+            chunks = (Chunk(1, request.slots, request.gpus, request.memory, ranks, labels=labels),)
+        # The queue's properties apply even to a job that names its own neednodes, or that was
+        # submitted before the queue had them.
+        if queue and (required := queue.node_labels):
+            queue_labels = parse_request({"neednodes": required}).chunks[0].labels
             chunks = tuple(
-                replace(chunk, labels=tuple(dict.fromkeys(chunk.labels + tied))) for chunk in chunks
+                replace(chunk, labels=tuple(dict.fromkeys(chunk.labels + queue_labels)))
+                for chunk in chunks
             )
-        return replace(need, chunks=chunks)
+        return replace(request, chunks=chunks)
 
     def _piece(
         self,
-        need: ResourceRequest,
+        request: ResourceRequest,
         chunk: Chunk,
         avoid: tuple[str, ...],
         access: tuple[tuple[str, ...], str, bool],
     ) -> Piece:
         amount = chunk.slots, chunk.gpus, chunk.memory
-        one_each = need.arrangement is not Arrangement.FREE
-        where = chunk.labels, avoid, need.reservation
-        key = amount, one_each, need.exclusive, where, access
+        one_each = request.arrangement is not Arrangement.FREE
+        where = chunk.labels, avoid, request.reservation
+        key = amount, one_each, request.exclusive, where, access
         if key not in self._pieces:
             if where not in self._suited:
                 self._suited[where] = dict.fromkeys(self._suitable(*where))
-            if access not in self._closures:
-                self._closures[access] = self._shut(*access)
-            hosts, closures = self._suited[where], self._closures[access]
-            self._pieces[key] = Piece(amount, one_each, need.exclusive, hosts, closures)
+            if access not in self._closed_periods:
+                self._closed_periods[access] = self._periods_closed(*access)
+            nodes, closed_periods = self._suited[where], self._closed_periods[access]
+            self._pieces[key] = Piece(amount, one_each, request.exclusive, nodes, closed_periods)
         return self._pieces[key]
 
     def _suitable(
         self, labels: tuple[str, ...], avoid: tuple[str, ...], bound: str
     ) -> list[SchedNode]:
-        hosts = self._hosts.serving
+        nodes = self._nodes.in_service
         if bound:
             reservation = self._cluster.reservations.get(bound)
             inside = set(reservation.nodes if reservation else ())
-            hosts = [host for host in hosts if host.node.name in inside]
+            nodes = [node for node in nodes if node.row.name in inside]
         if not labels and not avoid:
-            return hosts
+            return nodes
         return [
-            h
-            for h in hosts
-            if h.node.name not in avoid and all(suits(h.node, each) for each in labels)
+            node
+            for node in nodes
+            if node.row.name not in avoid and all(suits(node.row, each) for each in labels)
         ]
 
-    def _shut(self, shut: tuple[str, ...], bound: str, has_walltime: bool) -> Closures:
-        closures: Closures = {}
+    def _periods_closed(
+        self, not_admitted: tuple[str, ...], bound: str, has_walltime: bool
+    ) -> ClosedPeriods:
+        closed_periods: ClosedPeriods = {}
         for name, reservation in self._cluster.reservations.items():
             end = reservation.end or inf
-            times = [(reservation.start, end)] if name in shut else []
+            times = [(reservation.start, end)] if name in not_admitted else []
             if name == bound:
                 times.append((-inf, reservation.start))
                 if has_walltime and end < inf:
                     times.append((end, inf))
-            for node in reservation.nodes if times else ():
-                if host := self._hosts.by_name.get(node):
-                    closures.setdefault(host, []).extend(Closure(*each, name) for each in times)
-        return closures
+            for node_name in reservation.nodes if times else ():
+                if node := self._nodes.by_name.get(node_name):
+                    closed_periods.setdefault(node, []).extend(
+                        ClosedPeriod(*each, name) for each in times
+                    )
+        return closed_periods
 
 
-def fits_when_empty(need: ResourceRequest, hosts: Iterable[SchedNode]) -> bool:
-    return place(need, (FreeResources(host.node, *host.whole) for host in hosts)) is not None
+def fits_when_empty(request: ResourceRequest, nodes: Iterable[SchedNode]) -> bool:
+    return place(request, (FreeResources(node.row, *node.capacity) for node in nodes)) is not None
 
 
-def hosts_of(demand: Demand) -> Iterable[SchedNode]:
+def nodes_of(demand: Demand) -> Iterable[SchedNode]:
     if len(demand.pieces) == 1:
-        return demand.pieces[0].hosts
-    return {host: None for piece in demand.pieces for host in piece.hosts}
+        return demand.pieces[0].nodes
+    return {node: None for piece in demand.pieces for node in piece.nodes}
 
 
-def _lasting_hosts(demand: Demand) -> Iterable[SchedNode]:
-    """Without those that others have reserved with no end."""
-    for host in hosts_of(demand):
-        closures = demand.closures.get(host, ())
-        if not any(c.end == inf and c.reservation != demand.request.reservation for c in closures):
-            yield host
+def _usable_nodes(demand: Demand) -> Iterable[SchedNode]:
+    """The demand's nodes, without those that others have reserved with no end."""
+    for node in nodes_of(demand):
+        closed_periods = demand.closed_periods.get(node, ())
+        if not any(
+            c.end == inf and c.reservation != demand.request.reservation for c in closed_periods
+        ):
+            yield node

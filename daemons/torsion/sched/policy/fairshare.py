@@ -1,4 +1,4 @@
-"""Recent use by users, groups and accounts, and the points of priority that it earns or costs."""
+"""Tracks the recent use of users, groups and accounts, and turns it into points of priority."""
 
 from torsion.model.cluster.account_names import share_key
 from torsion.model.cluster.scheduler_settings import FAIRSHARE_KINDS
@@ -7,7 +7,7 @@ from torsion.model.cluster.sharing import FairShareUsage
 from torsion.model.job.job import Job
 
 # A running slot counts for this much more than it has used. So a start lowers its owner's
-# priority at once, and slots that come free together are dealt out in turn.
+# priority at once, and slots that come free together are shared among the owners.
 _LOOK_AHEAD_SECONDS = 3600.0
 _ROUNDING_PERCENT = 0.01
 
@@ -23,20 +23,20 @@ class FairShareKey:
         self.finished = FairShareUsage(kind, name)
         self.running = 0  # slots
         self.slot_starts = 0.0  # the sum of their start times
-        self.waiting = 0  # groups of jobs
-        # As of the last `FairShare.assess`; the first two are percentages.
+        self.waiting = 0  # how many shapes have waiting jobs
+        # `FairShare.assess` sets these. The share and the target are percentages.
         self.share = 0.0
         self.target = 0.0
         self.points = 0.0
         self.over = False
 
 
-Tabs = tuple[FairShareKey, FairShareKey, FairShareKey]
+FairShareKeys = tuple[FairShareKey, FairShareKey, FairShareKey]
 
 
 class FairShare:
     def __init__(self) -> None:
-        self._tabs: dict[tuple[str, str], FairShareKey] = {}
+        self._keys: dict[tuple[str, str], FairShareKey] = {}
         self._waiting: dict[str, set[FairShareKey]] = {kind: set() for kind in FAIRSHARE_KINDS}
         self._everyone = FairShareKey("", "")
         self._half_life = 0.0
@@ -51,46 +51,47 @@ class FairShare:
         for kind in FAIRSHARE_KINDS:
             targets = settings.each(f"fairshare_{kind}_target")
             self._targets[kind] = {name: int(percent) for name, percent in targets.items()}
-            # Users are equals unless told otherwise. Groups and accounts come in all sizes.
+            # Users get equal shares by default. Groups and accounts differ in size, so they count
+            # only if they have targets.
             counts = kind == "user" or targets
             self._weights[kind] = (settings.number(f"fairshare_{kind}_weight") or 0) * bool(counts)
         self._everyone.finished = FairShareUsage("", "")
-        for (kind, _), tab in self._tabs.items():
-            tab.points, tab.over = 0.0, False
+        for (kind, _), key in self._keys.items():
+            key.points, key.over = 0.0, False
             if kind == "user":
-                self._add_to_total(tab.finished, +1)
+                self._add_to_total(key.finished, +1)
 
-    def counts(self, tab: FairShareKey) -> bool:
-        return bool(self._weights[tab.finished.kind] and tab.finished.name)
+    def counts(self, key: FairShareKey) -> bool:
+        return bool(self._weights[key.finished.kind] and key.finished.name)
 
-    def tabs(self, job: Job) -> Tabs:
-        tab = self._tab
+    def share_keys(self, job: Job) -> FairShareKeys:
+        key = self._key
         return (
-            tab("user", job.owner.user),
-            tab("group", job.group),
-            tab("account", job.spec.account),
+            key("user", job.owner.user),
+            key("group", job.group),
+            key("account", job.spec.account),
         )
 
-    def record(self, consumption: FairShareUsage) -> None:
-        tab = self._tab(consumption.kind, consumption.name)
-        if consumption.kind == "user":
-            self._add_to_total(tab.finished, -1)
-            self._add_to_total(consumption, +1)
-        tab.finished = consumption
+    def record(self, usage: FairShareUsage) -> None:
+        key = self._key(usage.kind, usage.name)
+        if usage.kind == "user":
+            self._add_to_total(key.finished, -1)
+            self._add_to_total(usage, +1)
+        key.finished = usage
 
-    def count_waiting(self, tabs: Tabs, change: int) -> None:
-        for tab in tabs:
-            tab.waiting += change
-            if tab.waiting and tab.finished.name:
-                self._waiting[tab.finished.kind].add(tab)
+    def count_waiting(self, share_keys: FairShareKeys, change: int) -> None:
+        for key in share_keys:
+            key.waiting += change
+            if key.waiting and key.finished.name:
+                self._waiting[key.finished.kind].add(key)
             else:
-                self._waiting[tab.finished.kind].discard(tab)
+                self._waiting[key.finished.kind].discard(key)
 
-    def count_running(self, tabs: Tabs, slots: int, since: float) -> None:
+    def count_running(self, share_keys: FairShareKeys, slots: int, since: float) -> None:
         """`slots` is negative when they are given back."""
-        for tab in (*tabs, self._everyone):
-            tab.running += slots
-            tab.slot_starts = tab.slot_starts + slots * since if tab.running else 0.0
+        for key in (*share_keys, self._everyone):
+            key.running += slots
+            key.slot_starts = key.slot_starts + slots * since if key.running else 0.0
 
     def assess(self, now: float, capacity: int) -> None:
         """Brings the points of everyone who waits up to date."""
@@ -101,31 +102,31 @@ class FairShare:
             if not self._weights[kind]:
                 continue
             targets = self._targets[kind]
-            others = len(waiting) - sum(share_key(tab.finished.name) in targets for tab in waiting)
+            others = len(waiting) - sum(share_key(key.finished.name) in targets for key in waiting)
             rest = max(0, 100 - sum(targets.values())) / max(1, others)
-            for tab in waiting:
-                tab.target = targets.get(share_key(tab.finished.name), rest)
-                tab.share = self._score(tab, now)
-                tab.over = tab.share > tab.target + _ROUNDING_PERCENT
+            for key in waiting:
+                key.target = targets.get(share_key(key.finished.name), rest)
+                key.share = self._score(key, now)
+                key.over = key.share > key.target + _ROUNDING_PERCENT
 
-    def reassess(self, tabs: Tabs, now: float) -> None:
-        """After a start within a pass."""
-        for tab in filter(self.counts, tabs):
-            self._score(tab, now)
+    def reassess(self, share_keys: FairShareKeys, now: float) -> None:
+        """Updates an owner's points after one of its jobs has started within a cycle."""
+        for key in filter(self.counts, share_keys):
+            self._score(key, now)
 
-    def _score(self, tab: FairShareKey, now: float) -> float:
-        share = 100 * self._used(tab, now) / self._total
-        tab.points = self._weights[tab.finished.kind] * (tab.target - share) * self._scale
+    def _score(self, key: FairShareKey, now: float) -> float:
+        share = 100 * self._used(key, now) / self._total
+        key.points = self._weights[key.finished.kind] * (key.target - share) * self._scale
         return share
 
-    def _used(self, tab: FairShareKey, now: float) -> float:
-        running = tab.running * (now + self._look_ahead) - tab.slot_starts
-        return tab.finished.decayed(now, self._half_life) + running
+    def _used(self, key: FairShareKey, now: float) -> float:
+        running = key.running * (now + self._look_ahead) - key.slot_starts
+        return key.finished.decayed(now, self._half_life) + running
 
-    def _tab(self, kind: str, name: str) -> FairShareKey:
-        if (kind, name) not in self._tabs:
-            self._tabs[kind, name] = FairShareKey(kind, name)
-        return self._tabs[kind, name]
+    def _key(self, kind: str, name: str) -> FairShareKey:
+        if (kind, name) not in self._keys:
+            self._keys[kind, name] = FairShareKey(kind, name)
+        return self._keys[kind, name]
 
     def _add_to_total(self, more: FairShareUsage, sign: int) -> None:
         total = self._everyone.finished

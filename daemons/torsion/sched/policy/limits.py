@@ -1,4 +1,4 @@
-"""Limits on what may run at once. Each is a pool that runs draw on, as they draw on a node."""
+"""Enforces the limits on what may run at once. Each limit is a pool that runs draw on."""
 
 from collections.abc import Hashable, Iterator
 from typing import NamedTuple
@@ -37,6 +37,8 @@ class Limit(NamedTuple):
 
 
 class Pool:
+    """What is left of one limit, for one user, group or job, or for everyone together."""
+
     __slots__ = ("__weakref__", "free", "holdings", "limit", "name")
 
     def __init__(self, limit: Limit, name: str) -> None:
@@ -64,14 +66,15 @@ class Limits:
             for name, queue in cluster.queues.items()
             if (limits := tuple(_limits(queue, name)))
         }
-        # A pool lasts while a run draws on it or a waiting job would, so a job's goes with it.
+        # A pool lasts only while a run or a waiting job refers to it, so a job's own pool for
+        # max_cores disappears with the job.
         self._pools = WeakValueDictionary[tuple[Limit, str], Pool]()
 
     def same_as(self, other: "Limits") -> bool:
         return (self.of_server, self.of_queues) == (other.of_server, other.of_queues)
 
     def claims(self, job: Job) -> tuple[Claim, ...]:
-        """What one run of the job draws."""
+        """The pools that one run of the job draws on, each with the amount."""
         claims, cap = [], job.spec.max_cores
         own = (Limit("max_cores", "", cap, "slots", "job"),) if cap else ()
         for limit in own + self.of_queues.get(job.queue, ()) + self.of_server:
@@ -94,16 +97,16 @@ def _limits(owner: Configured, queue: str) -> Iterator[Limit]:
             yield Limit(f"resources_available.{name}", queue, most, unit, "", counted)
 
 
-def _drawn(limit: Limit, need: ResourceRequest) -> int:
+def _drawn(limit: Limit, request: ResourceRequest) -> int:
     if limit.counted:
-        return sum(count for name, count in need.counted if name.lower() == limit.unit.lower())
+        return sum(count for name, count in request.counted if name.lower() == limit.unit.lower())
     match limit.unit:
         case "slots":
-            return need.slots
+            return request.slots
         case "nodes":
-            return need.pieces if need.arrangement is Arrangement.SCATTER else 1
+            return request.pieces if request.arrangement is Arrangement.SCATTER else 1
         case "GPUs":
-            return need.gpus
+            return request.gpus
         case "memory":
-            return need.memory
+            return request.memory
     return 1

@@ -1,19 +1,21 @@
-"""Going down the waiting members in order of priority, without visiting those left behind."""
+"""Walks through the waiting members in order of priority, without visiting those that it skips."""
 
 from collections.abc import Iterator
 from heapq import heapify, heappop, heapreplace
 
-from torsion.sched.state.job_queue import Candidate, JobQueue, ShapeGroup, Ticket
+from torsion.sched.state.job_queue import Candidate, JobQueue, OrderKey, ShapeGroup
 
 
 class PriorityWalk:
-    """Holds the next member of each group."""
+    """A heap that holds the next member of each group."""
 
-    def __init__(self, backlog: JobQueue, now: float) -> None:
-        self._backlog = backlog
+    def __init__(self, job_queue: JobQueue, now: float) -> None:
+        self._job_queue = job_queue
         self._now = now
-        self._turns: dict[ShapeGroup, tuple[Candidate, Iterator[Candidate]]] = {}
-        self._heap = [self._entry(g, g.tickets[0]) for g in backlog.groups.values() if g.active]
+        self._candidates: dict[ShapeGroup, tuple[Candidate, Iterator[Candidate]]] = {}
+        self._heap = [
+            self._entry(g, g.order_keys[0]) for g in job_queue.groups.values() if g.active
+        ]
         heapify(self._heap)
 
     def __bool__(self) -> bool:
@@ -22,25 +24,25 @@ class PriorityWalk:
     def first(self) -> ShapeGroup:
         """A start costs its owner some fair share, so priorities may have dropped meanwhile."""
         while True:
-            minus_priority, ticket, group = self._heap[0]
-            entry = self._entry(group, ticket)
+            minus_priority, order_key, group = self._heap[0]
+            entry = self._entry(group, order_key)
             if entry[0] <= minus_priority:
                 return group
             heapreplace(self._heap, entry)
 
     def take(self) -> tuple[Candidate, bool]:
-        """The first member, and whether its group has more."""
+        """Removes the first member, and also returns whether its group has more."""
         group = self._heap[0][2]
-        if group not in self._turns:
-            turns = self._backlog.turns(group)
-            self._turns[group] = next(turns), turns
-        turn, turns = self._turns[group]
-        if following := next(turns, None):
-            self._turns[group] = following, turns
-            heapreplace(self._heap, self._entry(group, following.ticket))
+        if group not in self._candidates:
+            candidates = self._job_queue.candidates(group)
+            self._candidates[group] = next(candidates), candidates
+        candidate, candidates = self._candidates[group]
+        if following := next(candidates, None):
+            self._candidates[group] = following, candidates
+            heapreplace(self._heap, self._entry(group, following.order_key))
         else:
             heappop(self._heap)
-        return turn, following is not None
+        return candidate, following is not None
 
     def drop_first_group(self) -> None:
         heappop(self._heap)
@@ -53,5 +55,5 @@ class PriorityWalk:
         self._heap = [entry for entry in self._heap if entry[2].slots <= slots]
         heapify(self._heap)
 
-    def _entry(self, group: ShapeGroup, ticket: Ticket) -> tuple[float, Ticket, ShapeGroup]:
-        return -group.priority(ticket[0], self._now), ticket, group
+    def _entry(self, group: ShapeGroup, order_key: OrderKey) -> tuple[float, OrderKey, ShapeGroup]:
+        return -group.priority(order_key[0], self._now), order_key, group

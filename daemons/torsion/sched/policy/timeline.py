@@ -1,4 +1,4 @@
-"""What will be free, and when, if every run lasts its whole walltime."""
+"""Tracks what will be free, and when, if every run lasts its whole walltime."""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable
@@ -7,15 +7,16 @@ from math import inf
 Amount = tuple[int, int, int]  # slots, GPUs, memory; a limit uses the first alone
 Holding = tuple[float, Amount]  # until when, and how much
 
-# A start at once. It sorts before every release, so an overdue run still counts as running.
+# NOW is the time of an immediate start. It sorts before every release, so an overdue run still
+# counts as running.
 NOW = -inf
 # The length of a job with no walltime. It is finite so that such runs end in the order of their
-# starts: the nodes that are drained for a wide job then stay the same from pass to pass.
+# starts: the nodes that are drained for a wide job then stay the same in every cycle.
 OPEN_ENDED = 1e10
 
 
 class FreeTimeline:
-    """Step functions: entry n holds from `times[n]` until the next."""
+    """Free resources over time. Entry n of each list holds from `times[n]` until the next time."""
 
     __slots__ = ("gpus", "memory", "slots", "times")
 
@@ -26,14 +27,14 @@ class FreeTimeline:
 
     @staticmethod
     def of(free: Amount, holdings: Iterable[Holding]) -> "FreeTimeline":
-        line = FreeTimeline([NOW], [free[0]], [free[1]], [free[2]])
+        timeline = FreeTimeline([NOW], [free[0]], [free[1]], [free[2]])
         for until, (slots, gpus, memory) in sorted(holdings):
-            if until != line.times[-1]:
-                line._insert(len(line.times), until)
-            line.slots[-1] += slots
-            line.gpus[-1] += gpus
-            line.memory[-1] += memory
-        return line
+            if until != timeline.times[-1]:
+                timeline._insert(len(timeline.times), until)
+            timeline.slots[-1] += slots
+            timeline.gpus[-1] += gpus
+            timeline.memory[-1] += memory
+        return timeline
 
     def copy(self) -> "FreeTimeline":
         return FreeTimeline(self.times[:], self.slots[:], self.gpus[:], self.memory[:])
@@ -46,7 +47,7 @@ class FreeTimeline:
         return min(self.slots[first:last]), min(self.gpus[first:last]), min(self.memory[first:last])
 
     def first_with(self, amount: Amount) -> float:
-        """When this much is first free. Only for a timeline from which nothing was taken."""
+        """When this much is first free. It is wrong once `take` has been called."""
         position = max(
             bisect_left(self.slots, amount[0]),
             bisect_left(self.gpus, amount[1]),

@@ -1,1 +1,1 @@
-"""Replaying a workload through the policy."""
+"""Replays a workload through the policy, for `torsion simulate`."""

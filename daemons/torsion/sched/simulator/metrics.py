@@ -1,4 +1,4 @@
-"""Adjusting a workload for an experiment, and judging what a simulation made of it."""
+"""Adjusts a workload for an experiment, and measures the result of a simulation."""
 
 from collections.abc import Sequence
 from math import ceil
@@ -26,13 +26,13 @@ class Metrics(NamedTuple):
     mean_bounded_slowdown: float
 
 
-def measure(outcomes: Sequence[SimulationResult], slots: int) -> Metrics:
-    waits = sorted(each.start - each.arrival.at for each in outcomes)
-    span = max(each.end for each in outcomes) - min(each.arrival.at for each in outcomes)
-    work = sum((each.end - each.start) * sum(s.slots for s in each.shares) for each in outcomes)
+def measure(results: Sequence[SimulationResult], slots: int) -> Metrics:
+    waits = sorted(each.start - each.arrival.at for each in results)
+    span = max(each.end for each in results) - min(each.arrival.at for each in results)
+    work = sum((each.end - each.start) * sum(s.slots for s in each.shares) for each in results)
     slowdowns = (
         max(1, (each.end - each.arrival.at) / max(each.end - each.start, SLOWDOWN_FLOOR_SECONDS))
-        for each in outcomes
+        for each in results
     )
     return Metrics(
         jobs=len(waits),
@@ -46,7 +46,7 @@ def measure(outcomes: Sequence[SimulationResult], slots: int) -> Metrics:
 
 
 def at_load(arrivals: Sequence[Arrival], slots: int, load: float) -> list[Arrival]:
-    """The same jobs, spaced so that they ask for this fraction of the slots while they arrive."""
+    """Spaces the jobs so that they ask for this fraction of the slots while they arrive."""
     first, span = arrivals[0].at, arrivals[-1].at - arrivals[0].at
     work = sum(each.runtime * parse_request(each.resources).slots for each in arrivals)
     stretch = work / (slots * load * span) if span else 1.0
@@ -58,7 +58,7 @@ def exact_walltime(arrival: Arrival) -> Arrival:
 
 
 def rough_walltime(arrival: Arrival) -> Arrival:
-    """As people guess: twice the run time, rounded up to a habitual value or to whole days."""
+    """Guesses as people do: twice the run time, rounded up to a common value or to whole days."""
     guess = 2 * arrival.runtime
     habits = (seconds for seconds in _ROUND_WALLTIMES if seconds >= guess)
     return _with_walltime(arrival, next(habits, ceil(guess / 86400) * 86400))

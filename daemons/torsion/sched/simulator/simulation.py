@@ -1,4 +1,4 @@
-"""The real policy on a virtual clock, with a few lines in place of the server and the nodes."""
+"""Runs the real policy on a virtual clock, with a simple stand-in for the server and the nodes."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from heapq import heappop, heappush
@@ -20,7 +20,7 @@ from torsion.model.resources.placement import NodeAllocation
 from torsion.model.workload import Arrival
 from torsion.protocol.scheduler import Placement
 from torsion.protocol.store.tables import TABLE_OF, Change, Row, Table
-from torsion.sched.policy.cycle import Cycle
+from torsion.sched.policy.cycle import Cycle, run_cycle
 from torsion.sched.state.cluster_view import ClusterView
 
 _WAITING = (Task(TaskSpec(), waiting=SOLE_MEMBER),)
@@ -40,14 +40,14 @@ def put(row: Row) -> Change:
 
 class Simulation:
     """`site` has the settings, queues, nodes and reservations. Jobs are numbered from 1 in the
-    order of `arrivals`, which must be by time. `watch` sees each plan before it takes effect.
+    order of `arrivals`, which must be by time. `watch` sees each cycle before it takes effect.
     """
 
     def __init__(
         self,
         site: Iterable[Row],
         arrivals: Sequence[Arrival],
-        watch: Callable[[Cycle], None] = lambda plan: None,
+        watch: Callable[[Cycle], None] = lambda cycle: None,
     ) -> None:
         self.view = ClusterView(map(put, site))
         self._cluster = self.view.cluster
@@ -60,7 +60,7 @@ class Simulation:
         self._edges = sorted(at for each in reservations for at in (each.start, each.end) if at)
 
     def run(self) -> Iterator[SimulationResult]:
-        """Each job as it starts. Those that never can are left in the view."""
+        """Yields each job as it starts. Jobs that can never start are left in the view."""
         while (now := self._next_moment()) < inf:
             while self._ends and self._ends[0][0] <= now:
                 self._finish(heappop(self._ends)[1], now)
@@ -69,14 +69,14 @@ class Simulation:
                 self.view.apply([put(job_of(self._arrivals[self._arrived - 1], self._arrived))])
             while self._edges and self._edges[0] <= now:
                 del self._edges[0]
-            while self.view.backlog.groups:
-                plan = Cycle(self.view, now)
-                self._watch(plan)
-                for details in self.view.backlog.faults.values():  # its figures would mislead
+            while self.view.job_queue.groups:
+                cycle = run_cycle(self.view, now)
+                self._watch(cycle)
+                for details in self.view.job_queue.faults.values():  # The results would mislead.
                     raise RuntimeError(details)
-                for placement in plan.placements:
+                for placement in cycle.placements:
                     yield self._start(placement, now)
-                if not plan.cut_short:
+                if not cycle.cut_short:
                     break
 
     def _next_moment(self) -> float:
@@ -88,18 +88,18 @@ class Simulation:
 
     def _start(self, placement: Placement, now: float) -> SimulationResult:
         job, arrival = self._cluster.jobs[placement.job], self._arrivals[placement.job - 1]
-        need, parts = job.request, tuple(map(self._part, placement.shares))
-        run = Run(RunId(job.number, 1, 0, 1), parts, now, need.exclusive)
+        request, parts = job.request, tuple(map(self._part, placement.shares))
+        run = Run(RunId(job.number, 1, 0, 1), parts, now, request.exclusive)
         self.view.apply([put(replace(job, tasks=_RUNNING)), put(run)])
-        end = now + min(arrival.runtime, need.walltime or inf)
+        end = now + min(arrival.runtime, request.walltime or inf)
         heappush(self._ends, (end, run.key))
         return SimulationResult(arrival, now, end, placement.shares)
 
-    def _part(self, share: NodeAllocation) -> Part:
-        load = self._cluster.load(share.node)
-        slots = islice(filterfalse(load.slots.__contains__, count()), share.slots)
-        gpus = islice(filterfalse(load.gpus.__contains__, count()), share.gpus)
-        return Part(share.node, tuple(slots), tuple(gpus), share.memory)
+    def _part(self, allocation: NodeAllocation) -> Part:
+        load = self._cluster.load(allocation.node)
+        slots = islice(filterfalse(load.slots.__contains__, count()), allocation.slots)
+        gpus = islice(filterfalse(load.gpus.__contains__, count()), allocation.gpus)
+        return Part(allocation.node, tuple(slots), tuple(gpus), allocation.memory)
 
     def _finish(self, key: str, now: float) -> None:
         run = self._cluster.runs[key]

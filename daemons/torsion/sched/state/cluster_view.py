@@ -1,4 +1,4 @@
-"""The scheduler's copy of the cluster, with the indexes that make a pass cheap."""
+"""The scheduler's copy of the cluster, with the indexes that make a cycle cheap."""
 
 from collections.abc import Hashable, Iterable, Sequence
 from typing import NamedTuple
@@ -12,24 +12,24 @@ from torsion.model.job.run import Run
 from torsion.protocol.store.live_tables import Cluster
 from torsion.protocol.store.tables import Change, Table
 from torsion.sched.policy.demands import Demand, Demands
-from torsion.sched.policy.fairshare import FairShare, Tabs
+from torsion.sched.policy.fairshare import FairShare, FairShareKeys
 from torsion.sched.policy.limits import Claim, Limits
 from torsion.sched.policy.timeline import OPEN_ENDED, Amount
-from torsion.sched.state.job_queue import JobQueue, ShapeGroup, ticket_of
+from torsion.sched.state.job_queue import JobQueue, ShapeGroup, order_key_of
 from torsion.sched.state.nodes import SchedNode, SchedNodes
 from torsion.sched.state.sched_job import SchedJobs
 
-_MOST_DEMANDS = 50_000  # remembered, of jobs present and gone
+_MAX_DEMANDS = 50_000  # The cache also holds the demands of jobs that have left.
 
-Takings = Sequence[tuple[SchedNode, Amount]]
+NodeAmounts = Sequence[tuple[SchedNode, Amount]]
 
 
 class Allocation(NamedTuple):
     """All that one run holds."""
 
-    takings: Takings
+    amounts: NodeAmounts
     claims: tuple[Claim, ...]
-    tabs: Tabs
+    share_keys: FairShareKeys
     slots: int
     since: float
     until: float
@@ -38,15 +38,16 @@ class Allocation(NamedTuple):
 class ClusterView:
     def __init__(self, snapshot: Iterable[Change] = ()) -> None:
         self.cluster = Cluster()
-        self.hosts = SchedNodes()
+        self.nodes = SchedNodes()
         self.fair_share = FairShare()
-        self.backlog = JobQueue(self.cluster, self.fair_share)
-        self.depth = 0
-        self._outlines = SchedJobs()
+        self.job_queue = JobQueue(self.cluster, self.fair_share)
+        self.backlog, self.hosts = self.job_queue, self.nodes
+        self.backfill_depth = 0
+        self._sched_jobs = SchedJobs()
         self._limits = Limits(self.cluster)
-        self._demands = Demands(self.cluster, self.hosts, self._limits)
-        self._tenancies: dict[Hashable, Allocation] = {}
-        self._kill_delays: dict[str, int] = {}  # by queue, as the tenancies were reckoned
+        self._demands = Demands(self.cluster, self.nodes, self._limits)
+        self._allocations: dict[Hashable, Allocation] = {}
+        self._kill_delays: dict[str, int] = {}  # by queue, as used for the allocations
         self._assumed = 0
         self._reconfigured = self._rearranged = True
         self.apply(sorted(snapshot, key=_loading_order))
@@ -56,7 +57,7 @@ class ClusterView:
         for change in changes:
             table, row = change.table, change.row
             if isinstance(row, Job):
-                row = None if row.ended else self._outlines.of(row)
+                row = None if row.ended else self._sched_jobs.of(row)
             old = self.cluster.apply(table, change.key, row)
             if table is Table.JOBS:
                 self._on_job(
@@ -70,44 +71,44 @@ class ClusterView:
                 self.fair_share.record(replace(old, slot_seconds=0.0))
             else:
                 if isinstance(row, Node):
-                    self.hosts.put(row)
-                    for run_id in self.cluster.load(row.name).parts:  # one may hold all its slots
+                    self.nodes.put(row)
+                    for run_id in self.cluster.load(row.name).parts:  # One may be exclusive.
                         self._on_run(str(run_id), self.cluster.runs[str(run_id)])
                 elif table is Table.NODES:
-                    self.hosts.remove(change.key)
+                    self.nodes.remove(change.key)
                 self._reconfigured |= table in (Table.SETTINGS, Table.QUEUES)
                 self._rearranged = True
 
     def prepare(self, now: float) -> None:
-        """Catches up, once for a whole batch, with changes that touch every index."""
+        """Rebuilds the indexes before a cycle, once for any number of changes to the settings."""
         self._forget_assumptions()
         settings = self.cluster.settings
         if self._reconfigured:
-            self.depth = settings.number("backfill_depth") or 0
+            self.backfill_depth = settings.number("backfill_depth") or 0
             self.fair_share.configure(settings)
-            self.backlog.configure()
+            self.job_queue.configure()
             limits, queues = Limits(self.cluster), self.cluster.queues
             delays = {name: self.cluster.queue_number(name, "kill_delay") for name in queues}
             if delays != self._kill_delays or not self._limits.same_as(limits):
                 self._limits, self._kill_delays = limits, delays
                 for key, run in self.cluster.runs.items():
                     self._on_run(key, run)
-        if self._rearranged or len(self._demands) > _MOST_DEMANDS:
-            self.hosts.arrange(spread=settings.text("node_pack") == "False")
-            self._demands = Demands(self.cluster, self.hosts, self._limits)
-            for group in self.backlog.groups.values():
+        if self._rearranged or len(self._demands) > _MAX_DEMANDS:
+            self.nodes.arrange(spread=settings.text("node_pack") == "False")
+            self._demands = Demands(self.cluster, self.nodes, self._limits)
+            for group in self.job_queue.groups.values():
                 group.demand = None
         self._reconfigured = self._rearranged = False
-        self.fair_share.assess(now, self.hosts.slots)
+        self.fair_share.assess(now, self.nodes.slots)
 
     def demand(self, group: ShapeGroup) -> Demand:
         if group.demand is None:
             group.demand = self._demands.of(group.sample)
         return group.demand
 
-    def assume(self, tenancy: Allocation) -> None:
-        """Counts a proposed start as made, until the next change or plan."""
-        self._occupy(self._assumed, tenancy)
+    def assume(self, allocation: Allocation) -> None:
+        """Counts a proposed start as made, until the next change or cycle."""
+        self._occupy(self._assumed, allocation)
         self._assumed += 1
 
     def _forget_assumptions(self) -> None:
@@ -116,29 +117,29 @@ class ClusterView:
             self._vacate(self._assumed)
 
     def _on_job(self, old: Job | None, new: Job | None) -> None:
-        self.backlog.replace(old, new)
+        self.job_queue.replace(old, new)
         if old and new and old.shape != new.shape:  # its walltime may have been extended
             for run in self.cluster.runs_of(new.number):
                 self._on_run(run.key, run)
 
     def _on_run(self, key: str, run: Run | None) -> None:
-        had = self._tenancies.get(key)
+        had = self._allocations.get(key)
         job = run and self.cluster.jobs.get(run.id.job)
         if run and not job:
-            return  # a run never outlasts its job, so its removal follows
+            return  # A run never outlasts its job, so its removal follows.
         # A command from clusrun takes no slot, and counts against no limit.
-        tenancy = self._tenancy(run, job) if run and job and run.slots else None
-        if tenancy != had:
+        allocation = self._allocation(run, job) if run and job and run.slots else None
+        if allocation != had:
             if had:
                 self._vacate(key)
-            if tenancy:
-                self._occupy(key, tenancy)
+            if allocation:
+                self._occupy(key, allocation)
 
-    def _tenancy(self, run: Run, job: Job) -> Allocation:
-        takings = [
-            (host, (host.whole[0] if run.exclusive else len(p.slots), len(p.gpus), p.memory))
+    def _allocation(self, run: Run, job: Job) -> Allocation:
+        amounts = [
+            (node, (node.capacity[0] if run.exclusive else len(p.slots), len(p.gpus), p.memory))
             for p in run.parts
-            if (host := self.hosts.by_name.get(p.node))
+            if (node := self.nodes.by_name.get(p.node))
         ]
         try:
             job = job.for_run(run)
@@ -147,34 +148,34 @@ class ClusterView:
                 self._limits.claims(job),
             )
         except Exception:  # its nodes are taken all the same
-            self.backlog.pass_over(job.shape)
+            self.job_queue.skip_after_error(job.shape)
             walltime, claims = 0, ()
         until = run.started_at + (self.cluster.longest_run(job.queue, walltime) or OPEN_ENDED)
         return Allocation(
-            takings, claims, self.fair_share.tabs(job), run.slots, run.started_at, until
+            amounts, claims, self.fair_share.share_keys(job), run.slots, run.started_at, until
         )
 
-    def _occupy(self, holder: Hashable, tenancy: Allocation) -> None:
-        self._tenancies[holder] = tenancy
-        for host, amount in tenancy.takings:
-            self.hosts.hold(host, holder, tenancy.until, amount)
-        for pool, count in tenancy.claims:
-            pool.hold(holder, tenancy.until, count)
-        self.fair_share.count_running(tenancy.tabs, tenancy.slots, tenancy.since)
+    def _occupy(self, holder: Hashable, allocation: Allocation) -> None:
+        self._allocations[holder] = allocation
+        for node, amount in allocation.amounts:
+            self.nodes.hold(node, holder, allocation.until, amount)
+        for pool, count in allocation.claims:
+            pool.hold(holder, allocation.until, count)
+        self.fair_share.count_running(allocation.share_keys, allocation.slots, allocation.since)
 
     def _vacate(self, holder: Hashable) -> None:
-        tenancy = self._tenancies.pop(holder)
-        for host, _ in tenancy.takings:
-            self.hosts.release(host, holder)
-        for pool, _ in tenancy.claims:
+        allocation = self._allocations.pop(holder)
+        for node, _ in allocation.amounts:
+            self.nodes.release(node, holder)
+        for pool, _ in allocation.claims:
             pool.release(holder)
-        self.fair_share.count_running(tenancy.tabs, -tenancy.slots, tenancy.since)
+        self.fair_share.count_running(allocation.share_keys, -allocation.slots, allocation.since)
 
 
 _TABLE_ORDER = {table: position for position, table in enumerate(Table)}
 
 
 def _loading_order(change: Change) -> tuple[int, tuple[float, ...]]:
-    """Jobs in the order of their groups, so that each is appended."""
-    ticket = ticket_of(change.row) if isinstance(change.row, Job) else None
-    return _TABLE_ORDER[change.table], ticket or ()
+    """Jobs are loaded in queue order, so that each is appended to its group."""
+    order_key = order_key_of(change.row) if isinstance(change.row, Job) else None
+    return _TABLE_ORDER[change.table], order_key or ()

@@ -1,4 +1,4 @@
-"""The jobs that may start, grouped by shape, and the priority of each."""
+"""Groups the jobs that may start by shape, and works out their priorities."""
 
 import traceback
 from bisect import bisect_left, insort
@@ -15,27 +15,27 @@ from torsion.model.job.job import Job
 from torsion.model.job.task import Task
 from torsion.protocol.store.live_tables import Cluster
 from torsion.sched.policy.demands import Demand
-from torsion.sched.policy.fairshare import FairShare, Tabs
+from torsion.sched.policy.fairshare import FairShare, FairShareKeys
 from torsion.sched.policy.timeline import OPEN_ENDED
 
-Ticket = tuple[float, int, int]  # since when it has been eligible, its rank, its number
+OrderKey = tuple[float, int, int]  # since when it has been eligible, its rank, its number
 
 # Expansion is how many times its own walltime a job has waited. It moves short jobs forward.
 _EXPANSION_GRACE_SECONDS = 300  # so that jobs which came moments apart keep their order
 _SHORTEST_WALLTIME = 600  # so that nobody wins by asking for seconds
-_MOST_EXPANSION = 10
+_MAX_EXPANSION = 10
 
 
 class Candidate(NamedTuple):
-    """One member's place in its group."""
+    """A member that may start, with its place in its group."""
 
-    ticket: Ticket
+    order_key: OrderKey
     task: int
     member: int
 
     @property
     def job(self) -> int:
-        return self.ticket[2]
+        return self.order_key[2]
 
 
 @dataclass(frozen=True)
@@ -59,39 +59,51 @@ class ShapeGroup:
     """
 
     __slots__ = (
-        "active", "demand", "fixed", "sample", "shape", "slots", "tabs", "tickets", "walltime",
+        "active",
+        "demand",
+        "fixed",
+        "order_keys",
+        "sample",
+        "shape",
+        "share_keys",
+        "slots",
+        "walltime",
         "weights",
-    )  # fmt: skip
+    )
 
-    def __init__(self, sample: Job, tabs: Tabs, weights: Weights) -> None:
+    def __init__(self, sample: Job, share_keys: FairShareKeys, weights: Weights) -> None:
         self.shape = sample.shape
         self.sample = sample
-        self.tabs = tabs
+        self.share_keys = share_keys
         self.slots = sample.request.slots
-        self.tickets: list[Ticket] = []
+        self.order_keys: list[OrderKey] = []
         self.active = False  # scheduling is on, and its queue runs jobs
         self.fixed = 0.0  # the points that do not change with time or use
         self.weights = weights
         self.walltime = max(sample.request.walltime or OPEN_ENDED, _SHORTEST_WALLTIME)
-        self.demand: Demand | None = None  # see View.demand
+        self.demand: Demand | None = None  # see ClusterView.demand
+
+    @property
+    def tickets(self) -> list[OrderKey]:
+        return self.order_keys
 
     def __lt__(self, other: "ShapeGroup") -> bool:
-        """Settles a tie, which only the tasks of one job can have."""
+        """Breaks a tie in priority, which only the tasks of one job can have."""
         return self.sample.tasks[0].id < other.sample.tasks[0].id
 
     def priority(self, since: float, now: float) -> float:
-        user, group, account = self.tabs
+        user, group, account = self.share_keys
         waited = now - since
         growing = self.weights.age * waited / 3600 + self.expansion(waited)
         return self.fixed + user.points + group.points + account.points + growing
 
     def expansion(self, waited: float) -> float:
-        """None for those over their share, or a flood of short jobs would outweigh fair share."""
-        user, group, account = self.tabs
+        """Owners over their share get no points, or many short jobs would outweigh fair share."""
+        user, group, account = self.share_keys
         if user.over or group.over or account.over or waited <= _EXPANSION_GRACE_SECONDS:
             return 0.0
         walltimes = (waited - _EXPANSION_GRACE_SECONDS) / self.walltime
-        return self.weights.expansion * min(walltimes, _MOST_EXPANSION)
+        return self.weights.expansion * min(walltimes, _MAX_EXPANSION)
 
 
 class JobQueue:
@@ -100,21 +112,24 @@ class JobQueue:
         self._fair_share = fair_share
         self._weights = Weights.of(cluster.settings)
         self.groups: dict[str, ShapeGroup] = {}
-        self.faults: dict[str, str] = {}  # by shape: why its jobs hit a bug and are passed over
+        self.faults: dict[str, str] = {}  # the traceback for each shape that is skipped
 
     def configure(self) -> None:
         self._weights = Weights.of(self._cluster.settings)
         for group in self.groups.values():
             self._weigh(group)
 
-    def pass_over(self, shape: str) -> None:
-        """For the exception in hand, until the shape has no waiting job or settings change."""
+    def skip_after_error(self, shape: str) -> None:
+        """Skips the shape whose job raised the current exception, so that other jobs still start.
+
+        It is tried again when the settings change, or when its jobs have left and a new one comes.
+        """
         self.faults[shape] = traceback.format_exc()
         if shape in self.groups:
             self.groups[shape].active = False
 
     def replace(self, old: Job | None, new: Job | None) -> None:
-        before, after = old and ticket_of(old), new and ticket_of(new)
+        before, after = old and order_key_of(old), new and order_key_of(new)
         left, entered = _by_shape(old), _by_shape(new)
         stayed = left.keys() & entered.keys() if before == after else set()
         for shape in left:
@@ -123,39 +138,40 @@ class JobQueue:
         for shape, task in entered.items():
             if new and after and shape not in stayed:
                 try:
-                    insort((self.groups.get(shape) or self._open(new, task)).tickets, after)
+                    insort((self.groups.get(shape) or self._open(new, task)).order_keys, after)
                 except Exception:
-                    self.pass_over(shape)
+                    self.skip_after_error(shape)
 
-    def _leave(self, group: ShapeGroup, ticket: Ticket) -> None:
-        position = bisect_left(group.tickets, ticket)
-        if group.tickets[position : position + 1] == [ticket]:  # unless it hit a bug on entering
-            del group.tickets[position]
-        if not group.tickets:
+    def _leave(self, group: ShapeGroup, order_key: OrderKey) -> None:
+        position = bisect_left(group.order_keys, order_key)
+        # The job is not there if adding it raised an exception.
+        if group.order_keys[position : position + 1] == [order_key]:
+            del group.order_keys[position]
+        if not group.order_keys:
             del self.groups[group.shape]
-            self._fair_share.count_waiting(group.tabs, -1)
+            self._fair_share.count_waiting(group.share_keys, -1)
 
     def _open(self, job: Job, task: Task) -> ShapeGroup:
         sample = replace(job.for_task(task), tasks=(task,))
-        group = ShapeGroup(sample, self._fair_share.tabs(job), self._weights)
+        group = ShapeGroup(sample, self._fair_share.share_keys(job), self._weights)
         self._weigh(group)
         self.groups[group.shape] = group
-        self._fair_share.count_waiting(group.tabs, +1)
+        self._fair_share.count_waiting(group.share_keys, +1)
         return group
 
-    def turns(self, group: ShapeGroup) -> Iterator[Candidate]:
-        for ticket in group.tickets:
-            job = self._cluster.jobs[ticket[2]]
+    def candidates(self, group: ShapeGroup) -> Iterator[Candidate]:
+        for order_key in group.order_keys:
+            job = self._cluster.jobs[order_key[2]]
             for task in job.tasks:
                 if job.shape + task.spec.shape == group.shape:
                     for member in islice(task.waiting, task.startable):
-                        yield Candidate(ticket, task.id, member)
+                        yield Candidate(order_key, task.id, member)
 
     def group_of(self, job: Job, task: Task) -> ShapeGroup:
         return self.groups[job.shape + task.spec.shape]
 
     def points(self, group: ShapeGroup, waited: float) -> dict[str, float]:
-        """The parts of `Group.priority`, but for fair share."""
+        """The parts of `ShapeGroup.priority` other than fair share."""
         job, weights = group.sample, self._weights
         queue = self._cluster.queues.get(job.queue)
         return {
@@ -182,7 +198,7 @@ def _by_shape(job: Job | None) -> dict[str, Task]:
     return {job.shape + task.spec.shape: task for task in reversed(job.tasks) if task.startable}
 
 
-def ticket_of(job: Job) -> Ticket | None:
+def order_key_of(job: Job) -> OrderKey | None:
     """None unless the job has a member that may start."""
     if job.eligible and any(task.startable for task in job.tasks):
         return job.eligible_at or job.queued_at, job.rank, job.number

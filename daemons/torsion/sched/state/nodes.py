@@ -10,19 +10,19 @@ from torsion.model.cluster.node import Node
 from torsion.model.resources.placement import FreeResources
 from torsion.sched.policy.timeline import OPEN_ENDED, Amount, FreeTimeline, Holding
 
-_MOST_AMOUNTS = 64  # for which the order of readiness is kept
+_MAX_AMOUNTS = 64  # The order of readiness is cached for this many amounts.
 _UNKNOWN_RUNS = "unknown runs"
 
 
 class SchedNode:
-    __slots__ = ("_timeline", "free", "holdings", "index", "node", "scarcity", "whole")
+    __slots__ = ("_timeline", "capacity", "free", "holdings", "index", "row", "scarcity")
 
-    def __init__(self, node: Node) -> None:
-        self.node = node
+    def __init__(self, row: Node) -> None:
+        self.row = row
         self.holdings: dict[Hashable, Holding] = {}
-        self.whole: Amount = (0, 0, 0)
+        self.capacity: Amount = (0, 0, 0)
         self.free: Amount = (0, 0, 0)
-        self.index = -1  # in `Hosts.serving`, or -1 while it is out of service
+        self.index = -1  # in `SchedNodes.in_service`, or -1 while it is out of service
         self.scarcity = 0  # higher for nodes to keep for the jobs that need them
         self._timeline: FreeTimeline | None = None
 
@@ -39,17 +39,17 @@ class SchedNode:
 
 
 class _Readiness:
-    """When each host will first have some amount free."""
+    """When each node will first have some amount free."""
 
-    def __init__(self, amount: Amount, hosts: list[SchedNode], seen: int) -> None:
+    def __init__(self, amount: Amount, nodes: list[SchedNode], seen: int) -> None:
         self._amount = amount
-        self._times = [host.timeline.first_with(amount) for host in hosts]
+        self._times = [node.timeline.first_with(amount) for node in nodes]
         self._seen = seen
-        self.order = sorted(zip(self._times, range(len(hosts)), strict=True))
+        self.order = sorted(zip(self._times, range(len(nodes)), strict=True))
 
     def catch_up(self, changed: list[SchedNode]) -> None:
-        for host in set(changed[self._seen :]):
-            index, at = host.index, host.timeline.first_with(self._amount)
+        for node in set(changed[self._seen :]):
+            index, at = node.index, node.timeline.first_with(self._amount)
             if at != self._times[index]:
                 del self.order[bisect_left(self.order, (self._times[index], index))]
                 insort(self.order, (at, index))
@@ -60,8 +60,8 @@ class _Readiness:
 class SchedNodes:
     def __init__(self) -> None:
         self.by_name: dict[str, SchedNode] = {}
-        self.serving: list[SchedNode] = []  # those in service, by name
-        # Those with a free slot, the one to fill first at the front.
+        self.in_service: list[SchedNode] = []  # sorted by name
+        # These nodes have a free slot. The one to fill first is at the front.
         self.open: list[tuple[int, int, int, SchedNode]] = []
         self.slots = 0
         self.free_slots = 0
@@ -69,69 +69,74 @@ class SchedNodes:
         self._readiness: dict[Amount, _Readiness] = {}
         self._changed: list[SchedNode] = []
 
-    def put(self, node: Node) -> None:
-        """Call `arrange` before the next plan."""
-        host = self.by_name.setdefault(node.name, SchedNode(node))
-        self._leave(host)
-        room = FreeResources.whole(node)
-        host.add(host.whole, -1)
-        host.node, host.whole, host.index = node, (room.slots, room.gpus, room.memory), -1
-        host.add(host.whole, +1)
-        if _UNKNOWN_RUNS in host.holdings:
-            self.release(host, _UNKNOWN_RUNS)
-        if node.unknown_slots:
-            taken = len(node.unknown_slots), len(node.unknown_gpus), 0
-            self.hold(host, _UNKNOWN_RUNS, OPEN_ENDED, taken)
+    @property
+    def serving(self) -> list[SchedNode]:
+        return self.in_service
+
+    def put(self, row: Node) -> None:
+        """Call `arrange` before the next cycle."""
+        node = self.by_name.setdefault(row.name, SchedNode(row))
+        self._leave(node)
+        room = FreeResources.whole(row)
+        node.add(node.capacity, -1)
+        node.row, node.capacity, node.index = row, (room.slots, room.gpus, room.memory), -1
+        node.add(node.capacity, +1)
+        if _UNKNOWN_RUNS in node.holdings:
+            self.release(node, _UNKNOWN_RUNS)
+        if row.unknown_slots:
+            taken = len(row.unknown_slots), len(row.unknown_gpus), 0
+            self.hold(node, _UNKNOWN_RUNS, OPEN_ENDED, taken)
 
     def remove(self, name: str) -> None:
-        if host := self.by_name.pop(name, None):
-            self._leave(host)
-            host.index = -1
+        if node := self.by_name.pop(name, None):
+            self._leave(node)
+            node.index = -1
 
     def arrange(self, spread: bool) -> None:
+        """Sorts the nodes in service into the order in which to fill them."""
         self._direction = -1 if spread else 1
-        serving = (host for host in self.by_name.values() if host.node.in_service)
-        self.serving = sorted(serving, key=lambda host: natural_order(host.node.name))
-        usual = median_low([host.whole[2] for host in self.serving] or [1])
-        for index, host in enumerate(self.serving):
-            doublings = max(0, round(log2(host.whole[2] / usual)))
-            host.index, host.scarcity = index, doublings + (100 if host.node.gpus else 0)
-        self.open = sorted(self._entry(host) for host in self.serving if host.free[0] > 0)
+        in_service = (node for node in self.by_name.values() if node.row.in_service)
+        self.in_service = sorted(in_service, key=lambda node: natural_order(node.row.name))
+        usual = median_low([node.capacity[2] for node in self.in_service] or [1])
+        for index, node in enumerate(self.in_service):
+            doublings = max(0, round(log2(node.capacity[2] / usual)))
+            node.index, node.scarcity = index, doublings + (100 if node.row.gpus else 0)
+        self.open = sorted(self._entry(node) for node in self.in_service if node.free[0] > 0)
         self._readiness, self._changed = {}, []
-        self.slots = sum(host.whole[0] for host in self.serving)
+        self.slots = sum(node.capacity[0] for node in self.in_service)
         self.free_slots = sum(entry[-1].free[0] for entry in self.open)
 
     def by_readiness(self, amount: Amount) -> list[tuple[float, int]]:
-        """When each host in service will first have this much free, and its index, by time."""
+        """Lists (time, index) for when each node in service first has this much free, by time."""
         if amount not in self._readiness:
-            if len(self._readiness) >= _MOST_AMOUNTS:
+            if len(self._readiness) >= _MAX_AMOUNTS:
                 del self._readiness[next(iter(self._readiness))]
-            self._readiness[amount] = _Readiness(amount, self.serving, len(self._changed))
+            self._readiness[amount] = _Readiness(amount, self.in_service, len(self._changed))
         self._readiness[amount].catch_up(self._changed)
         return self._readiness[amount].order
 
-    def hold(self, host: SchedNode, holder: Hashable, until: float, amount: Amount) -> None:
-        host.holdings[holder] = until, amount
-        self._change(host, amount, -1)
+    def hold(self, node: SchedNode, holder: Hashable, until: float, amount: Amount) -> None:
+        node.holdings[holder] = until, amount
+        self._change(node, amount, -1)
 
-    def release(self, host: SchedNode, holder: Hashable) -> None:
-        self._change(host, host.holdings.pop(holder)[1], +1)
+    def release(self, node: SchedNode, holder: Hashable) -> None:
+        self._change(node, node.holdings.pop(holder)[1], +1)
 
-    def _change(self, host: SchedNode, amount: Amount, sign: int) -> None:
-        self._leave(host)
-        host.add(amount, sign)
-        if host.index >= 0 and host.free[0] > 0:
-            insort(self.open, self._entry(host))
-            self.free_slots += host.free[0]
-        if host.index >= 0 and self._readiness:
-            self._changed.append(host)
-            if len(self._changed) > 64 * len(self.serving):
+    def _change(self, node: SchedNode, amount: Amount, sign: int) -> None:
+        self._leave(node)
+        node.add(amount, sign)
+        if node.index >= 0 and node.free[0] > 0:
+            insort(self.open, self._entry(node))
+            self.free_slots += node.free[0]
+        if node.index >= 0 and self._readiness:
+            self._changed.append(node)
+            if len(self._changed) > 64 * len(self.in_service):
                 self._readiness, self._changed = {}, []
 
-    def _leave(self, host: SchedNode) -> None:
-        if host.index >= 0 and host.free[0] > 0:
-            del self.open[bisect_left(self.open, self._entry(host))]
-            self.free_slots -= host.free[0]
+    def _leave(self, node: SchedNode) -> None:
+        if node.index >= 0 and node.free[0] > 0:
+            del self.open[bisect_left(self.open, self._entry(node))]
+            self.free_slots -= node.free[0]
 
-    def _entry(self, host: SchedNode) -> tuple[int, int, int, SchedNode]:
-        return host.scarcity, self._direction * host.free[0], host.index, host
+    def _entry(self, node: SchedNode) -> tuple[int, int, int, SchedNode]:
+        return node.scarcity, self._direction * node.free[0], node.index, node

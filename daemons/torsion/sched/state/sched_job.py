@@ -6,7 +6,7 @@ from torsion.model.job.job import Job
 from torsion.model.job.spec import JobSpec
 from torsion.protocol.store.tables import Row
 
-_MOST_SHAPES = 50_000  # remembered, of jobs present and gone
+_MAX_SHAPES = 50_000  # remembered, of jobs present and gone
 
 
 class SchedJobs:
@@ -40,7 +40,7 @@ class SchedJobs:
         )
 
     def _model_from(self, job: Job) -> Job:
-        if len(self._models) >= _MOST_SHAPES:
+        if len(self._models) >= _MAX_SHAPES:
             self._models.clear()
         spec = JobSpec(
             resources=job.spec.resources,
