@@ -9,8 +9,9 @@ from pathlib import Path
 
 from torsion.model.job.ids import RunId
 from torsion.mom.supervisor.containment.pids import PID_FILE_SUFFIX
-from torsion.mom.supervisor.run_record import DRAFT_SUFFIX, record_path, sync_folder
+from torsion.mom.supervisor.run_record import DRAFT_SUFFIX, record_path
 from torsion.protocol.attach import LAUNCHER, RUNS_FOLDER, SOCKET_SUFFIX
+from torsion.runtime.files import write_atomically
 
 # Users may reach their own files in these, and may not add any.
 _FOLDERS = ("aux", "spool", "undelivered", "mom_priv/jobs", RUNS_FOLDER)
@@ -107,12 +108,4 @@ class Spool:
         return f"{self.home}/{_SPARE}{self._spares}"
 
     def _replace(self, name: str, text: str, mode: int) -> None:
-        path = Path(self.home, name)
-        draft = path.with_name(f".{path.name}")
-        with draft.open("wb") as file:
-            file.write(os.fsencode(f"{text}\n"))
-            file.flush()
-            os.fchmod(file.fileno(), mode)
-            os.fsync(file.fileno())
-        draft.replace(path)
-        sync_folder(str(path.parent))
+        write_atomically(Path(self.home, name), os.fsencode(f"{text}\n"), mode=mode, fsync=True)

@@ -16,6 +16,7 @@ from torsion.model.reason_kinds import ReasonKind
 from torsion.model.reasons import because
 from torsion.model.record import Record
 from torsion.protocol.attach import RUNS_FOLDER
+from torsion.runtime.files import fsync_directory
 
 # The ending's room is written at the start, so that a disk that fills meanwhile can still take it.
 _OBIT_ROOM = 4096
@@ -81,7 +82,7 @@ def create(path: str, footprint: RunRecord) -> None:
         os.fdatasync(file)
         os.rename(name, path)
         name = path
-        sync_folder(path.rpartition("/")[0])
+        fsync_directory(path.rpartition("/")[0])
     except OSError:
         os.unlink(name)
         raise
@@ -133,11 +134,3 @@ def read(path: str) -> Recorded | None:
 def write_all(file: int, data: bytes) -> None:
     while data:
         data = data[os.write(file, data) :]
-
-
-def sync_folder(path: str) -> None:
-    folder = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
-    try:
-        os.fsync(folder)
-    finally:
-        os.close(folder)
