@@ -8,6 +8,7 @@ from ansible.errors import AnsibleError
 from ansible_collections.torsion.cluster.plugins.plugin_utils.head import HeadAction
 from ansible_collections.torsion.cluster.plugins.plugin_utils.planned import Result
 from torsion.admin.chores.accounts import adoption
+from torsion.admin.controller.inventory.ansible_internals import vault_decrypt
 from torsion.admin.controller.site.backups import Backup
 from torsion.admin.controller.site.keys import replace_secret
 from torsion.admin.controller.site.ledger import PATH, Ledger
@@ -63,7 +64,7 @@ class ActionModule(HeadAction):
         content = backup.secret
         try:
             vaulted = content.startswith(b"$ANSIBLE_VAULT")
-            secret = (self._loader._vault.decrypt(content) if vaulted else content).decode().strip()
+            secret = (vault_decrypt(self._loader, content) if vaulted else content).decode().strip()
         except AnsibleError:
             raise Failure("the backup's secret is encrypted; add --ask-vault-pass") from None
         self.say(f"{plan.secret_file} gets the backup's secret")

@@ -5,6 +5,7 @@ from typing import Any
 from ansible.utils.display import Display
 
 from ansible_collections.torsion.cluster.plugins.plugin_utils.planned import PlannedAction, Result
+from torsion.admin.controller.inventory import ansible_internals
 from torsion.commands.framework.call import Failure
 from torsion.model.text import one_line
 
@@ -23,5 +24,4 @@ class HeadAction(PlannedAction):
 
     def encrypted(self, secret: str) -> bytes | None:
         """With the run's vault password, if it has one."""
-        vault = self._loader._vault
-        return bytes(vault.encrypt(secret)) if vault.secrets else None
+        return ansible_internals.vault_encrypt(self._loader, secret)

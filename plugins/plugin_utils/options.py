@@ -1,12 +1,12 @@
 """Takes a run's options and its --limit from Ansible, and has them checked."""
 
 from collections.abc import Iterator, Mapping
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 from ansible.errors import AnsibleError
-from ansible.utils.vars import load_extra_vars
 
+from torsion.admin.controller.inventory import ansible_internals
 from torsion.admin.controller.inventory.source import where_of
 from torsion.admin.controller.inventory.values import Mistake, Mistakes, Value
 from torsion.admin.controller.site.description import Site
@@ -31,7 +31,7 @@ _OWN_FACTS = (
 
 def options_of(action: Any, playbook: str, site: Site, variables: dict[str, Any]) -> Options:
     """Raises BadInventory, with the mistakes."""
-    mistakes, extra = Mistakes(), load_extra_vars(action._loader)
+    mistakes, extra = Mistakes(), ansible_internals.extra_variables(action._loader)
     hostvars, groups = variables["hostvars"], variables["groups"]
     has_run = isinstance(variables.get("torsion_cluster"), Mapping)
 
@@ -42,7 +42,7 @@ def options_of(action: Any, playbook: str, site: Site, variables: dict[str, Any]
 
     standing = set()
     for host in site.hosts:
-        raw = hostvars.raw_get(host.name)
+        raw = ansible_internals.raw_variables(hostvars, host.name)
         for name in (name for name in raw if name not in extra and is_option(name)):
             standing.add(name)
             place = where_of(raw[name], where_of(name, "the inventory"))
@@ -56,18 +56,16 @@ def options_of(action: Any, playbook: str, site: Site, variables: dict[str, Any]
         except AnsibleError as error:
             mistakes.add(Mistake(f"{place}: {name}: {error.message}"))
     limit = variables.get("ansible_limit")
-    for mistake in _limit_mistakes(hostvars._inventory, groups) if limit is not None else ():
+    for mistake in _limit_mistakes(hostvars, groups) if limit is not None else ():
         mistakes.add(mistake)
     return read_options(playbook, given, limit, site, groups, mistakes)
 
 
-def _limit_mistakes(inventory: Any, groups: Mapping[str, list[str]]) -> Iterator[Mistake]:
-    """Ansible has no public way to the terms, among which are the lines of a `--limit @FILE`."""
-
-    def matches(term: str) -> bool:
-        return bool(inventory.get_hosts(term, ignore_limits=True, ignore_restrictions=True))
-
-    return limit_mistakes(list(filter(None, inventory._subset)), matches, [*groups, *groups["all"]])
+def _limit_mistakes(hostvars: Any, groups: Mapping[str, list[str]]) -> Iterator[Mistake]:
+    matches = partial(ansible_internals.matches_any_host, hostvars)
+    return limit_mistakes(
+        ansible_internals.limit_terms(hostvars), matches, [*groups, *groups["all"]]
+    )
 
 
 def _value(data: object, name: str, place: str) -> Value:

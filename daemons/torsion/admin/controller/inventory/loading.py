@@ -7,38 +7,16 @@ from pathlib import Path
 from typing import Any
 
 from ansible import constants
-from ansible._internal._datatag._tags import Origin
-from ansible.cli import CLI
 from ansible.errors import AnsibleError
 from ansible.inventory.manager import InventoryManager
-from ansible.parsing.dataloader import DataLoader
-from ansible.parsing.vault import VaultSecretsContext
 from ansible.plugins.loader import init_plugin_loader
 from ansible.utils.collection_loader import AnsibleCollectionConfig
-from ansible.vars.hostvars import HostVars
-from ansible.vars.manager import VariableManager
 
+from torsion.admin.controller.inventory import ansible_internals
 from torsion.admin.controller.inventory.source import inventory_folder, read_inventory
 from torsion.admin.controller.inventory.values import BadInventory
 from torsion.admin.controller.site.description import Site
 from torsion.commands.framework.call import Failure
-
-
-class _Loader(DataLoader):  # type: ignore[misc]
-    """Keeps what it reads, and reads a draft in the place of its file."""
-
-    def __init__(self, drafts: Mapping[Path, bytes]) -> None:
-        super().__init__()
-        self._drafts = drafts
-        self.files: dict[Path, bytes] = {}
-
-    def _get_file_contents(self, file_name: str) -> tuple[bytes, bool]:
-        name = self.path_dwim(file_name)
-        if (draft := self._drafts.get(Path(name).resolve())) is not None:
-            return Origin(path=name).tag(draft), True
-        contents: tuple[bytes, bool] = super()._get_file_contents(file_name)
-        self.files.setdefault(Path(name), Path(name).read_bytes())
-        return contents
 
 
 @dataclass(frozen=True)
@@ -68,20 +46,16 @@ def load(
     drafts: Mapping[Path, bytes] | None = None,
 ) -> Loaded:
     """Only the hosts in `look_up`, or all for None, are resolved. Raises Failure."""
-    sources, loader = sources_of(given), _Loader(drafts or {})
+    sources, loader = sources_of(given), ansible_internals.RecordingLoader(drafts or {})
     try:
         if not AnsibleCollectionConfig.collection_finder:
             init_plugin_loader()
-        if not (context := VaultSecretsContext.current(optional=True)):
-            identities = list(constants.DEFAULT_VAULT_IDENTITY_LIST)
-            CLI.setup_vault_secrets(loader, identities, auto_prompt=False)
-            context = VaultSecretsContext.current()
-        loader.set_vault_secrets(context.secrets)
+        ansible_internals.load_vault_passwords(loader)
         manager = InventoryManager(loader, sources)
         host_files = tuple(loader.files)
         if not manager.hosts:
             raise Failure(f"Ansible finds no host in {', '.join(sources)}", 2)
-        hostvars = HostVars(manager, VariableManager(loader, manager), loader)
+        hostvars = ansible_internals.new_hostvars(manager, loader)
         groups = {str(name): list(map(str, h)) for name, h in manager.get_groups_dict().items()}
         site = read_inventory(hostvars, groups, loader, look_up).site
     except (AnsibleError, BadInventory, ValueError, TypeError) as error:

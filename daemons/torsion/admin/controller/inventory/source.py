@@ -7,10 +7,13 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from ansible._internal._datatag._tags import Origin  # Ansible has no public way to a value's line
 from ansible.errors import AnsibleError
-from ansible.vars.hostvars import HostVarsVars
 
+from torsion.admin.controller.inventory.ansible_internals import (
+    origin_of,
+    raw_variables,
+    rendered_variables,
+)
 from torsion.admin.controller.inventory.check import Inventory, check_inventory
 from torsion.admin.controller.inventory.outline import Outline, outline_of
 from torsion.admin.controller.inventory.values import QUOTE_IT, Mistake, Mistakes, Value
@@ -43,7 +46,7 @@ def read_inventory(
 
 def inventory_folder(hostvars: Any, groups: Mapping[str, list[str]]) -> Path:
     first = next(iter(groups.get(SERVERS) or groups["all"]), None)
-    return Path((first and hostvars.raw_get(first).get("inventory_dir")) or ".").absolute()
+    return Path((first and raw_variables(hostvars, first).get("inventory_dir")) or ".").absolute()
 
 
 class _Reader:
@@ -56,8 +59,8 @@ class _Reader:
         self.mistakes = Mistakes()
 
     def entry(self, host: str) -> Entry:
-        raw = self._hostvars.raw_get(host)
-        templated = HostVarsVars(raw, self._loader, host)  # hostvars[host] would gather them again
+        raw = raw_variables(self._hostvars, host)
+        templated = rendered_variables(raw, self._loader, host)
         where = "inventory"
         if path := raw.get("inventory_file"):
             line = self._outline(str(path)).host_lines.get(host)
@@ -67,7 +70,7 @@ class _Reader:
             if name in self._shared and self._shared[name][0] is raw[name]:
                 variables[name] = self._shared[name][1]
                 continue
-            if (origin := Origin.get_tag(raw[name]) or Origin.get_tag(name)) and origin.path:
+            if (origin := origin_of(raw[name]) or origin_of(name)) and origin.path:
                 self._outline(origin.path)
             # The name is that of the first definition, and the value that of the one that counts.
             place = where_of(raw[name], where_of(name, where))
@@ -132,18 +135,18 @@ class _Reader:
         return "".join(self._as_typed(key))
 
     def _as_typed(self, data: object) -> str:
-        origin = Origin.get_tag(data)
-        if isinstance(data, int | float) and origin and origin.path and origin.col_num:
-            line = "".join(self._lines(origin.path)[origin.line_num - 1 : origin.line_num])
-            if typed := _NUMBER.match(line.removeprefix("\ufeff"), origin.col_num - 1):
+        origin = origin_of(data)
+        if isinstance(data, int | float) and origin and origin.path and origin.column:
+            line = "".join(self._lines(origin.path)[origin.line - 1 : origin.line])
+            if typed := _NUMBER.match(line.removeprefix("\ufeff"), origin.column - 1):
                 return typed[1]
         return str(data)
 
 
 def where_of(tagged: object, otherwise: str) -> str:
-    origin = Origin.get_tag(tagged)
+    origin = origin_of(tagged)
     if origin and origin.path:
-        return shown(origin.path) + (f":{origin.line_num}" if origin.line_num else "")
+        return shown(origin.path) + (f":{origin.line}" if origin.line else "")
     return str(origin.description) if origin and origin.description else otherwise
 
 

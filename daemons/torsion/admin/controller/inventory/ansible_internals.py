@@ -1,0 +1,102 @@
+"""The one place that uses Ansible's private API, for what it offers in no public form.
+
+Any release of ansible-core may change these. Run the tests of tests/admin/controller/inventory and
+tests/ansible with a new release before pyproject.toml allows it.
+"""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ansible import constants
+from ansible._internal._datatag import _tags
+from ansible.cli import CLI
+from ansible.parsing.dataloader import DataLoader
+from ansible.parsing.vault import VaultSecretsContext
+from ansible.utils.vars import load_extra_vars
+from ansible.vars.hostvars import HostVars, HostVarsVars
+from ansible.vars.manager import VariableManager
+
+
+class Origin(NamedTuple):
+    """Where a value was written. A part that Ansible does not know is empty or 0."""
+
+    path: str
+    line: int
+    column: int
+    description: str  # stands in for the path, as for a value from the command line
+
+
+def origin_of(value: object) -> Origin | None:
+    """Ansible records no origin for true, false and null, but it does for their names."""
+    if tag := _tags.Origin.get_tag(value):
+        return Origin(tag.path or "", tag.line_num or 0, tag.col_num or 0, tag.description or "")
+    return None
+
+
+def new_hostvars(inventory_manager: Any, loader: Any) -> Any:
+    """Returns what a playbook knows as `hostvars`."""
+    return HostVars(inventory_manager, VariableManager(loader, inventory_manager), loader)
+
+
+def raw_variables(hostvars: Any, host: str) -> Mapping[str, Any]:
+    """Returns a host's variables with their origins, before any template in them is rendered."""
+    variables: Mapping[str, Any] = hostvars.raw_get(host)
+    return variables
+
+
+def rendered_variables(raw: Mapping[str, Any], loader: Any, host: str) -> Mapping[str, Any]:
+    """Returns the same as `hostvars[host]`, without gathering the variables a second time."""
+    variables: Mapping[str, Any] = HostVarsVars(raw, loader, host)
+    return variables
+
+
+def extra_variables(loader: Any) -> Mapping[str, Any]:
+    """Returns the variables that were given with -e."""
+    variables: Mapping[str, Any] = load_extra_vars(loader)
+    return variables
+
+
+def limit_terms(hostvars: Any) -> list[str]:
+    """Returns the terms of --limit, including the lines of a `--limit @FILE`."""
+    return list(filter(None, hostvars._inventory._subset))
+
+
+def matches_any_host(hostvars: Any, pattern: str) -> bool:
+    hosts = hostvars._inventory.get_hosts(pattern, ignore_limits=True, ignore_restrictions=True)
+    return bool(hosts)
+
+
+def load_vault_passwords(loader: Any) -> None:
+    """Gives the loader the passwords that ansible.cfg or the environment names, with no prompt."""
+    if not VaultSecretsContext.current(optional=True):
+        identities = list(constants.DEFAULT_VAULT_IDENTITY_LIST)
+        CLI.setup_vault_secrets(loader, identities, auto_prompt=False)
+    loader.set_vault_secrets(VaultSecretsContext.current().secrets)
+
+
+def vault_encrypt(loader: Any, text: str) -> bytes | None:
+    """Returns None if the run has no vault password."""
+    return bytes(loader._vault.encrypt(text)) if loader._vault.secrets else None
+
+
+def vault_decrypt(loader: Any, content: bytes) -> bytes:
+    """Raises AnsibleError if no password of the run fits."""
+    return bytes(loader._vault.decrypt(content))
+
+
+class RecordingLoader(DataLoader):  # type: ignore[misc]
+    """A loader that remembers the files it reads, and reads a draft in the place of its file."""
+
+    def __init__(self, drafts: Mapping[Path, bytes]) -> None:
+        super().__init__()
+        self._drafts = drafts
+        self.files: dict[Path, bytes] = {}
+
+    def _get_file_contents(self, file_name: str) -> tuple[bytes, bool]:
+        name = self.path_dwim(file_name)
+        if (draft := self._drafts.get(Path(name).resolve())) is not None:
+            return _tags.Origin(path=name).tag(draft), True
+        contents: tuple[bytes, bool] = super()._get_file_contents(file_name)
+        self.files.setdefault(Path(name), Path(name).read_bytes())
+        return contents
