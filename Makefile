@@ -13,7 +13,7 @@ ROOT := $(filter 0,$(shell id -u))
 scenario = : > molecule/failures.txt; \
 	"$(BIN)/molecule" test --scenario-name $(1) </dev/null || { cat molecule/failures.txt; false; }
 
-.PHONY: help venv demo lint unit pytest hosts test test-all lab lab-down bench packages simulation soak fuzz
+.PHONY: help venv demo docs lint unit pytest hosts test test-all lab lab-down bench packages simulation soak fuzz
 .NOTPARALLEL:
 
 help: ## List these targets
@@ -32,7 +32,10 @@ demo: venv ## Start a cluster on this machine and run the examples
 	@scripts/require redis-server:redis-server
 	@examples/demo.sh
 
-lint: venv ## Run ruff, mypy, import-linter and ansible-lint
+docs: venv ## Build the manual as a searchable site in dist/manual, and check its links
+	"$(BIN)/mkdocs" build --strict
+
+lint: venv docs ## Run ruff, mypy, import-linter and ansible-lint, and check the manual
 	"$(BIN)/ruff" check .
 	"$(BIN)/ruff" format --check .
 	"$(BIN)/mypy"

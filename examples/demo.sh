@@ -56,5 +56,5 @@ The cluster is still up, and the examples and their output are in $work.
   Use it:       eval "\$($torsion local env)"; echo hostname | qsub; qstat
   Job Manager:  after that, torsion web login prints a link to open in your browser
   Stop it:      $torsion local down
-  Read on:      docs/user-guide.md and docs/jobs-and-tasks.md; docs/install.md for a real cluster
+  Read on:      docs/users/user-guide.md; docs/operators/install.md for a real cluster
 END

@@ -1,5 +1,5 @@
 ---
-# For a scrape job named torsion; docs/api.md has one.
+# For a scrape job named torsion; docs/operators/monitoring.md has one.
 groups:
   - name: torsion
     rules:
