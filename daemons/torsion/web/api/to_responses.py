@@ -5,7 +5,7 @@ from typing import Any
 
 from torsion.client import work
 from torsion.client.shape import Why
-from torsion.formats.reasons import words
+from torsion.formats.reasons import quotation, words
 from torsion.model.job.task_definition import TaskDefinition
 from torsion.model.reason_kinds import ReasonKind
 from torsion.model.reasons import Reason
@@ -24,7 +24,7 @@ def why(reason: Reason | None) -> Why | None:
     if reason is None:
         return None
     if reason.kind == ReasonKind.ARRAY_WAITS:  # its other half is the counts, for qstat
-        cause, _, advice = str(reason.figures["cause"]).partition("; ")
+        cause, _, advice = quotation(reason, "cause").partition("; ")
     else:
         cause, advice = words(reason)
     return Why(kind=reason.kind, cause=cause.removeprefix("Not Running: "), advice=advice)
