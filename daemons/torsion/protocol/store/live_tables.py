@@ -24,14 +24,15 @@ class NodeLoad:
     exclusive: bool = False
 
 
-class Cluster:
+class ClusterWithoutJobs:
+    """The live tables other than the jobs, which the scheduler keeps in a form of its own."""
+
     def __init__(self) -> None:
         self.settings = ServerSettings()
         self.queues: dict[str, Queue] = {}
         self.nodes: dict[str, Node] = {}
         self.reservations: dict[str, Reservation] = {}
         self.consumption: dict[str, FairShareUsage] = {}
-        self.jobs: dict[int, Job] = {}  # with those that ended but are still listed
         self.runs: dict[str, Run] = {}  # live ones only
         self._loads: dict[str, NodeLoad] = {}
         self._runs_by_job: dict[int, dict[str, Run]] = {}
@@ -40,8 +41,6 @@ class Cluster:
         """Puts or removes one row, and returns the one that was there."""
         old: Row | None
         match table:
-            case Table.JOBS:
-                old = swap(self.jobs, row.number if isinstance(row, Job) else int(key), row)
             case Table.RUNS:
                 old = swap(self.runs, key, row)
                 if isinstance(old, Run):
@@ -106,7 +105,21 @@ class Cluster:
                 del self._loads[part.node]
 
 
+class Cluster(ClusterWithoutJobs):
+    """All the live tables."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.jobs: dict[int, Job] = {}  # This includes those that have ended but are still listed.
+
+    def apply(self, table: Table, key: str, row: Row | None) -> Row | None:
+        if table == Table.JOBS:
+            return swap(self.jobs, row.number if isinstance(row, Job) else int(key), row)
+        return super().apply(table, key, row)
+
+
 def swap(rows: dict[Any, Any], key: object, row: Row | None) -> Row | None:
+    """Puts the row in, or removes the key if the row is None. Returns the row that was there."""
     old: Row | None = rows.get(key)
     if row is None:
         rows.pop(key, None)
