@@ -17,13 +17,13 @@ FOR_EVER = 1e9
 
 
 class CutOffAfterOneSend:
-    trouble = ""
+    outage = ""
 
     def __init__(self, *arguments):
         pass
 
     async def send(self, request):
-        self.trouble = "cannot reach Redis"
+        self.outage = "cannot reach Redis"
         return True
 
 
@@ -33,7 +33,7 @@ def test_three_waits_in_doubt_end_before_the_receipt_does():
 
 def test_trqauthd_gives_up_whatever_the_commands_patience(monkeypatch):
     monkeypatch.setattr(relay, "DOUBT_SECONDS", 0)
-    monkeypatch.setattr(client, "Line", CutOffAfterOneSend)
+    monkeypatch.setattr(client, "DaemonChannel", CutOffAfterOneSend)
     requestor = client.RequestChannel(SimpleNamespace(host="login", server_hosts=["head"]), None)
     connection = SimpleNamespace(flush=lambda frame: asyncio.sleep(0))
     forwarder = Forwarder(requestor, connection, ANA, FOR_EVER, False, False)

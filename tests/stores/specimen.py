@@ -8,7 +8,7 @@ import shutil
 from pathlib import Path
 
 from tests.support.cluster import TORSION, running_cluster, until
-from torsion.bus.store.store import FORMAT_VERSION
+from torsion.bus.store import store_format
 
 HERE = Path(__file__).parent
 SETTINGS = """
@@ -62,7 +62,7 @@ def main():
         views = {command: shell(cluster, command).splitlines() for command in VIEWS}
         cluster.down()
         data = cluster.dir / "redis/appendonlydir"
-        target = HERE / f"format-{FORMAT_VERSION}"
+        target = HERE / f"format-{store_format.CURRENT}"
         shutil.copytree(data, target / data.name)
     text = json.dumps(views, indent=1, ensure_ascii=False)
     (target / "seen.json").write_text(text + "\n")

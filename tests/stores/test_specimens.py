@@ -6,10 +6,10 @@ import pytest
 
 from tests.stores.specimen import HERE, shell
 from tests.support.cluster import TORSION
-from torsion.bus.store.store import FORMAT_VERSION
+from torsion.bus.store import store_format
 
 
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+@pytest.mark.parametrize("version", range(1, store_format.CURRENT + 1))
 def test_a_store_of_each_format_opens_whole(start_cluster, version):
     specimen, cluster = HERE / f"format-{version}", start_cluster()
     cluster.down()

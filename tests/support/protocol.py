@@ -1,7 +1,8 @@
 """Everything that one release sends to another, or stores for it.
 
 At a release, run `.venv/bin/python -m tests.support.protocol` to write the snapshot anew, empty
-`GUARDED`, and move `PREVIOUS` in releases.py. Never write the snapshot between releases.
+`GUARDED` and `capabilities.REQUIRED`, and move `PREVIOUS` in releases.py. Never write the snapshot
+between releases.
 """
 
 import json
@@ -25,6 +26,7 @@ from torsion.model.job.spec import Environment
 from torsion.model.job.task_definition import TaskDefinition
 from torsion.mom.supervisor.run_record import RunRecord
 from torsion.protocol.attach import LAUNCHER, RUNS_FOLDER, SOCKET_SUFFIX, Attach, AttachResult
+from torsion.protocol.capabilities import Capability
 from torsion.protocol.client.replies import Reply, TraceLine
 from torsion.protocol.client.requests import Request
 from torsion.protocol.client.task_views import JobView
@@ -39,8 +41,10 @@ SNAPSHOT = Path(__file__).with_name("released_protocol.json")
 
 # New message types and enum values that are sent only to a peer that has announced a capability.
 # The key is the path and the alternative as the failing test words them, such as
-# ("request.body", "<Preempt>"), and the value is the name of the capability.
-GUARDED = {}
+# ("request.body", "<Preempt>"), and the value is its entry in `capabilities.REQUIRED`.
+GUARDED = {
+    ("from_mom", "<UnreadableOrder>"): Capability.UNREADABLE_ORDERS,
+}
 # The event log's type admits every table, but the store leaves the private ones out of it.
 NEVER_SENT = {("event_log.2[0][0]", repr(table.value)) for table in PRIVATE}
 

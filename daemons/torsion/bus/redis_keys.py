@@ -5,6 +5,7 @@ from torsion.protocol.store.tables import Table
 LEASE = "lease"
 EPOCH = "epoch"
 FORMAT = "format"
+FORMAT_COPY = "table:format"  # The scheduler's credential can read only keys named like tables.
 EVENTS = "events"
 BLOBS = "blobs"
 BLOB_USES = "blob-uses"

@@ -117,6 +117,7 @@ class Order(Record, frozen=True):
     epoch: int
     serial: int
     instruction: Instruction
+    capabilities: tuple[str, ...] = ()  # the server's; see capabilities.py
 
 
 class PartReport(Message, frozen=True, tag="PartReport"):
@@ -144,6 +145,7 @@ class Heartbeat(Message, frozen=True, tag="Heartbeat"):
     fault: Reason | None = None
     status: dict[str, str] = {}  # for pbsnodes
     leaving: bool = False  # pbs_mom is stopping; its jobs go on
+    capabilities: tuple[str, ...] = ()  # see capabilities.py
 
 
 class MomReply(Message, frozen=True, tag="Answer"):
@@ -151,4 +153,10 @@ class MomReply(Message, frozen=True, tag="Answer"):
     result: NodeAnswer | Refusal
 
 
-Report = PartReport | Heartbeat | MomReply
+class UnreadableOrder(Message, frozen=True, tag="UnreadableOrder"):
+    """pbs_mom could not decode an order, and so has not carried it out."""
+
+    error: str
+
+
+Report = PartReport | Heartbeat | MomReply | UnreadableOrder

@@ -8,12 +8,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
-from torsion.bus.channels.daemon import Backoff
 from torsion.bus.channels.server import ServerChannels
 from torsion.bus.connection import RedisConnection, RedisUnavailable
-from torsion.bus.failover import discovery
 from torsion.bus.failover.replication import ReplicatedWriter
+from torsion.bus.reconnect import Reconnector
+from torsion.bus.store import store_format
 from torsion.bus.store.history import HistoryStore
+from torsion.bus.store.migration import migrate
 from torsion.bus.store.outbox import AccountingOutbox, MailOutbox
 from torsion.bus.store.store import LEASE_SECONDS, LeaseHeld, Store
 from torsion.formats.torque.nodes_file import parse_nodes_file
@@ -56,20 +57,18 @@ class ServerDaemon:
         self, work: Callable[[ReplicatedWriter], Awaitable[None]], log: Log | None
     ) -> None:
         """Starts `work` again on a new connection to the primary whenever that fails."""
-        credential, reconnection = self._credential, Backoff(log)
-        while True:
-            redis = await discovery.find(
-                self._settings.redis, credential, discovery.takes_writes, reconnection.note
-            )
-            try:
-                async with RedisConnection.open(redis, credential) as link:
-                    await link.call("PING")  # which fails while Redis is still loading
-                    reconnection.succeeded()
-                    return await work(ReplicatedWriter(link, redis, credential, log))
-            except RedisUnavailable as error:
-                await reconnection.failed(error)
+        reconnector = Reconnector(self._settings.redis, self._credential, log)
+
+        async def connect_and_work(redis: RedisSettings) -> None:
+            async with RedisConnection.open(redis, self._credential) as link:
+                await link.call("PING")  # This fails while Redis is still loading its data.
+                reconnector.connected()
+                await work(ReplicatedWriter(link, redis, self._credential, log))
+
+        await reconnector.run(connect_and_work)
 
     async def _keep_accounts(self, writer: ReplicatedWriter) -> None:
+        await store_format.wait_until_current(writer.link)
         await self._accountant.run(AccountingOutbox(writer, self._settings.host))
 
     async def _serve(self, writer: ReplicatedWriter) -> None:
@@ -92,7 +91,9 @@ class ServerDaemon:
                 await asyncio.sleep(_STANDBY_SECONDS)
 
     async def _lead(self, redis: RedisSettings, link: RedisConnection, store: Store) -> None:
-        log, state = self._log, await self._load(store)
+        log = self._log
+        await migrate(link, store, log)
+        state = await self._load(store)
         size = f"{len(state.jobs)} jobs, {len(state.nodes)} nodes"
         log.system(f"serving as epoch {store.epoch}: {size}")
         memory = state.memory_bytes = head_memory()

@@ -5,7 +5,6 @@ import secrets
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from math import inf
-from typing import NoReturn
 
 from torsion.bus import redis_keys
 from torsion.bus.channels.daemon import DaemonChannel
@@ -48,7 +47,7 @@ class RequestChannel:
         self._line = DaemonChannel(settings, log, "host", up, down, Reply)
         self._pending: dict[str, list[asyncio.Future[Result]]] = {}
 
-    async def run(self) -> NoReturn:
+    async def run(self) -> None:
         await self._line.run(self._on_reply)
 
     async def ask(
@@ -96,7 +95,7 @@ class RequestChannel:
 
     async def _send(self, request: Request) -> tuple[bool, str]:
         """Whether the server may have got it, and what to say if no answer follows."""
-        if trouble := self._line.trouble:
+        if trouble := self._line.outage:
             return False, trouble
         try:
             if await _to_its_end(self._line.send(request)):

@@ -1,4 +1,4 @@
-"""A daemon's two-way line to the server, which mends itself. Messages may be lost."""
+"""A daemon's two-way channel to the server. It reconnects by itself, and may lose messages."""
 
 import asyncio
 from collections.abc import Callable
@@ -8,13 +8,16 @@ from typing import Generic, NoReturn, TypeVar
 import msgspec
 
 from torsion.bus import redis_keys
+from torsion.bus.channels import DECODE_ERRORS
 from torsion.bus.connection import RedisConnection, RedisUnavailable, Subscription
 from torsion.bus.failover import discovery
+from torsion.bus.reconnect import Reconnector
 from torsion.model.record import Message
-from torsion.protocol.mom import Order
+from torsion.protocol.capabilities import missing_capability
+from torsion.protocol.mom import Order, UnreadableOrder
 from torsion.protocol.scheduler import SchedulerQuery
 from torsion.runtime.logs import Log
-from torsion.runtime.settings import Settings
+from torsion.runtime.settings import RedisSettings, Settings
 from torsion.runtime.tasks import first_to_end
 
 Incoming = TypeVar("Incoming")
@@ -45,100 +48,117 @@ class Backoff:
 
 
 class DaemonChannel(Generic[Incoming]):
+    """Publishes on the channel `up`, and decodes what arrives on the channel `down`."""
+
     def __init__(
         self, settings: Settings, log: Log, role: str, up: str, down: str, incoming: type[Incoming]
     ) -> None:
-        self._redis = settings.redis
+        self._replicated = settings.redis.replicated
         self._credential = settings.credential(role)
         self._log = log
         self._up = up
         self._down = down
         self._decoder = msgspec.msgpack.Decoder(incoming)
-        self._reconnection = Backoff(log)
-        self._link: RedisConnection | None = None
+        self._reconnector = Reconnector(
+            settings.redis, self._credential, log, discovery.has_a_server
+        )
+        self._connection: RedisConnection | None = None
         self._broken: asyncio.Future[NoReturn] | None = None
-        self._posts: set[asyncio.Task[None]] = set()
+        self._background_sends: set[asyncio.Task[None]] = set()
 
     @property
-    def trouble(self) -> str:
-        """Why the line is down; empty while it is up."""
-        return "" if self._link else self._reconnection.trouble or "Redis is not yet connected"
+    def outage(self) -> str:
+        """Says why the channel is down. It is empty while the channel is up."""
+        if self._connection:
+            return ""
+        return self._reconnector.last_error or "Redis is not yet connected"
+
+    trouble = outage
 
     async def run(
         self, on_message: Callable[[Incoming], None], on_connect: Callable[[], None] = lambda: None
-    ) -> NoReturn:
-        while True:
-            redis = await discovery.find(
-                self._redis, self._credential, discovery.has_a_server, self._reconnection.note
-            )
+    ) -> None:
+        """Receives messages until it is cancelled."""
+
+        def receive(_channel: str, data: bytes) -> None:
+            try:
+                message = self._decoder.decode(data)
+            except DECODE_ERRORS as error:
+                self._on_unreadable(data, error)
+            else:
+                on_message(message)
+
+        async def listen(redis: RedisSettings) -> None:
             try:
                 async with (
                     Subscription.open(redis, self._credential, self._down) as subscription,
-                    RedisConnection.open(redis, self._credential) as self._link,
+                    RedisConnection.open(redis, self._credential) as self._connection,
                 ):
-                    self._reconnection.succeeded()
+                    self._reconnector.connected()
                     self._broken = asyncio.get_running_loop().create_future()
                     on_connect()
-                    await first_to_end(self._listen(subscription, on_message), self._broken)
-            except RedisUnavailable as error:
-                self._link = None
-                await self._reconnection.failed(error)
+                    await first_to_end(subscription.listen(receive), self._broken)
+            finally:
+                self._connection = None
+
+        await self._reconnector.run(listen)
 
     async def send(self, message: Message) -> bool:
-        """Whether a server was listening. Raises BusDown."""
-        link, broken = self._link, self._broken
-        if link is None:
-            raise RedisUnavailable(self.trouble)
+        """Returns whether a server was listening. Raises RedisUnavailable."""
+        connection, broken = self._connection, self._broken
+        if connection is None:
+            raise RedisUnavailable(self.outage)
 
-        def hang_up(error: RedisUnavailable) -> None:
+        def reconnect(error: RedisUnavailable) -> None:
             if broken and not broken.done():
                 broken.set_exception(error)
 
         try:
-            heard = bool(await link.call("PUBLISH", self._up, msgspec.msgpack.encode(message)))
+            listeners = await connection.call("PUBLISH", self._up, msgspec.msgpack.encode(message))
         except RedisUnavailable as error:
-            hang_up(error)
+            reconnect(error)
             raise
-        if not heard and self._redis.replicated:
-            hang_up(RedisUnavailable("pbs_server has stopped serving, and a standby is about to"))
-        return heard
+        if not listeners and self._replicated:
+            reconnect(RedisUnavailable("pbs_server has stopped serving, and a standby is about to"))
+        return bool(listeners)
 
     def post(self, message: Message) -> None:
-        """Sends in the background and in order, for messages that are repeated anyway."""
+        """Sends in the background and in order. It is for messages that are repeated if lost."""
 
         async def send_or_lose() -> None:
             with suppress(RedisUnavailable):
                 await self.send(message)
 
         task = asyncio.create_task(send_or_lose())
-        self._posts.add(task)
-        task.add_done_callback(self._posts.discard)
+        self._background_sends.add(task)
+        task.add_done_callback(self._background_sends.discard)
 
-    async def _listen(
-        self, subscription: Subscription, on_message: Callable[[Incoming], None]
-    ) -> NoReturn:
-        def hear(_: str, data: bytes) -> None:
-            try:
-                message = self._decoder.decode(data)
-            except msgspec.DecodeError as error:
-                self._log.error(f"ignored a message that this version cannot read: {error}")
-            else:
-                on_message(message)
+    def _on_unreadable(self, data: bytes, error: Exception) -> None:
+        self._log.error(f"ignored a message that this version cannot read: {error}")
 
-        await subscription.listen(hear)
+
+class _OrderHeader(msgspec.Struct):
+    """The part of an Order that can be read whatever its instruction is."""
+
+    capabilities: tuple[str, ...] = ()
+
+
+class _MomChannel(DaemonChannel[Order]):
+    def _on_unreadable(self, data: bytes, error: Exception) -> None:
+        """Also reports it to the server, whose log is where an operator looks first."""
+        super()._on_unreadable(data, error)
+        report = UnreadableOrder(str(error))
+        with suppress(*DECODE_ERRORS):
+            header = msgspec.msgpack.decode(data, type=_OrderHeader)
+            if not missing_capability(report, header.capabilities):
+                self.post(report)
 
 
 def mom_channel(settings: Settings, log: Log) -> DaemonChannel[Order]:
     host = settings.host
-    return DaemonChannel(settings, log, "host", redis_keys.up(host), redis_keys.to_mom(host), Order)
+    return _MomChannel(settings, log, "host", redis_keys.up(host), redis_keys.to_mom(host), Order)
 
 
 def scheduler_channel(settings: Settings, log: Log) -> DaemonChannel[SchedulerQuery]:
-    return DaemonChannel(
-        settings,
-        log,
-        "scheduler",
-        redis_keys.FROM_SCHEDULER,
-        redis_keys.TO_SCHEDULER,
-        SchedulerQuery,
-    )
+    up, down = redis_keys.FROM_SCHEDULER, redis_keys.TO_SCHEDULER
+    return DaemonChannel(settings, log, "scheduler", up, down, SchedulerQuery)

@@ -7,16 +7,20 @@ from typing import NoReturn
 import msgspec
 
 from torsion.bus import redis_keys
+from torsion.bus.channels import DECODE_ERRORS
 from torsion.bus.connection import Command, RedisConnection, Subscription
 from torsion.bus.store.store import Store
 from torsion.model.errors import Code
+from torsion.protocol.capabilities import OWN_CAPABILITIES
 from torsion.protocol.client.replies import Refusal, Reply
 from torsion.protocol.client.requests import Request
 from torsion.protocol.envelopes import Incoming, ToClient, ToMom, ToScheduler
-from torsion.protocol.mom import Order, Report
+from torsion.protocol.mom import Order, Report, UnreadableOrder
 from torsion.protocol.scheduler import SchedulerMessage
 from torsion.runtime.logs import Log
 from torsion.runtime.settings import Credential, RedisSettings
+
+_LONGEST_ERROR = 500
 
 _encode = msgspec.msgpack.Encoder().encode
 _from_host = msgspec.msgpack.Decoder(Request | Report).decode
@@ -48,22 +52,28 @@ class ServerChannels:
             yield ServerChannels(link, subscription, store, log)
 
     async def listen(self, on_message: Callable[[Incoming, int], None]) -> NoReturn:
-        """With each message's size in bytes."""
+        """Calls `on_message` with each message and its size in bytes."""
 
-        def hear(channel: str, data: bytes) -> None:
+        def receive(channel: str, data: bytes) -> None:
             host = channel.removeprefix(redis_keys.UP_PREFIX)
             try:
                 if channel == redis_keys.FROM_SCHEDULER:
                     incoming = Incoming("", _from_scheduler(data))
                 else:
                     incoming = Incoming(host, _from_host(data))
-            except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+            except DECODE_ERRORS as error:
                 self._log.error(f"cannot read a message on {channel}: {error}")
                 self._refuse_unreadable(host, data, error)
+                return
+            if isinstance(incoming.message, UnreadableOrder):
+                self._log.error(
+                    f"pbs_mom on {host} ignored an order that it cannot read: "
+                    f"{incoming.message.error[:_LONGEST_ERROR]}; upgrade that node"
+                )
             else:
                 on_message(incoming, len(data))
 
-        await self._subscription.listen(hear)
+        await self._subscription.listen(receive)
 
     async def send(self, envelopes: Iterable[ToClient | ToMom | ToScheduler]) -> None:
         orders: list[Command] = []
@@ -74,17 +84,17 @@ class ServerChannels:
                     others.append(_reply(envelope))
                 case ToMom(node, instruction):
                     self._serial += 1
-                    order = Order(self._store.epoch, self._serial, instruction)
+                    order = Order(self._store.epoch, self._serial, instruction, OWN_CAPABILITIES)
                     orders.append(("PUBLISH", redis_keys.to_mom(node), _encode(order)))
-                case ToScheduler(inquiry):
-                    others.append(("PUBLISH", redis_keys.TO_SCHEDULER, _encode(inquiry)))
+                case ToScheduler(query):
+                    others.append(("PUBLISH", redis_keys.TO_SCHEDULER, _encode(query)))
         self._link.post(others)
         await self._store.publish(orders)
 
     def _refuse_unreadable(self, host: str, data: bytes, error: Exception) -> None:
         try:
             address = msgspec.msgpack.decode(data, type=_ReturnAddress)
-        except (msgspec.DecodeError, UnicodeError, RecursionError):
+        except DECODE_ERRORS:
             return
         refusal = Refusal(Code.INVALID_REQUEST, f"{error}; is the server an older version?")
         self._link.post([_reply(ToClient(host, address.client, Reply(address.id, refusal)))])

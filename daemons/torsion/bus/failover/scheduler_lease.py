@@ -8,11 +8,10 @@ from collections.abc import Awaitable, Callable
 from typing import NoReturn
 
 from torsion.bus import redis_keys
-from torsion.bus.channels.daemon import Backoff
 from torsion.bus.connection import RedisConnection, RedisUnavailable
-from torsion.bus.failover import discovery
+from torsion.bus.reconnect import Reconnector
 from torsion.runtime.logs import Log
-from torsion.runtime.settings import Settings
+from torsion.runtime.settings import RedisSettings, Settings
 from torsion.runtime.tasks import first_to_end
 
 _TURN_MILLISECONDS = 5000
@@ -22,21 +21,20 @@ _RENEW_SECONDS = 1.0
 async def in_turn(settings: Settings, log: Log, work: Callable[[], Awaitable[None]]) -> None:
     """Starts `work` whenever it is this host's turn, and cancels it when that is in doubt."""
     if not settings.redis.replicated:
-        return await work()
-    credential, reconnection = settings.credential("scheduler"), Backoff(log)
-    while True:
-        redis = await discovery.find(
-            settings.redis, credential, discovery.takes_writes, reconnection.note
-        )
-        try:
-            async with RedisConnection.open(redis, credential) as link:
-                while not await _claim(link, settings.host):
-                    await asyncio.sleep(_RENEW_SECONDS / 2)
-                reconnection.succeeded()
-                log.system("scheduling from this host")
-                return await first_to_end(work(), _keep(link, settings.host))
-        except RedisUnavailable as error:
-            await reconnection.failed(error)
+        await work()
+        return
+    credential = settings.credential("scheduler")
+    reconnector = Reconnector(settings.redis, credential, log)
+
+    async def claim_and_work(redis: RedisSettings) -> None:
+        async with RedisConnection.open(redis, credential) as link:
+            while not await _claim(link, settings.host):
+                await asyncio.sleep(_RENEW_SECONDS / 2)
+            reconnector.connected()
+            log.system("scheduling from this host")
+            await first_to_end(work(), _keep(link, settings.host))
+
+    await reconnector.run(claim_and_work)
 
 
 async def _claim(link: RedisConnection, host: str) -> bool:

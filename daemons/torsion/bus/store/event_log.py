@@ -2,13 +2,23 @@
 
 from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager
+from typing import TypeVar
 
 import msgspec
 
 from torsion.bus import redis_keys
 from torsion.bus.connection import RedisConnection, RedisUnavailable
 from torsion.bus.failover import discovery
-from torsion.protocol.store.tables import FOLLOWED, ROW_TYPES, Change, LogEvent, Row, Table
+from torsion.bus.store import store_format
+from torsion.protocol.store.tables import (
+    FOLLOWED,
+    ROW_TYPES,
+    TABLE_OF,
+    Change,
+    LogEvent,
+    Row,
+    Table,
+)
 from torsion.runtime.settings import Settings
 
 _SCAN_ROWS = 2000
@@ -16,6 +26,7 @@ _EVENTS_AT_ONCE = 200
 _BLOCK_MILLISECONDS = 2000
 _DECODERS = {table: msgspec.msgpack.Decoder(row_type) for table, row_type in ROW_TYPES.items()}
 
+Kept = TypeVar("Kept")
 Keep = Callable[[Row | None], Row | None]
 
 
@@ -53,6 +64,7 @@ class EventLogReader:
     def __init__(self, link: RedisConnection) -> None:
         self._link = link
         self._position = 0
+        self._epoch = 0
 
     @staticmethod
     @asynccontextmanager
@@ -65,24 +77,30 @@ class EventLogReader:
             yield EventLogReader(link)
 
     async def snapshot(self, keep: Keep = lambda row: row) -> list[Change]:
-        """What `keep` makes of every row, as of one commit, in the order of `Table`."""
-        self._position = await self._newest()
-        tables: dict[Table, dict[str, Row | None]] = {table: {} for table in FOLLOWED}
-        async for changes in scan(self._link, FOLLOWED):
+        return [Change(TABLE_OF[type(row)], row.key, row) for row in await self.read_rows(keep)]
+
+    async def read_rows(self, keep: Callable[[Row], Kept | None]) -> list[Kept]:
+        """Returns what `keep` makes of every row, as of one commit, in the order of `Table`."""
+
+        def note(changes: list[Change]) -> None:
             for change in changes:
-                tables[change.table][change.key] = keep(change.row)
+                tables[change.table][change.key] = None if change.row is None else keep(change.row)
+
+        self._position = await self._newest()
+        await store_format.require_current(self._link)
+        tables: dict[Table, dict[str, Kept | None]] = {table: {} for table in FOLLOWED}
+        try:
+            async for changes in scan(self._link, FOLLOWED):
+                note(changes)
+        except msgspec.DecodeError:
+            await store_format.require_current(self._link)  # A migration may have begun meanwhile.
+            raise
         # The scan took a while, so it saw some rows earlier than others. Replay what it overlapped.
         newest = await self._newest()
         while self._position < newest:
             for event in await self.next_events():
-                for change in event.changes:
-                    tables[change.table][change.key] = keep(change.row)
-        return [
-            Change(table, key, row)
-            for table, rows in tables.items()
-            for key, row in rows.items()
-            if row
-        ]
+                note(event.changes)
+        return [row for rows in tables.values() for row in rows.values() if row is not None]
 
     async def next_events(self) -> list[LogEvent]:
         """Returns as soon as there are any, or with none after a few seconds."""
@@ -96,6 +114,9 @@ class EventLogReader:
             if _sequence(entry_id) != self._position:
                 raise FellBehind("fell behind the event log")
             logged = _EVENT_DECODER.decode(data)
+            if logged.epoch != self._epoch:  # A new server may be of a later release.
+                await store_format.require_current(self._link)
+                self._epoch = logged.epoch
             changes = [
                 Change(table, key, None if value is None else _DECODERS[table].decode(value))
                 for table, key, value in logged.changes

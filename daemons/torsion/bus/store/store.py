@@ -9,14 +9,12 @@ import msgspec
 from torsion.bus import redis_keys
 from torsion.bus.connection import Command, RedisUnavailable
 from torsion.bus.failover.replication import ReplicatedWriter
-from torsion.bus.store import commit_commands
+from torsion.bus.store import commit_commands, store_format
 from torsion.bus.store.event_log import LoggedEvent, scan
 from torsion.model.job.job import Job
 from torsion.protocol.store.commits import Commit
 from torsion.protocol.store.tables import PRIVATE, Change, Table
-from torsion.runtime.settings import Misconfigured
 
-FORMAT_VERSION = 1
 LEASE_SECONDS = 6
 _EVENTS_KEPT = 5000
 _EVENT_BYTES_KEPT = 64 << 20  # a job of many tasks has a large row, which each change repeats
@@ -60,12 +58,7 @@ class Store:
     @staticmethod
     async def acquire(writer: ReplicatedWriter, host: str, heads: Sequence[str]) -> "Store":
         link = writer.link
-        found = int(await link.call("GET", redis_keys.FORMAT) or FORMAT_VERSION)
-        if found > FORMAT_VERSION:
-            raise Misconfigured(
-                f"the store has format {found}, and this version reads up to {FORMAT_VERSION}; "
-                "install the later version of Torsion that wrote it"
-            )
+        await store_format.read(link)  # This refuses a later format before anything is changed.
         keys = redis_keys.LEASE, redis_keys.EPOCH
         epoch = await link.call(
             "EVAL", _script("acquire.lua"), 2, *keys, host, LEASE_SECONDS * 1000
@@ -74,9 +67,11 @@ class Store:
             raise LeaseHeld(f"pbs_server on {epoch.split()[0].decode()} holds the lease")
         script = await link.call("SCRIPT", "LOAD", _script("commit.lua"))
         store = Store(writer, host, heads, epoch, script)
-        # The empty event tells the scheduler of the new epoch. Once this is replicated, so is
-        # whatever the last server left unconfirmed, and it is safe to act on all that is loaded.
-        await store.write([("SET", redis_keys.FORMAT, FORMAT_VERSION), store._event("", [])])
+        found = await store_format.read(link)  # Only under the lease is it sure to stay the same.
+        # The empty event tells the scheduler of the new epoch, so that it checks the format again.
+        # Once this write is replicated, so is whatever the last server left unconfirmed, and it is
+        # safe to act on all that is loaded.
+        await store.write([*store_format.commands_to_record(found.number), store._event("", [])])
         return store
 
     async def renew(self) -> None:
