@@ -5,7 +5,8 @@ import subprocess
 
 import pytest
 
-from torsion.commands.framework.manual import completion, help_text, man_page
+from torsion.commands.framework.completion import completion
+from torsion.commands.framework.manual import help_text, man_page
 from torsion.commands.framework.parser import choose_verb, parse, spelled
 from torsion.commands.framework.registry import all_commands
 

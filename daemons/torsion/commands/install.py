@@ -1,18 +1,19 @@
-"""Writes every command, as a relay for this interpreter and this copy of the package."""
+"""Writes the launcher of each relayed command, and any command's man pages and completion."""
 
 import argparse
 import os
 import py_compile
 import shlex
 import sys
-from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
 from torsion.commands import relay
+from torsion.commands.framework.completion import completion
 from torsion.commands.framework.definition import Command
-from torsion.commands.framework.manual import completion, man_page
+from torsion.commands.framework.manual import man_pages
 from torsion.commands.framework.registry import all_commands
+from torsion.runtime.files import write_atomically
 
 _LONGEST_SHEBANG = 127
 
@@ -20,26 +21,24 @@ _LONGEST_SHEBANG = 127
 def install(
     bin_folder: Path, share: Path | None = None, socket: str = relay.DEFAULT_SOCKET
 ) -> list[Path]:
-    """Returns the files that it had to write."""
+    """Installs every relayed command, and returns the files that it had to write."""
     # Users may not write the bytecode, and compiling on each call would cost more than the call.
     with suppress(OSError):
         py_compile.compile(relay.__file__)
-    return [
-        path
-        for command in all_commands().values()
-        for path, text, mode in _files(command, bin_folder, share, socket)
-        if _write(path, os.fsencode(text), mode)
-    ]
+    written = []
+    for command in all_commands().values():
+        if _write(bin_folder / command.name, _launcher(command, socket), 0o755):
+            written.append(bin_folder / command.name)
+        if share:
+            written += install_manual(command, share)
+    return written
 
 
-def _files(
-    command: Command, bin_folder: Path, share: Path | None, socket: str
-) -> Iterator[tuple[Path, str, int]]:
-    name, section = command.name, command.section
-    yield bin_folder / name, _launcher(command, socket), 0o755
-    if share:
-        yield share / f"man/man{section}/{name}.{section}", man_page(command), 0o644
-        yield share / "bash-completion/completions" / name, completion(command), 0o644
+def install_manual(command: Command, share: Path) -> list[Path]:
+    """Installs a command's man pages and completion, and returns the files that it had to write."""
+    files = {share / "man" / name: text for name, text in man_pages(command)}
+    files[share / "bash-completion/completions" / command.name] = completion(command)
+    return [path for path, text in files.items() if _write(path, text, 0o644)]
 
 
 def _launcher(command: Command, socket: str) -> str:
@@ -57,15 +56,13 @@ relay.main({socket!a}, {command.unreachable_status})
 """
 
 
-def _write(path: Path, content: bytes, mode: int) -> bool:
+def _write(path: Path, text: str, mode: int) -> bool:
+    content = os.fsencode(text)
     with suppress(FileNotFoundError):
         if path.read_bytes() == content and path.stat().st_mode & 0o7777 == mode:
             return False
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.{os.getpid()}")
-    draft.write_bytes(content)
-    draft.chmod(mode)
-    draft.replace(path)
+    write_atomically(path, content, mode=mode)
     return True
 
 

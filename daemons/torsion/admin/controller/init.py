@@ -1,23 +1,19 @@
 """`torsion init`: a folder from which Ansible installs a cluster."""
 
-import argparse
 import shlex
 import shutil
 from pathlib import Path
 
 from torsion.admin.controller.site.templates import COLLECTION
 from torsion.commands.framework.call import Failure
+from torsion.commands.framework.definition import Arguments
 from torsion.model.errors import listed
 
 _FILES = ("ansible.cfg", "site.yml", "inventory/hosts.yml", "inventory/six-hosts.yml")
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("folder", type=Path, metavar="DIR", help="created if it does not exist")
-
-
-def run(arguments: argparse.Namespace) -> int:
-    folder: Path = arguments.folder
+def run(arguments: Arguments) -> int:
+    folder = Path(arguments.operands[0])
     if taken := [name for name in _FILES if (folder / name).exists()]:
         raise Failure(f"{folder} already has {listed(taken)}; choose a new folder")
     (folder / "inventory").mkdir(parents=True, exist_ok=True)

@@ -1,6 +1,5 @@
 """`torsion rollout`: the packages onto many hosts at once, without a playbook."""
 
-import argparse
 import hashlib
 import json
 import os
@@ -9,7 +8,7 @@ import shlex
 import sys
 import threading
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from torsion.admin.controller.packages.contents import build, file_name
@@ -20,10 +19,11 @@ from torsion.admin.controller.remote.inventory import Fleet
 from torsion.admin.controller.remote.patterns import folded
 from torsion.admin.controller.remote.running import HostResult, ParallelRun, visit_all
 from torsion.admin.controller.remote.targets import SshTarget
+from torsion.admin.definitions.controller import ROLLOUT_TIMEOUT_SECONDS
 from torsion.commands.framework.call import Failure
+from torsion.commands.framework.definition import Arguments
 from torsion.model.text import one_line
 
-_PATIENCE_SECONDS = 600
 # In the order in which a package looks for one. Each that there is gives its version and path.
 _PYTHON_NAMES = [f"{place}python{v}" for place in ("/usr/bin/", "") for v in ("3", *PYTHONS)]
 _TELL = (
@@ -32,27 +32,6 @@ _TELL = (
     f"sys.exit(v < ({PYTHONS[0].replace('.', ', ')}))"
 )
 _PROBE = f"for p in {' '.join(_PYTHON_NAMES)}; do $p -ISc '{_TELL}' && exit; done"
-
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.epilog = "Exits with 1 if a host fails; --retry then takes only those that did."
-    parser.add_argument("hosts", nargs="?", default="all", metavar="HOSTS", help=options.HOSTS_HELP)
-    parser.add_argument(
-        "--from",
-        dest="folder",
-        type=Path,
-        metavar="DIR",
-        help="send what `torsion packages` wrote there (default: build them as site.yml does)",
-    )
-    for name, summary in (
-        ("--retry", "only the hosts that have failed, or were not reached before an interruption"),
-        ("--restart", "restart the daemons whose code changes, the server's first"),
-        ("--stage", "install beside the release in use, and do not switch"),
-        ("--check", "say which hosts would change, and change nothing"),
-    ):
-        parser.add_argument(name, action="store_true", help=summary)
-    parser.add_argument("--destdir", metavar="DIR", help="install under DIR on each host, not /")
-    options.add_options(parser, _PATIENCE_SECONDS)
 
 
 class Stock:
@@ -103,52 +82,71 @@ class Unfinished:
         self.hosts = hosts
 
 
-def run(arguments: argparse.Namespace) -> int:
-    if arguments.restart and (arguments.stage or arguments.destdir):
+@dataclass(frozen=True)
+class RolloutOptions:
+    restart: bool
+    stage: bool
+    check: bool
+    destdir: str | None
+    timeout: float
+    forks: int
+
+
+def run(arguments: Arguments) -> int:
+    chosen = RolloutOptions(
+        restart="--restart" in arguments,
+        stage="--stage" in arguments,
+        check="--check" in arguments,
+        destdir=arguments.value("--destdir"),
+        timeout=options.timeout_of(arguments) or ROLLOUT_TIMEOUT_SECONDS,
+        forks=options.forks_of(arguments),
+    )
+    if chosen.restart and (chosen.stage or chosen.destdir):
         raise Failure("with --stage or --destdir no daemon's code changes; leave --restart out", 2)
-    stock, fleet = Stock(arguments.folder), options.fleet_of(arguments)
-    targets, unfinished = options.targets_of(fleet, arguments.hosts), Unfinished(fleet)
-    if arguments.retry:
+    stock, fleet = Stock(arguments.read("--from", Path)), options.fleet_of(arguments)
+    targets = options.targets_of(fleet, next(iter(arguments.operands), "all"))
+    unfinished, as_json = Unfinished(fleet), "--json" in arguments
+    if "--retry" in arguments:
         targets = [target for target in targets if target.name in unfinished.hosts]
     names = {target.name for target in targets}
-    if not arguments.check:
+    if not chosen.check:
         unfinished.keep(unfinished.hosts | names)
     results: dict[str, HostResult] = {}
     width, interrupted = max(map(len, names), default=0), False
     try:
-        for each in options.with_progress(_roll(fleet, targets, stock, arguments), len(targets)):
+        for each in options.with_progress(_roll(fleet, targets, stock, chosen), len(targets)):
             results[each.host] = each
-            if not arguments.json:
+            if not as_json:
                 verdict = "FAILED" if each.trouble else "ok"
                 print(one_line(f"{each.host:{width}}  {verdict:6}  {_words(each)}"), flush=True)
     except KeyboardInterrupt:
         interrupted = True
     done = {host for host, each in results.items() if not each.trouble}
-    if not arguments.check:
+    if not chosen.check:
         unfinished.keep(unfinished.hosts - done)
-    if arguments.json:
+    if as_json:
         rows = {host: {"ok": host in done, "result": _words(r)} for host, r in results.items()}
         print(json.dumps(rows, indent=2, sort_keys=True))
     if interrupted:
         options.abandon(names - results.keys())
-    print(_summary(names, done, arguments), file=sys.stderr if arguments.json else sys.stdout)
+    print(_summary(names, done, chosen), file=sys.stderr if as_json else sys.stdout)
     return 1 if names - done else 0
 
 
 def _roll(
-    fleet: Fleet, targets: Sequence[SshTarget], stock: Stock, arguments: argparse.Namespace
+    fleet: Fleet, targets: Sequence[SshTarget], stock: Stock, chosen: RolloutOptions
 ) -> Iterator[HostResult]:
     hosts, clients = {host.name: host for host in fleet.site.hosts}, set(fleet.clients)
-    flags = [f"--{name}" for name in ("restart", "stage", "check") if getattr(arguments, name)]
-    flags += [f"--destdir={arguments.destdir}"] * bool(arguments.destdir)
+    flags = [f"--{name}" for name in ("restart", "stage", "check") if getattr(chosen, name)]
+    flags += [f"--destdir={chosen.destdir}"] * bool(chosen.destdir)
 
     def install(visit: ParallelRun) -> HostResult:
         parts = parts_for(fleet.site, hosts[visit.host], visit.host in clients)
         return _install(visit, stock, parts, flags)
 
-    first = [target for target in targets if arguments.restart and hosts[target.name].serves]
+    first = [target for target in targets if chosen.restart and hosts[target.name].serves]
     for wave in (first, [target for target in targets if target not in first]):
-        yield from visit_all(wave, install, arguments.timeout, arguments.forks)
+        yield from visit_all(wave, install, chosen.timeout, chosen.forks)
 
 
 def _install(visit: ParallelRun, stock: Stock, parts: list[str], flags: list[str]) -> HostResult:
@@ -188,13 +186,13 @@ def _words(outcome: HostResult) -> str:
     return (outcome.trouble or outcome.stdout) + (f". Fix: {outcome.fix}" if outcome.fix else "")
 
 
-def _summary(names: set[str], done: set[str], arguments: argparse.Namespace) -> str:
+def _summary(names: set[str], done: set[str], chosen: RolloutOptions) -> str:
     if not names:
         return "No host has failed, so there is nothing to retry."
     text = f"{len(done)} of {len(names)} ok."
     if failed := names - done:
-        again = "" if arguments.check else " Add --retry to try only those again."
+        again = "" if chosen.check else " Add --retry to try only those again."
         text += f" Failed: {folded(failed)}.{again}"
-    if done and not (arguments.restart or arguments.stage or arguments.check or arguments.destdir):
+    if done and not (chosen.restart or chosen.stage or chosen.check or chosen.destdir):
         text += "\nRunning daemons keep their old code until --restart, or the next site.yml."
     return text

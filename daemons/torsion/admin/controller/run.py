@@ -1,6 +1,5 @@
 """`torsion run HOSTS -- COMMAND`: one command on many hosts, with equal results shown once."""
 
-import argparse
 import json
 import shlex
 import sys
@@ -12,48 +11,32 @@ from torsion.admin.controller.remote import options
 from torsion.admin.controller.remote.patterns import folded
 from torsion.admin.controller.remote.running import HostResult, run_everywhere
 from torsion.commands.framework.call import Failure
+from torsion.commands.framework.definition import Arguments
 from torsion.model.cluster.hostnames import natural_order
 from torsion.model.text import one_line
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.usage = "torsion run [OPTION]... HOSTS -- COMMAND..."
-    parser.epilog = "Exits with 1 unless the command succeeds on every host."
-    parser.add_argument("hosts", metavar="HOSTS", help=options.HOSTS_HELP)
-    parser.add_argument(
-        "command",
-        nargs="+",
-        metavar="COMMAND",
-        help="one quoted word is a line for sh; several words arrive as they are",
-    )
-    parser.add_argument(
-        "-b", "--become", action="store_true", help="run it as root, not as Ansible's login"
-    )
-    options.add_options(parser, None)
-
-
-def run(arguments: argparse.Namespace) -> int:
-    command = _command(arguments.command)
-    targets = options.targets_of(options.fleet_of(arguments), arguments.hosts)
-    if not (arguments.become or arguments.ask_become_pass):
+def run(arguments: Arguments) -> int:
+    command, as_json = _command(arguments), "--json" in arguments
+    timeout, forks = options.timeout_of(arguments), options.forks_of(arguments)
+    targets = options.targets_of(options.fleet_of(arguments), arguments.operands[0])
+    if "-b" not in arguments and "-K" not in arguments:
         targets = [t if t.become and t.become.always else replace(t, become=None) for t in targets]
-    coming = run_everywhere(targets, lambda _: command, arguments.timeout, arguments.forks)
+    coming = run_everywhere(targets, lambda _: command, timeout, forks)
     outcomes: list[HostResult] = []
     try:
         outcomes.extend(options.with_progress(coming, len(targets)))
     except KeyboardInterrupt:
-        _show(outcomes, arguments.json)
+        _show(outcomes, as_json)
         options.abandon({target.name for target in targets} - {each.host for each in outcomes})
-    _show(outcomes, arguments.json)
+    _show(outcomes, as_json)
     return 0 if all(each.status == 0 for each in outcomes) else 1
 
 
-def _command(words: list[str]) -> str:
-    if "--" in sys.argv:  # argparse would also drop a later one, which is the command's own
-        after = sys.argv[sys.argv.index("--") + 1 :]
-        if [word for word in words if word != "--"] != [word for word in after if word != "--"]:
-            raise Failure("give one word for the hosts before --, such as node1,node2", 2)
-        words = after
+def _command(arguments: Arguments) -> str:
+    if arguments.after_dashes is not None and len(arguments.operands) != 1:
+        raise Failure("give one word for the hosts before --, such as node1,node2", 2)
+    words = arguments.after_dashes or arguments.operands[1:]
     return words[0] if len(words) == 1 else shlex.join(words)
 
 

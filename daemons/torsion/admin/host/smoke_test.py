@@ -4,7 +4,6 @@ The jobs go to a queue of their own, which exists only meanwhile, and are starte
 So no ACL, limit or stopped scheduler of the site's is in their way.
 """
 
-import argparse
 import grp
 import os
 import pwd
@@ -17,6 +16,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 
 from torsion.admin.server_queries import all_nodes
+from torsion.commands.framework.definition import Arguments
 from torsion.commands.framework.session import Session
 from torsion.formats.reasons import sentence
 from torsion.model.errors import Code, Refused
@@ -55,18 +55,13 @@ _SECONDS_TO_REPORT = 30  # for a daemon or a node that has just started
 _SECONDS_TO_FINISH = 120
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("nodes", nargs="*", metavar="NODE", help="by default, all")
-    parser.add_argument("--offline", action="store_true", help="also test nodes that are offline")
-
-
-def run(arguments: argparse.Namespace) -> int:
+def run(arguments: Arguments) -> int:
     for number in (signal.SIGTERM, signal.SIGHUP):  # so that the queue is removed
         signal.signal(number, lambda number, _: sys.exit(128 + number))
     with Session() as session:
         server = session.ask(Describe(), Description)
-        names = list(dict.fromkeys(arguments.nodes or all_nodes(session)))
-        trial = SmokeTest(session, server, names, arguments.offline)
+        names = list(dict.fromkeys(arguments.operands or all_nodes(session)))
+        trial = SmokeTest(session, server, names, "--offline" in arguments)
         with trial.queue():
             while trial.waiting or trial.running:
                 trial.start_some()

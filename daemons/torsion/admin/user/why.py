@@ -1,11 +1,11 @@
 """`torsion why JOB`: why a job waits, where it runs, or how it ended."""
 
-import argparse
 import os
 
 from msgspec.structs import replace
 
 from torsion.commands.framework.call import Failure, NoAnswer
+from torsion.commands.framework.definition import Arguments
 from torsion.commands.framework.session import Session
 from torsion.commands.torque.cluster.paging import refuse_other_server
 from torsion.formats.explanations import account
@@ -21,13 +21,9 @@ from torsion.protocol.client.sched_queries import Certainty, Estimate, Explain, 
 _SCHEDULER_PATIENCE_SECONDS = 3.0
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("job", metavar="JOB", help="a job's id, such as 41, 41.head or '42[7]'")
-
-
-def run(arguments: argparse.Namespace) -> int:
+def run(arguments: Arguments) -> int:
     try:
-        ref = JobRef.parse(arguments.job)
+        ref = JobRef.parse(arguments.operands[0])
     except ValueError as error:
         raise Failure(f"{error}; write it as qsub or qstat printed it") from None
     page = _page(ref)

@@ -1,9 +1,8 @@
-"""A command's --help, man page and bash completion.
+"""Generates a command's --help and man pages from its definition.
 
 As a program, it gives --help and --version on a host where trqauthd is not running.
 """
 
-import shlex
 import sys
 import textwrap
 from collections.abc import Iterator
@@ -28,8 +27,9 @@ _VARIABLES = (
 )
 
 
-def _offered(command: Command) -> list[Option]:
-    return [option for option in (*command.options, HELP, VERSION) if not option.refused]
+def offered_options(command: Command) -> list[Option]:
+    every = (*command.options, HELP, VERSION)
+    return [option for option in every if not (option.refused or option.hidden)]
 
 
 def _refused(command: Command) -> list[Option]:
@@ -47,19 +47,25 @@ def _entries(command: Command, options: list[Option]) -> list[tuple[str, str]]:
     return [(_label(command, option), option.help) for option in options]
 
 
-def _unsupported(command: Command) -> list[tuple[str, str]]:
+def option_entries(command: Command) -> list[tuple[str, str]]:
+    """Returns each option as it is typed, with its help."""
+    return _entries(command, offered_options(command))
+
+
+def unsupported_entries(command: Command) -> list[tuple[str, str]]:
     return [*command.refused_verbs, *_entries(command, _refused(command))]
 
 
-def _synopsis(command: Command) -> str:
+def synopsis(command: Command) -> str:
     if command.verbs:
         return "VERB [OPTION...] [OPERAND...]"
     words = command.operands.split()
-    words.insert(command.own_operands, "[OPTION...]")
+    required = _entries(command, [option for option in command.options if option.required])
+    words.insert(command.own_operands, " ".join([*dict(required), "[OPTION...]"]))
     return " ".join(words)
 
 
-def _paragraphs(command: Command) -> list[str]:
+def paragraphs(command: Command) -> list[str]:
     return [" ".join(each.split()) for each in command.description.split("\n\n") if each.strip()]
 
 
@@ -83,12 +89,12 @@ def _help_section(title: str, items: list[tuple[str, str]]) -> list[str]:
 def help_text(command: Command) -> str:
     examples = (f"  {line}\n{_fill(effect, ' ' * 6, 6)}" for line, effect in command.examples)
     parts = [
-        f"usage: {command.name} {_synopsis(command)}",
-        *map(_fill, _paragraphs(command)),
+        f"usage: {command.name} {synopsis(command)}",
+        *map(_fill, paragraphs(command)),
         *_help_section("Verbs:", [(each.verb, each.summary) for each in command.verbs]),
-        *_help_section("Options:", _entries(command, _offered(command))),
+        *_help_section("Options:", option_entries(command)),
         *([_fill(_SPELLINGS)] if command.slashes else []),
-        *_help_section("Not supported:", _unsupported(command)),
+        *_help_section("Not supported:", unsupported_entries(command)),
     ]
     return "\n\n".join([*parts, "\n".join(["Examples:", *examples])]) + "\n"
 
@@ -106,98 +112,42 @@ def _roff_section(title: str, items: list[tuple[str, str]], macro: str = ".SH") 
 
 def _roff_verb(verb: Command) -> list[str]:
     return [
-        f'.SH "{verb.name.upper()}"\n.B {verb.name}\n{_roff(_synopsis(verb))}',
-        *(f".PP\n{_roff(each)}" for each in _paragraphs(verb)),
-        *_roff_section("Options", _entries(verb, _offered(verb)[:-2]), ".SS"),
-        *_roff_section("Not supported", _unsupported(verb), ".SS"),
+        f'.SH "{verb.name.upper()}"\n.B {verb.name}\n{_roff(synopsis(verb))}',
+        *(f".PP\n{_roff(each)}" for each in paragraphs(verb)),
+        *_roff_section("Options", _entries(verb, offered_options(verb)[:-2]), ".SS"),
+        *_roff_section("Not supported", unsupported_entries(verb), ".SS"),
         *_roff_section("Examples", list(verb.examples), ".SS"),
     ]
 
 
+def page_name(command: Command) -> str:
+    return command.name.replace(" ", "-")
+
+
+def man_pages(command: Command) -> Iterator[tuple[str, str]]:
+    """Yields the path under a `man` directory, and the text, of each of a command's pages."""
+    for each in (command, *command.verbs) if command.page_per_verb else (command,):
+        yield f"man{each.section}/{page_name(each)}.{each.section}", man_page(each)
+
+
 def man_page(command: Command) -> str:
+    own_pages = command.verbs if command.page_per_verb else ()
+    references = [(f"{page_name(each)}({each.section})", each.summary) for each in own_pages]
     lines = [
-        f'.TH {command.name.upper()} {command.section} "" "Torsion {__version__}" "Torsion"',
+        f'.TH {page_name(command).upper()} {command.section} "" "Torsion {__version__}" "Torsion"',
         ".nh\n.ad l",
-        f".SH NAME\n{command.name} \\- {_roff(command.summary)}",
-        f".SH SYNOPSIS\n.B {command.name}\n{_roff(_synopsis(command))}",
+        f".SH NAME\n{page_name(command)} \\- {_roff(command.summary)}",
+        f".SH SYNOPSIS\n.B {command.name}\n{_roff(synopsis(command))}",
         ".SH DESCRIPTION",
-        "\n.PP\n".join(map(_roff, _paragraphs(command) + [_SPELLINGS] * command.slashes)),
-        *_roff_section("OPTIONS", _entries(command, _offered(command))),
-        *_roff_section("NOT SUPPORTED", _unsupported(command)),
+        "\n.PP\n".join(map(_roff, paragraphs(command) + [_SPELLINGS] * command.slashes)),
+        *_roff_section("VERBS", references),
+        *_roff_section("OPTIONS", option_entries(command)),
+        *_roff_section("NOT SUPPORTED", unsupported_entries(command)),
         *_roff_section("EXAMPLES", list(command.examples)),
-        *(line for verb in command.verbs for line in _roff_verb(verb)),
+        *(line for verb in command.verbs if not own_pages for line in _roff_verb(verb)),
         *_roff_section("ENVIRONMENT", list(_VARIABLES)),
     ]
     return "\n".join(lines) + "\n"
-
-
-def completion(command: Command) -> str:
-    """Offers flags, their choices, queues and the user's jobs; else bash offers file names."""
-    if command.slashes:
-        return _slash_completion(command)
-    cases = "".join(
-        f"        {'|'.join(option.flags.split())}) {_offer(option.value, option.choices)} ;;\n"
-        for option in _offered(command)
-        if option.value
-    )
-    flags = " ".join(option.flags for option in _offered(command))
-    return f"""\
-_torsion_{command.name}() {{
-    local words=
-    case $3 in
-{cases}        *) if [[ $2 == -* ]]; then words='{flags}'; else {_offer(command.operands)}; fi ;;
-    esac
-    mapfile -t COMPREPLY < <(set -f; compgen -W "$words" -- "$2")
-}}
-complete -o default -F _torsion_{command.name} {command.name}
-"""
-
-
-def _slash_completion(command: Command) -> str:
-    """Bash breaks words at a colon, so this reads the line itself."""
-    verbs = " ".join(each.verb for each in command.verbs)
-    cases = [case for each in command.verbs or (command,) for case in _slash_cases(each)]
-    if verbs:
-        cases.append(f"        '{command.name} |'*) words='{verbs} --help --version' ;;")
-    return f"""\
-_torsion_{command.name}() {{
-    local words= line=${{COMP_LINE:0:COMP_POINT}}
-    line="{command.name} ${{line#* }}"
-    line=${{line,,}}
-    case "${{line% *}} |${{line##* }}" in
-{chr(10).join(cases)}
-    esac
-    mapfile -t COMPREPLY < <(set -f; compgen -W "$words" -- "$2")
-    [[ ${{COMPREPLY[0]}} != *: ]] || compopt -o nospace 2>/dev/null || :
-}}
-complete -o default -F _torsion_{command.name} {command.name}
-"""
-
-
-def _slash_cases(command: Command) -> Iterator[str]:
-    """Each matches the words before the one that is being typed, a bar, and that word."""
-    start = f"'{command.name} '*"
-    valued = [option for option in _offered(command) if option.value]
-    for option in valued:
-        name = option.flag[2:]
-        patterns = f"{start}'|/{name}:'*|{start}'|--{name}='*|{start}'--{name} |'*"
-        yield f"        {patterns}) {_offer(option.value, option.choices, numbers=True)} ;;"
-    slashes = (spelled(command, each.flag) + ":" * (each in valued) for each in _offered(command))
-    yield f"        {start}'|/'*) words='{' '.join(slashes)}' ;;"
-    yield f"        {start}'|-'*) words='{' '.join(each.flags for each in _offered(command))}' ;;"
-    if "JOB" in command.operands:
-        yield f"        '{command.name} |'*) {_offer('JOB', numbers=True)} ;;"
-
-
-def _offer(name: str, choices: tuple[str, ...] = (), numbers: bool = False) -> str:
-    if choices:
-        return f"words={shlex.quote(' '.join(choices))}"
-    if "JOB" in name:
-        cut = " | grep -o '^[0-9]*'" if numbers else ""
-        return f'words=$(PBS_CLIENTRETRY=1 qselect -u "$USER" 2>/dev/null{cut})'
-    if "QUEUE" in name:
-        return "words=$(PBS_CLIENTRETRY=1 qstat -Q 2>/dev/null | awk 'NR > 2 {print $1}')"
-    return ":"
 
 
 if __name__ == "__main__":

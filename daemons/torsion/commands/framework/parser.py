@@ -26,35 +26,35 @@ _TRUTHS = {
 
 
 class WrongFlag(Exception):
-    """The message names the flag."""
+    """A usage error. Its message names the flag or operand that is wrong."""
 
 
 def options_of(command: Command) -> dict[str, Option]:
-    """By every spelling."""
+    """Returns the command's options by each of their spellings."""
     every = (HELP, VERSION, *command.options)
     return {flag: option for option in every for flag in option.flags.split()}
 
 
 def spelled(command: Command, flag: str) -> str:
-    """As the command's help and messages write it."""
+    """Returns a flag as the command's help and messages write it."""
     if not command.slashes or flag == VERSION.flag:
         return flag
     return "/?" if flag == HELP.flag else f"/{flag[2:]}"
 
 
 def choose_verb(command: Command, words: Sequence[str]) -> tuple[Command, Sequence[str]]:
-    """The verb that the first word names, if the command has verbs, and the words left for it."""
+    """Returns the verb that the first words name, or else the command, and the other words."""
     if not command.verbs or not words or words[0].startswith(("-", "/")):
         return command, words
     typed, verbs = words[0].lower(), {each.verb: each for each in command.verbs}
     if typed == "help":
-        return choose_verb(command, words[1:2])[0], [HELP.flag]
+        return choose_verb(command, words[1:3])[0], [HELP.flag]
     if advice := dict(command.refused_verbs).get(typed):
         raise WrongFlag(f"'{command.name} {typed}' is not supported: {advice}")
     if typed not in verbs:
         advice = did_you_mean(typed, verbs) or f"; use {', '.join(verbs)}"
         raise WrongFlag(f"there is no verb '{words[0][:80]}'{advice}")
-    return verbs[typed], words[1:]
+    return choose_verb(verbs[typed], words[1:])
 
 
 def parse(command: Command, words: Sequence[str]) -> Arguments:
@@ -86,6 +86,31 @@ def parse(command: Command, words: Sequence[str]) -> Arguments:
     return Arguments(tuple(words), tuple(options), tuple(operands), after_dashes)
 
 
+def check_usage(command: Command, arguments: Arguments) -> None:
+    """Raises WrongFlag unless the operands and options are those that the definition asks for.
+
+    In `operands`, brackets mark what may be left out and `...` what may be repeated. Torque's
+    commands do not call this, since programs expect Torque's own messages from them.
+    """
+    if command.verbs:
+        raise WrongFlag(f"begin with a verb: {', '.join(each.verb for each in command.verbs)}")
+    names = [name for name in command.operands.split() if name != "--"]
+    given = (*arguments.operands, *(arguments.after_dashes or ()))
+    missing = [name for name in names[len(given) :] if not name.startswith("[")]
+    missing += [
+        f"{option.flag} {option.value}"
+        for option in command.options
+        if option.required and option.flag not in arguments
+    ]
+    if missing:
+        raise WrongFlag(f"give {' and '.join(missing).replace('...', '')}; see --help")
+    if len(given) > len(names) and "..." not in command.operands:
+        raise WrongFlag(f"unexpected operand '{given[len(names)][:80]}'; see --help")
+    for group in command.exclusive:
+        if len(clashing := [flag for flag in group if flag in arguments]) > 1:
+            raise WrongFlag(f"{' and '.join(clashing)} exclude one another; give only one")
+
+
 def is_option(word: str, known: dict[str, Option]) -> bool:
     return (word.startswith("-") and word != "-") or plain_option(word)[:2] in known
 
@@ -93,7 +118,7 @@ def is_option(word: str, known: dict[str, Option]) -> bool:
 def take_options(
     word: str, rest: Iterator[str], known: dict[str, Option]
 ) -> Iterator[tuple[str, str]]:
-    """The options in one word. The last may take its value from `rest`."""
+    """Yields the options in one word. The last may take its value from `rest`."""
     word = plain_option(word)
     if word.startswith("--") or word in known:
         flag, equals, value = word.partition("=")
@@ -116,7 +141,7 @@ def take_options(
 def _take_named(
     command: Command, match: re.Match[str], rest: Iterator[str], known: dict[str, Option]
 ) -> tuple[str, str]:
-    """`/name:value`, `--name=value` or `--name value`. A switch's value is "true" or "false"."""
+    """Reads `/name:value`, `--name=value` or `--name value`. A switch is "true" or "false"."""
     name, separator, value = match.groups("")
     typed, slash = match[0][: match.end(1)][:80], match[0].startswith("/")
     flag = HELP.flag if name in ("?", "h") else f"--{name.lower().replace('-', '')}"

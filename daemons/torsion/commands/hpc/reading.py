@@ -34,10 +34,6 @@ def with_slashes(command: Command) -> Command:
     return replace(command, options=(*command.options, _SCHEDULER), run=run, slashes=True)
 
 
-async def no_verb(call: Call, arguments: Arguments) -> int:
-    raise WrongFlag("begin with a verb, such as view; --help lists them")
-
-
 def read_all(arguments: Arguments, flag: str, parse: Callable[[str], Value]) -> list[Value]:
     values = []
     for text in arguments.values(flag):

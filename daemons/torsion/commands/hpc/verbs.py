@@ -2,7 +2,7 @@
 
 from torsion.commands.framework.definition import Command
 from torsion.commands.hpc import building, gathering, stopping, viewing, waiting
-from torsion.commands.hpc.reading import no_verb, with_slashes
+from torsion.commands.hpc.reading import with_slashes
 
 _JOB_VERBS = (
     building.SUBMIT,
@@ -36,7 +36,6 @@ otherwise 1.""",
             ("job wait 33", "Watch them finish."),
             ("job output 33", "Print their results in order."),
         ),
-        run=no_verb,
         slashes=True,
         verbs=tuple(map(with_slashes, _JOB_VERBS)),
         refused_verbs=(
@@ -53,7 +52,6 @@ A task's id is JOB.TASK, and that of a sweep's subtask is JOB.TASK.SUB. Both cou
 listtasks shows them. 'task VERB --help' describes a verb.""",
         options=(),
         examples=(("task view 33.1.4", "The fourth subtask of job 33's first task."),),
-        run=no_verb,
         slashes=True,
         verbs=tuple(map(with_slashes, _TASK_VERBS)),
     ),

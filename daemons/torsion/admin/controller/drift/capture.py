@@ -1,6 +1,5 @@
 """`torsion capture`: what qmgr changed goes into the inventory."""
 
-import argparse
 from collections.abc import Sequence
 
 from torsion.admin.controller.drift import differences, live
@@ -10,25 +9,20 @@ from torsion.admin.controller.drift.differences import Cause, Difference
 from torsion.admin.controller.editing import draft, hosts, settings
 from torsion.admin.controller.editing.draft import Draft
 from torsion.commands.framework.call import Failure
+from torsion.commands.framework.definition import Arguments
 from torsion.formats.torque.qmgr_language import ATTRIBUTES
 from torsion.model.cluster.attributes import split_list
 from torsion.model.text import one_line
 from torsion.protocol.client.requests import QmgrObject
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    differences.add_arguments(parser)
-    live.add_arguments(parser)
-    draft.add_dry_run(parser)
-
-
-def run(arguments: argparse.Namespace) -> int:
-    with draft.opened(arguments.inventory) as edit:
+def run(arguments: Arguments) -> int:
+    with draft.opened(arguments.values("-i")) as edit:
         server = live.live_for(edit.inventory, arguments)
         if server.edits is None:
             raise Failure("only an operator may see what was changed; run this as one, or as root")
         actual, taken = server.configuration(), []
-        for each in differences.differences(edit.before, server, arguments.only):
+        for each in differences.differences(edit.before, server, arguments.operands):
             if reason := _why_not(edit, each):
                 print(f"Left: {line_for(each)}\n      {one_line(reason)}")
             else:
@@ -37,7 +31,7 @@ def run(arguments: argparse.Namespace) -> int:
             print("Nothing to capture.")
             return 0
         _take(edit, taken, actual)
-        edit.finish(arguments.dry_run)
+        edit.finish("-n" in arguments)
     return 0
 
 

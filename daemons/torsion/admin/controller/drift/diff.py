@@ -1,12 +1,10 @@
 """`torsion diff`: which configuration is in force?"""
 
-import argparse
 import json
 import os
 import sys
 import time
 from collections.abc import Sequence
-from importlib.util import find_spec
 from pathlib import Path
 
 import msgspec
@@ -19,7 +17,9 @@ from torsion.admin.controller.drift.configuration import (
     saved_directives,
 )
 from torsion.admin.controller.drift.differences import Cause, Difference
+from torsion.admin.installed_code import CONTROLLER, is_controller, require
 from torsion.commands.framework.call import Failure
+from torsion.commands.framework.definition import Arguments
 from torsion.formats.torque.qmgr_language import is_list
 from torsion.model.cluster.attributes import split_list
 from torsion.model.errors import Refused, listed
@@ -36,44 +36,26 @@ _HEADINGS = {
 _SHORT_LIST = 6
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.epilog = (
-        "Outside a site folder, the head's copy of the last applied inventory stands in for it. "
-        "Exits with 0 if the two agree, 1 if they differ, and 2 if they cannot be compared."
-    )
-    differences.add_arguments(parser)
-    live.add_arguments(parser)
-    parser.add_argument(
-        "--qmgr", type=Path, metavar="FILE", help="compare this saved `p s` instead"
-    )
-    parser.add_argument(
-        "--nodes", type=Path, metavar="FILE", help="compare this nodes file instead"
-    )
-    parser.add_argument("--json", action="store_true", help="print the differences as JSON")
-    # How the head answers the controller.
-    parser.add_argument("--facts", action="store_true", help=argparse.SUPPRESS)
-
-
-def run(arguments: argparse.Namespace) -> int:
+def run(arguments: Arguments) -> int:
     try:
-        if arguments.facts:
+        if "--facts" in arguments:
             print(f"\n{json.dumps(msgspec.to_builtins(live.ask_here()))}")
             return 0
         wanted, server = _both_sides(arguments)
-        found = differences.differences(wanted, server, arguments.only)
+        found = differences.differences(wanted, server, arguments.operands)
     except Refused as refusal:
         raise Failure(refusal.detail or str(refusal), _TROUBLE) from None
     except OSError as error:
         raise Failure(f"cannot read {error.filename}: {error.strerror}", _TROUBLE) from None
     except (Failure, Misconfigured) as failure:
         raise Failure(str(failure), _TROUBLE) from None
-    if arguments.json:
+    if "--json" in arguments:
         print(json.dumps(list(map(_document, found)), indent=2))
-    elif arguments.qmgr or arguments.nodes:
+    elif "--qmgr" in arguments or "--nodes" in arguments:
         print("".join(f"{line_for(each, 'file')}\n" for each in found), end="")
     else:
         print(_report(found), end="")
-    if not found and sys.stdout.isatty() and not arguments.json:
+    if not found and sys.stdout.isatty() and "--json" not in arguments:
         print(f"No difference from the server {server.server}.")
     return _DIFFERENT if found else 0
 
@@ -127,30 +109,31 @@ def _document(difference: Difference) -> dict[str, object]:
     }
 
 
-def _both_sides(arguments: argparse.Namespace) -> tuple[Configuration, live.Live]:
-    if arguments.inventory or _in_site_folder():
-        # A cluster's own hosts have no Ansible.
+def _both_sides(arguments: Arguments) -> tuple[Configuration, live.Live]:
+    if "-i" in arguments or _in_site_folder():
+        require(CONTROLLER, "the code for --inventory")
         from torsion.admin.controller.drift.declared import declared_by
         from torsion.admin.controller.inventory.loading import load
 
-        inventory = load(arguments.inventory, look_up=())
+        inventory = load(arguments.values("-i"), look_up=())
         server = live.live_for(inventory, arguments)
         return _saved(arguments, server) or declared_by(inventory), server
     server = live.ask_here()
     return _saved(arguments, server) or _last_applied(), server
 
 
-def _saved(arguments: argparse.Namespace, server: live.Live) -> Configuration | None:
+def _saved(arguments: Arguments, server: live.Live) -> Configuration | None:
     """What no file was given for counts as equal."""
-    if not (arguments.qmgr or arguments.nodes):
+    qmgr, nodes = arguments.read("--qmgr", Path), arguments.read("--nodes", Path)
+    if not (qmgr or nodes):
         return None
-    files = (path or Path(os.devnull) for path in (arguments.qmgr, arguments.nodes))
+    files = (path or Path(os.devnull) for path in (qmgr, nodes))
     saved = configuration_of(saved_directives(*files))
     has_nodes = any(target == "node" for target, _ in saved)
     return saved | {
         key: values
         for key, values in server.configuration().items()
-        if not (has_nodes if key[0] == "node" else arguments.qmgr)
+        if not (has_nodes if key[0] == "node" else qmgr)
     }
 
 
@@ -170,4 +153,4 @@ def _in_site_folder() -> bool:
     """The user's own, since an inventory can run programs."""
     own = os.path.isfile("ansible.cfg") and os.stat("ansible.cfg").st_uid == os.geteuid()
     chosen = not os.environ.keys().isdisjoint(("ANSIBLE_CONFIG", "ANSIBLE_INVENTORY"))
-    return bool((own or chosen) and find_spec("ansible"))
+    return (own or chosen) and is_controller()

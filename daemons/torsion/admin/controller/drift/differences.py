@@ -1,6 +1,5 @@
 """Each difference between a configuration and the live server, and which side moved."""
 
-import argparse
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
@@ -39,18 +38,6 @@ class Difference:
     live: str | None
     cause: Cause
     edit: Edited | None
-
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "only",
-        nargs="*",
-        metavar="WHAT",
-        help="only `server [ATTRIBUTE]`, `queue [NAME [ATTRIBUTE]]` or `node [NAME [ATTRIBUTE]]`",
-    )
-    parser.add_argument(
-        "-i", "--inventory", action="append", metavar="PATH", help="default: ansible.cfg's"
-    )
 
 
 def differences(wanted: Configuration, live: Live, only: Sequence[str] = ()) -> list[Difference]:

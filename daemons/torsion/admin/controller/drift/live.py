@@ -1,6 +1,5 @@
 """What the live server holds, asked here or on the head."""
 
-import argparse
 import getpass
 import os
 from typing import TYPE_CHECKING
@@ -16,6 +15,7 @@ from torsion.admin.controller.drift.configuration import (
 from torsion.admin.controller.site.description import Layout
 from torsion.admin.server_queries import all_nodes
 from torsion.commands.framework.call import Failure
+from torsion.commands.framework.definition import Arguments
 from torsion.commands.framework.session import Session
 from torsion.protocol.client.audit import EditPage, Edits, ListEdits
 from torsion.protocol.client.replies import Description
@@ -43,22 +43,10 @@ class Live(msgspec.Struct, frozen=True):
         }
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--here",
-        action="store_true",
-        help="ask this machine's trqauthd, and not the head's over SSH "
-        "(the default after `torsion local env`)",
-    )
-    parser.add_argument(
-        "-K", "--ask-become-pass", action="store_true", help="ask for sudo's password on the head"
-    )
-
-
-def live_for(inventory: "Loaded", arguments: argparse.Namespace) -> Live:
-    if arguments.here or "TORSION_SOCKET" in os.environ:
+def live_for(inventory: "Loaded", arguments: Arguments) -> Live:
+    if "--here" in arguments or "TORSION_SOCKET" in os.environ:
         return ask_here()
-    password = getpass.getpass("sudo password: ") if arguments.ask_become_pass else ""
+    password = getpass.getpass("sudo password: ") if "-K" in arguments else ""
     failures = []
     for head in inventory.site.servers:
         try:

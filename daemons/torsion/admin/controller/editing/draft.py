@@ -1,6 +1,5 @@
 """An edit of the inventory, which is written only if it has the effect that was meant."""
 
-import argparse
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -95,19 +94,6 @@ class Draft:
                 yield f"the {what} of {host.name}"
         if replace(new, hosts=old.hosts, settings=old.settings, queues=old.queues) != old:
             yield "the cluster's other variables"
-
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "-i", "--inventory", action="append", metavar="PATH", help="default: ansible.cfg's"
-    )
-    add_dry_run(parser)
-
-
-def add_dry_run(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "-n", "--dry-run", action="store_true", help="check and show the edit, and write nothing"
-    )
 
 
 @contextmanager

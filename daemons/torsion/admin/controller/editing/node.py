@@ -1,6 +1,5 @@
 """`torsion node add` and `torsion node remove`."""
 
-import argparse
 import re
 
 from ansible.errors import AnsibleError
@@ -12,45 +11,34 @@ from torsion.admin.controller.editing.places import hosts_in
 from torsion.admin.controller.inventory.hosts import HOST_NAME, HOST_NAME_ADVICE
 from torsion.admin.controller.inventory.variables import NODES
 from torsion.commands.framework.call import Failure
+from torsion.commands.framework.definition import Arguments
 from torsion.formats.torque.nodes_file import MAX_NODES
 from torsion.model.errors import did_you_mean, listed
 from torsion.protocol.client.requests import Assignment, QmgrCommand, QmgrObject
 
-_NAMES_HELP = "a name, or a range such as 'node[06:09]'"
 
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.epilog = "Only the inventory is edited. A playbook then changes the cluster."
-    actions = parser.add_subparsers(dest="action", metavar="ACTION", required=True)
-    add = actions.add_parser("add", help=f"list hosts in {NODES}")
-    add.add_argument("names", nargs="+", metavar="NAME", help=_NAMES_HELP)
-    add.add_argument("--address", help="for one host whose name does not resolve: ansible_host")
-    add.add_argument("--alias", action="append", help="a further name of one host; may be repeated")
-    add.add_argument("--np", metavar="N", help="job slots (default: the group's)")
-    add.add_argument("--gpus", metavar="N")
-    add.add_argument("--properties", metavar="A,B")
-    add.add_argument("--group", default=NODES, help=f"a group within {NODES} to put them in")
-    remove = actions.add_parser("remove", help=f"take hosts out of {NODES}")
-    remove.add_argument("names", nargs="+", metavar="NAME", help=_NAMES_HELP)
-    for action in (add, remove):
-        draft.add_arguments(action)
-
-
-def run(arguments: argparse.Namespace) -> int:
-    # The nodes file's way to write a range is as good as Ansible's.
-    patterns = [re.sub(r"\[([0-9]+)-([0-9]+)\]", r"[\1:\2]", each) for each in arguments.names]
-    names = list(dict.fromkeys(name for pattern in patterns for name in _expanded(pattern)))
-    with draft.opened(arguments.inventory) as edit:
-        if arguments.action == "add":
-            _add(edit, patterns, names, arguments)
-            next_step = _after_addition(edit, names)
-        else:
-            names = list(dict.fromkeys(_node_meant(edit, name) for name in names))
-            for name in names:
-                hosts.remove_node(edit, name)
-            next_step = _after_removal(edit, names)
-        edit.finish(arguments.dry_run, next_step)
+def add(arguments: Arguments) -> int:
+    patterns, names = _patterns_and_names(arguments)
+    with draft.opened(arguments.values("-i")) as edit:
+        _add(edit, patterns, names, arguments)
+        edit.finish("-n" in arguments, _after_addition(edit, names))
     return 0
+
+
+def remove(arguments: Arguments) -> int:
+    _, typed = _patterns_and_names(arguments)
+    with draft.opened(arguments.values("-i")) as edit:
+        names = list(dict.fromkeys(_node_meant(edit, name) for name in typed))
+        for name in names:
+            hosts.remove_node(edit, name)
+        edit.finish("-n" in arguments, _after_removal(edit, names))
+    return 0
+
+
+def _patterns_and_names(arguments: Arguments) -> tuple[list[str], list[str]]:
+    # The nodes file's way to write a range is as good as Ansible's.
+    patterns = [re.sub(r"\[([0-9]+)-([0-9]+)\]", r"[\1:\2]", each) for each in arguments.operands]
+    return patterns, list(dict.fromkeys(name for each in patterns for name in _expanded(each)))
 
 
 def _after_addition(edit: Draft, names: list[str]) -> str:
@@ -75,21 +63,28 @@ def _after_removal(edit: Draft, names: list[str]) -> str:
     return "\n".join(steps)
 
 
-def _add(edit: Draft, patterns: list[str], names: list[str], arguments: argparse.Namespace) -> None:
-    if len(names) > 1 and (arguments.address or arguments.alias):
+def _add(edit: Draft, patterns: list[str], names: list[str], arguments: Arguments) -> None:
+    address, aliases = arguments.value("--address"), arguments.values("--alias")
+    if len(names) > 1 and (address or aliases):
         raise Failure("--address and --alias are for one host; add each by itself", 2)
     for name in names:
         if (QmgrObject.NODE, name) in edit.before:
             raise Failure(f"{name} is a node already; to change it, edit the inventory")
-    given = [name for name in NODE_SETTINGS if getattr(arguments, name) is not None]
-    assignments = tuple(Assignment(name, "=", getattr(arguments, name)) for name in given)
+    given = {
+        name: value for name in NODE_SETTINGS if (value := arguments.value(f"--{name}")) is not None
+    }
+    assignments = tuple(Assignment(name, "=", value) for name, value in given.items())
     node = QmgrCommand("create", QmgrObject.NODE, ("",), assignments, "the command line")
     normal = {"gpus": "0", "properties": ""} | configuration_of([node])[QmgrObject.NODE, ""]
     values = {name: normal[name] for name in given}
-    more = {"ansible_host": arguments.address, "pbs_aliases": arguments.alias}
+    more = {"ansible_host": address, "pbs_aliases": aliases}
     for pattern in patterns:
         hosts.add_nodes(
-            edit, pattern, values, {k: v for k, v in more.items() if v}, arguments.group
+            edit,
+            pattern,
+            values,
+            {k: v for k, v in more.items() if v},
+            arguments.value("--group") or NODES,
         )
 
 

@@ -1,6 +1,5 @@
 """`torsion queue add` and `torsion queue remove`."""
 
-import argparse
 import re
 
 from torsion.admin.controller.drift.configuration import SERVER, Values, configuration_of
@@ -8,37 +7,26 @@ from torsion.admin.controller.editing import draft, settings
 from torsion.admin.controller.editing.draft import Draft
 from torsion.admin.controller.inventory.attributes import QUEUE_NAME, QUEUE_NAME_ADVICE
 from torsion.commands.framework.call import Failure
+from torsion.commands.framework.definition import Arguments
 from torsion.model.cluster.attributes import split_list
 from torsion.model.errors import did_you_mean, listed
 from torsion.protocol.client.requests import Assignment, QmgrCommand, QmgrObject
 
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.epilog = "Only the inventory is edited. A playbook then changes the cluster."
-    actions = parser.add_subparsers(dest="action", metavar="ACTION", required=True)
-    add = actions.add_parser("add", help="add a queue, enabled and started")
-    add.add_argument("name", metavar="NAME")
-    add.add_argument(
-        "attributes",
-        nargs="*",
-        metavar="ATTRIBUTE=VALUE",
-        help="as qmgr takes them, such as resources_max.walltime=2:00:00",
-    )
-    add.add_argument("--default", action="store_true", help="make it the default queue")
-    remove = actions.add_parser("remove", help="remove a queue")
-    remove.add_argument("name", metavar="NAME")
-    remove.add_argument("--default", metavar="QUEUE", help="the default queue from now on")
-    for action in (add, remove):
-        draft.add_arguments(action)
+_NEXT_STEP = "Next: ansible-playbook torsion.cluster.reconfigure"
 
 
-def run(arguments: argparse.Namespace) -> int:
-    with draft.opened(arguments.inventory) as edit:
-        if arguments.action == "add":
-            _add(edit, arguments.name, _values(arguments.attributes), arguments.default)
-        else:
-            _remove(edit, arguments.name, arguments.default)
-        edit.finish(arguments.dry_run, "Next: ansible-playbook torsion.cluster.reconfigure")
+def add(arguments: Arguments) -> int:
+    name, *attributes = arguments.operands
+    with draft.opened(arguments.values("-i")) as edit:
+        _add(edit, name, _values(attributes), "--default" in arguments)
+        edit.finish("-n" in arguments, _NEXT_STEP)
+    return 0
+
+
+def remove(arguments: Arguments) -> int:
+    with draft.opened(arguments.values("-i")) as edit:
+        _remove(edit, arguments.operands[0], arguments.value("--default"))
+        edit.finish("-n" in arguments, _NEXT_STEP)
     return 0
 
 

@@ -1,6 +1,5 @@
 """The command line of `torsion import`."""
 
-import argparse
 import re
 from collections.abc import Iterator, Sequence
 from itertools import count
@@ -10,7 +9,7 @@ from shutil import copy2
 from torsion.admin.controller.drift.configuration import NODE_SETTINGS, SERVER, named
 from torsion.admin.controller.drift.declared import declared_by
 from torsion.admin.controller.drift.differences import unequal
-from torsion.admin.controller.editing import draft, files
+from torsion.admin.controller.editing import files
 from torsion.admin.controller.importing.machines import find_machines, read_hosts_file
 from torsion.admin.controller.importing.old_site import OldSite, read_old_site
 from torsion.admin.controller.importing.translation import Translation
@@ -20,6 +19,7 @@ from torsion.admin.controller.inventory.loading import load
 from torsion.admin.controller.inventory.source import shown
 from torsion.admin.controller.site.templates import COLLECTION
 from torsion.commands.framework.call import Failure
+from torsion.commands.framework.definition import Arguments
 from torsion.model.errors import Refused, listed
 from torsion.model.text import one_line
 from torsion.protocol.client.requests import QmgrObject
@@ -29,50 +29,34 @@ _SECOND_EXAMPLE = Path("inventory/six-hosts.yml")
 _IMPLIED = ("default_queue", "queue_type", "host_aliases")
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.epilog = f"Run it in a folder from `torsion init`. It replaces {_HOSTS}."
-    parser.add_argument(
-        "--qmgr", type=Path, required=True, metavar="DUMP", help="what `qmgr -c 'p s'` printed"
-    )
-    parser.add_argument(
-        "--nodes", type=Path, required=True, metavar="FILE", help="server_priv/nodes"
-    )
-    parser.add_argument("--server", required=True, metavar="HOST", help="the head node's name")
-    parser.add_argument(
-        "--hosts",
-        type=Path,
-        metavar="FILE",
-        help="the head's /etc/hosts, for addresses and aliases",
-    )
-    draft.add_dry_run(parser)
-
-
-def run(arguments: argparse.Namespace) -> int:
+def run(arguments: Arguments) -> int:
+    qmgr, nodes, server = (arguments.values(flag)[-1] for flag in ("--qmgr", "--nodes", "--server"))
+    hosts_file, dry_run = arguments.read("--hosts", Path), "-n" in arguments
     if not _HOSTS.is_file():
         raise Failure(f"there is no {_HOSTS} here; first: torsion init DIR && cd DIR", 2)
-    if not re.fullmatch(HOST_NAME, arguments.server, re.ASCII):
-        raise Failure(f"--server {arguments.server!a}: {HOST_NAME_ADVICE}", 2)
+    if not re.fullmatch(HOST_NAME, server, re.ASCII):
+        raise Failure(f"--server {server!a}: {HOST_NAME_ADVICE}", 2)
     try:
-        old = read_old_site(arguments.qmgr, arguments.nodes)
-        hosts = read_hosts_file(arguments.hosts) if arguments.hosts else []
+        old = read_old_site(Path(qmgr), Path(nodes))
+        hosts = read_hosts_file(hosts_file) if hosts_file else []
     except Refused as refusal:
         raise Failure(refusal.detail, 2) from None
-    machines = find_machines(old, arguments.server, hosts)
-    site = Translation(old, machines, arguments.server)
+    machines = find_machines(old, server, hosts)
+    site = Translation(old, machines, server)
     lines = list(inventory_lines(old, machines, site))
     text = "".join(f"{line}\n" for line, _ in lines)
     with files.locked(_HOSTS):
         _check(old, site, lines, text.encode())
-        print(text + "\n" if arguments.dry_run else "", end="")
+        print(text + "\n" if dry_run else "", end="")
         _print("These settings have no effect here:", list(site.without_effect()))
         _print("Look at these:", site.notes)
-        if arguments.dry_run:
+        if dry_run:
             print("Nothing was written: this is a dry run.")
             return 0
         _write(text.encode())
     print(f"Wrote {_HOSTS}, with the queues {listed(site.queues)}")
     print(f"and the nodes {listed((node.name for node in machines.nodes), 6)}.")
-    if not arguments.hosts:
+    if not hosts_file:
         print(
             "Each host's name must resolve here. If not, add --hosts, or give it an ansible_host."
         )

@@ -2,7 +2,6 @@
 
 import fcntl
 import os
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,6 +9,7 @@ from pathlib import Path
 import msgspec
 
 from torsion.commands.framework.call import Failure
+from torsion.runtime.files import write_atomically
 from torsion.runtime.settings import PATH_VARIABLE
 
 SERVER_HOST = "localhost"
@@ -88,9 +88,5 @@ def write_if_different(path: Path, text: str, mode: int = 0o644) -> bool:
     if path.exists() and path.read_bytes() == text.encode():
         return False
     path.parent.mkdir(parents=True, exist_ok=True)
-    descriptor, draft = tempfile.mkstemp(dir=path.parent)
-    with open(descriptor, "wb") as file:
-        file.write(text.encode())
-        os.fchmod(descriptor, mode)
-    os.replace(draft, path)
+    write_atomically(path, text.encode(), mode=mode)
     return True

@@ -100,7 +100,7 @@ def _start_what_is_missing(
 def _install_commands(folder: LocalDirectory) -> None:
     options = ["--bin", str(folder.commands), "--socket", str(folder.socket)]
     options += ["--share", str(folder.path / "share")]  # man looks beside each folder on PATH
-    argv = [sys.executable, "-m", "torsion.commands.install", *options]
+    argv = [sys.executable, "-m", "torsion.admin.controller.install_commands", *options]
     result = subprocess.run(argv, capture_output=True, text=True, cwd="/")
     if result.returncode:
         raise Failure(f"cannot write the commands into {folder.commands}: {result.stderr.strip()}")

@@ -11,6 +11,7 @@ from functools import cache
 from pathlib import Path
 
 import torsion
+from torsion.admin.controller.install_commands import install_all
 from torsion.admin.controller.packages.parts import COMMON, ON_REQUEST, PACKAGES, PARTS
 from torsion.admin.controller.packages.wheels import (
     PYTHONS,
@@ -20,7 +21,7 @@ from torsion.admin.controller.packages.wheels import (
     zipped,
 )
 from torsion.admin.controller.site.templates import COLLECTION
-from torsion.commands import install, relay
+from torsion.commands import relay
 
 _HERE = Path(__file__).parent
 _SOURCE = Path(torsion.__file__).parent
@@ -67,7 +68,7 @@ def build(
         "wheels": wheels,
     }
     files["package.json"] = json.dumps(manifest, indent=1).encode()
-    header = _source()["admin/packages/header.sh"].decode()
+    header = (_HERE / "header.sh").read_text()
     for key, value in {**manifest, "pythons": " ".join(pythons)}.items():
         header = header.replace(f"@{key.upper()}@", str(value))
     before, _, after = header.encode().partition(b"@SHA256@")
@@ -98,7 +99,7 @@ def _own_files(part: str) -> Iterator[tuple[str, bytes]]:
 def _commands() -> dict[str, bytes]:
     """With their man pages and completions. Each finds the relay beside its interpreter."""
     with tempfile.TemporaryDirectory() as scratch:
-        written = install.install(Path(scratch, "bin"), Path(scratch, "share"))
+        written = install_all(Path(scratch, "bin"), Path(scratch, "share"))
         files = {str(path.relative_to(scratch)): path.read_bytes() for path in written}
     here, there = ascii(str(Path(relay.__file__).parent)), f'f"{_SITE_PACKAGES}/torsion/commands"'
     for name, content in files.items():

@@ -1,6 +1,5 @@
 """What the verbs that visit many hosts have in common: their options, and a progress bar."""
 
-import argparse
 import getpass
 import math
 import os
@@ -14,41 +13,23 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedCo
 
 from torsion.admin.controller.remote.inventory import Fleet, load_fleet
 from torsion.admin.controller.remote.patterns import folded, select
-from torsion.admin.controller.remote.running import HOSTS_AT_ONCE, HostResult
+from torsion.admin.controller.remote.running import HostResult
 from torsion.admin.controller.remote.targets import SshTarget
-
-HOSTS_HELP = "names, groups, node* or node[1-5,8], with commas between; !X leaves out, &X narrows"
-
-
-def add_options(parser: argparse.ArgumentParser, seconds: float | None) -> None:
-    parser.add_argument(
-        "-i", "--inventory", action="append", metavar="PATH", help="default: that of ansible.cfg"
-    )
-    parser.add_argument(
-        "-K", "--ask-become-pass", action="store_true", help="ask for sudo's password on the hosts"
-    )
-    parser.add_argument(
-        "-f",
-        "--forks",
-        type=lambda text: math.ceil(_positive(text)),
-        default=HOSTS_AT_ONCE,
-        metavar="N",
-        help=f"hosts at a time (default: {HOSTS_AT_ONCE})",
-    )
-    parser.add_argument(
-        "-t",
-        "--timeout",
-        type=_positive,
-        default=seconds,
-        metavar="SECONDS",
-        help=f"give a host up after this long (default: {seconds or 'never'})",
-    )
-    parser.add_argument("--json", action="store_true", help="print each host's result as JSON")
+from torsion.admin.definitions.controller import HOSTS_AT_ONCE
+from torsion.commands.framework.definition import Arguments
 
 
-def fleet_of(arguments: argparse.Namespace) -> Fleet:
-    password = getpass.getpass("sudo password: ") if arguments.ask_become_pass else ""
-    return load_fleet(arguments.inventory or (), password)
+def forks_of(arguments: Arguments) -> int:
+    return math.ceil(arguments.read("-f", _positive) or HOSTS_AT_ONCE)
+
+
+def timeout_of(arguments: Arguments) -> float | None:
+    return arguments.read("-t", _positive)
+
+
+def fleet_of(arguments: Arguments) -> Fleet:
+    password = getpass.getpass("sudo password: ") if "-K" in arguments else ""
+    return load_fleet(arguments.values("-i"), password)
 
 
 def targets_of(fleet: Fleet, pattern: str) -> list[SshTarget]:
@@ -84,4 +65,4 @@ def _positive(text: str) -> float:
             return number
     except ValueError:
         pass
-    raise argparse.ArgumentTypeError(f"{text!r} is not a number above 0, up to a million")
+    raise ValueError(f"{text!r} is not a number above 0, up to a million")

@@ -25,8 +25,8 @@ from invoke.watchers import StreamWatcher
 
 from torsion.admin.controller.remote.connecting import connected
 from torsion.admin.controller.remote.targets import Become, SshTarget, Unreached
+from torsion.admin.definitions.controller import HOSTS_AT_ONCE
 
-HOSTS_AT_ONCE = 32
 _SSH_PLUGINS = ("ssh", "smart", "paramiko", "paramiko_ssh")
 _MOST_MEGABYTES = 16
 # Invoke decodes each piece of output by itself, which would break a character that spans two.

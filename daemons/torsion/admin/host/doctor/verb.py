@@ -1,12 +1,10 @@
 """The command line of `torsion doctor`."""
 
-import argparse
 import getpass
 import json
 import os
 import sys
 from collections import Counter
-from importlib.util import find_spec
 from pathlib import Path
 
 import msgspec
@@ -15,6 +13,9 @@ from torsion.admin.host.doctor.facts import Survey
 from torsion.admin.host.doctor.findings import CheckStatus, Finding, counted
 from torsion.admin.host.doctor.gather import gather
 from torsion.admin.host.doctor.judge import judge
+from torsion.admin.installed_code import CONTROLLER, is_controller, require
+from torsion.admin.option_values import one_of
+from torsion.commands.framework.definition import Arguments
 from torsion.model.errors import listed
 from torsion.model.text import one_line
 from torsion.runtime.settings import PATH_VARIABLE, default_path
@@ -28,34 +29,15 @@ _LABELS = {
 }
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.epilog = "Exits with 1 if there is a fault. A warning is not a fault."
-    scope = parser.add_mutually_exclusive_group()
-    scope.add_argument(
-        "-i",
-        "--inventory",
-        action="append",
-        metavar="PATH",
-        help="check every host of this inventory over SSH (default in a site folder: its own)",
-    )
-    scope.add_argument("--here", action="store_true", help="ignore the site folder's inventory")
-    # How a host answers the doctor that visits it.
-    scope.add_argument("--facts", choices=("all", "host"), help=argparse.SUPPRESS)
-    parser.add_argument(
-        "-K", "--ask-become-pass", action="store_true", help="ask for sudo's password on the hosts"
-    )
-    parser.add_argument("--json", action="store_true", help="print the checks as JSON")
-
-
-def run(arguments: argparse.Namespace) -> int:
-    if arguments.facts:
-        facts = gather(default_path(), with_nodes=arguments.facts == "all")
+def run(arguments: Arguments) -> int:
+    if extent := arguments.read("--facts", one_of("all", "host")):
+        facts = gather(default_path(), with_nodes=extent == "all")
         print(f"\n{json.dumps(msgspec.to_builtins(facts, str_keys=True))}")
         return 0
     checks = judge(_survey(arguments))
     lines = [(name, finding) for name, findings in checks.items() for finding in findings]
     tally = Counter(finding.status for _, finding in lines)
-    if arguments.json:
+    if "--json" in arguments:
         rows = [{"check": name, **finding._asdict()} for name, finding in lines]
         totals = {"faults": tally[CheckStatus.FAULT], "warnings": tally[CheckStatus.WARNING]}
         print(json.dumps({**totals, "checks": rows}, indent=2))
@@ -71,20 +53,20 @@ def run(arguments: argparse.Namespace) -> int:
     return 1 if tally[CheckStatus.FAULT] else 0
 
 
-def _survey(arguments: argparse.Namespace) -> Survey:
-    if not arguments.inventory and (arguments.here or not _in_site_folder()):
+def _survey(arguments: Arguments) -> Survey:
+    if "-i" not in arguments and ("--here" in arguments or not _in_site_folder()):
         return Survey((gather(default_path()),))
-    # A cluster's own hosts have neither Ansible nor Fabric.
+    require(CONTROLLER, "the code for --inventory")
     from torsion.admin.controller.remote.inventory import load_fleet
     from torsion.admin.host.doctor.rounds import survey_fleet
 
-    password = getpass.getpass("sudo password: ") if arguments.ask_become_pass else ""
-    return survey_fleet(load_fleet(arguments.inventory or (), password))
+    password = getpass.getpass("sudo password: ") if "-K" in arguments else ""
+    return survey_fleet(load_fleet(arguments.values("-i"), password))
 
 
 def _in_site_folder() -> bool:
     """The user's own, since an inventory can run programs. `torsion local env` outweighs it."""
-    if PATH_VARIABLE in os.environ or not find_spec("ansible"):
+    if PATH_VARIABLE in os.environ or not is_controller():
         return False
     files = Path("ansible.cfg"), Path("site.yml")
     return all(os.path.isfile(path) and path.stat().st_uid == os.geteuid() for path in files)

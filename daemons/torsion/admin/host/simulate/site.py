@@ -1,8 +1,8 @@
 """The cluster to simulate: the one that the records show, changed as the operator asks."""
 
-import argparse
 import os
 from collections import Counter
+from dataclasses import dataclass
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -26,18 +26,31 @@ _MANAGER = Requestor(
 )
 
 
-def build_site(workload: Workload, options: argparse.Namespace) -> list[Row]:
+@dataclass(frozen=True)
+class SiteChanges:
+    """The options that make the simulated cluster differ from the recorded one."""
+
+    policy: Path | None
+    commands: list[str]
+    nodes_file: Path | None
+    nodes: int | None
+    add_nodes: int | None
+    np: int | None
+    memory: int | None
+
+
+def build_site(workload: Workload, changes: SiteChanges) -> list[Row]:
     """The server's own code takes the qmgr text, so it means here what it would mean there."""
     state = ServerState(ServerIdentity("simulation", "simulation", (), ()))
     for name in dict.fromkeys(arrival.queue for arrival in workload.arrivals):
         state.put(Queue({"queue_type": "Execution", "started": "True"}, name))
-    for node in _nodes(workload, options):
+    for node in _nodes(workload, changes):
         state.put(node)
     edit = Edit(state, _MANAGER)
-    for directive in _directives(options):
+    for directive in _directives(changes):
         edit.apply(directive, lenient=True)
     edit.save()
-    hardware = Hardware(memory=options.memory or 0)
+    hardware = Hardware(memory=changes.memory or 0)
     return [
         replace(state.settings, values=state.settings.values | {"scheduling": "True"}),
         *state.queues.values(),
@@ -45,25 +58,25 @@ def build_site(workload: Workload, options: argparse.Namespace) -> list[Row]:
     ]
 
 
-def _nodes(workload: Workload, options: argparse.Namespace) -> list[Node]:
+def _nodes(workload: Workload, changes: SiteChanges) -> list[Node]:
     recorded = list(workload.nodes.values())
-    if options.np and not (options.nodes or options.add_nodes):
+    if changes.np and not (changes.nodes or changes.add_nodes):
         raise Failure("--np gives the size of new nodes; use it with --nodes or --add-nodes", 2)
-    if (options.nodes or options.add_nodes) and not options.np and len(recorded) < 2:
+    if (changes.nodes or changes.add_nodes) and not changes.np and len(recorded) < 2:
         raise Failure("the records do not show how large a node is; give its slots with --np", 2)
-    np = options.np or Counter(node.np for node in recorded or [Node("")]).most_common(1)[0][0]
-    if options.nodes or options.nodes_file:
-        recorded = [Node(f"node{n + 1}", np) for n in range(options.nodes or 0)]
-    return recorded + [Node(f"added{n + 1}", np) for n in range(options.add_nodes or 0)]
+    np = changes.np or Counter(node.np for node in recorded or [Node("")]).most_common(1)[0][0]
+    if changes.nodes or changes.nodes_file:
+        recorded = [Node(f"node{n + 1}", np) for n in range(changes.nodes or 0)]
+    return recorded + [Node(f"added{n + 1}", np) for n in range(changes.add_nodes or 0)]
 
 
-def _directives(options: argparse.Namespace) -> list[QmgrCommand]:
+def _directives(changes: SiteChanges) -> list[QmgrCommand]:
     directives = []
-    if options.nodes_file:
-        directives += parse_nodes_file(_read(options.nodes_file), str(options.nodes_file))
-    if options.policy:
-        directives += parse_declaration(_read(options.policy), str(options.policy))
-    for command in options.command:
+    if changes.nodes_file:
+        directives += parse_nodes_file(_read(changes.nodes_file), str(changes.nodes_file))
+    if changes.policy:
+        directives += parse_declaration(_read(changes.policy), str(changes.policy))
+    for command in changes.commands:
         directives += parse_declaration(os.fsencode(command), "-c")
     return directives
 

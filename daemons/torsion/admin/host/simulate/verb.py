@@ -1,6 +1,5 @@
 """Reads the records, runs the simulation, and prints what came of it."""
 
-import argparse
 import json
 import sys
 import time
@@ -10,8 +9,10 @@ from itertools import chain
 from pathlib import Path
 
 from torsion.admin.host.report.sources import lines_of
-from torsion.admin.host.simulate.site import build_site
+from torsion.admin.host.simulate.site import SiteChanges, build_site
+from torsion.admin.option_values import one_of
 from torsion.commands.framework.call import Failure
+from torsion.commands.framework.definition import Arguments
 from torsion.formats.reasons import words
 from torsion.formats.workloads import read_workload
 from torsion.model.errors import Refused
@@ -35,47 +36,31 @@ _MOST_SLOTS = 65_536
 _MOST_NOTES = 5
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add(
-        "records",
-        nargs="+",
-        type=Path,
-        metavar="FILE",
-        help="accounting logs, a folder of them, or a Standard Workload Format trace; .gz too",
+def run(arguments: Arguments) -> int:
+    changes = SiteChanges(
+        policy=arguments.read("--policy", Path),
+        commands=arguments.values("-c"),
+        nodes_file=arguments.read("--nodes-file", Path),
+        nodes=arguments.read("--nodes", _count(_MOST_NODES)),
+        add_nodes=arguments.read("--add-nodes", _count(_MOST_NODES)),
+        np=arguments.read("--np", _count(_MOST_SLOTS)),
+        memory=arguments.read("--memory", _quoting_value(parse_size)),
     )
-    add("--policy", type=Path, metavar="FILE", help="qmgr commands, as from qmgr -c 'p s'")
-    add("-c", dest="command", action="append", default=[], help="one more qmgr command")
-    machine = parser.add_mutually_exclusive_group().add_argument
-    machine("--nodes-file", type=Path, metavar="FILE", help="in place of the recorded nodes")
-    machine("--nodes", type=_count(_MOST_NODES), metavar="N", help="N equal nodes in their place")
-    add("--add-nodes", type=_count(_MOST_NODES), metavar="N", help="N more nodes")
-    add("--np", type=_count(_MOST_SLOTS), metavar="K", help="slots of a new node")
-    add("--memory", type=_checked(parse_size), metavar="SIZE", help="of every node (no limit)")
-    add("--load", type=_count(1000), metavar="PERCENT", help="space the arrivals to give this load")
-    add(
-        "--walltimes",
-        choices=_WALLTIMES,
-        default="recorded",
-        help="exact: the run time; rough: twice that, rounded up as people do",
-    )
-    add("--json", action="store_true", help="print the figures as JSON, with times in seconds")
-
-
-def run(options: argparse.Namespace) -> int:
+    load = arguments.read("--load", _count(1000))
+    walltimes = arguments.read("--walltimes", one_of(*_WALLTIMES)) or "recorded"
     try:
-        workload = _read(options.records)
-        site = build_site(workload, options)
+        workload = _read(list(map(Path, arguments.operands)))
+        site = build_site(workload, changes)
     except Refused as refusal:  # Torque's error numbers would read as deaths by a signal
         raise Failure(refusal.detail or refusal.code.text) from None
     arrivals = sorted(workload.arrivals, key=lambda arrival: arrival.at)
-    if adjust := _WALLTIMES[options.walltimes]:
+    if adjust := _WALLTIMES[walltimes]:
         arrivals = list(map(adjust, arrivals))
     hosts = Cycle(Simulation(site, ()).view, 0).view.hosts
     if not hosts.slots:
         raise Failure("no node is in service, so nothing can run; give some with --nodes and --np")
-    if options.load:
-        arrivals = at_load(arrivals, hosts.slots, options.load / 100)
+    if load:
+        arrivals = at_load(arrivals, hosts.slots, load / 100)
     simulation = Simulation(site, arrivals)
     outcomes = list(_with_progress(simulation.run(), len(arrivals)))
     notes = workload.notes + _never_started(simulation, arrivals[-1].at)
@@ -86,7 +71,7 @@ def run(options: argparse.Namespace) -> int:
     if not outcomes:
         raise Failure("no job could start")
     figures = measure(outcomes, hosts.slots)
-    if options.json:
+    if "--json" in arguments:
         counts = {"nodes": len(hosts.serving), "slots": hosts.slots}
         print(
             json.dumps(counts | figures._asdict() | {"never_started": len(arrivals) - figures.jobs})
@@ -151,14 +136,14 @@ def _count(most: int) -> Callable[[str], int]:
             raise ValueError(f"the most is {most}")
         return number
 
-    return _checked(parse)
+    return _quoting_value(parse)
 
 
-def _checked(parse: Callable[[str], int]) -> Callable[[str], int]:
+def _quoting_value(parse: Callable[[str], int]) -> Callable[[str], int]:
     def checked(text: str) -> int:
         try:
             return parse(text)
         except ValueError as error:
-            raise argparse.ArgumentTypeError(one_line(f"'{text}': {error}")) from None
+            raise ValueError(one_line(f"'{text}': {error}")) from None
 
     return checked
