@@ -17,7 +17,7 @@ from torsion.sched.state.job_queue import JobQueue
 from torsion.server.core.depend import dependencies, dependency_pages
 from torsion.server.core.jobs import transitions
 from torsion.server.core.nodes import heartbeats
-from torsion.server.core.run import runs
+from torsion.server.core.run import stop
 
 
 @pytest.fixture
@@ -93,7 +93,7 @@ def test_a_job_that_cannot_be_stopped_or_archived_blocks_no_other(server, plant_
     bad, good = (server.compose(TaskDefinition("work"), runtime=60) for _ in range(2))
     for number in (bad, good):
         server.start(number)
-    plant_bug(runs, "stop_job", bad)
+    plant_bug(stop, "stop_job", bad)
     plant_bug(dependency_pages, "whole", bad)
     server.wait(120)
     assert [bool(server.state.jobs[each].stopped) for each in (bad, good)] == [False, True]

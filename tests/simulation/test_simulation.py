@@ -9,17 +9,17 @@ from torsion.mom.state_machine import MomState
 from torsion.server.core import router, timers
 from torsion.server.core.jobs import transitions
 from torsion.server.core.nodes import heartbeats
-from torsion.server.core.run import obits, runs
+from torsion.server.core.run import obits, start
 
 # A function, a piece of it, what to put there, and the promise that must then be found broken.
 SABOTAGE = [
     (timers._archive, "state.write(Archive(job))", "", "no job vanishes"),
     (router._on_request, "key in state.receipts", "False", "a request makes one job"),
-    (runs._allocate, " if slot not in used_slots", "", "no slot or GPU is given twice: .*slot"),
-    (runs._allocate, " if gpu not in used_gpus", "", "no slot or GPU is given twice: .*GPU"),
-    (obits.on_run_over, "(sent and ending.kind is Fate.LOST)", "False", "-r n starts once"),
+    (start._allocate, " if slot not in used_slots", "", "no slot or GPU is given twice: .*slot"),
+    (start._allocate, " if gpu not in used_gpus", "", "no slot or GPU is given twice: .*GPU"),
+    (obits._conditions, "(sent and obit.kind is EndKind.LOST)", "False", "-r n starts once"),
     (transitions.cancel_waiting, "in job.tasks:", "in ():", "a deleted job never starts"),
-    (heartbeats.on_heartbeat, "runs.order_start(state, run, [part])", "pass", "every job ends"),
+    (heartbeats.on_heartbeat, "start.order_start(state, run, [part])", "pass", "every job ends"),
     (
         MomState._on_order,
         "(order.epoch, order.serial) <= self.last_order",
@@ -45,13 +45,18 @@ def test_a_seed_tells_one_story():
     assert first.store.history == second.store.history
 
 
+@pytest.mark.parametrize(("function", "old"), [each[:2] for each in SABOTAGE])
+def test_each_piece_of_code_that_is_to_be_broken_still_exists(function, old):
+    """This is quick, so a rename that outdates the slow tests below is noticed at once."""
+    assert inspect.getsource(function).count(old) == 1
+
+
 @pytest.mark.parametrize(
     ("function", "old", "new", "promise"),
     [SABOTAGE[0], *(pytest.param(*each, marks=pytest.mark.slow) for each in SABOTAGE[1:])],
 )
 def test_code_that_is_broken_on_purpose_is_caught(monkeypatch, function, old, new, promise):
     source = textwrap.dedent(inspect.getsource(function))
-    assert source.count(old) == 1
     compiled = {}
     exec(source.replace(old, new), function.__globals__, compiled)
     monkeypatch.setattr(function, "__code__", compiled[function.__name__].__code__)

@@ -8,6 +8,7 @@ import pytest
 
 from tests.support.cluster import until
 from torsion.commands.framework.session import Session
+from torsion.formats.reasons import sentence
 from torsion.model.errors import Refused
 from torsion.model.job.ids import JobRef
 from torsion.model.job.spec import JobSpec
@@ -140,7 +141,7 @@ def test_what_cannot_start_or_overruns_fails_alone_and_says_why(cluster, door):
     )
     assert [task.phase for task in tasks] == [Phase.FAILED] * 5 + [Phase.FINISHED]
     for task, path in zip(tasks, ("folder", "input", "output"), strict=False):
-        assert f"/no/such/{path}" in task.reason.figures["cause"]
+        assert f"/no/such/{path}" in sentence(task.reason)
     assert b"walltime" in tasks[3].output
     assert (tasks[4].exit_code, b"not found" in tasks[4].output) == (127, True)
 

@@ -20,17 +20,17 @@ from torsion.protocol.client.task_requests import (
 from torsion.protocol.client.tokens import IssueToken, RedeemLink, RevokeTokens
 from torsion.protocol.envelopes import Incoming, ToClient
 from torsion.protocol.mom import Heartbeat, MomReply, PartReport
-from torsion.protocol.scheduler import MAX_PLACEMENTS, PendingReasons, Proposal, SchedulerReply
+from torsion.protocol.scheduler import PendingReasons, Proposal, SchedulerReply
 from torsion.protocol.store.tables import Receipt
 from torsion.server.core import access, guard
 from torsion.server.core.access import PrefetchedHistory, Requestor, Role
 from torsion.server.core.config import qmgr, reservations, tokens
 from torsion.server.core.depend import depend_text, dependencies, dependency_pages
 from torsion.server.core.earlier_rows import upgraded_job
-from torsion.server.core.jobs import alter, control, job_records, reruns
+from torsion.server.core.jobs import alter, control, reruns
 from torsion.server.core.nodes import heartbeats
 from torsion.server.core.queries import forwarding
-from torsion.server.core.run import runs
+from torsion.server.core.run import obits, start
 from torsion.server.core.state import ServerState
 from torsion.server.core.submit import submission
 from torsion.server.core.tasks import clusrun, task_control, task_creation
@@ -51,9 +51,6 @@ _JOB_ACTIONS: dict[type, Callable[[ServerState, Requestor, Any, Any], None]] = {
     Requeue: task_control.requeue,
 }
 NOTHING_PREFETCHED = PrefetchedHistory()
-# So much more in a job's row makes a start cost as much as one more.
-_TASKS_PER_START, _BYTES_PER_START = 150, 30_000
-_SENT_BYTES_PER_START = 64 * 1024  # and so much script and variables in its order
 
 
 class _DryRun(Exception):
@@ -100,11 +97,11 @@ def handle(
             case Heartbeat() if host in state.nodes:
                 heartbeats.on_heartbeat(state, state.nodes[host], message)
             case PartReport() if host in state.nodes:
-                heartbeats.on_part_report(state, state.nodes[host], message)
+                obits.on_part_report(state, state.nodes[host], message)
             case MomReply() | SchedulerReply():
                 forwarding.pass_back(state, host, message.ticket, message.result)
             case Proposal():
-                _on_proposal(state, message)
+                start.on_proposal(state, message)
             case PendingReasons():
                 state.soft_state.note_outlook(message, state.steady)
     settle_dependencies(state)
@@ -186,30 +183,3 @@ def _act(state: ServerState, requestor: Requestor, body: Body) -> Result:
             state.terminating = True
             return Done()
     raise Refused(Code.INVALID_REQUEST, f"{type(body).__name__} changes nothing")
-
-
-def _on_proposal(state: ServerState, proposal: Proposal) -> None:
-    """The scheduler's view may be out of date, so each placement is checked against the truth."""
-    state.answer_proposal(proposal.id)
-    effort = 0
-    for placement in proposal.placements:
-        if effort >= MAX_PLACEMENTS:
-            break  # the scheduler proposes the rest again
-        effort += 1
-        job = state.jobs.get(placement.job)
-        if job is None or not job.eligible or not 0 < placement.task <= len(job.tasks):
-            continue
-        task, queue = job.task(placement.task), state.queues[job.queue]
-        allowed = state.settings.flag("scheduling") and queue.flag("started") and not queue.routes
-        waits = placement.member in task.waiting and task.startable
-        effort += len(job.tasks) // _TASKS_PER_START + len(task.waiting.bits) // _BYTES_PER_START
-        sent = job.weights.get(task.spec.script, 0) + job.weights.get(job.environment, 0)
-        effort += sent // _SENT_BYTES_PER_START
-        sized = job.for_task(task)
-        same = sized.shape == placement.shape
-        if allowed and waits and same and runs.fits(state, sized, placement.shares):
-            run = runs.start(state, job, task, placement.member, placement.shares)
-            how = "backfilled" if placement.backfilled else "Run"
-            job_records.trace(
-                state, job, f"Job {how} on {runs.nodes_of(run)}", placement.member, "L"
-            )

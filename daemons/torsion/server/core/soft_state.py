@@ -44,7 +44,7 @@ class SetAside(NamedTuple):
 
 @dataclass
 class SoftState:
-    pulses: dict[str, LastHeartbeat] = field(default_factory=dict)
+    heartbeats: dict[str, LastHeartbeat] = field(default_factory=dict)
     heard_steady: dict[str, float] = field(default_factory=dict)  # nodes that are up, oldest first
     down_steady: dict[str, float] = field(default_factory=dict)  # down nodes that may hold runs
     tickets: dict[str, Ticket] = field(default_factory=dict)

@@ -18,7 +18,7 @@ from torsion.server.core.depend import dependencies, dependency_pages
 from torsion.server.core.earlier_rows import upgraded_job
 from torsion.server.core.jobs import job_records, transitions
 from torsion.server.core.nodes import heartbeats
-from torsion.server.core.run import runs
+from torsion.server.core.run import stop
 from torsion.server.core.state import ServerState
 from torsion.server.core.submit import admission
 from torsion.server.core.tasks import clusrun
@@ -52,7 +52,7 @@ def on_loaded(state: ServerState) -> None:
             guard.attempt(state, "loading a job", job.number, partial(_upgrade, state, job.number))
     for number in state.index.dependants.by_parent:
         if number in state.jobs:
-            transitions.announce(state, state.jobs[number])
+            transitions.notify_dependants(state, state.jobs[number])
     for node in state.nodes.values():
         since = state.soft_state.down_steady if node.down else state.soft_state.heard_steady
         since[node.name] = state.steady
@@ -105,7 +105,7 @@ def _stop(state: ServerState, number: int) -> None:
     job = state.jobs.get(number)
     if job and 0 < job.deadline <= state.now:
         reason = because(ReasonKind.JOB_OVER_TIME, limit_seconds=job.spec.runtime, job=job.number)
-        runs.stop_job(state, job, reason)
+        stop.stop_job(state, job, reason)
 
 
 def _release_deferred(state: ServerState) -> bool:

@@ -18,7 +18,7 @@ from torsion.server.core.depend.depend_text import AFTER, AWAITING, BEFORE, desc
 from torsion.server.core.depend.dependants import ParentStatus, Waiter
 from torsion.server.core.depend.dependency_rules import event_of, holds, is_deadline, why_broken
 from torsion.server.core.jobs import job_records, transitions
-from torsion.server.core.run import runs
+from torsion.server.core.run import start
 from torsion.server.core.state import ServerState
 from torsion.server.core.submit import quota
 
@@ -54,9 +54,9 @@ def declare(state: ServerState, requestor: Requestor, job: Job, text: str) -> No
         parents[other.number] = other
     job = dependency_pages.save_all(state, replace(state.jobs[job.number], awaited=awaited), own)
     _require_no_circle(state, job)
-    transitions.announce(state, job)
+    transitions.notify_dependants(state, job)
     for number in sorted({each.job for each in own if event_of(each.kind) == "start"}):
-        runs.ask_for_starts(state, parents[number])
+        start.request_start_reports(state, parents[number])
     if broken := dependency_pages.first_broken(state, job):
         _on_broken(state, job, broken, parents[broken.job])
     elif own and not job.awaits_others:
@@ -165,7 +165,7 @@ def _announce_again(state: ServerState, number: int) -> None:
     for member in state.index.dependants.by_parent.get(number, ()):
         _find_outdated(state, number, member, 1, [])  # which raises for as long as the bug lasts
     if number in state.jobs:
-        transitions.announce(state, state.jobs[number])
+        transitions.notify_dependants(state, state.jobs[number])
 
 
 def _is_open(dependency: Dependency | ParentStatus) -> bool:
@@ -228,7 +228,7 @@ def renewed(state: ServerState, requestor: Requestor, job: Job) -> list[Dependen
         has_started = before.met and event_of(before.kind) == "start" and before.kind in AFTER
         dependencies.append(before if has_started and after.broken else after)
         if parent and not after.met and event_of(after.kind) == "start":
-            runs.ask_for_starts(state, parent)
+            start.request_start_reports(state, parent)
     return dependencies
 
 

@@ -13,7 +13,8 @@ from torsion.protocol.store.commits import BlobUnref
 from torsion.server.core.access import Requestor, Role, find_job, find_queue
 from torsion.server.core.depend import dependencies
 from torsion.server.core.jobs import control, job_records, transitions
-from torsion.server.core.run import runs
+from torsion.server.core.run import start
+from torsion.server.core.run.parts import live_parts
 from torsion.server.core.state import ServerState
 from torsion.server.core.submit import admission, quota, resource_checks, validation
 from torsion.server.core.submit.submission import retain_environment, variables_blob
@@ -74,8 +75,8 @@ def alter(state: ServerState, requestor: Requestor, job: Job, request: requests.
         dependencies.declare(state, requestor, job, request.depend)
     quota.charge(state, job.number, blobs)
     for run in state.runs_of(job.number) if resized else ():
-        for part in runs.live_parts(run):
-            runs.order_adjust(state, run, part)
+        for part in live_parts(run):
+            start.order_modify(state, run, part)
 
 
 def _altered_spec(state: ServerState, job: Job, request: requests.AlterJob) -> JobSpec:

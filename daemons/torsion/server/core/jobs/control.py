@@ -8,8 +8,9 @@ from msgspec.structs import replace
 
 from torsion.model.errors import Code, Refused, listed
 from torsion.model.job.job import Job, JobState, Restored
-from torsion.model.job.ranges import EMPTY, Ranges
+from torsion.model.job.ranges import Ranges
 from torsion.model.job.run import Run, StopDecision
+from torsion.model.job.states import MemberEvent, move_members
 from torsion.model.job.task import Task
 from torsion.model.reason_kinds import ReasonKind
 from torsion.model.reasons import because
@@ -20,7 +21,8 @@ from torsion.protocol.scheduler import MAX_PLACEMENTS
 from torsion.server.core.access import Requestor, Role, find_node
 from torsion.server.core.depend import dependency_pages
 from torsion.server.core.jobs import job_records, transitions
-from torsion.server.core.run import runs
+from torsion.server.core.run import obits, start, stop
+from torsion.server.core.run.parts import live_parts, nodes_of
 from torsion.server.core.state import ServerState
 from torsion.server.core.submit import validation
 
@@ -101,14 +103,15 @@ def end(
     job = job if members else replace(job, stopped=reason, stop_is_failure=False)
     transitions.cancel_waiting(state, job, members, reason, aborted=not requestor.owns(job))
     bounded = grace is None or requestor.owns(job)
-    asked, grace = grace or 0, runs.kill_delay(state, job, grace) if bounded else max(0, grace or 0)
+    asked, grace = grace or 0, stop.kill_delay(state, job, grace) if bounded else max(0, grace or 0)
     if live and asked > grace:
         job_records.trace(state, job, f"the delay of {asked} s is cut to the kill_delay, {grace} s")
+    decision = StopDecision(reason, grace, by_another=not requestor.owns(job))
     for run in live:
-        if purge or not runs.has_own_outcome(run):
-            runs.stop(
-                state, run, StopDecision(reason, grace, by_another=not requestor.owns(job)), purge
-            )
+        if purge:
+            obits.end_without_obits(state, run, decision)
+        elif not stop.script_has_exited(run):
+            stop.stop_run(state, run, decision)
 
 
 def note_of(job: Job, message: str) -> str:
@@ -126,7 +129,7 @@ def hold(state: ServerState, requestor: Requestor, job: Job, request: requests.H
     require_unfinished(job)
     check_hold_rights(requestor, request.kinds)
     if members := _members_to_hold(job, request, request.kinds):
-        job = _with_held(job, lambda task: task.held | (task.waiting & members))
+        job = _with_members_moved(job, MemberEvent.HOLD, lambda task: task.waiting & members)
     else:
         job = with_holds(state, requestor, job, job.holds + request.kinds)
     job_records.trace(
@@ -144,8 +147,11 @@ def release(
     if "u" in request.kinds:
         if members and "u" in job.holds:
             # To free some members of a held array, its hold passes to each of the others.
-            job = _with_held(replace(job, holds=job.holds.replace("u", "")), lambda t: t.idle)
-        job = _with_held(job, lambda task: task.held - (task.held & members) if members else EMPTY)
+            job = replace(job, holds=job.holds.replace("u", ""))
+            job = _with_members_moved(job, MemberEvent.HOLD, lambda task: task.waiting)
+        job = _with_members_moved(
+            job, MemberEvent.RELEASE, lambda task: task.held & members if members else task.held
+        )
     job = with_holds(state, requestor, job, "".join(set(job.holds) - set(request.kinds)))
     if "s" in request.kinds:
         job = dependency_pages.save_all(state, replace(job, awaited=0), ())
@@ -154,10 +160,10 @@ def release(
     transitions.save(state, job)
 
 
-def _with_held(job: Job, choose: Callable[[Task], Ranges]) -> Job:
+def _with_members_moved(job: Job, event: MemberEvent, choose: Callable[[Task], Ranges]) -> Job:
     tasks = (
-        task if held == task.held else replace(task, waiting=task.idle - held, held=held)
-        for task, held in zip(job.tasks, map(choose, job.tasks), strict=True)
+        move_members(task, event, members) if (members := choose(task)) else task
+        for task in job.tasks
     )
     return replace(job, tasks=tuple(tasks))
 
@@ -203,8 +209,8 @@ def send_signal(
         elif not (run.stop or run.obit):
             run = replace(run, suspended=word == "suspend")
             state.put(run)
-            for part in runs.live_parts(run):
-                runs.order_adjust(state, run, part)
+            for part in live_parts(run):
+                start.order_modify(state, run, part)
     text = f"Job signalled with {request.signal} at request of {requestor}"
     job_records.trace(state, job, text, request.job.member)
 
@@ -248,7 +254,7 @@ def force(state: ServerState, requestor: Requestor, job: Job, request: requests.
         sized = job.for_task(job.task_of(member))
         shares, capped = (
             place(sized.request, map(state.room, usable)),
-            not runs.within_cap(state, sized),
+            not start.within_cap(state, sized),
         )
         if count and (shares is None or capped):
             return
@@ -263,7 +269,7 @@ def force(state: ServerState, requestor: Requestor, job: Job, request: requests.
             )
             detail = f"the job does not fit now; slots needed: {sized.request.slots}; free: {free}"
             raise Refused(Code.UNAVAILABLE, detail)
-        run = runs.start(state, job, job.task_of(member), member, shares)
+        run = start.start_run(state, job, job.task_of(member), member, shares)
         job_records.trace(
-            state, job, f"Job Run at request of {requestor} on {runs.nodes_of(run)}", member
+            state, job, f"Job Run at request of {requestor} on {nodes_of(run)}", member
         )

@@ -6,6 +6,7 @@ from torsion.model.errors import Code, Refused
 from torsion.model.job.job import Job
 from torsion.model.job.ranges import EMPTY, Ranges
 from torsion.model.job.run import StopDecision
+from torsion.model.job.states import MemberEvent, move_members
 from torsion.model.job.task import Task
 from torsion.model.reason_kinds import ReasonKind
 from torsion.model.reasons import because
@@ -22,7 +23,7 @@ from torsion.server.core.jobs.control import (
     selection,
     with_holds,
 )
-from torsion.server.core.run import runs
+from torsion.server.core.run import obits, stop
 from torsion.server.core.state import ServerState
 from torsion.server.core.submit import admission
 from torsion.server.core.tasks import task_dependencies
@@ -51,8 +52,11 @@ def rerun(state: ServerState, requestor: Requestor, job: Job, request: requests.
     if again:
         reopen(state, requestor, job, again, (f" (tasks {members})" if members else "") + note)
     for run in live:
-        decision = StopDecision(reason, runs.kill_delay(state, job), requeue=True)
-        runs.stop(state, run, decision, at_once=request.force)
+        decision = StopDecision(reason, stop.kill_delay(state, job), requeue=True)
+        if request.force:
+            obits.end_without_obits(state, run, decision)
+        else:
+            stop.stop_run(state, run, decision)
 
 
 def reopen(
@@ -94,19 +98,14 @@ def _unended(state: ServerState, requestor: Requestor, job: Job) -> Job:
 
 
 def _reopened(task: Task, members: Ranges) -> Task:
-    task = transitions.retried(
-        task, members - task.never_run
-    )  # only an attempt that was made counts
-    deleted = task.deleted - members
+    # A member that was deleted before it ran has used no attempt.
+    task = transitions.with_attempt(task, members - task.never_run)
+    task = move_members(task, MemberEvent.REOPEN, members)
     return replace(
         task,
-        waiting=task.waiting | members,
-        succeeded=task.succeeded - members,
-        failed=task.failed - members,
-        deleted=deleted,
         interrupted=task.interrupted - members,
         result=None,
-        reason=task.reason if deleted else None,
-        skipped=task.skipped and bool(deleted),
+        reason=task.reason if task.deleted else None,
+        skipped=task.skipped and bool(task.deleted),
         ended_at=0.0,
     )

@@ -10,6 +10,7 @@ from torsion.model.job.job import Job
 from torsion.model.job.naming import subtask_id_of
 from torsion.model.job.ranges import EMPTY, Ranges
 from torsion.model.job.run import ExitStatus, Run
+from torsion.model.job.states import MemberEvent, move_members
 from torsion.model.job.task import Task
 from torsion.model.reason_kinds import ReasonKind
 from torsion.model.reasons import Reason, because
@@ -40,7 +41,7 @@ def with_shape(job: Job) -> Job:
     return replace(job, shape=blake2b(text.encode(), digest_size=8).hexdigest())
 
 
-def announce(state: ServerState, job: Job, members: Ranges | None = None) -> None:
+def notify_dependants(state: ServerState, job: Job, members: Ranges | None = None) -> None:
     """Call when these members, or any, have started or ended, for the jobs that depend on it."""
     if named := state.index.dependants.by_parent.get(job.number):
         news = state.index.unsettled.setdefault(job.number, set())
@@ -53,15 +54,15 @@ def announce(state: ServerState, job: Job, members: Ranges | None = None) -> Non
             news.update(member for member in named if member is not None and member in members)
 
 
-def retried(task: Task, members: Ranges) -> Task:
-    """The members wait again, each with one more attempt behind it."""
+def with_attempt(task: Task, members: Ranges) -> Task:
+    """Returns the task with one more attempt counted for each of the members."""
     layers, carried = [], members
     for layer in task.retried:
         layers.append(layer | carried)
         carried &= layer
     if carried:
         layers.append(carried)
-    return replace(task, waiting=task.waiting | members, retried=tuple(layers))
+    return replace(task, retried=tuple(layers))
 
 
 def deleted_status(state: ServerState, otherwise: int = ExitStatus.DELETED) -> int:
@@ -76,14 +77,8 @@ def cancel_waiting(
     tasks = list(job.tasks)
     for task in job.tasks:
         if gone := task.idle if members is None else task.idle & members:
-            tasks[task.id - 1] = replace(
-                task,
-                waiting=task.waiting - gone,
-                held=task.held - gone,
-                deleted=task.deleted | gone,
-                result=None,
-                reason=reason,
-                skipped=False,
+            tasks[task.id - 1] = move_members(
+                task, MemberEvent.CANCEL, gone, result=None, reason=reason, skipped=False
             )
     job = replace(job, tasks=tuple(tasks))
     return conclude(state, job, deleted_status(state), reason, aborted, None)
@@ -111,7 +106,7 @@ def conclude(
     """Saves a job some of whose members just ended like this, and ends it if none is left."""
     job = _with_ended_tasks(state, job)
     if job.number in state.index.dependants:
-        announce(state, job, _just_ended(state.jobs.get(job.number), job, run))
+        notify_dependants(state, job, _just_ended(state.jobs.get(job.number), job, run))
     if not all(task.over for task in job.tasks) or (job.configuring and not job.stopped):
         return save(state, job)
     if job.has_members:

@@ -10,7 +10,7 @@ from torsion.formats.reasons import sentence
 from torsion.model.cluster.node import Node
 from torsion.model.job.ids import RunId
 from torsion.model.job.job import Job, Restored
-from torsion.model.job.run import PartState
+from torsion.model.job.states import PartEvent, advance_part
 from torsion.model.reason_kinds import ReasonKind
 from torsion.model.reasons import Reason, because
 from torsion.protocol.mom import KillRun, PartReport
@@ -53,9 +53,7 @@ def _presume_started(state: ServerState) -> None:
     """A node may have run and forgotten a part that was on its way, so none is sent again."""
     for run in list(state.runs.values()):
         parts = tuple(
-            part
-            if part.state is PartState.ENDED
-            else replace(part, state=PartState.UP, spool=part.spool or state.nodes[part.node].spool)
+            advance_part(part, PartEvent.RESTORE, spool=part.spool or state.nodes[part.node].spool)
             for part in run.parts
         )
         state.put(replace(run, parts=parts, began=True))

@@ -42,13 +42,13 @@ def _node_row(state: ServerState, node: Node) -> NodeRow:
         if part.slots
     )
     row = NodeRow(node, tuple(states or ["free"]), comments.why_out(node), tenants)
-    pulse = state.soft_state.pulses.get(node.name)
-    if pulse is None or node.down:
+    beat = state.soft_state.heartbeats.get(node.name)
+    if beat is None or node.down:
         return row
-    status = {"rectime": str(int(pulse.at))} | pulse.status
+    status = {"rectime": str(int(beat.at))} | beat.status
     if warning := hardware_difference(node):
         status.setdefault("message", sentence(warning))
-    return replace(row, status=status, clock_offset=pulse.clock_offset, warning=warning)
+    return replace(row, status=status, clock_offset=beat.clock_offset, warning=warning)
 
 
 def describe(state: ServerState, requestor: Requestor) -> Description:

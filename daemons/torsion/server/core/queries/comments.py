@@ -13,7 +13,7 @@ from torsion.model.reasons import Reason, because
 from torsion.server.core.depend import dependency_pages
 from torsion.server.core.depend.depend_text import describe
 from torsion.server.core.jobs import transitions
-from torsion.server.core.run import runs
+from torsion.server.core.run.parts import live_parts
 from torsion.server.core.state import ServerState
 from torsion.server.core.tasks import task_dependencies
 
@@ -98,20 +98,22 @@ def why_blocked(task: Task, unmet: dict[str, str]) -> Reason:
 
 
 def why_running(state: ServerState, run: Run) -> Reason:
-    for part in runs.live_parts(run):
+    for part in live_parts(run):
         node = state.nodes[part.node]
         if node.down:
             since = state.soft_state.down_steady.get(node.name, state.steady)
             left = (state.settings.number("node_grace_period") or 0) - (state.steady - since)
             fate = "is requeued" if state.jobs[run.id.job].spec.rerunnable else "ends"
             if run.stop:
-                stop = sentence(run.stop.reason)
                 return because(
-                    ReasonKind.STOP_PENDING, cause=stop, node=node.name, at=state.now + left
+                    ReasonKind.STOP_PENDING,
+                    cause=run.stop.reason,
+                    node=node.name,
+                    at=state.now + left,
                 )
             return because(ReasonKind.NODE_DOWN, node=node.name, fate=fate, at=state.now + left)
     if run.stop:
-        return because(ReasonKind.STOPPING, cause=sentence(run.stop.reason), grace=run.stop.grace)
+        return because(ReasonKind.STOPPING, cause=run.stop.reason, grace=run.stop.grace)
     if run.suspended:
         return because(ReasonKind.SUSPENDED, job=state.id_of(state.jobs[run.id.job], run.id.member))
     return because(ReasonKind.STARTED, at=run.started_at)

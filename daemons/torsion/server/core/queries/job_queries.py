@@ -30,7 +30,7 @@ from torsion.server.core.access import Requestor, Role
 from torsion.server.core.depend import dependencies
 from torsion.server.core.jobs import retention, transitions
 from torsion.server.core.queries import comments
-from torsion.server.core.run import runs
+from torsion.server.core.run.usage import live_usage
 from torsion.server.core.state import ServerState
 
 PAGE_ROWS = 500
@@ -256,7 +256,7 @@ def _line(state: ServerState, job: Job, member: int | None, suffix: str) -> JobL
     shown, run = _standing(state, job, member)
     cput, begun = None, False
     if run:
-        cput = usage.cput if (usage := runs.live_usage(state, run)) else None
+        cput = usage.cput if (usage := live_usage(state, run)) else None
     elif job.has_members:
         begun = member is None and has_begun(job)
     elif (result := job.tasks[0].result) and result.usage and shown is JobState.COMPLETE:
@@ -280,7 +280,7 @@ def _row(state: ServerState, job: Job, member: int | None) -> JobRow:
         return JobRow(job_id, job.for_task(task), shown, member, reason=reason, depend=depend)
     job = job.for_task(task)
     if run:
-        usage, reason = runs.live_usage(state, run), comments.why_running(state, run)
+        usage, reason = live_usage(state, run), comments.why_running(state, run)
         return JobRow(job_id, job, shown, member, run, usage, reason=reason, depend=depend)
     if job.has_members:
         if index in task.deleted:

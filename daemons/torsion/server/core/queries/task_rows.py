@@ -19,7 +19,7 @@ from torsion.server.core.access import Requestor, Role
 from torsion.server.core.jobs import retention
 from torsion.server.core.queries import comments
 from torsion.server.core.queries.task_queries import is_privy
-from torsion.server.core.run import runs
+from torsion.server.core.run.usage import live_usage
 from torsion.server.core.state import ServerState
 from torsion.server.core.tasks import task_control, task_dependencies
 
@@ -95,7 +95,7 @@ class Viewer:
     def _with_run(self, view: SubtaskView, task: Task, member: int) -> SubtaskView:
         state, job, attempt = self._state, self._job, task.next_attempt(member)
         if run := state.runs.get(str(RunId(job.number, task.id, member, attempt))):
-            usage, reason = runs.live_usage(state, run), comments.why_running(state, run)
+            usage, reason = live_usage(state, run), comments.why_running(state, run)
             view = replace(view, phase=Phase.RUNNING, usage=usage, reason=reason)
         else:
             phase = Phase.FINISHED if member in task.succeeded else Phase.CANCELED

@@ -1,20 +1,34 @@
-"""What the end of a run means for its job: finished, back in the queue, or held."""
+"""A job's exit, from the node's report to the job's new state, as in Torque's req_jobobit.c.
+
+`on_part_report` receives the obit of one part, and `_on_part_ended` applies it to the run. Once no
+part is live, `on_run_over` finishes or requeues the member. What each obit means is in the tables
+of `torsion.model.job.states`.
+"""
 
 import signal
+from typing import assert_never
 
 from msgspec.structs import replace
 
-from torsion.formats.reasons import sentence, words
+from torsion.formats.reasons import sentence
 from torsion.formats.torque import accounting
-from torsion.model.cluster.sharing import FairShareUsage
+from torsion.model.cluster.node import Node
+from torsion.model.job import states
 from torsion.model.job.exit_codes import is_valid
 from torsion.model.job.job import Job
-from torsion.model.job.run import EndKind, ExitStatus, Obit, PartState, Run
+from torsion.model.job.naming import subtask_id_of
+from torsion.model.job.run import EndKind, ExitStatus, Obit, Part, PartState, Run, StopDecision
+from torsion.model.job.states import Condition, MemberEvent, PartEvent, PartOutcome, RunOutcome
 from torsion.model.reason_kinds import ReasonKind
 from torsion.model.reasons import Reason, because
 from torsion.model.resources.placement import FreeResources, place
+from torsion.protocol.mom import AckObit, KillRun, PartReport
 from torsion.protocol.store.commits import MemberEnded
+from torsion.server.core.earlier_rows import upgraded_obit
 from torsion.server.core.jobs import job_records, retention, transitions
+from torsion.server.core.nodes import faults, restore
+from torsion.server.core.run import start, stop, usage
+from torsion.server.core.run.parts import find_live_part, job_of, live_parts, with_parts
 from torsion.server.core.state import ServerState
 from torsion.server.core.tasks import task_dependencies
 
@@ -23,47 +37,188 @@ ATTEMPTS_BEFORE_HOLD = 20
 _SIGNAL_OF_STATUS = {256 + each.value: each.name for each in signal.Signals}
 
 
+def on_part_report(
+    state: ServerState, node: Node, report: PartReport, repeat_orders: bool = False
+) -> None:
+    """A node says that a part is up or has ended. A heartbeat's reports also repeat lost orders."""
+    found = find_live_part(state, report.run, node.name)
+    if found is None:
+        _on_unexpected_report(state, node, report)
+        return
+    run, part = found
+    if report.spool and report.spool != part.spool:
+        return
+    ran = report.obit is not None and report.obit.kind is EndKind.EXITED
+    if part.state is PartState.SENT and (report.up or ran):
+        run = start.on_part_up(state, run, part, report.session)
+        part = run.part_on(node.name) or part
+    if report.obit:
+        if report.obit.kind is EndKind.NODE_FAULT and node.fault is None:
+            # The node's heartbeat was lost. Without this, the next job would go straight there.
+            faults.set_fault(state, node, report.obit.reason)
+        _on_part_ended(state, run, part, report.obit)
+        state.order(node.name, AckObit(run.id))
+        if run.key in state.runs:
+            abandon_unreachable_sisters(state, state.runs[run.key])
+    elif repeat_orders and (run.stop or run.obit):
+        stop.order_kill(state, run, part)
+    elif repeat_orders and report.up:
+        wanted = run.suspended, job_of(state, run).spec.resources
+        if (report.suspended, report.resources) != wanted:
+            start.order_modify(state, run, part)
+
+
+def _on_unexpected_report(state: ServerState, node: Node, report: PartReport) -> None:
+    """The part is stale and is killed, unless it started after the backup that was restored."""
+    known = report.run in state.load(node.name).parts
+    if not known and restore.started_since_backup(state, report.run):
+        restore.leave_alone(state, node, report)
+    elif not report.obit:
+        state.order(node.name, KillRun(report.run, grace=0, stale=True))
+    if report.obit:
+        state.order(node.name, AckObit(report.run))
+
+
+def lose_part(state: ServerState, run: Run, part: Part, reason: Reason) -> None:
+    """Ends a part whose obit will never come."""
+    last = usage.with_last_usage(state, run, part).usage
+    _on_part_ended(state, run, part, Obit(EndKind.LOST, reason=reason, usage=last))
+
+
+def abandon_unreachable_sisters(state: ServerState, run: Run) -> None:
+    """A sister's node that is down gets its grace period only if the outcome depends on it.
+
+    That is so while the script runs, and after it has failed, perhaps for want of that node.
+    """
+    if _failed_by_itself(run.obit):
+        return
+    for sister in run.parts[1:]:
+        down = state.nodes[sister.node].down
+        found = find_live_part(state, run.id, sister.node) if down else None
+        if found and found[0].parts[0].state not in states.LIVE_PART_STATES:
+            lose_part(state, *found, because(ReasonKind.WENT_DOWN, node=sister.node))
+
+
+def check_total_cput(state: ServerState, run: Run, reporting: Part) -> None:
+    """Each node enforces the limit on its own part, and only the server sees their sum."""
+    if len(run.parts) == 1 or reporting.node != run.parts[0].node or run.stop or run.obit:
+        return
+    allowed = job_of(state, run).request.limits.cpu_time
+    if allowed and (used := round(usage.usage_so_far(state, run).cput)) > allowed:
+        reason = because(ReasonKind.TOTAL_CPUT_EXCEEDED, used=used, limit=allowed)
+        run = replace(run, obit=Obit(EndKind.EXITED, ExitStatus.CPUT, reason))
+        state.put(run)
+        stop.kill_live_parts(state, run)
+
+
+def end_without_obits(state: ServerState, run: Run, decision: StopDecision) -> None:
+    """For qdel -p and qrerun -f: the run is over now, and its nodes kill it when they can."""
+    run = replace(run, stop=decision, suspended=False)
+    for part in live_parts(run):
+        state.order(part.node, KillRun(run.id, decision.grace, part.spool, stale=decision.requeue))
+    run = with_parts(run, *(usage.with_last_usage(state, run, part) for part in live_parts(run)))
+    on_run_over(state, run, run.obit or Obit(EndKind.LOST))
+
+
+def _on_part_ended(state: ServerState, run: Run, part: Part, obit: Obit) -> None:
+    job, first = state.jobs[run.id.job], part.node == run.parts[0].node
+    # A rerun that prints nothing still replaces what the last attempt printed.
+    if first and (obit.printed or run.id.attempt > 1) and job.composed:
+        retention.keep_output(state, run, obit)
+        run = replace(run, printed=obit.printed)
+    obit = replace(upgraded_obit(obit), printed=0, output=b"")
+    run = with_parts(run, states.advance_part(part, PartEvent.END, usage=obit.usage))
+    tolerant, script_failed = job.spec.fault_tolerant, _failed_by_itself(run.obit)
+    out_of_memory = obit.exit_status == ExitStatus.MEMORY
+    conditions = {
+        Condition.SISTER_MAY_BE_LOST: tolerant and not first and run.began and not run.obit,
+        Condition.FIRST_OBIT: not run.obit,
+        Condition.OUTPUT_UNDELIVERED: first and obit.undelivered,
+        Condition.SCRIPT_FAILED_WITHOUT_NODE: script_failed and not tolerant,
+        Condition.SCRIPT_FAILED_WITHOUT_RANK: script_failed and out_of_memory,
+    }
+    earlier = run.obit or obit
+    match states.outcome_of(states.PART_OBIT_RULES, obit.kind, conditions):
+        case PartOutcome.END_RUN:
+            run = replace(run, obit=obit, ended_on=part.node)
+            stop.kill_live_parts(state, run)
+        case PartOutcome.NOTE_UNDELIVERED:
+            run = replace(run, obit=replace(earlier, undelivered=obit.undelivered))
+        case PartOutcome.BLAME_LOST_NODE:
+            run = replace(run, obit=obit, ended_on=part.node)
+        case PartOutcome.BLAME_MEMORY:
+            obit = replace(obit, undelivered=earlier.undelivered)
+            run = replace(run, obit=obit, ended_on=part.node)
+    if live_parts(run):
+        state.put(run)
+    else:
+        on_run_over(state, run, run.obit or obit)
+        _stop_job_at_first_failure(state, run)
+
+
+def _failed_by_itself(obit: Obit | None) -> bool:
+    """Whether the script exited with an error, and no limit or fault is known to be the cause."""
+    return bool(obit and obit.kind is EndKind.EXITED and obit.exit_status and not obit.reason)
+
+
+def _stop_job_at_first_failure(state: ServerState, run: Run) -> None:
+    job, member = state.jobs[run.id.job], run.id.member
+    applies = job.spec.fail_on_task_failure and not (job.ended or job.stopped)
+    if applies and member in job.task(run.id.task).failed:
+        reason = because(ReasonKind.FIRST_FAILURE, task=subtask_id_of(job, member), job=job.number)
+        stop.stop_job(state, job, reason)
+
+
 def on_run_over(state: ServerState, run: Run, obit: Obit) -> None:
-    job, stop = state.jobs[run.id.job], run.stop
+    """Frees the run's slots, and finishes or requeues its member."""
+    job = state.jobs[run.id.job]
     state.drop(run)
     run = replace(run, ended_at=state.now)
     if run.began and run.slots:
-        _charge(state, job, run)
-    cause = obit.reason or exit_reason(obit.exit_status)
+        usage.charge_fair_share(state, job, run)
+    cause = obit.reason or _exit_reason(obit.exit_status)
+    stop_reason = run.stop.reason if run.stop else cause
+    match states.outcome_of(states.RUN_OBIT_RULES, obit.kind, _conditions(state, job, run, obit)):
+        case RunOutcome.FINISH:
+            _finish(state, job, run, obit, obit.exit_status, _final_reason(job, run, obit, cause))
+        case RunOutcome.DELETE:
+            exited = run.began and obit.kind is EndKind.EXITED
+            status = obit.exit_status if exited else ExitStatus.DELETED
+            _finish(state, job, run, obit, transitions.deleted_status(state, status), stop_reason)
+        case RunOutcome.FAIL_TO_START:
+            reason = because(ReasonKind.TASK_UNSTARTABLE, node=run.parts[0].node, cause=cause)
+            _finish(state, job, run, obit, ExitStatus.START_FAILED, reason)
+        case RunOutcome.FAIL_AS_LOST:
+            reason = because(ReasonKind.LOST, node=run.ended_on, cause=cause)
+            _finish(state, job, run, obit, ExitStatus.LOST, reason)
+        case RunOutcome.RERUN:
+            _requeue(state, job, run, stop_reason)
+        case RunOutcome.REQUEUE_BY_EXIT_CODE:
+            _requeue(state, job, run, cause)
+        case RunOutcome.REQUEUE_ELSEWHERE:
+            _requeue_elsewhere(state, job, run, obit, cause)
+        case RunOutcome.REQUEUE:
+            _requeue(state, job, run, because(ReasonKind.REQUEUED, node=run.ended_on, cause=cause))
+        case unknown:
+            assert_never(unknown)
+
+
+def _conditions(state: ServerState, job: Job, run: Run, obit: Obit) -> dict[Condition, object]:
     # A first part that was sent and then lost may have started, whether or not it said so.
     sent = run.parts[0].state is not PartState.UNSENT
     may_have_run = run.began or (sent and obit.kind is EndKind.LOST)
-    # Such a fault differs from one subtask to the next, so it fails that one and holds no job.
-    unstartable = obit.kind is EndKind.UNFIT and job.composed and obit.task_at_fault
-    if stop and stop.requeue:
-        _requeue(state, job, run, stop.reason)
-    elif stop:
-        own = obit.exit_status if run.began and obit.kind is EndKind.EXITED else ExitStatus.DELETED
-        _finish(state, job, run, obit, transitions.deleted_status(state, own), stop.reason)
-    elif obit.kind is EndKind.EXITED:
-        again = obit.exit_status == state.settings.number("automatic_requeue_exit_code")
-        if again and job.spec.rerunnable:
-            _requeue(state, job, run, cause)
-        else:
-            _finish(state, job, run, obit, obit.exit_status, _verdict(job, run, obit, cause))
-    elif unstartable or (job.immediate and not may_have_run):
-        why = because(ReasonKind.TASK_UNSTARTABLE, node=run.parts[0].node, cause=words(cause).cause)
-        _finish(state, job, run, obit, ExitStatus.START_FAILED, why)
-    elif may_have_run and not job.spec.rerunnable:
-        lost = because(ReasonKind.LOST, node=run.ended_on, cause=words(cause).cause)
-        _finish(state, job, run, obit, ExitStatus.LOST, lost)
-    elif obit.kind is EndKind.UNFIT:
-        _try_elsewhere(state, job, run, obit, cause)
-    else:
-        _requeue(
-            state,
-            job,
-            run,
-            because(ReasonKind.REQUEUED, node=run.ended_on, cause=words(cause).cause),
-        )
+    requeue_code = state.settings.number("automatic_requeue_exit_code")
+    return {
+        Condition.STOPPED_FOR_RERUN: run.stop and run.stop.requeue,
+        Condition.STOPPED: run.stop,
+        Condition.REQUEUE_EXIT_CODE: obit.exit_status == requeue_code and job.spec.rerunnable,
+        Condition.SUBTASK_AT_FAULT: job.composed and obit.task_at_fault,
+        Condition.CLUSRUN_NEVER_RAN: not may_have_run and job.immediate,
+        Condition.MUST_NOT_RUN_TWICE: may_have_run and not job.spec.rerunnable,
+    }
 
 
-def exit_reason(status: int) -> Reason:
+def _exit_reason(status: int) -> Reason:
     if name := _SIGNAL_OF_STATUS.get(status):
         return because(ReasonKind.SIGNALLED, signal=name, status=status)
     return because(ReasonKind.EXITED, status=status)
@@ -73,7 +228,8 @@ def _valid_codes(job: Job, run: Run) -> str:
     return job.task(run.id.task).spec.valid_exit_codes or job.spec.valid_exit_codes
 
 
-def _verdict(job: Job, run: Run, obit: Obit, cause: Reason) -> Reason:
+def _final_reason(job: Job, run: Run, obit: Obit, cause: Reason) -> Reason:
+    """A task of a composed job that exited by itself is described by its exit code."""
     status, valid = obit.exit_status, _valid_codes(job, run)
     if not job.composed or obit.reason or status in _SIGNAL_OF_STATUS:
         return cause
@@ -82,76 +238,30 @@ def _verdict(job: Job, run: Run, obit: Obit, cause: Reason) -> Reason:
     return because(ReasonKind.TASK_EXITED, status=status)
 
 
-def _try_elsewhere(state: ServerState, job: Job, run: Run, obit: Obit, cause: Reason) -> None:
-    avoid = tuple(dict.fromkeys((*job.avoid, run.ended_on)))
-    others = (FreeResources.whole(node) for node in state.nodes.values() if node.name not in avoid)
-    hopeless = len(avoid) >= MAX_UNFIT_NODES or place(job.for_run(run).request, others) is None
-    if hopeless and job.spec.interactive:
-        _finish(state, job, run, obit, ExitStatus.START_FAILED, cause)
-        return
-    job = transitions.with_shape(replace(job, avoid=avoid))
-    job = _requeue(
-        state, job, run, because(ReasonKind.REQUEUED, node=run.ended_on, cause=words(cause).cause)
-    )
-    if hopeless and not (job.stopped or job.ended):
-        nodes, why = ", ".join(avoid), sentence(cause)
-        transitions.hold(
-            state, job, because(ReasonKind.UNFIT, nodes=nodes, cause=why, job=state.id_of(job))
-        )
-
-
-def _requeue(state: ServerState, job: Job, run: Run, reason: Reason) -> Job:
-    """The job keeps its rank and its age, and so its place in the queue."""
-    task, member = job.task(run.id.task), run.id.member
-    task = transitions.retried(
-        replace(task, running=task.running - 1), task.spec.members.only(member)
-    )
-    job = transitions.with_task(job, task)
-    job = transitions.save(state, job if job.holds else replace(job, reason=reason))
-    job_records.trace(state, job, sentence(reason), member)
-    if run.began:
-        job_records.account(state, job, "R", "", member)
-    if job.stopped:
-        transitions.cancel_waiting(state, job, None, job.stopped, aborted=False)
-    elif task.blocked:  # what it depends on was run again meanwhile, and may have failed
-        job = task_dependencies.settled(job, state.now)
-        transitions.conclude(state, job, transitions.deleted_status(state), reason, False, None)
-    elif run.id.attempt % ATTEMPTS_BEFORE_HOLD == 0 and not run.stop:
-        last, job_id = sentence(reason), state.id_of(job)
-        transitions.hold(
-            state,
-            job,
-            because(ReasonKind.RESTLESS, attempts=run.id.attempt, cause=last, job=job_id),
-        )
-    return state.jobs[job.number]
-
-
 def _finish(
     state: ServerState, job: Job, run: Run, obit: Obit, status: int, reason: Reason
 ) -> None:
     task, member, status = job.task(run.id.task), run.id.member, int(status)
     if obit.undelivered:
-        reason = because(
-            ReasonKind.UNDELIVERED, cause=sentence(reason), note=sentence(obit.undelivered)
-        )
+        reason = because(ReasonKind.UNDELIVERED, cause=reason, note=obit.undelivered)
     run = replace(run, obit=Obit(obit.kind, status, reason))
-    valid = is_valid(status, _valid_codes(job, run))
-    outcome = "deleted" if run.stop else "succeeded" if valid else "failed"
-    own = task.spec.members.only(member)
-    task = replace(task, running=task.running - 1, **{outcome: getattr(task, outcome) | own})
+    valid, own = is_valid(status, _valid_codes(job, run)), task.spec.members.only(member)
     if run.stop:
-        task = replace(task, interrupted=task.interrupted | own)
+        task = states.move_members(
+            task, MemberEvent.INTERRUPT, own, interrupted=task.interrupted | own
+        )
+    else:
+        task = states.move_members(task, MemberEvent.SUCCEED if valid else MemberEvent.FAIL, own)
     if not task.spec.array:
         task = replace(task, result=run)
     elif run.stop or retention.has_room_for_run(state, job, task, valid):
         state.write(MemberEnded(run))
     job_records.trace(state, job, sentence(reason), member, source="M" if obit.reason else "S")
-    usage = accounting.fields(accounting.used(run.usage))
-    job_records.trace(state, job, f"Exit_status={status} {usage}", member)
+    used = accounting.fields(accounting.used(run.usage))
+    job_records.trace(state, job, f"Exit_status={status} {used}", member)
     if run.began:
-        job_records.account(
-            state, job, "E", accounting.ended(job.for_task(task), run, status), member
-        )
+        record = accounting.ended(job.for_task(task), run, status)
+        job_records.account(state, job, "E", record, member)
     elif not run.stop:
         job_records.account(state, job, "A", "", member)
     by_another = run.stop is not None and run.stop.by_another
@@ -159,18 +269,38 @@ def _finish(
     transitions.conclude(state, transitions.with_task(job, task), status, reason, aborted, run)
 
 
-def _charge(state: ServerState, job: Job, run: Run) -> None:
-    half_life = state.settings.seconds("fairshare_half_life")
-    slots = run.slots
-    if run.exclusive:
-        slots = sum(state.nodes[part.node].np for part in run.parts)
-    used = slots * max(0.0, run.ended_at - run.started_at)
-    for kind, name in (
-        ("user", job.owner.user),
-        ("group", job.group),
-        ("account", job.spec.account),
-    ):
-        if name:
-            fresh = FairShareUsage(kind, name)
-            before = state.consumption.get(fresh.key, fresh).decayed(state.now, half_life)
-            state.put(FairShareUsage(kind, name, before + used, state.now))
+def _requeue(state: ServerState, job: Job, run: Run, reason: Reason) -> Job:
+    """The job keeps its rank and its age, and so its place in the queue."""
+    task, member = job.task(run.id.task), run.id.member
+    own = task.spec.members.only(member)
+    task = states.move_members(transitions.with_attempt(task, own), MemberEvent.REQUEUE, own)
+    job = transitions.with_task(job, task)
+    job = transitions.save(state, job if job.holds else replace(job, reason=reason))
+    job_records.trace(state, job, sentence(reason), member)
+    if run.began:
+        job_records.account(state, job, "R", "", member)
+    if job.stopped:
+        transitions.cancel_waiting(state, job, None, job.stopped, aborted=False)
+    elif task.blocked:  # a task that it depends on was run again meanwhile, and may have failed
+        job = task_dependencies.settled(job, state.now)
+        transitions.conclude(state, job, transitions.deleted_status(state), reason, False, None)
+    elif run.id.attempt % ATTEMPTS_BEFORE_HOLD == 0 and not run.stop:
+        attempts, job_id = run.id.attempt, state.id_of(job)
+        held = because(ReasonKind.RESTLESS, attempts=attempts, cause=reason, job=job_id)
+        transitions.hold(state, job, held)
+    return state.jobs[job.number]
+
+
+def _requeue_elsewhere(state: ServerState, job: Job, run: Run, obit: Obit, cause: Reason) -> None:
+    """The job avoids this node from now on, and is held if it is unlikely to start anywhere."""
+    avoid = tuple(dict.fromkeys((*job.avoid, run.ended_on)))
+    others = (FreeResources.whole(node) for node in state.nodes.values() if node.name not in avoid)
+    hopeless = len(avoid) >= MAX_UNFIT_NODES or place(job.for_run(run).request, others) is None
+    if hopeless and job.spec.interactive:
+        _finish(state, job, run, obit, ExitStatus.START_FAILED, cause)
+        return
+    job = transitions.with_shape(replace(job, avoid=avoid))
+    job = _requeue(state, job, run, because(ReasonKind.REQUEUED, node=run.ended_on, cause=cause))
+    if hopeless and not (job.stopped or job.ended):
+        held = because(ReasonKind.UNFIT, nodes=", ".join(avoid), cause=cause, job=state.id_of(job))
+        transitions.hold(state, job, held)

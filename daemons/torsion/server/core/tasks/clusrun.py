@@ -18,7 +18,7 @@ from torsion.protocol.store.tables import Counter
 from torsion.server.core import guard
 from torsion.server.core.access import Requestor, Role, find_node
 from torsion.server.core.jobs import job_records, transitions
-from torsion.server.core.run import obits, runs
+from torsion.server.core.run import obits, start
 from torsion.server.core.state import NEXT_JOB, ServerState
 from torsion.server.core.submit import submission
 from torsion.server.core.tasks.task_validation import TaskMaker
@@ -75,9 +75,9 @@ def _start_members(state: ServerState, number: int) -> None:
     for member in islice(state.jobs[number].tasks[0].waiting, _STARTED_AT_ONCE):
         job = state.jobs[number]
         name = job.tasks[0].spec.nodes[member - 1]
-        run = runs.begin(state, job, job.tasks[0], member, (Part(name, ()),))
+        run = start.new_run(state, job, job.tasks[0], member, (Part(name, ()),))
         if name in state.nodes and not state.nodes[name].down:
-            runs.send(state, run, run.parts)
+            start.send_parts(state, run, run.parts)
             continue
         obit = Obit(
             EndKind.NODE_FAULT,

@@ -15,7 +15,7 @@ from torsion.protocol.client.job_summary import job_phase
 from torsion.protocol.client.task_requests import Cancel, Requeue
 from torsion.server.core.access import Requestor
 from torsion.server.core.jobs import control, reruns
-from torsion.server.core.run import runs
+from torsion.server.core.run import stop
 from torsion.server.core.state import ServerState
 
 
@@ -95,6 +95,6 @@ def requeue(state: ServerState, requestor: Requestor, job: Job, request: Requeue
         raise Refused(Code.BAD_STATE, f"{words(task.reason).cause}; requeue that first, or the job")
     for run in live:
         decision = StopDecision(
-            because(ReasonKind.RERUN, by=str(requestor)), runs.kill_delay(state, job), requeue=True
+            because(ReasonKind.RERUN, by=str(requestor)), stop.kill_delay(state, job), requeue=True
         )
-        runs.stop(state, run, replace(decision, grace=run.stop.grace) if run.stop else decision)
+        stop.stop_run(state, run, replace(decision, grace=run.stop.grace) if run.stop else decision)

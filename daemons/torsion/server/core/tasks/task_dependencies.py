@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from torsion.model.errors import Code, Refused, did_you_mean, listed
 from torsion.model.job.job import Job
-from torsion.model.job.ranges import EMPTY
+from torsion.model.job.states import MemberEvent, move_members
 from torsion.model.job.task import Task
 from torsion.model.job.task_definition import MAX_TASK_DEPENDENCIES
 from torsion.model.reason_kinds import ReasonKind
@@ -69,11 +69,10 @@ def settled(job: Job, now: float) -> Job:
 
 def _skipped(task: Task, cause: Task, now: float) -> Task:
     outcome = "failed" if cause.failed else "was canceled"
-    return replace(
+    return move_members(
         task,
-        waiting=EMPTY,
-        held=EMPTY,
-        deleted=task.deleted | task.idle,
+        MemberEvent.CANCEL,
+        task.idle,
         reason=because(
             ReasonKind.TASK_SKIPPED, name=cause.spec.name, task=cause.id, outcome=outcome
         ),

@@ -1,0 +1,186 @@
+"""Starting runs: checking the scheduler's proposal, giving out slots, and sending the orders."""
+
+from collections.abc import Sequence
+from itertools import islice
+
+from msgspec.structs import replace
+
+from torsion.formats.torque import accounting
+from torsion.model.job.ids import RunId
+from torsion.model.job.job import Job
+from torsion.model.job.naming import job_name_of, stream_path_of
+from torsion.model.job.run import Part, PartState, Run
+from torsion.model.job.states import MemberEvent, PartEvent, advance_part, move_members
+from torsion.model.job.task import Task
+from torsion.model.resources.placement import NodeAllocation
+from torsion.protocol.mom import Launch, ModifyRun, StartRun
+from torsion.protocol.scheduler import MAX_PLACEMENTS, Proposal
+from torsion.server.core.jobs import job_records, transitions
+from torsion.server.core.run.parts import job_of, nodes_of, with_parts
+from torsion.server.core.run.stop import kill_delay
+from torsion.server.core.state import ServerState
+
+# One proposal may take only so much of the server's time, which is counted in starts. Each of
+# these amounts, in a job's row or in its start order, costs as much as one more start.
+_TASKS_PER_START = 150
+_ROW_BYTES_PER_START = 30_000
+_ORDER_BYTES_PER_START = 64 * 1024
+
+
+def on_proposal(state: ServerState, proposal: Proposal) -> None:
+    """The scheduler's view may be out of date, so each placement is checked before it starts."""
+    state.answer_proposal(proposal.id)
+    effort = 0
+    for placement in proposal.placements:
+        if effort >= MAX_PLACEMENTS:
+            break  # the scheduler proposes the rest again
+        effort += 1
+        job = state.jobs.get(placement.job)
+        if job is None or not job.eligible or not 0 < placement.task <= len(job.tasks):
+            continue
+        task, queue = job.task(placement.task), state.queues[job.queue]
+        effort += _extra_effort(job, task)
+        allowed = state.settings.flag("scheduling") and queue.flag("started") and not queue.routes
+        waits = placement.member in task.waiting and task.startable
+        sized = job.for_task(task)
+        unchanged = sized.shape == placement.shape
+        if allowed and waits and unchanged and _fits(state, sized, placement.shares):
+            run = start_run(state, job, task, placement.member, placement.shares)
+            how = "backfilled" if placement.backfilled else "Run"
+            job_records.trace(state, job, f"Job {how} on {nodes_of(run)}", placement.member, "L")
+
+
+def _extra_effort(job: Job, task: Task) -> int:
+    order_bytes = job.weights.get(task.spec.script, 0) + job.weights.get(job.environment, 0)
+    return (
+        len(job.tasks) // _TASKS_PER_START
+        + len(task.waiting.bits) // _ROW_BYTES_PER_START
+        + order_bytes // _ORDER_BYTES_PER_START
+    )
+
+
+def within_cap(state: ServerState, job: Job) -> bool:
+    """Whether one more run keeps the job within its max_cores. `job` is from `Job.for_task`."""
+    cap = job.spec.max_cores
+    return not cap or state.index.slots[job.number] + job.request.slots <= cap
+
+
+def _fits(state: ServerState, job: Job, allocations: Sequence[NodeAllocation]) -> bool:
+    """Whether the allocations are what one run asks for, and are free now."""
+    request = job.request
+    if not within_cap(state, job) or len({each.node for each in allocations}) != len(allocations):
+        return False
+    if sum(each.slots for each in allocations) != request.slots:
+        return False
+    if sum(each.gpus for each in allocations) != request.gpus:
+        return False
+    for wanted in allocations:
+        node = state.nodes.get(wanted.node)
+        if node is None or not node.in_service:
+            return False
+        free = state.room(node)
+        if request.exclusive and free.slots < node.np:
+            return False
+        if wanted.slots > free.slots or wanted.gpus > free.gpus or wanted.memory > free.memory:
+            return False
+    return True
+
+
+def start_run(
+    state: ServerState, job: Job, task: Task, member: int, allocations: Sequence[NodeAllocation]
+) -> Run:
+    """Sends the sisters, if there are any. `on_part_up` then sends the first part."""
+    parts = tuple(_allocate(state, each) for each in allocations)
+    return send_parts(state, new_run(state, job, task, member, parts), parts[1:] or parts)
+
+
+def new_run(state: ServerState, job: Job, task: Task, member: int, parts: tuple[Part, ...]) -> Run:
+    """Saves the job with that member running, and returns a run that has yet to be stored."""
+    task = move_members(
+        task, MemberEvent.START, task.waiting.only(member), started_at=task.started_at or state.now
+    )
+    job = replace(transitions.with_task(job, task), started_at=job.started_at or state.now)
+    transitions.save(state, job)
+    run_id = RunId(job.number, task.id, member, task.next_attempt(member))
+    return Run(run_id, parts, state.now, exclusive=job.for_task(task).request.exclusive)
+
+
+def _allocate(state: ServerState, wanted: NodeAllocation) -> Part:
+    node, load = state.nodes[wanted.node], state.load(wanted.node)
+    used_slots, used_gpus = load.slots.union(node.unknown_slots), load.gpus.union(node.unknown_gpus)
+    slots = islice((slot for slot in range(node.np) if slot not in used_slots), wanted.slots)
+    gpus = islice((gpu for gpu in range(node.gpus) if gpu not in used_gpus), wanted.gpus)
+    return Part(wanted.node, tuple(slots), tuple(gpus), wanted.memory, wanted.ranks)
+
+
+def send_parts(state: ServerState, run: Run, parts: Sequence[Part]) -> Run:
+    sent = [advance_part(p, PartEvent.SEND, spool=state.nodes[p.node].spool) for p in parts]
+    run = with_parts(run, *sent)
+    state.put(run)
+    order_start(state, run, sent)
+    return run
+
+
+def order_start(state: ServerState, run: Run, parts: Sequence[Part]) -> None:
+    """The committer adds the script and the environment, which are not kept in memory."""
+    job, member = job_of(state, run), run.id.member
+    launch = Launch(
+        run=run,
+        job_id=state.id_of(job, member),
+        job_name=job_name_of(job, member),
+        parent_id=state.id_of(job),
+        owner=job.owner,
+        spec=job.spec,
+        task=job.task(run.id.task).spec,
+        output_path=stream_path_of(job, "o", member),
+        error_path=stream_path_of(job, "e", member),
+        queue=job.queue,
+        first_queue=job.first_queue or job.queue,
+        submit_host=job.submit_host,
+        server=state.site.name,
+        kill_delay=kill_delay(state, job),
+        environment=job.environment,
+    )
+    awaited = len(run.parts) > 1 or job.spec.interactive or job.number in state.index.dependants
+    for part in parts:
+        state.order(part.node, StartRun(launch, part.spool, unawaited=not awaited))
+
+
+def order_modify(state: ServerState, run: Run, part: Part) -> None:
+    """Tells a node the run's current limits, and whether the run is suspended."""
+    resources = job_of(state, run).spec.resources
+    state.order(part.node, ModifyRun(run.id, run.suspended, resources))
+
+
+def request_start_reports(state: ServerState, job: Job) -> None:
+    """Makes the nodes report the starts of a job's runs, now that another job waits for them.
+
+    A node may delay the report of a start that nobody awaits, but not once the order is repeated.
+    """
+    for run in state.runs_of(job.number):
+        if run.parts[0].state is PartState.SENT and not (run.stop or run.obit):
+            order_start(state, run, run.parts[:1])
+
+
+def on_part_up(state: ServerState, run: Run, part: Part, session: int) -> Run:
+    first = run.parts[0]
+    run = with_parts(run, advance_part(part, PartEvent.COME_UP))
+    if part.node == first.node:
+        run = replace(run, session=session, began=True)
+    state.put(run)
+    if part.node == first.node:
+        _on_script_begun(state, run)
+    ready = first.state is PartState.UNSENT and not (run.stop or run.obit)
+    if ready and all(sister.state is PartState.UP for sister in run.parts[1:]):
+        return send_parts(state, run, [first])
+    return run
+
+
+def _on_script_begun(state: ServerState, run: Run) -> None:
+    job = job_of(state, run)
+    job_records.account(state, job, "S", accounting.started(job, run), run.id.member)
+    transitions.notify_dependants(state, job, job.members.only(run.id.member))
+    if "b" in job.spec.mail_points:
+        earlier = any(task.succeeded or task.failed for task in job.tasks)
+        if not earlier and sum(each.began for each in state.runs_of(job.number)) == 1:
+            job_records.mail_owner(state, job, "b", job_records.BEGUN, None, run)
