@@ -35,5 +35,5 @@ def test_a_certificate_for_an_earlier_host_key_is_noticed(tmp_path):
 
 
 def test_the_manual_explains_every_check(pytestconfig):
-    manual = (pytestconfig.rootpath / "docs/troubleshooting.md").read_text()
+    manual = (pytestconfig.rootpath / "docs/operators/troubleshooting.md").read_text()
     assert [name for name in ("ssh", *CHECKS) if f"| `{name}` |" not in manual] == []

@@ -1,8 +1,7 @@
 import pytest
 from msgspec.structs import replace
 
-from torsion.admin.controller.site.description import Host, Site
-from torsion.admin.host.doctor.facts import Disk, Facts, Process, Survey
+from torsion.admin.host.doctor.facts import Disk, Facts, InventoryHosts, Process, Survey
 from torsion.admin.host.doctor.findings import CheckStatus
 from torsion.admin.host.doctor.judge import judge
 from torsion.bus.probe import Probe, Stage
@@ -14,12 +13,7 @@ from torsion.protocol.client.replies import Description, NodeRow
 
 GB, DAY, NOW = 1 << 30, 86400, 1_800_000_000
 UP = Node("n1", np=8, down=False, hardware=Hardware(cores=4))
-SITE = Site(
-    "head",
-    (Host("head", "192.0.2.1", serves=True), Host("n1", "192.0.2.2", computes=True)),
-    {},
-    {},
-)
+INVENTORY = InventoryHosts({"head": "192.0.2.1", "n1": "192.0.2.2"}, ("head",), ("n1",))
 CUT_OFF = {"description": None, "nodes": None}
 
 
@@ -184,13 +178,13 @@ def test_an_acl_with_the_head_nodes_undeclared_name_is_mended_by_an_alias():
 
 def test_redis_down_is_one_fault_however_many_hosts_miss_it():
     down = {"redis": Probe(Stage.REFUSED), **CUT_OFF}
-    (line,) = complaints(head(**down), node(**down), site=SITE)
+    (line,) = complaints(head(**down), node(**down), inventory=INVENTORY)
     assert line.startswith("fault redis head")
 
 
 def test_a_node_behind_a_firewall_is_blamed_for_that_and_not_for_its_silence():
     cut_off = node(redis=Probe(Stage.NETWORK, "No route to host"), **CUT_OFF)
-    first, second = complaints(head(node=Node("n1")), cut_off, site=SITE)
+    first, second = complaints(head(node=Node("n1")), cut_off, inventory=INVENTORY)
     assert first.startswith("fault redis n1")
     assert "though other hosts can" in first
     assert second.startswith("warning nodes n1")
@@ -198,12 +192,14 @@ def test_a_node_behind_a_firewall_is_blamed_for_that_and_not_for_its_silence():
 
 def test_a_dead_head_node_is_the_only_fault():
     lost = node(redis=Probe(Stage.NETWORK, "No route to host"), **CUT_OFF)
-    lines = complaints(lost, site=SITE, unreachable={"head": ("no route", "power it")})
+    lines = complaints(lost, inventory=INVENTORY, unreachable={"head": ("no route", "power it")})
     assert lines == ["fault ssh head: no route | power it"]
 
 
 def test_with_no_host_reached_every_other_check_is_skipped():
-    checks = judge(Survey((), SITE, unreachable=dict.fromkeys(("head", "n1"), ("down", "fix"))))
+    checks = judge(
+        Survey((), INVENTORY, unreachable=dict.fromkeys(("head", "n1"), ("down", "fix")))
+    )
     assert [each.hosts for each in checks.pop("ssh")] == [("head", "n1")]
     assert {each.text for lines in checks.values() for each in lines} == {
         "not checked, for the fault in ssh"
@@ -215,12 +211,14 @@ def test_a_node_that_an_operator_took_out_and_switched_off_is_no_fault():
         NodeRow(Node("n1", offline=True, note="new fan"), ()),
         NodeRow(Node("n2", down=False), ()),
     )
-    lines = complaints(head(nodes=rows), site=SITE, unreachable={"n1": ("no route", "power it")})
+    lines = complaints(
+        head(nodes=rows), inventory=INVENTORY, unreachable={"n1": ("no route", "power it")}
+    )
     assert [line.partition(":")[0] for line in lines] == ["warning ssh n1", "warning nodes n1"]
     assert "new fan" in lines[1]
 
 
 def test_the_inventory_is_compared_with_what_the_hosts_have():
-    lines = complaints(head(nodes=(), addresses={"n1": ("192.0.2.9",)}), site=SITE)
+    lines = complaints(head(nodes=(), addresses={"n1": ("192.0.2.9",)}), inventory=INVENTORY)
     assert "fault nodes n1: in the inventory, but unknown to the server" in lines[0]
     assert "resolves to 192.0.2.9, and the inventory says 192.0.2.2" in lines[1]

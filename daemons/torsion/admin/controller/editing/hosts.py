@@ -8,6 +8,7 @@ from torsion.admin.controller.editing.draft import Draft
 from torsion.admin.controller.editing.places import Definition, hosts_in
 from torsion.admin.controller.editing.spelling import Scalar
 from torsion.admin.controller.editing.values import node_variables, typed
+from torsion.admin.controller.inventory.ansible_internals import raw_variables
 from torsion.admin.controller.inventory.variables import CLIENTS, NODES, SERVERS
 from torsion.commands.framework.call import Failure
 from torsion.model.errors import listed
@@ -119,7 +120,7 @@ def _put(edit: Draft, place: Definition, variable: str, attribute: str, value: s
 def _definition(edit: Draft, name: str, attribute: str) -> tuple[Definition | None, str]:
     """And the variable, in the spelling that is in use."""
     variable = f"pbs_{attribute}"
-    variable = attribute if attribute in edit.inventory.hostvars.raw_get(name) else variable
+    variable = attribute if attribute in raw_variables(edit.inventory.hostvars, name) else variable
     return edit.places.definition(name, variable), variable
 
 

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
-from ansible._internal._datatag._tags import Origin
 from ansible.inventory.helpers import sort_groups
 from ansible.parsing.vault import is_encrypted
 from ansible.plugins.inventory import BaseInventoryPlugin
@@ -15,6 +14,7 @@ from ansible.plugins.inventory import BaseInventoryPlugin
 from torsion.admin.controller.editing.document import Document, Route, Uneditable
 from torsion.admin.controller.editing.files import Changes
 from torsion.admin.controller.editing.tree import YamlForm
+from torsion.admin.controller.inventory.ansible_internals import origin_of, raw_variables
 from torsion.admin.controller.inventory.loading import Loaded
 from torsion.admin.controller.inventory.source import shown
 from torsion.commands.framework.call import Failure
@@ -70,12 +70,12 @@ class Places:
 
     def definition(self, host: str, variable: str) -> Definition | None:
         """The one that counts for this host."""
-        variables = self._inventory.hostvars.raw_get(host)
+        variables = raw_variables(self._inventory.hostvars, host)
         if variable not in variables:
             return None
         # Ansible cannot mark where true, false and null come from, but it marks their names.
         name = next(each for each in variables if each == variable)
-        origin = Origin.get_tag(variables[variable]) or Origin.get_tag(name)
+        origin = origin_of(variables[variable]) or origin_of(name)
         places = self.places_in(Path(origin.path)) if origin and origin.path else []
         groups = self._inventory.manager.get_host(host).get_groups()
         rank = {group.name: index for index, group in enumerate(sort_groups(groups))}
@@ -116,7 +116,7 @@ class Places:
         return None
 
     def file_of(self, host: str) -> Path:
-        return Path(self._inventory.hostvars.raw_get(host)["inventory_file"])
+        return Path(raw_variables(self._inventory.hostvars, host)["inventory_file"])
 
     def _parsed(self, path: Path) -> Document:
         data = self._originals.get(path.resolve())

@@ -161,10 +161,8 @@ def nodes(survey: Survey) -> Iterator[Finding]:
                 found = node.hardware.gpus
                 text = f"has gpus={node.gpus}, but pbs_mom finds {found}, and jobs get no more"
                 yield warning(text, "check the GPUs' driver, or lower pbs_gpus", node.name)
-    missing = (
-        [h.name for h in survey.site.nodes if h.name not in survey.nodes] if survey.site else []
-    )
-    if missing:
+    declared = survey.inventory.nodes if survey.inventory else ()
+    if missing := [name for name in declared if name not in survey.nodes]:
         yield fault("in the inventory, but unknown to the server", RUN_SITE, *missing)
     elif not known:
         yield fault("the server has no nodes", f"put hosts in pbs_nodes, and {RUN_SITE}")

@@ -3,7 +3,6 @@
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from torsion.admin.controller.site.description import Site
 from torsion.bus.probe import Probe, ReplicationStatus
 from torsion.model.cluster.hostnames import HostNames
 from torsion.model.record import Record
@@ -62,12 +61,21 @@ class Facts(Record, frozen=True):
 
 
 @dataclass(frozen=True)
+class InventoryHosts:
+    """The hosts that the inventory declares, against which their own facts are checked."""
+
+    addresses: dict[str, str]  # of every host, by its name
+    heads: tuple[str, ...]
+    nodes: tuple[str, ...]
+    clients: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
 class Survey:
     """All that was gathered. Server hosts come first."""
 
     hosts: tuple[Facts, ...]
-    site: Site | None = None  # the inventory's
-    clients: tuple[str, ...] = ()  # the inventory's pbs_clients
+    inventory: InventoryHosts | None = None  # only the controller has it
     unreachable: dict[str, tuple[str, str]] = field(default_factory=dict)  # the cause and the fix
     unprivileged: dict[str, str] = field(default_factory=dict)  # why `become` failed
 
@@ -86,8 +94,8 @@ class Survey:
 
     @cached_property
     def server_hosts(self) -> tuple[str, ...]:
-        if self.site:
-            return tuple(head.name for head in self.site.servers)
+        if self.inventory:
+            return self.inventory.heads
         return self.hosts[0].server_hosts
 
     @cached_property
@@ -96,14 +104,14 @@ class Survey:
 
     @cached_property
     def knows_every_host(self) -> bool:
-        return self.site is not None or self.hosts[0].credentials is not None
+        return self.inventory is not None or self.hosts[0].credentials is not None
 
     @cached_property
     def members(self) -> list[str]:
         """The hosts of the cluster, as far as they are known."""
         known = [*self.server_hosts, *(self.nodes or ())]
-        if self.site:
-            known += [host.name for host in self.site.hosts]
+        if self.inventory:
+            known += self.inventory.addresses
         else:
             known += [self.hosts[0].host, *(self.hosts[0].credentials or ())]
         if not self.knows_every_host:
@@ -115,8 +123,9 @@ class Survey:
     @cached_property
     def submit_hosts(self) -> list[str]:
         """Where people log in. A site may well close a queue to its compute nodes."""
-        computing = set(self.nodes or ()) | {n.name for n in (self.site.nodes if self.site else ())}
-        only_computing = computing - {*self.server_hosts, *self.clients}
+        declared = self.inventory or InventoryHosts({}, (), ())
+        computing = {*(self.nodes or ()), *declared.nodes}
+        only_computing = computing - {*self.server_hosts, *declared.clients}
         return [host for host in self.members if host not in only_computing]
 
     @cached_property

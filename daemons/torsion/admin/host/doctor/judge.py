@@ -31,7 +31,7 @@ _LINKS = ("ssh", "trqauthd", "redis", "server", "certificates", "acls")
 
 
 def judge(survey: Survey) -> dict[str, list[Finding]]:
-    checks = {"ssh": chain.ssh, **CHECKS} if survey.site else CHECKS
+    checks = {"ssh": chain.ssh, **CHECKS} if survey.inventory else CHECKS
     if len(survey.server_hosts) < 2:
         checks = {name: check for name, check in checks.items() if check is not failover}
     found = {name: _merged(check(survey)) for name, check in checks.items()}

@@ -64,7 +64,7 @@ def names(survey: Survey) -> list[Finding]:
 
 def _resolution(survey: Survey, facts: Facts) -> Iterator[Finding]:
     """Torsion never asks, but ssh and MPI do."""
-    declared = {host.name: host.address for host in survey.site.hosts} if survey.site else {}
+    declared = survey.inventory.addresses if survey.inventory else {}
     fix = f"{RUN_SITE}, and remove older lines for these names from /etc/hosts"
     if unknown := [name for name, found in facts.addresses.items() if not found]:
         text = f"cannot resolve {listed(unknown)}, so ssh and MPI do not get there"

@@ -57,11 +57,10 @@ def _survey(arguments: Arguments) -> Survey:
     if "-i" not in arguments and ("--here" in arguments or not _in_site_folder()):
         return Survey((gather(default_path()),))
     require(CONTROLLER, "the code for --inventory")
-    from torsion.admin.controller.remote.inventory import load_fleet
-    from torsion.admin.host.doctor.rounds import survey_fleet
+    from torsion.admin.controller.remote.doctor import survey_inventory
 
     password = getpass.getpass("sudo password: ") if "-K" in arguments else ""
-    return survey_fleet(load_fleet(arguments.values("-i"), password))
+    return survey_inventory(arguments.values("-i"), password)
 
 
 def _in_site_folder() -> bool:

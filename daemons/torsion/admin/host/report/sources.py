@@ -1,21 +1,18 @@
 """Finding and reading the accounting files of a period."""
 
-import gzip
 import re
-import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import date, timedelta
-from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from torsion.admin.host.report.charges import Charge, charge_of
+from torsion.admin.text_files import lines_of
 from torsion.commands.framework.call import Failure
 from torsion.formats.torque.accounting_reader import AccountingRecord, read_accounting
 from torsion.runtime.settings import Misconfigured, default_path, load_settings
 
-_LONGEST_LINE = 1 << 22
 _DAY_FILE = re.compile(r"([0-9]{8})(?:\.gz)?", re.IGNORECASE)
 _ONE_DAY = timedelta(days=1)
 _LAST_TIME = 2**37
@@ -93,16 +90,6 @@ class Reader:
     def _leave_out(self, cause: str, place: str) -> None:
         self._left_out[cause] += 1
         self._first_place.setdefault(cause, place)
-
-
-def lines_of(path: Path) -> Iterator[str]:
-    """Of a text file, which may be gzipped. Raises Failure or OSError."""
-    opener = gzip.open if path.suffix.lower() == ".gz" else open
-    try:
-        with opener(path, "rt", encoding="utf-8-sig", errors="replace") as file:
-            yield from iter(partial(file.readline, _LONGEST_LINE), "")
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise Failure(f"{path} is not a whole gzip file: {error}") from None
 
 
 def own_files() -> list[Path]:

@@ -1,16 +1,16 @@
-"""Gathering facts on every host of an inventory."""
+"""The controller's side of `torsion doctor`: gathers facts over SSH from every host."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
 import msgspec
 
-from torsion.admin.controller.remote.inventory import Fleet
+from torsion.admin.controller.remote.inventory import load_fleet
 from torsion.admin.controller.remote.running import HostResult, run_everywhere
 from torsion.admin.controller.remote.targets import SshTarget
-from torsion.admin.controller.site.description import Layout
-from torsion.admin.host.doctor.facts import Facts, Survey
+from torsion.admin.host.doctor.facts import Facts, InventoryHosts, Survey
 from torsion.admin.host.doctor.findings import RUN_SITE
+from torsion.admin.layout import Layout
 
 _PATIENCE_SECONDS = 60
 _NOT_FOUND = 127
@@ -18,7 +18,8 @@ _NOT_FOUND = 127
 _LISTING_NODES = 3
 
 
-def survey_fleet(fleet: Fleet) -> Survey:
+def survey_inventory(sources: Sequence[str], become_password: str) -> Survey:
+    fleet = load_fleet(sources, become_password)
     heads = {head.name for head in fleet.site.servers}
     targets = sorted(fleet.targets, key=lambda target: target.name not in heads)
     listing = {target.name for target in targets[:_LISTING_NODES]}
@@ -40,7 +41,13 @@ def survey_fleet(fleet: Fleet) -> Survey:
             hosts.append(found)
         else:
             unreachable[target.name] = found
-    return Survey(tuple(hosts), fleet.site, fleet.clients, unreachable, unprivileged)
+    inventory = InventoryHosts(
+        addresses={host.name: host.address for host in fleet.site.hosts},
+        heads=tuple(head.name for head in fleet.site.servers),
+        nodes=tuple(node.name for node in fleet.site.nodes),
+        clients=fleet.clients,
+    )
+    return Survey(tuple(hosts), inventory, unreachable, unprivileged)
 
 
 def _facts(outcome: HostResult) -> Facts | tuple[str, str]:
