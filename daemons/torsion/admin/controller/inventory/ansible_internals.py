@@ -13,6 +13,8 @@ from ansible._internal._datatag import _tags
 from ansible.cli import CLI
 from ansible.parsing.dataloader import DataLoader
 from ansible.parsing.vault import VaultSecretsContext
+from ansible.plugins.inventory import BaseInventoryPlugin
+from ansible.utils.collection_loader import AnsibleCollectionConfig
 from ansible.utils.vars import load_extra_vars
 from ansible.vars.hostvars import HostVars, HostVarsVars
 from ansible.vars.manager import VariableManager
@@ -65,6 +67,16 @@ def limit_terms(hostvars: Any) -> list[str]:
 def matches_any_host(hostvars: Any, pattern: str) -> bool:
     hosts = hostvars._inventory.get_hosts(pattern, ignore_limits=True, ignore_restrictions=True)
     return bool(hosts)
+
+
+def expand_host_pattern(pattern: str) -> list[str]:
+    """Returns the hosts that an inventory's entry such as `node[1:4]` stands for."""
+    return list(BaseInventoryPlugin()._expand_hostpattern(pattern)[0])
+
+
+def forget_default_collection() -> None:
+    """Stops Ansible from looking up short names in the collection of the last imported playbook."""
+    AnsibleCollectionConfig.default_collection = None
 
 
 def load_vault_passwords(loader: Any) -> None:

@@ -4,6 +4,7 @@ import math
 
 import msgspec
 
+from torsion.admin.layout import Layout as Layout
 from torsion.formats.torque.mom_config import parse_mom_config
 
 DEFAULT_REDIS_PORT = 15001  # the port that firewalls of Torque sites already leave open
@@ -115,15 +116,3 @@ class Site(msgspec.Struct, frozen=True):
 
     def host(self, name: str) -> Host:
         return next(host for host in self.hosts if host.name == name)
-
-
-class Layout(msgspec.Struct, frozen=True):
-    """Where a host keeps things. The defaults are those of an installed host."""
-
-    settings: str = "/etc/torsion"
-    secrets: str = "/etc/torsion/secrets"
-    home: str = "/var/spool/torque"
-    socket: str = "/run/torsion/trqauthd.sock"
-    commands: str = "/opt/torsion/current/bin"
-    redis_settings: str = "/etc/torsion/redis"
-    redis_data: str = "/var/lib/torsion-redis"

@@ -1,7 +1,7 @@
 """Rendering the collection's templates.
 
-Plain Jinja does it, for the roles too. It never takes a value for a template, so a `{{` in
-somebody's text stays text.
+The roles use plain Jinja rather than Ansible's templating, so that `torsion local` renders the
+same files. Plain Jinja never treats a value as a template, so a `{{` in somebody's text stays text.
 """
 
 import glob
@@ -9,6 +9,7 @@ import json
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import jinja2
 import jinja2.meta
@@ -41,8 +42,11 @@ def sshd_user(name: str) -> str:
 class Templates:
     def __init__(self, notice: str, overrides: Sequence[Path] = ()) -> None:
         """`notice` heads each file, and a template in `overrides` takes the place of ours."""
+        ours = jinja2.FileSystemLoader(COLLECTION / "templates", "utf-8-sig")
+        theirs = jinja2.FileSystemLoader(overrides, "utf-8-sig")
         self._jinja = jinja2.Environment(
-            loader=jinja2.FileSystemLoader([*overrides, COLLECTION / "templates"], "utf-8-sig"),
+            # A site's template includes the one that it replaces as `torsion/NAME`.
+            loader=jinja2.ChoiceLoader([jinja2.PrefixLoader({"torsion": ours}), theirs, ours]),
             undefined=jinja2.StrictUndefined,
             trim_blocks=True,
             keep_trailing_newline=True,
@@ -59,7 +63,16 @@ class Templates:
     def render(self, name: str, **variables: object) -> str:
         return self._jinja.get_template(name).render(variables)
 
+    def render_for(self, name: str, hostvars: Any, host_name: str, /, **variables: object) -> str:
+        """Like `render`, but any other name in the template is one of the host's variables."""
+        wanted = self.variables_of(name) - variables.keys()
+        # Ansible gathers a host's variables anew each time, and most templates need none.
+        known = hostvars[host_name] if wanted else {}
+        inherited = {each: known[each] for each in wanted if each in known}
+        return self.render(name, **{"hostvars": hostvars, **inherited, **variables})
+
     def variables_of(self, name: str) -> set[str]:
+        """Returns the names that the template and those it includes use without defining them."""
         assert self._jinja.loader
         tree = self._jinja.parse(self._jinja.loader.get_source(self._jinja, name)[0])
         included = filter(None, jinja2.meta.find_referenced_templates(tree))
