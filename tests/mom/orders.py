@@ -15,7 +15,7 @@ def run_id(job=1, attempt=1):
     return RunId(job, 1, 0, attempt)
 
 
-def start(job=1, script="", parts=None, folder="/work", attempt=1, spool=SPOOL, **spec):
+def start(job=1, script="", parts=None, directory="/work", attempt=1, spool=SPOOL, **spec):
     me = pwd.getpwuid(os.getuid())
     launch = Launch(
         run=Run(run_id(job, attempt), parts or (Part("node1", (0,)),), 0.0),
@@ -25,8 +25,8 @@ def start(job=1, script="", parts=None, folder="/work", attempt=1, spool=SPOOL, 
         owner=Identity(me.pw_name, me.pw_uid, "users"),
         spec=JobSpec(**spec),
         task=TaskSpec(),
-        output_path=f"head:{folder}/{job}.out",
-        error_path=f"head:{folder}/{job}.err",
+        output_path=f"head:{directory}/{job}.out",
+        error_path=f"head:{directory}/{job}.err",
         queue="batch",
         first_queue="",
         submit_host="head",

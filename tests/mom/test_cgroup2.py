@@ -17,7 +17,7 @@ from testhosts.machine import CACHE, exclusive, install_missing_programs
 
 UNIT = """\
 [Service]
-ExecStart=/usr/bin/python3 -m tests.mom.guest
+ExecStart=/usr/bin/python3 -m tests.mom.vm_guest
 WorkingDirectory=/opt/test
 Delegate=yes
 KillMode=process
@@ -34,22 +34,24 @@ def kernel():
     if not path.exists():
         depends = subprocess.check_output(["apt-cache", "depends", "linux-image-cloud-amd64"])
         package = re.search(rb"Depends: (\S+)", depends)[1]
-        with tempfile.TemporaryDirectory(dir=CACHE) as folder:
-            subprocess.run(["apt-get", "download", package], cwd=folder, check=True)
-            subprocess.run(["dpkg", "-x", next(Path(folder).glob("*.deb")), folder], check=True)
-            next(Path(folder).glob("boot/vmlinuz*")).rename(path)
+        with tempfile.TemporaryDirectory(dir=CACHE) as directory:
+            subprocess.run(["apt-get", "download", package], cwd=directory, check=True)
+            subprocess.run(
+                ["dpkg", "-x", next(Path(directory).glob("*.deb")), directory], check=True
+            )
+            next(Path(directory).glob("boot/vmlinuz*")).rename(path)
     return path
 
 
-def make_disk(folder):
-    root = folder / "root"
+def make_disk(directory):
+    root = directory / "root"
     subprocess.run(["cp", "--archive", "--link", cache.image("bookworm"), root], check=True)
     for package in (torsion, msgspec):
         shutil.copytree(package.__path__[0], root / "opt/test" / package.__name__)
     shutil.copytree(Path(__file__).parent, root / "opt/test/tests/mom")
     (root / "etc/systemd/system/guest.service").write_text(UNIT)
-    subprocess.run(["mkfs.ext4", "-q", "-d", root, folder / "disk", "1G"], check=True)
-    return folder / "disk"
+    subprocess.run(["mkfs.ext4", "-q", "-d", root, directory / "disk", "1G"], check=True)
+    return directory / "disk"
 
 
 @pytest.mark.slow
@@ -61,18 +63,18 @@ def test_cgroup_v2_holds_jobs_through_a_restart_and_a_shutdown_loses_them():
         install_missing_programs()
         cache.image("bookworm")
     with tempfile.TemporaryDirectory(dir=CACHE) as name:
-        disk, said = make_disk(Path(name)), Path(name, "said")
+        disk, console = make_disk(Path(name)), Path(name, "console")
         options = "root=/dev/nvme0n1 rw console=ttyS0 quiet panic=-1 systemd.wants=guest.service"
         machine = [
             *("qemu-system-x86_64", "-accel", "tcg", "-smp", "2", "-m", "1024", "-nic", "none"),
-            *("-display", "none", "-serial", "null", "-serial", f"file:{said}"),
+            *("-display", "none", "-serial", "null", "-serial", f"file:{console}"),
             *("-drive", f"file={disk},format=raw,if=none,id=disk,cache=unsafe"),
             *("-device", "nvme,drive=disk,serial=disk", "-kernel", kernel(), "-append", options),
         ]
         try:
             subprocess.run(machine, stdin=subprocess.DEVNULL, check=True, timeout=900)
         finally:
-            print(text := said.read_text())
+            print(text := console.read_text())
     seen = dict(map(json.loads, re.findall(r"SEEN (.*)", text)))
     assert 55 < seen.pop("peak megabytes", 0) < 100
     assert seen == {
@@ -81,7 +83,7 @@ def test_cgroup_v2_holds_jobs_through_a_restart_and_a_shutdown_loses_them():
         "cores": "0",
         "new limit": 64,
         "deleted": [271, False],
-        "mended": [None, True],
+        "repaired": [None, True],
         "no request": "memory_ran_out",
         "threads": "too_many_processes",
         "within its request": None,

@@ -15,7 +15,7 @@ from torsion.mom.supervisor.containment.cgroup_root import own_cgroups
 SPIN = "#!/bin/sh\necho $$; while :; do :; done"
 
 
-def hog(megabytes, then=""):
+def use_memory(megabytes, then=""):
     return f"{sys.executable} -IS -c 'import time; held = b\"x\" * ({megabytes} << 20); {then}'"
 
 
@@ -56,14 +56,14 @@ def test_cput_counts_detached_processes(cluster):
 
 @pytest.mark.parametrize("afterwards", ["sleep 600", "exit 0"])
 def test_memory_is_limited_even_if_the_script_goes_on(cluster, afterwards):
-    job = run_job(cluster, f"{hog(200, 'time.sleep(600)')}; {afterwards}", "-l", "mem=64mb")
+    job = run_job(cluster, f"{use_memory(200, 'time.sleep(600)')}; {afterwards}", "-l", "mem=64mb")
     assert job["exit_status"] == "-10"
     assert "exceeded limit 65536kb" in job["err"]
     assert "mem=64mb" in job["comment"]
 
 
 def test_peak_memory_is_counted_and_files_are_not(cluster):
-    script = f"{hog(100)}; head -c 300M /dev/zero >$TMPDIR/large"
+    script = f"{use_memory(100)}; head -c 300M /dev/zero >$TMPDIR/large"
     job = run_job(cluster, script, "-l", "mem=1gb")
     assert job["exit_status"] == "0"
     assert 95 < int(job["resources_used.mem"].removesuffix("kb")) >> 10 < 200
@@ -150,11 +150,13 @@ def test_a_cluster_that_is_taken_down_leaves_no_cgroup(start_cluster):
         pytest.skip("cgroups are not writable here")
     job_id = start_job(cluster, "echo $$; sleep 600")
     joined = Path(f"/proc/{int(output(cluster, job_id))}/cgroup").read_text()
-    subtree = next(part for part in joined.split("/") if part.startswith("torsion-node1-"))
+    cgroup_root = next(part for part in joined.split("/") if part.startswith("torsion-node1-"))
 
-    def folders():
-        return [path for own in own_cgroups().values() for path in glob.glob(f"{own}/{subtree}")]
+    def directories():
+        return [
+            path for own in own_cgroups().values() for path in glob.glob(f"{own}/{cgroup_root}")
+        ]
 
-    assert folders()
+    assert directories()
     cluster.down()
-    until(lambda: not folders(), timeout=10)
+    until(lambda: not directories(), timeout=10)

@@ -35,9 +35,9 @@ def small_machine():
         (pids / "pids.max").write_text(str(PROCESSES))
         yield memory, pids
     finally:
-        for folder in filter(Path.exists, (memory, pids)):
-            until(lambda: not (folder / "tasks").read_text())  # noqa: B023
-            folder.rmdir()
+        for directory in filter(Path.exists, (memory, pids)):
+            until(lambda: not (directory / "tasks").read_text())  # noqa: B023
+            directory.rmdir()
 
 
 @pytest.fixture(scope="module", params=["cgroup v1", "process tree"])
@@ -47,7 +47,7 @@ def cluster(request, redis_server):
         root.chmod(0o777)
         cluster = LocalCluster(root, owner=owner)
         cluster.memory = cgroups[0]
-        enter = "".join(f"echo $$ >{folder}/cgroup.procs; " for folder in cgroups)
+        enter = "".join(f"echo $$ >{directory}/cgroup.procs; " for directory in cgroups)
         become = ["setpriv", "--init-groups", "--reuid", owner, "--regid", "nogroup"]
         up = [*(become if owner else ()), *TORSION, "local", "up", "--dir", cluster.dir]
         try:
@@ -100,8 +100,8 @@ def test_a_job_with_no_request_may_use_what_is_free_until_a_request_needs_it(clu
 def test_a_job_that_the_whole_node_killed_is_not_told_that_it_passed_its_limit(cluster):
     if cluster.owner:
         pytest.skip("the shortage is made in the node's own cgroup")
-    (subtree,) = cluster.memory.glob("torsion-*")
-    limit, go = subtree / "memory.limit_in_bytes", cluster.work / "go"
+    (cgroup_root,) = cluster.memory.glob("torsion-*")
+    limit, go = cgroup_root / "memory.limit_in_bytes", cluster.work / "go"
     # The page cache takes its cgroup to the limit first, as in any job that writes much.
     fill = f"head -c 400M /dev/zero >$TMPDIR/file; echo; {wait_for(go)}"
     job_id = start_job(cluster, f"{fill}; {hold(200)}", *SH, "-l", "mem=300mb", "-r", "n")

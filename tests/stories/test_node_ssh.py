@@ -92,7 +92,7 @@ def test_copied_output_is_not_written_into_another_users_file(cluster):
     assert [(cluster.work / name).read_text() for name in ("out", "theirs")] == ["secret\n", ""]
 
 
-def test_output_for_a_missing_folder_is_kept_and_the_job_says_where(cluster):
+def test_output_for_a_missing_directory_is_kept_and_the_job_says_where(cluster):
     job = run_job(cluster, "echo precious", "-o", "localhost:/no/such/folder/out")
     assert "No such file" in job["comment"]
     assert (home(cluster) / f"undelivered/{job['id']}.OU").read_text() == "precious\n"

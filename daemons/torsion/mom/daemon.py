@@ -28,9 +28,9 @@ from torsion.mom.fork_client import ForkClient, is_system_service
 from torsion.mom.launch.launch_spec import launch_spec_of
 from torsion.mom.node import hardware
 from torsion.mom.node.diagnosis import answer_on_node, diagnose
-from torsion.mom.node.health import Health
+from torsion.mom.node.health import HealthChecker
 from torsion.mom.node.node_config import NodeConfig
-from torsion.mom.node.trials import Trials
+from torsion.mom.node.trial_job import TrialJobRunner
 from torsion.mom.report_batcher import ReportBatcher
 from torsion.mom.spool import Spool
 from torsion.mom.state_machine import MomState, PartPhase
@@ -52,7 +52,7 @@ from torsion.runtime.logs import Log
 from torsion.runtime.settings import Misconfigured, Settings
 from torsion.runtime.tasks import first_to_end
 
-_FAREWELL_SECONDS = 2.0
+_LAST_HEARTBEAT_SECONDS = 2.0
 
 
 class Mom:
@@ -60,15 +60,17 @@ class Mom:
         home = os.path.abspath(settings.home)
         self._settings = settings
         self._log = log
-        self._line = mom_channel(settings, log)
-        self._outbox = ReportBatcher(self._line.post)
+        self._channel = mom_channel(settings, log)
+        self._batcher = ReportBatcher(self._channel.post)
         self._spool = Spool(home)
         self._hardware = Hardware()  # until the first check
-        self._health = Health(NodeConfig(settings.host, home), self._spool)
-        self._node = MomState(self._spool.epoch())
-        self._forks = ForkClient(settings.host, home)
-        self._trials = Trials(self._spool, self._forks, log.system)
-        self._supervisors = SupervisorClient(home, self._forks, self._on_news, self._handle)
+        self._health = HealthChecker(NodeConfig(settings.host, home), self._spool)
+        self._state = MomState(self._spool.epoch())
+        self._fork_client = ForkClient(settings.host, home)
+        self._trial_jobs = TrialJobRunner(self._spool, self._fork_client, log.system)
+        self._supervisors = SupervisorClient(
+            home, self._fork_client, self._on_message, self._handle
+        )
         self._events: deque[Event] = deque()
         self._tasks: set[asyncio.Task[None]] = set()
         self._began = time.monotonic()
@@ -76,45 +78,45 @@ class Mom:
 
     async def serve(self) -> None:
         try:
-            self._forks.ensure()
+            self._fork_client.ensure()
             runs = self._spool.runs()
         except OSError as error:
             raise Misconfigured(
                 f"cannot take charge of {self._spool.home}: {describe(error)}"
             ) from None
         # Each part takes a descriptor. The fork server, and so the jobs, keep the usual limit.
-        most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
-        self._log.system(f"jobs are contained by {self._forks.containment}")
+        hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+        resource.setrlimit(resource.RLIMIT_NOFILE, (hard_limit, hard_limit))
+        self._log.system(f"jobs are contained by {self._fork_client.containment}")
         for run in runs:
             self._handle(events.RecordFound(run))
             self._supervisors.adopt(run)
         asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, self._handle, events.Tick())
-        self._in_background(answer_on_node(self._spool.home, self._log, self._answer_root))
+        self._in_background(answer_on_node(self._spool.home, self._log, self._answer_local_momctl))
         notify_ready()
-        line = asyncio.create_task(
-            self._line.run(self._handle, lambda: self._handle(events.Connected()))
+        channel = asyncio.create_task(
+            self._channel.run(self._handle, lambda: self._handle(events.Connected()))
         )
         try:
-            await first_to_end(asyncio.shield(line), self._tick())
+            await first_to_end(asyncio.shield(channel), self._tick())
         finally:
-            await self._leave()
-            line.cancel()
-            self._forks.stop()
+            await self._shut_down()
+            channel.cancel()
+            self._fork_client.stop()
 
     async def _tick(self) -> None:
         while True:
             self._handle(events.Tick())
             await asyncio.sleep(until_next_heartbeat(time.time()))
 
-    async def _leave(self) -> None:
+    async def _shut_down(self) -> None:
         if is_system_service() and _system_is_stopping():
             # Left to run, jobs would fail as their mounts went, and be taken for finished.
             await asyncio.to_thread(evict, Path(self._spool.home))
-        if self._node.verdict:
+        if self._state.health:
             with suppress(RedisUnavailable, TimeoutError):
-                async with asyncio.timeout(_FAREWELL_SECONDS):
-                    await self._line.send(self._heartbeat(leaving=True))
+                async with asyncio.timeout(_LAST_HEARTBEAT_SECONDS):
+                    await self._channel.send(self._heartbeat(leaving=True))
 
     def _handle(self, event: Event) -> None:
         """An effect may cause an event, which waits until the effects before it are done."""
@@ -123,41 +125,41 @@ class Mom:
             return
         try:
             while self._events:
-                for effect in self._node.handle(self._events[0], time.monotonic()):
-                    self._carry_out(effect)
+                for effect in self._state.handle(self._events[0], time.monotonic()):
+                    self._apply(effect)
                 self._events.popleft()
         finally:
             self._events.clear()
 
-    def _carry_out(self, effect: Effect) -> None:
+    def _apply(self, effect: Effect) -> None:
         match effect:
             case events.Send():
-                self._outbox.send(effect)
+                self._batcher.send(effect)
             case events.Spawn(start):
                 self._spawn(start)
             case events.WriteLog(subject, text, reason):
                 text = f"{text}: {sentence(reason)}" if reason else text
                 self._log.job(subject, text) if subject else self._log.system(text)
             case events.DiscardRecord(run):
-                self._spool.discard(run, reusable=not self._supervisors.follows(run))
+                self._spool.discard(run, reusable=not self._supervisors.is_connected(run))
                 self._supervisors.drop(run)
             case events.TellSupervisor(run, command):
-                self._supervisors.tell(run, command)
+                self._supervisors.send(run, command)
             case events.SendHeartbeat():
-                self._in_background(self._beat(self._heartbeat()))
+                self._in_background(self._send_heartbeat(self._heartbeat()))
             case events.CheckHealth():
                 self._in_background(self._check(effect))
             case events.RecoverPart(run):
-                self._supervisors.sweep(run)
+                self._supervisors.recover(run)
             case events.KeepEpoch(epoch):
-                self._spool.keep_epoch(epoch)
-            case events.AnswerQuery(ask):
-                self._explain(ask)
+                self._spool.save_epoch(epoch)
+            case events.AnswerQuery(query):
+                self._answer_query(query)
 
     def _spawn(self, start: StartRun) -> None:
         try:
-            self._spool.lend_spare(start.launch.run.id)
-            self._supervisors.spawn(launch_spec_of(self._health.site, start))
+            self._spool.reuse_spare_record(start.launch.run.id)
+            self._supervisors.spawn(launch_spec_of(self._health.node, start))
         except Exception as error:  # whatever is wrong with one job must not stop the daemon
             obit = Obit(EndKind.UNFIT, ExitStatus.START_FAILED, system_error(error))
             report = PartReport(start.launch.run.id, start.spool, obit=obit)
@@ -167,87 +169,91 @@ class Mom:
                 )
             )
 
-    def _on_news(self, run: RunId, news: SupervisorMessage) -> None:
-        match news:
+    def _on_message(self, run: RunId, message: SupervisorMessage) -> None:
+        match message:
             case PartStatus():
-                self._handle(events.SupervisorReported(news))
+                self._handle(events.SupervisorReported(message))
             case PeekReply(ticket, Peeked() as peeked):
-                self._line.post(MomReply(ticket, peeked))
+                self._channel.post(MomReply(ticket, peeked))
             case PeekReply(ticket, None, Reason() as reason):
-                self._line.post(MomReply(ticket, Refusal(Code.UNAVAILABLE, sentence(reason))))
+                self._channel.post(MomReply(ticket, Refusal(Code.UNAVAILABLE, sentence(reason))))
             case LogMessage(text):
-                part = self._node.parts.get(run)
+                part = self._state.parts.get(run)
                 self._log.job(part.job_id if part else str(run), text)
 
     async def _check(self, check: events.CheckHealth) -> None:
-        live = [run for run, part in self._node.parts.items() if part.phase is PartPhase.SUPERVISED]
+        runs = [
+            run for run, part in self._state.parts.items() if part.phase is PartPhase.SUPERVISED
+        ]
         try:
-            self._forks.ensure()
-            verdict = await self._health.check(check, live)
+            self._fork_client.ensure()
+            result = await self._health.check(check, runs)
             self._detect_hardware()
-            if not (verdict.fault or verdict.hogs):
-                sound = not self._trials.fault
-                await self._trials.check(self._health.site, check.trial)
-                if sound and self._trials.fault:  # a job may have filled the disk meanwhile
-                    verdict = await self._health.check(events.CheckHealth(), live)
-            fault = verdict.fault or (None if verdict.hogs else self._trials.fault)
-            verdict = replace(verdict, fault=fault, recoveries=self._trials.recoveries)
+            if not (result.fault or result.disk_fillers):
+                was_passing = not self._trial_jobs.fault
+                await self._trial_jobs.check(self._health.node, check.trial)
+                if (
+                    was_passing and self._trial_jobs.fault
+                ):  # a job may have filled the disk meanwhile
+                    result = await self._health.check(events.CheckHealth(), runs)
+            fault = result.fault or (None if result.disk_fillers else self._trial_jobs.fault)
+            result = replace(result, fault=fault, recoveries=self._trial_jobs.recoveries)
         except (OSError, RuntimeError) as error:  # no process or thread could be started
             fault = because(ReasonKind.NO_SUPERVISORS, error=describe(error))
-            verdict = events.HealthChecked(fault, spool=self._node.spool)
-        if self._warnings != (warnings := self._health.site.config.warnings):
+            result = events.HealthChecked(fault, spool=self._state.spool)
+        if self._warnings != (warnings := self._health.node.config.warnings):
             self._warnings = warnings
             for warning in warnings:
                 self._log.error(warning)
-        self._handle(verdict)
+        self._handle(result)
 
     def _detect_hardware(self) -> None:
         """At each check, since a GPU's driver may load late and a card may drop out."""
-        gpus, site = hardware.find_gpus(), self._health.site
-        self._health.site = replace(site, gpu_variables=hardware.gpu_variables(gpus))
+        gpus, node = hardware.find_gpus(), self._health.node
+        self._health.node = replace(node, gpu_variables=hardware.gpu_variables(gpus))
         before = self._hardware
-        self._hardware = hardware.detect(gpus, self._forks.memory, site.config)
+        self._hardware = hardware.detect(gpus, self._fork_client.memory, node.config)
         if before.cores and self._hardware != before:
-            self._carry_out(events.SendHeartbeat())
+            self._apply(events.SendHeartbeat())
 
-    async def _beat(self, heartbeat: Heartbeat) -> None:
+    async def _send_heartbeat(self, heartbeat: Heartbeat) -> None:
         with suppress(RedisUnavailable):
-            if await self._line.send(heartbeat):
+            if await self._channel.send(heartbeat):
                 self._handle(events.HeartbeatDelivered())
 
     def _heartbeat(self, leaving: bool = False) -> Heartbeat:
-        node = self._node
-        status = self._health.site.config.resources | hardware.status(self._hardware)
-        status["containment"] = self._forks.containment
+        state = self._state
+        status = self._health.node.config.resources | hardware.status(self._hardware)
+        status["containment"] = self._fork_client.containment
         if self._health.message:
             status["message"] = str(self._health.message.figures.get("error", "ERROR"))
-        reports = node.reports()
+        reports = state.reports()
         return Heartbeat(
-            node.spool, time.time(), self._hardware, reports, node.fault, status, leaving
+            state.spool, time.time(), self._hardware, reports, state.fault, status, leaving
         )
 
-    def _explain(self, ask: MomQuery) -> None:
-        site = self._health.site
-        if not isinstance(ask.question, Diagnose):
-            where = RunLocation(site.host, site.home, str(ask.run), bool(site.config.local_nodes))
-            self._line.post(MomReply(ask.ticket, where))
+    def _answer_query(self, query: MomQuery) -> None:
+        node = self._health.node
+        if not isinstance(query.question, Diagnose):
+            where = RunLocation(node.host, node.home, str(query.run), bool(node.config.local_nodes))
+            self._channel.post(MomReply(query.ticket, where))
             return
-        self._line.post(MomReply(ask.ticket, Diagnosis(self._diagnosis(ask.question.level))))
+        self._channel.post(MomReply(query.ticket, Diagnosis(self._diagnosis(query.question.level))))
 
-    def _answer_root(self, question: Diagnose) -> Diagnosis:
+    def _answer_local_momctl(self, question: Diagnose) -> Diagnosis:
         if question.recheck:
             self._handle(events.Recheck())
         return Diagnosis(self._diagnosis(question.level), self._heartbeat().status)
 
     def _diagnosis(self, level: int) -> tuple[str, ...]:
         settings, redis = self._settings, self._settings.redis
-        link = self._line.trouble or f"Redis at {redis.address}:{redis.port}"
+        connection = self._channel.trouble or f"Redis at {redis.address}:{redis.port}"
         facts = {
-            "Server[0]": f"{settings.server_name} ({link})",
+            "Server[0]": f"{settings.server_name} ({connection})",
             "MOM active": f"{time.monotonic() - self._began:.0f} seconds",
-            "Containment": self._forks.containment,
+            "Containment": self._fork_client.containment,
         }
-        return tuple(diagnose(self._health.site, self._node, self._hardware, facts, level))
+        return tuple(diagnose(self._health.node, self._state, self._hardware, facts, level))
 
     def _in_background(self, work: Coroutine[None, None, None]) -> None:
         task = asyncio.create_task(work)

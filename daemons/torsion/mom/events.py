@@ -30,7 +30,7 @@ class HealthChecked(Record, frozen=True):
     """The verdict of the health check that the last Check asked for."""
 
     fault: Reason | None = None
-    hogs: tuple[
+    disk_fillers: tuple[
         tuple[RunId, Reason], ...
     ] = ()  # parts that fill a disk, which is not the node's fault
     spool: str = ""  # its id, if it can be read
@@ -113,7 +113,7 @@ class KeepEpoch(Record, frozen=True):
 class AnswerQuery(Record, frozen=True):
     """Answer a question about the node itself."""
 
-    ask: MomQuery
+    query: MomQuery
 
 
 class WriteLog(Record, frozen=True):

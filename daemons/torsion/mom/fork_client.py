@@ -14,7 +14,7 @@ from torsion.mom.supervisor import packets
 from torsion.mom.supervisor.containment.cgroup_root import own_cgroups
 from torsion.mom.supervisor.containment.cgroups import UNIFIED
 from torsion.protocol.attach import LARGEST_PACKET
-from torsion.protocol.supervisor import Greeting
+from torsion.protocol.supervisor import ForkServerReady
 
 _START_SECONDS = 120.0
 
@@ -42,11 +42,11 @@ class ForkClient:
             )
         ready = select.select([control], [], [], _START_SECONDS)[0]
         data = control.recv(LARGEST_PACKET) if ready else b""
-        greeting = msgspec.msgpack.decode(data, type=Greeting) if data else Greeting()
-        if not greeting.containment:
+        reply = msgspec.msgpack.decode(data, type=ForkServerReady) if data else ForkServerReady()
+        if not reply.containment:
             self.stop()
-            raise OSError(greeting.error or f"the fork server ({command[0]}) did not start")
-        self.containment, self.memory = greeting.containment, greeting.memory
+            raise OSError(reply.error or f"the fork server ({command[0]}) did not start")
+        self.containment, self.memory = reply.containment, reply.memory
         return control
 
     def send(self, request: bytes, descriptors: Sequence[int]) -> None:

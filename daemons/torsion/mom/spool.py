@@ -14,13 +14,13 @@ from torsion.protocol.attach import LAUNCHER, RUNS_FOLDER, SOCKET_SUFFIX
 from torsion.runtime.files import write_atomically
 
 # Users may reach their own files in these, and may not add any.
-_FOLDERS = ("aux", "spool", "undelivered", "mom_priv/jobs", RUNS_FOLDER)
+_DIRECTORIES = ("aux", "spool", "undelivered", "mom_priv/jobs", RUNS_FOLDER)
 _ID = f"{RUNS_FOLDER}/id"  # among the records, so that it is lost whenever they are
 _EPOCH = f"{RUNS_FOLDER}/epoch"
 # Forgotten records, to be written over. Freeing and allotting blocks costs more than all the rest
 # of a record, and on a disk that is told of each freed block the daemon would wait for it.
 _SPARE = f"{RUNS_FOLDER}/spare"
-_MOST_SPARES = 64
+_MAX_SPARES = 64
 
 
 def lean_python(module: str) -> list[str]:
@@ -34,7 +34,7 @@ def lean_python(module: str) -> list[str]:
 class Spool:
     def __init__(self, home: str) -> None:
         self.home = home
-        self._furnished = False
+        self._prepared = False
         self._spares = 0
 
     def identity(self) -> str:
@@ -46,19 +46,19 @@ class Spool:
 
     def prepare(self) -> None:
         """Makes whatever is missing. Raises OSError."""
-        for name in _FOLDERS:
-            folder = Path(self.home, name)
-            if not (self._furnished and folder.is_dir()):
-                folder.mkdir(parents=True, exist_ok=True)
-                folder.chmod(0o755)
+        for name in _DIRECTORIES:
+            directory = Path(self.home, name)
+            if not (self._prepared and directory.is_dir()):
+                directory.mkdir(parents=True, exist_ok=True)
+                directory.chmod(0o755)
         if not Path(self.home, _ID).exists():
             self._replace(_ID, secrets.token_hex(8), 0o644)
         launcher = Path(self.home, LAUNCHER)
-        if not (self._furnished and launcher.exists()):
+        if not (self._prepared and launcher.exists()):
             command = shlex.join(lean_python("torsion.commands.torque.node.launcher"))
             home = shlex.quote(self.home)
             self._replace(LAUNCHER, f'#!/bin/sh\nexec {command} {home} "$@"', 0o755)
-        self._furnished = True
+        self._prepared = True
 
     def epoch(self) -> int:
         try:
@@ -66,7 +66,7 @@ class Spool:
         except (OSError, ValueError):
             return 0
 
-    def keep_epoch(self, epoch: int) -> None:
+    def save_epoch(self, epoch: int) -> None:
         with suppress(OSError):
             self._replace(_EPOCH, str(epoch), 0o644)
 
@@ -84,7 +84,7 @@ class Spool:
             if len(fields) == 4 and all(field.isdecimal() for field in fields)
         )
 
-    def lend_spare(self, run: RunId) -> None:
+    def reuse_spare_record(self, run: RunId) -> None:
         """As the draft of this part's record."""
         if self._spares:
             self._spares -= 1
@@ -95,7 +95,7 @@ class Spool:
         """A record is not reusable while its supervisor may still write to it."""
         path = record_path(self.home, run)
         names = [path + DRAFT_SUFFIX, path, path + SOCKET_SUFFIX, path + PID_FILE_SUFFIX]
-        if reusable and self._spares < _MOST_SPARES:
+        if reusable and self._spares < _MAX_SPARES:
             with suppress(OSError):
                 os.rename(path, self._spare())
                 self._spares += 1

@@ -38,19 +38,19 @@ from torsion.protocol.mom import SILENCE_SECONDS, MomReply, Order, PartReport, S
 from torsion.protocol.supervisor import KillPart, PartStatus, SupervisorCommand
 
 OBJECTION_SECONDS = 3.0  # for the server to halt stale runs, after it hears from the node again
-PROLOGUE_DOUBT_SECONDS = 600.0  # after which real jobs may try a prologue that fails its trial
+PROLOGUE_RETEST_SECONDS = 600.0  # after which real jobs may try a prologue that fails its trial
 SILENT_START_SECONDS = 30.0  # after which a start that has said nothing counts as failing
 TRIAL_PAUSE_SECONDS = 5.0  # between trials for jobs that did start, but keep failing
 FAILURES_BEFORE_TRIAL = 3
-_RESTARTS = 3
+_MAX_RESTARTS = 3
 _BRIEF_SECONDS = 1.0
 
 
 class PartPhase(Enum):
     WAITING = auto()  # for a health check, before it is started
     SUPERVISED = auto()
-    SWEEPING = auto()
-    SUSPECT = auto()
+    RECOVERING = auto()
+    DIAGNOSING = auto()
     ENDED = auto()
 
 
@@ -67,14 +67,14 @@ class TrackedPart:
     spawned_at: float = inf  # until its supervisor has spoken
     recoveries: int = 0  # the node's count when it was spawned
     system_error: bool = False  # as in Status
-    halted: bool = False
-    awaits_release: bool = False
+    killed: bool = False
+    wants_to_deliver: bool = False
 
 
 class MomState:
     def __init__(self, epoch: int = 0) -> None:
         self.parts: dict[RunId, TrackedPart] = {}
-        self.verdict: HealthChecked | None = None  # no work is accepted before the first
+        self.health: HealthChecked | None = None  # no work is accepted before the first
         self.last_order = (epoch, 0)
         self._effects: list[Effect] = []
         self._now = 0.0
@@ -91,11 +91,11 @@ class MomState:
 
     @property
     def spool(self) -> str:
-        return self.verdict.spool if self.verdict else ""
+        return self.health.spool if self.health else ""
 
     @property
     def fault(self) -> Reason | None:
-        return self.verdict.fault if self.verdict else None
+        return self.health.fault if self.health else None
 
     def reports(self) -> list[PartReport]:
         return [replace(part.report, spool=self.spool) for part in self.parts.values()]
@@ -110,24 +110,24 @@ class MomState:
             case events.SupervisorReported(status):
                 self._on_status(status)
             case events.SupervisorExited():
-                self._on_vanished(event)
+                self._on_exited(event)
             case HealthChecked():
-                self._on_checked(event)
+                self._on_health_checked(event)
             case events.HeartbeatDelivered():
-                self._on_heard()
+                self._on_heartbeat_delivered()
             case events.Connected():
-                self._beat()
+                self._send_heartbeat()
             case events.Recheck():
                 self._check(thorough=True, trial=True)
             case events.Tick():
                 overdue = now - SILENT_START_SECONDS
                 self._check(trial=any(part.spawned_at < overdue for part in self.parts.values()))
-                self._beat()
+                self._send_heartbeat()
         effects, self._effects = self._effects, []
         return effects
 
     def _on_order(self, order: Order) -> None:
-        if self.verdict is None or (order.epoch, order.serial) <= self.last_order:
+        if self.health is None or (order.epoch, order.serial) <= self.last_order:
             return
         if order.epoch > self.last_order[0]:
             self._effects.append(events.KeepEpoch(order.epoch))
@@ -136,87 +136,89 @@ class MomState:
             case StartRun():
                 self._on_start(instruction)
             case mom_protocol.KillRun():
-                self._on_halt(instruction)
+                self._on_kill(instruction)
             case mom_protocol.AckObit(run):
                 if run in self.parts and self.parts[run].phase is PartPhase.ENDED:
                     del self.parts[run]
                     self._effects.append(DiscardRecord(run))
             case mom_protocol.SignalRun(run, signal):
-                self._tell(run, supervisor_protocol.SignalPart(signal))
+                self._send_to_supervisor(run, supervisor_protocol.SignalPart(signal))
             case mom_protocol.ModifyRun(run, suspended, resources):
-                self._tell(
+                self._send_to_supervisor(
                     run, supervisor_protocol.ModifyPart(suspended, resources, limits_of(resources))
                 )
             case mom_protocol.MessageRun(run, text, streams):
-                self._tell(run, supervisor_protocol.MessagePart(text, streams))
+                self._send_to_supervisor(run, supervisor_protocol.MessagePart(text, streams))
             case mom_protocol.MomQuery():
-                self._on_ask(instruction)
+                self._on_query(instruction)
             case mom_protocol.RequestHeartbeat():
-                self._beat()
+                self._send_heartbeat()
 
-    def _on_ask(self, ask: mom_protocol.MomQuery) -> None:
-        part = self.parts.get(ask.run) if ask.run else None
-        if isinstance(ask.question, Diagnose):
-            self._effects.append(events.AnswerQuery(ask))
-            if ask.question.recheck:
+    def _on_query(self, query: mom_protocol.MomQuery) -> None:
+        part = self.parts.get(query.run) if query.run else None
+        if isinstance(query.question, Diagnose):
+            self._effects.append(events.AnswerQuery(query))
+            if query.question.recheck:
                 self._check(thorough=True, trial=True)
         elif not (part and part.phase is PartPhase.SUPERVISED and part.report.up):
             refusal = Refusal(Code.BAD_STATE, "the job is not running on its node")
-            self._effects.append(Send(MomReply(ask.ticket, refusal)))
-        elif isinstance(ask.question, Peek):
-            self._tell(part.report.run, supervisor_protocol.PeekOutput(ask.ticket, ask.question))
+            self._effects.append(Send(MomReply(query.ticket, refusal)))
+        elif isinstance(query.question, Peek):
+            self._send_to_supervisor(
+                part.report.run, supervisor_protocol.PeekOutput(query.ticket, query.question)
+            )
         else:
-            self._effects.append(events.AnswerQuery(ask))
+            self._effects.append(events.AnswerQuery(query))
 
     def _on_start(self, start: StartRun) -> None:
         run = start.launch.run.id
         if start.spool != self.spool:
-            self._beat()
+            self._send_heartbeat()
         elif part := self.parts.get(run):
             part.start = part.start and replace(part.start, unawaited=False)
             self._report(part)
         elif self._is_out_of_touch():
             # It may have lain unread while this node was frozen, and the job have run elsewhere.
-            self._beat()
+            self._send_heartbeat()
         else:
             report = PartReport(run, self.spool, resources=start.launch.spec.resources)
             part = self.parts[run] = TrackedPart(
                 report, PartPhase.WAITING, start.launch.job_id, start, self._now
             )
             if self.fault:
-                self._beat()
+                self._send_heartbeat()
                 self._end(part, Obit(EndKind.NODE_FAULT, ExitStatus.START_FAILED, self.fault))
-            elif self.verdict and (self.verdict.hogs or self.verdict.check_at_start):
+            elif self.health and (self.health.disk_fillers or self.health.check_at_start):
                 self._await_check(part)
             else:
                 self._spawn(part, start)
 
-    def _on_halt(self, halt: mom_protocol.KillRun) -> None:
-        part = self.parts.get(halt.run)
+    def _on_kill(self, kill: mom_protocol.KillRun) -> None:
+        part = self.parts.get(kill.run)
         if part is None:
-            if not self.spool or halt.spool not in ("", self.spool):
+            if not self.spool or kill.spool not in ("", self.spool):
                 return
-            part = self.parts[halt.run] = TrackedPart(
-                PartReport(halt.run, ""), PartPhase.WAITING, str(halt.run)
+            part = self.parts[kill.run] = TrackedPart(
+                PartReport(kill.run, ""), PartPhase.WAITING, str(kill.run)
             )
-        part.halted = True
-        if part.phase in (PartPhase.WAITING, PartPhase.SUSPECT):
+        part.killed = True
+        if part.phase in (PartPhase.WAITING, PartPhase.DIAGNOSING):
             self._end(part, Obit(EndKind.WITHDRAWN))
         elif part.phase is PartPhase.ENDED:
             self._report(part)
         else:
-            part.awaits_release &= not halt.stale
-            self._tell(halt.run, KillPart(halt.grace, halt.stale, cause=halt.cause))
+            part.wants_to_deliver &= not kill.stale
+            self._send_to_supervisor(kill.run, KillPart(kill.grace, kill.stale, cause=kill.cause))
 
     def _on_status(self, status: PartStatus) -> None:
         part, report = self.parts.get(status.report.run), status.report
         if part is None or part.phase is not PartPhase.SUPERVISED:
             return
         before, part.report = part.report, replace(report, obit=None)
-        part.job_id, part.awaits_release = status.job_id, status.awaits_release
+        part.job_id, part.wants_to_deliver = status.job_id, status.wants_to_deliver
         part.spawned_at, part.system_error = inf, status.system_error
-        if status.failed_prologue and not part.halted:
-            self._doubted_prologue = (status.failed_prologue, self._now + PROLOGUE_DOUBT_SECONDS)
+        if status.failed_prologue and not part.killed:
+            self._doubted_prologue = (status.failed_prologue, self._now + PROLOGUE_RETEST_SECONDS)
         can_wait = False
         if report.up and part.start:
             can_wait = part.start.unawaited and self._now - self._brief_end_at < _BRIEF_SECONDS
@@ -224,46 +226,46 @@ class MomState:
             self._doubted_prologue = ("", -inf)
             self._effects.append(WriteLog(part.job_id, f"started, session {report.session}"))
         if report.obit:
-            self._conclude(part, report.obit)
-        elif _headline(before) != _headline(report):
+            self._on_obit(part, report.obit)
+        elif _urgent_fields(before) != _urgent_fields(report):
             self._report(part, can_wait)
-        self._release(part)
+        self._allow_delivery(part)
 
-    def _on_vanished(self, vanished: events.SupervisorExited) -> None:
-        part = self.parts.get(vanished.run)
-        if part is None or part.phase not in (PartPhase.SUPERVISED, PartPhase.SWEEPING):
+    def _on_exited(self, exited: events.SupervisorExited) -> None:
+        part = self.parts.get(exited.run)
+        if part is None or part.phase not in (PartPhase.SUPERVISED, PartPhase.RECOVERING):
             return
         part.spawned_at = inf
-        if vanished.obit:
-            self._conclude(part, vanished.obit)
-        elif part.phase is PartPhase.SWEEPING or (part.report.up and not vanished.recorded):
-            self._conclude(
+        if exited.obit:
+            self._on_obit(part, exited.obit)
+        elif part.phase is PartPhase.RECOVERING or (part.report.up and not exited.recorded):
+            self._on_obit(
                 part, Obit(EndKind.LOST, ExitStatus.LOST, because(ReasonKind.RUN_INTERRUPTED))
             )
-        elif vanished.recorded:
-            part.phase = PartPhase.SWEEPING
-            self._effects.append(events.RecoverPart(vanished.run))
+        elif exited.recorded:
+            part.phase = PartPhase.RECOVERING
+            self._effects.append(events.RecoverPart(exited.run))
         elif part.start:
             part.system_error = True
-            self._conclude(
+            self._on_obit(
                 part,
                 Obit(EndKind.UNFIT, ExitStatus.START_FAILED, because(ReasonKind.START_VANISHED)),
             )
         else:  # an earlier daemon never got it started, and the server will order it again
-            del self.parts[vanished.run]
-            self._effects.append(DiscardRecord(vanished.run))
+            del self.parts[exited.run]
+            self._effects.append(DiscardRecord(exited.run))
 
-    def _conclude(self, part: TrackedPart, obit: Obit) -> None:
-        if obit.kind is EndKind.UNFIT and not part.halted:
-            part.phase, part.failure = PartPhase.SUSPECT, obit
+    def _on_obit(self, part: TrackedPart, obit: Obit) -> None:
+        if obit.kind is EndKind.UNFIT and not part.killed:
+            part.phase, part.failure = PartPhase.DIAGNOSING, obit
             self._wants_trial = True
             self._await_check(part)
             return
         if obit.kind is EndKind.LOST:
             obit = replace(obit, usage=part.report.usage)
         self._end(part, obit)
-        trial = not part.halted and self._keeps_failing(obit)
-        thorough = bool(self.verdict and (self.verdict.check_at_end or self.verdict.hogs))
+        trial = not part.killed and self._keeps_failing(obit)
+        thorough = bool(self.health and (self.health.check_at_end or self.health.disk_fillers))
         if trial or thorough:
             self._check(thorough, trial)
 
@@ -275,39 +277,43 @@ class MomState:
             return False
         return obit.kind is EndKind.LOST or self._now - self._trial_at >= TRIAL_PAUSE_SECONDS
 
-    def _on_checked(self, verdict: HealthChecked) -> None:
-        before, self.verdict = self.verdict, verdict
+    def _on_health_checked(self, health: HealthChecked) -> None:
+        before, self.health = self.health, health
         self._checks_ended = self._checks_begun
-        if before is None or (before.fault, before.spool) != (verdict.fault, verdict.spool):
-            self._beat()
-        if _kind(verdict.fault) != _kind(before.fault if before else None):
-            text = "out of service" if verdict.fault else "healthy again"
-            self._effects.append(WriteLog("", text, verdict.fault))
-        if not verdict.fault and verdict.hogs:
-            for run, reason in verdict.hogs:
-                self._tell(run, KillPart(0, reason=reason))
+        if before is None or (before.fault, before.spool) != (health.fault, health.spool):
+            self._send_heartbeat()
+        if _kind(health.fault) != _kind(before.fault if before else None):
+            text = "out of service" if health.fault else "healthy again"
+            self._effects.append(WriteLog("", text, health.fault))
+        if not health.fault and health.disk_fillers:
+            for run, reason in health.disk_fillers:
+                self._send_to_supervisor(run, KillPart(0, reason=reason))
             for part in self.parts.values():  # they wait for the space, and are then tried again
-                if part.phase is PartPhase.SUSPECT and part.start and part.restarts < _RESTARTS:
+                if (
+                    part.phase is PartPhase.DIAGNOSING
+                    and part.start
+                    and part.restarts < _MAX_RESTARTS
+                ):
                     self._restart(part)
         for part in self.parts.values():
-            if part.phase in (PartPhase.WAITING, PartPhase.SUSPECT):
-                self._decide(part, verdict)
+            if part.phase in (PartPhase.WAITING, PartPhase.DIAGNOSING):
+                self._decide(part, health)
         if self._thorough or self._wants_trial:
             self._check()
 
-    def _decide(self, part: TrackedPart, verdict: HealthChecked) -> None:
-        if verdict.fault:
-            self._end(part, Obit(EndKind.NODE_FAULT, ExitStatus.START_FAILED, verdict.fault))
+    def _decide(self, part: TrackedPart, health: HealthChecked) -> None:
+        if health.fault:
+            self._end(part, Obit(EndKind.NODE_FAULT, ExitStatus.START_FAILED, health.fault))
         elif part.needs_check > self._checks_ended:
             return
-        elif part.phase is PartPhase.SUSPECT and part.failure:
-            mended = verdict.recoveries > part.recoveries and part.restarts < _RESTARTS
-            if part.start and (mended or (part.system_error and not part.restarts)):
+        elif part.phase is PartPhase.DIAGNOSING and part.failure:
+            repaired = health.recoveries > part.recoveries and part.restarts < _MAX_RESTARTS
+            if part.start and (repaired or (part.system_error and not part.restarts)):
                 self._restart(part)
-                self._decide(part, verdict)
+                self._decide(part, health)
             else:
                 self._end(part, part.failure)
-        elif part.start and not verdict.hogs:
+        elif part.start and not health.disk_fillers:
             self._spawn(part, part.start)
 
     def _restart(self, part: TrackedPart) -> None:
@@ -317,29 +323,29 @@ class MomState:
     def _is_out_of_touch(self) -> bool:
         return self._now - self._heard_at > SILENCE_SECONDS
 
-    def _on_heard(self) -> None:
+    def _on_heartbeat_delivered(self) -> None:
         if self._is_out_of_touch():
             self._in_touch_since = self._now
         self._heard_at = self._now
         for part in self.parts.values():
-            self._release(part)
+            self._allow_delivery(part)
 
-    def _release(self, part: TrackedPart) -> None:
+    def _allow_delivery(self, part: TrackedPart) -> None:
         """Lets output be copied back, once the server has had its chance to call the run stale."""
-        if not part.awaits_release or self._is_out_of_touch():
+        if not part.wants_to_deliver or self._is_out_of_touch():
             return
         since = self._in_touch_since
         if part.since >= since or self._now >= since + OBJECTION_SECONDS:
-            part.awaits_release = False
-            self._tell(part.report.run, supervisor_protocol.AllowDelivery())
+            part.wants_to_deliver = False
+            self._send_to_supervisor(part.report.run, supervisor_protocol.AllowDelivery())
 
     def _spawn(self, part: TrackedPart, start: StartRun) -> None:
         part.phase, part.spawned_at = PartPhase.SUPERVISED, self._now
-        part.recoveries = self.verdict.recoveries if self.verdict else 0
+        part.recoveries = self.health.recoveries if self.health else 0
         self._effects.append(events.Spawn(start))
 
     def _end(self, part: TrackedPart, obit: Obit) -> None:
-        part.phase, part.start, part.awaits_release = PartPhase.ENDED, None, False
+        part.phase, part.start, part.wants_to_deliver = PartPhase.ENDED, None, False
         part.report = replace(part.report, obit=obit, usage=obit.usage)
         if self._now - part.since < _BRIEF_SECONDS:
             self._brief_end_at = self._now
@@ -365,22 +371,22 @@ class MomState:
             self._trial_at = self._now if self._wants_trial else self._trial_at
             self._thorough = self._wants_trial = False
 
-    def _tell(self, run: RunId, command: SupervisorCommand) -> bool:
+    def _send_to_supervisor(self, run: RunId, command: SupervisorCommand) -> bool:
         supervised = run in self.parts and self.parts[run].phase is PartPhase.SUPERVISED
         if supervised:
             self._effects.append(TellSupervisor(run, command))
         return supervised
 
     def _report(self, part: TrackedPart, can_wait: bool = False) -> None:
-        if self.verdict:
+        if self.health:
             self._effects.append(Send(replace(part.report, spool=self.spool), can_wait))
 
-    def _beat(self) -> None:
-        if self.verdict:
+    def _send_heartbeat(self) -> None:
+        if self.health:
             self._effects.append(SendHeartbeat())
 
 
-def _headline(report: PartReport) -> object:
+def _urgent_fields(report: PartReport) -> object:
     """What the server should hear at once; usage waits for a heartbeat."""
     return report.up and (report.session, report.suspended, report.resources)
 

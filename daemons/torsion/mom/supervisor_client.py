@@ -18,8 +18,8 @@ from torsion.mom.spool import Spool
 from torsion.mom.supervisor import kernel, packets, run_record
 from torsion.mom.supervisor.containment import pids
 from torsion.mom.supervisor.containment.cgroup_root import remove_unused
-from torsion.mom.supervisor.loop import Loop
-from torsion.mom.supervisor.recovery import kill_remains
+from torsion.mom.supervisor.loop import EventLoop
+from torsion.mom.supervisor.recovery import kill_part_processes
 from torsion.protocol.attach import LARGEST_PACKET, SOCKET_SUFFIX
 from torsion.protocol.supervisor import (
     START,
@@ -33,7 +33,7 @@ from torsion.protocol.supervisor import (
 )
 from torsion.runtime.sockets import short_address
 
-_NEWS = msgspec.msgpack.Decoder(SupervisorMessage)
+_MESSAGE = msgspec.msgpack.Decoder(SupervisorMessage)
 _BACKLOG = 1024
 _PACKETS = socket.SOCK_SEQPACKET | socket.SOCK_NONBLOCK
 
@@ -67,19 +67,19 @@ class SupervisorClient:
     def __init__(
         self,
         home: str,
-        forks: ForkClient,
-        on_news: Callable[[RunId, SupervisorMessage], None],
-        on_vanished: Callable[[SupervisorExited], None],
+        fork_client: ForkClient,
+        on_message: Callable[[RunId, SupervisorMessage], None],
+        on_exited: Callable[[SupervisorExited], None],
     ) -> None:
         self._home = home
-        self._forks = forks
-        self._on_news = on_news
-        self._on_vanished = on_vanished
+        self._fork_client = fork_client
+        self._on_message = on_message
+        self._on_exited = on_exited
         self._loop = asyncio.get_running_loop()
         self._connections: dict[RunId, socket.socket] = {}
         self._pid_files: dict[RunId, pids.PidFile] = {}  # kept for supervisors that keep none
 
-    def spawn(self, plan: LaunchSpec) -> None:
+    def spawn(self, spec: LaunchSpec) -> None:
         """Raises OSError, and then nothing was started.
 
         The socket listens before its supervisor exists. So even if the daemon dies just now, the
@@ -88,52 +88,52 @@ class SupervisorClient:
         connection = _packet_socket()
         try:
             with _packet_socket() as listener:
-                with short_address(_socket_path(self._home, plan.run)) as address:
+                with short_address(_socket_path(self._home, spec.run)) as address:
                     listener.bind(address)
                     os.chmod(address, 0o600)
                     listener.listen(_BACKLOG)
                     connection.connect(address)
                 _send(connection, WatchPart())
-                file = packets.enclose(msgspec.msgpack.encode(plan))
+                file = packets.write_memfd(msgspec.msgpack.encode(spec))
                 try:
-                    self._forks.send(START, [listener.fileno(), file])
+                    self._fork_client.send(START, [listener.fileno(), file])
                 finally:
                     os.close(file)
         except OSError:
             connection.close()
             raise
-        self._follow(plan.run, connection)
+        self._watch(spec.run, connection)
 
     def adopt(self, run: RunId) -> None:
         if connection := _connect(self._home, run):
             _send(connection, WatchPart())
-            self._follow(run, connection)
+            self._watch(run, connection)
             if _lists_no_processes(
                 run_record.read(path := run_record.record_path(self._home, run))
             ):
                 self._pid_files[run] = pids.PidFile(path)
         elif _ended_before_boot(run_record.read(run_record.record_path(self._home, run))):
-            self.sweep(run)  # a power cut may have brought back the files that it had removed
+            self.recover(run)  # a power cut may have brought back the files that it had removed
         else:
-            self._vanish(run)
+            self._report_exit(run)
 
-    def sweep(self, run: RunId) -> None:
+    def recover(self, run: RunId) -> None:
         try:
             ours, theirs = packets.pair()
             with theirs:
-                self._forks.send(
+                self._fork_client.send(
                     os.fsencode(run_record.record_path(self._home, run)), [theirs.fileno()]
                 )
         except OSError:
-            self._loop.call_soon(self._vanish, run)
+            self._loop.call_soon(self._report_exit, run)
         else:
-            self._follow(run, ours)
+            self._watch(run, ours)
 
-    def tell(self, run: RunId, command: SupervisorCommand) -> None:
+    def send(self, run: RunId, command: SupervisorCommand) -> None:
         if connection := self._connections.get(run):
             _send(connection, command)
 
-    def follows(self, run: RunId) -> bool:
+    def is_connected(self, run: RunId) -> bool:
         return run in self._connections
 
     def drop(self, run: RunId) -> None:
@@ -143,35 +143,35 @@ class SupervisorClient:
             self._loop.remove_reader(connection.fileno())
             connection.close()
 
-    def _follow(self, run: RunId, connection: socket.socket) -> None:
+    def _watch(self, run: RunId, connection: socket.socket) -> None:
         self._connections[run] = connection
-        self._loop.add_reader(connection.fileno(), self._listen, run, connection)
+        self._loop.add_reader(connection.fileno(), self._on_readable, run, connection)
 
-    def _listen(self, run: RunId, connection: socket.socket) -> None:
+    def _on_readable(self, run: RunId, connection: socket.socket) -> None:
         try:
             data = connection.recv(LARGEST_PACKET)
         except (BlockingIOError, ConnectionResetError):  # its last words may still be queued
             return
         if data:
             with suppress(msgspec.ValidationError):  # from a later version
-                news = _NEWS.decode(data)
-                if run in self._pid_files and isinstance(news, PartStatus):
-                    _list_processes(self._pid_files[run], news.report.session)
-                self._on_news(run, news)
+                message = _MESSAGE.decode(data)
+                if run in self._pid_files and isinstance(message, PartStatus):
+                    _list_processes(self._pid_files[run], message.report.session)
+                self._on_message(run, message)
         else:
             self.drop(run)
-            self._vanish(run)
+            self._report_exit(run)
 
-    def _vanish(self, run: RunId) -> None:
+    def _report_exit(self, run: RunId) -> None:
         recorded = run_record.read(run_record.record_path(self._home, run))
         obit = recorded.final_obit if recorded else None
-        self._on_vanished(SupervisorExited(run, recorded is not None, obit))
+        self._on_exited(SupervisorExited(run, recorded is not None, obit))
 
 
-def _lists_no_processes(recorded: run_record.Recorded | None) -> bool:
+def _lists_no_processes(recorded: run_record.RecordContents | None) -> bool:
     """True of a part with no cgroup whose supervisor is of an earlier release."""
-    footprint = recorded.footprint if recorded else None
-    return footprint is not None and not (footprint.cgroups or footprint.supervisor)
+    record = recorded.record if recorded else None
+    return record is not None and not (record.cgroups or record.supervisor)
 
 
 def _list_processes(pid_file: pids.PidFile, leader: int) -> None:
@@ -179,10 +179,10 @@ def _list_processes(pid_file: pids.PidFile, leader: int) -> None:
         pid_file.add(process.pid for process in pids.family([supervisor]))
 
 
-def _ended_before_boot(recorded: run_record.Recorded | None) -> bool:
-    if not (recorded and recorded.footprint and recorded.final_obit):
+def _ended_before_boot(recorded: run_record.RecordContents | None) -> bool:
+    if not (recorded and recorded.record and recorded.final_obit):
         return False
-    return recorded.footprint.boot != kernel.BOOT
+    return recorded.record.boot != kernel.BOOT
 
 
 def evict(home: Path, seconds: float = 30.0) -> None:
@@ -202,13 +202,13 @@ def evict(home: Path, seconds: float = 30.0) -> None:
 
 def kill_leftovers(home: Path) -> None:
     """Kills the parts that `evict` could not end, and leaves their records for the next pbs_mom."""
-    loop = Loop()
+    loop = EventLoop()
     for run in Spool(str(home)).runs():
         recorded = run_record.read(path := run_record.record_path(str(home), run))
-        if recorded and (footprint := recorded.footprint) and not recorded.final_obit:
+        if recorded and (record := recorded.record) and not recorded.final_obit:
             # A process that has taken the supervisor's pid has started after the part did.
-            holders = filter(None, [pids.identify(footprint.supervisor)])
-            supervisor = [each for each in holders if each.started <= footprint.began]
-            kill_remains(loop, path, footprint, supervisor)
+            holders = filter(None, [pids.identify(record.supervisor)])
+            supervisor = [each for each in holders if each.started <= record.began]
+            kill_part_processes(loop, path, record, supervisor)
     loop.close()
     remove_unused(str(home))

@@ -3,6 +3,8 @@
 A supervisor may be older than the daemon that adopts it, so the rules of `Record` apply.
 """
 
+from msgspec import field
+
 from torsion.model.job.ids import RunId
 from torsion.model.job.spec import Environment
 from torsion.model.reasons import Reason
@@ -13,7 +15,7 @@ from torsion.protocol.mom import PartReport
 START = b"start"  # asks the fork server for a supervisor
 
 
-class Greeting(Record, frozen=True):
+class ForkServerReady(Record, frozen=True):
     """The fork server's first word."""
 
     containment: str = ""
@@ -38,7 +40,7 @@ class FileLocation(Record, frozen=True):
     mounts: tuple[tuple[str, str], ...] = ()  # that host's folders, and where this node sees them
 
 
-class Staged(Record, frozen=True):
+class StagedFile(Record, frozen=True):
     local: str
     remote: FileLocation
 
@@ -90,8 +92,8 @@ class LaunchSpec(Record, frozen=True):
     nice: int = 0
     rlimits: tuple[tuple[int, int], ...] = ()
     streams: tuple[FileLocation, ...] = ()  # stdout and stderr, or one for both
-    stage_in: tuple[Staged, ...] = ()
-    stage_out: tuple[Staged, ...] = ()
+    stage_in: tuple[StagedFile, ...] = ()
+    stage_out: tuple[StagedFile, ...] = ()
     copier: tuple[str, ...] = ()
     prologues: Hooks = Hooks()
     epilogues: Hooks = Hooks()
@@ -166,7 +168,7 @@ SupervisorCommand = (
 class PartStatus(Message, frozen=True, tag="Status"):
     report: PartReport
     job_id: str = ""
-    awaits_release: bool = False
+    wants_to_deliver: bool = field(default=False, name="awaits_release")
     # Of a start that failed:
     failed_prologue: str = ""  # the path of the site's script, if that was the cause
     system_error: bool = False  # the cause may lie outside the job, and may have passed
@@ -175,7 +177,7 @@ class PartStatus(Message, frozen=True, tag="Status"):
 class PeekReply(Message, frozen=True, tag="Excerpt"):
     ticket: str
     peeked: Peeked | None = None
-    trouble: Reason | None = None
+    failure: Reason | None = field(default=None, name="trouble")
 
 
 class LogMessage(Message, frozen=True, tag="Remark"):

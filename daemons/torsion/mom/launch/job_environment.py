@@ -24,14 +24,14 @@ _MPI_DEFAULTS = {
 }
 
 
-def inherited(site: NodeConfig, user: Environment) -> Environment:
-    variables = {b"PATH": _DEFAULT_PATH} | _MPI_DEFAULTS | site.environment
+def inherited(node: NodeConfig, user: Environment) -> Environment:
+    variables = {b"PATH": _DEFAULT_PATH} | _MPI_DEFAULTS | node.environment
     variables |= {
         name: value
         for name, value in user.items()
         if name and name not in _NOT_INHERITED and b"=" not in name and b"\0" not in name + value
     }
-    commands = os.fsencode(site.config.command_dir)
+    commands = os.fsencode(node.config.command_dir)
     if commands and commands not in variables[b"PATH"].split(b":"):
         variables[b"PATH"] = commands + b":" + variables[b"PATH"]
     return variables
@@ -41,7 +41,7 @@ def is_one_rank(run: Run) -> bool:
     return len(run.parts) == 1 and run.parts[0].ranks == 1
 
 
-def imposed(site: NodeConfig, launch: Launch, part: Part, aux: str) -> Environment:
+def imposed(node: NodeConfig, launch: Launch, part: Part, aux: str) -> Environment:
     """`aux` is the path of the node file, after which the other lists are named."""
     run, spec = launch.run, launch.spec
     variables = {
@@ -63,12 +63,12 @@ def imposed(site: NodeConfig, launch: Launch, part: Part, aux: str) -> Environme
         "PBS_TASKNUM": 1,
         "PBS_MOMPORT": 15003,
         "PBS_VERSION": f"TORQUE-6.1.3-torsion-{__version__}",
-        "HOSTNAME": site.host,
+        "HOSTNAME": node.host,
         "TORSION_RUN": run.id,
-        "TORSION_NODE": site.host,
-        "TORSION_NODE_HOME": site.home,
-        **dict.fromkeys(site.gpu_variables, ",".join(map(str, part.gpus))),
-        **_launchers(f"{site.home}/{LAUNCHER}", f"{aux}mpi"),
+        "TORSION_NODE": node.host,
+        "TORSION_NODE_HOME": node.home,
+        **dict.fromkeys(node.gpu_variables, ",".join(map(str, part.gpus))),
+        **_launchers(f"{node.home}/{LAUNCHER}", f"{aux}mpi"),
     }
     if is_one_rank(run):  # as most short jobs are, which are thus spared a file
         variables |= {"OMPI_MCA_orte_default_hostfile": aux, "OMPI_MCA_orte_set_default_slots": 1}
@@ -85,8 +85,8 @@ def imposed(site: NodeConfig, launch: Launch, part: Part, aux: str) -> Environme
     if "select" in spec.resources:
         threads = spec.request.chunks[0].threads
         variables |= {"NCPUS": threads, "OMP_NUM_THREADS": threads}
-    if site.config.local_nodes:
-        variables["TORSION_LOCAL_NODES"] = site.config.local_nodes
+    if node.config.local_nodes:
+        variables["TORSION_LOCAL_NODES"] = node.config.local_nodes
     return {
         name.encode(): str(value).replace("\0", "").encode() for name, value in variables.items()
     }

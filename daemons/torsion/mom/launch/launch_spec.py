@@ -11,34 +11,34 @@ from torsion.mom.launch.task_launch import with_definition
 from torsion.mom.node.node_config import NodeConfig
 from torsion.mom.supervisor.files.workspace import SYSTEM_TMP
 from torsion.protocol.mom import Launch, StartRun
-from torsion.protocol.supervisor import FileLocation, Hooks, LaunchSpec, RunLimits, Staged
+from torsion.protocol.supervisor import FileLocation, Hooks, LaunchSpec, RunLimits, StagedFile
 
 
-def launch_spec_of(site: NodeConfig, start: StartRun) -> LaunchSpec:
-    launch, config = start.launch, site.config
+def launch_spec_of(node: NodeConfig, start: StartRun) -> LaunchSpec:
+    launch, config = start.launch, node.config
     run, spec = launch.run, launch.spec
-    part = next(part for part in run.parts if part.node == site.host)
+    part = next(part for part in run.parts if part.node == node.host)
     first, stem = part is run.parts[0], _stem(launch)
-    aux = f"{site.home}/aux/{stem}"
-    files = _lists(site, launch, aux)
+    aux = f"{node.home}/aux/{stem}"
+    files = _host_files(node, launch, aux)
     script = ""
     if first and not (launch.task.command or start.definition or spec.interactive):
-        script = f"{site.home}/mom_priv/jobs/{stem}.SC"
+        script = f"{node.home}/mom_priv/jobs/{stem}.SC"
         files[script] = start.script
     output_umask = config.job_output_file_umask if spec.umask is None else spec.umask
     ignored = tuple(name for name in RunLimits.__struct_fields__ if getattr(config, f"ign{name}"))
-    plan = LaunchSpec(
+    launch_spec = LaunchSpec(
         run=run.id,
         spool=start.spool,
-        home=site.home,
+        home=node.home,
         job_id=launch.job_id,
         stem=stem,
         first=first,
         user=launch.owner.user,
         uid=launch.owner.uid,
         group=spec.group,
-        variables=job_environment.inherited(site, start.environment),
-        imposed=job_environment.imposed(site, launch, part, aux),
+        variables=job_environment.inherited(node, start.environment),
+        imposed=job_environment.imposed(node, launch, part, aux),
         files=files,
         resources=spec.resources,
         slots=part.slots,
@@ -48,13 +48,13 @@ def launch_spec_of(site: NodeConfig, start: StartRun) -> LaunchSpec:
         memory=0 if config.ignmem else part.memory,
         share=len(part.slots) / (run.slots or 1),
         cores=0 if run.exclusive else len(part.slots),
-        cores_file=f"{config.local_nodes or f'{site.home}/mom_priv'}/.cores",
+        cores_file=f"{config.local_nodes or f'{node.home}/mom_priv'}/.cores",
         kill_delay=launch.kill_delay,
         tmpdir=_tmpdir(config.tmpdir, stem, run.started_at),
         script=script,
         arguments=launch.task.arguments,
         command=launch.task.command,
-        shell=_shell(site.host, spec.shells),
+        shell=_shell(node.host, spec.shells),
         login=config.source_login_interactive if spec.interactive else config.source_login_batch,
         interactive=spec.interactive,
         rerunnable=spec.rerunnable,
@@ -64,20 +64,20 @@ def launch_spec_of(site: NodeConfig, start: StartRun) -> LaunchSpec:
         output_umask=0o022 if output_umask is None else output_umask,
         nice=spec.request.nice,
         rlimits=rlimits_of(spec.request.limits),
-        streams=_streams(site, launch) if first and not spec.interactive else (),
-        stage_in=_staged(site, launch, spec.stage_in) if first else (),
-        stage_out=_staged(site, launch, spec.stage_out) if first else (),
+        streams=_streams(node, launch) if first and not spec.interactive else (),
+        stage_in=_staged(node, launch, spec.stage_in) if first else (),
+        stage_out=_staged(node, launch, spec.stage_out) if first else (),
         copier=config.rcpcmd,
-        prologues=_hooks(site, launch, "prologue", first),
-        epilogues=_hooks(site, launch, "epilogue", first),
+        prologues=_hooks(node, launch, "prologue", first),
+        epilogues=_hooks(node, launch, "epilogue", first),
         hook_seconds=config.prologalarm,
         job_name=launch.job_name,
         queue=launch.queue,
         account=spec.account,
     )
     if start.definition:
-        return with_definition(plan, site, launch, start.definition, start.environment)
-    return plan
+        return with_definition(launch_spec, node, launch, start.definition, start.environment)
+    return launch_spec
 
 
 def _stem(launch: Launch) -> str:
@@ -87,14 +87,14 @@ def _stem(launch: Launch) -> str:
     return stem if (run.task, run.attempt) == (1, 1) else f"{stem}.{run.task}.{run.attempt}"
 
 
-def _tmpdir(folder: str, stem: str, started_at: float) -> str:
+def _tmpdir(directory: str, stem: str, started_at: float) -> str:
     """In the system's folder the jobs of several clusters may meet, so the id is not enough."""
     mark = int(started_at * 1000) % 0x10000
-    return f"{folder}/{stem}" if folder else f"{SYSTEM_TMP}/pbs.{stem}.{mark:04x}"
+    return f"{directory}/{stem}" if directory else f"{SYSTEM_TMP}/pbs.{stem}.{mark:04x}"
 
 
-def _lists(site: NodeConfig, launch: Launch, aux: str) -> dict[str, bytes]:
-    parts, suffix = launch.run.parts, site.config.nodefile_suffix
+def _host_files(node: NodeConfig, launch: Launch, aux: str) -> dict[str, bytes]:
+    parts, suffix = launch.run.parts, node.config.nodefile_suffix
     lists = {
         aux: (f"{part.node}{suffix}\n" * part.ranks for part in parts),
         f"{aux}gpu": (f"{part.node}-gpu{gpu}\n" for part in parts for gpu in part.gpus),
@@ -110,45 +110,47 @@ def _shell(host: str, shells: tuple[str, ...]) -> str:
     return by_host.get(short_name(host.lower())) or by_host.get("", "")
 
 
-def _streams(site: NodeConfig, launch: Launch) -> tuple[FileLocation, ...]:
+def _streams(node: NodeConfig, launch: Launch) -> tuple[FileLocation, ...]:
     spec, run = launch.spec, launch.run.id
-    places = {"o": _place(site, launch.output_path), "e": _place(site, launch.error_path)}
-    for letter in places:
+    locations = {"o": _location(node, launch.output_path), "e": _location(node, launch.error_path)}
+    for letter in locations:
         if letter in spec.keep and "d" not in spec.keep:
             member = f"-{run.member}" if launch.task.array else ""
             name = f"{spec.name.replace('/', '_')}.{letter}{run.job}{member}"
-            places[letter] = _place(site, f"{site.host}:{name}")
-        elif letter in spec.keep or site.config.spool_as_final_name:
-            places[letter] = FileLocation(site.host, places[letter].path, (("/", "/"),))
-    return tuple(places[letter] for letter in {"oe": "o", "eo": "e"}.get(spec.join, "oe"))
+            locations[letter] = _location(node, f"{node.host}:{name}")
+        elif letter in spec.keep or node.config.spool_as_final_name:
+            locations[letter] = FileLocation(node.host, locations[letter].path, (("/", "/"),))
+    return tuple(locations[letter] for letter in {"oe": "o", "eo": "e"}.get(spec.join, "oe"))
 
 
-def _place(site: NodeConfig, text: str) -> FileLocation:
+def _location(node: NodeConfig, text: str) -> FileLocation:
     host, _, path = text.partition(":")
     names = (host.lower(), short_name(host.lower()))
     mounts = [
         (rule.there, rule.here)
-        for rule in site.config.usecp
+        for rule in node.config.usecp
         # The inventory may know by its short name a host that the rule names by its domain.
         if any(fnmatchcase(name, rule.hosts) for name in names)
         or ("." not in host and fnmatchcase(names[0], short_name(rule.hosts)))
     ]
-    mounts += [(folder, folder) for folder in site.config.shared_dir]
-    if site.host.lower() in names:
+    mounts += [(directory, directory) for directory in node.config.shared_dir]
+    if node.host.lower() in names:
         mounts.append(("/", "/"))
     return FileLocation(host, path, tuple(mounts))
 
 
-def _staged(site: NodeConfig, launch: Launch, entries: tuple[str, ...]) -> tuple[Staged, ...]:
+def _staged(node: NodeConfig, launch: Launch, entries: tuple[str, ...]) -> tuple[StagedFile, ...]:
     pairs = (entry.partition("@")[::2] for entry in entries)
     return tuple(
-        Staged(local, _place(site, there if ":" in there else f"{launch.submit_host}:{there}"))
+        StagedFile(
+            local, _location(node, there if ":" in there else f"{launch.submit_host}:{there}")
+        )
         for local, there in pairs
     )
 
 
-def _hooks(site: NodeConfig, launch: Launch, kind: str, first: bool) -> Hooks:
-    base, spec = f"{site.home}/mom_priv/{kind}", launch.spec
+def _hooks(node: NodeConfig, launch: Launch, kind: str, first: bool) -> Hooks:
+    base, spec = f"{node.home}/mom_priv/{kind}", launch.spec
     if not first:
         return Hooks((f"{base}.parallel",), (f"{base}.user.parallel",))
     # A user's choice adds to the site's script. It never replaces it or names a script of a user.

@@ -19,8 +19,8 @@ _BASH = "/bin/bash", "--norc"  # it would read ~/.bashrc if the variables told o
 
 
 def with_definition(
-    plan: LaunchSpec,
-    site: NodeConfig,
+    launch_spec: LaunchSpec,
+    node: NodeConfig,
     launch: Launch,
     definition: TaskDefinition,
     environment: Environment,
@@ -29,39 +29,39 @@ def with_definition(
     definition = definition.of_subtask(sub)
     workdir = _under(launch.spec.init_dir, definition.workdir)
     own = {name.encode(): value.encode() for name, value in definition.environment.items()}
-    inherited = job_environment.inherited(site, environment | {k: v for k, v in own.items() if v})
-    places = tuple(
-        FileLocation(site.host, _under(workdir, path), (("/", "/"),))
+    inherited = job_environment.inherited(node, environment | {k: v for k, v in own.items() if v})
+    locations = tuple(
+        FileLocation(node.host, _under(workdir, path), (("/", "/"),))
         if path
         else FileLocation("", "")
         for path in (definition.stdout, definition.stderr)
     )
     return replace(
-        plan,
+        launch_spec,
         is_task=True,
-        command=(*((plan.shell,) if plan.shell else _BASH), "-c", definition.command),
+        command=(*((launch_spec.shell,) if launch_spec.shell else _BASH), "-c", definition.command),
         directory=workdir,
         stdin=definition.stdin and _under(workdir, definition.stdin),
-        streams=places if plan.first else (),
+        streams=locations if launch_spec.first else (),
         kept_bytes=KEPT_COMMAND_OUTPUT_BYTES if launch.task.nodes else KEPT_OUTPUT_BYTES,
         variables={k: v for k, v in inherited.items() if own.get(k) != b"" or k == b"PATH"},
-        imposed=plan.imposed | _ccp(plan, site, launch, definition, sub),
+        imposed=launch_spec.imposed | _ccp_variables(launch_spec, node, launch, definition, sub),
     )
 
 
-def _under(folder: str, path: str) -> str:
+def _under(directory: str, path: str) -> str:
     """What is still relative starts from the home directory, which only the supervisor knows."""
     if path == "~" or path.startswith("~/"):
         return path[1:].lstrip("/")
-    return os.path.join(folder, path) if path else folder
+    return os.path.join(directory, path) if path else directory
 
 
-def _ccp(
-    plan: LaunchSpec, site: NodeConfig, launch: Launch, definition: TaskDefinition, sub: int
+def _ccp_variables(
+    launch_spec: LaunchSpec, node: NodeConfig, launch: Launch, definition: TaskDefinition, sub: int
 ) -> Environment:
     run = launch.run
     nodes = " ".join([str(len(run.parts)), *(f"{p.node} {len(p.slots)}" for p in run.parts)])
-    slots = next(part.slots for part in run.parts if part.node == site.host)
+    slots = next(part.slots for part in run.parts if part.node == node.host)
     values = {
         "JOBID": run.id.job,
         "JOBNAME": launch.spec.name,
@@ -78,6 +78,6 @@ def _ccp(
         "RUNTIME": launch.spec.request.walltime or "",
         "SCHEDULER": launch.server,
         "CLUSTER_NAME": launch.server,
-        "MPI_HOSTFILE": plan.imposed[b"PBS_NODEFILE"].decode(),
+        "MPI_HOSTFILE": launch_spec.imposed[b"PBS_NODEFILE"].decode(),
     }
     return {f"CCP_{name}".encode(): str(value).encode() for name, value in values.items()}

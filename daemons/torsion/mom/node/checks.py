@@ -11,9 +11,9 @@ from collections.abc import Iterable, Sequence
 from torsion.model.reason_kinds import ReasonKind
 from torsion.model.reasons import Reason, because
 from torsion.mom.supervisor import kernel
-from torsion.mom.supervisor.processes.hooks import ROOT_PATH, distrust
+from torsion.mom.supervisor.processes.hooks import ROOT_PATH, why_untrusted
 
-_FEWEST_INODES = 64
+_MIN_INODES = 64
 _LONGEST_MESSAGE = 300
 _TRIAL_JOB = ("0.health-check", "nobody", "nogroup", "health-check", "", "", "", "")
 
@@ -26,7 +26,7 @@ def check_space(path: str, needed: int) -> Reason | None:
             return because(
                 ReasonKind.FOLDER_FULL, path=path, free_bytes=free >> 20 << 20, needed_bytes=needed
             )
-        if space.f_files and space.f_favail < _FEWEST_INODES:
+        if space.f_files and space.f_favail < _MIN_INODES:
             return because(ReasonKind.FOLDER_OUT_OF_INODES, path=path)
         with tempfile.TemporaryFile(dir=path, buffering=0) as file:
             file.write(bytes(4096))
@@ -65,11 +65,11 @@ def check_account(user: str) -> Reason | None:
 
 def check_script(path: str, seconds: float) -> Reason | None:
     """As in Torque, output that starts with ERROR fails the check. So does a failure to run."""
-    code, said = _run_script(path, (), seconds)
-    errors = [line for line in said.splitlines() if line.strip().upper().startswith("ERROR")]
+    code, output = _run_script(path, (), seconds)
+    errors = [line for line in output.splitlines() if line.strip().upper().startswith("ERROR")]
     if not errors and code is not None:
         return None
-    error = (errors[0].strip() if errors else said)[:_LONGEST_MESSAGE]
+    error = (errors[0].strip() if errors else output)[:_LONGEST_MESSAGE]
     return because(ReasonKind.CHECK_SCRIPT_FAILED, path=path, error=error)
 
 
@@ -77,28 +77,30 @@ def check_prologue(path: str, seconds: float) -> Reason | None:
     """Tries it with nothing that a user chose. Status 1 is its verdict on a job, not a failure."""
     if not os.path.exists(path):
         return None
-    code, said = _run_script(path, _TRIAL_JOB, seconds)
+    code, output = _run_script(path, _TRIAL_JOB, seconds)
     if code in (0, 1):
         return None
-    error = said if code is None else f"exit status {code}"
+    error = output if code is None else f"exit status {code}"
     return because(ReasonKind.PROLOGUE_BROKEN, path=path, error=error)
 
 
 def _run_script(path: str, arguments: Sequence[str], seconds: float) -> tuple[int | None, str]:
     """Its exit code and output, or None and why there is none."""
-    if error := distrust(path, os.geteuid()):
+    if error := why_untrusted(path, os.geteuid()):
         return None, f"it cannot be run: {error}"
     try:
-        with open(os.memfd_create("said"), "rb") as said:
+        with open(os.memfd_create("said"), "rb") as output:
             script = subprocess.Popen(
                 [path, *arguments],
                 env={b"PATH": ROOT_PATH},
                 stdin=subprocess.DEVNULL,
-                stdout=said,
+                stdout=output,
                 stderr=subprocess.DEVNULL,
                 start_new_session=True,
             )
-            return script.wait(seconds), os.pread(said.fileno(), 65536, 0).decode(errors="replace")
+            return script.wait(seconds), os.pread(output.fileno(), 65536, 0).decode(
+                errors="replace"
+            )
     except subprocess.TimeoutExpired:
         os.killpg(script.pid, signal.SIGKILL)
         return None, f"it ran for more than {seconds:g} s"

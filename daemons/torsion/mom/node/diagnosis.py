@@ -23,7 +23,7 @@ from torsion.runtime.sockets import short_address
 async def answer_on_node(home: str, log: Log, answer: Callable[[Diagnose], Diagnosis]) -> None:
     """Serves until it is cancelled. Only pbs_mom's own user, which is root, can connect."""
 
-    async def attend(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    async def serve_connection(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         with closing(writer), suppress(OSError, msgspec.DecodeError):
             question = msgspec.msgpack.decode(await reader.read(), type=Diagnose)
             writer.write(msgspec.msgpack.encode(answer(question)))
@@ -40,35 +40,35 @@ async def answer_on_node(home: str, log: Log, answer: Callable[[Diagnose], Diagn
         except OSError as error:  # on a full disk, pbs_mom must still run and say so
             log.error(f"cannot make {path} ({error.strerror}), so momctl needs the server")
             return
-        async with await asyncio.start_unix_server(attend, sock=listener) as server:
+        async with await asyncio.start_unix_server(serve_connection, sock=listener) as server:
             await server.serve_forever()
 
 
 def diagnose(
-    site: NodeConfig, node: MomState, hardware: Hardware, facts: dict[str, str], level: int
+    node: NodeConfig, state: MomState, hardware: Hardware, facts: dict[str, str], level: int
 ) -> Iterator[str]:
     """`facts` are what only the running daemon knows."""
-    config, private = site.config, f"{site.home}/mom_priv"
+    config, private = node.config, f"{node.home}/mom_priv"
     rows = {
         "HomeDirectory": private,
         **facts,
-        "Health": sentence(node.fault) if node.fault else "all checks pass",
+        "Health": sentence(state.fault) if state.fault else "all checks pass",
         "Hardware": f"{hardware.cores} cores, {format_size(hardware.memory)}, {hardware.gpus} GPUs",
     }
     if level >= 1:
         rows["Server Update Interval"] = f"{HEARTBEAT_SECONDS:g} seconds"
-        rows["Spool Id"] = node.spool or "none"
+        rows["Spool Id"] = state.spool or "none"
         for label, name in (("Prolog", "prologue"), ("Epilog", "epilogue")):
             enabled = "enabled" if os.path.exists(f"{private}/{name}") else "disabled"
             rows[label] = f"{private}/{name} ({enabled})"
         rows["Health Script"] = config.node_check_script or "none"
         rows["Shared Folders"] = " ".join(config.shared_dir) or "none"
         rows["Copy Command"] = " ".join(config.rcpcmd)
-    yield f"Host: {site.host}/{site.host}   Version: {__version__}   PID: {os.getpid()}"
+    yield f"Host: {node.host}/{node.host}   Version: {__version__}   PID: {os.getpid()}"
     yield from (f"{label + ':':<23} {value}" for label, value in rows.items())
     yield from (f"WARNING:  {warning}" for warning in config.warnings)
-    yield from map(_job_line, node.parts.values())
-    if not node.parts:
+    yield from map(_job_line, state.parts.values())
+    if not state.parts:
         yield "NOTE:  no local jobs detected"
 
 
@@ -76,7 +76,7 @@ def _job_line(part: TrackedPart) -> str:
     report = part.report
     if part.phase is PartPhase.ENDED:
         state = "EXITED"
-    elif part.phase is PartPhase.SWEEPING or part.awaits_release:
+    elif part.phase is PartPhase.RECOVERING or part.wants_to_deliver:
         state = "EXITING"
     elif report.up:
         state = "SUSPEND" if report.suspended else "RUNNING"

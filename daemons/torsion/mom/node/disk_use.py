@@ -28,10 +28,10 @@ class FileUse(NamedTuple):
 JobUse = dict[int, FileUse]  # by inode, with the small temporary files as one
 
 
-def measure(footprint: RunRecord, path: str, deadline: float) -> JobUse:
+def measure(record: RunRecord, path: str, deadline: float) -> JobUse:
     """The job's files on the file system of `path`. Raises TimeoutError past the deadline."""
     device, files = os.stat(path).st_dev, {_SMALL_FILES: FileUse(0, 0.0, True)}
-    opened = {status.st_ino: status for status in _open_for_writing(footprint.supervisor, path)}
+    opened = {status.st_ino: status for status in _open_for_writing(record.supervisor, path)}
 
     def count(status: os.stat_result, temporary: bool) -> None:
         size = max(_LEAST_BYTES, status.st_blocks * 512)
@@ -42,7 +42,7 @@ def measure(footprint: RunRecord, path: str, deadline: float) -> JobUse:
             latest = max(small.changed_at, status.st_ctime)
             files[_SMALL_FILES] = FileUse(small.size + size, latest, True)
 
-    for top in (footprint.tmpdir, *footprint.spooled):
+    for top in (record.tmpdir, *record.spooled):
         for status in _walk(top, device):
             if time.monotonic() > deadline:
                 raise TimeoutError

@@ -33,26 +33,26 @@ Parsed = TypeVar("Parsed")
 Probe = Callable[[], Reason | None]
 
 
-class Health:
+class HealthChecker:
     """Also keeps `site` current with the configuration files."""
 
-    def __init__(self, site: NodeConfig, spool: Spool) -> None:
-        self.site = site
+    def __init__(self, node: NodeConfig, spool: Spool) -> None:
+        self.node = node
         self.message: Reason | None = None  # from a site's script that may not take the node out
         self._spool = spool
         self._identity = ""
         self._running: dict[str, Future[Reason | None]] = {}
-        self._remembered: dict[str, tuple[float, Reason | None]] = {}
+        self._last_results: dict[str, tuple[float, Reason | None]] = {}
         self._disks: dict[int, DiskWatch] = {}  # by device
-        self._hogs: dict[RunId, Reason] = {}
+        self._disk_fillers: dict[RunId, Reason] = {}
 
-    async def check(self, check: CheckHealth, live: Sequence[RunId]) -> HealthChecked:
-        self._hogs = {}
-        fault = await self._probe(self.site.home, self._read_files)
-        home, config = self.site.home, self.site.config
-        folders = (f"{home}/spool", f"{home}/{RUNS_FOLDER}", config.tmpdir or SYSTEM_TMP)
+    async def check(self, check: CheckHealth, runs: Sequence[RunId]) -> HealthChecked:
+        self._disk_fillers = {}
+        fault = await self._probe(self.node.home, self._read_files)
+        home, config = self.node.home, self.node.config
+        directories = (f"{home}/spool", f"{home}/{RUNS_FOLDER}", config.tmpdir or SYSTEM_TMP)
         probes: dict[str, Probe] = {
-            **{path: partial(self._check_folder, path, live) for path in folders},
+            **{path: partial(self._check_directory, path, runs) for path in directories},
             **{
                 f"the shared folder {p}": partial(checks.check_shared, p) for p in config.shared_dir
             },
@@ -67,18 +67,18 @@ class Health:
         times = config.node_check_interval
         self.message = None
         if path := config.node_check_script:
-            failing = self._remembered.get(path, (0.0, None))[1]
+            failing = self._last_results.get(path, (0.0, None))[1]
             pause = 0.0 if failing else times.every * config.status_update_time or inf
             probe = partial(checks.check_script, path, SCRIPT_SECONDS)
-            self.message = await self._now_and_then(path, probe, SCRIPT_SECONDS, pause, check)
+            self.message = await self._probe_if_due(path, probe, SCRIPT_SECONDS, pause, check)
             fault = fault or (self.message if config.down_on_error else None)
         if (path := check.prologue) and not fault:
             probe = partial(checks.check_prologue, path, config.prologalarm)
-            fault = await self._now_and_then(path, probe, config.prologalarm, _TRIAL_PAUSE, check)
+            fault = await self._probe_if_due(path, probe, config.prologalarm, _TRIAL_PAUSE, check)
         scripted = bool(config.node_check_script)
         return HealthChecked(
             fault=fault,
-            hogs=tuple(self._hogs.items()),
+            disk_fillers=tuple(self._disk_fillers.items()),
             spool=self._identity,
             check_at_start=scripted and times.job_start,
             check_at_end=scripted and times.job_end,
@@ -88,19 +88,19 @@ class Health:
         try:
             config = self._load("mom_priv/config", parse_mom_config)
             environment = self._load("pbs_environment", parse_environment)
-            self.site = replace(self.site, config=config, environment=environment)
+            self.node = replace(self.node, config=config, environment=environment)
             self._spool.prepare()
         except ValueError as error:
             return because(ReasonKind.BAD_MOM_CONFIG, error=str(error))
         except OSError as error:
-            path = str(error.filename or self.site.home)
+            path = str(error.filename or self.node.home)
             return because(ReasonKind.FOLDER_UNWRITABLE, path=path, error=error.strerror or "")
         finally:
             self._identity = self._spool.identity()
         return None
 
     def _load(self, name: str, parse: Callable[[bytes, str], Parsed]) -> Parsed:
-        path = Path(self.site.home, name)
+        path = Path(self.node.home, name)
         try:
             return parse(path.read_bytes(), str(path))
         except FileNotFoundError:
@@ -108,39 +108,39 @@ class Health:
         except OSError as error:
             raise ValueError(f"cannot read {path}: {error.strerror}") from None
 
-    def _check_folder(self, path: str, live: Sequence[RunId]) -> Reason | None:
-        needed = self.site.config.min_free_space
+    def _check_directory(self, path: str, runs: Sequence[RunId]) -> Reason | None:
+        needed = self.node.config.min_free_space
         try:
-            disk = self._disks.setdefault(os.stat(path).st_dev, DiskWatch(self.site.home))
-            reason, filler = disk.check(path, needed, live)
+            disk = self._disks.setdefault(os.stat(path).st_dev, DiskWatch(self.node.home))
+            reason, filler = disk.check(path, needed, runs)
         except OSError:
             return checks.check_space(path, needed)
         if reason and filler:
-            self._hogs.setdefault(filler, reason)
+            self._disk_fillers.setdefault(filler, reason)
             return None
         return reason
 
-    async def _now_and_then(
+    async def _probe_if_due(
         self, path: str, probe: Probe, seconds: float, pause: float, check: CheckHealth
     ) -> Reason | None:
-        at, reason = self._remembered.get(path, (-inf, None))
+        at, reason = self._last_results.get(path, (-inf, None))
         if check.thorough or time.monotonic() - at >= pause:
             reason = await self._probe(path, probe, seconds + ANSWER_SECONDS)
-            self._remembered[path] = (time.monotonic(), reason)
+            self._last_results[path] = (time.monotonic(), reason)
         return reason
 
     async def _probe(self, subject: str, probe: Probe, seconds: float = 0.0) -> Reason | None:
         """A thread that hangs is not joined by another, and never keeps the daemon from exiting."""
         if subject not in self._running or self._running[subject].done():
             result = self._running[subject] = Future()
-            threading.Thread(target=_fulfil, args=(result, probe), daemon=True).start()
+            threading.Thread(target=_run_probe, args=(result, probe), daemon=True).start()
             await asyncio.wait([asyncio.wrap_future(result)], timeout=seconds or ANSWER_SECONDS)
             if result.done():
                 return result.result()
         return because(ReasonKind.CHECK_HUNG, subject=subject)
 
 
-def _fulfil(result: Future[Reason | None], probe: Probe) -> None:
+def _run_probe(result: Future[Reason | None], probe: Probe) -> None:
     try:
         result.set_result(probe())
     except Exception as error:

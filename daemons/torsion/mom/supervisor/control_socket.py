@@ -9,15 +9,15 @@ from functools import partial
 
 import msgspec
 
-from torsion.mom.supervisor.loop import Loop
+from torsion.mom.supervisor.loop import EventLoop
 from torsion.protocol.attach import LARGEST_PACKET, Attach, AttachResult
 from torsion.protocol.supervisor import SupervisorCommand, SupervisorMessage, WatchPart
 
 _DECODER = msgspec.msgpack.Decoder(SupervisorCommand | Attach)
 _CREDENTIALS = struct.Struct("iII")
-_MOST_CALLERS = 900  # under the usual limit of 1024 descriptors
-_QUIETLY = int(socket.MSG_DONTWAIT | socket.MSG_NOSIGNAL)
-_RECEIVING = int(socket.MSG_DONTWAIT | socket.MSG_CMSG_CLOEXEC)
+_MAX_CLIENTS = 900  # under the usual limit of 1024 descriptors
+_SEND_FLAGS = int(socket.MSG_DONTWAIT | socket.MSG_NOSIGNAL)
+_RECEIVE_FLAGS = int(socket.MSG_DONTWAIT | socket.MSG_CMSG_CLOEXEC)
 
 
 class ControlConnection:
@@ -30,83 +30,83 @@ class ControlConnection:
     def send(self, message: SupervisorMessage | AttachResult) -> None:
         """Never waits. A daemon that has fallen behind hears the next status instead."""
         with suppress(OSError):
-            self.connection.send(msgspec.msgpack.encode(message), _QUIETLY)
+            self.connection.send(msgspec.msgpack.encode(message), _SEND_FLAGS)
 
 
 class ControlSocket:
     def __init__(
         self,
-        loop: Loop,
+        loop: EventLoop,
         listener: socket.socket,
         owner: int,
         on_command: Callable[[SupervisorCommand], None],
-        on_join: Callable[[ControlConnection, Attach, list[int]], None],
+        on_attach: Callable[[ControlConnection, Attach, list[int]], None],
     ) -> None:
         self._loop = loop
         self._listener = listener
         self._owner = owner
         self._on_command = on_command
-        self._on_join = on_join
-        self._callers: set[ControlConnection] = set()
+        self._on_attach = on_attach
+        self._clients: set[ControlConnection] = set()
         self._watchers: set[ControlConnection] = set()
         listener.setblocking(False)
         loop.watch(listener.fileno(), self._accept)
 
-    def announce(self, news: SupervisorMessage) -> None:
+    def send_to_watchers(self, message: SupervisorMessage) -> None:
         for watcher in self._watchers:
-            watcher.send(news)
+            watcher.send(message)
 
     def close(self) -> None:
-        for connection in (self._listener, *(caller.connection for caller in self._callers)):
+        for connection in (self._listener, *(client.connection for client in self._clients)):
             self._loop.unwatch(connection.fileno())
             connection.close()
 
     def _accept(self) -> None:
         try:
-            caller = ControlConnection(self._listener.accept()[0])
+            client = ControlConnection(self._listener.accept()[0])
         except OSError:
             return
-        guest = caller.uid == self._owner and len(self._callers) < _MOST_CALLERS
-        if guest or caller.uid == os.geteuid():
-            self._callers.add(caller)
-            self._loop.watch(caller.connection.fileno(), partial(self._listen, caller))
-            self._listen(caller)
+        may_attach = client.uid == self._owner and len(self._clients) < _MAX_CLIENTS
+        if may_attach or client.uid == os.geteuid():
+            self._clients.add(client)
+            self._loop.watch(client.connection.fileno(), partial(self._on_readable, client))
+            self._on_readable(client)
         else:
-            caller.connection.close()
+            client.connection.close()
 
-    def _listen(self, caller: ControlConnection) -> None:
+    def _on_readable(self, client: ControlConnection) -> None:
         descriptors: list[int] = []
         try:
-            data, ancillary, _, _ = caller.connection.recvmsg(LARGEST_PACKET, 32, _RECEIVING)
+            data, ancillary, _, _ = client.connection.recvmsg(LARGEST_PACKET, 32, _RECEIVE_FLAGS)
             for _, _, packed in ancillary:
                 descriptors += memoryview(packed).cast("i")
             message = _DECODER.decode(data) if data else None
         except BlockingIOError:
             return
         except (msgspec.DecodeError, ValueError, RecursionError):
-            if caller in self._watchers:  # a newer daemon, which knows more commands
+            if client in self._watchers:  # a newer daemon, which knows more commands
                 return
             message = None
         except OSError:
             message = None
         if isinstance(message, Attach):
-            if caller.uid == self._owner and len(descriptors) == 3 and not caller.on_hangup:
-                self._on_join(caller, message, descriptors)
+            if client.uid == self._owner and len(descriptors) == 3 and not client.on_hangup:
+                self._on_attach(client, message, descriptors)
             else:
-                caller.send(AttachResult(1, "only the job's owner may join it"))
-        elif message and caller.uid == os.geteuid():
+                client.send(AttachResult(1, "only the job's owner may join it"))
+        elif message and client.uid == os.geteuid():
             if isinstance(message, WatchPart):
-                self._watchers.add(caller)
+                self._watchers.add(client)
             self._on_command(message)
         else:
-            self._hang_up(caller)
+            self._disconnect(client)
         for descriptor in descriptors:
             os.close(descriptor)
 
-    def _hang_up(self, caller: ControlConnection) -> None:
-        self._loop.unwatch(caller.connection.fileno())
-        caller.connection.close()
-        self._callers.discard(caller)
-        self._watchers.discard(caller)
-        if caller.on_hangup:
-            caller.on_hangup()
+    def _disconnect(self, client: ControlConnection) -> None:
+        self._loop.unwatch(client.connection.fileno())
+        client.connection.close()
+        self._clients.discard(client)
+        self._watchers.discard(client)
+        if client.on_hangup:
+            client.on_hangup()

@@ -23,25 +23,25 @@ from typing import NoReturn
 import msgspec
 
 from torsion.mom.supervisor import kernel, packets
-from torsion.mom.supervisor.containment.cgroup_root import CgroupRoot, claim_subtree
+from torsion.mom.supervisor.containment.cgroup_root import CgroupRoot, create_cgroup_root
 from torsion.mom.supervisor.containment.pids import SUPERVISOR_NAME
 from torsion.mom.supervisor.main import Supervisor
 from torsion.mom.supervisor.processes.children import describe
 from torsion.mom.supervisor.processes.starter import STREAM_SECONDS, Starter
 from torsion.mom.supervisor.recovery import recover
-from torsion.protocol.supervisor import START, Greeting, LaunchSpec, LogMessage
+from torsion.protocol.supervisor import START, ForkServerReady, LaunchSpec, LogMessage
 
-_PLAN = msgspec.msgpack.Decoder(LaunchSpec)
+_LAUNCH_SPEC = msgspec.msgpack.Decoder(LaunchSpec)
 _IDLE_SECONDS = 5.0
-_MOST_IDLE = 64
+_MAX_IDLE = 64
 
 
 def main() -> None:
     control = socket.socket(fileno=os.dup(0))
-    nothing = os.open(os.devnull, os.O_RDWR)
+    devnull = os.open(os.devnull, os.O_RDWR)
     for stream in (0, 1, 2):
-        os.dup2(nothing, stream)
-    os.close(nothing)
+        os.dup2(devnull, stream)
+    os.close(devnull)
     # Jobs must not inherit what the daemon's starter ignored, as nohup and `&` do.
     for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM):
         signal.signal(number, signal.SIG_DFL)
@@ -51,24 +51,26 @@ def main() -> None:
     os.umask(0o022)
     kernel.name_process(SUPERVISOR_NAME)
     try:
-        subtree = claim_subtree(*sys.argv[1:])
+        cgroup_root = create_cgroup_root(*sys.argv[1:])
     except OSError as error:
-        control.send(msgspec.msgpack.encode(Greeting(error=describe(error))))
+        control.send(msgspec.msgpack.encode(ForkServerReady(error=describe(error))))
         return
-    kernel.adopt_orphans(not subtree.folders)  # so that a sweep can find them
-    control.send(msgspec.msgpack.encode(Greeting(subtree.containment, subtree.memory)))
+    kernel.adopt_orphans(not cgroup_root.directories)  # so that a sweep can find them
+    control.send(
+        msgspec.msgpack.encode(ForkServerReady(cgroup_root.containment, cgroup_root.memory))
+    )
     gc.collect()
     gc.freeze()  # so that no collection copies the pages that supervisors share
     with suppress(ConnectionError):
-        _Server(control, subtree).serve()
-    subtree.remove()
+        _ForkServer(control, cgroup_root).serve()
+    cgroup_root.remove()
 
 
-class _Server:
-    def __init__(self, control: socket.socket, subtree: CgroupRoot) -> None:
+class _ForkServer:
+    def __init__(self, control: socket.socket, cgroup_root: CgroupRoot) -> None:
         self._control = control
-        self._subtree = subtree
-        self._starter = Starter(subtree.exits())  # each supervisor has its own copy
+        self._cgroup_root = cgroup_root
+        self._starter = Starter(cgroup_root.own_procs_files())  # each supervisor has its own copy
         self._pid = os.getpid()
         self._offers, self._offering = packets.pair()
         self._idle: deque[tuple[float, socket.socket]] = deque()  # with the time to let each go
@@ -90,7 +92,7 @@ class _Server:
                 self._hand_over(request, descriptors)
                 for descriptor in descriptors:
                     os.close(descriptor)
-            while len(idle) > 1 and (len(idle) > _MOST_IDLE or idle[0][0] <= time.monotonic()):
+            while len(idle) > 1 and (len(idle) > _MAX_IDLE or idle[0][0] <= time.monotonic()):
                 idle.popleft()[1].close()
 
     def _hand_over(self, request: bytes, descriptors: list[int]) -> None:
@@ -103,20 +105,20 @@ class _Server:
                 self._become_supervisor(request, descriptors)
         except OSError as error:  # the daemon sees the part's socket close
             if request == START:
-                _tell_daemon(descriptors[0], f"it got no supervisor: {describe(error)}")
+                _log_to_mom(descriptors[0], f"it got no supervisor: {describe(error)}")
 
     def _become_supervisor(self, request: bytes, descriptors: list[int]) -> NoReturn:
         try:
             self._control.close()
             self._offers.close()
             os.setsid()
-            while request == START and _supervise(descriptors, self._subtree, self._starter):
+            while request == START and _supervise(descriptors, self._cgroup_root, self._starter):
                 request, descriptors = self._offer()
-            self._starter.dismiss()
+            self._starter.stop()
             if request not in (START, b""):
-                recover(os.fsdecode(request), self._subtree, self._pid)
+                recover(os.fsdecode(request), self._cgroup_root, self._pid)
             if os.getppid() != self._pid:
-                self._subtree.remove()
+                self._cgroup_root.remove()
         finally:
             os._exit(0)
 
@@ -127,26 +129,26 @@ class _Server:
             with theirs:
                 socket.send_fds(self._offering, [b"idle"], [theirs.fileno()])
             if not select.select([ours], [], [], STREAM_SECONDS)[0]:
-                self._starter.dismiss()  # an idle node has no process of a user
+                self._starter.stop()  # an idle node has no process of a user
             return packets.receive(ours)
         return b"", []
 
 
-def _supervise(descriptors: list[int], subtree: CgroupRoot, starter: Starter) -> bool:
+def _supervise(descriptors: list[int], cgroup_root: CgroupRoot, starter: Starter) -> bool:
     """Whether this process is then as good as new."""
     listener, file = descriptors
-    plan = _PLAN.decode(packets.take(file))
+    spec = _LAUNCH_SPEC.decode(packets.read_memfd(file))
     listening = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET, 0, listener)
-    supervisor = Supervisor(plan, listening, subtree, starter)
+    supervisor = Supervisor(spec, listening, cgroup_root, starter)
     try:
-        supervisor.live()
+        supervisor.run()
     except Exception:
         supervisor.remark(traceback.format_exc())
         raise
     return supervisor.close()
 
 
-def _tell_daemon(listener: int, text: str) -> None:
+def _log_to_mom(listener: int, text: str) -> None:
     """The daemon's connection is the first that waits on a part's socket."""
     with (
         suppress(OSError),

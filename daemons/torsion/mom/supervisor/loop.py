@@ -12,7 +12,7 @@ from torsion.mom.supervisor import kernel
 from torsion.mom.supervisor.containment.pids import PidFile
 
 
-class Loop:
+class EventLoop:
     def __init__(self, pid_file: PidFile | None = None) -> None:
         self._pid_file = pid_file
         self.terminated = False
@@ -24,7 +24,7 @@ class Loop:
         self.starter_is_busy = False
         self._poll = select.poll()
         self._readers: dict[int, Callable[[], object]] = {}
-        self._exits: dict[int, Callable[[int], None]] = {}
+        self._exit_callbacks: dict[int, Callable[[int], None]] = {}
         self._timers: list[tuple[float, Callable[[], None]]] = []
         self._wakeup, self._wake = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         signal.set_wakeup_fd(self._wake, warn_on_full_buffer=False)
@@ -56,7 +56,7 @@ class Loop:
     def fork(self, on_exit: Callable[[int], None]) -> int:
         """As os.fork. `on_exit` gets the exit code, or the negated signal."""
         if pid := os.fork():
-            self._exits[pid] = on_exit
+            self._exit_callbacks[pid] = on_exit
             self.childless = False
         else:
             signal.set_wakeup_fd(-1)
@@ -70,7 +70,7 @@ class Loop:
             self._pid_file.add(pids)
 
     def keep_starter(self, pid: int, on_exit: Callable[[int], None]) -> None:
-        self.starter, self._exits[pid] = pid, on_exit
+        self.starter, self._exit_callbacks[pid] = pid, on_exit
 
     def adopt(self, pid: int, on_exit: Callable[[int], None]) -> bool:
         """False unless the process has become a child of this one."""
@@ -78,14 +78,14 @@ class Loop:
             os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT)
         except ChildProcessError:
             return False
-        self._exits[pid] = on_exit
+        self._exit_callbacks[pid] = on_exit
         return True
 
     def count(self, cput: float, peak: int) -> None:
         self.reaped_cput += cput
         self.reaped_peak = max(self.reaped_peak, peak)
 
-    def until(self, done: Callable[[], object], seconds: float = inf) -> bool:
+    def run_until(self, done: Callable[[], object], seconds: float = inf) -> bool:
         """Serves events until `done`; false if the time ran out first."""
         deadline = time.monotonic() + seconds
         while not done():
@@ -93,10 +93,10 @@ class Loop:
             if now >= deadline:
                 return False
             wake = min([deadline, now + 3600, *(at for at, _ in self._timers)])
-            self.turn(max(0.0, wake - now))
+            self.run_once(max(0.0, wake - now))
         return True
 
-    def turn(self, seconds: float = 0.0) -> None:
+    def run_once(self, seconds: float = 0.0) -> None:
         for descriptor, _ in self._poll.poll(seconds * 1000):
             if reader := self._readers.get(descriptor):
                 reader()
@@ -120,7 +120,7 @@ class Loop:
                 self.helpers.remove(pid)
             else:
                 self.count(used.ru_utime + used.ru_stime, used.ru_maxrss * 1024)
-            if on_exit := self._exits.pop(pid, None):
+            if on_exit := self._exit_callbacks.pop(pid, None):
                 on_exit(os.waitstatus_to_exitcode(status))
         if self.starter:
             os.kill(self.starter, signal.SIGCONT)  # its user may have stopped it

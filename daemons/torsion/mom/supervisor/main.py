@@ -21,16 +21,16 @@ from torsion.mom.supervisor.containment.usage import REPORT_SECONDS, LimitViolat
 from torsion.mom.supervisor.control_socket import ControlConnection, ControlSocket
 from torsion.mom.supervisor.files import streams, workspace
 from torsion.mom.supervisor.files.output import JobOutput
-from torsion.mom.supervisor.loop import Loop
+from torsion.mom.supervisor.loop import EventLoop
 from torsion.mom.supervisor.processes.children import (
     LaunchError,
     describe,
     find_account,
     system_error,
 )
-from torsion.mom.supervisor.processes.hooks import Aborted, HookRunner
+from torsion.mom.supervisor.processes.hooks import HookRunner, PrologueAborted
 from torsion.mom.supervisor.processes.job_processes import JobProcesses
-from torsion.mom.supervisor.processes.starter import Spawned, Starter
+from torsion.mom.supervisor.processes.starter import SpawnedProcess, Starter
 from torsion.mom.supervisor.run_record import RunRecord
 from torsion.protocol import supervisor as supervisor_protocol
 from torsion.protocol.attach import SOCKET_SUFFIX, Attach, AttachResult
@@ -53,16 +53,16 @@ _SIGNALLED = 256  # Torque adds it to the number of the signal that ended a job
 
 class Supervisor:
     def __init__(
-        self, plan: LaunchSpec, listener: socket.socket, subtree: CgroupRoot, starter: Starter
+        self, spec: LaunchSpec, listener: socket.socket, cgroup_root: CgroupRoot, starter: Starter
     ) -> None:
-        self._plan = plan
-        self._subtree = subtree
-        self._path = run_record.record_path(plan.home, plan.run)
-        self._loop = Loop(pids.PidFile(self._path))
+        self._spec = spec
+        self._cgroup_root = cgroup_root
+        self._path = run_record.record_path(spec.home, spec.run)
+        self._loop = EventLoop(pids.PidFile(self._path))
         self._starter = starter
-        starter.attach(self._loop)
-        self._entrance = ControlSocket(self._loop, listener, plan.uid, self._obey, self._admit)
-        self._resources = plan.resources
+        starter.use_loop(self._loop)
+        self._entrance = ControlSocket(self._loop, listener, spec.uid, self._obey, self._admit)
+        self._resources = spec.resources
         self._job: JobProcesses | None = None
         self._output: JobOutput | None = None
         self._up = False
@@ -72,34 +72,34 @@ class Supervisor:
         self._retune: supervisor_protocol.ModifyPart | None = (
             None  # one that came before the job was up
         )
-        self._awaits_release = False
+        self._wants_to_deliver = False
         self._dismissed = False
         self._failed_prologue = ""
         self._system_error = False
         self._reported_at = 0.0
 
-    def live(self) -> None:
-        self._loop.turn()  # accepts the daemon, so that it hears of the earliest failure
+    def run(self) -> None:
+        self._loop.run_once()  # accepts the daemon, so that it hears of the earliest failure
         try:
             # Nothing has started or been recorded, so dying is a safe way out of a hung lookup.
             signal.alarm(_LOOKUP_SECONDS)
-            account = find_account(self._plan.user, self._plan.uid, self._plan.group)
+            account = find_account(self._spec.user, self._spec.uid, self._spec.group)
             with suppress(OSError):
-                os.lstat(self._plan.tmpdir)  # a site's $tmpdir may be on a mount that hangs
+                os.lstat(self._spec.tmpdir)  # a site's $tmpdir may be on a mount that hangs
             signal.alarm(0)
-            for tmpdir in workspace.tmpdir_names(self._plan):
+            for tmpdir in workspace.tmpdir_names(self._spec):
                 with suppress(workspace.NameTaken):
                     obit = self._host(account, tmpdir)
                     break
-        except LaunchError as trouble:
+        except LaunchError as failure:
             signal.alarm(0)
-            obit = Obit(EndKind.UNFIT, ExitStatus.START_FAILED, trouble.reason)
+            obit = Obit(EndKind.UNFIT, ExitStatus.START_FAILED, failure.reason)
         self._obit = obit
         self._report()
         try:
             run_record.finish(self._path, obit)
         except OSError:
-            self._loop.until(lambda: self._dismissed or self._loop.terminated)
+            self._loop.run_until(lambda: self._dismissed or self._loop.terminated)
 
     def close(self) -> bool:
         """Whether the part left nothing in this process."""
@@ -108,29 +108,29 @@ class Supervisor:
         return self._loop.close()
 
     def remark(self, text: str) -> None:
-        self._entrance.announce(LogMessage(text))
+        self._entrance.send_to_watchers(LogMessage(text))
 
     def _host(self, account: run_record.Account, tmpdir: str) -> Obit:
-        plan, loop, subtree = self._plan, self._loop, self._subtree
+        spec, loop, cgroup_root = self._spec, self._loop, self._cgroup_root
         cookie = os.urandom(16).hex().upper().encode()
-        cgroups = subtree.beneath(f"job-{plan.run}")
-        footprint = RunRecord(
-            *(plan.job_id, account, kernel.BOOT, cookie, tmpdir, tuple(plan.files)),
-            *(streams.spool_paths(plan), subtree.containment, cgroups, os.getpid()),
+        cgroups = cgroup_root.beneath(f"job-{spec.run}")
+        record = RunRecord(
+            *(spec.job_id, account, kernel.BOOT, cookie, tmpdir, tuple(spec.files)),
+            *(streams.spool_paths(spec), cgroup_root.containment, cgroups, os.getpid()),
             began=pids.ticks_since_boot(),
         )
-        variables = workspace.variables_of(plan, footprint, {})
-        output = self._output = JobOutput(loop, plan, account, variables)
-        enclosure = TRACKERS[subtree.containment](loop, cgroups)
-        job = self._job = JobProcesses(loop, plan, footprint, enclosure)
-        hooks = HookRunner(loop, plan, account, variables)
-        self._starter.consider(plan, account, hooks.has_epilogues)
-        cores = workspace.Cores(plan.cores_file)
+        variables = workspace.environment_of(spec, record, {})
+        output = self._output = JobOutput(loop, spec, account, variables)
+        tracker = TRACKERS[cgroup_root.containment](loop, cgroups)
+        job = self._job = JobProcesses(loop, spec, record, tracker)
+        hooks = HookRunner(loop, spec, account, variables)
+        self._starter.decide_for_part(spec, account, hooks.has_epilogues)
+        cores = workspace.CoreLocks(spec.cores_file)
         try:
-            self._furnish(footprint, output)
-            self._enclose(enclosure, cores)
+            self._furnish(record, output)
+            self._enclose(tracker, cores)
             obit = self._run(job, output, hooks)
-        except Aborted as aborted:
+        except PrologueAborted as aborted:
             output.open(hooks.take_output())
             obit = Obit(EndKind.EXITED, ExitStatus.PROLOGUE_ABORTED, aborted.reason)
         except (LaunchError, OSError) as error:
@@ -139,7 +139,7 @@ class Supervisor:
             self._end_processes(job)
             self._failed_prologue = hooks.failed_prologue
             obit = self._judge_failed_start(job, error)
-        enclosure.remove()
+        tracker.remove()
         cores.release()
         if self._up and (output.leaves_the_node or hooks.has_epilogues):
             with suppress(OSError):  # what follows may take hours, and the script has ended
@@ -149,30 +149,32 @@ class Supervisor:
             for remark in hooks.epilogues(job.leader.pid if job.leader else 0, obit):
                 self.remark(remark)
         out, err = hooks.take_output()
-        if notice := notice_of(job.breach.reason if job.breach else self._cause):
+        if notice := notice_of(job.violation.reason if job.violation else self._cause):
             err = f"=>> PBS: job killed: {notice}\n".encode() + err
         output.append((out, err))
         undelivered = self._deliver(output)
         if not (self._stop and self._stop.stale):  # on shared storage the next attempt uses them
             output.remove_staged()
-        kept = workspace.clear(loop, footprint, output.must_keep(os.fsencode(tmpdir)))
+        kept = workspace.clean_up(loop, record, output.must_keep(os.fsencode(tmpdir)))
         if undelivered and undelivered.kind == ReasonKind.OUTPUT_UNDELIVERED and kept:
             undelivered = Reason(ReasonKind.OUTPUT_STRANDED, undelivered.figures | kept.figures)
         elif not undelivered or undelivered.kind == ReasonKind.COPY_INTERRUPTED:
             undelivered = kept or undelivered
         return output.close(replace(obit, undelivered=undelivered))
 
-    def _furnish(self, footprint: RunRecord, output: JobOutput) -> None:
-        path, account = self._path, footprint.account
+    def _furnish(self, record: RunRecord, output: JobOutput) -> None:
+        path, account = self._path, record.account
         try:
             # The record comes first, or a supervisor's death could leave the rest behind.
-            run_record.create(path, footprint)
-            workspace.give_folder(path := footprint.tmpdir, account)
-            for path, data in self._plan.files.items():
-                workspace.give_file(path, data, account, 0o700 if path.endswith(".SC") else 0o644)
+            run_record.create(path, record)
+            workspace.create_user_directory(path := record.tmpdir, account)
+            for path, data in self._spec.files.items():
+                workspace.create_user_file(
+                    path, data, account, 0o700 if path.endswith(".SC") else 0o644
+                )
             for path in output.spooled:
-                workspace.give_file(path, b"", account, 0o600)
-            self._plan.files.clear()  # a script may be larger than all the rest of this process
+                workspace.create_user_file(path, b"", account, 0o600)
+            self._spec.files.clear()  # a script may be larger than all the rest of this process
             if os.geteuid() == 0:
                 os.chown(self._path + SOCKET_SUFFIX, account.uid, -1)
         except workspace.NameTaken:
@@ -182,24 +184,24 @@ class Supervisor:
         except OSError as error:
             raise LaunchError(ReasonKind.CANNOT_WRITE, path=path, error=error) from None
 
-    def _enclose(self, enclosure: ProcessTracker, cores: workspace.Cores) -> None:
-        plan, subtree = self._plan, self._subtree
-        claimed = cores.claim(plan.cores)
-        if plan.is_trial:  # a real job that found too few cores would stay unpinned
+    def _enclose(self, tracker: ProcessTracker, cores: workspace.CoreLocks) -> None:
+        spec, cgroup_root = self._spec, self._cgroup_root
+        claimed = cores.claim(spec.cores)
+        if spec.is_trial:  # a real job that found too few cores would stay unpinned
             cores.release()
         try:
-            enclosure.create(claimed)
+            tracker.create(claimed)
         except OSError:  # anybody with the right may remove a cgroup while it is empty
-            subtree.make()
-            enclosure.create(claimed)
-        limit = capacity.processes_for_part(subtree.processes, len(plan.slots), not plan.cores)
-        enclosure.limit_processes(limit, subtree.processes)
-        if plan.memory:
-            enclosure.limit_memory(plan.memory)
+            cgroup_root.make()
+            tracker.create(claimed)
+        limit = capacity.processes_for_part(cgroup_root.processes, len(spec.slots), not spec.cores)
+        tracker.limit_processes(limit, cgroup_root.processes)
+        if spec.memory:
+            tracker.limit_memory(spec.memory)
 
     def _run(self, job: JobProcesses, output: JobOutput, hooks: HookRunner) -> Obit:
-        plan, loop = self._plan, self._loop
-        loop.turn()
+        spec, loop = self._spec, self._loop
+        loop.run_once()
         if reason := output.stage_in(self._interrupted):
             raise LaunchError(ReasonKind(reason.kind), **reason.figures)
         if not self._interrupted():
@@ -211,23 +213,23 @@ class Supervisor:
         if self._retune:
             self._obey(self._retune)
         self._report()
-        loop.after(min(job.meter.pause(), 1.0), self._tick)
+        loop.after(min(job.monitor.pause(), 1.0), self._tick)
 
         def over() -> bool:
             ended = job.leader is not None and job.leader.ended
-            return ended or bool(job.breach) or job.abandoned or self._interrupted()
+            return ended or bool(job.violation) or job.abandoned or self._interrupted()
 
-        awaits_terminal = plan.first and plan.interactive
-        if awaits_terminal and not loop.until(lambda: job.leader or over(), _TERMINAL_SECONDS):
+        awaits_terminal = spec.first and spec.interactive
+        if awaits_terminal and not loop.run_until(lambda: job.leader or over(), _TERMINAL_SECONDS):
             reason = because(ReasonKind.NO_TERMINAL, waited_seconds=_TERMINAL_SECONDS)
             self._end_processes(job)
             return Obit(EndKind.EXITED, ExitStatus.START_FAILED, reason)
         if awaits_terminal:
             self._report()
-        loop.until(over)
+        loop.run_until(over)
         if job.leader and job.leader.code in _SWEEPING_SIGNALS and not self._stop:
             # A system that shuts down signals every process, and ours may come a moment later.
-            loop.until(lambda: loop.terminated, 0.2)
+            loop.run_until(lambda: loop.terminated, 0.2)
         own_end = job.leader.code if job.leader and not loop.terminated else None
         self._end_processes(job)
         return self._judge(job, own_end)
@@ -238,16 +240,16 @@ class Supervisor:
             self.remark("some of its processes outlive SIGKILL, probably on a hung file system")
 
     def _grace(self) -> float:
-        if self._job and self._job.breach and self._job.breach.at_once:
+        if self._job and self._job.violation and self._job.violation.at_once:
             return 0.0
-        grace = self._stop.grace if self._stop else self._plan.kill_delay
+        grace = self._stop.grace if self._stop else self._spec.kill_delay
         return min(grace, _EVICTION_GRACE) if self._loop.terminated else grace
 
     def _judge_failed_start(self, job: JobProcesses, error: LaunchError | OSError) -> Obit:
-        if breach := job.breach:  # its limit is too small to start in, here as on any node
-            return Obit(breach.kind, breach.status, breach.reason, job.usage)
+        if violation := job.violation:  # its limit is too small to start in, here as on any node
+            return Obit(violation.kind, violation.status, violation.reason, job.usage)
         # The trial job is forked, so it would not show a fault that only a starter meets.
-        self._system_error = isinstance(error, OSError) or isinstance(job.leader, Spawned)
+        self._system_error = isinstance(error, OSError) or isinstance(job.leader, SpawnedProcess)
         reason = error.reason if isinstance(error, LaunchError) else system_error(error)
         return Obit(EndKind.UNFIT, ExitStatus.START_FAILED, reason)
 
@@ -255,18 +257,18 @@ class Supervisor:
         """`own_end` is the script's exit code, if it ended before anything here stopped it."""
         usage, stop = job.usage, self._stop
         if stop and stop.reason and own_end != 0:
-            job.breach = LimitViolation(ExitStatus.DELETED, stop.reason)
-        if job.breach:
-            return Obit(job.breach.kind, job.breach.status, job.breach.reason, usage)
+            job.violation = LimitViolation(ExitStatus.DELETED, stop.reason)
+        if job.violation:
+            return Obit(job.violation.kind, job.violation.status, job.violation.reason, usage)
         if self._loop.terminated and own_end is None:
             return Obit(EndKind.LOST, ExitStatus.LOST, because(ReasonKind.NODE_SHUT_DOWN), usage)
-        if own_end is not None and isinstance(job.leader, Spawned) and job.leader.lost:
+        if own_end is not None and isinstance(job.leader, SpawnedProcess) and job.leader.lost:
             return Obit(EndKind.LOST, ExitStatus.LOST, because(ReasonKind.STARTER_KILLED), usage)
         if own_end is not None:
             return Obit(
                 EndKind.EXITED, own_end if own_end >= 0 else _SIGNALLED - own_end, None, usage
             )
-        if not self._plan.first:
+        if not self._spec.first:
             return Obit(EndKind.EXITED, 0, None, usage)
         if job.abandoned and not stop:
             return Obit(
@@ -280,10 +282,10 @@ class Supervisor:
         if not output.leaves_the_node:
             return None
         # A node that was cut off must first learn whether the job has been run again elsewhere.
-        if self._plan.rerunnable:
-            self._awaits_release = True
+        if self._spec.rerunnable:
+            self._wants_to_deliver = True
             self._report()
-            self._loop.until(lambda: not self._awaits_release or given_up())
+            self._loop.run_until(lambda: not self._wants_to_deliver or given_up())
         return None if given_up() else output.deliver(given_up)
 
     def _has_given_up(self) -> bool:
@@ -294,38 +296,40 @@ class Supervisor:
         return self._stop is not None or self._loop.terminated
 
     def _tick(self) -> None:
-        if self._job and self._job.open_to_guests:
+        if self._job and self._job.accepts_attach:
             self._job.check_limits()
             if time.monotonic() - self._reported_at > REPORT_SECONDS / 4:
                 self._report()
-            self._loop.after(self._job.meter.pause(), self._tick)
+            self._loop.after(self._job.monitor.pause(), self._tick)
 
     def _report(self) -> None:
-        plan, job = self._plan, self._job
+        spec, job = self._spec, self._job
         report = PartReport(
-            run=plan.run,
-            spool=plan.spool,
+            run=spec.run,
+            spool=spec.spool,
             up=self._up,
             session=job.leader.pid if job and job.leader else 0,
             usage=job.usage if job else Usage(),
             obit=self._obit,
-            suspended=job.meter.suspended if job else False,
+            suspended=job.monitor.suspended if job else False,
             resources=self._resources,
-            slots=plan.slots,
-            gpus=plan.gpus,
+            slots=spec.slots,
+            gpus=spec.gpus,
         )
         self._reported_at = time.monotonic()
         failure = self._failed_prologue, self._system_error
-        self._entrance.announce(PartStatus(report, plan.job_id, self._awaits_release, *failure))
+        self._entrance.send_to_watchers(
+            PartStatus(report, spec.job_id, self._wants_to_deliver, *failure)
+        )
 
-    def _admit(self, caller: ControlConnection, join: Attach, stdio: list[int]) -> None:
+    def _admit(self, client: ControlConnection, attach: Attach, stdio: list[int]) -> None:
         if self._job:
-            self._job.admit(caller, join, stdio)
+            self._job.attach(client, attach, stdio)
         else:
-            caller.send(AttachResult(1, "the job is not running on this node"))
+            client.send(AttachResult(1, "the job is not running on this node"))
 
     def _obey(self, command: SupervisorCommand) -> None:
-        job = self._job if self._up and self._job and self._job.open_to_guests else None
+        job = self._job if self._up and self._job and self._job.accepts_attach else None
         match command:
             case supervisor_protocol.WatchPart() if (
                 not self._reported_at
@@ -343,9 +347,9 @@ class Supervisor:
                 job.signal(number)
             case supervisor_protocol.ModifyPart() if job:
                 self._resources = command.resources
-                job.meter.set_suspended(command.suspended)
+                job.monitor.set_suspended(command.suspended)
                 try:
-                    job.meter.set_limits(command.limits)
+                    job.monitor.set_limits(command.limits)
                 except OSError as error:
                     self.remark(f"cannot change its memory limit: {describe(error)}")
                 self._report()
@@ -357,8 +361,8 @@ class Supervisor:
                     self._output.append((line * ("o" in letters), line * ("e" in letters)), False)
             case supervisor_protocol.PeekOutput(ticket, peek) if self._output:
                 with suppress(OSError):
-                    self._output.peek(ticket, peek, self._entrance.announce)
+                    self._output.peek(ticket, peek, self._entrance.send_to_watchers)
             case supervisor_protocol.AllowDelivery():
-                self._awaits_release = False
+                self._wants_to_deliver = False
             case supervisor_protocol.AckPartEnd():
                 self._dismissed = True

@@ -10,7 +10,7 @@ from torsion.model.record import Record
 from torsion.mom.supervisor.run_record import write_all
 from torsion.protocol.attach import LARGEST_PACKET
 
-_MOST_DESCRIPTORS = 8
+_MAX_DESCRIPTORS = 8
 
 
 def pair() -> tuple[socket.socket, socket.socket]:
@@ -23,12 +23,12 @@ def send(channel: socket.socket, message: Record, descriptors: Sequence[int]) ->
 
 def receive(channel: socket.socket, flags: int = 0) -> tuple[bytes, list[int]]:
     """Empty once the other end has closed."""
-    room = socket.CMSG_SPACE(4 * _MOST_DESCRIPTORS)
+    room = socket.CMSG_SPACE(4 * _MAX_DESCRIPTORS)
     data, ancillary, _, _ = channel.recvmsg(LARGEST_PACKET, room, flags | socket.MSG_CMSG_CLOEXEC)
     return data, [each for _, _, packed in ancillary for each in memoryview(packed).cast("i")]
 
 
-def enclose(data: bytes) -> int:
+def write_memfd(data: bytes) -> int:
     file = os.memfd_create("enclosed")
     try:
         write_all(file, data)
@@ -38,7 +38,7 @@ def enclose(data: bytes) -> int:
     return file
 
 
-def take(file: int) -> bytes:
+def read_memfd(file: int) -> bytes:
     """What was enclosed. Closes the file."""
     try:
         return os.pread(file, os.lseek(file, 0, os.SEEK_END), 0)

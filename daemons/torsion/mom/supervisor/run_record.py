@@ -19,7 +19,7 @@ from torsion.protocol.attach import RUNS_FOLDER
 from torsion.runtime.files import fsync_directory
 
 # The ending's room is written at the start, so that a disk that fills meanwhile can still take it.
-_OBIT_ROOM = 4096
+_OBIT_BYTES = 4096
 _HEADER = struct.Struct("<II")  # the ending's length and checksum
 # As an ending's `undelivered`: the script has ended so, but the part has yet to be cleared.
 UNCLEARED = because(ReasonKind.PART_UNCLEARED)
@@ -53,8 +53,8 @@ class RunRecord(Record, frozen=True):
     began: int = 0  # in ticks since boot
 
 
-class Recorded(NamedTuple):
-    footprint: RunRecord | None  # None if the record is damaged
+class RecordContents(NamedTuple):
+    record: RunRecord | None  # None if the record is damaged
     obit: Obit | None
 
     @property
@@ -67,10 +67,10 @@ def record_path(home: str, run: RunId) -> str:
     return f"{home}/{RUNS_FOLDER}/{run}"
 
 
-def create(path: str, footprint: RunRecord) -> None:
+def create(path: str, record: RunRecord) -> None:
     """The draft may be a forgotten part's record, so it takes the name only once it is on disk."""
-    data = msgspec.msgpack.encode(footprint)
-    data = bytes(_OBIT_ROOM) + _LENGTH.pack(len(data)) + data
+    data = msgspec.msgpack.encode(record)
+    data = bytes(_OBIT_BYTES) + _LENGTH.pack(len(data)) + data
     if os.access(path, os.F_OK):
         raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST))
     name = path + DRAFT_SUFFIX
@@ -92,7 +92,7 @@ def create(path: str, footprint: RunRecord) -> None:
 
 def finish(path: str, obit: Obit) -> None:
     data = msgspec.msgpack.encode(replace(obit, output=b""))
-    if _HEADER.size + len(data) > _OBIT_ROOM:
+    if _HEADER.size + len(data) > _OBIT_BYTES:
         # The words are dropped, but a sweep must still see whether anything is left to clear.
         left = obit.undelivered
         left = because(ReasonKind.COPY_INTERRUPTED) if left and left != UNCLEARED else left
@@ -108,7 +108,7 @@ def finish(path: str, obit: Obit) -> None:
         os.close(file)
 
 
-def read(path: str) -> Recorded | None:
+def read(path: str) -> RecordContents | None:
     """None if there is no record, which proves that the part never started."""
     try:
         with open(path, "rb", buffering=0) as file:
@@ -116,19 +116,19 @@ def read(path: str) -> Recorded | None:
     except FileNotFoundError:
         return None
     except OSError:
-        return Recorded(None, None)
-    footprint = obit = None
+        return RecordContents(None, None)
+    record = obit = None
     with suppress(msgspec.DecodeError, struct.error):
         length, checksum = _HEADER.unpack_from(data)
         body = data[_HEADER.size : _HEADER.size + length]
         if length and zlib.crc32(body) == checksum:
             obit = msgspec.msgpack.decode(body, type=Obit)
-        rest = data[_OBIT_ROOM + _LENGTH.size :]
-        (length,) = _LENGTH.unpack_from(data, _OBIT_ROOM)
-        footprint = msgspec.msgpack.decode(rest[:length], type=RunRecord)
+        rest = data[_OBIT_BYTES + _LENGTH.size :]
+        (length,) = _LENGTH.unpack_from(data, _OBIT_BYTES)
+        record = msgspec.msgpack.decode(rest[:length], type=RunRecord)
         if obit and obit.printed:
             obit = replace(obit, output=rest[length:])
-    return Recorded(footprint, obit)
+    return RecordContents(record, obit)
 
 
 def write_all(file: int, data: bytes) -> None:

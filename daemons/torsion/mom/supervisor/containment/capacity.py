@@ -8,8 +8,8 @@ from torsion.mom.supervisor import kernel
 
 _BASE_RESERVE = 256 << 20
 _PROCESSES_PER_SLOT = 4096
-_FEWEST_PROCESSES = 1024
-_FEWEST_SHARES = 8  # a small machine often has more slots than cores
+_MIN_PROCESSES = 1024
+_MIN_SHARES = 8  # a small machine often has more slots than cores
 
 
 def memory_for_jobs(cgroups: dict[str, str]) -> int:
@@ -31,14 +31,14 @@ def processes_for_part(for_all_jobs: int, slots: int, whole_node: bool) -> int:
     """A share by slots, so that a job at its limit leaves the others theirs."""
     cores = len(os.sched_getaffinity(0))
     slots = max(slots, cores if whole_node else 1)
-    share = for_all_jobs * 2 // 3 * slots // max(cores, slots, _FEWEST_SHARES)
-    return max(min(share, slots * _PROCESSES_PER_SLOT), min(_FEWEST_PROCESSES, for_all_jobs // 3))
+    share = for_all_jobs * 2 // 3 * slots // max(cores, slots, _MIN_SHARES)
+    return max(min(share, slots * _PROCESSES_PER_SLOT), min(_MIN_PROCESSES, for_all_jobs // 3))
 
 
 def _limits(cgroups: dict[str, str], *names: str) -> Iterator[int]:
     """What the files of these names hold, in each cgroup and all above it."""
-    for folder in set(cgroups.values()):
-        while os.path.exists(f"{folder}/cgroup.procs"):
-            values = (kernel.read(f"{folder}/{name}").strip() for name in names)
+    for directory in set(cgroups.values()):
+        while os.path.exists(f"{directory}/cgroup.procs"):
+            values = (kernel.read(f"{directory}/{name}").strip() for name in names)
             yield from (int(value) for value in values if value.isdigit())
-            folder = os.path.dirname(folder)
+            directory = os.path.dirname(directory)

@@ -29,25 +29,27 @@ _OWNED_FILE = "mom_priv/.cgroups"
 
 class CgroupRoot(Record, frozen=True):
     containment: str = TREE
-    folders: dict[str, str] = {}  # by controller
+    directories: dict[str, str] = {}  # by controller
     home: str = ""
     memory: int = 0  # the limits of all jobs together
     processes: int = 0
 
     def beneath(self, name: str) -> dict[str, str]:
-        return {controller: f"{folder}/{name}" for controller, folder in self.folders.items()}
+        return {
+            controller: f"{directory}/{name}" for controller, directory in self.directories.items()
+        }
 
-    def exits(self) -> dict[str, str]:
+    def own_procs_files(self) -> dict[str, str]:
         """By controller, the door from a job's cgroup back to that of this process."""
-        own, door = own_cgroups(), TRACKERS[self.containment].DOOR
-        return {controller: f"{own[controller]}/{door}" for controller in self.folders}
+        own, procs_file = own_cgroups(), TRACKERS[self.containment].PROCS_FILE
+        return {controller: f"{own[controller]}/{procs_file}" for controller in self.directories}
 
     def make(self) -> None:
         """Makes whatever is missing, and writes every setting again. Raises OSError."""
-        for folder in self.folders.values():
+        for directory in self.directories.values():
             with suppress(FileExistsError):
-                os.mkdir(folder, 0o755)
-                _note_owned(self.home, folder)
+                os.mkdir(directory, 0o755)
+                _note_owned(self.home, directory)
         if self.containment == V1:
             self._set_up_v1()
         elif self.containment == V2:
@@ -55,49 +57,49 @@ class CgroupRoot(Record, frozen=True):
 
     def remove(self) -> None:
         """Has no effect while a job is in it."""
-        for folder in self.folders.values():
+        for directory in self.directories.values():
             with suppress(OSError):
-                os.rmdir(folder)
+                os.rmdir(directory)
 
     def _set_up_v1(self) -> None:
-        kernel.write(f"{self.folders['memory']}/memory.limit_in_bytes", self.memory)
-        if "pids" in self.folders:
-            kernel.write(f"{self.folders['pids']}/pids.max", self.processes)
-        if "cpuset" in self.folders:
-            inherit_cpuset(self.folders["cpuset"])
+        kernel.write(f"{self.directories['memory']}/memory.limit_in_bytes", self.memory)
+        if "pids" in self.directories:
+            kernel.write(f"{self.directories['pids']}/pids.max", self.processes)
+        if "cpuset" in self.directories:
+            inherit_cpuset(self.directories["cpuset"])
 
     def _set_up_v2(self) -> None:
-        folder = self.folders[UNIFIED]
-        parent = os.path.dirname(folder)
+        directory = self.directories[UNIFIED]
+        parent = os.path.dirname(directory)
         wanted = [controller for controller in _V2_WANTED if controller in _offered(parent)]
-        for each in (parent, folder):
+        for each in (parent, directory):
             kernel.write(f"{each}/cgroup.subtree_control", " ".join(f"+{c}" for c in wanted))
-        kernel.write(f"{folder}/memory.max", self.memory)
+        kernel.write(f"{directory}/memory.max", self.memory)
         if "pids" in wanted:
-            kernel.write(f"{folder}/pids.max", self.processes)
+            kernel.write(f"{directory}/pids.max", self.processes)
 
 
-def claim_subtree(node: str, home: str, required: str = "") -> CgroupRoot:
+def create_cgroup_root(node: str, home: str, required: str = "") -> CgroupRoot:
     """Raises OSError if the `required` containment cannot be had. With none, takes the best."""
     remove_unused(home)
     own = own_cgroups()
-    bare = CgroupRoot(
+    without_cgroups = CgroupRoot(
         TREE, {}, home, capacity.memory_for_jobs(own), capacity.processes_for_jobs(own)
     )
     name = _free_name(own, f"torsion-{node}-{os.getpid()}")
-    for containment in (required,) if required else _PARENTS:
-        subtree = bare
+    for containment in (required,) if required else _PARENT_FINDERS:
+        cgroup_root = without_cgroups
         try:
-            parents = _PARENTS[containment](own)
-            folders = {controller: f"{parent}/{name}" for controller, parent in parents.items()}
-            subtree = replace(bare, containment=containment, folders=folders)
-            subtree.make()
-            return subtree
+            parents = _PARENT_FINDERS[containment](own)
+            directories = {controller: f"{parent}/{name}" for controller, parent in parents.items()}
+            cgroup_root = replace(without_cgroups, containment=containment, directories=directories)
+            cgroup_root.make()
+            return cgroup_root
         except OSError:
-            subtree.remove()
+            cgroup_root.remove()
             if required:
                 raise
-    return bare
+    return without_cgroups
 
 
 def own_cgroups() -> dict[str, str]:
@@ -106,14 +108,14 @@ def own_cgroups() -> dict[str, str]:
     for line in kernel.read("/proc/self/cgroup").decode().splitlines():
         _, controllers, path = line.split(":", 2)
         paths |= dict.fromkeys((controllers or UNIFIED).split(","), path)
-    folders = {}
+    directories = {}
     for line in os.fsdecode(kernel.read("/proc/self/mountinfo")).splitlines():
         fields = line.split(" ")
         root, mount, kind, options = fields[3].rstrip("/"), fields[4], fields[-3], fields[-1]
         for controller in {"cgroup2": [UNIFIED], "cgroup": options.split(",")}.get(kind, ()):
             if controller in paths and f"{paths[controller]}/".startswith(f"{root}/"):
-                folders[controller] = (mount + paths[controller].removeprefix(root)).rstrip("/")
-    return folders
+                directories[controller] = (mount + paths[controller].removeprefix(root)).rstrip("/")
+    return directories
 
 
 def remove_unused(home: str) -> None:
@@ -124,10 +126,10 @@ def remove_unused(home: str) -> None:
     path = f"{home}/{_OWNED_FILE}"
     lines, in_use = os.fsdecode(kernel.read(path)).splitlines(), []
     for line in lines:
-        folder = line.split(" ", 2)[-1]
+        directory = line.split(" ", 2)[-1]
         try:
-            if line == _owned_line(folder):
-                os.rmdir(folder)
+            if line == _owned_line(directory):
+                os.rmdir(directory)
         except FileNotFoundError:
             continue
         except OSError:
@@ -137,23 +139,23 @@ def remove_unused(home: str) -> None:
             file.write(os.fsencode("".join(in_use)))
 
 
-def _owned_line(folder: str) -> str:
-    return f"{kernel.BOOT} {os.stat(folder).st_ino} {folder}"
+def _owned_line(directory: str) -> str:
+    return f"{kernel.BOOT} {os.stat(directory).st_ino} {directory}"
 
 
-def _note_owned(home: str, folder: str) -> None:
+def _note_owned(home: str, directory: str) -> None:
     """If the disk refuses, the worst that follows is an empty cgroup left behind."""
     with suppress(OSError), open(f"{home}/{_OWNED_FILE}", "ab") as file:
-        file.write(os.fsencode(f"{_owned_line(folder)}\n"))
+        file.write(os.fsencode(f"{_owned_line(directory)}\n"))
 
 
 def _free_name(own: dict[str, str], name: str) -> str:
-    taken = any(os.path.exists(f"{folder}/{name}") for folder in own.values())
+    taken = any(os.path.exists(f"{directory}/{name}") for directory in own.values())
     return f"{name}.{os.urandom(4).hex()}" if taken else name
 
 
-def _offered(folder: str) -> list[str]:
-    return kernel.read(f"{folder}/cgroup.controllers").decode().split()
+def _offered(directory: str) -> list[str]:
+    return kernel.read(f"{directory}/cgroup.controllers").decode().split()
 
 
 def _v2_parents(own: dict[str, str]) -> dict[str, str]:
@@ -185,7 +187,7 @@ def _mounted(own: dict[str, str], controller: str) -> str:
 
 
 # Where each containment makes its subtree, the best first.
-_PARENTS: dict[str, Callable[[dict[str, str]], dict[str, str]]] = {
+_PARENT_FINDERS: dict[str, Callable[[dict[str, str]], dict[str, str]]] = {
     V2: _v2_parents,
     V1: _v1_parents,
     BARE_V2: _bare_v2_parents,

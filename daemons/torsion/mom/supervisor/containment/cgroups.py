@@ -12,15 +12,15 @@ TREE, V1, V2, BARE_V2 = "process tree", "cgroup v1", "cgroup v2", "cgroup v2 wit
 UNIFIED = "unified"
 
 
-def make_cgroup(folder: str) -> None:
+def make_cgroup(directory: str) -> None:
     with suppress(FileExistsError):
-        os.mkdir(folder, 0o755)
+        os.mkdir(directory, 0o755)
 
 
-def inherit_cpuset(folder: str) -> None:
+def inherit_cpuset(directory: str) -> None:
     """In version 1 a cpuset takes no process until it has cores and memory nodes."""
     for name in ("cpuset.mems", "cpuset.cpus"):
-        kernel.write(f"{folder}/{name}", kernel.read(f"{folder}/../{name}").decode())
+        kernel.write(f"{directory}/{name}", kernel.read(f"{directory}/../{name}").decode())
 
 
 class _Cgroup(ProcessTracker):
@@ -28,32 +28,32 @@ class _Cgroup(ProcessTracker):
     _peak = 0
 
     def limit_processes(self, limit: int, for_all_jobs: int) -> None:
-        if folder := self._pids_folder():
+        if directory := self._pids_directory():
             self.process_limit = limit
-            kernel.write(f"{folder}/pids.max", limit)
+            kernel.write(f"{directory}/pids.max", limit)
         else:
             super().limit_processes(limit, for_all_jobs)
 
     def passed_process_limit(self) -> bool:
-        if not (folder := self._pids_folder()):
+        if not (directory := self._pids_directory()):
             return super().passed_process_limit()
-        if not kernel.read_field(kernel.read(f"{folder}/pids.events"), b"max"):
+        if not kernel.read_field(kernel.read(f"{directory}/pids.events"), b"max"):
             return False
         # The count also rises when a limit further up refuses a fork. Linux 6.1 added pids.peak.
-        counts = (kernel.read_number(f"{folder}/pids.{name}") for name in ("peak", "current"))
+        counts = (kernel.read_number(f"{directory}/pids.{name}") for name in ("peak", "current"))
         return max(self._most_threads, *counts) > self.process_limit * 0.9
 
     def pids(self) -> list[int]:
-        listed = kernel.read(f"{next(iter(self.folders.values()))}/cgroup.procs")
+        listed = kernel.read(f"{next(iter(self.directories.values()))}/cgroup.procs")
         # A process of another pid namespace is listed as 0, which kill() takes for our own group.
         return [int(pid) for pid in listed.split() if pid != b"0"]
 
     def remove(self) -> None:
-        for folder in self.folders.values():
+        for directory in self.directories.values():
             try:
-                os.rmdir(folder)
+                os.rmdir(directory)
             except OSError:  # the job made cgroups of its own, or holds an unkillable process
-                for inner, _, _ in os.walk(folder, topdown=False):
+                for inner, _, _ in os.walk(directory, topdown=False):
                     with suppress(OSError):
                         os.rmdir(inner)
 
@@ -63,7 +63,7 @@ class _Cgroup(ProcessTracker):
         self._most_cache = max(self._most_cache, cache)
         return max(held, peak - self._most_cache, min(peak, self._largest_process()))
 
-    def _pids_folder(self) -> str:
+    def _pids_directory(self) -> str:
         """Empty if there is no pids controller."""
         return ""
 
@@ -73,7 +73,7 @@ class BareCgroup2(_Cgroup):
 
     def create(self, cores: list[int]) -> None:
         super().create(cores)
-        make_cgroup(self.folders[UNIFIED])
+        make_cgroup(self.directories[UNIFIED])
 
     def kill(self) -> None:
         try:
@@ -91,7 +91,7 @@ class BareCgroup2(_Cgroup):
         return kernel.read_field(kernel.read(self._file("cpu.stat")), b"usage_usec") / 1e6
 
     def _file(self, name: str) -> str:
-        return f"{self.folders[UNIFIED]}/{name}"
+        return f"{self.directories[UNIFIED]}/{name}"
 
 
 class Cgroup2(BareCgroup2):
@@ -121,8 +121,8 @@ class Cgroup2(BareCgroup2):
     def _events(self, name: bytes) -> int:
         return kernel.read_field(kernel.read(self._file("memory.events")), name)
 
-    def _pids_folder(self) -> str:
-        return self.folders[UNIFIED] if os.access(self._file("pids.max"), os.F_OK) else ""
+    def _pids_directory(self) -> str:
+        return self.directories[UNIFIED] if os.access(self._file("pids.max"), os.F_OK) else ""
 
     def _sample(self, stats: dict[int, list[bytes]]) -> Usage:
         stat = kernel.read(self._file("memory.stat"))
@@ -138,12 +138,12 @@ class _OomEvents:
     No file tells that: `oom_kill` counts its victims, whoever ran out.
     """
 
-    def __init__(self, folder: str) -> None:
+    def __init__(self, directory: str) -> None:
         self._count = 0
-        control = os.open(f"{folder}/memory.oom_control", os.O_RDONLY)
+        control = os.open(f"{directory}/memory.oom_control", os.O_RDONLY)
         try:
             self._events = os.eventfd(0, os.EFD_NONBLOCK | os.EFD_CLOEXEC)
-            kernel.write(f"{folder}/cgroup.event_control", f"{self._events} {control}")
+            kernel.write(f"{directory}/cgroup.event_control", f"{self._events} {control}")
         finally:
             os.close(control)
 
@@ -158,7 +158,7 @@ class _OomEvents:
 
 class Cgroup1(_Cgroup):
     # Moving one thread, unlike a whole process, does not wait for a lock of the whole kernel.
-    DOOR = "tasks"
+    PROCS_FILE = "tasks"
     _oom_events: tuple[_OomEvents, ...] = ()  # of the subtree, and of the job
 
     @property
@@ -168,10 +168,10 @@ class Cgroup1(_Cgroup):
     def create(self, cores: list[int]) -> None:
         super().create(cores)
         if not cores:
-            self.folders.pop("cpuset", None)
-        for folder in self.folders.values():
-            make_cgroup(folder)
-        if cpuset := self.folders.get("cpuset"):
+            self.directories.pop("cpuset", None)
+        for directory in self.directories.values():
+            make_cgroup(directory)
+        if cpuset := self.directories.get("cpuset"):
             inherit_cpuset(cpuset)
             kernel.write(f"{cpuset}/cpuset.cpus", ",".join(map(str, cores)))
 
@@ -184,8 +184,8 @@ class Cgroup1(_Cgroup):
             with suppress(FileNotFoundError):
                 kernel.write(self._file(name), limit or -1)
         if not self._oom_events:
-            folder = self.folders["memory"]
-            self._oom_events = _OomEvents(os.path.dirname(folder)), _OomEvents(folder)
+            directory = self.directories["memory"]
+            self._oom_events = _OomEvents(os.path.dirname(directory)), _OomEvents(directory)
 
     def kill(self) -> None:
         self.freeze(True)
@@ -193,7 +193,9 @@ class Cgroup1(_Cgroup):
         self.freeze(False)
 
     def freeze(self, frozen: bool) -> None:
-        kernel.write(f"{self.folders['freezer']}/freezer.state", "FROZEN" if frozen else "THAWED")
+        kernel.write(
+            f"{self.directories['freezer']}/freezer.state", "FROZEN" if frozen else "THAWED"
+        )
 
     def memory_excess(self) -> int:
         if not (self._memory and self._oom_events):
@@ -211,19 +213,19 @@ class Cgroup1(_Cgroup):
         self._oom_events = ()
         super().remove()
 
-    def _pids_folder(self) -> str:
-        return self.folders.get("pids", "")
+    def _pids_directory(self) -> str:
+        return self.directories.get("pids", "")
 
     def _sample(self, stats: dict[int, list[bytes]]) -> Usage:
         stat = kernel.read(self._file("memory.stat"))
         shared = kernel.read_field(stat, b"shmem")
         held, cache = kernel.read_field(stat, b"rss"), kernel.read_field(stat, b"cache")
         peak = kernel.read_number(self._file("memory.max_usage_in_bytes"))
-        cput = kernel.read_number(f"{self.folders['cpuacct']}/cpuacct.usage") / 1e9
+        cput = kernel.read_number(f"{self.directories['cpuacct']}/cpuacct.usage") / 1e9
         return Usage(0.0, cput, self._working_set(peak, held + shared, cache - shared))
 
     def _file(self, name: str) -> str:
-        return f"{self.folders['memory']}/{name}"
+        return f"{self.directories['memory']}/{name}"
 
 
 TRACKERS: dict[str, type[ProcessTracker]] = {

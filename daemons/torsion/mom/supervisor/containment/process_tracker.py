@@ -10,7 +10,7 @@ from contextlib import suppress
 from torsion.model.job.run import Usage
 from torsion.mom.supervisor import kernel
 from torsion.mom.supervisor.containment.pids import PARENT, THREADS, TICKS, stat_of
-from torsion.mom.supervisor.loop import Loop
+from torsion.mom.supervisor.loop import EventLoop
 
 _PAGE = os.sysconf("SC_PAGE_SIZE")
 _TIMES, _VIRTUAL, _RESIDENT = slice(11, 15), 20, 21  # further fields of `stat_of`
@@ -24,10 +24,10 @@ def oom_score_for(memory: int) -> int:
 class ProcessTracker:
     """The supervisor adopts orphans, so a process that detaches stays in its tree."""
 
-    DOOR = "cgroup.procs"
+    PROCS_FILE = "cgroup.procs"
 
-    def __init__(self, loop: Loop, folders: dict[str, str]) -> None:
-        self.folders = folders  # the cgroups, by controller
+    def __init__(self, loop: EventLoop, directories: dict[str, str]) -> None:
+        self.directories = directories  # the cgroups, by controller
         self.cores: list[int] = []
         self._loop = loop
         self.process_limit = 0
@@ -36,7 +36,7 @@ class ProcessTracker:
         self._memory = 0
         self._node_oom_kills: deque[int] = deque(maxlen=3)  # the node's count at the last samples
         self._usage = Usage()
-        self._strangers: set[int] = set()  # spares reading every process of the node each time
+        self._unrelated_pids: set[int] = set()  # spares reading every process of the node each time
 
     @property
     def watches_memory(self) -> bool:
@@ -44,9 +44,11 @@ class ProcessTracker:
         return True
 
     @property
-    def doors(self) -> dict[str, str]:
+    def procs_files(self) -> dict[str, str]:
         """By controller, the file where a process writes 0 to come in."""
-        return {name: f"{folder}/{self.DOOR}" for name, folder in self.folders.items()}
+        return {
+            name: f"{directory}/{self.PROCS_FILE}" for name, directory in self.directories.items()
+        }
 
     def create(self, cores: list[int]) -> None:
         self.cores = cores
@@ -59,7 +61,7 @@ class ProcessTracker:
         """Here the limit is only checked now and then, so the user's own limit backs it up."""
         self.process_limit, self._user_process_limit = limit, for_all_jobs
 
-    def restrain(self) -> None:
+    def set_inherited_limits(self) -> None:
         """Sets what the job's processes inherit. Called by a child, before it gives up root."""
         kernel.raise_oom_score(oom_score_for(self._memory))
         if limit := self._user_process_limit:
@@ -67,14 +69,14 @@ class ProcessTracker:
 
     def note_processes(self, pids: Iterable[int]) -> None:
         """With no cgroup, a sweep has only the pid file to find them by."""
-        if not self.folders:
+        if not self.directories:
             self._loop.note_processes(pids)
 
     def enter(self) -> None:
         """Called by a new child, before it gives up root."""
-        self.restrain()
-        for door in self.doors.values():
-            kernel.write(door, 0)
+        self.set_inherited_limits()
+        for procs_file in self.procs_files.values():
+            kernel.write(procs_file, 0)
         if self.cores:
             os.sched_setaffinity(0, self.cores)
 
@@ -83,21 +85,21 @@ class ProcessTracker:
             return []
         every = {int(name) for name in os.listdir("/proc") if name.isdigit()}
         children: dict[int, list[int]] = {}
-        for pid in every - self._strangers - self._loop.helpers:
+        for pid in every - self._unrelated_pids - self._loop.helpers:
             if stat := stat_of(pid):
                 children.setdefault(int(stat[PARENT]), []).append(pid)
         found = children.pop(os.getpid(), [])
         for pid in found:
             found += children.pop(pid, ())
-        self._strangers = every - set(found)
+        self._unrelated_pids = every - set(found)
         return [pid for pid in found if pid != self._loop.starter]
 
     def empty(self) -> bool:
-        self._strangers.clear()
+        self._unrelated_pids.clear()
         return self._loop.childless or not self.pids()
 
     def signal(self, number: int) -> None:
-        self._strangers.clear()
+        self._unrelated_pids.clear()
         for pid in self.pids():
             with suppress(OSError):
                 os.kill(pid, number)
@@ -109,7 +111,7 @@ class ProcessTracker:
 
     def freeze(self, frozen: bool) -> None:
         known: set[int] = set()
-        self._strangers.clear()
+        self._unrelated_pids.clear()
         for _ in range(20):
             if not (new := set(self.pids()) - known):
                 break

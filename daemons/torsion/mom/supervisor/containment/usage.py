@@ -16,7 +16,7 @@ REPORT_SECONDS = 3.0
 _CHECK_SECONDS = 1.0
 _WATCH_SECONDS = 0.25
 # The first node ends a job on time. The others do so only if that node never gets word to them.
-_SISTER_SLACK = 60.0
+_SISTER_SLACK_SECONDS = 60.0
 
 
 class LimitViolation(NamedTuple):
@@ -27,12 +27,12 @@ class LimitViolation(NamedTuple):
 
 
 class UsageMonitor:
-    def __init__(self, plan: LaunchSpec, enclosure: ProcessTracker) -> None:
+    def __init__(self, spec: LaunchSpec, tracker: ProcessTracker) -> None:
         self.suspended = False
-        self._plan = plan
-        self._enclosure = enclosure
-        self._limits = self._enforced(plan.limits)
-        self._memory = plan.memory
+        self._spec = spec
+        self._tracker = tracker
+        self._limits = self._enforced(spec.limits)
+        self._memory = spec.memory
         self._elapsed = 0.0
         self._since: float | None = None  # while the clock runs
         self._running = False
@@ -49,7 +49,7 @@ class UsageMonitor:
 
     def set_suspended(self, suspended: bool) -> None:
         if suspended != self.suspended:
-            self._enclosure.freeze(suspended)
+            self._tracker.freeze(suspended)
             self.suspended = suspended
             self.set_running(self._running)
 
@@ -57,37 +57,37 @@ class UsageMonitor:
         limits = self._enforced(limits)
         before, self._limits = self._limits, limits
         if limits.mem != before.mem:
-            self._memory = ceil(limits.mem * self._plan.share)
-            self._enclosure.limit_memory(self._memory)
+            self._memory = ceil(limits.mem * self._spec.share)
+            self._tracker.limit_memory(self._memory)
 
     def usage(self) -> Usage:
-        used = self._enclosure.measure()
-        return Usage(self.walltime if self._plan.first else 0.0, used.cput, used.mem, used.vmem)
+        used = self._tracker.measure()
+        return Usage(self.walltime if self._spec.first else 0.0, used.cput, used.mem, used.vmem)
 
     def pause(self) -> float:
         """Seconds until the limits should next be checked."""
-        pause, watched = REPORT_SECONDS, self._enclosure.watches_memory
+        pause, watched = REPORT_SECONDS, self._tracker.watches_memory
         if self._memory and watched:
             pause = _WATCH_SECONDS
         elif self._memory or self._limits.cput or self._limits.vmem or watched:
             pause = _CHECK_SECONDS
         return pause if self._since is None else max(0.0, min(pause, self._time_left()))
 
-    def kernel_breach(self, usage: Usage, script_killed: bool = False) -> LimitViolation | None:
+    def kernel_violation(self, usage: Usage, script_killed: bool = False) -> LimitViolation | None:
         """Of the limits that the kernel enforces, which may show only when the script has ended."""
-        enclosure = self._enclosure
-        oom_killed = enclosure.was_oom_killed(script_killed)  # first: a kill follows its cause
-        if used := enclosure.memory_excess():
+        tracker = self._tracker
+        oom_killed = tracker.was_oom_killed(script_killed)  # first: a kill follows its cause
+        if used := tracker.memory_excess():
             return _too_large("mem", used, self._memory)
-        if enclosure.passed_process_limit():
-            reason = because(ReasonKind.TOO_MANY_PROCESSES, limit=enclosure.process_limit)
+        if tracker.passed_process_limit():
+            reason = because(ReasonKind.TOO_MANY_PROCESSES, limit=tracker.process_limit)
             return LimitViolation(int(ExitStatus.DELETED), reason, at_once=True)
-        return self._shortage(usage) if oom_killed else None
+        return self._node_out_of_memory(usage) if oom_killed else None
 
-    def breach(self, usage: Usage) -> LimitViolation | None:
+    def violation(self, usage: Usage) -> LimitViolation | None:
         limits = self._limits
-        if breach := self.kernel_breach(usage):
-            return breach
+        if violation := self.kernel_violation(usage):
+            return violation
         if 0 < limits.vmem < usage.vmem:
             return _too_large("vmem", usage.vmem, limits.vmem)
         if 0 < limits.cput < usage.cput:
@@ -96,22 +96,22 @@ class UsageMonitor:
             return _too_long(ExitStatus.WALLTIME, "walltime", self.walltime, limits.walltime)
         return None
 
-    def _shortage(self, usage: Usage) -> LimitViolation:
+    def _node_out_of_memory(self, usage: Usage) -> LimitViolation:
         if not self._memory:
             return LimitViolation(
                 int(ExitStatus.MEMORY), because(ReasonKind.MEMORY_RAN_OUT, used_bytes=usage.mem)
             )
         # That is not the job's doing, so it gets another run. Only one, in case it always happens.
         reason = because(ReasonKind.MEMORY_TAKEN, limit_bytes=self._memory)
-        if self._plan.run.attempt == 1:
+        if self._spec.run.attempt == 1:
             return LimitViolation(int(ExitStatus.LOST), reason, EndKind.LOST)
         return LimitViolation(int(ExitStatus.MEMORY), reason)
 
     def _enforced(self, limits: RunLimits) -> RunLimits:
-        return replace(limits, **dict.fromkeys(self._plan.ignored, 0))
+        return replace(limits, **dict.fromkeys(self._spec.ignored, 0))
 
     def _time_left(self) -> float:
-        slack = 0.0 if self._plan.first else _SISTER_SLACK
+        slack = 0.0 if self._spec.first else _SISTER_SLACK_SECONDS
         return (self._limits.walltime or inf) + slack - self.walltime
 
 

@@ -13,7 +13,7 @@ from contextlib import contextmanager, suppress
 APPEND = os.O_WRONLY | os.O_APPEND | os.O_NOCTTY
 _CREATE = APPEND | os.O_CREAT | os.O_EXCL
 _DIRECTORY = os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW
-_MOST_LINKS = 40  # as in the kernel
+_MAX_LINKS = 40  # as in the kernel
 
 
 class ForeignEntry(Exception):
@@ -90,7 +90,7 @@ def _look_up(path: bytes) -> Iterator[tuple[int, bytes, os.stat_result | None]]:
                 checked = not remaining or _is_sticky(directory)
                 if checked and not _is_trusted(entry, directory):
                     raise ForeignEntry
-                if (links := links + 1) > _MOST_LINKS:
+                if (links := links + 1) > _MAX_LINKS:
                     raise OSError(errno.ELOOP, os.strerror(errno.ELOOP))
                 remaining += _names(os.readlink(name, dir_fd=directory))
             elif remaining:

@@ -12,16 +12,16 @@ from torsion.model.job.spec import Environment
 from torsion.model.reason_kinds import ReasonKind
 from torsion.model.reasons import Reason, because
 from torsion.mom.supervisor.files import staging, streams
-from torsion.mom.supervisor.files.streams import Texts
-from torsion.mom.supervisor.files.tail import Tail
-from torsion.mom.supervisor.files.workspace import give_file
-from torsion.mom.supervisor.loop import Loop
+from torsion.mom.supervisor.files.streams import StreamTexts
+from torsion.mom.supervisor.files.tail import OutputTail
+from torsion.mom.supervisor.files.workspace import create_user_file
+from torsion.mom.supervisor.loop import EventLoop
 from torsion.mom.supervisor.processes.children import (
-    Child,
+    ChildProcess,
     ChildResult,
     LaunchError,
-    Tell,
-    become,
+    SendResult,
+    switch_user,
     system_error,
 )
 from torsion.mom.supervisor.run_record import Account
@@ -30,24 +30,24 @@ from torsion.protocol.supervisor import LaunchSpec, PeekReply
 
 FILE_SECONDS = 30.0  # after which a file system counts as hung
 _COPY_SECONDS = 12 * 3600.0
-_MOST_ERRANDS = 8
+_MAX_HELPERS = 8
 _SPOOL_SHARE = 0.1  # of its free space, which one undelivered file may take
 
 
 class JobOutput:
     def __init__(
-        self, loop: Loop, plan: LaunchSpec, account: Account, variables: Environment
+        self, loop: EventLoop, spec: LaunchSpec, account: Account, variables: Environment
     ) -> None:
-        self.streams = streams.route(plan, variables)
+        self.streams = streams.route(spec, variables)
         self.opened = False
         kept = any(not stream.path for stream in self.streams)
-        self._tail = Tail(loop, plan.kept_bytes, account.uid) if kept else None
+        self._tail = OutputTail(loop, spec.kept_bytes, account.uid) if kept else None
         self._loop = loop
-        self._plan = plan
+        self._spec = spec
         self._account = account
         self._variables = variables
         self._staged: tuple[bytes, ...] = ()
-        self._stranded = False  # results that could not be staged out
+        self._stage_out_incomplete = False  # results that could not be staged out
         self._handles: Sequence[int] = ()
         self._diversion: Reason | None = None
 
@@ -57,15 +57,15 @@ class JobOutput:
 
     @property
     def leaves_the_node(self) -> bool:
-        return self.opened and bool(self.spooled or self._plan.stage_out)
+        return self.opened and bool(self.spooled or self._spec.stage_out)
 
     @property
-    def inlet(self) -> int:
+    def tail_pipe(self) -> int:
         """For the streams that are kept with the task; -1 if none is."""
-        return self._tail.inlet if self._tail else -1
+        return self._tail.write_end if self._tail else -1
 
-    def open_in_child(self, texts: Texts) -> tuple[list[int], ChildResult]:
-        return streams.open_all(self._plan, self.streams, texts, self.inlet)
+    def open_in_child(self, texts: StreamTexts) -> tuple[list[int], ChildResult]:
+        return streams.open_all(self._spec, self.streams, texts, self.tail_pipe)
 
     def close(self, obit: Obit) -> Obit:
         """The ending, with what the task printed, and where a file went whose name was taken."""
@@ -80,146 +80,154 @@ class JobOutput:
         tail.close()
         return replace(obit, printed=tail.printed, output=tail.data)
 
-    def spool_instead(self, trouble: Reason) -> bool:
+    def spool_instead(self, failure: Reason) -> bool:
         """Moves a stream whose directory is missing to the spool. Whether that was the trouble."""
-        if trouble.kind != ReasonKind.OUTPUT_DIRECTORY_MISSING:
+        if failure.kind != ReasonKind.OUTPUT_DIRECTORY_MISSING:
             return False
-        index = int(trouble.figures["stream"])
-        path = streams.spool_paths(self._plan)[index]
+        index = int(failure.figures["stream"])
+        path = streams.spool_paths(self._spec)[index]
         try:
-            give_file(path, b"", self._account, 0o600)
+            create_user_file(path, b"", self._account, 0o600)
         except OSError as error:
             raise LaunchError(ReasonKind.CANNOT_WRITE, path=path, error=error) from None
         self.streams[index] = streams.Stream(os.fsencode(path), self.streams[index].path)
         return True
 
-    def note_opened(self, outcome: ChildResult) -> None:
-        self._handles, self._diversion = outcome.handles, outcome.note
-        if outcome.paths:
-            found = zip(self.streams, outcome.paths, outcome.numbers, strict=True)
+    def note_opened(self, result: ChildResult) -> None:
+        self._handles, self._diversion = result.handles, result.note
+        if result.paths:
+            found = zip(self.streams, result.paths, result.numbers, strict=True)
             self.streams = [
                 stream._replace(path=path, inode=inode) for stream, path, inode in found
             ]
             self.opened = True
 
-    def open(self, texts: Texts) -> None:
+    def open(self, texts: StreamTexts) -> None:
         """For a job that ends before its own process could."""
         while self.streams:
-            outcome = self._do(lambda tell: tell(self.open_in_child(texts)[1]))
-            if not (outcome.trouble and self.spool_instead(outcome.trouble)):
-                return self.note_opened(outcome)
+            result = self._run_as_owner(
+                lambda send_result: send_result(self.open_in_child(texts)[1])
+            )
+            if not (result.failure and self.spool_instead(result.failure)):
+                return self.note_opened(result)
         return None
 
     def restore_deleted(self, interrupted: Callable[[], bool]) -> None:
         """Scripts written for Torque may clear out old output, and delete their own with it."""
         for index, (stream, handle) in enumerate(zip(self.streams, self._handles, strict=False)):
             if stream.path and not stream.target and streams.is_deleted(handle):
-                work = partial(staging.restore, self._plan, index, handle, stream.path)
-                outcome = self._do(work, _COPY_SECONDS, interrupted)
-                if outcome.numbers:
-                    self.streams[index] = stream._replace(inode=outcome.numbers[0])
+                work = partial(staging.restore, self._spec, index, handle, stream.path)
+                result = self._run_as_owner(work, _COPY_SECONDS, interrupted)
+                if result.numbers:
+                    self.streams[index] = stream._replace(inode=result.numbers[0])
 
-    def append(self, texts: Texts, wait: bool = True) -> None:
+    def append(self, texts: StreamTexts, wait: bool = True) -> None:
         if self._tail:
             self._tail.drain()
             for stream, text in zip((self.streams[0], self.streams[-1]), texts, strict=True):
                 self._tail.add(b"" if stream.path else text)
         if self.opened and any(texts) and any(stream.path for stream in self.streams):
             if wait:
-                self._do(lambda _: streams.append(self.streams, texts))
-            elif len(self._loop.helpers) < _MOST_ERRANDS:
-                self._send(lambda _: streams.append(self.streams, texts))
+                self._run_as_owner(lambda _: streams.append(self.streams, texts))
+            elif len(self._loop.helpers) < _MAX_HELPERS:
+                self._start_as_owner(lambda _: streams.append(self.streams, texts))
 
     def peek(self, ticket: str, peek: Peek, answer: Callable[[PeekReply], None]) -> None:
-        def on_end(child: Child) -> None:
-            outcome = child.outcome
-            if outcome.numbers:
+        def on_end(child: ChildProcess) -> None:
+            result = child.result
+            if result.numbers:
                 destination = staging.split_host(stream.target)[1] or stream.path
-                answer(PeekReply(ticket, Peeked(outcome.data, outcome.numbers[0], destination)))
+                answer(PeekReply(ticket, Peeked(result.data, result.numbers[0], destination)))
             else:
-                answer(
-                    PeekReply(ticket, trouble=outcome.trouble or because(ReasonKind.OUTPUT_HUNG))
-                )
+                answer(PeekReply(ticket, failure=result.failure or because(ReasonKind.OUTPUT_HUNG)))
 
-        if self._plan.interactive:
-            answer(PeekReply(ticket, trouble=because(ReasonKind.OUTPUT_ON_TERMINAL)))
+        if self._spec.interactive:
+            answer(PeekReply(ticket, failure=because(ReasonKind.OUTPUT_ON_TERMINAL)))
         elif not self.opened:
             answer(PeekReply(ticket, Peeked(b"", peek.offset)))
         elif self._tail and not self.streams[0 if peek.stream == "o" else -1].path:
             answer(PeekReply(ticket, self._tail.peek(peek.offset)))
-        elif len(self._loop.helpers) >= _MOST_ERRANDS:
-            answer(PeekReply(ticket, trouble=because(ReasonKind.OUTPUT_HUNG)))
+        elif len(self._loop.helpers) >= _MAX_HELPERS:
+            answer(PeekReply(ticket, failure=because(ReasonKind.OUTPUT_HUNG)))
         else:
             stream = self.streams[0 if peek.stream == "o" else -1]
-            self._send(lambda tell: tell(streams.peek(stream, peek.offset)), on_end)
+            self._start_as_owner(
+                lambda send_result: send_result(streams.peek(stream, peek.offset)), on_end
+            )
 
     def stage_in(self, interrupted: Callable[[], bool]) -> Reason | None:
-        if not self._plan.stage_in:
+        if not self._spec.stage_in:
             return None
-        work = partial(staging.stage_in, self._plan, self._variables)
-        outcome = self._do(work, _COPY_SECONDS, interrupted)
-        self._staged = outcome.paths
-        return None if interrupted() else outcome.trouble
+        work = partial(staging.stage_in, self._spec, self._variables)
+        result = self._run_as_owner(work, _COPY_SECONDS, interrupted)
+        self._staged = result.paths
+        return None if interrupted() else result.failure
 
     def deliver(self, interrupted: Callable[[], bool]) -> Reason | None:
         """What could not be copied back. Spooled output that was not is left in the spool."""
-        plan, variables, trouble = self._plan, self._variables, None
-        if plan.stage_out:
-            outcome = self._do(
-                lambda _: staging.stage_out(plan, variables), _COPY_SECONDS, interrupted
+        spec, variables, failure = self._spec, self._variables, None
+        if spec.stage_out:
+            result = self._run_as_owner(
+                lambda _: staging.stage_out(spec, variables), _COPY_SECONDS, interrupted
             )
-            trouble = outcome.trouble
-            self._stranded = trouble is not None and trouble.kind != ReasonKind.STAGEOUT_MISSING
+            failure = result.failure
+            self._stage_out_incomplete = (
+                failure is not None and failure.kind != ReasonKind.STAGEOUT_MISSING
+            )
         for index, stream in enumerate(self.streams):
             if stream.target and not interrupted():
-                trouble = self._deliver(index, interrupted) or trouble
-        return trouble
+                failure = self._deliver(index, interrupted) or failure
+        return failure
 
     def must_keep(self, path: bytes) -> bool:
-        return self._stranded and staging.holds_results(self._plan, self._variables, path)
+        return self._stage_out_incomplete and staging.holds_results(
+            self._spec, self._variables, path
+        )
 
     def remove_staged(self) -> None:
         if paths := [path for path in self._staged if not self.must_keep(path)]:
-            self._do(lambda _: staging.remove(paths))
+            self._run_as_owner(lambda _: staging.remove(paths))
 
     def _deliver(self, index: int, interrupted: Callable[[], bool]) -> Reason | None:
         stream, variables = self.streams[index], self._variables
-        work = partial(staging.deliver, self._plan, variables, index, stream)
-        outcome = self._do(work, _COPY_SECONDS, interrupted)
-        trouble, self._diversion = outcome.trouble, self._diversion or outcome.note
+        work = partial(staging.deliver, self._spec, variables, index, stream)
+        result = self._run_as_owner(work, _COPY_SECONDS, interrupted)
+        failure, self._diversion = result.failure, self._diversion or result.note
         with suppress(OSError):
             space = os.statvfs(stream.path)
-            if not trouble:
+            if not failure:
                 os.unlink(stream.path)
             elif os.lstat(stream.path).st_size > space.f_bavail * space.f_frsize * _SPOOL_SHARE:
                 move = partial(staging.move_home, stream.path, variables)
-                for kept in self._do(move, _COPY_SECONDS, interrupted).paths:
+                for kept in self._run_as_owner(move, _COPY_SECONDS, interrupted).paths:
                     os.unlink(stream.path)
-                    return LaunchError(ReasonKind.OUTPUT_MOVED, **trouble.figures, kept=kept).reason
-        return trouble
+                    return LaunchError(ReasonKind.OUTPUT_MOVED, **failure.figures, kept=kept).reason
+        return failure
 
-    def _send(
-        self, work: Callable[[Tell], object], on_end: Callable[[Child], None] = lambda _: None
+    def _start_as_owner(
+        self,
+        work: Callable[[SendResult], object],
+        on_end: Callable[[ChildProcess], None] = lambda _: None,
     ) -> None:
-        child = Child(self._loop, partial(self._as_owner, work), on_end=on_end)
+        child = ChildProcess(self._loop, partial(self._as_owner, work), on_end=on_end)
         self._loop.after(FILE_SECONDS, child.signal)
 
-    def _do(
+    def _run_as_owner(
         self,
-        work: Callable[[Tell], object],
+        work: Callable[[SendResult], object],
         seconds: float = FILE_SECONDS,
         interrupted: Callable[[], bool] = lambda: False,
     ) -> ChildResult:
         try:
-            child = Child(self._loop, partial(self._as_owner, work))
+            child = ChildProcess(self._loop, partial(self._as_owner, work))
         except OSError as error:
             return ChildResult(system_error(error))
-        self._loop.until(lambda: child.ended or interrupted(), seconds)
+        self._loop.run_until(lambda: child.ended or interrupted(), seconds)
         child.signal()
-        if child.code == 0 or child.outcome.trouble:
-            return child.outcome
+        if child.code == 0 or child.result.failure:
+            return child.result
         return ChildResult(because(ReasonKind.COPY_INTERRUPTED))
 
-    def _as_owner(self, work: Callable[[Tell], object], tell: Tell) -> None:
-        become(self._account)
-        work(tell)
+    def _as_owner(self, work: Callable[[SendResult], object], send_result: SendResult) -> None:
+        switch_user(self._account)
+        work(send_result)

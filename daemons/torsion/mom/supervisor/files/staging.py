@@ -11,15 +11,20 @@ from torsion.model.reason_kinds import ReasonKind
 from torsion.mom.supervisor.files import transfers
 from torsion.mom.supervisor.files.destinations import ForeignEntry, is_own_file
 from torsion.mom.supervisor.files.streams import Stream, copy_into_place, diverted, expand, locate
-from torsion.mom.supervisor.processes.children import ChildResult, LaunchError, Tell, run_program
+from torsion.mom.supervisor.processes.children import (
+    ChildResult,
+    LaunchError,
+    SendResult,
+    run_program,
+)
 from torsion.protocol.supervisor import LaunchSpec
 
 
-def stage_in(plan: LaunchSpec, variables: Environment, tell: Tell) -> None:
+def stage_in(spec: LaunchSpec, variables: Environment, send_result: SendResult) -> None:
     """Tells the paths that it made: only those are removed after the job."""
     made = []
     try:
-        for staged in plan.stage_in:
+        for staged in spec.stage_in:
             local = _local(staged.local, variables)
             source, mounted = locate(staged.remote, variables)
             if not os.path.lexists(local):
@@ -28,19 +33,19 @@ def stage_in(plan: LaunchSpec, variables: Environment, tell: Tell) -> None:
             error = (
                 _copy(variables, sources, local)
                 if mounted
-                else _fetch(plan, variables, source, local)
+                else _fetch(spec, variables, source, local)
             )
             if error:
                 raise LaunchError(ReasonKind.STAGEIN_FAILED, source=source, error=error)
     except LaunchError:
         remove(made)
         raise
-    tell(ChildResult(paths=tuple(made)))
+    send_result(ChildResult(paths=tuple(made)))
 
 
-def stage_out(plan: LaunchSpec, variables: Environment) -> None:
+def stage_out(spec: LaunchSpec, variables: Environment) -> None:
     failure = None
-    for staged in plan.stage_out:
+    for staged in spec.stage_out:
         local = _local(staged.local, variables)
         target, mounted = locate(staged.remote, variables)
         sources = glob.glob(local) or [local]
@@ -49,7 +54,7 @@ def stage_out(plan: LaunchSpec, variables: Environment) -> None:
         elif error := (
             _copy(variables, sources, target)
             if mounted
-            else _send(plan, variables, sources, target)
+            else _send(spec, variables, sources, target)
         ):
             failure = LaunchError(
                 ReasonKind.STAGEOUT_FAILED, source=local, target=target, error=error
@@ -61,26 +66,26 @@ def stage_out(plan: LaunchSpec, variables: Environment) -> None:
         raise failure
 
 
-def holds_results(plan: LaunchSpec, variables: Environment, path: bytes) -> bool:
+def holds_results(spec: LaunchSpec, variables: Environment, path: bytes) -> bool:
     """Whether something that was to be staged out is at or beneath `path`. Opens nothing."""
-    sources = (os.path.normpath(_local(staged.local, variables)) for staged in plan.stage_out)
+    sources = (os.path.normpath(_local(staged.local, variables)) for staged in spec.stage_out)
     return any((source + b"/").startswith(os.path.normpath(path) + b"/") for source in sources)
 
 
 def deliver(
-    plan: LaunchSpec, variables: Environment, index: int, stream: Stream, tell: Tell
+    spec: LaunchSpec, variables: Environment, index: int, stream: Stream, send_result: SendResult
 ) -> None:
     """Copies a spooled stream to its target, and tells if that name was taken."""
     host, path = split_host(stream.target)
     try:
         if host:
-            os.chmod(stream.path, 0o666 & ~plan.output_umask)
-            kept = transfers.send(plan.copier, variables, stream.path, host, path)
-            tell(ChildResult(note=diverted(stream.target, kept) if kept else None))
+            os.chmod(stream.path, 0o666 & ~spec.output_umask)
+            kept = transfers.send(spec.copier, variables, stream.path, host, path)
+            send_result(ChildResult(note=diverted(stream.target, kept) if kept else None))
         else:
-            os.umask(0o022 if plan.umask is None else plan.umask)
+            os.umask(0o022 if spec.umask is None else spec.umask)
             os.makedirs(os.path.dirname(path), exist_ok=True)
-            tell(copy_into_place(plan, index, stream.path, path))
+            send_result(copy_into_place(spec, index, stream.path, path))
     except (OSError, transfers.TransferFailed) as error:
         with suppress(OSError):  # it stays in a folder that every user can enter
             os.chmod(stream.path, 0o600)
@@ -89,10 +94,12 @@ def deliver(
         ) from None
 
 
-def restore(plan: LaunchSpec, index: int, handle: int, path: bytes, tell: Tell) -> None:
+def restore(
+    spec: LaunchSpec, index: int, handle: int, path: bytes, send_result: SendResult
+) -> None:
     """Puts a deleted stream back, unless a later attempt or job has used its name."""
     if not os.path.lexists(path):
-        tell(copy_into_place(plan, index, b"/proc/self/fd/%d" % handle, path))
+        send_result(copy_into_place(spec, index, b"/proc/self/fd/%d" % handle, path))
 
 
 def split_host(target: bytes) -> tuple[bytes, bytes]:
@@ -100,11 +107,11 @@ def split_host(target: bytes) -> tuple[bytes, bytes]:
     return (b"", target) if target.startswith(b"/") else target.partition(b":")[::2]
 
 
-def move_home(path: bytes, variables: Environment, tell: Tell) -> None:
+def move_home(path: bytes, variables: Environment, send_result: SendResult) -> None:
     """For undelivered output that is too large to stay in the spool."""
     kept = os.path.join(variables[b"HOME"], os.path.basename(path))
     if run_program(["cp", "-p", "--", path, kept], variables) is None:
-        tell(ChildResult(paths=(kept,)))
+        send_result(ChildResult(paths=(kept,)))
     else:
         remove([kept])
 
@@ -138,17 +145,17 @@ def _copy(variables: Environment, sources: list[bytes], target: bytes) -> bytes 
     )
 
 
-def _fetch(plan: LaunchSpec, variables: Environment, source: bytes, local: bytes) -> bytes | None:
+def _fetch(spec: LaunchSpec, variables: Environment, source: bytes, local: bytes) -> bytes | None:
     directory = local if os.path.isdir(local) else os.path.dirname(local)
     try:
         if not os.stat(directory).st_mode & (stat.S_IWGRP | stat.S_IWOTH):
-            transfers.run_copier(plan.copier, variables, [source], local)
+            transfers.run_copier(spec.copier, variables, [source], local)
             return None
         # The copier would write through a link that another user has put in this directory.
         private = os.path.join(directory, b".pbs." + os.urandom(6).hex().encode())
         os.mkdir(private, 0o700)
         try:
-            transfers.run_copier(plan.copier, variables, [source], private)
+            transfers.run_copier(spec.copier, variables, [source], private)
             fetched = [os.path.join(private, name) for name in os.listdir(private)]
             return _copy(variables, fetched, local)
         finally:
@@ -158,18 +165,18 @@ def _fetch(plan: LaunchSpec, variables: Environment, source: bytes, local: bytes
 
 
 def _send(
-    plan: LaunchSpec, variables: Environment, sources: list[bytes], target: bytes
+    spec: LaunchSpec, variables: Environment, sources: list[bytes], target: bytes
 ) -> bytes | None:
     host, path = split_host(target)
     # A host outside the cluster may offer only sftp.
     direct = host == variables[b"PBS_O_HOST"] and all(map(os.path.isfile, sources))
     try:
         if not direct:
-            transfers.run_copier(plan.copier, variables, sources, target)
+            transfers.run_copier(spec.copier, variables, sources, target)
             return None
         for source in sources:
             inside = os.path.join(path, os.path.basename(source)) if sources[1:] else path
-            if kept := transfers.send(plan.copier, variables, source, host, inside):
+            if kept := transfers.send(spec.copier, variables, source, host, inside):
                 return b"another user has taken that name, so the copy is " + kept
     except (OSError, transfers.TransferFailed) as error:
         return os.fsencode(str(error))

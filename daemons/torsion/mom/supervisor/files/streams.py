@@ -20,7 +20,7 @@ from torsion.protocol.supervisor import FileLocation, LaunchSpec
 _NULL = os.fsencode(os.devnull)
 _VARIABLE = re.compile(rb"\$(?:(\w+)|\{(\w+)\})")
 
-Texts = tuple[bytes, bytes]  # for stdout and for stderr
+StreamTexts = tuple[bytes, bytes]  # for stdout and for stderr
 
 
 class Stream(NamedTuple):
@@ -33,49 +33,49 @@ def expand(path: str, variables: Environment) -> bytes:
     return _VARIABLE.sub(lambda name: variables.get(name[1] or name[2], name[0]), path.encode())
 
 
-def locate(place: FileLocation, variables: Environment) -> tuple[bytes, bool]:
+def locate(location: FileLocation, variables: Environment) -> tuple[bytes, bool]:
     """A path on this node and True if it has the file; otherwise `host:path` and False."""
-    if not place.path and not place.host:
+    if not location.path and not location.host:
         return b"", True
-    path = expand(place.path, variables).removeprefix(b"~/")
+    path = expand(location.path, variables).removeprefix(b"~/")
     whole = os.path.join(variables[b"HOME"], path)
     if whole == _NULL:
         return whole, True
-    for there, here in place.mounts:
+    for there, here in location.mounts:
         prefix = there.encode().rstrip(b"/") + b"/"
         if (os.path.normpath(whole) + b"/").startswith(prefix):
             if there == here:
                 return whole, True
             return os.path.join(here.encode(), os.path.normpath(whole)[len(prefix) :]), True
-    return place.host.encode() + b":" + path, False
+    return location.host.encode() + b":" + path, False
 
 
-def route(plan: LaunchSpec, variables: Environment) -> list[Stream]:
-    found = list(dict.fromkeys(locate(place, variables) for place in plan.streams))
+def route(spec: LaunchSpec, variables: Environment) -> list[Stream]:
+    found = list(dict.fromkeys(locate(location, variables) for location in spec.streams))
     return [
         Stream(path) if local else Stream(os.fsencode(spooled), path)
-        for (path, local), spooled in zip(found, spool_paths(plan), strict=False)
+        for (path, local), spooled in zip(found, spool_paths(spec), strict=False)
     ]
 
 
-def spool_paths(plan: LaunchSpec) -> tuple[str, ...]:
+def spool_paths(spec: LaunchSpec) -> tuple[str, ...]:
     """Where each stream is written if it cannot be written in place."""
-    suffixes = ("OU", "ER")[: len(plan.streams)]
-    return tuple(f"{plan.home}/spool/{plan.stem}.{suffix}" for suffix in suffixes)
+    suffixes = ("OU", "ER")[: len(spec.streams)]
+    return tuple(f"{spec.home}/spool/{spec.stem}.{suffix}" for suffix in suffixes)
 
 
 def open_all(
-    plan: LaunchSpec, streams: Sequence[Stream], texts: Texts, tail: int
+    spec: LaunchSpec, streams: Sequence[Stream], texts: StreamTexts, tail: int
 ) -> tuple[list[int], ChildResult]:
     """Descriptors for stdout and stderr, and what the supervisor needs to find the files again."""
     files, paths, note = [], [], None
     for index, stream in enumerate(streams):
-        new_inode = plan.run.attempt > 1 and not stream.target
+        new_inode = spec.run.attempt > 1 and not stream.target
         try:
-            file, path, diversion = _open(plan, index, stream.path, new_inode, tail)
+            file, path, diversion = _open(spec, index, stream.path, new_inode, tail)
         except OSError as error:
             # The job may be about to make the directory, so it is started again with a spool file.
-            missing = isinstance(error, FileNotFoundError) and not (stream.target or plan.is_task)
+            missing = isinstance(error, FileNotFoundError) and not (stream.target or spec.is_task)
             kind = ReasonKind.OUTPUT_DIRECTORY_MISSING if missing else ReasonKind.OUTPUT_UNOPENABLE
             raise LaunchError(kind, path=stream.path, error=error, stream=index) from None
         files.append(file)
@@ -88,10 +88,10 @@ def open_all(
             write_all(files[-1], texts[1])
     # These keep a file that the job deletes. Closing one flushes nothing, so it cannot hang.
     handles = tuple(
-        os.open(f"/proc/self/fd/{file}", os.O_PATH) for file in files if not plan.is_task
+        os.open(f"/proc/self/fd/{file}", os.O_PATH) for file in files if not spec.is_task
     )
-    outcome = ChildResult(numbers=inodes, paths=tuple(paths), note=note, handles=handles)
-    return [files[0], files[-1]], outcome
+    result = ChildResult(numbers=inodes, paths=tuple(paths), note=note, handles=handles)
+    return [files[0], files[-1]], result
 
 
 def is_deleted(handle: int) -> bool:
@@ -100,28 +100,28 @@ def is_deleted(handle: int) -> bool:
     return path.endswith(" (deleted)") or os.path.basename(path).startswith(".nfs")
 
 
-def copy_into_place(plan: LaunchSpec, index: int, source: bytes, path: bytes) -> ChildResult:
+def copy_into_place(spec: LaunchSpec, index: int, source: bytes, path: bytes) -> ChildResult:
     """Gives a stream's file the content of `source`. Raises OSError."""
     with open(source, "rb") as content:
-        file, path, note = _open(plan, index, path, new_inode=True)
+        file, path, note = _open(spec, index, path, new_inode=True)
         with open(file, "ab") as copy:
             shutil.copyfileobj(content, copy)
             return ChildResult(numbers=(os.fstat(file).st_ino,), paths=(path,), note=note)
 
 
 def _open(
-    plan: LaunchSpec, index: int, path: bytes, new_inode: bool, tail: int = -1
+    spec: LaunchSpec, index: int, path: bytes, new_inode: bool, tail: int = -1
 ) -> tuple[int, bytes, Reason | None]:
     """A descriptor, its path, and a note if that is not the path that was asked for."""
     if not path:
         return tail, path, None
-    before = os.umask(plan.output_umask)
+    before = os.umask(spec.output_umask)
     try:
         file, opened = open_empty(path, new_inode)
     except IsADirectoryError:
-        if plan.is_task:
+        if spec.is_task:
             raise
-        name = f"{plan.job_name.replace('/', '_')}.{'oe'[index]}{plan.stem.partition('.')[0]}"
+        name = f"{spec.job_name.replace('/', '_')}.{'oe'[index]}{spec.stem.partition('.')[0]}"
         file, opened = open_empty(path := os.path.join(path, name.encode()), new_inode)
     finally:
         os.umask(before)
@@ -132,7 +132,7 @@ def diverted(path: bytes, kept: bytes) -> Reason:
     return LaunchError(ReasonKind.OUTPUT_DIVERTED, path=path, kept=kept).reason
 
 
-def append(streams: Sequence[Stream], texts: Texts) -> None:
+def append(streams: Sequence[Stream], texts: StreamTexts) -> None:
     for stream, text in zip((streams[0], streams[-1]), texts, strict=True):
         with suppress(OSError):
             file = os.open(stream.path, APPEND | os.O_NONBLOCK)

@@ -3,29 +3,29 @@
 import os
 from contextlib import suppress
 
-from torsion.mom.supervisor.loop import Loop
+from torsion.mom.supervisor.loop import EventLoop
 from torsion.protocol.client.node_queries import PEEK_BYTES, Peeked
 
 _LARGEST_PIPE = 1 << 20
 
 
-class Tail:
-    def __init__(self, loop: Loop, most: int, uid: int) -> None:
+class OutputTail:
+    def __init__(self, loop: EventLoop, max_bytes: int, uid: int) -> None:
         self.data = b""
         self.printed = 0
         self._loop = loop
-        self._most = most
-        self._outlet, self.inlet = os.pipe()
-        os.set_blocking(self._outlet, False)
-        os.fchown(self.inlet, uid, -1)  # or the task could not open /dev/stderr
-        loop.watch(self._outlet, self.drain)
+        self._max_bytes = max_bytes
+        self._read_end, self.write_end = os.pipe()
+        os.set_blocking(self._read_end, False)
+        os.fchown(self.write_end, uid, -1)  # or the task could not open /dev/stderr
+        loop.watch(self._read_end, self.drain)
 
     def drain(self) -> None:
         with suppress(BlockingIOError):
-            self.add(os.read(self._outlet, _LARGEST_PIPE))
+            self.add(os.read(self._read_end, _LARGEST_PIPE))
 
     def add(self, data: bytes) -> None:
-        self.data = (self.data + data)[-self._most :]
+        self.data = (self.data + data)[-self._max_bytes :]
         self.printed += len(data)
 
     def peek(self, offset: int) -> Peeked:
@@ -36,6 +36,6 @@ class Tail:
         return Peeked(data, start + len(data))
 
     def close(self) -> None:
-        self._loop.unwatch(self._outlet)
-        os.close(self._outlet)
-        os.close(self.inlet)
+        self._loop.unwatch(self._read_end)
+        os.close(self._read_end)
+        os.close(self.write_end)

@@ -11,7 +11,7 @@ from torsion.model.job.spec import Environment
 from torsion.mom.supervisor.processes.children import capture_program
 
 _RETRY_SECONDS = (1, 4, 10, 15)
-_HOPELESS = (b"No such file or directory", b"Not a directory", b"Directory nonexistent")
+_PERMANENT_ERRORS = (b"No such file or directory", b"Not a directory", b"Directory nonexistent")
 _NOT_FOR_SSH = (b"LD_", b"OPENSSL_")  # with a module's or conda's OpenSSL, it refuses to start
 _SCP_FLAGS = "346ABCOpqRrsTvc:D:F:i:J:l:o:P:S:X:"
 _SSH_FLAG_OF = {"-P": "-p"} | {f"-{letter}": f"-{letter}" for letter in "46CcFiJo"}
@@ -79,10 +79,10 @@ def _with_retries(
         name: text for name, text in variables.items() if not name.startswith(_NOT_FOR_SSH)
     }
     for pause in (*_RETRY_SECONDS, 0):
-        succeeded, said = capture_program(argv, variables, stdin)
+        succeeded, output = capture_program(argv, variables, stdin)
         if succeeded:
-            return said
-        if any(words in said for words in _HOPELESS):
+            return output
+        if any(words in output for words in _PERMANENT_ERRORS):
             break
         time.sleep(pause)
-    raise TransferFailed(os.fsdecode(said))
+    raise TransferFailed(os.fsdecode(output))

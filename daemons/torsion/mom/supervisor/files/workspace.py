@@ -8,8 +8,8 @@ from contextlib import suppress
 from torsion.model.job.spec import Environment
 from torsion.model.reason_kinds import ReasonKind
 from torsion.model.reasons import Reason, because
-from torsion.mom.supervisor.loop import Loop
-from torsion.mom.supervisor.processes.children import Child, become, run_program
+from torsion.mom.supervisor.loop import EventLoop
+from torsion.mom.supervisor.processes.children import ChildProcess, run_program, switch_user
 from torsion.mom.supervisor.run_record import Account, RunRecord, write_all
 from torsion.protocol.supervisor import LaunchSpec
 
@@ -21,14 +21,14 @@ class NameTaken(Exception):
     """Another user, or another node that shares the directory, has made that path."""
 
 
-def tmpdir_names(plan: LaunchSpec) -> Iterator[str]:
+def tmpdir_names(spec: LaunchSpec) -> Iterator[str]:
     """The name that the job's other nodes use too, and then names that nobody can foresee."""
-    yield plan.tmpdir
+    yield spec.tmpdir
     while True:
-        yield f"{plan.tmpdir}.{os.urandom(6).hex()}"
+        yield f"{spec.tmpdir}.{os.urandom(6).hex()}"
 
 
-def give_folder(path: str, account: Account) -> None:
+def create_user_directory(path: str, account: Account) -> None:
     try:
         os.mkdir(path, 0o700)
     except FileExistsError:
@@ -37,7 +37,7 @@ def give_folder(path: str, account: Account) -> None:
         os.chown(path, account.uid, account.gid, follow_symlinks=False)
 
 
-def give_file(path: str, data: bytes, account: Account, mode: int) -> None:
+def create_user_file(path: str, data: bytes, account: Account, mode: int) -> None:
     """Makes a file for the user in one of the node's folders, where no user can plant a link."""
     file = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NOFOLLOW, mode)
     try:
@@ -48,7 +48,7 @@ def give_file(path: str, data: bytes, account: Account, mode: int) -> None:
         os.close(file)
 
 
-class Cores:
+class CoreLocks:
     """A core is a locked byte of one file.
 
     So a claim ends with its process, and binds every pbs_mom that uses the file.
@@ -78,40 +78,40 @@ class Cores:
             self._file = None
 
 
-def variables_of(plan: LaunchSpec, footprint: RunRecord, more: Environment) -> Environment:
+def environment_of(spec: LaunchSpec, record: RunRecord, more: Environment) -> Environment:
     """`more` are those of a process that joins the job, perhaps from another node."""
-    account, tmpdir = footprint.account, os.fsencode(footprint.tmpdir)
-    variables = plan.variables | more
+    account, tmpdir = record.account, os.fsencode(record.tmpdir)
+    variables = spec.variables | more
     # A TMPDIR of the user's choice is kept, but not one that another job or node made.
     if variables.get(b"TMPDIR") == variables.get(b"PBS_TMPDIR") or not variables.get(b"TMPDIR"):
         variables[b"TMPDIR"] = tmpdir
-    variables |= plan.imposed
+    variables |= spec.imposed
     variables[b"PBS_TMPDIR"] = tmpdir
-    variables[b"PBS_JOBCOOKIE"] = footprint.cookie
+    variables[b"PBS_JOBCOOKIE"] = record.cookie
     variables[b"HOME"] = variables[b"PBS_JOBDIR"] = os.fsencode(account.home)
     variables[b"USER"] = variables[b"LOGNAME"] = os.fsencode(account.user)
-    variables[b"SHELL"] = os.fsencode(plan.shell or account.shell)
-    if plan.is_task:
-        workdir = variables[b"CCP_WORKDIR"] = os.fsencode(start_directory(plan, account))
+    variables[b"SHELL"] = os.fsencode(spec.shell or account.shell)
+    if spec.is_task:
+        workdir = variables[b"CCP_WORKDIR"] = os.fsencode(start_directory(spec, account))
         if b":" not in workdir:  # as on Windows, a program there needs no ./
             variables[b"PATH"] += b":" + workdir
     return variables
 
 
-def start_directory(plan: LaunchSpec, account: Account) -> str:
-    return os.path.join(account.home, plan.directory) if plan.directory else account.home
+def start_directory(spec: LaunchSpec, account: Account) -> str:
+    return os.path.join(account.home, spec.directory) if spec.directory else account.home
 
 
-def clear(loop: Loop, footprint: RunRecord, keep_tmpdir: bool = False) -> Reason | None:
+def clean_up(loop: EventLoop, record: RunRecord, keep_tmpdir: bool = False) -> Reason | None:
     """Removes what the part had. Says where output was put that nobody delivered."""
-    for path in footprint.files:
+    for path in record.files:
         with suppress(OSError):
             os.unlink(path)
-    if not (keep_tmpdir or _remove_if_empty(footprint.tmpdir)):
-        child = Child(loop, lambda _: _remove_as_owner(footprint))
-        if not loop.until(lambda: child.ended, _REMOVAL_SECONDS):
+    if not (keep_tmpdir or _remove_if_empty(record.tmpdir)):
+        child = ChildProcess(loop, lambda _: _remove_as_owner(record))
+        if not loop.run_until(lambda: child.ended, _REMOVAL_SECONDS):
             child.signal()
-    kept = [new for path in footprint.spooled if (new := _keep(path))]
+    kept = [new for path in record.spooled if (new := _move_to_undelivered(path))]
     return because(ReasonKind.OUTPUT_KEPT, kept=" and ".join(kept)) if kept else None
 
 
@@ -124,21 +124,21 @@ def _remove_if_empty(tmpdir: str) -> bool:
     return False
 
 
-def _remove_as_owner(footprint: RunRecord) -> None:
+def _remove_as_owner(record: RunRecord) -> None:
     with suppress(OSError):
-        return os.rmdir(footprint.tmpdir)
-    if os.lstat(footprint.tmpdir).st_uid != footprint.account.uid:  # another has taken the name
+        return os.rmdir(record.tmpdir)
+    if os.lstat(record.tmpdir).st_uid != record.account.uid:  # another has taken the name
         return None
     if pid := os.fork():
         os.waitpid(pid, 0)
-        return os.rmdir(footprint.tmpdir)  # its parent may be closed to the user
-    become(footprint.account)
-    run_program(["chmod", "-R", "u+rwx", "--", footprint.tmpdir], {})
-    run_program(["rm", "-rf", "--one-file-system", "--", footprint.tmpdir], {})
+        return os.rmdir(record.tmpdir)  # its parent may be closed to the user
+    switch_user(record.account)
+    run_program(["chmod", "-R", "u+rwx", "--", record.tmpdir], {})
+    run_program(["rm", "-rf", "--one-file-system", "--", record.tmpdir], {})
     return None
 
 
-def _keep(spooled: str) -> str:
+def _move_to_undelivered(spooled: str) -> str:
     home, _, name = spooled.rsplit("/", 2)
     try:
         if os.lstat(spooled).st_size:

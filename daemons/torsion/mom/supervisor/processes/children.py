@@ -19,7 +19,7 @@ from torsion.model.reason_kinds import ReasonKind
 from torsion.model.reasons import Figure, Reason
 from torsion.model.record import Record
 from torsion.mom.supervisor import kernel, packets
-from torsion.mom.supervisor.loop import Loop
+from torsion.mom.supervisor.loop import EventLoop
 from torsion.mom.supervisor.run_record import Account
 
 _LONGEST_FIGURE = 400
@@ -64,7 +64,7 @@ def describe(error: Exception) -> str:
 
 
 class ChildResult(Record, frozen=True):
-    trouble: Reason | None = None
+    failure: Reason | None = None
     data: bytes = b""
     numbers: tuple[int, ...] = ()
     paths: tuple[bytes, ...] = ()
@@ -72,38 +72,38 @@ class ChildResult(Record, frozen=True):
     handles: tuple[int, ...] = ()  # descriptors, which travel with it
 
 
-Tell = Callable[[ChildResult], object]
-_OUTCOME = msgspec.msgpack.Decoder(ChildResult)
+SendResult = Callable[[ChildResult], object]
+_RESULT = msgspec.msgpack.Decoder(ChildResult)
 
 
-class Child:
+class ChildProcess:
     """Runs `work` in a session of its own. It may tell outcomes, of which the last one counts."""
 
     def __init__(
         self,
-        loop: Loop,
-        work: Callable[[Tell], object],
+        loop: EventLoop,
+        work: Callable[[SendResult], object],
         helper: bool = True,
-        on_end: Callable[["Child"], None] = lambda _: None,
+        on_end: Callable[["ChildProcess"], None] = lambda _: None,
     ) -> None:
-        self.outcome = ChildResult()
-        self.settled = False  # it has told all, and has ended or become another program
+        self.result = ChildResult()
+        self.has_reported = False  # it has told all, and has ended or become another program
         self.code: int | None = None  # the exit code, or the negated signal
         self._loop = loop
         self._on_end = on_end
         self._channel, theirs = packets.pair()
         self.pid = loop.fork(self._on_exit)
         if not self.pid:
-            work_and_exit(work, lambda outcome: packets.send(theirs, outcome, outcome.handles))
+            work_and_exit(work, lambda result: packets.send(theirs, result, result.handles))
         theirs.close()
         if helper:
             loop.helpers.add(self.pid)
             loop.note_processes([self.pid])
-        loop.watch(self._channel.fileno(), self._listen)
+        loop.watch(self._channel.fileno(), self._on_readable)
 
     @property
     def ended(self) -> bool:
-        return self.code is not None and self.settled
+        return self.code is not None and self.has_reported
 
     def signal(self, number: int = signal.SIGKILL) -> None:
         if self.code is None:
@@ -112,17 +112,17 @@ class Child:
                     os.kill(target, number)
                     return
 
-    def _listen(self) -> None:
+    def _on_readable(self) -> None:
         try:
             data, handles = packets.receive(self._channel, socket.MSG_DONTWAIT)
         except BlockingIOError:
             return
         if data:
-            self.outcome = replace(_OUTCOME.decode(data), handles=(*self.outcome.handles, *handles))
+            self.result = replace(_RESULT.decode(data), handles=(*self.result.handles, *handles))
             return
         self._loop.unwatch(self._channel.fileno())
         self._channel.close()
-        self.settled = True
+        self.has_reported = True
         if self.ended:
             self._on_end(self)
 
@@ -132,16 +132,16 @@ class Child:
             self._on_end(self)
 
 
-def work_and_exit(work: Callable[[Tell], object], tell: Tell) -> NoReturn:
+def work_and_exit(work: Callable[[SendResult], object], send_result: SendResult) -> NoReturn:
     code = 1
     try:
         os.setsid()
-        work(tell)
+        work(send_result)
         code = 0
-    except LaunchError as trouble:
-        tell(ChildResult(trouble.reason))
+    except LaunchError as failure:
+        send_result(ChildResult(failure.reason))
     except Exception as error:
-        tell(ChildResult(system_error(error)))
+        send_result(ChildResult(system_error(error)))
     finally:
         os._exit(code)
 
@@ -167,7 +167,7 @@ def find_account(user: str, uid: int, group: str) -> Account:
     return Account(user, uid, group, gid, groups, entry.pw_dir, entry.pw_shell or "/bin/sh")
 
 
-def become(account: Account) -> None:
+def switch_user(account: Account) -> None:
     """Gives up root for good, and pbs_mom's shelter from the OOM killer. Only for a child."""
     kernel.raise_oom_score(kernel.OOM_USUAL)
     if os.geteuid() == 0:
@@ -187,26 +187,26 @@ def execute(program: str | bytes, argv: Sequence[str | bytes], variables: Enviro
 
 def run_program(argv: Sequence[str | bytes], variables: Environment) -> bytes | None:
     """For children, which may block. What the program said if it failed; None if it did not."""
-    succeeded, said = capture_program(argv, variables)
-    return None if succeeded else said
+    succeeded, output = capture_program(argv, variables)
+    return None if succeeded else output
 
 
 def capture_program(
     argv: Sequence[str | bytes], variables: Environment, stdin: bytes = b"/dev/null"
 ) -> tuple[bool, bytes]:
     """Whether the program succeeded, and the end of what it said. `stdin` is a file's path."""
-    said = os.memfd_create("said")
+    output = os.memfd_create("said")
     streams = [
         (os.POSIX_SPAWN_OPEN, 0, stdin, os.O_RDONLY, 0),
-        (os.POSIX_SPAWN_DUP2, said, 1),
-        (os.POSIX_SPAWN_DUP2, said, 2),
+        (os.POSIX_SPAWN_DUP2, output, 1),
+        (os.POSIX_SPAWN_DUP2, output, 2),
     ]
     try:
         pid = os.posix_spawnp(argv[0], list(argv), variables, file_actions=streams)
         code = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
-        text = os.pread(said, 4096, max(0, os.fstat(said).st_size - 4096))
+        text = os.pread(output, 4096, max(0, os.fstat(output).st_size - 4096))
         return not code, text or f"exit status {code}".encode()
     except OSError as error:
         return False, os.fsencode(argv[0]) + f": {error.strerror}".encode()
     finally:
-        os.close(said)
+        os.close(output)

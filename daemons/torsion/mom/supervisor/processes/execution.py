@@ -13,7 +13,7 @@ from torsion.model.reason_kinds import ReasonKind
 from torsion.mom.supervisor.containment.process_tracker import ProcessTracker
 from torsion.mom.supervisor.files.streams import expand
 from torsion.mom.supervisor.files.workspace import start_directory
-from torsion.mom.supervisor.processes.children import LaunchError, become, execute
+from torsion.mom.supervisor.processes.children import LaunchError, execute, switch_user
 from torsion.mom.supervisor.run_record import Account, write_all
 from torsion.protocol.attach import Attach
 from torsion.protocol.supervisor import LaunchSpec
@@ -22,28 +22,28 @@ _BOURNE = ("sh", "bash", "dash", "ash", "ksh", "mksh", "zsh")
 _C_SHELLS = ("csh", "tcsh", "bsd-csh")
 
 
-def enter(plan: LaunchSpec, account: Account, enclosure: ProcessTracker) -> None:
-    enclosure.enter()
-    for kind, limit in plan.rlimits:
+def enter(spec: LaunchSpec, account: Account, tracker: ProcessTracker) -> None:
+    tracker.enter()
+    for kind, limit in spec.rlimits:
         hard = resource.getrlimit(kind)[1]
         most = limit if hard == resource.RLIM_INFINITY else min(limit, hard)
         resource.setrlimit(kind, (most, most))
-    if plan.nice > 0:
-        os.nice(plan.nice)
-    become(account)
-    take_place(plan, account)
+    if spec.nice > 0:
+        os.nice(spec.nice)
+    switch_user(account)
+    set_umask_and_directory(spec, account)
 
 
-def take_place(plan: LaunchSpec, account: Account) -> None:
-    os.umask(0o022 if plan.umask is None else plan.umask)
-    directory = start_directory(plan, account)
+def set_umask_and_directory(spec: LaunchSpec, account: Account) -> None:
+    os.umask(0o022 if spec.umask is None else spec.umask)
+    directory = start_directory(spec, account)
     try:
         os.chdir(directory)
     except OSError as error:
         raise LaunchError(ReasonKind.DIRECTORY_UNUSABLE, path=directory, error=error) from None
 
 
-class Batch(NamedTuple):
+class BatchCommand(NamedTuple):
     """Worked out before the fork, after which each page that Python touches must be copied."""
 
     program: str
@@ -52,20 +52,20 @@ class Batch(NamedTuple):
     variables: Environment
 
 
-def batch_of(plan: LaunchSpec, variables: Environment) -> Batch:
+def batch_of(spec: LaunchSpec, variables: Environment) -> BatchCommand:
     """As Torque does: a login shell reads the script's path on its stdin."""
-    if plan.command:
-        return Batch(plan.command[0], plan.command, b"", variables)
+    if spec.command:
+        return BatchCommand(spec.command[0], spec.command, b"", variables)
     shell = os.fsdecode(variables[b"SHELL"])
-    line = script_line(os.path.basename(shell), plan).encode()
+    line = script_line(os.path.basename(shell), spec).encode()
     # Without -q, tcsh tries for job control and complains in every job's output.
     options = ["-q"] if os.path.basename(shell) == "tcsh" else []
-    return Batch(shell, [_shell_name(shell, plan.login), *options], line, variables)
+    return BatchCommand(shell, [_shell_name(shell, spec.login), *options], line, variables)
 
 
-def open_stdin(plan: LaunchSpec, batch: Batch) -> int:
-    if plan.stdin:
-        path = os.path.join(batch.variables[b"HOME"], expand(plan.stdin, batch.variables))
+def open_stdin(spec: LaunchSpec, batch: BatchCommand) -> int:
+    if spec.stdin:
+        path = os.path.join(batch.variables[b"HOME"], expand(spec.stdin, batch.variables))
         try:
             return os.open(path, os.O_RDONLY | os.O_NOCTTY)
         except OSError as error:
@@ -78,13 +78,13 @@ def open_stdin(plan: LaunchSpec, batch: Batch) -> int:
     return stdin
 
 
-def run_batch(batch: Batch, stdio: Sequence[int]) -> NoReturn:
+def run_batch(batch: BatchCommand, stdio: Sequence[int]) -> NoReturn:
     for number, descriptor in enumerate(stdio):
         os.dup2(descriptor, number)
     execute(batch.program, batch.argv, batch.variables)
 
 
-def spawn_batch(batch: Batch, stdio: Sequence[int]) -> int:
+def spawn_batch(batch: BatchCommand, stdio: Sequence[int]) -> int:
     """As run_batch, but in a new process and session."""
     actions = [(os.POSIX_SPAWN_DUP2, descriptor, number) for number, descriptor in enumerate(stdio)]
     try:
@@ -101,43 +101,43 @@ def spawn_batch(batch: Batch, stdio: Sequence[int]) -> int:
         raise LaunchError(ReasonKind.CANNOT_EXECUTE, program=batch.program, error=error) from None
 
 
-def script_line(shell: str, plan: LaunchSpec) -> str:
+def script_line(shell: str, spec: LaunchSpec) -> str:
     """With `exec`, signals reach the script itself and its death by one shows in the status."""
-    call = f"{shlex.quote(plan.script)} {plan.arguments}".rstrip()
+    call = f"{shlex.quote(spec.script)} {spec.arguments}".rstrip()
     if shell not in _BOURNE + _C_SHELLS:
         return f"{call}\n"
-    return f"{_restore_path(shell, plan.command_dir)}exec {call}\n"
+    return f"{_restore_path(shell, spec.command_dir)}exec {call}\n"
 
 
 def _restore_path(shell: str, command_dir: str) -> str:
     """A profile may have reset PATH, and a job must still find qsub and pbsdsh."""
-    folder = shlex.quote(command_dir)
+    directory = shlex.quote(command_dir)
     if command_dir and shell in _C_SHELLS:
-        return f'setenv PATH "${{PATH}}:"{folder}; '
+        return f'setenv PATH "${{PATH}}:"{directory}; '
     if command_dir and shell in _BOURNE:
-        return f'case ":$PATH:" in *:{folder}:*) ;; *) export PATH={folder}:"$PATH";; esac; '
+        return f'case ":$PATH:" in *:{directory}:*) ;; *) export PATH={directory}:"$PATH";; esac; '
     return ""
 
 
-def run_joined(
-    plan: LaunchSpec, join: Attach, variables: Environment, stdio: Sequence[int]
+def run_attached(
+    spec: LaunchSpec, attach: Attach, variables: Environment, stdio: Sequence[int]
 ) -> NoReturn:
     for number, descriptor in enumerate(stdio):
         os.dup2(descriptor, number)
-    if join.terminal:
+    if attach.terminal:
         fcntl.ioctl(0, termios.TIOCSCTTY, 0)
     shell = os.fsdecode(variables[b"SHELL"])
-    if join.leads and plan.command:
-        words = plan.command[0] if len(plan.command) == 1 else shlex.join(plan.command)
-        line = _restore_path(os.path.basename(shell), plan.command_dir) + words
-        execute(shell, [_shell_name(shell, plan.login), "-c", line], variables)
-    if join.leads or not join.argv:
-        if restore := _restore_path("bash", plan.command_dir):
+    if attach.leads and spec.command:
+        words = spec.command[0] if len(spec.command) == 1 else shlex.join(spec.command)
+        line = _restore_path(os.path.basename(shell), spec.command_dir) + words
+        execute(shell, [_shell_name(shell, spec.login), "-c", line], variables)
+    if attach.leads or not attach.argv:
+        if restore := _restore_path("bash", spec.command_dir):
             variables.setdefault(b"PROMPT_COMMAND", f"{restore}:".encode())
-        execute(shell, [_shell_name(shell, plan.login)], variables)
-    if join.by_shell:
-        execute(shell, [_shell_name(shell, False), "-c", b" ".join(join.argv)], variables)
-    execute(join.argv[0], join.argv, variables)
+        execute(shell, [_shell_name(shell, spec.login)], variables)
+    if attach.by_shell:
+        execute(shell, [_shell_name(shell, False), "-c", b" ".join(attach.argv)], variables)
+    execute(attach.argv[0], attach.argv, variables)
 
 
 def _shell_name(shell: str, login: bool) -> str:

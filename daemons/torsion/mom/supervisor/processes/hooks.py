@@ -9,27 +9,32 @@ from torsion.model.job.run import Obit, Usage
 from torsion.model.job.spec import Environment
 from torsion.model.reason_kinds import ReasonKind
 from torsion.mom.supervisor import kernel
-from torsion.mom.supervisor.files.streams import Texts
-from torsion.mom.supervisor.loop import Loop
-from torsion.mom.supervisor.processes.children import Child, LaunchError, become, execute
+from torsion.mom.supervisor.files.streams import StreamTexts
+from torsion.mom.supervisor.loop import EventLoop
+from torsion.mom.supervisor.processes.children import (
+    ChildProcess,
+    LaunchError,
+    execute,
+    switch_user,
+)
 from torsion.mom.supervisor.run_record import Account
 from torsion.protocol.supervisor import Hooks, LaunchSpec
 
 ROOT_PATH = b"/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
-_MOST_OUTPUT = 256 * 1024
+_MAX_OUTPUT = 256 * 1024
 _ABORT = 1
 # Kept from root's scripts, which get the job's name among their arguments.
-_USERS_WORDS = (
+_USER_CHOSEN_VARIABLES = (
     b"PBS_O_WORKDIR", b"PBS_O_INITDIR", b"PBS_JOBNAME",
     b"CCP_JOBNAME", b"CCP_STDIN", b"CCP_STDOUT", b"CCP_STDERR",
 )  # fmt: skip
 
 
-class Aborted(LaunchError):
+class PrologueAborted(LaunchError):
     """The prologue says that this job must not run anywhere."""
 
 
-def distrust(path: str, owner: int) -> str:
+def why_untrusted(path: str, owner: int) -> str:
     """Why a script may not be run; empty if it may."""
     try:
         status = os.stat(path)
@@ -44,38 +49,44 @@ def distrust(path: str, owner: int) -> str:
 
 class HookRunner:
     def __init__(
-        self, loop: Loop, plan: LaunchSpec, account: Account, variables: Environment
+        self, loop: EventLoop, spec: LaunchSpec, account: Account, variables: Environment
     ) -> None:
         self._loop = loop
-        self._plan = plan
+        self._spec = spec
         self._account = account
         self._variables = variables
-        self._texts: Texts = (b"", b"")
+        self._texts: StreamTexts = (b"", b"")
         self.begun = False
         self.failed_prologue = ""  # the path of one of root's
 
     @property
     def has_epilogues(self) -> bool:
-        return any(_present(self._plan.epilogues))
+        return any(_present(self._spec.epilogues))
 
-    def take_output(self) -> Texts:
+    def take_output(self) -> StreamTexts:
         texts, self._texts = self._texts, (b"", b"")
         return texts
 
     def prologues(self, interrupted: Callable[[], bool]) -> None:
         """Raises Trouble, or returns early if interrupted."""
-        plan = self._plan
-        chosen = plan.prologues.chosen, plan.epilogues.chosen
+        spec = self._spec
+        chosen = spec.prologues.chosen, spec.epilogues.chosen
         if all(chosen) and not any(map(os.path.exists, chosen)):
             raise LaunchError(ReasonKind.NO_SUCH_PROLOGUE, name=chosen[0].rpartition(".")[2])
-        for path, as_root in _present(plan.prologues):
+        for path, as_root in _present(spec.prologues):
             self.begun = True
-            arguments = [*self._identity(), self._asked(), plan.queue, plan.account, plan.script]
+            arguments = [
+                *self._identity(),
+                self._requested_resources(),
+                spec.queue,
+                spec.account,
+                spec.script,
+            ]
             code, error = self._run(path, as_root, arguments, interrupted)
             if interrupted():
                 return
             if code == _ABORT:
-                raise Aborted(ReasonKind.PROLOGUE_ABORTED, path=path, error=error)
+                raise PrologueAborted(ReasonKind.PROLOGUE_ABORTED, path=path, error=error)
             if code != 0:
                 self.failed_prologue = path if as_root else ""
                 kind = ReasonKind.PROLOGUE_FAILED if as_root else ReasonKind.USER_PROLOGUE_FAILED
@@ -84,57 +95,64 @@ class HookRunner:
 
     def epilogues(self, session: int, obit: Obit) -> list[str]:
         """What went wrong, for the log."""
-        plan, remarks = self._plan, []
-        for path, as_root in reversed(list(_present(plan.epilogues))):
-            arguments = [*self._identity(), str(session), self._asked(), _used(obit.usage)]
-            arguments += [plan.queue, plan.account, str(obit.exit_status), plan.script]
+        spec, failures = self._spec, []
+        for path, as_root in reversed(list(_present(spec.epilogues))):
+            arguments = [
+                *self._identity(),
+                str(session),
+                self._requested_resources(),
+                _used(obit.usage),
+            ]
+            arguments += [spec.queue, spec.account, str(obit.exit_status), spec.script]
             code, error = self._run(path, as_root, arguments, lambda: False)
             if code != 0:
-                remarks.append(f"{path} failed: {error}")
-        return remarks
+                failures.append(f"{path} failed: {error}")
+        return failures
 
     def _identity(self) -> list[str]:
-        return [self._plan.job_id, self._account.user, self._account.group, self._plan.job_name]
+        return [self._spec.job_id, self._account.user, self._account.group, self._spec.job_name]
 
-    def _asked(self) -> str:
-        return ",".join(f"{name}={value}" for name, value in self._plan.resources.items())
+    def _requested_resources(self) -> str:
+        return ",".join(f"{name}={value}" for name, value in self._spec.resources.items())
 
     def _run(
         self, path: str, as_root: bool, arguments: list[str], interrupted: Callable[[], bool]
     ) -> tuple[int | None, str]:
         """The script's exit code, if it got as far as one, and words for a failure."""
-        caught = [os.memfd_create("stdout"), os.memfd_create("stderr")]
-        child = Child(self._loop, partial(self._execute, path, as_root, arguments, caught))
-        self._loop.until(lambda: child.ended or interrupted(), self._plan.hook_seconds)
+        capture_files = [os.memfd_create("stdout"), os.memfd_create("stderr")]
+        child = ChildProcess(
+            self._loop, partial(self._execute, path, as_root, arguments, capture_files)
+        )
+        self._loop.run_until(lambda: child.ended or interrupted(), self._spec.hook_seconds)
         child.signal()
-        out, err = (os.pread(file, _MOST_OUTPUT, 0) for file in caught)
-        for file in caught:
+        out, err = (os.pread(file, _MAX_OUTPUT, 0) for file in capture_files)
+        for file in capture_files:
             os.close(file)
         self._texts = (self._texts[0] + out, self._texts[1] + err)
-        if child.outcome.trouble:
-            return None, str(child.outcome.trouble.figures["error"])
+        if child.result.failure:
+            return None, str(child.result.failure.figures["error"])
         if child.code is None:
-            return None, f"it ran for more than {self._plan.hook_seconds} s"
-        said = (err or out).decode(errors="replace").strip().rpartition("\n")[2][:200]
-        return child.code, f"exit status {child.code}" + (f": {said}" if said else "")
+            return None, f"it ran for more than {self._spec.hook_seconds} s"
+        last_line = (err or out).decode(errors="replace").strip().rpartition("\n")[2][:200]
+        return child.code, f"exit status {child.code}" + (f": {last_line}" if last_line else "")
 
     def _execute(
-        self, path: str, as_root: bool, arguments: list[str], caught: list[int], _: object
+        self, path: str, as_root: bool, arguments: list[str], capture_files: list[int], _: object
     ) -> None:
-        plan, owner = self._plan, os.geteuid()
-        os.dup2(caught[0], 1)
-        os.dup2(caught[1], 2)
+        spec, owner = self._spec, os.geteuid()
+        os.dup2(capture_files[0], 1)
+        os.dup2(capture_files[1], 2)
         if as_root:
-            variables = plan.imposed | {b"PATH": ROOT_PATH}
-            for name in _USERS_WORDS:
+            variables = spec.imposed | {b"PATH": ROOT_PATH}
+            for name in _USER_CHOSEN_VARIABLES:
                 variables.pop(name, None)
         else:
             kernel.raise_oom_score(kernel.OOM_FIRST)  # it runs outside the job's limits
-            become(self._account)
+            switch_user(self._account)
             variables = self._variables
-            if path in (plan.prologues.own, plan.epilogues.own):
+            if path in (spec.prologues.own, spec.epilogues.own):
                 owner = self._account.uid
-        if error := distrust(path, owner):
+        if error := why_untrusted(path, owner):
             raise LaunchError(ReasonKind.CANNOT_EXECUTE, program=path, error=error)
         execute(path, [path, *arguments], variables)
 

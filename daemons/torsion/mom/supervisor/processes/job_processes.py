@@ -14,11 +14,16 @@ from torsion.mom.supervisor.containment.usage import LimitViolation, UsageMonito
 from torsion.mom.supervisor.control_socket import ControlConnection
 from torsion.mom.supervisor.files import streams
 from torsion.mom.supervisor.files.output import FILE_SECONDS, JobOutput
-from torsion.mom.supervisor.files.workspace import variables_of
-from torsion.mom.supervisor.loop import Loop
+from torsion.mom.supervisor.files.workspace import environment_of
+from torsion.mom.supervisor.loop import EventLoop
 from torsion.mom.supervisor.processes import execution
-from torsion.mom.supervisor.processes.children import Child, LaunchError, Tell, describe
-from torsion.mom.supervisor.processes.starter import Spawned, Starter
+from torsion.mom.supervisor.processes.children import (
+    ChildProcess,
+    LaunchError,
+    SendResult,
+    describe,
+)
+from torsion.mom.supervisor.processes.starter import SpawnedProcess, Starter
 from torsion.mom.supervisor.run_record import RunRecord, write_all
 from torsion.protocol.attach import Attach, AttachResult
 from torsion.protocol.supervisor import LaunchSpec
@@ -30,142 +35,148 @@ _KILLED = (-signal.SIGKILL, 128 + signal.SIGKILL)  # the script itself, or its l
 
 class JobProcesses:
     def __init__(
-        self, loop: Loop, plan: LaunchSpec, footprint: RunRecord, enclosure: ProcessTracker
+        self, loop: EventLoop, spec: LaunchSpec, record: RunRecord, tracker: ProcessTracker
     ) -> None:
-        self.meter = UsageMonitor(plan, enclosure)
+        self.monitor = UsageMonitor(spec, tracker)
         self.usage = Usage()
-        self.breach: LimitViolation | None = None
-        self.leader: Child | Spawned | None = None  # the script's shell, or the interactive one
+        self.violation: LimitViolation | None = None
+        self.leader: ChildProcess | SpawnedProcess | None = (
+            None  # the script's shell, or the interactive one
+        )
         self.abandoned = False  # the terminal of an interactive job has gone
-        self.open_to_guests = False
+        self.accepts_attach = False
         self._loop = loop
-        self._plan = plan
-        self._footprint = footprint
-        self._enclosure = enclosure
+        self._spec = spec
+        self._record = record
+        self._tracker = tracker
         self._task_numbers = count(2)
-        self._greeting: streams.Texts = (b"", b"")
+        self._prologue_output: streams.StreamTexts = (b"", b"")
 
     def start(
         self,
         starter: Starter,
         output: JobOutput,
-        texts: streams.Texts,
+        texts: streams.StreamTexts,
         interrupted: Callable[[], bool],
     ) -> None:
         """`texts` are the prologues' output. Raises Trouble if the script did not start."""
-        plan = self._plan
+        spec = self._spec
         kernel.adopt_orphans(True)
-        self.open_to_guests = True
-        if not plan.first or plan.interactive:
-            self._greeting = texts
+        self.accepts_attach = True
+        if not spec.first or spec.interactive:
+            self._prologue_output = texts
             return
 
-        batch = execution.batch_of(plan, variables_of(plan, self._footprint, {}))
+        batch = execution.batch_of(spec, environment_of(spec, self._record, {}))
 
-        def run(tell: Tell) -> None:
-            execution.enter(plan, self._footprint.account, self._enclosure)
-            stdin = execution.open_stdin(plan, batch)
-            files, outcome = output.open_in_child(texts)
-            tell(outcome)
+        def run(send_result: SendResult) -> None:
+            execution.enter(spec, self._record.account, self._tracker)
+            stdin = execution.open_stdin(spec, batch)
+            files, result = output.open_in_child(texts)
+            send_result(result)
             execution.run_batch(batch, (stdin, *files))
 
         while True:
             leader = self.leader = (
-                starter.start(plan, batch, output, texts, self._enclosure)
+                starter.start(spec, batch, output, texts, self._tracker)
                 if starter.wanted
-                else Child(self._loop, run, helper=False)
+                else ChildProcess(self._loop, run, helper=False)
             )
-            if not self._loop.until(lambda: self._has_settled() or interrupted(), FILE_SECONDS):
+            if not self._loop.run_until(
+                lambda: self._leader_has_reported() or interrupted(), FILE_SECONDS
+            ):
                 path = output.streams[0].path
                 raise LaunchError(ReasonKind.START_HUNG, path=path, waited_seconds=FILE_SECONDS)
-            output.note_opened(leader.outcome)
-            if not (reason := leader.outcome.trouble):
+            output.note_opened(leader.result)
+            if not (reason := leader.result.failure):
                 break
             if not output.spool_instead(reason):
                 raise LaunchError(ReasonKind(reason.kind), **reason.figures)
-            self._loop.until(self._gone, FILE_SECONDS)
-        self._enclosure.note_processes([leader.pid])
-        self.meter.set_running(True)
+            self._loop.run_until(self._all_ended, FILE_SECONDS)
+        self._tracker.note_processes([leader.pid])
+        self.monitor.set_running(True)
 
-    def admit(self, caller: ControlConnection, join: Attach, stdio: list[int]) -> None:
-        plan = self._plan
-        if not self.open_to_guests:
-            return caller.send(AttachResult(1, "the job is not running on this node"))
-        if join.leads and (self.leader or not (plan.first and plan.interactive)):
-            return caller.send(AttachResult(1, "the job is not waiting for a terminal"))
-        task = 1 if join.leads else next(self._task_numbers)
-        run = partial(self._run_guest, join, stdio, task)
+    def attach(self, client: ControlConnection, attach: Attach, stdio: list[int]) -> None:
+        spec = self._spec
+        if not self.accepts_attach:
+            return client.send(AttachResult(1, "the job is not running on this node"))
+        if attach.leads and (self.leader or not (spec.first and spec.interactive)):
+            return client.send(AttachResult(1, "the job is not waiting for a terminal"))
+        task = 1 if attach.leads else next(self._task_numbers)
+        run = partial(self._run_attached, attach, stdio, task)
         try:
-            child = Child(self._loop, run, helper=False, on_end=partial(self._see_off, caller))
+            child = ChildProcess(
+                self._loop, run, helper=False, on_end=partial(self._send_exit_status, client)
+            )
         except OSError as error:
-            return caller.send(AttachResult(1, f"cannot start a process: {describe(error)}"))
-        self._enclosure.note_processes([child.pid])
-        self.meter.set_running(True)
-        if join.leads:
+            return client.send(AttachResult(1, f"cannot start a process: {describe(error)}"))
+        self._tracker.note_processes([child.pid])
+        self.monitor.set_running(True)
+        if attach.leads:
             self.leader = child
 
         def on_hangup() -> None:
-            self.abandoned |= join.leads and child.code is None
+            self.abandoned |= attach.leads and child.code is None
             child.signal(signal.SIGHUP)
 
-        caller.on_hangup = on_hangup
+        client.on_hangup = on_hangup
         return None
 
     def check_limits(self) -> None:
-        self.usage = self.meter.usage()
-        self.breach = self.breach or self.meter.breach(self.usage)
+        self.usage = self.monitor.usage()
+        self.violation = self.violation or self.monitor.violation(self.usage)
 
     def signal(self, number: int) -> None:
-        self._enclosure.signal(number)
+        self._tracker.signal(number)
 
     def end(self, grace: Callable[[], float], since: Callable[[], float]) -> bool:
         """TERM, then KILL once `since` passes `grace`, which may shrink. Whether all are gone."""
-        self.open_to_guests = False
-        self.meter.set_running(False)
+        self.accepts_attach = False
+        self.monitor.set_running(False)
         killed = self.leader is not None and self.leader.code in _KILLED
-        if self.leader and not self.leader.settled:
+        if self.leader and not self.leader.has_reported:
             self.leader.signal()
-        if not self._gone():
-            self.usage = self.meter.usage()
-            self.breach = self.breach or self.meter.kernel_breach(self.usage, killed)
+        if not self._all_ended():
+            self.usage = self.monitor.usage()
+            self.violation = self.violation or self.monitor.kernel_violation(self.usage, killed)
             self.signal(signal.SIGTERM)
-            self.meter.set_suspended(False)
+            self.monitor.set_suspended(False)
             self.signal(signal.SIGCONT)
-            if self._plan.interactive and self.leader:
+            if self._spec.interactive and self.leader:
                 self.leader.signal(signal.SIGHUP)  # an interactive shell ignores TERM
-            while not self._gone() and since() < grace():
-                self._loop.until(self._gone, 0.1)
-            while not self._gone() and since() < grace() + _UNKILLABLE_SECONDS:
-                self._enclosure.kill()
-                self._loop.until(self._gone, 0.1)
-        self.usage = self.meter.usage()
-        self.breach = self.breach or self.meter.kernel_breach(self.usage, killed)
-        return self._gone()
+            while not self._all_ended() and since() < grace():
+                self._loop.run_until(self._all_ended, 0.1)
+            while not self._all_ended() and since() < grace() + _UNKILLABLE_SECONDS:
+                self._tracker.kill()
+                self._loop.run_until(self._all_ended, 0.1)
+        self.usage = self.monitor.usage()
+        self.violation = self.violation or self.monitor.kernel_violation(self.usage, killed)
+        return self._all_ended()
 
-    def _has_settled(self) -> bool:
-        return self.leader is not None and self.leader.settled
+    def _leader_has_reported(self) -> bool:
+        return self.leader is not None and self.leader.has_reported
 
-    def _gone(self) -> bool:
+    def _all_ended(self) -> bool:
         if self.leader and not self.leader.ended:
             return False
-        return self._enclosure.empty()
+        return self._tracker.empty()
 
-    def _see_off(self, caller: ControlConnection, child: Child) -> None:
-        if reason := child.outcome.trouble:
-            caller.send(AttachResult(_EXIT_NOT_FOUND, ": ".join(map(str, reason.figures.values()))))
+    def _send_exit_status(self, client: ControlConnection, child: ChildProcess) -> None:
+        if reason := child.result.failure:
+            client.send(AttachResult(_EXIT_NOT_FOUND, ": ".join(map(str, reason.figures.values()))))
         elif child.code is not None:
-            if child.code and self.open_to_guests and not self._plan.first:
+            if child.code and self.accepts_attach and not self._spec.first:
                 self.check_limits()
             # The script may fail and end before the server can tell the first node why.
-            notice = f"job killed: {notice_of(self.breach.reason)}" if self.breach else ""
+            notice = f"job killed: {notice_of(self.violation.reason)}" if self.violation else ""
             status = child.code if child.code >= 0 else 128 - child.code
-            caller.send(AttachResult(status, "" if self._plan.first else notice))
+            client.send(AttachResult(status, "" if self._spec.first else notice))
 
-    def _run_guest(self, join: Attach, stdio: list[int], task: int, _: Tell) -> None:
-        execution.enter(self._plan, self._footprint.account, self._enclosure)
-        variables = variables_of(self._plan, self._footprint, join.variables)
-        variables[b"PBS_TASKNUM"], variables[b"PBS_VNODENUM"] = b"%d" % task, b"%d" % join.slot
-        if join.leads:
-            for descriptor, text in zip(stdio[1:], self._greeting, strict=True):
+    def _run_attached(self, attach: Attach, stdio: list[int], task: int, _: SendResult) -> None:
+        execution.enter(self._spec, self._record.account, self._tracker)
+        variables = environment_of(self._spec, self._record, attach.variables)
+        variables[b"PBS_TASKNUM"], variables[b"PBS_VNODENUM"] = b"%d" % task, b"%d" % attach.slot
+        if attach.leads:
+            for descriptor, text in zip(stdio[1:], self._prologue_output, strict=True):
                 write_all(descriptor, text)
-        execution.run_joined(self._plan, join, variables, stdio)
+        execution.run_attached(self._spec, attach, variables, stdio)

@@ -1,4 +1,4 @@
-"""A node that cannot start jobs mends itself or leaves service, and no job is blamed."""
+"""A node that cannot start jobs repairs itself or leaves service, and no job is blamed."""
 
 import os
 import signal
@@ -31,7 +31,7 @@ def cluster(start_cluster):
     return started
 
 
-def subtrees(cluster):
+def cgroup_roots(cluster):
     if containment(cluster) == "process tree":
         pytest.skip("cgroups are not writable here")
     name = f"torsion-node1-{fork_server_of(cluster).pid}"
@@ -50,22 +50,24 @@ def runs_at_the_first_attempt(cluster, count=4):
 
 
 def test_cgroups_that_were_removed_are_made_again(cluster):
-    for folder in (folders := subtrees(cluster)):
-        folder.rmdir()
+    for directory in (directories := cgroup_roots(cluster)):
+        directory.rmdir()
     assert runs_at_the_first_attempt(cluster)
-    assert subtrees(cluster) == folders
+    assert cgroup_roots(cluster) == directories
     assert "out of service" not in log(cluster)
 
 
-def test_a_fault_that_no_check_knows_is_mended_if_new_cgroups_mend_it(cluster):
-    limits = [path for folder in subtrees(cluster) if (path := folder / "pids.max").exists()]
+def test_a_fault_that_no_check_knows_is_repaired_if_new_cgroups_repair_it(cluster):
+    limits = [
+        path for directory in cgroup_roots(cluster) if (path := directory / "pids.max").exists()
+    ]
     if not limits:
         pytest.skip("there is no pids controller here")
     for _ in range(2):  # so that the next one is spawned by a starter, which must fork
         run_job(cluster, "true", *SH)
     limits[0].write_text("0")
     assert runs_at_the_first_attempt(cluster, count=1)
-    assert limits[0].parent not in subtrees(cluster)
+    assert limits[0].parent not in cgroup_roots(cluster)
     assert "out of service" not in log(cluster)
 
 
@@ -117,23 +119,23 @@ def test_a_node_hands_out_no_gpu_that_it_lacks_and_the_job_says_so(cluster):
 
 
 def test_a_mom_removes_its_own_stale_cgroups_and_no_others(cluster):
-    folders = subtrees(cluster)
+    directories = cgroup_roots(cluster)
     with subprocess.Popen(["true"]) as gone:  # as the pid of a pbs_mom in another container
-        others = [folder.with_name(f"torsion-node1-{gone.pid}") for folder in folders]
+        others = [directory.with_name(f"torsion-node1-{gone.pid}") for directory in directories]
     fork_server = fork_server_of(cluster)
     try:
-        for folder in others:
-            folder.mkdir()
+        for directory in others:
+            directory.mkdir()
         cluster.kill("pbs_mom@node1", signal.SIGSTOP)
         for process in (*fork_server.children(), fork_server):
             os.kill(process.pid, signal.SIGKILL)
             until(lambda: has_ended(process.pid))  # noqa: B023
         cluster.kill("pbs_mom@node1")
-        assert all(folder.exists() for folder in folders)
+        assert all(directory.exists() for directory in directories)
         cluster.up()
         assert runs_at_the_first_attempt(cluster, count=1)
-        assert not any(folder.exists() for folder in folders)
-        assert all(folder.exists() for folder in others)
+        assert not any(directory.exists() for directory in directories)
+        assert all(directory.exists() for directory in others)
     finally:
-        for folder in filter(Path.exists, others):
-            folder.rmdir()
+        for directory in filter(Path.exists, others):
+            directory.rmdir()

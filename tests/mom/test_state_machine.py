@@ -1,3 +1,5 @@
+"""What pbs_mom decides for each event, with no I/O."""
+
 from itertools import count
 
 import pytest
@@ -21,7 +23,7 @@ from torsion.mom.events import (
 from torsion.mom.state_machine import (
     FAILURES_BEFORE_TRIAL,
     OBJECTION_SECONDS,
-    PROLOGUE_DOUBT_SECONDS,
+    PROLOGUE_RETEST_SECONDS,
     SILENT_START_SECONDS,
     MomState,
 )
@@ -39,28 +41,28 @@ EXITED = Obit(EndKind.EXITED, 3)
 
 
 class Driver:
-    """Each call returns the effects of one event, but for log lines."""
+    """Each call returns the effects of one event, except for log lines."""
 
     def __init__(self, epoch=1):
-        self.node, self.now, self.serials = MomState(epoch), 0.0, count(1)
+        self.state, self.now, self.serials = MomState(epoch), 0.0, count(1)
 
     def __call__(self, event):
-        return [e for e in self.node.handle(event, self.now) if not isinstance(e, events.WriteLog)]
+        return [e for e in self.state.handle(event, self.now) if not isinstance(e, events.WriteLog)]
 
     def order(self, instruction):
         return self(Order(1, next(self.serials), instruction))
 
-    def told(self, run=RUN, awaits_release=False, prologue="", system_error=False, **report):
+    def reported(self, run=RUN, wants_to_deliver=False, prologue="", system_error=False, **report):
         report = PartReport(run, SPOOL, **report)
         return self(
             events.SupervisorReported(
-                PartStatus(report, "1.head", awaits_release, prologue, system_error)
+                PartStatus(report, "1.head", wants_to_deliver, prologue, system_error)
             )
         )
 
-    def check(self, verdict):
+    def check(self, health):
         self(events.Tick())
-        return self(verdict)
+        return self(health)
 
 
 @pytest.fixture
@@ -95,7 +97,7 @@ def test_a_start_for_another_spool_is_not_run(mom):
 def test_a_start_that_a_thawed_node_finds_must_be_ordered_again(mom):
     mom.now += SILENCE_SECONDS + 1
     assert mom.order(start()) == [SendHeartbeat()]
-    assert mom.node.reports() == []
+    assert mom.state.reports() == []
     mom(events.HeartbeatDelivered())
     assert mom.order(start()) == [Spawn(start())]
 
@@ -111,10 +113,10 @@ def test_orders_that_are_late_or_from_a_deposed_server_are_dropped():
 
 def test_coming_up_and_ending_are_reported_at_once_but_usage_waits(mom):
     mom.order(start())
-    assert mom.told(up=True) == [Send(PartReport(RUN, SPOOL, up=True))]
-    assert mom.told(up=True, usage=Usage(cput=5)) == []
-    assert mom.node.reports()[0].usage.cput == 5
-    assert obits(mom.told(up=True, obit=EXITED)) == [EXITED]
+    assert mom.reported(up=True) == [Send(PartReport(RUN, SPOOL, up=True))]
+    assert mom.reported(up=True, usage=Usage(cput=5)) == []
+    assert mom.state.reports()[0].usage.cput == 5
+    assert obits(mom.reported(up=True, obit=EXITED)) == [EXITED]
 
 
 @pytest.mark.parametrize(
@@ -125,48 +127,48 @@ def test_only_a_start_that_nobody_awaits_in_a_stream_of_short_jobs_can_wait(
     mom, pause, unawaited, can_wait
 ):
     mom.order(start())
-    mom.told(up=True, obit=EXITED)
+    mom.reported(up=True, obit=EXITED)
     mom.now += pause
     for each in unawaited:
         mom.order(replace(start(2), unawaited=each))
-    assert [sent.can_wait for sent in mom.told(run_id(2), up=True)] == [can_wait]
-    assert [sent.can_wait for sent in mom.told(run_id(2), up=True, obit=EXITED)] == [False]
+    assert [sent.can_wait for sent in mom.reported(run_id(2), up=True)] == [can_wait]
+    assert [sent.can_wait for sent in mom.reported(run_id(2), up=True, obit=EXITED)] == [False]
 
 
 def test_an_end_is_kept_until_the_server_has_it(mom):
     mom.order(start())
     assert mom.order(AckObit(RUN)) == []
-    mom.told(up=True, obit=EXITED)
+    mom.reported(up=True, obit=EXITED)
     assert mom(SupervisorExited(RUN, True, EXITED)) == []
     assert obits(mom.order(start())) == obits(mom.order(KillRun(RUN, 2))) == [EXITED]
     assert mom.order(AckObit(RUN)) == [DiscardRecord(RUN)]
-    assert mom.node.reports() == []
+    assert mom.state.reports() == []
 
 
-def test_a_halt_that_overtakes_its_start_keeps_it_from_running(mom):
+def test_a_kill_that_overtakes_its_start_keeps_it_from_running(mom):
     assert obits(mom.order(KillRun(RUN, 2))) == [Obit(EndKind.WITHDRAWN)]
     assert obits(mom.order(start())) == [Obit(EndKind.WITHDRAWN)]
 
 
 def test_a_failed_start_on_a_healthy_node_is_the_jobs_fault(mom):
     mom.order(start())
-    assert mom.told(obit=UNFIT) == [CheckHealth(thorough=True, trial=True)]
-    assert mom.node.reports()[0].obit is None
+    assert mom.reported(obit=UNFIT) == [CheckHealth(thorough=True, trial=True)]
+    assert mom.state.reports()[0].obit is None
     assert obits(mom(HEALTHY)) == [UNFIT]
-    assert mom.node.fault is None
+    assert mom.state.fault is None
 
 
 def test_a_sick_node_says_so_before_it_gives_a_job_back(mom):
     mom.order(start())
-    mom.told(obit=UNFIT)
-    beat, sent = mom(SICK)
-    assert (beat, sent.report.obit.kind, sent.report.obit.reason) == (
+    mom.reported(obit=UNFIT)
+    heartbeat, sent = mom(SICK)
+    assert (heartbeat, sent.report.obit.kind, sent.report.obit.reason) == (
         SendHeartbeat(),
         "node_fault",
         FULL,
     )
-    beat, sent = mom.order(start(2))
-    assert (beat, sent.report.obit.kind) == (SendHeartbeat(), EndKind.NODE_FAULT)
+    heartbeat, sent = mom.order(start(2))
+    assert (heartbeat, sent.report.obit.kind) == (SendHeartbeat(), EndKind.NODE_FAULT)
     assert mom.check(HEALTHY) == [SendHeartbeat()]
     assert mom.order(start(3)) == [Spawn(start(3))]
 
@@ -174,52 +176,52 @@ def test_a_sick_node_says_so_before_it_gives_a_job_back(mom):
 def test_a_check_that_began_before_the_failure_does_not_clear_the_node(mom):
     mom.order(start())
     mom(events.Tick())
-    assert mom.told(obit=UNFIT) == []
+    assert mom.reported(obit=UNFIT) == []
     assert mom(HEALTHY) == [CheckHealth(thorough=True, trial=True)]
     assert [obit.kind for obit in obits(mom(SICK))] == [EndKind.NODE_FAULT]
 
 
-def test_a_job_that_fills_the_disk_is_stopped_and_those_it_tripped_start_afterwards(mom):
-    hog, filled = run_id(9), because("filled_disk")
+def test_a_job_that_fills_the_disk_is_stopped_and_those_it_blocked_start_afterwards(mom):
+    filler, filled = run_id(9), because("filled_disk")
     mom.order(start(9))
-    mom.told(hog, up=True)
+    mom.reported(filler, up=True)
     mom.order(start())
-    mom.told(obit=UNFIT)
-    crowded = HealthChecked(hogs=((hog, filled),), spool=SPOOL)
-    assert mom(crowded) == [TellSupervisor(hog, KillPart(0, reason=filled)), DiscardRecord(RUN)]
-    assert CheckHealth(thorough=True) in mom.told(hog, up=True, obit=EXITED)
+    mom.reported(obit=UNFIT)
+    crowded = HealthChecked(disk_fillers=((filler, filled),), spool=SPOOL)
+    assert mom(crowded) == [TellSupervisor(filler, KillPart(0, reason=filled)), DiscardRecord(RUN)]
+    assert CheckHealth(thorough=True) in mom.reported(filler, up=True, obit=EXITED)
     assert mom(HEALTHY) == [Spawn(start())]
 
 
-def test_a_failed_prologue_is_put_on_trial_for_a_while(mom):
+def test_a_failed_prologue_is_retested_for_a_while(mom):
     mom.order(start())
-    assert mom.told(obit=UNFIT, prologue="/prologue") == [
+    assert mom.reported(obit=UNFIT, prologue="/prologue") == [
         CheckHealth(True, "/prologue", trial=True)
     ]
     mom(HealthChecked(because("prologue_broken"), spool=SPOOL))
     assert mom(events.Tick())[0] == CheckHealth(False, "/prologue")
     mom(HealthChecked(because("prologue_broken"), spool=SPOOL))
-    mom.now += PROLOGUE_DOUBT_SECONDS
+    mom.now += PROLOGUE_RETEST_SECONDS
     assert mom(events.Tick())[0] == CheckHealth()
 
 
-def test_starts_that_failed_before_the_node_mended_itself_are_tried_again(mom):
-    mended = HealthChecked(spool=SPOOL, recoveries=1)
+def test_starts_that_failed_before_the_node_repaired_itself_are_tried_again(mom):
+    repaired = HealthChecked(spool=SPOOL, recoveries=1)
     mom.order(start())
     mom.order(start(2))
-    mom.told(obit=UNFIT)
-    assert mom(mended) == [DiscardRecord(RUN), Spawn(start())]
-    mom.told(run_id(2), obit=UNFIT)
-    assert mom(mended) == [DiscardRecord(run_id(2)), Spawn(start(2))]
-    mom.told(obit=UNFIT)
-    assert obits(mom(mended)) == [UNFIT]
+    mom.reported(obit=UNFIT)
+    assert mom(repaired) == [DiscardRecord(RUN), Spawn(start())]
+    mom.reported(run_id(2), obit=UNFIT)
+    assert mom(repaired) == [DiscardRecord(run_id(2)), Spawn(start(2))]
+    mom.reported(obit=UNFIT)
+    assert obits(mom(repaired)) == [UNFIT]
 
 
 def test_a_start_that_met_a_passing_system_error_is_tried_once_more(mom):
     mom.order(start())
-    mom.told(obit=UNFIT, system_error=True)
+    mom.reported(obit=UNFIT, system_error=True)
     assert mom(HEALTHY) == [DiscardRecord(RUN), Spawn(start())]
-    mom.told(obit=UNFIT, system_error=True)
+    mom.reported(obit=UNFIT, system_error=True)
     assert obits(mom(HEALTHY)) == [UNFIT]
 
 
@@ -227,7 +229,7 @@ def test_a_stream_of_jobs_that_start_and_fail_costs_one_trial(mom):
     checks = []
     for job in range(1, 50):
         mom.order(start(job))
-        if CheckHealth(trial=True) in mom.told(run_id(job), up=True, obit=EXITED):
+        if CheckHealth(trial=True) in mom.reported(run_id(job), up=True, obit=EXITED):
             checks.append(job)
             mom(HEALTHY)
     assert checks == [FAILURES_BEFORE_TRIAL]
@@ -238,7 +240,7 @@ def test_a_start_that_says_nothing_calls_for_a_trial(mom):
     mom.now += SILENT_START_SECONDS + 1
     assert mom(events.Tick())[0] == CheckHealth(trial=True)
     mom(HEALTHY)
-    mom.told()
+    mom.reported()
     assert mom(events.Tick())[0] == CheckHealth()
 
 
@@ -259,30 +261,30 @@ def test_after_a_restart_the_record_tells_what_became_of_each_part():
     assert mom(SupervisorExited(unstarted, False)) == [DiscardRecord(unstarted)]
     mom(SupervisorExited(lost, True))
     mom.check(HEALTHY)
-    fates = {report.run: (report.spool, report.obit.kind) for report in mom.node.reports()}
-    assert fates == {ended: (SPOOL, EndKind.EXITED), lost: (SPOOL, EndKind.LOST)}
+    ends = {report.run: (report.spool, report.obit.kind) for report in mom.state.reports()}
+    assert ends == {ended: (SPOOL, EndKind.EXITED), lost: (SPOOL, EndKind.LOST)}
 
 
 def test_a_part_that_was_up_is_lost_even_if_its_record_is_gone(mom):
     mom.order(start())
-    mom.told(up=True, usage=Usage(cput=7))
+    mom.reported(up=True, usage=Usage(cput=7))
     (obit,) = obits(mom(SupervisorExited(RUN, False)))
     assert (obit.kind, obit.usage.cput) == (EndKind.LOST, 7)
 
 
-def test_output_is_released_at_once_while_the_node_is_in_touch(mom):
+def test_output_may_be_delivered_at_once_while_the_node_is_in_touch(mom):
     mom.order(start())
-    mom.told(up=True)
-    assert mom.told(up=True, awaits_release=True) == [TellSupervisor(RUN, AllowDelivery())]
+    mom.reported(up=True)
+    assert mom.reported(up=True, wants_to_deliver=True) == [TellSupervisor(RUN, AllowDelivery())]
 
 
 @pytest.mark.parametrize("stale", [False, True])
 def test_a_node_that_was_cut_off_lets_the_server_object_before_it_copies_output(mom, stale):
     mom.now = 1
     mom.order(start())
-    mom.told(up=True)
+    mom.reported(up=True)
     mom.now += SILENCE_SECONDS + 1
-    assert mom.told(up=True, awaits_release=True) == mom(events.HeartbeatDelivered()) == []
+    assert mom.reported(up=True, wants_to_deliver=True) == mom(events.HeartbeatDelivered()) == []
     if stale:
         assert mom.order(KillRun(RUN, 0, stale=True)) == [
             TellSupervisor(RUN, KillPart(0, stale=True))

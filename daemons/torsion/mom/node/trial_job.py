@@ -42,90 +42,92 @@ from torsion.protocol.supervisor import (
 )
 
 TRIAL_SECONDS = 30.0
-_MEND_PAUSE_SECONDS = 30.0
-_MOST_HUNG = 4
+_REPAIR_PAUSE_SECONDS = 30.0
+_MAX_HUNG = 4
 _MEMORY = 64 << 20
 _SCRIPT = b"#!/bin/sh\n/bin/true && exit 0\n"  # it forks, as a real script does
 _JOB_ID = "0.health-check"
 
 
-class Trials:
-    def __init__(self, spool: Spool, forks: ForkClient, log: Callable[[str], None]) -> None:
+class TrialJobRunner:
+    def __init__(self, spool: Spool, fork_client: ForkClient, log: Callable[[str], None]) -> None:
         self.fault: Reason | None = None
         self.recoveries = 0
         self._spool = spool
-        self._forks = forks
+        self._fork_client = fork_client
         self._log = log
-        self._supervisors = SupervisorClient(spool.home, forks, self._on_news, self._on_vanished)
+        self._supervisors = SupervisorClient(
+            spool.home, fork_client, self._on_message, self._on_exited
+        )
         self._numbers = count(1)
         self._results: dict[RunId, asyncio.Future[str]] = {}  # of those whose supervisor lives
-        self._remark = ""
+        self._last_log_line = ""
         self._has_passed = False
-        self._mended_at = -inf
+        self._repaired_at = -inf
 
-    async def check(self, site: NodeConfig, wanted: bool) -> None:
+    async def check(self, node: NodeConfig, wanted: bool) -> None:
         """Runs a trial if one is wanted, if the last one failed, or if there has been none."""
         if self._has_passed and not wanted:
             return
-        first_cause = cause = await self._run(site)
-        may_mend = (
-            wanted or not self.fault or self._mended_at < time.monotonic() - _MEND_PAUSE_SECONDS
+        first_cause = cause = await self._run(node)
+        may_repair = (
+            wanted or not self.fault or self._repaired_at < time.monotonic() - _REPAIR_PAUSE_SECONDS
         )
-        if cause and may_mend:
+        if cause and may_repair:
             if not self.fault:
                 self._log(f"a trial job failed, so the fork server is started again: {cause}")
-            self._mended_at = time.monotonic()
-            self._forks.stop()
+            self._repaired_at = time.monotonic()
+            self._fork_client.stop()
             # The cause may hold the trial's number, so the node's note changes only now.
-            if cause := await self._run(site):
+            if cause := await self._run(node):
                 self.fault = because(ReasonKind.TRIAL_FAILED, cause=cause)
         self._has_passed = not cause
         if not cause:
             self.recoveries += bool(first_cause or self.fault)
             self.fault = None
 
-    async def _run(self, site: NodeConfig) -> str:
+    async def _run(self, node: NodeConfig) -> str:
         """Why it failed; empty if it did not."""
         hung = f"it did not end within {TRIAL_SECONDS:g} s"
-        if len(self._results) >= _MOST_HUNG:
+        if len(self._results) >= _MAX_HUNG:
             return hung
         # No job has a task 0, so the server tells the node to forget one that a crash leaves.
         run = RunId(0, 0, os.getpid(), next(self._numbers))
         try:
-            owner = await asyncio.wait_for(asyncio.to_thread(_owner, site.home), TRIAL_SECONDS)
-            self._supervisors.spawn(_plan(site, run, owner))
+            owner = await asyncio.wait_for(asyncio.to_thread(_owner, node.home), TRIAL_SECONDS)
+            self._supervisors.spawn(_launch_spec(node, run, owner))
         except TimeoutError:
             return "the lookup of its account does not answer"
         except OSError as error:
             self._spool.discard(run)
             return describe(error)
-        self._remark = ""
+        self._last_log_line = ""
         result = self._results[run] = asyncio.Future[str]()
         if not (await asyncio.wait([result], timeout=TRIAL_SECONDS))[0]:
-            self._supervisors.tell(run, KillPart(0))
+            self._supervisors.send(run, KillPart(0))
             return hung
         return result.result()
 
-    def _on_news(self, run: RunId, news: SupervisorMessage) -> None:
-        if isinstance(news, LogMessage):
-            self._remark = news.text.strip().rpartition("\n")[2]
-        elif isinstance(news, PartStatus) and news.report.obit:
-            self._finish(run, _cause(news.report.obit))
+    def _on_message(self, run: RunId, message: SupervisorMessage) -> None:
+        if isinstance(message, LogMessage):
+            self._last_log_line = message.text.strip().rpartition("\n")[2]
+        elif isinstance(message, PartStatus) and message.report.obit:
+            self._finish(run, _cause(message.report.obit))
 
-    def _on_vanished(self, vanished: SupervisorExited) -> None:
-        if vanished.run not in self._results:  # it has been swept
-            self._spool.discard(vanished.run)
-        elif vanished.obit:
-            self._finish(vanished.run, _cause(vanished.obit))
+    def _on_exited(self, exited: SupervisorExited) -> None:
+        if exited.run not in self._results:  # it has been swept
+            self._spool.discard(exited.run)
+        elif exited.obit:
+            self._finish(exited.run, _cause(exited.obit))
         else:
-            cause = self._remark or "its supervisor died"
-            self._finish(vanished.run, cause, needs_sweep=vanished.recorded)
+            cause = self._last_log_line or "its supervisor died"
+            self._finish(exited.run, cause, needs_recovery=exited.recorded)
 
-    def _finish(self, run: RunId, cause: str, needs_sweep: bool = False) -> None:
+    def _finish(self, run: RunId, cause: str, needs_recovery: bool = False) -> None:
         self._results.pop(run).set_result(cause)
         self._supervisors.drop(run)
-        if needs_sweep:
-            self._supervisors.sweep(run)
+        if needs_recovery:
+            self._supervisors.recover(run)
         else:
             self._spool.discard(run)
 
@@ -135,14 +137,16 @@ def _cause(obit: Obit) -> str:
         return words(obit.reason).cause
     if obit.kind is EndKind.EXITED and obit.exit_status == 0:
         return ""
-    said = obit.output.decode(errors="replace").strip()
-    return f"exit status {obit.exit_status}" + (f": {said}" if said else "")
+    output = obit.output.decode(errors="replace").strip()
+    return f"exit status {obit.exit_status}" + (f": {output}" if output else "")
 
 
 def _owner(home: str) -> Identity:
     """It is `nobody` where the node serves other users, since root passes where they would not."""
     uid = os.geteuid()
-    if uid == 0 and all(folder.stat().st_mode & stat.S_IXOTH for folder in Path(home).parents):
+    if uid == 0 and all(
+        directory.stat().st_mode & stat.S_IXOTH for directory in Path(home).parents
+    ):
         with suppress(KeyError):
             return Identity("nobody", pwd.getpwnam("nobody").pw_uid, "")
     try:
@@ -151,11 +155,11 @@ def _owner(home: str) -> Identity:
         raise OSError(f"the node has no account with uid {uid}") from None
 
 
-def _plan(site: NodeConfig, run: RunId, owner: Identity) -> LaunchSpec:
+def _launch_spec(node: NodeConfig, run: RunId, owner: Identity) -> LaunchSpec:
     """Without the site's prologues and profiles, which may rightly refuse its account."""
-    nowhere = f"{site.host}:{os.devnull}"
+    nowhere = f"{node.host}:{os.devnull}"
     launch = Launch(
-        run=Run(run, (Part(site.host, (0,), memory=_MEMORY),), time.time()),
+        run=Run(run, (Part(node.host, (0,), memory=_MEMORY),), time.time()),
         job_id=_JOB_ID,
         job_name="health-check",
         parent_id=_JOB_ID,
@@ -166,13 +170,13 @@ def _plan(site: NodeConfig, run: RunId, owner: Identity) -> LaunchSpec:
         error_path=nowhere,
         queue="",
         first_queue="",
-        submit_host=site.host,
+        submit_host=node.host,
         server="",
         kill_delay=0,
         environment="",
     )
     return replace(
-        launch_spec_of(site, StartRun(launch, "", _SCRIPT)),
+        launch_spec_of(node, StartRun(launch, "", _SCRIPT)),
         is_trial=True,
         login=False,
         streams=(FileLocation("", ""),),  # what it prints comes back with its ending

@@ -34,7 +34,9 @@ def start_scattered_job(cluster):
     return job_id, list(map(int, pids)), cookie
 
 
-def test_a_sweep_ends_the_job_and_spares_its_neighbour_and_a_stranger_with_its_variables(cluster):
+def test_recovery_ends_the_job_and_spares_its_neighbour_and_an_unrelated_process_with_its_variables(
+    cluster,
+):
     _, neighbours, _ = start_scattered_job(cluster)
     job_id, pids, cookie = start_scattered_job(cluster)
     variables = {"PBS_JOBCOOKIE": cookie, "TORSION_LOCAL_CLUSTER": str(cluster.dir)}

@@ -1,7 +1,7 @@
-"""Who is blamed for a full disk of 200 MB, of which 20 MB count as modest."""
+"""Which job is blamed for a full disk of 200 MB, where the threshold for blame is 20 MB."""
 
 from torsion.model.job.ids import RunId
-from torsion.mom.node.disk_filling import Sample, find_filler
+from torsion.mom.node.disk_filling import DiskSample, find_filler
 from torsion.mom.node.disk_use import FileUse
 
 A, B, C = (RunId(number, 1, 0, 1) for number in (1, 2, 3))
@@ -11,7 +11,7 @@ LAST_GOOD_CHECK = 100
 def filler(before, now, free_before, owners=None):
     def sample(free, jobs):
         uses = {run: {1: FileUse(*file)} for run, file in jobs.items()}
-        return Sample(free, uses, owners or {run: run.job for run in jobs})
+        return DiskSample(free, uses, owners or {run: run.job for run in jobs})
 
     return find_filler(sample(free_before, before), sample(0, now), 20, LAST_GOOD_CHECK)
 

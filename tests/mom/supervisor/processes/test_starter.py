@@ -87,9 +87,9 @@ def test_a_short_job_is_synced_before_it_starts_and_costs_three_syncs(cluster):
 def test_an_idle_node_keeps_one_supervisor_and_no_process_of_a_user(cluster):
     starter = starter_of(cluster, in_a_stream(cluster, "")["id"])
     until(lambda: has_ended(starter.pid))
-    forks = fork_server_of(cluster)
-    until(lambda: len(forks.children(recursive=True)) == 1)
-    (kept,) = forks.children()
+    fork_client = fork_server_of(cluster)
+    until(lambda: len(fork_client.children(recursive=True)) == 1)
+    (kept,) = fork_client.children()
     assert run_job(cluster, PARENT, *SH)["out"].split() == [str(kept.pid), "pbs_supervisor"]
 
 

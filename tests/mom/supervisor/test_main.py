@@ -1,8 +1,6 @@
 """Real supervisors, driven as pbs_mom drives them."""
 
 import asyncio
-import errno
-import os
 
 import pytest
 
@@ -13,8 +11,6 @@ from torsion.mom.fork_client import ForkClient
 from torsion.mom.launch.launch_spec import launch_spec_of
 from torsion.mom.node.node_config import NodeConfig
 from torsion.mom.spool import Spool
-from torsion.mom.supervisor import kernel
-from torsion.mom.supervisor.processes.children import describe
 from torsion.mom.supervisor_client import SupervisorClient
 from torsion.protocol.supervisor import PartStatus
 
@@ -22,42 +18,32 @@ from torsion.protocol.supervisor import PartStatus
 @pytest.mark.parametrize("memory", [4, 8 << 10, 64 << 10, 512 << 10])
 def test_a_limit_that_is_too_small_to_start_in_ends_the_job_at_once(tmp_path, memory):
     """The first is forked, and the others are spawned by a starter."""
-    site = NodeConfig("node1", str(tmp_path), parse_mom_config(b"$usecp *:/ /", "config"))
-    forks = ForkClient("node1", site.home)
-    Spool(site.home).prepare()
+    node = NodeConfig("node1", str(tmp_path), parse_mom_config(b"$usecp *:/ /", "config"))
+    fork_client = ForkClient("node1", node.home)
+    Spool(node.home).prepare()
 
     async def obits():
         ended, found = asyncio.Queue(), []
 
-        def on_news(_, news):
-            if isinstance(news, PartStatus) and news.report.obit:
-                found.append(news.report.obit)
+        def on_message(_, message):
+            if isinstance(message, PartStatus) and message.report.obit:
+                found.append(message.report.obit)
 
-        supervisors = SupervisorClient(site.home, forks, on_news, ended.put_nowait)
+        supervisors = SupervisorClient(node.home, fork_client, on_message, ended.put_nowait)
         for job in (1, 2, 3):
             parts = (Part("node1", (0,), memory=memory),)
             order = start(
                 job,
                 "head -c 50M /dev/zero | tail >/dev/null",
                 parts,
-                site.home,
+                node.home,
                 shells=("/bin/sh",),
             )
-            supervisors.spawn(launch_spec_of(site, order))
+            supervisors.spawn(launch_spec_of(node, order))
             await ended.get()
         return [(each.kind, each.exit_status, each.reason.kind) for each in found]
 
     try:
         assert asyncio.run(obits()) == [(EndKind.EXITED, ExitStatus.MEMORY, "over_memory")] * 3
     finally:
-        forks.stop()
-
-
-def test_a_system_error_names_its_path_or_else_its_call():
-    with pytest.raises(OSError, match="No space") as refused_write:
-        kernel.write("/dev/full", 1)
-    assert describe(refused_write.value) == "/dev/full: No space left on device"
-    with pytest.raises(OSError, match="Invalid") as refused_call:
-        os.sched_setaffinity(0, [])
-    assert describe(refused_call.value).startswith("os.sched_setaffinity in ")
-    assert describe(refused_call.value).endswith(os.strerror(errno.EINVAL))
+        fork_client.stop()

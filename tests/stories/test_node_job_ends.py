@@ -25,14 +25,14 @@ from tests.support.nodes import (
 from torsion.mom.supervisor import run_record
 
 
-@pytest.mark.parametrize("folder", ["$TMPDIR", "{work}/staged"])
-def test_a_result_that_cannot_be_staged_out_is_kept(cluster, folder):
+@pytest.mark.parametrize("directory", ["$TMPDIR", "{work}/staged"])
+def test_a_result_that_cannot_be_staged_out_is_kept(cluster, directory):
     work = cluster.work
     (work / "inputs").mkdir(exist_ok=True)
-    folder = folder.format(work=work)
+    directory = directory.format(work=work)
     staging = f"stagein={work}/staged@localhost:{work}/inputs"
-    staging += f",stageout={folder}/result@localhost:/no/such/folder/"
-    job = run_job(cluster, f"echo precious > {folder}/result; echo {folder}", "-W", staging)
+    staging += f",stageout={directory}/result@localhost:/no/such/folder/"
+    job = run_job(cluster, f"echo precious > {directory}/result; echo {directory}", "-W", staging)
     result = Path(job["out"].strip(), "result")
     assert f"{result} stays on the node" in job["comment"]
     assert result.read_text() == "precious\n"
@@ -47,17 +47,17 @@ def test_files_that_a_power_cut_brings_back_are_cleared_and_the_status_stays(sta
     (cluster.work / "go").touch()
     (path,) = map(str, (home(cluster) / "mom_priv/runs").glob("[0-9]*[0-9]"))
     obit = until(lambda: run_record.read(path).final_obit)
-    footprint = run_record.read(path).footprint
+    record = run_record.read(path).record
     os.unlink(path)
-    run_record.create(path, replace(footprint, boot="an earlier one"))
+    run_record.create(path, replace(record, boot="an earlier one"))
     run_record.finish(path, obit)
-    os.mkdir(footprint.tmpdir)
-    for each in footprint.files:
+    os.mkdir(record.tmpdir)
+    for each in record.files:
         Path(each).touch()
     cluster.up()
     job = cluster.wait(job_id)
     assert (job["exit_status"], "interrupted" in job.get("comment", "")) == ("3", False)
-    assert not any(map(os.path.exists, (footprint.tmpdir, *footprint.files)))
+    assert not any(map(os.path.exists, (record.tmpdir, *record.files)))
 
 
 @pytest.mark.skipif(not shutil.which("strace") or os.geteuid(), reason="needs strace and root")
@@ -101,15 +101,15 @@ def test_a_stale_attempt_leaves_the_next_ones_staged_input(cluster):
 
 @pytest.mark.parametrize("afterwards", ["sleep 600", "exit 1"])
 def test_a_memory_kill_on_another_node_gives_its_status_and_figures(cluster, afterwards):
-    hog = "pbs_tmrsh node2 'head -c 300M /dev/zero | tail'"
-    job = run_job(cluster, f"{hog}; {afterwards}", "-l", "nodes=node1+node2,mem=160mb")
+    over_limit = "pbs_tmrsh node2 'head -c 300M /dev/zero | tail'"
+    job = run_job(cluster, f"{over_limit}; {afterwards}", "-l", "nodes=node1+node2,mem=160mb")
     assert (job["exit_status"], "memory limit" in job["comment"]) == ("-10", True)
     assert "exceeded limit 81920kb" in job["err"]
 
 
 def test_a_memory_kill_on_another_node_reaches_stderr_when_nothing_waits_there(cluster):
-    hog = "pbs_tmrsh node2 'setsid -f sh -c \"head -c 300M /dev/zero | tail\"'"
-    script = f"{hog} >/dev/null 2>&1; sleep 600"
+    over_limit = "pbs_tmrsh node2 'setsid -f sh -c \"head -c 300M /dev/zero | tail\"'"
+    script = f"{over_limit} >/dev/null 2>&1; sleep 600"
     job = run_job(cluster, script, "-l", "nodes=node1+node2,mem=160mb")
     assert job["exit_status"] == "-10"
     assert re.fullmatch(r"=>> PBS: job killed: mem \d+kb exceeded limit 81920kb\n", job["err"])
