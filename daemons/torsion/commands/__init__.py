@@ -1,1 +1,1 @@
-"""qsub, qstat, qmgr and their kin."""
+"""The batch commands, such as qsub, qstat, qmgr and job, and the framework that they share."""

@@ -19,7 +19,7 @@ _LONGEST_SHEBANG = 127
 
 
 def install(
-    bin_folder: Path, share: Path | None = None, socket: str = relay.DEFAULT_SOCKET
+    bin_directory: Path, share: Path | None = None, socket: str = relay.DEFAULT_SOCKET
 ) -> list[Path]:
     """Installs every relayed command, and returns the files that it had to write."""
     # Users may not write the bytecode, and compiling on each call would cost more than the call.
@@ -27,8 +27,8 @@ def install(
         py_compile.compile(relay.__file__)
     written = []
     for command in all_commands().values():
-        if _write(bin_folder / command.name, _launcher(command, socket), 0o755):
-            written.append(bin_folder / command.name)
+        if _write(bin_directory / command.name, _launcher(command, socket), 0o755):
+            written.append(bin_directory / command.name)
         if share:
             written += install_manual(command, share)
     return written
@@ -45,7 +45,7 @@ def _launcher(command: Command, socket: str) -> str:
     shebang = f"#!{sys.executable} -IS"
     if " " in sys.executable or len(os.fsencode(shebang)) > _LONGEST_SHEBANG:
         shebang = f"#!/bin/sh\n'''exec' {shlex.quote(sys.executable)} -IS \"$0\" \"$@\" #'''"
-    # Imported from its own folder, which spares the two packages above it.
+    # The relay is imported from its own directory, which saves importing two packages.
     return f"""\
 {shebang}
 import sys

@@ -1,4 +1,7 @@
-"""Every installed command: hands the call to trqauthd, and is its hands among the caller's files.
+"""The program behind every installed command: it relays the command line to trqauthd.
+
+trqauthd runs the command's code. The relay does what must be done as the caller: it reads files,
+prints output and runs programs.
 
 Start-up time is all that a command costs, so this imports only what the interpreter has built in,
 and nothing of Torsion. A frame is a verb, four bytes of length, and that much data.
@@ -12,7 +15,7 @@ import time
 
 DEFAULT_SOCKET = "/run/torsion/trqauthd.sock"
 PATIENCE_SECONDS = 30.0
-# For how long a change that may have been done is repeated. Three such waits can add up, and must
+# A change that may have been done is retried for this long. Three such waits can add up, and must
 # end before the server drops its receipt.
 DOUBT_SECONDS = 90.0
 PULSE_SECONDS = 1.0
@@ -40,7 +43,7 @@ def frame(verb: int, data: bytes = b"") -> bytes:
 
 
 def patience_in(text: bytes) -> float:
-    """The value of Torque's PBS_CLIENTRETRY, as seconds."""
+    """Returns the value of Torque's PBS_CLIENTRETRY as seconds."""
     return float(text[:9]) if text.isdigit() else PATIENCE_SECONDS
 
 
@@ -54,13 +57,13 @@ def outcome(maybe_done: bool) -> str:
     return "the request was not done"
 
 
-def cannot_connect(trouble: object, server: str = "default") -> str:
-    """Torque's line for an outage, and then the cause.
+def cannot_connect(error: object, server: str = "default") -> str:
+    """Returns Torque's message for an outage, followed by the cause.
 
     Programs know an outage by these words: cylc by the first four, or in some releases by
     "Connection refused". Without them it takes every job that is not listed for dead.
     """
-    return f"cannot connect to server {server} (errno=111) Connection refused: {trouble}"
+    return f"cannot connect to server {server} (errno=111) Connection refused: {error}"
 
 
 class AuthdUnavailable(Exception):
@@ -108,7 +111,7 @@ class AuthdSocket:
         try:  # noqa: SIM105 (contextlib is slow to import)
             self._socket.sendall(frame(verb, data), _socket.MSG_NOSIGNAL)
         except OSError:
-            pass  # the next `receive` has trqauthd's last words, or says that it has gone
+            pass  # The next `receive` gets trqauthd's last message, or finds it gone.
 
     def receive(self) -> tuple[int, bytes]:
         self._fill(HEADER_BYTES)
@@ -139,15 +142,15 @@ class Retrying:
     def __init__(self, patience: float) -> None:
         self._patience = patience
         self._since = self._last = -1e9
-        self.overdue = False  # it has lasted long enough to be worth a word
+        self.overdue = False  # The outage has lasted long enough to tell the user.
 
-    def pause(self, trouble: AuthdUnavailable, maybe_done: bool) -> bool:
-        """False once patience has run out."""
+    def pause(self, error: AuthdUnavailable, maybe_done: bool) -> bool:
+        """Sleeps before the next attempt. Returns False if it is time to give up."""
         now = time.monotonic()
         if now - self._last > PATIENCE_SECONDS:
             self._since = now
         self._last, waited = now, now - self._since
-        if waited >= bounded(self._patience, maybe_done) or isinstance(trouble, Silent):
+        if waited >= bounded(self._patience, maybe_done) or isinstance(error, Silent):
             return False
         self.overdue = waited >= 1
         time.sleep(min(0.02 + waited / 20, 0.5))
@@ -155,7 +158,7 @@ class Retrying:
 
 
 class _Output:
-    """stdout or stderr. When a command starts again, what it has printed is left out."""
+    """The caller's stdout or stderr. A command that is retried does not print anything twice."""
 
     def __init__(self, descriptor: int) -> None:
         self.descriptor = descriptor
@@ -164,7 +167,7 @@ class _Output:
         self._tail = b""
 
     def write(self, data: bytes) -> bool:
-        """False if this attempt's output is not what the last one printed."""
+        """Returns False if this attempt's output differs from what the last one printed."""
         start, self.position = self.position, self.position + len(data)
         repeated, fresh = data[: self._printed - start], data[self._printed - start :]
         tail_start = self._printed - len(self._tail)
@@ -190,31 +193,31 @@ class _Relay:
         self._acted = False
 
     def run(self) -> int:
-        retrying, told = Retrying(self._patience), False
+        retrying, noted = Retrying(self._patience), False
         while True:
             try:
-                door = AuthdSocket(self._socket, self._patience)
+                authd = AuthdSocket(self._socket, self._patience)
                 try:
-                    return self._obey(door)
+                    return self._serve_requests(authd)
                 finally:
-                    door.close()
-            except AuthdUnavailable as trouble:
+                    authd.close()
+            except AuthdUnavailable as error:
                 asked = sys.argv[1:3] if self._name in ("job", "task") else sys.argv[1:2]
                 if {"--help", "--version", "/?"}.intersection(asked):
                     self._exec([b"torsion.commands.framework.manual", *map(_encoded, sys.argv)])
-                if not retrying.pause(trouble, self._acted):
-                    self._say(cannot_connect(f"{trouble}; {outcome(self._acted)}"))
+                if not retrying.pause(error, self._acted):
+                    self._print_error(cannot_connect(f"{error}; {outcome(self._acted)}"))
                     return self._unreachable_status
-                if retrying.overdue and not told and posix.isatty(2):
-                    self._say(f"{trouble}; retrying for {self._patience:g} s")
-                    told = True
+                if retrying.overdue and not noted and posix.isatty(2):
+                    self._print_error(f"{error}; retrying for {self._patience:g} s")
+                    noted = True
 
-    def _obey(self, door: AuthdSocket) -> int:
+    def _serve_requests(self, authd: AuthdSocket) -> int:
         for output in self._outputs.values():
             output.position = 0
-        door.send(CALL, self._call())
+        authd.send(CALL, self._call())
         while True:
-            verb, data = door.receive()
+            verb, data = authd.receive()
             if verb in self._outputs:
                 if status := self._print(self._outputs[verb], data):
                     return status
@@ -223,17 +226,17 @@ class _Relay:
             elif verb == ACTING:
                 self._acted = True
             elif verb == NOTE:
-                self._say(data.decode())
+                self._print_error(data.decode())
             elif verb == FAILURE:
-                self._say(data.decode())
+                self._print_error(data.decode())
                 return 1
             elif verb == EXEC:
                 self._exec(data.split(b"\0"))
             elif verb != PULSE:
-                # Remembered, since stdin or a pipe can be read only once.
+                # The answer is kept for a retry, since stdin or a pipe can be read only once.
                 if (verb, data) not in self._answers:
                     self._answers[verb, data] = self._answer(verb, data)
-                door.send(*self._answers[verb, data])
+                authd.send(*self._answers[verb, data])
 
     def _call(self) -> bytes:
         posix.umask(umask := posix.umask(0o077))
@@ -256,13 +259,15 @@ class _Relay:
                 self._outputs[STDERR].write(data)
                 return 0
             cut = "trqauthd restarted and the output above is cut short; run the command again"
-            self._say(cannot_connect(cut))
+            self._print_error(cannot_connect(cut))
             return self._unreachable_status
         except OSError as error:
             if output.descriptor == 2:
                 return 0
             first_line = data.partition(b"\n")[0][:80].decode(errors="replace")
-            self._say(f"cannot write the output ({error.strerror}), which begins: {first_line}")
+            self._print_error(
+                f"cannot write the output ({error.strerror}), which begins: {first_line}"
+            )
             return 1
 
     def _answer(self, verb: int, data: bytes) -> tuple[int, bytes]:
@@ -293,14 +298,21 @@ class _Relay:
         variables = self._variables()
         if self._socket != DEFAULT_SOCKET:
             variables[b"TORSION_SOCKET"] = _encoded(self._socket)
-        package_folder = __file__.rsplit("/", 3)[0]
-        argv: list[str | bytes] = [sys.executable, "-I", "-c", _RUN_MODULE, package_folder, *words]
+        package_directory = __file__.rsplit("/", 3)[0]
+        argv: list[str | bytes] = [
+            sys.executable,
+            "-I",
+            "-c",
+            _RUN_MODULE,
+            package_directory,
+            *words,
+        ]
         posix.execve(sys.executable, argv, variables)
 
     def _variables(self) -> dict[bytes, bytes]:
         return variables_in(self._environ)
 
-    def _say(self, text: str) -> None:
+    def _print_error(self, text: str) -> None:
         try:  # noqa: SIM105
             _write(2, f"{self._name}: {text}\n".encode(errors="backslashreplace"))
         except OSError:
@@ -313,7 +325,7 @@ def variables_in(environ: bytes) -> dict[bytes, bytes]:
 
 
 def _original_environ() -> bytes:
-    """As the kernel gave it: in the C locale, Python has added LC_CTYPE to its own copy."""
+    """Returns the environment as the kernel gave it. In the C locale, Python adds LC_CTYPE."""
     try:
         return _read(posix.open("/proc/self/environ", posix.O_RDONLY), 1 << 30)
     except OSError:
@@ -355,6 +367,6 @@ def main(socket: str = DEFAULT_SOCKET, unreachable_status: int = 1) -> None:
     if _signal.getsignal(_signal.SIGINT) is _signal.default_int_handler:
         _signal.signal(_signal.SIGINT, _signal.SIG_DFL)
     for stream in (sys.stdin, sys.stdout, sys.stderr):
-        if stream is None:  # closed, so its number would go to the socket
+        if stream is None:  # It is closed, so the socket would get its descriptor.
             posix.set_inheritable(posix.open("/dev/null", posix.O_RDWR), True)
     posix._exit(_Relay(socket, unreachable_status).run())

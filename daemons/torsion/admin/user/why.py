@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from torsion.commands.framework.call import Failure, NoAnswer
 from torsion.commands.framework.definition import Arguments
 from torsion.commands.framework.session import Session
-from torsion.commands.torque.cluster.paging import refuse_other_server
+from torsion.commands.torque.cluster.server_info import refuse_other_server
 from torsion.formats.explanations import account
 from torsion.model.errors import Code, Refused
 from torsion.model.job.ids import JobRef

@@ -1,1 +1,1 @@
-"""What every command shares: its definition, parser, manual and link to the server."""
+"""What every command shares: its definition, parser, manual and connection to the server."""

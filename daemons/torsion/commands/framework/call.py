@@ -1,7 +1,7 @@
-"""One use of a command, as the command sees it.
+"""Call, the interface through which a running command reaches its caller and the server.
 
-Commands run warm inside trqauthd, for many users at once. So they touch the caller's files,
-streams and variables only through a Call, and never use the process's own.
+Commands run inside trqauthd, for many users at once. So they touch the caller's files, streams and
+environment variables only through a Call, and never use the process's own.
 """
 
 from collections.abc import Mapping, Sequence
@@ -25,7 +25,7 @@ class ServerRefused(Refused):
 
 
 def cause(error: Refused) -> str:
-    """Without Torque's wording and number, for those who need not match them."""
+    """Returns a refusal's cause without Torque's wording and error number."""
     if error.code is Code.UNKNOWN_JOB and isinstance(error, ServerRefused) and not error.detail:
         return f"there is no job {error.subject}; the id is wrong, or it has left the history"
     return error.detail or error.code.text
@@ -80,10 +80,10 @@ class Call(Protocol):
     def is_terminal(self, descriptor: int) -> bool: ...
 
     def retry_for(self, seconds: float) -> None:
-        """How long `ask` waits for a server that is away."""
+        """Sets how long `ask` keeps trying while the server is unavailable."""
 
     async def account(self, user: str) -> Identity | None:
-        """Another user, as this host knows them."""
+        """Looks up another user on this host."""
 
     async def out(self, text: str | bytes) -> None:
         """Writes to stdout, adding nothing. Waits while the reader is slow."""
@@ -91,18 +91,18 @@ class Call(Protocol):
     async def err(self, text: str | bytes) -> None: ...
 
     async def read_file(self, path: str, most: int) -> bytes:
-        """Up to `most` bytes, as the caller. Raises OSError."""
+        """Reads up to `most` bytes as the caller. Raises OSError."""
 
     async def read_stdin(self, most: int) -> bytes: ...
 
     async def resolve_directory(self, path: str) -> str | None:
-        """Its real path if the caller sees a directory there."""
+        """Returns the real path, or None unless the caller sees a directory there."""
 
     async def run(self, argv: Sequence[str], stdin: bytes) -> Finished:
         """Runs a program as the caller, whose stderr it shares. Raises OSError."""
 
     async def exec_module(self, module: str, arguments: Sequence[str]) -> NoReturn:
-        """Hands over to `python -m module`, as the caller: for interactive and long commands."""
+        """Replaces the relay with `python -m module`, for interactive and long commands."""
 
     async def ask(self, body: Body, expected: type[Expected]) -> Expected:
         """Raises Refused for a Refusal, and NoAnswer once retrying has lasted too long."""

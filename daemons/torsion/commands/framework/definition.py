@@ -36,7 +36,7 @@ class Option:
 
 @dataclass(frozen=True)
 class Arguments:
-    """What was typed. Options may follow operands."""
+    """A parsed command line. Options may follow operands."""
 
     words: tuple[str, ...]  # everything, as typed
     options: tuple[tuple[str, str], ...]  # in order, each by its first spelling

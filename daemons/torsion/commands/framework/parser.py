@@ -1,4 +1,4 @@
-"""Reading a command line by its definition, as getopt would, or with slashes as on Windows."""
+"""Parses a command line by its definition, as getopt would, or with slashes as on Windows."""
 
 import re
 from collections.abc import Iterator, Sequence

@@ -1,4 +1,4 @@
-"""Running one command: its flags, its help, and the one line that ends it when it fails."""
+"""Runs one command inside trqauthd: parses it, and prints its help or its error."""
 
 from collections.abc import Sequence
 
@@ -7,7 +7,7 @@ from torsion.commands.framework.definition import Command
 from torsion.commands.framework.manual import VERSION_TEXT, help_text
 from torsion.commands.framework.parser import HELP, VERSION, WrongFlag, choose_verb, parse
 from torsion.commands.relay import cannot_connect
-from torsion.commands.torque.cluster.paging import check_server
+from torsion.commands.torque.cluster.server_info import check_server
 from torsion.model.errors import Refused
 from torsion.model.text import one_line
 

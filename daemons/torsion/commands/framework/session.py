@@ -1,4 +1,4 @@
-"""Asking the server from an ordinary program, through this host's trqauthd."""
+"""Session, through which an ordinary program sends requests to the server, by way of trqauthd."""
 
 import os
 from collections.abc import Callable
@@ -25,22 +25,22 @@ class Ask(Record, frozen=True):
 
 
 class Session:
-    """Blocking, and for one thread. It connects when first asked, and again whenever it must.
+    """A blocking client for one thread. It connects when first asked, and reconnects as needed.
 
-    `on_delay` is told what is missing once a request has been retried for a second.
+    `on_delay` is called with the cause once a request has been retried for a second.
     """
 
     def __init__(
         self,
         socket: str | os.PathLike[str] | None = None,
         patience: float | None = None,
-        on_delay: Callable[[str], object] = lambda trouble: None,
+        on_delay: Callable[[str], object] = lambda error: None,
     ) -> None:
         self._socket = os.fspath(socket or os.environ.get("TORSION_SOCKET") or relay.DEFAULT_SOCKET)
         usual = relay.patience_in(os.environb.get(b"PBS_CLIENTRETRY", b""))
         self._patience = usual if patience is None else patience
         self._on_delay = on_delay
-        self._door: relay.AuthdSocket | None = None
+        self._authd: relay.AuthdSocket | None = None
         self._acted = False
 
     def __enter__(self) -> Self:
@@ -50,9 +50,9 @@ class Session:
         self.close()
 
     def close(self) -> None:
-        if self._door:
-            self._door.close()
-            self._door = None
+        if self._authd:
+            self._authd.close()
+            self._authd = None
 
     def ask(self, body: Body, expected: type[Expected], token: str = "") -> Expected:
         """Raises Refused for a refusal, and Failure once retrying has lasted too long.
@@ -60,16 +60,16 @@ class Session:
         With a token, the request is its holder's. Without one it is this process's user's.
         """
         request_id, self._acted = os.urandom(12).hex(), False
-        retrying, told = relay.Retrying(self._patience), False
+        retrying, noted = relay.Retrying(self._patience), False
         while True:
             try:
                 result = self._exchange(Ask(request_id, body, self._patience, self._acted, token))
-            except relay.AuthdUnavailable as trouble:
-                if not retrying.pause(trouble, self._acted):
-                    raise NoAnswer(f"{trouble}; {relay.outcome(self._acted)}") from None
-                if retrying.overdue and not told:
-                    self._on_delay(f"{trouble}; retrying for {self._patience:g} s")
-                    told = True
+            except relay.AuthdUnavailable as error:
+                if not retrying.pause(error, self._acted):
+                    raise NoAnswer(f"{error}; {relay.outcome(self._acted)}") from None
+                if retrying.overdue and not noted:
+                    self._on_delay(f"{error}; retrying for {self._patience:g} s")
+                    noted = True
             else:
                 return expect(result, expected)
 
@@ -78,11 +78,11 @@ class Session:
             request = msgspec.msgpack.encode(ask)
         except UnicodeEncodeError:
             raise Failure(NOT_TEXT) from None
-        self._door = self._door or relay.AuthdSocket(self._socket, self._patience)
+        self._authd = self._authd or relay.AuthdSocket(self._socket, self._patience)
         try:
-            self._door.send(relay.ASK, request)
+            self._authd.send(relay.ASK, request)
             while True:
-                verb, data = self._door.receive()
+                verb, data = self._authd.receive()
                 if verb == relay.RESULT:
                     return _RESULT.decode(data)
                 if verb in (relay.FAILURE, relay.NO_ANSWER):
@@ -91,5 +91,5 @@ class Session:
                     self._on_delay(data.decode())
                 self._acted |= verb == relay.ACTING
         except BaseException:
-            self.close()  # or a late answer would be taken for the next request's
+            self.close()  # Otherwise a late answer would be taken for the next request's.
             raise

@@ -1,4 +1,4 @@
-"""clusrun: chooses the nodes and starts the command, then hands over to `answers`."""
+"""clusrun: chooses the nodes and starts the command, then hands over to `clusrun_output`."""
 
 from collections.abc import Callable
 
@@ -6,8 +6,8 @@ from torsion.commands.framework.call import Call, Failure
 from torsion.commands.framework.definition import Arguments, Command, Option
 from torsion.commands.framework.parser import WrongFlag
 from torsion.commands.hpc import options
-from torsion.commands.hpc.reading import job_ids, read, read_all, task_ids, warn, with_slashes
-from torsion.commands.hpc.viewing import subtask_pages
+from torsion.commands.hpc.arguments import job_ids, read, read_all, task_ids, warn, with_slashes
+from torsion.commands.hpc.view import subtask_pages
 from torsion.commands.torque.cluster.paging import node_pages
 from torsion.formats.hpc.values import parse_names
 from torsion.formats.torque.submission.values import parse_choice
@@ -32,7 +32,7 @@ def _is_in_group(node: Node, group: str) -> bool:
 def _matching(
     nodes: list[Node], arguments: Arguments, flag: str, matches: Callable[[Node, str], bool]
 ) -> set[str]:
-    """A word that matches nothing is refused: in /exclude, a slip would spare no node."""
+    """A word that matches nothing is refused, since a typo in /exclude would spare no node."""
     names: set[str] = set()
     for word in (word for words in read_all(arguments, flag, parse_names) for word in words):
         if not (found := {node.name for node in nodes if matches(node, word)}):
@@ -58,7 +58,7 @@ async def _in_use_by(call: Call, arguments: Arguments) -> set[str]:
 
 
 async def _chosen(call: Call, arguments: Arguments) -> tuple[str, ...]:
-    """Each option narrows the choice."""
+    """Returns the nodes to run on. Each option narrows the choice."""
     if arguments.switch("--all") and "--nodes" in arguments:
         raise WrongFlag("give /all or /nodes, not both; /exclude leaves some out")
     if arguments.switch("--all") is False and "--nodes" not in arguments:
@@ -79,14 +79,14 @@ async def _chosen(call: Call, arguments: Arguments) -> tuple[str, ...]:
 
 async def clusrun(call: Call, arguments: Arguments) -> int:
     definition = await options.definition(call, arguments, arguments.operands)
-    folder = arguments.value("--outputdir")
-    if folder is not None and not await call.resolve_directory(folder):
-        raise Failure(f"/outputdir:{folder[:200]} is not a directory; make it first")
+    directory = arguments.value("--outputdir")
+    if directory is not None and not await call.resolve_directory(directory):
+        raise Failure(f"/outputdir:{directory[:200]} is not a directory; make it first")
     accepted = await call.ask(RunOnNodes(await _chosen(call, arguments), definition), JobAccepted)
     await warn(call, accepted)
-    manners = (each for each in ("sorted", "interleaved") if arguments.switch(f"--{each}"))
-    words = [str(accepted.job), folder or "", *manners]
-    await call.exec_module(f"{__package__}.answers", words)
+    modes = (each for each in ("sorted", "interleaved") if arguments.switch(f"--{each}"))
+    words = [str(accepted.job), directory or "", *modes]
+    await call.exec_module(f"{__package__}.clusrun_output", words)
 
 
 CLUSRUN = Command(

@@ -1,4 +1,4 @@
-"""From the words that a shell has split to the line that a node's shell will split again."""
+"""Joins the words that the caller's shell has split into a line for the node's shell."""
 
 import os.path
 import re
@@ -27,7 +27,7 @@ def joined(words: Sequence[str], sweep: bool = False) -> str:
 
 
 async def check_star(call: Call, words: Sequence[str], starred_elsewhere: bool) -> None:
-    """For a sweep: the caller's shell puts file names in place of a `*` that is not quoted."""
+    """Catches a sweep's unquoted `*`, which the caller's shell has replaced with file names."""
     if len(words) == 1 or any("*" in word for word in words):
         return
     existing = set(await _shell(call, _PRINT_EXISTING, words[1:]))
@@ -52,7 +52,7 @@ async def check_star(call: Call, words: Sequence[str], starred_elsewhere: bool) 
 
 
 async def _pattern_of(call: Call, names: list[str]) -> str | None:
-    """The pattern that expands to just these files, if there is one."""
+    """Returns the pattern that expands to just these files, if there is one."""
     start = os.path.commonprefix(names)  # noqa: RUF071
     end = os.path.commonprefix([name[len(start) :][::-1] for name in names])[::-1]  # noqa: RUF071
     matches = await _shell(call, _PRINT_MATCHES, (start, end))

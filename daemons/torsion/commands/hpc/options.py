@@ -1,4 +1,4 @@
-"""The options of a job and of a task, and what they come to in a request."""
+"""Defines the options of a job and of a task, and turns them into the fields of a request."""
 
 import os.path
 from collections.abc import Callable
@@ -8,8 +8,8 @@ from typing import Any
 from torsion.commands.framework.call import Call, Failure
 from torsion.commands.framework.definition import Arguments, Option
 from torsion.commands.framework.parser import WrongFlag
+from torsion.commands.hpc.arguments import read, read_all
 from torsion.commands.hpc.command_line import check_star, joined
-from torsion.commands.hpc.reading import read, read_all
 from torsion.formats.hpc import values
 from torsion.formats.torque.submission.values import (
     parse_choice,
@@ -153,7 +153,7 @@ MAIL_SWITCHES = {"--notifyonstart": "b", "--notifyoncompletion": "e"}
 
 
 def job_fields(call: Call, arguments: Arguments, mail_points: str = "a") -> dict[str, Any]:
-    """Those of JobSpec that were asked for. `mail_points` are the job's so far."""
+    """Returns the JobSpec fields that the options set. `mail_points` are the job's so far."""
     if arguments.switch("--faildependenttasks") is False:
         raise WrongFlag(
             "/faildependenttasks:false is not supported: a task never runs after one that it "
@@ -201,7 +201,7 @@ def parents(arguments: Arguments) -> str | None:
 
 
 def workdir(call: Call, arguments: Arguments, sweep: bool = False) -> str:
-    """Absolute, or empty. A shell leaves `~` alone after a colon, so this does not."""
+    """Returns an absolute path or "". It expands `~`, which a shell leaves after a colon."""
     path = _file(call, arguments, WORKDIR.flag)
     if not path or path.startswith("/") or values.is_windows_path(path):
         return path

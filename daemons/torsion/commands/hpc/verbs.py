@@ -1,23 +1,23 @@
 """job and task, which do nothing but choose a verb."""
 
 from torsion.commands.framework.definition import Command
-from torsion.commands.hpc import building, gathering, stopping, viewing, waiting
-from torsion.commands.hpc.reading import with_slashes
+from torsion.commands.hpc import cancel, output, submit, view, wait
+from torsion.commands.hpc.arguments import with_slashes
 
 _JOB_VERBS = (
-    building.SUBMIT,
-    building.NEW,
-    building.ADD,
-    viewing.JOB_VIEW,
-    viewing.JOB_LIST,
-    viewing.JOB_LISTTASKS,
-    waiting.WAIT,
-    gathering.OUTPUT,
-    building.MODIFY,
-    stopping.JOB_CANCEL,
-    stopping.JOB_REQUEUE,
+    submit.SUBMIT,
+    submit.NEW,
+    submit.ADD,
+    view.JOB_VIEW,
+    view.JOB_LIST,
+    view.JOB_LISTTASKS,
+    wait.WAIT,
+    output.OUTPUT,
+    submit.MODIFY,
+    cancel.JOB_CANCEL,
+    cancel.JOB_REQUEUE,
 )
-_TASK_VERBS = viewing.TASK_VIEW, stopping.TASK_CANCEL, stopping.TASK_REQUEUE
+_TASK_VERBS = view.TASK_VIEW, cancel.TASK_CANCEL, cancel.TASK_REQUEUE
 
 COMMANDS = (
     Command(

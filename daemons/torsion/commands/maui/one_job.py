@@ -1,4 +1,4 @@
-"""checkjob and showstart."""
+"""Maui's commands about one job: checkjob and showstart."""
 
 from torsion.commands.framework.call import Call, Failure
 from torsion.commands.framework.definition import Arguments, Command, Option
@@ -14,24 +14,28 @@ from torsion.protocol.client.sched_queries import Certainty, Explain, Explanatio
 
 async def checkjob(call: Call, arguments: Arguments) -> int:
     row, now = await _named_job(call, arguments)
-    line = await _explanation(call, row)
-    await call.out(maui.job_report(row, line, now, call.zone, "-v" in arguments))
+    explanation = await _explanation(call, row)
+    await call.out(maui.job_report(row, explanation, now, call.zone, "-v" in arguments))
     return 0
 
 
 async def showstart(call: Call, arguments: Arguments) -> int:
     row, now = await _named_job(call, arguments)
-    line = await _explanation(call, row)
+    explanation = await _explanation(call, row)
     if row.state is JobState.COMPLETE:
         raise Failure(f"job {maui.bare_id(row)} has finished; `torsion why` says how")
     if row.run and row.state in maui.ACTIVE:
         start = row.run.started_at
-    elif line and line.estimate and line.estimate.certainty is not Certainty.OPEN_ENDED:
-        start = max(now, line.estimate.start_at)
+    elif (
+        explanation
+        and explanation.estimate
+        and explanation.estimate.certainty is not Certainty.OPEN_ENDED
+    ):
+        start = max(now, explanation.estimate.start_at)
     else:
-        reason = (line and line.reason) or row.reason
+        reason = (explanation and explanation.reason) or row.reason
         cause = sentence(reason, call.zone).removeprefix("Not Running: ") if reason else "unknown"
-        if line and line.estimate:
+        if explanation and explanation.estimate:
             cause = "it waits for jobs that have no walltime"
         raise Failure(f"cannot determine start time for job {maui.bare_id(row)}: {cause}")
     await call.out(maui.start_report(row, start, now, call.zone))

@@ -1,11 +1,12 @@
-"""setres, showres and releaseres."""
+"""Maui's commands for reservations: setres, showres and releaseres."""
 
 import re
 from datetime import datetime
 
 from torsion.commands.framework.call import Call, Failure
 from torsion.commands.framework.definition import Arguments, Command, Option
-from torsion.commands.torque.cluster.paging import describe, node_pages, stream
+from torsion.commands.torque.cluster.paging import node_pages, stream
+from torsion.commands.torque.cluster.server_info import describe
 from torsion.formats import maui
 from torsion.model.cluster.sharing import Reservation
 from torsion.model.errors import Code, Refused, listed
@@ -22,7 +23,7 @@ async def setres(call: Call, arguments: Arguments) -> int:
     if not arguments.operands:
         raise Failure("say which nodes: ALL, their names, a regular expression or TASKS==N", 2)
     server = await describe(call)
-    # Before the expression is run: it could keep this host's daemon busy for a long time.
+    # This is checked before the regular expression is run, which could keep trqauthd busy.
     if server.role == "user":
         raise Refused(Code.UNAUTHORIZED, "making a reservation needs operator rights")
     start, end = _period(arguments, datetime.fromtimestamp(server.now, call.zone))
@@ -131,7 +132,7 @@ def _pick(text: str, rows: list[NodeRow], taken: set[str]) -> list[NodeRow]:
 
 
 def _enough(slots: int, rows: list[NodeRow]) -> list[NodeRow]:
-    """Whole nodes: the idle before the busy, and those with GPUs last."""
+    """Chooses whole nodes for that many slots: idle before busy, and those with GPUs last."""
     serving = (row for row in rows if row.node.in_service)
     chosen, total = [], 0
     for row in sorted(serving, key=lambda row: (row.node.gpus > 0, len(row.tenants))):

@@ -1,4 +1,4 @@
-"""showq: running jobs, then the line in order of priority, then what is blocked."""
+"""showq: lists running jobs, then waiting jobs in order of priority, then blocked jobs."""
 
 from dataclasses import dataclass, field
 
@@ -20,7 +20,7 @@ _UNFINISHED = "".join(state for state in JobState if state is not JobState.COMPL
 
 @dataclass
 class _Listing:
-    """Lines, not rows, so that a long queue takes little memory. An array counts by its members."""
+    """Holds printed lines, not rows, to keep memory low. An array counts by its members."""
 
     active: list[tuple[float, str]] = field(default_factory=list)
     idle: list[tuple[float, int, str]] = field(default_factory=list)
@@ -78,12 +78,12 @@ async def _list_waiting(call: Call, users: tuple[str, ...], listing: _Listing) -
         rows = [row for row in page.rows if _unstarted(row)]
         for first in range(0, len(rows), MAX_RANKED_JOBS):
             some = rows[first : first + MAX_RANKED_JOBS]
-            standings = await _standings(call, some, listing)
+            positions = await _positions(call, some, listing)
             for row in some:
                 line = maui.waiting_line(row, row.job.waiting_state, call.zone)
-                standing = standings.get(row.job.number)
-                if standing and not standing.blocked:
-                    listing.idle.append((-standing.priority, row.job.rank, line))
+                position = positions.get(row.job.number)
+                if position and not position.blocked:
+                    listing.idle.append((-position.priority, row.job.rank, line))
                     listing.idle_count += _unstarted(row)
                 else:
                     listing.blocked.append(line)
@@ -96,7 +96,7 @@ def _unstarted(row: JobRow) -> int:
     return row.state not in maui.ACTIVE
 
 
-async def _standings(call: Call, rows: list[JobRow], listing: _Listing) -> dict[int, QueuePosition]:
+async def _positions(call: Call, rows: list[JobRow], listing: _Listing) -> dict[int, QueuePosition]:
     question = Rank(tuple(row.job.number for row in rows), listing.now)
     try:
         return (await call.ask(AskScheduler(question), Ranking)).standings
@@ -112,7 +112,7 @@ async def _use_of_nodes(call: Call) -> tuple[tuple[int, int], tuple[int, int]]:
     async for page in node_pages(call):
         for row in page.rows:
             if row.node.in_service or row.tenants:
-                busy_slots += sum(len(tenant.slots) for tenant in row.tenants)
+                busy_slots += sum(len(job.slots) for job in row.tenants)
                 slots += row.node.np
                 busy_nodes += bool(row.tenants)
                 nodes += 1

@@ -1,4 +1,4 @@
-"""What these commands share: paging, the dialect, and making sure of the server that is meant."""
+"""Fetches listings from the server in pages, and prints them without blocking trqauthd."""
 
 import asyncio
 from collections.abc import AsyncIterator, Iterable, Iterator
@@ -9,20 +9,15 @@ from typing import Protocol
 
 from msgspec.structs import replace
 
-from torsion.commands.framework.call import Call, Expected, Failure
-from torsion.model.cluster.hostnames import HostNames, short_name
-from torsion.model.cluster.settings import Queue
-from torsion.model.errors import Code, Refused, did_you_mean
-from torsion.model.text import one_line
-from torsion.protocol.client.replies import Description, JobListing, NodePage
-from torsion.protocol.client.requests import Body, Describe, ListJobs, ListNodes
+from torsion.commands.framework.call import Expected
+from torsion.protocol.client.replies import JobListing, NodePage
+from torsion.protocol.client.requests import Body, ListJobs, ListNodes
 
-DIALECT_VARIABLE = b"TORSION_DIALECT"
-_TURN_SECONDS = 0.001
-_PASSES_BETWEEN_TURNS = 6  # of the event loop; as many as one step of a qsub takes
+_SLICE_SECONDS = 0.001
+_PASSES_BETWEEN_SLICES = 6  # of the event loop; as many as one step of a qsub takes
 
 
-class Conversation(Protocol):
+class ServerCall(Protocol):
     """The part of a Call that an ordinary program can offer too."""
 
     @property
@@ -32,8 +27,8 @@ class Conversation(Protocol):
     async def ask(self, body: Body, expected: type[Expected]) -> Expected: ...
 
 
-async def job_pages(call: Conversation, query: ListJobs) -> AsyncIterator[JobListing]:
-    """The server makes the next page while the caller lays this one out."""
+async def job_pages(call: ServerCall, query: ListJobs) -> AsyncIterator[JobListing]:
+    """Yields the pages. The server makes the next while the caller lays this one out."""
     page = await call.ask(query, JobListing)
     while page.cursor is not None:
         coming = asyncio.ensure_future(call.ask(replace(query, cursor=page.cursor), JobListing))
@@ -45,7 +40,7 @@ async def job_pages(call: Conversation, query: ListJobs) -> AsyncIterator[JobLis
     yield page
 
 
-async def node_pages(call: Conversation, names: Iterable[str] = ()) -> AsyncIterator[NodePage]:
+async def node_pages(call: ServerCall, names: Iterable[str] = ()) -> AsyncIterator[NodePage]:
     query = ListNodes(tuple(names))
     while True:
         page = await call.ask(query, NodePage)
@@ -55,80 +50,34 @@ async def node_pages(call: Conversation, names: Iterable[str] = ()) -> AsyncIter
         query = replace(query, cursor=page.cursor)
 
 
-async def stream(call: Conversation, pieces: Iterable[str]) -> None:
-    """Lays out and prints a little at a time, as other users share this loop.
+async def stream(call: ServerCall, pieces: Iterable[str]) -> None:
+    """Lays out and prints text in short time slices, since other users share this event loop.
 
-    What is short goes at once. Long listings queue for their further turns, so that however many
-    there are, another command waits for one turn at most before each of its steps.
+    Short text is printed at once. Long listings queue for their further slices, so that however
+    many there are, another command waits for one slice at most before each of its steps.
     """
     pieces, loop = iter(pieces), asyncio.get_running_loop()
-    text, more = _one_turn(pieces)
+    text, more = _one_slice(pieces)
     while more:
         await call.out(text)
-        async with _queue_for_turns(loop):
-            for _ in range(_PASSES_BETWEEN_TURNS):
+        async with _slice_lock(loop):
+            for _ in range(_PASSES_BETWEEN_SLICES):
                 await asyncio.sleep(0)
-            text, more = _one_turn(pieces)
+            text, more = _one_slice(pieces)
     if text:
         await call.out(text)
 
 
-def _one_turn(pieces: Iterator[str]) -> tuple[str, bool]:
-    """The text, and whether there may be more."""
-    ready, turn_ends = [], monotonic() + _TURN_SECONDS
+def _one_slice(pieces: Iterator[str]) -> tuple[str, bool]:
+    """Returns the text that one time slice makes, and whether there may be more."""
+    ready, slice_ends = [], monotonic() + _SLICE_SECONDS
     for piece in pieces:
         ready.append(piece)
-        if monotonic() > turn_ends:
+        if monotonic() > slice_ends:
             return "".join(ready), True
     return "".join(ready), False
 
 
 @lru_cache(maxsize=1)
-def _queue_for_turns(loop: asyncio.AbstractEventLoop) -> asyncio.Lock:
+def _slice_lock(loop: asyncio.AbstractEventLoop) -> asyncio.Lock:
     return asyncio.Lock()
-
-
-def chosen_dialect(call: Call) -> str | None:
-    """The caller's own choice, which goes before the server's."""
-    dialect = call.environment.get(DIALECT_VARIABLE, b"").decode(errors="replace").strip().lower()
-    if dialect not in ("", "torque", "pbspro"):
-        raise Failure(f"TORSION_DIALECT is '{one_line(dialect)}'; set it to torque or pbspro", 2)
-    return dialect or None
-
-
-async def speaks_pro(call: Call) -> bool:
-    dialect = chosen_dialect(call) or (await describe(call)).settings.text("dialect")
-    return dialect == "pbspro"
-
-
-async def describe(call: Conversation) -> Description:
-    return await call.ask(Describe(), Description)
-
-
-async def check_server(call: Conversation, typed: str) -> None:
-    """Refuses another server's name, so that a command meant for it does nothing here."""
-    if _host_in(typed):
-        refuse_other_server(await describe(call), typed)
-
-
-def _host_in(typed: str) -> str:
-    """Empty for what means this server in any cluster."""
-    name = typed.partition(":")[0].lower()
-    return "" if name in ("default", "localhost") else name
-
-
-def refuse_other_server(server: Description, typed: str, advice: str = "") -> None:
-    if not (name := _host_in(typed)):
-        return
-    names = HostNames(server.settings.items("host_aliases"))
-    if short_name(name) != short_name(server.server.lower()) and not names.means(name, server.host):
-        detail = f"this cluster's only server is {server.server}, not {one_line(typed)}"
-        raise Refused(Code.BAD_HOST, detail + advice)
-
-
-def queue_named(server: Description, name: str) -> Queue:
-    for queue in server.queues:
-        if queue.name == name:
-            return queue
-    meant = did_you_mean(name, (queue.name for queue in server.queues))
-    raise Refused(Code.UNKNOWN_QUEUE, f"cannot locate queue {one_line(name)}{meant}")

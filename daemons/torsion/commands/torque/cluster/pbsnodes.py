@@ -1,4 +1,4 @@
-"""pbsnodes: showing nodes, and taking them in and out of service."""
+"""pbsnodes: shows nodes, and takes them in and out of service."""
 
 from collections.abc import Callable, Iterator
 from datetime import tzinfo
@@ -6,7 +6,8 @@ from datetime import tzinfo
 from torsion import __version__
 from torsion.commands.framework.call import Call, Failure
 from torsion.commands.framework.definition import Arguments, Command, Option
-from torsion.commands.torque.cluster.paging import check_server, node_pages, speaks_pro, stream
+from torsion.commands.torque.cluster.paging import node_pages, stream
+from torsion.commands.torque.cluster.server_info import check_server, speaks_pro
 from torsion.formats.torque.listings import nodes
 from torsion.formats.torque.listings.documents import JsonDocument, delimited, xml_element
 from torsion.model.errors import Refused

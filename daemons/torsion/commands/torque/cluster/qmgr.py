@@ -1,4 +1,4 @@
-"""qmgr: its options, and the inventory's way in."""
+"""qmgr: its options, and --apply, through which the playbooks apply the inventory."""
 
 import asyncio
 from functools import cache
@@ -6,8 +6,8 @@ from functools import cache
 from torsion.commands.framework.call import Call, Failure
 from torsion.commands.framework.definition import Arguments, Command, Option
 from torsion.commands.framework.threads import thread_of
-from torsion.commands.torque.cluster.paging import check_server
 from torsion.commands.torque.cluster.qmgr_session import FAILED, GREETING, MODES, QmgrSession
+from torsion.commands.torque.cluster.server_info import check_server
 from torsion.formats.torque.config_text import MAX_SITE_BYTES
 from torsion.formats.torque.nodes_file import parse_nodes_file
 from torsion.formats.torque.qmgr_language import parse_declaration
@@ -31,14 +31,14 @@ async def qmgr(call: Call, arguments: Arguments) -> int:
         raise Failure(f"{refused.detail or refused}; {advice}", _NO_CONNECTION) from None
     try:
         if any(flag in arguments for flag in (*_READERS, "--dry-run")):
-            async with _turn_of(call.caller.uid):
+            async with _lock_of(call.caller.uid):
                 return await _declare(call, arguments)
-        return await _converse(call, arguments)
+        return await _run_commands(call, arguments)
     except Refused as refused:
         raise Failure(one_line(str(refused)), FAILED) from None
 
 
-async def _converse(call: Call, arguments: Arguments) -> int:
+async def _run_commands(call: Call, arguments: Arguments) -> int:
     session = QmgrSession.with_modes(call, call.caller.uid, arguments)
     if "-c" in arguments:
         await session.run("\n".join(arguments.values("-c")).encode(errors="surrogateescape"))
@@ -52,7 +52,7 @@ async def _converse(call: Call, arguments: Arguments) -> int:
 
 
 @cache
-def _turn_of(uid: int) -> asyncio.Lock:
+def _lock_of(uid: int) -> asyncio.Lock:
     """One range in a nodes file can fill megabytes, so a user's declarations go one by one."""
     return asyncio.Lock()
 
@@ -60,7 +60,7 @@ def _turn_of(uid: int) -> asyncio.Lock:
 async def _declare(call: Call, arguments: Arguments) -> int:
     if flag := next((flag for flag in ("-c", "-e", "-z") if flag in arguments), None):
         raise Failure(f"conflicting options: {flag} does not go with --apply", _USAGE)
-    # A declaration is the whole truth: half of one would take back what the other half had said.
+    # A declaration covers everything, so one file alone would undo what the other had set.
     if "-n" not in arguments and not all(flag in arguments for flag in _READERS):
         raise Failure("give both --apply QMGR_FILE and --nodes NODES_FILE", _USAGE)
     directives: list[QmgrCommand] = []

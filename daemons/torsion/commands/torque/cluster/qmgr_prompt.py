@@ -43,7 +43,7 @@ def _read_command() -> bytes:
     return os.fsencode("\n".join(lines))
 
 
-def _converse(qmgr: QmgrSession) -> None:
+def _run_commands(qmgr: QmgrSession) -> None:
     # Not asyncio.run, whose own handler for Ctrl-C would leave a blocking request waiting.
     loop = asyncio.new_event_loop()
     while not qmgr.ended:
@@ -54,24 +54,24 @@ def _converse(qmgr: QmgrSession) -> None:
         except EOFError:
             print()
             break
-        except (Failure, Refused) as trouble:
-            said = cannot_connect(trouble) if isinstance(trouble, NoAnswer) else trouble
-            print(f"qmgr: {said}", file=sys.stderr)
+        except (Failure, Refused) as error:
+            message = cannot_connect(error) if isinstance(error, NoAnswer) else error
+            print(f"qmgr: {message}", file=sys.stderr)
             qmgr.status, qmgr.ended = _NO_CONNECTION, qmgr.stop_at_error
     loop.close()
 
 
 def main() -> int:
-    import readline  # here, since trqauthd imports this module too and has no use for it
+    import readline  # trqauthd imports this module too, and has no use for readline
 
     history = Path("~/.qmgr_history").expanduser()
     readline.set_history_length(_HISTORY_LINES)
     with suppress(OSError):
         readline.read_history_file(history)
     print(GREETING, end="")
-    with Session(on_delay=lambda trouble: print(f"qmgr: {trouble}", file=sys.stderr)) as session:
+    with Session(on_delay=lambda error: print(f"qmgr: {error}", file=sys.stderr)) as session:
         qmgr = QmgrSession.with_modes(_Terminal(session), os.getuid(), sys.argv[1:])
-        _converse(qmgr)
+        _run_commands(qmgr)
     with suppress(OSError):  # the home directory may be read-only
         readline.write_history_file(history)
     return qmgr.status

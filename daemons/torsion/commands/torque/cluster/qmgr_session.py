@@ -1,4 +1,4 @@
-"""Carrying out qmgr's commands, for a script and for the prompt alike."""
+"""Runs qmgr's commands, for a script and for the prompt alike."""
 
 import asyncio
 from collections.abc import Iterable, Iterator
@@ -10,15 +10,9 @@ from msgspec.structs import replace
 
 from torsion.commands.framework.definition import Arguments
 from torsion.commands.framework.threads import thread_of
-from torsion.commands.torque.cluster.paging import (
-    Conversation,
-    check_server,
-    describe,
-    node_pages,
-    queue_named,
-    stream,
-)
+from torsion.commands.torque.cluster.paging import ServerCall, node_pages, stream
 from torsion.commands.torque.cluster.qmgr_help import help_on
+from torsion.commands.torque.cluster.server_info import check_server, describe, queue_named
 from torsion.formats.torque.listings import qmgr
 from torsion.formats.torque.listings.documents import Attributes
 from torsion.formats.torque.listings.nodes import node_attributes
@@ -46,7 +40,7 @@ _Value = TypeVar("_Value")
 
 @dataclass
 class QmgrSession:
-    call: Conversation
+    call: ServerCall
     uid: int
     stop_at_error: bool = False
     echo: bool = False
@@ -57,24 +51,24 @@ class QmgrSession:
     active: dict[QmgrObject, tuple[str, ...]] = field(default_factory=dict)
 
     @staticmethod
-    def with_modes(call: Conversation, uid: int, flags: Arguments | list[str]) -> "QmgrSession":
+    def with_modes(call: ServerCall, uid: int, flags: Arguments | list[str]) -> "QmgrSession":
         stop_at_error, echo, syntax_only, quiet = (flag in flags for flag in MODES)
         return QmgrSession(call, uid, stop_at_error, echo, syntax_only, quiet)
 
     async def run(self, text: bytes, source: str = "") -> None:
         """With a `source`, each error names its line."""
         statements = parse_commands(text, source or "the command")
-        # In a thread, since a command may be megabytes long and other users share this loop.
-        aside = partial(asyncio.get_running_loop().run_in_executor, thread_of(self.uid))
-        while not self.ended and (statement := await aside(lambda: next(statements, None))):
+        # Parsing runs in a thread, since a command may be megabytes long.
+        in_thread = partial(asyncio.get_running_loop().run_in_executor, thread_of(self.uid))
+        while not self.ended and (statement := await in_thread(lambda: next(statements, None))):
             place = f" ({statement.source})" if source else ""
             if isinstance(statement, QmgrError):
                 await self._fail(_explained(statement, place))
                 self.status = _BAD_SYNTAX if self.stop_at_error else FAILED
             else:
-                await self._obey(statement, place)
+                await self._execute(statement, place)
 
-    async def _obey(self, statement: Statement, place: str) -> None:
+    async def _execute(self, statement: Statement, place: str) -> None:
         if self.echo:
             await self.call.out(f"{one_line(statement.text)}\n")
         verb, target = statement.verb, statement.target
@@ -113,7 +107,7 @@ class QmgrSession:
         wanted = () if "@default" in directive.names else directive.names
         if statement.verb in CHANGES:
             done = await self.call.ask(Configure((directive,)), Done)
-            for warning in () if self.quiet else (*done.warnings, *_doubts(statement)):
+            for warning in () if self.quiet else (*done.warnings, *_ambiguities(statement)):
                 await self.call.err(f"qmgr: {one_line(warning)}\n")
         elif statement.verb == "active" and statement.names:
             self.active[target] = statement.names
@@ -163,8 +157,8 @@ class QmgrSession:
             await self.call.err(message)
 
 
-def _doubts(statement: Statement) -> Iterator[str]:
-    """As qsub warns of `walltime=2:00`."""
+def _ambiguities(statement: Statement) -> Iterator[str]:
+    """Yields a warning for each value that is easily misread, as qsub does for `walltime=2:00`."""
     for each in statement.assignments:
         kind, _, resource = each.attribute.lower().partition(".")
         if kind.startswith("resources_") and (doubt := doubt_of(resource, each.value)):

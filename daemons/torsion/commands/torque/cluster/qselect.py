@@ -1,4 +1,4 @@
-"""qselect: the ids of the jobs that match."""
+"""qselect: prints the ids of the jobs that match."""
 
 import re
 from collections.abc import Iterator
@@ -8,7 +8,8 @@ from msgspec.structs import replace
 
 from torsion.commands.framework.call import Call, Failure
 from torsion.commands.framework.definition import Arguments, Command, Option
-from torsion.commands.torque.cluster.paging import chosen_dialect, describe, job_pages, stream
+from torsion.commands.torque.cluster.paging import job_pages, stream
+from torsion.commands.torque.cluster.server_info import chosen_dialect, describe
 from torsion.formats.torque.submission.values import parse_date_time, parse_priority
 from torsion.model.cluster.attributes import split_list
 from torsion.model.job.job import JobState

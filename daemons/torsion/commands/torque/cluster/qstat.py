@@ -2,8 +2,8 @@
 
 from torsion.commands.framework.call import Call, Failure
 from torsion.commands.framework.definition import Arguments, Command, Option
-from torsion.commands.torque.cluster.paging import check_server, describe, queue_named
 from torsion.commands.torque.cluster.qstat_jobs import show_jobs, size_unit
+from torsion.commands.torque.cluster.server_info import check_server, describe, queue_named
 from torsion.formats.torque.listings import queues
 from torsion.formats.torque.listings.documents import Attributes, JsonDocument, delimited, full
 from torsion.model.cluster.settings import Queue
@@ -66,7 +66,7 @@ async def _show_queues(call: Call, server: Description, arguments: Arguments) ->
 def _full(
     server: Description, kind: str, blocks: dict[str, Attributes], arguments: Arguments
 ) -> str | None:
-    """None if a table was asked for."""
+    """Returns every attribute in the chosen format, or None if a table was asked for."""
     match (arguments.value("-F") or "").lower():
         case "json":
             document = JsonDocument(kind, server.server, server.version, server.now)

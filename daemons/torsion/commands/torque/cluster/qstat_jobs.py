@@ -7,7 +7,8 @@ from msgspec.structs import replace
 
 from torsion.commands.framework.call import Call, Failure
 from torsion.commands.framework.definition import Arguments
-from torsion.commands.torque.cluster.paging import chosen_dialect, job_pages, speaks_pro, stream
+from torsion.commands.torque.cluster.paging import job_pages, stream
+from torsion.commands.torque.cluster.server_info import chosen_dialect, speaks_pro
 from torsion.formats.torque.listings.job_layouts import (
     Delimited,
     Full,
@@ -87,7 +88,7 @@ class _Listing:
         return await self._report()
 
     def _form(self) -> str:
-        """json, dsv, xml, full, or nothing for a table."""
+        """Returns json, dsv, xml or full, or "" for a table."""
         arguments = self._arguments
         form = (arguments.value("-F") or "").lower()
         if "--xml" in arguments or ("-x" in arguments and not form and not self.pro):

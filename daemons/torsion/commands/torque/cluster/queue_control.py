@@ -1,10 +1,10 @@
-"""qenable, qdisable, qstart, qstop and qterm."""
+"""The commands that switch queues and stop the server: qenable, qdisable, qstart, qstop, qterm."""
 
 from functools import partial
 
 from torsion.commands.framework.call import Call, Failure
 from torsion.commands.framework.definition import Arguments, Command, Option
-from torsion.commands.torque.cluster.paging import check_server
+from torsion.commands.torque.cluster.server_info import check_server
 from torsion.model.errors import Code, Refused
 from torsion.model.text import one_line
 from torsion.protocol.client.replies import Done
@@ -37,10 +37,10 @@ async def _switch(name: str, change: Assignment, call: Call, arguments: Argument
 
 
 async def _qterm(call: Call, arguments: Arguments) -> int:
-    manner = arguments.value("-t") or "quick"
-    if manner != "quick":
+    mode = arguments.value("-t") or "quick"
+    if mode != "quick":
         advice = "running jobs always go on; to end them first, use qstop and qdel"
-        raise Failure(f"-t {one_line(manner)} is not supported, only -t quick: {advice}", _USAGE)
+        raise Failure(f"-t {one_line(mode)} is not supported, only -t quick: {advice}", _USAGE)
     try:
         for server in arguments.operands:
             await check_server(call, server.removeprefix("@"))

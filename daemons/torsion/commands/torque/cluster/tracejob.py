@@ -1,4 +1,4 @@
-"""tracejob: a job's life, from the server's record of it."""
+"""tracejob: prints a job's events from the server's trace of it."""
 
 import time
 from collections import Counter

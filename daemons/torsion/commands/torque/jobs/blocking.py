@@ -1,4 +1,4 @@
-"""What qsub becomes with `-W block=true`: it waits for the job, and exits as the job did."""
+"""The program that `qsub -W block=true` hands over to. It waits, and exits as the job did."""
 
 import signal
 import sys
@@ -17,15 +17,15 @@ _NOT_ITS_OWN_END = 3  # PBS Pro's status for a job that was deleted
 _LONGEST_PAUSE_SECONDS = 2.0
 
 
-def _tell(text: str) -> None:
+def _print_note(text: str) -> None:
     if sys.stderr.isatty():
         print(f"qsub: {text}", file=sys.stderr)
 
 
 def _final_row(job: JobRef) -> JobRow:
-    """The job outlives any outage, so the wait does too."""
+    """Waits for the job to end. The job outlives any outage, so the wait does too."""
     started = time.monotonic()
-    with Session(on_delay=_tell) as session:
+    with Session(on_delay=_print_note) as session:
         while True:
             try:
                 page = session.ask(ListJobs((job,)), JobListing)

@@ -1,4 +1,4 @@
-"""The options of qsub and qalter that draw on the caller's directories and variables."""
+"""Reads the options of qsub and qalter that depend on the caller's directory and environment."""
 
 import os.path
 import re
@@ -8,7 +8,7 @@ from torsion.formats.torque.submission.choices import BadOption, Choices, Given,
 from torsion.formats.torque.submission.values import parse_text
 from torsion.model.job.spec import MAX_ENVIRONMENT_BYTES, Environment
 
-BAD_SURROUNDINGS_STATUS = 3
+BAD_CONTEXT_STATUS = 3
 _HOST_PREFIX = re.compile(r"[A-Za-z0-9][\w.-]*:", re.ASCII)
 _LEADING_VARIABLE = re.compile(r"~(?=/|$)|\$(\w+)|\$\{(\w+)\}", re.ASCII)
 _COPIED = (b"HOME", b"LANG", b"LOGNAME", b"MAIL", b"PATH", b"SHELL", b"TZ")
@@ -36,7 +36,7 @@ def _expanded(call: Call, path: str, workdir: str) -> str:
 
 
 async def directory(call: Call, given: Given) -> str:
-    """Raises BadOption."""
+    """Returns the real path of the directory that an option names. Raises BadOption."""
     path = _expanded(call, given.value, call.directory)
     path = re.sub(r"\$(?:USER\b|\{USER\})", lambda _: call.caller.user, path)
     found = await call.resolve_directory(path)
@@ -46,7 +46,7 @@ async def directory(call: Call, given: Given) -> str:
 
 
 async def stream_paths(call: Call, choices: Choices, base: str, workdir: str) -> dict[str, str]:
-    """JobSpec's fields for -o and -e, relative to `base`. Raises BadOption."""
+    """Returns JobSpec's fields for -o and -e, relative to `base`. Raises BadOption."""
     paths = {}
     for flag, field in (("-o", "output_path"), ("-e", "error_path")):
         if given := choices.last.get(flag):
@@ -65,14 +65,14 @@ async def _local_path(call: Call, choices: Choices, given: Given, path: str, bas
         return path
     if not path.endswith("/") and (found := await call.resolve_directory(path)):
         return f"{found.rstrip('/')}/"
-    folder = os.path.dirname(path)
-    if folder != base and "$" not in folder and not await call.resolve_directory(folder):
-        choices.warn(given, f"there is no directory {folder}; the job must make it before it ends")
+    parent = os.path.dirname(path)
+    if parent != base and "$" not in parent and not await call.resolve_directory(parent):
+        choices.warn(given, f"there is no directory {parent}; the job must make it before it ends")
     return path
 
 
 def chosen_variables(call: Call, choices: Choices) -> Environment:
-    """Those of -v."""
+    """Returns the environment variables that -v sets."""
     variables = {}
     for name, (text, given) in choices.variables.items():
         value = call.environment.get(name.encode()) if text is None else _encoded(text)
@@ -116,6 +116,6 @@ def job_environment(call: Call, choices: Choices, workdir: str, init_dir: str) -
         raise Failure(
             f"the job's variables take {size} bytes and the limit is {MAX_ENVIRONMENT_BYTES}; "
             f"the largest is {largest}",
-            BAD_SURROUNDINGS_STATUS,
+            BAD_CONTEXT_STATUS,
         )
     return variables

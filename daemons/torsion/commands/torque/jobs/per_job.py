@@ -1,4 +1,4 @@
-"""One request for each job that was named. A refusal does not stop the others."""
+"""Sends one request for each job that was named. A refusal does not stop the others."""
 
 import asyncio
 from collections.abc import Callable, Sequence
@@ -28,7 +28,7 @@ def tasks(arguments: Arguments) -> Ranges | None:
 
 
 async def named_jobs(call: Call, command: str, words: Sequence[str]) -> tuple[list[JobRef], int]:
-    """With the exit status so far: 1 if a word is no job id."""
+    """Returns the jobs, and the exit status so far, which is 1 if a word is no job id."""
     if not words:
         raise WrongFlag("name at least one job; see --help")
     jobs, status = [], 0
@@ -42,7 +42,7 @@ async def named_jobs(call: Call, command: str, words: Sequence[str]) -> tuple[li
 
 
 async def outcomes(call: Call, requests: Sequence[JobAction]) -> list[Outcome]:
-    """The server gets the requests in this order."""
+    """Sends the requests, which the server gets in this order, and returns its replies."""
     results: list[Outcome] = []
     for start in range(0, len(requests), _AT_ONCE):
         asking = (call.ask(request, Done) for request in requests[start : start + _AT_ONCE])
@@ -68,7 +68,7 @@ async def report(call: Call, command: str, job: JobRef, outcome: Outcome) -> int
 async def for_each(
     call: Call, command: str, words: Sequence[str], request: Callable[[JobRef], JobAction]
 ) -> int:
-    """The exit status is that of the first failure."""
+    """Sends a request for each job. The exit status is that of the first failure."""
     jobs, status = await named_jobs(call, command, words)
     for job, outcome in zip(jobs, await outcomes(call, [*map(request, jobs)]), strict=True):
         failure = await report(call, command, job, outcome)

@@ -1,4 +1,4 @@
-"""qalter."""
+"""qalter: changes the options of jobs that have been submitted."""
 
 from datetime import datetime
 

@@ -1,4 +1,4 @@
-"""qdel."""
+"""qdel: deletes waiting jobs and stops running ones."""
 
 from torsion.commands.framework.call import Call, ServerRefused
 from torsion.commands.framework.definition import Arguments, Command, Option
@@ -21,7 +21,7 @@ def _seconds(arguments: Arguments, flag: str) -> int | None:
 
 
 async def _all_jobs(call: Call) -> list[JobRef]:
-    """Those that the caller may delete, the waiting ones first so that none gets to start."""
+    """Returns the jobs that the caller may delete, waiting ones first so that none starts."""
     ordinary = (await call.ask(Describe(), Description)).role == "user"
     where = JobFilter(users=(call.caller.user,) if ordinary else (), states="QHWRS")
     found: list[tuple[bool, int, bool]] = []
@@ -47,7 +47,7 @@ async def qdel(call: Call, arguments: Arguments) -> int:
         order = jobs
     else:
         jobs, status = await named_jobs(call, "qdel", arguments.operands)
-        # Later jobs first, or deleting a job could start or end one that waits for it.
+        # Later jobs go first, or deleting a job could start or end one that waits for it.
         order = sorted(jobs, key=lambda job: -job.number)
     requests = [DeleteJob(job, members, grace, purge, message) for job in order]
     results = dict(zip(order, await outcomes(call, requests), strict=True))

@@ -1,4 +1,9 @@
-"""qsub."""
+"""qsub: turns a script, its directives and the command line into a Submit request.
+
+This code runs inside trqauthd. The installed qsub is only a relay (commands/relay.py). A new flag
+is defined in QSUB below, or in options.py if qalter has it too, and its value is parsed by
+`Choices`.
+"""
 
 import re
 import shlex
@@ -35,7 +40,7 @@ async def qsub(call: Call, arguments: Arguments) -> int:
     site = site_settings(call)
     if site.get("CLIENTRETRY", "").isdecimal() and b"PBS_CLIENTRETRY" not in call.environment:
         call.retry_for(float(site["CLIENTRETRY"]))
-    path, command = _work(arguments)
+    path, command = _script_or_command(arguments)
     source = await load_script(call, arguments, path, site.get("SUBMITFILTER", ""), _KNOWN)
     typed = (Given(flag, value) for flag, value in arguments.options)
     try:
@@ -45,7 +50,7 @@ async def qsub(call: Call, arguments: Arguments) -> int:
         submitted = await _submit(call, choices, request)
     except BadOption as error:
         if error.given.flag in ("-w", "-v"):
-            raise Failure(str(error), caller_context.BAD_SURROUNDINGS_STATUS) from None
+            raise Failure(str(error), caller_context.BAD_CONTEXT_STATUS) from None
         raise WrongFlag(str(error)) from None
     except Refused as error:
         raise Failure(f"submit error ({error})", error.code.exit_status) from None
@@ -62,8 +67,8 @@ async def qsub(call: Call, arguments: Arguments) -> int:
     return 0
 
 
-def _work(arguments: Arguments) -> tuple[str | None, tuple[str, ...]]:
-    """The script's path, and the command that takes a script's place."""
+def _script_or_command(arguments: Arguments) -> tuple[str | None, tuple[str, ...]]:
+    """Returns the script's path, and the command that takes a script's place."""
     operands, command = arguments.operands, arguments.after_dashes
     if command is not None:
         if operands or not command:

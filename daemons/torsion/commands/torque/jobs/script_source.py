@@ -1,4 +1,4 @@
-"""Getting qsub's script, through the site's submit filter, and the options in its directives."""
+"""Loads qsub's script, runs the site's submit filter on it, and reads its directives."""
 
 import asyncio
 import os.path
@@ -62,16 +62,22 @@ async def load_script(
     prefix = unquoted(prefix)
     try:
         if submit_filter:
-            unfiltered = await _aside(call, runnable, saved)
+            unfiltered = await _parse_without_blocking(call, runnable, saved)
             saved = _bounded(await _filtered(call, submit_filter, arguments, unfiltered), name)
-            await _aside(call, lambda script: _check_filtered(unfiltered, script, prefix), saved)
+            await _parse_without_blocking(
+                call, lambda script: _check_filtered(unfiltered, script, prefix), saved
+            )
             name = name if saved == unfiltered else f"{name} (after the submit filter)"
-        return await _aside(call, lambda script: _source(script, name, prefix, known), saved)
+        return await _parse_without_blocking(
+            call, lambda script: _source(script, name, prefix, known), saved
+        )
     except ScriptError as error:
         raise Failure(f"{name}{f' line {error.line}' if error.line else ''}: {error}") from None
 
 
-async def _aside(call: Call, read: Callable[[bytes], _Reading], script: bytes) -> _Reading:
+async def _parse_without_blocking(
+    call: Call, read: Callable[[bytes], _Reading], script: bytes
+) -> _Reading:
     if len(script) <= _QUICK_BYTES:
         return read(script)
     thread = thread_of(call.caller.uid)

@@ -1,4 +1,4 @@
-"""What qsub becomes with -I: it waits for the job, and gives it this terminal."""
+"""The program that `qsub -I` hands over to. It waits for the job, and gives it this terminal."""
 
 import os
 import signal
@@ -8,7 +8,7 @@ from contextlib import suppress
 from torsion.commands.framework.call import Failure, NoAnswer
 from torsion.commands.framework.session import Session
 from torsion.commands.torque.node import remote_exec
-from torsion.commands.torque.node.following import ask_if_running, job_row, now_and_then
+from torsion.commands.torque.node.polling import ask_if_running, job_row, poll
 from torsion.formats.reasons import sentence
 from torsion.model.errors import Refused
 from torsion.model.job.ids import JobRef
@@ -18,17 +18,17 @@ from torsion.protocol.client.node_queries import Locate, RunLocation
 from torsion.protocol.client.replies import Done, JobRow
 from torsion.protocol.client.requests import DeleteJob
 
-_QUIET_SECONDS = 2.0  # of waiting, before the user is told why
+_QUIET_SECONDS = 2.0  # how long the job waits before the user is told why
 _OBIT_SECONDS = 5.0  # for the server to hear how the job ended
 
 
-def _tell(text: str) -> None:
+def _print_note(text: str) -> None:
     print(f"qsub: {text}", file=sys.stderr)
 
 
 def _await_start(session: Session, job: JobRef) -> tuple[JobRow, RunLocation]:
-    told = ""
-    for waited in now_and_then(1.0):
+    last_note = ""
+    for waited in poll(1.0):
         with suppress(NoAnswer):  # the job keeps its place through an outage, and so do we
             row = job_row(session, job)
             if row.state is JobState.COMPLETE:
@@ -36,15 +36,15 @@ def _await_start(session: Session, job: JobRef) -> tuple[JobRow, RunLocation]:
             if row.state is JobState.RUNNING:
                 if where := ask_if_running(session, job, Locate(), RunLocation):
                     return row, where
-            elif row.reason and row.reason.kind != told and waited > _QUIET_SECONDS:
-                told = row.reason.kind
+            elif row.reason and row.reason.kind != last_note and waited > _QUIET_SECONDS:
+                last_note = row.reason.kind
                 if sys.stderr.isatty():
-                    _tell(sentence(row.reason))
+                    _print_note(sentence(row.reason))
     raise Failure(f"job {row.id} ended before it started: {_cause(row)}")
 
 
 def _await_end(session: Session, job: JobRef) -> JobRow:
-    for waited in now_and_then(0.2):
+    for waited in poll(0.2):
         row = job_row(session, job)
         if row.state is JobState.COMPLETE or waited > _OBIT_SECONDS:
             break
@@ -55,19 +55,19 @@ def _cause(row: JobRow) -> str:
     return sentence(row.reason) if row.reason else f"exit_status {row.exit_status}"
 
 
-def _attend(session: Session, job_id: str) -> int:
+def _run_session(session: Session, job_id: str) -> int:
     job = JobRef.parse(job_id)
     print(f"qsub: waiting for job {job_id} to start", flush=True)
     row, where = _await_start(session, job)
     print(f"qsub: job {job_id} ready\n", flush=True)
-    join = Attach(terminal=os.isatty(0) and os.isatty(1), leads=True)
-    status = remote_exec.make(remote_exec.RemoteExec(where, join), row.job.spec.forward_x11)
+    attach = Attach(terminal=os.isatty(0) and os.isatty(1), leads=True)
+    status = remote_exec.execute(remote_exec.RemoteExec(where, attach), row.job.spec.forward_x11)
     if status == remote_exec.UNREACHED and not where.direct:
         _delete(session, job_id)
     with suppress(NoAnswer):
         row = _await_end(session, job)
     if not 0 <= (row.exit_status or 0) < 256:
-        _tell(_cause(row))
+        _print_note(_cause(row))
     print(f"\nqsub: job {job_id} completed")
     # A shell's status is only that of the last thing typed.
     return status if row.job.tasks[0].spec.command or status == remote_exec.UNREACHED else 0
@@ -81,17 +81,17 @@ def _delete(session: Session, job_id: str) -> None:
 def main(job_id: str) -> int:
     for number in (signal.SIGHUP, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
-    with Session(on_delay=_tell) as session:
+    with Session(on_delay=_print_note) as session:
         try:
-            return _attend(session, job_id)
+            return _run_session(session, job_id)
         except KeyboardInterrupt:
             _delete(session, job_id)
             with suppress(OSError):
-                _tell(f"job {job_id} is being deleted")
+                _print_note(f"job {job_id} is being deleted")
             return 128 + signal.SIGINT
         except (Failure, Refused) as error:
             _delete(session, job_id)
-            _tell(str(error))
+            _print_note(str(error))
             return 1
 
 

@@ -1,7 +1,7 @@
 """The program behind a node's aux/launcher, which needs no daemon. Its first argument is the home.
 
 HOST WORD...     as rsh, but inside this job's part on HOST: for MPI and pbs_tmrsh
---arrive VISIT   what ssh runs on HOST to that end
+--arrive PACKED  what ssh runs on HOST to do that
 --admit          for pam_exec: succeeds if PAM_USER has a job here
 --gate           for sshd's ForceCommand: runs the session inside the user's newest job
 """
@@ -16,7 +16,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from torsion.commands.torque.node import remote_exec
-from torsion.commands.torque.node.remote_exec import RemoteExec, complain
+from torsion.commands.torque.node.remote_exec import RemoteExec, print_error
 from torsion.model.cluster.account_names import may_mean
 from torsion.model.cluster.hostnames import short_name
 from torsion.model.errors import listed
@@ -52,30 +52,30 @@ def remote_shell(words: list[str]) -> int:
             named, _, host = word.rpartition("@")  # the user's own name may hold an @
             user = named or user
     if not words:
-        return complain("give a host of the job and a command, as in pbs_tmrsh node2 uptime")
+        return print_error("give a host of the job and a command, as in pbs_tmrsh node2 uptime")
     if user and not may_mean(user, owner := pwd.getpwuid(os.getuid()).pw_name):
-        return complain(f"a job's commands run as its owner, {owner}, and cannot run as {user}")
+        return print_error(f"a job's commands run as its owner, {owner}, and cannot run as {user}")
     try:
-        where = remote_exec.whereabouts(host)
+        where = remote_exec.locate_part(host)
     except KeyError:
-        return complain("this works only inside a job")
-    join = Attach(tuple(map(os.fsencode, words)), by_shell=True, variables=forwarded_variables())
-    status = remote_exec.make(RemoteExec(where, join))
+        return print_error("this works only inside a job")
+    attach = Attach(tuple(map(os.fsencode, words)), by_shell=True, variables=forwarded_variables())
+    status = remote_exec.execute(RemoteExec(where, attach))
     if status in (_NOT_FOUND, remote_exec.UNREACHED) and not where.direct:
-        _explain_stranger(host)
+        _explain_unknown_host(host)
     return status
 
 
-def _explain_stranger(host: str) -> None:
-    """Only after a failure, since a node may also go by an alias or an address."""
+def _explain_unknown_host(host: str) -> None:
+    """This runs only after a failure, since a node may also go by an alias or an address."""
     with suppress(KeyError, OSError):
         nodes = dict.fromkeys(Path(os.environ["PBS_NODEFILE"]).read_text().split())
         if short_name(host.lower()) not in {short_name(node.lower()) for node in nodes}:
-            complain(f"{host} is not in PBS_NODEFILE; the job has {listed(nodes)}")
+            print_error(f"{host} is not in PBS_NODEFILE; the job has {listed(nodes)}")
 
 
 def newest_run(home: str, uid: int) -> str | None:
-    """A live part's socket belongs to the job's owner."""
+    """Returns the user's newest run on this node. A part's socket belongs to the job's owner."""
     owned = []
     for path in Path(home, RUNS_FOLDER).glob(f"*{SOCKET_SUFFIX}"):
         with suppress(OSError):
@@ -106,8 +106,10 @@ def gate(home: str, command: str) -> int:
     session = (b"SSH_", b"LC_", b"LANG", b"TERM", b"DISPLAY", b"XAUTHORITY")
     variables = {name: value for name, value in os.environb.items() if name.startswith(session)}
     argv = (os.fsencode(command),) if command else ()
-    join = Attach(argv, by_shell=True, variables=variables, terminal=os.isatty(0))
-    return remote_exec.make(RemoteExec(RunLocation(socket.gethostname(), home, run, True), join))
+    attach = Attach(argv, by_shell=True, variables=variables, terminal=os.isatty(0))
+    return remote_exec.execute(
+        RemoteExec(RunLocation(socket.gethostname(), home, run, True), attach)
+    )
 
 
 def main() -> None:

@@ -1,4 +1,4 @@
-"""momctl: asking a node's pbs_mom how it is."""
+"""momctl: asks a node's pbs_mom about its health and its jobs."""
 
 import os
 import sys
@@ -57,12 +57,12 @@ def _is_own_mom(call: Call, host: str) -> bool:
 
 async def _ask_own_mom(call: Call, question: Diagnose) -> Diagnosis:
     argv = [sys.executable, "-I", "-m", own_mom.__name__, f"{call.home}/{MOM_SOCKET}"]
-    status, said = await call.run(argv, msgspec.msgpack.encode(question))
-    if status or not said:
-        cause = said.decode(errors="replace") or "it gave no answer"
+    status, output = await call.run(argv, msgspec.msgpack.encode(question))
+    if status or not output:
+        cause = output.decode(errors="replace") or "it gave no answer"
         advice = "see `systemctl status pbs_mom`"
         raise Failure(f"cannot connect to MOM on node '{call.host}' ({cause}); {advice}")
-    return msgspec.msgpack.decode(said, type=Diagnosis)
+    return msgspec.msgpack.decode(output, type=Diagnosis)
 
 
 async def _diagnosis(call: Call, host: str, question: Diagnose) -> Diagnosis:
@@ -81,7 +81,7 @@ async def _query(call: Call, host: str, names: list[str]) -> list[str]:
     return [f"{host:>12}: {name:>12} = '{name}={status[name]}'" for name in names]
 
 
-async def _attend(call: Call, host: str, arguments: Arguments, level: int) -> list[str]:
+async def _lines_for(call: Call, host: str, arguments: Arguments, level: int) -> list[str]:
     lines = await _query(call, host, arguments.values("-q")) if "-q" in arguments else []
     if "-d" in arguments or "-C" in arguments:
         answer = await _diagnosis(call, host, Diagnose(level, "-C" in arguments))
@@ -105,7 +105,7 @@ async def momctl(call: Call, arguments: Arguments) -> int:
     status = 0
     for host in await _hosts(call, arguments):
         try:
-            lines = await _attend(call, host, arguments, level)
+            lines = await _lines_for(call, host, arguments, level)
         except Refused as refusal:
             await call.err(one_line(f"momctl: {host}: {refusal}") + "\n")
             status = status or refusal.code.exit_status
@@ -141,7 +141,7 @@ the server is away.""",
         ),
         examples=(
             ("momctl -d 1 -h node3", "See why a node is out, and how it contains jobs."),
-            ("momctl -C -h node3", "Have a mended node check itself at once."),
+            ("momctl -C -h node3", "Have a repaired node check itself at once."),
         ),
         run=momctl,
         section=8,

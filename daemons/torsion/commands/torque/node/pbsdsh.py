@@ -16,7 +16,7 @@ from torsion.model.units import parse_count
 from torsion.protocol.attach import Attach
 
 _LARGEST_NODE_FILE = 64 << 20
-_SPREAD = "torsion.commands.torque.node.pbsdsh"
+_PROGRAM = "torsion.commands.torque.node.pbsdsh"
 
 
 def _job_variable(call: Call, name: bytes) -> str:
@@ -36,7 +36,7 @@ def _number(arguments: Arguments, flag: str, least: int, most: int) -> int:
 
 
 def choose_slots(hosts: list[str], arguments: Arguments) -> list[int]:
-    """`hosts` has each slot's host."""
+    """Returns the slots that the options select. `hosts` has each slot's host."""
     if sum(flag in arguments for flag in ("-c", "-n", "-h")) > 1:
         raise WrongFlag("give only one of -c, -n and -h")
     slots = list(range(len(hosts)))
@@ -63,11 +63,11 @@ async def pbsdsh(call: Call, arguments: Arguments) -> NoReturn:
     except OSError as error:
         raise Failure(f"cannot read PBS_NODEFILE {path}: {error.strerror}") from None
     by_host = groupby(choose_slots(hosts, arguments), hosts.__getitem__)
-    stops = [f"{host}:{','.join(map(str, slots))}" for host, slots in by_host]
+    targets = [f"{host}:{','.join(map(str, slots))}" for host, slots in by_host]
     settings = ",".join(arguments.values("-e")).split(",")
-    manner = ["serial" if "-s" in arguments else "", "all" if "-v" in arguments else "failures"]
-    manner += [",".join(setting for setting in settings if "=" in setting)]
-    await call.exec_module(_SPREAD, [*manner, *stops, "--", *arguments.operands])
+    modes = ["serial" if "-s" in arguments else "", "all" if "-v" in arguments else "failures"]
+    modes += [",".join(setting for setting in settings if "=" in setting)]
+    await call.exec_module(_PROGRAM, [*modes, *targets, "--", *arguments.operands])
 
 
 async def pbs_tmrsh(call: Call, arguments: Arguments) -> NoReturn:
@@ -79,20 +79,22 @@ async def pbs_tmrsh(call: Call, arguments: Arguments) -> NoReturn:
     await call.exec_module("torsion.commands.torque.node.launcher", [*words, *arguments.operands])
 
 
-def spread(serial: str, tally: str, settings: str, *words: str) -> int:
-    """What pbsdsh becomes. It makes one connection to each node."""
+def run_on_slots(serial: str, report: str, settings: str, *words: str) -> int:
+    """The program that pbsdsh hands over to. It makes one connection to each node."""
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    stops, program = words[: words.index("--")], words[words.index("--") + 1 :]
+    targets, program = words[: words.index("--")], words[words.index("--") + 1 :]
     given = (os.fsencode(setting).partition(b"=") for setting in settings.split(",") if setting)
     variables = launcher.forwarded_variables() | {name: value for name, _, value in given}
-    join, visits = Attach(tuple(map(os.fsencode, program)), variables=variables), []
-    for host, _, numbers in (stop.rpartition(":") for stop in stops):
+    attach, remotes = Attach(tuple(map(os.fsencode, program)), variables=variables), []
+    for host, _, numbers in (target.rpartition(":") for target in targets):
         slots = tuple(map(int, numbers.split(",")))
         for batch in [(slot,) for slot in slots] if serial else [slots]:
-            visits.append(remote_exec.RemoteExec(remote_exec.whereabouts(host), join, batch, tally))
-    with ThreadPoolExecutor(1 if serial else len(visits)) as threads:
-        return next(filter(None, list(threads.map(remote_exec.make, visits))), 0)
+            remotes.append(
+                remote_exec.RemoteExec(remote_exec.locate_part(host), attach, batch, report)
+            )
+    with ThreadPoolExecutor(1 if serial else len(remotes)) as threads:
+        return next(filter(None, list(threads.map(remote_exec.execute, remotes))), 0)
 
 
 COMMANDS = (
@@ -116,7 +118,7 @@ with the job. The exit status is that of the first copy that failed.""",
             Option("-v", "say how each copy ended"),
         ),
         examples=(
-            ("pbsdsh -u mkdir /scratch/work", "Make a folder on each node of the job."),
+            ("pbsdsh -u mkdir /scratch/work", "Make a directory on each node of the job."),
             ("pbsdsh sh -c 'simulate $PBS_VNODENUM'", "Give each slot its own number."),
         ),
         run=pbsdsh,
@@ -142,4 +144,4 @@ or 255 if it could not be started.""",
 )
 
 if __name__ == "__main__":
-    sys.exit(spread(*sys.argv[1:]))
+    sys.exit(run_on_slots(*sys.argv[1:]))

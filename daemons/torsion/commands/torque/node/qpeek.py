@@ -1,4 +1,4 @@
-"""qpeek: a running job's output, from any submit host."""
+"""qpeek: prints a running job's output, on any submit host."""
 
 import os
 import shutil
@@ -12,7 +12,7 @@ from torsion.commands.framework.definition import Arguments, Command, Option
 from torsion.commands.framework.parser import WrongFlag
 from torsion.commands.framework.session import Session
 from torsion.commands.relay import cannot_connect
-from torsion.commands.torque.node.following import ask_if_running, job_row, now_and_then
+from torsion.commands.torque.node.polling import ask_if_running, job_row, poll
 from torsion.model.errors import Code, Refused
 from torsion.model.job.ids import JobRef
 from torsion.model.job.job import JobState
@@ -44,8 +44,8 @@ class _Reader:
         self._offset = -_TAIL_BYTES if tail else 0
         self._destination = b""
 
-    def show_news(self) -> bool:
-        """Whether the job is running."""
+    def show_new_output(self) -> bool:
+        """Prints what the job has written since the last call. Returns whether it is running."""
         while True:
             question = Peek(self._stream, self._offset)
             if not (peeked := ask_if_running(self._session, self._job, question, Peeked)):
@@ -58,7 +58,7 @@ class _Reader:
                 return True
 
     def show_rest(self, row: JobRow) -> None:
-        """The node has forgotten the job, but by now its file has been delivered."""
+        """Prints the rest from the delivered file, since the node no longer has the job."""
         joined = {"oe": "o", "eo": "e"}.get(row.job.spec.join, self._stream)
         where = stream_path_of(row.job, joined, row.member)
         path = self._destination or where.partition(":")[2].encode()
@@ -73,22 +73,22 @@ class _Reader:
         raise Failure(f"job {row.id} has ended; its output was bound for {where}")
 
 
-def _tell(text: str) -> None:
+def _print_note(text: str) -> None:
     print(f"qpeek: {one_line(text)}", file=sys.stderr)
 
 
 def _peek(session: Session, job: JobRef, flags: list[str]) -> None:
     follow, stream = "-f" in flags, "e" if "-e" in flags else "o"
-    reader, attempt, told = _Reader(session, job, stream, "-t" in flags), 0, ""
-    for _ in now_and_then(0.5):
+    reader, attempt, last_note = _Reader(session, job, stream, "-t" in flags), 0, ""
+    for _ in poll(0.5):
         row = job_row(session, job)
         if row.run and row.run.began and row.run.id.attempt != attempt:
             if attempt:
-                _tell(f"job {row.id} was run again; its new output follows")
+                _print_note(f"job {row.id} was run again; its new output follows")
                 reader = _Reader(session, job, stream, tail=False)
             attempt = row.run.id.attempt
         try:
-            if reader.show_news():
+            if reader.show_new_output():
                 if not follow:
                     return
             elif row.state is JobState.COMPLETE:
@@ -101,8 +101,8 @@ def _peek(session: Session, job: JobRef, flags: list[str]) -> None:
         except Refused as refusal:  # the job outlives its node's daemon, and so do we
             if not follow or refusal.code is not Code.UNAVAILABLE or row.job.spec.interactive:
                 raise
-            if str(refusal) != told:
-                _tell(told := str(refusal))
+            if str(refusal) != last_note:
+                _print_note(last_note := str(refusal))
 
 
 def main(job_id: str, *flags: str) -> int:
@@ -112,7 +112,7 @@ def main(job_id: str, *flags: str) -> int:
         with Session() as session:
             _peek(session, JobRef.parse(job_id), list(flags))
     except (Failure, Refused) as error:
-        _tell(cannot_connect(error) if isinstance(error, NoAnswer) else str(error))
+        _print_note(cannot_connect(error) if isinstance(error, NoAnswer) else str(error))
         return error.code.exit_status if isinstance(error, Refused) else error.status
     return 0
 

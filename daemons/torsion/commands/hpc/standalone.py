@@ -1,4 +1,4 @@
-"""What the long verbs share, as ordinary programs."""
+"""Shared code for job wait, job output and clusrun, which run on in the caller's process."""
 
 import signal
 import sys
@@ -26,30 +26,30 @@ def subtasks(session: Session, query: ListSubtasks) -> Iterator[SubtaskView]:
         query = replace(query, cursor=page.cursor)
 
 
-def say(name: str, text: str) -> None:
+def print_error(name: str, text: str) -> None:
     sys.stdout.flush()
     print(f"{name}: {one_line(text)}", file=sys.stderr)
 
 
 def run_program(name: str, body: Callable[[Session], int]) -> int:
-    def tell(text: str) -> None:
+    def on_delay(text: str) -> None:
         if sys.stderr.isatty():
-            say(name, text)
+            print_error(name, text)
 
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     try:
-        with Session(on_delay=tell) as session:
+        with Session(on_delay=on_delay) as session:
             status = body(session)
             sys.stdout.flush()
             return status
     except KeyboardInterrupt:
         return INTERRUPTED
     except Refused as error:
-        say(name, cause(error))
+        print_error(name, cause(error))
     except NoAnswer as error:
-        say(name, cannot_connect(error))
+        print_error(name, cannot_connect(error))
     except Failure as error:
-        say(name, str(error))
+        print_error(name, str(error))
     except OSError as error:
         text = f"{name}: cannot write {error.filename or 'the output'}: {error.strerror}"
         print(one_line(text), file=sys.stderr)

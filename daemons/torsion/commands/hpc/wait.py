@@ -7,10 +7,10 @@ from contextlib import suppress
 from torsion.commands.framework.call import Call, Failure, NoAnswer
 from torsion.commands.framework.definition import Arguments, Command, Option
 from torsion.commands.framework.session import Session
-from torsion.commands.hpc.following import INTERRUPTED, run_program, say
+from torsion.commands.hpc.arguments import job_ids, read
 from torsion.commands.hpc.options import positive
-from torsion.commands.hpc.reading import job_ids, read
-from torsion.commands.torque.node.following import now_and_then
+from torsion.commands.hpc.standalone import INTERRUPTED, print_error, run_program
+from torsion.commands.torque.node.polling import poll
 from torsion.formats.hpc.layouts import tally
 from torsion.formats.hpc.progress import progress_line
 from torsion.formats.reasons import sentence
@@ -34,7 +34,7 @@ async def wait(call: Call, arguments: Arguments) -> int:
 
 
 def _draw(detail: JobWithTasks | None) -> None:
-    """Over the last one. None clears it."""
+    """Draws the progress line over the last one. None clears it."""
     if sys.stderr.isatty():
         columns = os.get_terminal_size(sys.stderr.fileno()).columns or 80
         line = progress_line(detail.job, detail.now, columns - 1) if detail else ""
@@ -44,15 +44,15 @@ def _draw(detail: JobWithTasks | None) -> None:
 def _report(job: JobView) -> None:
     print(f"Job {job.number} {job.phase}: {tally(job.counts)}.", flush=True)
     if job.phase is not Phase.FINISHED and job.reason:
-        say(_NAME, sentence(job.reason))
+        print_error(_NAME, sentence(job.reason))
     if job.counts.failed > 1:
-        say(_NAME, f"for the causes, see job listtasks {job.number} /expand /state:failed")
+        print_error(_NAME, f"for the causes, see job listtasks {job.number} /expand /state:failed")
 
 
 def _wait_for(session: Session, timeout: int, numbers: list[int]) -> int:
     status, waiting = 0, numbers[::-1]
     try:
-        for waited in now_and_then(_LONGEST_PAUSE_SECONDS):
+        for waited in poll(_LONGEST_PAUSE_SECONDS):
             with suppress(NoAnswer):  # the job outlives any outage, so the wait does too
                 while (
                     detail := session.ask(ViewJob(JobRef(waiting[-1])), JobWithTasks)
@@ -70,7 +70,7 @@ def _wait_for(session: Session, timeout: int, numbers: list[int]) -> int:
     except KeyboardInterrupt:
         status, why = INTERRUPTED, "no longer waiting"
     _draw(None)
-    say(_NAME, f"{why}, but job {waiting[-1]} goes on; job cancel {waiting[-1]} stops it")
+    print_error(_NAME, f"{why}, but job {waiting[-1]} goes on; job cancel {waiting[-1]} stops it")
     return status
 
 

@@ -1,4 +1,4 @@
-"""job view, list and listtasks, and task view."""
+"""The verbs that show jobs and tasks: job view, list and listtasks, and task view."""
 
 import time
 from collections.abc import AsyncIterator
@@ -8,9 +8,9 @@ from msgspec.structs import replace
 
 from torsion.commands.framework.call import Call, Failure
 from torsion.commands.framework.definition import Arguments, Command, Option
+from torsion.commands.hpc.arguments import job_ids, no_operands, read, shown
+from torsion.commands.hpc.cancel import named_tasks
 from torsion.commands.hpc.options import positive
-from torsion.commands.hpc.reading import job_ids, no_operands, read, shown
-from torsion.commands.hpc.stopping import named_tasks
 from torsion.commands.torque.cluster.paging import stream
 from torsion.formats.hpc.layouts import JOB_HEADING, TASK_HEADING, LabelLayout, labelled
 from torsion.formats.hpc.values import parse_names, parse_states
@@ -78,7 +78,7 @@ async def view_job(call: Call, arguments: Arguments) -> int:
         if arguments.switch("--history"):
             trace = await call.ask(ReadTrace(job), Trace)
             await call.out("\n")
-            events = (line for line in trace.lines if line.source != "A")  # tracejob has those
+            events = (line for line in trace.lines if line.source != "A")  # "A" is accounting
             await stream(call, (layout.history(detail.job, line) for line in events))
     return 0
 

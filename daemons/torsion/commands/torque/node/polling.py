@@ -1,4 +1,4 @@
-"""Watching one job from an ordinary program."""
+"""Polls one job from a program that runs in the caller's process."""
 
 import time
 from collections.abc import Iterator
@@ -33,7 +33,7 @@ def ask_if_running(
         return None
 
 
-def now_and_then(longest_pause: float) -> Iterator[float]:
+def poll(longest_pause: float) -> Iterator[float]:
     """Yields the time waited so far: often at first, then ever more rarely."""
     started = time.monotonic()
     while True:

@@ -1,11 +1,11 @@
-"""cancel and requeue, of jobs and of tasks."""
+"""The cancel and requeue verbs of job and task."""
 
 from collections.abc import Iterable
 
 from torsion.commands.framework.call import Call, cause
 from torsion.commands.framework.definition import Arguments, Command, Option
 from torsion.commands.framework.parser import WrongFlag
-from torsion.commands.hpc.reading import job_ids, shown, task_ids, warn
+from torsion.commands.hpc.arguments import job_ids, shown, task_ids, warn
 from torsion.model.errors import Refused
 from torsion.model.job.ids import TaskRef
 from torsion.model.text import one_line
@@ -36,7 +36,7 @@ def named_tasks(arguments: Arguments) -> list[TaskRef]:
 
 
 async def _each(call: Call, name: str, requests: Iterable[Cancel | Requeue]) -> int:
-    """A refusal does not stop the others."""
+    """Sends each request. A refusal does not stop the others."""
     status = 0
     for request in requests:
         try:
@@ -53,7 +53,7 @@ async def _cancel(call: Call, name: str, arguments: Arguments, refs: list[TaskRe
     if force and graceful:
         raise WrongFlag("/force kills what is running and /graceful spares it; keep one of them")
     message = arguments.value("--message") or ""
-    # Later ones first, or cancelling one would end another that waits for it.
+    # Later tasks go first, or cancelling one would end another that waits for it.
     order = sorted(refs, key=lambda ref: (ref.job.number, ref.task, ref.sub), reverse=True)
     requests = (Cancel(ref.job, ref.task, ref.sub, force, graceful, message) for ref in order)
     return await _each(call, name, requests)

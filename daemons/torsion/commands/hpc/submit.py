@@ -1,4 +1,4 @@
-"""job new, add, submit and modify."""
+"""The verbs that create and change a job: job new, add, submit and modify."""
 
 from collections.abc import Collection
 from dataclasses import replace
@@ -8,8 +8,8 @@ from torsion.commands.framework.call import Call, ServerRefused
 from torsion.commands.framework.definition import Arguments, Command, Option
 from torsion.commands.framework.parser import WrongFlag
 from torsion.commands.hpc import options
+from torsion.commands.hpc.arguments import given, job_ids, no_operands, read, warn
 from torsion.commands.hpc.options import JOB_OPTIONS, TASK_ONLY_OPTIONS, TASK_OPTIONS
-from torsion.commands.hpc.reading import given, job_ids, no_operands, read, warn
 from torsion.formats.torque.submission.values import name_from
 from torsion.model.job.ids import JobRef
 from torsion.model.job.spec import JobSpec

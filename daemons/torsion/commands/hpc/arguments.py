@@ -1,4 +1,4 @@
-"""What every verb shares: a part of its definition, and the reading of values and ids."""
+"""What the job, task and clusrun commands share: /scheduler, and parsing values and ids."""
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
@@ -7,7 +7,7 @@ from typing import TypeVar
 from torsion.commands.framework.call import Call, Failure, cause
 from torsion.commands.framework.definition import Arguments, Command, Option
 from torsion.commands.framework.parser import WrongFlag
-from torsion.commands.torque.cluster.paging import check_server
+from torsion.commands.torque.cluster.server_info import check_server
 from torsion.formats.typography import unquoted
 from torsion.model.errors import Refused
 from torsion.model.job.ids import JobRef, TaskRef
@@ -21,7 +21,7 @@ _SCHEDULER = Option("--scheduler", "make sure that this is the server ($CCP_SCHE
 
 
 def with_slashes(command: Command) -> Command:
-    """It gains /scheduler, and gives a refusal's cause without Torque's wording and number."""
+    """Adds slash options and /scheduler, and strips Torque's wording from refusals."""
 
     async def run(call: Call, arguments: Arguments) -> int:
         usual = call.environment.get(b"CCP_SCHEDULER", b"").decode(errors="replace")
@@ -45,12 +45,12 @@ def read_all(arguments: Arguments, flag: str, parse: Callable[[str], Value]) -> 
 
 
 def read(arguments: Arguments, flag: str, parse: Callable[[str], Value]) -> Value | None:
-    """The last one given."""
+    """Parses each value of an option, and returns the last."""
     return next(reversed(read_all(arguments, flag, parse)), None)
 
 
 def given(arguments: Arguments, options: Sequence[Option]) -> list[str]:
-    """Those that were typed, as `/name`."""
+    """Returns those of the options that were given, each as `/name`."""
     return [f"/{option.flag[2:]}" for option in options if option.flag in arguments]
 
 
@@ -60,7 +60,7 @@ def no_operands(arguments: Arguments, advice: str) -> None:
 
 
 def task_ids(words: Sequence[str], form: str, one: bool = False) -> list[TaskRef]:
-    """`form` is what the verb wants, for the message."""
+    """Parses ids. `form` describes what the verb wants, for the error message."""
     if not words or (one and len(words) > 1):
         raise WrongFlag(f"name {'one' if one else 'a'} {form}; see --help")
     try:

@@ -9,8 +9,8 @@ from torsion.commands.framework.call import Call, Failure
 from torsion.commands.framework.definition import Arguments, Command, Option
 from torsion.commands.framework.parser import WrongFlag
 from torsion.commands.framework.session import Session
-from torsion.commands.hpc.following import run_program, say, subtasks
-from torsion.commands.hpc.reading import shown, task_ids
+from torsion.commands.hpc.arguments import shown, task_ids
+from torsion.commands.hpc.standalone import print_error, run_program, subtasks
 from torsion.formats.hpc.layouts import harmless
 from torsion.formats.reasons import words
 from torsion.model.errors import listed
@@ -43,15 +43,15 @@ async def output(call: Call, arguments: Arguments) -> int:
     await call.exec_module(__name__, [shown(ref), detail.job.owner, *flags])
 
 
-class _Gatherer:
+class _OutputPrinter:
     def __init__(self, owner: str, flags: list[str]) -> None:
         self._home = os.path.expanduser(f"~{owner}")
         self._label, self._from_qsub = "label" in flags, "qsub" in flags
         self._last_path = ""
-        self._counts: Counter[str] = Counter()  # of the subtasks that each flaw applies to
+        self._counts: Counter[str] = Counter()  # how many subtasks have each problem
         self._examples: dict[str, list[str]] = {}
 
-    def gather(self, session: Session, ref: TaskRef) -> int:
+    def print_all(self, session: Session, ref: TaskRef) -> int:
         # Leaving out what has not run spares a large sweep a page for every few hundred of them.
         phases = () if ref.sub else tuple(phase for phase in Phase if phase.ended)
         query = ListSubtasks(ref.job, ref.task, ref.sub, phases, output=True, ran=True)
@@ -59,17 +59,17 @@ class _Gatherer:
         for run in subtasks(session, query):
             ended, canceled = ended + run.phase.ended, canceled + (run.phase is Phase.CANCELED)
             self._print(run)
-        for flaw, count in self._counts.items():
+        for problem, count in self._counts.items():
             more = f" and {count - _MOST_NAMED:,} more" if count > _MOST_NAMED else ""
-            say(_NAME, f"{listed(self._examples[flaw])}{more}: {flaw}")
+            print_error(_NAME, f"{listed(self._examples[problem])}{more}: {problem}")
         total, never_run, job = 1, 0, ref.job.number
         if not ref.sub:
             counts = _counts(session, ref.job, ref.task)
             total, never_run = counts.total, max(0, counts.canceled - canceled)
         if never_run:
-            say(_NAME, f"{never_run:,} never ran; job requeue {job} runs what was canceled")
+            print_error(_NAME, f"{never_run:,} never ran; job requeue {job} runs what was canceled")
         if (missing := total - ended - never_run) > 0:
-            say(_NAME, f"{missing:,} had not ended; job wait {job} waits for them")
+            print_error(_NAME, f"{missing:,} had not ended; job wait {job} waits for them")
         return int(bool(self._counts) or ended < total)
 
     def _print(self, run: SubtaskView) -> None:
@@ -85,14 +85,14 @@ class _Gatherer:
             sys.stdout.buffer.write(b"\n")
 
     def _failure(self, run: SubtaskView) -> str:
-        """Causes may all differ, as when each names a file, so only the first few are told."""
+        """Causes may all differ, as when each names a file, so only the first few are quoted."""
         prefix = "Failed: " if run.phase is Phase.FAILED else ""  # a cancel's cause says so itself
-        flaw = prefix + words(run.reason).cause if run.reason else ""
-        told = flaw in self._counts or len(self._counts) < _MOST_NAMED
-        return flaw if flaw and told else f"{run.phase}; task view says why"
+        problem = prefix + words(run.reason).cause if run.reason else ""
+        is_quoted = problem in self._counts or len(self._counts) < _MOST_NAMED
+        return problem if problem and is_quoted else f"{run.phase}; task view says why"
 
     def _pieces(self, run: SubtaskView) -> Iterator[bytes]:
-        """Lines, or parts of a long one."""
+        """Yields a subtask's output in lines, or in parts of a long line."""
         if not run.stdout:
             if run.printed > len(run.output):
                 kept = "only the end of the output was kept" if run.output else "no output was kept"
@@ -110,13 +110,13 @@ class _Gatherer:
             with open(path, "rb") as file:
                 yield from iter(lambda: file.readline(_PIECE_BYTES), b"")
         except OSError as error:
-            folder = os.path.dirname(path)
-            self._note(run, f"cannot read the output in {folder} from here ({error.strerror})")
+            directory = os.path.dirname(path)
+            self._note(run, f"cannot read the output in {directory} from here ({error.strerror})")
 
-    def _note(self, run: SubtaskView, flaw: str) -> None:
-        self._counts[flaw] += 1
-        if self._counts[flaw] <= _MOST_NAMED:
-            self._examples.setdefault(flaw, []).append(run.id)
+    def _note(self, run: SubtaskView, problem: str) -> None:
+        self._counts[problem] += 1
+        if self._counts[problem] <= _MOST_NAMED:
+            self._examples.setdefault(problem, []).append(run.id)
 
 
 def _counts(session: Session, job: JobRef, task: int) -> MemberCounts:
@@ -141,5 +141,5 @@ have not ended, or printed more than was kept.""",
 )
 
 if __name__ == "__main__":
-    asked, gatherer = TaskRef.parse(sys.argv[1]), _Gatherer(sys.argv[2], sys.argv[3:])
-    sys.exit(run_program(_NAME, lambda session: gatherer.gather(session, asked)))
+    asked, printer = TaskRef.parse(sys.argv[1]), _OutputPrinter(sys.argv[2], sys.argv[3:])
+    sys.exit(run_program(_NAME, lambda session: printer.print_all(session, asked)))
