@@ -1,5 +1,6 @@
 import pytest
 
+from tests.support.checked_state import CheckedState
 from tests.support.server import Server
 
 
@@ -8,7 +9,7 @@ def make_server():
     made = []
 
     def make(*arguments, **options):
-        made.append(Server(*arguments, **options))
+        made.append(Server(*arguments, **options, state_type=CheckedState))
         return made[-1]
 
     yield make

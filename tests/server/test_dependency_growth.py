@@ -9,7 +9,7 @@ from tests.support.server import Server, ref
 from torsion.model.job.dependency import Dependency
 from torsion.protocol.client.requests import DeleteJob, HoldJob, ReleaseJob
 from torsion.protocol.store.tables import Table
-from torsion.server.core import router
+from torsion.server import router
 
 
 class Measured(Server):

@@ -15,8 +15,8 @@ from torsion.protocol.client.requests import ListJobs, Request
 from torsion.protocol.envelopes import Incoming
 from torsion.protocol.mom import AckObit, PartReport, StartRun
 from torsion.protocol.store.tables import Table
+from torsion.server import router
 from torsion.server.committer import GroupCommitter
-from torsion.server.core import router
 from torsion.server.core.interning import JobInterner
 
 _ids = count()

@@ -4,7 +4,9 @@ from itertools import count
 
 import msgspec
 
+from tests.simulation.ledger import require
 from tests.simulation.world import Process
+from tests.support.checked_state import CheckedState
 from tests.support.server import SITE
 from torsion.protocol.client.requests import Request
 from torsion.protocol.envelopes import ToClient, ToMom
@@ -14,10 +16,10 @@ from torsion.protocol.store import commits
 from torsion.protocol.store.tables import FOLLOWED, ROW_TYPES, Change, Table
 from torsion.sched.policy.cycle import Cycle
 from torsion.sched.state.cluster_view import ClusterView
-from torsion.server.core import router, timers
+from torsion.server import router
+from torsion.server.core import timers
 from torsion.server.core.access import PrefetchedHistory
 from torsion.server.core.depend import dependencies
-from torsion.server.core.state import ServerState
 
 _SYNC_SECONDS = 0.004
 
@@ -54,7 +56,7 @@ class Server(Process):
         self._epoch, self._serials = store.epoch, count(1)
         self._loaded_at = self.world.now
         self._inbox, self._busy, self._tick_due = [], False, False
-        self.state = ServerState(SITE)
+        self.state = CheckedState(SITE)
         for change in store.load(Table, self.world.dice):
             self.state.apply(change.table, change.key, change.row)
         self.state.now = cluster.wall_clock()
@@ -79,15 +81,16 @@ class Server(Process):
         batch, self._inbox = self._inbox, []
         for incoming in batch:
             body = incoming.message.body if isinstance(incoming.message, Request) else None
-            wanted = router.jobs_to_recall(state, body) if body else ()
+            wanted = router.jobs_to_prefetch(state, body) if body else ()
             jobs = {each: history[each] for each in wanted if each in history}
-            wanted = router.parents_to_recall(state, body, jobs)
+            wanted = router.parents_to_prefetch(state, body, jobs) if body else ()
             jobs |= {each: history[each] for each in wanted if each in history}
             router.handle(state, incoming, PrefetchedHistory(jobs))
         dependencies.settle(state)
         if self._tick_due:
             self._tick_due = timers.tick(state)
         outcome = state.take()
+        require(not state.unlisted, "every change of state is in the tables", state.unlisted)
         assert not state.soft_state.set_aside, outcome.log
         if outcome.commit:
             self._busy = True

@@ -6,7 +6,8 @@ import pytest
 from tests.simulation.cluster import Cluster
 from tests.simulation.ledger import Broken
 from torsion.mom.state_machine import MomState
-from torsion.server.core import router, timers
+from torsion.server import router
+from torsion.server.core import timers
 from torsion.server.core.jobs import transitions
 from torsion.server.core.nodes import heartbeats
 from torsion.server.core.run import obits, start
@@ -20,6 +21,12 @@ SABOTAGE = [
     (obits._conditions, "(sent and obit.kind is EndKind.LOST)", "False", "-r n starts once"),
     (transitions.cancel_waiting, "in job.tasks:", "in ():", "a deleted job never starts"),
     (heartbeats.on_heartbeat, "start.order_start(state, run, [part])", "pass", "every job ends"),
+    (
+        start.on_part_up,
+        "advance_part(part, PartEvent.COME_UP)",
+        "replace(part, state=PartState.UNSENT)",
+        "in the tables",
+    ),
     (
         MomState._on_order,
         "(order.epoch, order.serial) <= self.last_order",

@@ -25,7 +25,9 @@ from torsion.protocol.store import commits
 from torsion.protocol.store.tables import FOLLOWED, ROW_TYPES, Change, Table
 from torsion.sched.policy.cycle import Cycle
 from torsion.sched.state.cluster_view import ClusterView
-from torsion.server.core import access, guard, router, timers
+from torsion.server import router
+from torsion.server.core import access, guard, timers
+from torsion.server.core.earlier_rows import upgraded_jobs
 from torsion.server.core.nodes import restore
 from torsion.server.core.queries import job_queries
 from torsion.server.core.state import FAULT, ServerIdentity, ServerState
@@ -50,8 +52,8 @@ def directives(qmgr="", nodes=""):
 
 
 class Server:
-    def __init__(self, nodes="n1 np=4\nn2 np=4", qmgr=BATCH):
-        self.state = ServerState(SITE)
+    def __init__(self, nodes="n1 np=4\nn2 np=4", qmgr=BATCH, state_type=ServerState):
+        self.state = state_type(SITE)
         self.state.now = 1_800_000_000.0
         self.rows = {table: {} for table in Table}
         self.history = {}
@@ -72,16 +74,17 @@ class Server:
 
     def tell(self, host, message):
         wire = msgspec.msgpack.decode(msgspec.msgpack.encode(message), type=type(message))
-        digests = router.environments_to_recall(self.state, getattr(wire, "body", None))
-        body = getattr(wire, "body", None)
-        jobs = self._recall(router.jobs_to_recall(self.state, body))
-        jobs |= self._recall(router.parents_to_recall(self.state, body, jobs))
-        prefetched = access.PrefetchedHistory(jobs, self.shelf.variables(digests))
+        prefetched = router.NOTHING_PREFETCHED
+        if isinstance(wire, requests.Request):
+            jobs = self._from_history(router.jobs_to_prefetch(self.state, wire.body))
+            jobs |= self._from_history(router.parents_to_prefetch(self.state, wire.body, jobs))
+            digests = router.environments_to_prefetch(self.state, wire.body)
+            prefetched = access.PrefetchedHistory(jobs, self.shelf.variables(digests))
         router.handle(self.state, Incoming(host, wire), prefetched)
         self._commit()
 
-    def _recall(self, numbers):
-        return router.from_history({n: self.history[n] for n in numbers if n in self.history})
+    def _from_history(self, numbers):
+        return upgraded_jobs({n: self.history[n] for n in numbers if n in self.history})
 
     def ask(self, body, who=ANA, host="head", request_id=None, token=""):
         request_id = request_id or str(next(self._ids))
@@ -215,7 +218,7 @@ class Server:
         self._commit()
 
     def _loaded(self):
-        state = ServerState(SITE)
+        state = type(self.state)(SITE)
         state.now, state.memory_bytes = self.state.now, self.state.memory_bytes
         for table, rows in self.rows.items():
             for key, data in rows.items():
@@ -225,6 +228,7 @@ class Server:
 
     def _commit(self):
         outcome = self.state.take()
+        assert not getattr(self.state, "unlisted", ()), self.state.unlisted
         for line in outcome.log:
             if line.category == FAULT:
                 assert self.faults is not None, line.text

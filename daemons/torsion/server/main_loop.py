@@ -13,19 +13,22 @@ from torsion.bus.store.history import HistoryStore
 from torsion.bus.store.store import Store
 from torsion.model.errors import Code
 from torsion.protocol.client.replies import Refusal, Reply
-from torsion.protocol.client.requests import Query, Request
+from torsion.protocol.client.requests import Request
 from torsion.protocol.client.tokens import digest_of
 from torsion.protocol.envelopes import Incoming, ToClient
 from torsion.runtime.logs import Log
 from torsion.runtime.tasks import first_to_end
+from torsion.server import router
 from torsion.server.committer import GroupCommitter
-from torsion.server.core import guard, router, timers
+from torsion.server.core import guard, timers
 from torsion.server.core.access import PrefetchedHistory
+from torsion.server.core.earlier_rows import upgraded_jobs
 from torsion.server.core.jobs import retention
 from torsion.server.core.state import ServerState
 from torsion.server.inbox import Inbox, Sender
 from torsion.server.memory import head_memory
 from torsion.server.queries import answer_query
+from torsion.server.routes import ROUTES
 
 _TICK_SECONDS = 0.5
 _TRIM_SECONDS = 2.0
@@ -64,9 +67,8 @@ class MainLoop:
 
     def _on_message(self, incoming: Incoming, size: int) -> None:
         message, box = incoming.message, self._inbox
-        if isinstance(message, Request) and isinstance(body := message.body, Query):
-            paged = hasattr(body, "cursor") and not getattr(body, "jobs", ())
-            box = self._listings if paged else self._queries
+        if isinstance(message, Request) and (route := ROUTES[type(message.body)]).is_query:
+            box = self._listings if route.paged(message.body) else self._queries
         box.add(self._sender(incoming), incoming, size)
         self._arrived.set()
 
@@ -106,7 +108,7 @@ class MainLoop:
         while self._inbox and time.monotonic() - began < _SLICE_SECONDS:
             incoming = self._inbox.take()
             try:
-                router.handle(state, incoming, await self._recall(incoming))
+                router.handle(state, incoming, await self._prefetch(incoming))
             except RedisUnavailable:
                 raise
             except Exception:
@@ -119,18 +121,18 @@ class MainLoop:
             self._next_tick = state.steady + (0 if more_due else _TICK_SECONDS * 0.9)
         return router.settle_dependencies(state) or more_due
 
-    async def _recall(self, incoming: Incoming) -> PrefetchedHistory:
+    async def _prefetch(self, incoming: Incoming) -> PrefetchedHistory:
         if not isinstance(incoming.message, Request):
             return router.NOTHING_PREFETCHED
         state, body = self._state, incoming.message.body
-        numbers = router.jobs_to_recall(state, body)
-        digests = router.environments_to_recall(state, body)
-        if not (numbers or digests or router.parents_to_recall(state, body, {})):
+        numbers = router.jobs_to_prefetch(state, body)
+        digests = router.environments_to_prefetch(state, body)
+        if not (numbers or digests or router.parents_to_prefetch(state, body, {})):
             return router.NOTHING_PREFETCHED
         await self._clerk.catch_up()  # a job may just have been archived, or its variables altered
         jobs = await self._shelf.jobs(numbers)
-        jobs |= await self._shelf.jobs(router.parents_to_recall(state, body, jobs))
-        return PrefetchedHistory(router.from_history(jobs), await self._shelf.environments(digests))
+        jobs |= await self._shelf.jobs(router.parents_to_prefetch(state, body, jobs))
+        return PrefetchedHistory(upgraded_jobs(jobs), await self._shelf.environments(digests))
 
     async def _answer_queries(self) -> None:
         """Between commits, so that they never show what might yet be lost."""

@@ -176,11 +176,6 @@ def sees_all(state: ServerState, requestor: Requestor) -> bool:
     return requestor.role > Role.USER or state.settings.flag("query_other_jobs")
 
 
-def require_sight(state: ServerState, requestor: Requestor, job: Job) -> None:
-    if not requestor.owns(job) and not sees_all(state, requestor):
-        raise Refused(Code.UNAUTHORIZED, "it is another user's job, and query_other_jobs is off")
-
-
 def is_this_server(state: ServerState, typed: str) -> bool:
     name = typed.partition(":")[0]
     known = state.site.name, *state.site.server_hosts
@@ -193,6 +188,13 @@ def find_job(state: ServerState, requestor: Requestor, ref: JobRef) -> Job:
         raise Refused(Code.UNKNOWN_JOB)
     if ref.member is not None and not (job.has_members and ref.member in job.members):
         raise Refused(Code.UNKNOWN_JOB)
+    return job
+
+
+def find_visible_job(state: ServerState, requestor: Requestor, ref: JobRef) -> Job:
+    job = find_job(state, requestor, ref)
+    if not requestor.owns(job) and not sees_all(state, requestor):
+        raise Refused(Code.UNAUTHORIZED, "it is another user's job, and query_other_jobs is off")
     return job
 
 

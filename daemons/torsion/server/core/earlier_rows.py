@@ -3,6 +3,8 @@
 They are given that state as they are read, so that no decision need look at a reason.
 """
 
+from collections.abc import Mapping
+
 from msgspec.structs import replace
 
 from torsion.model.job.job import Job, Restored
@@ -50,6 +52,10 @@ def upgraded_job(job: Job) -> Job:
         tasks = (replace(t, skipped=True) if _lacks_skipped(t) else t for t in job.tasks)
         job = replace(job, tasks=tuple(tasks))
     return job
+
+
+def upgraded_jobs(jobs: Mapping[int, Job]) -> dict[int, Job]:
+    return {number: upgraded_job(job) for number, job in jobs.items()}
 
 
 def _lacks_skipped(task: Task) -> bool:

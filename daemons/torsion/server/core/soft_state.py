@@ -22,6 +22,7 @@ class LastHeartbeat:
     status: dict[str, str]
     usage: dict[RunId, Usage]
     missed: dict[RunId, int]  # how many heartbeats in a row left out a part that was up
+    capabilities: tuple[str, ...] = ()
 
 
 class Ticket(NamedTuple):
@@ -51,6 +52,7 @@ class SoftState:
     ended_strangers: set[RunId] = field(default_factory=set)  # see `restoring`
     set_aside: dict[str, dict[int | str, SetAside]] = field(default_factory=dict)  # by activity
     scheduler_steady: float | None = None
+    scheduler_capabilities: tuple[str, ...] = ()
     waits_by_shape: dict[str, Reason] = field(default_factory=dict)
     waits_by_job: dict[int, Reason | None] = field(default_factory=dict)
 
@@ -58,9 +60,9 @@ class SoftState:
         heard = self.scheduler_steady
         return heard is not None and steady - heard < SCHEDULER_SILENCE_SECONDS
 
-    def note_outlook(self, outlook: PendingReasons, steady: float) -> None:
-        self.scheduler_steady = None if outlook.leaving else steady
-        if outlook.complete:
+    def note_pending_reasons(self, message: PendingReasons, steady: float) -> None:
+        self.scheduler_steady = None if message.leaving else steady
+        if message.complete:
             self.waits_by_shape, self.waits_by_job = {}, {}
-        self.waits_by_shape.update(outlook.by_shape)
-        self.waits_by_job.update(outlook.by_job)
+        self.waits_by_shape.update(message.by_shape)
+        self.waits_by_job.update(message.by_job)

@@ -8,11 +8,13 @@ from typing import Any, NamedTuple
 from torsion.model.cluster.hostnames import HostNames, natural_order
 from torsion.model.cluster.node import Node
 from torsion.model.cluster.settings import ServerSettings
+from torsion.model.errors import Code, Refused
 from torsion.model.job.dependency import Conditions
 from torsion.model.job.job import Job
 from torsion.model.job.naming import job_id_of
 from torsion.model.job.run import Run
 from torsion.model.resources.request import ResourceRequest
+from torsion.protocol.capabilities import missing_capability
 from torsion.protocol.client.audit import Edits
 from torsion.protocol.client.tokens import Token
 from torsion.protocol.envelopes import Outgoing, ToMom
@@ -140,6 +142,11 @@ class ServerState(Cluster):
         self._outcome.outgoing.append(envelope)
 
     def order(self, node: str, instruction: Instruction) -> None:
+        """Raises Refused if the node's pbs_mom is too old to read the instruction."""
+        beat = self.soft_state.heartbeats.get(node)
+        if lacking := missing_capability(instruction, beat.capabilities if beat else ()):
+            detail = f"pbs_mom on {node} has not announced the capability {lacking}"
+            raise Refused(Code.UNAVAILABLE, f"{detail}; upgrade that node")
         self.send(ToMom(node, instruction))
 
     def log(self, category: str, subject: str, text: str) -> None:

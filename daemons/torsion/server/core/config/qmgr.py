@@ -15,7 +15,7 @@ from torsion.model.errors import Code, Refused, did_you_mean
 from torsion.model.resources import resource_names
 from torsion.protocol.client.audit import EXISTENCE, Edits
 from torsion.protocol.client.replies import Done
-from torsion.protocol.client.requests import QmgrCommand, QmgrObject
+from torsion.protocol.client.requests import Configure, Declare, QmgrCommand, QmgrObject
 from torsion.protocol.mom import RequestHeartbeat
 from torsion.protocol.store.tables import Counter
 from torsion.server.core.access import Requestor, Role, find_node, find_queue, is_this_server
@@ -265,11 +265,25 @@ def _naming(source: str) -> Iterator[None]:
         ) from None
 
 
-def configure(state: ServerState, requestor: Requestor, directives: Sequence[QmgrCommand]) -> Done:
+def configure(state: ServerState, requestor: Requestor, request: Configure) -> Done:
     edit = Edit(state, requestor)
-    for directive in directives:
+    for directive in request.directives:
         edit.apply(directive)
     return edit.save()
+
+
+class DryRun(Exception):
+    """Carries the result of a dry run to the router, which undoes the request's changes."""
+
+    def __init__(self, done: Done) -> None:
+        self.done = done
+
+
+def apply_inventory(state: ServerState, requestor: Requestor, request: Declare) -> Done:
+    done = declare(state, requestor, request.directives)
+    if request.dry_run:
+        raise DryRun(done)
+    return done
 
 
 def nodes_digest(directives: Sequence[QmgrCommand]) -> str:

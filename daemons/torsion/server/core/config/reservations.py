@@ -7,15 +7,16 @@ from math import inf, isfinite
 from msgspec.structs import replace
 
 from torsion.model.cluster.account_names import split_host
-from torsion.model.cluster.sharing import Reservation
 from torsion.model.errors import Code, Refused, listed
 from torsion.protocol.client.replies import Done
+from torsion.protocol.client.requests import Reserve, Unreserve
 from torsion.server.core.access import Requestor, Role, find_node, find_queue, is_known_host
 from torsion.server.core.state import ServerState
 
 
-def reserve(state: ServerState, requestor: Requestor, wanted: Reservation) -> Done:
+def reserve(state: ServerState, requestor: Requestor, request: Reserve) -> Done:
     requestor.require(Role.OPERATOR, "making a reservation")
+    wanted = request.reservation
     stem = (*wanted.users, *wanted.groups, *wanted.accounts, *wanted.queues, "SYSTEM")[0]
     stem = re.sub(r"[^\w.-]", "_", stem)[:56]
     name = wanted.name or next(
@@ -45,8 +46,9 @@ def reserve(state: ServerState, requestor: Requestor, wanted: Reservation) -> Do
     return Done((name,))
 
 
-def unreserve(state: ServerState, requestor: Requestor, name: str) -> Done:
+def unreserve(state: ServerState, requestor: Requestor, request: Unreserve) -> Done:
     requestor.require(Role.OPERATOR, "releasing a reservation")
+    name = request.name
     if name not in state.reservations:
         detail = f"there is no reservation '{name[:80]}'; there are: {listed(state.reservations)}"
         raise Refused(Code.INVALID_REQUEST, detail)

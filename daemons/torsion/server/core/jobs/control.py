@@ -61,7 +61,7 @@ def has_unfinished(state: ServerState, job: Job, members: Ranges) -> bool:
     return any(t.idle & members for t in job.tasks) or bool(selected_runs(state, job, members))
 
 
-def running(state: ServerState, job: Job, members: Ranges | None) -> list[Run]:
+def require_runs(state: ServerState, job: Job, members: Ranges | None) -> list[Run]:
     if found := selected_runs(state, job, members):
         return found
     if job.ended or (members and not has_unfinished(state, job, members)):
@@ -203,7 +203,7 @@ def send_signal(
     number = 0 if word in ("suspend", "resume") else _signal_number(request.signal)
     if not number:
         requestor.require(Role.OPERATOR, f"qsig -s {word}")
-    for run in running(state, job, selection(job, request)):
+    for run in require_runs(state, job, selection(job, request)):
         if number:
             state.order(run.parts[0].node, SignalRun(run.id, number))
         elif not (run.stop or run.obit):
@@ -222,16 +222,16 @@ def _signal_number(typed: str) -> int:
     raise Refused(Code.UNKNOWN_SIGNAL, f"'{typed[:40]}' is not a signal; `kill -l` lists them")
 
 
-def append(
+def send_message(
     state: ServerState, requestor: Requestor, job: Job, request: requests.MessageJob
 ) -> None:
-    for run in running(state, job, selection(job, request)):
+    for run in require_runs(state, job, selection(job, request)):
         order = MessageRun(run.id, request.text[:_LONGEST_MESSAGE], request.streams[:2])
         state.order(run.parts[0].node, order)
     job_records.trace(state, job, f"Message sent at request of {requestor}", request.job.member)
 
 
-def force(state: ServerState, requestor: Requestor, job: Job, request: requests.RunJob) -> None:
+def run_now(state: ServerState, requestor: Requestor, job: Job, request: requests.RunJob) -> None:
     """Passes over holds, priorities and limits, but never gives out a slot twice."""
     requestor.require(Role.OPERATOR, "qrun")
     members = selection(job, request)

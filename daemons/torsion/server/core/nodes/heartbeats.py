@@ -29,7 +29,7 @@ def on_heartbeat(state: ServerState, node: Node, beat: Heartbeat) -> None:
     earlier = soft_state.heartbeats.get(node.name)
     usage = {report.run: report.usage for report in beat.parts}
     latest = soft_state.heartbeats[node.name] = LastHeartbeat(
-        state.now, beat.at - state.now, beat.status, usage, {}
+        state.now, beat.at - state.now, beat.status, usage, {}, beat.capabilities
     )
     soft_state.heard_steady.pop(node.name, None)
     soft_state.heard_steady[node.name] = state.steady

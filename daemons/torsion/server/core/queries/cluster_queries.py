@@ -8,7 +8,7 @@ from torsion import __version__
 from torsion.formats.reasons import sentence
 from torsion.model.cluster.node import Node
 from torsion.protocol.client.replies import ClusterCounts, Description, NodeJob, NodePage, NodeRow
-from torsion.protocol.client.requests import ListNodes
+from torsion.protocol.client.requests import Describe, ListNodes
 from torsion.server.core.access import Requestor, find_node
 from torsion.server.core.indexes import WHOLE_SERVER
 from torsion.server.core.nodes.heartbeats import hardware_difference
@@ -18,7 +18,7 @@ from torsion.server.core.state import NEXT_JOB, ServerState
 _PAGE_NODES = 100
 
 
-def list_nodes(state: ServerState, query: ListNodes) -> NodePage:
+def list_nodes(state: ServerState, requestor: Requestor, query: ListNodes) -> NodePage:
     names = query.names or state.nodes
     first = min(max(0, query.cursor), len(names))
     last = first + _PAGE_NODES
@@ -46,12 +46,14 @@ def _node_row(state: ServerState, node: Node) -> NodeRow:
     if beat is None or node.down:
         return row
     status = {"rectime": str(int(beat.at))} | beat.status
+    if beat.capabilities:
+        status["capabilities"] = " ".join(beat.capabilities)
     if warning := hardware_difference(node):
         status.setdefault("message", sentence(warning))
     return replace(row, status=status, clock_offset=beat.clock_offset, warning=warning)
 
 
-def describe(state: ServerState, requestor: Requestor) -> Description:
+def describe(state: ServerState, requestor: Requestor, query: Describe) -> Description:
     index, settings = state.index, state.settings
     values = settings.values | {NEXT_JOB: str(state.next_job_number)}
     return Description(

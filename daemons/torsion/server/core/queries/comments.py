@@ -2,7 +2,6 @@
 
 from itertools import chain
 
-from torsion.formats.reasons import sentence
 from torsion.model.cluster.node import Node
 from torsion.model.errors import listed
 from torsion.model.job.job import Job
@@ -24,15 +23,13 @@ def progress_of(state: ServerState, job: Job) -> Reason | None:
         return job.reason
     summary = transitions.summary(job)
     if job.composed and job.stopped:
-        return because(
-            ReasonKind.ARRAY_WAITS, summary=sentence(summary), cause=sentence(job.stopped)
-        )
+        return because(ReasonKind.ARRAY_WAITS, summary=summary, cause=job.stopped)
     idle = job.configuring or any(task.waiting or task.held for task in job.tasks)
     if not idle or job.immediate or not (waits := why_waiting(state, job)):
         return summary
     if not any(t.running or t.held or t.succeeded or t.failed or t.deleted for t in job.tasks):
         return waits
-    return because(ReasonKind.ARRAY_WAITS, summary=sentence(summary), cause=sentence(waits))
+    return because(ReasonKind.ARRAY_WAITS, summary=summary, cause=waits)
 
 
 def why_waiting(

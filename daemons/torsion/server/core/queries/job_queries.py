@@ -153,8 +153,7 @@ def _candidates(
     if query.jobs:
         for position, ref in list(enumerate(query.jobs))[max(0, first) :]:
             try:
-                job = access.find_job(state, requestor, ref)
-                access.require_sight(state, requestor, job)
+                job = access.find_visible_job(state, requestor, ref)
             except Refused as refusal:
                 refusals.append(Refusal(refusal.code, refusal.detail, ref.full(state.suffix)))
                 continue

@@ -12,7 +12,13 @@ from torsion.model.job.job import Job
 from torsion.model.job.ranges import Ranges
 from torsion.model.job.task import Task
 from torsion.protocol.client.job_summary import job_phase, overview, task_phase, waiting_phase
-from torsion.protocol.client.task_requests import MAX_LISTED, BrowseJobs, ListSubtasks, ListTasks
+from torsion.protocol.client.task_requests import (
+    MAX_LISTED,
+    BrowseJobs,
+    ListSubtasks,
+    ListTasks,
+    ViewJob,
+)
 from torsion.protocol.client.task_views import JobList, JobView, JobWithTasks, Phase
 from torsion.server.core import access
 from torsion.server.core.access import Requestor, Role
@@ -93,7 +99,8 @@ def job_view(state: ServerState, job: Job) -> JobView:
     return replace(view, cores=state.index.slots[job.number], reason=reason)
 
 
-def detail(state: ServerState, requestor: Requestor, job: Job) -> JobWithTasks:
+def view_job(state: ServerState, requestor: Requestor, query: ViewJob) -> JobWithTasks:
+    job = access.find_visible_job(state, requestor, query.job)
     spec = job.spec
     nodes = {part.node: None for run in state.runs_of(job.number) for part in run.parts}
     return JobWithTasks(

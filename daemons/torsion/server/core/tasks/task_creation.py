@@ -14,7 +14,7 @@ from torsion.model.job.task import Task
 from torsion.model.job.task_definition import MAX_BATCH, MAX_TASK_SIZES, MAX_TASKS, TaskDefinition
 from torsion.protocol.client.task_requests import AddTasks, CreateJob, CreateJobs, SubmitJob
 from torsion.protocol.client.task_views import JobAccepted
-from torsion.server.core.access import Requestor
+from torsion.server.core.access import Requestor, find_job
 from torsion.server.core.jobs import job_records, transitions
 from torsion.server.core.state import ServerState
 from torsion.server.core.submit import admission, quota, submission, validation
@@ -66,7 +66,8 @@ def create_all(state: ServerState, requestor: Requestor, request: CreateJobs) ->
     return replace(accepted[0], rest=tuple(accepted[1:]))
 
 
-def add_tasks(state: ServerState, requestor: Requestor, job: Job, request: AddTasks) -> JobAccepted:
+def add_tasks(state: ServerState, requestor: Requestor, request: AddTasks) -> JobAccepted:
+    job = find_job(state, requestor, request.job)
     _require_author(state, requestor, job, "add tasks to")
     if job.ended or job.stopped:
         how = "has ended" if job.ended else "is being stopped"
