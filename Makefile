@@ -25,7 +25,7 @@ venv: .venv/ready ## Build .venv, with every command in .venv/bin
 	@$(PYTHON) -c 'import ensurepip' 2>/dev/null || scripts/require :python3-venv
 	$(PYTHON) -m venv .venv
 	"$(BIN)/pip" install --quiet --constraint constraints.txt --editable '.[dev]'
-	"$(BIN)/python" -m torsion.commands.install --bin "$(BIN)" --share .venv/share >/dev/null
+	"$(BIN)/python" -m torsion.admin.controller.install_commands --bin "$(BIN)" --share .venv/share >/dev/null
 	touch $@
 
 demo: venv ## Start a cluster on this machine and run the examples

@@ -11,9 +11,9 @@ from typing import Literal
 
 from tests.support import schema
 from torsion.admin.chores.kinds import AnyChore, ChoreResult
-from torsion.admin.controller.drift.live import Live
 from torsion.admin.controller.site.backups import Manifest
 from torsion.admin.controller.site.ledger import Ledger
+from torsion.admin.head.drift.live import Live
 from torsion.admin.host.doctor.facts import Facts
 from torsion.bus.store.event_log import LoggedEvent
 from torsion.bus.store.outbox import Mark

@@ -11,7 +11,7 @@ from itertools import count
 
 import msgspec
 
-from torsion.admin.controller.local.folder import SERVER_HOST
+from torsion.admin.local_directory import SERVER_HOST
 from torsion.bus import redis_keys
 from torsion.bus.connection import RedisConnection, Subscription
 from torsion.formats.torque.nodes_file import parse_nodes_file

@@ -10,8 +10,8 @@ from contextlib import contextmanager
 import psutil
 
 from tests.support.cluster import running_cluster
-from torsion.admin.controller.local.folder import SERVER_HOST, LocalDirectory
 from torsion.admin.controller.local.processes import HEAD_DAEMONS, MOM_PREFIX, REDIS, WEB, Processes
+from torsion.admin.local_directory import SERVER_HOST, LocalDirectory
 from torsion.runtime.settings import load_settings
 
 MEASURED = ("pbs_server", "pbs_sched", REDIS)

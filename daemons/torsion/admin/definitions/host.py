@@ -119,7 +119,7 @@ The exit status is 0 if the two agree, 1 if they differ, and 2 if they cannot be
         ("torsion diff", "Show every difference."),
         ("torsion diff queue gpu", "Compare one queue."),
     ),
-    entry_point="torsion.admin.controller.drift.diff:run",
+    entry_point="torsion.admin.head.drift.diff:run",
 )
 
 _SIMULATE = Command(
@@ -155,7 +155,7 @@ may be gzipped.""",
         ("torsion simulate accounting --add-nodes 4", "What four more nodes would have done."),
         ("torsion simulate trace.swf.gz --load 85", "Replay a public trace at 85% load."),
     ),
-    entry_point="torsion.admin.host.simulate.verb:run",
+    entry_point="torsion.admin.head.simulate.verb:run",
     exclusive=(("--nodes-file", "--nodes"),),
 )
 

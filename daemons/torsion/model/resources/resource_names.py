@@ -69,6 +69,8 @@ _ADVICE = {
     "time": "; here it is called walltime",
     "memory": "; here it is called mem",
 }
+# A bare shell runs in 1mb, but one that reads a profile needs this, and so does loading it (pvmem).
+LEAST_MEMORY = 4 << 20
 _LONGEST_VALUE = 16384
 
 

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from torsion.admin.controller.drift import differences, live
-from torsion.admin.controller.drift.configuration import SERVER, Configuration, named
-from torsion.admin.controller.drift.diff import line_for
-from torsion.admin.controller.drift.differences import Cause, Difference
 from torsion.admin.controller.editing import draft, hosts, settings
 from torsion.admin.controller.editing.draft import Draft
+from torsion.admin.head.drift import differences, live
+from torsion.admin.head.drift.configuration import SERVER, Configuration, named
+from torsion.admin.head.drift.diff import line_for
+from torsion.admin.head.drift.differences import Cause, Difference
 from torsion.commands.framework.call import Failure
 from torsion.commands.framework.definition import Arguments
 from torsion.formats.torque.qmgr_language import ATTRIBUTES

@@ -1,8 +1,8 @@
 """What site.yml would tell the server."""
 
-from torsion.admin.controller.drift.configuration import Configuration, configuration_of
 from torsion.admin.controller.inventory.loading import Loaded
 from torsion.admin.controller.site.templates import Templates
+from torsion.admin.head.drift.configuration import Configuration, configuration_of
 from torsion.formats.torque.nodes_file import parse_nodes_file
 from torsion.formats.torque.qmgr_language import parse_declaration
 

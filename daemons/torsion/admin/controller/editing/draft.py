@@ -6,9 +6,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from torsion.admin.controller.drift.configuration import Configuration, named
 from torsion.admin.controller.drift.declared import declared_by
-from torsion.admin.controller.drift.differences import unequal
 from torsion.admin.controller.editing import files
 from torsion.admin.controller.editing.document import Route, Uneditable
 from torsion.admin.controller.editing.places import Definition, Places
@@ -16,6 +14,8 @@ from torsion.admin.controller.editing.spelling import Scalar
 from torsion.admin.controller.inventory.loading import load, sources_of
 from torsion.admin.controller.inventory.source import shown
 from torsion.admin.controller.site.description import Site
+from torsion.admin.head.drift.configuration import Configuration, named
+from torsion.admin.head.drift.differences import unequal
 from torsion.commands.framework.call import Failure
 from torsion.model.errors import Refused, listed
 from torsion.protocol.client.requests import QmgrObject

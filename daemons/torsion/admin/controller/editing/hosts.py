@@ -3,13 +3,13 @@
 import re
 from collections.abc import Mapping
 
-from torsion.admin.controller.drift.configuration import Values
 from torsion.admin.controller.editing.draft import Draft
 from torsion.admin.controller.editing.places import Definition, hosts_in
 from torsion.admin.controller.editing.spelling import Scalar
 from torsion.admin.controller.editing.values import node_variables, typed
 from torsion.admin.controller.inventory.ansible_internals import raw_variables
 from torsion.admin.controller.inventory.variables import CLIENTS, NODES, SERVERS
+from torsion.admin.head.drift.configuration import Values
 from torsion.commands.framework.call import Failure
 from torsion.model.errors import listed
 from torsion.protocol.client.requests import QmgrObject

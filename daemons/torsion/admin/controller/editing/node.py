@@ -4,12 +4,12 @@ import re
 
 from ansible.errors import AnsibleError
 
-from torsion.admin.controller.drift.configuration import NODE_SETTINGS, configuration_of
 from torsion.admin.controller.editing import draft, hosts
 from torsion.admin.controller.editing.draft import Draft
 from torsion.admin.controller.editing.places import hosts_in
 from torsion.admin.controller.inventory.hosts import HOST_NAME, HOST_NAME_ADVICE
 from torsion.admin.controller.inventory.variables import NODES
+from torsion.admin.head.drift.configuration import NODE_SETTINGS, configuration_of
 from torsion.commands.framework.call import Failure
 from torsion.commands.framework.definition import Arguments
 from torsion.formats.torque.nodes_file import MAX_NODES

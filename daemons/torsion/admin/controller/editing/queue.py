@@ -2,10 +2,10 @@
 
 import re
 
-from torsion.admin.controller.drift.configuration import SERVER, Values, configuration_of
 from torsion.admin.controller.editing import draft, settings
 from torsion.admin.controller.editing.draft import Draft
 from torsion.admin.controller.inventory.attributes import QUEUE_NAME, QUEUE_NAME_ADVICE
+from torsion.admin.head.drift.configuration import SERVER, Values, configuration_of
 from torsion.commands.framework.call import Failure
 from torsion.commands.framework.definition import Arguments
 from torsion.model.cluster.attributes import split_list

@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 from typing import Any
 
-from torsion.admin.controller.drift.configuration import SERVER, SWITCHES, Key, Values
 from torsion.admin.controller.editing.document import Route
 from torsion.admin.controller.editing.draft import Draft
 from torsion.admin.controller.editing.places import Definition
 from torsion.admin.controller.editing.spelling import Scalar, as_data
 from torsion.admin.controller.editing.values import nested, typed
 from torsion.admin.controller.inventory.attributes import SHORTHANDS, host_test, on_heads
+from torsion.admin.head.drift.configuration import SERVER, SWITCHES, Key, Values
 from torsion.model.cluster.account_names import host_of, share_key
 from torsion.model.cluster.attributes import split_list
 from torsion.model.resources import resource_names

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from torsion.admin.controller.drift.configuration import SERVER, read_site_file
 from torsion.admin.controller.importing.old_site import OldSite
 from torsion.admin.controller.inventory.hosts import HOST_NAME
+from torsion.admin.head.drift.configuration import SERVER, read_site_file
 from torsion.commands.framework.call import Failure
 from torsion.formats.torque.config_text import excerpt, lines_of, plain_word
 from torsion.model.cluster.account_names import split_host

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from torsion.admin.controller.drift.configuration import (
+from torsion.admin.head.drift.configuration import (
     SERVER,
     Configuration,
     Key,
@@ -13,11 +13,11 @@ from torsion.admin.controller.drift.configuration import (
     read_site_file,
 )
 from torsion.commands.framework.call import Failure
+from torsion.formats.torque.attribute_edits import resolve
 from torsion.formats.torque.nodes_file import parse_nodes_file
 from torsion.formats.torque.qmgr_language import parse_declaration
 from torsion.protocol.client.audit import EXISTENCE
 from torsion.protocol.client.requests import QmgrCommand, QmgrObject
-from torsion.server.core.config.attribute_edits import resolve
 
 
 @dataclass(frozen=True)

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from torsion.admin.controller.drift.configuration import NODE_SETTINGS, SERVER, Key, Values, named
 from torsion.admin.controller.editing.values import node_variables
 from torsion.admin.controller.importing.machines import Machine, Machines
 from torsion.admin.controller.importing.old_site import OldSite
 from torsion.admin.controller.inventory.variables import CLIENTS, NODES, SERVERS
+from torsion.admin.head.drift.configuration import NODE_SETTINGS, SERVER, Key, Values, named
 from torsion.formats.torque.qmgr_language import ATTRIBUTES
 from torsion.model.cluster.account_names import host_of, split_host
 from torsion.model.cluster.attributes import AttributeKind, split_list

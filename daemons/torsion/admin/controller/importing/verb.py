@@ -6,9 +6,7 @@ from itertools import count
 from pathlib import Path
 from shutil import copy2
 
-from torsion.admin.controller.drift.configuration import NODE_SETTINGS, SERVER, named
 from torsion.admin.controller.drift.declared import declared_by
-from torsion.admin.controller.drift.differences import unequal
 from torsion.admin.controller.editing import files
 from torsion.admin.controller.importing.machines import find_machines, read_hosts_file
 from torsion.admin.controller.importing.old_site import OldSite, read_old_site
@@ -18,6 +16,8 @@ from torsion.admin.controller.inventory.hosts import HOST_NAME, HOST_NAME_ADVICE
 from torsion.admin.controller.inventory.loading import load
 from torsion.admin.controller.inventory.source import shown
 from torsion.admin.controller.site.templates import COLLECTION
+from torsion.admin.head.drift.configuration import NODE_SETTINGS, SERVER, named
+from torsion.admin.head.drift.differences import unequal
 from torsion.commands.framework.call import Failure
 from torsion.commands.framework.definition import Arguments
 from torsion.model.errors import Refused, listed

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from torsion.admin.controller.drift.configuration import SERVER, Key
 from torsion.admin.controller.editing.spelling import Data, as_data, block, key_text
 from torsion.admin.controller.editing.values import nested, typed
 from torsion.admin.controller.importing.machines import Machines
 from torsion.admin.controller.importing.old_site import OldSite
 from torsion.admin.controller.importing.translation import AS_VARIABLES, Translation, has_no_effect
+from torsion.admin.head.drift.configuration import SERVER, Key
 from torsion.protocol.client.requests import QmgrObject
 
 Line = tuple[str, str]  # its text, and where it came from

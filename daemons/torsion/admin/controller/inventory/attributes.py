@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from torsion.admin.controller.inventory.accounts import list_items
 from torsion.admin.controller.inventory.values import Fields, Mistakes, Value
 from torsion.admin.controller.site.description import Host
+from torsion.formats.torque.attribute_edits import item_fault, resource_value
 from torsion.model.cluster.account_names import SHARE_HOLDER, host_of, share_key, split_host
 from torsion.model.cluster.attributes import Attribute, AttributeKind, split_list
 from torsion.model.cluster.hostnames import HostNames
@@ -13,7 +14,6 @@ from torsion.model.cluster.settings import QUEUE_ATTRIBUTES, SERVER_ATTRIBUTES
 from torsion.model.errors import did_you_mean, listed
 from torsion.model.resources import resource_names
 from torsion.model.resources.parsing import parse_request
-from torsion.server.core.config.attribute_edits import item_fault, resource_value
 
 QUEUE_NAME = "[A-Za-z][A-Za-z0-9_.-]{0,63}"
 QUEUE_NAME_ADVICE = "a queue's name is a letter, then up to 63 letters, digits and -._"

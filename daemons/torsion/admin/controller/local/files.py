@@ -4,16 +4,16 @@ import os
 import pwd
 import socket
 
-from torsion.admin.controller.local.folder import (
+from torsion.admin.controller.site.description import JOB_ENVIRONMENT, Host, Layout, Site, Web
+from torsion.admin.controller.site.keys import Keys, create_secret
+from torsion.admin.controller.site.templates import Templates
+from torsion.admin.local_directory import (
     LOOPBACK,
     SERVER_HOST,
     LocalDirectory,
     LocalSpec,
     write_if_different,
 )
-from torsion.admin.controller.site.description import JOB_ENVIRONMENT, Host, Layout, Site, Web
-from torsion.admin.controller.site.keys import Keys, create_secret
-from torsion.admin.controller.site.templates import Templates
 from torsion.commands.framework.call import Failure
 
 

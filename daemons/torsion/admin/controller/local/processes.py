@@ -9,7 +9,7 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from torsion.admin.controller.local.folder import SERVER_HOST, LocalDirectory
+from torsion.admin.local_directory import SERVER_HOST, LocalDirectory
 from torsion.commands.framework.call import Failure
 from torsion.mom.supervisor import kernel
 from torsion.mom.supervisor.containment import pids

@@ -14,8 +14,8 @@ from concurrent.futures import Future, wait
 from msgspec.structs import replace
 
 from torsion.admin.controller.local.files import write_files
-from torsion.admin.controller.local.folder import LOOPBACK, SERVER_HOST, LocalDirectory, LocalSpec
 from torsion.admin.controller.local.processes import HEAD_DAEMONS, MOM_PREFIX, REDIS, WEB, Processes
+from torsion.admin.local_directory import LOOPBACK, SERVER_HOST, LocalDirectory, LocalSpec
 from torsion.admin.server_queries import all_nodes
 from torsion.bus.torn_log import cut_off_torn_write
 from torsion.commands.framework.call import Failure

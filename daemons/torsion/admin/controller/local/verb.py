@@ -5,8 +5,8 @@ import shlex
 import sys
 from pathlib import Path
 
-from torsion.admin.controller.local.folder import LocalDirectory
 from torsion.admin.controller.local.processes import Processes
+from torsion.admin.local_directory import LocalDirectory
 from torsion.admin.option_values import number_up_to
 from torsion.commands.framework.call import Failure
 from torsion.commands.framework.definition import Arguments

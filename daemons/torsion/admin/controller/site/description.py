@@ -4,7 +4,6 @@ import math
 
 import msgspec
 
-from torsion.admin.layout import Layout as Layout
 from torsion.formats.torque.mom_config import parse_mom_config
 
 DEFAULT_REDIS_PORT = 15001  # the port that firewalls of Torque sites already leave open

@@ -18,9 +18,9 @@ import psutil
 from msgspec.structs import replace
 
 from torsion import __version__
-from torsion.admin.controller.local.folder import LocalDirectory
 from torsion.admin.host.doctor.facts import Disk, Facts, Process
 from torsion.admin.layout import Layout
+from torsion.admin.local_directory import LocalDirectory
 from torsion.admin.server_queries import all_nodes
 from torsion.bus.probe import NO_CONTACT, Probe, ReplicationStatus, Stage, probe, standings
 from torsion.commands import relay

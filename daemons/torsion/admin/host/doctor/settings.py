@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 from torsion.admin.host.doctor.facts import Survey
 from torsion.admin.host.doctor.findings import Finding, fault, qmgr
+from torsion.formats.torque.attribute_edits import item_fault
 from torsion.formats.torque.config_text import quoted
 from torsion.model.cluster.attributes import Attribute, AttributeKind, split_list
 from torsion.model.cluster.settings import NODE_ATTRIBUTES, QUEUE_ATTRIBUTES, SERVER_ATTRIBUTES
 from torsion.protocol.client.replies import Description
-from torsion.server.core.config.attribute_edits import item_fault
 
 _MEANWHILE = {
     "authorized_users": ", and only those whom it lists may submit",

@@ -7,6 +7,8 @@ from hashlib import blake2b
 
 from msgspec.structs import replace
 
+from torsion.formats.torque import attribute_edits
+from torsion.formats.torque.attribute_edits import Values
 from torsion.formats.torque.qmgr_language import ATTRIBUTES
 from torsion.model.cluster.attributes import AttributeKind
 from torsion.model.cluster.node import Node
@@ -19,8 +21,7 @@ from torsion.protocol.client.requests import Configure, Declare, QmgrCommand, Qm
 from torsion.protocol.mom import RequestHeartbeat
 from torsion.protocol.store.tables import Counter
 from torsion.server.core.access import Requestor, Role, find_node, find_queue, is_this_server
-from torsion.server.core.config import attribute_edits, audit
-from torsion.server.core.config.attribute_edits import Values
+from torsion.server.core.config import audit
 from torsion.server.core.state import NEXT_JOB, ServerState
 from torsion.server.core.submit.resource_checks import site_resources
 

@@ -13,6 +13,7 @@ from torsion.model.resources.request import Arrangement, ResourceRequest
 from torsion.model.resources.resource_names import (
     HINTS,
     KNOWN,
+    LEAST_MEMORY,
     Resources,
     bad_value,
     limit,
@@ -21,8 +22,6 @@ from torsion.model.resources.resource_names import (
 from torsion.model.units import format_size
 from torsion.server.core.state import ServerState
 
-# A bare shell runs in 1mb, but one that reads a profile needs this, and so does loading it (pvmem).
-LEAST_MEMORY = 4 << 20
 _MEMORY_LIMITS = ("mem", "pmem", "vmem", "pvmem")
 _MEMORY_SOURCES = ("nodes", "select", "mem", "pmem", "mppmem", "dmem")
 

@@ -6,21 +6,16 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from torsion.admin.controller.drift.configuration import (
-    NODE_SETTINGS,
-    SERVER,
-    Configuration,
-    Values,
-)
 from torsion.admin.controller.site.description import Layout
+from torsion.admin.head.drift.configuration import NODE_SETTINGS, SERVER, Configuration, Values
 from torsion.admin.server_queries import all_nodes
 from torsion.commands.framework.call import Failure
 from torsion.commands.framework.definition import Arguments
 from torsion.commands.framework.session import Session
+from torsion.formats.torque.attribute_edits import node_values
 from torsion.protocol.client.audit import EditPage, Edits, ListEdits
 from torsion.protocol.client.replies import Description
 from torsion.protocol.client.requests import Describe, QmgrObject
-from torsion.server.core.config.attribute_edits import node_values
 
 if TYPE_CHECKING:
     from torsion.admin.controller.inventory.loading import Loaded

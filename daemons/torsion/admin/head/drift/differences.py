@@ -4,20 +4,20 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
-from torsion.admin.controller.drift.configuration import (
+from torsion.admin.head.drift.configuration import (
     NODE_SETTINGS,
     SWITCHES,
     Configuration,
     Key,
     Values,
 )
-from torsion.admin.controller.drift.live import Live
+from torsion.admin.head.drift.live import Live
 from torsion.commands.framework.call import Failure
+from torsion.formats.torque.attribute_edits import resolve
 from torsion.model.cluster.attributes import split_list
 from torsion.model.errors import did_you_mean, listed
 from torsion.protocol.client.audit import EXISTENCE, Edited
 from torsion.protocol.client.requests import QmgrObject
-from torsion.server.core.config.attribute_edits import resolve
 
 _PRESENT = "present"
 _SET_BY_PLAYBOOKS = ("barred_users", "barred_hosts")

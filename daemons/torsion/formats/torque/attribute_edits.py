@@ -23,8 +23,8 @@ from torsion.model.errors import Code, Refused, did_you_mean
 from torsion.model.job import windows_paths
 from torsion.model.resources import resource_names
 from torsion.model.resources.parsing import parse_request
+from torsion.model.resources.resource_names import LEAST_MEMORY
 from torsion.protocol.client.requests import Assignment, QmgrObject
-from torsion.server.core.submit.resource_checks import LEAST_MEMORY
 
 Values = dict[str, str]
 _READ_ONLY = ("server_state", "total_jobs", "state_count", "resources_assigned", "pbs_version")

@@ -9,14 +9,14 @@ from pathlib import Path
 
 import msgspec
 
-from torsion.admin.controller.drift import differences, live
-from torsion.admin.controller.drift.configuration import (
+from torsion.admin.head.drift import differences, live
+from torsion.admin.head.drift.configuration import (
     Configuration,
     configuration_of,
     named,
     saved_directives,
 )
-from torsion.admin.controller.drift.differences import Cause, Difference
+from torsion.admin.head.drift.differences import Cause, Difference
 from torsion.admin.installed_code import CONTROLLER, is_controller, require
 from torsion.commands.framework.call import Failure
 from torsion.commands.framework.definition import Arguments

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from itertools import chain
 from pathlib import Path
 
-from torsion.admin.host.simulate.site import SiteChanges, build_site
+from torsion.admin.head.simulate.site import SiteChanges, build_site
 from torsion.admin.option_values import one_of
 from torsion.admin.text_files import lines_of
 from torsion.commands.framework.call import Failure

@@ -3,12 +3,12 @@
 from collections.abc import Iterable
 from pathlib import Path
 
+from torsion.formats.torque import attribute_edits
 from torsion.formats.torque.config_text import MAX_SITE_BYTES
 from torsion.formats.torque.nodes_file import parse_nodes_file
 from torsion.formats.torque.qmgr_language import parse_declaration
 from torsion.model.errors import Code, Refused, did_you_mean
 from torsion.protocol.client.requests import QmgrCommand, QmgrObject
-from torsion.server.core.config import attribute_edits
 
 Key = tuple[QmgrObject, str]
 Values = dict[str, str]

@@ -1,0 +1,1 @@
+"""Comparing a configuration with the live server."""
