@@ -10,6 +10,7 @@ from torsion.runtime.settings import Misconfigured, Settings, WebSettings
 from torsion.runtime.tasks import first_to_end
 from torsion.web.privileges import leave_root
 from torsion.web.stats.load_history import LoadHistory
+from torsion.web.stats.sampler import record_load
 
 
 def _listen(web: WebSettings) -> socket.socket:
@@ -46,7 +47,7 @@ async def serve(settings: Settings, log: Log) -> None:
         notify_ready()
         await server.answer_on(listener)
 
-    await first_to_end(answer(), history.follow(settings.socket, log))
+    await first_to_end(answer(), record_load(history, settings.socket, log))
 
 
 def main() -> None:

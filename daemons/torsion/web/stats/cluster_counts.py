@@ -1,13 +1,10 @@
 """The figures of the whole cluster, for the chart and the metrics."""
 
 from torsion.client.cluster import NodeState
-from torsion.commands.framework.call import Failure
-from torsion.model.errors import Refused
 from torsion.model.job.job import JobState
 from torsion.protocol.client.replies import ClusterCounts, Description, NodeRow
 from torsion.protocol.client.requests import Describe
 from torsion.web.api.server_client import ServerClient
-from torsion.web.stats.load_history import LoadHistory
 
 _PATIENCE_SECONDS = 0.5  # the daemon's stop waits for a sample that is under way
 
@@ -49,12 +46,11 @@ def load_of(description: Description, nodes: list[NodeRow]) -> dict[str, float]:
     }
 
 
-def sample_into(history: LoadHistory, socket: str) -> str:
-    """Returns what went wrong, if anything."""
-    try:
-        asker = ServerClient(socket, "", _PATIENCE_SECONDS)
-        description = asker.ask(Describe(), Description)
-        history.add(description.now, load_of(description, asker.nodes()))
-    except (Failure, Refused) as error:
-        return str(error)
-    return ""
+def sample_load(socket: str) -> tuple[float, dict[str, float]]:
+    """Returns the server's time and the load. Raises Failure or Refused.
+
+    It asks as the daemon's own account, which sees no more than any user does.
+    """
+    server = ServerClient(socket, "", _PATIENCE_SECONDS)
+    description = server.ask(Describe(), Description)
+    return description.now, load_of(description, server.nodes())

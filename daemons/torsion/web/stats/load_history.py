@@ -1,6 +1,5 @@
 """The cluster's load over time: means over steps that grow with the period, in bounded space."""
 
-import asyncio
 from collections import deque
 from contextlib import suppress
 from pathlib import Path
@@ -8,12 +7,9 @@ from pathlib import Path
 import msgspec
 
 from torsion.runtime.files import write_atomically
-from torsion.runtime.logs import Log
 
-SAMPLE_SECONDS = 10
 POINTS = 360
 PERIODS = {"hour": 3600, "day": 86400, "week": 7 * 86400, "month": 30 * 86400}
-_SAVE_EVERY = 30  # samples
 
 
 class Point(msgspec.Struct, frozen=True, array_like=True):
@@ -52,24 +48,3 @@ class LoadHistory:
         with suppress(OSError):  # the disk may be full
             series = {period: list(points) for period, points in self._series.items()}
             write_atomically(self._path, msgspec.msgpack.encode(series))
-
-    async def follow(self, socket: str, log: Log) -> None:
-        """Asks as the daemon's own account, which sees no more than any user does."""
-        taken, trouble = 0, ""
-        try:
-            while True:
-                await asyncio.sleep(SAMPLE_SECONDS)
-                before, trouble = trouble, await asyncio.to_thread(self._sample, socket)
-                if trouble and trouble != before:
-                    log.error(f"the chart of load has a gap: {trouble}")
-                if (taken := taken + 1) % _SAVE_EVERY == 0:
-                    self.save()
-        finally:
-            self.save()
-
-    def _sample(self, socket: str) -> str:
-        from torsion.web.stats.cluster_counts import (
-            sample_into,  # slow to import, and not needed to start
-        )
-
-        return sample_into(self, socket)
