@@ -12,9 +12,10 @@ from contextlib import contextmanager, suppress
 from msgspec.structs import replace
 
 from tests.support.cluster import LocalCluster, open_folder, until
-from torsion.admin.controller.site.description import JOB_ENVIRONMENT, Host, Layout, Site
+from torsion.admin.controller.site.description import JOB_ENVIRONMENT, Host, Site
 from torsion.admin.controller.site.keys import Keys
 from torsion.admin.controller.site.templates import Templates
+from torsion.admin.layout import Layout
 from torsion.bus.launch import FOUNDER
 from torsion.mom.supervisor_client import evict
 
