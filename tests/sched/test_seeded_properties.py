@@ -136,9 +136,9 @@ def test_no_job_that_fits_and_is_allowed_stays_waiting_and_each_reason_is_true(s
         cluster, now, explainer = cycle.view.cluster, cycle.now, PendingExplainer(cycle)
 
         def span(number, start, shares):
-            job = cluster.jobs[number]
-            end = start + (job.request.walltime or OPEN_ENDED)
-            return start, end, holding(job.request, job.owner.user, shares)
+            shape = cycle.view.jobs[number].task(1).shape
+            end = start + (shape.request.walltime or OPEN_ENDED)
+            return start, end, holding(shape.request, shape.user, shares)
 
         running = [span(p.job, now, plain(p.shares)) for p in cycle.placements] + [
             span(
@@ -155,39 +155,39 @@ def test_no_job_that_fits_and_is_allowed_stays_waiting_and_each_reason_is_true(s
         assert all(n <= capacity(key) for key, n in peak(running + reserved, now, inf).items())
         used_now, peaks = peak(running, now, now), {}
 
-        def allowed(job, used):
-            wanted = holding(job.request, job.owner.user, [])
+        def allowed(shape, used):
+            wanted = holding(shape.request, shape.user, [])
             return all(used[key] + count <= capacity(key) for key, count in wanted.items())
 
-        def fits(job, used, end=None):
+        def fits(shape, used, end=None):
             rooms = [
                 FreeResources(
                     node, *(capacity((n, k)) - used[n, k] for k in ("slots", "gpus", "memory"))
                 )
                 for n, node in NODES.items()
-                if not (end and closed(n, job.owner.user, now, end))
+                if not (end and closed(n, shape.user, now, end))
             ]
-            return place(job.request, rooms) is not None
+            return place(shape.request, rooms) is not None
 
         for group in filter(cycle.leaves_waiting, cycle.view.job_queue.groups.values()):
-            job, kind = group.sample, explainer.reason(group).kind
-            end = now + (job.request.walltime or OPEN_ENDED + 1)
+            shape, kind = group.shape, explainer.reason(group).kind
+            end = now + (shape.request.walltime or OPEN_ENDED + 1)
             horizon = max((a for a, _, _ in reserved if a < end), default=now) + 0.5
             used = peaks.get(horizon) or peaks.setdefault(
                 horizon, peak(running + reserved, now, min(end, horizon))
             )
-            assert not (allowed(job, used) and fits(job, used, end))
+            assert not (allowed(shape, used) and fits(shape, used, end))
             seen[kind] += 1
             if kind in ("limit_reached", "counted_in_use"):
-                assert not allowed(job, used_now)
+                assert not allowed(shape, used_now)
             elif kind == "nodes_busy":
-                assert not fits(job, used_now), job.spec.resources
+                assert not fits(shape, used_now), shape.request
             elif "reserv" in kind:
-                assert not fits(job, used_now, end)
+                assert not fits(shape, used_now, end)
             else:
                 assert kind in ("would_delay", "no_walltime_would_delay", "room_kept")
-                assert allowed(job, used_now)
-                assert fits(job, used_now, end)
+                assert allowed(shape, used_now)
+                assert fits(shape, used_now, end)
 
     simulate(seed, LIMITS, RESERVATIONS, watch=check)
     assert {"nodes_busy", "would_delay", "counted_in_use", "runs_into_reservation"} <= set(seen)

@@ -17,6 +17,7 @@ from torsion.model.resources.resource_names import normalize
 from torsion.model.units import format_duration
 from torsion.model.workload import Arrival
 from torsion.protocol.scheduler import SchedulerQuery
+from torsion.protocol.store.live_tables import Cluster
 from torsion.protocol.store.tables import TABLE_OF, Change
 from torsion.sched.explain.publisher import ReasonPublisher
 from torsion.sched.explain.queries import answer
@@ -76,15 +77,16 @@ class Bench:
 
     def __init__(self, *rows, policy=None):
         self.now = EPOCH
-        self.view = ClusterView(map(put, [settings(policy), queue(), *rows]))
-        self.cluster = self.view.cluster
+        self.cluster = Cluster()
+        self.view = ClusterView()
         self._numbers = count(1)
+        self.put(settings(policy), queue(), *rows)
 
     def put(self, *rows):
-        self.view.apply(map(put, rows))
+        self._apply(list(map(put, rows)))
 
     def remove(self, *rows):
-        self.view.apply(Change(TABLE_OF[type(row)], row.key, None) for row in rows)
+        self._apply([Change(TABLE_OF[type(row)], row.key, None) for row in rows])
 
     def submit(self, user="ana", queue="batch", group="", account="", p=0, array=None, **resources):
         normal = {name: normalize(name, str(value)) for name, value in resources.items()}
@@ -145,6 +147,11 @@ class Bench:
 
     def ask(self, question, user="ana", sees_all=True):
         return answer(self.cycle(), SchedulerQuery("ticket", question, user, sees_all))
+
+    def _apply(self, changes):
+        for change in changes:
+            self.cluster.apply(change.table, change.key, change.row)
+        self.view.apply(changes)
 
     def _part(self, share):
         load, whole = self.cluster.load(share.node), self.cluster.nodes[share.node]

@@ -30,7 +30,6 @@ from torsion.sched.explain.publisher import ReasonPublisher
 from torsion.sched.explain.queries import answer
 from torsion.sched.policy.cycle import Cycle, run_cycle
 from torsion.sched.state.cluster_view import ClusterView
-from torsion.sched.state.sched_job import SchedJobs
 
 _ANSWER_SECONDS = 1.0  # A proposal with no answer by then counts as lost.
 _RETRY_SECONDS = 0.25  # The time between attempts while no server listens.
@@ -69,19 +68,20 @@ class Scheduler:
         while True:
             try:
                 async with EventLogReader.open(self._settings) as event_log:
+                    view = ClusterView()
                     # A thread loads the jobs, since a million would block the event loop for
                     # longer than the connection to Redis may stay silent.
-                    self._view = await asyncio.to_thread(
-                        ClusterView, await event_log.snapshot(SchedJobs().of)
-                    )
+                    await asyncio.to_thread(view.load, await event_log.read_rows(view.keep))
+                    self._view = view
                     self._publisher = ReasonPublisher()
                     backoff.succeeded()
-                    cluster = self._view.cluster
-                    self._log.system(f"loaded {len(cluster.jobs)} jobs, {len(cluster.nodes)} nodes")
+                    self._log.system(
+                        f"loaded {len(view.jobs)} jobs, {len(view.cluster.nodes)} nodes"
+                    )
                     self._resend_everything()
                     while True:
                         for event in await event_log.next_events():
-                            self._on_event(self._view, event)
+                            self._on_event(view, event)
             except RedisUnavailable as error:
                 self._view = self._cycle = None
                 await backoff.failed(error)

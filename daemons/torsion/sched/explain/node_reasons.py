@@ -1,7 +1,6 @@
 """Says for each node why it cannot take a job now, for `torsion why` and `checkjob -v`."""
 
 from torsion.model.cluster.hostnames import natural_order
-from torsion.model.job.job import Job
 from torsion.model.reason_kinds import ReasonKind
 from torsion.model.reasons import Reason, because
 from torsion.model.resources.labels import PLAIN, suits
@@ -9,8 +8,10 @@ from torsion.model.resources.request import Chunk
 from torsion.protocol.client.sched_queries import NodeVerdict
 from torsion.sched.explain.pending_reasons import PendingExplainer
 from torsion.sched.policy.cycle import Cycle
-from torsion.sched.policy.demands import Demand, Piece
+from torsion.sched.policy.demands import Piece
+from torsion.sched.state.job_queue import ShapeGroup
 from torsion.sched.state.nodes import SchedNode
+from torsion.sched.state.sched_job import Shape
 
 _NAMED_NODES = 50
 # The later a reason stands here, the closer the node is to being able to take the job.
@@ -38,12 +39,13 @@ _KINDS = (
 
 
 def node_verdicts(
-    cycle: Cycle, explainer: PendingExplainer, job: Job, demand: Demand
+    cycle: Cycle, explainer: PendingExplainer, job: int, group: ShapeGroup
 ) -> tuple[NodeVerdict, ...]:
     """Groups the nodes by reason. If the job's chunks differ, a node's best chunk counts."""
+    demand, shape = cycle.view.demand(group), group.shape
     kept: dict[SchedNode, str] = {}
     for reserved, node in explainer.reserved_in_the_way(demand):
-        if reserved.candidate.job == job.number:
+        if reserved.candidate.job == job:
             break
         kept.setdefault(node, explainer.job_id(reserved))
     bound = cycle.view.cluster.reservations.get(demand.request.reservation)
@@ -54,7 +56,7 @@ def node_verdicts(
             return because(
                 ReasonKind.NODE_OUTSIDE_RESERVATION, reservation=demand.request.reservation
             )
-        if reason := _unsuitable(cycle, node, chunk) or _unavailable(node, job):
+        if reason := _unsuitable(cycle, node, chunk) or _unavailable(node, shape):
             return reason
         if period := explainer.closed_period(demand, node):
             return because(ReasonKind.NODE_IS_RESERVED, reservation=period.reservation)
@@ -104,8 +106,8 @@ def _unsuitable(cycle: Cycle, node: SchedNode, chunk: Chunk) -> Reason | None:
     return None
 
 
-def _unavailable(node: SchedNode, job: Job) -> Reason | None:
-    if node.row.name in job.avoid:
+def _unavailable(node: SchedNode, shape: Shape) -> Reason | None:
+    if node.row.name in shape.avoid:
         return because(ReasonKind.NODE_AVOIDED)
     if node.row.offline:
         return because(ReasonKind.NODE_IS_OFFLINE)

@@ -4,8 +4,6 @@ from collections.abc import Iterator
 
 from torsion.model.cluster.hostnames import natural_order
 from torsion.model.errors import listed
-from torsion.model.job.job import Job
-from torsion.model.job.naming import job_id_of
 from torsion.model.reason_kinds import ReasonKind
 from torsion.model.reasons import Figure, Reason, because
 from torsion.model.resources.placement import FreeResources, place
@@ -24,6 +22,7 @@ from torsion.sched.policy.limits import Pool
 from torsion.sched.policy.timeline import NOW
 from torsion.sched.state.job_queue import ShapeGroup
 from torsion.sched.state.nodes import SchedNode
+from torsion.sched.state.sched_job import Shape
 
 
 class PendingExplainer:
@@ -39,10 +38,10 @@ class PendingExplainer:
         """Names the most lasting obstacle, since removing a lesser one would not help."""
         if not self._cycle.leaves_waiting(group):
             return because(ReasonKind.ABOUT_TO_START)
-        demand, job = self._view.demand(group), group.sample
+        demand, shape = self._view.demand(group), group.shape
         return (
-            self._reservation_obstacle(demand, job)
-            or self._missing_nodes(demand, job)
+            self._reservation_obstacle(demand, shape)
+            or self._missing_nodes(demand, shape)
             or self._limit(demand)
             or self._obstacle(demand)
         )
@@ -80,9 +79,9 @@ class PendingExplainer:
                     yield reserved, node
 
     def job_id(self, reserved: BackfillReservation) -> str:
-        return job_id_of(self._view.cluster.jobs[reserved.candidate.job], "")
+        return self._view.jobs[reserved.candidate.job].id
 
-    def _reservation_obstacle(self, demand: Demand, job: Job) -> Reason | None:
+    def _reservation_obstacle(self, demand: Demand, shape: Shape) -> Reason | None:
         """Why a job that names a reservation with `advres` cannot use it now."""
         name, now = demand.request.reservation, self._cycle.now
         if not name:
@@ -90,11 +89,9 @@ class PendingExplainer:
         reservation = self._view.cluster.reservations.get(name)
         if reservation is None:
             return because(ReasonKind.RESERVATION_UNKNOWN, reservation=name)
-        if not admits(reservation, job):
-            return because(
-                ReasonKind.RESERVATION_NOT_ADMITTED, reservation=name, user=job.owner.user
-            )
-        longest = self._view.cluster.longest_run(job.queue, demand.request.walltime)
+        if not admits(reservation, shape):
+            return because(ReasonKind.RESERVATION_NOT_ADMITTED, reservation=name, user=shape.user)
+        longest = self._view.cluster.longest_run(shape.queue, demand.request.walltime)
         if reservation.end and max(now, reservation.start) + longest > reservation.end:
             return because(
                 ReasonKind.RESERVATION_TOO_SHORT,
@@ -108,15 +105,15 @@ class PendingExplainer:
             )
         return None
 
-    def _missing_nodes(self, demand: Demand, job: Job) -> Reason | None:
+    def _missing_nodes(self, demand: Demand, shape: Shape) -> Reason | None:
         if demand.possible:
             return None
         key = demand.pieces, demand.request.chunks
         if key not in self._missing:
-            self._missing[key] = self._why_nodes_are_missing(demand, job)
+            self._missing[key] = self._why_nodes_are_missing(demand, shape)
         return self._missing[key]
 
-    def _why_nodes_are_missing(self, demand: Demand, job: Job) -> Reason | None:
+    def _why_nodes_are_missing(self, demand: Demand, shape: Shape) -> Reason | None:
         request = demand.request
         self._cycle.backfill.work += len(self._view.nodes.by_name)
         if fits_when_empty(request, nodes_of(demand)):
@@ -131,9 +128,9 @@ class PendingExplainer:
                 return because(ReasonKind.GPUS_MISSING, wanted=describe(request), nodes=names)
             where = f"reservation {bound.name}" if bound else "the cluster"
             return because(ReasonKind.NO_SUCH_NODES, wanted=describe(request), where=where)
-        nodes = [node for node in nodes if node.row.name not in job.avoid]
+        nodes = [node for node in nodes if node.row.name not in shape.avoid]
         if not fits_when_empty(request, nodes):
-            return because(ReasonKind.NODES_AVOIDED, nodes=listed(job.avoid, 5))
+            return because(ReasonKind.NODES_AVOIDED, nodes=listed(shape.avoid, 5))
         out = (
             node.row.name
             for node in nodes

@@ -32,7 +32,7 @@ class ReasonPublisher:
 
     def complete(self) -> PendingReasons:
         """Returns every reason, to replace all that the server has."""
-        by_shape = {group.shape: reason for group, reason in self._by_group.items()}
+        by_shape = {group.shape.key: reason for group, reason in self._by_group.items()}
         by_shape |= self._by_fault
         return PendingReasons(by_shape, dict(self._by_job), complete=True)
 
@@ -42,7 +42,9 @@ class ReasonPublisher:
         before = self._by_fault
         self._by_fault = dict.fromkeys(cycle.view.job_queue.faults, _FAULT)
         if before.keys() - self._by_fault.keys():  # Their ordinary reasons must be sent again.
-            self._by_group = {g: why for g, why in self._by_group.items() if g.shape not in before}
+            self._by_group = {
+                g: why for g, why in self._by_group.items() if g.shape.key not in before
+            }
         faults = {shape: _FAULT for shape in self._by_fault if shape not in before}
         return PendingReasons(
             self._next_batch(cycle, explainer) | faults, self._reasons_by_job(cycle, explainer)
@@ -61,7 +63,7 @@ class ReasonPublisher:
             if group.order_keys and group.active and cycle.leaves_waiting(group):
                 reason = explainer.reason(group)
                 if reason != self._by_group.get(group):
-                    changes[group.shape] = self._by_group[group] = reason
+                    changes[group.shape.key] = self._by_group[group] = reason
             if cycle.backfill.work > most_work:
                 break
         return changes
@@ -74,8 +76,8 @@ class ReasonPublisher:
         for reserved in explainer.backfill_reservations:
             # An array shows the reason of its next member.
             if (job := reserved.candidate.job) not in self._by_job:
-                row = cycle.view.cluster.jobs[job]
-                group = cycle.view.job_queue.group_of(row, row.task(reserved.candidate.task))
+                task = cycle.view.jobs[job].task(reserved.candidate.task)
+                group = cycle.view.job_queue.group_of(task)
                 self._by_job[job] = explainer.reason_with_start(reserved, group)
         now = self._by_job
         return {job: now.get(job) for job in now | before if now.get(job) != before.get(job)}

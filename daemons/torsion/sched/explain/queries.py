@@ -4,7 +4,6 @@ from bisect import bisect_left
 from functools import partial
 
 from torsion.model.errors import Code
-from torsion.model.job.job import Job
 from torsion.protocol.client.replies import Refusal
 from torsion.protocol.client.sched_queries import (
     MAX_RANKED_JOBS,
@@ -21,14 +20,15 @@ from torsion.sched.explain.node_reasons import node_verdicts
 from torsion.sched.explain.pending_reasons import PendingExplainer
 from torsion.sched.explain.start_estimates import StartEstimator
 from torsion.sched.policy.cycle import Cycle
-from torsion.sched.state.job_queue import OrderKey, ShapeGroup, order_key_of
+from torsion.sched.state.job_queue import ShapeGroup
+from torsion.sched.state.sched_job import OrderKey, SchedJob
 
 
 def answer(cycle: Cycle, query: SchedulerQuery) -> SchedulerAnswer | Refusal:
-    question, jobs = query.question, cycle.view.cluster.jobs
+    question, jobs = query.question, cycle.view.jobs
 
-    def may_see(job: Job) -> bool:
-        return query.sees_all or job.owner.user == query.user
+    def may_see(job: SchedJob) -> bool:
+        return query.sees_all or job.user == query.user
 
     if isinstance(question, Explain):
         job = jobs.get(question.job)
@@ -41,7 +41,7 @@ def answer(cycle: Cycle, query: SchedulerQuery) -> SchedulerAnswer | Refusal:
     return _rank(cycle, question, list(filter(may_see, asked)))
 
 
-def explain(cycle: Cycle, job: Job) -> Explanation:
+def explain(cycle: Cycle, job: SchedJob) -> Explanation:
     view, found = cycle.view, _place_in_queue(cycle, job)
     if not found:
         return Explanation(job.number)
@@ -69,11 +69,11 @@ def explain(cycle: Cycle, job: Job) -> Explanation:
             if view.fair_share.counts(key)
         ),
         estimate=estimator.of(job.number) or estimator.at_least(group),
-        verdicts=node_verdicts(cycle, explainer, job, view.demand(group)),
+        verdicts=node_verdicts(cycle, explainer, job.number, group),
     )
 
 
-def _rank(cycle: Cycle, question: Rank, jobs: list[Job]) -> Ranking:
+def _rank(cycle: Cycle, question: Rank, jobs: list[SchedJob]) -> Ranking:
     estimator = StartEstimator(cycle) if question.estimates else None
     positions = {}
     for job in jobs:
@@ -88,11 +88,11 @@ def _rank(cycle: Cycle, question: Rank, jobs: list[Job]) -> Ranking:
     return Ranking(positions)
 
 
-def _place_in_queue(cycle: Cycle, job: Job) -> tuple[ShapeGroup, OrderKey] | None:
-    order_key = order_key_of(job)
+def _place_in_queue(cycle: Cycle, job: SchedJob) -> tuple[ShapeGroup, OrderKey] | None:
+    order_key = job.order_key
     if order_key is None:
         return None
-    group = cycle.view.job_queue.group_of(job, next(task for task in job.tasks if task.startable))
+    group = cycle.view.job_queue.group_of(next(task for task in job.tasks if task.startable))
     return (group, order_key) if group.active else None
 
 

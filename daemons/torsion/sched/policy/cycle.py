@@ -78,7 +78,7 @@ class Cycle:
         try:
             self._start_or_reserve(group)
         except Exception:
-            self.view.job_queue.skip_after_error(group.shape)
+            self.view.job_queue.skip_after_error(group.shape.key)
             self._walk.drop_inactive()
 
     def _start_or_reserve(self, group: ShapeGroup) -> None:
@@ -127,8 +127,8 @@ class Cycle:
         try:
             found = self.backfill.fit_later(demand)
         except Exception:
-            job, found = self.view.cluster.jobs[candidate.job], None
-            self.view.job_queue.skip_after_error(job.shape + job.task(candidate.task).spec.shape)
+            task, found = self.view.jobs[candidate.job].task(candidate.task), None
+            self.view.job_queue.skip_after_error(task.shape.key)
         if found is None:
             return inf
         start, amounts = found[0], self.backfill.amounts(demand, found[1])
@@ -153,7 +153,7 @@ class Cycle:
                 candidate.job,
                 candidate.task,
                 candidate.member,
-                group.shape,
+                group.shape.key,
                 allocations,
                 backfilled,
             )

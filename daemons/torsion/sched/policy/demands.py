@@ -12,15 +12,15 @@ from msgspec.structs import replace
 
 from torsion.model.cluster.account_names import same_name
 from torsion.model.cluster.sharing import Reservation
-from torsion.model.job.job import Job
 from torsion.model.resources.labels import suits
 from torsion.model.resources.parsing import parse_request
 from torsion.model.resources.placement import FreeResources, place
 from torsion.model.resources.request import Arrangement, Chunk, ResourceRequest
-from torsion.protocol.store.live_tables import Cluster
+from torsion.protocol.store.live_tables import ClusterWithoutJobs
 from torsion.sched.policy.limits import Claim, Limits
 from torsion.sched.policy.timeline import OPEN_ENDED, Amount
 from torsion.sched.state.nodes import SchedNode, SchedNodes
+from torsion.sched.state.sched_job import Shape
 
 
 class ClosedPeriod(NamedTuple):
@@ -82,19 +82,19 @@ class Demand:
         )
 
 
-def admits(reservation: Reservation, job: Job) -> bool:
+def admits(reservation: Reservation, shape: Shape) -> bool:
     return (
-        any(same_name(each, job.owner.user) for each in reservation.users)
-        or any(same_name(each, job.group) for each in reservation.groups)
-        or job.spec.account in reservation.accounts
-        or job.queue in reservation.queues
+        any(same_name(each, shape.user) for each in reservation.users)
+        or any(same_name(each, shape.group) for each in reservation.groups)
+        or shape.account in reservation.accounts
+        or shape.queue in reservation.queues
     )
 
 
 class Demands:
     """Caches demands. Replace it when nodes, reservations, queues or settings change."""
 
-    def __init__(self, cluster: Cluster, nodes: SchedNodes, limits: Limits) -> None:
+    def __init__(self, cluster: ClusterWithoutJobs, nodes: SchedNodes, limits: Limits) -> None:
         self._cluster = cluster
         self._nodes = nodes
         self._limits = limits
@@ -106,22 +106,22 @@ class Demands:
     def __len__(self) -> int:
         return len(self._possible)
 
-    def of(self, job: Job) -> Demand:
-        request = self._request(job)
+    def of(self, shape: Shape) -> Demand:
+        request = self._request(shape)
         reservations = self._cluster.reservations
-        not_admitted = tuple(name for name, each in reservations.items() if not admits(each, job))
+        not_admitted = tuple(name for name, each in reservations.items() if not admits(each, shape))
         access = not_admitted, request.reservation, bool(request.reservation and request.walltime)
-        pieces = tuple(self._piece(request, chunk, job.avoid, access) for chunk in request.chunks)
-        duration = self._cluster.longest_run(job.queue, request.walltime) or OPEN_ENDED
-        demand = Demand(request, pieces, self._limits.claims(job), request.slots, duration)
+        pieces = tuple(self._piece(request, chunk, shape.avoid, access) for chunk in request.chunks)
+        duration = self._cluster.longest_run(shape.queue, request.walltime) or OPEN_ENDED
+        demand = Demand(request, pieces, self._limits.claims(shape), request.slots, duration)
         key = pieces, tuple(chunk.count for chunk in request.chunks)
         if key not in self._possible:
             self._possible[key] = fits_when_empty(request, _usable_nodes(demand))
         demand.possible = self._possible[key]
         return demand
 
-    def _request(self, job: Job) -> ResourceRequest:
-        request, queue = job.request, self._cluster.queues.get(job.queue)
+    def _request(self, shape: Shape) -> ResourceRequest:
+        request, queue = shape.request, self._cluster.queues.get(shape.queue)
         chunks = request.chunks
         if request.arrangement is Arrangement.PACK:
             ranks = sum(chunk.count * chunk.ranks for chunk in chunks)

@@ -4,7 +4,7 @@ from torsion.model.cluster.account_names import share_key
 from torsion.model.cluster.scheduler_settings import FAIRSHARE_KINDS
 from torsion.model.cluster.settings import ServerSettings
 from torsion.model.cluster.sharing import FairShareUsage
-from torsion.model.job.job import Job
+from torsion.sched.state.sched_job import Shape
 
 # A running slot counts for this much more than it has used. So a start lowers its owner's
 # priority at once, and slots that come free together are shared among the owners.
@@ -64,12 +64,12 @@ class FairShare:
     def counts(self, key: FairShareKey) -> bool:
         return bool(self._weights[key.finished.kind] and key.finished.name)
 
-    def share_keys(self, job: Job) -> FairShareKeys:
+    def share_keys(self, shape: Shape) -> FairShareKeys:
         key = self._key
         return (
-            key("user", job.owner.user),
-            key("group", job.group),
-            key("account", job.spec.account),
+            key("user", shape.user),
+            key("group", shape.group),
+            key("account", shape.account),
         )
 
     def record(self, usage: FairShareUsage) -> None:

@@ -5,11 +5,11 @@ from typing import NamedTuple
 from weakref import WeakValueDictionary
 
 from torsion.model.cluster.settings import Configured
-from torsion.model.job.job import Job
 from torsion.model.resources.request import Arrangement, ResourceRequest
 from torsion.model.resources.resource_names import KNOWN, amount
-from torsion.protocol.store.live_tables import Cluster
+from torsion.protocol.store.live_tables import ClusterWithoutJobs
 from torsion.sched.policy.timeline import Holding
+from torsion.sched.state.sched_job import Shape
 
 _ATTRIBUTES = {
     "max_user_run": ("jobs", "user"),
@@ -59,7 +59,7 @@ Claim = tuple[Pool, int]
 
 
 class Limits:
-    def __init__(self, cluster: Cluster) -> None:
+    def __init__(self, cluster: ClusterWithoutJobs) -> None:
         self.of_server = tuple(_limits(cluster.settings, ""))
         self.of_queues = {
             name: limits
@@ -73,13 +73,18 @@ class Limits:
     def same_as(self, other: "Limits") -> bool:
         return (self.of_server, self.of_queues) == (other.of_server, other.of_queues)
 
-    def claims(self, job: Job) -> tuple[Claim, ...]:
-        """The pools that one run of the job draws on, each with the amount."""
-        claims, cap = [], job.spec.max_cores
+    def claims(self, shape: Shape) -> tuple[Claim, ...]:
+        """The pools that one run of this shape draws on, each with the amount."""
+        claims, cap = [], shape.max_cores
         own = (Limit("max_cores", "", cap, "slots", "job"),) if cap else ()
-        for limit in own + self.of_queues.get(job.queue, ()) + self.of_server:
-            if count := _drawn(limit, job.request):
-                names = {"user": job.owner.user, "group": job.group, "job": job.key, "": ""}
+        for limit in own + self.of_queues.get(shape.queue, ()) + self.of_server:
+            if count := _drawn(limit, shape.request):
+                names = {
+                    "user": shape.user,
+                    "group": shape.group,
+                    "job": shape.max_cores_job,
+                    "": "",
+                }
                 key = limit, names[limit.per]
                 pool = self._pools.get(key) or self._pools.setdefault(key, Pool(*key))
                 claims.append((pool, count))

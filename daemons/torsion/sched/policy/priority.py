@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from heapq import heapify, heappop, heapreplace
 
-from torsion.sched.state.job_queue import Candidate, JobQueue, OrderKey, ShapeGroup
+from torsion.sched.state.job_queue import Candidate, JobQueue, ShapeGroup
+from torsion.sched.state.sched_job import OrderKey
 
 
 class PriorityWalk:

@@ -53,6 +53,7 @@ class Simulation:
         self._cluster = self.view.cluster
         self._arrivals = arrivals
         self._arrived = 0
+        self._jobs: dict[int, Job] = {}
         self._watch = watch
         self._half_life = self._cluster.settings.seconds("fairshare_half_life")
         self._ends: list[tuple[float, str]] = []
@@ -66,7 +67,9 @@ class Simulation:
                 self._finish(heappop(self._ends)[1], now)
             while self._arrived < len(self._arrivals) and self._arrivals[self._arrived].at <= now:
                 self._arrived += 1
-                self.view.apply([put(job_of(self._arrivals[self._arrived - 1], self._arrived))])
+                job = job_of(self._arrivals[self._arrived - 1], self._arrived)
+                self._jobs[job.number] = job
+                self.view.apply([put(job)])
             while self._edges and self._edges[0] <= now:
                 del self._edges[0]
             while self.view.job_queue.groups:
@@ -87,7 +90,7 @@ class Simulation:
         )
 
     def _start(self, placement: Placement, now: float) -> SimulationResult:
-        job, arrival = self._cluster.jobs[placement.job], self._arrivals[placement.job - 1]
+        job, arrival = self._jobs[placement.job], self._arrivals[placement.job - 1]
         request, parts = job.request, tuple(map(self._part, placement.shares))
         run = Run(RunId(job.number, 1, 0, 1), parts, now, request.exclusive)
         self.view.apply([put(replace(job, tasks=_RUNNING)), put(run)])
@@ -103,7 +106,7 @@ class Simulation:
 
     def _finish(self, key: str, now: float) -> None:
         run = self._cluster.runs[key]
-        job = self._cluster.jobs[run.id.job]
+        job = self._jobs.pop(run.id.job)
         changes = [Change(Table.RUNS, key, None), Change(Table.JOBS, job.key, None)]
         used = run.slots * (now - run.started_at)
         names = job.owner.user, job.group, job.spec.account

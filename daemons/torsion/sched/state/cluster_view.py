@@ -9,15 +9,15 @@ from torsion.model.cluster.node import Node
 from torsion.model.cluster.sharing import FairShareUsage
 from torsion.model.job.job import Job
 from torsion.model.job.run import Run
-from torsion.protocol.store.live_tables import Cluster
-from torsion.protocol.store.tables import Change, Table
+from torsion.protocol.store.live_tables import ClusterWithoutJobs
+from torsion.protocol.store.tables import TABLE_OF, Change, Row, Table
 from torsion.sched.policy.demands import Demand, Demands
 from torsion.sched.policy.fairshare import FairShare, FairShareKeys
 from torsion.sched.policy.limits import Claim, Limits
 from torsion.sched.policy.timeline import OPEN_ENDED, Amount
-from torsion.sched.state.job_queue import JobQueue, ShapeGroup, order_key_of
+from torsion.sched.state.job_queue import JobQueue, ShapeGroup
 from torsion.sched.state.nodes import SchedNode, SchedNodes
-from torsion.sched.state.sched_job import SchedJobs
+from torsion.sched.state.sched_job import SchedJob, SchedJobMaker
 
 _MAX_DEMANDS = 50_000  # The cache also holds the demands of jobs that have left.
 
@@ -37,47 +37,43 @@ class Allocation(NamedTuple):
 
 class ClusterView:
     def __init__(self, snapshot: Iterable[Change] = ()) -> None:
-        self.cluster = Cluster()
+        self.cluster = ClusterWithoutJobs()
+        self.jobs: dict[int, SchedJob] = {}  # those that have not ended
         self.nodes = SchedNodes()
         self.fair_share = FairShare()
-        self.job_queue = JobQueue(self.cluster, self.fair_share)
+        self.job_queue = JobQueue(self.cluster, self.jobs, self.fair_share)
         self.backlog, self.hosts = self.job_queue, self.nodes
         self.backfill_depth = 0
-        self._sched_jobs = SchedJobs()
+        self._job_maker = SchedJobMaker()
         self._limits = Limits(self.cluster)
         self._demands = Demands(self.cluster, self.nodes, self._limits)
         self._allocations: dict[Hashable, Allocation] = {}
         self._kill_delays: dict[str, int] = {}  # by queue, as used for the allocations
         self._assumed = 0
         self._reconfigured = self._rearranged = True
-        self.apply(sorted(snapshot, key=_loading_order))
+        self.load(kept for change in snapshot if change.row and (kept := self.keep(change.row)))
+
+    def keep(self, row: Row) -> Row | SchedJob | None:
+        """What `load` needs of a row. Calling it on each row as it is read saves memory."""
+        return self._sched_job(row) if isinstance(row, Job) else row
+
+    def load(self, rows: Iterable[Row | SchedJob]) -> None:
+        """Fills an empty view with what `keep` made of the rows of a snapshot."""
+        for row in sorted(rows, key=_loading_order):
+            if isinstance(row, SchedJob):
+                self._on_job(row.number, row)
+            else:
+                self._on_row(TABLE_OF[type(row)], row.key, row)
 
     def apply(self, changes: Iterable[Change]) -> None:
         self._forget_assumptions()
         for change in changes:
-            table, row = change.table, change.row
-            if isinstance(row, Job):
-                row = None if row.ended else self._sched_jobs.of(row)
-            old = self.cluster.apply(table, change.key, row)
-            if table is Table.JOBS:
-                self._on_job(
-                    old if isinstance(old, Job) else None, row if isinstance(row, Job) else None
-                )
-            elif table is Table.RUNS:
-                self._on_run(change.key, row if isinstance(row, Run) else None)
-            elif isinstance(row, FairShareUsage):
-                self.fair_share.record(row)
-            elif isinstance(old, FairShareUsage):
-                self.fair_share.record(replace(old, slot_seconds=0.0))
+            if isinstance(change.row, Job):
+                self._on_job(change.row.number, self._sched_job(change.row))
+            elif change.table is Table.JOBS:
+                self._on_job(int(change.key), None)
             else:
-                if isinstance(row, Node):
-                    self.nodes.put(row)
-                    for run_id in self.cluster.load(row.name).parts:  # One may be exclusive.
-                        self._on_run(str(run_id), self.cluster.runs[str(run_id)])
-                elif table is Table.NODES:
-                    self.nodes.remove(change.key)
-                self._reconfigured |= table in (Table.SETTINGS, Table.QUEUES)
-                self._rearranged = True
+                self._on_row(change.table, change.key, change.row)
 
     def prepare(self, now: float) -> None:
         """Rebuilds the indexes before a cycle, once for any number of changes to the settings."""
@@ -103,7 +99,7 @@ class ClusterView:
 
     def demand(self, group: ShapeGroup) -> Demand:
         if group.demand is None:
-            group.demand = self._demands.of(group.sample)
+            group.demand = self._demands.of(group.shape)
         return group.demand
 
     def assume(self, allocation: Allocation) -> None:
@@ -116,15 +112,43 @@ class ClusterView:
             self._assumed -= 1
             self._vacate(self._assumed)
 
-    def _on_job(self, old: Job | None, new: Job | None) -> None:
+    def _sched_job(self, job: Job) -> SchedJob | None:
+        return None if job.ended else self._job_maker.make(job)
+
+    def _on_job(self, number: int, new: SchedJob | None) -> None:
+        old = self.jobs.get(number)
+        if new:
+            self.jobs[number] = new
+        elif old:
+            del self.jobs[number]
         self.job_queue.replace(old, new)
-        if old and new and old.shape != new.shape:  # its walltime may have been extended
-            for run in self.cluster.runs_of(new.number):
+        # A change to the job, such as a longer walltime, changes the shape of every task.
+        if old and new and old.tasks and old.tasks[0].shape.key != new.tasks[0].shape.key:
+            for run in self.cluster.runs_of(number):
                 self._on_run(run.key, run)
+
+    def _on_row(self, table: Table, key: str, row: Row | None) -> None:
+        old = self.cluster.apply(table, key, row)
+        if table is Table.RUNS:
+            self._on_run(key, row if isinstance(row, Run) else None)
+        elif isinstance(row, FairShareUsage):
+            self.fair_share.record(row)
+        elif isinstance(old, FairShareUsage):
+            self.fair_share.record(replace(old, slot_seconds=0.0))
+        else:
+            if isinstance(row, Node):
+                self.nodes.put(row)
+                # An exclusive run holds all of the node's slots, whose number may have changed.
+                for run_id in self.cluster.load(row.name).parts:
+                    self._on_run(str(run_id), self.cluster.runs[str(run_id)])
+            elif table is Table.NODES:
+                self.nodes.remove(key)
+            self._reconfigured |= table in (Table.SETTINGS, Table.QUEUES)
+            self._rearranged = True
 
     def _on_run(self, key: str, run: Run | None) -> None:
         had = self._allocations.get(key)
-        job = run and self.cluster.jobs.get(run.id.job)
+        job = run and self.jobs.get(run.id.job)
         if run and not job:
             return  # A run never outlasts its job, so its removal follows.
         # A command from clusrun takes no slot, and counts against no limit.
@@ -135,24 +159,22 @@ class ClusterView:
             if allocation:
                 self._occupy(key, allocation)
 
-    def _allocation(self, run: Run, job: Job) -> Allocation:
+    def _allocation(self, run: Run, job: SchedJob) -> Allocation:
         amounts = [
             (node, (node.capacity[0] if run.exclusive else len(p.slots), len(p.gpus), p.memory))
             for p in run.parts
             if (node := self.nodes.by_name.get(p.node))
         ]
+        shape = job.task(run.id.task).shape
         try:
-            job = job.for_run(run)
-            walltime, claims = (
-                0 if run.suspended else job.request.walltime,
-                self._limits.claims(job),
-            )
-        except Exception:  # its nodes are taken all the same
-            self.job_queue.skip_after_error(job.shape)
+            walltime = 0 if run.suspended else shape.request.walltime
+            claims = self._limits.claims(shape)
+        except Exception:  # The run holds its nodes all the same.
+            self.job_queue.skip_after_error(shape.key)
             walltime, claims = 0, ()
-        until = run.started_at + (self.cluster.longest_run(job.queue, walltime) or OPEN_ENDED)
+        until = run.started_at + (self.cluster.longest_run(shape.queue, walltime) or OPEN_ENDED)
         return Allocation(
-            amounts, claims, self.fair_share.share_keys(job), run.slots, run.started_at, until
+            amounts, claims, self.fair_share.share_keys(shape), run.slots, run.started_at, until
         )
 
     def _occupy(self, holder: Hashable, allocation: Allocation) -> None:
@@ -175,7 +197,8 @@ class ClusterView:
 _TABLE_ORDER = {table: position for position, table in enumerate(Table)}
 
 
-def _loading_order(change: Change) -> tuple[int, tuple[float, ...]]:
+def _loading_order(row: Row | SchedJob) -> tuple[int, tuple[float, ...]]:
     """Jobs are loaded in queue order, so that each is appended to its group."""
-    order_key = order_key_of(change.row) if isinstance(change.row, Job) else None
-    return _TABLE_ORDER[change.table], order_key or ()
+    if isinstance(row, SchedJob):
+        return _TABLE_ORDER[Table.JOBS], row.order_key or ()
+    return _TABLE_ORDER[TABLE_OF[type(row)]], ()

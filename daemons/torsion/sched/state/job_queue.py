@@ -2,23 +2,18 @@
 
 import traceback
 from bisect import bisect_left, insort
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import islice
 from math import log2
 from typing import NamedTuple
 
-from msgspec.structs import replace
-
 from torsion.model.cluster.settings import ServerSettings
-from torsion.model.job.job import Job
-from torsion.model.job.task import Task
-from torsion.protocol.store.live_tables import Cluster
+from torsion.protocol.store.live_tables import ClusterWithoutJobs
 from torsion.sched.policy.demands import Demand
 from torsion.sched.policy.fairshare import FairShare, FairShareKeys
 from torsion.sched.policy.timeline import OPEN_ENDED
-
-OrderKey = tuple[float, int, int]  # since when it has been eligible, its rank, its number
+from torsion.sched.state.sched_job import OrderKey, SchedJob, SchedTask, Shape
 
 # Expansion is how many times its own walltime a job has waited. It moves short jobs forward.
 _EXPANSION_GRACE_SECONDS = 300  # so that jobs which came moments apart keep their order
@@ -61,9 +56,9 @@ class ShapeGroup:
     __slots__ = (
         "active",
         "demand",
+        "first_task_id",
         "fixed",
         "order_keys",
-        "sample",
         "shape",
         "share_keys",
         "slots",
@@ -71,25 +66,29 @@ class ShapeGroup:
         "weights",
     )
 
-    def __init__(self, sample: Job, share_keys: FairShareKeys, weights: Weights) -> None:
-        self.shape = sample.shape
-        self.sample = sample
+    def __init__(self, task: SchedTask, share_keys: FairShareKeys, weights: Weights) -> None:
+        self.shape = task.shape
+        self.first_task_id = task.id
         self.share_keys = share_keys
-        self.slots = sample.request.slots
+        self.slots = task.shape.request.slots
         self.order_keys: list[OrderKey] = []
         self.active = False  # scheduling is on, and its queue runs jobs
         self.fixed = 0.0  # the points that do not change with time or use
         self.weights = weights
-        self.walltime = max(sample.request.walltime or OPEN_ENDED, _SHORTEST_WALLTIME)
+        self.walltime = max(task.shape.request.walltime or OPEN_ENDED, _SHORTEST_WALLTIME)
         self.demand: Demand | None = None  # see ClusterView.demand
 
     @property
     def tickets(self) -> list[OrderKey]:
         return self.order_keys
 
+    @property
+    def sample(self) -> "Shape":
+        return self.shape
+
     def __lt__(self, other: "ShapeGroup") -> bool:
         """Breaks a tie in priority, which only the tasks of one job can have."""
-        return self.sample.tasks[0].id < other.sample.tasks[0].id
+        return self.first_task_id < other.first_task_id
 
     def priority(self, since: float, now: float) -> float:
         user, group, account = self.share_keys
@@ -107,7 +106,10 @@ class ShapeGroup:
 
 
 class JobQueue:
-    def __init__(self, cluster: Cluster, fair_share: FairShare) -> None:
+    def __init__(
+        self, cluster: ClusterWithoutJobs, jobs: Mapping[int, SchedJob], fair_share: FairShare
+    ) -> None:
+        self._jobs = jobs
         self._cluster = cluster
         self._fair_share = fair_share
         self._weights = Weights.of(cluster.settings)
@@ -128,17 +130,17 @@ class JobQueue:
         if shape in self.groups:
             self.groups[shape].active = False
 
-    def replace(self, old: Job | None, new: Job | None) -> None:
-        before, after = old and order_key_of(old), new and order_key_of(new)
+    def replace(self, old: SchedJob | None, new: SchedJob | None) -> None:
+        before, after = old and old.order_key, new and new.order_key
         left, entered = _by_shape(old), _by_shape(new)
         stayed = left.keys() & entered.keys() if before == after else set()
         for shape in left:
             if before and shape not in stayed and shape in self.groups:
                 self._leave(self.groups[shape], before)
         for shape, task in entered.items():
-            if new and after and shape not in stayed:
+            if after and shape not in stayed:
                 try:
-                    insort((self.groups.get(shape) or self._open(new, task)).order_keys, after)
+                    insort((self.groups.get(shape) or self._open(task)).order_keys, after)
                 except Exception:
                     self.skip_after_error(shape)
 
@@ -148,58 +150,49 @@ class JobQueue:
         if group.order_keys[position : position + 1] == [order_key]:
             del group.order_keys[position]
         if not group.order_keys:
-            del self.groups[group.shape]
+            del self.groups[group.shape.key]
             self._fair_share.count_waiting(group.share_keys, -1)
 
-    def _open(self, job: Job, task: Task) -> ShapeGroup:
-        sample = replace(job.for_task(task), tasks=(task,))
-        group = ShapeGroup(sample, self._fair_share.share_keys(job), self._weights)
+    def _open(self, task: SchedTask) -> ShapeGroup:
+        group = ShapeGroup(task, self._fair_share.share_keys(task.shape), self._weights)
         self._weigh(group)
-        self.groups[group.shape] = group
+        self.groups[group.shape.key] = group
         self._fair_share.count_waiting(group.share_keys, +1)
         return group
 
     def candidates(self, group: ShapeGroup) -> Iterator[Candidate]:
         for order_key in group.order_keys:
-            job = self._cluster.jobs[order_key[2]]
-            for task in job.tasks:
-                if job.shape + task.spec.shape == group.shape:
+            for task in self._jobs[order_key[2]].tasks:
+                if task.shape.key == group.shape.key:
                     for member in islice(task.waiting, task.startable):
                         yield Candidate(order_key, task.id, member)
 
-    def group_of(self, job: Job, task: Task) -> ShapeGroup:
-        return self.groups[job.shape + task.spec.shape]
+    def group_of(self, task: SchedTask) -> ShapeGroup:
+        return self.groups[task.shape.key]
 
     def points(self, group: ShapeGroup, waited: float) -> dict[str, float]:
         """The parts of `ShapeGroup.priority` other than fair share."""
-        job, weights = group.sample, self._weights
-        queue = self._cluster.queues.get(job.queue)
+        shape, weights = group.shape, self._weights
+        queue = self._cluster.queues.get(shape.queue)
         return {
             "queue": weights.queue * ((queue and queue.number("Priority")) or 0),
-            "job": weights.job * job.spec.priority,
+            "job": weights.job * shape.priority,
             "size": weights.size * log2(group.slots),
             "age": weights.age * waited / 3600,
             "expansion": group.expansion(waited),
         }
 
     def _weigh(self, group: ShapeGroup) -> None:
-        queue = self._cluster.queues.get(group.sample.queue)
+        queue = self._cluster.queues.get(group.shape.queue)
         runs_jobs = queue is not None and queue.flag("started") and not queue.routes
         group.active = runs_jobs and self._cluster.settings.flag("scheduling")
         group.weights = self._weights
         group.fixed = sum(self.points(group, 0).values())
-        self.faults.pop(group.shape, None)
+        self.faults.pop(group.shape.key, None)
 
 
-def _by_shape(job: Job | None) -> dict[str, Task]:
+def _by_shape(job: SchedJob | None) -> dict[str, SchedTask]:
     """The first task of each shape that has a member to start."""
-    if job is None or not job.eligible:
+    if job is None or job.order_key is None:
         return {}
-    return {job.shape + task.spec.shape: task for task in reversed(job.tasks) if task.startable}
-
-
-def order_key_of(job: Job) -> OrderKey | None:
-    """None unless the job has a member that may start."""
-    if job.eligible and any(task.startable for task in job.tasks):
-        return job.eligible_at or job.queued_at, job.rank, job.number
-    return None
+    return {task.shape.key: task for task in reversed(job.tasks) if task.startable}
