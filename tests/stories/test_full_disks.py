@@ -58,3 +58,12 @@ def test_a_disk_that_something_else_fills_takes_the_node_out_and_ends_no_job(clu
     recheck(cluster, "node1")
     assert "scratch is full" in until(lambda: is_out(cluster, "node1"))
     assert finishes(cluster, bystander)
+
+
+def test_a_job_that_goes_on_appending_to_its_large_file_is_not_ended(cluster):
+    appending = f"until [ -e {cluster.work / 'go'} ]; do echo step >>$TMPDIR/kept; sleep 0.05; done"
+    bystander = start_job(cluster, f"head -c 110M /dev/zero >$TMPDIR/kept; echo; {appending}; true")
+    recheck(cluster, "node1")
+    job = run_job(cluster, f"{FILL} >$TMPDIR/all; sleep 600")
+    assert "it filled" in job["comment"]
+    assert finishes(cluster, bystander)

@@ -8,12 +8,24 @@ A, B, C = (RunId(number, 1, 0, 1) for number in (1, 2, 3))
 LAST_GOOD_CHECK = 100
 
 
-def filler(before, now, free_before, owners=None):
-    def sample(free, jobs):
-        uses = {run: {1: FileUse(*file)} for run, file in jobs.items()}
-        return DiskSample(free, uses, owners or {run: run.job for run in jobs})
+def sample(free, jobs, owners=None):
+    uses = {run: {1: FileUse(*file)} for run, file in jobs.items()}
+    return DiskSample(free, uses, owners or {run: run.job for run in jobs})
 
-    return find_filler(sample(free_before, before), sample(0, now), 20, LAST_GOOD_CHECK)
+
+def filler(before, now, free_before, owners=None):
+    samples = [sample(free_before, before, owners), sample(0, now, owners)]
+    return find_filler(samples, 20, LAST_GOOD_CHECK)
+
+
+def test_an_append_does_not_make_a_jobs_earlier_writes_the_newest():
+    samples = [
+        sample(200, {}),
+        sample(30, {A: (170, 50, True)}),
+        sample(18, {A: (170, 99, True), B: (12, 99, True)}),
+        sample(0, {A: (171, 103, True), B: (29, 102, True)}),
+    ]
+    assert find_filler(samples, 20, LAST_GOOD_CHECK) == B
 
 
 def test_the_last_writer_is_blamed_and_not_the_largest():

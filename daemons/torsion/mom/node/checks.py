@@ -18,16 +18,21 @@ _LONGEST_MESSAGE = 300
 _TRIAL_JOB = ("0.health-check", "nobody", "nogroup", "health-check", "", "", "", "")
 
 
+def lacks_space(path: str, space: os.statvfs_result, needed: int) -> Reason | None:
+    if (free := space.f_bavail * space.f_frsize) < needed:
+        # Rounded, so that the note does not change with every block.
+        return because(
+            ReasonKind.FOLDER_FULL, path=path, free_bytes=free >> 20 << 20, needed_bytes=needed
+        )
+    if space.f_files and space.f_favail < _MIN_INODES:
+        return because(ReasonKind.FOLDER_OUT_OF_INODES, path=path)
+    return None
+
+
 def check_space(path: str, needed: int) -> Reason | None:
     try:
-        space = os.statvfs(path)
-        if (free := space.f_bavail * space.f_frsize) < needed:
-            # Rounded, so that the note does not change with every block.
-            return because(
-                ReasonKind.FOLDER_FULL, path=path, free_bytes=free >> 20 << 20, needed_bytes=needed
-            )
-        if space.f_files and space.f_favail < _MIN_INODES:
-            return because(ReasonKind.FOLDER_OUT_OF_INODES, path=path)
+        if fault := lacks_space(path, os.statvfs(path), needed):
+            return fault
         with tempfile.TemporaryFile(dir=path, buffering=0) as file:
             file.write(bytes(4096))
     except OSError as error:

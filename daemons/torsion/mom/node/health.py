@@ -111,7 +111,7 @@ class HealthChecker:
     def _check_directory(self, path: str, runs: Sequence[RunId]) -> Reason | None:
         needed = self.node.config.min_free_space
         try:
-            disk = self._disks.setdefault(os.stat(path).st_dev, DiskWatch(self.node.home))
+            disk = self._disks.setdefault(os.stat(path).st_dev, DiskWatch(self._spool))
             reason, filler = disk.check(path, needed, runs)
         except OSError:
             return checks.check_space(path, needed)
