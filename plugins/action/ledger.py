@@ -12,10 +12,11 @@ from ansible_collections.torsion.cluster.plugins.plugin_utils.head import HeadAc
 from ansible_collections.torsion.cluster.plugins.plugin_utils.planned import Result
 from torsion.admin.controller.remote.patterns import folded
 from torsion.admin.controller.site import installed as installed_settings
-from torsion.admin.controller.site.description import Layout, Site
+from torsion.admin.controller.site.description import Site
 from torsion.admin.controller.site.keys import Authority, Keys, replace_secret
 from torsion.admin.controller.site.ledger import PATH, Ledger
 from torsion.admin.controller.site.plan import PlaybookRun
+from torsion.admin.layout import Layout
 from torsion.commands.framework.call import Failure
 from torsion.model.errors import did_you_mean, listed
 

@@ -13,9 +13,10 @@ from ansible_collections.torsion.cluster.plugins.module_utils import shared_home
 from ansible_collections.torsion.cluster.plugins.modules import survey
 from ansible_collections.torsion.cluster.plugins.modules.try_export import lockout
 from tests.support.cluster import until
-from torsion.admin.controller.site.description import Host, Layout, Site
+from torsion.admin.controller.site.description import Host, Site
 from torsion.admin.controller.site.distributions import distribution_of, packages_of
 from torsion.admin.controller.site.templates import Templates
+from torsion.admin.layout import Layout
 from torsion.commands.framework.call import Failure
 
 HEAD = Host("head", "192.0.2.1", serves=True, mpi=("openmpi",))

@@ -5,11 +5,12 @@ import re
 import pytest
 from msgspec.structs import replace
 
-from torsion.admin.controller.site.description import Host, Layout, Site
+from torsion.admin.controller.site.description import Host, Site
 from torsion.admin.controller.site.heads import Head, Purpose, choose
 from torsion.admin.controller.site.keys import Keys
 from torsion.admin.controller.site.ledger import Ledger
 from torsion.admin.controller.site.templates import Templates
+from torsion.admin.layout import Layout
 from torsion.commands.framework.call import Failure
 
 HOSTS = tuple(Host(name, f"192.0.2.{n}", serves=True) for n, name in enumerate("abc", 1))

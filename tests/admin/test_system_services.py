@@ -11,9 +11,10 @@ from ansible_collections.torsion.cluster.plugins.action.ssh_exemptions import ne
 from ansible_collections.torsion.cluster.plugins.module_utils import host as host_utils
 from ansible_collections.torsion.cluster.plugins.modules import daemon, ssh_exemptions, survey
 from tests.support.cluster import until
-from torsion.admin.controller.site.description import Host, Layout, Site, User
+from torsion.admin.controller.site.description import Host, Site, User
 from torsion.admin.controller.site.keys import Keys, Trust
 from torsion.admin.controller.site.templates import Templates
+from torsion.admin.layout import Layout
 
 HEAD, NODE = Host("head", "192.0.2.1", serves=True), Host("n1", "192.0.2.2", computes=True)
 SITE = Site("head", (HEAD, NODE), {}, {})

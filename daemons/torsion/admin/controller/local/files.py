@@ -4,9 +4,10 @@ import os
 import pwd
 import socket
 
-from torsion.admin.controller.site.description import JOB_ENVIRONMENT, Host, Layout, Site, Web
+from torsion.admin.controller.site.description import JOB_ENVIRONMENT, Host, Site, Web
 from torsion.admin.controller.site.keys import Keys, create_secret
 from torsion.admin.controller.site.templates import Templates
+from torsion.admin.layout import Layout
 from torsion.admin.local_directory import (
     LOOPBACK,
     SERVER_HOST,

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from torsion.admin.controller.site.description import Layout
 from torsion.admin.head.drift.configuration import NODE_SETTINGS, SERVER, Configuration, Values
+from torsion.admin.layout import Layout
 from torsion.admin.server_queries import all_nodes
 from torsion.commands.framework.call import Failure
 from torsion.commands.framework.definition import Arguments
