@@ -37,6 +37,7 @@ class PendingReasons(Message, frozen=True, tag="Outlook"):
     by_job: dict[int, Reason | None] = {}  # overrides by_shape; None withdraws an override
     complete: bool = False  # replaces all that was said before; otherwise it updates it
     leaving: bool = False  # pbs_sched is stopping
+    capabilities: tuple[str, ...] = ()  # sent only with `complete`; see capabilities.py
 
 
 class SchedulerQuery(Record, frozen=True):

@@ -8,11 +8,15 @@ from contextlib import suppress
 from math import inf
 from typing import NoReturn
 
-from torsion.bus.channels.daemon import Backoff, scheduler_channel
-from torsion.bus.connection import RedisUnavailable
+from msgspec.structs import replace
+
+from torsion.bus.channels.daemon import scheduler_channel
+from torsion.bus.connection import RedisConnection, RedisUnavailable
 from torsion.bus.failover.scheduler_lease import in_turn
+from torsion.bus.reconnect import Reconnector
 from torsion.bus.store.event_log import EventLogReader
 from torsion.model.errors import Code
+from torsion.protocol.capabilities import OWN_CAPABILITIES
 from torsion.protocol.client.replies import Refusal
 from torsion.protocol.scheduler import (
     OUTLOOK_SECONDS,
@@ -24,7 +28,7 @@ from torsion.protocol.scheduler import (
 from torsion.protocol.store.tables import LogEvent
 from torsion.runtime.daemon import notify_ready
 from torsion.runtime.logs import Log
-from torsion.runtime.settings import Settings
+from torsion.runtime.settings import RedisSettings, Settings
 from torsion.runtime.tasks import first_to_end
 from torsion.sched.explain.publisher import ReasonPublisher
 from torsion.sched.explain.queries import answer
@@ -63,28 +67,33 @@ class Scheduler:
                 await asyncio.wait_for(self._send(PendingReasons(leaving=True)), _ANSWER_SECONDS)
             channel.cancel()
 
-    async def _follow(self) -> NoReturn:
-        backoff = Backoff(self._log)
-        while True:
+    async def _follow(self) -> None:
+        credential = self._settings.credential("scheduler")
+        reconnector = Reconnector(self._settings.redis, credential, self._log)
+
+        async def load_and_follow(redis: RedisSettings) -> None:
             try:
-                async with EventLogReader.open(self._settings) as event_log:
-                    view = ClusterView()
-                    # A thread loads the jobs, since a million would block the event loop for
-                    # longer than the connection to Redis may stay silent.
-                    await asyncio.to_thread(view.load, await event_log.read_rows(view.keep))
-                    self._view = view
-                    self._publisher = ReasonPublisher()
-                    backoff.succeeded()
-                    self._log.system(
-                        f"loaded {len(view.jobs)} jobs, {len(view.cluster.nodes)} nodes"
-                    )
-                    self._resend_everything()
+                async with RedisConnection.open(redis, credential) as connection:
+                    event_log = EventLogReader(connection)
+                    view = await self._load(event_log)
+                    reconnector.connected()
                     while True:
                         for event in await event_log.next_events():
                             self._on_event(view, event)
-            except RedisUnavailable as error:
+            finally:
                 self._view = self._cycle = None
-                await backoff.failed(error)
+
+        await reconnector.run(load_and_follow)
+
+    async def _load(self, event_log: EventLogReader) -> ClusterView:
+        view = ClusterView()
+        # A thread loads the jobs, since a million would block the event loop for longer than the
+        # connection to Redis may stay silent.
+        await asyncio.to_thread(view.load, await event_log.read_rows(view.keep))
+        self._view, self._publisher = view, ReasonPublisher()
+        self._log.system(f"loaded {len(view.jobs)} jobs, {len(view.cluster.nodes)} nodes")
+        self._resend_everything()
+        return view
 
     def _on_event(self, view: ClusterView, event: LogEvent) -> None:
         if event.epoch != self._epoch:
@@ -140,7 +149,7 @@ class Scheduler:
         for details in self._view.job_queue.faults.values() if self._view else ():
             self._log_once("placing a job, so it and its like are passed over", details)
         if began >= self._full_update_at:
-            changes = self._publisher.complete()
+            changes = replace(self._publisher.complete(), capabilities=OWN_CAPABILITIES)
             self._full_update_at = began + _FULL_UPDATE_SECONDS
         if changes != PendingReasons() or began >= self._heartbeat_at:
             self._heartbeat_at = began + OUTLOOK_SECONDS
