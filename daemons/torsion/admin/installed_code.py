@@ -5,7 +5,7 @@ from importlib.util import find_spec
 from torsion.commands.framework.call import Failure
 
 CONTROLLER = "torsion.admin.controller"
-_ON_CONTROLLER = "on the controller, the machine that has the inventory and where pip installed it"
+_ON_CONTROLLER = "on the controller, which has the inventory and where pip installed torsion"
 # controller/packages/parts.py leaves these out of some hosts' packages, or of all.
 _WHERE_TO_RUN = {
     CONTROLLER: _ON_CONTROLLER,
@@ -22,4 +22,4 @@ def require(module: str, what: str = "this verb") -> None:
     """Raises Failure, which says where to run it, if this host is not meant to have a module."""
     for package, where in _WHERE_TO_RUN.items():
         if f"{module}.".startswith(f"{package}.") and not find_spec(package):
-            raise Failure(f"{what} is not installed on this host; run torsion {where}")
+            raise Failure(f"{what} is not installed on this host; run it {where}")

@@ -1,6 +1,5 @@
 """Writes the launcher of each relayed command, and any command's man pages and completion."""
 
-import argparse
 import os
 import py_compile
 import shlex
@@ -64,21 +63,3 @@ def _write(path: Path, text: str, mode: int) -> bool:
     path.parent.mkdir(parents=True, exist_ok=True)
     write_atomically(path, content, mode=mode)
     return True
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m torsion.commands.install", description=__doc__)
-    parser.add_argument("--bin", type=Path, required=True, metavar="DIR")
-    parser.add_argument("--share", type=Path, metavar="DIR", help="for man pages and completions")
-    parser.add_argument("--socket", default=relay.DEFAULT_SOCKET, metavar="PATH")
-    arguments = parser.parse_args()
-    os.umask(0o022)
-    try:
-        for path in install(arguments.bin, arguments.share, os.path.abspath(arguments.socket)):
-            print(f"wrote {path}")
-    except OSError as error:
-        sys.exit(f"cannot write {error.filename}: {error.strerror}")
-
-
-if __name__ == "__main__":
-    main()

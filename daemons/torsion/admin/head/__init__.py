@@ -1,1 +1,1 @@
-"""The `torsion` verbs that need the code of pbs_server or pbs_sched, which only a head has."""
+"""The `torsion` verbs that need the server's or the scheduler's code, which only heads have."""

@@ -1,1 +1,1 @@
-"""Where the inventory and the live server disagree, and why."""
+"""The controller's side of `torsion diff`, and `torsion capture`, which both need Ansible."""

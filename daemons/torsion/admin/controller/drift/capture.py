@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 
+from torsion.admin.controller.drift.ask_server import live_for
 from torsion.admin.controller.editing import draft, hosts, settings
 from torsion.admin.controller.editing.draft import Draft
-from torsion.admin.head.drift import differences, live
+from torsion.admin.head.drift import differences
 from torsion.admin.head.drift.configuration import SERVER, Configuration, named
 from torsion.admin.head.drift.diff import line_for
 from torsion.admin.head.drift.differences import Cause, Difference
@@ -18,7 +19,7 @@ from torsion.protocol.client.requests import QmgrObject
 
 def run(arguments: Arguments) -> int:
     with draft.opened(arguments.values("-i")) as edit:
-        server = live.live_for(edit.inventory, arguments)
+        server = live_for(edit.inventory, arguments)
         if server.edits is None:
             raise Failure("only an operator may see what was changed; run this as one, or as root")
         actual, taken = server.configuration(), []

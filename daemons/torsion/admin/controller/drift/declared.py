@@ -11,8 +11,11 @@ def declared_by(inventory: Loaded) -> Configuration:
     """By way of the templates, since a site may have its own."""
     templates = Templates("", [inventory.folder.parent / "templates"])
     readers = {"nodes.j2": parse_nodes_file, "server.qmgr.j2": parse_declaration}
+    site = inventory.site
+
+    def render(name: str) -> bytes:
+        return templates.render_for(name, inventory.hostvars, site.server.name, site=site).encode()
+
     return configuration_of(
-        directive
-        for name, parse in readers.items()
-        for directive in parse(templates.render(name, site=inventory.site).encode(), name)
+        directive for name, parse in readers.items() for directive in parse(render(name), name)
     )

@@ -9,12 +9,15 @@ from pathlib import Path
 
 from ansible.inventory.helpers import sort_groups
 from ansible.parsing.vault import is_encrypted
-from ansible.plugins.inventory import BaseInventoryPlugin
 
 from torsion.admin.controller.editing.document import Document, Route, Uneditable
 from torsion.admin.controller.editing.files import Changes
 from torsion.admin.controller.editing.tree import YamlForm
-from torsion.admin.controller.inventory.ansible_internals import origin_of, raw_variables
+from torsion.admin.controller.inventory.ansible_internals import (
+    expand_host_pattern,
+    origin_of,
+    raw_variables,
+)
 from torsion.admin.controller.inventory.loading import Loaded
 from torsion.admin.controller.inventory.source import shown
 from torsion.commands.framework.call import Failure
@@ -42,7 +45,7 @@ class Definition:
 @cache
 def hosts_in(pattern: str) -> tuple[str, ...]:
     """`node[01:12]` and `node1:2222`, as Ansible reads them."""
-    return tuple(BaseInventoryPlugin()._expand_hostpattern(pattern)[0])
+    return tuple(expand_host_pattern(pattern))
 
 
 class Places:

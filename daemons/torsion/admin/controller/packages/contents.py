@@ -12,7 +12,7 @@ from pathlib import Path
 
 import torsion
 from torsion.admin.controller.install_commands import install_all
-from torsion.admin.controller.packages.parts import COMMON, ON_REQUEST, PACKAGES, PARTS
+from torsion.admin.controller.packages.parts import COMMON, ON_REQUEST, PACKAGES, PARTS, part_of
 from torsion.admin.controller.packages.wheels import (
     PYTHONS,
     Platform,
@@ -85,9 +85,8 @@ def _wheels(part: str, python: str, machine: str) -> list[tuple[str, bytes]]:
 
 def _own_files(part: str) -> Iterator[tuple[str, bytes]]:
     """As in a wheel, the installer completes a first line that begins `#!python`."""
-    owners = {folder: name for name, each in PARTS.items() for folder in each.folders}
     for name, content in _source().items():
-        if owners.get(name.partition("/")[0], COMMON) == part:
+        if part_of(name) == part:
             yield f"library/torsion/{name}", content
     for name, module in PARTS[part].programs.items():
         yield name, f"#!python -I\nfrom {module} import main\nmain()\n".encode()

@@ -6,11 +6,12 @@ from dataclasses import dataclass, field
 from torsion.admin.controller.site.description import Host, Site
 
 COMMON = "common"
+CONTROLLER_ONLY = "admin/controller"  # No package has this directory.
 
 
 @dataclass(frozen=True)
 class PackagePart:
-    folders: tuple[str, ...] = ()  # of the package torsion; the common part has all the others
+    folders: tuple[str, ...] = ()  # under torsion/; the common part has all that no part names
     libraries: tuple[str, ...] = ()  # what these require comes with them
     programs: dict[str, str] = field(default_factory=dict)  # each with the module of its main()
 
@@ -20,10 +21,10 @@ PARTS = {
         libraries=("hiredis", "msgspec", "psutil", "redis"),
         programs={"bin/torsion": "torsion.admin.cli", "sbin/trqauthd": "torsion.authd.__main__"},
     ),
-    "clients": PackagePart(libraries=("rich",)),
+    "clients": PackagePart(("admin/host/report",), ("rich",)),
     "mom": PackagePart(("mom",), programs={"sbin/pbs_mom": "torsion.mom.__main__"}),
     "server": PackagePart(
-        ("server", "sched"),
+        ("server", "sched", "admin/head", "admin/chores"),
         programs={
             "sbin/pbs_server": "torsion.server.__main__",
             "sbin/pbs_sched": "torsion.sched.__main__",
@@ -41,6 +42,16 @@ PACKAGES = {
     "clients": (COMMON, "clients"),
 }
 ON_REQUEST = ("web",)
+
+
+def part_of(path: str) -> str | None:
+    """Returns the part that has a file under torsion/, or None if only the controller has it."""
+    if path.startswith(f"{CONTROLLER_ONLY}/"):
+        return None
+    for name, part in PARTS.items():
+        if any(path.startswith(f"{directory}/") for directory in part.folders):
+            return name
+    return COMMON
 
 
 def parts_for(site: Site, host: Host, is_client: bool) -> list[str]:

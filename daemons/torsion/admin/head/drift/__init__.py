@@ -1,1 +1,1 @@
-"""Comparing a configuration with the live server."""
+"""`torsion diff`: finds where the inventory and the live server disagree, and why."""

@@ -112,11 +112,12 @@ def _document(difference: Difference) -> dict[str, object]:
 def _both_sides(arguments: Arguments) -> tuple[Configuration, live.Live]:
     if "-i" in arguments or _in_site_folder():
         require(CONTROLLER, "the code for --inventory")
+        from torsion.admin.controller.drift.ask_server import live_for
         from torsion.admin.controller.drift.declared import declared_by
         from torsion.admin.controller.inventory.loading import load
 
         inventory = load(arguments.values("-i"), look_up=())
-        server = live.live_for(inventory, arguments)
+        server = live_for(inventory, arguments)
         return _saved(arguments, server) or declared_by(inventory), server
     server = live.ask_here()
     return _saved(arguments, server) or _last_applied(), server
