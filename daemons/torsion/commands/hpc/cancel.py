@@ -6,7 +6,7 @@ from torsion.commands.framework.call import Call, cause
 from torsion.commands.framework.definition import Arguments, Command, Option
 from torsion.commands.framework.parser import WrongFlag
 from torsion.commands.hpc.arguments import job_ids, shown, task_ids, warn
-from torsion.model.errors import Refused
+from torsion.commands.torque.jobs.per_job import outcomes
 from torsion.model.job.ids import TaskRef
 from torsion.model.text import one_line
 from torsion.protocol.client.replies import Done
@@ -36,16 +36,20 @@ def named_tasks(arguments: Arguments) -> list[TaskRef]:
 
 
 async def _each(call: Call, name: str, requests: Iterable[Cancel | Requeue]) -> int:
-    """Sends each request. A refusal does not stop the others."""
-    status = 0
-    for request in requests:
-        try:
-            await warn(call, await call.ask(request, Done))
-        except Refused as error:
+    """Sends the requests together and in order. A refusal does not stop the others."""
+    status, requests = 0, list(requests)
+    for request, outcome in zip(requests, await outcomes(call, requests), strict=True):
+        if isinstance(outcome, Done):
+            await warn(call, outcome)
+        else:
             subject = shown(TaskRef(request.job, request.task, request.sub))
-            await call.err(f"{name} {subject}: {one_line(cause(error))}\n")
+            await call.err(f"{name} {subject}: {one_line(cause(outcome))}\n")
             status = 1
     return status
+
+
+def _oldest_first(refs: list[TaskRef]) -> list[TaskRef]:
+    return sorted(refs, key=lambda ref: (ref.job.number, ref.task, ref.sub))
 
 
 async def _cancel(call: Call, name: str, arguments: Arguments, refs: list[TaskRef]) -> int:
@@ -54,13 +58,15 @@ async def _cancel(call: Call, name: str, arguments: Arguments, refs: list[TaskRe
         raise WrongFlag("/force kills what is running and /graceful spares it; keep one of them")
     message = arguments.value("--message") or ""
     # Later tasks go first, or cancelling one would end another that waits for it.
-    order = sorted(refs, key=lambda ref: (ref.job.number, ref.task, ref.sub), reverse=True)
+    order = reversed(_oldest_first(refs))
     requests = (Cancel(ref.job, ref.task, ref.sub, force, graceful, message) for ref in order)
     return await _each(call, name, requests)
 
 
 async def _requeue(call: Call, name: str, refs: list[TaskRef]) -> int:
-    return await _each(call, name, (Requeue(ref.job, ref.task, ref.sub) for ref in refs))
+    # Parents go first, or a job that waits for one would find it still ended, and start.
+    order = _oldest_first(refs)
+    return await _each(call, name, (Requeue(ref.job, ref.task, ref.sub) for ref in order))
 
 
 JOB_CANCEL = Command(

@@ -11,7 +11,7 @@ from torsion.model.job.ids import JobRef
 from torsion.model.job.ranges import Ranges
 from torsion.model.text import one_line
 from torsion.protocol.client.replies import Done
-from torsion.protocol.client.requests import JobAction
+from torsion.protocol.client.requests import Body, JobAction
 
 TASKS = Option("-t", "only these tasks of an array, such as 1-10,15", "RANGE")
 _AT_ONCE = 64  # requests that travel together share a commit
@@ -41,7 +41,7 @@ async def named_jobs(call: Call, command: str, words: Sequence[str]) -> tuple[li
     return list(dict.fromkeys(jobs)), status
 
 
-async def outcomes(call: Call, requests: Sequence[JobAction]) -> list[Outcome]:
+async def outcomes(call: Call, requests: Sequence[Body]) -> list[Outcome]:
     """Sends the requests, which the server gets in this order, and returns its replies."""
     results: list[Outcome] = []
     for start in range(0, len(requests), _AT_ONCE):
