@@ -22,7 +22,7 @@ CHAIN = "trqauthd redis server scheduler nodes clocks names certificates disk qu
 AS_ON_A_HOST = (
     "import sys; from torsion.admin.cli import main;"
     "sys.modules.update(dict.fromkeys('ansible cryptography fabric invoke jinja2 paramiko"
-    " packaging ruamel yaml'.split())); main()"
+    " packaging ruamel yaml torsion.admin.controller'.split())); main()"
 )
 
 

@@ -90,6 +90,13 @@ def test_variables_given_by_name_win_and_python_adds_none(cluster):
     assert finish(cluster, qsub.stdout.strip()) == b"x,y 1,2 3 none\n"
 
 
+def test_a_variable_that_is_to_be_copied_may_be_unset(cluster):
+    script = "#!/bin/sh\n#PBS -v OMP=1,OPTIONAL_PATH\necho $OMP ${OPTIONAL_PATH-unset}"
+    job_id = cluster.submit(script)
+    assert finish(cluster, job_id) == b"1 unset\n"
+    assert "OPTIONAL_PATH is unset" in cluster.run("tracejob", job_id).stdout
+
+
 def test_a_start_time_is_read_in_the_callers_zone(cluster):
     job_id = cluster.submit("true", "-a", "209901020900", env={"TZ": "JST-9"})
     listing = cluster.run("qstat", "-f", job_id, env={"TZ": "UTC"}).stdout

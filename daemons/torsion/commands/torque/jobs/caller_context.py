@@ -77,7 +77,8 @@ def chosen_variables(call: Call, choices: Choices) -> Environment:
     for name, (text, given) in choices.variables.items():
         value = call.environment.get(name.encode()) if text is None else _encoded(text)
         if value is None:
-            if name in choices.after_comma:
+            # In BANDS=red,blue the last word is the rest of a value, and must not be dropped.
+            if name in choices.after_comma and not name.isupper():
                 raise BadOption(
                     given,
                     f"you have no variable {name}; to keep a comma in a value, write NAME='a,b', "
