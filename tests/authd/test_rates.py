@@ -9,15 +9,15 @@ from torsion.authd import rates
 def host(tmp_path, monkeypatch):
     errors, clock = [], SimpleNamespace(now=100.0)
     monkeypatch.setattr(rates, "time", SimpleNamespace(monotonic=lambda: clock.now))
-    door = rates.Rates(str(tmp_path), SimpleNamespace(error=errors.append))
+    limiter = rates.RateLimiter(str(tmp_path), SimpleNamespace(error=errors.append))
 
     def refusal_with(setting):
-        """Of a flood, a minute after the file was changed."""
+        """Returns the refusal of a flood that comes a minute after the file was changed."""
         (tmp_path / "torque.cfg").write_text(setting)
         clock.now += 60
-        with pytest.raises(rates.TooFast) as caught:  # noqa: PT012
+        with pytest.raises(rates.RateExceeded) as caught:  # noqa: PT012
             while True:
-                door.admit(1001)
+                limiter.admit(1001)
         return str(caught.value)
 
     return SimpleNamespace(refusal_with=refusal_with, errors=errors)

@@ -1,4 +1,4 @@
-"""Past a stated limit the refusal names it and the way out. One user's flood is that user's."""
+"""A refusal names the limit and the way out, and one user's flood delays only that user."""
 
 import re
 from contextlib import ExitStack, suppress
@@ -60,7 +60,7 @@ def test_millions_of_dependencies_are_refused_without_being_read(start_cluster):
     assert peak_memory(cluster, "pbs_server") - before < 100 << 20
 
 
-def test_a_huge_request_goes_no_further_than_the_door_unless_it_is_a_script(cluster, users):
+def test_a_huge_request_goes_no_further_than_trqauthd_unless_it_is_a_script(cluster, users):
     with door(cluster, users[0]) as connection:
         send(connection, replace(HELD, warnings=("",) * 3_000_000))
         while (said := connection.receive())[0] == relay.PULSE:

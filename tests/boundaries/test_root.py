@@ -16,8 +16,8 @@ from torsion.protocol.attach import Attach
 
 
 @pytest.fixture
-def vault(cluster, users):
-    """Root's file, in a folder that users can enter. It must be as it was afterwards."""
+def roots_file(cluster, users):
+    """Root's file, in a directory that users can enter. It must be as it was afterwards."""
     folder = Path(tempfile.mkdtemp(dir=cluster.work))
     folder.chmod(0o755)
     (file := folder / "file").write_text("root's\n")
@@ -33,9 +33,9 @@ def scratch(cluster, users):
     return Path(cluster.run("mktemp", "-d", "-p", cluster.work, user=users[0]).stdout.strip())
 
 
-def test_output_does_not_follow_a_link_with_roots_rights(cluster, users, vault, scratch):
-    cluster.run("ln", "-s", vault, scratch / "out", user=users[0])
-    cluster.run("ln", "-s", vault.parent, scratch / "folder", user=users[0])
+def test_output_does_not_follow_a_link_with_roots_rights(cluster, users, roots_file, scratch):
+    cluster.run("ln", "-s", roots_file, scratch / "out", user=users[0])
+    cluster.run("ln", "-s", roots_file.parent, scratch / "folder", user=users[0])
     jobs = [
         cluster.submit("echo mine", "-o", path, user=users[0])
         for path in (scratch / "out", scratch / "folder/new")
@@ -44,7 +44,7 @@ def test_output_does_not_follow_a_link_with_roots_rights(cluster, users, vault, 
         assert "Permission denied" in cluster.wait(each, "H")["comment"]
 
 
-def test_qpeek_and_qmsg_open_the_output_as_its_owner(cluster, users, vault, scratch):
+def test_qpeek_and_qmsg_open_the_output_as_its_owner(cluster, users, roots_file, scratch):
 
     out = scratch / "out"
     job_id = start_job(cluster, f"echo up; {wait_for(scratch / 'go')}", "-e", out, user=users[0])
@@ -52,7 +52,7 @@ def test_qpeek_and_qmsg_open_the_output_as_its_owner(cluster, users, vault, scra
     out.write_text("root's\n")
     assert "Permission denied" in cluster.run("qpeek", "-e", job_id, check=False).stderr
     cluster.run("qmsg", "added", job_id, user=users[0])
-    cluster.run("ln", "-sf", vault, scratch / "swap", user=users[0])
+    cluster.run("ln", "-sf", roots_file, scratch / "swap", user=users[0])
     kept = out.rename(scratch / "kept")
     (scratch / "swap").rename(out)
     assert cluster.run("qpeek", "-e", job_id, user=users[0], check=False).stdout == ""
@@ -61,13 +61,13 @@ def test_qpeek_and_qmsg_open_the_output_as_its_owner(cluster, users, vault, scra
     assert kept.read_text() == "root's\n"
 
 
-def test_staging_has_only_the_owners_rights(cluster, users, vault, scratch):
+def test_staging_has_only_the_owners_rights(cluster, users, roots_file, scratch):
     cluster.run("touch", scratch / "mine", user=users[0])
     entries = (
-        f"stagein={scratch}/copy@localhost:{vault}",
-        f"stagein={vault}@localhost:{scratch}/mine",
-        f"stageout={vault}@localhost:{scratch}/copy",
-        f"stageout={scratch}/mine@localhost:{vault}",
+        f"stagein={scratch}/copy@localhost:{roots_file}",
+        f"stagein={roots_file}@localhost:{scratch}/mine",
+        f"stageout={roots_file}@localhost:{scratch}/copy",
+        f"stageout={scratch}/mine@localhost:{roots_file}",
     )
     jobs = [cluster.submit("true", "-W", entry, user=users[0]) for entry in entries]
     for each, state in zip(jobs, "HHCC", strict=True):
@@ -75,16 +75,16 @@ def test_staging_has_only_the_owners_rights(cluster, users, vault, scratch):
     assert not (scratch / "copy").exists()
 
 
-def test_a_tasks_input_is_opened_as_its_owner(cluster, users, vault):
-    number = ask(cluster, composed(TaskDefinition("cat", stdin=str(vault))), users[0]).job
+def test_a_tasks_input_is_opened_as_its_owner(cluster, users, roots_file):
+    number = ask(cluster, composed(TaskDefinition("cat", stdin=str(roots_file))), users[0]).job
     cluster.wait(number)
     shown = cluster.run("task", "view", f"{number}.1").stdout
     assert "Permission denied" in shown
     assert "root's" not in shown
 
 
-def test_clearing_up_follows_no_link_that_the_job_left(cluster, users, vault):
-    script = f"rmdir $TMPDIR && ln -s {vault.parent} $TMPDIR && echo $TMPDIR"
+def test_clearing_up_follows_no_link_that_the_job_left(cluster, users, roots_file):
+    script = f"rmdir $TMPDIR && ln -s {roots_file.parent} $TMPDIR && echo $TMPDIR"
     link = run_job(cluster, script, user=users[0])["out"].strip()
     assert link.startswith("/var/tmp/pbs.")
     Path(link).unlink(missing_ok=True)
@@ -98,7 +98,7 @@ def test_a_job_inherits_no_descriptor_or_right_and_can_plant_no_file(cluster, us
     uid, gid = (cluster.run("id", flag, users[0]).stdout.strip() for flag in ("-u", "-g"))
     assert run_job(cluster, script, user=users[0])["out"].split() == [
         *("Uid:", *[uid] * 4, "Gid:", *[gid] * 4, "Groups:", gid, "CapPrm:", "0" * 16),
-        *"0123",  # the last is the folder that ls reads
+        *"0123",  # the last is the directory that ls reads
     ]
 
 

@@ -12,60 +12,60 @@ ALONE = pack_command((b"PEXPIREAT", b"lease", b"1"))
 
 
 @pytest.fixture
-def mended(tmp_path):
+def repaired(tmp_path):
     folder = tmp_path / "appendonlydir"
     folder.mkdir()
     (folder / "store.manifest").write_text("file base seq 1 type b\nfile log seq 1 type i\n")
 
-    def mend(content, **options):
+    def repair(content, **options):
         (folder / "log").write_bytes(content)
         cut_off_torn_write(tmp_path, **options)
         return (folder / "log").read_bytes()
 
-    return mend
+    return repair
 
 
 @pytest.mark.parametrize("zeros", [0, 1, 100_000])
 @pytest.mark.parametrize("last", [WRITE, ALONE], ids=["transaction", "command"])
-def test_a_write_that_is_torn_at_any_byte_goes_whole(mended, last, zeros):
+def test_a_write_that_is_torn_at_any_byte_goes_whole(repaired, last, zeros):
     for length in range(len(last)):
-        assert mended(WRITE + ALONE + last[:length] + bytes(zeros)) == WRITE + ALONE
+        assert repaired(WRITE + ALONE + last[:length] + bytes(zeros)) == WRITE + ALONE
 
 
 @pytest.mark.parametrize("whole", [b"", ALONE, (WRITE + ALONE) * 2000], ids=len)
-def test_whole_writes_stay(mended, whole):
-    assert mended(whole) == whole
+def test_whole_writes_stay(repaired, whole):
+    assert repaired(whole) == whole
 
 
 @pytest.mark.parametrize("damage", [b"garbage\r\n", bytes(512), b":1\r\n", b"*0\r\n"])
-def test_nothing_is_cut_from_a_log_that_is_damaged_before_its_end(mended, damage, capsys):
+def test_nothing_is_cut_from_a_log_that_is_damaged_before_its_end(repaired, damage, capsys):
     log = WRITE + damage + WRITE + MULTI
-    assert mended(log) == log
+    assert repaired(log) == log
     assert f"damaged at byte {len(WRITE)} of {len(log)}" in capsys.readouterr().err
 
 
-def test_a_damaged_length_is_not_taken_for_a_torn_value(mended):
+def test_a_damaged_length_is_not_taken_for_a_torn_value(repaired):
     log = WRITE + ALONE.replace(b"$5", b"$9999") + WRITE
-    assert mended(log) == log
+    assert repaired(log) == log
 
 
-def test_a_last_transaction_that_is_damaged_but_complete_is_not_cut(mended):
+def test_a_last_transaction_that_is_damaged_but_complete_is_not_cut(repaired):
     log = WRITE + MULTI + ALONE + b"?" + EXEC[1:]
-    assert mended(log) == log
+    assert repaired(log) == log
 
 
 @pytest.mark.parametrize("tail", [b"\xff\x01stale data", MULTI + bytes(9) + b"stale", b"#TS:1"])
-def test_a_tail_that_holds_no_write_is_cut_and_kept(mended, tail, tmp_path, capsys):
+def test_a_tail_that_holds_no_write_is_cut_and_kept(repaired, tail, tmp_path, capsys):
     whole = b"#TS:1700000000\r\n" + WRITE
-    assert mended(whole + tail) == whole
+    assert repaired(whole + tail) == whole
     [kept] = tmp_path.glob("cut-*")
     assert (kept.read_bytes(), kept.stat().st_mode & 0o077) == (tail, 0)
     assert str(kept) in capsys.readouterr().err
 
 
-def test_an_operator_can_give_up_what_follows_damage(mended, tmp_path):
+def test_an_operator_can_give_up_what_follows_damage(repaired, tmp_path):
     rest = MULTI + bytes(20) + EXEC + WRITE
-    assert mended(WRITE + rest, at_damage=True) == WRITE
+    assert repaired(WRITE + rest, at_damage=True) == WRITE
     assert [path.read_bytes() for path in tmp_path.glob("cut-*")] == [rest]
 
 
@@ -78,20 +78,20 @@ def test_an_operator_can_give_up_what_follows_damage(mended, tmp_path):
         "# remark\nfile log seq 2 type i\nfile gone seq 1 type h",
     ],
 )
-def test_the_manifest_is_read_as_redis_reads_it(mended, line, tmp_path):
+def test_the_manifest_is_read_as_redis_reads_it(repaired, line, tmp_path):
     folder = tmp_path / "appendonlydir"
     (folder / "store.manifest").write_text(f"file older seq 1 type i startoffset 0\n{line}\n")
     (folder / "temp-store.manifest").write_text("file dra")
-    assert mended(WRITE + MULTI + bytes(9)) == WRITE
+    assert repaired(WRITE + MULTI + bytes(9)) == WRITE
 
 
 @pytest.mark.parametrize(
     "text", ["", "file log seq\n", "file ../log seq 1 type i\n", "file gone seq 1 type i\n", None]
 )
-def test_a_repair_that_cannot_be_made_says_so(mended, text, tmp_path, capsys):
+def test_a_repair_that_cannot_be_made_says_so(repaired, text, tmp_path, capsys):
     manifest = tmp_path / "appendonlydir/store.manifest"
     manifest.unlink() if text is None else manifest.write_text(text)
-    assert mended(WRITE + MULTI) == WRITE + MULTI
+    assert repaired(WRITE + MULTI) == WRITE + MULTI
     assert re.match(f"Redis's log was not repaired: .*{tmp_path}", capsys.readouterr().err)
 
 

@@ -19,9 +19,9 @@ with (
     atheris.instrument_imports(include=["torsion"], enable_loader_override=False),
 ):
     from tests.fuzz.seeds import SEEDS
-    from tests.fuzz.targets import TARGETS, door
+    from tests.fuzz.targets import TARGETS, authd
 
-    door()  # which imports the commands
+    authd()  # This imports the commands, so that they are instrumented too.
 
 WORK = Path(".venv/fuzz")
 _LONGEST_INPUT = 8192

@@ -1,4 +1,4 @@
-"""Changing one value of a MessagePack packet: most changes to its bytes end at the decoder."""
+"""Changes one value of a MessagePack packet, since the decoder refuses most changes of bytes."""
 
 import random
 from contextlib import suppress

@@ -1,4 +1,4 @@
-"""Sound inputs for each target, from which the fuzzer starts."""
+"""Valid inputs for each target, from which the fuzzer starts."""
 
 import shlex
 

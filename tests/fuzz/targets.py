@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import cache
 from types import SimpleNamespace
 
-from tests.fuzz.door import Door
+from tests.fuzz.in_process_authd import InProcessAuthd
 from torsion.commands import relay
 from torsion.formats.torque.listings.qmgr import set_commands
 from torsion.formats.torque.nodes_file import parse_nodes_file
@@ -18,12 +18,12 @@ from torsion.model.resources.resource_names import normalize_all
 from torsion.mom.supervisor.control_socket import ControlSocket
 from torsion.protocol.client.requests import QmgrObject
 
-door = cache(Door)
+authd = cache(InProcessAuthd)
 
 
 def directives(script):
     """A script, through qsub to the scheduler."""
-    door().run(b"qsub", b"script", file=script)
+    authd().run(b"qsub", b"script", file=script)
 
 
 def resources(data):
@@ -34,16 +34,16 @@ def resources(data):
         return
     try:
         normal = normalize_all(dict(pairs), ["matlab"])
-        need = parse_request(normal)
+        request = parse_request(normal)
     except Refused:
         return
     assert normalize_all(normal, ["matlab"]) == normal
-    assert need.slots >= 1
+    assert request.slots >= 1
 
 
 def qmgr(text):
     """qmgr's input, through to the server. A comment must be printed so that it reads back."""
-    door().run(b"qmgr", file=text)
+    authd().run(b"qmgr", file=text)
     try:
         changes = parse_declaration(text, "input")
     except Refused:
@@ -62,17 +62,17 @@ def nodes_file(text):
 
 def frames(data):
     """Raw bytes on trqauthd's socket."""
-    door().receive(data, b"true\n")
+    authd().receive(data, b"true\n")
 
 
 def commands(line):
     """Any command's words, with a NUL after each."""
-    door().run(*line.split(b"\0"), file=b"true\n")
+    authd().run(*line.split(b"\0"), file=b"true\n")
 
 
 def requests(packet):
     """A program's request, which no command has checked."""
-    door().receive(relay.frame(relay.ASK, packet))
+    authd().receive(relay.frame(relay.ASK, packet))
 
 
 def job_socket(packet):
@@ -84,10 +84,10 @@ def job_socket(packet):
         accept=lambda: (theirs, ""), fileno=lambda: -1, setblocking=bool, close=bool
     )
     with ours:
-        entrance = ControlSocket(loop, listener, os.getuid(), lambda _: None, lambda *_: None)
+        control_socket = ControlSocket(loop, listener, os.getuid(), lambda _: None, lambda *_: None)
         socket.send_fds(ours, [packet], [0, 1, 2])
         watched[-1]()
-        entrance.close()
+        control_socket.close()
 
 
 TARGETS = {

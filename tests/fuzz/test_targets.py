@@ -13,7 +13,7 @@ from torsion.protocol.client import requests
 
 def said_to(body):
     packet = msgspec.msgpack.encode(Ask("id", body, 1.0))
-    return targets.door().receive(relay.frame(relay.ASK, packet))
+    return targets.authd().receive(relay.frame(relay.ASK, packet))
 
 
 @pytest.mark.parametrize("name", targets.TARGETS)
@@ -24,7 +24,7 @@ def test_each_target_takes_its_seeds(name):
 
 def test_the_seeds_get_as_far_as_a_job_and_an_internal_error_is_raised(monkeypatch):
     script = SEEDS["directives"][0]
-    assert b"6.head\n" in targets.door().run(b"qsub", b"script", file=script)
+    assert b"6.head\n" in targets.authd().run(b"qsub", b"script", file=script)
     monkeypatch.setattr("torsion.server.core.submit.submission.enter", None)
     with pytest.raises(TypeError):
         targets.directives(script)
@@ -42,5 +42,5 @@ def test_a_cursor_far_past_the_end_gives_an_empty_page(query):
 
 @pytest.mark.parametrize("status", [b"true\n", b"", b"9" * 5000])
 def test_a_caller_that_gives_no_exit_status_is_told_so(status):
-    said = targets.door().run(b"job", b"submit", b"/parametric:1-9", b"a", b"", b"1", file=status)
+    said = targets.authd().run(b"job", b"submit", b"/parametric:1-9", b"a", b"", b"1", file=status)
     assert b"in place of a number" in said

@@ -1,12 +1,12 @@
 """Both SDKs reach a local cluster as a desktop would: over TLS, with the cluster's authority."""
 
 import shutil
-from pathlib import Path
 
 import psutil
 import pytest
 
 from tests.support.cluster import open_folder, until
+from tests.support.paths import CHECKOUT
 from tests.support.web import Web, behind_tls, keys_for
 
 QUIET = {
@@ -22,9 +22,9 @@ QUIET = {
 
 @pytest.fixture(scope="module")
 def desktop(cluster):
-    """Its variables. The nodes have the pricer in $APPS, which Windows knows as a share."""
+    """The desktop's environment. The nodes have the pricer in $APPS, which Windows knows as a share."""
     keys = keys_for("https://head.example")
-    shutil.copy(Path(__file__).parents[2] / "examples/asian_options", cluster.work)
+    shutil.copy(CHECKOUT / "examples/asian_options", cluster.work)
     cluster.qmgr(rf'set server path_map += "\\head\Applications={cluster.work}"')
     with (
         open_folder() as folder,

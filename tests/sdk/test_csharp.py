@@ -4,11 +4,12 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.paths import CHECKOUT
+
 pytestmark = [
     pytest.mark.slow,
     pytest.mark.skipif(not shutil.which("dotnet"), reason="the .NET SDK (dotnet) is not installed"),
 ]
-ROOT = Path(__file__).parents[2]
 
 
 @pytest.fixture(scope="module")
@@ -18,7 +19,7 @@ def dotnet(cluster, desktop, tmp_path_factory):
 
     def run(project, *arguments):
         options = "--artifacts-path", built, "--source", built, "--disable-build-servers"
-        cluster.run("dotnet", "build", ROOT / project, *options, env=desktop)
+        cluster.run("dotnet", "build", CHECKOUT / project, *options, env=desktop)
         name = Path(project).name
         program = built / f"bin/{name}/debug/{name}.dll"
         return cluster.run("dotnet", program, *arguments, env=desktop).stdout

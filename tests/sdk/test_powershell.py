@@ -1,15 +1,16 @@
 import json
 import re
 import shutil
-from pathlib import Path
 
 import pytest
+
+from tests.support.paths import CHECKOUT
 
 pytestmark = [
     pytest.mark.slow,
     pytest.mark.skipif(not shutil.which("pwsh"), reason="PowerShell (pwsh) is not installed"),
 ]
-MODULE = Path(__file__).parents[2] / "sdk/Torsion.psd1"
+MODULE = CHECKOUT / "sdk/Torsion.psd1"
 
 
 @pytest.fixture
@@ -23,7 +24,7 @@ def pwsh(cluster, desktop):
 
 
 def messages(pwsh, lines):
-    """Of the error that each line ends with."""
+    """Returns the message of the error that each line ends with."""
     script = "\n".join(f"try {{ {line} }} catch {{ $_.Exception.Message }}" for line in lines)
     return pwsh(script).splitlines()
 

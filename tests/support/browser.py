@@ -21,26 +21,26 @@ def chromium():
 def visit(browser, web, **options):
     """A tab, which must end with no script error, no dialog and no request to another place."""
     options = {"viewport": {"width": 1280, "height": 800}, "reduced_motion": "reduce", **options}
-    mishaps = []
+    problems = []
 
     def requested(request):
         if not request.url.startswith(f"{web.url}/"):
-            mishaps.append(f"requested {request.url}")
+            problems.append(f"requested {request.url}")
 
     def logged(message):
         # The browser also logs each refusal by the API, which tests provoke.
         if message.type == "error" and "Failed to load resource" not in message.text:
-            mishaps.append(message.text)
+            problems.append(message.text)
 
     with browser.new_context(base_url=web.url, **options) as context:
         context.set_default_timeout(PATIENCE_MS)
         page = context.new_page()
         page.on("request", requested)
         page.on("console", logged)
-        page.on("pageerror", lambda error: mishaps.append(error.stack))
-        page.on("dialog", lambda dialog: (mishaps.append(dialog.message), dialog.dismiss()))
+        page.on("pageerror", lambda error: problems.append(error.stack))
+        page.on("dialog", lambda dialog: (problems.append(dialog.message), dialog.dismiss()))
         yield page
-    assert not mishaps, mishaps
+    assert not problems, problems
 
 
 def sign_in(page, web):

@@ -150,7 +150,7 @@ class Heads(LocalCluster):
         evict(self.dir / NODE)
 
     def redis(self, host, *command, sentinel=False):
-        """Empty if it does not answer."""
+        """Returns redis-cli's output, which is empty if Redis does not answer."""
         port = self.site.sentinel_port if sentinel else self.site.redis_port
         argv = ["timeout", "3", "redis-cli", "--tls", "--cacert", self.dir / host / "ca.crt"]
         argv += ["-h", self.addresses[host], "-p", port, "--user", "admin", *command]
@@ -158,7 +158,7 @@ class Heads(LocalCluster):
         return self.run(*argv, env=password, check=False).stdout
 
     def primary(self):
-        """The one that both other heads follow, if there is one."""
+        """Returns the head whose Redis both others follow, if there is one."""
         for head in HEADS:
             if self.redis(head, "INFO", "replication").count("state=online") == 2:
                 return head
@@ -168,7 +168,7 @@ class Heads(LocalCluster):
         return until(lambda: self.redis(until(self.primary), "GET", "lease").split())[0]
 
     def await_health(self):
-        """Until any one head may fail."""
+        """Waits until the cluster could survive the failure of any one head."""
 
         def watchful(head):
             words = self.redis(head, "SENTINEL", "MASTER", "torsion", sentinel=True).split("\n")

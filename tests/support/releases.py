@@ -3,15 +3,14 @@
 import subprocess
 import sys
 from contextlib import contextmanager
-from pathlib import Path
 
 import pytest
 
 from tests.support.cluster import open_folder
+from tests.support.paths import CHECKOUT
 
 PREVIOUS = "825b19481effb180d0a03b0b3289bc67a00507d1"  # move it with each release
 _PREVIOUS_CLI = "torsion.admin.cli"  # its path in that commit, wherever it is today
-CHECKOUT = Path(__file__).parents[2]
 
 
 @contextmanager
@@ -21,9 +20,9 @@ def previous_release():
     packed = subprocess.run([*git, "archive", PREVIOUS], capture_output=True)
     if packed.returncode:
         pytest.skip(f"this checkout lacks the previous release's commit, {PREVIOUS}")
-    with open_folder() as folder:
-        subprocess.run(["tar", "-x", "-C", folder], input=packed.stdout, check=True)
-        yield {"PYTHONPATH": str(folder / "daemons")}
+    with open_folder() as directory:
+        subprocess.run(["tar", "-x", "-C", directory], input=packed.stdout, check=True)
+        yield {"PYTHONPATH": str(directory / "daemons")}
 
 
 def bring_up_previous(cluster, variables, *options):

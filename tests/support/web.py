@@ -59,19 +59,19 @@ def keys_for(url):
 
 
 @contextmanager
-def behind_tls(cluster, folder, certificate, key, program=(sys.executable, "-m", "torsion.web")):
+def behind_tls(cluster, directory, certificate, key, program=(sys.executable, "-m", "torsion.web")):
     """A second torsion_web for the cluster."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     for name, text in {"crt": certificate, "key": key}.items():
-        (folder / name).write_text(text + "\n")
+        (directory / name).write_text(text + "\n")
     settings = (cluster.dir / "server/torsion.toml").read_text()
-    settings = re.sub("(?m)^home = .*", f'home = "{folder}"', settings.partition("[web]")[0])
-    (folder / "toml").write_text(
+    settings = re.sub("(?m)^home = .*", f'home = "{directory}"', settings.partition("[web]")[0])
+    (directory / "toml").write_text(
         f'{settings}[web]\nurl = "https://127.0.0.1:{port}"\nport = {port}\n'
-        f'address = "127.0.0.1"\ncertificate = "{folder}/crt"\nkey = "{folder}/key"\n'
+        f'address = "127.0.0.1"\ncertificate = "{directory}/crt"\nkey = "{directory}/key"\n'
     )
-    argv = [*program, "--config", folder / "toml"]
+    argv = [*program, "--config", directory / "toml"]
     with subprocess.Popen(argv, stderr=subprocess.PIPE, text=True) as daemon:
         try:
             yield daemon, f"https://127.0.0.1:{port}"

@@ -24,7 +24,7 @@ def browser():
 
 @pytest.fixture
 def page(browser, web):
-    """Signed in, at the list of jobs."""
+    """A browser tab that is signed in and shows the list of jobs."""
     with visit(browser, web) as tab:
         sign_in(tab, web)
         yield tab

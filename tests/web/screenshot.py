@@ -5,16 +5,15 @@ It needs Debian's chromium, fonts-inter and pngquant.
 
 import shutil
 import subprocess
-from pathlib import Path
 
 from playwright.sync_api import expect
 
 from tests.support.browser import chromium, sign_in, visit
 from tests.support.cluster import running_cluster
+from tests.support.paths import CHECKOUT
 from tests.support.web import Web
 from torsion.client import NewJob, NewTask, Sweep
 
-CHECKOUT = Path(__file__).parents[2]
 PICTURE = CHECKOUT / "docs/job-manager.png"
 # The last runs are made to wait, so that the picture is of a sweep under way.
 PRICER = f"""#!/bin/sh

@@ -147,7 +147,7 @@ def test_only_the_pages_files_are_served_and_under_a_strict_policy(web):
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
-def test_it_is_not_root_even_in_a_folder_that_only_root_can_enter(redis_server, tmp_path):
+def test_it_is_not_root_even_in_a_directory_that_only_root_can_enter(redis_server, tmp_path):
     tmp_path.chmod(0o700)
     cluster = LocalCluster(tmp_path)
     try:
@@ -190,9 +190,9 @@ def test_the_authority_vouches_for_no_other_name(tmp_path):
     ours, other = keys_for("https://head.example"), keys_for("https://bank.example")
     (tmp_path / "ca").write_text(ours.authority())
 
-    def verdict(keys):
+    def verification(keys):
         argv = ["openssl", "verify", "-x509_strict", "-CAfile", tmp_path / "ca"]
         return subprocess.run(argv, input=keys.certificate(), capture_output=True, text=True)
 
-    assert verdict(ours).returncode == 0
-    assert "permitted subtree violation" in verdict(other).stderr
+    assert verification(ours).returncode == 0
+    assert "permitted subtree violation" in verification(other).stderr

@@ -178,7 +178,7 @@ def test_a_bad_script_is_refused_with_its_cause(client, form, cause):
     assert cause in str(refused)
 
 
-def test_a_script_may_start_in_a_windows_folder(cluster, client):
+def test_a_script_may_start_in_a_windows_directory(cluster, client):
     cluster.qmgr(rf'set server path_map += "W:={cluster.work}"')
     job = client.submit_script(NewScript("true", workdir="w:\\", options=["-h"])).job_id
     assert client.job(job).workdir == str(cluster.work)

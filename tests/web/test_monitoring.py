@@ -9,9 +9,10 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support.cluster import until
+from tests.support.paths import CHECKOUT
 from torsion.web.stats.load_history import PERIODS, POINTS, LoadHistory
 
-RULES = Path(__file__).parents[2] / "examples/prometheus/alerts.yml"
+RULES = CHECKOUT / "examples/prometheus/alerts.yml"
 needs_promtool = pytest.mark.skipif(not shutil.which("promtool"), reason="promtool is missing")
 
 

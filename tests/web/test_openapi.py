@@ -23,7 +23,7 @@ SETTINGS = """
 
 @pytest.fixture(scope="module")
 def jobs(cluster, client):
-    """One that has ended and one that waits. From then on, no made-up command can run."""
+    """Makes a job that has ended and one that waits. After that, no made-up command can run."""
     tasks = [NewTask("echo *; exit *", sweep=Sweep(0, 1)), NewTask("true")]
     ended = client.create_job(NewJob(tasks=tasks, submit=True)).job_id
     client.wait(ended, 60)
@@ -31,8 +31,8 @@ def jobs(cluster, client):
     return ended, client.create_job(NewJob(tasks=tasks)).job_id
 
 
-def schemathesis(web, folder, settings, *options):
-    (folder / "schemathesis.toml").write_text(REFUSALS + settings)
+def schemathesis(web, directory, settings, *options):
+    (directory / "schemathesis.toml").write_text(REFUSALS + settings)
     argv = [
         *(Path(sys.executable).with_name("schemathesis"), "run", f"{web.url}/api/v1/openapi.json"),
         *("--header", f"Authorization: Bearer {web.token}", "--no-color"),
@@ -41,7 +41,7 @@ def schemathesis(web, folder, settings, *options):
         *("--checks", "all", "--exclude-checks", "positive_data_acceptance"),
         *("--suppress-health-check", "all", "--request-timeout", "60", *options),
     ]
-    result = subprocess.run(argv, cwd=folder, capture_output=True, text=True)
+    result = subprocess.run(argv, cwd=directory, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr
     logs = (web.cluster.dir / "server").glob("*_logs/*")
     assert not [path for path in logs if "Traceback" in path.read_text()]

@@ -4,12 +4,12 @@ import re
 import shutil
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
 
 from tests.support.browser import sign_in, visit
+from tests.support.paths import CHECKOUT
 from tests.support.web import Web
 from torsion.client import NewJob, NewTask, State, Sweep
 
@@ -19,7 +19,7 @@ HOSTILE = "<img/src=x/onerror=alert(1)></code><script>alert(2)</script>"
 
 @pytest.fixture(scope="module", autouse=True)
 def _share(cluster):
-    shutil.copy(Path(__file__).parents[2] / "examples/asian_options", cluster.work)
+    shutil.copy(CHECKOUT / "examples/asian_options", cluster.work)
     cluster.qmgr(f'set server path_map += "{SHARE}={cluster.work}"')
 
 

@@ -1,1 +1,1 @@
-"""trqauthd: a host's door into the cluster."""
+"""trqauthd: identifies a host's users, runs their commands and sends their requests on."""

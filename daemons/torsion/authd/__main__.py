@@ -1,32 +1,31 @@
-"""trqauthd."""
+"""The entry point of trqauthd."""
 
 import asyncio
 import gc
-import os
 import resource
 import socket
 import sys
 from pathlib import Path
 
-from torsion.authd.connection import Connection, Shares
+from torsion.authd.connection import Connection, UsageByUser
 from torsion.authd.service import AuthdService
 from torsion.bus.channels.client import RequestChannel
 from torsion.runtime.daemon import AUTHD, notify_ready
 from torsion.runtime.logs import Log
 from torsion.runtime.settings import Misconfigured, Settings
+from torsion.runtime.sockets import short_address
 
 _BACKLOG = 1024
 
 
 def _listen(path: Path) -> socket.socket:
-    """Open to every user, in a folder of any depth."""
+    """Binds a socket to which every user may connect."""
     listener = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.unlink(missing_ok=True)
-        folder = os.open(path.parent, os.O_PATH)
-        listener.bind(f"/proc/self/fd/{folder}/{path.name}")
-        os.close(folder)
+        with short_address(str(path.absolute())) as address:
+            listener.bind(address)
         path.chmod(0o666)
     except OSError as error:
         raise Misconfigured(f"cannot listen on {path}: {error.strerror or error}") from None
@@ -36,12 +35,12 @@ def _listen(path: Path) -> socket.socket:
 async def serve(settings: Settings, log: Log) -> None:
     most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
-    client, shares = RequestChannel(settings, log), Shares()
+    client, usage = RequestChannel(settings, log), UsageByUser()
     service = AuthdService(settings, log, client)
     gc.freeze()
-    sys.setswitchinterval(0.0005)  # so that a thread with a huge script hardly slows the others
+    sys.setswitchinterval(0.0005)  # A thread that parses a huge script must not slow the others.
     listener = await asyncio.get_running_loop().create_unix_server(
-        lambda: Connection(shares, service.serve),
+        lambda: Connection(usage, service.serve),
         sock=_listen(Path(settings.socket)),
         backlog=_BACKLOG,
     )

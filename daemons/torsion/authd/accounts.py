@@ -1,4 +1,4 @@
-"""From a uid to an identity. A slow directory service holds up only those who need it."""
+"""Looks up accounts in threads, so that a slow directory service delays only those who need it."""
 
 import asyncio
 import grp
@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from torsion.commands.framework.call import NoAnswer
 from torsion.model.job.spec import Identity
 
-_REMEMBER_SECONDS = 5.0
+_CACHE_SECONDS = 5.0
 _LOOKUP_SECONDS = 30.0
 _THREADS = ThreadPoolExecutor(16, "accounts")
 
@@ -34,7 +34,7 @@ class Accounts:
         if lookup.exception() or not lookup.result():
             del self._lookups[user]
         else:
-            asyncio.get_running_loop().call_later(_REMEMBER_SECONDS, self._lookups.pop, user)
+            asyncio.get_running_loop().call_later(_CACHE_SECONDS, self._lookups.pop, user)
 
 
 def _look_up(user: int | str) -> Identity | None:

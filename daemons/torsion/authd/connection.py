@@ -1,4 +1,4 @@
-"""One caller's socket: frames in and out, within that user's share of the daemon."""
+"""Reads and writes the frames on one caller's socket, within the limits for each user."""
 
 import asyncio
 import socket
@@ -16,8 +16,8 @@ MAX_BYTES_PER_USER = 8 * MAX_FRAME_BYTES
 _UCRED = struct.Struct("iII")
 
 
-class Shares:
-    """What each uid holds now."""
+class UsageByUser:
+    """The connections and the buffered bytes that each uid holds now."""
 
     def __init__(self) -> None:
         self.connections: Counter[int] = Counter()
@@ -28,9 +28,9 @@ class Connection(asyncio.Protocol):
     """Runs `serve` while the caller stays, and cancels it when the caller goes."""
 
     def __init__(
-        self, shares: Shares, serve: Callable[["Connection"], Coroutine[None, None, None]]
+        self, usage: UsageByUser, serve: Callable[["Connection"], Coroutine[None, None, None]]
     ) -> None:
-        self._shares = shares
+        self._usage = usage
         self._serve = serve
         self._buffer = bytearray()
         self._held = 0
@@ -44,20 +44,22 @@ class Connection(asyncio.Protocol):
         peer = transport.get_extra_info("socket")
         credentials = peer.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _UCRED.size)
         self.uid: int = _UCRED.unpack(credentials)[1]
-        self._shares.connections[self.uid] += 1
+        self._usage.connections[self.uid] += 1
         self._writable.set()
-        self._pulse = asyncio.get_running_loop().call_later(relay.PULSE_SECONDS, self._beat)
-        if self._shares.connections[self.uid] > MAX_CONNECTIONS_PER_USER:
+        self._keepalive = asyncio.get_running_loop().call_later(
+            relay.PULSE_SECONDS, self._send_keepalive
+        )
+        if self._usage.connections[self.uid] > MAX_CONNECTIONS_PER_USER:
             self._busy(f"you have {MAX_CONNECTIONS_PER_USER} commands under way on this host")
         else:
             self._task = asyncio.create_task(self._serve(self))
 
     def connection_lost(self, exc: Exception | None) -> None:
-        self._pulse.cancel()
+        self._keepalive.cancel()
         if self._task and self._task.cancel():
-            self._task.add_done_callback(lambda _: self._give_back())
+            self._task.add_done_callback(lambda _: self._release_usage())
         else:
-            self._give_back()
+            self._release_usage()
 
     def data_received(self, data: bytes) -> None:
         self._buffer += data
@@ -65,7 +67,7 @@ class Connection(asyncio.Protocol):
         if max(self._frame_end(), len(self._buffer)) > relay.HEADER_BYTES + MAX_FRAME_BYTES:
             over = f"the request is over the limit of {MAX_FRAME_BYTES >> 20} MB"
             self.close(relay.FAILURE, f"{over}; keep a job's data in files of its own")
-        elif self._shares.bytes[self.uid] > MAX_BYTES_PER_USER:
+        elif self._usage.bytes[self.uid] > MAX_BYTES_PER_USER:
             self._busy(f"your commands on this host hold {MAX_BYTES_PER_USER >> 20} MB")
         else:
             self._arrived.set()
@@ -87,7 +89,7 @@ class Connection(asyncio.Protocol):
         return verb, data
 
     def release(self) -> None:
-        """What has been received so far is no longer in use."""
+        """Stops counting the frames that have been received against the user's limit."""
         self._hold(len(self._buffer) - self._held)
 
     def post(self, frames: bytes) -> None:
@@ -102,7 +104,7 @@ class Connection(asyncio.Protocol):
             raise asyncio.CancelledError
 
     async def flush(self, frames: bytes) -> None:
-        """As `send`, and the frames will reach the caller even if this process dies."""
+        """Sends, and waits until the frames will reach the caller even if this process dies."""
         self.post(frames)
         if self._transport.get_write_buffer_size():
             self._transport.set_write_buffer_limits(0)
@@ -116,10 +118,10 @@ class Connection(asyncio.Protocol):
     def _busy(self, fact: str) -> None:
         self.close(relay.BUSY, f"{fact}, which is the limit; run fewer at once")
 
-    def _give_back(self) -> None:
-        self._shares.connections[self.uid] -= 1
+    def _release_usage(self) -> None:
+        self._usage.connections[self.uid] -= 1
         self._hold(-self._held)
-        self._buffer.clear()  # or it would stay, uncounted, until the collector found the cycle
+        self._buffer.clear()  # Otherwise it would stay, uncounted, until a garbage collection.
 
     def _frame_end(self) -> int:
         known = len(self._buffer) >= relay.HEADER_BYTES
@@ -127,10 +129,12 @@ class Connection(asyncio.Protocol):
 
     def _hold(self, size: int) -> None:
         self._held += size
-        self._shares.bytes[self.uid] += size
+        self._usage.bytes[self.uid] += size
 
-    def _beat(self) -> None:
+    def _send_keepalive(self) -> None:
         """Lets a waiting caller tell a long request from a frozen daemon."""
         if not self._listening and not self._transport.get_write_buffer_size():
             self.post(relay.frame(relay.PULSE))
-        self._pulse = asyncio.get_running_loop().call_later(relay.PULSE_SECONDS, self._beat)
+        self._keepalive = asyncio.get_running_loop().call_later(
+            relay.PULSE_SECONDS, self._send_keepalive
+        )

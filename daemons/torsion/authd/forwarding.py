@@ -1,4 +1,4 @@
-"""Passing one caller's requests on to the server."""
+"""Passes one caller's requests on to the server."""
 
 from dataclasses import dataclass
 
@@ -18,8 +18,9 @@ class Forwarder:
     connection: Connection
     caller: Identity
     patience: float
-    acted_before: bool  # in an earlier request, or through a trqauthd that has since died
-    tell_delays: bool
+    # An earlier request may have changed something, perhaps through a trqauthd that has died.
+    acted_before: bool
+    report_delays: bool
 
     async def ask(self, request_id: str, body: Body, token: str = "") -> Result:
         acting = not isinstance(body, Query)
@@ -29,7 +30,7 @@ class Forwarder:
         doubt = relay.DOUBT_SECONDS if acting else patience
         try:
             result = await self.client.ask(
-                request_id, self.caller, body, patience, self._tell, token, doubt
+                request_id, self.caller, body, patience, self._report_delay, token, doubt
             )
         except Unreachable as error:
             maybe_done = self.acted_before or (acting and error.maybe_done)
@@ -39,8 +40,8 @@ class Forwarder:
         self.acted_before |= acting and not isinstance(result, Refusal)
         return result
 
-    async def _tell(self, trouble: str) -> None:
-        if self.tell_delays:
-            self.tell_delays = False
-            note = f"{trouble}; retrying for {self.patience:g} s"
+    async def _report_delay(self, cause: str) -> None:
+        if self.report_delays:
+            self.report_delays = False
+            note = f"{cause}; retrying for {self.patience:g} s"
             await self.connection.send(relay.frame(relay.NOTE, note.encode()))

@@ -1,4 +1,4 @@
-"""A Call whose caller is at the other end of a relay."""
+"""The Call of a command that runs in trqauthd. It reaches the caller's files through the relay."""
 
 import asyncio
 import hashlib
@@ -25,8 +25,8 @@ _MAX_WORDS = 100_000
 _CHUNK_BYTES = 1 << 16
 
 
-class HandedOver(BaseException):
-    """The relay has become another program."""
+class RelayReplaced(BaseException):
+    """The relay has been told to exec another program, which ends the command here."""
 
 
 def _text(data: bytes) -> str:
@@ -60,7 +60,7 @@ class RelayedCall:
         self._connection = connection
         self._accounts = accounts
         self._asked: Counter[str] = Counter()
-        self._turn = asyncio.Lock()
+        self._one_request_at_a_time = asyncio.Lock()
         patience = relay.patience_in(self.environment.get(b"PBS_CLIENTRETRY", b""))
         self._forwarder = Forwarder(
             client, connection, caller, patience, bool(acted), self.is_terminal(2)
@@ -118,11 +118,12 @@ class RelayedCall:
     async def exec_module(self, module: str, arguments: Sequence[str]) -> NoReturn:
         words = b"\0".join(map(_bytes, (module, *arguments)))
         self._connection.post(relay.frame(relay.EXEC, words))
-        raise HandedOver
+        raise RelayReplaced
 
     async def ask(self, body: Body, expected: type[Expected]) -> Expected:
-        # A command that starts again may take another course, as `qdel all` does, so an id stands
-        # for what is asked and not for its turn. But one qsub is one job, however -a now reads.
+        # A command that is retried may send other requests, as `qdel all` does. So a request's id
+        # comes from its content, and not from its position. A submission is the exception: one
+        # qsub must make one job, even if -a gives another time at the retry.
         what = "submit" if isinstance(body, Submit) else _digest(body)
         self._asked[what] += 1
         request_id = f"{self._id}.{what}.{self._asked[what]}"
@@ -133,7 +134,7 @@ class RelayedCall:
             await self._connection.send(relay.frame(verb, data[start : start + _CHUNK_BYTES]))
 
     async def _request(self, verb: int, data: bytes) -> bytes:
-        async with self._turn:
+        async with self._one_request_at_a_time:
             await self._connection.send(relay.frame(verb, data))
             verb, answer = await self._connection.receive()
         if verb == relay.OS_ERROR:
@@ -142,7 +143,7 @@ class RelayedCall:
 
 
 def _code(data: bytes) -> int:
-    """An exit status or an errno, from the caller's end of the socket."""
+    """Parses an exit status or an errno that the relay has sent."""
     if not (len(data) <= 4 and data.removeprefix(b"-").isdigit()):
         raise Failure(f"the command answered trqauthd with {data[:20]!r} in place of a number")
     return int(data)

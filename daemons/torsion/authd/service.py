@@ -1,4 +1,4 @@
-"""Serving callers: a relay's command, or a Session's requests."""
+"""Serves one connection, which carries either a relay's command or a Session's requests."""
 
 import asyncio
 import secrets
@@ -9,8 +9,8 @@ import msgspec
 from torsion.authd.accounts import Accounts
 from torsion.authd.connection import Connection
 from torsion.authd.forwarding import Forwarder
-from torsion.authd.rates import Rates, TooFast
-from torsion.authd.relayed import HandedOver, RelayedCall
+from torsion.authd.rates import RateExceeded, RateLimiter
+from torsion.authd.relayed import RelayedCall, RelayReplaced
 from torsion.bus.channels.client import RequestChannel
 from torsion.commands import relay
 from torsion.commands.framework.call import Failure, NoAnswer
@@ -25,24 +25,24 @@ from torsion.protocol.client.tokens import Holders
 from torsion.runtime.logs import Log
 from torsion.runtime.settings import Settings
 
-_GREETING_SECONDS = 10.0
+_FIRST_FRAME_SECONDS = 10.0
 _UNREADABLE = "trqauthd cannot read the request; is this command from another version of Torsion?"
 _ASK = msgspec.msgpack.Decoder(Ask)
 MAX_REQUEST_BYTES = 2 * MAX_ENVIRONMENT_BYTES  # apart from a script
 
 
-class _Scripted(msgspec.Struct):
+class _ScriptOnly(msgspec.Struct):
     script: bytes = b""
 
 
-class _Outline(msgspec.Struct):
-    body: _Scripted
+class _RequestWithScriptOnly(msgspec.Struct):
+    body: _ScriptOnly
 
 
 def _check_size(data: bytes) -> None:
-    """Before it is decoded: millions of small values would hold up this host, and the server."""
+    """Refuses a huge request undecoded, since millions of small values would stall the daemons."""
     if len(data) > MAX_REQUEST_BYTES:
-        script = msgspec.msgpack.decode(data, type=_Outline).body.script
+        script = msgspec.msgpack.decode(data, type=_RequestWithScriptOnly).body.script
         if len(data) - len(script) > MAX_REQUEST_BYTES:
             over = f"the request is over the limit of {MAX_REQUEST_BYTES >> 20} MB"
             raise Failure(f"{over}, not counting a script; send it in several parts")
@@ -54,22 +54,22 @@ class AuthdService:
         self._log = log
         self._client = client
         self._accounts = Accounts()
-        self._rates = Rates(settings.home, log)
+        self._rate_limiter = RateLimiter(settings.home, log)
         self._holders = Holders()
         self._commands = all_commands()
 
     async def serve(self, connection: Connection) -> None:
         try:
-            verb, data = await self._greeting(connection)
+            verb, data = await self._first_frame(connection)
             if verb == relay.CALL:
-                await self._command(connection, data)
+                await self._serve_command(connection, data)
             while verb == relay.ASK:
-                await self._request(connection, data)
+                await self._serve_request(connection, data)
                 connection.release()
                 verb, data = await connection.receive()
-        except HandedOver:
+        except RelayReplaced:
             pass
-        except TooFast as error:
+        except RateExceeded as error:
             connection.close(relay.BUSY, str(error))
         except NoAnswer as error:
             connection.close(relay.NO_ANSWER, str(error))
@@ -82,10 +82,10 @@ class AuthdService:
         finally:
             connection.close()
 
-    async def _greeting(self, connection: Connection) -> tuple[int, bytes]:
+    async def _first_frame(self, connection: Connection) -> tuple[int, bytes]:
         reason = "trqauthd waited too long for the request"
         loop = asyncio.get_running_loop()
-        timer = loop.call_later(_GREETING_SECONDS, connection.close, relay.BUSY, reason)
+        timer = loop.call_later(_FIRST_FRAME_SECONDS, connection.close, relay.BUSY, reason)
         try:
             verb, data = await connection.receive()
         finally:
@@ -94,18 +94,21 @@ class AuthdService:
             raise Failure(_UNREADABLE)
         return verb, data
 
-    async def _admitted(self, connection: Connection, holder: str = "") -> Identity:
-        """A token's holder pays, so that the web's users do not share one allowance."""
-        self._rates.admit(holder or connection.uid)
+    async def _admit(self, connection: Connection, holder: str = "") -> Identity:
+        """Applies the rate limit, and returns the caller's identity.
+
+        A request with a token counts against its holder, so that the web's users share no limit.
+        """
+        self._rate_limiter.admit(holder or connection.uid)
         caller = await self._accounts.find(connection.uid)
         if caller is None:
             raise Failure(f"uid {connection.uid} has no account on {self._settings.host}")
         return caller
 
-    async def _command(self, connection: Connection, data: bytes) -> None:
+    async def _serve_command(self, connection: Connection, data: bytes) -> None:
         try:
-            caller = await self._admitted(connection)
-        except NoAnswer as error:  # the relay tries again, as in any other outage
+            caller = await self._admit(connection)
+        except NoAnswer as error:  # The relay tries again, as in any other outage.
             connection.close(relay.BUSY, str(error))
             return
         try:
@@ -119,15 +122,15 @@ class AuthdService:
         status = await run_command(self._commands[call.name], call, call.words)
         connection.post(relay.frame(relay.EXIT, bytes((status % 256,))))
 
-    async def _request(self, connection: Connection, data: bytes) -> None:
+    async def _serve_request(self, connection: Connection, data: bytes) -> None:
         try:
-            if connection.uid:  # root declares whole clusters
+            if connection.uid:  # Root is exempt, since it declares a whole cluster in one request.
                 _check_size(data)
             ask = _ASK.decode(data)
         except (ValueError, RecursionError, msgspec.DecodeError) as error:
             raise Failure(f"trqauthd cannot read the request: {error}") from None
         holder = ask.token and self._holders.of(ask.token)
-        caller = await self._admitted(connection, holder)
+        caller = await self._admit(connection, holder)
         forwarder = Forwarder(self._client, connection, caller, ask.patience, ask.acted, True)
         if ask.token and not holder:
             found = await forwarder.ask(secrets.token_hex(12), Describe(), ask.token)

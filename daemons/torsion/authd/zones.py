@@ -1,4 +1,4 @@
-"""A caller's TZ as a time zone, without touching the process's own."""
+"""Turns a caller's TZ into a time zone, without changing the process's own zone."""
 
 import io
 import struct
@@ -7,13 +7,13 @@ from datetime import UTC, datetime, tzinfo
 from zoneinfo import ZoneInfo
 
 _HOST_ZONE = "/etc/localtime"
-# A zone file with no transitions, for a POSIX rule to end: zoneinfo reads rules only there.
+# zoneinfo reads a POSIX rule only at the end of a zone file, so this is an empty file to append to.
 _BLANK_ZONE = 2 * (b"TZif2" + bytes(15) + struct.pack(">6l", 0, 0, 0, 0, 1, 1) + bytes(7))
 _LONGEST = 256
 
 
 def zone_of(tz: bytes | None) -> tzinfo:
-    """Like the C library, it takes what it cannot read for UTC."""
+    """Returns the zone, or UTC for a value that it cannot read, as the C library does."""
     name = _HOST_ZONE if tz is None else tz[:_LONGEST].decode("ascii", "replace").removeprefix(":")
     if name == _HOST_ZONE:
         with suppress(OSError, ValueError), open(name, "rb") as file:

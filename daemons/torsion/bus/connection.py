@@ -24,8 +24,8 @@ CONNECT_SECONDS = 3.0
 REPLY_SECONDS = 10.0
 PING_SECONDS = 8.0
 # With three heads there is another to turn to, so a silent one is given up sooner.
-_HASTY_REPLY_SECONDS = 5.0
-_HASTY_PING_SECONDS = 3.0
+_REPLICATED_REPLY_SECONDS = 5.0
+_REPLICATED_PING_SECONDS = 3.0
 # asyncio and redis-py leave a closed connection as a cycle of 300 KB in a few objects, and Python
 # collects by the number of objects. Connections are closed in outages, and not in normal service.
 _CLOSINGS_PER_COLLECTION = 8
@@ -33,10 +33,12 @@ _closings = itertools.count(1)
 
 
 class RedisUnavailable(Exception):
-    """Redis is out of reach or said no. A write that was under way may have happened."""
+    """Redis is out of reach or refused a command. A write that was under way may have happened."""
 
 
-def _down(redis: RedisSettings, credential: Credential, error: BaseException) -> RedisUnavailable:
+def _unavailable(
+    redis: RedisSettings, credential: Credential, error: BaseException
+) -> RedisUnavailable:
     where = f"Redis at {redis.address}:{redis.port}"
     if isinstance(error, AuthenticationError):
         return RedisUnavailable(
@@ -61,12 +63,12 @@ async def _connected(redis: RedisSettings, credential: Credential) -> AsyncItera
     )
     try:
         try:
-            # The cluster's authority alone; redis-py's own context trusts the public ones too.
+            # Trust only the cluster's CA. redis-py's own context trusts the public ones too.
             connection.ssl_context.context = ssl.create_default_context(cafile=redis.ca_file)
             async with asyncio.timeout(CONNECT_SECONDS):
                 await connection.connect()  # type: ignore[no-untyped-call]
         except (RedisError, OSError) as error:
-            raise _down(redis, credential, error) from error
+            raise _unavailable(redis, credential, error) from error
         yield connection
     finally:
         await connection.disconnect(nowait=True)
@@ -75,7 +77,7 @@ async def _connected(redis: RedisSettings, credential: Credential) -> AsyncItera
 
 
 class RedisConnection:
-    """Carries commands. Those that many tasks send at once share one round trip."""
+    """Sends commands. Those that many asyncio tasks send at once share one round trip."""
 
     def __init__(self) -> None:
         self._waiting: list[tuple[Sequence[Command], asyncio.Future[list[Any]]]] = []
@@ -88,16 +90,16 @@ class RedisConnection:
         redis: RedisSettings, credential: Credential
     ) -> AsyncIterator["RedisConnection"]:
         async with _connected(redis, credential) as connection:
-            link = RedisConnection()
-            pump = asyncio.create_task(link._pump(connection, redis, credential))
+            opened = RedisConnection()
+            exchange = asyncio.create_task(opened._exchange(connection, redis, credential))
             try:
-                yield link
+                yield opened
             finally:
-                pump.cancel()
-                link._fail(RedisUnavailable("the connection to Redis was closed"))
+                exchange.cancel()
+                opened._fail(RedisUnavailable("the connection to Redis was closed"))
 
     def send(self, commands: Sequence[Command]) -> "asyncio.Future[list[Any]]":
-        """Queues at once, so commands reach Redis in the order of the calls."""
+        """Queues the commands at once, so that they reach Redis in the order of the calls."""
         replies: asyncio.Future[list[Any]] = asyncio.get_running_loop().create_future()
         if self._failure:
             replies.set_exception(self._failure)
@@ -109,24 +111,24 @@ class RedisConnection:
         return replies
 
     def post(self, commands: Sequence[Command]) -> None:
-        """For what may be lost. If the link fails, its next call says so."""
+        """Sends commands that may be lost. If the connection fails, the next call raises."""
         if commands and not self._failure:
             self.send(commands).cancel()
 
     async def call(self, *command: Word) -> Any:
         return (await self.send([command]))[0]
 
-    async def _pump(
+    async def _exchange(
         self, connection: SSLConnection, redis: RedisSettings, credential: Credential
     ) -> None:
-        patience = _HASTY_REPLY_SECONDS if redis.replicated else REPLY_SECONDS
+        timeout = _REPLICATED_REPLY_SECONDS if redis.replicated else REPLY_SECONDS
         try:
             while True:
                 await self._wake.wait()
                 self._wake.clear()
                 batch = self._waiting[:]
                 packed = b"".join(_packed(c) for commands, _ in batch for c in commands)
-                async with asyncio.timeout(patience):
+                async with asyncio.timeout(timeout):
                     await connection.send_packed_command(packed, check_health=False)
                     for commands, future in batch:
                         replies = [await connection.read_response() for _ in commands]
@@ -134,7 +136,7 @@ class RedisConnection:
                             future.set_result(replies)
                 del self._waiting[: len(batch)]
         except (RedisError, OSError) as error:
-            self._fail(_down(redis, credential, error))
+            self._fail(_unavailable(redis, credential, error))
 
     def _fail(self, failure: RedisUnavailable) -> None:
         self._failure = self._failure or failure
@@ -145,6 +147,8 @@ class RedisConnection:
 
 
 class Subscription:
+    """A connection that receives the messages of some pub/sub channels."""
+
     def __init__(
         self, connection: SSLConnection, redis: RedisSettings, credential: Credential
     ) -> None:
@@ -166,15 +170,18 @@ class Subscription:
                         await connection.send_command(verb, channel)
                         await connection.read_response()
             except (RedisError, OSError) as error:
-                raise _down(redis, credential, error) from error
+                raise _unavailable(redis, credential, error) from error
             yield Subscription(connection, redis, credential)
 
     async def listen(self, on_message: Callable[[str, bytes], None]) -> NoReturn:
-        """With each message's channel. Pings now and then, since a cut line is only silent."""
+        """Calls `on_message` with each message's channel and data.
+
+        It pings Redis now and then, since a connection that was cut only falls silent.
+        """
         heard = True
         while heard:
             heard = False
-            # One timer for many messages: setting one costs more than reading a message.
+            # One timer serves many messages, since setting one costs more than reading a message.
             with suppress(TimeoutError):
                 async with asyncio.timeout(_silence_allowed(self._redis)):
                     reply = await self._read("PING")
@@ -183,7 +190,7 @@ class Subscription:
                         if reply[0] in (b"message", b"pmessage"):
                             on_message(reply[-2].decode(errors="replace"), reply[-1])
                         reply = await self._read()
-        raise _down(self._redis, self._credential, TimeoutError())
+        raise _unavailable(self._redis, self._credential, TimeoutError())
 
     async def _read(self, *command: str) -> Any:
         try:
@@ -191,14 +198,14 @@ class Subscription:
                 await self._connection.send_command(*command)
             return await self._connection.read_response(disconnect_on_error=False)
         except (RedisError, OSError) as error:
-            raise _down(self._redis, self._credential, error) from error
+            raise _unavailable(self._redis, self._credential, error) from error
 
 
 def _silence_allowed(redis: RedisSettings) -> float:
-    return _HASTY_PING_SECONDS if redis.replicated else PING_SECONDS
+    return _REPLICATED_PING_SECONDS if redis.replicated else PING_SECONDS
 
 
 def _packed(command: Command) -> bytes:
-    """Ten times as fast as redis-py's packing, which looks at each word in Python."""
+    """Packs with hiredis, which is ten times as fast as redis-py's loop over the words."""
     packed: bytes = pack_command(tuple(command))  # type: ignore[arg-type]  # typed as one word
     return packed

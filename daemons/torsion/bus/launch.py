@@ -1,7 +1,7 @@
-"""Starting Redis or Sentinel on one of three heads, in the role that it last had.
+"""Starts Redis or Sentinel on one of three heads, in the role that it last had.
 
 Both rewrite their own configuration to remember that role. So they run on a copy in the data
-folder, made at each start from the playbooks' settings and the lines of state in the last copy.
+directory, made at each start from the playbooks' settings and the lines of state in the last copy.
 """
 
 import argparse
@@ -23,13 +23,14 @@ from torsion.runtime.settings import (
     load_settings,
 )
 
-FOUNDER = "founder"  # a file in the data folder: no head has data, and this one is to begin
+# This file in the data directory means that no head has data, and that this one is to be primary.
+FOUNDER = "founder"
 _STATE = {
     "redis": re.compile("replicaof "),
     "sentinel": re.compile("sentinel (myid|monitor|(config|leader|current)-epoch|known-[a-z]+) "),
 }
 _QUORUM = 2
-_ORPHAN = "replica of another"
+_FOLLOWS_A_THIRD = "replica of another"
 
 
 def main() -> None:
@@ -42,7 +43,7 @@ def main() -> None:
     parser.add_argument("options", nargs=argparse.REMAINDER)
     arguments = parser.parse_args()
     copy = arguments.data / f"{arguments.kind}.conf"
-    environment = dict(os.environ)  # notify_ready takes out a variable that Redis needs too
+    environment = dict(os.environ)  # notify_ready removes NOTIFY_SOCKET, which Redis needs too.
     try:
         settings = load_settings(arguments.config)
         own = settings.redis.addresses[settings.server_hosts.index(settings.host)]
@@ -66,13 +67,14 @@ def main() -> None:
 async def _redis_state(
     redis: RedisSettings, credential: Credential, data: Path, state: list[str]
 ) -> list[str]:
-    """A primary that lacks writes takes them from its replicas too. So a Redis that is empty, or
-    has been away while the others went on, waits to follow another.
+    """Returns the lines that give this Redis its role, once it is safe to start.
 
-    That one must answer: Sentinel could promote the replica of a dead primary before it has data.
+    A primary that lacks some writes erases them from its replicas too. So a Redis that is empty,
+    or was away while the others went on, waits until it can follow another. That primary must
+    answer, or Sentinel could promote this Redis before it has copied any data.
     """
     has_data = any(data.glob("appendonlydir/*.manifest"))
-    if has_data and await _standing(redis, credential) != {_ORPHAN}:
+    if has_data and await _roles_of_others(redis, credential) != {_FOLLOWS_A_THIRD}:
         return state
     if not has_data and (data / FOUNDER).exists():
         return []
@@ -82,25 +84,25 @@ async def _redis_state(
         primary = await _primary(redis, credential)
         if primary and await _role(redis.at(primary), credential) == "master":
             return [f"replicaof {primary} {redis.port}"]
-        if has_data and not await _standing(redis, credential):
+        if has_data and not await _roles_of_others(redis, credential):
             return state
         await asyncio.sleep(0.5)
 
 
-async def _standing(redis: RedisSettings, credential: Credential) -> set[str]:
-    """Whether one of the others is a primary, and whether one has been following a third.
+async def _roles_of_others(redis: RedisSettings, credential: Credential) -> set[str]:
+    """Finds whether another head is a primary, and whether one has been following a third.
 
     If that third is dead, this head's Sentinel would pass over its replica, whose link has been
     down for longer than this Sentinel has watched, and promote this Redis.
     """
     others = [redis.at(each) for each in redis.addresses if each != redis.address]
     found = set()
-    for facts in await asyncio.gather(*(discovery.facts_of(each, credential) for each in others)):
-        was_linked = facts.get("master_link_down_since_seconds") != "-1"
-        if facts.get("role") == "master":
+    for info in await asyncio.gather(*(discovery.read_info(each, credential) for each in others)):
+        was_linked = info.get("master_link_down_since_seconds") != "-1"
+        if info.get("role") == "master":
             found.add("primary")
-        elif facts and was_linked and facts["master_host"] != redis.address:
-            found.add(_ORPHAN)
+        elif info and was_linked and info["master_host"] != redis.address:
+            found.add(_FOLLOWS_A_THIRD)
     return found
 
 
@@ -116,20 +118,20 @@ async def _sentinel_state(
 
 
 def _say_why_it_waits(reason: str) -> None:
-    """What it waits for may be started only after it, so systemd must not wait too."""
+    """Also reports readiness, since systemd may start what this waits for only afterwards."""
     print(reason, file=sys.stderr)
     notify_ready()
 
 
 async def _primary(redis: RedisSettings, credential: Credential) -> str:
-    if found := await sentinels.beliefs(redis, credential):
+    if found := await sentinels.read_views(redis, credential):
         return max(found).primary
     roles = await asyncio.gather(*(_role(redis.at(each), credential) for each in redis.addresses))
     return redis.addresses[roles.index("master")] if roles.count("master") == 1 else ""
 
 
 async def _role(redis: RedisSettings, credential: Credential) -> str:
-    return (await discovery.facts_of(redis, credential)).get("role", "")
+    return (await discovery.read_info(redis, credential)).get("role", "")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""One look at Redis, which tells apart the ways in which it can be out of reach."""
+"""Tries to connect to Redis once, and finds at which stage that fails. The doctor uses this."""
 
 import asyncio
 import socket
@@ -13,19 +13,19 @@ from torsion.bus.failover import discovery, sentinels
 from torsion.model.record import Record
 from torsion.runtime.settings import Credential, RedisSettings
 
-_PATIENCE_SECONDS = 4.0
+_TIMEOUT_SECONDS = 4.0
 
 
 class Stage(StrEnum):
     """Where the attempt stopped."""
 
-    AUTHORITY = "authority"  # this host's copy of it cannot be read
+    AUTHORITY = "authority"  # This host's copy of the CA certificate cannot be read.
     REFUSED = "refused"
     NETWORK = "network"
     HANDSHAKE = "handshake"
     CERTIFICATE = "certificate"
     LOGIN = "login"
-    GREETED = "greeted"  # all is well, as far as one can tell without a credential
+    GREETED = "greeted"  # All is well, as far as one can tell without a credential.
     ADMITTED = "admitted"
 
 
@@ -35,17 +35,17 @@ NO_CONTACT = (Stage.REFUSED, Stage.NETWORK, Stage.HANDSHAKE)
 class Probe(Record, frozen=True):
     stage: Stage
     error: str = ""
-    expires_at: float = 0.0  # the earlier of Redis's certificate and the authority's
+    expires_at: float = 0.0  # This is when Redis's certificate or the CA's expires, if sooner.
 
 
 class ReplicationStatus(Record, frozen=True):
-    """One of three heads. What does not answer is empty."""
+    """The state of one of three heads. If Redis or Sentinel is silent, its fields are empty."""
 
     role: str = ""
     follows: str = ""  # the head from which its Redis takes writes
     watches: str = ""  # the head that its Sentinel takes for the primary
-    known: int = 0  # as in a Belief
-    tilted: bool = False  # its Sentinel distrusts its own timers, and judges nobody
+    known: int = 0  # as in SentinelView
+    tilted: bool = False  # In TILT mode, a Sentinel distrusts its timers and starts no failover.
 
 
 async def standings(
@@ -54,16 +54,18 @@ async def standings(
     names = dict(zip(redis.addresses, heads, strict=True))
 
     async def look(instance: RedisSettings) -> ReplicationStatus:
-        facts, belief, own = await asyncio.gather(
-            discovery.facts_of(instance, credential),
-            sentinels.belief_of(instance, credential),
-            discovery.facts_of(replace(instance, port=redis.sentinel_port), credential, "sentinel"),
+        info, view, own = await asyncio.gather(
+            discovery.read_info(instance, credential),
+            sentinels.read_view(instance, credential),
+            discovery.read_info(
+                replace(instance, port=redis.sentinel_port), credential, "sentinel"
+            ),
         )
-        followed = facts["master_host"] if facts.get("master_link_status") == "up" else ""
-        watched, known = (belief.primary, belief.known) if belief else ("", 0)
+        followed = info["master_host"] if info.get("master_link_status") == "up" else ""
+        watched, known = (view.primary, view.known) if view else ("", 0)
         follows, watches = (names.get(each, each) for each in (followed, watched))
         return ReplicationStatus(
-            facts.get("role", ""), follows, watches, known, own.get("sentinel_tilt") == "1"
+            info.get("role", ""), follows, watches, known, own.get("sentinel_tilt") == "1"
         )
 
     found = await asyncio.gather(*(look(redis.at(address)) for address in names))
@@ -78,7 +80,7 @@ def probe(redis: RedisSettings, credential: Credential | None) -> Probe:
     except OSError as error:
         return Probe(Stage.AUTHORITY, _cause(error))
     try:
-        plain = socket.create_connection((redis.address, redis.port), _PATIENCE_SECONDS)
+        plain = socket.create_connection((redis.address, redis.port), _TIMEOUT_SECONDS)
     except ConnectionRefusedError:
         return Probe(Stage.REFUSED)
     except OSError as error:
@@ -101,11 +103,11 @@ def probe(redis: RedisSettings, credential: Credential | None) -> Probe:
 
 
 async def _ping(redis: RedisSettings, credential: Credential) -> None:
-    async with RedisConnection.open(redis, credential) as link:
-        await link.call("PING")
+    async with RedisConnection.open(redis, credential) as connection:
+        await connection.call("PING")
 
 
 def _cause(error: OSError) -> str:
     if isinstance(error, TimeoutError):
-        return f"no answer in {_PATIENCE_SECONDS:g} s"
+        return f"no answer in {_TIMEOUT_SECONDS:g} s"
     return error.strerror or str(error)

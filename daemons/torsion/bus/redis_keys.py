@@ -1,4 +1,4 @@
-"""Every Redis key and channel. The ACL template grants access by these names."""
+"""The names of all Redis keys and channels. The ACL template grants access by these names."""
 
 from torsion.protocol.store.tables import Table
 

@@ -1,4 +1,4 @@
-"""The REST API as methods."""
+"""The Python client, which has a method for each operation of the REST API."""
 
 import operator
 import os
@@ -43,7 +43,7 @@ from torsion.protocol.client.task_views import Phase
 
 _Answer = TypeVar("_Answer")
 _LONGEST_PAUSE = 2.0
-_BATCH_ROOM = MAX_BATCH, MAX_TASKS, MAX_DEPENDENCIES, 1 << 20  # the last is bytes
+_BATCH_LIMITS = MAX_BATCH, MAX_TASKS, MAX_DEPENDENCIES, 1 << 20  # the last is bytes
 
 
 class ApiError(Exception):
@@ -60,7 +60,7 @@ class ApiError(Exception):
 
 
 class Client:
-    """What is not given comes from TORSION_URL, TORSION_TOKEN and TORSION_CA_FILE."""
+    """Arguments that are left out come from TORSION_URL, TORSION_TOKEN and TORSION_CA_FILE."""
 
     def __init__(
         self, url: str = "", token: str = "", *, ca_file: str = "", timeout: float = 60.0
@@ -93,9 +93,9 @@ class Client:
         return self._post(Accepted, "jobs", job)
 
     def create_jobs(self, jobs: Iterable[NewJob]) -> list[Accepted]:
-        """In order, and many to a request, of which the server stores all or none."""
+        """Creates the jobs in order, in batches. The server stores all of a batch or none of it."""
         accepted: list[Accepted] = []
-        # All are read first, so that a mistake in the caller's generator strands no job's id.
+        # All are read first, so that an error in the caller's generator loses no stored job's id.
         for batch in list(_batches(jobs)):
             try:
                 accepted += self._post(AcceptedJobs, "batches", NewJobs(jobs=batch)).jobs
@@ -138,7 +138,7 @@ class Client:
     def jobs(
         self, *, states: Iterable[Phase] = (), user: str = "", name: str = "", queue: str = ""
     ) -> Iterator[Job]:
-        """Newest first, fetched page by page as they are needed."""
+        """Yields jobs, newest first, and fetches each page when it is needed."""
         where = {"state": list(states), "user": user, "name": name, "queue": queue}
         cursor: int | None = 0
         while cursor is not None:
@@ -172,15 +172,15 @@ class Client:
             cursor = page.next
 
     def subtask(self, job: int, task: int, sub: int = 0) -> Subtask:
-        """With its kept output. `sub` counts from 1, and is 0 for a basic task."""
+        """Includes the kept output. `sub` counts from 1, and is 0 for a basic task."""
         return self._get(Subtask, f"jobs/{job}/tasks/{task}/subtasks/{sub}")
 
     def output(self, job: int, task: int = 1, sub: int = 0, *, stream: str = "stdout") -> Output:
-        """Also of what is still running."""
+        """Returns a subtask's output, also while it is still running."""
         return self._get(Output, f"jobs/{job}/tasks/{task}/subtasks/{sub}/output", stream=stream)
 
     def wait(self, job: int, timeout: float = float("inf")) -> JobDetail:
-        """Until the job has ended, well or badly. It outlasts a restart of the daemons."""
+        """Waits until the job has ended, in any way. The wait survives a restart of the daemons."""
         deadline, pause = time.monotonic() + timeout, 0.05
         while True:
             try:
@@ -235,14 +235,14 @@ class Client:
 
 
 def _batches(jobs: Iterable[NewJob]) -> Iterator[list[NewJob]]:
-    """Each as large as a request may be."""
+    """Groups the jobs into batches that are each as large as one request may be."""
     batch: list[NewJob] = []
-    room: tuple[int, ...] = _BATCH_ROOM
+    room: tuple[int, ...] = _BATCH_LIMITS
     for job in jobs:
         takes = 1, len(job.tasks), job.depend.count(":"), len(msgspec.json.encode(job))
         if batch and any(map(operator.gt, takes, room)):
             yield batch
-            batch, room = [], _BATCH_ROOM
+            batch, room = [], _BATCH_LIMITS
         batch.append(job)
         room = tuple(map(operator.sub, room, takes))
     if batch:

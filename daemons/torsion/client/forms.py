@@ -1,4 +1,4 @@
-"""What callers send."""
+"""The bodies of the REST API's requests. Their docstrings go into the OpenAPI document."""
 
 from dataclasses import dataclass, field
 

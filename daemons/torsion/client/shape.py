@@ -1,4 +1,4 @@
-"""What the REST API's shapes are made of.
+"""The base classes and common parts of the REST API's requests and responses.
 
 They are plain dataclasses, so that the client needs none of the web daemon's libraries. The daemon
 validates by them, and turns them and their docstrings into the OpenAPI document. Within a version
@@ -12,7 +12,7 @@ LARGEST_NUMBER = 2**31 - 1
 
 
 class Shape:
-    """Of an answer."""
+    """The base class of responses."""
 
     __pydantic_config__: Any = {
         "use_attribute_docstrings": True,
@@ -21,7 +21,7 @@ class Shape:
 
 
 class Form:
-    """Of a request, where a misspelt field must not pass in silence."""
+    """The base class of requests. A field that is unknown, perhaps misspelt, is refused."""
 
     __pydantic_config__: Any = {
         "use_attribute_docstrings": True,
@@ -31,7 +31,7 @@ class Form:
 
 
 def whole(least: int = 0, most: int = LARGEST_NUMBER) -> dict[str, object]:
-    """A field's metadata."""
+    """Returns the metadata of a field that takes a whole number within these bounds."""
     return {"ge": least, "le": most, "strict": True}
 
 

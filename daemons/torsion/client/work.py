@@ -13,7 +13,7 @@ from torsion.protocol.client.task_views import JobKind, Phase
 class Accepted(Shape):
     job_id: int
     task_ids: list[int]
-    """Of those just added."""
+    """The ids of the tasks that were just added."""
     warnings: list[str]
 
 
@@ -25,7 +25,7 @@ class AcceptedJobs(Shape):
 
 @dataclass(frozen=True, kw_only=True)
 class Counts(Shape):
-    """Of subtasks, where a basic task is one."""
+    """The number of subtasks in each state. A basic task counts as one."""
 
     queued: int
     running: int
@@ -74,11 +74,11 @@ class JobPage(Shape):
 
 @dataclass(frozen=True, kw_only=True)
 class Outlook(Shape):
-    """What the scheduler says of a job that is in line."""
+    """What the scheduler says of a job that is waiting to start."""
 
     place: int
     line: int
-    """How many jobs are in line."""
+    """How many jobs are waiting to start."""
     start_at: datetime | None
     certainty: Certainty | None
     """`booked`: by then. `forecast`: about then. `at_least`: no sooner. `open_ended`: no time."""
@@ -133,7 +133,7 @@ class Expansion(Shape):
     subtask_id: int
     """From 1, whatever the sweep's start; 0 for a basic task."""
     value: int | None
-    """The sweep's."""
+    """The sweep's value for this subtask."""
     name: str
     command: str
     workdir: str

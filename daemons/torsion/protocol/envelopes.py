@@ -9,7 +9,7 @@ from torsion.protocol.scheduler import SchedulerMessage, SchedulerQuery
 
 
 class Incoming(NamedTuple):
-    host: str  # proved by the channel; empty for the scheduler
+    host: str  # The channel proves this. It is empty for the scheduler.
     message: Request | Report | SchedulerMessage
 
 

@@ -1,9 +1,10 @@
 """What the server and a pbs_mom say to each other.
 
-Any message may be lost, late or repeated, so both sides compare notes instead of counting on one.
+Any message may be lost, late or repeated, so the two sides compare their state again and again.
 A heartbeat lists every part that the node has a record of. The server answers a difference with
-the order that mends it: Start for a part that never arrived, Halt for one that must end, Forget
-for one whose end is committed. A MOM keeps a part's record from before it starts until Forget.
+the order that fixes it: StartRun for a part that never arrived, KillRun for one that must end, and
+AckObit for one whose obit is committed. pbs_mom keeps a part's record from before the part starts
+until AckObit.
 """
 
 from msgspec import field
@@ -19,12 +20,12 @@ from torsion.protocol.client.node_queries import NodeAnswer, NodeQuestion, RunQu
 from torsion.protocol.client.replies import Refusal
 
 HEARTBEAT_SECONDS = 6.0
-SILENCE_SECONDS = 25.0  # after which a node is down
+SILENCE_SECONDS = 25.0  # A node that is silent for this long is down.
 HEARTBEAT_GRID_SECONDS = 0.05
 
 
 def until_next_heartbeat(now: float) -> float:
-    """Beats fall on a grid of the wall clock, so that the server wakes once for many of them."""
+    """Aligns heartbeats to the wall clock, so that the server wakes once for many of them."""
     return HEARTBEAT_SECONDS - now % HEARTBEAT_GRID_SECONDS
 
 
@@ -45,18 +46,18 @@ class Launch(Record, frozen=True):
     submit_host: str
     server: str
     kill_delay: int
-    environment: str  # the hash of Start.environment
+    environment: str  # the hash of StartRun.environment
 
 
 class StartRun(Message, frozen=True, tag="Start"):
     """On the first node, run the job. On the others, make ready for its processes."""
 
     launch: Launch
-    spool: str  # a MOM whose spool has another id ignores the order
+    spool: str  # A pbs_mom whose spool has another id ignores the order.
     script: bytes = b""  # for the first node only
     environment: Environment = {}
-    definition: TaskDefinition | None = field(default=None, name="recipe")  # in a composed job
-    unawaited: bool = False  # no node, terminal or job waits to hear that it is up
+    definition: TaskDefinition | None = field(default=None, name="recipe")  # in a job of tasks
+    unawaited: bool = False  # No node, terminal or job waits to hear that the part is up.
 
 
 class KillRun(Message, frozen=True, tag="Halt"):
@@ -64,12 +65,14 @@ class KillRun(Message, frozen=True, tag="Halt"):
 
     run: RunId
     grace: int
-    spool: str = ""  # if given and not the MOM's own, the part may have run: ignore the order
-    stale: bool = False  # the run was given up, so its output must not replace a later attempt's
+    spool: str = ""  # If this names another spool, the part may have run, so ignore the order.
+    stale: bool = False  # The run was given up, so its output must not replace a later run's.
     cause: Reason | None = None  # what ended the run elsewhere, for the node that has its stderr
 
 
 class AckObit(Message, frozen=True, tag="Forget"):
+    """The server has committed the part's obit, so the node may delete its record."""
+
     run: RunId
 
 
@@ -81,7 +84,7 @@ class SignalRun(Message, frozen=True, tag="Deliver"):
 
 
 class ModifyRun(Message, frozen=True, tag="Adjust"):
-    """What may change while a run lives. Repeated until a heartbeat shows the same."""
+    """Suspend or resume the run, or change its limits. It is repeated until a heartbeat agrees."""
 
     run: RunId
     suspended: bool
@@ -89,7 +92,7 @@ class ModifyRun(Message, frozen=True, tag="Adjust"):
 
 
 class MessageRun(Message, frozen=True, tag="Write"):
-    """qmsg."""
+    """Append qmsg's text to the run's output."""
 
     run: RunId
     text: str
@@ -97,6 +100,8 @@ class MessageRun(Message, frozen=True, tag="Write"):
 
 
 class MomQuery(Message, frozen=True, tag="Ask"):
+    """A user's question about the node or one of its runs. The MomReply repeats the ticket."""
+
     ticket: str
     question: NodeQuestion | RunQuestion
     run: RunId | None = None
@@ -112,7 +117,7 @@ Instruction = (
 
 
 class Order(Record, frozen=True):
-    """A MOM drops an order whose (epoch, serial) is not above every one that it has obeyed."""
+    """An instruction as it is sent. pbs_mom drops it unless (epoch, serial) is the highest yet."""
 
     epoch: int
     serial: int
@@ -121,7 +126,7 @@ class Order(Record, frozen=True):
 
 
 class PartReport(Message, frozen=True, tag="PartReport"):
-    """Sent alone when a part comes up or ends, and in every heartbeat."""
+    """The state of a part. It is sent when the part comes up or ends, and in every heartbeat."""
 
     run: RunId
     spool: str
@@ -130,13 +135,16 @@ class PartReport(Message, frozen=True, tag="PartReport"):
     usage: Usage = Usage()
     obit: Obit | None = field(default=None, name="ending")
     suspended: bool = False
-    resources: dict[str, str] = {}  # the limits in force, as in Launch.spec or the last Adjust
+    resources: dict[str, str] = {}  # the limits in force, as in Launch.spec or the last ModifyRun
     slots: tuple[int, ...] = ()  # as in the Launch, for a server that does not know the run
     gpus: tuple[int, ...] = ()
 
 
 class Heartbeat(Message, frozen=True, tag="Heartbeat"):
-    """Also sent at once on connecting, and when `fault` changes: before any NODE_FAULT ending."""
+    """The state of a node and of all its parts, sent every HEARTBEAT_SECONDS.
+
+    It is also sent on connecting, and when `fault` changes, ahead of any NODE_FAULT obit.
+    """
 
     spool: str  # empty if the node cannot read its spool, so that `parts` proves nothing
     at: float

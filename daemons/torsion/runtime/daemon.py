@@ -1,4 +1,4 @@
-"""The start and stop that all daemons share."""
+"""Starts and stops a daemon: its arguments, settings, lock file, log and signals."""
 
 import argparse
 import asyncio
@@ -19,19 +19,19 @@ from torsion import __version__
 from torsion.runtime.logs import LibraryMessages, Log
 from torsion.runtime.settings import Misconfigured, Settings, default_path, load_settings
 
-EXIT_MISCONFIGURED = 78  # sysexits' EX_CONFIG: restarting will not help
+EXIT_MISCONFIGURED = 78  # This is EX_CONFIG of sysexits.h: restarting will not help.
 _ALLOCATIONS_PER_COLLECTION = 10_000
 
 
 @dataclass(frozen=True)
 class Daemon:
     name: str
-    log_name: str  # how it signs its log lines
-    private: str  # its folder under the home, which holds its lock
+    log_name: str  # the name in its log lines
+    private: str  # its directory under the home, which holds its lock
     logs: str
 
     def lock_path(self, settings: Settings) -> Path:
-        """Locked while the daemon runs, and holding its process id."""
+        """Returns the file that holds the daemon's process id, and is locked while it runs."""
         return Path(settings.home, self.private, f"{self.name}.lock")
 
     def run(
@@ -46,11 +46,11 @@ class Daemon:
         try:
             settings = prepare(load_settings(parser.parse_args().config))
             self._lock(self.lock_path(settings))
-            folder, most = Path(settings.home, self.logs), settings.log_megabytes << 20
-            log = Log(folder, self.log_name, settings.log_keep_days, most)
+            directory, max_bytes = Path(settings.home, self.logs), settings.log_megabytes << 20
+            log = Log(directory, self.log_name, settings.log_keep_days, max_bytes)
             logging.getLogger().addHandler(LibraryMessages(log))
             log.system(f"{self.name} {__version__} started on {settings.host}")
-            # The default, 700, has a daemon that holds many jobs search them for cycles too often.
+            # The default, 700, makes the collector search a daemon's many jobs too often.
             gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
             asyncio.run(_until_signalled(serve(settings, log), log))
             log.system(f"{self.name} stopped")
@@ -93,7 +93,7 @@ async def _until_signalled(serve: Coroutine[None, None, None], log: Log) -> None
 
 
 def notify_ready() -> None:
-    """For units of Type=notify. Daemons call it before they reach Redis, which may start later."""
+    """Tells systemd that the daemon is up. Call it before waiting for Redis, which can lag."""
     if address := os.environ.pop("NOTIFY_SOCKET", None):
         with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager:
             manager.sendto(b"READY=1", f"\0{address[1:]}" if address[0] == "@" else address)

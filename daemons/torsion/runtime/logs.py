@@ -1,4 +1,4 @@
-"""Daily log files in Torque's format. They tell of every user's jobs, so users cannot read them."""
+"""Daily log files in Torque's format. They mention every user's jobs, so users cannot read them."""
 
 import logging
 import os
@@ -12,7 +12,7 @@ from pathlib import Path
 
 from torsion.model.text import one_line
 
-_ROLLS = 5
+_ROTATED_FILES_KEPT = 5
 
 
 class EventBit(IntEnum):
@@ -24,28 +24,28 @@ class EventBit(IntEnum):
     SCHED = 64
 
 
-def remove_old_days(folder: Path, keep_days: int) -> None:
+def remove_old_days(directory: Path, keep_days: int) -> None:
     oldest = time.strftime("%Y%m%d", time.localtime(time.time() - keep_days * 86400))
-    for path in folder.glob("[0-9]" * 8 + "*"):
+    for path in directory.glob("[0-9]" * 8 + "*"):
         if path.name[:8] < oldest:
             path.unlink()
 
 
-def _close_to_others(folder: Path) -> None:
-    """Earlier releases, and tools that rotate logs, leave files that everyone can read."""
+def _restrict_to_owner(directory: Path) -> None:
+    """Fixes the modes, since earlier releases and log rotation leave files that anyone can read."""
     with suppress(OSError):
-        folder.chmod(folder.stat().st_mode & ~stat.S_IRWXO)
-    for entry in os.scandir(folder):
+        directory.chmod(directory.stat().st_mode & ~stat.S_IRWXO)
+    for entry in os.scandir(directory):
         with suppress(OSError):
             if entry.is_file(follow_symlinks=False):
                 os.chmod(entry, 0o600)
 
 
 class Log:
-    """Never raises: a daemon with a full disk must go on, so that it can say so."""
+    """A daemon's log. It never raises, since a daemon must go on and report a full disk."""
 
-    def __init__(self, folder: Path, daemon: str, keep_days: int, max_bytes: int) -> None:
-        self._folder = folder
+    def __init__(self, directory: Path, daemon: str, keep_days: int, max_bytes: int) -> None:
+        self._directory = directory
         self._daemon = daemon
         self._keep_days = keep_days
         self._max_bytes = max_bytes
@@ -86,18 +86,18 @@ class Log:
                 return self._file
             os.close(self._file)
             self._file = None
-        self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        _close_to_others(self._folder)
-        path = self._folder / day
+        self._directory.mkdir(mode=0o700, parents=True, exist_ok=True)
+        _restrict_to_owner(self._directory)
+        path = self._directory / day
         if path.exists() and path.stat().st_size >= self._max_bytes:
-            names = [path, *(path.with_suffix(f".{n}") for n in range(1, _ROLLS + 1))]
+            names = [path, *(path.with_suffix(f".{n}") for n in range(1, _ROTATED_FILES_KEPT + 1))]
             for newer, older in reversed(list(pairwise(names))):
                 with suppress(FileNotFoundError):
                     newer.replace(older)
         self._file = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
         self._day, self._size = day, os.fstat(self._file).st_size
         if self._keep_days:
-            remove_old_days(self._folder, self._keep_days)
+            remove_old_days(self._directory, self._keep_days)
         return self._file
 
 

@@ -1,4 +1,4 @@
-"""torsion.toml: who this host is, where its files are, and how it reaches Redis."""
+"""Reads torsion.toml: who this host is, where its files are, and how it reaches Redis."""
 
 import os
 import tomllib
@@ -18,7 +18,7 @@ class RedisSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     address: str
     port: int
     ca_file: str
-    # With three heads: theirs, in the order of `server_hosts`. `address` is then just one of them.
+    # With three heads, these are in the order of `server_hosts`, and `address` is one of them.
     addresses: tuple[str, ...] = ()
     sentinel_port: int = 0
 
@@ -33,7 +33,7 @@ class RedisSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 class WebSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     url: str  # as people reach it
     port: int
-    address: str = ""  # to listen on; empty for every one
+    address: str = ""  # the address to listen on, or empty for all addresses
     certificate: str = ""  # empty for plain HTTP, on loopback
     key: str = ""
 
@@ -51,14 +51,14 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     home: str = "/var/spool/torque"
     socket: str = "/run/torsion/trqauthd.sock"
     secrets: str = "/etc/torsion/secrets"
-    superusers: tuple[str, ...] = ("root",)  # always managers, when on a server host
+    superusers: tuple[str, ...] = ("root",)  # These are always managers on a server host.
     sendmail: str = "/usr/sbin/sendmail"
     log_keep_days: int = 30
-    log_megabytes: int = 100  # past which a day's log is rolled
+    log_megabytes: int = 100  # A day's log is rotated at this size.
     web: WebSettings | None = None
 
     def credential(self, role: str) -> Credential:
-        """`role` is host, server, scheduler or peer; each is a file among the secrets."""
+        """Reads the Redis login of a role (host, server, scheduler or peer) from its file."""
         path = Path(self.secrets, role)
         try:
             password = path.read_text(encoding="ascii").strip()

@@ -1,4 +1,4 @@
-"""Unix sockets in folders of any depth."""
+"""Lets a Unix socket have a path of any length."""
 
 import os
 from collections.abc import Iterator
@@ -7,10 +7,10 @@ from contextlib import contextmanager
 
 @contextmanager
 def short_address(path: str) -> Iterator[str]:
-    """A name for `path` to bind or connect to, within the 108 bytes of an address."""
-    folder, name = os.path.split(path)
-    handle = os.open(folder, os.O_PATH | os.O_DIRECTORY)
+    """Yields another name for `path` that fits in the 108 bytes of a socket address."""
+    directory, name = os.path.split(path)
+    descriptor = os.open(directory, os.O_PATH | os.O_DIRECTORY)
     try:
-        yield f"/proc/self/fd/{handle}/{name}"
+        yield f"/proc/self/fd/{descriptor}/{name}"
     finally:
-        os.close(handle)
+        os.close(descriptor)

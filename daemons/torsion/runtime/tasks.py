@@ -1,13 +1,13 @@
-"""Running a daemon's loops side by side."""
+"""Runs a daemon's loops side by side."""
 
 import asyncio
 from collections.abc import Awaitable
 
 
 async def first_to_end(*work: Awaitable[object]) -> None:
-    """Runs all until one returns or raises, and cancels the rest.
+    """Runs all the work until one piece returns or raises, and cancels the rest.
 
-    Unlike a TaskGroup, it raises that one exception bare and also stops on a normal return.
+    Unlike a TaskGroup, it raises the exception itself, and it also stops on a normal return.
     """
     tasks = [asyncio.ensure_future(each) for each in work]
     try:

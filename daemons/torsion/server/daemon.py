@@ -1,4 +1,7 @@
-"""pbs_server from start to stop: take the lease, load, serve, and after any doubt start over."""
+"""pbs_server from start to stop: it takes the lease, migrates and loads the store, and serves.
+
+Whenever the outcome of a write is in doubt, it starts again from the lease.
+"""
 
 import asyncio
 import time
@@ -36,7 +39,7 @@ from torsion.server.main_loop import MainLoop
 from torsion.server.memory import head_memory
 
 _STANDBY_SECONDS = 0.25
-_PARTING_SECONDS = 1.0
+_RELEASE_SECONDS = 1.0
 
 
 class ServerDaemon:
@@ -44,74 +47,81 @@ class ServerDaemon:
         self._settings = settings
         self._log = log
         self._credential = settings.credential("server")
-        self._private = Path(settings.home, "server_priv")
-        self._accountant = AccountingWriter(self._private / "accounting", log)
+        self._private_directory = Path(settings.home, "server_priv")
+        self._accounting_writer = AccountingWriter(self._private_directory / "accounting", log)
 
     async def run(self) -> None:
         notify_ready()
         await first_to_end(
-            self._connected(self._serve, self._log), self._connected(self._keep_accounts, None)
+            self._with_reconnection(self._serve, self._log),
+            self._with_reconnection(self._write_accounting, None),
         )
 
-    async def _connected(
+    async def _with_reconnection(
         self, work: Callable[[ReplicatedWriter], Awaitable[None]], log: Log | None
     ) -> None:
         """Starts `work` again on a new connection to the primary whenever that fails."""
         reconnector = Reconnector(self._settings.redis, self._credential, log)
 
         async def connect_and_work(redis: RedisSettings) -> None:
-            async with RedisConnection.open(redis, self._credential) as link:
-                await link.call("PING")  # This fails while Redis is still loading its data.
+            async with RedisConnection.open(redis, self._credential) as connection:
+                await connection.call("PING")  # This fails while Redis is still loading its data.
                 reconnector.connected()
-                await work(ReplicatedWriter(link, redis, self._credential, log))
+                await work(ReplicatedWriter(connection, redis, self._credential, log))
 
         await reconnector.run(connect_and_work)
 
-    async def _keep_accounts(self, writer: ReplicatedWriter) -> None:
-        await store_format.wait_until_current(writer.link)
-        await self._accountant.run(AccountingOutbox(writer, self._settings.host))
+    async def _write_accounting(self, writer: ReplicatedWriter) -> None:
+        await store_format.wait_until_current(writer.connection)
+        await self._accounting_writer.run(AccountingOutbox(writer, self._settings.host))
 
     async def _serve(self, writer: ReplicatedWriter) -> None:
         store = await self._await_lease(writer)
         try:
-            await first_to_end(_keep_lease(store), self._lead(writer.redis, writer.link, store))
+            await first_to_end(
+                _keep_lease(store), self._run_as_leader(writer.redis, writer.connection, store)
+            )
         except asyncio.CancelledError:
-            await _hand_over(store)
+            await _release_lease(store)
             raise
-        await _hand_over(store)
+        await _release_lease(store)
 
     async def _await_lease(self, writer: ReplicatedWriter) -> Store:
-        told = ""
+        logged = ""
         while True:
             try:
                 return await Store.acquire(writer, self._settings.host, self._settings.server_hosts)
             except LeaseHeld as held:
-                if str(held) != told:
-                    self._log.system(f"standing by: {(told := str(held))}")
+                if str(held) != logged:
+                    self._log.system(f"standing by: {(logged := str(held))}")
                 await asyncio.sleep(_STANDBY_SECONDS)
 
-    async def _lead(self, redis: RedisSettings, link: RedisConnection, store: Store) -> None:
+    async def _run_as_leader(
+        self, redis: RedisSettings, connection: RedisConnection, store: Store
+    ) -> None:
         log = self._log
-        await migrate(link, store, log)
+        await migrate(connection, store, log)
         state = await self._load(store)
         size = f"{len(state.jobs)} jobs, {len(state.nodes)} nodes"
         log.system(f"serving as epoch {store.epoch}: {size}")
         memory = state.memory_bytes = head_memory()
-        state.loaded_history_bytes = await HistoryStore(link).used_bytes() + state.index.kept_bytes
+        state.loaded_history_bytes = (
+            await HistoryStore(connection).used_bytes() + state.index.kept_bytes
+        )
         room = quota.memory_for_jobs(state, memory)
         log.system(f"jobs may take {room >> 20} MB of the head's {memory >> 20} MB of memory")
         # A standby's file may be from before the last change to the inventory.
         if not redis.replicated:
-            _apply_nodes_file(state, self._private / "nodes", log)
-        postman = Mailer(MailOutbox(link, store), self._settings.sendmail, log)
+            _apply_nodes_file(state, self._private_directory / "nodes", log)
+        mailer = Mailer(MailOutbox(connection, store), self._settings.sendmail, log)
 
         def on_commit() -> None:
-            self._accountant.wake.set()
-            postman.wake.set()
+            self._accounting_writer.wake.set()
+            mailer.wake.set()
 
-        async with ServerChannels.open(redis, self._credential, link, store, log) as switchboard:
-            desk = MainLoop(state, store, HistoryStore(link), switchboard, log, on_commit)
-            await first_to_end(desk.run(), postman.run())
+        async with ServerChannels.open(redis, self._credential, connection, store, log) as channels:
+            main_loop = MainLoop(state, store, HistoryStore(connection), channels, log, on_commit)
+            await first_to_end(main_loop.run(), mailer.run())
 
     async def _load(self, store: Store) -> ServerState:
         settings = self._settings
@@ -123,7 +133,7 @@ class ServerDaemon:
             for change in changes:
                 timers.load_row(state, change)
         state.now = time.time()
-        if (marker := self._private / "restored").exists():
+        if (marker := self._private_directory / "restored").exists():
             if (text := marker.read_text(errors="replace")) != state.settings.restored:
                 self._log.system(restore.restore(state, text))
                 await store.commit(state.take().commit)
@@ -143,22 +153,22 @@ async def _keep_lease(store: Store) -> NoReturn:
         await store.renew()
 
 
-async def _hand_over(store: Store) -> None:
-    """So that a standby need not wait for the lease to run out."""
+async def _release_lease(store: Store) -> None:
+    """Gives up the lease, so that a standby need not wait for it to expire."""
     with suppress(RedisUnavailable, TimeoutError):
-        await asyncio.wait_for(store.release(), _PARTING_SECONDS)
+        await asyncio.wait_for(store.release(), _RELEASE_SECONDS)
 
 
 def _apply_nodes_file(state: ServerState, path: Path, log: Log) -> None:
-    """Only if it changed, so that a restart does not undo what was done with qmgr."""
-    itself = Requestor(
+    """Applies the file only if it has changed, so that a restart does not undo qmgr's changes."""
+    server_itself = Requestor(
         Identity("pbs_server", 0, ""), state.site.host, Role.MANAGER, True, PrefetchedHistory()
     )
     try:
         directives = parse_nodes_file(path.read_bytes(), str(path))
         if qmgr.nodes_digest(directives) != state.settings.nodes_file:
             with state.atomic():
-                qmgr.declare(state, itself, directives, only_nodes=True)
+                qmgr.declare(state, server_itself, directives, only_nodes=True)
     except FileNotFoundError:
         pass
     except (OSError, Refused) as error:

@@ -1,4 +1,4 @@
-"""torsion_web."""
+"""The entry point of torsion_web."""
 
 import asyncio
 import socket
@@ -23,11 +23,11 @@ def _listen(web: WebSettings) -> socket.socket:
         raise Misconfigured(f"cannot listen on port {web.port}: {error}; {advice}") from None
 
 
-async def _first_visitor(listener: socket.socket) -> None:
-    loop, visited = asyncio.get_running_loop(), asyncio.Event()
-    loop.add_reader(listener, visited.set)
+async def _await_first_connection(listener: socket.socket) -> None:
+    loop, connected = asyncio.get_running_loop(), asyncio.Event()
+    loop.add_reader(listener, connected.set)
     try:
-        await visited.wait()
+        await connected.wait()
     finally:
         loop.remove_reader(listener)
 
@@ -39,8 +39,8 @@ async def serve(settings: Settings, log: Log) -> None:
     history = LoadHistory(Path(settings.home, WEB.private, "load"))
 
     async def answer() -> None:
-        if not web.certificate:  # a local cluster, which most of the time nobody visits
-            await _first_visitor(listener)
+        if not web.certificate:  # This is a local cluster, whose page is rarely opened.
+            await _await_first_connection(listener)
         from torsion.web.http_server import WebServer  # slow to import
 
         server = WebServer(settings, web, log, history)

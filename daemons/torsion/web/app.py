@@ -1,4 +1,4 @@
-"""The application: the REST API, the metrics, and the page's files."""
+"""Builds the application: the REST API, the metrics, and the page's files."""
 
 import os
 from typing import Any
@@ -39,7 +39,7 @@ def build_app(settings: Settings, web: WebSettings, log: Log, history: LoadHisto
         generate_unique_id_function=lambda route: route.name,
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
-    app.state.site = WebContext(settings, web, history)
+    app.state.context = WebContext(settings, web, history)
     explain_errors(app)
     for routes in (sessions, jobs, tasks, cluster):
         app.include_router(routes.router, prefix=PREFIX, dependencies=[Depends(refuse_unread)])
@@ -49,9 +49,9 @@ def build_app(settings: Settings, web: WebSettings, log: Log, history: LoadHisto
 
 
 def _page(otherwise: ASGIApp) -> ASGIApp:
-    # Links are not resolved, since the path may lead through a handle: see `leave_root`.
-    folder = os.path.join(torsion.web.__path__[0], "page")
-    files = StaticFiles(directory=folder, html=True, follow_symlink=True)
+    # Links are not resolved, since the path may lead through /proc/self/fd: see `leave_root`.
+    directory = os.path.join(torsion.web.__path__[0], "page")
+    files = StaticFiles(directory=directory, html=True, follow_symlink=True)
     return lambda scope, receive, send: (
         files if scope["method"] in ("GET", "HEAD") else otherwise
     )(scope, receive, send)

@@ -1,4 +1,4 @@
-"""Whose request it is: a program's by its bearer token, a browser's by a cookie and a key.
+"""Authenticates a request: a program by its bearer token, and a browser by a cookie and a key.
 
 A session's secret is split in two. Scripts cannot read the cookie. Other sites cannot send the key,
 and neither can another port of this host, to which browsers do send the cookie.
@@ -38,21 +38,21 @@ class WebContext:
     settings: Settings
     web: WebSettings
     history: LoadHistory
-    turns: UserLimits = field(default_factory=UserLimits)
+    user_limits: UserLimits = field(default_factory=UserLimits)
 
     @property
     def cookie(self) -> str:
-        """Browsers keep one jar for all ports of a host, which may have several clusters."""
+        """The cookie's name has the port, since browsers share cookies among a host's ports."""
         return f"{'__Host-' if self.web.certificate else ''}torsion-{self.web.port}"
 
 
-def split(secret: str) -> tuple[str, str]:
-    """The cookie and the key. Neither says anything of the secret."""
+def split_secret(secret: str) -> tuple[str, str]:
+    """Returns the cookie and the key. Neither reveals anything of the secret by itself."""
     key = secrets.token_bytes(len(secret))
     return _xor(secret.encode(), key).hex(), key.hex()
 
 
-def _joined(cookie: str, key: str) -> str:
+def _join_secret(cookie: str, key: str) -> str:
     try:
         return _xor(bytes.fromhex(cookie), bytes.fromhex(key)).decode("latin-1")
     except ValueError:
@@ -63,26 +63,27 @@ def _xor(one: bytes, other: bytes) -> bytes:
     return bytes(a ^ b for a, b in zip(one, other, strict=True))
 
 
-async def _site(request: Request) -> WebContext:
-    site: WebContext = request.app.state.site
-    return site
+async def _context(request: Request) -> WebContext:
+    context: WebContext = request.app.state.context
+    return context
 
 
-ThisSite = Annotated[WebContext, Depends(_site)]
+Context = Annotated[WebContext, Depends(_context)]
 
 
-async def _visitor(
+async def _authenticate(
     request: Request,
-    site: ThisSite,
+    context: Context,
     bearer: Annotated[HTTPAuthorizationCredentials | None, Depends(_BEARER)],
     key: Annotated[str | None, Depends(_KEY)],
 ) -> AsyncIterator[ServerClient]:
-    cookie = request.cookies.get(site.cookie, "")
-    secret = bearer.credentials if bearer else _joined(cookie, key or "")
+    cookie = request.cookies.get(context.cookie, "")
+    secret = bearer.credentials if bearer else _join_secret(cookie, key or "")
     if not secret:
         raise HTTPException(401, f"you are not signed in; {_ADVICE}")
-    async with site.turns.of(ServerClient(site.settings.socket, secret)) as asker:
-        yield asker
+    async with context.user_limits.admit(ServerClient(context.settings.socket, secret)) as server:
+        yield server
 
 
-Visitor = Annotated[ServerClient, Depends(_visitor, scope="function")]
+# A route with this parameter needs a signed-in user, and asks the server with that user's rights.
+UserClient = Annotated[ServerClient, Depends(_authenticate, scope="function")]

@@ -1,4 +1,4 @@
-"""Every error has one shape, and carries its cause."""
+"""Turns every error into a JSON Problem, with an HTTP status and the cause."""
 
 from http import HTTPMethod, HTTPStatus
 
@@ -81,7 +81,7 @@ def explain_errors(app: FastAPI) -> None:
             asked = f"{request.method[:16]} {request.scope['path'][:100]}"
             message = f"there is no {asked}; /api/v1/openapi.json lists what there is"
         reply = problem(error.status_code, message)
-        if error.status_code == 405:  # Starlette would name those of the first route only
+        if error.status_code == 405:  # Starlette would list only the first route's methods.
             reply.headers["Allow"] = ", ".join(_methods_of(request))
         return reply
 

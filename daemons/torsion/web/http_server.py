@@ -1,4 +1,4 @@
-"""The HTTP server, within a daemon that has its own signals and log."""
+"""Runs uvicorn inside a daemon that handles its own signals and keeps its own log."""
 
 import asyncio
 import socket
@@ -16,7 +16,7 @@ from torsion.web.app import build_app
 from torsion.web.limits.connections import OpenConnection, OpenConnections
 from torsion.web.stats.load_history import LoadHistory
 
-_FAREWELL_SECONDS = 5
+_SHUTDOWN_SECONDS = 5
 _BACKLOG = 1024
 _PAUSE_SECONDS = 0.1
 
@@ -35,7 +35,7 @@ class WebServer(uvicorn.Server):
             access_log=False,
             server_header=False,
             proxy_headers=False,
-            timeout_graceful_shutdown=_FAREWELL_SECONDS,
+            timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
         )
         try:
             config.load()
@@ -51,7 +51,7 @@ class WebServer(uvicorn.Server):
         yield
 
     async def answer_on(self, listener: socket.socket) -> None:
-        """Until cancelled; requests that are under way then get their answers."""
+        """Serves until it is cancelled, and then finishes the requests that are under way."""
         serving = asyncio.create_task(self.serve(sockets=[]))
         try:
             await first_to_end(asyncio.shield(serving), self._accept(listener))
@@ -61,11 +61,11 @@ class WebServer(uvicorn.Server):
             await serving
 
     async def _accept(self, listener: socket.socket) -> NoReturn:
-        """uvicorn's own limit would cut neither a silent connection nor a stalled handshake."""
-        loop, visits = asyncio.get_running_loop(), OpenConnections()
+        """Accepts here, since uvicorn's limit closes no silent connection or stalled handshake."""
+        loop, connections = asyncio.get_running_loop(), OpenConnections()
         listener.setblocking(False)
         listener.listen(_BACKLOG)
-        async with asyncio.TaskGroup() as greetings:
+        async with asyncio.TaskGroup() as handshakes:
             while True:
                 try:
                     connection, (address, *_) = await loop.sock_accept(listener)
@@ -73,11 +73,11 @@ class WebServer(uvicorn.Server):
                     await asyncio.sleep(_PAUSE_SECONDS)
                     continue
                 protocol = _Http(self.config, self.server_state, {})
-                visits.add(OpenConnection(connection, address, protocol.is_being_answered))
-                greetings.create_task(self._greet(connection, protocol))
+                connections.add(OpenConnection(connection, address, protocol.is_being_answered))
+                handshakes.create_task(self._handshake(connection, protocol))
                 await asyncio.sleep(0)
 
-    async def _greet(self, connection: socket.socket, protocol: H11Protocol) -> None:
+    async def _handshake(self, connection: socket.socket, protocol: H11Protocol) -> None:
         loop, tls = asyncio.get_running_loop(), self.config.ssl
         with suppress(OSError):  # a failed handshake
             connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)

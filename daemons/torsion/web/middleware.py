@@ -1,4 +1,4 @@
-"""What holds for every request: its size and origin, the reply's headers, and the log."""
+"""Checks each request's size and origin, adds security headers to the reply, and logs it."""
 
 import traceback
 from urllib.parse import urlsplit
@@ -15,7 +15,7 @@ _TOO_LARGE = (
     f"the request is over the limit of {MAX_BODY_BYTES >> 20} MB; add tasks in several requests, "
     "and keep a script's data in a file of its own"
 )
-_READING = ("GET", "HEAD")
+_SAFE_METHODS = ("GET", "HEAD")
 _HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; "
@@ -52,30 +52,34 @@ class RequestMiddleware:
                 answered, headers = True, MutableHeaders(scope=message)
                 headers.update(_HEADERS)
                 headers["Cache-Control"] = "no-cache" if "etag" in headers else "no-store"
-                self._record(scope, message["status"])
+                self._log_request(scope, message["status"])
             await send(message)
 
         try:
-            await self._answerer(scope)(scope, receive_within_limit, send_with_headers)
+            await self._app_or_refusal(scope)(scope, receive_within_limit, send_with_headers)
         except Exception:
             self._log.error(traceback.format_exc())
             if not answered:
                 reply = problem(500, "internal error; the details are in the head's web_logs")
                 await reply(scope, receive, send_with_headers)
 
-    def _answerer(self, scope: Scope) -> ASGIApp:
+    def _app_or_refusal(self, scope: Scope) -> ASGIApp:
         headers = Headers(scope=scope)
         if int(headers.get("content-length", 0)) > MAX_BODY_BYTES:
             return problem(413, _TOO_LARGE)
         origin, ours = headers.get("origin"), (self._public_host, headers.get("host"))
-        if origin and scope["method"] not in _READING and origin.partition("://")[2] not in ours:
+        if (
+            origin
+            and scope["method"] not in _SAFE_METHODS
+            and origin.partition("://")[2] not in ours
+        ):
             return problem(403, f"a page of {origin[:100]} may not act here", "cross_site")
         return self._app
 
-    def _record(self, scope: Scope, status: int) -> None:
-        """Never a header, query or body, which is where secrets are."""
+    def _log_request(self, scope: Scope, status: int) -> None:
+        """Logs changes and failures, but never a header, query or body, which may hold secrets."""
         refused = status in (401, 403)
-        if refused or status >= 500 or scope["method"] not in _READING:
+        if refused or status >= 500 or scope["method"] not in _SAFE_METHODS:
             event = EventBit.SECURITY if refused else EventBit.ADMIN
             address = (scope["client"] or ("",))[0]
             text = f"{scope['method'][:16]} {scope['path'][:200]} {status}"

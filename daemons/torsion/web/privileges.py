@@ -14,24 +14,24 @@ _ACCOUNT = "nobody"
 
 
 def leave_root(settings: Settings) -> Settings:
-    """Returns settings that work afterwards.
+    """Becomes `nobody` if this is root, and returns settings whose paths work afterwards.
 
-    Root's cluster, or Torsion's code, may lie below a folder that is closed to others, such as
-    /root. So the folders that the daemon needs are opened first, and then named by their handles.
+    Root's cluster, or Torsion's code, may lie below a directory that is closed to others, such as
+    /root. So the directories that the daemon needs are opened first, and named by /proc/self/fd.
     """
     if os.geteuid() != 0:
         return settings
     account = pwd.getpwnam(_ACCOUNT)
     for name in (WEB.private, WEB.logs):
-        folder = os.path.join(settings.home, name)
-        os.makedirs(folder, exist_ok=True)
-        os.chown(folder, account.pw_uid, account.pw_gid, follow_symlinks=False)
+        directory = os.path.join(settings.home, name)
+        os.makedirs(directory, exist_ok=True)
+        os.chown(directory, account.pw_uid, account.pw_gid, follow_symlinks=False)
     packages = [getattr(module, "__path__", None) for module in list(sys.modules.values())]
-    for folders in (sys.path, *packages):
-        if isinstance(folders, list):
-            folders[:] = map(_by_handle, folders)
+    for directories in (sys.path, *packages):
+        if isinstance(directories, list):
+            directories[:] = map(_through_descriptor, directories)
     run, socket = os.path.split(settings.socket)
-    home, socket = _by_handle(settings.home), f"{_by_handle(run)}/{socket}"
+    home, socket = _through_descriptor(settings.home), f"{_through_descriptor(run)}/{socket}"
     os.setgroups([])
     os.setgid(account.pw_gid)
     os.setuid(account.pw_uid)
@@ -39,5 +39,7 @@ def leave_root(settings: Settings) -> Settings:
 
 
 @cache
-def _by_handle(folder: str) -> str:
-    return f"/proc/self/fd/{os.open(folder, os.O_PATH)}" if os.path.isdir(folder) else folder
+def _through_descriptor(directory: str) -> str:
+    return (
+        f"/proc/self/fd/{os.open(directory, os.O_PATH)}" if os.path.isdir(directory) else directory
+    )

@@ -1,4 +1,4 @@
-"""Asking the server, with retries. The request's id makes a repeat harmless."""
+"""Sends requests to the server, and retries them. The request's id makes a repeat harmless."""
 
 import asyncio
 import secrets
@@ -21,15 +21,15 @@ _RESEND_SECONDS = 1.0
 
 
 class Unreachable(Exception):
-    """No answer came in time. The message names the missing part."""
+    """No answer came in time. The message names the daemon that is missing."""
 
-    def __init__(self, trouble: str, maybe_done: bool) -> None:
-        super().__init__(trouble)
+    def __init__(self, cause: str, maybe_done: bool) -> None:
+        super().__init__(cause)
         self.maybe_done = maybe_done
 
 
-async def _to_its_end(sending: Awaitable[bool]) -> bool:
-    """Waits also when cancelled, so that a caller cannot pile up requests by leaving."""
+async def _finish_even_if_cancelled(sending: Awaitable[bool]) -> bool:
+    """Awaits the send to its end, so that a caller cannot pile up requests by hanging up."""
     task = asyncio.ensure_future(sending)
     try:
         return await asyncio.shield(task)
@@ -42,13 +42,13 @@ async def _to_its_end(sending: Awaitable[bool]) -> bool:
 class RequestChannel:
     def __init__(self, settings: Settings, log: Log) -> None:
         self._name = secrets.token_hex(6)
-        self._where = ", ".join(settings.server_hosts)
+        self._heads = ", ".join(settings.server_hosts)
         up, down = redis_keys.up(settings.host), redis_keys.to_client(settings.host, self._name)
-        self._line = DaemonChannel(settings, log, "host", up, down, Reply)
+        self._channel = DaemonChannel(settings, log, "host", up, down, Reply)
         self._pending: dict[str, list[asyncio.Future[Result]]] = {}
 
     async def run(self) -> None:
-        await self._line.run(self._on_reply)
+        await self._channel.run(self._on_reply)
 
     async def ask(
         self,
@@ -60,8 +60,9 @@ class RequestChannel:
         token: str = "",
         doubt: float = inf,
     ) -> Result:
-        """Raises Unreachable. `on_delay` is told the trouble once, after a second of it.
+        """Returns the server's result, or raises Unreachable after `patience` seconds.
 
+        After a second without a reply, `on_delay` is called once with the cause.
         Once the server may have got the request, it is repeated for `doubt` seconds at most.
         """
         # With the uid in it, one user cannot collect another's reply by guessing an id.
@@ -73,7 +74,7 @@ class RequestChannel:
         started, maybe_done = loop.time(), False
         try:
             while True:
-                heard, trouble = await self._send(request)
+                heard, cause = await self._send(request)
                 waited = loop.time() - started
                 if heard:
                     patience = min(patience, waited + doubt)
@@ -84,9 +85,9 @@ class RequestChannel:
                     return answer.result()
                 waited = loop.time() - started
                 if waited >= patience:
-                    raise Unreachable(trouble, maybe_done)
+                    raise Unreachable(cause, maybe_done)
                 if on_delay and waited >= _RESEND_SECONDS:
-                    await on_delay(trouble)
+                    await on_delay(cause)
                     on_delay = None
         finally:
             waiters.remove(answer)
@@ -94,15 +95,15 @@ class RequestChannel:
                 del self._pending[request.id]
 
     async def _send(self, request: Request) -> tuple[bool, str]:
-        """Whether the server may have got it, and what to say if no answer follows."""
-        if trouble := self._line.outage:
-            return False, trouble
+        """Returns whether the server may have got it, and the error to give if no reply comes."""
+        if cause := self._channel.outage:
+            return False, cause
         try:
-            if await _to_its_end(self._line.send(request)):
-                return True, f"pbs_server on {self._where} does not answer"
+            if await _finish_even_if_cancelled(self._channel.send(request)):
+                return True, f"pbs_server on {self._heads} does not answer"
         except RedisUnavailable as error:
             return True, str(error)
-        return False, f"pbs_server is not running on {self._where}"
+        return False, f"pbs_server is not running on {self._heads}"
 
     def _on_reply(self, reply: Reply) -> None:
         for answer in self._pending.get(reply.id, ()):

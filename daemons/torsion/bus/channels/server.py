@@ -1,4 +1,4 @@
-"""The server's end of every channel."""
+"""The server's end of every channel: it decodes what arrives, and publishes what is sent."""
 
 from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager
@@ -34,9 +34,9 @@ class _ReturnAddress(msgspec.Struct):
 
 class ServerChannels:
     def __init__(
-        self, link: RedisConnection, subscription: Subscription, store: Store, log: Log
+        self, connection: RedisConnection, subscription: Subscription, store: Store, log: Log
     ) -> None:
-        self._link = link
+        self._connection = connection
         self._subscription = subscription
         self._store = store
         self._log = log
@@ -45,11 +45,15 @@ class ServerChannels:
     @staticmethod
     @asynccontextmanager
     async def open(
-        redis: RedisSettings, credential: Credential, link: RedisConnection, store: Store, log: Log
+        redis: RedisSettings,
+        credential: Credential,
+        connection: RedisConnection,
+        store: Store,
+        log: Log,
     ) -> AsyncIterator["ServerChannels"]:
         channels = redis_keys.up("*"), redis_keys.FROM_SCHEDULER
         async with Subscription.open(redis, credential, *channels) as subscription:
-            yield ServerChannels(link, subscription, store, log)
+            yield ServerChannels(connection, subscription, store, log)
 
     async def listen(self, on_message: Callable[[Incoming, int], None]) -> NoReturn:
         """Calls `on_message` with each message and its size in bytes."""
@@ -88,7 +92,7 @@ class ServerChannels:
                     orders.append(("PUBLISH", redis_keys.to_mom(node), _encode(order)))
                 case ToScheduler(query):
                     others.append(("PUBLISH", redis_keys.TO_SCHEDULER, _encode(query)))
-        self._link.post(others)
+        self._connection.post(others)
         await self._store.publish(orders)
 
     def _refuse_unreadable(self, host: str, data: bytes, error: Exception) -> None:
@@ -97,7 +101,7 @@ class ServerChannels:
         except DECODE_ERRORS:
             return
         refusal = Refusal(Code.INVALID_REQUEST, f"{error}; is the server an older version?")
-        self._link.post([_reply(ToClient(host, address.client, Reply(address.id, refusal)))])
+        self._connection.post([_reply(ToClient(host, address.client, Reply(address.id, refusal)))])
 
 
 def _reply(envelope: ToClient) -> Command:

@@ -1,4 +1,4 @@
-"""Choosing among the Redis instances of a cluster with three heads.
+"""Chooses which Redis to connect to, in a cluster with three heads.
 
 The choice need not be right for safety, only for progress: no write counts until it is replicated.
 """
@@ -16,61 +16,57 @@ _RECONNECT_SECONDS = 1.0
 Test = Callable[[RedisConnection], Awaitable[bool]]
 
 
-async def takes_writes(link: RedisConnection) -> bool:
-    """A primary that was cut off or deposed has no replica that keeps up."""
-    facts = await replication_facts(link)
-    return facts["role"] == "master" and int(facts.get("min_slaves_good_slaves", 0)) > 0
+async def takes_writes(connection: RedisConnection) -> bool:
+    """Tests for the real primary. One that was cut off or replaced has no replica that keeps up."""
+    info = await _info(connection, "replication")
+    return info["role"] == "master" and int(info.get("min_slaves_good_slaves", 0)) > 0
 
 
-async def has_a_server(link: RedisConnection) -> bool:
-    """A server listens only on the primary, and only while it can renew its lease there."""
-    _, listeners = await link.call("PUBSUB", "NUMSUB", redis_keys.FROM_SCHEDULER)
+async def has_a_server(connection: RedisConnection) -> bool:
+    """Tests for a server, which listens only on the primary and only while it holds the lease."""
+    _, listeners = await connection.call("PUBSUB", "NUMSUB", redis_keys.FROM_SCHEDULER)
     return bool(listeners)
 
 
-async def replication_facts(link: RedisConnection) -> dict[str, str]:
-    return await _facts(link, "replication")
-
-
-async def _facts(link: RedisConnection, section: str) -> dict[str, str]:
-    lines = (await link.call("INFO", section)).decode().splitlines()
+async def _info(connection: RedisConnection, section: str) -> dict[str, str]:
+    lines = (await connection.call("INFO", section)).decode().splitlines()
     return dict(line.split(":", 1) for line in lines if ":" in line)
 
 
-async def facts_of(
+async def read_info(
     redis: RedisSettings, credential: Credential, section: str = "replication"
 ) -> dict[str, str]:
-    """Empty if it does not answer."""
+    """Returns a section of Redis's INFO, which is empty if Redis does not answer."""
     try:
-        async with RedisConnection.open(redis, credential) as link:
-            return await _facts(link, section)
+        async with RedisConnection.open(redis, credential) as connection:
+            return await _info(connection, section)
     except RedisUnavailable:
         return {}
 
 
 async def find(
-    redis: RedisSettings, credential: Credential, test: Test, on_trouble: Callable[[str], None]
+    redis: RedisSettings, credential: Credential, test: Test, on_error: Callable[[str], None]
 ) -> RedisSettings:
-    """The first instance that passes `test`, however long that takes. A lone one is not tested."""
+    """Waits for the first instance that passes `test`. A single head's Redis is not tested."""
     if not redis.replicated:
         return redis
-    troubles: dict[str, str] = {}
+    errors: dict[str, str] = {}
 
-    def note(address: str, trouble: str) -> None:
-        troubles[address] = trouble
-        causes = "".join(f"; {each}" for _, each in sorted(troubles.items()) if each)
-        if len(troubles) < len(redis.addresses):
+    def note(address: str, error: str) -> None:
+        errors[address] = error
+        causes = "".join(f"; {each}" for _, each in sorted(errors.items()) if each)
+        if len(errors) < len(redis.addresses):
             return
-        if all(troubles.values()):  # the heads may be well, and this host cut off
-            on_trouble(f"this host cannot reach Redis on any head{causes}")
+        if all(errors.values()):  # The heads may be healthy, and this host cut off.
+            on_error(f"this host cannot reach Redis on any head{causes}")
         else:
-            on_trouble(f"no pbs_server is serving, which takes two of the three heads{causes}")
+            on_error(f"no pbs_server is serving, which takes two of the three heads{causes}")
 
     async def watch(instance: RedisSettings) -> RedisSettings:
         while True:
             try:
-                async with RedisConnection.open(instance, credential) as link:
-                    while not await test(link):
+                async with RedisConnection.open(instance, credential) as connection:
+                    while not await test(connection):
                         note(instance.address, "")
                         await asyncio.sleep(_POLL_SECONDS)
                     return instance

@@ -1,6 +1,6 @@
-"""With three heads, one pbs_sched plans and the others stand by.
+"""The scheduler's lease: with three heads, one pbs_sched schedules and the others stand by.
 
-Two at once for a moment do no harm, since the server checks every proposal.
+It does no harm if two schedule for a moment, since the server checks every proposal.
 """
 
 import asyncio
@@ -14,12 +14,12 @@ from torsion.runtime.logs import Log
 from torsion.runtime.settings import RedisSettings, Settings
 from torsion.runtime.tasks import first_to_end
 
-_TURN_MILLISECONDS = 5000
+_LEASE_MILLISECONDS = 5000
 _RENEW_SECONDS = 1.0
 
 
 async def in_turn(settings: Settings, log: Log, work: Callable[[], Awaitable[None]]) -> None:
-    """Starts `work` whenever it is this host's turn, and cancels it when that is in doubt."""
+    """Starts `work` whenever this host gets the lease, and cancels it when that is in doubt."""
     if not settings.redis.replicated:
         await work()
         return
@@ -27,30 +27,30 @@ async def in_turn(settings: Settings, log: Log, work: Callable[[], Awaitable[Non
     reconnector = Reconnector(settings.redis, credential, log)
 
     async def claim_and_work(redis: RedisSettings) -> None:
-        async with RedisConnection.open(redis, credential) as link:
-            while not await _claim(link, settings.host):
+        async with RedisConnection.open(redis, credential) as connection:
+            while not await _claim(connection, settings.host):
                 await asyncio.sleep(_RENEW_SECONDS / 2)
             reconnector.connected()
             log.system("scheduling from this host")
-            await first_to_end(work(), _keep(link, settings.host))
+            await first_to_end(work(), _keep_lease(connection, settings.host))
 
     await reconnector.run(claim_and_work)
 
 
-async def _claim(link: RedisConnection, host: str) -> bool:
-    *_, holder = await link.send(
+async def _claim(connection: RedisConnection, host: str) -> bool:
+    *_, holder = await connection.send(
         [
-            ("SET", redis_keys.SCHEDULER_TURN, host, "NX", "PX", _TURN_MILLISECONDS),
-            # Its end is a time of day, perhaps from a clock that was hours ahead of this one.
-            ("PEXPIRE", redis_keys.SCHEDULER_TURN, _TURN_MILLISECONDS, "LT"),
+            ("SET", redis_keys.SCHEDULER_TURN, host, "NX", "PX", _LEASE_MILLISECONDS),
+            # Redis stores the expiry as a time of day, perhaps by a clock that was hours ahead.
+            ("PEXPIRE", redis_keys.SCHEDULER_TURN, _LEASE_MILLISECONDS, "LT"),
             ("GET", redis_keys.SCHEDULER_TURN),
         ]
     )
     return bool(holder == host.encode())
 
 
-async def _keep(link: RedisConnection, host: str) -> NoReturn:
-    while await _claim(link, host):
-        await link.call("PEXPIRE", redis_keys.SCHEDULER_TURN, _TURN_MILLISECONDS)
+async def _keep_lease(connection: RedisConnection, host: str) -> NoReturn:
+    while await _claim(connection, host):
+        await connection.call("PEXPIRE", redis_keys.SCHEDULER_TURN, _LEASE_MILLISECONDS)
         await asyncio.sleep(_RENEW_SECONDS)
     raise RedisUnavailable("another pbs_sched has taken over")

@@ -4,13 +4,13 @@
 local lease, epochs = unpack(KEYS)
 local holder = redis.call('GET', lease)
 if holder and string.match(holder, '^(.*) ') ~= ARGV[1] then
-  -- Its end is a time of day, perhaps from a clock that was hours ahead of this one.
+  -- Redis stores the expiry as a time of day, perhaps by a clock that was hours ahead.
   if redis.call('PTTL', lease) > tonumber(ARGV[2]) then
     redis.call('PEXPIRE', lease, ARGV[2])
   end
   return holder
 end
--- Never below the clock, so that nodes also obey a server whose store was wiped or restored.
+-- The epoch is never below the clock, so that nodes obey a server whose store was wiped or restored.
 local seconds = tonumber(redis.call('TIME')[1])
 local epoch = math.max(tonumber(redis.call('GET', epochs) or 0) + 1, seconds * 1000)
 local text = string.format('%d', epoch)

@@ -1,4 +1,4 @@
--- One atomic write by the holder of the lease.
+-- Makes one atomic write, if the caller still holds the lease.
 -- ARGV: the holder, then commands, each preceded by its word count.
 -- Redis does not roll back, so nothing after the check of the lease may fail.
 local lease, blobs, blob_uses, history_costs, history_bytes = unpack(KEYS)
@@ -6,17 +6,17 @@ if redis.call('GET', lease) ~= ARGV[1] then
   return 0
 end
 
-local own = {}
+local helpers = {}
 
--- An order is of no use to a replica.
-function own.PUBLISH(channel, order)
+-- Publishes an order without replicating it, since a replica has no use for it.
+function helpers.PUBLISH(channel, order)
   redis.set_repl(redis.REPL_NONE)
   redis.call('PUBLISH', channel, order)
   redis.set_repl(redis.REPL_ALL)
 end
 
 -- A blob is stored while anything uses it.
-function own.USE(digest, change, data)
+function helpers.USE(digest, change, data)
   local uses = redis.call('HINCRBY', blob_uses, digest, change)
   if uses <= 0 then
     redis.call('HDEL', blob_uses, digest)
@@ -26,14 +26,14 @@ function own.USE(digest, change, data)
   end
 end
 
-function own.TRACE(trace, most, ...)
+function helpers.TRACE(trace, most, ...)
   if redis.call('RPUSH', trace, ...) > tonumber(most) then
     redis.call('LTRIM', trace, '-' .. most, -1)
   end
 end
 
 -- Counts a job against the history's budget. A blob that jobs share is shared out among them.
-function own.CHARGE(job, record_bytes, members, trace, ...)
+function helpers.CHARGE(job, record_bytes, members, trace, ...)
   local cost = tonumber(record_bytes)
   for _, key in ipairs({ members, trace }) do
     cost = cost + (redis.call('MEMORY', 'USAGE', key) or 0)
@@ -46,7 +46,7 @@ function own.CHARGE(job, record_bytes, members, trace, ...)
   redis.call('INCRBY', history_bytes, cost)
 end
 
-function own.REFUND(...)
+function helpers.REFUND(...)
   local total = 0
   for _, cost in ipairs(redis.call('HMGET', history_costs, ...)) do
     total = total + (cost or 0)
@@ -58,8 +58,8 @@ end
 local position = 2
 while position <= #ARGV do
   local first, last = position + 1, position + tonumber(ARGV[position])
-  if own[ARGV[first]] then
-    own[ARGV[first]](unpack(ARGV, first + 1, last))
+  if helpers[ARGV[first]] then
+    helpers[ARGV[first]](unpack(ARGV, first + 1, last))
   else
     redis.call(unpack(ARGV, first, last))
   end

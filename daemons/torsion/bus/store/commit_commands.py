@@ -1,4 +1,4 @@
-"""A commit as commands for commit.lua. What goes to one key goes in one command."""
+"""Turns a commit into commands for commit.lua. Writes to the same key share one command."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -18,14 +18,15 @@ EncodedChange = tuple[Table, str, bytes | None]
 _TRACE_LINES_KEPT = 1000
 _MAIL_KEPT = 10_000
 RECORDS_KEPT_FOR_STANDBY = 200_000
-_HISTORY_OVERHEAD_BYTES = 300  # a job's entries in the history's hashes and sorted sets
-_MOST_WORDS = 4000  # Lua passes at most 8,000 to a function; even, so that no pair is split
+_HISTORY_OVERHEAD_BYTES = 300  # This is what a job's entries in the hashes and sorted sets take.
+# Lua passes at most 8,000 arguments to a function. The number is even, so that no pair is split.
+_MOST_WORDS = 4000
 
 _encode = msgspec.msgpack.Encoder().encode
 
 
 def of_rows(changes: Iterable[EncodedChange]) -> Iterator[Command]:
-    """A commit changes a row only once, so their order is of no account."""
+    """A commit changes a row only once, so the order of these commands does not matter."""
     put: defaultdict[Table, list[Word]] = defaultdict(list)
     removed: defaultdict[Table, list[Word]] = defaultdict(list)
     for table, key, value in changes:
@@ -35,7 +36,7 @@ def of_rows(changes: Iterable[EncodedChange]) -> Iterator[Command]:
             removed[table].append(key)
     for verb, tables in (("HSET", put), ("HDEL", removed)):
         for table, words in tables.items():
-            yield from _many((verb, redis_keys.table(table)), words)
+            yield from _in_batches((verb, redis_keys.table(table)), words)
 
 
 def of_writes(writes: Iterable[commits.Write], host: str, heads: Sequence[str]) -> list[Command]:
@@ -45,7 +46,7 @@ def of_writes(writes: Iterable[commits.Write], host: str, heads: Sequence[str]) 
     uses: Counter[str] = Counter()
     records: list[Word] = []
     archived: dict[int, Job] = {}
-    revived: list[int] = []
+    unarchived: list[int] = []
     for write in writes:
         match write:
             case commits.Traced():
@@ -60,20 +61,21 @@ def of_writes(writes: Iterable[commits.Write], host: str, heads: Sequence[str]) 
             case commits.Archive():
                 archived[write.job.number] = write.job
             case commits.Unarchive():
-                revived.append(write.job)
+                unarchived.append(write.job)
             case _:
-                commands += _one_by_one(write)
+                commands += _unbatched(write)
     for number, lines in traces.items():
         commands.append(
             ("TRACE", redis_keys.trace(number), _TRACE_LINES_KEPT, *lines[-_TRACE_LINES_KEPT:])
         )
     commands += [("USE", digest, count, blobs.get(digest, b"")) for digest, count in uses.items()]
-    # A job may come back and leave again in one commit, but not the reverse: see `Desk._recall`.
-    commands += _out_of_history(revived)
+    # In one commit a job may leave the history and then enter it again, but never the reverse,
+    # since the main loop commits what is pending before it reads a job from the history.
+    commands += _out_of_history(unarchived)
     commands += _into_history(list(archived.values()))
     # Every head keeps whole accounting files of its own.
     for head in heads if records else ():
-        commands += _many(("RPUSH", redis_keys.accounting(head)), records)
+        commands += _in_batches(("RPUSH", redis_keys.accounting(head)), records)
         if head != host:
             commands.append(("LTRIM", redis_keys.accounting(head), -RECORDS_KEPT_FOR_STANDBY, -1))
     return commands
@@ -87,12 +89,12 @@ def of_purge(jobs: Sequence[Job]) -> list[Command]:
     uses = Counter(digest for job in jobs for digest in _blobs_of(job))
     return [
         *_out_of_history(numbers),
-        *_many(("UNLINK",), keys),
+        *_in_batches(("UNLINK",), keys),
         *(("USE", digest, -count, b"") for digest, count in uses.items()),
     ]
 
 
-def _one_by_one(write: commits.MemberEnded | commits.OutputKept | commits.Mail) -> list[Command]:
+def _unbatched(write: commits.MemberEnded | commits.OutputKept | commits.Mail) -> list[Command]:
     match write:
         case commits.MemberEnded(run):
             member = f"{run.id.task}.{run.id.member}"
@@ -107,10 +109,10 @@ def _one_by_one(write: commits.MemberEnded | commits.OutputKept | commits.Mail) 
 def _into_history(jobs: Sequence[Job]) -> Iterator[Command]:
     numbers = [job.number for job in jobs]
     records, views = [_encode(job) for job in jobs], [_encode(overview(job)) for job in jobs]
-    yield from _many(("HSET", redis_keys.HISTORY), _paired(numbers, records))
-    yield from _many(("HSET", redis_keys.HISTORY_VIEWS), _paired(numbers, views))
-    yield from _many(("ZADD", redis_keys.HISTORY_BY_NUMBER), _paired(numbers, numbers))
-    yield from _many(
+    yield from _in_batches(("HSET", redis_keys.HISTORY), _paired(numbers, records))
+    yield from _in_batches(("HSET", redis_keys.HISTORY_VIEWS), _paired(numbers, views))
+    yield from _in_batches(("ZADD", redis_keys.HISTORY_BY_NUMBER), _paired(numbers, numbers))
+    yield from _in_batches(
         ("ZADD", redis_keys.HISTORY_BY_END), _paired([j.ended_at for j in jobs], numbers)
     )
     for job, record, view in zip(jobs, records, views, strict=True):
@@ -120,11 +122,11 @@ def _into_history(jobs: Sequence[Job]) -> Iterator[Command]:
 
 
 def _out_of_history(numbers: Sequence[int]) -> Iterator[Command]:
-    yield from _many(("HDEL", redis_keys.HISTORY), numbers)
-    yield from _many(("HDEL", redis_keys.HISTORY_VIEWS), numbers)
-    yield from _many(("ZREM", redis_keys.HISTORY_BY_NUMBER), numbers)
-    yield from _many(("ZREM", redis_keys.HISTORY_BY_END), numbers)
-    yield from _many(("REFUND",), numbers)
+    yield from _in_batches(("HDEL", redis_keys.HISTORY), numbers)
+    yield from _in_batches(("HDEL", redis_keys.HISTORY_VIEWS), numbers)
+    yield from _in_batches(("ZREM", redis_keys.HISTORY_BY_NUMBER), numbers)
+    yield from _in_batches(("ZREM", redis_keys.HISTORY_BY_END), numbers)
+    yield from _in_batches(("REFUND",), numbers)
 
 
 def _blobs_of(job: Job) -> list[str]:
@@ -136,6 +138,6 @@ def _paired(firsts: Iterable[Word], seconds: Iterable[Word]) -> list[Word]:
     return list(chain.from_iterable(zip(firsts, seconds, strict=True)))
 
 
-def _many(opening: Command, words: Sequence[Word]) -> Iterator[Command]:
+def _in_batches(opening: Command, words: Sequence[Word]) -> Iterator[Command]:
     for first in range(0, len(words), _MOST_WORDS):
         yield *opening, *words[first : first + _MOST_WORDS]

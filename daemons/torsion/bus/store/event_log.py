@@ -1,4 +1,4 @@
-"""Reading the tables, and following the event log that keeps a copy of them current."""
+"""Reads the tables, and follows the event log that keeps a copy of them current."""
 
 from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager
@@ -31,7 +31,7 @@ Keep = Callable[[Row | None], Row | None]
 
 
 class LoggedEvent(msgspec.Struct, array_like=True):
-    """An Event as it lies in the stream, with each row encoded as it is in its table."""
+    """A LogEvent as it is stored in the stream, with each row encoded as it is in its table."""
 
     epoch: int
     answered: str
@@ -45,11 +45,11 @@ class FellBehind(RedisUnavailable):
     """The log was trimmed past the reader, which must start again from the tables."""
 
 
-async def scan(link: RedisConnection, tables: Iterable[Table]) -> AsyncIterator[list[Change]]:
+async def scan(connection: RedisConnection, tables: Iterable[Table]) -> AsyncIterator[list[Change]]:
     for table in tables:
         decode, cursor = _DECODERS[table].decode, b"0"
         while True:
-            cursor, flat = await link.call(
+            cursor, flat = await connection.call(
                 "HSCAN", redis_keys.table(table), cursor, "COUNT", _SCAN_ROWS
             )
             pairs = zip(flat[::2], flat[1::2], strict=True)
@@ -59,10 +59,10 @@ async def scan(link: RedisConnection, tables: Iterable[Table]) -> AsyncIterator[
 
 
 class EventLogReader:
-    """Use `snapshot` once, then `next_events` for ever. Both raise BusDown; then open a new one."""
+    """Call `read_rows` once, then `next_events` in a loop. After RedisUnavailable, start anew."""
 
-    def __init__(self, link: RedisConnection) -> None:
-        self._link = link
+    def __init__(self, connection: RedisConnection) -> None:
+        self._connection = connection
         self._position = 0
         self._epoch = 0
 
@@ -73,8 +73,8 @@ class EventLogReader:
         redis = await discovery.find(
             settings.redis, credential, discovery.takes_writes, lambda _: None
         )
-        async with RedisConnection.open(redis, credential) as link:
-            yield EventLogReader(link)
+        async with RedisConnection.open(redis, credential) as connection:
+            yield EventLogReader(connection)
 
     async def snapshot(self, keep: Keep = lambda row: row) -> list[Change]:
         return [Change(TABLE_OF[type(row)], row.key, row) for row in await self.read_rows(keep)]
@@ -86,25 +86,27 @@ class EventLogReader:
             for change in changes:
                 tables[change.table][change.key] = None if change.row is None else keep(change.row)
 
-        self._position = await self._newest()
-        await store_format.require_current(self._link)
+        self._position = await self._newest_position()
+        await store_format.require_current(self._connection)
         tables: dict[Table, dict[str, Kept | None]] = {table: {} for table in FOLLOWED}
         try:
-            async for changes in scan(self._link, FOLLOWED):
+            async for changes in scan(self._connection, FOLLOWED):
                 note(changes)
         except msgspec.DecodeError:
-            await store_format.require_current(self._link)  # A migration may have begun meanwhile.
+            await store_format.require_current(
+                self._connection
+            )  # A migration may have begun meanwhile.
             raise
         # The scan took a while, so it saw some rows earlier than others. Replay what it overlapped.
-        newest = await self._newest()
+        newest = await self._newest_position()
         while self._position < newest:
             for event in await self.next_events():
                 note(event.changes)
         return [row for rows in tables.values() for row in rows.values() if row is not None]
 
     async def next_events(self) -> list[LogEvent]:
-        """Returns as soon as there are any, or with none after a few seconds."""
-        reply = await self._link.call(
+        """Returns new events as soon as there are any, or an empty list after a few seconds."""
+        reply = await self._connection.call(
             *("XREAD", "COUNT", _EVENTS_AT_ONCE, "BLOCK", _BLOCK_MILLISECONDS),
             *("STREAMS", redis_keys.EVENTS, f"0-{self._position}"),
         )
@@ -115,7 +117,7 @@ class EventLogReader:
                 raise FellBehind("fell behind the event log")
             logged = _EVENT_DECODER.decode(data)
             if logged.epoch != self._epoch:  # A new server may be of a later release.
-                await store_format.require_current(self._link)
+                await store_format.require_current(self._connection)
                 self._epoch = logged.epoch
             changes = [
                 Change(table, key, None if value is None else _DECODERS[table].decode(value))
@@ -124,8 +126,8 @@ class EventLogReader:
             events.append(LogEvent(logged.epoch, changes, logged.answered))
         return events
 
-    async def _newest(self) -> int:
-        newest = await self._link.call("XREVRANGE", redis_keys.EVENTS, "+", "-", "COUNT", 1)
+    async def _newest_position(self) -> int:
+        newest = await self._connection.call("XREVRANGE", redis_keys.EVENTS, "+", "-", "COUNT", 1)
         return _sequence(newest[0][0]) if newest else 0
 
 

@@ -1,4 +1,4 @@
-"""What the server does not keep in memory: scripts, variables, traces and the history."""
+"""Reads what the server does not keep in memory: scripts, environments, traces and old jobs."""
 
 from collections.abc import Collection, Sequence
 
@@ -22,13 +22,13 @@ decode_environment = Decoder(Environment).decode
 
 
 class HistoryStore:
-    def __init__(self, link: RedisConnection) -> None:
-        self._link = link
+    def __init__(self, connection: RedisConnection) -> None:
+        self._connection = connection
 
     async def blobs(self, digests: Collection[str]) -> dict[str, bytes]:
         if not digests:
             return {}
-        found = await self._link.call("HMGET", redis_keys.BLOBS, *digests)
+        found = await self._connection.call("HMGET", redis_keys.BLOBS, *digests)
         return {
             digest: data for digest, data in zip(digests, found, strict=True) if data is not None
         }
@@ -40,29 +40,33 @@ class HistoryStore:
         return {key: decode_definition(data) for key, data in (await self.blobs(digests)).items()}
 
     async def jobs(self, numbers: Collection[int]) -> dict[int, Job]:
-        found = await self._link.call("HMGET", redis_keys.HISTORY, *numbers) if numbers else ()
+        found = (
+            await self._connection.call("HMGET", redis_keys.HISTORY, *numbers) if numbers else ()
+        )
         return {job.number: job for job in map(_job, filter(None, found))}
 
     async def jobs_from(self, number: int, most: int) -> dict[int, Job]:
         span = number, "+inf", "BYSCORE", "LIMIT", 0, most
-        numbers = await self._link.call("ZRANGE", redis_keys.HISTORY_BY_NUMBER, *span)
+        numbers = await self._connection.call("ZRANGE", redis_keys.HISTORY_BY_NUMBER, *span)
         return await self.jobs([int(each) for each in numbers])
 
     async def views_below(self, number: int, most: int) -> list[JobView]:
-        """Of the history, newest first."""
+        """Returns summaries of the jobs in the history below this number, newest first."""
         span = f"({number}", "-inf", "BYSCORE", "REV", "LIMIT", 0, most
-        numbers = await self._link.call("ZRANGE", redis_keys.HISTORY_BY_NUMBER, *span)
+        numbers = await self._connection.call("ZRANGE", redis_keys.HISTORY_BY_NUMBER, *span)
         found = (
-            await self._link.call("HMGET", redis_keys.HISTORY_VIEWS, *numbers) if numbers else ()
+            await self._connection.call("HMGET", redis_keys.HISTORY_VIEWS, *numbers)
+            if numbers
+            else ()
         )
         return list(map(_view, filter(None, found)))
 
     async def used_bytes(self) -> int:
-        return int(await self._link.call("GET", redis_keys.HISTORY_BYTES) or 0)
+        return int(await self._connection.call("GET", redis_keys.HISTORY_BYTES) or 0)
 
     async def overdue(self, ended_before: float, budget_bytes: int, most: int) -> list[Job]:
-        """The oldest jobs of the history that are past its age or its budget."""
-        oldest, used = await self._link.send(
+        """Returns the oldest jobs that are past the history's age limit or its byte budget."""
+        oldest, used = await self._connection.send(
             [
                 ("ZRANGE", redis_keys.HISTORY_BY_END, 0, most - 1, "WITHSCORES"),
                 ("GET", redis_keys.HISTORY_BYTES),
@@ -70,7 +74,7 @@ class HistoryStore:
         )
         if not oldest:
             return []
-        costs = await self._link.call("HMGET", redis_keys.HISTORY_COSTS, *oldest[::2])
+        costs = await self._connection.call("HMGET", redis_keys.HISTORY_COSTS, *oldest[::2])
         excess, numbers = int(used) - budget_bytes, []
         for number, ended_at, cost in zip(oldest[::2], oldest[1::2], costs, strict=True):
             if excess <= 0 and float(ended_at) >= ended_before:
@@ -80,15 +84,21 @@ class HistoryStore:
         return list((await self.jobs(numbers)).values())
 
     async def member_runs(self, members: Sequence[tuple[int, int, int]]) -> list[Run | None]:
-        """The last run of each (job, task, member)."""
+        """Returns the last run of each (job, task, member), or None if it has had none."""
         asked = [
             ("HGET", redis_keys.members(job), f"{task}.{member}") for job, task, member in members
         ]
-        return [_run(data) if data else None for data in await self._link.send(asked)]
+        return [_run(data) if data else None for data in await self._connection.send(asked)]
 
     async def outputs(self, job: int, members: Sequence[int]) -> list[bytes]:
-        found = await self._link.call("HMGET", redis_keys.output(job), *members) if members else ()
+        found = (
+            await self._connection.call("HMGET", redis_keys.output(job), *members)
+            if members
+            else ()
+        )
         return [data or b"" for data in found]
 
     async def trace(self, job: int) -> list[TraceLine]:
-        return list(map(_trace_line, await self._link.call("LRANGE", redis_keys.trace(job), 0, -1)))
+        return list(
+            map(_trace_line, await self._connection.call("LRANGE", redis_keys.trace(job), 0, -1))
+        )

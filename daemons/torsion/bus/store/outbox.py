@@ -16,41 +16,44 @@ _decode_record = msgspec.msgpack.Decoder(Accounted).decode
 
 
 class Mark(Record, frozen=True):
-    """Where the first waiting accounting record belongs."""
+    """The day's file, and the offset in it, where the first waiting accounting record belongs."""
 
     day: str = ""
     offset: int = 0
 
 
 class AccountingOutbox:
-    """Each head has its own, and empties it whether or not it holds the lease."""
+    """The records that one head has yet to write. It does so whether or not it holds the lease."""
 
     def __init__(self, writer: ReplicatedWriter, host: str) -> None:
         self.one_of_three = writer.redis.replicated
         self._writer = writer
-        self._records, self._mark = redis_keys.accounting(host), redis_keys.accounting_mark(host)
+        self._records, self._position_key = (
+            redis_keys.accounting(host),
+            redis_keys.accounting_mark(host),
+        )
 
     async def waiting(self, most: int) -> tuple[list[Accounted], Mark]:
-        records, stored = await self._writer.link.send(
-            [("LRANGE", self._records, 0, most - 1), ("GET", self._mark)]
+        records, stored = await self._writer.connection.send(
+            [("LRANGE", self._records, 0, most - 1), ("GET", self._position_key)]
         )
         mark = msgspec.msgpack.decode(stored, type=Mark) if stored else Mark()
         if records and self.one_of_three:
-            await self.written(0, mark)  # once this is replicated, so are the records
+            await self.written(0, mark)  # Once this is replicated, so are the records.
         return list(map(_decode_record, records)), mark
 
     async def may_overflow(self) -> bool:
-        """A standby's oldest records are dropped, also between two looks at them."""
-        waiting: int = await self._writer.link.call("LLEN", self._records)
+        """Returns whether the outbox is so full that a commit may drop its oldest records."""
+        waiting: int = await self._writer.connection.call("LLEN", self._records)
         return self.one_of_three and waiting > 0.95 * RECORDS_KEPT_FOR_STANDBY
 
     async def written(self, count: int, mark: Mark) -> None:
-        marking = "SET", self._mark, msgspec.msgpack.encode(mark)
+        marking = "SET", self._position_key, msgspec.msgpack.encode(mark)
         trimming = "LTRIM", self._records, count, -1
         await self._writer.write([("MULTI",), trimming, marking, ("EXEC",)])
 
     async def keep_days(self) -> int:
-        row = await self._writer.link.call(
+        row = await self._writer.connection.call(
             "HGET", redis_keys.table(Table.SETTINGS), ServerSettings().key
         )
         settings = msgspec.msgpack.decode(row, type=ServerSettings) if row else ServerSettings()
@@ -58,12 +61,12 @@ class AccountingOutbox:
 
 
 class MailOutbox:
-    def __init__(self, link: RedisConnection, store: Store) -> None:
-        self._link = link
+    def __init__(self, connection: RedisConnection, store: Store) -> None:
+        self._connection = connection
         self._store = store
 
     async def next_mail(self) -> Mail | None:
-        data = await self._link.call("LINDEX", redis_keys.MAIL, 0)
+        data = await self._connection.call("LINDEX", redis_keys.MAIL, 0)
         return msgspec.msgpack.decode(data, type=Mail) if data else None
 
     async def mailed(self, mail: Mail) -> None:

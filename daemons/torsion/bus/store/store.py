@@ -17,7 +17,7 @@ from torsion.protocol.store.tables import PRIVATE, Change, Table
 
 LEASE_SECONDS = 6
 _EVENTS_KEPT = 5000
-_EVENT_BYTES_KEPT = 64 << 20  # a job of many tasks has a large row, which each change repeats
+_EVENT_BYTES_KEPT = 64 << 20  # A job of many tasks has a large row, which each change repeats.
 _COMMIT_KEYS = (
     redis_keys.LEASE,
     redis_keys.BLOBS,
@@ -42,14 +42,17 @@ def _script(name: str) -> str:
 
 
 class Store:
-    """After any BusDown the outcome of a write is unknown: acquire a new Store and reload."""
+    """Writes to the store while this server holds the lease.
+
+    After RedisUnavailable the outcome of a write is unknown, so acquire a new Store and reload.
+    """
 
     def __init__(
         self, writer: ReplicatedWriter, host: str, heads: Sequence[str], epoch: int, script: bytes
     ) -> None:
         self.epoch = epoch
         self._writer = writer
-        self._link = writer.link
+        self._connection = writer.connection
         self._host = host
         self._heads = heads
         self._holder = f"{host} {epoch}"
@@ -57,17 +60,21 @@ class Store:
 
     @staticmethod
     async def acquire(writer: ReplicatedWriter, host: str, heads: Sequence[str]) -> "Store":
-        link = writer.link
-        await store_format.read(link)  # This refuses a later format before anything is changed.
+        connection = writer.connection
+        await store_format.read(
+            connection
+        )  # This refuses a later format before anything is changed.
         keys = redis_keys.LEASE, redis_keys.EPOCH
-        epoch = await link.call(
+        epoch = await connection.call(
             "EVAL", _script("acquire.lua"), 2, *keys, host, LEASE_SECONDS * 1000
         )
         if isinstance(epoch, bytes):
             raise LeaseHeld(f"pbs_server on {epoch.split()[0].decode()} holds the lease")
-        script = await link.call("SCRIPT", "LOAD", _script("commit.lua"))
+        script = await connection.call("SCRIPT", "LOAD", _script("commit.lua"))
         store = Store(writer, host, heads, epoch, script)
-        found = await store_format.read(link)  # Only under the lease is it sure to stay the same.
+        found = await store_format.read(
+            connection
+        )  # Only under the lease is it sure to stay the same.
         # The empty event tells the scheduler of the new epoch, so that it checks the format again.
         # Once this write is replicated, so is whatever the last server left unconfirmed, and it is
         # safe to act on all that is loaded.
@@ -78,18 +85,18 @@ class Store:
         await self.write([("EXPIRE", redis_keys.LEASE, LEASE_SECONDS)])
 
     async def release(self) -> None:
-        await self._link.send([self._under_lease([("DEL", redis_keys.LEASE)])])
+        await self._connection.send([self._under_lease([("DEL", redis_keys.LEASE)])])
 
     async def publish(self, commands: Sequence[Command]) -> None:
-        """Orders, which only the holder of the lease may give."""
+        """Publishes orders to nodes, which only the holder of the lease may do."""
         if commands:
-            _require_lease(await self._link.send([self._under_lease(commands)]))
+            _require_lease(await self._connection.send([self._under_lease(commands)]))
 
     def load(self) -> AsyncIterator[list[Change]]:
-        return scan(self._link, Table)
+        return scan(self._connection, Table)
 
     async def commit(self, commit: Commit) -> None:
-        """Returns once it is on disk, and replicated if there are replicas."""
+        """Returns once the commit is on disk, and replicated if there are replicas."""
         rows = [(c.table, c.key, _encode(c.row) if c.row else None) for c in commit.changes]
         commands = [
             *commit_commands.of_rows(rows),

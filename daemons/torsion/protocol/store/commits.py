@@ -17,6 +17,8 @@ class BlobRef(Record, frozen=True):
 
 
 class BlobUnref(Record, frozen=True):
+    """One use fewer. The blob is deleted with its last use."""
+
     digest: str
 
 
@@ -27,7 +29,7 @@ class MemberEnded(Record, frozen=True):
 class OutputKept(Record, frozen=True):
     job: int
     member: int
-    data: bytes  # none removes that of an earlier attempt
+    data: bytes  # Empty data removes the output of an earlier run.
 
 
 class Traced(Record, frozen=True):
@@ -66,7 +68,7 @@ Write = (
 
 @dataclass
 class Commit:
-    """All of it is stored, or none."""
+    """One atomic write: all of it is stored, or none."""
 
     changes: list[Change] = field(default_factory=list)
     writes: list[Write] = field(default_factory=list)

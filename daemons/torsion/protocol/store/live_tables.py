@@ -55,19 +55,19 @@ class ClusterWithoutJobs:
         return old
 
     def queue_number(self, queue: str, name: str) -> int:
-        """An attribute that a queue may override."""
+        """Returns the queue's value of a numeric attribute, or else the server's."""
         own = self.queues[queue].number(name) if queue in self.queues else None
         return own if own is not None else self.settings.number(name) or 0
 
     def longest_run(self, queue: str, walltime: int) -> int:
-        """How long a run may hold its nodes, up to its SIGKILL. 0 if it has no walltime."""
+        """Returns how long a run may hold its nodes until SIGKILL, or 0 if it has no walltime."""
         return walltime and walltime + self.queue_number(queue, "kill_delay")
 
     def load(self, node: str) -> NodeLoad:
         return self._loads.get(node) or NodeLoad()
 
     def room(self, node: Node) -> FreeResources:
-        """What is free on the node, whether or not it is in service."""
+        """Returns what is free on the node, whether or not it is in service."""
         room, load = FreeResources.whole(node), self._loads.get(node.name)
         room.slots = max(0, room.slots - len(node.unknown_slots))
         room.gpus = max(0, room.gpus - len(node.unknown_gpus))

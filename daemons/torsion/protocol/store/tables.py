@@ -32,7 +32,7 @@ Row = ServerSettings | Queue | Node | Reservation | FairShareUsage | Job | Run |
 
 
 class Table(StrEnum):
-    """In the order of loading: a run comes after its job and its nodes."""
+    """The tables, in the order of loading: a run comes after its job and its nodes."""
 
     SETTINGS = "settings"
     QUEUES = "queues"
@@ -63,7 +63,7 @@ ROW_TYPES: dict[Table, type[Row]] = {
     Table.CONDITIONS: Conditions,
 }
 TABLE_OF = {row_type: table for table, row_type in ROW_TYPES.items()}
-# These are the server's own business, and stay out of the event log.
+# Only the server reads these, so they stay out of the event log.
 PRIVATE = (Table.COUNTERS, Table.RECEIPTS, Table.TOKENS, Table.EDITS, Table.CONDITIONS)
 FOLLOWED = tuple(table for table in Table if table not in PRIVATE)
 

@@ -1,4 +1,4 @@
-"""Submitting a script: qsub itself runs, for a caller whose files the daemon cannot open."""
+"""Submits a script by running qsub's own code, for a user whose files the daemon cannot open."""
 
 import asyncio
 import os
@@ -33,8 +33,8 @@ class _Stored(Exception):
         self.accepted = accepted
 
 
-def submit_script(form: NewScript, asker: ServerClient, settings: Settings) -> Accepted:
-    call = _ScriptCall(form, asker, settings)
+def submit_script(form: NewScript, server: ServerClient, settings: Settings) -> Accepted:
+    call = _ScriptCall(form, server, settings)
     fields = {"-N": form.name, "-q": form.queue, "-l": form.resources}
     words = [word for flag, value in fields.items() if value for word in (flag, value)]
     try:
@@ -44,7 +44,7 @@ def submit_script(form: NewScript, asker: ServerClient, settings: Settings) -> A
         asyncio.run(call.qsub(Arguments(typed.words, typed.options, (form.file_name,), None)))
     except (WrongFlag, BadOption) as error:
         raise Failure(str(error)) from None
-    except Failure as error:  # qsub has put a refusal into words; its code chooses the status
+    except Failure as error:  # qsub has worded a refusal, whose code decides the HTTP status.
         raise error.__context__ if isinstance(error.__context__, Refused) else error from None
     except _Stored as stored:
         return stored.accepted
@@ -54,8 +54,8 @@ def submit_script(form: NewScript, asker: ServerClient, settings: Settings) -> A
 class _ScriptCall:
     umask = 0o022
 
-    def __init__(self, form: NewScript, asker: ServerClient, settings: Settings) -> None:
-        token = asker.token()
+    def __init__(self, form: NewScript, server: ServerClient, settings: Settings) -> None:
+        token = server.token()
         self.caller, self.host = token.holder, token.host
         self.server_name, self.home = settings.server_name, settings.home
         self.zone = datetime.now().astimezone().tzinfo or UTC
@@ -63,20 +63,20 @@ class _ScriptCall:
         if account := account_of(self.caller.user):
             self.environment[b"HOME"] = os.fsencode(account.pw_dir)
             self.environment[b"SHELL"] = os.fsencode(account.pw_shell)
-        workdir = on_the_nodes(form.workdir, asker.ask(Describe(), Description))
+        workdir = on_the_nodes(form.workdir, server.ask(Describe(), Description))
         self.directory = os.path.normpath(from_home(workdir, account.pw_dir if account else ""))
-        self._script, self._asker = form.script.encode(), asker
-        self._taken_on_trust: set[str] = set()
-        self._trusting = True
+        self._script, self._server = form.script.encode(), server
+        self._assumed_to_exist: set[str] = set()
+        self._assume_existence = True
 
     async def qsub(self, arguments: Arguments) -> None:
-        """In a folder that is closed to the daemon, -d and -w are taken to exist; -o is a file."""
+        """Runs qsub. Where the daemon may not look, it takes -d and -w to exist, and -o for a file."""
         source = await load_script(self, arguments, arguments.operands[0], "", options_of(QSUB))
         options = [*source.options, *(Given(*option) for option in arguments.options)]
         last = {given.flag: given.clean() for given in options if given.flag in ("-d", "-w")}
         for given in (Given("workdir", self.directory), *last.values()):
             await caller_context.directory(self, given)
-        self._trusting = False
+        self._assume_existence = False
         await QSUB.run(self, arguments)
 
     async def resolve_directory(self, path: str) -> str | None:
@@ -84,8 +84,8 @@ class _ScriptCall:
         try:
             return path if stat.S_ISDIR(os.stat(path).st_mode) else None
         except PermissionError:
-            self._taken_on_trust.add(path if self._trusting else os.path.dirname(path))
-            return path if path in self._taken_on_trust else None
+            self._assumed_to_exist.add(path if self._assume_existence else os.path.dirname(path))
+            return path if path in self._assumed_to_exist else None
         except (OSError, ValueError):
             return None
 
@@ -97,8 +97,8 @@ class _ScriptCall:
 
     async def ask(self, body: Body, expected: type[Expected]) -> Expected:
         if not isinstance(body, Submit):
-            return self._asker.ask(body, expected)
-        submitted = self._asker.ask(body, Submitted)
+            return self._server.ask(body, expected)
+        submitted = self._server.ask(body, Submitted)
         number, warnings = JobRef.parse(submitted.id).number, [*body.warnings, *submitted.warnings]
         raise _Stored(Accepted(job_id=number, task_ids=[1], warnings=warnings))
 
@@ -115,9 +115,9 @@ class _ScriptCall:
         return False
 
     def retry_for(self, seconds: float) -> None:
-        """A script may not keep one of the daemon's threads waiting."""
+        """Does nothing, since a script may not keep one of the daemon's threads waiting."""
 
     async def out(self, text: str | bytes) -> None:
-        """Nobody reads it."""
+        """Discards qsub's output, which nobody would read."""
 
     err = out

@@ -1,4 +1,4 @@
-"""Asking the server for somebody."""
+"""Sends requests to pbs_server through trqauthd, with a user's token."""
 
 import pwd
 from dataclasses import dataclass
@@ -16,16 +16,16 @@ PATIENCE_SECONDS = 10.0
 @dataclass(frozen=True, repr=False)
 class ServerClient:
     socket: str
-    secret: str  # empty for the daemon's own account, and so never for a visitor
+    secret: str  # empty for the daemon's own account, and so never for an HTTP request
     patience: float = PATIENCE_SECONDS
-    user: str = ""  # a visitor's
+    user: str = ""  # the token's holder
 
     def ask(self, body: Body, expected: type[Expected]) -> Expected:
         with Session(self.socket, self.patience) as session:
             return session.ask(body, expected, self.secret)
 
     def home(self) -> str:
-        """Empty if the head does not know the account."""
+        """Returns the user's home directory, or "" if the head does not know the account."""
         account = account_of(self.user)
         return account.pw_dir if account else ""
 

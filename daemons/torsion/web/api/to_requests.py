@@ -1,4 +1,4 @@
-"""From the API's forms to the server's requests. The server judges all the rest."""
+"""Turns the API's forms into the server's requests. The server does most of the validation."""
 
 import posixpath
 import re
@@ -13,7 +13,7 @@ from torsion.model.job.windows_paths import PathMap, is_windows
 from torsion.protocol.client.replies import Description
 from torsion.protocol.client.task_requests import CreateJob
 
-_AS_THEY_ARE = set(TaskDefinition.__struct_fields__) - {"sweep", "depends_on"}
+_COPIED_FIELDS = set(TaskDefinition.__struct_fields__) - {"sweep", "depends_on"}
 
 
 def definition_of(task: NewTask) -> TaskDefinition:
@@ -23,7 +23,7 @@ def definition_of(task: NewTask) -> TaskDefinition:
             sweep.check()
         except ValueError as error:
             raise Refused(Code.BAD_VALUE, str(error)) from None
-    same = {name: value for name, value in vars(task).items() if name in _AS_THEY_ARE}
+    same = {name: value for name, value in vars(task).items() if name in _COPIED_FIELDS}
     return TaskDefinition(**same, sweep=sweep, depends_on=tuple(task.depends_on))
 
 

@@ -1,4 +1,4 @@
-"""From the server's views to the API's shapes, which stay as they are when the views change."""
+"""Turns the server's views into the API's responses, which stay the same when the views change."""
 
 from datetime import UTC, datetime
 from typing import Any
@@ -23,7 +23,7 @@ def moment_if(at: float) -> datetime | None:
 def why(reason: Reason | None) -> Why | None:
     if reason is None:
         return None
-    if reason.kind == ReasonKind.ARRAY_WAITS:  # its other half is the counts, for qstat
+    if reason.kind == ReasonKind.ARRAY_WAITS:  # The rest of this reason is counts, for qstat.
         cause, _, advice = quotation(reason, "cause").partition("; ")
     else:
         cause, advice = words(reason)
@@ -35,7 +35,7 @@ def output_text(data: bytes) -> str:
 
 
 def texts_of(source: TaskDefinition | task_views.SubtaskView) -> dict[str, Any]:
-    return _same(source, "name command workdir stdin stdout stderr")
+    return _copy_fields(source, "name command workdir stdin stdout stderr")
 
 
 def accepted(view: task_views.JobAccepted) -> work.Accepted:
@@ -44,7 +44,9 @@ def accepted(view: task_views.JobAccepted) -> work.Accepted:
 
 def job(view: task_views.JobView) -> work.Job:
     return work.Job(
-        **_same(view, "kind name owner queue project account priority holds cores max_cores"),
+        **_copy_fields(
+            view, "kind name owner queue project account priority holds cores max_cores"
+        ),
         **_progress(view),
         id=view.number,
         counts=_counts(view.counts),
@@ -58,8 +60,8 @@ def job(view: task_views.JobView) -> work.Job:
 def job_detail(view: task_views.JobWithTasks, outlook: work.Outlook | None) -> work.JobDetail:
     return work.JobDetail(
         **vars(job(view.job)),
-        **_same(view, "pbs_id submit_host workdir resources runtime valid_exit_codes"),
-        **_same(view, "fail_on_task_failure controllable"),
+        **_copy_fields(view, "pbs_id submit_host workdir resources runtime valid_exit_codes"),
+        **_copy_fields(view, "fail_on_task_failure controllable"),
         now=moment(view.now),
         nodes=list(view.nodes),
         outlook=outlook,
@@ -70,13 +72,15 @@ def task(view: task_views.TaskView) -> work.Task:
     definition = view.definition
     return work.Task(
         **texts_of(definition),
-        **_same(definition, "cores runtime resources environment valid_exit_codes"),
+        **_copy_fields(definition, "cores runtime resources environment valid_exit_codes"),
         **_progress(view),
         id=view.id,
         job_id=view.job,
         task_id=view.task,
         counts=_counts(view.counts),
-        sweep=work.Range(**_same(definition.sweep, "start end step")) if definition.sweep else None,
+        sweep=work.Range(**_copy_fields(definition.sweep, "start end step"))
+        if definition.sweep
+        else None,
         depends_on=list(definition.depends_on),
         run=subtask(view.only, with_output=False) if view.only else None,
     )
@@ -90,7 +94,7 @@ def subtask(view: task_views.SubtaskView, with_output: bool) -> work.Subtask:
         )
     return work.Subtask(
         **texts_of(view),
-        **_same(view, "id member value cores attempt exit_code"),
+        **_copy_fields(view, "id member value cores attempt exit_code"),
         **_progress(view),
         job_id=view.job,
         task_id=view.task,
@@ -103,7 +107,7 @@ def subtask(view: task_views.SubtaskView, with_output: bool) -> work.Subtask:
 
 
 def _counts(counts: task_views.MemberCounts) -> work.Counts:
-    return work.Counts(**_same(counts, "queued running finished failed canceled total"))
+    return work.Counts(**_copy_fields(counts, "queued running finished failed canceled total"))
 
 
 def _progress(
@@ -117,5 +121,5 @@ def _progress(
     }
 
 
-def _same(source: object, names: str) -> dict[str, Any]:
+def _copy_fields(source: object, names: str) -> dict[str, Any]:
     return {name: getattr(source, name) for name in names.split()}

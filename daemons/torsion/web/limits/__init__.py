@@ -1,1 +1,1 @@
-"""Keeping one client from holding up the others."""
+"""Limits that keep one client from holding up the others."""

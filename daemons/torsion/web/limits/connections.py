@@ -1,4 +1,4 @@
-"""A cap on connections that shuts nobody out: at the cap, an idle one makes room."""
+"""Limits the open connections. At the limit an idle one is closed, so nobody is shut out."""
 
 import socket
 from collections import Counter
@@ -17,17 +17,17 @@ class OpenConnection(NamedTuple):
 
 class OpenConnections:
     def __init__(self) -> None:
-        self._visits: list[OpenConnection] = []  # oldest first
+        self._open: list[OpenConnection] = []  # oldest first
 
-    def add(self, visit: OpenConnection) -> None:
-        """Past the cap, cuts the oldest idle one of the address with the most, maybe this one."""
-        self._visits.append(visit)
-        if len(self._visits) > MAX_CONNECTIONS:
-            self._visits = [each for each in self._visits if each.connection.fileno() >= 0]
-        if len(self._visits) > MAX_CONNECTIONS:
-            idle = [each for each in self._visits if not each.is_being_answered()]
+    def add(self, added: OpenConnection) -> None:
+        """Past the limit, closes the oldest idle connection of the address that has the most."""
+        self._open.append(added)
+        if len(self._open) > MAX_CONNECTIONS:
+            self._open = [each for each in self._open if each.connection.fileno() >= 0]
+        if len(self._open) > MAX_CONNECTIONS:
+            idle = [each for each in self._open if not each.is_being_answered()]
             held = Counter(each.address for each in idle)
             cut = max(idle, key=lambda each: held[each.address])
-            self._visits.remove(cut)
+            self._open.remove(cut)
             with suppress(OSError):  # its transport sees the end, and closes it
                 cut.connection.shutdown(socket.SHUT_RDWR)

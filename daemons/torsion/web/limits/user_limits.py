@@ -1,4 +1,4 @@
-"""Each user's share of the threads that wait for the server, so that a flood delays its sender."""
+"""Limits each user's threads and pending requests, so that a flood delays only its sender."""
 
 import asyncio
 from collections import Counter, defaultdict
@@ -18,7 +18,7 @@ from torsion.web.api.server_client import ServerClient
 
 AT_ONCE = 8  # of Starlette's 40 threads
 MOST_UNDER_WAY = 128
-_STRANGERS = ""  # whoever has a secret that the server has not yet accepted
+_UNVERIFIED = ""  # whoever has a secret that the server has not yet accepted
 
 
 class UserLimits:
@@ -29,27 +29,27 @@ class UserLimits:
         self._under_way: Counter[str] = Counter()
 
     @asynccontextmanager
-    async def of(self, asker: ServerClient) -> AsyncIterator[ServerClient]:
-        """The same asker, with the name of its user."""
-        if not (user := self._holders.of(asker.secret)):
-            user = (await self.ask_as_stranger(asker, Describe(), Description)).caller
-            self._holders.note(asker.secret, user)
-        async with self._turn(user):
+    async def admit(self, server: ServerClient) -> AsyncIterator[ServerClient]:
+        """Waits until the user may have a thread, and yields the client with the user's name."""
+        if not (user := self._holders.of(server.secret)):
+            user = (await self.ask_unverified(server, Describe(), Description)).caller
+            self._holders.note(server.secret, user)
+        async with self._thread_slot(user):
             try:
-                yield replace(asker, user=user)
+                yield replace(server, user=user)
             except Refused as refusal:
                 if refusal.code is Code.BAD_TOKEN:
-                    self._holders.forget(asker.secret)
+                    self._holders.forget(server.secret)
                 raise
 
-    async def ask_as_stranger(
-        self, asker: ServerClient, body: Body, expected: type[Expected]
+    async def ask_unverified(
+        self, server: ServerClient, body: Body, expected: type[Expected]
     ) -> Expected:
-        async with self._turn(_STRANGERS):
-            return await run_in_threadpool(asker.ask, body, expected)
+        async with self._thread_slot(_UNVERIFIED):
+            return await run_in_threadpool(server.ask, body, expected)
 
     @asynccontextmanager
-    async def _turn(self, user: str) -> AsyncIterator[None]:
+    async def _thread_slot(self, user: str) -> AsyncIterator[None]:
         if self._under_way[user] >= MOST_UNDER_WAY:
             whose = f"of {user}" if user else "with new tokens"
             fact = f"{MOST_UNDER_WAY} requests {whose} are under way, which is the limit"

@@ -1,4 +1,4 @@
-"""The figures of the whole cluster, for the chart and the metrics."""
+"""Counts the whole cluster's cores and jobs, for the chart and the metrics."""
 
 from torsion.client.cluster import NodeState
 from torsion.model.job.job import JobState
@@ -6,29 +6,29 @@ from torsion.protocol.client.replies import ClusterCounts, Description, NodeRow
 from torsion.protocol.client.requests import Describe
 from torsion.web.api.server_client import ServerClient
 
-_PATIENCE_SECONDS = 0.5  # the daemon's stop waits for a sample that is under way
+_PATIENCE_SECONDS = 0.5  # The daemon cannot stop while a sample is under way.
 
 
 def busy_cores(row: NodeRow) -> int:
     if "job-exclusive" in row.states:
         return row.node.np
-    return len({slot for tenant in row.tenants for slot in tenant.slots})
+    return len({slot for job in row.tenants for slot in job.slots})
 
 
 def busy_gpus(row: NodeRow) -> int:
-    return len({gpu for tenant in row.tenants for gpu in tenant.gpus})
+    return len({gpu for job in row.tenants for gpu in job.gpus})
 
 
 def node_state(row: NodeRow) -> NodeState:
-    """A node that an operator took out is offline even if it is down too: no cause for alarm."""
+    """A node that an operator took out counts as offline even if it is down, so no alert fires."""
     if not row.node.in_service:
         return "offline" if row.node.offline else "down"
     return "full" if "job-exclusive" in row.states else "busy" if row.tenants else "idle"
 
 
-def work_in(census: ClusterCounts) -> dict[str, int]:
+def work_in(counts: ClusterCounts) -> dict[str, int]:
     def count(*states: JobState) -> int:
-        return sum(census.states.get(state, 0) for state in states)
+        return sum(counts.states.get(state, 0) for state in states)
 
     return {
         "running": count(JobState.RUNNING, JobState.SUSPENDED, JobState.EXITING),

@@ -1,4 +1,4 @@
-"""The cluster's load over time: means over steps that grow with the period, in bounded space."""
+"""Keeps the cluster's load over time in bounded space: a longer period has coarser averages."""
 
 from collections import deque
 from contextlib import suppress
@@ -22,7 +22,7 @@ class LoadHistory:
     def __init__(self, path: Path) -> None:
         self._path = path
         kept: dict[str, list[Point]] = {}
-        with suppress(OSError, msgspec.DecodeError):  # a chart is no reason not to start
+        with suppress(OSError, msgspec.DecodeError):  # The daemon must start without its chart too.
             kept = msgspec.msgpack.decode(path.read_bytes(), type=dict[str, list[Point]])
         self._series = {period: deque(kept.get(period, ()), POINTS) for period in PERIODS}
 

@@ -1,4 +1,4 @@
-"""Queues, nodes and load."""
+"""The routes for queues, nodes and load."""
 
 from fastapi import APIRouter
 
@@ -7,7 +7,7 @@ from torsion.model.job.ids import JobRef
 from torsion.protocol.client.replies import Description, NodeRow
 from torsion.protocol.client.requests import Describe
 from torsion.web.api.to_responses import moment, why
-from torsion.web.auth import ThisSite, Visitor
+from torsion.web.auth import Context, UserClient
 from torsion.web.stats.cluster_counts import busy_cores, busy_gpus, load_of, node_state, work_in
 from torsion.web.stats.load_history import PERIODS, POINTS
 
@@ -15,8 +15,8 @@ router = APIRouter(tags=["cluster"])
 
 
 @router.get("/queues")
-def list_queues(asker: Visitor) -> QueueList:
-    found = asker.ask(Describe(), Description)
+def list_queues(server: UserClient) -> QueueList:
+    found = server.ask(Describe(), Description)
     queues = [
         Queue(
             name=queue.name,
@@ -34,8 +34,8 @@ def list_queues(asker: Visitor) -> QueueList:
 
 
 @router.get("/nodes")
-def list_nodes(asker: Visitor) -> NodeList:
-    return NodeList(nodes=list(map(_node, asker.nodes())))
+def list_nodes(server: UserClient) -> NodeList:
+    return NodeList(nodes=list(map(_node, server.nodes())))
 
 
 def _node(row: NodeRow) -> Node:
@@ -51,18 +51,18 @@ def _node(row: NodeRow) -> Node:
         gpus=node.gpus,
         gpus_busy=busy_gpus(row),
         memory_bytes=node.hardware.memory,
-        memory_assigned_bytes=sum(tenant.memory for tenant in row.tenants),
+        memory_assigned_bytes=sum(job.memory for job in row.tenants),
         load_average=float(load) if load else None,
-        job_ids=sorted({JobRef.parse(tenant.job_id).number for tenant in row.tenants}),
+        job_ids=sorted({JobRef.parse(job.job_id).number for job in row.tenants}),
     )
 
 
 @router.get("/load")
-def get_load(asker: Visitor, site: ThisSite, period: Period = "hour") -> Load:
-    found = asker.ask(Describe(), Description)
-    points = site.history.points(period, found.now)
+def get_load(server: UserClient, context: Context, period: Period = "hour") -> Load:
+    found = server.ask(Describe(), Description)
+    points = context.history.points(period, found.now)
     return Load(
         step_seconds=PERIODS[period] // POINTS,
         points=[LoadPoint(at=moment(point.at), **point.values) for point in points],
-        current=LoadPoint(at=moment(found.now), **load_of(found, asker.nodes())),
+        current=LoadPoint(at=moment(found.now), **load_of(found, server.nodes())),
     )

@@ -1,4 +1,4 @@
-"""Whole jobs."""
+"""The routes that list, create and control whole jobs."""
 
 from dataclasses import replace
 from typing import Annotated, Literal
@@ -27,9 +27,9 @@ from torsion.web.api import scripts, to_responses
 from torsion.web.api.routes.parameters import LARGEST_JOB, JobId, Limit, Since, States
 from torsion.web.api.server_client import ServerClient
 from torsion.web.api.to_requests import creation_of, creations_of
-from torsion.web.auth import ThisSite, Visitor
+from torsion.web.auth import Context, UserClient
 
-_MOST_QUESTIONS = 10  # for one page, each of which looks at a few thousand jobs
+_QUERIES_PER_PAGE = 10  # Each query looks at a few thousand jobs.
 _SCHEDULER_PATIENCE_SECONDS = 2.0
 _SOURCES: dict[str, Literal["scheduler", "node", "accounting"]] = {
     "L": "scheduler",
@@ -41,7 +41,7 @@ router = APIRouter(tags=["jobs"])
 
 @router.get("/jobs")
 def list_jobs(
-    asker: Visitor,
+    server: UserClient,
     state: States = (),
     user: Annotated[tuple[str, ...], Query(description="Repeat it for several.")] = (),
     name: Annotated[str, Query(description="A part of it, in any letter case.")] = "",
@@ -51,12 +51,12 @@ def list_jobs(
     limit: Limit = 100,
     cursor: Annotated[int, Query(ge=0, le=LARGEST_JOB, description="Only lower ids.")] = 0,
 ) -> work.JobPage:
-    """Newest first, with the jobs from qsub and the history."""
+    """Lists jobs, newest first. Those from qsub and those in the history are included."""
     users, after = tuple(filter(None, user)), since.timestamp() if since else 0.0
     jobs: list[task_views.JobView] = []
-    for _ in range(_MOST_QUESTIONS):
+    for _ in range(_QUERIES_PER_PAGE):
         query = BrowseJobs(users, state, name, queue, project, after, limit - len(jobs), cursor)
-        page = asker.ask(query, task_views.JobList)
+        page = server.ask(query, task_views.JobList)
         jobs += page.jobs
         if page.cursor is None or len(jobs) >= limit:
             break
@@ -66,36 +66,38 @@ def list_jobs(
 
 
 @router.post("/jobs", status_code=201)
-def create_job(asker: Visitor, form: NewJob) -> work.Accepted:
-    """All of it is created, or nothing."""
-    return to_responses.accepted(asker.ask(creation_of(form, asker.home()), task_views.JobAccepted))
+def create_job(server: UserClient, form: NewJob) -> work.Accepted:
+    """Creates a job with all its tasks, or nothing."""
+    return to_responses.accepted(
+        server.ask(creation_of(form, server.home()), task_views.JobAccepted)
+    )
 
 
 @router.post("/batches", status_code=201)
-def create_jobs(asker: Visitor, form: NewJobs) -> work.AcceptedJobs:
-    """Many jobs for one sync of the disk. All are created, in order, or none."""
-    request = CreateJobs(creations_of(form.jobs, asker.home()))
-    first = asker.ask(request, task_views.JobAccepted)
+def create_jobs(server: UserClient, form: NewJobs) -> work.AcceptedJobs:
+    """Creates many jobs with one fsync. All are created, in order, or none."""
+    request = CreateJobs(creations_of(form.jobs, server.home()))
+    first = server.ask(request, task_views.JobAccepted)
     return work.AcceptedJobs(jobs=[to_responses.accepted(each) for each in (first, *first.rest)])
 
 
 @router.post("/scripts", status_code=201)
-def submit_script(asker: Visitor, site: ThisSite, form: NewScript) -> work.Accepted:
+def submit_script(server: UserClient, context: Context, form: NewScript) -> work.Accepted:
     """Submits a script with its `#PBS` directives, as qsub does."""
-    return scripts.submit_script(form, asker, site.settings)
+    return scripts.submit_script(form, server, context.settings)
 
 
 @router.get("/jobs/{job}")
-def get_job(asker: Visitor, job: JobId) -> work.JobDetail:
-    detail = asker.ask(ViewJob(JobRef(job)), task_views.JobWithTasks)
-    return to_responses.job_detail(detail, _outlook(asker, detail.job))
+def get_job(server: UserClient, job: JobId) -> work.JobDetail:
+    detail = server.ask(ViewJob(JobRef(job)), task_views.JobWithTasks)
+    return to_responses.job_detail(detail, _outlook(server, detail.job))
 
 
-def _outlook(asker: ServerClient, job: task_views.JobView) -> work.Outlook | None:
+def _outlook(server: ServerClient, job: task_views.JobView) -> work.Outlook | None:
     if job.phase is task_views.Phase.CONFIGURING or job.holds or job.cores or not job.counts.queued:
         return None
     try:
-        impatient = replace(asker, patience=_SCHEDULER_PATIENCE_SECONDS)
+        impatient = replace(server, patience=_SCHEDULER_PATIENCE_SECONDS)
         found = impatient.ask(AskScheduler(Explain(job.number)), Explanation)
     except (NoAnswer, Refused):  # the job's reason says so if the scheduler is away
         return None
@@ -111,8 +113,8 @@ def _outlook(asker: ServerClient, job: task_views.JobView) -> work.Outlook | Non
 
 
 @router.get("/jobs/{job}/timeline")
-def get_timeline(asker: Visitor, job: JobId) -> work.Timeline:
-    """What tracejob shows."""
+def get_timeline(server: UserClient, job: JobId) -> work.Timeline:
+    """Returns the job's events, as tracejob shows them."""
     events = [
         work.Event(
             at=to_responses.moment(line.at),
@@ -120,44 +122,44 @@ def get_timeline(asker: Visitor, job: JobId) -> work.Timeline:
             text=line.text,
             member=line.member,
         )
-        for line in asker.ask(ReadTrace(JobRef(job)), Trace).lines
+        for line in server.ask(ReadTrace(JobRef(job)), Trace).lines
     ]
     return work.Timeline(events=events)
 
 
 @router.patch("/jobs/{job}", status_code=204)
-def modify_job(asker: Visitor, job: JobId, form: JobChanges) -> None:
+def modify_job(server: UserClient, job: JobId, form: JobChanges) -> None:
     fields = {name: value for name, value in vars(form).items() if value is not None}
-    asker.ask(AlterJob(JobRef(job), fields=fields), Done)
+    server.ask(AlterJob(JobRef(job), fields=fields), Done)
 
 
 @router.post("/jobs/{job}/submit", status_code=204)
-def submit_job(asker: Visitor, job: JobId) -> None:
-    """For a job that is Configuring and has a task."""
-    asker.ask(SubmitJob(JobRef(job)), Done)
+def submit_job(server: UserClient, job: JobId) -> None:
+    """Submits a job that is Configuring and has at least one task."""
+    server.ask(SubmitJob(JobRef(job)), Done)
 
 
 @router.post("/jobs/{job}/cancel", status_code=204)
-def cancel_job(asker: Visitor, job: JobId, form: Cancellation | None = None) -> None:
-    asker.ask(Cancel(JobRef(job), **vars(form or Cancellation())), Done)
+def cancel_job(server: UserClient, job: JobId, form: Cancellation | None = None) -> None:
+    server.ask(Cancel(JobRef(job), **vars(form or Cancellation())), Done)
 
 
 @router.post("/jobs/{job}/hold", status_code=204)
-def hold_job(asker: Visitor, job: JobId) -> None:
+def hold_job(server: UserClient, job: JobId) -> None:
     """Sets the user's hold, as qhold does: nothing more of the job starts."""
-    asker.ask(HoldJob(JobRef(job)), Done)
+    server.ask(HoldJob(JobRef(job)), Done)
 
 
 @router.post("/jobs/{job}/release", status_code=204)
 def release_job(
-    asker: Visitor,
+    server: UserClient,
     job: JobId,
     holds: Annotated[str, Query(pattern="^[uos]{1,3}$", description="As for `qrls -h`.")] = "u",
 ) -> None:
-    asker.ask(ReleaseJob(JobRef(job), kinds=holds), Done)
+    server.ask(ReleaseJob(JobRef(job), kinds=holds), Done)
 
 
 @router.post("/jobs/{job}/requeue", status_code=204)
-def requeue_job(asker: Visitor, job: JobId) -> None:
+def requeue_job(server: UserClient, job: JobId) -> None:
     """Queues again what failed or was cancelled."""
-    asker.ask(Requeue(JobRef(job)), Done)
+    server.ask(Requeue(JobRef(job)), Done)

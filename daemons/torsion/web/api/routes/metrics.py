@@ -13,20 +13,20 @@ from prometheus_client.registry import Collector
 from torsion.client.cluster import NodeState
 from torsion.protocol.client.replies import Description, NodeRow
 from torsion.protocol.client.requests import Describe
-from torsion.web.auth import Visitor
+from torsion.web.auth import UserClient
 from torsion.web.stats.cluster_counts import busy_cores, busy_gpus, node_state, work_in
 
 router = APIRouter()
 
 
 @router.get("/metrics", include_in_schema=False)
-def get_metrics(asker: Visitor) -> Response:
-    text = generate_latest(_Cluster(asker.ask(Describe(), Description), asker.nodes()))
+def get_metrics(server: UserClient) -> Response:
+    text = generate_latest(_ClusterCollector(server.ask(Describe(), Description), server.nodes()))
     return Response(text, media_type="text/plain; version=0.0.4")
 
 
 @dataclass(frozen=True)
-class _Cluster(Collector):
+class _ClusterCollector(Collector):
     server: Description
     nodes: list[NodeRow]
 

@@ -1,4 +1,4 @@
-"""Parameters that several routes take, and the refusal of those that a route does not."""
+"""Defines the parameters that several routes take, and refuses those that a route does not."""
 
 import re
 from typing import Annotated

@@ -1,4 +1,4 @@
-"""Tasks, subtasks and their output."""
+"""The routes for tasks, subtasks and their output."""
 
 import codecs
 from typing import Annotated, Literal
@@ -19,7 +19,7 @@ from torsion.web.api import to_responses
 from torsion.web.api.routes.parameters import JobId, Limit, States, SubtaskId, TaskId
 from torsion.web.api.server_client import ServerClient
 from torsion.web.api.to_requests import definition_of, on_the_nodes
-from torsion.web.auth import Visitor
+from torsion.web.auth import UserClient
 
 _PREVIEWED = 10
 _TASK = "/jobs/{job}/tasks/{task}"
@@ -29,12 +29,12 @@ router = APIRouter(tags=["tasks"])
 
 
 @router.post("/previews")
-def preview_task(asker: Visitor, form: NewTask) -> work.Preview:
-    """The command lines that a sweep would run, with paths as typed. Nothing is created."""
-    server = asker.ask(Describe(), Description)
+def preview_task(server: UserClient, form: NewTask) -> work.Preview:
+    """Returns the command lines that a sweep would run, with paths as typed. Nothing is created."""
+    description = server.ask(Describe(), Description)
     definition = definition_of(form)
     for path in (definition.workdir, definition.stdin, definition.stdout, definition.stderr):
-        on_the_nodes(path, server)
+        on_the_nodes(path, description)
     sweep = definition.sweep
     subs = sorted({*range(1, min(sweep.size, _PREVIEWED)), sweep.size}) if sweep else [0]
     expansions = [
@@ -49,31 +49,31 @@ def preview_task(asker: Visitor, form: NewTask) -> work.Preview:
 
 
 @router.post("/jobs/{job}/tasks", status_code=201)
-def add_tasks(asker: Visitor, job: JobId, form: NewTasks) -> work.Accepted:
-    """Until the job ends. All of them are added, or none."""
+def add_tasks(server: UserClient, job: JobId, form: NewTasks) -> work.Accepted:
+    """Adds tasks to a job that has not ended. All of them are added, or none."""
     request = AddTasks(JobRef(job), tuple(map(definition_of, form.tasks)))
-    return to_responses.accepted(asker.ask(request, task_views.JobAccepted))
+    return to_responses.accepted(server.ask(request, task_views.JobAccepted))
 
 
 @router.get("/jobs/{job}/tasks")
 def list_tasks(
-    asker: Visitor, job: JobId, state: States = (), limit: Limit = 100, cursor: _Number = 0
+    server: UserClient, job: JobId, state: States = (), limit: Limit = 100, cursor: _Number = 0
 ) -> work.TaskPage:
-    page = asker.ask(ListTasks(JobRef(job), 0, state, limit, cursor), task_views.TaskList)
+    page = server.ask(ListTasks(JobRef(job), 0, state, limit, cursor), task_views.TaskList)
     tasks = list(map(to_responses.task, page.tasks))
     return work.TaskPage(now=to_responses.moment(page.now), tasks=tasks, next=page.cursor)
 
 
 @router.get(_TASK)
-def get_task(asker: Visitor, job: JobId, task: TaskId) -> work.Task:
-    for found in asker.ask(ListTasks(JobRef(job), task), task_views.TaskList).tasks:
+def get_task(server: UserClient, job: JobId, task: TaskId) -> work.Task:
+    for found in server.ask(ListTasks(JobRef(job), task), task_views.TaskList).tasks:
         return to_responses.task(found)
     raise Refused(Code.UNKNOWN_JOB, f"job {job} has no task {task}")
 
 
 @router.get("/jobs/{job}/subtasks")
 def list_subtasks(
-    asker: Visitor,
+    server: UserClient,
     job: JobId,
     task: Annotated[_Number, Query(description="Of this task only.")] = 0,
     state: States = (),
@@ -83,10 +83,10 @@ def list_subtasks(
         str, Query(pattern=r"^[0-9]{1,9}\.[0-9]{1,9}$", description="The first `TASK.SUB`.")
     ] = "0.0",
 ) -> work.SubtaskPage:
-    """In order, with the basic tasks among them."""
+    """Lists subtasks in order. A basic task is listed as one subtask."""
     first_task, first_sub = map(int, cursor.split("."))
     query = ListSubtasks(JobRef(job), task, 0, state, output, limit, (first_task, first_sub))
-    page = asker.ask(query, task_views.SubtaskList)
+    page = server.ask(query, task_views.SubtaskList)
     return work.SubtaskPage(
         now=to_responses.moment(page.now),
         subtasks=[to_responses.subtask(each, output) for each in page.subtasks],
@@ -95,14 +95,14 @@ def list_subtasks(
 
 
 @router.get(_SUBTASK)
-def get_subtask(asker: Visitor, job: JobId, task: TaskId, sub: SubtaskId) -> work.Subtask:
-    """With its kept output."""
-    return to_responses.subtask(_find(asker, job, task, sub), with_output=True)
+def get_subtask(server: UserClient, job: JobId, task: TaskId, sub: SubtaskId) -> work.Subtask:
+    """Returns one subtask, with the output that was kept."""
+    return to_responses.subtask(_find(server, job, task, sub), with_output=True)
 
 
 @router.get(_SUBTASK + "/output")
 def get_output(
-    asker: Visitor,
+    server: UserClient,
     job: JobId,
     task: TaskId,
     sub: SubtaskId,
@@ -111,16 +111,16 @@ def get_output(
         int, Query(ge=-PEEK_BYTES, le=2**53, description="In bytes; from the end if negative.")
     ] = -PEEK_BYTES,
 ) -> work.Output:
-    """While it runs, up to 64 KB of one stream. Afterwards, what was kept."""
-    found = _find(asker, job, task, sub)
+    """Returns up to 64 KB of one stream of a running subtask, or what was kept of an ended one."""
+    found = _find(server, job, task, sub)
     if found.phase is task_views.Phase.RUNNING:
         question = Peek("o" if stream == "stdout" else "e", offset)
         try:
-            return _live(asker.ask(AskRun(JobRef(job, found.member), question), Peeked))
+            return _live(server.ask(AskRun(JobRef(job, found.member), question), Peeked))
         except Refused as refusal:
             if refusal.code is not Code.BAD_STATE:
                 raise
-            found = _find(asker, job, task, sub)  # it is just starting, or has just ended
+            found = _find(server, job, task, sub)  # it is just starting, or has just ended
     return work.Output(
         source="kept" if found.output else "none",
         text=to_responses.output_text(found.output),
@@ -149,9 +149,9 @@ def _missing_from(found: task_views.SubtaskView) -> list[str]:
     return notes
 
 
-def _find(asker: ServerClient, job: int, task: int, sub: int) -> task_views.SubtaskView:
+def _find(server: ServerClient, job: int, task: int, sub: int) -> task_views.SubtaskView:
     query = ListSubtasks(JobRef(job), task, sub, output=True, limit=1)
-    for found in asker.ask(query, task_views.SubtaskList).subtasks:
+    for found in server.ask(query, task_views.SubtaskList).subtasks:
         if found.sub == sub:
             return found
     advice = "those of a sweep count from 1, and a basic task has only 0"
@@ -159,26 +159,28 @@ def _find(asker: ServerClient, job: int, task: int, sub: int) -> task_views.Subt
 
 
 @router.post(_TASK + "/cancel", status_code=204)
-def cancel_task(asker: Visitor, job: JobId, task: TaskId, form: Cancellation | None = None) -> None:
-    asker.ask(Cancel(JobRef(job), task, **vars(form or Cancellation())), Done)
+def cancel_task(
+    server: UserClient, job: JobId, task: TaskId, form: Cancellation | None = None
+) -> None:
+    server.ask(Cancel(JobRef(job), task, **vars(form or Cancellation())), Done)
 
 
 @router.post(_TASK + "/requeue", status_code=204)
-def requeue_task(asker: Visitor, job: JobId, task: TaskId) -> None:
+def requeue_task(server: UserClient, job: JobId, task: TaskId) -> None:
     """Queues again what failed or was cancelled. A basic task that is running starts anew."""
-    asker.ask(Requeue(JobRef(job), task), Done)
+    server.ask(Requeue(JobRef(job), task), Done)
 
 
 @router.post(_SUBTASK + "/cancel", status_code=204)
 def cancel_subtask(
-    asker: Visitor, job: JobId, task: TaskId, sub: SubtaskId, form: Cancellation | None = None
+    server: UserClient, job: JobId, task: TaskId, sub: SubtaskId, form: Cancellation | None = None
 ) -> None:
-    _find(asker, job, task, sub)  # to the server, 0 would mean a whole sweep
-    asker.ask(Cancel(JobRef(job), task, sub, **vars(form or Cancellation())), Done)
+    _find(server, job, task, sub)  # to the server, 0 would mean a whole sweep
+    server.ask(Cancel(JobRef(job), task, sub, **vars(form or Cancellation())), Done)
 
 
 @router.post(_SUBTASK + "/requeue", status_code=204)
-def requeue_subtask(asker: Visitor, job: JobId, task: TaskId, sub: SubtaskId) -> None:
-    """One that is running starts anew."""
-    _find(asker, job, task, sub)
-    asker.ask(Requeue(JobRef(job), task, sub), Done)
+def requeue_subtask(server: UserClient, job: JobId, task: TaskId, sub: SubtaskId) -> None:
+    """Queues the subtask again. One that is running starts anew."""
+    _find(server, job, task, sub)
+    server.ask(Requeue(JobRef(job), task, sub), Done)

@@ -1,4 +1,4 @@
-"""trqauthd's own code in front of the server's decisions and the scheduler, with no sockets."""
+"""Runs trqauthd's own code in front of the server's decisions and the scheduler, with no sockets."""
 
 import asyncio
 import os
@@ -11,7 +11,7 @@ from types import SimpleNamespace
 import msgspec
 
 from tests.support.server import BATCH, ROOT, Server
-from torsion.authd.connection import Connection, Shares
+from torsion.authd.connection import Connection, UsageByUser
 from torsion.authd.service import AuthdService
 from torsion.commands import relay
 from torsion.model.job.sweeps import Sweep
@@ -57,8 +57,8 @@ def _fresh_server():
     return server
 
 
-class _Cluster:
-    """Stands where trqauthd's line to the server is. Every caller is root, to get furthest."""
+class _FakeRequestChannel:
+    """Replaces trqauthd's channel to the server. Every caller is root, to reach the most code."""
 
     def __init__(self):
         self.server = None
@@ -76,18 +76,18 @@ class _Cluster:
     def _act(self, request):
         server = self.server
         server.tell("head", request)
-        plan = Cycle(server.view, server.state.now)
-        server.tell("", Proposal("p", plan.placements))
+        cycle = Cycle(server.view, server.state.now)
+        server.tell("", Proposal("p", cycle.placements))
         if server.inquiries:
-            return answer(plan, server.inquiries.pop())
-        return server.replies.pop().result if server.replies else Done()  # else a node has it
+            return answer(cycle, server.inquiries.pop())
+        return server.replies.pop().result if server.replies else Done()  # Done: sent to a node
 
 
 class _Caller:
     """The transport of a caller who answers each of trqauthd's questions with `file`."""
 
     def __init__(self, connection, file):
-        self.said = b""
+        self.output = b""
         self._connection = connection
         self._file = file
         self._closed = False
@@ -105,26 +105,26 @@ class _Caller:
         self._closed = True
 
     def write(self, data):
-        self.said += data
+        self.output += data
         if data and data[0] in _FROM_THE_CALLER:
             reply = b"/home/ana" if data[0] == relay.RESOLVE else self._file
             self._connection.data_received(relay.frame(relay.ANSWER, reply))
 
 
-class Door:
+class InProcessAuthd:
     def __init__(self):
         self._loop = asyncio.new_event_loop()
-        self._cluster = _Cluster()
+        self._channel = _FakeRequestChannel()
         self._errors = []
-        self._service = AuthdService(_SETTINGS, SimpleNamespace(error=self._log), self._cluster)
+        self._service = AuthdService(_SETTINGS, SimpleNamespace(error=self._log), self._channel)
 
     def receive(self, data, file=b""):
-        """What trqauthd says to these bytes. Raises whatever it took for an internal error."""
-        self._cluster.server = None
-        said = self._loop.run_until_complete(self._serve(data, file))
+        """Returns trqauthd's answer to these bytes. Raises any internal error that it logged."""
+        self._channel.server = None
+        output = self._loop.run_until_complete(self._serve(data, file))
         if self._errors:
             raise self._errors.pop()
-        return said
+        return output
 
     def run(self, *words, file=b""):
         head = b"/home/ana", b"id", b"18", b"", b"", b"%d" % len(words)
@@ -134,7 +134,7 @@ class Door:
         self._errors.append(sys.exception())
 
     async def _serve(self, data, file):
-        connection = Connection(Shares(), self._service.serve)
+        connection = Connection(UsageByUser(), self._service.serve)
         connection.connection_made(caller := _Caller(connection, file))
         connection.data_received(data)
         # A caller that has no more to say hangs up.
@@ -144,4 +144,4 @@ class Door:
             await asyncio.sleep(0)
         connection.connection_lost(None)
         await asyncio.sleep(0)
-        return caller.said
+        return caller.output

@@ -34,9 +34,9 @@ def test_three_waits_in_doubt_end_before_the_receipt_does():
 def test_trqauthd_gives_up_whatever_the_commands_patience(monkeypatch):
     monkeypatch.setattr(relay, "DOUBT_SECONDS", 0)
     monkeypatch.setattr(client, "DaemonChannel", CutOffAfterOneSend)
-    requestor = client.RequestChannel(SimpleNamespace(host="login", server_hosts=["head"]), None)
+    channel = client.RequestChannel(SimpleNamespace(host="login", server_hosts=["head"]), None)
     connection = SimpleNamespace(flush=lambda frame: asyncio.sleep(0))
-    forwarder = Forwarder(requestor, connection, ANA, FOR_EVER, False, False)
+    forwarder = Forwarder(channel, connection, ANA, FOR_EVER, False, False)
     with pytest.raises(NoAnswer, match="the outcome is unknown"):
         asyncio.run(forwarder.ask("1", Terminate()))
 

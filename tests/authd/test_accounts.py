@@ -1,4 +1,4 @@
-"""A directory service that hangs is an outage, and no verdict on the caller's jobs."""
+"""A directory service that hangs counts as an outage, so commands try again."""
 
 import asyncio
 import threading

@@ -1,4 +1,4 @@
-"""No visitor can use up what the others need."""
+"""No client of the web daemon can use up what the others need."""
 
 import asyncio
 import socket
@@ -56,7 +56,7 @@ def test_a_connection_that_awaits_its_answer_is_never_cut():
 
 @dataclass(frozen=True)
 class Holder(ServerClient):
-    """Whose token is their name and a digit."""
+    """A user whose token is their name and a digit."""
 
     def ask(self, body, expected):
         assert threading.current_thread() is not threading.main_thread()
@@ -65,15 +65,15 @@ class Holder(ServerClient):
 
 def test_a_flood_waits_or_is_refused_and_another_user_goes_first():
     async def story():
-        turns, served, go_on = UserLimits(), [], asyncio.Event()
+        limits, served, go_on = UserLimits(), [], asyncio.Event()
 
         async def request(secret):
-            async with turns.of(Holder("", secret)) as requestor:
+            async with limits.admit(Holder("", secret)) as requestor:
                 served.append(requestor.user)
                 await go_on.wait()
 
         for secret in ("ana0", "ana1", "ben0"):
-            async with turns.of(Holder("", secret)):
+            async with limits.admit(Holder("", secret)):
                 pass
         waiting = [asyncio.create_task(request(f"ana{n % 2}")) for n in range(MOST_UNDER_WAY)]
         waiting.append(asyncio.create_task(request("ben0")))

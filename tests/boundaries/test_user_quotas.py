@@ -10,9 +10,9 @@ import msgspec
 import pytest
 from msgspec.structs import replace
 
-from tests.fuzz.door import Door
+from tests.fuzz.in_process_authd import InProcessAuthd
 from tests.support.server import ANA, BEN, Server, composed, job, ref
-from torsion.authd.connection import Connection, Shares
+from torsion.authd.connection import Connection, UsageByUser
 from torsion.bus.channels.client import RequestChannel
 from torsion.model.job.task_definition import TaskDefinition
 from torsion.protocol.client import requests
@@ -121,7 +121,7 @@ def test_a_repeat_keeps_its_turn_and_is_answered_where_it_came_from():
 
 def test_a_caller_who_leaves_is_counted_until_redis_has_the_request():
     async def story():
-        sending, taken, shares = asyncio.Event(), asyncio.Event(), Shares()
+        sending, taken, usage = asyncio.Event(), asyncio.Event(), UsageByUser()
 
         async def send(_request):
             sending.set()
@@ -129,11 +129,11 @@ def test_a_caller_who_leaves_is_counted_until_redis_has_the_request():
 
         client = RequestChannel.__new__(RequestChannel)
         client._name, client._where, client._pending = "c", "head", {}
-        client._line = SimpleNamespace(trouble="", send=send)
+        client._channel = SimpleNamespace(outage="", send=send)
         loop = asyncio.get_running_loop()
         ours, theirs = socket.socketpair()
         transport, connection = await loop.connect_accepted_socket(
-            lambda: Connection(shares, lambda _: client.ask("id", ANA, job())), theirs
+            lambda: Connection(usage, lambda _: client.ask("id", ANA, job())), theirs
         )
         ours.sendall(b"abc")
         await sending.wait()
@@ -142,10 +142,10 @@ def test_a_caller_who_leaves_is_counted_until_redis_has_the_request():
             await asyncio.sleep(0)
         for _ in range(10):
             await asyncio.sleep(0)
-        assert (shares.connections.total(), shares.bytes.total()) == (1, 3)
+        assert (usage.connections.total(), usage.bytes.total()) == (1, 3)
         taken.set()
         await asyncio.wait([connection._task])
-        assert (shares.connections.total(), shares.bytes.total()) == (0, 0)
+        assert (usage.connections.total(), usage.bytes.total()) == (0, 0)
 
     asyncio.run(story())
 
@@ -161,11 +161,11 @@ def test_long_input_is_read_in_its_senders_own_thread(monkeypatch, command):
 
     for module in ("config_text", "submission.script"):
         monkeypatch.setattr(f"torsion.formats.torque.{module}.plain_blanks", note_thread)
-    Door().run(command, file=b"# remark\n" * 1000)
+    InProcessAuthd().run(command, file=b"# remark\n" * 1000)
     assert threads == {f"reading-{os.getuid()}_0"}
 
 
 def test_small_files_cannot_expand_without_end(monkeypatch):
     monkeypatch.setattr("torsion.commands.torque.cluster.qmgr._MOST_DIRECTIVES", 500)
-    said = Door().run(b"qmgr", b"-n", *[b"--nodes", b"file"] * 6, file=b"c[1-100]")
+    said = InProcessAuthd().run(b"qmgr", b"-n", *[b"--nodes", b"file"] * 6, file=b"c[1-100]")
     assert b"over the limit of 500 nodes and commands; name each file once" in said
