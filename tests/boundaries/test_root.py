@@ -18,14 +18,14 @@ from torsion.protocol.attach import Attach
 @pytest.fixture
 def roots_file(cluster, users):
     """Root's file, in a directory that users can enter. It must be as it was afterwards."""
-    folder = Path(tempfile.mkdtemp(dir=cluster.work))
-    folder.chmod(0o755)
-    (file := folder / "file").write_text("root's\n")
+    directory = Path(tempfile.mkdtemp(dir=cluster.work))
+    directory.chmod(0o755)
+    (file := directory / "file").write_text("root's\n")
     file.chmod(0o660)  # also for root's group, which a job must have left
     yield file
     status = file.stat()
     assert (file.read_text(), status.st_uid, status.st_mode & 0o777) == ("root's\n", 0, 0o660)
-    assert list(folder.iterdir()) == [file]
+    assert list(directory.iterdir()) == [file]
 
 
 @pytest.fixture
@@ -35,10 +35,10 @@ def scratch(cluster, users):
 
 def test_output_does_not_follow_a_link_with_roots_rights(cluster, users, roots_file, scratch):
     cluster.run("ln", "-s", roots_file, scratch / "out", user=users[0])
-    cluster.run("ln", "-s", roots_file.parent, scratch / "folder", user=users[0])
+    cluster.run("ln", "-s", roots_file.parent, scratch / "directory", user=users[0])
     jobs = [
         cluster.submit("echo mine", "-o", path, user=users[0])
-        for path in (scratch / "out", scratch / "folder/new")
+        for path in (scratch / "out", scratch / "directory/new")
     ]
     for each in jobs:
         assert "Permission denied" in cluster.wait(each, "H")["comment"]
@@ -115,12 +115,12 @@ def test_roots_prologue_gets_a_users_words_only_as_arguments(cluster, users, scr
         home(cluster) / "mom_priv/prologue.probe",
         f'printf "%s\\n" "$4" >>{seen}.names; env >>{seen}',
     )
-    folder = scratch / "WORDS"
-    cluster.run("mkdir", folder, user=users[0])
+    directory = scratch / "WORDS"
+    cluster.run("mkdir", directory, user=users[0])
     variables = "BASH_ENV=WORDS,LD_LIBRARY_PATH=WORDS,PATH=/usr/bin:/bin:WORDS,TMPDIR=WORDS"
-    options = "-T", "probe", "-l", "nodes=node1", "-N", name, "-d", folder, "-v", variables
+    options = "-T", "probe", "-l", "nodes=node1", "-N", name, "-d", directory, "-v", variables
     script = cluster.submit("true", *options, user=users[0])
-    task = TaskDefinition("true", "WORDS", environment={"A": "WORDS"}, stdout=f"{folder}/out")
+    task = TaskDefinition("true", "WORDS", environment={"A": "WORDS"}, stdout=f"{directory}/out")
     spec = {"name": name, "prologue_name": "probe", "resources": {"nodes": "node1"}}
     for each in (script, ask(cluster, composed(task, **spec), users[0]).job):
         assert cluster.wait(each)["exit_status"] == "0"

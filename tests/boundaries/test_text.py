@@ -97,17 +97,17 @@ def test_logs_and_accounting_gain_no_record_and_no_field(cluster, jobs):
 
 def test_no_shell_reads_a_name_or_a_path(cluster, users):
     word = "`touch obeyed`;touch obeyed;$(touch obeyed)'\""
-    (folder := cluster.work / word).mkdir()
-    folder.chmod(0o777)
-    (folder / "input").write_text("data\n")
+    (directory := cluster.work / word).mkdir()
+    directory.chmod(0o777)
+    (directory / "input").write_text("data\n")
     spec = JobSpec(
         name=word.replace(" ", "${IFS}"),
-        workdir=str(folder),
-        init_dir=str(folder),
-        stage_in=(f"{folder}/copy@localhost:{folder}/input",),
-        output_path=f"localhost:{folder}/out",
+        workdir=str(directory),
+        init_dir=str(directory),
+        stage_in=(f"{directory}/copy@localhost:{directory}/input",),
+        output_path=f"localhost:{directory}/out",
     )
     submitted = ask(cluster, requests.Submit(spec, b"cat copy"), users[0])
     assert cluster.wait(submitted.id)["exit_status"] == "0"
-    assert (folder / "out").read_text() == "data\n"
+    assert (directory / "out").read_text() == "data\n"
     assert not list(cluster.work.parent.rglob("obeyed"))

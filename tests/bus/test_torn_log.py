@@ -13,14 +13,14 @@ ALONE = pack_command((b"PEXPIREAT", b"lease", b"1"))
 
 @pytest.fixture
 def repaired(tmp_path):
-    folder = tmp_path / "appendonlydir"
-    folder.mkdir()
-    (folder / "store.manifest").write_text("file base seq 1 type b\nfile log seq 1 type i\n")
+    directory = tmp_path / "appendonlydir"
+    directory.mkdir()
+    (directory / "store.manifest").write_text("file base seq 1 type b\nfile log seq 1 type i\n")
 
     def repair(content, **options):
-        (folder / "log").write_bytes(content)
+        (directory / "log").write_bytes(content)
         cut_off_torn_write(tmp_path, **options)
-        return (folder / "log").read_bytes()
+        return (directory / "log").read_bytes()
 
     return repair
 
@@ -79,9 +79,9 @@ def test_an_operator_can_give_up_what_follows_damage(repaired, tmp_path):
     ],
 )
 def test_the_manifest_is_read_as_redis_reads_it(repaired, line, tmp_path):
-    folder = tmp_path / "appendonlydir"
-    (folder / "store.manifest").write_text(f"file older seq 1 type i startoffset 0\n{line}\n")
-    (folder / "temp-store.manifest").write_text("file dra")
+    directory = tmp_path / "appendonlydir"
+    (directory / "store.manifest").write_text(f"file older seq 1 type i startoffset 0\n{line}\n")
+    (directory / "temp-store.manifest").write_text("file dra")
     assert repaired(WRITE + MULTI + bytes(9)) == WRITE
 
 

@@ -1,4 +1,4 @@
-"""Runs trqauthd's own code in front of the server's decisions and the scheduler, with no sockets."""
+"""Runs trqauthd's code in front of the server's decisions and the scheduler, with no sockets."""
 
 import asyncio
 import os

@@ -33,13 +33,13 @@ def test_a_log_that_cannot_be_written_is_no_error_and_recovers(tmp_path):
 
 
 def test_only_the_daemon_can_read_its_logs_old_or_new(tmp_path):
-    folder, elsewhere = tmp_path / "logs", tmp_path / "elsewhere"
-    folder.mkdir()
-    for path in (folder / "29990101", folder / "29990101.gz", elsewhere):
+    directory, elsewhere = tmp_path / "logs", tmp_path / "elsewhere"
+    directory.mkdir()
+    for path in (directory / "29990101", directory / "29990101.gz", elsewhere):
         path.touch()
         path.chmod(0o644)
-    folder.chmod(0o755)
-    (folder / "link").symlink_to(elsewhere)
-    Log(folder, "pbs_mom", 30, 1 << 20).system("started")
-    assert [path.stat().st_mode & 0o777 for path in folder.glob("[0-9]*")] == [0o600] * 3
-    assert (folder.stat().st_mode & 0o007, elsewhere.stat().st_mode & 0o777) == (0, 0o644)
+    directory.chmod(0o755)
+    (directory / "link").symlink_to(elsewhere)
+    Log(directory, "pbs_mom", 30, 1 << 20).system("started")
+    assert [path.stat().st_mode & 0o777 for path in directory.glob("[0-9]*")] == [0o600] * 3
+    assert (directory.stat().st_mode & 0o007, elsewhere.stat().st_mode & 0o777) == (0, 0o644)

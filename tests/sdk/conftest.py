@@ -22,7 +22,7 @@ QUIET = {
 
 @pytest.fixture(scope="module")
 def desktop(cluster):
-    """The desktop's environment. The nodes have the pricer in $APPS, which Windows knows as a share."""
+    """The desktop's environment. The nodes have the pricer in $APPS, a share on Windows."""
     keys = keys_for("https://head.example")
     shutil.copy(CHECKOUT / "examples/asian_options", cluster.work)
     cluster.qmgr(rf'set server path_map += "\\head\Applications={cluster.work}"')

@@ -70,7 +70,7 @@ class _ScriptCall:
         self._assume_existence = True
 
     async def qsub(self, arguments: Arguments) -> None:
-        """Runs qsub. Where the daemon may not look, it takes -d and -w to exist, and -o for a file."""
+        """Runs qsub. In a closed directory, -d and -w are assumed to exist, and -o to be a file."""
         source = await load_script(self, arguments, arguments.operands[0], "", options_of(QSUB))
         options = [*source.options, *(Given(*option) for option in arguments.options)]
         last = {given.flag: given.clean() for given in options if given.flag in ("-d", "-w")}
