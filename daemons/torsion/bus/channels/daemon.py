@@ -23,30 +23,6 @@ from torsion.runtime.tasks import first_to_end
 Incoming = TypeVar("Incoming")
 
 
-class Backoff:
-    """Paces attempts to reach Redis, and logs an outage once."""
-
-    def __init__(self, log: Log | None) -> None:
-        self._log = log
-        self._delay = 0.0
-        self.trouble = ""
-
-    def succeeded(self) -> None:
-        if self.trouble and self._log:
-            self._log.system("connected to Redis")
-        self._delay, self.trouble = 0.0, ""
-
-    def note(self, trouble: str) -> None:
-        if trouble != self.trouble and self._log:
-            self._log.error(f"{trouble}; retrying")
-        self.trouble = trouble
-
-    async def failed(self, error: RedisUnavailable) -> None:
-        self.note(str(error))
-        self._delay = min(1.0, self._delay * 2 + 0.02)
-        await asyncio.sleep(self._delay)
-
-
 class DaemonChannel(Generic[Incoming]):
     """Publishes on the channel `up`, and decodes what arrives on the channel `down`."""
 

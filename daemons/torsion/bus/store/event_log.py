@@ -1,25 +1,21 @@
 """Reads the tables, and follows the event log that keeps a copy of them current."""
 
 from collections.abc import AsyncIterator, Callable, Iterable
-from contextlib import asynccontextmanager
 from typing import TypeVar
 
 import msgspec
 
 from torsion.bus import redis_keys
 from torsion.bus.connection import RedisConnection, RedisUnavailable
-from torsion.bus.failover import discovery
 from torsion.bus.store import store_format
 from torsion.protocol.store.tables import (
     FOLLOWED,
     ROW_TYPES,
-    TABLE_OF,
     Change,
     LogEvent,
     Row,
     Table,
 )
-from torsion.runtime.settings import Settings
 
 _SCAN_ROWS = 2000
 _EVENTS_AT_ONCE = 200
@@ -27,7 +23,6 @@ _BLOCK_MILLISECONDS = 2000
 _DECODERS = {table: msgspec.msgpack.Decoder(row_type) for table, row_type in ROW_TYPES.items()}
 
 Kept = TypeVar("Kept")
-Keep = Callable[[Row | None], Row | None]
 
 
 class LoggedEvent(msgspec.Struct, array_like=True):
@@ -65,19 +60,6 @@ class EventLogReader:
         self._connection = connection
         self._position = 0
         self._epoch = 0
-
-    @staticmethod
-    @asynccontextmanager
-    async def open(settings: Settings) -> AsyncIterator["EventLogReader"]:
-        credential = settings.credential("scheduler")
-        redis = await discovery.find(
-            settings.redis, credential, discovery.takes_writes, lambda _: None
-        )
-        async with RedisConnection.open(redis, credential) as connection:
-            yield EventLogReader(connection)
-
-    async def snapshot(self, keep: Keep = lambda row: row) -> list[Change]:
-        return [Change(TABLE_OF[type(row)], row.key, row) for row in await self.read_rows(keep)]
 
     async def read_rows(self, keep: Callable[[Row], Kept | None]) -> list[Kept]:
         """Returns what `keep` makes of every row, as of one commit, in the order of `Table`."""
