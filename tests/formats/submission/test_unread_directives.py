@@ -94,3 +94,22 @@ def test_a_late_directive_that_only_repeats_the_header_is_harmless():
 def test_a_mistyped_prefix_is_refused(line):
     with pytest.raises(ScriptError, match="would be only a comment"):
         read_script(f"#!/bin/sh\n{line}\n".encode())
+
+
+def test_a_script_with_only_carriage_returns_is_read():
+    script = read_script(b"#PBS -N a\r#PBS -l nodes=2\recho\r")
+    assert script.directives == [(1, " -N a"), (2, " -l nodes=2")]
+
+
+@pytest.mark.parametrize(
+    ("saved", "line"),
+    [
+        (b"#PBS -N a\r#PBS -l nodes=2\recho\r\n", 1),
+        (b"#!/bin/sh\n#PBS -N a\r#PBS -l nodes=2\recho\r", 2),
+        (b"#!/bin/sh\r#PBS -l nodes=2\recho\r\n", 1),
+    ],
+)
+def test_a_directive_that_mixed_line_ends_would_hide_is_refused(saved, line):
+    with pytest.raises(ScriptError, match="carriage return") as raised:
+        read_script(saved)
+    assert raised.value.line == line

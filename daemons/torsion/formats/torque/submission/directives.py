@@ -11,7 +11,7 @@ from torsion.formats.typography import (
     plain_option,
     plain_punctuation,
 )
-from torsion.model.resources.resource_names import KNOWN
+from torsion.model.resources.resource_names import KNOWN, SIZES, TIMES
 
 # These have a grammar in which # and typographic punctuation cannot be meant.
 PUNCTUATED = frozenset(("-a", "-J", "-j", "-k", "-l", "-M", "-m", "-p", "-q", "-r", "-t"))
@@ -27,6 +27,16 @@ _WORD = re.compile(r"\S*")
 _SETTING = r"[A-Za-z][\w.]{0,60} ?="
 _LONGEST_SPACED_LIST = 1000
 _NODES_LAST = re.compile(r"(?i)\bnodes=[^,]*,?$")
+_REQUESTED = "|".join(sorted({*KNOWN, *ATTRIBUTES, "ppn"} - {"x"}))
+# These find a request anywhere in a remark: `mem=4gb`, and without the `=`, `mem 4gb`.
+_REQUEST = re.compile(rf"(?i)(?<![\w.])({_REQUESTED}) ?= ?(?=\S)")
+_AMOUNT = re.compile(
+    rf"(?i)(?<![\w.])(?:({'|'.join(SIZES)}):? ?(?=[0-9.]+ ?[kmgt]i?b?\b)"
+    rf"|({'|'.join(TIMES)}):? ?(?=[0-9]+:[0-9]))"
+)
+_PARENTHESES = re.compile(r"\([^()]*\)")
+# A remark may explain the letters of these options, as in `-m abe a=abort`.
+_LETTERS = {"-j": "oen", "-k": "oedn", "-m": "abefjnp", "-r": "yn"}
 
 # Where blanks inside a list have one reading. Each is tried on the end of the value so far, a line
 # break for the blanks, and the text that follows.
@@ -107,7 +117,7 @@ def _read_prose(directive: Directive, prose: str, takes_value: Mapping[str, bool
             )
         directive.options += options
         directive.warnings.append(f"'{prose[: flag.start()].strip()[:60]}' is ignored")
-    elif flag or not directive.options:
+    elif flag or not directive.options or _REQUEST.search(plain_punctuation(prose)):
         directive.warnings.append(f"'{prose[:60]}' is taken for a remark and ignored")
 
 
@@ -117,19 +127,53 @@ def _require_remark(prose: str, options: list[tuple[str, str]]) -> None:
     last = options[-1][0] if options else ""
     if not options and (lone := re.fullmatch(r"[_+=~]?([A-Za-z]) +(\S+|\w+ ?=.*)", plain)):
         raise ValueError(f"'{shown}' lacks its dash; write -{lone[1]} {lone[2][:60]}")
-    setting = re.match(r"[,:;]? ?([A-Za-z][\w.]{0,60})( ?=|:? ?(?=[0-9]))", plain)
-    if setting and ("=" in setting[2] or (not options and setting[1].lower() in KNOWN)):
-        flag = "-W" if setting[1].lower() in ATTRIBUTES and setting[1].lower() != "x" else "-l"
-        mended = f"{setting[1]}={plain[setting.end() :].strip()[:60]}"
-        advice = f"write {flag} {mended}"
-        if setting[1].lower() not in (*KNOWN, *ATTRIBUTES):
+    if not options and re.match(f"[{''.join(_CLOSING)}] ?-[A-Za-z]", plain):
+        raise ValueError(f"'{shown}' is not an option; remove the quotes around it")
+    if request := _request_in(plain, options):
+        name, value = request
+        flag = "-W" if name.lower() in ATTRIBUTES and name.lower() != "x" else "-l"
+        advice = f"write {flag} {name}={value}"
+        if name.lower() == "ppn":
+            advice = f"write -l nodes=N:ppn={value}"
+        elif name.lower() not in (*KNOWN, *ATTRIBUTES):
             advice = "put its flag before it, such as -l for a resource or -v for a variable"
         raise ValueError(f"'{shown}' is not an option; {advice}, or put # before a remark")
+    if last == "-l" and re.match("[:+][A-Za-z]", plain):
+        raise ValueError(
+            f"a blank parts '{shown}' from the value of -l; remove it, or put # before a remark"
+        )
     if last in ("-t", "-J", "-W") and re.fullmatch(r"(?:[0-9][\w.\[\]-]*(?: |$)){1,99}", plain):
         joiner = "colon" if last == "-W" else "comma"
         raise ValueError(
             f"a blank parts '{shown}' from the list of {last}; join it with a {joiner}"
         )
+
+
+def _request_in(remark: str, options: list[tuple[str, str]]) -> tuple[str, str] | None:
+    """The name and value of what a remark seems to ask for, outside parentheses."""
+    flag, value = options[-1] if options else ("", "")
+    already_set = re.findall(r"(\w+)=", value.lower())
+    # At the start, an unknown name is probably a mistyped resource or a site's own.
+    if first := re.match(r"[,:;]? ?([A-Za-z][\w.]{0,60})( ?=|:? ?(?=[0-9]))", remark):
+        name = first[1].lower()
+        if "=" in first[2]:
+            asks = not set(name) <= set(_LETTERS.get(flag, ""))
+        else:
+            known = name in KNOWN or name == "ppn"
+            asks = known and flag in ("", "-l") and name not in already_set
+        if asks:
+            return first[1], _value_at(remark, first.end())
+    remark = _PARENTHESES.sub("", remark)
+    if found := _REQUEST.search(remark):
+        return found[1], _value_at(remark, found.end())
+    for found in _AMOUNT.finditer(remark):
+        if (name := found[1] or found[2]).lower() not in already_set:
+            return name, _value_at(remark, found.end())
+    return None
+
+
+def _value_at(remark: str, start: int) -> str:
+    return remark[start:].strip().rstrip("".join(_CLOSING))[:60]
 
 
 def _leading_options(

@@ -70,6 +70,9 @@ def _read_header(
     first_command, comments = None, []
     for number, line in lines:
         text = _decoded(line).lstrip()
+        if "\r" in text and any(directive.match(each.lstrip()) for each in text.split("\r")):
+            advice = "save the script with one kind of line end, such as Unix's"
+            raise ScriptError(f"a lone carriage return joins several lines here; {advice}", number)
         if found := directive.match(text):
             script.directives.append((number, _continued(text[found.end() :], lines, directive)))
         elif text and text[0] not in "#:":
