@@ -7,8 +7,8 @@ import time
 from pathlib import Path
 
 from tests.support.failing import FAULTS, await_health, fault, gather_lead, others, submitting
+from tests.support.paths import CHECKOUT
 
-CHECKOUT = Path(__file__).parents[2]
 TARGET_SECONDS = 15
 
 

@@ -12,8 +12,8 @@ from ruamel.yaml import YAML
 from testhosts import lab
 from testhosts.host import DEFAULT_SUITE, Host
 from tests.support.lab import CONNECTION, changed_hosts, on, playbook
+from tests.support.paths import CHECKOUT
 
-CHECKOUT = Path(__file__).parents[2]
 BUDGETS = {"on bare hosts": 240, "unchanged": 120}
 
 

@@ -13,8 +13,8 @@ from testhosts import cgroups, lab, volume
 from testhosts.host import DEFAULT_SUITE, Host
 from testhosts.machine import STATE, LabError, run
 from tests.support.lab import CONNECTION, playbook
+from tests.support.paths import CHECKOUT
 
-CHECKOUT = Path(__file__).parents[2]
 USERS = {"soak1": 2101, "soak2": 2102, "soak3": 2103}
 SLOTS = 12
 GRACE_SECONDS = 15
