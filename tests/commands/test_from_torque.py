@@ -1,18 +1,18 @@
-"""The page on moving from Torque keeps up with what the code refuses or ignores."""
+"""The page on the differences from Torque keeps up with what the code refuses or ignores."""
 
 import re
-from pathlib import Path
 
 import pytest
 
+from tests.support.paths import CHECKOUT
 from torsion.commands.framework.registry import all_commands
 from torsion.model.resources.resource_names import EXTENSIONS, HINTS, UNSUPPORTED
 
-PAGE = (Path(__file__).parents[2] / "docs/from-torque.md").read_text()
+PAGE = (CHECKOUT / "docs/reference/from-torque.md").read_text()
 
 
 def row(label):
-    """The first with this label among what is not supported."""
+    """Returns the first table row with this label under "Not supported"."""
     found = re.search(rf"^\| {label} \| (.*) \|$", PAGE.partition("## Not supported")[2], re.M)
     return found[1] if found else ""
 

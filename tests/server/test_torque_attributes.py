@@ -1,23 +1,23 @@
 """Each attribute of Torque's is honoured, refused, or harmless for a reason that is documented."""
 
 import re
-from pathlib import Path
 
 import pytest
 from msgspec.structs import replace
 
+from tests.support.paths import CHECKOUT
 from tests.support.server import ANA, BEN, ROOT, directives, job
 from torsion.formats.torque.qmgr_language import ATTRIBUTES
 from torsion.model.errors import Code
 from torsion.protocol.client.requests import Configure, Declare
 
-MANUAL = (Path(__file__).parents[2] / "docs/qmgr.md").read_text()
+MANUAL = (CHECKOUT / "docs/reference/qmgr.md").read_text()
 SUBJECTS = {"server": "server", "queue": "queue batch", "node": "node n1"}
 EVERY = [(target, each) for target, table in ATTRIBUTES.items() for each in table.values()]
 
 
 def documented(heading):
-    """The third cell of each row under the heading, by kind of object and attribute."""
+    """Returns the third cell of each row under the heading, by kind of object and attribute."""
     section = MANUAL.partition(f"\n### {heading}\n")[2].partition("\n#")[0]
     rows = re.findall(r"^\| (server|queue|node) \|(.*?)\|(.*?)\|", section, re.MULTILINE)
     return {
@@ -28,7 +28,7 @@ def documented(heading):
 
 
 def store(server, record, **changes):
-    """As an earlier release would have."""
+    """Stores a value without checking it, as an earlier release would have, and restarts."""
     server.state.put(replace(record, **changes))
     server.wait(0)
     server.restart()
