@@ -1,4 +1,4 @@
-"""A reason is for people to read. What the server and the scheduler do never hangs on it."""
+"""A reason is for people to read. No decision of the server or the scheduler depends on it."""
 
 import ast
 from pathlib import Path
@@ -31,8 +31,8 @@ def test_no_decision_reads_the_kind_of_a_reason():
     root = Path(torsion.__file__).parent
     readers = {
         str(path.relative_to(root))
-        for folder in ("server", "sched", "model", "protocol")
-        for path in (root / folder).rglob("*.py")
+        for package in ("server", "sched", "model", "protocol")
+        for path in (root / package).rglob("*.py")
         for node in ast.walk(ast.parse(path.read_text("utf-8")))
         if isinstance(node, ast.Attribute)
         and node.attr == "kind"

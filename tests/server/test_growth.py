@@ -92,7 +92,7 @@ def test_jobs_that_are_alike_take_half_the_memory_and_stay_equal():
 
 
 class SlowDisk:
-    """The store, the shelf, the switchboard and the log. A commit lasts until `synced` is set."""
+    """Stands in for Redis, the channels and the log. A commit lasts until `synced` is set."""
 
     def __init__(self):
         self.began, self.synced = asyncio.Event(), asyncio.Event()
@@ -116,15 +116,15 @@ class SlowDisk:
 def test_what_arrives_during_a_commit_shares_the_next_and_nobody_is_told_early():
     async def story():
         server, disk = cluster(), SlowDisk()
-        clerk = GroupCommitter(server.state, disk, disk, disk, disk, lambda: None)
-        running = asyncio.create_task(clerk.run())
+        committer = GroupCommitter(server.state, disk, disk, disk, disk, lambda: None)
+        running = asyncio.create_task(committer.run())
         for _ in range(101):
             submit_without_committing(server, 1)
-            await clerk.hand_in()
+            await committer.submit()
             await disk.began.wait()
         assert disk.sent == []
         disk.synced.set()
-        await clerk.catch_up()
+        await committer.flush()
         running.cancel()
         assert (disk.jobs_in_commits, len(disk.sent)) == ([1, 100], 101)
 
@@ -134,15 +134,15 @@ def test_what_arrives_during_a_commit_shares_the_next_and_nobody_is_told_early()
 def test_a_large_script_ends_what_one_commit_takes():
     async def story():
         server, disk = cluster(), SlowDisk()
-        clerk = GroupCommitter(server.state, disk, disk, disk, disk, lambda: None)
-        running = asyncio.create_task(clerk.run())
+        committer = GroupCommitter(server.state, disk, disk, disk, disk, lambda: None)
+        running = asyncio.create_task(committer.run())
         disk.synced.set()
         for number in range(3):
             large = msgspec.structs.replace(job(), script=bytes(MAX_SCRIPT_BYTES - number))
             request = Request(f"large-{number}", "c", ANA, large)
             router.handle(server.state, Incoming("head", request))
-            await clerk.hand_in()
-        await clerk.catch_up()
+            await committer.submit()
+        await committer.flush()
         running.cancel()
         assert disk.jobs_in_commits == [1, 1, 1]
 

@@ -92,8 +92,8 @@ def test_a_queues_default_a_task_and_qalter_are_honoured_too(server):
 
 def test_a_queues_default_yields_to_another_way_of_asking(server):
     server.qmgr("s q batch resources_default.mem=1gb,resources_default.gpus=1")
-    need = server.state.jobs[server.submit("pmem=4gb,gres=gpu:2")].request
-    assert (need.memory, need.gpus) == (4 << 30, 2)
+    request = server.state.jobs[server.submit("pmem=4gb,gres=gpu:2")].request
+    assert (request.memory, request.gpus) == (4 << 30, 2)
     server.qmgr("s q batch resources_default.gpus=2")
     for asked in ("gres=gpu:1", "nodes=1:gpus=1", "select=1:ngpus=1"):
         assert server.state.jobs[server.submit(asked)].request.gpus == 1

@@ -17,7 +17,7 @@ def stored_with_delay(server, seconds):
 
 
 def graces(server):
-    return [halt.grace for _, halt in server.take_orders(KillRun)]
+    return [kill.grace for _, kill in server.take_orders(KillRun)]
 
 
 @pytest.mark.parametrize(("own", "delay"), [(None, 30), (5, 5), (86400, 30)])

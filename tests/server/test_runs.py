@@ -227,7 +227,7 @@ def test_cput_counts_across_all_nodes_of_a_job(server):
     for node in ("n2", "n1"):
         assert server.status(number) == ("R", None)
         server.beat(node, [PartReport(run, f"spool-{node}", up=True, usage=Usage(cput=60))])
-    notices = {node: notice_of(halt.cause) for node, halt in server.take_orders(KillRun)}
+    notices = {node: notice_of(kill.cause) for node, kill in server.take_orders(KillRun)}
     assert notices == {"n1": "cput 120 exceeded limit 100, counting all its nodes", "n2": ""}
     server.end(run, 271)
     assert server.status(number) == ("C", -12)

@@ -22,7 +22,7 @@ def test_a_short_request_waits_for_one_page_however_many_listings_are_ahead(shor
 
     async def story():
         def arrive(name, body):
-            desk._on_message(Incoming("head", Request(name, "c", ANA, body)), 100)
+            loop._on_message(Incoming("head", Request(name, "c", ANA, body)), 100)
 
         async def send(envelopes):
             answered.extend(each.reply.id for each in envelopes if hasattr(each, "reply"))
@@ -31,11 +31,11 @@ def test_a_short_request_waits_for_one_page_however_many_listings_are_ahead(shor
             if len(answered) == 21:
                 server.state.terminating = True
 
-        switchboard = Mock(listen=lambda _: asyncio.Event().wait(), send=send)
-        desk = MainLoop(server.state, AsyncMock(), server.shelf, switchboard, Mock(), Mock())
+        channels = Mock(listen=lambda _: asyncio.Event().wait(), send=send)
+        loop = MainLoop(server.state, AsyncMock(), server.shelf, channels, Mock(), Mock())
         for number in range(20):
             arrive(f"page{number}", ListJobs())
-        await desk.run()
+        await loop.run()
 
     asyncio.run(story())
     assert answered.index("short") <= 2

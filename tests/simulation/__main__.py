@@ -22,8 +22,8 @@ for seed in count(arguments.seed):
         failed.append(seed)
         last = traceback.format_exc().splitlines()[-1 if arguments.steps > 1 else 0 :]
         print(f"seed {seed}, step {cluster.world.steps}:", *last, sep="\n  ", flush=True)
-    ledger = cluster.ledger
-    work.update(seeds=1, steps=cluster.world.steps, jobs=len(ledger.jobs), runs=len(ledger.begun))
+    checker = cluster.checker
+    work.update(seeds=1, steps=cluster.world.steps, jobs=len(checker.jobs), runs=len(checker.begun))
     faults.update(cluster.world.faults)
     if work["steps"] >= arguments.steps:
         break

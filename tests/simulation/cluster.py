@@ -1,7 +1,7 @@
-"""One seed's story: ten minutes of faults, and then calm, in which every job must end."""
+"""Simulates a cluster for one seed: ten minutes of faults, after which every job must end."""
 
+from tests.simulation.checker import Checker, require
 from tests.simulation.head import Scheduler, Server, Store
-from tests.simulation.ledger import Ledger, require
 from tests.simulation.node import Node
 from tests.simulation.users import Users
 from tests.simulation.world import LATEST_SECONDS, Service, World
@@ -19,7 +19,7 @@ class Cluster:
     def __init__(self, seed):
         self.world = world = World(seed)
         self._clock_offset = 1_800_000_000.0
-        self.store, self.ledger = Store(), Ledger(self)
+        self.store, self.checker = Store(), Checker(self)
         self.users = Users(self)
         self.nodes = {name: Node(self, name, *size) for name, size in _NODES.items()}
         self.server = Service(world, lambda: Server(self))
@@ -28,14 +28,14 @@ class Cluster:
     def wall_clock(self):
         return self._clock_offset + self.world.now
 
-    def tell_server(self, host, message):
-        """Whether a server was listening."""
+    def send_to_server(self, host, message):
+        """Returns whether a server was listening."""
         self.world.send(self.server.process, Incoming(host, message))
         return self.server.process.alive
 
     def commit(self, commit):
         self.store.commit(commit)
-        self.ledger.on_commit(commit)
+        self.checker.on_commit(commit)
         self.scheduler.process.follow(commit)
 
     def run(self):
@@ -65,9 +65,9 @@ class Cluster:
         if not self.world.calm:
             self.users.act()
             for node in self.nodes.values():
-                node.suffer()
-            if self.world.strikes("clock step", 0.003):
-                self._clock_offset += self.world.dice.choice([-3600, -5, 5, 3600])
+                node.inject_faults()
+            if self.world.fault_occurs("clock step", 0.003):
+                self._clock_offset += self.world.rng.choice([-3600, -5, 5, 3600])
 
     def _left_over(self):
         on_nodes = (
@@ -75,4 +75,4 @@ class Cluster:
             for node in self.nodes.values()
             for run in (*node.disk, *node.supervisors, *node.mom.process.core.parts)
         )
-        return [*self.ledger.unfinished, *self.ledger.runs, *on_nodes]
+        return [*self.checker.unfinished, *self.checker.runs, *on_nodes]

@@ -4,7 +4,7 @@ from itertools import count
 
 import msgspec
 
-from tests.simulation.ledger import require
+from tests.simulation.checker import require
 from tests.simulation.world import Process
 from tests.support.checked_state import CheckedState
 from tests.support.server import SITE
@@ -41,10 +41,10 @@ class Store:
             elif isinstance(write, commits.Unarchive):
                 del self.history[write.job]
 
-    def load(self, tables, dice):
+    def load(self, tables, rng):
         """Redis returns a table's rows in no order."""
         for table in tables:
-            for key, data in dice.sample(list(self.rows[table].items()), len(self.rows[table])):
+            for key, data in rng.sample(list(self.rows[table].items()), len(self.rows[table])):
                 yield Change(table, key, msgspec.msgpack.decode(data, type=ROW_TYPES[table]))
 
 
@@ -57,13 +57,13 @@ class Server(Process):
         self._loaded_at = self.world.now
         self._inbox, self._busy, self._tick_due = [], False, False
         self.state = CheckedState(SITE)
-        for change in store.load(Table, self.world.dice):
+        for change in store.load(Table, self.world.rng):
             self.state.apply(change.table, change.key, change.row)
         self.state.now = cluster.wall_clock()
         timers.on_loaded(self.state)
         self.after(0, self.every, 2, self._tick)
 
-    def hear(self, incoming):
+    def receive(self, incoming):
         if isinstance(incoming.message, Heartbeat):
             self._cluster.nodes[incoming.host].was_heard()
         self._inbox.append(incoming)
@@ -89,27 +89,27 @@ class Server(Process):
         dependencies.settle(state)
         if self._tick_due:
             self._tick_due = timers.tick(state)
-        outcome = state.take()
+        effects = state.take()
         require(not state.unlisted, "every change of state is in the tables", state.unlisted)
-        assert not state.soft_state.set_aside, outcome.log
-        if outcome.commit:
+        assert not state.soft_state.set_aside, effects.log
+        if effects.commit:
             self._busy = True
-            self.after(_SYNC_SECONDS, self._commit, outcome)
+            self.after(_SYNC_SECONDS, self._commit, effects)
         else:
-            self._speak(outcome)
+            self._send_outgoing(effects)
 
-    def _commit(self, outcome):
-        if self.world.strikes("server crash before a commit", 0.002):
+    def _commit(self, effects):
+        if self.world.fault_occurs("server crash before a commit", 0.002):
             self._cluster.server.crash()
             return
-        self._cluster.commit(outcome.commit)
-        self._speak(outcome)
+        self._cluster.commit(effects.commit)
+        self._send_outgoing(effects)
         self._busy = False
         self.after(0, self._decide)
 
-    def _speak(self, outcome):
-        for envelope in outcome.outgoing:
-            if self.world.strikes("server crash before a reply or order", 0.002):
+    def _send_outgoing(self, effects):
+        for envelope in effects.outgoing:
+            if self.world.fault_occurs("server crash before a reply or order", 0.002):
                 self._cluster.server.crash()
                 return
             if isinstance(envelope, ToClient):
@@ -123,7 +123,7 @@ class Scheduler(Process):
     def __init__(self, cluster):
         super().__init__(cluster.world)
         self._cluster = cluster
-        self._view = ClusterView(cluster.store.load(FOLLOWED, self.world.dice))
+        self._view = ClusterView(cluster.store.load(FOLLOWED, self.world.rng))
         self._unread = []
         self.after(0, self.every, OUTLOOK_SECONDS, self._beat)
 
@@ -132,8 +132,8 @@ class Scheduler(Process):
         if changes := [change for change in commit.changes if change.table in FOLLOWED]:
             self._unread.append(changes)
             if len(self._unread) == 1:
-                behind = self.world.strikes("scheduler behind", 0.02)
-                self.after(self.world.dice.uniform(0, 10) if behind else 0.001, self._read)
+                behind = self.world.fault_occurs("scheduler behind", 0.02)
+                self.after(self.world.rng.uniform(0, 10) if behind else 0.001, self._read)
 
     def _read(self):
         unread, self._unread = self._unread, []
@@ -142,12 +142,12 @@ class Scheduler(Process):
         self._propose()
 
     def _beat(self):
-        self._cluster.tell_server("", PendingReasons())
+        self._cluster.send_to_server("", PendingReasons())
         self._propose()
 
     def _propose(self):
-        if self.world.strikes("scheduler crash", 0.002):
+        if self.world.fault_occurs("scheduler crash", 0.002):
             self._cluster.scheduler.crash()
         elif placements := Cycle(self._view, self._cluster.wall_clock()).placements:
-            self._cluster.tell_server("", Proposal(str(self.world.steps), placements))
+            self._cluster.send_to_server("", Proposal(str(self.world.steps), placements))
         assert not self._view.backlog.faults

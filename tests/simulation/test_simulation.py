@@ -3,8 +3,8 @@ import textwrap
 
 import pytest
 
+from tests.simulation.checker import BrokenPromise
 from tests.simulation.cluster import Cluster
-from tests.simulation.ledger import Broken
 from torsion.mom.state_machine import MomState
 from torsion.server import router
 from torsion.server.core import timers
@@ -40,11 +40,11 @@ SABOTAGE = [
 def test_the_promises_hold_through_faults(seed):
     cluster = Cluster(seed).run()
 
-    assert len(cluster.ledger.begun) > 50
+    assert len(cluster.checker.begun) > 50
     assert cluster.world.faults.total() > 50
 
 
-def test_a_seed_tells_one_story():
+def test_a_seed_always_gives_the_same_simulation():
     first, second = Cluster(4).run(), Cluster(4).run()
 
     assert first.world.steps == second.world.steps
@@ -68,5 +68,5 @@ def test_code_that_is_broken_on_purpose_is_caught(monkeypatch, function, old, ne
     exec(source.replace(old, new), function.__globals__, compiled)
     monkeypatch.setattr(function, "__code__", compiled[function.__name__].__code__)
 
-    with pytest.raises(Broken, match=promise):
+    with pytest.raises(BrokenPromise, match=promise):
         any(not Cluster(seed).run() for seed in range(60))

@@ -1,4 +1,4 @@
-"""People who submit and meddle at random, with commands that retry as the real ones do."""
+"""Users who submit and change jobs at random, with commands that retry as the real ones do."""
 
 from itertools import count
 
@@ -18,35 +18,35 @@ _SHAPES = ("", "", "", "nodes=2:ppn=2", "nodes=3", "nodes=1:gpus=1", "nodes=2:gp
 class Users(Process):
     def __init__(self, cluster):
         super().__init__(cluster.world)
-        self._cluster, self._ledger, self._dice = cluster, cluster.ledger, cluster.world.dice
+        self._cluster, self._checker, self._rng = cluster, cluster.checker, cluster.world.rng
         self._ids = count()
         self._unanswered = {}
 
-    def hear(self, reply):
+    def receive(self, reply):
         if request := self._unanswered.pop(reply.id, None):
-            self._ledger.on_reply(request.body, reply.result)
+            self._checker.on_reply(request.body, reply.result)
 
     def ask(self, body, who=ROOT):
         request = requests.Request(str(next(self._ids)), "c", who, body)
         self._unanswered[request.id] = request
-        self._ledger.on_request(body)
+        self._checker.on_request(body)
         self._try(request, _TRIES)
 
     def _try(self, request, left):
         if request.id in self._unanswered and left:
-            self._cluster.tell_server("head", request)
+            self._cluster.send_to_server("head", request)
             self.after(_RETRY_SECONDS, self._try, request, left - 1)
 
     def act(self):
-        if self._dice.random() < 0.3 and len(self._ledger.unfinished) < 25:
-            self.ask(self._new_job(), self._dice.choice([ANA, BEN]))
-        if self._dice.random() < 0.25:
-            self.ask(self._meddling(), self._dice.choice([ROOT, ROOT, ROOT, ANA]))
+        if self._rng.random() < 0.3 and len(self._checker.unfinished) < 25:
+            self.ask(self._new_job(), self._rng.choice([ANA, BEN]))
+        if self._rng.random() < 0.25:
+            self.ask(self._some_change(), self._rng.choice([ROOT, ROOT, ROOT, ANA]))
 
     def let_everything_run(self):
         """Undoes what people did on purpose to keep jobs from ending."""
         self.ask(_node_state("@default", "-="))
-        for each in list(self._ledger.unfinished.values()):
+        for each in list(self._checker.unfinished.values()):
             if each.configuring:
                 emptied = all(task.over for task in each.tasks)
                 self.ask((Cancel if emptied else SubmitJob)(ref(each.number)), each.owner)
@@ -54,46 +54,46 @@ class Users(Process):
                 self.ask(requests.ReleaseJob(ref(each.number), kinds=f"u{each.holds}"))
 
     def _some_job(self):
-        return ref(max(1, len(self._ledger.jobs) + 1 - int(self._dice.expovariate(1 / 8))))
+        return ref(max(1, len(self._checker.jobs) + 1 - int(self._rng.expovariate(1 / 8))))
 
     def _new_job(self):
-        dice = self._dice
-        kind = dice.choice(["after", "afterok", "afternotok", "afterany"])
+        rng = self._rng
+        kind = rng.choice(["after", "afterok", "afternotok", "afterany"])
         options = {
             "name": f"job{self.world.steps}",
-            "rerunnable": dice.random() < 0.5,
-            "depend": f"{kind}:{self._some_job().number}" if dice.random() < 0.2 else "",
+            "rerunnable": rng.random() < 0.5,
+            "depend": f"{kind}:{self._some_job().number}" if rng.random() < 0.2 else "",
         }
-        if dice.random() < 0.2:
+        if rng.random() < 0.2:
             tasks = (
                 TaskDefinition("a *", "a", Sweep(1, 3)),
                 TaskDefinition("b", "b", None, ("a",), cores=2),
             )
-            cap = dice.choice([0, 2])
-            return composed(*tasks, submit=dice.random() < 0.8, max_cores=cap, **options)
-        shape = ",".join(filter(None, [dice.choice(_SHAPES), dice.choice(["", "walltime=100"])]))
-        array = dice.choice(["", "", "", "", "1-4", "1-4%2"])
-        return job(shape, array, hold=dice.random() < 0.05, **options)
+            cap = rng.choice([0, 2])
+            return composed(*tasks, submit=rng.random() < 0.8, max_cores=cap, **options)
+        shape = ",".join(filter(None, [rng.choice(_SHAPES), rng.choice(["", "walltime=100"])]))
+        array = rng.choice(["", "", "", "", "1-4", "1-4%2"])
+        return job(shape, array, hold=rng.random() < 0.05, **options)
 
-    def _meddling(self):
-        dice, target = self._dice, self._some_job()
-        members = dice.choice([None, None, None, Ranges.parse("2-3")])
-        task, sub = dice.choice([(0, 0), (1, 0), (1, 2)])
-        node = dice.choice(list(self._cluster.nodes))
-        return dice.choice(
+    def _some_change(self):
+        rng, target = self._rng, self._some_job()
+        members = rng.choice([None, None, None, Ranges.parse("2-3")])
+        task, sub = rng.choice([(0, 0), (1, 0), (1, 2)])
+        node = rng.choice(list(self._cluster.nodes))
+        return rng.choice(
             [
                 requests.DeleteJob(target, members),
-                requests.DeleteJob(target, members, purge=dice.random() < 0.5),
+                requests.DeleteJob(target, members, purge=rng.random() < 0.5),
                 requests.HoldJob(target, members),
                 requests.ReleaseJob(target, members),
-                requests.RerunJob(target, members, dice.random() < 0.5, dice.random() < 0.2),
-                requests.SignalJob(target, signal=dice.choice(["suspend", "resume", "TERM"])),
+                requests.RerunJob(target, members, rng.random() < 0.5, rng.random() < 0.2),
+                requests.SignalJob(target, signal=rng.choice(["suspend", "resume", "TERM"])),
                 requests.AlterJob(target, fields={"resources": {"walltime": "200"}}),
                 requests.RunJob(target),
                 AddTasks(target, (TaskDefinition("c"),)),
-                Cancel(target, task, sub, graceful=dice.random() < 0.3),
+                Cancel(target, task, sub, graceful=rng.random() < 0.3),
                 Requeue(target, task, sub),
-                _node_state(node, dice.choice(["+=", "-=", "-="])),
+                _node_state(node, rng.choice(["+=", "-=", "-="])),
             ]
         )
 

@@ -1,4 +1,4 @@
-"""Work and memory, counted. Unlike a time, a count is the same on every machine."""
+"""Counts work and memory. Unlike a time, a count is the same on every machine."""
 
 import gc
 import sys
@@ -6,7 +6,7 @@ import tracemalloc
 
 
 def lines_run_by(action):
-    """Torsion's own. Not calls, since a loop need call nothing; one in C is still unseen."""
+    """Counts Torsion's own lines, since a loop need not call anything. Loops in C are not seen."""
     lines, earlier = 0, sys.gettrace()
 
     def count(frame, event, argument):

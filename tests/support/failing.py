@@ -37,7 +37,7 @@ def diagnosis(host):
 
 
 def await_health():
-    """Until any one head may fail. Returns the one with the primary Redis."""
+    """Waits until any one head may fail. Returns the head with the primary Redis."""
 
     def primary():
         found = diagnosis("head")
@@ -48,7 +48,7 @@ def await_health():
 
 
 def gather_lead():
-    """Brings the lease and the scheduler's turn to the primary's head, and returns that."""
+    """Moves the server's and the scheduler's leases to the primary's head, which it returns."""
     leader = await_health()
     for action in ("stop", "start"):
         for head in others(leader):
@@ -60,7 +60,7 @@ def gather_lead():
 
 
 def make_primary(head):
-    """By a failover, which the third head's Redis stays out of."""
+    """Causes a failover to `head`, in which the third head's Redis cannot be promoted."""
     if (primary := await_health()) != head:
         (third,) = set(others(head)) - {primary}
         _redis(third, "CONFIG SET replica-priority 0")
@@ -91,7 +91,7 @@ def others(head):
 
 @contextmanager
 def fault(kind, head):
-    """Yields a time by which it had begun."""
+    """Yields a time by which the fault had begun."""
     begin, end = FAULTS[kind]
     begin(Host(head))
     try:
@@ -107,13 +107,13 @@ class Answer(NamedTuple):
 
 
 class Submitter:
-    """Alice on node1, with qsub's own patience. Each job notes that it has started."""
+    """Submits as alice on node1, with no retries but qsub's own. Each job logs its start."""
 
     def __init__(self):
-        self._folder = f"load-{secrets.token_hex(4)}"
-        on("node1", f"mkdir {self._folder}", "alice")
-        put("node1", f"{self._folder}/job", "echo $PBS_JOBID $(date +%s.%N) >> starts", "alice")
-        put("node1", f"{self._folder}/submit", _SUBMITTER, "alice")
+        self._directory = f"load-{secrets.token_hex(4)}"
+        on("node1", f"mkdir {self._directory}", "alice")
+        put("node1", f"{self._directory}/job", "echo $PBS_JOBID $(date +%s.%N) >> starts", "alice")
+        put("node1", f"{self._directory}/submit", _SUBMITTER, "alice")
         self._run("touch answers starts; setsid --fork sh submit < /dev/null > log 2>&1")
 
     def answers(self):
@@ -151,7 +151,7 @@ class Submitter:
         assert all("Exit_status=0" in end[3] for end in ends if end[1] == "E" and end[2] in ids)
 
     def _run(self, command):
-        return on("node1", f"cd {self._folder} && {command}", "alice").stdout
+        return on("node1", f"cd {self._directory} && {command}", "alice").stdout
 
 
 def _records(head, ids):

@@ -1,4 +1,4 @@
-"""Rows such as the server sends, for tests of layouts."""
+"""Builds rows such as the server sends, for tests of layouts."""
 
 from datetime import UTC, datetime
 

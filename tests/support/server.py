@@ -1,11 +1,11 @@
-"""The server's decisions on a virtual clock, with a dictionary for a store."""
+"""Runs the server's handlers on a virtual clock, with a dictionary for a store."""
 
 import asyncio
 from itertools import count
 
 import msgspec
 
-from tests.support.shelf import Shelf
+from tests.support.history import FakeHistoryStore
 from torsion.formats.reasons import sentence
 from torsion.formats.torque.nodes_file import parse_nodes_file
 from torsion.formats.torque.qmgr_language import parse_declaration
@@ -57,7 +57,7 @@ class Server:
         self.state.now = 1_800_000_000.0
         self.rows = {table: {} for table in Table}
         self.history = {}
-        self.shelf = Shelf(self.history)
+        self.shelf = FakeHistoryStore(self.history)
         self.view = ClusterView()
         self.writes = []
         self.orders = []
@@ -227,28 +227,28 @@ class Server:
         return state
 
     def _commit(self):
-        outcome = self.state.take()
+        effects = self.state.take()
         assert not getattr(self.state, "unlisted", ()), self.state.unlisted
-        for line in outcome.log:
+        for line in effects.log:
             if line.category == FAULT:
                 assert self.faults is not None, line.text
                 self.faults.append(line)
-        self.commits += bool(outcome.commit.changes or outcome.commit.writes)
-        for change in outcome.commit.changes:
+        self.commits += bool(effects.commit.changes or effects.commit.writes)
+        for change in effects.commit.changes:
             self.rows[change.table].pop(change.key, None)
             if change.row:
                 self.rows[change.table][change.key] = msgspec.msgpack.encode(change.row)
-        self.view.apply(each for each in outcome.commit.changes if each.table in FOLLOWED)
+        self.view.apply(each for each in effects.commit.changes if each.table in FOLLOWED)
         assert self.faults is not None or not self.view.backlog.faults
-        for write in outcome.commit.writes:
+        for write in effects.commit.writes:
             self.shelf.take(write)
-        self.writes += outcome.commit.writes
-        self.orders += [each for each in outcome.outgoing if isinstance(each, ToMom)]
-        self.replies += [each.reply for each in outcome.outgoing if isinstance(each, ToClient)]
-        self.inquiries += [e.inquiry for e in outcome.outgoing if isinstance(e, ToScheduler)]
+        self.writes += effects.commit.writes
+        self.orders += [each for each in effects.outgoing if isinstance(each, ToMom)]
+        self.replies += [each.reply for each in effects.outgoing if isinstance(each, ToClient)]
+        self.inquiries += [e.inquiry for e in effects.outgoing if isinstance(e, ToScheduler)]
 
     def check(self):
-        """What is in memory is what a restart would find, and it is consistent."""
+        """Checks that the state in memory is consistent, and is what a restart would load."""
         state, loaded = self.state, self._loaded()
         for name in ("settings", "queues", "nodes", "jobs", "runs", "counters", "receipts"):
             assert getattr(loaded, name) == getattr(state, name), name

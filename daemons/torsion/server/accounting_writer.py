@@ -20,11 +20,11 @@ from torsion.runtime.logs import Log, remove_old_days
 _RECORDS_AT_ONCE = 2000
 _GATHER_SECONDS = 0.1
 _RETRY_SECONDS = 5
-_UNTOLD_SECONDS = 1.0  # a standby is not told of commits
+_POLL_SECONDS = 1.0  # a standby head hears of no commits, so it looks this often
 
 
 def append_once(path: Path, offset: int, data: bytes) -> int:
-    """Appends what of `data` does not already stand at `offset`. Returns where `data` ends."""
+    """Appends the part of `data` that is not already at `offset`. Returns where `data` ends."""
     path.parent.mkdir(mode=0o750, parents=True, exist_ok=True)
     with open(path, "a+b", opener=lambda name, flags: os.open(name, flags, 0o640)) as file:
         size = file.tell()
@@ -39,9 +39,9 @@ def append_once(path: Path, offset: int, data: bytes) -> int:
 
 
 class AccountingWriter:
-    def __init__(self, folder: Path, log: Log) -> None:
+    def __init__(self, directory: Path, log: Log) -> None:
         self.wake = asyncio.Event()
-        self._folder = folder
+        self._directory = directory
         self._log = log
 
     async def run(self, outbox: AccountingOutbox) -> NoReturn:
@@ -58,26 +58,26 @@ class AccountingWriter:
                 await asyncio.sleep(_RETRY_SECONDS)
                 continue
             with suppress(TimeoutError):
-                await asyncio.wait_for(self.wake.wait(), _UNTOLD_SECONDS)
+                await asyncio.wait_for(self.wake.wait(), _POLL_SECONDS)
             await asyncio.sleep(_GATHER_SECONDS)
 
     async def _write_some(self, outbox: AccountingOutbox) -> bool:
-        """Whether more records are known to wait."""
+        """Writes one batch of records. Returns whether more are known to be waiting."""
         waiting, mark = await outbox.waiting(_RECORDS_AT_ONCE)
         if not waiting:
             return False
         if len(waiting) == _RECORDS_AT_ONCE and await outbox.may_overflow():
             self._note_gap()
         day = accounting.day_of(waiting[0])
-        path = self._folder / day
-        # Of an earlier day, the file itself may have been archived.
-        written_to = path if day == mark.day else self._folder
+        path = self._directory / day
+        # An earlier day's file may have been archived, so only its directory must exist.
+        written_to = path if day == mark.day else self._directory
         if outbox.one_of_three and mark.offset and not written_to.exists():
             self._note_gap()
         if day != mark.day:
             await outbox.written(0, Mark(day, path.stat().st_size if path.exists() else 0))
             if keep_days := await outbox.keep_days():
-                await asyncio.to_thread(remove_old_days, self._folder, keep_days)
+                await asyncio.to_thread(remove_old_days, self._directory, keep_days)
             return True
         records = list(takewhile(lambda record: accounting.day_of(record) == day, waiting))
         data = b"".join(map(accounting.line, records))
@@ -86,7 +86,7 @@ class AccountingWriter:
         return len(records) < len(waiting) or len(waiting) == _RECORDS_AT_ONCE
 
     def _note_gap(self) -> None:
-        if not (note := self._folder.with_name(accounting.GAP_NOTE)).exists():
+        if not (note := self._directory.with_name(accounting.GAP_NOTE)).exists():
             note.touch()
             self._log.error(
                 "this head fell far behind or lost files; its accounting may lack records"

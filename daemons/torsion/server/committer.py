@@ -1,4 +1,4 @@
-"""Carrying out the server's decisions: commit them as one write, and only then speak."""
+"""Group commit: writes pending changes to Redis at once, and then sends replies and orders."""
 
 import asyncio
 import traceback
@@ -17,58 +17,58 @@ from torsion.runtime.logs import EventBit, Log
 from torsion.server.core.state import FAULT, LogLine, PendingEffects, ServerState
 
 _EVENT_BITS = {"Job": EventBit.JOB, "Req": EventBit.SECURITY, FAULT: EventBit.ERROR}
-# Decisions wait once this much awaits the next commit, which would else hold up the event loop.
+# The main loop waits once this much is pending, since a larger commit would block the event loop.
 _MOST_PENDING = 1500
 
 
 class GroupCommitter:
-    """Decisions go on during a commit, and make the next. So a slower disk gets larger ones."""
+    """Changes made during one commit form the next, so a slower disk gets larger commits."""
 
     def __init__(
         self,
         state: ServerState,
         store: Store,
-        shelf: HistoryStore,
-        switchboard: ServerChannels,
+        history: HistoryStore,
+        channels: ServerChannels,
         log: Log,
         on_outbox: Callable[[], None],
     ) -> None:
         self._state = state
         self._store = store
-        self._shelf = shelf
-        self._switchboard = switchboard
+        self._history = history
+        self._channels = channels
         self._log = log
         self._on_outbox = on_outbox
-        self._called = asyncio.Event()
+        self._submitted = asyncio.Event()
         self._taken = asyncio.Event()
         self._idle = asyncio.Event()
         self._idle.set()
 
     async def run(self) -> NoReturn:
         while True:
-            await self._called.wait()
-            self._called.clear()
+            await self._submitted.wait()
+            self._submitted.clear()
             self._taken.set()
-            await self._carry_out(self._state.take())
-            if not self._called.is_set():
+            await self._commit_and_send(self._state.take())
+            if not self._submitted.is_set():
                 self._idle.set()
 
-    async def hand_in(self) -> None:
-        """What has been decided will be carried out. Waits only if much is."""
+    async def submit(self) -> None:
+        """Has the pending changes committed soon. It waits only if there are very many."""
         if pending := self._state.pending:
             self._idle.clear()
             self._taken.clear()
-            self._called.set()
+            self._submitted.set()
             if pending >= _MOST_PENDING:
                 await self._taken.wait()
 
-    async def catch_up(self) -> None:
+    async def flush(self) -> None:
         """Returns once the store holds all that is in memory."""
-        await self.hand_in()
+        await self.submit()
         await self._idle.wait()
 
-    async def _carry_out(self, outcome: PendingEffects) -> None:
-        commit, outgoing = outcome.commit, outcome.outgoing
+    async def _commit_and_send(self, effects: PendingEffects) -> None:
+        commit, outgoing = effects.commit, effects.outgoing
         starts = {
             position: (envelope.node, envelope.instruction)
             for position, envelope in enumerate(outgoing)
@@ -81,23 +81,25 @@ class GroupCommitter:
             for digest in (each.task.script or each.task.definition, each.environment)
         }
         if not commit:
-            blobs = await self._shelf.blobs(digests)
+            blobs = await self._history.blobs(digests)
         else:
-            # In one round trip. The blobs are read first, since the commit may remove one.
-            blobs, _ = await asyncio.gather(self._shelf.blobs(digests), self._store.commit(commit))
+            # This is one round trip. The blobs are read first, since the commit may remove one.
+            blobs, _ = await asyncio.gather(
+                self._history.blobs(digests), self._store.commit(commit)
+            )
             blobs |= {each.digest: each.data for each in commit.writes if isinstance(each, BlobRef)}
         for position, (node, start) in reversed(starts.items()):
             try:
                 outgoing[position] = _with_blobs(node, start, blobs)
-            except Exception:  # the order is repeated after a restart, so a crash would be too
+            except Exception:  # a restart repeats the order, so a crash here would repeat too
                 del outgoing[position]
                 problem = f"its script or variables cannot be read: {traceback.format_exc()}"
-                outcome.log.append(LogLine(FAULT, f"job {start.launch.job_id}", problem))
-        if outcome.log:
+                effects.log.append(LogLine(FAULT, f"job {start.launch.job_id}", problem))
+        if effects.log:
             self._log.write_all(
-                (_EVENT_BITS.get(line.category, EventBit.ADMIN), *line) for line in outcome.log
+                (_EVENT_BITS.get(line.category, EventBit.ADMIN), *line) for line in effects.log
             )
-        await self._switchboard.send(outgoing)
+        await self._channels.send(outgoing)
         if any(isinstance(write, (Accounted, Mail)) for write in commit.writes):
             self._on_outbox()
 

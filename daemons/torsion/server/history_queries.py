@@ -28,7 +28,7 @@ from torsion.server.core import access
 from torsion.server.core.access import PrefetchedHistory, Requestor, Role
 from torsion.server.core.earlier_rows import upgraded_jobs
 from torsion.server.core.queries import job_queries, task_queries
-from torsion.server.core.queries.task_rows import Viewer
+from torsion.server.core.queries.task_rows import TaskRowBuilder
 from torsion.server.core.state import ServerState
 
 _PAGE_CHARACTERS = 100_000  # of command lines
@@ -89,8 +89,10 @@ async def list_tasks(
 ) -> TaskList:
     job = access.find_visible_job(state, requestor, query.job)
     tasks, next_task = task_queries.choose_tasks(job, query)
-    viewer = await _viewer(state, history, requestor, job, [t.spec.members.first for t in tasks])
-    return TaskList(state.now, list(map(viewer.task, tasks)), next_task)
+    builder = await _row_builder(
+        state, history, requestor, job, [t.spec.members.first for t in tasks]
+    )
+    return TaskList(state.now, list(map(builder.task, tasks)), next_task)
 
 
 async def list_subtasks(
@@ -98,14 +100,14 @@ async def list_subtasks(
 ) -> SubtaskList:
     job = access.find_visible_job(state, requestor, query.job)
     members, cursor = task_queries.choose_members(state, job, query)
-    viewer, rows, size = await _viewer(state, history, requestor, job, members), [], 0
+    builder, rows, size = await _row_builder(state, history, requestor, job, members), [], 0
     for position, member in enumerate(members):
         if size > _PAGE_CHARACTERS:
             members, cursor = members[:position], task_queries.cursor_at(job, member)
             break
-        rows.append(viewer.subtask(member))
+        rows.append(builder.subtask(member))
         size += len(rows[-1].command)
-    if query.output and task_queries.is_privy(requestor, job):
+    if query.output and task_queries.may_see_details(requestor, job):
         outputs = zip(rows, await history.outputs(job.number, members), strict=True)
         rows = [_with_output(row, data) for row, data in outputs]
     return SubtaskList(state.now, rows, cursor)
@@ -116,17 +118,17 @@ def _with_output(row: SubtaskView, data: bytes) -> SubtaskView:
     return replace(row, printed=printed, output=data) if printed else row
 
 
-async def _viewer(
+async def _row_builder(
     state: ServerState,
     history: HistoryStore,
     requestor: Requestor,
     job: Job,
     members: Sequence[int],
-) -> Viewer:
+) -> TaskRowBuilder:
     tasks = list(map(job.task_of, members))
     definitions = await history.definitions(
         {task.spec.definition for task in tasks if task.spec.definition}
     )
     keys = [(job.number, task.id, member) for task, member in zip(tasks, members, strict=True)]
     last_runs = dict(zip(members, await history.member_runs(keys), strict=True))
-    return Viewer(state, requestor, job, definitions, last_runs)
+    return TaskRowBuilder(state, requestor, job, definitions, last_runs)

@@ -1,4 +1,4 @@
-"""Handing waiting mail to the host's sendmail, apart from the loop that runs the cluster."""
+"""Passes mail from the store's outbox to sendmail, without holding up the main loop."""
 
 import asyncio
 import subprocess
@@ -33,20 +33,20 @@ class Mailer:
     async def _deliver(self, mail: Mail) -> None:
         for pause in (*_PAUSES, None):
             try:
-                trouble = await self._hand_over(mail)
+                problem = await self._run_sendmail(mail)
             except (OSError, ValueError) as error:
-                trouble, pause = f"{error}; install a mail server, or set mail_domain = never", None
+                problem, pause = f"{error}; install a mail server, or set mail_domain = never", None
             except Exception:  # the mail waits in the store, so a crash would repeat
-                trouble, pause = traceback.format_exc(), None
-            if not trouble:
+                problem, pause = traceback.format_exc(), None
+            if not problem:
                 return
             if pause is None:
-                self._log.error(f"'{mail.subject}' was not sent to {mail.recipients[0]}: {trouble}")
+                self._log.error(f"'{mail.subject}' was not sent to {mail.recipients[0]}: {problem}")
                 return
             await asyncio.sleep(pause)
 
-    async def _hand_over(self, mail: Mail) -> str:
-        """What went wrong, if anything."""
+    async def _run_sendmail(self, mail: Mail) -> str:
+        """Returns what went wrong, or an empty string."""
         message = as_bytes(mail)
         arguments = "-i", "-f", mail.sender, "--", *mail.recipients
         process = await asyncio.create_subprocess_exec(

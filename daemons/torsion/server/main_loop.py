@@ -1,4 +1,4 @@
-"""The server's one loop, which decides on whatever has arrived and hands that to the clerk."""
+"""The server's main loop, which handles the messages that arrive and submits the changes."""
 
 import asyncio
 import time
@@ -33,7 +33,7 @@ from torsion.server.routes import ROUTES
 _TICK_SECONDS = 0.5
 _TRIM_SECONDS = 2.0
 _FAILED_TRIM_SECONDS = 60.0
-_SLICE_SECONDS = 0.003  # of deciding, between which Redis's replies are read
+_SLICE_SECONDS = 0.003  # how long messages are handled before Redis's replies are read
 _PURGED_AT_ONCE = 500
 
 
@@ -42,34 +42,34 @@ class MainLoop:
         self,
         state: ServerState,
         store: Store,
-        shelf: HistoryStore,
-        switchboard: ServerChannels,
+        history: HistoryStore,
+        channels: ServerChannels,
         log: Log,
         on_outbox: Callable[[], None],
     ) -> None:
         self._state = state
         self._store = store
-        self._shelf = shelf
-        self._switchboard = switchboard
+        self._history = history
+        self._channels = channels
         self._log = log
-        self._clerk = GroupCommitter(state, store, shelf, switchboard, log, on_outbox)
+        self._committer = GroupCommitter(state, store, history, channels, log, on_outbox)
         self._inbox = Inbox()
         self._queries = Inbox()
-        self._listings = Inbox()  # apart, so that a short query waits for one page at most
+        self._listings = Inbox()  # kept apart, so that a short query waits for one page at most
         self._arrived = asyncio.Event()
         self._loaded = time.monotonic()
         self._next_tick = self._next_trim = 0.0
 
     async def run(self) -> None:
-        """Returns after qterm."""
-        listening = self._switchboard.listen(self._on_message)
-        await first_to_end(listening, self._beat(), self._work(), self._clerk.run())
+        """Serves until qterm."""
+        listening = self._channels.listen(self._on_message)
+        await first_to_end(listening, self._wake_for_timers(), self._work(), self._committer.run())
 
     def _on_message(self, incoming: Incoming, size: int) -> None:
-        message, box = incoming.message, self._inbox
+        message, inbox = incoming.message, self._inbox
         if isinstance(message, Request) and (route := ROUTES[type(message.body)]).is_query:
-            box = self._listings if route.paged(message.body) else self._queries
-        box.add(self._sender(incoming), incoming, size)
+            inbox = self._listings if route.paged(message.body) else self._queries
+        inbox.add(self._sender(incoming), incoming, size)
         self._arrived.set()
 
     def _sender(self, incoming: Incoming) -> Sender:
@@ -79,7 +79,7 @@ class MainLoop:
         token = self._state.tokens.get(digest_of(message.token)) if message.token else None
         return host, (token.holder if token else message.caller).user
 
-    async def _beat(self) -> NoReturn:
+    async def _wake_for_timers(self) -> NoReturn:
         while True:
             self._arrived.set()
             await asyncio.sleep(_TICK_SECONDS)
@@ -89,8 +89,8 @@ class MainLoop:
         while not state.terminating:
             await self._arrived.wait()
             self._arrived.clear()
-            more_due = await self._decide()
-            await self._clerk.hand_in()
+            more_due = await self._handle_messages()
+            await self._committer.submit()
             await self._answer_queries()
             if state.steady >= self._next_trim:
                 with suppress(OSError):  # the last figure will do
@@ -99,9 +99,10 @@ class MainLoop:
             if more_due or self._inbox or self._queries or self._listings:
                 self._arrived.set()
                 await asyncio.sleep(0)
-        await self._clerk.catch_up()
+        await self._committer.flush()
 
-    async def _decide(self) -> bool:
+    async def _handle_messages(self) -> bool:
+        """Handles messages for one slice of time, then timers. Returns whether more is due."""
         state = self._state
         began = time.monotonic()
         state.now, state.steady = time.time(), began - self._loaded
@@ -112,7 +113,7 @@ class MainLoop:
             except RedisUnavailable:
                 raise
             except Exception:
-                for envelope in self._blame_ourselves(incoming):
+                for envelope in self._on_internal_error(incoming):
                     state.send(envelope)
         more_due = False
         if state.steady >= self._next_tick:
@@ -129,16 +130,16 @@ class MainLoop:
         digests = router.environments_to_prefetch(state, body)
         if not (numbers or digests or router.parents_to_prefetch(state, body, {})):
             return router.NOTHING_PREFETCHED
-        await self._clerk.catch_up()  # a job may just have been archived, or its variables altered
-        jobs = await self._shelf.jobs(numbers)
-        jobs |= await self._shelf.jobs(router.parents_to_prefetch(state, body, jobs))
-        return PrefetchedHistory(upgraded_jobs(jobs), await self._shelf.environments(digests))
+        await self._committer.flush()  # a job may just have been archived, or its variables altered
+        jobs = await self._history.jobs(numbers)
+        jobs |= await self._history.jobs(router.parents_to_prefetch(state, body, jobs))
+        return PrefetchedHistory(upgraded_jobs(jobs), await self._history.environments(digests))
 
     async def _answer_queries(self) -> None:
-        """Between commits, so that they never show what might yet be lost."""
+        """Answers between commits, so that no reply shows a change that might yet be lost."""
         if not (self._queries or self._listings):
             return
-        await self._clerk.catch_up()
+        await self._committer.flush()
         slice_ends = time.monotonic() + _SLICE_SECONDS
         while self._queries:
             await self._answer(self._queries.take())
@@ -151,16 +152,16 @@ class MainLoop:
         host, request = incoming
         assert isinstance(request, Request)
         try:
-            result = await answer_query(self._state, self._shelf, host, request)
+            result = await answer_query(self._state, self._history, host, request)
             replies = [ToClient(host, request.client, Reply(request.id, result))]
         except RedisUnavailable:
             raise
         except Exception:
-            replies = self._blame_ourselves(incoming)
-        await self._switchboard.send(replies)
+            replies = self._on_internal_error(incoming)
+        await self._channels.send(replies)
 
-    def _blame_ourselves(self, incoming: Incoming) -> list[ToClient]:
-        """A bug in one handler must not take down the server, or strand whoever asked."""
+    def _on_internal_error(self, incoming: Incoming) -> list[ToClient]:
+        """A bug in one handler must not stop the server, or leave a client without a reply."""
         host, message = incoming
         self._log.error(f"{type(message).__name__} from {host}: {traceback.format_exc()}")
         if not isinstance(message, Request):
@@ -169,12 +170,12 @@ class MainLoop:
         return [ToClient(host, message.client, Reply(message.id, refusal))]
 
     async def _trim_history(self) -> None:
-        await self._clerk.catch_up()  # a job may just have come back from it
+        await self._committer.flush()  # a rerun may just have taken a job out of the history
         state, settings = self._state, self._state.settings
         oldest = state.now - (settings.number("history_days") or 0) * 86400
         budget = retention.history_budget(state) - state.index.kept_bytes
         try:
-            if jobs := await self._shelf.overdue(oldest, budget, _PURGED_AT_ONCE):
+            if jobs := await self._history.overdue(oldest, budget, _PURGED_AT_ONCE):
                 await self._store.purge(jobs)
             pause = 0 if len(jobs) == _PURGED_AT_ONCE else _TRIM_SECONDS
         except RedisUnavailable:

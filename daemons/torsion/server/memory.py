@@ -1,16 +1,16 @@
-"""How much memory the head's daemons can have."""
+"""Finds how much memory the head's daemons can use."""
 
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
 import psutil
 
-# By the controller's name in /proc/self/cgroup, which is empty in version 2.
+# The key is the controller's name in /proc/self/cgroup, which is empty under cgroup v2.
 _LIMIT_FILES = {"": ("", "memory.max"), "memory": ("memory", "memory.limit_in_bytes")}
 
 
 def head_memory(root: Path = Path("/")) -> int:
-    """The machine's, or the least limit of our cgroup and those above it, if that is less."""
+    """Returns the least of the machine's memory and the limits of our cgroup and its ancestors."""
     limits = [psutil.virtual_memory().total]
     for line in (root / "proc/self/cgroup").read_text("utf-8", "surrogateescape").splitlines():
         _, controller, own = line.split(":", 2)
@@ -18,9 +18,9 @@ def head_memory(root: Path = Path("/")) -> int:
             mount, name = _LIMIT_FILES[controller]
             group = PurePosixPath(own.lstrip("/"))
             # A container may see only the lower part of the path, mounted as the top.
-            for folder in (group, *group.parents):
+            for directory in (group, *group.parents):
                 with suppress(OSError, ValueError):  # it has no such file, or its limit is "max"
                     limits.append(
-                        int((root / "sys/fs/cgroup" / mount / folder / name).read_bytes())
+                        int((root / "sys/fs/cgroup" / mount / directory / name).read_bytes())
                     )
     return min(limits)

@@ -1,4 +1,4 @@
-"""Editing the server's, queues' and nodes' attributes as text, then saving what changed."""
+"""Validates and applies qmgr's assignments to the attributes of the server, queues and nodes."""
 
 import re
 from collections.abc import Iterator
@@ -78,7 +78,7 @@ def _by_lower_case(target: QmgrObject) -> dict[str, Attribute]:
 
 
 def resolve(target: QmgrObject, typed: str) -> tuple[Attribute, str]:
-    """The attribute, and the key under which its value is stored."""
+    """Returns the attribute, and the key under which its value is stored."""
     name, dot, entry = typed.partition(".")
     attribute = _by_lower_case(target).get(name.lower())
     if attribute is None and name.lower() in _READ_ONLY:
@@ -123,7 +123,7 @@ def assign(values: Values, attribute: Attribute, key: str, assignment: Assignmen
 
 def _combined(attribute: Attribute, key: str, old: str, operator: str, typed: str) -> str:
     entry = key.partition(".")[2]
-    if not attribute.accepted:  # so that the form of a value is not faulted when none would do
+    if not attribute.accepted:  # no value would do, so say that before checking the form
         attribute.require_supported(typed)
     if attribute.kind in (AttributeKind.RESOURCES, AttributeKind.NUMBERS) and not entry:
         raise ValueError(f"say which, as in {key}.NAME")
@@ -146,7 +146,7 @@ def _combined(attribute: Attribute, key: str, old: str, operator: str, typed: st
 
 
 def resource_value(attribute: Attribute, resource: str, typed: str) -> str:
-    """In normal form. A default that would get every job refused is refused itself."""
+    """Returns the value in normal form. A default that would get every job refused is refused."""
     value = resource_names.normalize(resource, typed)
     is_default = attribute.name == "resources_default"
     places = resource in (*resource_names.EXTENSIONS, "gres", "feature", "naccesspolicy")
@@ -165,7 +165,7 @@ def resource_value(attribute: Attribute, resource: str, typed: str) -> str:
 
 
 def item_fault(attribute: str, item: str) -> str:
-    """What is wrong with an item of a list, if anything."""
+    """Returns what is wrong with an item of a list, or an empty string."""
     pattern, form = _ITEM_FORMS.get(attribute, (r"\S+", "a word without blanks"))
     return "" if re.fullmatch(pattern, item) else f"each item must be {form}"
 
@@ -173,7 +173,7 @@ def item_fault(attribute: str, item: str) -> str:
 def _combined_list(attribute: Attribute, old: str, operator: str, value: str) -> str:
     items = split_list(value)
     for item in items:
-        # What was stored before it was refused can still be taken out.
+        # An invalid item that an earlier release stored can still be removed.
         stored = operator == "-=" and f",{item}," in f",{old},"
         if not stored and (fault := item_fault(attribute.name, item)):
             raise ValueError(fault)
@@ -185,7 +185,7 @@ def _combined_list(attribute: Attribute, old: str, operator: str, value: str) ->
         key = name_key if attribute.name in (*USER_LISTS, *GROUP_LISTS) else str
         gone = set(map(key, items))
         return ",".join(item for item in old.split(",") if key(item) not in gone)
-    # A search of the text, since splitting it again for each of thousands of lines is quadratic.
+    # The text is searched, since splitting it again for each of thousands of lines is quadratic.
     return ",".join([old, *(item for item in items if f",{item}," not in f",{old},")])
 
 
@@ -213,7 +213,7 @@ def with_node_values(node: Node, values: Values) -> Node:
 
 
 def differences(old: Values, new: Values) -> Iterator[tuple[str, str]]:
-    """Each key that differs, with words for how."""
+    """Yields each key that differs, with a description of the change."""
     for key in old | new:
         if key not in new:
             yield key, f"{key} unset (was {old[key]})"

@@ -1,5 +1,5 @@
-"""The server's decisions. They take the state, a message and the time, and do no I/O.
+"""The server's handlers. They take the state, a message and the time, and do no I/O.
 
 Each changes the `ServerState` in memory, which journals what must be committed and what must be
-sent after that. `dispatch.handle` is the way in, and `ServerState.take` the way out.
+sent after that. `torsion.server.router` calls them, and `ServerState.take` collects the results.
 """

@@ -1,4 +1,4 @@
-"""Who is asking, what they may do, and which job, queue or node they mean."""
+"""Identifies a requestor, checks their rights, and finds the job, queue or node that they name."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -26,7 +26,7 @@ class Role(IntEnum):
 
 @dataclass(frozen=True)
 class PrefetchedHistory:
-    """What the shell fetched from the store for one request, since decisions cannot."""
+    """What the main loop fetched from the store for one request, since handlers do no I/O."""
 
     jobs: Mapping[int, Job] = field(default_factory=dict)
     environments: Mapping[str, Environment] = field(default_factory=dict)
@@ -65,7 +65,7 @@ class Requestor:
 def sender_of(
     state: ServerState, request: Request, host: str, prefetched: PrefetchedHistory
 ) -> Requestor:
-    """With a token, its holder asks, as if from where the token was issued."""
+    """A request with a token counts as its holder's, from the host where the token was issued."""
     if host in state.settings.items("barred_hosts") and host not in state.site.server_hosts:
         fix = "list it in the inventory and run torsion.cluster.add_node"
         raise Refused(Code.BAD_HOST, f"{host} was removed from the cluster; to use it, {fix}")
@@ -120,7 +120,7 @@ def _require_listed_host(state: ServerState, host: str) -> None:
 
 
 def require_submit_host(state: ServerState, requestor: Requestor) -> None:
-    """Raises Refused if the asker may not submit jobs from the host that the request came from."""
+    """Raises Refused if the requestor may not submit jobs from the host that they are on."""
     settings, hosts, host = state.settings, state.hosts, requestor.host
     exceptions = settings.items("node_submit_exceptions")
     if host in state.nodes and any(hosts.may_be(signed(each)[1], host) for each in exceptions):
@@ -149,7 +149,7 @@ def require_submit_host(state: ServerState, requestor: Requestor) -> None:
 
 
 def _names_at(state: ServerState, attribute: str, host: str) -> list[str]:
-    """The names in a list of `NAME@HOST` that go with `host`."""
+    """Returns the names that go with `host` in a list of `NAME@HOST`."""
     entries = (split_host(entry) for entry in state.settings.items(attribute))
     return [name for name, where in entries if state.hosts.means(where or "*", host)]
 
@@ -199,7 +199,7 @@ def find_visible_job(state: ServerState, requestor: Requestor, ref: JobRef) -> J
 
 
 def find_queue(state: ServerState, destination: str) -> Queue | None:
-    """`[queue][@server]`; None if it names no queue."""
+    """`destination` is `[queue][@server]`. Returns None if it names no queue."""
     name, _, server = destination.partition("@")
     if not is_this_server(state, server):
         detail = f"{destination} names the server {server}, but this one is {state.site.name}"

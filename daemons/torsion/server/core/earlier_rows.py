@@ -1,6 +1,6 @@
-"""Records from releases that kept some of their state only in the displayed reason.
+"""Upgrades records from releases that kept some state only in the displayed reason.
 
-They are given that state as they are read, so that no decision need look at a reason.
+Such records are given that state as they are read, so that no handler has to look at a reason.
 """
 
 from collections.abc import Mapping
@@ -39,7 +39,7 @@ _TASK_FAULTS = (
 
 
 def upgraded_job(job: Job) -> Job:
-    """The same object, unless it lacks something."""
+    """Returns the same object if it needs no upgrade."""
     if job.holds and job.reason and not job.server_hold:
         kind = job.reason.kind
         if (hold := _SERVER_HOLDS.get(kind)) and hold in job.holds:
@@ -64,7 +64,7 @@ def _lacks_skipped(task: Task) -> bool:
 
 
 def upgraded_obit(obit: Obit) -> Obit:
-    """As a node reported it."""
+    """An older pbs_mom does not set `task_at_fault`, so it is derived from the reason."""
     if obit.reason and obit.reason.kind in _TASK_FAULTS:
         return replace(obit, task_at_fault=True)
     return obit

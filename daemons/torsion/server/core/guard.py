@@ -1,4 +1,4 @@
-"""Containing bugs in the work that the server does unasked: timers, dependencies and loading.
+"""Contains bugs in the server's background work: timers, dependencies and loading.
 
 Such work is due again after a restart, so a crash would repeat for ever. Work that fails is undone,
 reported once, and tried again at growing intervals, while all other work goes on.
@@ -33,7 +33,7 @@ def attempt(
 
 
 def attempt_batch(state: ServerState, activity: str, action: Action) -> bool:
-    """For a loop that attempts each of its items, and so keeps them even if it fails later.
+    """Runs a loop that calls `attempt` for each item. Finished items stand if it fails later.
 
     Returns whether `action` says that more is due.
     """
@@ -64,11 +64,11 @@ def retry_due(state: ServerState) -> None:
                 state.log("Svr", str(subject or "PBS_Server"), f"{activity} works again")
 
 
-def report(state: ServerState, about: str, news: str, first: bool = True) -> None:
-    """Of the exception in hand. One bug may hit many jobs, so only the first brings a mail."""
-    state.log(FAULT, about, f"{news}: {traceback.format_exc(limit=None if first else -1)}")
+def report(state: ServerState, about: str, event: str, first: bool = True) -> None:
+    """Logs the current exception. One bug may hit many jobs, so only the first is mailed."""
+    state.log(FAULT, about, f"{event}: {traceback.format_exc(limit=None if first else -1)}")
     if first:
-        text = f"has a fault in pbs_server: for {about}, {news}; the server's log has the details"
+        text = f"has a fault in pbs_server: for {about}, {event}; the server's log has the details"
         job_records.mail_operator(state, state.site.host, text)
 
 
@@ -79,10 +79,10 @@ def _atomically(state: ServerState, action: Action) -> None:
 
 def _set_aside(state: ServerState, activity: str, subject: Subject, retry: Action) -> None:
     others = state.soft_state.set_aside.setdefault(activity, {})
-    news = f"an internal error came up while {activity}; the server goes on, and keeps trying"
+    event = f"an internal error came up while {activity}; the server goes on, and keeps trying"
     about = f"job {subject}" if isinstance(subject, int) else subject or "the server"
-    report(state, about, news, first=not others)
+    report(state, about, event, first=not others)
     others[subject] = SetAside(retry, _FIRST_PAUSE_SECONDS, state.steady + _FIRST_PAUSE_SECONDS)
     if isinstance(subject, int) and subject in state.jobs:
         with suppress(Exception):  # the job's own record may be what is wrong
-            job_records.trace(state, state.jobs[subject], news)
+            job_records.trace(state, state.jobs[subject], event)

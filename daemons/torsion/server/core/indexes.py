@@ -1,4 +1,4 @@
-"""What the server derives from its jobs, so that no request need visit them all."""
+"""Indexes and totals over the server's jobs, so that no request has to visit every job."""
 
 from bisect import bisect_left
 from collections import Counter, OrderedDict, defaultdict
@@ -11,12 +11,12 @@ from torsion.model.job.task import Task
 from torsion.server.core.depend.dependants import Dependants
 
 WHOLE_SERVER = ""
-LARGE_BYTES = 4096  # less does not count against max_user_megabytes
-TASKS_WEIGHT = ".tasks"  # after a job's key, in its weights
+LARGE_BYTES = 4096  # anything smaller does not count against max_user_megabytes
+TASKS_WEIGHT = ".tasks"  # follows the job's key, to name its tasks' size in `Job.weights`
 # What a job takes in pbs_server, pbs_sched and Redis together. Redis counts twice, since it forks
 # to rewrite its log. Scripts and variables are in Redis alone, and the rest is also decoded.
 JOB_MEMORY_BYTES = 8192
-_SHAPE_MEMORY_BYTES = 6144  # the scheduler's group, and the parts that like jobs share
+_SHAPE_MEMORY_BYTES = 6144  # the scheduler's group, and the fields that equal jobs share
 _BLOB_COPIES, _ROW_COPIES = 3, 8
 _HELD, _RUNNING, _COMPLETE = JobState.HELD, JobState.RUNNING, JobState.COMPLETE  # slow to look up
 
@@ -30,7 +30,7 @@ class Indexes:
         self.unfinished: Counter[tuple[str, str]] = Counter()  # by (queue, user); "" for all
         self.open_jobs: Counter[str] = Counter()  # unfinished, by user; an array is one
         self.stored_bytes: Counter[str] = Counter()  # by user, with each blob counted once
-        self.memory: Counter[str] = Counter()  # that listed jobs take on the head, by user
+        self.memory: Counter[str] = Counter()  # bytes that jobs take on the head, by user
         self.total_memory = 0
         self._shapes: Counter[str] = Counter()  # how many listed jobs have each
         self._uses: Counter[tuple[str, str]] = Counter()  # by user and key of a job's weights
@@ -38,23 +38,23 @@ class Indexes:
         self.in_queue: defaultdict[str, set[int]] = defaultdict(set)  # unfinished jobs
         self.deferred: list[tuple[float, int]] = []  # a heap of (not_before, job)
         self.completed: defaultdict[str, list[tuple[float, int]]] = defaultdict(list)  # heaps
-        # Jobs whose dependants have yet to hear of these members; None is the job as a whole.
+        # By job, the members whose dependants have yet to be checked. None is the whole job.
         self.unsettled: OrderedDict[int, set[int | None]] = OrderedDict()
         self.begun: Counter[int] = Counter()  # live runs whose script has started, by job
         self.deadlines: list[tuple[float, int]] = []  # a heap of (end of its run time, job)
         self.immediate: set[int] = set()  # jobs from clusrun that have nodes left to start on
         self.slots: Counter[int] = Counter()  # in use, by job
-        self.kept_bytes = 0  # of the output of listed jobs
+        self.kept_bytes = 0  # the kept output of the jobs in memory
         self._numbers: list[int] = []
-        self._in_order = True  # not so after loading, or after a job came back from the history
+        self._in_order = True  # False after loading, or after a job came back from the history
 
     def replace_job(self, old: Job | None, new: Job | None) -> None:
-        """Of a job of many tasks, only those that changed are counted again."""
-        gone, come = old.tasks if old else (), new.tasks if new else ()
-        if old and new and len(gone) > 1 and _standing(old) == _standing(new):
-            changed = [pair for pair in zip(gone, come, strict=True) if pair[0] is not pair[1]]
-            gone, come = tuple(pair[0] for pair in changed), tuple(pair[1] for pair in changed)
-        for job, tasks, sign in ((old, gone, -1), (new, come, 1)):
+        """In a job of many tasks, only the tasks that changed are counted again."""
+        removed, added = old.tasks if old else (), new.tasks if new else ()
+        if old and new and len(removed) > 1 and _counted_under(old) == _counted_under(new):
+            changed = [pair for pair in zip(removed, added, strict=True) if pair[0] is not pair[1]]
+            removed, added = tuple(pair[0] for pair in changed), tuple(pair[1] for pair in changed)
+        for job, tasks, sign in ((old, removed, -1), (new, added, 1)):
             if job:
                 self._count_job(job, tasks, sign)
                 if not (old and new) or old.shape != new.shape:
@@ -64,7 +64,7 @@ class Indexes:
         if (job := new or old) and (job.dependencies or (old and old.dependencies)):
             self.dependants.replace_job(job.number, old, new)
         if new:
-            self._file(new, old)
+            self._add_to_orderings(new, old)
 
     def _count_row(self, job: Job, sign: int) -> None:
         before = self._shapes.pop(job.shape, 0)
@@ -119,7 +119,7 @@ class Indexes:
             _mark(self.in_queue[job.queue], job.number, sign)
 
     def replace_run(self, job: Job, old: Run | None, new: Run | None) -> None:
-        """What a run holds never changes while it lives."""
+        """A run's slots and memory never change, so they are counted only as it comes and goes."""
         for run, sign in ((old, -1), (new, 1)):
             if run and (state := run_state(run)) is not _RUNNING:
                 for queue in (job.queue, WHOLE_SERVER):
@@ -140,7 +140,7 @@ class Indexes:
             assigned["ncpus"] += slots
             assigned["mem"] += memory
 
-    def _file(self, job: Job, old: Job | None) -> None:
+    def _add_to_orderings(self, job: Job, old: Job | None) -> None:
         if old is None:
             self._in_order &= not self._numbers or self._numbers[-1] < job.number
             self._numbers.append(job.number)
@@ -169,7 +169,7 @@ class Indexes:
             self._numbers = [number for number in self._numbers if number in live]
 
 
-def _standing(job: Job) -> tuple[str, JobState, int]:
+def _counted_under(job: Job) -> tuple[str, JobState, int]:
     return job.queue, job.waiting_state, len(job.tasks)
 
 

@@ -1,4 +1,4 @@
-"""Jobs that are alike share their equal parts in memory, which halves what each takes."""
+"""Lets similar jobs share their equal fields in memory, which halves the memory that each takes."""
 
 from typing import TypeVar
 
@@ -18,7 +18,7 @@ class JobInterner:
         self._shapes: dict[int, str] = {}
 
     def shared(self, job: Job) -> Job:
-        """An equal job."""
+        """Returns an equal job, which shares what it can with the last job of its shape."""
         self.forget(job.number)
         if model := self._latest.get(job.shape):
             del self._shapes[model.number]

@@ -1,4 +1,4 @@
-"""What the server has heard but does not store, because it will soon be said again.
+"""Soft state: heartbeats and waiting reasons. It is rebuilt after a restart, so it is not stored.
 
 Times named `steady` are `ServerState.steady`, so silence counts only since the server loaded.
 """
@@ -15,8 +15,6 @@ from torsion.protocol.scheduler import SCHEDULER_SILENCE_SECONDS, PendingReasons
 
 @dataclass
 class LastHeartbeat:
-    """A node's last heartbeat."""
-
     at: float
     clock_offset: float
     status: dict[str, str]
@@ -26,7 +24,7 @@ class LastHeartbeat:
 
 
 class Ticket(NamedTuple):
-    """A question that was passed on, and where its answer must go."""
+    """A question that was forwarded, and the client that its answer must go to."""
 
     asked: str  # a node, or "" for the scheduler
     host: str
@@ -36,7 +34,7 @@ class Ticket(NamedTuple):
 
 
 class SetAside(NamedTuple):
-    """Work that hit a bug; see `guard`."""
+    """Background work that hit a bug, and that `guard` will try again."""
 
     retry: Callable[[], object]
     pause: float
@@ -49,7 +47,8 @@ class SoftState:
     heard_steady: dict[str, float] = field(default_factory=dict)  # nodes that are up, oldest first
     down_steady: dict[str, float] = field(default_factory=dict)  # down nodes that may hold runs
     tickets: dict[str, Ticket] = field(default_factory=dict)
-    ended_strangers: set[RunId] = field(default_factory=set)  # see `restoring`
+    # Runs that a restored backup does not know, and of which a part has ended. See `restore`.
+    ended_unknown_runs: set[RunId] = field(default_factory=set)
     set_aside: dict[str, dict[int | str, SetAside]] = field(default_factory=dict)  # by activity
     scheduler_steady: float | None = None
     scheduler_capabilities: tuple[str, ...] = ()

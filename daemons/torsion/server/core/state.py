@@ -1,4 +1,4 @@
-"""All that the server knows, and the journal of what it has decided since its last commit."""
+"""The server's state in memory, and the journal of its changes since the last commit."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -48,7 +48,7 @@ class LogLine(NamedTuple):
 
 @dataclass
 class PendingEffects:
-    """Store `commit` first. Only then may the rest be sent and logged."""
+    """`commit` must be stored first. Only then may the rest be sent and logged."""
 
     commit: Commit = field(default_factory=Commit)
     outgoing: list[Outgoing] = field(default_factory=list)
@@ -61,7 +61,7 @@ class ServerState(Cluster):
         self.site = site
         self.suffix = site.name
         self.now = 0.0  # the wall clock
-        self.steady = 0.0  # seconds since loading, which no step of the wall clock disturbs
+        self.steady = 0.0  # seconds since loading, on a monotonic clock
         self.loaded_at = 0.0  # by the wall clock
         self.counters: dict[str, Counter] = {}
         self.receipts: dict[str, Receipt] = {}
@@ -71,11 +71,11 @@ class ServerState(Cluster):
         self.index = Indexes()
         self.soft_state = SoftState()
         self.feasible: dict[ResourceRequest, bool] = {}  # a cache, emptied when the nodes change
-        self.memory_bytes: int | None = None  # the head's, which the shell keeps current
+        self.memory_bytes: int | None = None  # the head's memory, which the main loop updates
         self.loaded_history_bytes = 0  # the history and the kept output, when the server started
         self.terminating = False
-        self._likenesses = JobInterner()
-        self._outcome = PendingEffects()
+        self._interner = JobInterner()
+        self._effects = PendingEffects()
         self._retained_bytes = 0
         self._journal: list[tuple[Table, str, Row | None, Row | None]] = []
 
@@ -86,7 +86,7 @@ class ServerState(Cluster):
     @property
     def pending(self) -> int:
         """How many effects `take` would return, at most. A large script counts as many."""
-        commit, outgoing, log = self._outcome.commit, self._outcome.outgoing, self._outcome.log
+        commit, outgoing, log = self._effects.commit, self._effects.outgoing, self._effects.log
         return (
             len(self._journal)
             + len(commit.writes)
@@ -107,7 +107,7 @@ class ServerState(Cluster):
         if table in PRIVATE:
             return swap(getattr(self, table), key, row)
         if isinstance(row, Job) and row.number not in self.jobs:
-            row = self._likenesses.shared(row)
+            row = self._interner.shared(row)
         old = super().apply(table, key, row)
         match row or old:
             case Run() as run:
@@ -116,7 +116,7 @@ class ServerState(Cluster):
             case Job() as job:
                 self.index.replace_job(old if isinstance(old, Job) else None, job if row else None)
                 if row is None:
-                    self._likenesses.forget(job.number)
+                    self._interner.forget(job.number)
             case ServerSettings():
                 self.suffix = self.site.name * self.settings.flag("display_job_server_suffix")
                 self.hosts = HostNames(self.settings.items("host_aliases"))
@@ -134,12 +134,12 @@ class ServerState(Cluster):
         self._change(TABLE_OF[type(row)], row.key, None)
 
     def write(self, write: Write) -> None:
-        self._outcome.commit.writes.append(write)
+        self._effects.commit.writes.append(write)
         if isinstance(write, BlobRef):
             self._retained_bytes += len(write.data)
 
     def send(self, envelope: Outgoing) -> None:
-        self._outcome.outgoing.append(envelope)
+        self._effects.outgoing.append(envelope)
 
     def order(self, node: str, instruction: Instruction) -> None:
         """Raises Refused if the node's pbs_mom is too old to read the instruction."""
@@ -150,16 +150,16 @@ class ServerState(Cluster):
         self.send(ToMom(node, instruction))
 
     def log(self, category: str, subject: str, text: str) -> None:
-        self._outcome.log.append(LogLine(category, subject, text))
+        self._effects.log.append(LogLine(category, subject, text))
 
     def answer_proposal(self, proposal: str) -> None:
-        self._outcome.commit.answered = proposal
+        self._effects.commit.answered = proposal
 
     @contextmanager
     def atomic(self) -> Iterator[None]:
-        """If the block raises, nothing that it decided stands."""
-        outcome = self._outcome
-        pending: list[list[Any]] = [outcome.commit.writes, outcome.outgoing, outcome.log]
+        """If the block raises, its rows and effects are undone. Changes to soft state are not."""
+        effects = self._effects
+        pending: list[list[Any]] = [effects.commit.writes, effects.outgoing, effects.log]
         journalled, lengths = len(self._journal), [len(each) for each in pending]
         try:
             yield
@@ -175,18 +175,19 @@ class ServerState(Cluster):
             raise
 
     def take(self) -> PendingEffects:
+        """Returns all that must be committed, sent and logged, and starts a new journal."""
         latest = {(table, key): row for table, key, _, row in self._journal}
-        outcome, self._outcome, self._journal = self._outcome, PendingEffects(), []
+        effects, self._effects, self._journal = self._effects, PendingEffects(), []
         self._retained_bytes = 0
         changes = [Change(table, key, row) for (table, key), row in latest.items()]
-        outcome.commit.changes = sorted(changes, key=_event_order)
-        return outcome
+        effects.commit.changes = sorted(changes, key=_event_order)
+        return effects
 
     def _change(self, table: Table, key: str, row: Row | None) -> None:
         self._journal.append((table, key, self.apply(table, key, row), row))
 
 
 def _event_order(change: Change) -> int:
-    """A run leaves before its job does, and before its slots go to another run."""
+    """A run is removed before its job is, and before its slots go to another run."""
     position = _TABLE_ORDER[change.table]
     return position if change.row else -1 - position

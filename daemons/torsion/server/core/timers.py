@@ -1,4 +1,4 @@
-"""What the server does when it has loaded its state, and as time passes."""
+"""The server's work at start-up, and its periodic work: silent nodes, deadlines and archiving."""
 
 from collections.abc import Callable
 from functools import partial
@@ -40,7 +40,7 @@ def load_row(state: ServerState, change: Change) -> None:
 
 
 def on_loaded(state: ServerState) -> None:
-    """Redis returns rows in no order, and nodes must say again what the last server had heard."""
+    """Sorts and upgrades the loaded rows, and asks for heartbeats, which are not stored."""
     state.sort_nodes()
     state.receipts = dict(sorted(state.receipts.items(), key=lambda item: item[1].at))
     state.loaded_at = max([state.now, *(receipt.at for receipt in state.receipts.values())])
@@ -67,7 +67,7 @@ def _upgrade(state: ServerState, number: int) -> None:
 
 
 def tick(state: ServerState) -> bool:
-    """Whether more is due than one call should do."""
+    """Does the periodic work. Returns whether more is due than one call should do."""
     activities: dict[str, Callable[[ServerState], object]] = {
         "checking for silent nodes": heartbeats.check_silence,
         "routing jobs": admission.retry_routes,
@@ -151,8 +151,8 @@ def _archive(state: ServerState) -> bool:
 
 
 def _drop_receipts(state: ServerState) -> bool:
-    """They age on the steady clock, so that no step of the wall clock forgets one early."""
-    if state.steady < RECEIPT_SECONDS / 2:  # it may have been stepped before the restart
+    """Receipts age on the monotonic clock, so that a step of the wall clock drops none early."""
+    if state.steady < RECEIPT_SECONDS / 2:  # the clock may have stepped before the restart
         return False
     latest = state.loaded_at + state.steady - RECEIPT_SECONDS
     oldest = islice(state.receipts.values(), _JOBS_AT_ONCE)

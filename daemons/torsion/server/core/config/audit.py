@@ -1,4 +1,4 @@
-"""Keeping the record of who last changed each setting."""
+"""Records who last changed each setting."""
 
 from collections.abc import Container
 from itertools import islice
@@ -16,7 +16,7 @@ _LONGEST_TEXT = 300
 def record(
     state: ServerState, requestor: Requestor, blank: Edits, changes: dict[str, str], declared: bool
 ) -> None:
-    """`changes` has words for each attribute of the object that `blank` names."""
+    """`changes` describes each changed attribute of the object that the empty `blank` names."""
     earlier = state.edits.get(blank.key, blank).last
     if EXISTENCE in changes:
         earlier, changes = {}, {EXISTENCE: changes[EXISTENCE]}
@@ -28,7 +28,7 @@ def record(
 
 
 def adopt(state: ServerState, declared: Container[str]) -> None:
-    """What qmgr set and the inventory now says too is the inventory's."""
+    """A setting from qmgr counts as the inventory's once the inventory declares it too."""
     for edits in list(state.edits.values()):
         last = {
             name: replace(edit, declared=True) if f"{edits.key} {name}" in declared else edit

@@ -1,4 +1,4 @@
-"""qmgr's commands, and the inventory's declaration."""
+"""Applies qmgr's commands, and the settings that the inventory declares."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -35,7 +35,7 @@ _IN_NODES_FILE = ("np", "gpus", "properties")
 
 
 class Edit:
-    """Drafts of the objects that a request touches; None for one that it deletes."""
+    """Holds a draft of each object that one request changes, or None if it deletes the object."""
 
     def __init__(self, state: ServerState, requestor: Requestor, declared: bool = False) -> None:
         self._state = state
@@ -58,21 +58,21 @@ class Edit:
             self._drafts[key] = dict(stored)
         return self._drafts.get(key)
 
-    def apply(self, directive: QmgrCommand, lenient: bool = False) -> None:
+    def apply(self, command: QmgrCommand, lenient: bool = False) -> None:
         """With `lenient`, creating what exists is no error."""
-        structural = directive.verb in ("create", "delete")
-        if structural and directive.target is QmgrObject.SERVER:
-            raise Refused(Code.INVALID_REQUEST, f"the server cannot be {directive.verb}d")
-        action = f"{directive.verb} {directive.target}"
+        structural = command.verb in ("create", "delete")
+        if structural and command.target is QmgrObject.SERVER:
+            raise Refused(Code.INVALID_REQUEST, f"the server cannot be {command.verb}d")
+        action = f"{command.verb} {command.target}"
         self._requestor.require(Role.MANAGER if structural else Role.OPERATOR, action)
-        with _naming(directive.source):
-            for key in self._keys(directive):
-                if directive.verb == "delete":
+        with _naming(command.source):
+            for key in self._keys(command):
+                if command.verb == "delete":
                     self.delete(key)
                     continue
-                if directive.verb == "create":
+                if command.verb == "create":
                     self._create(key, lenient)
-                self._assign(key, directive)
+                self._assign(key, command)
 
     def delete(self, key: Key) -> None:
         target, name = key
@@ -88,19 +88,19 @@ class Edit:
             state.index.in_queue[name] if target is QmgrObject.QUEUE else state.load(name).parts
         )
 
-    def _keys(self, directive: QmgrCommand) -> Iterator[Key]:
-        state, target = self._state, directive.target
+    def _keys(self, command: QmgrCommand) -> Iterator[Key]:
+        state, target = self._state, command.target
         if target is QmgrObject.SERVER:
             yield _SERVER
             return
-        for typed in directive.names:
+        for typed in command.names:
             name = typed.partition("@")[0]
-            if not name and directive.verb != "create":
+            if not name and command.verb != "create":
                 yield from (
                     (target, n)
                     for n in (state.queues if target is QmgrObject.QUEUE else state.nodes)
                 )
-            elif directive.verb == "create" or self.draft((target, name)) is not None:
+            elif command.verb == "create" or self.draft((target, name)) is not None:
                 yield target, name
             elif target is QmgrObject.NODE:
                 yield target, find_node(state, name).name
@@ -120,11 +120,11 @@ class Edit:
             code = Code.QUEUE_EXISTS if target is QmgrObject.QUEUE else Code.NODE_EXISTS
             raise Refused(code, f"use `set {target} {name}` to change it")
 
-    def _assign(self, key: Key, directive: QmgrCommand) -> None:
+    def _assign(self, key: Key, command: QmgrCommand) -> None:
         values = self.draft(key)
         if values is None:
             return
-        for assignment in directive.assignments:
+        for assignment in command.assignments:
             attribute, entry = attribute_edits.resolve(key[0], assignment.attribute)
             if attribute.managers_only:
                 self._requestor.require(Role.MANAGER, f"changing {attribute.name}")
@@ -134,7 +134,7 @@ class Edit:
                 )
             attribute_edits.assign(values, attribute, entry, assignment)
         if key[0] is QmgrObject.NODE and any(
-            a.attribute.lower() == "state" for a in directive.assignments
+            a.attribute.lower() == "state" for a in command.assignments
         ):
             self._require_may_serve(key[1], values)
 
@@ -231,7 +231,7 @@ class Edit:
                 find_queue(state, name)
 
     def _check(self, key: Key, values: Values) -> None:
-        """What can be judged only once all of the request is in place."""
+        """Makes the checks that are possible only once the whole request has been applied."""
         state, (target, name) = self._state, key
         if target is QmgrObject.QUEUE:
             queue = state.queues[name]
@@ -268,8 +268,8 @@ def _naming(source: str) -> Iterator[None]:
 
 def configure(state: ServerState, requestor: Requestor, request: Configure) -> Done:
     edit = Edit(state, requestor)
-    for directive in request.directives:
-        edit.apply(directive)
+    for command in request.directives:
+        edit.apply(command)
     return edit.save()
 
 
@@ -287,22 +287,20 @@ def apply_inventory(state: ServerState, requestor: Requestor, request: Declare) 
     return done
 
 
-def nodes_digest(directives: Sequence[QmgrCommand]) -> str:
-    nodes = [
-        (each.names, each.assignments) for each in directives if each.target is QmgrObject.NODE
-    ]
+def nodes_digest(commands: Sequence[QmgrCommand]) -> str:
+    nodes = [(each.names, each.assignments) for each in commands if each.target is QmgrObject.NODE]
     return blake2b(repr(nodes).encode(), digest_size=16).hexdigest()
 
 
 def declare(
     state: ServerState,
     requestor: Requestor,
-    directives: Sequence[QmgrCommand],
+    commands: Sequence[QmgrCommand],
     only_nodes: bool = False,
 ) -> Done:
     """See `requests.Declare`. A declared setting is named `target name [attribute]`."""
     requestor.require(Role.MANAGER, "applying the inventory")
-    edit, declared = Edit(state, requestor, declared=True), dict.fromkeys(_declared(directives))
+    edit, declared = Edit(state, requestor, declared=True), dict.fromkeys(_declared(commands))
     for setting in [*state.settings.declared, *declared]:
         target, name, entry = setting.split(" ")
         key = QmgrObject(target), name
@@ -322,29 +320,27 @@ def declare(
                 "more; the next run after they finish removes it"
             )
             declared.setdefault(f"{target} {name} gone")
-    for directive in directives:
-        edit.apply(directive, lenient=True)
+    for command in commands:
+        edit.apply(command, lenient=True)
     done = edit.save()
     if not only_nodes:
         audit.forget_departed(state)
         audit.adopt(state, declared)
-    settings = replace(
-        state.settings, declared=tuple(declared), nodes_file=nodes_digest(directives)
-    )
+    settings = replace(state.settings, declared=tuple(declared), nodes_file=nodes_digest(commands))
     if settings != state.settings:
         state.put(settings)
     return done
 
 
-def _declared(directives: Sequence[QmgrCommand]) -> Iterator[str]:
-    for directive in directives:
-        target = directive.target
-        with _naming(directive.source):
+def _declared(commands: Sequence[QmgrCommand]) -> Iterator[str]:
+    for command in commands:
+        target = command.target
+        with _naming(command.source):
             entries = [
-                attribute_edits.resolve(target, each.attribute)[1] for each in directive.assignments
+                attribute_edits.resolve(target, each.attribute)[1] for each in command.assignments
             ]
-        if target is QmgrObject.NODE and directive.verb == "create":
+        if target is QmgrObject.NODE and command.verb == "create":
             entries += _IN_NODES_FILE
-        for name in directive.names if target is not QmgrObject.SERVER else ("",):
+        for name in command.names if target is not QmgrObject.SERVER else ("",):
             if re.fullmatch(r"[\w.-]*", name):
                 yield from (f"{target} {name} {entry}" for entry in ("", *entries))

@@ -1,4 +1,4 @@
-"""Advance and maintenance reservations. The scheduler is what honours them."""
+"""Creates and releases advance and maintenance reservations, which the scheduler honours."""
 
 import re
 from itertools import count

@@ -57,12 +57,12 @@ def _add(state: ServerState, requestor: Requestor, request: tokens.IssueToken) -
 def _make_room(state: ServerState, requestor: Requestor, kind: TokenKind) -> None:
     for token in [each for each in state.tokens.values() if each.expired(state.now)]:
         state.drop(token)
-    kin = [each for each in _held_by(state, requestor.identity.user) if each.kind is kind]
-    if len(kin) >= MAX_TOKENS:
+    same_kind = [each for each in _held_by(state, requestor.identity.user) if each.kind is kind]
+    if len(same_kind) >= MAX_TOKENS:
         if kind is TokenKind.PROGRAM:
             detail = f"a user may have {MAX_TOKENS} tokens; revoke one with `torsion token revoke`"
             raise Refused(Code.UNAVAILABLE, detail)
-        state.drop(kin[0])
+        state.drop(same_kind[0])
 
 
 def list_tokens(state: ServerState, requestor: Requestor, query: tokens.ListTokens) -> TokenList:

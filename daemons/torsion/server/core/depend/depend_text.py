@@ -1,4 +1,4 @@
-"""The text of `-W depend`: reading it, and showing it."""
+"""Parses and formats the text of `-W depend`."""
 
 import re
 from collections.abc import Iterator
@@ -32,7 +32,7 @@ def terms(text: str) -> list[tuple[str, str]]:
 
 
 def _terms(text: str) -> Iterator[tuple[str, str]]:
-    """Each (kind, job or count). `afterok:1,2` is read as `afterok:1:2`."""
+    """Yields each (kind, job or count). `afterok:1,2` is read as `afterok:1:2`."""
     kind = ""
     for clause in filter(None, map(str.strip, text.split(","))):
         names = [word.strip() for word in clause.split(":")]
@@ -56,7 +56,7 @@ def reference(name: str) -> tuple[JobRef, int | None]:
 
 
 def named_jobs(text: str) -> list[int]:
-    """The numbers that the shell should look for in the history."""
+    """Returns the job numbers in the text, for the main loop to look for in the history."""
     found = re.finditer(r"[:,]\s*([0-9]{1,15})", text[:_LONGEST_TEXT])
     return [int(each[1]) for each in islice(found, MAX_DEPENDENCIES)]
 

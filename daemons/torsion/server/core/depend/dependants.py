@@ -1,4 +1,4 @@
-"""An index of which jobs wait for which, so that news of a job reaches only those it changes."""
+"""An index of which jobs wait for which, so that a job's end visits only the jobs it affects."""
 
 from bisect import bisect_left, insort
 from collections import Counter
@@ -12,7 +12,7 @@ from torsion.model.job.job import Job
 
 
 class ParentStatus(NamedTuple):
-    """What dependencies on one job or member have in common, so that one speaks for the rest."""
+    """Groups the dependencies on one job or member, so that checking one tells about the rest."""
 
     kind: str
     counted: bool
@@ -23,9 +23,9 @@ class ParentStatus(NamedTuple):
 class Waiter(NamedTuple):
     """One dependency of an unfinished job."""
 
-    wanted: int  # how many members it counts, if it does
+    wanted: int  # how many members of an array it waits for, or 0
     job: int
-    position: int  # among all of that job's
+    position: int  # among all of that job's dependencies
 
 
 Waiters = dict[ParentStatus, list[Waiter]]  # each list is sorted
@@ -81,23 +81,23 @@ class Dependants:
             if new and new.kind != PAGED:
                 waiters = self.by_parent.setdefault(new.job, {}).setdefault(new.member, {})
                 waiter = Waiter(new.count or 0, job, position)
-                insort(waiters.setdefault(_standing(new), []), waiter)
+                insort(waiters.setdefault(_status_of(new), []), waiter)
             if old and old.kind != PAGED:
                 self._remove(old, Waiter(old.count or 0, job, position))
 
     def _remove(self, dependency: Dependency, waiter: Waiter) -> None:
-        members, standing = self.by_parent[dependency.job], _standing(dependency)
-        alike = members[dependency.member][standing]
+        members, status = self.by_parent[dependency.job], _status_of(dependency)
+        alike = members[dependency.member][status]
         del alike[bisect_left(alike, waiter)]
         if not alike:
-            del members[dependency.member][standing]
+            del members[dependency.member][status]
         if not members[dependency.member]:
             del members[dependency.member]
         if not members:
             del self.by_parent[dependency.job]
 
 
-def _standing(dependency: Dependency) -> ParentStatus:
+def _status_of(dependency: Dependency) -> ParentStatus:
     return ParentStatus(dependency.kind, bool(dependency.count), dependency.met, dependency.broken)
 
 

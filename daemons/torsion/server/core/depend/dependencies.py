@@ -1,4 +1,4 @@
-"""`-W depend`: declaring it, and settling it as the jobs that it names start, end and rerun."""
+"""Handles `-W depend`: stores dependencies, and settles them as parents start, end and rerun."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator
@@ -25,7 +25,7 @@ from torsion.server.core.submit import quota
 _SETTLED_AT_ONCE = 200
 _MOST_SHOWN = 100  # of the jobs that wait for one, and of those that an array's member waits for
 _REVIEWING = "checking a job's dependencies"
-_ANNOUNCING = "telling a job's dependants"
+_NOTIFYING = "telling a job's dependants"
 
 
 def declare(state: ServerState, requestor: Requestor, job: Job, text: str) -> None:
@@ -95,7 +95,7 @@ def _require_no_circle(state: ServerState, job: Job) -> None:
 
     def children(number: int) -> Iterable[int]:
         groups = state.index.dependants.groups(number)
-        return (each.job for standing, alike in groups if not standing.met for each in alike)
+        return (each.job for status, alike in groups if not status.met for each in alike)
 
     searches = zip(_reachable(job.number, parents), _reachable(job.number, children), strict=False)
     if any(job.number in found for found in searches):
@@ -113,8 +113,8 @@ def _reachable(first: int, neighbours: Callable[[int], Iterable[int]]) -> Iterat
 
 
 def _judged(state: ServerState, dependency: Dependency, parent: Job) -> Dependency:
-    verdict = holds(state, dependency, parent)
-    return replace(dependency, met=verdict is True, broken=verdict is False)
+    held = holds(state, dependency, parent)
+    return replace(dependency, met=held is True, broken=held is False)
 
 
 def _on_broken(state: ServerState, job: Job, dependency: Dependency, parent: Job) -> None:
@@ -123,7 +123,7 @@ def _on_broken(state: ServerState, job: Job, dependency: Dependency, parent: Job
 
 
 def settle(state: ServerState) -> bool:
-    """Passes news on to dependants. Returns whether more is left than one call should do."""
+    """Checks the dependants of jobs that started or ended. Returns whether more are left."""
     unsettled, budget = state.index.unsettled, _SETTLED_AT_ONCE
     while unsettled and budget > 0:
         number, members = next(iter(unsettled.items()))
@@ -132,7 +132,7 @@ def settle(state: ServerState) -> bool:
             del unsettled[number]
         due: list[Waiter] = []
         find = partial(_find_outdated, state, number, member, budget, due)
-        guard.attempt(state, _ANNOUNCING, number, find, partial(_announce_again, state, number))
+        guard.attempt(state, _NOTIFYING, number, find, partial(_notify_again, state, number))
         if len(due) == budget:
             unsettled.setdefault(number, set()).add(member)
         for waiter in due:
@@ -147,21 +147,21 @@ def settle(state: ServerState) -> bool:
 def _find_outdated(
     state: ServerState, number: int, member: int | None, most: int, found: list[Waiter]
 ) -> None:
-    """Of dependencies that are alike, news changes all, or those with the least or most counts."""
+    """In a group, either all dependencies change, or those with the lowest or highest counts."""
 
     def is_outdated(waiter: Waiter) -> bool:
         dependency = dependency_pages.at(state, state.jobs[waiter.job], waiter.position)
         return _judged(state, dependency, state.jobs[number]) != dependency
 
     waiters = state.index.dependants.by_parent.get(number, {}).get(member, {})
-    for standing, alike in waiters.items() if number in state.jobs else ():
-        orders = (iter(alike), reversed(alike)) if standing.counted else (iter(alike),)
-        for order in orders if _is_open(standing) else ():
-            sound = (each for each in order if not guard.is_set_aside(state, _REVIEWING, each.job))
-            found += islice(takewhile(is_outdated, sound), most - len(found))
+    for status, alike in waiters.items() if number in state.jobs else ():
+        orders = (iter(alike), reversed(alike)) if status.counted else (iter(alike),)
+        for order in orders if _is_open(status) else ():
+            usable = (each for each in order if not guard.is_set_aside(state, _REVIEWING, each.job))
+            found += islice(takewhile(is_outdated, usable), most - len(found))
 
 
-def _announce_again(state: ServerState, number: int) -> None:
+def _notify_again(state: ServerState, number: int) -> None:
     for member in state.index.dependants.by_parent.get(number, ()):
         _find_outdated(state, number, member, 1, [])  # which raises for as long as the bug lasts
     if number in state.jobs:
@@ -195,13 +195,13 @@ def _review_all(state: ServerState, number: int) -> None:
 
 
 def is_awaited(state: ServerState, number: int) -> bool:
-    """Whether a job that has ended must stay in memory, for dependants that have yet to hear."""
+    """Whether a job that has ended must stay in memory, for dependants that are not yet settled."""
     groups = state.index.dependants.groups(number)
     return number in state.index.unsettled or any(not (s.met or s.broken) for s, _ in groups)
 
 
 def on_rerun(state: ServerState, job: Job) -> None:
-    """For a job that was saved with members that wait again. Its dependants wait again too."""
+    """Makes a job's dependants wait again. Call it once the reopened job has been saved."""
     groups = state.index.dependants.groups(job.number)
     for waiter in [each for _, alike in groups for each in alike]:
         child = state.jobs[waiter.job]
@@ -212,7 +212,7 @@ def on_rerun(state: ServerState, job: Job) -> None:
 
 
 def renewed(state: ServerState, requestor: Requestor, job: Job) -> list[Dependency]:
-    """The dependencies of a job that is to run again, as its parents stand now.
+    """Returns the dependencies of a job that is to run again, judged by its parents' states now.
 
     One that is broken does not end the job, since its parent may be the next to be requeued.
     """
@@ -241,16 +241,16 @@ def on_loaded(state: ServerState, job: Job) -> None:
 
 
 def depend_attribute(state: ServerState, job: Job, member: int | None = None) -> str:
-    """What the job still waits for, and the first of the jobs that wait for it."""
+    """For qstat -f: what the job still waits for, and the first of the jobs that wait for it."""
     unmet = (each for each in dependency_pages.of(state, job) if not each.met)
     most = dependency_pages.count_unmet(state, job)
     terms = [f"on:{job.awaited}"] if job.awaited else []
     for each in islice(unmet, most if member is None else min(most, _MOST_SHOWN)):
         terms.append(describe(each, state.suffix))
     waiting = (
-        (waiter.job, standing.kind)
-        for standing, alike in islice(state.index.dependants.groups(job.number), 10 * _MOST_SHOWN)
-        if not standing.met and standing.kind in AFTER
+        (waiter.job, status.kind)
+        for status, alike in islice(state.index.dependants.groups(job.number), 10 * _MOST_SHOWN)
+        if not status.met and status.kind in AFTER
         for waiter in alike
     )
     for number, kind in sorted(islice(waiting, _MOST_SHOWN)):

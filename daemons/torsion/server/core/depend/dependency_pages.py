@@ -1,6 +1,6 @@
-"""Where a job's dependencies are stored: a few in its own row, and more than that in pages.
+"""Stores a job's dependencies: in the job's own row if they are few, and otherwise in pages.
 
-So a change to one of them rewrites a page, and a change to the job rewrites none. A position
+A change to one dependency then rewrites one page, and a change to the job none. A position
 counts through all the pages.
 """
 
@@ -70,7 +70,7 @@ def save_one(state: ServerState, job: Job, position: int, dependency: Dependency
 
 
 def whole(state: ServerState, job: Job) -> Job:
-    """With all of them in its own row, as the history keeps it."""
+    """Returns the job with all its dependencies in its own row, as the history keeps it."""
     return replace(job, dependencies=tuple(of(state, job))) if _pages(state, job) else job
 
 

@@ -1,4 +1,4 @@
-"""Whether a dependency holds, given how the job that it names stands."""
+"""Decides whether a dependency holds, from the state of the parent job that it names."""
 
 import re
 from functools import cache
@@ -14,13 +14,13 @@ from torsion.server.core.state import ServerState
 
 
 def holds(state: ServerState, dependency: Dependency, parent: Job) -> bool | None:
-    """None while it is open, and False if only a rerun of the parent could meet it."""
+    """Returns None while it is undecided, and False if only a rerun of the parent could meet it."""
     reached = _reached(state, dependency, parent)
     return not reached if is_deadline(dependency.kind) else reached
 
 
 def is_deadline(kind: str) -> bool:
-    """`beforeokarray` and its kin hold until the array gets that far."""
+    """`beforeokarray` and the other `before...array` kinds hold until the array gets that far."""
     return kind.startswith("before")
 
 
@@ -36,7 +36,7 @@ def _reached(state: ServerState, dependency: Dependency, parent: Job) -> bool | 
     if event == "notok" and not counted and dependency.member is None and not parent.ended:
         return None
     if parent.composed and dependency.count is None and dependency.member is None:
-        # It may be given more tasks, so only its end tells.
+        # The parent may be given more tasks, so only its end decides.
         if event != "start" and not parent.ended:
             return None
         if not parent.tasks:

@@ -1,4 +1,4 @@
-"""qalter, qmove and qorder."""
+"""Handles qalter, qmove and qorder."""
 
 import msgspec
 from msgspec.structs import asdict, replace

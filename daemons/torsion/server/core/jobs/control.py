@@ -1,4 +1,4 @@
-"""qdel, qhold, qrls, qsig, qmsg and qrun."""
+"""Handles qdel, qhold, qrls, qsig, qmsg and qrun."""
 
 import signal
 from collections.abc import Callable
@@ -41,7 +41,7 @@ def require_unfinished(job: Job) -> None:
 
 
 def selection(job: Job, request: requests.JobRequest) -> Ranges | None:
-    """The members that the request is about; None for the whole job."""
+    """Returns the members that the request is about, or None for the whole job."""
     if request.job.member is not None:
         return job.members.only(request.job.member)
     if request.members is None:
@@ -78,10 +78,12 @@ def delete(state: ServerState, requestor: Requestor, job: Job, request: requests
         raise bad_state(JobState.COMPLETE)
     which = f" (tasks {members})" if request.members else ""
     live, grace = selected_runs(state, job, members), 0 if request.purge else request.grace
-    end(state, requestor, job, members, live, request.message, which, grace, request.purge)
+    delete_members(
+        state, requestor, job, members, live, request.message, which, grace, request.purge
+    )
 
 
-def end(
+def delete_members(
     state: ServerState,
     requestor: Requestor,
     job: Job,
@@ -92,7 +94,7 @@ def end(
     grace: int | None,
     purge: bool = False,
 ) -> None:
-    """Deletes those of `members` that wait, and stops `live`. `which` names them for the trace."""
+    """Deletes the `members` that wait and stops the `live` runs. `which` is for the trace."""
     note = note_of(job, message)
     reason = because(
         ReasonKind.CANCELED if job.composed else ReasonKind.DELETED, by=str(requestor), note=note
@@ -232,7 +234,7 @@ def send_message(
 
 
 def run_now(state: ServerState, requestor: Requestor, job: Job, request: requests.RunJob) -> None:
-    """Passes over holds, priorities and limits, but never gives out a slot twice."""
+    """qrun ignores holds, priorities and limits, but never gives out a slot twice."""
     requestor.require(Role.OPERATOR, "qrun")
     members = selection(job, request)
     ready = (task.waiting for task in job.tasks if not task.blocked)
@@ -252,15 +254,15 @@ def run_now(state: ServerState, requestor: Requestor, job: Job, request: request
     for count, member in enumerate(chosen):
         job = state.jobs[job.number]
         sized = job.for_task(job.task_of(member))
-        shares, capped = (
+        allocations, capped = (
             place(sized.request, map(state.room, usable)),
             not start.within_cap(state, sized),
         )
-        if count and (shares is None or capped):
+        if count and (allocations is None or capped):
             return
         if capped:
             raise Refused(Code.UNAVAILABLE, f"the job is at its cap of {job.spec.max_cores} cores")
-        if shares is None:
+        if allocations is None:
             free = listed(
                 f"{state.room(node).slots} on {node.name}"
                 if node.in_service
@@ -269,7 +271,7 @@ def run_now(state: ServerState, requestor: Requestor, job: Job, request: request
             )
             detail = f"the job does not fit now; slots needed: {sized.request.slots}; free: {free}"
             raise Refused(Code.UNAVAILABLE, detail)
-        run = start.start_run(state, job, job.task_of(member), member, shares)
+        run = start.start_run(state, job, job.task_of(member), member, allocations)
         job_records.trace(
             state, job, f"Job Run at request of {requestor} on {nodes_of(run)}", member
         )

@@ -1,4 +1,4 @@
-"""Telling the world what happened to a job: its trace, the accounting file and mail."""
+"""Records what happens to a job: in its trace, in the accounting file and by mail."""
 
 from torsion.formats.reasons import sentence
 from torsion.formats.torque import mail
@@ -37,7 +37,7 @@ def account(state: ServerState, job: Job, kind: str, text: str, member: int | No
 def mail_owner(
     state: ServerState, job: Job, points: str, headline: str, reason: Reason | None, run: Run | None
 ) -> None:
-    """Sends if the job asked for any of `points`. As in Torque, `n` does not stop "a" mail."""
+    """Sends mail if the job asked for any of `points`. As in Torque, `n` does not stop `a`."""
     settings, asked = state.settings, job.spec.mail_points
     forced = "a" in points and not settings.flag("no_mail_force")
     if "p" in asked or not (forced or set(points) & set(asked)):
@@ -48,10 +48,10 @@ def mail_owner(
     _send(state, job.spec.mail_users or (job.owner.user,), subject, body)
 
 
-def mail_operator(state: ServerState, node: str, news: str) -> None:
-    state.log("node", node, news)
-    subject = f"{state.site.name}: node {node} {news.partition(':')[0]}"
-    _send(state, tuple(state.settings.items("operator_mail")), subject, f"Node {node} {news}\n")
+def mail_operator(state: ServerState, node: str, event: str) -> None:
+    state.log("node", node, event)
+    subject = f"{state.site.name}: node {node} {event.partition(':')[0]}"
+    _send(state, tuple(state.settings.items("operator_mail")), subject, f"Node {node} {event}\n")
 
 
 def _send(state: ServerState, recipients: tuple[str, ...], subject: str, body: str) -> None:

@@ -1,4 +1,4 @@
-"""qrerun, and opening a job again for members that have ended."""
+"""Handles qrerun, and reopens a job so that members that have ended can run again."""
 
 from msgspec.structs import replace
 
@@ -62,7 +62,7 @@ def rerun(state: ServerState, requestor: Requestor, job: Job, request: requests.
 def reopen(
     state: ServerState, requestor: Requestor, job: Job, again: dict[int, Ranges], which: str
 ) -> Job:
-    """These ended members of each task wait again, with the tasks that were skipped for them."""
+    """Queues the ended members in `again`, which is by task id, and any tasks that were skipped."""
     if job.immediate:
         raise Refused(Code.NOT_RERUNNABLE, "it came from clusrun; run that again")
     if job.queue not in state.queues:

@@ -1,4 +1,4 @@
-"""How much is kept of ended members and what they printed, within the history's budget."""
+"""Decides which runs and how much output of ended members fit in the history's budget."""
 
 from msgspec.structs import replace
 
@@ -12,14 +12,15 @@ from torsion.protocol.client.task_requests import MAX_COMMAND_NODES
 from torsion.protocol.store.commits import OutputKept
 from torsion.server.core.state import ServerState
 
-_OF_A_SMALL_HEAD = 1 / 8  # the most that the default budget takes of its memory
-# Shares of the budget. A job's last twentieth is for failures, whose output matters most.
+_OF_A_SMALL_HEAD = 1 / 8  # the default budget takes at most this much of a head's memory
+# These are shares of the budget. Part of a job's share is for failures, whose output matters most.
 _FOR_LISTED_JOBS = 0.5
 _FOR_ONE_JOB = 0.25
 _FOR_ITS_SUCCESSES = 0.2
 _ENTRY_BYTES = 64
 _ROUNDING = 1.25  # at worst, by Redis's allocator
-# Of one job's successes, and again of its failures. Each lot takes about a tenth of the budget.
+# So many of a job's successful runs are kept, and as many failed ones. Each takes about a tenth of
+# the budget.
 _RUNS_PER_MEGABYTE = 200
 _FEWEST_RUNS = MAX_COMMAND_NODES
 
@@ -33,7 +34,7 @@ def history_budget(state: ServerState) -> int:
 
 
 def has_room_for_run(state: ServerState, job: Job, task: Task, succeeded: bool) -> bool:
-    """Without its run, a member is only a number in its task's ranges.
+    """Whether to store the member's run. Without it, a member is only a number in a range.
 
     A basic task always has room. So has a failure from qsub, whose exit status programs poll for.
     """
@@ -44,7 +45,7 @@ def has_room_for_run(state: ServerState, job: Job, task: Task, succeeded: bool) 
 
 
 def run_not_kept(job: Job, task: Task, member: int) -> tuple[int | None, Reason]:
-    """The exit status, if it can be told, and the reason of a member that had no room."""
+    """Returns the exit status, if it is known, and the reason for a member whose run is gone."""
     only_zero = not (task.spec.valid_exit_codes or job.spec.valid_exit_codes)
     succeeded = member in task.succeeded
     reason = because(ReasonKind.RUN_NOT_KEPT, outcome="finished" if succeeded else "failed")

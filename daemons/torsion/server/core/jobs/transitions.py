@@ -1,4 +1,7 @@
-"""How members move between waiting, running and ended, and how a job ends with its last one."""
+"""Steps that many handlers share: saving, holding and aborting a job, and completing it.
+
+The states themselves, and the changes that are allowed, are in `torsion.model.job.states`.
+"""
 
 from hashlib import blake2b
 from itertools import islice
@@ -32,6 +35,7 @@ def with_task(job: Job, task: Task) -> Job:
 
 
 def with_shape(job: Job) -> Job:
+    """Returns the job with a fresh hash of all that the scheduler groups jobs by."""
     spec = job.spec
     who = job.queue, job.owner.user, job.group, spec.account, spec.priority
     what = sorted(spec.resources.items()), spec.exclusive, spec.strict, job.avoid
@@ -42,16 +46,16 @@ def with_shape(job: Job) -> Job:
 
 
 def notify_dependants(state: ServerState, job: Job, members: Ranges | None = None) -> None:
-    """Call when these members, or any, have started or ended, for the jobs that depend on it."""
+    """Notes that these members, or any if None, have started or ended. `settle` acts on that."""
     if named := state.index.dependants.by_parent.get(job.number):
-        news = state.index.unsettled.setdefault(job.number, set())
-        news.add(None)
+        changed = state.index.unsettled.setdefault(job.number, set())
+        changed.add(None)
         if members is None:
-            news.update(named)
+            changed.update(named)
         elif len(members) < len(named):
-            news.update(member for member in members if member in named)
+            changed.update(member for member in members if member in named)
         else:
-            news.update(member for member in named if member is not None and member in members)
+            changed.update(member for member in named if member is not None and member in members)
 
 
 def with_attempt(task: Task, members: Ranges) -> Task:
@@ -73,7 +77,7 @@ def deleted_status(state: ServerState, otherwise: int = ExitStatus.DELETED) -> i
 def cancel_waiting(
     state: ServerState, job: Job, members: Ranges | None, reason: Reason, aborted: bool
 ) -> Job:
-    """Ends members that have not started; None is all of them."""
+    """Deletes those of `members` that have not started. None stands for all members."""
     tasks = list(job.tasks)
     for task in job.tasks:
         if gone := task.idle if members is None else task.idle & members:
@@ -92,7 +96,7 @@ def abort(state: ServerState, job: Job, reason: Reason) -> None:
 
 
 def hold(state: ServerState, job: Job, reason: Reason) -> None:
-    """With a user hold, so that the owner can mend the cause and release the job."""
+    """Places a user hold, so that the owner can fix the cause and release the job."""
     if "u" not in job.holds:
         job_records.trace(state, job, sentence(reason))
         job_records.mail_owner(state, job, "a", job_records.HELD, reason, None)
@@ -103,7 +107,7 @@ def hold(state: ServerState, job: Job, reason: Reason) -> None:
 def conclude(
     state: ServerState, job: Job, exit_status: int, reason: Reason, aborted: bool, run: Run | None
 ) -> Job:
-    """Saves a job some of whose members just ended like this, and ends it if none is left."""
+    """Saves a job whose members just ended with this status, and completes it if none is left."""
     job = _with_ended_tasks(state, job)
     if job.number in state.index.dependants:
         notify_dependants(state, job, _just_ended(state.jobs.get(job.number), job, run))
@@ -128,7 +132,7 @@ def conclude(
 
 
 def _just_ended(before: Job | None, job: Job, run: Run | None) -> Ranges | None:
-    """The run's member, and those that were deleted or skipped. None for any."""
+    """Returns the run's member and those just deleted or skipped, or None if that is unknown."""
     if before is None:
         return None
     ended = job.members.only(run.id.member) if run else EMPTY
@@ -149,7 +153,7 @@ def _with_ended_tasks(state: ServerState, job: Job) -> Job:
 
 
 def summary(job: Job) -> Reason:
-    """How many of the members of an array or a composed job are in each state."""
+    """Says how many of the members of an array or a composed job are in each state."""
     return _tasks_summary(job) if job.composed else _array_summary(job)
 
 

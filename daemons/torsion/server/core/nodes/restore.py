@@ -1,7 +1,7 @@
-"""Serving from a backup, which is older than the truth.
+"""Keeps the server safe after a restore from a backup, which lacks whatever happened since.
 
-Since it was taken, its jobs may have run, and others may have been given numbers and started.
-So nothing in it starts until someone says so, and runs that it does not know are left alone.
+The backup's jobs may have run meanwhile, and other jobs may have been given numbers and started.
+So its jobs are held until someone releases them, and runs that it does not know are left alone.
 """
 
 from msgspec.structs import replace
@@ -18,14 +18,15 @@ from torsion.protocol.store.tables import Counter
 from torsion.server.core.jobs import job_records, transitions
 from torsion.server.core.state import NEXT_JOB, ServerState
 
-# The skip grows with the backup's age, so that a second restore of it passes the first's numbers.
+# Job numbers jump ahead, and by more for an older backup, so that a second restore of the same
+# backup passes the numbers that were given out after the first.
 _LEAST_SKIP = 1_000_000
 _SKIP_PER_SECOND = 10
 _ROUND_NUMBER = 10_000
 
 
 def restore(state: ServerState, marker: str) -> str:
-    """Returns a line for the log."""
+    """Skips job numbers, revokes tokens and holds every job. Returns a line for the log."""
     first = state.next_job_number
     times = [job.modified_at for job in state.jobs.values()]
     times += [edit.at for edits in state.edits.values() for edit in edits.last.values()]
@@ -60,7 +61,7 @@ def _presume_started(state: ServerState) -> None:
 
 
 def started_since_backup(state: ServerState, run: RunId) -> bool:
-    """For a run that is not live here. Otherwise it is a stale one, to be killed."""
+    """Whether a run that is not live here is newer than the backup. If not, it is stale."""
     if job := state.jobs.get(run.job):
         if not job.restored or not 1 <= run.task <= len(job.tasks):
             return bool(job.restored and job.holds) and job.composed  # the task was added since
@@ -72,9 +73,9 @@ def started_since_backup(state: ServerState, run: RunId) -> bool:
 
 
 def leave_alone(state: ServerState, node: Node, report: PartReport) -> None:
-    run, ended = report.run, state.soft_state.ended_strangers
+    run, ended = report.run, state.soft_state.ended_unknown_runs
     if job := state.jobs.get(run.job):
-        _tell_owner(state, job, node, report)
+        _hold_for_owner(state, job, node, report)
     # The other parts of a run wait to be told that its script has ended.
     if report.obit:
         ended.add(run)
@@ -82,8 +83,8 @@ def leave_alone(state: ServerState, node: Node, report: PartReport) -> None:
         state.order(node.name, KillRun(run, grace=0))
 
 
-def _tell_owner(state: ServerState, job: Job, node: Node, report: PartReport) -> None:
-    """With a hold of the owner's, releasing all restored jobs does not run this one twice."""
+def _hold_for_owner(state: ServerState, job: Job, node: Node, report: PartReport) -> None:
+    """Adds a user hold, so that releasing all restored jobs does not run this one twice."""
     seen = Restored.RAN if report.obit else Restored.RUNNING
     if job.restored in (seen, Restored.RAN) or job.ended:
         return
@@ -95,15 +96,15 @@ def _tell_owner(state: ServerState, job: Job, node: Node, report: PartReport) ->
 
 
 def set_aside_slots(state: ServerState, node: Node, reports: list[PartReport]) -> None:
-    """So that no slot or GPU of a run that is left alone goes to another."""
+    """Marks the slots and GPUs of runs that are left alone, so that no other run gets them."""
     known = state.load(node.name).parts
-    strangers = [
+    unknown = [
         report
         for report in reports
         if report.run not in known and not report.obit and started_since_backup(state, report.run)
     ]
-    slots = tuple(sorted({slot for report in strangers for slot in report.slots}))
-    gpus = tuple(sorted({gpu for report in strangers for gpu in report.gpus}))
+    slots = tuple(sorted({slot for report in unknown for slot in report.slots}))
+    gpus = tuple(sorted({gpu for report in unknown for gpu in report.gpus}))
     if (slots, gpus) != (node.unknown_slots, node.unknown_gpus):
         state.put(replace(node, unknown_slots=slots, unknown_gpus=gpus))
 

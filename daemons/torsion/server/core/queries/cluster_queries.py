@@ -1,4 +1,4 @@
-"""pbsnodes, and the queues and server for qstat and qmgr. Nothing here changes the state."""
+"""Describes nodes for pbsnodes, and the queues and the server for qstat and qmgr."""
 
 from itertools import islice
 
@@ -30,7 +30,7 @@ def _node_row(state: ServerState, node: Node) -> NodeRow:
     states = ["down"] * bool(node.down or node.fault) + ["offline"] * node.offline
     if not state.room(node).slots:
         states.append("job-exclusive")
-    tenants = tuple(
+    jobs = tuple(
         NodeJob(
             state.id_of(state.jobs[run_id.job], run_id.member),
             part.slots,
@@ -41,7 +41,7 @@ def _node_row(state: ServerState, node: Node) -> NodeRow:
         for run_id, part in sorted(state.load(node.name).parts.items(), key=lambda i: i[1].slots)
         if part.slots
     )
-    row = NodeRow(node, tuple(states or ["free"]), comments.why_out(node), tenants)
+    row = NodeRow(node, tuple(states or ["free"]), comments.why_out(node), jobs)
     beat = state.soft_state.heartbeats.get(node.name)
     if beat is None or node.down:
         return row

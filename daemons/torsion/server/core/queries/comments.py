@@ -1,4 +1,4 @@
-"""Why a job is where it is. Worked out when someone asks, so keeping it current costs no write."""
+"""Finds the reason that qstat shows as a job's comment. It is derived on demand, and not stored."""
 
 from itertools import chain
 
@@ -18,7 +18,7 @@ from torsion.server.core.tasks import task_dependencies
 
 
 def progress_of(state: ServerState, job: Job) -> Reason | None:
-    """Of an array or a composed job: how many members are in each state, and why some wait."""
+    """For an array or a composed job, says how many members are in each state and why some wait."""
     if job.ended:
         return job.reason
     summary = transitions.summary(job)
@@ -35,7 +35,7 @@ def progress_of(state: ServerState, job: Job) -> Reason | None:
 def why_waiting(
     state: ServerState, job: Job, member: int | None = None, task: Task | None = None
 ) -> Reason | None:
-    """Of that member or task, or else of the job's next."""
+    """Says why that member or task waits, or by default the job's next one."""
     queue, soft_state = state.queues[job.queue], state.soft_state
     if job.configuring:
         return because(ReasonKind.CONFIGURING, job=job.number)
@@ -65,8 +65,8 @@ def why_waiting(
         return because(kind, limit=array.limit, job=job.number)
     alike = soft_state.waits_by_shape.get(job.shape + task.spec.shape)
     is_next = task is _next_task(job) and member in (None, next(iter(task.waiting)))
-    booked = soft_state.waits_by_job.get(job.number) if is_next else None
-    return booked or alike or because(ReasonKind.UNSEEN)
+    reserved = soft_state.waits_by_job.get(job.number) if is_next else None
+    return reserved or alike or because(ReasonKind.UNSEEN)
 
 
 def _why_dependent(state: ServerState, job: Job) -> Reason:

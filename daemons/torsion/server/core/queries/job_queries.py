@@ -1,4 +1,4 @@
-"""qstat and qselect: pages of jobs, filtered here. Nothing in this file changes the state."""
+"""Answers qstat and qselect with filtered pages of jobs."""
 
 import operator
 from collections.abc import Iterator, Sized
@@ -68,7 +68,7 @@ def list_jobs(state: ServerState, requestor: Requestor, query: ListJobs) -> JobL
 
 
 class _Search:
-    """Looks through as many jobs as one page may cost."""
+    """Looks for matching jobs, and stops when it has done as much work as one page may take."""
 
     def __init__(self, state: ServerState, requestor: Requestor, query: ListJobs) -> None:
         if len(query.jobs) > MAX_NAMED_JOBS:
@@ -81,7 +81,7 @@ class _Search:
         self._state, self._requestor, self._query = state, requestor, query
         self.refusals: list[Refusal] = []
         self.cursor: Cursor | None = None
-        self.visits = 0  # whoever makes a large row of a match adds what that cost
+        self.visits = 0  # the work done so far, to which callers add the cost of large rows
 
     def matches(self, most: int) -> Iterator[tuple[Job, int | None]]:
         state, requestor, where = self._state, self._requestor, self._where
@@ -94,7 +94,7 @@ class _Search:
             self.visits += per_job
             if job and (sees_all or requestor.owns(job)):
                 self.visits += len(job.tasks) // 10
-                if not filtered or _admits(state, where, job, member):
+                if not filtered or _matches(state, where, job, member):
                     most -= 1
                     yield job, member
 
@@ -108,7 +108,7 @@ def _rows(
         row = _row(state, job, member)
         if member is not None and rows and rows[-1].job.number == job.number:
             row = replace(row, job=_for_member(row.job, member))
-        search.visits += _bulk(row.job)
+        search.visits += _row_cost(row.job)
         if not _may_read(requestor, job):
             row = replace(row, job=_without_secrets(row.job))
         elif variables and job.environment not in environments:
@@ -123,7 +123,7 @@ def _may_read(requestor: Requestor, job: Job) -> bool:
 
 
 def checked_terms(*lists: Sized) -> int:
-    """Each term of a filter is tried on each job."""
+    """Returns the number of terms in a filter. It is limited, since each is tried on each job."""
     if (terms := sum(map(len, lists))) > MAX_FILTER_TERMS:
         detail = f"the selection has {terms} terms, and the limit is {MAX_FILTER_TERMS}"
         raise Refused(Code.INVALID_REQUEST, f"{detail}; ask in several parts")
@@ -133,7 +133,7 @@ def checked_terms(*lists: Sized) -> int:
 def _candidates(
     state: ServerState, requestor: Requestor, query: ListJobs, refusals: list[Refusal]
 ) -> Iterator[tuple[int, Job | None, int | None]]:
-    """Each (position for a cursor, job, member)."""
+    """Yields each (position for a cursor, job, member)."""
     first, first_member = query.cursor
     only_live = bool(query.where.states) and set(query.where.states) <= _LIVE_STATES
 
@@ -172,15 +172,15 @@ def _candidates(
 
 
 def _for_member(job: Job, member: int) -> Job:
-    """Of a job's rows on a page, only the first needs to tell of its other members."""
+    """Strips the other members from the job, since its first row on the page has them."""
     task = job.task_of(member)
     own = task.spec.members.only(member)
     retried = (own,) * (task.next_attempt(member) - 1)
     return replace(job, tasks=(Task(task.spec, task.id, held=task.held & own, retried=retried),))
 
 
-def _bulk(job: Job) -> int:
-    """What a large row costs to build and send, in visits."""
+def _row_cost(job: Job) -> int:
+    """Returns what a large row costs to build and send, counted in visits to a job."""
     size = job.weights.get(job.key, 0) if job.weights else 0
     for task in job.tasks:
         for members in (task.waiting, task.succeeded, task.failed, task.deleted):
@@ -188,7 +188,7 @@ def _bulk(job: Job) -> int:
     return 2 * max(0, len(job.tasks) - 1) + size // _BYTES_PER_VISIT
 
 
-def _admits(state: ServerState, where: JobFilter, job: Job, member: int | None) -> bool:
+def _matches(state: ServerState, where: JobFilter, job: Job, member: int | None) -> bool:
     queue, spec = state.queues.get(job.queue), job.spec
     return not (
         (where.queue and job.queue != where.queue)
@@ -200,7 +200,7 @@ def _admits(state: ServerState, where: JobFilter, job: Job, member: int | None) 
         or (where.execution_only and queue and queue.routes)
         or (where.comparisons and not all(_compares(each, job) for each in where.comparisons))
         or (where.name and where.name not in (spec.name, job_name_of(job, member)))
-        or (where.states and _standing(state, job, member)[0] not in where.states)
+        or (where.states and _state_and_run(state, job, member)[0] not in where.states)
     )
 
 
@@ -227,8 +227,8 @@ def _compares(comparison: Comparison, job: Job) -> bool:
     return bool(holds(own, value) if None in amounts else holds(*amounts))
 
 
-def _standing(state: ServerState, job: Job, member: int | None) -> tuple[JobState, Run | None]:
-    """With the live run, if there is one."""
+def _state_and_run(state: ServerState, job: Job, member: int | None) -> tuple[JobState, Run | None]:
+    """Returns the state that qstat shows, and the live run if there is one."""
     if member is None:
         if job.has_members:
             return job.state, None
@@ -252,7 +252,7 @@ def _standing(state: ServerState, job: Job, member: int | None) -> tuple[JobStat
 
 
 def _line(state: ServerState, job: Job, member: int | None, suffix: str) -> JobLine:
-    shown, run = _standing(state, job, member)
+    shown, run = _state_and_run(state, job, member)
     cput, begun = None, False
     if run:
         cput = usage.cput if (usage := live_usage(state, run)) else None
@@ -267,7 +267,7 @@ def _line(state: ServerState, job: Job, member: int | None, suffix: str) -> JobL
 
 
 def _row(state: ServerState, job: Job, member: int | None) -> JobRow:
-    job_id, (shown, run) = state.id_of(job, member), _standing(state, job, member)
+    job_id, (shown, run) = state.id_of(job, member), _state_and_run(state, job, member)
     related = job.dependencies or job.awaited or job.number in state.index.dependants
     depend = dependencies.depend_attribute(state, job, member) if related else ""
     if job.has_members and member is None:
@@ -309,7 +309,7 @@ def lacks_last_run(row: JobRow) -> bool:
 
 
 def with_last_run(row: JobRow, run: Run | None) -> JobRow:
-    """A run of an earlier attempt is not the last word: the member was deleted after it."""
+    """Adds a stored run to its row, unless the member was requeued after it and then deleted."""
     task = row.job.task_of(row.member)
     if not (run and run.obit) or run.id.attempt != task.next_attempt(run.id.member):
         return row

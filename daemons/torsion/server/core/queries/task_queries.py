@@ -1,4 +1,7 @@
-"""Any job as a holder of tasks. Nothing here changes the state, and the shell reads the store."""
+"""Selects jobs, tasks and subtasks for the `job` and `task` commands and for the REST API.
+
+Whatever must be read from Redis is fetched by `torsion.server.history_queries`.
+"""
 
 import heapq
 from collections.abc import Iterator, Sequence
@@ -33,7 +36,7 @@ _CLOCK_STEP_SECONDS = 3600  # by which a job may seem older than one with a lowe
 
 
 def history_wanted(state: ServerState, requestor: Requestor, query: BrowseJobs) -> int:
-    """How many of the history's jobs, from the cursor down, `browse` needs."""
+    """Returns how many of the history's jobs, from the cursor down, `browse` needs."""
     if query.phases and not any(phase.ended for phase in query.phases):
         return 0
     unfiltered = replace(query, limit=0, cursor=0) == BrowseJobs(limit=0)
@@ -114,12 +117,12 @@ def view_job(state: ServerState, requestor: Requestor, query: ViewJob) -> JobWit
         valid_exit_codes=spec.valid_exit_codes,
         fail_on_task_failure=spec.fail_on_task_failure,
         nodes=tuple(nodes),
-        controllable=is_privy(requestor, job),
+        controllable=may_see_details(requestor, job),
     )
 
 
-def is_privy(requestor: Requestor, job: Job) -> bool:
-    """To its command lines, paths and output."""
+def may_see_details(requestor: Requestor, job: Job) -> bool:
+    """Whether the requestor may see the job's command lines, paths and output."""
     return requestor.owns(job) or requestor.role >= Role.OPERATOR
 
 

@@ -1,4 +1,4 @@
-"""The rows that show a job's tasks and subtasks."""
+"""Builds the rows that show a job's tasks and subtasks."""
 
 import shlex
 
@@ -18,14 +18,14 @@ from torsion.protocol.client.task_views import Phase, SubtaskView, TaskView
 from torsion.server.core.access import Requestor, Role
 from torsion.server.core.jobs import retention
 from torsion.server.core.queries import comments
-from torsion.server.core.queries.task_queries import is_privy
+from torsion.server.core.queries.task_queries import may_see_details
 from torsion.server.core.run.usage import live_usage
 from torsion.server.core.state import ServerState
 from torsion.server.core.tasks import task_control, task_dependencies
 
 
-class Viewer:
-    """Shows one job's tasks to one caller, given their recipes and the runs that have ended."""
+class TaskRowBuilder:
+    """Shows one job's tasks to one requestor, given their definitions and their ended runs."""
 
     def __init__(
         self,
@@ -45,7 +45,7 @@ class Viewer:
 
     def task(self, task: Task) -> TaskView:
         job, definition = self._job, self._definition(task)
-        need, members = job.for_task(task).request, task.spec.members
+        request, members = job.for_task(task).request, task.spec.members
         only = None if task_control.is_sweep(job, task) else self.subtask(members.first)
         if only:
             reason = only.reason
@@ -59,7 +59,7 @@ class Viewer:
             phase=task_phase(job, task),
             counts=counts_of([task]),
             definition=replace(
-                definition, cores=0 if job.immediate else need.slots, runtime=need.walltime
+                definition, cores=0 if job.immediate else request.slots, runtime=request.walltime
             ),
             started_at=task.started_at,
             ended_at=task.ended_at,
@@ -123,7 +123,7 @@ class Viewer:
         )
 
     def _why_waiting(self, task: Task, member: int | None) -> Reason | None:
-        """Worked out once for tasks that are alike, since that looks at all of the job's."""
+        """The answer is cached for similar tasks, since finding it visits every task."""
         if member is not None and member in task.held:
             return because(ReasonKind.TASKS_HELD, job=self._state.id_of(self._job, member))
         if task.blocked and self._job.eligible:
@@ -151,7 +151,7 @@ class Viewer:
                 else None,
                 workdir=job.spec.init_dir,
             )
-        if not is_privy(requestor, job):
+        if not may_see_details(requestor, job):
             return TaskDefinition("", definition.name, definition.sweep, definition.depends_on)
         secrets_too = requestor.owns(job) or requestor.role is Role.MANAGER
         return definition if secrets_too else replace(definition, environment={})
@@ -159,7 +159,7 @@ class Viewer:
     def _of_script(self, definition: TaskDefinition, member: int) -> TaskDefinition:
         job = self._job
         definition = replace(definition, name=job_name_of(job, member))
-        if job.spec.interactive or not is_privy(self._requestor, job):
+        if job.spec.interactive or not may_see_details(self._requestor, job):
             return definition
         letters = {"oe": "oo", "eo": "ee"}.get(job.spec.join, "oe")
         out, err = (stream_path_of(job, letter, member) for letter in letters)

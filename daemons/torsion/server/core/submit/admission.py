@@ -1,4 +1,4 @@
-"""Entering a queue: access lists, limits, defaults and routing."""
+"""Admits a job to a queue: checks access lists and limits, fills in defaults, and routes it."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -27,7 +27,7 @@ from torsion.server.core.submit import quota
 from torsion.server.core.submit.feasibility import fewest_hosts, require_feasible
 from torsion.server.core.submit.resource_checks import require_honoured
 
-_PASSING = (Code.QUEUE_DISABLED, Code.QUEUE_FULL, Code.USER_QUEUE_FULL)
+_TEMPORARY = (Code.QUEUE_DISABLED, Code.QUEUE_FULL, Code.USER_QUEUE_FULL)
 _MEMORY_PER_PROCESS = ("pmem", "mppmem", "dmem")
 _MAX_HOPS = 10
 _REROUTED_AT_ONCE = 100
@@ -38,14 +38,14 @@ def enqueue(state: ServerState, job: Job, queue: Queue) -> Job:
     if queue.flag("from_route_only"):
         detail = f"queue {queue.name} takes jobs only from a routing queue; submit to that instead"
         raise Refused(Code.QUEUE_DENIED, detail)
-    return _record(state, job, _journey(state, job, queue, ()))
+    return _record(state, job, _route(state, job, queue, ()))
 
 
 def retry_routes(state: ServerState) -> None:
     for queue in list(state.queues.values()):
         if queue.routes and queue.flag("started"):
             waiting = sorted(state.index.in_queue[queue.name])
-            # A window that moves with the time, so that jobs at the front cannot block the rest.
+            # The window moves with the time, so that jobs at the front cannot block the rest.
             first = int(state.steady) * _REROUTED_AT_ONCE % max(1, len(waiting))
             for number in (waiting[first:] + waiting[:first])[:_REROUTED_AT_ONCE]:
                 guard.attempt(state, "routing a job", number, partial(_retry_route, state, number))
@@ -56,34 +56,34 @@ def _retry_route(state: ServerState, number: int) -> None:
     if job is None or job.ended or not (queue := state.queues[job.queue]).routes:
         return
     try:
-        stops = _onward(state, job, queue, (queue.name,))
+        hops = _route_onward(state, job, queue, (queue.name,))
     except Refused as refusal:
         transitions.abort(
             state, job, because(ReasonKind.NO_ROUTE, queue=queue.name, cause=refusal.detail)
         )
         return
-    if stops[-1].queue != queue.name:
-        _record(state, job, stops[1:])
+    if hops[-1].queue != queue.name:
+        _record(state, job, hops[1:])
     elif 0 < (lifetime := queue.number("route_lifetime") or 0) < state.now - job.queued_at:
         cause = f"none had room within its route_lifetime, {lifetime} s"
         transitions.abort(state, job, because(ReasonKind.NO_ROUTE, queue=queue.name, cause=cause))
-    elif stops[-1].reason != job.reason:
-        transitions.save(state, stops[-1])
+    elif hops[-1].reason != job.reason:
+        transitions.save(state, hops[-1])
 
 
-def _record(state: ServerState, job: Job, stops: list[Job]) -> Job:
-    for hop, stop in enumerate(stops, 1):
-        job_records.trace(state, stop, f"enqueuing into {stop.queue}, state 1 hop {hop}")
-        job_records.account(state, stop, "Q", f"queue={stop.queue}")
-    last, first = stops[-1], job.first_queue or job.queue or stops[0].queue
+def _record(state: ServerState, job: Job, hops: list[Job]) -> Job:
+    for count, hop in enumerate(hops, 1):
+        job_records.trace(state, hop, f"enqueuing into {hop.queue}, state 1 hop {count}")
+        job_records.account(state, hop, "Q", f"queue={hop.queue}")
+    last, first = hops[-1], job.first_queue or job.queue or hops[0].queue
     if last.reason and not last.holds:
         job_records.trace(state, last, sentence(last.reason))
     last = replace(last, queued_at=state.now, first_queue="" if first == last.queue else first)
     return transitions.save(state, last)
 
 
-def _journey(state: ServerState, job: Job, queue: Queue, visited: tuple[str, ...]) -> list[Job]:
-    """The job as it is in each queue that it passes, from `queue` on."""
+def _route(state: ServerState, job: Job, queue: Queue, visited: tuple[str, ...]) -> list[Job]:
+    """Returns the job as it is in each queue that it passes through, from `queue` on."""
     _require_access(state, job, queue)
     entered = fitted(state, job, queue)
     size = sum(task.unfinished for task in job.tasks) or 1
@@ -91,11 +91,13 @@ def _journey(state: ServerState, job: Job, queue: Queue, visited: tuple[str, ...
     entered = replace(entered, reason=job.reason if job.holds else None)
     if not queue.routes:
         return [entered]
-    stops = _onward(state, entered, queue, (*visited, queue.name))
-    return stops if queue.flag("started") else [entered]
+    hops = _route_onward(state, entered, queue, (*visited, queue.name))
+    return hops if queue.flag("started") else [entered]
 
 
-def _onward(state: ServerState, job: Job, queue: Queue, visited: tuple[str, ...]) -> list[Job]:
+def _route_onward(
+    state: ServerState, job: Job, queue: Queue, visited: tuple[str, ...]
+) -> list[Job]:
     refusals: dict[str, Refused] = {}
     for destination in queue.items("route_destinations"):
         name, _, server = destination.partition("@")
@@ -105,12 +107,12 @@ def _onward(state: ServerState, job: Job, queue: Queue, visited: tuple[str, ...]
             if name not in state.queues or name in visited or len(visited) >= _MAX_HOPS:
                 why = "there is no such queue" if name not in state.queues else "the route loops"
                 raise Refused(Code.UNKNOWN_QUEUE, why)
-            return [job, *_journey(state, job, state.queues[name], visited)]
+            return [job, *_route(state, job, state.queues[name], visited)]
         except Refused as refusal:
             refusals[destination] = refusal
-    passing = [refusal.detail for refusal in refusals.values() if refusal.code in _PASSING]
-    if passing:
-        waits = because(ReasonKind.ROUTING, queue=queue.name, cause=passing[0].partition(";")[0])
+    temporary = [refusal.detail for refusal in refusals.values() if refusal.code in _TEMPORARY]
+    if temporary:
+        waits = because(ReasonKind.ROUTING, queue=queue.name, cause=temporary[0].partition(";")[0])
         return [job if job.holds else replace(job, reason=waits)]
     causes = "; ".join(f"{name}: {refusal.detail}" for name, refusal in refusals.items())
     raise Refused(Code.NO_ROUTE, causes or f"queue {queue.name} has no route_destinations")
@@ -132,21 +134,21 @@ def _require_access(state: ServerState, job: Job, queue: Queue) -> None:
                 f"takes jobs from {listed(acl) if acl else 'the server alone'}, not from {names}; "
                 f"an operator can run: qmgr -c 'set queue {queue.name} acl_hosts += {host}'"
             )
-    verdicts, denied, own_groups = {}, False, (job.owner.group, *job.owner.groups)
+    admitted_by, denied, own_groups = {}, False, (job.owner.group, *job.owner.groups)
     if queue.flag("acl_user_enable"):
         acl = queue.items("acl_users")
-        verdicts["acl_users"] = hosts.admits_user(acl, user, host)
+        admitted_by["acl_users"] = hosts.admits_user(acl, user, host)
         denied = not hosts.admits_user([*acl, "+"], user, host)
     if queue.flag("acl_group_enable"):
         sloppy = queue.flag_or_default("acl_group_sloppy", state.settings)
         groups = (job.group, *own_groups) if sloppy else (job.group,)
         acl = queue.items("acl_groups")
-        verdicts["acl_groups"] = admits_group(acl, groups, own_groups)
+        admitted_by["acl_groups"] = admits_group(acl, groups, own_groups)
         denied |= not admits_group([*acl, "+"], groups, own_groups)
     # With acl_logic_or, one list makes up for the other's silence, but never for its denial.
     either = queue.flag_or_default("acl_logic_or", state.settings)
-    if denied or (verdicts and not (any if either else all)(verdicts.values())):
-        lists = " or ".join(name for name, admitted in verdicts.items() if not admitted)
+    if denied or (admitted_by and not (any if either else all)(admitted_by.values())):
+        lists = " or ".join(name for name, admitted in admitted_by.items() if not admitted)
         raise deny(f"does not have {user}@{host} (group {job.group}) in its {lists}; ask a manager")
     spec = job.spec
     for kind in (
@@ -160,7 +162,7 @@ def _require_access(state: ServerState, job: Job, queue: Queue) -> None:
 
 
 def require_room(state: ServerState, job: Job, queue: Queue, size: int) -> None:
-    """For `size` more members of a job that is in the queue, or that was."""
+    """Raises Refused unless the queue takes `size` more members of a job that it has admitted."""
     _require_access(state, job, queue)
     _require_space(state, job, queue, size, new_here=True)
 
@@ -191,7 +193,7 @@ def _require_space(state: ServerState, job: Job, queue: Queue, size: int, new_he
 
 
 def fitted(state: ServerState, job: Job, queue: Queue) -> Job:
-    """The job with this queue's defaults in place of earlier ones, checked against its limits."""
+    """Replaces the job's defaults with this queue's, and checks it against the queue's limits."""
     asked = {
         name: value
         for name, value in job.spec.resources.items()
@@ -206,9 +208,9 @@ def fitted(state: ServerState, job: Job, queue: Queue) -> Job:
     for name in defaulted:
         if name in most and (amount(name, resources[name]) or 0) > (amount(name, most[name]) or 0):
             resources[name] = most[name]
-    need = parse_request(resources, job.spec.exclusive, job.spec.strict)
+    request = parse_request(resources, job.spec.exclusive, job.spec.strict)
     if "nodes" in resources or "select" in resources:
-        resources["nodect"] = str(need.pieces)
+        resources["nodect"] = str(request.pieces)
     spec = replace(job.spec, resources=resources)
     job = replace(job, queue=queue.name, spec=spec, defaulted=defaulted)
     require_fit(state, job, queue, job.tasks)
@@ -222,16 +224,16 @@ def require_fit(state: ServerState, job: Job, queue: Queue, tasks: Sequence[Task
     for task in {task.spec.shape: task for task in tasks if not task.over}.values():
         sized = job.for_task(task)
         require_honoured(state, sized.spec)
-        need, cap = sized.request, job.spec.max_cores
+        request, cap = sized.request, job.spec.max_cores
         unasked = (*sized.defaulted, "nodect")
         asked = {name: v for name, v in sized.spec.resources.items() if name not in unasked}
         for bound, limits in bounds:
             for name, value in limits.items():
-                _require_within(state, queue, bound, name, value, asked, need)
+                _require_within(state, queue, bound, name, value, asked, request)
         if not queue.routes:
-            require_feasible(state, need)
-        if 0 < cap < need.slots:
-            detail = f"task {task.id} needs {need.slots} cores, and the job is capped at {cap}"
+            require_feasible(state, request)
+        if 0 < cap < request.slots:
+            detail = f"task {task.id} needs {request.slots} cores, and the job is capped at {cap}"
             raise Refused(Code.EXCEEDS_LIMITS, f"{detail}; raise the cap, or ask for fewer")
 
 
@@ -241,7 +243,7 @@ def _maxima(state: ServerState, queue: Queue) -> dict[str, str]:
 
 
 def _merged(weak: Resources, strong: Resources) -> dict[str, str]:
-    """A default yields to another way of asking for the same thing."""
+    """`strong` overrides `weak`, also where it asks for the same thing under another name."""
     hidden = set() if strong.keys().isdisjoint(WIDTHS) else set(WIDTHS)
     if not strong.keys().isdisjoint(_MEMORY_PER_PROCESS):
         hidden.add("mem")
@@ -258,21 +260,21 @@ def _require_within(
     name: str,
     value: str,
     asked: Resources,
-    need: ResourceRequest,
+    request: ResourceRequest,
 ) -> None:
-    hosts = fewest_hosts(state, need) if name in ("nodes", "nodect") else 0
+    hosts = fewest_hosts(state, request) if name in ("nodes", "nodect") else 0
     comparisons: list[tuple[float | None, int | None, str]]
     if name == "nodes":
         limit = parse_request({name: value})
         comparisons = [(hosts, limit.pieces, f"{hosts} nodes")]
         if "ppn" in value:
-            comparisons.append((need.slots, limit.slots, f"{need.slots} slots"))
+            comparisons.append((request.slots, limit.slots, f"{request.slots} slots"))
     elif name == "nodect":
         comparisons = [(hosts, int(value), f"{hosts} nodes")]
     elif name in ("ncpus", "procs", "procct"):
-        comparisons = [(need.slots, int(value), f"{need.slots} slots")]
+        comparisons = [(request.slots, int(value), f"{request.slots} slots")]
     elif name in ("gpus", "ngpus"):
-        comparisons = [(need.gpus, int(value), f"{need.gpus} GPUs")]
+        comparisons = [(request.gpus, int(value), f"{request.gpus} GPUs")]
     elif name in asked:
         comparisons = [(amount(name, asked[name]), amount(name, value), f"{name}={asked[name]}")]
         if name in TIMES + SIZES and comparisons[0][0] == 0 and amount(name, value):
@@ -281,8 +283,10 @@ def _require_within(
         comparisons = []
     per_process = not asked.keys().isdisjoint(_MEMORY_PER_PROCESS)
     per_piece = per_process or any("mem=" in asked.get(each, "").lower() for each in WIDTHS)
-    if name == "mem" and need.memory and per_piece:
-        comparisons += [(need.memory, amount(name, value), f"{format_size(need.memory)} of memory")]
+    if name == "mem" and request.memory and per_piece:
+        comparisons += [
+            (request.memory, amount(name, value), f"{format_size(request.memory)} of memory")
+        ]
     for wanted, allowed, shown in comparisons:
         if wanted is None or allowed is None:
             continue

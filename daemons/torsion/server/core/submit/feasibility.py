@@ -1,4 +1,4 @@
-"""Refusing a request that the cluster could not meet even if it were empty."""
+"""Refuses a request that the cluster could not meet even if it were empty."""
 
 from collections import Counter
 from collections.abc import Collection
@@ -12,44 +12,44 @@ from torsion.model.resources.request import Arrangement, Chunk, ResourceRequest
 from torsion.model.units import format_size
 from torsion.server.core.state import ServerState
 
-_CACHED_NEEDS = 4096
+_CACHED_REQUESTS = 4096
 
 
-def require_feasible(state: ServerState, need: ResourceRequest) -> None:
-    """Nodes that are out count too: they may come back."""
+def require_feasible(state: ServerState, request: ResourceRequest) -> None:
+    """Nodes that are down or offline count too, since they may come back."""
     available = {k.lower(): v for k, v in state.settings.each("resources_available").items()}
-    for name, count in ((name.lower(), count) for name, count in need.counted):
+    for name, count in ((name.lower(), count) for name, count in request.counted):
         if available.get(name, "").isdigit() and count > int(available[name]):
             detail = f"it asks for {count} of {name}, and the cluster has {available[name]}"
             raise Refused(Code.EXCEEDS_LIMITS, detail)
-    if need.reservation and need.reservation not in state.reservations:
-        detail = f"there is no reservation '{need.reservation}'; there are: "
+    if request.reservation and request.reservation not in state.reservations:
+        detail = f"there is no reservation '{request.reservation}'; there are: "
         raise Refused(Code.EXCEEDS_LIMITS, detail + listed(state.reservations))
-    if need not in state.feasible:
-        if len(state.feasible) > _CACHED_NEEDS:
+    if request not in state.feasible:
+        if len(state.feasible) > _CACHED_REQUESTS:
             state.feasible.clear()
         # A driver may come back too, so GPUs count as the inventory lists them.
-        rooms = (
+        empty_nodes = (
             replace(FreeResources.whole(node), gpus=node.gpus) for node in state.nodes.values()
         )
-        state.feasible[need] = place(need, rooms) is not None
-    if not state.feasible[need]:
-        detail = f"cannot locate feasible nodes: {_shortfall(need, state.nodes.values())}"
+        state.feasible[request] = place(request, empty_nodes) is not None
+    if not state.feasible[request]:
+        detail = f"cannot locate feasible nodes: {_shortfall(request, state.nodes.values())}"
         raise Refused(Code.EXCEEDS_LIMITS, detail)
 
 
-def fewest_hosts(state: ServerState, need: ResourceRequest) -> int:
-    if need.arrangement is not Arrangement.FREE or need.pieces == 1:
-        return need.pieces if need.arrangement is Arrangement.SCATTER else 1
+def fewest_hosts(state: ServerState, request: ResourceRequest) -> int:
+    if request.arrangement is not Arrangement.FREE or request.pieces == 1:
+        return request.pieces if request.arrangement is Arrangement.SCATTER else 1
     widest = max((node.np for node in state.nodes.values()), default=1)
-    return min(need.pieces, -(-need.slots // max(1, widest)))
+    return min(request.pieces, -(-request.slots // max(1, widest)))
 
 
-def _shortfall(need: ResourceRequest, nodes: Collection[Node]) -> str:
+def _shortfall(request: ResourceRequest, nodes: Collection[Node]) -> str:
     if not nodes:
         return "the cluster has no nodes; add them to the inventory"
     properties = sorted({name for node in nodes for name in node.properties})
-    for label in (label for chunk in need.chunks for label in chunk.labels):
+    for label in (label for chunk in request.chunks for label in chunk.labels):
         if not any(suits(node, label) for node in nodes):
             if label.startswith("!"):
                 return f"it excludes every node, with {label[1:200]}"
@@ -58,15 +58,17 @@ def _shortfall(need: ResourceRequest, nodes: Collection[Node]) -> str:
             hint = did_you_mean(label, [*properties, *(node.name for node in nodes)])
             known = f"the properties are: {listed(properties)}"
             return f"no node has the name or property '{label}'{hint}; {known}"
-    piece = "node" if need.arrangement is Arrangement.SCATTER else "chunk"
-    if piece == "chunk" and need.chunks == (Chunk(need.slots),):
-        asked = _plural(need.slots, "slot")
+    piece = "node" if request.arrangement is Arrangement.SCATTER else "chunk"
+    if piece == "chunk" and request.chunks == (Chunk(request.slots),):
+        asked = _plural(request.slots, "slot")
     else:
-        piece = "node" if sum(chunk.count for chunk in need.chunks) == 1 else piece
-        asked = " and ".join(f"{_plural(c.count, piece)} of {_wanted(c)}" for c in need.chunks[:5])
-    together = " on one node" if need.arrangement is Arrangement.PACK else ""
-    labels = {label for chunk in need.chunks for label in chunk.labels}
-    kinds = Counter(_offered(node, labels, need.memory > 0) for node in nodes)
+        piece = "node" if sum(chunk.count for chunk in request.chunks) == 1 else piece
+        asked = " and ".join(
+            f"{_plural(c.count, piece)} of {_wanted(c)}" for c in request.chunks[:5]
+        )
+    together = " on one node" if request.arrangement is Arrangement.PACK else ""
+    labels = {label for chunk in request.chunks for label in chunk.labels}
+    kinds = Counter(_offered(node, labels, request.memory > 0) for node in nodes)
     offered = listed((f"{_plural(n, 'node')} of {kind}" for kind, n in kinds.most_common()), most=6)
     return f"it asks for {asked}{together}, and the cluster has {offered}"
 

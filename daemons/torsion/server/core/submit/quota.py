@@ -1,4 +1,4 @@
-"""One user's share of the head's memory: how many jobs, and what the large ones hold."""
+"""Limits each user's share of the head's memory: the number of jobs, and the size of large ones."""
 
 from collections.abc import Mapping, Sequence
 
@@ -13,11 +13,11 @@ from torsion.server.core.indexes import JOB_MEMORY_BYTES, TASKS_WEIGHT
 from torsion.server.core.jobs import retention
 from torsion.server.core.state import ServerState
 
-_WEIGHED_BYTES = 512  # less is within JOB_MEMORY_BYTES, so that a usual job costs nothing to count
+_WEIGHED_BYTES = 512  # JOB_MEMORY_BYTES covers less, so a usual job needs no counting
 _TASK_ROW_BYTES = 200
 _DEPENDENCY_BYTES = 100
-# What jobs cannot have: the idle daemons, a share for the system, the event log and requests under
-# way, and something for each node and its runs.
+# Memory is set aside for the idle daemons; for the system, the event log and requests under way;
+# and for each node and its runs.
 _IDLE_BYTES, _SYSTEM_SHARE, _NODE_BYTES = 256 << 20, 1 / 8, 64 << 10
 _LEAST_SHARE = 1 / 32  # so that the smallest head still takes some jobs
 # A user may hold this many times what is left: three quarters if alone, and never all.
@@ -56,7 +56,7 @@ def _require_memory(state: ServerState, user: str, more: int) -> None:
 
 
 def with_weight_of(definitions: Sequence[TaskDefinition], job: Job) -> Job:
-    """For new tasks, before the job is saved with them. `charge` it afterwards."""
+    """Adds the size of new tasks to a job that is about to be saved. Call `charge` afterwards."""
     if not definitions:
         return job
     key, added = _tasks_key(job), sum(len(msgspec.msgpack.encode(each)) for each in definitions)
@@ -67,7 +67,7 @@ def with_weight_of(definitions: Sequence[TaskDefinition], job: Job) -> Job:
 def charge(
     state: ServerState, number: int, blobs: Mapping[str, bytes], new_tasks: bool = False
 ) -> None:
-    """For a job that was just saved with these new blobs. Raises Refused."""
+    """Counts a job that was just saved with these blobs. Raises Refused if it is over the quota."""
     job = state.jobs[number]
     script = job.tasks[0].spec if job.tasks and not job.composed else None
     sizes = {digest: len(data) for digest, data in blobs.items()}

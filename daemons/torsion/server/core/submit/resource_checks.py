@@ -1,4 +1,4 @@
-"""Refusing what a job asks for and would not get, and naming what it gets anyway."""
+"""Refuses resources that a job would not really get, and warns of those that have no effect."""
 
 import re
 from collections.abc import Iterable
@@ -34,7 +34,7 @@ def site_resources(state: ServerState) -> set[str]:
 def checked_resources(
     state: ServerState, typed: Resources, hints: Iterable[str] = ()
 ) -> dict[str, str]:
-    """In normal form, with those that `-W x=` and the chunks of `select` stand for."""
+    """Returns the resources in normal form, with those that `-W x=` and `select` imply."""
     hinted: dict[str, str] = {}
     for hint in hints:
         try:
@@ -53,19 +53,19 @@ def checked_resources(
 
 
 def require_honoured(state: ServerState, spec: JobSpec) -> None:
-    """For one task's request, with the queue's defaults in it."""
+    """Checks one task's request, which already has the queue's defaults in it."""
     if not spec.strict:
         return
-    need, asked = spec.request, spec.resources
-    _require_enough_memory(asked, need)
+    request, asked = spec.request, spec.resources
+    _require_enough_memory(asked, request)
     if "mpiprocs" in asked:
-        ranks = {chunk.ranks for chunk in need.chunks}
-        total = sum(chunk.count * chunk.ranks for chunk in need.chunks)
+        ranks = {chunk.ranks for chunk in request.chunks}
+        total = sum(chunk.count * chunk.ranks for chunk in request.chunks)
         if limit(asked, "mpiprocs") not in (total, *ranks):
             advice = "give the ranks of each chunk, as in select=2:ncpus=8:mpiprocs=4"
             raise bad_value("mpiprocs", asked["mpiprocs"], advice)
-    defined = {name.lower() for name in site_resources(state)} if need.counted else set()
-    for name, count in need.counted:
+    defined = {name.lower() for name in site_resources(state)} if request.counted else set()
+    for name, count in request.counted:
         if count and name.lower() not in defined:
             source = next((n for n in ("gres", "software") if name in asked.get(n, "")), name)
             advice = (
@@ -75,7 +75,7 @@ def require_honoured(state: ServerState, spec: JobSpec) -> None:
             raise bad_value(source, asked.get(source, str(count)), advice)
 
 
-def _require_enough_memory(asked: Resources, need: ResourceRequest) -> None:
+def _require_enough_memory(asked: Resources, request: ResourceRequest) -> None:
     """A node may get just one chunk, so each must be able to run by itself."""
     least = f"a job needs at least {format_size(LEAST_MEMORY)} of memory"
     for name in _MEMORY_LIMITS:
@@ -84,8 +84,8 @@ def _require_enough_memory(asked: Resources, need: ResourceRequest) -> None:
             unit = "gb" if int(number) < 256 else "mb"
             advice = f"{least}; check the unit, and write for instance {name}={number}{unit}"
             raise bad_value(name, asked[name], advice)
-    packed = need.arrangement is Arrangement.PACK
-    for share in [need.memory] if packed else (chunk.memory for chunk in need.chunks):
+    packed = request.arrangement is Arrangement.PACK
+    for share in [request.memory] if packed else (chunk.memory for chunk in request.chunks):
         if 0 < share < LEAST_MEMORY:
             given = ",".join(f"{n}={asked[n][:80]}" for n in _MEMORY_SOURCES if n in asked)
             detail = f"{given}: that leaves {format_size(share)} for a node, and {least} on each"
@@ -99,8 +99,8 @@ def require_kill_delay(state: ServerState, job: Job) -> None:
         raise Refused(Code.EXCEEDS_LIMITS, f"{detail}; ask for -K {most} or less")
 
 
-def idle_hints(spec: JobSpec) -> list[str]:
-    """Warnings about what is stored and changes nothing."""
+def ineffective_hints(spec: JobSpec) -> list[str]:
+    """Returns a warning for each resource that is stored but has no effect."""
     idle = [f"-l {name}" for name in spec.resources if name in HINTS]
     if "gpus=" in (nodes := spec.resources.get("nodes", "")):
         idle += [f"the GPU mode {word}" for word in re.split("[:+]", nodes) if word in GPU_MODES]

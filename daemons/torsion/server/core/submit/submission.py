@@ -1,4 +1,4 @@
-"""qsub."""
+"""Handles qsub, as Torque's req_quejob.c does. `job new` shares most of these steps."""
 
 from collections.abc import Sequence
 from hashlib import blake2b
@@ -54,7 +54,7 @@ def new_job(
     environment: Environment,
     hold: bool,
 ) -> Job:
-    """With no task or queue yet."""
+    """Returns a job that has no task or queue yet."""
     number = state.next_job_number
     return Job(
         number=number,
@@ -82,11 +82,11 @@ def enter(
     job: Job,
     queue: Queue,
     depend: str,
-    said: Sequence[str] = (),
+    qsub_warnings: Sequence[str] = (),
 ) -> tuple[Job, tuple[str, ...]]:
-    """Saves a new job. `said` are the command's warnings, and the server's are returned."""
+    """Saves a new job. `qsub_warnings` are traced, and the server's own are returned."""
     spec = job.spec
-    # Until its dependencies are read, so that it does not count as having been eligible.
+    # It awaits others until its dependencies are read, so that it never counts as eligible.
     job = admission.enqueue(state, replace(job, awaited=1 if depend else 0), queue)
     resource_checks.require_kill_delay(state, job)
     about = (
@@ -94,8 +94,8 @@ def enter(
     )
     verb = "Created" if job.configuring else "Queued"
     job_records.trace(state, job, f"Job {verb} at request of {requestor}, {about}")
-    warnings = resource_checks.idle_hints(spec)
-    for warning in [*said, *warnings][:_WARNINGS_KEPT]:
+    warnings = resource_checks.ineffective_hints(spec)
+    for warning in [*qsub_warnings, *warnings][:_WARNINGS_KEPT]:
         job_records.trace(state, job, f"warning: {warning[:1000]}")
     if depend:
         dependencies.declare(state, requestor, job, depend)
@@ -146,6 +146,7 @@ def variables_blob(job: Job, environment: Environment) -> dict[str, bytes]:
 
 
 def retain(state: ServerState, data: bytes) -> str:
+    """Stores a blob, or one more reference to it, and returns its hash."""
     digest = blake2b(data, digest_size=16).hexdigest()
     state.write(BlobRef(digest, data))
     return digest

@@ -1,4 +1,4 @@
-"""Checking what a user asks for. Any program can send a request, not only qsub."""
+"""Validates a job's options. The server must do so, since any program can send a request."""
 
 import re
 from functools import partial
@@ -71,16 +71,16 @@ def checked_spec(
     composed: bool = False,
     before: JobSpec | None = None,
 ) -> JobSpec:
-    """In normal form. For qalter, `spec.resources` are only the changes to those of `before`.
+    """Returns the spec in normal form. For qalter, `spec.resources` holds only the changes.
 
-    What is as it was `before` is not judged again, since an earlier release may have accepted it.
+    A field that has not changed is not checked, since an earlier release may have accepted it.
     """
     _check_kind(spec, composed)
     spec = replace(spec, submit_args=spec.submit_args[:_LONGEST_TEXT])
     if (size := len(msgspec.msgpack.encode(spec))) > MAX_OPTION_BYTES:
         detail = f"the job's options take {size} bytes, and the limit is {MAX_OPTION_BYTES}"
         raise Refused(Code.BAD_VALUE, f"{detail}; copy long lists of files in the script")
-    spec, title = _with_mapped_folders(state, spec), spec.name
+    spec, title = _with_mapped_directories(state, spec), spec.name
     if composed:  # its name may hold blanks
         spec = replace(spec, name=title.strip().replace(" ", "_"))
     accepted = astuple(before or _NEW)
@@ -122,7 +122,7 @@ def _with_resources(state: ServerState, spec: JobSpec, before: JobSpec | None) -
 
 
 def _own_group(state: ServerState, typed: str, owner: Identity) -> str:
-    """Which of the owner's groups `GROUP[@HOST],...` names."""
+    """Returns the one of the owner's groups that `GROUP[@HOST],...` names."""
     chosen = set()
     for entry in split_list(typed):
         group = name_among(entry, (owner.group, *owner.groups), partial(is_known_host, state))
@@ -142,7 +142,7 @@ def _check_kind(spec: JobSpec, composed: bool) -> None:
             raise Refused(Code.BAD_VALUE, f"{name} can be set only on a job from {maker}")
 
 
-def _with_mapped_folders(state: ServerState, spec: JobSpec) -> JobSpec:
+def _with_mapped_directories(state: ServerState, spec: JobSpec) -> JobSpec:
     if not (is_windows(spec.workdir) or is_windows(spec.init_dir)):
         return spec
     paths = PathMap(state.settings.items("path_map"))
@@ -160,8 +160,8 @@ def checked_exit_codes(text: str) -> str:
 
 
 def _check_derived(spec: JobSpec) -> None:
-    need, resources = spec.request, spec.resources
-    for name, derived in (("nodect", need.pieces), ("procct", need.slots)):
+    request, resources = spec.request, spec.resources
+    for name, derived in (("nodect", request.pieces), ("procct", request.slots)):
         if name in resources and int(resources[name]) != derived:
             advice = "the server works that out; ask with nodes=N:ppn=M or procs=N"
             raise bad_value(name, resources[name], advice)

@@ -1,4 +1,4 @@
-"""clusrun: an operator's command, which starts on each named node without waiting for a slot."""
+"""Handles clusrun, which starts an operator's command on named nodes without waiting for slots."""
 
 from functools import partial
 from itertools import islice
@@ -52,7 +52,7 @@ def run_on_nodes(state: ServerState, requestor: Requestor, request: RunOnNodes) 
 
 
 def _queue(state: ServerState) -> str:
-    """It is listed under one, but obeys none."""
+    """The job is listed under a queue, but that queue's limits do not apply to it."""
     usable = [name for name, queue in state.queues.items() if not queue.routes]
     if not usable:
         raise Refused(Code.NO_DEFAULT_QUEUE, "the server has no execution queue; create one first")
@@ -61,7 +61,7 @@ def _queue(state: ServerState) -> str:
 
 
 def start_some(state: ServerState) -> bool:
-    """Whether more may be left."""
+    """Starts one job's command on some more of its nodes. Returns whether more may be left."""
     for number in state.index.immediate:
         if not guard.is_set_aside(state, _STARTING, number):
             guard.attempt(state, _STARTING, number, partial(_start_members, state, number))

@@ -1,4 +1,4 @@
-"""Cancelling and requeueing a job, a task or a subtask, whichever way the job was made."""
+"""Cancels or requeues a job, a task or a subtask, whether it came from qsub or from `job`."""
 
 from msgspec.structs import replace
 
@@ -31,7 +31,7 @@ def is_sweep(job: Job, task: Task) -> bool:
 
 
 def named_members(job: Job, task_id: int, sub: int) -> Ranges | None:
-    """None for the whole job."""
+    """Returns the members of that task or subtask, or None if the whole job is meant."""
     if not task_id and not sub:
         return None
     task = find_task(job, task_id)
@@ -67,7 +67,7 @@ def cancel(state: ServerState, requestor: Requestor, job: Job, request: Cancel) 
         raise Refused(Code.BAD_STATE, f"{name} has already ended")
     live = [] if request.graceful else control.selected_runs(state, job, members)
     which = f" ({name})" if members else ""
-    control.end(
+    control.delete_members(
         state, requestor, job, members, live, request.message, which, 0 if request.force else None
     )
 
@@ -82,7 +82,7 @@ def requeue(state: ServerState, requestor: Requestor, job: Job, request: Requeue
         if (ended := task.failed | task.deleted)
         and (chosen := ended & members if members else ended)
     }
-    # One that is still dying of a cancel counts as cancelled.
+    # A run that is still being killed after a cancel counts as cancelled.
     live = control.selected_runs(state, job, members)
     alone = members is not None and len(members) == 1
     live = [run for run in live if alone or (run.stop and not run.stop.requeue)]

@@ -1,4 +1,4 @@
-"""Making a job of tasks: `job new`, `job add` and `job submit`."""
+"""Handles `job new`, `job add` and `job submit`, which make a job of tasks."""
 
 from collections.abc import Sequence
 from itertools import groupby
@@ -132,6 +132,6 @@ def _with_tasks(state: ServerState, job: Job, definitions: Sequence[TaskDefiniti
     if len({task.spec.shape for task in tasks}) > MAX_TASK_SIZES:
         detail = f"a job's tasks may ask for {MAX_TASK_SIZES} different cores, times or resources"
         raise Refused(Code.EXCEEDS_LIMITS, f"{detail}; round some of them to the same")
-    task_dependencies.require_sound(tasks)
+    task_dependencies.require_valid(tasks)
     job = quota.with_weight_of(definitions, replace(job, tasks=tuple(tasks)))
     return task_dependencies.settled(job, state.now)

@@ -1,4 +1,4 @@
-"""The dependencies among the tasks of one job. A name stands for every task that has it."""
+"""Checks and settles dependencies among one job's tasks. A name means every task that has it."""
 
 from collections.abc import Sequence
 from graphlib import CycleError, TopologicalSorter
@@ -14,13 +14,13 @@ from torsion.model.reason_kinds import ReasonKind
 from torsion.model.reasons import because
 
 
-def require_sound(tasks: Sequence[Task]) -> None:
+def require_valid(tasks: Sequence[Task]) -> None:
     count = sum(len(task.spec.depends_on) for task in tasks)
     if count > MAX_TASK_DEPENDENCIES:
         detail = f"the tasks have {count} dependencies, and the limit is {MAX_TASK_DEPENDENCIES}"
         raise Refused(Code.BAD_DEPENDENCY, f"{detail}; give several tasks one name, and use that")
     names = {task.spec.name.casefold(): task.spec.name for task in tasks if task.spec.name}
-    needs: dict[str, set[str]] = {}
+    parents: dict[str, set[str]] = {}
     for task in tasks:
         for name in task.spec.depends_on:
             if name not in names:
@@ -30,9 +30,9 @@ def require_sound(tasks: Sequence[Task]) -> None:
                     f"{did_you_mean(name, names.values())}; add that task first. "
                     f"The job's task names are: {listed(names.values())}",
                 )
-            needs.setdefault(task.spec.name.casefold(), set()).add(name)
+            parents.setdefault(task.spec.name.casefold(), set()).add(name)
     try:
-        TopologicalSorter(needs).prepare()
+        TopologicalSorter(parents).prepare()
     except CycleError as error:
         cycle = [names[name] for name in reversed(error.args[1])]
         shown = " -> ".join(cycle if len(cycle) < 12 else [*cycle[:9], "...", cycle[-1]])
@@ -82,5 +82,5 @@ def _skipped(task: Task, cause: Task, now: float) -> Task:
 
 
 def unmet_names(job: Job) -> dict[str, str]:
-    """Of the tasks that have yet to end, by their folded case."""
+    """Returns the names of the tasks that have yet to end, keyed by their case-folded form."""
     return {task.spec.name.casefold(): task.spec.name for task in job.tasks if not task.over}

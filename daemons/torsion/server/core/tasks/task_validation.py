@@ -1,4 +1,4 @@
-"""Checking a task's recipe, and making of it the little that the job's row must hold."""
+"""Validates a task's definition, and reduces it to the small TaskSpec that the job's row holds."""
 
 import re
 from hashlib import blake2b
@@ -25,7 +25,7 @@ _LONGEST_RESOURCES = 500  # characters, since they are in the job's row
 
 
 class TaskMaker:
-    """For the tasks of one request, which mostly ask for the same."""
+    """Makes the tasks of one request. Most ask for the same resources, which are checked once."""
 
     def __init__(self, state: ServerState, job: Job) -> None:
         self._state = state
@@ -35,7 +35,7 @@ class TaskMaker:
         self._sizes: dict[object, tuple[dict[str, str], str]] = {}
 
     def spec_of(self, definition: TaskDefinition, first: int) -> TaskSpec:
-        """Stores the recipe. `first` is the number of the task's first member."""
+        """Stores the definition. `first` is the number of the task's first member."""
         try:
             _check(definition)
             definition = self._mapped(definition)
@@ -56,7 +56,7 @@ class TaskMaker:
         )
 
     def _mapped(self, definition: TaskDefinition) -> TaskDefinition:
-        """Beneath a Windows folder, a backslash in a relative path is a separator too."""
+        """Applies path_map. Under a Windows directory, backslashes in relative paths are mapped."""
         paths = {name: path for name in _PATHS if (path := getattr(definition, name))}
         for name, path in paths.items():
             paths[name] = self._paths.path(path)
@@ -94,7 +94,7 @@ class TaskMaker:
 
 
 def _check(definition: TaskDefinition) -> None:
-    """Raises ValueError."""
+    """Raises ValueError if the definition is not valid."""
     if (size := len(msgspec.msgpack.encode(definition))) > MAX_DEFINITION_BYTES:
         raise ValueError(
             f"the task's command line, paths and variables take {size} bytes, and the limit is "

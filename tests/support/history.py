@@ -1,11 +1,11 @@
-"""What the server keeps in Redis besides its tables, in dictionaries."""
+"""A stand-in for HistoryStore, which keeps in dictionaries what that keeps in Redis."""
 
 from torsion.bus.store.history import decode_definition, decode_environment
 from torsion.protocol.client.job_summary import overview
 from torsion.protocol.store import commits
 
 
-class Shelf:
+class FakeHistoryStore:
     def __init__(self, history):
         self.history = history
         self.kept = {}

@@ -1,4 +1,4 @@
-"""The promises, checked against what was asked, answered, committed and really run."""
+"""Checks the cluster's guarantees against what was asked, answered, committed and really run."""
 
 from collections import Counter
 
@@ -13,16 +13,16 @@ from torsion.protocol.store.tables import Table
 _NEVER_RAN = (EndKind.WITHDRAWN, EndKind.UNFIT, EndKind.NODE_FAULT)
 
 
-class Broken(AssertionError):
+class BrokenPromise(AssertionError):
     pass
 
 
 def require(held, promise, subject):
     if not held:
-        raise Broken(f"{promise}: {subject}")
+        raise BrokenPromise(f"{promise}: {subject}")
 
 
-class Ledger:
+class Checker:
     def __init__(self, cluster):
         self._cluster = cluster
         self.jobs, self.unfinished, self.runs = {}, {}, {}
@@ -129,10 +129,10 @@ class Ledger:
         )
 
     def _check_end_of(self, run):
-        """News of a harm may be late, and so may end a run that began after it."""
+        """The report of a fault may be late, and so may end a run that began after it."""
         since = self._committed_at[run.id] - LATEST_SECONDS
-        harmed = any(self._cluster.nodes[part.node].harmed_since(since) for part in run.parts)
+        faulty = any(self._cluster.nodes[part.node].faulty_since(since) for part in run.parts)
         result = self._results.get(run.id)
         finished = result and result.obit.kind is EndKind.EXITED
-        excused = harmed or run.id.job in self._stopped
+        excused = faulty or run.id.job in self._stopped
         require(finished or excused, "a run on sound nodes is not given up", run.id)
