@@ -9,6 +9,7 @@ from tests.mom.orders import SPOOL, run_id, start
 from torsion.model.job.run import EndKind, Obit, Usage
 from torsion.model.reasons import because
 from torsion.mom import events
+from torsion.mom.check_schedule import FAILURES_BEFORE_TRIAL, PROLOGUE_RETEST_SECONDS
 from torsion.mom.events import (
     CheckHealth,
     DiscardRecord,
@@ -20,13 +21,7 @@ from torsion.mom.events import (
     SupervisorExited,
     TellSupervisor,
 )
-from torsion.mom.state_machine import (
-    FAILURES_BEFORE_TRIAL,
-    OBJECTION_SECONDS,
-    PROLOGUE_RETEST_SECONDS,
-    SILENT_START_SECONDS,
-    MomState,
-)
+from torsion.mom.state_machine import OBJECTION_SECONDS, SILENT_START_SECONDS, MomState
 from torsion.protocol.client.node_queries import Locate, Peek
 from torsion.protocol.client.replies import Refusal
 from torsion.protocol.mom import SILENCE_SECONDS, AckObit, KillRun, MomQuery, Order, PartReport

@@ -33,9 +33,10 @@ from torsion.mom.node.node_config import NodeConfig
 from torsion.mom.node.trial_job import TrialJobRunner
 from torsion.mom.report_batcher import ReportBatcher
 from torsion.mom.spool import Spool
-from torsion.mom.state_machine import MomState, PartPhase
+from torsion.mom.state_machine import MomState
 from torsion.mom.supervisor.processes.children import describe, system_error
 from torsion.mom.supervisor_client import SupervisorClient, evict
+from torsion.mom.tracked_part import PartPhase
 from torsion.protocol.client.node_queries import Diagnose, Diagnosis, Peeked, RunLocation
 from torsion.protocol.client.replies import Refusal
 from torsion.protocol.mom import (

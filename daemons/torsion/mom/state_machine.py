@@ -1,13 +1,34 @@
-"""pbs_mom's decisions: an event and the time go in, effects come out. No I/O happens here.
+"""pbs_mom's decisions: an event and the time go in, and effects come out. It does no I/O.
 
-A part that fails to start is not reported at once. It is a suspect until a health check that
-began after the failure has ended, and that check starts a trial job. If the node is sick, it says
-so and the part ends as NODE_FAULT. If the node has mended itself, the part is started again.
-Otherwise it ends as UNFIT. So only the node's own checks ever take it out.
+Each part on the node is in one phase (see `tracked_part`), and changes it as follows.
+
+From         Event                                                To          Obit
+-----------  ---------------------------------------------------  ----------  ----------
+(unknown)    StartRun                                             SUPERVISED
+             StartRun, if a health check must come first          WAITING
+             StartRun, if the node has a fault                    ENDED       NODE_FAULT
+             KillRun that overtook its StartRun                   ENDED       WITHDRAWN
+             a run record is found when pbs_mom starts            SUPERVISED
+WAITING      a check passes, and no job is filling a disk         SUPERVISED
+             a check finds a fault                                ENDED       NODE_FAULT
+             KillRun                                              ENDED       WITHDRAWN
+SUPERVISED   an obit is reported, or found in the run record      ENDED       that obit
+             the start fails, or the supervisor dies before it    DIAGNOSING
+             the supervisor dies and leaves a record but no obit  RECOVERING
+             the supervisor dies and the job's record is gone     ENDED       LOST
+             an earlier pbs_mom never got it started              (unknown)
+RECOVERING   the recovery ends                                    ENDED       LOST, or recorded
+DIAGNOSING   a check finds a fault                                ENDED       NODE_FAULT
+             a check finds a job that is filling a disk           WAITING
+             the node has repaired itself, or the error may pass  WAITING
+             a check passes, so the job itself is at fault        ENDED       UNFIT
+             KillRun                                              ENDED       WITHDRAWN
+ENDED        AckObit                                              (unknown)
+
+A failed start is cleared only by a check that began after the failure and ran a trial job. So
+only the node's own checks take it out of service, and no user's job can.
 """
 
-from dataclasses import dataclass
-from enum import Enum, auto
 from math import inf
 
 from msgspec.structs import replace
@@ -18,8 +39,8 @@ from torsion.model.job.run import EndKind, ExitStatus, Obit
 from torsion.model.reason_kinds import ReasonKind
 from torsion.model.reasons import Reason, because
 from torsion.mom import events
+from torsion.mom.check_schedule import CheckSchedule
 from torsion.mom.events import (
-    CheckHealth,
     DiscardRecord,
     Effect,
     Event,
@@ -30,64 +51,39 @@ from torsion.mom.events import (
     WriteLog,
 )
 from torsion.mom.launch.limits import limits_of
+from torsion.mom.tracked_part import PartPhase, TrackedPart
 from torsion.protocol import mom as mom_protocol
-from torsion.protocol import supervisor as supervisor_protocol
 from torsion.protocol.client.node_queries import Diagnose, Peek
 from torsion.protocol.client.replies import Refusal
 from torsion.protocol.mom import SILENCE_SECONDS, MomReply, Order, PartReport, StartRun
-from torsion.protocol.supervisor import KillPart, PartStatus, SupervisorCommand
+from torsion.protocol.supervisor import (
+    AllowDelivery,
+    KillPart,
+    MessagePart,
+    ModifyPart,
+    PartStatus,
+    PeekOutput,
+    SignalPart,
+    SupervisorCommand,
+)
 
-OBJECTION_SECONDS = 3.0  # for the server to halt stale runs, after it hears from the node again
-PROLOGUE_RETEST_SECONDS = 600.0  # after which real jobs may try a prologue that fails its trial
-SILENT_START_SECONDS = 30.0  # after which a start that has said nothing counts as failing
-TRIAL_PAUSE_SECONDS = 5.0  # between trials for jobs that did start, but keep failing
-FAILURES_BEFORE_TRIAL = 3
-_MAX_RESTARTS = 3
-_BRIEF_SECONDS = 1.0
-
-
-class PartPhase(Enum):
-    WAITING = auto()  # for a health check, before it is started
-    SUPERVISED = auto()
-    RECOVERING = auto()
-    DIAGNOSING = auto()
-    ENDED = auto()
-
-
-@dataclass
-class TrackedPart:
-    report: PartReport
-    phase: PartPhase
-    job_id: str = ""
-    start: StartRun | None = None  # until it is up
-    since: float = -inf  # when the server ordered it, if that was while this daemon ran
-    failure: Obit | None = None  # of a suspect
-    needs_check: int = 0  # the number of the first check that may decide about it
-    restarts: int = 0
-    spawned_at: float = inf  # until its supervisor has spoken
-    recoveries: int = 0  # the node's count when it was spawned
-    system_error: bool = False  # as in Status
-    killed: bool = False
-    wants_to_deliver: bool = False
+# After the node regains contact, the server has this long to kill the runs that it has requeued.
+OBJECTION_SECONDS = 3.0
+SILENT_START_SECONDS = 30.0  # A supervisor that has not reported by then calls for a trial job.
+_SHORT_JOB_SECONDS = 1.0
 
 
 class MomState:
     def __init__(self, epoch: int = 0) -> None:
         self.parts: dict[RunId, TrackedPart] = {}
-        self.health: HealthChecked | None = None  # no work is accepted before the first
+        self.health: HealthChecked | None = None  # No order is accepted before the first check.
         self.last_order = (epoch, 0)
         self._effects: list[Effect] = []
         self._now = 0.0
-        self._checks_begun = 0
-        self._checks_ended = 0
-        self._thorough = False
-        self._wants_trial = False
-        self._trial_at = -inf
-        self._failures = 0  # parts in a row that have ended badly
-        self._doubted_prologue = ("", -inf)  # and until when
-        self._heard_at = -inf
+        self._checks = CheckSchedule()
+        self._heartbeat_delivered_at = -inf
         self._in_touch_since = inf
-        self._brief_end_at = -inf  # when a part last ended that was ordered only just before
+        self._short_job_ended_at = -inf
 
     @property
     def spool(self) -> str:
@@ -142,13 +138,12 @@ class MomState:
                     del self.parts[run]
                     self._effects.append(DiscardRecord(run))
             case mom_protocol.SignalRun(run, signal):
-                self._send_to_supervisor(run, supervisor_protocol.SignalPart(signal))
+                self._send_to_supervisor(run, SignalPart(signal))
             case mom_protocol.ModifyRun(run, suspended, resources):
-                self._send_to_supervisor(
-                    run, supervisor_protocol.ModifyPart(suspended, resources, limits_of(resources))
-                )
+                command = ModifyPart(suspended, resources, limits_of(resources))
+                self._send_to_supervisor(run, command)
             case mom_protocol.MessageRun(run, text, streams):
-                self._send_to_supervisor(run, supervisor_protocol.MessagePart(text, streams))
+                self._send_to_supervisor(run, MessagePart(text, streams))
             case mom_protocol.MomQuery():
                 self._on_query(instruction)
             case mom_protocol.RequestHeartbeat():
@@ -164,9 +159,7 @@ class MomState:
             refusal = Refusal(Code.BAD_STATE, "the job is not running on its node")
             self._effects.append(Send(MomReply(query.ticket, refusal)))
         elif isinstance(query.question, Peek):
-            self._send_to_supervisor(
-                part.report.run, supervisor_protocol.PeekOutput(query.ticket, query.question)
-            )
+            self._send_to_supervisor(part.report.run, PeekOutput(query.ticket, query.question))
         else:
             self._effects.append(events.AnswerQuery(query))
 
@@ -178,7 +171,7 @@ class MomState:
             part.start = part.start and replace(part.start, unawaited=False)
             self._report(part)
         elif self._is_out_of_touch():
-            # It may have lain unread while this node was frozen, and the job have run elsewhere.
+            # The order may have waited while this node was frozen, as the job ran elsewhere.
             self._send_heartbeat()
         else:
             report = PartReport(run, self.spool, resources=start.launch.spec.resources)
@@ -218,12 +211,14 @@ class MomState:
         part.job_id, part.wants_to_deliver = status.job_id, status.wants_to_deliver
         part.spawned_at, part.system_error = inf, status.system_error
         if status.failed_prologue and not part.killed:
-            self._doubted_prologue = (status.failed_prologue, self._now + PROLOGUE_RETEST_SECONDS)
+            self._checks.on_prologue_failed(status.failed_prologue, self._now)
         can_wait = False
         if report.up and part.start:
-            can_wait = part.start.unawaited and self._now - self._brief_end_at < _BRIEF_SECONDS
+            # In a stream of short jobs, the obit will soon make the report of the start needless.
+            in_stream = self._now - self._short_job_ended_at < _SHORT_JOB_SECONDS
+            can_wait = part.start.unawaited and in_stream
             part.start = None
-            self._doubted_prologue = ("", -inf)
+            self._checks.on_job_started()
             self._effects.append(WriteLog(part.job_id, f"started, session {report.session}"))
         if report.obit:
             self._on_obit(part, report.obit)
@@ -239,47 +234,35 @@ class MomState:
         if exited.obit:
             self._on_obit(part, exited.obit)
         elif part.phase is PartPhase.RECOVERING or (part.report.up and not exited.recorded):
-            self._on_obit(
-                part, Obit(EndKind.LOST, ExitStatus.LOST, because(ReasonKind.RUN_INTERRUPTED))
-            )
+            reason = because(ReasonKind.RUN_INTERRUPTED)
+            self._on_obit(part, Obit(EndKind.LOST, ExitStatus.LOST, reason))
         elif exited.recorded:
             part.phase = PartPhase.RECOVERING
             self._effects.append(events.RecoverPart(exited.run))
         elif part.start:
             part.system_error = True
-            self._on_obit(
-                part,
-                Obit(EndKind.UNFIT, ExitStatus.START_FAILED, because(ReasonKind.START_VANISHED)),
-            )
-        else:  # an earlier daemon never got it started, and the server will order it again
+            reason = because(ReasonKind.START_VANISHED)
+            self._on_obit(part, Obit(EndKind.UNFIT, ExitStatus.START_FAILED, reason))
+        else:  # An earlier pbs_mom never got it started, and the server will order it again.
             del self.parts[exited.run]
             self._effects.append(DiscardRecord(exited.run))
 
     def _on_obit(self, part: TrackedPart, obit: Obit) -> None:
         if obit.kind is EndKind.UNFIT and not part.killed:
             part.phase, part.failure = PartPhase.DIAGNOSING, obit
-            self._wants_trial = True
-            self._await_check(part)
+            self._await_check(part, trial=True)
             return
         if obit.kind is EndKind.LOST:
             obit = replace(obit, usage=part.report.usage)
         self._end(part, obit)
-        trial = not part.killed and self._keeps_failing(obit)
+        trial = not part.killed and self._checks.on_job_ended(obit, self._now)
         thorough = bool(self.health and (self.health.check_at_end or self.health.disk_fillers))
         if trial or thorough:
             self._check(thorough, trial)
 
-    def _keeps_failing(self, obit: Obit) -> bool:
-        """A fault may also let a job start and then end it, as when its shell cannot read it."""
-        succeeded = obit.kind is EndKind.EXITED and obit.exit_status == 0
-        self._failures = 0 if succeeded else self._failures + 1
-        if self._failures < FAILURES_BEFORE_TRIAL:
-            return False
-        return obit.kind is EndKind.LOST or self._now - self._trial_at >= TRIAL_PAUSE_SECONDS
-
     def _on_health_checked(self, health: HealthChecked) -> None:
         before, self.health = self.health, health
-        self._checks_ended = self._checks_begun
+        self._checks.on_check_ended()
         if before is None or (before.fault, before.spool) != (health.fault, health.spool):
             self._send_heartbeat()
         if _kind(health.fault) != _kind(before.fault if before else None):
@@ -288,29 +271,25 @@ class MomState:
         if not health.fault and health.disk_fillers:
             for run, reason in health.disk_fillers:
                 self._send_to_supervisor(run, KillPart(0, reason=reason))
-            for part in self.parts.values():  # they wait for the space, and are then tried again
-                if (
-                    part.phase is PartPhase.DIAGNOSING
-                    and part.start
-                    and part.restarts < _MAX_RESTARTS
-                ):
+            for part in self.parts.values():  # Failed starts are tried again once there is space.
+                if part.phase is PartPhase.DIAGNOSING and part.can_restart:
                     self._restart(part)
         for part in self.parts.values():
             if part.phase in (PartPhase.WAITING, PartPhase.DIAGNOSING):
-                self._decide(part, health)
-        if self._thorough or self._wants_trial:
+                self._decide_after_check(part, health)
+        if self._checks.has_backlog:
             self._check()
 
-    def _decide(self, part: TrackedPart, health: HealthChecked) -> None:
+    def _decide_after_check(self, part: TrackedPart, health: HealthChecked) -> None:
         if health.fault:
             self._end(part, Obit(EndKind.NODE_FAULT, ExitStatus.START_FAILED, health.fault))
-        elif part.needs_check > self._checks_ended:
+        elif part.needs_check > self._checks.ended:
             return
         elif part.phase is PartPhase.DIAGNOSING and part.failure:
-            repaired = health.recoveries > part.recoveries and part.restarts < _MAX_RESTARTS
-            if part.start and (repaired or (part.system_error and not part.restarts)):
+            repaired = health.recoveries > part.recoveries
+            if part.can_restart and (repaired or (part.system_error and not part.restarts)):
                 self._restart(part)
-                self._decide(part, health)
+                self._decide_after_check(part, health)
             else:
                 self._end(part, part.failure)
         elif part.start and not health.disk_fillers:
@@ -321,23 +300,23 @@ class MomState:
         self._effects.append(DiscardRecord(part.report.run))
 
     def _is_out_of_touch(self) -> bool:
-        return self._now - self._heard_at > SILENCE_SECONDS
+        return self._now - self._heartbeat_delivered_at > SILENCE_SECONDS
 
     def _on_heartbeat_delivered(self) -> None:
         if self._is_out_of_touch():
             self._in_touch_since = self._now
-        self._heard_at = self._now
+        self._heartbeat_delivered_at = self._now
         for part in self.parts.values():
             self._allow_delivery(part)
 
     def _allow_delivery(self, part: TrackedPart) -> None:
-        """Lets output be copied back, once the server has had its chance to call the run stale."""
+        """Allows output to be copied back once the server has had time to kill a stale run."""
         if not part.wants_to_deliver or self._is_out_of_touch():
             return
         since = self._in_touch_since
-        if part.since >= since or self._now >= since + OBJECTION_SECONDS:
+        if part.ordered_at >= since or self._now >= since + OBJECTION_SECONDS:
             part.wants_to_deliver = False
-            self._send_to_supervisor(part.report.run, supervisor_protocol.AllowDelivery())
+            self._send_to_supervisor(part.report.run, AllowDelivery())
 
     def _spawn(self, part: TrackedPart, start: StartRun) -> None:
         part.phase, part.spawned_at = PartPhase.SUPERVISED, self._now
@@ -347,35 +326,25 @@ class MomState:
     def _end(self, part: TrackedPart, obit: Obit) -> None:
         part.phase, part.start, part.wants_to_deliver = PartPhase.ENDED, None, False
         part.report = replace(part.report, obit=obit, usage=obit.usage)
-        if self._now - part.since < _BRIEF_SECONDS:
-            self._brief_end_at = self._now
+        if self._now - part.ordered_at < _SHORT_JOB_SECONDS:
+            self._short_job_ended_at = self._now
         self._report(part)
         text = f"exit status {obit.exit_status}" if obit.kind is EndKind.EXITED else obit.kind
         self._effects.append(WriteLog(part.job_id, f"ended: {text}", obit.reason))
         if obit.undelivered:
             self._effects.append(WriteLog(part.job_id, "not delivered", obit.undelivered))
 
-    def _await_check(self, part: TrackedPart) -> None:
-        part.needs_check = self._checks_begun + 1
-        self._check(thorough=True)
+    def _await_check(self, part: TrackedPart, trial: bool = False) -> None:
+        part.needs_check = self._checks.begun + 1
+        self._check(thorough=True, trial=trial)
 
     def _check(self, thorough: bool = False, trial: bool = False) -> None:
-        """One runs at a time. A thorough one or a trial that must wait its turn follows at once."""
-        self._thorough |= thorough
-        self._wants_trial |= trial
-        if self._checks_begun == self._checks_ended:
-            self._checks_begun += 1
-            path, until = self._doubted_prologue
-            prologue = path if self._now < until else ""
-            self._effects.append(CheckHealth(self._thorough, prologue, self._wants_trial))
-            self._trial_at = self._now if self._wants_trial else self._trial_at
-            self._thorough = self._wants_trial = False
+        if check := self._checks.request(self._now, thorough, trial):
+            self._effects.append(check)
 
-    def _send_to_supervisor(self, run: RunId, command: SupervisorCommand) -> bool:
-        supervised = run in self.parts and self.parts[run].phase is PartPhase.SUPERVISED
-        if supervised:
+    def _send_to_supervisor(self, run: RunId, command: SupervisorCommand) -> None:
+        if run in self.parts and self.parts[run].phase is PartPhase.SUPERVISED:
             self._effects.append(TellSupervisor(run, command))
-        return supervised
 
     def _report(self, part: TrackedPart, can_wait: bool = False) -> None:
         if self.health:
@@ -387,7 +356,7 @@ class MomState:
 
 
 def _urgent_fields(report: PartReport) -> object:
-    """What the server should hear at once; usage waits for a heartbeat."""
+    """A change in these is reported at once, while usage waits for the next heartbeat."""
     return report.up and (report.session, report.suspended, report.resources)
 
 

@@ -13,7 +13,8 @@ from torsion.formats.reasons import sentence
 from torsion.model.cluster.node import Hardware
 from torsion.model.units import format_size
 from torsion.mom.node.node_config import NodeConfig
-from torsion.mom.state_machine import MomState, PartPhase, TrackedPart
+from torsion.mom.state_machine import MomState
+from torsion.mom.tracked_part import PartPhase, TrackedPart
 from torsion.protocol.client.node_queries import MOM_SOCKET, Diagnose, Diagnosis
 from torsion.protocol.mom import HEARTBEAT_SECONDS
 from torsion.runtime.logs import Log

@@ -15,7 +15,6 @@ import signal
 import socket
 import sys
 import time
-import traceback
 from collections import deque
 from contextlib import suppress
 from typing import NoReturn
@@ -25,7 +24,7 @@ import msgspec
 from torsion.mom.supervisor import kernel, packets
 from torsion.mom.supervisor.containment.cgroup_root import CgroupRoot, create_cgroup_root
 from torsion.mom.supervisor.containment.pids import SUPERVISOR_NAME
-from torsion.mom.supervisor.main import Supervisor
+from torsion.mom.supervisor.main import supervise
 from torsion.mom.supervisor.processes.children import describe
 from torsion.mom.supervisor.processes.starter import STREAM_SECONDS, Starter
 from torsion.mom.supervisor.recovery import recover
@@ -112,7 +111,7 @@ class _ForkServer:
             self._control.close()
             self._offers.close()
             os.setsid()
-            while request == START and _supervise(descriptors, self._cgroup_root, self._starter):
+            while request == START and _run_part(descriptors, self._cgroup_root, self._starter):
                 request, descriptors = self._offer()
             self._starter.stop()
             if request not in (START, b""):
@@ -134,18 +133,12 @@ class _ForkServer:
         return b"", []
 
 
-def _supervise(descriptors: list[int], cgroup_root: CgroupRoot, starter: Starter) -> bool:
+def _run_part(descriptors: list[int], cgroup_root: CgroupRoot, starter: Starter) -> bool:
     """Whether this process is then as good as new."""
     listener, file = descriptors
     spec = _LAUNCH_SPEC.decode(packets.read_memfd(file))
     listening = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET, 0, listener)
-    supervisor = Supervisor(spec, listening, cgroup_root, starter)
-    try:
-        supervisor.run()
-    except Exception:
-        supervisor.remark(traceback.format_exc())
-        raise
-    return supervisor.close()
+    return supervise(spec, listening, cgroup_root, starter)
 
 
 def _log_to_mom(listener: int, text: str) -> None:

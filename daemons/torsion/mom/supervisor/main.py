@@ -1,368 +1,315 @@
-"""One part of a run from its plan to its ending, in the order that things happen."""
+"""The life of one part of a run on its node. `Supervisor.run` has the steps, in order:
+
+1. Prepare: write the run record, create TMPDIR, the job's files and its cgroups, and stage in.
+2. Run the prologues.
+3. Run the job, until its script exits, it exceeds a limit or it is killed.
+4. End the processes that are left, and work out the obit.
+5. Run the epilogues.
+6. Deliver spooled output, and stage out.
+7. Clean up.
+
+Every step waits in the event loop, where `PartControl` carries out pbs_mom's commands.
+"""
 
 import os
 import signal
 import socket
 import time
+import traceback
 from contextlib import suppress
 
 from msgspec.structs import replace
 
 from torsion.formats.torque.kill_notices import notice_of
-from torsion.model.job.run import EndKind, ExitStatus, Obit, Usage
+from torsion.model.job.run import EndKind, ExitStatus, Obit
 from torsion.model.reason_kinds import ReasonKind
 from torsion.model.reasons import Reason, because
-from torsion.mom.supervisor import kernel, run_record
+from torsion.mom.supervisor import kernel, obits, run_record
 from torsion.mom.supervisor.containment import capacity, pids
 from torsion.mom.supervisor.containment.cgroup_root import CgroupRoot
 from torsion.mom.supervisor.containment.cgroups import TRACKERS
-from torsion.mom.supervisor.containment.process_tracker import ProcessTracker
-from torsion.mom.supervisor.containment.usage import REPORT_SECONDS, LimitViolation
-from torsion.mom.supervisor.control_socket import ControlConnection, ControlSocket
+from torsion.mom.supervisor.containment.usage import LimitViolation
 from torsion.mom.supervisor.files import streams, workspace
 from torsion.mom.supervisor.files.output import JobOutput
 from torsion.mom.supervisor.loop import EventLoop
-from torsion.mom.supervisor.processes.children import (
-    LaunchError,
-    describe,
-    find_account,
-    system_error,
-)
+from torsion.mom.supervisor.part_control import PartControl
+from torsion.mom.supervisor.processes.children import LaunchError, find_account
 from torsion.mom.supervisor.processes.hooks import HookRunner, PrologueAborted
 from torsion.mom.supervisor.processes.job_processes import JobProcesses
 from torsion.mom.supervisor.processes.starter import SpawnedProcess, Starter
-from torsion.mom.supervisor.run_record import RunRecord
-from torsion.protocol import supervisor as supervisor_protocol
-from torsion.protocol.attach import SOCKET_SUFFIX, Attach, AttachResult
-from torsion.protocol.mom import PartReport
-from torsion.protocol.supervisor import (
-    KillPart,
-    LaunchSpec,
-    LogMessage,
-    PartStatus,
-    SupervisorCommand,
-)
+from torsion.mom.supervisor.run_record import Account, RunRecord
+from torsion.protocol.attach import SOCKET_SUFFIX
+from torsion.protocol.supervisor import LaunchSpec
 
 _LOOKUP_SECONDS = 20
 _TERMINAL_SECONDS = 90.0
-_FIRST_REPORT_SECONDS = 0.5
-_EVICTION_GRACE = 2.0
-_SWEEPING_SIGNALS = (-signal.SIGTERM, -signal.SIGHUP, -signal.SIGKILL)  # as exit codes
-_SIGNALLED = 256  # Torque adds it to the number of the signal that ended a job
+# The exit codes of a script that was ended by one of the signals of a system shutdown.
+_SHUTDOWN_EXIT_CODES = (-signal.SIGTERM, -signal.SIGHUP, -signal.SIGKILL)
+
+
+def supervise(
+    spec: LaunchSpec, listener: socket.socket, cgroup_root: CgroupRoot, starter: Starter
+) -> bool:
+    """Runs one part and records its obit. Returns whether this process can take another part."""
+    record_path = run_record.record_path(spec.home, spec.run)
+    loop = EventLoop(pids.PidFile(record_path))
+    starter.use_loop(loop)
+    control = PartControl(loop, spec, listener)
+    try:
+        loop.run_once()  # This accepts pbs_mom's connection, so that any failure reaches it.
+        try:
+            account = _look_up_account(spec)
+            for tmpdir in workspace.tmpdir_names(spec):
+                with suppress(workspace.NameTaken):
+                    record = _new_record(spec, account, tmpdir, cgroup_root)
+                    obit = Supervisor(loop, spec, record, control, cgroup_root, starter).run()
+                    break
+        except LaunchError as error:
+            obit = Obit(EndKind.UNFIT, ExitStatus.START_FAILED, error.reason)
+        control.report_obit(obit)
+        try:
+            run_record.finish(record_path, obit)
+        except OSError:  # This process holds the only copy of the obit until the server has it.
+            control.wait_for_acknowledgement()
+    except Exception:
+        control.log(traceback.format_exc())
+        raise
+    kernel.adopt_orphans(False)
+    control.close()
+    return loop.close()
+
+
+def _look_up_account(spec: LaunchSpec) -> Account:
+    # Nothing has been started or recorded yet, so SIGALRM is a safe way out of a lookup that hangs.
+    signal.alarm(_LOOKUP_SECONDS)
+    try:
+        account = find_account(spec.user, spec.uid, spec.group)
+        with suppress(OSError):
+            os.lstat(spec.tmpdir)  # A site's $tmpdir may be on a mount that hangs too.
+        return account
+    finally:
+        signal.alarm(0)
+
+
+def _new_record(
+    spec: LaunchSpec, account: Account, tmpdir: str, cgroup_root: CgroupRoot
+) -> RunRecord:
+    return RunRecord(
+        job_id=spec.job_id,
+        account=account,
+        boot=kernel.BOOT,
+        cookie=os.urandom(16).hex().upper().encode(),
+        tmpdir=tmpdir,
+        files=tuple(spec.files),
+        spooled=streams.spool_paths(spec),
+        containment=cgroup_root.containment,
+        cgroups=cgroup_root.beneath(f"job-{spec.run}"),
+        supervisor=os.getpid(),
+        began=pids.ticks_since_boot(),
+    )
 
 
 class Supervisor:
     def __init__(
-        self, spec: LaunchSpec, listener: socket.socket, cgroup_root: CgroupRoot, starter: Starter
+        self,
+        loop: EventLoop,
+        spec: LaunchSpec,
+        record: RunRecord,
+        control: PartControl,
+        cgroup_root: CgroupRoot,
+        starter: Starter,
     ) -> None:
+        self._loop = loop
         self._spec = spec
+        self._record = record
+        self._record_path = run_record.record_path(spec.home, spec.run)
+        self._control = control
         self._cgroup_root = cgroup_root
-        self._path = run_record.record_path(spec.home, spec.run)
-        self._loop = EventLoop(pids.PidFile(self._path))
         self._starter = starter
-        starter.use_loop(self._loop)
-        self._entrance = ControlSocket(self._loop, listener, spec.uid, self._obey, self._admit)
-        self._resources = spec.resources
-        self._job: JobProcesses | None = None
-        self._output: JobOutput | None = None
-        self._up = False
-        self._obit: Obit | None = None
-        self._stop: KillPart | None = None
-        self._cause: Reason | None = None  # of the run's end, if that lies on another node
-        self._retune: supervisor_protocol.ModifyPart | None = (
-            None  # one that came before the job was up
-        )
-        self._wants_to_deliver = False
-        self._dismissed = False
-        self._failed_prologue = ""
-        self._system_error = False
-        self._reported_at = 0.0
-
-    def run(self) -> None:
-        self._loop.run_once()  # accepts the daemon, so that it hears of the earliest failure
-        try:
-            # Nothing has started or been recorded, so dying is a safe way out of a hung lookup.
-            signal.alarm(_LOOKUP_SECONDS)
-            account = find_account(self._spec.user, self._spec.uid, self._spec.group)
-            with suppress(OSError):
-                os.lstat(self._spec.tmpdir)  # a site's $tmpdir may be on a mount that hangs
-            signal.alarm(0)
-            for tmpdir in workspace.tmpdir_names(self._spec):
-                with suppress(workspace.NameTaken):
-                    obit = self._host(account, tmpdir)
-                    break
-        except LaunchError as failure:
-            signal.alarm(0)
-            obit = Obit(EndKind.UNFIT, ExitStatus.START_FAILED, failure.reason)
-        self._obit = obit
-        self._report()
-        try:
-            run_record.finish(self._path, obit)
-        except OSError:
-            self._loop.run_until(lambda: self._dismissed or self._loop.terminated)
-
-    def close(self) -> bool:
-        """Whether the part left nothing in this process."""
-        kernel.adopt_orphans(False)
-        self._entrance.close()
-        return self._loop.close()
-
-    def remark(self, text: str) -> None:
-        self._entrance.send_to_watchers(LogMessage(text))
-
-    def _host(self, account: run_record.Account, tmpdir: str) -> Obit:
-        spec, loop, cgroup_root = self._spec, self._loop, self._cgroup_root
-        cookie = os.urandom(16).hex().upper().encode()
-        cgroups = cgroup_root.beneath(f"job-{spec.run}")
-        record = RunRecord(
-            *(spec.job_id, account, kernel.BOOT, cookie, tmpdir, tuple(spec.files)),
-            *(streams.spool_paths(spec), cgroup_root.containment, cgroups, os.getpid()),
-            began=pids.ticks_since_boot(),
-        )
         variables = workspace.environment_of(spec, record, {})
-        output = self._output = JobOutput(loop, spec, account, variables)
-        tracker = TRACKERS[cgroup_root.containment](loop, cgroups)
-        job = self._job = JobProcesses(loop, spec, record, tracker)
-        hooks = HookRunner(loop, spec, account, variables)
-        self._starter.decide_for_part(spec, account, hooks.has_epilogues)
-        cores = workspace.CoreLocks(spec.cores_file)
+        self._output = control.output = JobOutput(loop, spec, record.account, variables)
+        self._tracker = TRACKERS[record.containment](loop, record.cgroups)
+        self._job = control.job = JobProcesses(loop, spec, record, self._tracker)
+        self._hooks = HookRunner(loop, spec, record.account, variables)
+        self._cores = workspace.CoreLocks(spec.cores_file)
+
+    def run(self) -> Obit:
+        """Raises NameTaken, and leaves nothing behind, if the record's TMPDIR already exists."""
         try:
-            self._furnish(record, output)
-            self._enclose(tracker, cores)
-            obit = self._run(job, output, hooks)
+            self._prepare()
+            self._run_prologues()
+            obit = Obit(EndKind.WITHDRAWN) if self._control.must_stop() else self._run_job()
         except PrologueAborted as aborted:
-            output.open(hooks.take_output())
+            self._output.open(self._hooks.take_output())
             obit = Obit(EndKind.EXITED, ExitStatus.PROLOGUE_ABORTED, aborted.reason)
         except (LaunchError, OSError) as error:
-            if self._up:
+            if self._control.up:
                 raise
-            self._end_processes(job)
-            self._failed_prologue = hooks.failed_prologue
-            obit = self._judge_failed_start(job, error)
-        tracker.remove()
-        cores.release()
-        if self._up and (output.leaves_the_node or hooks.has_epilogues):
-            with suppress(OSError):  # what follows may take hours, and the script has ended
-                run_record.finish(self._path, replace(obit, undelivered=run_record.UNCLEARED))
-        output.restore_deleted(self._has_given_up)
-        if hooks.begun:
-            for remark in hooks.epilogues(job.leader.pid if job.leader else 0, obit):
-                self.remark(remark)
-        out, err = hooks.take_output()
-        if notice := notice_of(job.violation.reason if job.violation else self._cause):
-            err = f"=>> PBS: job killed: {notice}\n".encode() + err
-        output.append((out, err))
-        undelivered = self._deliver(output)
-        if not (self._stop and self._stop.stale):  # on shared storage the next attempt uses them
-            output.remove_staged()
-        kept = workspace.clean_up(loop, record, output.must_keep(os.fsencode(tmpdir)))
-        if undelivered and undelivered.kind == ReasonKind.OUTPUT_UNDELIVERED and kept:
-            undelivered = Reason(ReasonKind.OUTPUT_STRANDED, undelivered.figures | kept.figures)
-        elif not undelivered or undelivered.kind == ReasonKind.COPY_INTERRUPTED:
-            undelivered = kept or undelivered
-        return output.close(replace(obit, undelivered=undelivered))
+            obit = self._abandon_start(error)
+        self._release_resources(obit)
+        self._run_epilogues(obit)
+        undelivered = self._deliver()
+        return self._clean_up(obit, undelivered)
 
-    def _furnish(self, record: RunRecord, output: JobOutput) -> None:
-        path, account = self._path, record.account
+    # 1. Prepare
+
+    def _prepare(self) -> None:
+        self._starter.decide_for_part(self._spec, self._record.account, self._hooks.has_epilogues)
+        self._create_files()
+        self._create_cgroups()
+        self._loop.run_once()
+        if reason := self._output.stage_in(self._control.must_stop):
+            raise LaunchError(ReasonKind(reason.kind), **reason.figures)
+
+    def _create_files(self) -> None:
+        path, record, account = self._record_path, self._record, self._record.account
         try:
-            # The record comes first, or a supervisor's death could leave the rest behind.
+            # The record comes first, so that recovery finds the rest if this process dies.
             run_record.create(path, record)
             workspace.create_user_directory(path := record.tmpdir, account)
             for path, data in self._spec.files.items():
-                workspace.create_user_file(
-                    path, data, account, 0o700 if path.endswith(".SC") else 0o644
-                )
-            for path in output.spooled:
+                mode = 0o700 if path.endswith(".SC") else 0o644
+                workspace.create_user_file(path, data, account, mode)
+            for path in self._output.spooled:
                 workspace.create_user_file(path, b"", account, 0o600)
-            self._spec.files.clear()  # a script may be larger than all the rest of this process
+            self._spec.files.clear()  # A script may be larger than all the rest of this process.
             if os.geteuid() == 0:
-                os.chown(self._path + SOCKET_SUFFIX, account.uid, -1)
+                os.chown(self._record_path + SOCKET_SUFFIX, account.uid, -1)
         except workspace.NameTaken:
-            os.unlink(self._path)
-            output.close(Obit(EndKind.WITHDRAWN))
+            os.unlink(self._record_path)
+            self._output.close(Obit(EndKind.WITHDRAWN))
             raise
         except OSError as error:
             raise LaunchError(ReasonKind.CANNOT_WRITE, path=path, error=error) from None
 
-    def _enclose(self, tracker: ProcessTracker, cores: workspace.CoreLocks) -> None:
-        spec, cgroup_root = self._spec, self._cgroup_root
-        claimed = cores.claim(spec.cores)
-        if spec.is_trial:  # a real job that found too few cores would stay unpinned
-            cores.release()
+    def _create_cgroups(self) -> None:
+        spec, cgroup_root, tracker = self._spec, self._cgroup_root, self._tracker
+        cores = self._cores.claim(spec.cores)
+        if spec.is_trial:  # If the trial job kept its core, a real job might run unpinned.
+            self._cores.release()
         try:
-            tracker.create(claimed)
-        except OSError:  # anybody with the right may remove a cgroup while it is empty
+            tracker.create(cores)
+        except OSError:  # Another program may have removed the parent cgroup while it was empty.
             cgroup_root.make()
-            tracker.create(claimed)
+            tracker.create(cores)
         limit = capacity.processes_for_part(cgroup_root.processes, len(spec.slots), not spec.cores)
         tracker.limit_processes(limit, cgroup_root.processes)
         if spec.memory:
             tracker.limit_memory(spec.memory)
 
-    def _run(self, job: JobProcesses, output: JobOutput, hooks: HookRunner) -> Obit:
-        spec, loop = self._spec, self._loop
-        loop.run_once()
-        if reason := output.stage_in(self._interrupted):
-            raise LaunchError(ReasonKind(reason.kind), **reason.figures)
-        if not self._interrupted():
-            hooks.prologues(self._interrupted)
-        if self._interrupted():
-            return Obit(EndKind.WITHDRAWN)
-        job.start(self._starter, output, hooks.take_output(), self._interrupted)
-        self._up = True
-        if self._retune:
-            self._obey(self._retune)
-        self._report()
-        loop.after(min(job.monitor.pause(), 1.0), self._tick)
+    # 2. Run the prologues
 
-        def over() -> bool:
-            ended = job.leader is not None and job.leader.ended
-            return ended or bool(job.violation) or job.abandoned or self._interrupted()
+    def _run_prologues(self) -> None:
+        if not self._control.must_stop():
+            self._hooks.prologues(self._control.must_stop)
 
-        awaits_terminal = spec.first and spec.interactive
-        if awaits_terminal and not loop.run_until(lambda: job.leader or over(), _TERMINAL_SECONDS):
+    # 3. Run the job
+
+    def _run_job(self) -> Obit:
+        job, control = self._job, self._control
+        job.start(self._starter, self._output, self._hooks.take_output(), control.must_stop)
+        control.on_job_started(job)
+        if self._spec.first and self._spec.interactive and not self._wait_for_terminal():
+            self._end_processes()
             reason = because(ReasonKind.NO_TERMINAL, waited_seconds=_TERMINAL_SECONDS)
-            self._end_processes(job)
             return Obit(EndKind.EXITED, ExitStatus.START_FAILED, reason)
-        if awaits_terminal:
-            self._report()
-        loop.run_until(over)
-        if job.leader and job.leader.code in _SWEEPING_SIGNALS and not self._stop:
-            # A system that shuts down signals every process, and ours may come a moment later.
+        exit_code = self._wait_for_end()
+        self._end_processes()
+        return self._obit_of_job(exit_code)
+
+    def _wait_for_terminal(self) -> bool:
+        """Returns False if `qsub -I` does not attach in time."""
+        if not self._loop.run_until(lambda: self._job.leader or self._is_over(), _TERMINAL_SECONDS):
+            return False
+        self._control.report()
+        return True
+
+    def _wait_for_end(self) -> int | None:
+        """Returns the script's exit code if it ended by itself, and None if it must be ended."""
+        job, loop = self._job, self._loop
+        loop.run_until(self._is_over)
+        if job.leader and job.leader.code in _SHUTDOWN_EXIT_CODES and not self._control.kill:
+            # A shutdown signals every process, and this one's signal may come a moment later.
             loop.run_until(lambda: loop.terminated, 0.2)
-        own_end = job.leader.code if job.leader and not loop.terminated else None
-        self._end_processes(job)
-        return self._judge(job, own_end)
+        return job.leader.code if job.leader and not loop.terminated else None
 
-    def _end_processes(self, job: JobProcesses) -> None:
+    def _is_over(self) -> bool:
+        job = self._job
+        script_ended = job.leader is not None and job.leader.ended
+        return script_ended or bool(job.violation) or job.abandoned or self._control.must_stop()
+
+    # 4. End the processes
+
+    def _end_processes(self) -> None:
         began = time.monotonic()
-        if not job.end(self._grace, lambda: time.monotonic() - began):
-            self.remark("some of its processes outlive SIGKILL, probably on a hung file system")
-
-    def _grace(self) -> float:
-        if self._job and self._job.violation and self._job.violation.at_once:
-            return 0.0
-        grace = self._stop.grace if self._stop else self._spec.kill_delay
-        return min(grace, _EVICTION_GRACE) if self._loop.terminated else grace
-
-    def _judge_failed_start(self, job: JobProcesses, error: LaunchError | OSError) -> Obit:
-        if violation := job.violation:  # its limit is too small to start in, here as on any node
-            return Obit(violation.kind, violation.status, violation.reason, job.usage)
-        # The trial job is forked, so it would not show a fault that only a starter meets.
-        self._system_error = isinstance(error, OSError) or isinstance(job.leader, SpawnedProcess)
-        reason = error.reason if isinstance(error, LaunchError) else system_error(error)
-        return Obit(EndKind.UNFIT, ExitStatus.START_FAILED, reason)
-
-    def _judge(self, job: JobProcesses, own_end: int | None) -> Obit:
-        """`own_end` is the script's exit code, if it ended before anything here stopped it."""
-        usage, stop = job.usage, self._stop
-        if stop and stop.reason and own_end != 0:
-            job.violation = LimitViolation(ExitStatus.DELETED, stop.reason)
-        if job.violation:
-            return Obit(job.violation.kind, job.violation.status, job.violation.reason, usage)
-        if self._loop.terminated and own_end is None:
-            return Obit(EndKind.LOST, ExitStatus.LOST, because(ReasonKind.NODE_SHUT_DOWN), usage)
-        if own_end is not None and isinstance(job.leader, SpawnedProcess) and job.leader.lost:
-            return Obit(EndKind.LOST, ExitStatus.LOST, because(ReasonKind.STARTER_KILLED), usage)
-        if own_end is not None:
-            return Obit(
-                EndKind.EXITED, own_end if own_end >= 0 else _SIGNALLED - own_end, None, usage
+        if not self._job.end(self._control.grace_seconds, lambda: time.monotonic() - began):
+            self._control.log(
+                "some of its processes outlive SIGKILL, probably on a hung file system"
             )
-        if not self._spec.first:
-            return Obit(EndKind.EXITED, 0, None, usage)
-        if job.abandoned and not stop:
-            return Obit(
-                EndKind.EXITED, _SIGNALLED + signal.SIGHUP, because(ReasonKind.TERMINAL_LOST), usage
-            )
-        killed = job.leader is not None and job.leader.code == -signal.SIGKILL
-        return Obit(EndKind.EXITED, _SIGNALLED + (9 if killed else 15), None, usage)
 
-    def _deliver(self, output: JobOutput) -> Reason | None:
-        given_up = self._has_given_up
-        if not output.leaves_the_node:
+    def _obit_of_job(self, exit_code: int | None) -> Obit:
+        job, kill = self._job, self._control.kill
+        if kill and kill.reason and exit_code != 0:  # pbs_mom itself had it killed, and says why.
+            job.violation = LimitViolation(ExitStatus.DELETED, kill.reason)
+        return obits.of_job(
+            job,
+            exit_code,
+            first_part=self._spec.first,
+            killed=kill is not None,
+            node_shutting_down=self._loop.terminated,
+        )
+
+    def _abandon_start(self, error: LaunchError | OSError) -> Obit:
+        job, control = self._job, self._control
+        self._end_processes()
+        control.failed_prologue = self._hooks.failed_prologue
+        # The trial job is forked, so it would not reveal a fault that only a starter meets.
+        may_pass = isinstance(error, OSError) or isinstance(job.leader, SpawnedProcess)
+        control.system_error = may_pass and not job.violation
+        return obits.of_failed_start(job, error)
+
+    def _release_resources(self, obit: Obit) -> None:
+        self._tracker.remove()
+        self._cores.release()
+        if self._control.up and (self._output.leaves_the_node or self._hooks.has_epilogues):
+            # The remaining steps may take hours, and a crash in them must not lose the exit status.
+            with suppress(OSError):
+                provisional = replace(obit, undelivered=run_record.UNCLEARED)
+                run_record.finish(self._record_path, provisional)
+
+    # 5. Run the epilogues
+
+    def _run_epilogues(self, obit: Obit) -> None:
+        """Also appends their output to the job's, after the notice of why the job was killed."""
+        job, hooks, control = self._job, self._hooks, self._control
+        self._output.restore_deleted(control.must_not_deliver)
+        if hooks.begun:
+            for failure in hooks.epilogues(job.leader.pid if job.leader else 0, obit):
+                control.log(failure)
+        out, err = hooks.take_output()
+        if notice := notice_of(job.violation.reason if job.violation else control.kill_cause):
+            err = f"=>> PBS: job killed: {notice}\n".encode() + err
+        self._output.append((out, err))
+
+    # 6. Deliver
+
+    def _deliver(self) -> Reason | None:
+        """Returns the reason if something could not be delivered."""
+        control = self._control
+        if not self._output.leaves_the_node:
             return None
         # A node that was cut off must first learn whether the job has been run again elsewhere.
         if self._spec.rerunnable:
-            self._wants_to_deliver = True
-            self._report()
-            self._loop.run_until(lambda: not self._wants_to_deliver or given_up())
-        return None if given_up() else output.deliver(given_up)
+            control.wait_for_permission_to_deliver()
+        if control.must_not_deliver():
+            return None
+        return self._output.deliver(control.must_not_deliver)
 
-    def _has_given_up(self) -> bool:
-        """Whether the node is going down, or the job is being run again elsewhere."""
-        return self._loop.terminated or bool(self._stop and self._stop.stale)
+    # 7. Clean up
 
-    def _interrupted(self) -> bool:
-        return self._stop is not None or self._loop.terminated
-
-    def _tick(self) -> None:
-        if self._job and self._job.accepts_attach:
-            self._job.check_limits()
-            if time.monotonic() - self._reported_at > REPORT_SECONDS / 4:
-                self._report()
-            self._loop.after(self._job.monitor.pause(), self._tick)
-
-    def _report(self) -> None:
-        spec, job = self._spec, self._job
-        report = PartReport(
-            run=spec.run,
-            spool=spec.spool,
-            up=self._up,
-            session=job.leader.pid if job and job.leader else 0,
-            usage=job.usage if job else Usage(),
-            obit=self._obit,
-            suspended=job.monitor.suspended if job else False,
-            resources=self._resources,
-            slots=spec.slots,
-            gpus=spec.gpus,
-        )
-        self._reported_at = time.monotonic()
-        failure = self._failed_prologue, self._system_error
-        self._entrance.send_to_watchers(
-            PartStatus(report, spec.job_id, self._wants_to_deliver, *failure)
-        )
-
-    def _admit(self, client: ControlConnection, attach: Attach, stdio: list[int]) -> None:
-        if self._job:
-            self._job.attach(client, attach, stdio)
-        else:
-            client.send(AttachResult(1, "the job is not running on this node"))
-
-    def _obey(self, command: SupervisorCommand) -> None:
-        job = self._job if self._up and self._job and self._job.accepts_attach else None
-        match command:
-            case supervisor_protocol.WatchPart() if (
-                not self._reported_at
-            ):  # it is about to have more to say
-                self._loop.after(_FIRST_REPORT_SECONDS, self._report)
-            case supervisor_protocol.WatchPart():
-                self._report()
-            case KillPart(grace, stale):
-                self._cause = self._cause or command.cause
-                known = self._stop or command
-                self._stop = KillPart(min(grace, known.grace), stale or known.stale, known.reason)
-            case supervisor_protocol.EvictPart():
-                self._loop.terminated = True
-            case supervisor_protocol.SignalPart(number) if job:
-                job.signal(number)
-            case supervisor_protocol.ModifyPart() if job:
-                self._resources = command.resources
-                job.monitor.set_suspended(command.suspended)
-                try:
-                    job.monitor.set_limits(command.limits)
-                except OSError as error:
-                    self.remark(f"cannot change its memory limit: {describe(error)}")
-                self._report()
-            case supervisor_protocol.ModifyPart():
-                self._retune = command
-            case supervisor_protocol.MessagePart(text, letters) if self._output:
-                line = text.encode().removesuffix(b"\n") + b"\n"
-                with suppress(OSError):
-                    self._output.append((line * ("o" in letters), line * ("e" in letters)), False)
-            case supervisor_protocol.PeekOutput(ticket, peek) if self._output:
-                with suppress(OSError):
-                    self._output.peek(ticket, peek, self._entrance.send_to_watchers)
-            case supervisor_protocol.AllowDelivery():
-                self._wants_to_deliver = False
-            case supervisor_protocol.AckPartEnd():
-                self._dismissed = True
+    def _clean_up(self, obit: Obit, undelivered: Reason | None) -> Obit:
+        output, record = self._output, self._record
+        if not self._control.is_stale:  # On shared storage, the next run uses the staged files.
+            output.remove_staged()
+        kept = workspace.clean_up(self._loop, record, output.must_keep(os.fsencode(record.tmpdir)))
+        return output.close(replace(obit, undelivered=obits.undelivered_reason(undelivered, kept)))
