@@ -10,7 +10,7 @@ from torsion import __version__
 from torsion.admin.controller.site import ledger
 from torsion.admin.controller.site.backups import FORMAT, Backup, Manifest
 from torsion.admin.controller.site.plan import PlaybookRun
-from torsion.commands.framework.call import Failure
+from torsion.model.errors import Failure
 
 
 class ActionModule(HeadAction):

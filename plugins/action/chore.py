@@ -6,8 +6,7 @@ from typing import Any
 from ansible_collections.torsion.cluster.plugins.plugin_utils.head import HeadAction
 from ansible_collections.torsion.cluster.plugins.plugin_utils.planned import Result
 from torsion.admin.controller.site.plan import PlaybookRun
-from torsion.commands.framework.call import Failure
-from torsion.model.errors import listed
+from torsion.model.errors import Failure, listed
 
 _SECONDS_AT_A_TIME = 30  # a connection that is silent for hours would not last
 

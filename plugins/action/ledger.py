@@ -17,8 +17,7 @@ from torsion.admin.controller.site.keys import Authority, Keys, replace_secret
 from torsion.admin.controller.site.ledger import PATH, Ledger
 from torsion.admin.controller.site.plan import PlaybookRun
 from torsion.admin.layout import Layout
-from torsion.commands.framework.call import Failure
-from torsion.model.errors import did_you_mean, listed
+from torsion.model.errors import Failure, did_you_mean, listed
 
 _VAULT = b"$ANSIBLE_VAULT"
 

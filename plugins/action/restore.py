@@ -13,7 +13,7 @@ from torsion.admin.controller.site.backups import Backup
 from torsion.admin.controller.site.keys import replace_secret
 from torsion.admin.controller.site.ledger import PATH, Ledger
 from torsion.admin.controller.site.plan import PlaybookRun
-from torsion.commands.framework.call import Failure
+from torsion.model.errors import Failure
 
 
 class ActionModule(HeadAction):

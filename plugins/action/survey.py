@@ -6,7 +6,7 @@ from ansible_collections.torsion.cluster.plugins.plugin_utils.planned import Pla
 from torsion.admin.controller.inventory.variables import CLIENTS
 from torsion.admin.controller.site.distributions import distribution_of, packages_of
 from torsion.admin.controller.site.plan import PlaybookRun
-from torsion.commands.framework.call import Failure
+from torsion.model.errors import Failure
 
 
 class ActionModule(PlannedAction):

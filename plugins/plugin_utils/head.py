@@ -6,7 +6,7 @@ from ansible.utils.display import Display
 
 from ansible_collections.torsion.cluster.plugins.plugin_utils.planned import PlannedAction, Result
 from torsion.admin.controller.inventory import ansible_internals
-from torsion.commands.framework.call import Failure
+from torsion.model.errors import Failure
 from torsion.model.text import one_line
 
 

@@ -9,7 +9,7 @@ from ansible.errors import AnsibleActionFail
 from ansible.plugins.action import ActionBase
 
 from torsion.admin.controller.site.plan import PlaybookRun
-from torsion.commands.framework.call import Failure
+from torsion.model.errors import Failure
 
 Result = dict[str, Any]
 

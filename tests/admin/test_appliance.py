@@ -17,7 +17,7 @@ from torsion.admin.controller.site.description import Host, Site
 from torsion.admin.controller.site.distributions import distribution_of, packages_of
 from torsion.admin.controller.site.templates import Templates
 from torsion.admin.layout import Layout
-from torsion.commands.framework.call import Failure
+from torsion.model.errors import Failure
 
 HEAD = Host("head", "192.0.2.1", serves=True, mpi=("openmpi",))
 NODE = Host("n1", "192.0.2.2", computes=True, mpi=("openmpi",))

@@ -11,7 +11,7 @@ from torsion.admin.controller.site.keys import Keys
 from torsion.admin.controller.site.ledger import Ledger
 from torsion.admin.controller.site.templates import Templates
 from torsion.admin.layout import Layout
-from torsion.commands.framework.call import Failure
+from torsion.model.errors import Failure
 
 HOSTS = tuple(Host(name, f"192.0.2.{n}", serves=True) for n, name in enumerate("abc", 1))
 SITE = Site("a", HOSTS, {}, {})

@@ -9,9 +9,9 @@ import pytest
 from torsion.admin.controller.inventory import loading
 from torsion.admin.controller.inventory.variables import VARIABLES
 from torsion.admin.controller.site.templates import Templates
-from torsion.commands.framework.call import Failure
 from torsion.formats.torque.nodes_file import parse_nodes_file
 from torsion.formats.torque.qmgr_language import parse_declaration
+from torsion.model.errors import Failure
 
 CHECKOUT = Path(__file__).parents[2]
 HOSTS = """\

@@ -9,7 +9,7 @@ from torsion.admin.controller.site.description import Host, Site, User
 from torsion.admin.controller.site.keys import Keys, Trust
 from torsion.admin.controller.site.ledger import Ledger
 from torsion.admin.controller.site.templates import Templates
-from torsion.commands.framework.call import Failure
+from torsion.model.errors import Failure
 
 HEAD = Host("head", "192.0.2.1", serves=True, login="deploy")
 N1, N2 = (Host(f"n{number}", f"192.0.2.1{number}", computes=True) for number in (1, 2))

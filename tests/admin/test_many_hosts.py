@@ -14,7 +14,7 @@ from tests.support.packages import release, version_of, write_package
 from tests.support.sshd import closed_port, running_sshd
 from torsion.admin.controller.remote.patterns import folded, select
 from torsion.admin.controller.site.description import Host
-from torsion.commands.framework.call import Failure
+from torsion.model.errors import Failure
 
 HOSTS = [Host("head", "", ("head.lab", "frontend"))] + [Host(f"n{n:02}", "") for n in range(1, 13)]
 GROUPS = {"pbs_nodes": [host.name for host in HOSTS[1:]], "gpu": ["n02", "n11", "not-ours"]}

@@ -11,7 +11,7 @@ from tests.support.cluster import until
 from tests.support.nodes import configure, home, run_job, start_job, wait_for, write_script
 from tests.support.server import ROOT, directives, job, ref
 from torsion.commands import relay
-from torsion.model.cluster.sharing import Reservation
+from torsion.model.cluster.reservation import Reservation
 from torsion.model.errors import Code
 from torsion.model.job.task_definition import TaskDefinition
 from torsion.protocol.client import requests, task_requests, tokens

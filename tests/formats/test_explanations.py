@@ -4,7 +4,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from tests.support.server import Server
-from torsion.formats.explanations import account
+from torsion.formats.explanations import explain_job
 from torsion.protocol.client.requests import ListJobs
 from torsion.protocol.client.sched_queries import Explanation, ShareOfUse
 
@@ -31,7 +31,7 @@ def test_the_points_shown_add_up_to_the_priority_shown(age, size, share):
         points={"queue": 10, "age": age, "size": size},
         shares=(ShareOfUse("user", "ana", 50, 50, share),),
     )
-    told = account(ROW, None, line, 0, None)
+    told = explain_job(ROW, None, line, 0, None)
     shown = {what: int(points) for points, what in re.findall(r"([-+]\d+) for (\w+)", told)}
     assert f"with priority {sum(shown.values())}\n" in told
     exact = {"the": 10, "time": age, "size": size, "fair": share}

@@ -21,7 +21,7 @@ from torsion.protocol.client.requests import Query, Request
 from torsion.protocol.scheduler import Proposal
 from torsion.protocol.store.tables import FOLLOWED, ROW_TYPES, Change, Table
 from torsion.sched.explain.queries import answer
-from torsion.sched.policy.cycle import Cycle
+from torsion.sched.policy.cycle import run_cycle
 from torsion.sched.state.cluster_view import ClusterView
 from torsion.server.queries import answer_query
 
@@ -76,7 +76,7 @@ class _FakeRequestChannel:
     def _act(self, request):
         server = self.server
         server.tell("head", request)
-        cycle = Cycle(server.view, server.state.now)
+        cycle = run_cycle(server.view, server.state.now)
         server.tell("", Proposal("p", cycle.placements))
         if server.inquiries:
             return answer(cycle, server.inquiries.pop())

@@ -7,7 +7,7 @@ import msgspec
 from tests.support.server import composed, directives, job, ref
 from torsion.commands import relay
 from torsion.commands.framework.session import Ask
-from torsion.model.cluster.sharing import Reservation
+from torsion.model.cluster.reservation import Reservation
 from torsion.model.job.ranges import Ranges
 from torsion.model.job.sweeps import Sweep
 from torsion.model.job.task_definition import TaskDefinition

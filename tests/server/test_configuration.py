@@ -1,8 +1,8 @@
 import pytest
 
 from tests.support.server import ANA, BATCH, ROOT, directives
+from torsion.model.cluster.audit import Edited
 from torsion.model.errors import Code
-from torsion.protocol.client.audit import Edited
 from torsion.protocol.client.requests import Configure, Declare, QmgrCommand, QmgrObject
 
 NODES = "n1 np=4\nn2 np=4"

@@ -10,7 +10,7 @@ from torsion.protocol.store.commits import Mail, Traced
 from torsion.protocol.store.tables import Table
 from torsion.sched.explain.publisher import ReasonPublisher
 from torsion.sched.policy.backfill import Backfill
-from torsion.sched.policy.cycle import Cycle
+from torsion.sched.policy.cycle import run_cycle
 from torsion.sched.policy.demands import Demands
 from torsion.sched.policy.limits import Limits
 from torsion.sched.state.job_queue import JobQueue
@@ -133,13 +133,13 @@ def test_the_scheduler_passes_over_a_job_that_hits_a_bug_and_says_so(
     sound = getattr(owner, name)
 
     def buggy(self, subject, *rest):
-        1 / (getattr(subject, "sample", subject).request.walltime - 60)
+        1 / (getattr(subject, "shape", subject).request.walltime - 60)
         return sound(self, subject, *rest)
 
     monkeypatch.setattr(owner, name, buggy)
     bad, good = server.submit("walltime=60"), server.submit()
     assert [run.job for run in server.schedule()] == [good]
-    server.tell("", ReasonPublisher().update(Cycle(server.view, server.state.now)))
+    server.tell("", ReasonPublisher().update(run_cycle(server.view, server.state.now)))
     assert "internal error" in server.comment(bad)
     server.ok(DeleteJob(ref(bad)))
 
@@ -150,4 +150,4 @@ def test_a_job_that_cannot_be_booked_keeps_no_other_from_starting(server, plant_
     small = server.submit()
     plant_bug(Backfill, "fit_later", None)
     assert [run.job for run in server.schedule()] == [small]
-    assert len(server.view.backlog.faults) == 1
+    assert len(server.view.job_queue.faults) == 1

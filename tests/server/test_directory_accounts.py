@@ -3,12 +3,13 @@
 import pytest
 
 from tests.support.server import ANA, ROOT, directives, job
-from torsion.model.cluster.sharing import Reservation
+from torsion.model.cluster.reservation import Reservation
+from torsion.model.cluster.tokens import digest_of
 from torsion.model.errors import Code
 from torsion.model.job.spec import Identity
 from torsion.protocol.client.requests import Configure, JobFilter, Reserve
 from torsion.protocol.client.task_requests import BrowseJobs
-from torsion.protocol.client.tokens import IssueToken, RevokeTokens, digest_of
+from torsion.protocol.client.tokens import IssueToken, RevokeTokens
 from torsion.protocol.store.commits import Accounted, Mail
 
 EVERYONE, HPC = "domain users@ad.example.com", "hpc@ad.example.com"

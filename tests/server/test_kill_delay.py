@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from tests.support.scheduling import EPOCH, Bench, node, queue
 from tests.support.server import ROOT, ref
-from torsion.model.cluster.sharing import Reservation
+from torsion.model.cluster.reservation import Reservation
 from torsion.protocol.client.requests import DeleteJob, RerunJob
 from torsion.protocol.mom import KillRun
 

@@ -100,7 +100,7 @@ def check_tasks(server):
             assert task.blocked == bool(unmet and not task.over)
             assert not (task.idle and each.stopped)
     groups = [
-        {shape: group.tickets for shape, group in view.backlog.groups.items()}
+        {shape: group.order_keys for shape, group in view.job_queue.groups.items()}
         for view in (
             server.view,
             ClusterView(map(put, [*state.jobs.values(), *state.runs.values()])),

@@ -1,19 +1,12 @@
 import pytest
 
 from tests.support.server import ANA, BEN, ROOT, Server, job, ref
+from torsion.model.cluster.tokens import MAX_TOKENS, TokenKind, digest_of, new_secret
 from torsion.model.errors import Code
 from torsion.model.job.spec import Identity
 from torsion.protocol.client import requests
 from torsion.protocol.client.replies import Done, Submitted
-from torsion.protocol.client.tokens import (
-    MAX_TOKENS,
-    IssueToken,
-    RedeemLink,
-    RevokeTokens,
-    TokenKind,
-    digest_of,
-    new_secret,
-)
+from torsion.protocol.client.tokens import IssueToken, RedeemLink, RevokeTokens
 from torsion.protocol.store.tables import Table
 
 WEB = Identity("torsion-web", 998, "torsion-web")

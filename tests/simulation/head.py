@@ -11,10 +11,10 @@ from tests.support.server import SITE
 from torsion.protocol.client.requests import Request
 from torsion.protocol.envelopes import ToClient, ToMom
 from torsion.protocol.mom import Heartbeat, Order
-from torsion.protocol.scheduler import OUTLOOK_SECONDS, PendingReasons, Proposal
+from torsion.protocol.scheduler import SCHEDULER_HEARTBEAT_SECONDS, PendingReasons, Proposal
 from torsion.protocol.store import commits
 from torsion.protocol.store.tables import FOLLOWED, ROW_TYPES, Change, Table
-from torsion.sched.policy.cycle import Cycle
+from torsion.sched.policy.cycle import run_cycle
 from torsion.sched.state.cluster_view import ClusterView
 from torsion.server import router
 from torsion.server.core import timers
@@ -125,7 +125,7 @@ class Scheduler(Process):
         self._cluster = cluster
         self._view = ClusterView(cluster.store.load(FOLLOWED, self.world.rng))
         self._unread = []
-        self.after(0, self.every, OUTLOOK_SECONDS, self._beat)
+        self.after(0, self.every, SCHEDULER_HEARTBEAT_SECONDS, self._beat)
 
     def follow(self, commit):
         """The event log loses nothing and keeps its order, but may be read late."""
@@ -148,6 +148,6 @@ class Scheduler(Process):
     def _propose(self):
         if self.world.fault_occurs("scheduler crash", 0.002):
             self._cluster.scheduler.crash()
-        elif placements := Cycle(self._view, self._cluster.wall_clock()).placements:
+        elif placements := run_cycle(self._view, self._cluster.wall_clock()).placements:
             self._cluster.send_to_server("", Proposal(str(self.world.steps), placements))
-        assert not self._view.backlog.faults
+        assert not self._view.job_queue.faults

@@ -5,9 +5,8 @@ import sys
 
 import msgspec
 
-from torsion.commands.framework.call import Failure
 from torsion.commands.framework.session import Session
-from torsion.model.errors import Refused
+from torsion.model.errors import Failure, Refused
 from torsion.protocol.client.replies import Submitted
 from torsion.protocol.client.requests import Submit
 

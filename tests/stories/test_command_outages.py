@@ -8,8 +8,8 @@ import pytest
 
 from tests.support.cluster import until
 from tests.support.terminal import on_terminal
-from torsion.commands.framework.call import Failure
 from torsion.commands.framework.session import Session
+from torsion.model.errors import Failure
 from torsion.protocol.client.replies import Description
 from torsion.protocol.client.requests import Describe
 

@@ -1,7 +1,7 @@
 """A stand-in for HistoryStore, which keeps in dictionaries what that keeps in Redis."""
 
 from torsion.bus.store.history import decode_definition, decode_environment
-from torsion.protocol.client.job_summary import overview
+from torsion.protocol.client.job_summary import job_view_of
 from torsion.protocol.store import commits
 
 
@@ -33,7 +33,7 @@ class FakeHistoryStore:
 
     async def views_below(self, number, most):
         numbers = sorted((each for each in self.history if each < number), reverse=True)
-        return [overview(self.history[each]) for each in numbers[:most]]
+        return [job_view_of(self.history[each]) for each in numbers[:most]]
 
     async def definitions(self, digests):
         return {digest: decode_definition(self._blobs[digest]) for digest in digests}

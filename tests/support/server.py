@@ -23,7 +23,7 @@ from torsion.protocol.mom import Heartbeat, PartReport, StartRun
 from torsion.protocol.scheduler import PendingReasons, Placement, Proposal
 from torsion.protocol.store import commits
 from torsion.protocol.store.tables import FOLLOWED, ROW_TYPES, Change, Table
-from torsion.sched.policy.cycle import Cycle
+from torsion.sched.policy.cycle import run_cycle
 from torsion.sched.state.cluster_view import ClusterView
 from torsion.server import router
 from torsion.server.core import access, guard, timers
@@ -127,7 +127,7 @@ class Server:
 
     def schedule(self):
         """One pass of the real scheduler, all of which must be accepted. Returns the new runs."""
-        before, placements = set(self.state.runs), Cycle(self.view, self.state.now).placements
+        before, placements = set(self.state.runs), run_cycle(self.view, self.state.now).placements
         self.tell("", Proposal("p", placements))
         started = [run.id for key, run in self.state.runs.items() if key not in before]
         assert len(started) == len(placements)
@@ -239,7 +239,7 @@ class Server:
             if change.row:
                 self.rows[change.table][change.key] = msgspec.msgpack.encode(change.row)
         self.view.apply(each for each in effects.commit.changes if each.table in FOLLOWED)
-        assert self.faults is not None or not self.view.backlog.faults
+        assert self.faults is not None or not self.view.job_queue.faults
         for write in effects.commit.writes:
             self.shelf.take(write)
         self.writes += effects.commit.writes

@@ -9,7 +9,6 @@ from collections.abc import Callable, Sequence
 from torsion import __version__
 from torsion.admin.definitions import TORSION
 from torsion.admin.installed_code import require
-from torsion.commands.framework.call import Failure
 from torsion.commands.framework.definition import Arguments, Command
 from torsion.commands.framework.manual import help_text
 from torsion.commands.framework.parser import (
@@ -20,7 +19,7 @@ from torsion.commands.framework.parser import (
     choose_verb,
     parse,
 )
-from torsion.model.errors import Refused
+from torsion.model.errors import Failure, Refused
 from torsion.model.text import one_line
 
 

@@ -2,7 +2,7 @@
 
 from importlib.util import find_spec
 
-from torsion.commands.framework.call import Failure
+from torsion.model.errors import Failure
 
 CONTROLLER = "torsion.admin.controller"
 _ON_CONTROLLER = "on the controller, which has the inventory and where pip installed torsion"

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import msgspec
 
-from torsion.commands.framework.call import Failure
+from torsion.model.errors import Failure
 from torsion.runtime.files import write_atomically
 from torsion.runtime.settings import PATH_VARIABLE
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from torsion.commands.framework.call import Failure
+from torsion.model.errors import Failure
 
 _LONGEST_LINE = 1 << 22
 

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from torsion.authd.connection import Connection
 from torsion.bus.channels.client import RequestChannel, Unreachable
 from torsion.commands import relay
-from torsion.commands.framework.call import Failure, NoAnswer
+from torsion.commands.framework.call import NoAnswer
 from torsion.commands.framework.session import NOT_TEXT
+from torsion.model.errors import Failure
 from torsion.model.job.spec import Identity
 from torsion.protocol.client.replies import Refusal, Result
 from torsion.protocol.client.requests import Body, Query

@@ -15,7 +15,8 @@ from torsion.authd.forwarding import Forwarder
 from torsion.authd.zones import zone_of
 from torsion.bus.channels.client import RequestChannel
 from torsion.commands import relay
-from torsion.commands.framework.call import Expected, Failure, Finished, expect
+from torsion.commands.framework.call import Expected, Finished, expect
+from torsion.model.errors import Failure
 from torsion.model.job.spec import Identity
 from torsion.protocol.client.requests import Body, Submit
 from torsion.runtime.settings import Settings

@@ -13,15 +13,15 @@ from torsion.authd.rates import RateExceeded, RateLimiter
 from torsion.authd.relayed import RelayedCall, RelayReplaced
 from torsion.bus.channels.client import RequestChannel
 from torsion.commands import relay
-from torsion.commands.framework.call import Failure, NoAnswer
+from torsion.commands.framework.call import NoAnswer
 from torsion.commands.framework.registry import all_commands
 from torsion.commands.framework.runner import run_command
 from torsion.commands.framework.session import Ask
-from torsion.model.errors import Code
+from torsion.model.cluster.token_holders import TokenHolderCache
+from torsion.model.errors import Code, Failure
 from torsion.model.job.spec import MAX_ENVIRONMENT_BYTES, Identity
 from torsion.protocol.client.replies import Description, Refusal
 from torsion.protocol.client.requests import Describe
-from torsion.protocol.client.tokens import Holders
 from torsion.runtime.logs import Log
 from torsion.runtime.settings import Settings
 
@@ -55,7 +55,7 @@ class AuthdService:
         self._client = client
         self._accounts = Accounts()
         self._rate_limiter = RateLimiter(settings.home, log)
-        self._holders = Holders()
+        self._holders = TokenHolderCache()
         self._commands = all_commands()
 
     async def serve(self, connection: Connection) -> None:

@@ -14,7 +14,7 @@ from torsion.model.reasons import Reason
 from torsion.model.text import one_line
 from torsion.model.units import format_duration, format_size
 from torsion.protocol.client.replies import JobRow
-from torsion.protocol.client.sched_queries import Certainty, Estimate, Explanation, NodeVerdict
+from torsion.protocol.client.sched_queries import Certainty, Estimate, Explanation, NodeReason
 
 _STATES = {
     JobState.QUEUED: "is waiting",
@@ -43,7 +43,7 @@ _NAMED_NODES = 8
 Line = tuple[str, str]  # a label, which is empty where the last one goes on, and its text
 
 
-def account(
+def explain_job(
     row: JobRow, reason: Reason | None, line: Explanation | None, now: float, zone: tzinfo | None
 ) -> str:
     """`line` is what the scheduler adds about a job that is in line."""
@@ -62,7 +62,7 @@ def account(
     return "".join(f"{one_line(text)}\n" for text in (f"{heading} {_STATES[row.state]}.", *body))
 
 
-def verdict_line(verdict: NodeVerdict, zone: tzinfo | None, most: int = _NAMED_NODES) -> str:
+def node_reason_line(verdict: NodeReason, zone: tzinfo | None, most: int = _NAMED_NODES) -> str:
     names = verdict.nodes[:most]
     more = f" and {verdict.count - len(names)} more" if verdict.count > len(names) else ""
     return f"{', '.join(names)}{more}: {words(verdict.reason, zone).cause}"
@@ -80,8 +80,8 @@ def _standing(line: Explanation, now: float, zone: tzinfo | None) -> Iterator[Li
     for share in line.shares:
         use = f"{share.percent:.1f}% of recent use, against a target of {share.target:.1f}%"
         yield "", f"{next(whole):+8} for fair share: {share.kind} {share.name} has {use}"
-    for position, verdict in enumerate(line.verdicts):
-        yield "" if position else "Nodes", verdict_line(verdict, zone)
+    for position, verdict in enumerate(line.node_reasons):
+        yield "" if position else "Nodes", node_reason_line(verdict, zone)
 
 
 def _rounded(parts: list[float], total: int) -> list[int]:

@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta, tzinfo
 
-from torsion.formats.explanations import verdict_line
+from torsion.formats.explanations import node_reason_line
 from torsion.formats.reasons import sentence
 from torsion.formats.torque.listings.jobs import elapsed
-from torsion.model.cluster.sharing import Reservation
+from torsion.model.cluster.reservation import Reservation
 from torsion.model.job.job import JobState
 from torsion.model.job.naming import job_id_of
 from torsion.model.text import one_line
@@ -112,9 +112,11 @@ def job_report(
         text = sentence(reason, zone)
         waits = text.startswith("Not Running: ")
         lines.append(f"job cannot run  ({text.partition(': ')[2]})" if waits else f"Note: {text}")
-    if line and line.verdicts and by_node:
+    if line and line.node_reasons and by_node:
         lines += ["", "Detailed Node Availability Information:", ""]
-        lines += [verdict_line(verdict, zone, len(verdict.nodes)) for verdict in line.verdicts]
+        lines += [
+            node_reason_line(verdict, zone, len(verdict.nodes)) for verdict in line.node_reasons
+        ]
     return "".join(f"{one_line(text)}\n" for text in lines)
 
 

@@ -1,1 +1,1 @@
-"""Jobs, nodes, queues and the messages about them. Nothing here does I/O."""
+"""Jobs, resources, nodes and queues. Nothing here does I/O."""

@@ -1,4 +1,4 @@
-"""Torque's error numbers, and the exception that carries one to the user."""
+"""Torque's error numbers, and the exceptions whose messages users read."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -58,6 +58,14 @@ class Refused(Exception):
         super().__init__(f"{code.text} MSG={detail}" if detail else code.text)
         self.code = code
         self.detail = detail
+
+
+class Failure(Exception):
+    """An error that ends a command with `NAME: message` on stderr, and exit status `status`."""
+
+    def __init__(self, message: str, status: int = 1) -> None:
+        super().__init__(message)
+        self.status = status
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:

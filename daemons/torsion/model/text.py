@@ -1,4 +1,4 @@
-"""Keeping users' text as text."""
+"""Escaping users' text for logs, records and terminals."""
 
 import re
 
@@ -6,5 +6,5 @@ _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 
 
 def one_line(text: str) -> str:
-    """With control characters escaped, so that it cannot forge a record or drive a terminal."""
+    """Escapes control characters, so that the text cannot forge a record or drive a terminal."""
     return text if text.isprintable() else _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)

@@ -49,7 +49,7 @@ def normalize_size(text: str) -> str:
 
 @lru_cache(maxsize=1024)
 def parse_size(text: str) -> int:
-    """Bytes."""
+    """The size in bytes."""
     normal = normalize_size(text)
     digits = normal.rstrip("kmgtpbw")
     power = _PREFIXES.index(normal[len(digits) : -1])

@@ -6,7 +6,7 @@ from torsion.model.resources.placement import NodeAllocation
 from torsion.protocol.client.replies import Refusal
 from torsion.protocol.client.sched_queries import SchedulerAnswer, SchedulerQuestion
 
-OUTLOOK_SECONDS = 2.0
+SCHEDULER_HEARTBEAT_SECONDS = 2.0
 SCHEDULER_SILENCE_SECONDS = 10.0  # after which jobs say that the scheduler is not running
 MAX_PLACEMENTS = 256  # in one proposal, so that checking it does not hold up the server
 

@@ -19,7 +19,7 @@ from torsion.model.errors import Code
 from torsion.protocol.capabilities import OWN_CAPABILITIES
 from torsion.protocol.client.replies import Refusal
 from torsion.protocol.scheduler import (
-    OUTLOOK_SECONDS,
+    SCHEDULER_HEARTBEAT_SECONDS,
     PendingReasons,
     Proposal,
     SchedulerQuery,
@@ -133,7 +133,9 @@ class Scheduler:
     async def _work(self) -> NoReturn:
         while True:
             self._wake.clear()
-            delay = await self._step() - time.monotonic() if self._view else OUTLOOK_SECONDS
+            delay = (
+                await self._step() - time.monotonic() if self._view else SCHEDULER_HEARTBEAT_SECONDS
+            )
             with suppress(TimeoutError):
                 async with asyncio.timeout(delay):
                     await self._wake.wait()
@@ -152,7 +154,7 @@ class Scheduler:
             changes = replace(self._publisher.complete(), capabilities=OWN_CAPABILITIES)
             self._full_update_at = began + _FULL_UPDATE_SECONDS
         if changes != PendingReasons() or began >= self._heartbeat_at:
-            self._heartbeat_at = began + OUTLOOK_SECONDS
+            self._heartbeat_at = began + SCHEDULER_HEARTBEAT_SECONDS
             # A new server announces its epoch before it has loaded and begun to listen.
             if not await self._send(changes):
                 self._full_update_at = began + _RETRY_SECONDS
@@ -170,7 +172,7 @@ class Scheduler:
             changes = self._publisher.update(cycle)
         except Exception:
             self._log_once("working out why jobs wait", traceback.format_exc())
-            self._reasons_at, self._full_update_at = began + OUTLOOK_SECONDS, 0.0
+            self._reasons_at, self._full_update_at = began + SCHEDULER_HEARTBEAT_SECONDS, 0.0
             return PendingReasons()
         self._reasons_at = time.monotonic() + _REASONS_PAUSE_FACTOR * (time.monotonic() - began)
         return changes
@@ -191,7 +193,7 @@ class Scheduler:
             reservations = view.cluster.reservations.values()
             edges = (at - now for r in reservations for at in (r.start, r.end or 0) if at > now)
             self._proposal = ""
-            self._cycle_at = time.monotonic() + min([OUTLOOK_SECONDS, *edges])
+            self._cycle_at = time.monotonic() + min([SCHEDULER_HEARTBEAT_SECONDS, *edges])
             return
         self._proposal = uuid.uuid4().hex
         self._cycle_at = time.monotonic() + _ANSWER_SECONDS

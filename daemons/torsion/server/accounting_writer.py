@@ -72,7 +72,7 @@ class AccountingWriter:
         path = self._directory / day
         # An earlier day's file may have been archived, so only its directory must exist.
         written_to = path if day == mark.day else self._directory
-        if outbox.one_of_three and mark.offset and not written_to.exists():
+        if outbox.replicated and mark.offset and not written_to.exists():
             self._note_gap()
         if day != mark.day:
             await outbox.written(0, Mark(day, path.stat().st_size if path.exists() else 0))

@@ -11,10 +11,10 @@ from torsion.bus.channels.server import ServerChannels
 from torsion.bus.connection import RedisUnavailable
 from torsion.bus.store.history import HistoryStore
 from torsion.bus.store.store import Store
+from torsion.model.cluster.tokens import digest_of
 from torsion.model.errors import Code
 from torsion.protocol.client.replies import Refusal, Reply
 from torsion.protocol.client.requests import Request
-from torsion.protocol.client.tokens import digest_of
 from torsion.protocol.envelopes import Incoming, ToClient
 from torsion.runtime.logs import Log
 from torsion.runtime.tasks import first_to_end

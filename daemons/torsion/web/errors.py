@@ -10,8 +10,8 @@ from starlette.responses import Response
 from starlette.routing import Match
 
 from torsion.client.shape import Problem
-from torsion.commands.framework.call import Failure, NoAnswer, cause
-from torsion.model.errors import Code, Refused
+from torsion.commands.framework.call import NoAnswer, cause
+from torsion.model.errors import Code, Failure, Refused
 from torsion.model.text import one_line
 
 _NAMES = {

@@ -6,8 +6,8 @@ from torsion.admin.host.doctor.findings import CheckStatus
 from torsion.admin.host.doctor.judge import judge
 from torsion.bus.probe import Probe, Stage
 from torsion.model.cluster.node import Hardware, Node
+from torsion.model.cluster.reservation import Reservation
 from torsion.model.cluster.settings import Queue, ServerSettings
-from torsion.model.cluster.sharing import Reservation
 from torsion.model.reasons import because
 from torsion.protocol.client.replies import Description, NodeRow
 

@@ -2,7 +2,8 @@ import pytest
 
 from tests.support.scheduling import EPOCH, GB, Bench, node, nodes, queue
 from torsion.formats.reasons import words
-from torsion.model.cluster.sharing import FairShareUsage, Reservation
+from torsion.model.cluster.fair_share_usage import FairShareUsage
+from torsion.model.cluster.reservation import Reservation
 from torsion.model.errors import Code
 from torsion.protocol.client.sched_queries import (
     MAX_RANKED_JOBS,
@@ -111,7 +112,7 @@ def test_an_explanation_gives_the_place_in_line_and_the_parts_of_priority():
     assert found.points == pytest.approx(expected)
     (share,) = found.shares
     assert (share.name, share.target, round(share.percent)) == ("ana", 50, 30)
-    assert bench.ask(Rank((job,))).standings[job].priority == pytest.approx(found.priority)
+    assert bench.ask(Rank((job,))).positions[job].priority == pytest.approx(found.priority)
 
 
 def test_the_only_user_of_a_new_cluster_has_all_of_its_use_and_is_not_over():
@@ -138,7 +139,7 @@ def test_an_explanation_rules_on_every_node():
         Reservation("class", ("taken",), 0, EPOCH + HOUR),
     )
     bench.start(nodes="busy:ppn=2")
-    verdicts = bench.ask(Explain(bench.submit(nodes="2:ppn=3:ib", mem="20gb"))).verdicts
+    verdicts = bench.ask(Explain(bench.submit(nodes="2:ppn=3:ib", mem="20gb"))).node_reasons
     assert {each.nodes: words(each.reason).cause for each in verdicts} == {
         ("spare",): "room for it, or for a part of it",
         ("busy",): "busy: too few slots are free (it needs 3)",
@@ -159,7 +160,7 @@ def test_estimates_reach_past_the_backfill_reservations_and_say_how_sure_they_ar
     assert fifth == Estimate(Certainty.FORECAST, EPOCH + 5 * HOUR)
     assert last.certainty is Certainty.AT_LEAST
     assert fifth.start_at < last.start_at <= EPOCH + 400 * HOUR
-    assert bench.ask(Rank((jobs[4],), estimates=True)).standings[jobs[4]].start_at == fifth.start_at
+    assert bench.ask(Rank((jobs[4],), estimates=True)).positions[jobs[4]].start_at == fifth.start_at
 
 
 def test_no_time_is_made_up_behind_a_job_with_no_walltime():
@@ -174,6 +175,6 @@ def test_other_peoples_jobs_stay_private_and_questions_are_bounded():
     bench = Bench()
     job = bench.submit("ana")
     assert bench.ask(Explain(job), "ben", sees_all=False).code is Code.UNAUTHORIZED
-    assert bench.ask(Rank((job,)), "ben", sees_all=False).standings == {}
+    assert bench.ask(Rank((job,)), "ben", sees_all=False).positions == {}
     assert bench.ask(Explain(job), "ana", sees_all=False).place == 1
     assert bench.ask(Rank((job,) * (MAX_RANKED_JOBS + 1))).code is Code.INVALID_REQUEST

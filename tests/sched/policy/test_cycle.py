@@ -2,7 +2,8 @@ import pytest
 from msgspec.structs import replace
 
 from tests.support.scheduling import GB, Bench, node, nodes, queue, settings
-from torsion.model.cluster.sharing import FairShareUsage, Reservation
+from torsion.model.cluster.fair_share_usage import FairShareUsage
+from torsion.model.cluster.reservation import Reservation
 from torsion.model.job.dependency import Dependency
 
 HOUR = 3600

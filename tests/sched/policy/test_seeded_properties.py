@@ -11,7 +11,7 @@ import pytest
 
 from tests.support import scheduling as site
 from tests.support.scheduling import EPOCH, GB
-from torsion.model.cluster.sharing import Reservation
+from torsion.model.cluster.reservation import Reservation
 from torsion.model.resources.parsing import parse_request
 from torsion.model.resources.placement import FreeResources, place
 from torsion.model.units import format_duration

@@ -6,9 +6,8 @@ import msgspec
 
 from torsion.admin.chores import kinds, nodes, settings
 from torsion.admin.chores.kinds import AnyChore, ChoreResult
-from torsion.commands.framework.call import Failure
 from torsion.commands.framework.session import Session
-from torsion.model.errors import Refused
+from torsion.model.errors import Failure, Refused
 
 
 def do(session: Session, chore: AnyChore) -> ChoreResult:

@@ -13,10 +13,9 @@ from msgspec.structs import replace
 
 from torsion.admin.chores.kinds import ChoreResult, Dismiss, GiveBack, TakeOut
 from torsion.admin.server_queries import all_nodes
-from torsion.commands.framework.call import Failure
 from torsion.commands.framework.session import Session
 from torsion.model.cluster.node import Node
-from torsion.model.errors import Code, Refused, listed
+from torsion.model.errors import Code, Failure, Refused, listed
 from torsion.model.job.ids import JobRef
 from torsion.model.text import one_line
 from torsion.protocol.client.replies import Done, NodeRow
@@ -116,7 +115,7 @@ def _taker(node: Node) -> str:
 def _busy(rows: Iterable[NodeRow]) -> dict[str, list[str]]:
     busy = {}
     for row in rows:
-        jobs = list(dict.fromkeys(tenant.job_id for tenant in row.tenants))
+        jobs = list(dict.fromkeys(tenant.job_id for tenant in row.jobs))
         if row.node.unknown_slots:
             jobs.append("a job from before the restore")
         if jobs:
@@ -144,10 +143,10 @@ def _switch(session: Session, operator: str, notes: dict[str, str]) -> None:
 
 
 def _evict(session: Session, rows: Sequence[NodeRow], chore: TakeOut) -> list[str]:
-    silent = {tenant.job_id for row in rows if row.node.down for tenant in row.tenants}
+    silent = {tenant.job_id for row in rows if row.node.down for tenant in row.jobs}
     changes, why = [], f" ({one_line(chore.reason)})" if chore.reason else ""
     cause = f"the playbook {chore.by} emptied its node{why}"
-    for job_id in dict.fromkeys(tenant.job_id for row in rows for tenant in row.tenants):
+    for job_id in dict.fromkeys(tenant.job_id for row in rows for tenant in row.jobs):
         job, at_once = JobRef.parse(job_id), job_id in silent
         if chore.dry_run:
             changes.append(f"job {job_id} is requeued, or deleted if it may not run twice")

@@ -5,9 +5,8 @@ import shutil
 from pathlib import Path
 
 from torsion.admin.controller.site.templates import COLLECTION
-from torsion.commands.framework.call import Failure
 from torsion.commands.framework.definition import Arguments
-from torsion.model.errors import listed
+from torsion.model.errors import Failure, listed
 
 _FILES = ("ansible.cfg", "site.yml", "inventory/hosts.yml", "inventory/six-hosts.yml")
 

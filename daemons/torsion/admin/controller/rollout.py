@@ -20,8 +20,8 @@ from torsion.admin.controller.remote.patterns import folded
 from torsion.admin.controller.remote.running import HostResult, ParallelRun, visit_all
 from torsion.admin.controller.remote.targets import SshTarget
 from torsion.admin.definitions.controller import ROLLOUT_TIMEOUT_SECONDS
-from torsion.commands.framework.call import Failure
 from torsion.commands.framework.definition import Arguments
+from torsion.model.errors import Failure
 from torsion.model.text import one_line
 
 # In the order in which a package looks for one. Each that there is gives its version and path.

@@ -10,9 +10,9 @@ from dataclasses import replace
 from torsion.admin.controller.remote import options
 from torsion.admin.controller.remote.patterns import folded
 from torsion.admin.controller.remote.running import HostResult, run_everywhere
-from torsion.commands.framework.call import Failure
 from torsion.commands.framework.definition import Arguments
 from torsion.model.cluster.hostnames import natural_order
+from torsion.model.errors import Failure
 from torsion.model.text import one_line
 
 

@@ -4,20 +4,12 @@ import sys
 from datetime import datetime
 
 from torsion.admin.definitions.user import DEFAULT_TOKEN_DAYS
-from torsion.commands.framework.call import Failure
 from torsion.commands.framework.definition import Arguments
 from torsion.commands.framework.session import Session
+from torsion.model.cluster.tokens import Token, TokenKind, digest_of, new_secret
+from torsion.model.errors import Failure
 from torsion.model.text import one_line
-from torsion.protocol.client.tokens import (
-    IssueToken,
-    ListTokens,
-    RevokeTokens,
-    Token,
-    TokenKind,
-    TokenList,
-    digest_of,
-    new_secret,
-)
+from torsion.protocol.client.tokens import IssueToken, ListTokens, RevokeTokens, TokenList
 
 _DAY = 86400
 _MOST_DAYS = 3660

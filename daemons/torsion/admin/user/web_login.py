@@ -4,9 +4,9 @@ import sys
 
 from torsion.admin.definitions.user import LOGIN_LINK_MINUTES
 from torsion.admin.user.token import issue
-from torsion.commands.framework.call import Failure
 from torsion.commands.framework.definition import Arguments
-from torsion.protocol.client.tokens import TokenKind
+from torsion.model.cluster.tokens import TokenKind
+from torsion.model.errors import Failure
 from torsion.runtime.settings import Misconfigured, default_path, load_settings
 
 

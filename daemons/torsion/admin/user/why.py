@@ -4,12 +4,12 @@ import os
 
 from msgspec.structs import replace
 
-from torsion.commands.framework.call import Failure, NoAnswer
+from torsion.commands.framework.call import NoAnswer
 from torsion.commands.framework.definition import Arguments
 from torsion.commands.framework.session import Session
 from torsion.commands.torque.cluster.server_info import refuse_other_server
-from torsion.formats.explanations import account
-from torsion.model.errors import Code, Refused
+from torsion.formats.explanations import explain_job
+from torsion.model.errors import Code, Failure, Refused
 from torsion.model.job.ids import JobRef
 from torsion.model.job.job import JobState
 from torsion.model.reason_kinds import ReasonKind
@@ -31,7 +31,7 @@ def run(arguments: Arguments) -> int:
     reason, explanation = row.reason, None
     if _is_the_schedulers(row):
         reason, explanation = _ask_the_scheduler(row)
-    print(account(row, reason, explanation, page.now, None), end="")
+    print(explain_job(row, reason, explanation, page.now, None), end="")
     return 0
 
 

@@ -9,7 +9,7 @@ import msgspec
 from torsion.bus import redis_keys
 from torsion.bus.connection import Command, Word
 from torsion.model.job.job import Job
-from torsion.protocol.client.job_summary import overview
+from torsion.protocol.client.job_summary import job_view_of
 from torsion.protocol.store import commits
 from torsion.protocol.store.tables import Table
 
@@ -108,7 +108,7 @@ def _unbatched(write: commits.MemberEnded | commits.OutputKept | commits.Mail) -
 
 def _into_history(jobs: Sequence[Job]) -> Iterator[Command]:
     numbers = [job.number for job in jobs]
-    records, views = [_encode(job) for job in jobs], [_encode(overview(job)) for job in jobs]
+    records, views = [_encode(job) for job in jobs], [_encode(job_view_of(job)) for job in jobs]
     yield from _in_batches(("HSET", redis_keys.HISTORY), _paired(numbers, records))
     yield from _in_batches(("HSET", redis_keys.HISTORY_VIEWS), _paired(numbers, views))
     yield from _in_batches(("ZADD", redis_keys.HISTORY_BY_NUMBER), _paired(numbers, numbers))

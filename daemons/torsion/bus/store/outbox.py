@@ -26,7 +26,7 @@ class AccountingOutbox:
     """The records that one head has yet to write. It does so whether or not it holds the lease."""
 
     def __init__(self, writer: ReplicatedWriter, host: str) -> None:
-        self.one_of_three = writer.redis.replicated
+        self.replicated = writer.redis.replicated
         self._writer = writer
         self._records, self._position_key = (
             redis_keys.accounting(host),
@@ -38,14 +38,14 @@ class AccountingOutbox:
             [("LRANGE", self._records, 0, most - 1), ("GET", self._position_key)]
         )
         mark = msgspec.msgpack.decode(stored, type=Mark) if stored else Mark()
-        if records and self.one_of_three:
+        if records and self.replicated:
             await self.written(0, mark)  # Once this is replicated, so are the records.
         return list(map(_decode_record, records)), mark
 
     async def may_overflow(self) -> bool:
         """Returns whether the outbox is so full that a commit may drop its oldest records."""
         waiting: int = await self._writer.connection.call("LLEN", self._records)
-        return self.one_of_three and waiting > 0.95 * RECORDS_KEPT_FOR_STANDBY
+        return self.replicated and waiting > 0.95 * RECORDS_KEPT_FOR_STANDBY
 
     async def written(self, count: int, mark: Mark) -> None:
         marking = "SET", self._position_key, msgspec.msgpack.encode(mark)

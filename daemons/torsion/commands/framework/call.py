@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from datetime import tzinfo
 from typing import NamedTuple, NoReturn, Protocol, TypeVar
 
-from torsion.model.errors import Code, Refused
+from torsion.model.errors import Code, Failure, Refused
 from torsion.model.job.spec import Identity
 from torsion.protocol.client.replies import Refusal, Result
 from torsion.protocol.client.requests import Body
@@ -29,14 +29,6 @@ def cause(error: Refused) -> str:
     if error.code is Code.UNKNOWN_JOB and isinstance(error, ServerRefused) and not error.detail:
         return f"there is no job {error.subject}; the id is wrong, or it has left the history"
     return error.detail or error.code.text
-
-
-class Failure(Exception):
-    """Ends a command: `NAME: message` goes to stderr."""
-
-    def __init__(self, message: str, status: int = 1) -> None:
-        super().__init__(message)
-        self.status = status
 
 
 class NoAnswer(Failure):

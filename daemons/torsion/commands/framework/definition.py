@@ -4,7 +4,8 @@ from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass
 from typing import TypeVar
 
-from torsion.commands.framework.call import Call, Failure
+from torsion.commands.framework.call import Call
+from torsion.model.errors import Failure
 
 Value = TypeVar("Value")
 

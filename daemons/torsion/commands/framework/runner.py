@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
-from torsion.commands.framework.call import Call, Failure, NoAnswer
+from torsion.commands.framework.call import Call, NoAnswer
 from torsion.commands.framework.definition import Command
 from torsion.commands.framework.manual import VERSION_TEXT, help_text
 from torsion.commands.framework.parser import HELP, VERSION, WrongFlag, choose_verb, parse
 from torsion.commands.relay import cannot_connect
 from torsion.commands.torque.cluster.server_info import check_server
-from torsion.model.errors import Refused
+from torsion.model.errors import Failure, Refused
 from torsion.model.text import one_line
 
 

@@ -7,7 +7,8 @@ from typing import Self
 import msgspec
 
 from torsion.commands import relay
-from torsion.commands.framework.call import Expected, Failure, NoAnswer, expect
+from torsion.commands.framework.call import Expected, NoAnswer, expect
+from torsion.model.errors import Failure
 from torsion.model.record import Record
 from torsion.protocol.client.replies import Result
 from torsion.protocol.client.requests import Body

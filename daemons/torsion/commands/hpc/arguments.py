@@ -4,12 +4,12 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
-from torsion.commands.framework.call import Call, Failure, cause
+from torsion.commands.framework.call import Call, cause
 from torsion.commands.framework.definition import Arguments, Command, Option
 from torsion.commands.framework.parser import WrongFlag
 from torsion.commands.torque.cluster.server_info import check_server
 from torsion.formats.typography import unquoted
-from torsion.model.errors import Refused
+from torsion.model.errors import Failure, Refused
 from torsion.model.job.ids import JobRef, TaskRef
 from torsion.model.text import one_line
 from torsion.protocol.client.replies import Done

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from torsion.commands.framework.call import Call, Failure
+from torsion.commands.framework.call import Call
 from torsion.commands.framework.definition import Arguments, Command, Option
 from torsion.commands.framework.parser import WrongFlag
 from torsion.commands.hpc import options
@@ -13,7 +13,7 @@ from torsion.formats.hpc.values import parse_names
 from torsion.formats.torque.submission.values import parse_choice
 from torsion.model.cluster.hostnames import HostNames, natural_order
 from torsion.model.cluster.node import Node
-from torsion.model.errors import did_you_mean, listed
+from torsion.model.errors import Failure, did_you_mean, listed
 from torsion.model.job.ids import TaskRef
 from torsion.protocol.client.task_requests import ListSubtasks, RunOnNodes
 from torsion.protocol.client.task_views import JobAccepted, Phase

@@ -7,7 +7,7 @@ from pathlib import Path
 from torsion.commands.framework.session import Session
 from torsion.commands.hpc.standalone import INTERRUPTED, print_error, run_program, subtasks
 from torsion.commands.torque.node.polling import poll
-from torsion.formats.hpc.layouts import harmless
+from torsion.formats.hpc.layouts import printable_output
 from torsion.formats.reasons import sentence
 from torsion.model.errors import listed
 from torsion.model.job.ids import JobRef
@@ -33,7 +33,7 @@ def _print(run: SubtaskView, directory: str, interleaved: bool) -> None:
         notes.append(sentence(run.reason))
     if directory:
         Path(directory, f"{node}.txt").write_bytes(run.output)
-    lines = [] if directory else harmless(run.output).splitlines()
+    lines = [] if directory else printable_output(run.output).splitlines()
     lines += (f"({note})" for note in notes)
     code = -1 if run.exit_code is None else run.exit_code
     if interleaved:

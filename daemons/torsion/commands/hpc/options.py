@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from torsion.commands.framework.call import Call, Failure
+from torsion.commands.framework.call import Call
 from torsion.commands.framework.definition import Arguments, Option
 from torsion.commands.framework.parser import WrongFlag
 from torsion.commands.hpc.arguments import read, read_all
@@ -18,6 +18,7 @@ from torsion.formats.torque.submission.values import (
     parse_text,
 )
 from torsion.formats.typography import plain_punctuation
+from torsion.model.errors import Failure
 from torsion.model.job.exit_codes import normalize_exit_codes
 from torsion.model.job.ids import JobRef
 from torsion.model.job.spec import Environment

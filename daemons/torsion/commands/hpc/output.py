@@ -5,15 +5,15 @@ import sys
 from collections import Counter
 from collections.abc import Iterator
 
-from torsion.commands.framework.call import Call, Failure
+from torsion.commands.framework.call import Call
 from torsion.commands.framework.definition import Arguments, Command, Option
 from torsion.commands.framework.parser import WrongFlag
 from torsion.commands.framework.session import Session
 from torsion.commands.hpc.arguments import shown, task_ids
 from torsion.commands.hpc.standalone import print_error, run_program, subtasks
-from torsion.formats.hpc.layouts import harmless
+from torsion.formats.hpc.layouts import printable_output
 from torsion.formats.reasons import words
-from torsion.model.errors import listed
+from torsion.model.errors import Failure, listed
 from torsion.model.job.ids import JobRef, TaskRef
 from torsion.model.job.task_definition import KEPT_OUTPUT_BYTES
 from torsion.protocol.client.task_requests import ListSubtasks, ListTasks, ViewJob
@@ -78,7 +78,9 @@ class _OutputPrinter:
         fresh, terminal = True, sys.stdout.isatty()
         for piece in self._pieces(run):
             prefix = f"{run.id}: ".encode() if self._label and fresh else b""
-            sys.stdout.buffer.write(prefix + (harmless(piece).encode() if terminal else piece))
+            sys.stdout.buffer.write(
+                prefix + (printable_output(piece).encode() if terminal else piece)
+            )
             fresh = piece.endswith(b"\n")
         # A file may be a part of something binary, but two results must not run into one line.
         if not fresh and (self._label or not run.stdout):

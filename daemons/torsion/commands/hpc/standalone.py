@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterator
 
 from msgspec.structs import replace
 
-from torsion.commands.framework.call import Failure, NoAnswer, cause
+from torsion.commands.framework.call import NoAnswer, cause
 from torsion.commands.framework.session import Session
 from torsion.commands.relay import cannot_connect
-from torsion.model.errors import Refused
+from torsion.model.errors import Failure, Refused
 from torsion.model.text import one_line
 from torsion.protocol.client.task_requests import ListSubtasks
 from torsion.protocol.client.task_views import SubtaskList, SubtaskView

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from torsion.commands.framework.call import Call, Failure
+from torsion.commands.framework.call import Call
 from torsion.commands.framework.definition import Arguments, Command, Option
 from torsion.commands.hpc.arguments import job_ids, no_operands, read, shown
 from torsion.commands.hpc.cancel import named_tasks
@@ -15,7 +15,7 @@ from torsion.commands.torque.cluster.paging import stream
 from torsion.formats.hpc.layouts import JOB_HEADING, TASK_HEADING, LabelLayout, labelled
 from torsion.formats.hpc.values import parse_names, parse_states
 from torsion.formats.torque.submission.values import parse_choice
-from torsion.model.errors import Refused
+from torsion.model.errors import Failure, Refused
 from torsion.model.job.ids import JobRef, TaskRef
 from torsion.model.job.task_definition import KEPT_OUTPUT_BYTES
 from torsion.protocol.client.node_queries import Peek, Peeked

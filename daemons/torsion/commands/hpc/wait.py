@@ -4,16 +4,17 @@ import os
 import sys
 from contextlib import suppress
 
-from torsion.commands.framework.call import Call, Failure, NoAnswer
+from torsion.commands.framework.call import Call, NoAnswer
 from torsion.commands.framework.definition import Arguments, Command, Option
 from torsion.commands.framework.session import Session
 from torsion.commands.hpc.arguments import job_ids, read
 from torsion.commands.hpc.options import positive
 from torsion.commands.hpc.standalone import INTERRUPTED, print_error, run_program
 from torsion.commands.torque.node.polling import poll
-from torsion.formats.hpc.layouts import tally
+from torsion.formats.hpc.layouts import counts_in_words
 from torsion.formats.hpc.progress import progress_line
 from torsion.formats.reasons import sentence
+from torsion.model.errors import Failure
 from torsion.model.job.ids import JobRef
 from torsion.protocol.client.task_requests import ViewJob
 from torsion.protocol.client.task_views import JobView, JobWithTasks, Phase
@@ -42,7 +43,7 @@ def _draw(detail: JobWithTasks | None) -> None:
 
 
 def _report(job: JobView) -> None:
-    print(f"Job {job.number} {job.phase}: {tally(job.counts)}.", flush=True)
+    print(f"Job {job.number} {job.phase}: {counts_in_words(job.counts)}.", flush=True)
     if job.phase is not Phase.FINISHED and job.reason:
         print_error(_NAME, sentence(job.reason))
     if job.counts.failed > 1:

@@ -1,10 +1,10 @@
 """Maui's commands about one job: checkjob and showstart."""
 
-from torsion.commands.framework.call import Call, Failure
+from torsion.commands.framework.call import Call
 from torsion.commands.framework.definition import Arguments, Command, Option
 from torsion.formats import maui
 from torsion.formats.reasons import sentence
-from torsion.model.errors import Code, Refused
+from torsion.model.errors import Code, Failure, Refused
 from torsion.model.job.ids import JobRef
 from torsion.model.job.job import JobState
 from torsion.protocol.client.replies import JobListing, JobRow

@@ -3,13 +3,13 @@
 import re
 from datetime import datetime
 
-from torsion.commands.framework.call import Call, Failure
+from torsion.commands.framework.call import Call
 from torsion.commands.framework.definition import Arguments, Command, Option
 from torsion.commands.torque.cluster.paging import node_pages, stream
 from torsion.commands.torque.cluster.server_info import describe
 from torsion.formats import maui
-from torsion.model.cluster.sharing import Reservation
-from torsion.model.errors import Code, Refused, listed
+from torsion.model.cluster.reservation import Reservation
+from torsion.model.errors import Code, Failure, Refused, listed
 from torsion.model.text import one_line
 from torsion.model.units import parse_duration
 from torsion.protocol.client.replies import Done, NodeRow
@@ -47,7 +47,7 @@ async def setres(call: Call, arguments: Arguments) -> int:
     if shared := [each.name for each in overlapping if chosen.keys() & each.nodes]:
         note = f"it overlaps {listed(shared)}; only jobs that all of them admit can run there"
         await call.err(f"setres: {note}\n")
-    if running := dict.fromkeys(t.job_id for row in chosen.values() for t in row.tenants):
+    if running := dict.fromkeys(t.job_id for row in chosen.values() for t in row.jobs):
         note = f"jobs that are running there are not stopped, even at its start: {listed(running)}"
         await call.err(f"setres: {note}\n")
     return 0
@@ -135,7 +135,7 @@ def _enough(slots: int, rows: list[NodeRow]) -> list[NodeRow]:
     """Chooses whole nodes for that many slots: idle before busy, and those with GPUs last."""
     serving = (row for row in rows if row.node.in_service)
     chosen, total = [], 0
-    for row in sorted(serving, key=lambda row: (row.node.gpus > 0, len(row.tenants))):
+    for row in sorted(serving, key=lambda row: (row.node.gpus > 0, len(row.jobs))):
         chosen.append(row)
         if (total := total + row.node.np) >= slots:
             return chosen

@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass, field
 
-from torsion.commands.framework.call import Call, Failure
+from torsion.commands.framework.call import Call
 from torsion.commands.framework.definition import Arguments, Command, Option
 from torsion.commands.torque.cluster.paging import job_pages, node_pages, stream
 from torsion.formats import maui
 from torsion.formats.torque.listings.jobs import is_summary
 from torsion.model.cluster.attributes import split_list
-from torsion.model.errors import Code, Refused
+from torsion.model.errors import Code, Failure, Refused
 from torsion.model.job.job import JobState
 from torsion.model.text import one_line
 from torsion.protocol.client.replies import JobRow
@@ -99,7 +99,7 @@ def _unstarted(row: JobRow) -> int:
 async def _positions(call: Call, rows: list[JobRow], listing: _Listing) -> dict[int, QueuePosition]:
     question = Rank(tuple(row.job.number for row in rows), listing.now)
     try:
-        return (await call.ask(AskScheduler(question), Ranking)).standings
+        return (await call.ask(AskScheduler(question), Ranking)).positions
     except Refused as refusal:
         if refusal.code is not Code.UNAVAILABLE:
             raise
@@ -111,10 +111,10 @@ async def _use_of_nodes(call: Call) -> tuple[tuple[int, int], tuple[int, int]]:
     busy_slots = slots = busy_nodes = nodes = 0
     async for page in node_pages(call):
         for row in page.rows:
-            if row.node.in_service or row.tenants:
-                busy_slots += sum(len(job.slots) for job in row.tenants)
+            if row.node.in_service or row.jobs:
+                busy_slots += sum(len(job.slots) for job in row.jobs)
                 slots += row.node.np
-                busy_nodes += bool(row.tenants)
+                busy_nodes += bool(row.jobs)
                 nodes += 1
     return (busy_slots, slots), (busy_nodes, nodes)
 

@@ -30,7 +30,7 @@ _KINDS = {
 }
 
 
-def harmless(output: bytes) -> str:
+def printable_output(output: bytes) -> str:
     """With its lines and tabs, and with nothing that could drive a terminal."""
     lines = output.decode(errors="replace").replace("\r\n", "\n").split("\n")
     return "\n".join("\t".join(map(one_line, line.split("\t"))) for line in lines)
@@ -41,14 +41,16 @@ def labelled(fields: Iterable[tuple[str, object]]) -> str:
     lines = []
     for label, value in fields:
         if isinstance(value, bytes):
-            text = harmless(value).rstrip("\n").replace("\n", "\n" + " " * (_LABEL_WIDTH + 3))
+            text = (
+                printable_output(value).rstrip("\n").replace("\n", "\n" + " " * (_LABEL_WIDTH + 3))
+            )
         else:
             text = "" if value is None else one_line(str(value))
         lines.append(f"{label:<{_LABEL_WIDTH}} : {text}\n")
     return "".join(lines)
 
 
-def tally(counts: MemberCounts) -> str:
+def counts_in_words(counts: MemberCounts) -> str:
     """Such as `7 finished, 1 failed, 2 running`."""
     names = "finished", "failed", "canceled", "running", "queued"
     return (

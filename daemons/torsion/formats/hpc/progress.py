@@ -1,6 +1,6 @@
 """The line that `job wait` keeps up to date."""
 
-from torsion.formats.hpc.layouts import tally
+from torsion.formats.hpc.layouts import counts_in_words
 from torsion.formats.reasons import words
 from torsion.model.units import format_duration
 from torsion.protocol.client.task_views import JobView, Phase
@@ -14,5 +14,7 @@ def progress_line(job: JobView, now: float, width: int) -> str:
     ended, total = job.counts.ended, job.counts.total or 1
     bar = ("#" * (_BAR_WIDTH * ended // total)).ljust(_BAR_WIDTH, ".")
     elapsed = format_duration(max(0, now - job.started_at) if job.started_at else 0)
-    line = f"Job {job.number} [{bar}] {100 * ended // total}% {elapsed} {tally(job.counts)}"
+    line = (
+        f"Job {job.number} [{bar}] {100 * ended // total}% {elapsed} {counts_in_words(job.counts)}"
+    )
     return line[:width]

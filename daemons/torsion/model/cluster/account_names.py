@@ -62,7 +62,7 @@ def host_of(entry: str, is_host: Callable[[str], bool]) -> str:
     return "" if is_domain and not is_host(obit) else obit
 
 
-def readings(typed: str, is_host: Callable[[str], bool]) -> list[str]:
+def possible_names(typed: str, is_host: Callable[[str], bool]) -> list[str]:
     """The names that `NAME[@HOST]` may stand for, to be looked up in this order.
 
     An ending with a dot is taken for a domain unless `is_host` knows it, so that a directory's
@@ -74,7 +74,7 @@ def readings(typed: str, is_host: Callable[[str], bool]) -> list[str]:
 def name_among(typed: str, names: Iterable[str], is_host: Callable[[str], bool]) -> str | None:
     """Which of `names` is meant by `NAME[@HOST]`, in its own spelling."""
     by_key = {name_key(name): name for name in names}
-    keys = map(name_key, readings(typed, is_host))
+    keys = map(name_key, possible_names(typed, is_host))
     return next((by_key[key] for key in keys if key in by_key), None)
 
 

@@ -221,7 +221,7 @@ NODE_ATTRIBUTES = table(
 )
 
 
-class Configured(Record, frozen=True, dict=True, gc=True):
+class AttributeValues(Record, frozen=True, dict=True, gc=True):
     """`values` holds what was set, in normal form. The accessors fall back on the defaults."""
 
     ATTRIBUTES: ClassVar[dict[str, Attribute]]
@@ -267,7 +267,7 @@ class Configured(Record, frozen=True, dict=True, gc=True):
         )
 
 
-class ServerSettings(Configured, frozen=True):
+class ServerSettings(AttributeValues, frozen=True):
     ATTRIBUTES: ClassVar[dict[str, Attribute]] = SERVER_ATTRIBUTES
     declared: tuple[str, ...] = ()  # the settings that the inventory named when last applied
     nodes_file: str = ""  # the hash of the nodes file's content when last applied
@@ -279,7 +279,7 @@ class ServerSettings(Configured, frozen=True):
         return "server"
 
 
-class Queue(Configured, frozen=True):
+class Queue(AttributeValues, frozen=True):
     ATTRIBUTES: ClassVar[dict[str, Attribute]] = QUEUE_ATTRIBUTES
     name: str = ""
     position: int = 0  # queues are listed in the order of their creation

@@ -66,7 +66,7 @@ class Ranges(Record, frozen=True):
         return self.spans[-1][1]
 
     def is_sound(self, greatest: int) -> bool:
-        """For one that a request brings: not empty, in normal form, and from 0 to `greatest`."""
+        """Whether a set from a request is not empty, in normal form, and within 0 to `greatest`."""
         step, spans = self.step, self.spans
         if (
             step < 1
@@ -141,7 +141,7 @@ class Ranges(Record, frozen=True):
         return self._clipped([(after + 1, before - 1) for after, before in gaps])
 
     def __and__(self, other: "Ranges") -> "Ranges":
-        """Those of ours that `other` has too. Its step may be any."""
+        """The numbers that are in both sets. `other` may have any step."""
         if not (self and other) or other.last < self.first or other.first > self.last:
             return EMPTY
         if other.first == other.last:
@@ -155,14 +155,14 @@ class Ranges(Record, frozen=True):
         return near if solid else Ranges.of(((n, n) for n in near if n in other), self.step)
 
     def only(self, number: int) -> "Ranges":
-        """One member of the same array."""
+        """A set of that one member, with this set's step."""
         return Ranges(((number, number),), self.step)
 
     def starting_at(self, number: int) -> "Ranges":
         return self if not self or number <= self.first else self & Ranges(((number, 2**62),))
 
     def ordinal(self, number: int) -> int:
-        """Of one of our numbers, from 1."""
+        """The position of a number in this set, counted from 1."""
         return len(self) - len(self.starting_at(number)) + 1
 
     def at(self, ordinal: int) -> int | None:
@@ -183,7 +183,7 @@ class Ranges(Record, frozen=True):
         return (first, length) if length * 8 <= _MOST_BITS else None
 
     def _as_integer(self, other: "Ranges", window: tuple[int, int]) -> int:
-        """`other`, with a bit for each number of our array."""
+        """`other`, with a bit for each number of this array."""
         if other.bits:
             return other._bitmap.as_integer(*window)
         step, rest = self.step, self.first % self.step

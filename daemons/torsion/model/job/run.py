@@ -28,7 +28,7 @@ class Usage(Record, frozen=True):
     vmem: int = 0
 
     def __add__(self, other: "Usage") -> "Usage":
-        """Of parts that ran side by side."""
+        """The usage of two parts that ran side by side."""
         walltime = max(self.walltime, other.walltime)
         return Usage(walltime, self.cput + other.cput, self.mem + other.mem, self.vmem + other.vmem)
 
@@ -42,6 +42,8 @@ class EndKind(StrEnum):
 
 
 class Obit(Record, frozen=True):
+    """How a part ended, as its node reports it. A run ends with the obit of one of its parts."""
+
     kind: EndKind = field(name="fate")
     exit_status: int = 0
     reason: Reason | None = None  # needed unless the job exited by itself or was told to stop
@@ -60,6 +62,8 @@ class PartState(StrEnum):
 
 
 class Part(Record, frozen=True):
+    """A run's share of one node. The first part is Torque's mother superior, the rest sisters."""
+
     node: str
     slots: tuple[int, ...]
     gpus: tuple[int, ...] = ()
@@ -76,7 +80,7 @@ class StopDecision(Record, frozen=True):
     reason: Reason
     grace: int  # seconds from SIGTERM to SIGKILL
     requeue: bool = False
-    by_another: bool = False  # not the owner, who therefore gets mail
+    by_another: bool = False  # someone other than the owner asked, so the owner gets mail
 
 
 class Run(Record, frozen=True):

@@ -1,4 +1,4 @@
-"""What a user asks for. `jobs.py` has what became of it."""
+"""What a user asks for in a submission. `job.py` holds the state that it then has."""
 
 from msgspec import field
 
@@ -42,12 +42,12 @@ class TaskSpec(Record, frozen=True):
     arguments: str = ""  # -F
     command: tuple[str, ...] = ()  # `qsub -- command`, run with no shell in place of a script
     array: Array | None = None
-    # In a composed job. The rest of the task is in its recipe, which the scheduler does not need.
+    # These are for a composed job. The rest of the task is in its TaskDefinition.
     definition: str = field(default="", name="recipe")  # the hash under which that is stored
     name: str = ""
-    depends_on: tuple[str, ...] = ()  # in folded case
+    depends_on: tuple[str, ...] = ()  # names of tasks, in folded case
     swept: bool = False
-    resources: dict[str, str] = {}  # over the job's
+    resources: dict[str, str] = {}  # these override the job's
     shape: str = ""  # equal for equal resources
     valid_exit_codes: str = ""
     nodes: tuple[str, ...] = ()  # one for each member, which starts there unscheduled

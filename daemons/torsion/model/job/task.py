@@ -17,7 +17,7 @@ class Task(Record, frozen=True):
     succeeded: Ranges = EMPTY
     failed: Ranges = EMPTY
     deleted: Ranges = EMPTY
-    interrupted: Ranges = EMPTY  # those of the deleted that had a run then
+    interrupted: Ranges = EMPTY  # the deleted members that were running at the time
     running: int = 0
     retried: tuple[Ranges, ...] = ()  # entry n has the members that used more than n attempts
     result: Run | None = None  # the last run, unless this is an array: those are stored apart
@@ -33,7 +33,7 @@ class Task(Record, frozen=True):
 
     @property
     def never_run(self) -> Ranges:
-        """Deleted while they waited."""
+        """The members that were deleted while they waited."""
         return self.deleted - self.interrupted
 
     @property

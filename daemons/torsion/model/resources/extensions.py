@@ -15,7 +15,7 @@ _GPU = re.compile(
 )
 # Each of these allows something that is never done to a job here, or that -r decides.
 _PERMISSIONS = ("preemptee", "restartable", "suspendable")
-# A node to itself is more than the last four ask, and keeps their promise.
+# The last four ask not to share a node with other users. A whole node satisfies that.
 _WHOLE_NODES = (
     "singlejob", "singletask", "singleuser", "singlegroup", "singleaccount", "uniqueuser",
 )  # fmt: skip

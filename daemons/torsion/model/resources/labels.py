@@ -38,7 +38,7 @@ def suits(node: Node, label: str) -> bool:
 
 @lru_cache(maxsize=256)
 def _names(label: str) -> dict[str, list[str]]:
-    """By their short form in lower case."""
+    """The names in a label, by their short form in lower case."""
     names: dict[str, list[str]] = {}
     for count, name in enumerate(name for item in label.split("|") for name in _expanded(item)):
         if count == _MOST_NAMES:

@@ -193,7 +193,7 @@ def _with_job_wide_resources(chunks: list[Chunk], resources: Resources) -> Itera
         word
         for name in ("neednodes", "feature", "host")
         for word in re.split("[:+]", resources.get(name, ""))
-        # Torque's own neednodes repeats the node request; only its properties are news.
+        # Torque's own neednodes repeats the node request; only its properties add anything.
         if PLAIN.fullmatch(word) and not word.isdigit()
     )
     if gpus and "procs" in resources and chunks[0].count > 1:

@@ -61,40 +61,42 @@ _Picks = list[tuple[int, str, int]]
 
 
 def place(
-    need: ResourceRequest, rooms: Iterable[FreeResources]
+    request: ResourceRequest, candidates: Iterable[FreeResources]
 ) -> tuple[NodeAllocation, ...] | None:
-    """One share for each node, first chunk first; None if the job does not fit.
+    """One allocation for each node, first chunk first; None if the job does not fit.
 
-    A request of one kind of chunk reads no more of `rooms` than it needs.
+    A request of one kind of chunk reads no more of `candidates` than it needs.
     """
-    if need.exclusive:
-        rooms = (room for room in rooms if room.slots == room.node.np)
-    if need.arrangement is Arrangement.PACK:
-        picks = next(filter(None, (_fill(need.chunks, [room]) for room in rooms)), None)
-    elif len(need.chunks) == 1:
-        picks = _first_fit(need.chunks[0], rooms, need.arrangement is Arrangement.SCATTER)
-    elif need.arrangement is Arrangement.SCATTER:
-        picks = _match(need.chunks, list(rooms))
+    if request.exclusive:
+        candidates = (free for free in candidates if free.slots == free.node.np)
+    if request.arrangement is Arrangement.PACK:
+        picks = next(filter(None, (_fill(request.chunks, [free]) for free in candidates)), None)
+    elif len(request.chunks) == 1:
+        picks = _first_fit(
+            request.chunks[0], candidates, request.arrangement is Arrangement.SCATTER
+        )
+    elif request.arrangement is Arrangement.SCATTER:
+        picks = _match(request.chunks, list(candidates))
     else:
-        every = list(rooms)
-        picks = _fill(need.chunks, every) or _search(need.chunks, every)
-    return None if picks is None else _shares(need.chunks, picks)
+        every = list(candidates)
+        picks = _fill(request.chunks, every) or _search(request.chunks, every)
+    return None if picks is None else _allocations(request.chunks, picks)
 
 
-def _first_fit(chunk: Chunk, rooms: Iterable[FreeResources], one_each: bool) -> _Picks | None:
+def _first_fit(chunk: Chunk, candidates: Iterable[FreeResources], one_each: bool) -> _Picks | None:
     picks, wanted = [], chunk.count
-    for room in rooms:
-        if pieces := min(room.holds(chunk), 1 if one_each else wanted):
-            picks.append((0, room.node.name, pieces))
+    for free in candidates:
+        if pieces := min(free.holds(chunk), 1 if one_each else wanted):
+            picks.append((0, free.node.name, pieces))
             wanted -= pieces
             if not wanted:
                 return picks
     return None
 
 
-def _fill(chunks: Sequence[Chunk], rooms: list[FreeResources]) -> _Picks | None:
+def _fill(chunks: Sequence[Chunk], candidates: list[FreeResources]) -> _Picks | None:
     """Chunks that may share hosts, each on the first that has room."""
-    left = {room.node.name: room for room in rooms}
+    left = {free.node.name: free for free in candidates}
     picks = []
     for position in _hardest_first(chunks):
         found = _first_fit(chunks[position], left.values(), one_each=False)
@@ -106,8 +108,8 @@ def _fill(chunks: Sequence[Chunk], rooms: list[FreeResources]) -> _Picks | None:
     return picks
 
 
-def _search(chunks: Sequence[Chunk], rooms: list[FreeResources]) -> _Picks | None:
-    """Greed can spoil the one host that a later chunk needs, so try the other ways.
+def _search(chunks: Sequence[Chunk], candidates: list[FreeResources]) -> _Picks | None:
+    """Tries other assignments, since first fit may take the one host that a later chunk needs.
 
     This is bin packing: the search is for small requests, and gives up after a while.
     """
@@ -117,24 +119,24 @@ def _search(chunks: Sequence[Chunk], rooms: list[FreeResources]) -> _Picks | Non
         position for position in _hardest_first(chunks) for _ in range(chunks[position].count)
     ]
     alike: dict[object, list[FreeResources]] = {}
-    for room in rooms:
-        if any(holds := tuple(room.holds(chunk) for chunk in chunks)):
-            alike.setdefault((holds, room.slots, room.gpus, room.memory), []).append(room)
-    left = [room for same in alike.values() for room in same[: len(pieces)]]
+    for free in candidates:
+        if any(holds := tuple(free.holds(chunk) for chunk in chunks)):
+            alike.setdefault((holds, free.slots, free.gpus, free.memory), []).append(free)
+    left = [free for same in alike.values() for free in same[: len(pieces)]]
     trials = iter(range(_MOST_TRIALS))
 
-    def from_piece(index: int, first_room: int) -> _Picks | None:
+    def from_piece(index: int, first_candidate: int) -> _Picks | None:
         if index == len(pieces):
             return []
         position = pieces[index]
         repeats = pieces[index + 1 : index + 2] == [position]
-        for at, _ in zip(range(first_room, len(left)), trials, strict=False):
-            if (room := left[at]).holds(chunks[position]):
-                left[at] = room.less(chunks[position], 1)
+        for at, _ in zip(range(first_candidate, len(left)), trials, strict=False):
+            if (free := left[at]).holds(chunks[position]):
+                left[at] = free.less(chunks[position], 1)
                 rest = from_piece(index + 1, at if repeats else 0)
-                left[at] = room
+                left[at] = free
                 if rest is not None:
-                    return [(position, room.node.name, 1), *rest]
+                    return [(position, free.node.name, 1), *rest]
         return None
 
     return from_piece(0, 0)
@@ -148,11 +150,11 @@ def _hardest_first(chunks: Sequence[Chunk]) -> list[int]:
     return sorted(range(len(chunks)), key=difficulty, reverse=True)
 
 
-def _match(chunks: Sequence[Chunk], rooms: list[FreeResources]) -> _Picks | None:
-    """Unlike chunks on a host each. Greed would refuse `1+c01` after giving c01 to the 1."""
-    if sum(chunk.count for chunk in chunks) > len(rooms):
+def _match(chunks: Sequence[Chunk], candidates: list[FreeResources]) -> _Picks | None:
+    """Matches different chunks to a host each. First fit would give c01 to the 1 of `1+c01`."""
+    if sum(chunk.count for chunk in chunks) > len(candidates):
         return None
-    suits = [[room.node.name for room in rooms if room.holds(chunk)] for chunk in chunks]
+    suits = [[free.node.name for free in candidates if free.holds(chunk)] for chunk in chunks]
     untried = [iter(nodes) for nodes in suits]
     holder: dict[str, int] = {}
 
@@ -180,15 +182,15 @@ def _match(chunks: Sequence[Chunk], rooms: list[FreeResources]) -> _Picks | None
     return [(position, node, 1) for node, position in holder.items()]
 
 
-def _shares(chunks: Sequence[Chunk], picks: _Picks) -> tuple[NodeAllocation, ...]:
-    shares: dict[str, NodeAllocation] = {}
+def _allocations(chunks: Sequence[Chunk], picks: _Picks) -> tuple[NodeAllocation, ...]:
+    allocations: dict[str, NodeAllocation] = {}
     for position, node, pieces in sorted(picks, key=lambda pick: pick[0]):
-        chunk, had = chunks[position], shares.get(node, NodeAllocation(node, 0, ranks=0))
-        shares[node] = NodeAllocation(
+        chunk, had = chunks[position], allocations.get(node, NodeAllocation(node, 0, ranks=0))
+        allocations[node] = NodeAllocation(
             node,
             had.slots + chunk.slots * pieces,
             had.gpus + chunk.gpus * pieces,
             had.memory + chunk.memory * pieces,
             had.ranks + chunk.ranks * pieces,
         )
-    return tuple(shares.values())
+    return tuple(allocations.values())

@@ -38,7 +38,7 @@ _HARMLESS_VALUES = {
     "queuejob": ("true", "a job always waits its turn; leave it out"),
     "rmtype": ("pbs|torque", "this cluster has no other resource manager; leave it out"),
 }
-# Each has the way out. A job that was stored with one keeps it, with no effect.
+# These are refused, each with its way out. A job that was stored with one keeps it, with no effect.
 UNSUPPORTED = {
     "cpuclock": "the speed of the CPUs is not set; leave it out",
     "ddisk": "disk space is not set aside; choose nodes that have it with feature=NAME",

@@ -1,27 +1,7 @@
-"""Who last changed each setting of the server, a queue or a node."""
+"""The request that lists who last changed each setting, and its reply."""
 
-from torsion.model.record import Message, Record
-
-EXISTENCE = ""  # in place of an attribute's name: the object was created or deleted
-
-
-class Edited(Record, frozen=True):
-    by: str  # user@host
-    at: float
-    what: str  # `Priority = 1 (was 40)`, `created` or `deleted`
-    declared: bool = False  # by applying the inventory, and not with qmgr or its kin
-
-
-class Edits(Record, frozen=True):
-    """An attribute without an entry is as it was when the object was created."""
-
-    target: str  # server, queue or node
-    name: str  # empty for the server
-    last: dict[str, Edited] = {}  # by attribute, such as `resources_max.walltime`
-
-    @property
-    def key(self) -> str:
-        return f"{self.target} {self.name}"
+from torsion.model.cluster.audit import Edits
+from torsion.model.record import Message
 
 
 class ListEdits(Message, frozen=True, tag="ListEdits"):

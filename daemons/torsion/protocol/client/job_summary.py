@@ -47,7 +47,7 @@ def kind_of(job: Job) -> JobKind:
     return JobKind.ARRAY if job.array else JobKind.SCRIPT
 
 
-def overview(job: Job) -> JobView:
+def job_view_of(job: Job) -> JobView:
     """Whole once the job has ended. Until then the server adds its cores and its reason."""
     spec = job.spec
     return JobView(

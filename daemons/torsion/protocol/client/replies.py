@@ -1,8 +1,10 @@
 """What the server answers."""
 
+from msgspec import field
+
 from torsion.model.cluster.node import Node
+from torsion.model.cluster.reservation import Reservation
 from torsion.model.cluster.settings import Queue, ServerSettings
-from torsion.model.cluster.sharing import Reservation
 from torsion.model.errors import Code
 from torsion.model.job.job import Job, JobState
 from torsion.model.job.run import Run, Usage
@@ -84,7 +86,7 @@ class NodeRow(Record, frozen=True):
     node: Node
     states: tuple[str, ...]  # of free, job-exclusive, down and offline
     reason: Reason | None = None  # why it is out
-    tenants: tuple[NodeJob, ...] = ()
+    jobs: tuple[NodeJob, ...] = field(default=(), name="tenants")
     status: dict[str, str] = {}  # from its last heartbeat, with the server's `rectime`
     clock_offset: float = 0.0  # the node's clock less the server's, at that heartbeat
     warning: Reason | None = None  # how its hardware differs from the inventory
@@ -111,7 +113,8 @@ class Description(Message, frozen=True, tag="Description"):
     now: float
     settings: ServerSettings  # with next_job_number
     queues: list[Queue]
-    census: dict[str, ClusterCounts]  # by queue, and under "" for the server
+    # The counts of the whole server are under "".
+    counts_by_queue: dict[str, ClusterCounts] = field(name="census")
     reservations: list[Reservation]
     scheduler_running: bool
     role: str  # the caller's: user, operator or manager

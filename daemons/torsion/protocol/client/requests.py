@@ -3,7 +3,7 @@
 from enum import StrEnum
 from typing import Any
 
-from torsion.model.cluster.sharing import Reservation
+from torsion.model.cluster.reservation import Reservation
 from torsion.model.job.ids import JobRef
 from torsion.model.job.ranges import Ranges
 from torsion.model.job.spec import Array, Environment, Identity, JobSpec

@@ -2,6 +2,8 @@
 
 from enum import StrEnum
 
+from msgspec import field
+
 from torsion.model.reasons import Reason
 from torsion.model.record import Message, Record
 
@@ -28,7 +30,7 @@ class Explain(Message, frozen=True, tag="Explain"):
     job: int
 
 
-class NodeVerdict(Record, frozen=True):
+class NodeReason(Record, frozen=True):
     """Why some nodes cannot take the job now, or that they can."""
 
     reason: Reason
@@ -54,7 +56,7 @@ class Explanation(Message, frozen=True, tag="Explanation"):
     points: dict[str, float] = {}  # the parts of its priority, but for fair share
     shares: tuple[ShareOfUse, ...] = ()
     estimate: Estimate | None = None
-    verdicts: tuple[NodeVerdict, ...] = ()
+    node_reasons: tuple[NodeReason, ...] = field(default=(), name="verdicts")
 
     @property
     def priority(self) -> float:
@@ -76,7 +78,8 @@ class QueuePosition(Record, frozen=True):
 
 
 class Ranking(Message, frozen=True, tag="Ranking"):
-    standings: dict[int, QueuePosition] = {}  # of the jobs that are in line
+    # Only the jobs that may start have a position.
+    positions: dict[int, QueuePosition] = field(default={}, name="standings")
 
 
 SchedulerQuestion = Explain | Rank

@@ -3,9 +3,10 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from torsion.model.cluster.fair_share_usage import FairShareUsage
 from torsion.model.cluster.node import Node
+from torsion.model.cluster.reservation import Reservation
 from torsion.model.cluster.settings import Queue, ServerSettings
-from torsion.model.cluster.sharing import FairShareUsage, Reservation
 from torsion.model.job.ids import RunId
 from torsion.model.job.job import Job
 from torsion.model.job.run import Part, Run

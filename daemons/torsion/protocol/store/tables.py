@@ -2,16 +2,17 @@
 
 from enum import StrEnum
 
+from torsion.model.cluster.audit import Edits
+from torsion.model.cluster.fair_share_usage import FairShareUsage
 from torsion.model.cluster.node import Node
+from torsion.model.cluster.reservation import Reservation
 from torsion.model.cluster.settings import Queue, ServerSettings
-from torsion.model.cluster.sharing import FairShareUsage, Reservation
+from torsion.model.cluster.tokens import Token
 from torsion.model.job.dependency import Conditions
 from torsion.model.job.job import Job
 from torsion.model.job.run import Run
 from torsion.model.record import Record
-from torsion.protocol.client.audit import Edits
 from torsion.protocol.client.replies import Result
-from torsion.protocol.client.tokens import Token
 
 
 class Counter(Record, frozen=True):

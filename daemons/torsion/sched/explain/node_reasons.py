@@ -5,7 +5,7 @@ from torsion.model.reason_kinds import ReasonKind
 from torsion.model.reasons import Reason, because
 from torsion.model.resources.labels import PLAIN, suits
 from torsion.model.resources.request import Chunk
-from torsion.protocol.client.sched_queries import NodeVerdict
+from torsion.protocol.client.sched_queries import NodeReason
 from torsion.sched.explain.pending_reasons import PendingExplainer
 from torsion.sched.policy.cycle import Cycle
 from torsion.sched.policy.demands import Piece
@@ -40,7 +40,7 @@ _KINDS = (
 
 def node_verdicts(
     cycle: Cycle, explainer: PendingExplainer, job: int, group: ShapeGroup
-) -> tuple[NodeVerdict, ...]:
+) -> tuple[NodeReason, ...]:
     """Groups the nodes by reason. If the job's chunks differ, a node's best chunk counts."""
     demand, shape = cycle.view.demand(group), group.shape
     kept: dict[SchedNode, str] = {}
@@ -75,7 +75,7 @@ def node_verdicts(
         key = reason.kind, *reason.figures.values()
         found.setdefault(key, (reason, []))[1].append(node.row.name)
     return tuple(
-        NodeVerdict(reason, len(names), tuple(sorted(names, key=natural_order)[:_NAMED_NODES]))
+        NodeReason(reason, len(names), tuple(sorted(names, key=natural_order)[:_NAMED_NODES]))
         for reason, names in sorted(found.values(), key=lambda each: -_nearness(each[0]))
     )
 

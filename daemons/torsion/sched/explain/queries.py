@@ -69,7 +69,7 @@ def explain(cycle: Cycle, job: SchedJob) -> Explanation:
             if view.fair_share.counts(key)
         ),
         estimate=estimator.of(job.number) or estimator.at_least(group),
-        verdicts=node_verdicts(cycle, explainer, job.number, group),
+        node_reasons=node_verdicts(cycle, explainer, job.number, group),
     )
 
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from torsion.model.cluster.account_names import same_name
-from torsion.model.cluster.sharing import Reservation
+from torsion.model.cluster.reservation import Reservation
 from torsion.model.resources.labels import suits
 from torsion.model.resources.parsing import parse_request
 from torsion.model.resources.placement import FreeResources, place

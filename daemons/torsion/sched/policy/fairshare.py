@@ -1,9 +1,9 @@
 """Tracks the recent use of users, groups and accounts, and turns it into points of priority."""
 
 from torsion.model.cluster.account_names import share_key
+from torsion.model.cluster.fair_share_usage import FairShareUsage
 from torsion.model.cluster.scheduler_settings import FAIRSHARE_KINDS
 from torsion.model.cluster.settings import ServerSettings
-from torsion.model.cluster.sharing import FairShareUsage
 from torsion.sched.state.sched_job import Shape
 
 # A running slot counts for this much more than it has used. So a start lowers its owner's

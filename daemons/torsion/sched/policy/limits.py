@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 from weakref import WeakValueDictionary
 
-from torsion.model.cluster.settings import Configured
+from torsion.model.cluster.settings import AttributeValues
 from torsion.model.resources.request import Arrangement, ResourceRequest
 from torsion.model.resources.resource_names import KNOWN, amount
 from torsion.protocol.store.live_tables import ClusterWithoutJobs
@@ -91,7 +91,7 @@ class Limits:
         return tuple(claims)
 
 
-def _limits(owner: Configured, queue: str) -> Iterator[Limit]:
+def _limits(owner: AttributeValues, queue: str) -> Iterator[Limit]:
     for attribute, (unit, per) in _ATTRIBUTES.items():
         if (most := owner.number(attribute)) is not None:
             yield Limit(attribute, queue, most, unit, per)

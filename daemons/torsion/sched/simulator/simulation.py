@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from torsion.model.cluster.fair_share_usage import FairShareUsage
 from torsion.model.cluster.scheduler_settings import FAIRSHARE_KINDS
-from torsion.model.cluster.sharing import FairShareUsage
 from torsion.model.job.ids import RunId
 from torsion.model.job.job import Job
 from torsion.model.job.ranges import SOLE_MEMBER

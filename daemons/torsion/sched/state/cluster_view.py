@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from torsion.model.cluster.fair_share_usage import FairShareUsage
 from torsion.model.cluster.node import Node
-from torsion.model.cluster.sharing import FairShareUsage
 from torsion.model.job.job import Job
 from torsion.model.job.run import Run
 from torsion.protocol.store.live_tables import ClusterWithoutJobs

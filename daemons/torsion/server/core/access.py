@@ -9,12 +9,13 @@ from torsion.model.cluster.account_names import split_host
 from torsion.model.cluster.hostnames import admits_group, signed
 from torsion.model.cluster.node import Node
 from torsion.model.cluster.settings import Queue
+from torsion.model.cluster.tokens import Token, TokenKind, digest_of
 from torsion.model.errors import Code, Refused, did_you_mean, listed
 from torsion.model.job.ids import JobRef
 from torsion.model.job.job import Job
 from torsion.model.job.spec import Environment, Identity
 from torsion.protocol.client.requests import Request
-from torsion.protocol.client.tokens import RedeemLink, Token, TokenKind, digest_of
+from torsion.protocol.client.tokens import RedeemLink
 from torsion.server.core.state import ServerState
 
 

@@ -5,9 +5,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from torsion.model.cluster.audit import Edits
 from torsion.model.cluster.hostnames import HostNames, natural_order
 from torsion.model.cluster.node import Node
 from torsion.model.cluster.settings import ServerSettings
+from torsion.model.cluster.tokens import Token
 from torsion.model.errors import Code, Refused
 from torsion.model.job.dependency import Conditions
 from torsion.model.job.job import Job
@@ -15,8 +17,6 @@ from torsion.model.job.naming import job_id_of
 from torsion.model.job.run import Run
 from torsion.model.resources.request import ResourceRequest
 from torsion.protocol.capabilities import missing_capability
-from torsion.protocol.client.audit import Edits
-from torsion.protocol.client.tokens import Token
 from torsion.protocol.envelopes import Outgoing, ToMom
 from torsion.protocol.mom import Instruction
 from torsion.protocol.store.commits import BlobRef, Commit, Write

@@ -9,14 +9,14 @@ from typing import NoReturn
 
 from torsion.client.forms import NewScript
 from torsion.client.work import Accepted
-from torsion.commands.framework.call import Expected, Failure, Finished
+from torsion.commands.framework.call import Expected, Finished
 from torsion.commands.framework.definition import Arguments
 from torsion.commands.framework.parser import WrongFlag, options_of, parse
 from torsion.commands.torque.jobs import caller_context
 from torsion.commands.torque.jobs.qsub import QSUB
 from torsion.commands.torque.jobs.script_source import load_script
-from torsion.formats.torque.submission.choices import BadOption, Given
-from torsion.model.errors import Refused
+from torsion.formats.torque.submission.choices import BadOption, GivenOption
+from torsion.model.errors import Failure, Refused
 from torsion.model.job.ids import JobRef
 from torsion.model.job.spec import Identity
 from torsion.protocol.client.replies import Description, Submitted
@@ -72,9 +72,9 @@ class _ScriptCall:
     async def qsub(self, arguments: Arguments) -> None:
         """Runs qsub. In a closed directory, -d and -w are assumed to exist, and -o to be a file."""
         source = await load_script(self, arguments, arguments.operands[0], "", options_of(QSUB))
-        options = [*source.options, *(Given(*option) for option in arguments.options)]
+        options = [*source.options, *(GivenOption(*option) for option in arguments.options)]
         last = {given.flag: given.clean() for given in options if given.flag in ("-d", "-w")}
-        for given in (Given("workdir", self.directory), *last.values()):
+        for given in (GivenOption("workdir", self.directory), *last.values()):
             await caller_context.directory(self, given)
         self._assume_existence = False
         await QSUB.run(self, arguments)

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 from torsion.commands.framework.call import Expected
 from torsion.commands.framework.session import Session
+from torsion.model.cluster.tokens import Token, digest_of
 from torsion.model.errors import Code, Refused
 from torsion.protocol.client.replies import NodePage, NodeRow
 from torsion.protocol.client.requests import Body, ListNodes
-from torsion.protocol.client.tokens import ListTokens, Token, TokenList, digest_of
+from torsion.protocol.client.tokens import ListTokens, TokenList
 
 PATIENCE_SECONDS = 10.0
 

@@ -10,10 +10,10 @@ from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 
 from torsion.commands.framework.call import Expected
+from torsion.model.cluster.token_holders import TokenHolderCache
 from torsion.model.errors import Code, Refused
 from torsion.protocol.client.replies import Description
 from torsion.protocol.client.requests import Body, Describe
-from torsion.protocol.client.tokens import Holders
 from torsion.web.api.server_client import ServerClient
 
 AT_ONCE = 8  # of Starlette's 40 threads
@@ -23,7 +23,7 @@ _UNVERIFIED = ""  # whoever has a secret that the server has not yet accepted
 
 class UserLimits:
     def __init__(self) -> None:
-        self._holders = Holders()
+        self._holders = TokenHolderCache()
         self._threads: dict[str, asyncio.Semaphore]
         self._threads = defaultdict(lambda: asyncio.Semaphore(AT_ONCE))
         self._under_way: Counter[str] = Counter()

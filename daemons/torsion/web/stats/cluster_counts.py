@@ -12,18 +12,18 @@ _PATIENCE_SECONDS = 0.5  # The daemon cannot stop while a sample is under way.
 def busy_cores(row: NodeRow) -> int:
     if "job-exclusive" in row.states:
         return row.node.np
-    return len({slot for job in row.tenants for slot in job.slots})
+    return len({slot for job in row.jobs for slot in job.slots})
 
 
 def busy_gpus(row: NodeRow) -> int:
-    return len({gpu for job in row.tenants for gpu in job.gpus})
+    return len({gpu for job in row.jobs for gpu in job.gpus})
 
 
 def node_state(row: NodeRow) -> NodeState:
     """A node that an operator took out counts as offline even if it is down, so no alert fires."""
     if not row.node.in_service:
         return "offline" if row.node.offline else "down"
-    return "full" if "job-exclusive" in row.states else "busy" if row.tenants else "idle"
+    return "full" if "job-exclusive" in row.states else "busy" if row.jobs else "idle"
 
 
 def work_in(counts: ClusterCounts) -> dict[str, int]:
@@ -42,7 +42,7 @@ def load_of(description: Description, nodes: list[NodeRow]) -> dict[str, float]:
         "cores": sum(row.node.np for row in nodes),
         "cores_in_service": sum(row.node.np for row in nodes if row.node.in_service),
         "cores_busy": sum(map(busy_cores, nodes)),
-        **work_in(description.census[""]),
+        **work_in(description.counts_by_queue[""]),
     }
 
 

@@ -29,8 +29,7 @@ async def record_load(history: LoadHistory, socket: str, log: Log) -> None:
 def _add_sample(history: LoadHistory, socket: str) -> str:
     """Returns what went wrong, if anything."""
     # These are slow to import, and the daemon can start without them.
-    from torsion.commands.framework.call import Failure
-    from torsion.model.errors import Refused
+    from torsion.model.errors import Failure, Refused
     from torsion.web.stats.cluster_counts import sample_load
 
     try:

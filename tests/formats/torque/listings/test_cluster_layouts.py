@@ -31,7 +31,7 @@ SERVER = Description(
     now=NOON,
     settings=ServerSettings({"scheduling": "True"}),
     queues=[BATCH, LONG],
-    census={"batch": CENSUS, "": CENSUS},
+    counts_by_queue={"batch": CENSUS, "": CENSUS},
     reservations=[],
     scheduler_running=True,
     role="user",
@@ -39,7 +39,7 @@ SERVER = Description(
 BUSY = NodeRow(
     Node("c01", np=8, gpus=2, properties=("fast", "ib"), hardware=Hardware(8, 32 << 30, 2)),
     ("free",),
-    tenants=(NodeJob("43.hub", (4,), gpus=(0,)), NodeJob("41.hub", (0, 1, 2, 3), memory=8 << 30)),
+    jobs=(NodeJob("43.hub", (4,), gpus=(0,)), NodeJob("41.hub", (0, 1, 2, 3), memory=8 << 30)),
     status={"opsys": "linux", "ncpus": "8"},
 )
 

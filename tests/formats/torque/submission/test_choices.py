@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from torsion.formats.torque.submission import values
-from torsion.formats.torque.submission.choices import BadOption, Choices, Given
+from torsion.formats.torque.submission.choices import BadOption, GivenOption, SubmitOptions
 from torsion.formats.torque.submission.torque_cfg import check_submit_filter, parse_torque_cfg
 from torsion.model.errors import Code, Refused
 from torsion.model.job.spec import JobSpec
@@ -19,7 +19,7 @@ seeded = settings(derandomize=True, deadline=None, max_examples=300)
 
 
 def choose(*options):
-    return Choices([Given(*option) for option in options], lambda: NOW)
+    return SubmitOptions([GivenOption(*option) for option in options], lambda: NOW)
 
 
 @pytest.mark.parametrize(
@@ -153,7 +153,7 @@ def test_a_bad_value_is_refused_with_its_line(option):
 def test_the_servers_refusal_is_traced_to_a_line(code, detail, start):
     options = [("-q", "x"), ("-l", "nodes=1:ppn=48"), ("-l", "mem=1gb"), ("-l", "waltime=1")]
     choices = choose(*((*option, f"line {n}") for n, option in enumerate(options, 1)))
-    assert choices.blamed(Refused(code, detail)).detail.startswith(start)
+    assert choices.with_script_lines(Refused(code, detail)).detail.startswith(start)
 
 
 @pytest.mark.parametrize("quotes", ['""', "''", "“”"])

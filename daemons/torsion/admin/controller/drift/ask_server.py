@@ -10,8 +10,8 @@ from torsion.admin.controller.remote.inventory import target_of
 from torsion.admin.controller.remote.running import run_on
 from torsion.admin.head.drift.live import Live, ask_here
 from torsion.admin.layout import Layout
-from torsion.commands.framework.call import Failure
 from torsion.commands.framework.definition import Arguments
+from torsion.model.errors import Failure
 
 _PATIENCE_SECONDS = 90
 

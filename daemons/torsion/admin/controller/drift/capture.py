@@ -9,10 +9,10 @@ from torsion.admin.head.drift import differences
 from torsion.admin.head.drift.configuration import SERVER, Configuration, named
 from torsion.admin.head.drift.diff import line_for
 from torsion.admin.head.drift.differences import Cause, Difference
-from torsion.commands.framework.call import Failure
 from torsion.commands.framework.definition import Arguments
 from torsion.formats.torque.qmgr_language import ATTRIBUTES
 from torsion.model.cluster.attributes import split_list
+from torsion.model.errors import Failure
 from torsion.model.text import one_line
 from torsion.protocol.client.requests import QmgrObject
 

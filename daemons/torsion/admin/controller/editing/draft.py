@@ -16,8 +16,7 @@ from torsion.admin.controller.inventory.source import shown
 from torsion.admin.controller.site.description import Site
 from torsion.admin.head.drift.configuration import Configuration, named
 from torsion.admin.head.drift.differences import unequal
-from torsion.commands.framework.call import Failure
-from torsion.model.errors import Refused, listed
+from torsion.model.errors import Failure, Refused, listed
 from torsion.protocol.client.requests import QmgrObject
 
 

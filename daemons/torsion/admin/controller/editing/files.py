@@ -10,7 +10,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from torsion.admin.controller.inventory.source import shown
-from torsion.commands.framework.call import Failure
+from torsion.model.errors import Failure
 
 Changes = Mapping[Path, tuple[bytes, bytes]]  # each file as it was read, and as it is to be
 

@@ -10,8 +10,7 @@ from torsion.admin.controller.editing.values import node_variables, typed
 from torsion.admin.controller.inventory.ansible_internals import raw_variables
 from torsion.admin.controller.inventory.variables import CLIENTS, NODES, SERVERS
 from torsion.admin.head.drift.configuration import Values
-from torsion.commands.framework.call import Failure
-from torsion.model.errors import listed
+from torsion.model.errors import Failure, listed
 from torsion.protocol.client.requests import QmgrObject
 
 _RANGE = re.compile(r"(?P<before>.*?)\[(?P<span>[^:\]]*:[^:\]]*)(?P<step>:[^\]]*)?\](?P<after>.*)")

@@ -10,10 +10,9 @@ from torsion.admin.controller.editing.places import hosts_in
 from torsion.admin.controller.inventory.hosts import HOST_NAME, HOST_NAME_ADVICE
 from torsion.admin.controller.inventory.variables import NODES
 from torsion.admin.head.drift.configuration import NODE_SETTINGS, configuration_of
-from torsion.commands.framework.call import Failure
 from torsion.commands.framework.definition import Arguments
 from torsion.formats.torque.nodes_file import MAX_NODES
-from torsion.model.errors import did_you_mean, listed
+from torsion.model.errors import Failure, did_you_mean, listed
 from torsion.protocol.client.requests import Assignment, QmgrCommand, QmgrObject
 
 

@@ -20,7 +20,7 @@ from torsion.admin.controller.inventory.ansible_internals import (
 )
 from torsion.admin.controller.inventory.loading import Loaded
 from torsion.admin.controller.inventory.source import shown
-from torsion.commands.framework.call import Failure
+from torsion.model.errors import Failure
 
 _YAML_SUFFIXES = ("", ".yml", ".yaml")
 

@@ -6,10 +6,9 @@ from torsion.admin.controller.editing import draft, settings
 from torsion.admin.controller.editing.draft import Draft
 from torsion.admin.controller.inventory.attributes import QUEUE_NAME, QUEUE_NAME_ADVICE
 from torsion.admin.head.drift.configuration import SERVER, Values, configuration_of
-from torsion.commands.framework.call import Failure
 from torsion.commands.framework.definition import Arguments
 from torsion.model.cluster.attributes import split_list
-from torsion.model.errors import did_you_mean, listed
+from torsion.model.errors import Failure, did_you_mean, listed
 from torsion.protocol.client.requests import Assignment, QmgrCommand, QmgrObject
 
 _NEXT_STEP = "Next: ansible-playbook torsion.cluster.reconfigure"

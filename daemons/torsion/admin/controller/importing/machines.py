@@ -9,11 +9,11 @@ from pathlib import Path
 from torsion.admin.controller.importing.old_site import OldSite
 from torsion.admin.controller.inventory.hosts import HOST_NAME
 from torsion.admin.head.drift.configuration import SERVER, read_site_file
-from torsion.commands.framework.call import Failure
 from torsion.formats.torque.config_text import excerpt, lines_of, plain_word
 from torsion.model.cluster.account_names import split_host
 from torsion.model.cluster.attributes import split_list
 from torsion.model.cluster.hostnames import short_name
+from torsion.model.errors import Failure
 from torsion.protocol.client.requests import QmgrObject
 
 _HOST_LISTS = ("server_name", "acl_hosts", "submit_hosts")

@@ -12,11 +12,11 @@ from torsion.admin.head.drift.configuration import (
     named,
     read_site_file,
 )
-from torsion.commands.framework.call import Failure
 from torsion.formats.torque.attribute_edits import resolve
 from torsion.formats.torque.nodes_file import parse_nodes_file
 from torsion.formats.torque.qmgr_language import parse_declaration
-from torsion.protocol.client.audit import EXISTENCE
+from torsion.model.cluster.audit import EXISTENCE
+from torsion.model.errors import Failure
 from torsion.protocol.client.requests import QmgrCommand, QmgrObject
 
 

@@ -18,9 +18,8 @@ from torsion.admin.controller.inventory.source import shown
 from torsion.admin.controller.site.templates import COLLECTION
 from torsion.admin.head.drift.configuration import NODE_SETTINGS, SERVER, named
 from torsion.admin.head.drift.differences import unequal
-from torsion.commands.framework.call import Failure
 from torsion.commands.framework.definition import Arguments
-from torsion.model.errors import Refused, listed
+from torsion.model.errors import Failure, Refused, listed
 from torsion.model.text import one_line
 from torsion.protocol.client.requests import QmgrObject
 

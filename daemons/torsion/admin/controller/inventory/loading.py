@@ -16,7 +16,7 @@ from torsion.admin.controller.inventory import ansible_internals
 from torsion.admin.controller.inventory.source import inventory_folder, read_inventory
 from torsion.admin.controller.inventory.values import BadInventory
 from torsion.admin.controller.site.description import Site
-from torsion.commands.framework.call import Failure
+from torsion.model.errors import Failure
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from torsion.admin.local_directory import (
     LocalSpec,
     write_if_different,
 )
-from torsion.commands.framework.call import Failure
+from torsion.model.errors import Failure
 
 
 def describe(folder: LocalDirectory, shape: LocalSpec) -> Site:

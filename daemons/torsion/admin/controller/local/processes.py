@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 
 from torsion.admin.local_directory import SERVER_HOST, LocalDirectory
-from torsion.commands.framework.call import Failure
+from torsion.model.errors import Failure
 from torsion.mom.supervisor import kernel
 from torsion.mom.supervisor.containment import pids
 from torsion.runtime import daemon

@@ -18,11 +18,10 @@ from torsion.admin.controller.local.processes import HEAD_DAEMONS, MOM_PREFIX, R
 from torsion.admin.local_directory import LOOPBACK, SERVER_HOST, LocalDirectory, LocalSpec
 from torsion.admin.server_queries import all_nodes
 from torsion.bus.torn_log import cut_off_torn_write
-from torsion.commands.framework.call import Failure
 from torsion.commands.framework.session import Session
 from torsion.formats.torque.nodes_file import parse_nodes_file
 from torsion.formats.torque.qmgr_language import parse_declaration
-from torsion.model.errors import listed
+from torsion.model.errors import Failure, listed
 from torsion.protocol.client.replies import Description, Done
 from torsion.protocol.client.requests import (
     Assignment,

@@ -8,8 +8,8 @@ from pathlib import Path
 from torsion.admin.controller.local.processes import Processes
 from torsion.admin.local_directory import LocalDirectory
 from torsion.admin.option_values import number_up_to
-from torsion.commands.framework.call import Failure
 from torsion.commands.framework.definition import Arguments
+from torsion.model.errors import Failure
 
 MOST_NODES = 200
 MOST_SLOTS = 4096

@@ -22,7 +22,7 @@ from packaging import tags
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from torsion.commands.framework.call import Failure
+from torsion.model.errors import Failure
 
 PYTHONS = ("3.11", "3.12", "3.13")
 _OLDEST_GLIBC = 34  # 2.34, which is EL9's

@@ -15,7 +15,7 @@ from torsion.admin.controller.inventory.loading import load
 from torsion.admin.controller.inventory.variables import CLIENTS
 from torsion.admin.controller.remote.targets import Become, SshTarget
 from torsion.admin.controller.site.description import Site
-from torsion.commands.framework.call import Failure
+from torsion.model.errors import Failure
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,8 @@ from fnmatch import fnmatchcase
 from itertools import groupby, islice
 
 from torsion.admin.controller.site.description import Host
-from torsion.commands.framework.call import Failure
 from torsion.model.cluster.hostnames import natural_order, short_name
-from torsion.model.errors import did_you_mean
+from torsion.model.errors import Failure, did_you_mean
 
 _MOST_NAMES = 100_000
 _TERM = re.compile(r"(?:\[[^\[\]]*\]|[^\s,:])+")

@@ -10,7 +10,7 @@ from typing import IO
 
 import msgspec
 
-from torsion.commands.framework.call import Failure
+from torsion.model.errors import Failure
 
 FORMAT = 1
 _HEAD = "head.tar.gz"  # store.rdb and accounting/

@@ -7,7 +7,7 @@ from ruamel.yaml import YAML
 
 from torsion.admin.controller.site.description import Host, Site
 from torsion.admin.controller.site.templates import COLLECTION
-from torsion.commands.framework.call import Failure
+from torsion.model.errors import Failure
 
 FOLDER = COLLECTION / "playbooks/distributions"
 

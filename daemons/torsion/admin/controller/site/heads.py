@@ -7,8 +7,7 @@ import msgspec
 
 from torsion.admin.controller.site.description import Site
 from torsion.admin.controller.site.ledger import Ledger
-from torsion.commands.framework.call import Failure
-from torsion.model.errors import listed
+from torsion.model.errors import Failure, listed
 
 
 class Purpose(StrEnum):

@@ -12,8 +12,7 @@ from msgspec.structs import replace
 
 from torsion.admin.controller.site.description import Host, Site
 from torsion.admin.controller.site.keys import Authority, Trust
-from torsion.commands.framework.call import Failure
-from torsion.model.errors import listed
+from torsion.model.errors import Failure, listed
 
 PATH = "/var/lib/torsion/ledger.json"
 

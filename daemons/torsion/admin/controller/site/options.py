@@ -14,8 +14,7 @@ import msgspec
 from torsion.admin.controller.inventory.values import Mistake, Mistakes, Value
 from torsion.admin.controller.remote.patterns import select, terms_of
 from torsion.admin.controller.site.description import Site
-from torsion.commands.framework.call import Failure
-from torsion.model.errors import did_you_mean, listed
+from torsion.model.errors import Failure, did_you_mean, listed
 
 PREFIX = "torsion_"
 OPTIONS_OF = {

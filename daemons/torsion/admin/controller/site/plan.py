@@ -17,7 +17,7 @@ from torsion.admin.controller.site.description import Site
 from torsion.admin.controller.site.keys import Keys, Trust, create_secret
 from torsion.admin.controller.site.templates import Templates
 from torsion.admin.layout import Layout
-from torsion.commands.framework.call import Failure
+from torsion.model.errors import Failure
 
 _NOTICE = "From Torsion's inventory. site.yml undoes any edit."
 

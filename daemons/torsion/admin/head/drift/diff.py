@@ -18,11 +18,10 @@ from torsion.admin.head.drift.configuration import (
 )
 from torsion.admin.head.drift.differences import Cause, Difference
 from torsion.admin.installed_code import CONTROLLER, is_controller, require
-from torsion.commands.framework.call import Failure
 from torsion.commands.framework.definition import Arguments
 from torsion.formats.torque.qmgr_language import is_list
 from torsion.model.cluster.attributes import split_list
-from torsion.model.errors import Refused, listed
+from torsion.model.errors import Failure, Refused, listed
 from torsion.model.text import one_line
 from torsion.runtime.settings import Misconfigured, default_path, load_settings
 

@@ -12,11 +12,10 @@ from torsion.admin.head.drift.configuration import (
     Values,
 )
 from torsion.admin.head.drift.live import Live
-from torsion.commands.framework.call import Failure
 from torsion.formats.torque.attribute_edits import resolve
 from torsion.model.cluster.attributes import split_list
-from torsion.model.errors import did_you_mean, listed
-from torsion.protocol.client.audit import EXISTENCE, Edited
+from torsion.model.cluster.audit import EXISTENCE, Edited
+from torsion.model.errors import Failure, did_you_mean, listed
 from torsion.protocol.client.requests import QmgrObject
 
 _PRESENT = "present"

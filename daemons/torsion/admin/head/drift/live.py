@@ -6,7 +6,8 @@ from torsion.admin.head.drift.configuration import NODE_SETTINGS, SERVER, Config
 from torsion.admin.server_queries import all_nodes
 from torsion.commands.framework.session import Session
 from torsion.formats.torque.attribute_edits import node_values
-from torsion.protocol.client.audit import EditPage, Edits, ListEdits
+from torsion.model.cluster.audit import Edits
+from torsion.protocol.client.audit import EditPage, ListEdits
 from torsion.protocol.client.replies import Description
 from torsion.protocol.client.requests import Describe, QmgrObject
 

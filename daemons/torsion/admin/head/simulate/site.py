@@ -7,12 +7,12 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from torsion.commands.framework.call import Failure
 from torsion.formats.torque.config_text import MAX_SITE_BYTES
 from torsion.formats.torque.nodes_file import parse_nodes_file
 from torsion.formats.torque.qmgr_language import parse_declaration
 from torsion.model.cluster.node import Hardware, Node
 from torsion.model.cluster.settings import Queue
+from torsion.model.errors import Failure
 from torsion.model.job.spec import Identity
 from torsion.model.workload import Workload
 from torsion.protocol.client.requests import QmgrCommand

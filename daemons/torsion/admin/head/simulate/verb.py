@@ -11,16 +11,15 @@ from pathlib import Path
 from torsion.admin.head.simulate.site import SiteChanges, build_site
 from torsion.admin.option_values import one_of
 from torsion.admin.text_files import lines_of
-from torsion.commands.framework.call import Failure
 from torsion.commands.framework.definition import Arguments
 from torsion.formats.reasons import words
 from torsion.formats.workloads import read_workload
-from torsion.model.errors import Refused
+from torsion.model.errors import Failure, Refused
 from torsion.model.text import one_line
 from torsion.model.units import format_duration, parse_count, parse_size
 from torsion.model.workload import Workload
 from torsion.sched.explain.pending_reasons import PendingExplainer
-from torsion.sched.policy.cycle import Cycle
+from torsion.sched.policy.cycle import run_cycle
 from torsion.sched.simulator.metrics import (
     Metrics,
     at_load,
@@ -56,7 +55,7 @@ def run(arguments: Arguments) -> int:
     arrivals = sorted(workload.arrivals, key=lambda arrival: arrival.at)
     if adjust := _WALLTIMES[walltimes]:
         arrivals = list(map(adjust, arrivals))
-    hosts = Cycle(Simulation(site, ()).view, 0).view.hosts
+    hosts = run_cycle(Simulation(site, ()).view, 0).view.nodes
     if not hosts.slots:
         raise Failure("no node is in service, so nothing can run; give some with --nodes and --np")
     if load:
@@ -72,12 +71,12 @@ def run(arguments: Arguments) -> int:
         raise Failure("no job could start")
     figures = measure(outcomes, hosts.slots)
     if "--json" in arguments:
-        counts = {"nodes": len(hosts.serving), "slots": hosts.slots}
+        counts = {"nodes": len(hosts.in_service), "slots": hosts.slots}
         print(
             json.dumps(counts | figures._asdict() | {"never_started": len(arrivals) - figures.jobs})
         )
     else:
-        print(_table(figures, len(hosts.serving), hosts.slots, len(arrivals)))
+        print(_table(figures, len(hosts.in_service), hosts.slots, len(arrivals)))
     return 0
 
 
@@ -97,12 +96,12 @@ def _table(figures: Metrics, nodes: int, slots: int, jobs: int) -> str:
 
 
 def _never_started(simulation: Simulation, now: float) -> Counter[str]:
-    waits, causes = PendingExplainer(Cycle(simulation.view, now)), Counter[str]()
-    for group in simulation.view.backlog.groups.values():
-        cause = f"queue {group.sample.queue} is stopped, or routes"
+    waits, causes = PendingExplainer(run_cycle(simulation.view, now)), Counter[str]()
+    for group in simulation.view.job_queue.groups.values():
+        cause = f"queue {group.shape.queue} is stopped, or routes"
         if group.active:
             cause = words(waits.reason(group)).cause.removeprefix("Not Running: ")
-        causes[f"never started: {cause}"] += len(group.tickets)
+        causes[f"never started: {cause}"] += len(group.order_keys)
     return causes
 
 

@@ -12,7 +12,7 @@ from torsion.admin.host.doctor.settings import unsupported_settings
 from torsion.formats.torque.config_text import quoted
 from torsion.model.cluster.account_names import split_host
 from torsion.model.cluster.hostnames import admits_group
-from torsion.model.cluster.settings import Configured, Queue
+from torsion.model.cluster.settings import AttributeValues, Queue
 from torsion.model.errors import Code, listed
 from torsion.protocol.client.replies import Description
 
@@ -104,7 +104,7 @@ def _queue_users(survey: Survey, description: Description, queue: Queue) -> Iter
             yield fault(text, _open(f"queue {queue.name}", attribute))
 
 
-def _admits_somebody(survey: Survey, holder: Configured) -> bool:
+def _admits_somebody(survey: Survey, holder: AttributeValues) -> bool:
     acl = holder.items("acl_users")
     named = [entry.lstrip("+-") for entry in acl]
     hosts = survey.submit_hosts
@@ -129,11 +129,11 @@ def _powerless_managers(survey: Survey, description: Description) -> Iterator[Fi
                 yield warning(text, f"run {qmgr(f'set server admin_hosts += {hosts[0]}')}")
 
 
-def _shown(holder: Configured, attribute: str) -> str:
+def _shown(holder: AttributeValues, attribute: str) -> str:
     return f"{attribute} ({listed(holder.items(attribute)) if holder.text(attribute) else 'empty'})"
 
 
-def _admit(survey: Survey, target: str, holder: Configured, host: str) -> str:
+def _admit(survey: Survey, target: str, holder: AttributeValues, host: str) -> str:
     acl = holder.items("acl_hosts")
     for entry in acl:
         if not entry.startswith("-") and host_called(survey, entry.lstrip("+")) == host:

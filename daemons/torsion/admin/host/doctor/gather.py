@@ -24,10 +24,10 @@ from torsion.admin.local_directory import LocalDirectory
 from torsion.admin.server_queries import all_nodes
 from torsion.bus.probe import NO_CONTACT, Probe, ReplicationStatus, Stage, probe, standings
 from torsion.commands import relay
-from torsion.commands.framework.call import Failure, NoAnswer
+from torsion.commands.framework.call import NoAnswer
 from torsion.commands.framework.session import Session
 from torsion.formats.torque.accounting import GAP_NOTE
-from torsion.model.errors import Refused
+from torsion.model.errors import Failure, Refused
 from torsion.protocol.client.replies import Description, Refusal
 from torsion.protocol.client.requests import Describe
 from torsion.runtime.daemon import MOM, SCHEDULER, SERVER, Daemon
@@ -151,7 +151,7 @@ def _through_the_door(facts: Facts, with_nodes: bool) -> Facts:
         if with_nodes:
             with Session(facts.socket, _PATIENCE_SECONDS) as session:
                 rows = all_nodes(session).values()
-            facts = replace(facts, nodes=tuple(replace(r, tenants=(), status={}) for r in rows))
+            facts = replace(facts, nodes=tuple(replace(r, jobs=(), status={}) for r in rows))
     except Refused as refusal:
         return replace(facts, refusal=Refusal(refusal.code, refusal.detail))
     except (relay.AuthdUnavailable, Failure) as error:

@@ -20,7 +20,7 @@ from torsion.admin.host.doctor.findings import (
 from torsion.bus.probe import Stage
 from torsion.model.cluster.account_names import host_of, split_host
 from torsion.model.cluster.hostnames import short_name
-from torsion.model.cluster.settings import Configured
+from torsion.model.cluster.settings import AttributeValues
 from torsion.model.errors import listed
 from torsion.model.units import format_duration, format_size
 
@@ -94,7 +94,7 @@ def _shared_aliases(survey: Survey) -> Iterator[Finding]:
 def _strangers(survey: Survey) -> Iterator[Finding]:
     """Entries that match nothing, as when a list has a host under a name that nobody declared."""
     assert survey.description
-    holders: dict[str, Configured] = {"the server": survey.description.settings}
+    holders: dict[str, AttributeValues] = {"the server": survey.description.settings}
     holders |= {f"queue {queue.name}": queue for queue in survey.description.queues}
     for whose, holder in holders.items():
         for attribute, typed in _hosts_named(survey, holder):
@@ -107,7 +107,7 @@ def _strangers(survey: Survey) -> Iterator[Finding]:
                 yield warning(text, "add it to that host's pbs_aliases, or remove the entry")
 
 
-def _hosts_named(survey: Survey, holder: Configured) -> Iterator[tuple[str, str]]:
+def _hosts_named(survey: Survey, holder: AttributeValues) -> Iterator[tuple[str, str]]:
     def is_host(typed: str) -> bool:
         """An ending that is not even like a host's name is the domain of a directory's account."""
         alike = any(short_name(typed.lower()) == short_name(host) for host in survey.members)

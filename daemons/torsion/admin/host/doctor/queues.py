@@ -14,7 +14,7 @@ from torsion.admin.host.doctor.findings import (
     qmgr,
     warning,
 )
-from torsion.model.cluster.settings import Configured, Queue
+from torsion.model.cluster.settings import AttributeValues, Queue
 from torsion.model.errors import listed
 from torsion.model.job.job import JobState
 from torsion.model.resources.parsing import parse_request
@@ -106,7 +106,7 @@ def _default(description: Description, by_name: Mapping[str, Queue]) -> Iterator
 
 
 def _switches(description: Description, queue: Queue) -> Iterator[Finding]:
-    census = description.census.get(queue.name)
+    census = description.counts_by_queue.get(queue.name)
     waiting = census.states.get(JobState.QUEUED, 0) if census else 0
     is_default = queue.name == description.settings.text("default_queue")
     if not queue.flag("started") and (waiting or is_default or queue.flag("enabled")):
@@ -114,7 +114,7 @@ def _switches(description: Description, queue: Queue) -> Iterator[Finding]:
         yield (fault if is_default else warning)(text, f"run `qstart {queue.name}`")
 
 
-def _zero_limits(holder: Configured, target: str, in_the_way: bool) -> Iterator[Finding]:
+def _zero_limits(holder: AttributeValues, target: str, in_the_way: bool) -> Iterator[Finding]:
     """`qstat -Q` shows 0 for no limit, so operators set it to lift one."""
     for name in _JOB_LIMITS:
         if holder.values.get(name) == "0":

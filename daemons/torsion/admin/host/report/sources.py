@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from torsion.admin.host.report.charges import Charge, charge_of
 from torsion.admin.text_files import lines_of
-from torsion.commands.framework.call import Failure
 from torsion.formats.torque.accounting_reader import AccountingRecord, read_accounting
+from torsion.model.errors import Failure
 from torsion.runtime.settings import Misconfigured, default_path, load_settings
 
 _DAY_FILE = re.compile(r"([0-9]{8})(?:\.gz)?", re.IGNORECASE)

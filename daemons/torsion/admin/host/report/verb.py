@@ -11,9 +11,8 @@ from torsion.admin.host.report.charges import KINDS
 from torsion.admin.host.report.figures import sum_up
 from torsion.admin.host.report.sources import Period, Reader, own_files
 from torsion.admin.option_values import number_up_to, one_of
-from torsion.commands.framework.call import Failure
 from torsion.commands.framework.definition import Arguments
-from torsion.model.errors import did_you_mean
+from torsion.model.errors import Failure, did_you_mean
 from torsion.model.text import one_line
 
 _MOST_DAYS = 36500

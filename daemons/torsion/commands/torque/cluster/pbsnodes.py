@@ -4,13 +4,13 @@ from collections.abc import Callable, Iterator
 from datetime import tzinfo
 
 from torsion import __version__
-from torsion.commands.framework.call import Call, Failure
+from torsion.commands.framework.call import Call
 from torsion.commands.framework.definition import Arguments, Command, Option
 from torsion.commands.torque.cluster.paging import node_pages, stream
 from torsion.commands.torque.cluster.server_info import check_server, speaks_pro
 from torsion.formats.torque.listings import nodes
 from torsion.formats.torque.listings.documents import JsonDocument, delimited, xml_element
-from torsion.model.errors import Refused
+from torsion.model.errors import Failure, Refused
 from torsion.model.text import one_line
 from torsion.protocol.client.replies import Done, NodePage, NodeRow
 from torsion.protocol.client.requests import Assignment, Configure, QmgrCommand, QmgrObject
@@ -21,7 +21,7 @@ _NO_NODES = 2
 _STATES: dict[str, Callable[[NodeRow], bool]] = {
     "all": lambda row: True,
     "up": lambda row: row.node.in_service,
-    "active": lambda row: bool(row.tenants),
+    "active": lambda row: bool(row.jobs),
     "busy": lambda row: "job-exclusive" in row.states,
     "job-exclusive": lambda row: "job-exclusive" in row.states,
     "free": lambda row: "free" in row.states,

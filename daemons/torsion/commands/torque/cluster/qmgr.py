@@ -3,7 +3,7 @@
 import asyncio
 from functools import cache
 
-from torsion.commands.framework.call import Call, Failure
+from torsion.commands.framework.call import Call
 from torsion.commands.framework.definition import Arguments, Command, Option
 from torsion.commands.framework.threads import thread_of
 from torsion.commands.torque.cluster.qmgr_session import FAILED, GREETING, MODES, QmgrSession
@@ -11,7 +11,7 @@ from torsion.commands.torque.cluster.server_info import check_server
 from torsion.formats.torque.config_text import MAX_SITE_BYTES
 from torsion.formats.torque.nodes_file import parse_nodes_file
 from torsion.formats.torque.qmgr_language import parse_declaration
-from torsion.model.errors import Refused
+from torsion.model.errors import Failure, Refused
 from torsion.model.text import one_line
 from torsion.protocol.client.replies import Done
 from torsion.protocol.client.requests import Declare, QmgrCommand

@@ -7,11 +7,11 @@ from contextlib import suppress
 from datetime import UTC, datetime, tzinfo
 from pathlib import Path
 
-from torsion.commands.framework.call import Expected, Failure, NoAnswer
+from torsion.commands.framework.call import Expected, NoAnswer
 from torsion.commands.framework.session import Session
 from torsion.commands.relay import cannot_connect
 from torsion.commands.torque.cluster.qmgr_session import GREETING, QmgrSession
-from torsion.model.errors import Refused
+from torsion.model.errors import Failure, Refused
 from torsion.protocol.client.requests import Body
 
 _HISTORY_LINES = 1000

@@ -24,7 +24,7 @@ from torsion.formats.torque.qmgr_language import (
     directive_of,
     parse_commands,
 )
-from torsion.formats.torque.submission.choices import doubt_of
+from torsion.formats.torque.submission.choices import unlikely_meaning
 from torsion.model.cluster.settings import SERVER_ATTRIBUTES
 from torsion.model.errors import Refused, did_you_mean
 from torsion.model.text import one_line
@@ -161,7 +161,7 @@ def _ambiguities(statement: Statement) -> Iterator[str]:
     """Yields a warning for each value that is easily misread, as qsub does for `walltime=2:00`."""
     for each in statement.assignments:
         kind, _, resource = each.attribute.lower().partition(".")
-        if kind.startswith("resources_") and (doubt := doubt_of(resource, each.value)):
+        if kind.startswith("resources_") and (doubt := unlikely_meaning(resource, each.value)):
             yield f"{each.attribute} = {each.value} means {doubt}"
 
 

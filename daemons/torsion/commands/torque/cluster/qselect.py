@@ -6,12 +6,13 @@ from datetime import datetime
 
 from msgspec.structs import replace
 
-from torsion.commands.framework.call import Call, Failure
+from torsion.commands.framework.call import Call
 from torsion.commands.framework.definition import Arguments, Command, Option
 from torsion.commands.torque.cluster.paging import job_pages, stream
 from torsion.commands.torque.cluster.server_info import chosen_dialect, describe
 from torsion.formats.torque.submission.values import parse_date_time, parse_priority
 from torsion.model.cluster.attributes import split_list
+from torsion.model.errors import Failure
 from torsion.model.job.job import JobState
 from torsion.model.resources.resource_names import normalize_all
 from torsion.model.text import one_line

@@ -1,13 +1,13 @@
 """qstat: its options, and its views of queues and the server."""
 
-from torsion.commands.framework.call import Call, Failure
+from torsion.commands.framework.call import Call
 from torsion.commands.framework.definition import Arguments, Command, Option
 from torsion.commands.torque.cluster.qstat_jobs import show_jobs, size_unit
 from torsion.commands.torque.cluster.server_info import check_server, describe, queue_named
 from torsion.formats.torque.listings import queues
 from torsion.formats.torque.listings.documents import Attributes, JsonDocument, delimited, full
 from torsion.model.cluster.settings import Queue
-from torsion.model.errors import Refused
+from torsion.model.errors import Failure, Refused
 from torsion.model.text import one_line
 from torsion.protocol.client.replies import Description
 

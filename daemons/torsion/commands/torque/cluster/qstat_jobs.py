@@ -5,7 +5,7 @@ from itertools import groupby
 
 from msgspec.structs import replace
 
-from torsion.commands.framework.call import Call, Failure
+from torsion.commands.framework.call import Call
 from torsion.commands.framework.definition import Arguments
 from torsion.commands.torque.cluster.paging import job_pages, stream
 from torsion.commands.torque.cluster.server_info import chosen_dialect, speaks_pro
@@ -20,7 +20,7 @@ from torsion.formats.torque.listings.job_layouts import (
 from torsion.formats.torque.listings.job_tables import BriefTable, DetailedTable
 from torsion.formats.torque.listings.jobs import ListingOptions, summary_of
 from torsion.model.cluster.attributes import split_list
-from torsion.model.errors import Code, Refused
+from torsion.model.errors import Code, Failure, Refused
 from torsion.model.job.ids import JobRef
 from torsion.model.job.job import JobState
 from torsion.model.text import one_line
@@ -154,7 +154,7 @@ class _Listing:
         except Refused as refused:
             self._errors["-T"] = f"no estimates: {refused}", refused.code.exit_status
             return
-        self._starts.update({job: each.start_at for job, each in ranking.standings.items()})
+        self._starts.update({job: each.start_at for job, each in ranking.positions.items()})
 
     def _rows(self, query: ListJobs, page: JobListing) -> Iterator[JobRow]:
         hide_finished = self.pro and not self._with_history()

@@ -2,10 +2,10 @@
 
 from functools import partial
 
-from torsion.commands.framework.call import Call, Failure
+from torsion.commands.framework.call import Call
 from torsion.commands.framework.definition import Arguments, Command, Option
 from torsion.commands.torque.cluster.server_info import check_server
-from torsion.model.errors import Code, Refused
+from torsion.model.errors import Code, Failure, Refused
 from torsion.model.text import one_line
 from torsion.protocol.client.replies import Done
 from torsion.protocol.client.requests import (

@@ -1,10 +1,10 @@
 """Asks the server for its name, dialect and queues, and checks them against what was typed."""
 
-from torsion.commands.framework.call import Call, Failure
+from torsion.commands.framework.call import Call
 from torsion.commands.torque.cluster.paging import ServerCall
 from torsion.model.cluster.hostnames import HostNames, short_name
 from torsion.model.cluster.settings import Queue
-from torsion.model.errors import Code, Refused, did_you_mean
+from torsion.model.errors import Code, Failure, Refused, did_you_mean
 from torsion.model.text import one_line
 from torsion.protocol.client.replies import Description
 from torsion.protocol.client.requests import Describe

@@ -3,11 +3,11 @@
 import time
 from collections import Counter
 
-from torsion.commands.framework.call import Call, Failure
+from torsion.commands.framework.call import Call
 from torsion.commands.framework.definition import Arguments, Command, Option
 from torsion.commands.torque.cluster.paging import stream
 from torsion.formats.torque.listings.traces import trace_heading, trace_line
-from torsion.model.errors import Refused
+from torsion.model.errors import Failure, Refused
 from torsion.model.job.ids import JobRef
 from torsion.model.text import one_line
 from torsion.model.units import parse_count

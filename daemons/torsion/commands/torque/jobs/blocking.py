@@ -4,10 +4,10 @@ import signal
 import sys
 import time
 
-from torsion.commands.framework.call import Failure, NoAnswer, ServerRefused
+from torsion.commands.framework.call import NoAnswer, ServerRefused
 from torsion.commands.framework.session import Session
 from torsion.formats.reasons import sentence
-from torsion.model.errors import Refused
+from torsion.model.errors import Failure, Refused
 from torsion.model.job.ids import JobRef
 from torsion.model.job.job import JobState
 from torsion.protocol.client.replies import JobListing, JobRow

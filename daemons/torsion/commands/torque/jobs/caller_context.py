@@ -3,9 +3,15 @@
 import os.path
 import re
 
-from torsion.commands.framework.call import Call, Failure
-from torsion.formats.torque.submission.choices import BadOption, Choices, Given, reading
+from torsion.commands.framework.call import Call
+from torsion.formats.torque.submission.choices import (
+    BadOption,
+    GivenOption,
+    SubmitOptions,
+    parsing_option,
+)
 from torsion.formats.torque.submission.values import parse_text
+from torsion.model.errors import Failure
 from torsion.model.job.spec import MAX_ENVIRONMENT_BYTES, Environment
 
 BAD_CONTEXT_STATUS = 3
@@ -35,7 +41,7 @@ def _expanded(call: Call, path: str, workdir: str) -> str:
     return value.decode(errors="surrogateescape") + path[found.end() :] if value else path
 
 
-async def directory(call: Call, given: Given) -> str:
+async def directory(call: Call, given: GivenOption) -> str:
     """Returns the real path of the directory that an option names. Raises BadOption."""
     path = _expanded(call, given.value, call.directory)
     path = re.sub(r"\$(?:USER\b|\{USER\})", lambda _: call.caller.user, path)
@@ -45,12 +51,14 @@ async def directory(call: Call, given: Given) -> str:
     return found
 
 
-async def stream_paths(call: Call, choices: Choices, base: str, workdir: str) -> dict[str, str]:
+async def stream_paths(
+    call: Call, choices: SubmitOptions, base: str, workdir: str
+) -> dict[str, str]:
     """Returns JobSpec's fields for -o and -e, relative to `base`. Raises BadOption."""
     paths = {}
     for flag, field in (("-o", "output_path"), ("-e", "error_path")):
         if given := choices.last.get(flag):
-            with reading(given) as text:
+            with parsing_option(given) as text:
                 if not parse_text(text):
                     raise ValueError("give a path; /dev/null discards the stream")
             path = _expanded(call, text, workdir)
@@ -59,7 +67,9 @@ async def stream_paths(call: Call, choices: Choices, base: str, workdir: str) ->
     return paths
 
 
-async def _local_path(call: Call, choices: Choices, given: Given, path: str, base: str) -> str:
+async def _local_path(
+    call: Call, choices: SubmitOptions, given: GivenOption, path: str, base: str
+) -> str:
     path = re.sub(r"/(?:\./)+", "/", os.path.join(base, path))
     if path == "/dev/null":
         return path
@@ -71,7 +81,7 @@ async def _local_path(call: Call, choices: Choices, given: Given, path: str, bas
     return path
 
 
-def chosen_variables(call: Call, choices: Choices) -> Environment:
+def chosen_variables(call: Call, choices: SubmitOptions) -> Environment:
     """Returns the environment variables that -v sets."""
     variables = {}
     for name, (text, given) in choices.variables.items():
@@ -92,7 +102,7 @@ def chosen_variables(call: Call, choices: Choices) -> Environment:
     return variables
 
 
-def job_environment(call: Call, choices: Choices, workdir: str, init_dir: str) -> Environment:
+def job_environment(call: Call, choices: SubmitOptions, workdir: str, init_dir: str) -> Environment:
     own = call.environment
     variables = {b"PBS_O_" + name: own[name] for name in _COPIED if name in own}
     origin = {

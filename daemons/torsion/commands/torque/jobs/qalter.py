@@ -8,7 +8,12 @@ from torsion.commands.framework.parser import WrongFlag
 from torsion.commands.torque.jobs import caller_context
 from torsion.commands.torque.jobs.options import with_job_options
 from torsion.commands.torque.jobs.per_job import for_each
-from torsion.formats.torque.submission.choices import BadOption, Choices, Given, reading
+from torsion.formats.torque.submission.choices import (
+    BadOption,
+    GivenOption,
+    SubmitOptions,
+    parsing_option,
+)
 from torsion.formats.torque.submission.values import parse_letters, split_limit
 from torsion.model.text import one_line
 from torsion.protocol.client.requests import AlterJob
@@ -19,15 +24,15 @@ async def qalter(call: Call, arguments: Arguments) -> int:
         raise WrongFlag("say what to change, as in qalter -l walltime=04:00:00 JOB; see --help")
     holds = members = limit = None
     try:
-        typed = (Given(flag, value) for flag, value in arguments.options)
-        choices = Choices(typed, lambda: datetime.now(call.zone))
+        typed = (GivenOption(flag, value) for flag, value in arguments.options)
+        choices = SubmitOptions(typed, lambda: datetime.now(call.zone))
         if choices.block or "interactive" in choices.fields:
             raise BadOption(choices.last["-W"], "block and interactive are for qsub only")
         if "-h" in choices.last:
-            with reading(choices.last["-h"]) as text:
+            with parsing_option(choices.last["-h"]) as text:
                 holds = parse_letters(text, "uos", "n").replace("n", "")
         if "-t" in choices.last:
-            with reading(choices.last["-t"]) as text:
+            with parsing_option(choices.last["-t"]) as text:
                 members, limit = split_limit(text)
         paths = await caller_context.stream_paths(call, choices, call.directory, call.directory)
         fields = choices.fields | paths

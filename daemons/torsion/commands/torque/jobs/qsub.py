@@ -2,7 +2,7 @@
 
 This code runs inside trqauthd. The installed qsub is only a relay (commands/relay.py). A new flag
 is defined in QSUB below, or in options.py if qalter has it too, and its value is parsed by
-`Choices`.
+`SubmitOptions`.
 """
 
 import re
@@ -11,18 +11,23 @@ from datetime import datetime
 
 import msgspec
 
-from torsion.commands.framework.call import Call, Failure
+from torsion.commands.framework.call import Call
 from torsion.commands.framework.definition import Arguments, Command, Option
 from torsion.commands.framework.parser import WrongFlag, options_of
 from torsion.commands.torque.jobs import caller_context
 from torsion.commands.torque.jobs.options import with_job_options
 from torsion.commands.torque.jobs.script_source import Source, load_script, site_settings
 from torsion.formats.torque.submission import values
-from torsion.formats.torque.submission.choices import BadOption, Choices, Given, reading
+from torsion.formats.torque.submission.choices import (
+    BadOption,
+    GivenOption,
+    SubmitOptions,
+    parsing_option,
+)
 from torsion.formats.typography import unquoted
-from torsion.model.cluster.account_names import readings, same_name
+from torsion.model.cluster.account_names import possible_names, same_name
 from torsion.model.cluster.hostnames import HostNames
-from torsion.model.errors import Code, Refused
+from torsion.model.errors import Code, Failure, Refused
 from torsion.model.job.spec import Array, Identity, JobSpec
 from torsion.model.resources.parsing import parse_request
 from torsion.model.resources.resource_names import WIDTHS
@@ -42,9 +47,9 @@ async def qsub(call: Call, arguments: Arguments) -> int:
         call.retry_for(float(site["CLIENTRETRY"]))
     path, command = _script_or_command(arguments)
     source = await load_script(call, arguments, path, site.get("SUBMITFILTER", ""), _KNOWN)
-    typed = (Given(flag, value) for flag, value in arguments.options)
+    typed = (GivenOption(flag, value) for flag, value in arguments.options)
     try:
-        choices = Choices([*source.options, *typed], lambda: datetime.now(call.zone))
+        choices = SubmitOptions([*source.options, *typed], lambda: datetime.now(call.zone))
         choices.fields.setdefault("name", _default_name(path, arguments.after_dashes))
         request = await _request(call, arguments, choices, source, command)
         submitted = await _submit(call, choices, request)
@@ -94,7 +99,11 @@ def _default_name(path: str | None, command: tuple[str, ...] | None) -> str:
 
 
 async def _request(
-    call: Call, arguments: Arguments, choices: Choices, source: Source, command: tuple[str, ...]
+    call: Call,
+    arguments: Arguments,
+    choices: SubmitOptions,
+    source: Source,
+    command: tuple[str, ...],
 ) -> Submit:
     last = choices.last
     init_dir = await caller_context.directory(call, last["-d"]) if "-d" in last else ""
@@ -128,7 +137,7 @@ async def _request(
     )
 
 
-def _resources(choices: Choices) -> dict[str, str]:
+def _resources(choices: SubmitOptions) -> dict[str, str]:
     resources = choices.normal_resources()
     widths = {name: resources[name] for name in WIDTHS if name in resources}
     try:
@@ -139,11 +148,11 @@ def _resources(choices: Choices) -> dict[str, str]:
     try:
         parse_request(widths, strict=True)
     except Refused as error:
-        raise Failure(choices.blamed(error).detail, _CONFLICT_STATUS) from None
+        raise Failure(choices.with_script_lines(error).detail, _CONFLICT_STATUS) from None
     return resources
 
 
-def _array(choices: Choices) -> Array | None:
+def _array(choices: SubmitOptions) -> Array | None:
     asked = [choices.last[flag] for flag in ("-t", "-J") if flag in choices.last]
     typed = [given for given in asked if not given.where] or asked
     if len(typed) > 1:
@@ -159,7 +168,7 @@ def _array(choices: Choices) -> Array | None:
 
 
 def _check_interactive(
-    call: Call, choices: Choices, spec: JobSpec, has_command: bool, is_array: bool
+    call: Call, choices: SubmitOptions, spec: JobSpec, has_command: bool, is_array: bool
 ) -> None:
     if not spec.interactive:
         for flag in ("-x", "-X"):
@@ -176,7 +185,7 @@ def _check_interactive(
         raise Failure("-X needs DISPLAY, which is not set; log in with ssh -X")
 
 
-async def _check_project(call: Call, choices: Choices) -> None:
+async def _check_project(call: Call, choices: SubmitOptions) -> None:
     """In Torque, root's -P names the user to run as. Here that job would run as root."""
     given = choices.last.get("-P")
     if given and call.caller.uid == 0 and "-u" not in choices.last:
@@ -186,8 +195,8 @@ async def _check_project(call: Call, choices: Choices) -> None:
             raise BadOption(given, f"{advice}, or add -u root")
 
 
-async def _run_as(call: Call, given: Given) -> Identity | None:
-    with reading(given) as text:
+async def _run_as(call: Call, given: GivenOption) -> Identity | None:
+    with parsing_option(given) as text:
         entries = values.parse_items(text, values.ACCOUNT_AT_HOST, "USER[@HOST],...")
     accounts = [await _account(call, given, entry) for entry in entries]
     if any(account.user == call.caller.user for account in accounts):
@@ -197,11 +206,11 @@ async def _run_as(call: Call, given: Given) -> Identity | None:
     return accounts[0]
 
 
-async def _account(call: Call, given: Given, entry: str) -> Identity:
+async def _account(call: Call, given: GivenOption, entry: str) -> Identity:
     def is_host(typed: str) -> bool:
         return any(HostNames().means(typed, host) for host in (call.host, call.server_name))
 
-    for name in readings(entry, is_host):
+    for name in possible_names(entry, is_host):
         if same_name(name, call.caller.user):
             return call.caller
         if account := await call.account(name):
@@ -210,14 +219,14 @@ async def _account(call: Call, given: Given, entry: str) -> Identity:
     raise Refused(Code.BAD_USER, given.located(f"there is no user {entry} on {call.host}{advice}"))
 
 
-async def _submit(call: Call, choices: Choices, request: Submit) -> Submitted:
+async def _submit(call: Call, choices: SubmitOptions, request: Submit) -> Submitted:
     if "-b" in choices.last:
-        with reading(choices.last["-b"]) as seconds:
+        with parsing_option(choices.last["-b"]) as seconds:
             call.retry_for(parse_count(seconds))
     try:
         return await call.ask(request, Submitted)
     except Refused as error:
-        raise choices.blamed(error) from None
+        raise choices.with_script_lines(error) from None
 
 
 QSUB = Command(

@@ -8,16 +8,17 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
-from torsion.commands.framework.call import Call, Failure
+from torsion.commands.framework.call import Call
 from torsion.commands.framework.definition import Arguments, Option
 from torsion.commands.framework.parser import MAX_OPTIONS
 from torsion.commands.framework.threads import thread_of
-from torsion.formats.torque.submission.choices import Given
+from torsion.formats.torque.submission.choices import GivenOption
 from torsion.formats.torque.submission.directives import read_directive
 from torsion.formats.torque.submission.line_endings import ScriptError, runnable
 from torsion.formats.torque.submission.script import DEFAULT_PREFIX, read_script, scan_script
 from torsion.formats.torque.submission.torque_cfg import check_submit_filter, parse_torque_cfg
 from torsion.formats.typography import unquoted
+from torsion.model.errors import Failure
 from torsion.model.job.spec import MAX_SCRIPT_BYTES
 
 _QUICK_BYTES = 8192
@@ -29,7 +30,7 @@ _Reading = TypeVar("_Reading")
 @dataclass
 class Source:
     script: bytes = b""
-    options: list[Given] = field(default_factory=list)
+    options: list[GivenOption] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
 
@@ -149,7 +150,7 @@ def _source(saved: bytes, name: str, prefix: str, known: dict[str, Option]) -> S
             if flag == "-C" and value != prefix:
                 advice = "it sets the prefix of directives, so give it on qsub's command line"
                 raise Failure(f"{where}: -C cannot be in a script; {advice}", _USAGE_STATUS)
-            source.options.append(Given(known[flag].flag, value, where))
+            source.options.append(GivenOption(known[flag].flag, value, where))
     if len(source.options) > MAX_OPTIONS:
         raise ScriptError(f"directives may give at most {MAX_OPTIONS} options")
     source.warnings += (f"{name} line {number}: {text}" for number, text in sorted(warnings))

@@ -5,12 +5,12 @@ import signal
 import sys
 from contextlib import suppress
 
-from torsion.commands.framework.call import Failure, NoAnswer
+from torsion.commands.framework.call import NoAnswer
 from torsion.commands.framework.session import Session
 from torsion.commands.torque.node import remote_exec
 from torsion.commands.torque.node.polling import ask_if_running, job_row, poll
 from torsion.formats.reasons import sentence
-from torsion.model.errors import Refused
+from torsion.model.errors import Failure, Refused
 from torsion.model.job.ids import JobRef
 from torsion.model.job.job import JobState
 from torsion.protocol.attach import Attach

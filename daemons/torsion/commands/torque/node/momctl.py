@@ -6,12 +6,12 @@ from contextlib import suppress
 
 import msgspec
 
-from torsion.commands.framework.call import Call, Failure, ServerRefused
+from torsion.commands.framework.call import Call, ServerRefused
 from torsion.commands.framework.definition import Arguments, Command, Option
 from torsion.commands.framework.parser import WrongFlag
 from torsion.commands.torque.node import own_mom
 from torsion.model.cluster.hostnames import short_name
-from torsion.model.errors import Code, Refused, listed
+from torsion.model.errors import Code, Failure, Refused, listed
 from torsion.model.text import one_line
 from torsion.model.units import parse_count
 from torsion.protocol.client.node_queries import MOM_SOCKET, Diagnose, Diagnosis

@@ -7,11 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import groupby
 from typing import NoReturn
 
-from torsion.commands.framework.call import Call, Failure
+from torsion.commands.framework.call import Call
 from torsion.commands.framework.definition import Arguments, Command, Option
 from torsion.commands.framework.parser import WrongFlag
 from torsion.commands.torque.node import launcher, remote_exec
-from torsion.model.errors import listed
+from torsion.model.errors import Failure, listed
 from torsion.model.units import parse_count
 from torsion.protocol.attach import Attach
 

@@ -7,13 +7,13 @@ import sys
 from contextlib import suppress
 from typing import NoReturn
 
-from torsion.commands.framework.call import Call, Failure, NoAnswer
+from torsion.commands.framework.call import Call, NoAnswer
 from torsion.commands.framework.definition import Arguments, Command, Option
 from torsion.commands.framework.parser import WrongFlag
 from torsion.commands.framework.session import Session
 from torsion.commands.relay import cannot_connect
 from torsion.commands.torque.node.polling import ask_if_running, job_row, poll
-from torsion.model.errors import Code, Refused
+from torsion.model.errors import Code, Failure, Refused
 from torsion.model.job.ids import JobRef
 from torsion.model.job.job import JobState
 from torsion.model.job.naming import stream_path_of

@@ -38,7 +38,7 @@ def node_attributes(row: NodeRow, zone: tzinfo) -> Attributes:
     node = row.node
     jobs = (
         f"{Ranges.of((slot, slot) for slot in tenant.slots)}/{tenant.job_id}"
-        for tenant in sorted(row.tenants, key=lambda tenant: tenant.slots)
+        for tenant in sorted(row.jobs, key=lambda tenant: tenant.slots)
     )
     every: Attributes = [
         ("state", ",".join(row.states)),
@@ -57,7 +57,7 @@ def node_attributes(row: NodeRow, zone: tzinfo) -> Attributes:
 
 
 def pro_node_attributes(row: NodeRow, zone: tzinfo, for_json: bool = False) -> Attributes:
-    node, tenants = row.node, row.tenants
+    node, tenants = row.node, row.jobs
     slots = [f"{tenant.job_id}/{slot}" for tenant in tenants for slot in tenant.slots]
     every: Attributes = [
         ("Mom", node.name),
@@ -104,7 +104,7 @@ def summary_line(row: NodeRow, zone: tzinfo) -> str:
 
 
 def jobs_line(row: NodeRow) -> str:
-    node, tenants = row.node, row.tenants
+    node, tenants = row.node, row.jobs
     suspended = sum(tenant.suspended for tenant in tenants)
     free_memory = max(0, node.hardware.memory - sum(tenant.memory for tenant in tenants))
     free_slots = max(0, node.np - sum(len(tenant.slots) for tenant in tenants))

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from torsion.formats.torque.listings.documents import Attributes
 from torsion.formats.torque.listings.job_tables import in_unit
-from torsion.model.cluster.settings import Configured, Queue
+from torsion.model.cluster.settings import AttributeValues, Queue
 from torsion.model.job.job import JobState
 from torsion.protocol.client.replies import ClusterCounts, Description
 
@@ -99,7 +99,7 @@ def server_attributes(server: Description) -> Attributes:
     return _interleaved(server.settings, reported)
 
 
-def _interleaved(configured: Configured, reported: dict[str, Attributes]) -> Attributes:
+def _interleaved(configured: AttributeValues, reported: dict[str, Attributes]) -> Attributes:
     """What was set, with each reported group just before the attribute that keys it."""
     position = {name: index for index, name in enumerate(configured.ATTRIBUTES)}
     placed = [(position[name], pair) for name, group in reported.items() for pair in group]
@@ -113,7 +113,7 @@ def _server_state(server: Description) -> str:
 
 
 def _counts(server: Description, queue: str) -> dict[str, int]:
-    states = server.census.get(queue, ClusterCounts()).states
+    states = server.counts_by_queue.get(queue, ClusterCounts()).states
     return {
         "Transit": 0,
         "Queued": states.get(JobState.QUEUED, 0),
@@ -134,6 +134,6 @@ def _totals(server: Description, queue: str) -> Attributes:
 def _assigned(server: Description, queue: str) -> Attributes:
     return [
         (f"resources_assigned.{name}", f"{amount}b" if name == "mem" else amount)
-        for name, amount in server.census.get(queue, ClusterCounts()).assigned.items()
+        for name, amount in server.counts_by_queue.get(queue, ClusterCounts()).assigned.items()
         if amount
     ]

@@ -34,12 +34,12 @@ _FIELDS: dict[str, tuple[str, Callable[[str], object]]] = {
 }
 
 
-class Given(NamedTuple):
+class GivenOption(NamedTuple):
     flag: str
     value: str = ""
     where: str = ""  # such as `job.sh line 3`; empty for the command line
 
-    def clean(self) -> "Given":
+    def clean(self) -> "GivenOption":
         """Without the `=` or the quotes that some programs pass. -F's quotes group its words."""
         if self.flag == "-F":
             return self
@@ -51,14 +51,14 @@ class Given(NamedTuple):
 
 
 class BadOption(Exception):
-    def __init__(self, given: Given, advice: object) -> None:
+    def __init__(self, given: GivenOption, advice: object) -> None:
         shown = given.value if len(given.value) <= 80 else f"{given.value[:77]}..."
         super().__init__(given.located(f"illegal {given.flag} value '{shown}': {advice}"))
         self.given = given
 
 
 @contextmanager
-def reading(given: Given) -> Iterator[str]:
+def parsing_option(given: GivenOption) -> Iterator[str]:
     """Blames the option for a ValueError."""
     try:
         yield given.value
@@ -66,14 +66,14 @@ def reading(given: Given) -> Iterator[str]:
         raise BadOption(given, error) from None
 
 
-class Choices:
+class SubmitOptions:
     """Raises BadOption. Options that need the caller's files are left in `last`."""
 
-    def __init__(self, options: Iterable[Given], now: Callable[[], datetime]) -> None:
+    def __init__(self, options: Iterable[GivenOption], now: Callable[[], datetime]) -> None:
         self.fields: dict[str, object] = {}  # of JobSpec
-        self.last: dict[str, Given] = {}  # by flag, and under `depend` for that attribute
-        self.resources: dict[str, Given] = {}
-        self.variables: dict[str, tuple[str | None, Given]] = {}
+        self.last: dict[str, GivenOption] = {}  # by flag, and under `depend` for that attribute
+        self.resources: dict[str, GivenOption] = {}
+        self.variables: dict[str, tuple[str | None, GivenOption]] = {}
         self.after_comma: set[str] = set()  # names in -v that may be the rest of a value
         self.depend: str | None = None
         self.block = False
@@ -83,14 +83,14 @@ class Choices:
             given = given.clean()
             self.last[given.flag] = given
             if given.flag in ("-l", "-v", "-W"):
-                with reading(given):
+                with parsing_option(given):
                     self._accumulate(given)
         self.fields |= self._lists
         for given in self.last.values():
-            with reading(given):
+            with parsing_option(given):
                 self._settle(given, now)
 
-    def warn(self, given: Given, text: str) -> None:
+    def warn(self, given: GivenOption, text: str) -> None:
         self.warnings.append(given.located(text))
 
     def normal_resources(self, may_unset: bool = False) -> dict[str, str]:
@@ -102,13 +102,13 @@ class Choices:
                     normal[name] = resource_names.normalize(name, given.value)
                 except Refused as error:
                     raise Refused(error.code, given.located(error.detail)) from None
-                if doubt := doubt_of(name, given.value):
+                if doubt := unlikely_meaning(name, given.value):
                     self.warn(given, f"{name}={given.value} means {doubt}")
             else:
                 normal[name] = given.value
         return normal
 
-    def blamed(self, error: Refused) -> Refused:
+    def with_script_lines(self, error: Refused) -> Refused:
         """The server's refusal, with the lines of the script that led to it."""
         words = set(re.findall(r"\w+", error.detail.partition("(did you mean")[0]))
         named = [given for name, given in self.resources.items() if name in words]
@@ -146,7 +146,7 @@ class Choices:
         places = " and ".join(dict.fromkeys(given.where for given in named if given.where))
         return Refused(error.code, f"{places}: {error.detail}") if places else error
 
-    def _accumulate(self, given: Given) -> None:
+    def _accumulate(self, given: GivenOption) -> None:
         if given.flag == "-l":
             for name, value in values.parse_resources(given.value):
                 self._resource(name, value, given)
@@ -161,14 +161,14 @@ class Choices:
             for name, value in values.parse_attributes(given.value):
                 self._attribute(name, value, given)
 
-    def _resource(self, name: str, value: str, given: Given) -> None:
+    def _resource(self, name: str, value: str, given: GivenOption) -> None:
         if name.lower() == "depend":
             self._depend(value, given)
         else:
             known = name.lower() if name.lower() in resource_names.KNOWN else name
             self.resources[known] = given._replace(value=value)
 
-    def _hint(self, hint: str, given: Given) -> None:
+    def _hint(self, hint: str, given: GivenOption) -> None:
         """As in Torque, several -W x add up, so their flags and licences do too."""
         for name, value in read_hint(hint):
             earlier = self.resources.get(name)
@@ -178,7 +178,7 @@ class Choices:
         if not re.search("(?i)depend[:=]", hint):  # the server would take that for a resource
             self._extend("hints", (hint,))
 
-    def _attribute(self, name: str, value: str, given: Given) -> None:
+    def _attribute(self, name: str, value: str, given: GivenOption) -> None:
         match name:
             case "depend":
                 self._depend(value, given)
@@ -205,7 +205,7 @@ class Choices:
     def _extend(self, field: str, items: tuple[str, ...]) -> None:
         self._lists[field] = self._lists.get(field, ()) + items
 
-    def _depend(self, value: str, given: Given) -> None:
+    def _depend(self, value: str, given: GivenOption) -> None:
         """Two in a script, or two on the command line, must both hold."""
         if not _DEPENDENCY.match(value.lower()):  # the server reads the rest
             raise ValueError(
@@ -217,7 +217,7 @@ class Choices:
         self.depend = f"{self.depend},{value}" if adds else value
         self.last["depend"] = given
 
-    def _settle(self, given: Given, now: Callable[[], datetime]) -> None:
+    def _settle(self, given: GivenOption, now: Callable[[], datetime]) -> None:
         match given.flag:
             case flag if flag in _FIELDS:
                 field, parse = _FIELDS[flag]
@@ -248,7 +248,7 @@ class Choices:
                     self.warn(given, "-m j has no effect: an array sends one summary")
 
 
-def doubt_of(name: str, value: str) -> str:
+def unlikely_meaning(name: str, value: str) -> str:
     """What a value means, if that is unlikely to be what was meant."""
     bare = int(value) if re.fullmatch("[0-9]{1,9}", value) else 0
     if name in resource_names.SIZES and 0 < bare < 1 << 20:

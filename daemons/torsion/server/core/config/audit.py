@@ -5,7 +5,8 @@ from itertools import islice
 
 from msgspec.structs import replace
 
-from torsion.protocol.client.audit import EXISTENCE, Edited, EditPage, Edits, ListEdits
+from torsion.model.cluster.audit import EXISTENCE, Edited, Edits
+from torsion.protocol.client.audit import EditPage, ListEdits
 from torsion.server.core.access import Requestor, Role
 from torsion.server.core.state import ServerState
 

@@ -11,11 +11,11 @@ from torsion.formats.torque import attribute_edits
 from torsion.formats.torque.attribute_edits import Values
 from torsion.formats.torque.qmgr_language import ATTRIBUTES
 from torsion.model.cluster.attributes import AttributeKind
+from torsion.model.cluster.audit import EXISTENCE, Edits
 from torsion.model.cluster.node import Node
 from torsion.model.cluster.settings import Queue
 from torsion.model.errors import Code, Refused, did_you_mean
 from torsion.model.resources import resource_names
-from torsion.protocol.client.audit import EXISTENCE, Edits
 from torsion.protocol.client.replies import Done
 from torsion.protocol.client.requests import Configure, Declare, QmgrCommand, QmgrObject
 from torsion.protocol.mom import RequestHeartbeat

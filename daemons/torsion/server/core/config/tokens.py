@@ -3,9 +3,10 @@
 import re
 
 from torsion.model.cluster.account_names import same_name
+from torsion.model.cluster.tokens import MAX_TOKENS, Token, TokenKind
 from torsion.model.errors import Code, Refused
 from torsion.protocol.client import tokens
-from torsion.protocol.client.tokens import MAX_TOKENS, Token, TokenKind, TokenList
+from torsion.protocol.client.tokens import TokenList
 from torsion.server.core.access import Requestor, Role
 from torsion.server.core.state import ServerState
 

@@ -63,7 +63,7 @@ def describe(state: ServerState, requestor: Requestor, query: Describe) -> Descr
         now=state.now,
         settings=replace(settings, values=values, declared=()),
         queues=sorted(state.queues.values(), key=lambda queue: queue.position),
-        census={
+        counts_by_queue={
             name: ClusterCounts(dict(+index.states[name]), dict(+index.assigned[name]))
             for name in (WHOLE_SERVER, *state.queues)
         },

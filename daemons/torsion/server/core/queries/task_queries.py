@@ -10,11 +10,11 @@ from itertools import islice
 
 from msgspec.structs import replace
 
-from torsion.model.cluster.account_names import name_key, readings
+from torsion.model.cluster.account_names import name_key, possible_names
 from torsion.model.job.job import Job
 from torsion.model.job.ranges import Ranges
 from torsion.model.job.task import Task
-from torsion.protocol.client.job_summary import job_phase, overview, task_phase, waiting_phase
+from torsion.protocol.client.job_summary import job_phase, job_view_of, task_phase, waiting_phase
 from torsion.protocol.client.task_requests import (
     MAX_LISTED,
     BrowseJobs,
@@ -59,7 +59,7 @@ def browse(
     )
     most, name = _bounded(query.limit, MAX_LISTED), query.name.casefold()
     is_host = partial(access.is_known_host, state)
-    users = {name_key(name) for typed in query.users for name in readings(typed, is_host)}
+    users = {name_key(name) for typed in query.users for name in possible_names(typed, is_host)}
     found: list[JobView] = []
     work = last = 0
     for each in every:
@@ -90,7 +90,7 @@ def browse(
 
 
 def job_view(state: ServerState, job: Job) -> JobView:
-    view = overview(job)
+    view = job_view_of(job)
     if job.ended:
         return view
     if job.has_members:

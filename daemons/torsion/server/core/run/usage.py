@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from torsion.model.cluster.sharing import FairShareUsage
+from torsion.model.cluster.fair_share_usage import FairShareUsage
 from torsion.model.job.job import Job
 from torsion.model.job.run import Part, PartState, Run, Usage
 from torsion.server.core.state import ServerState

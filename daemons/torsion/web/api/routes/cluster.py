@@ -26,7 +26,7 @@ def list_queues(server: UserClient) -> QueueList:
             started=queue.flag("started"),
             resources_default=queue.each("resources_default"),
             resources_max=queue.each("resources_max"),
-            **work_in(found.census[queue.name]),
+            **work_in(found.counts_by_queue[queue.name]),
         )
         for queue in found.queues
     ]
@@ -51,9 +51,9 @@ def _node(row: NodeRow) -> Node:
         gpus=node.gpus,
         gpus_busy=busy_gpus(row),
         memory_bytes=node.hardware.memory,
-        memory_assigned_bytes=sum(job.memory for job in row.tenants),
+        memory_assigned_bytes=sum(job.memory for job in row.jobs),
         load_average=float(load) if load else None,
-        job_ids=sorted({JobRef.parse(job.job_id).number for job in row.tenants}),
+        job_ids=sorted({JobRef.parse(job.job_id).number for job in row.jobs}),
     )
 
 

@@ -8,7 +8,7 @@ from fastapi import APIRouter, Query
 from torsion.client import work
 from torsion.client.forms import Cancellation, JobChanges, NewJob, NewJobs, NewScript
 from torsion.commands.framework.call import NoAnswer
-from torsion.formats.explanations import verdict_line
+from torsion.formats.explanations import node_reason_line
 from torsion.model.errors import Refused
 from torsion.model.job.ids import JobRef
 from torsion.protocol.client import task_views
@@ -108,7 +108,7 @@ def _outlook(server: ServerClient, job: task_views.JobView) -> work.Outlook | No
         line=found.line,
         start_at=to_responses.moment_if(found.estimate.start_at) if found.estimate else None,
         certainty=found.estimate.certainty if found.estimate else None,
-        nodes=[verdict_line(verdict, None) for verdict in found.verdicts],
+        nodes=[node_reason_line(verdict, None) for verdict in found.node_reasons],
     )
 
 

@@ -51,7 +51,7 @@ class _ClusterCollector(Collector):
         meaning = "Jobs, where an array or a sweep counts by its subtasks."
         jobs = GaugeMetricFamily("torsion_jobs", meaning, labels=["queue", "state"])
         for queue in queues:
-            for state, count in work_in(self.server.census[queue.name]).items():
+            for state, count in work_in(self.server.counts_by_queue[queue.name]).items():
                 jobs.add_metric([queue.name, state], count)
         yield jobs
         for flag, meaning in (("enabled", "accepts"), ("started", "starts")):

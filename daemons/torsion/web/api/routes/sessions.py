@@ -4,15 +4,10 @@ from fastapi import APIRouter, Response
 
 from torsion.client.cluster import Caller, SignedIn
 from torsion.client.forms import SignIn
+from torsion.model.cluster.tokens import digest_of, new_secret
 from torsion.protocol.client.replies import Description
 from torsion.protocol.client.requests import Describe
-from torsion.protocol.client.tokens import (
-    RedeemLink,
-    RevokeTokens,
-    TokenList,
-    digest_of,
-    new_secret,
-)
+from torsion.protocol.client.tokens import RedeemLink, RevokeTokens, TokenList
 from torsion.web.api.server_client import ServerClient
 from torsion.web.api.to_responses import moment
 from torsion.web.auth import Context, UserClient, split_secret

@@ -1,4 +1,4 @@
-"""Who has used the cluster, and who has booked it."""
+"""The stored use of the cluster by a user, group or account, for fair share."""
 
 from torsion.model.record import Record
 
@@ -19,20 +19,3 @@ class FairShareUsage(Record, frozen=True):
         if not half_life:
             return self.slot_seconds
         return float(self.slot_seconds * 0.5 ** (max(0.0, now - self.at) / half_life))
-
-
-class Reservation(Record, frozen=True):
-    """Whole nodes set aside for a time. With nobody admitted, it is for maintenance."""
-
-    name: str
-    nodes: tuple[str, ...]
-    start: float
-    end: float | None = None
-    users: tuple[str, ...] = ()
-    groups: tuple[str, ...] = ()
-    accounts: tuple[str, ...] = ()
-    queues: tuple[str, ...] = ()
-
-    @property
-    def key(self) -> str:
-        return self.name
