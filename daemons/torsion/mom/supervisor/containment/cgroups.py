@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from torsion.model.job.run import Usage
 from torsion.mom.supervisor import kernel
+from torsion.mom.supervisor.containment.pids import ProcessStat
 from torsion.mom.supervisor.containment.process_tracker import ProcessTracker
 
 TREE, V1, V2, BARE_V2 = "process tree", "cgroup v1", "cgroup v2", "cgroup v2 without controllers"
@@ -84,7 +85,7 @@ class BareCgroup2(_Cgroup):
     def freeze(self, frozen: bool) -> None:
         kernel.write(self._file("cgroup.freeze"), int(frozen))
 
-    def _sample(self, stats: dict[int, list[bytes]]) -> Usage:
+    def _sample(self, stats: dict[int, ProcessStat]) -> Usage:
         return Usage(0.0, self._cput(), super()._sample(stats).mem)
 
     def _cput(self) -> float:
@@ -124,7 +125,7 @@ class Cgroup2(BareCgroup2):
     def _pids_directory(self) -> str:
         return self.directories[UNIFIED] if os.access(self._file("pids.max"), os.F_OK) else ""
 
-    def _sample(self, stats: dict[int, list[bytes]]) -> Usage:
+    def _sample(self, stats: dict[int, ProcessStat]) -> Usage:
         stat = kernel.read(self._file("memory.stat"))
         shared = kernel.read_field(stat, b"shmem")
         held, cache = kernel.read_field(stat, b"anon"), kernel.read_field(stat, b"file")
@@ -216,7 +217,7 @@ class Cgroup1(_Cgroup):
     def _pids_directory(self) -> str:
         return self.directories.get("pids", "")
 
-    def _sample(self, stats: dict[int, list[bytes]]) -> Usage:
+    def _sample(self, stats: dict[int, ProcessStat]) -> Usage:
         stat = kernel.read(self._file("memory.stat"))
         shared = kernel.read_field(stat, b"shmem")
         held, cache = kernel.read_field(stat, b"rss"), kernel.read_field(stat, b"cache")

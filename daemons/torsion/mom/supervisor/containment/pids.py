@@ -13,13 +13,37 @@ from torsion.mom.supervisor import kernel
 SUPERVISOR_NAME = b"pbs_supervisor"
 PID_FILE_SUFFIX = ".pids"  # after the path of a part's record
 TICKS = os.sysconf("SC_CLK_TCK")
-# Fields of /proc/PID/stat, counted from the one after the name.
-STATE, PARENT, SESSION, THREADS, STARTED = 0, 1, 3, 17, 19
 
 
-def stat_of(pid: int) -> list[bytes]:
-    """Empty if there is no such process."""
-    return kernel.read(f"/proc/{pid}/stat").rpartition(b") ")[2].split()
+class ProcessStat(NamedTuple):
+    """The fields of /proc/PID/stat that Torsion uses. Times are in clock ticks."""
+
+    state: bytes
+    parent: int
+    session: int
+    cpu_ticks: int  # This includes the children that the process has waited for.
+    threads: int
+    started: int
+    virtual_bytes: int
+    resident_pages: int
+
+
+def stat_of(pid: int) -> ProcessStat | None:
+    """Returns None if there is no such process."""
+    # The name may hold spaces and brackets, so the fields are counted from the one after it.
+    fields = kernel.read(f"/proc/{pid}/stat").rpartition(b") ")[2].split(None, 22)
+    if not fields:
+        return None
+    return ProcessStat(
+        state=fields[0],
+        parent=int(fields[1]),
+        session=int(fields[3]),
+        cpu_ticks=sum(map(int, fields[11:15])),
+        threads=int(fields[17]),
+        started=int(fields[19]),
+        virtual_bytes=int(fields[20]),
+        resident_pages=int(fields[21]),
+    )
 
 
 def ticks_since_boot() -> int:
@@ -52,17 +76,17 @@ class Process(NamedTuple):
 def identify(pid: int) -> Process | None:
     """None once it has ended. A zombie's other threads may still hold its locks and its ports."""
     stat = stat_of(pid)
-    if not stat or (stat[STATE] in b"ZX" and int(stat[THREADS]) <= 1):
+    if not stat or (stat.state in b"ZX" and stat.threads <= 1):
         return None
-    return Process(pid, int(stat[STARTED]))
+    return Process(pid, stat.started)
 
 
 def children_of(pid: int) -> list[Process]:
-    return [process for process, stat in _every_process() if int(stat[PARENT]) == pid]
+    return [process for process, stat in _every_process() if stat.parent == pid]
 
 
 def supervisor_above(pid: int) -> Process | None:
-    while (stat := stat_of(pid)) and (parent := identify(pid := int(stat[PARENT]))):
+    while (stat := stat_of(pid)) and (parent := identify(pid := stat.parent)):
         if parent.is_supervisor:
             return parent
     return None
@@ -72,14 +96,14 @@ def family(roots: Iterable[Process]) -> set[Process]:
     """Those that still exist, with their descendants and the other members of their sessions."""
     stats = dict(_every_process())
     children: dict[int, list[Process]] = defaultdict(list)
-    sessions: dict[bytes, list[Process]] = defaultdict(list)
+    sessions: dict[int, list[Process]] = defaultdict(list)
     for process, stat in stats.items():
-        children[int(stat[PARENT])].append(process)
-        sessions[stat[SESSION]].append(process)
-    sessions.pop(b"0", None)  # stands for any session of another pid namespace
+        children[stat.parent].append(process)
+        sessions[stat.session].append(process)
+    sessions.pop(0, None)  # stands for any session of another pid namespace
     found = [process for process in roots if process in stats]
     for process in found:
-        found += children.pop(process.pid, []) + sessions.pop(stats[process][SESSION], [])
+        found += children.pop(process.pid, []) + sessions.pop(stats[process].session, [])
     return {process for process in found if process.pid != os.getpid()}
 
 
@@ -98,10 +122,10 @@ def kill_families(roots: Iterable[Process], seconds: float) -> None:
         time.sleep(0.01)
 
 
-def _every_process() -> Iterator[tuple[Process, list[bytes]]]:
+def _every_process() -> Iterator[tuple[Process, ProcessStat]]:
     for name in os.listdir("/proc"):
         if name.isdigit() and (stat := stat_of(int(name))):
-            yield Process(int(name), int(stat[STARTED])), stat
+            yield Process(int(name), stat.started), stat
 
 
 class PidFile:

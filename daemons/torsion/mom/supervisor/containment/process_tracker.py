@@ -9,11 +9,10 @@ from contextlib import suppress
 
 from torsion.model.job.run import Usage
 from torsion.mom.supervisor import kernel
-from torsion.mom.supervisor.containment.pids import PARENT, THREADS, TICKS, stat_of
+from torsion.mom.supervisor.containment.pids import TICKS, ProcessStat, stat_of
 from torsion.mom.supervisor.loop import EventLoop
 
 _PAGE = os.sysconf("SC_PAGE_SIZE")
-_TIMES, _VIRTUAL, _RESIDENT = slice(11, 15), 20, 21  # further fields of `stat_of`
 
 
 def oom_score_for(memory: int) -> int:
@@ -87,7 +86,7 @@ class ProcessTracker:
         children: dict[int, list[int]] = {}
         for pid in every - self._unrelated_pids - self._loop.helpers:
             if stat := stat_of(pid):
-                children.setdefault(int(stat[PARENT]), []).append(pid)
+                children.setdefault(stat.parent, []).append(pid)
         found = children.pop(os.getpid(), [])
         for pid in found:
             found += children.pop(pid, ())
@@ -123,11 +122,11 @@ class ProcessTracker:
     def measure(self) -> Usage:
         """So far, without walltime."""
         stats = {pid: stat for pid in self.pids() if (stat := stat_of(pid))}
-        threads = sum(int(stat[THREADS]) for stat in stats.values())
+        threads = sum(stat.threads for stat in stats.values())
         self._most_threads = max(self._most_threads, threads)
         self.note_processes(stats)
         now, before = self._sample(stats), self._usage
-        virtual = sum(int(stat[_VIRTUAL]) for stat in stats.values())
+        virtual = sum(stat.virtual_bytes for stat in stats.values())
         cput, mem = max(before.cput, now.cput), max(before.mem, now.mem)
         self._usage = Usage(0.0, cput, mem, max(before.vmem, virtual))
         return self._usage
@@ -154,10 +153,10 @@ class ProcessTracker:
         if self.watches_memory:
             self._node_oom_kills.append(kernel.read_field(kernel.read("/proc/vmstat"), b"oom_kill"))
 
-    def _sample(self, stats: dict[int, list[bytes]]) -> Usage:
+    def _sample(self, stats: dict[int, ProcessStat]) -> Usage:
         self._count_oom_kills()
-        ticks = sum(int(field) for stat in stats.values() for field in stat[_TIMES])
-        resident = sum(int(stat[_RESIDENT]) for stat in stats.values()) * _PAGE
+        ticks = sum(stat.cpu_ticks for stat in stats.values())
+        resident = sum(stat.resident_pages for stat in stats.values()) * _PAGE
         if 0 < self._memory < resident:
             # Dearer to read, but it counts a page that processes share only once.
             rollups = (kernel.read(f"/proc/{pid}/smaps_rollup") for pid in stats)
