@@ -80,11 +80,10 @@ class JobOutput:
         tail.close()
         return replace(obit, printed=tail.printed, output=tail.data)
 
-    def spool_instead(self, failure: Reason) -> bool:
-        """Moves a stream whose directory is missing to the spool. Whether that was the trouble."""
-        if failure.kind != ReasonKind.OUTPUT_DIRECTORY_MISSING:
+    def spool_instead(self, result: ChildResult) -> bool:
+        """If a stream's directory was missing, moves the stream to the spool and returns True."""
+        if (index := result.stream_without_directory) is None:
             return False
-        index = int(failure.figures["stream"])
         path = streams.spool_paths(self._spec)[index]
         try:
             create_user_file(path, b"", self._account, 0o600)
@@ -108,7 +107,7 @@ class JobOutput:
             result = self._run_as_owner(
                 lambda send_result: send_result(self.open_in_child(texts)[1])
             )
-            if not (result.failure and self.spool_instead(result.failure)):
+            if not self.spool_instead(result):
                 return self.note_opened(result)
         return None
 
@@ -167,13 +166,10 @@ class JobOutput:
         """What could not be copied back. Spooled output that was not is left in the spool."""
         spec, variables, failure = self._spec, self._variables, None
         if spec.stage_out:
-            result = self._run_as_owner(
-                lambda _: staging.stage_out(spec, variables), _COPY_SECONDS, interrupted
-            )
+            work = partial(staging.stage_out, spec, variables)
+            result = self._run_as_owner(work, _COPY_SECONDS, interrupted)
             failure = result.failure
-            self._stage_out_incomplete = (
-                failure is not None and failure.kind != ReasonKind.STAGEOUT_MISSING
-            )
+            self._stage_out_incomplete = failure is not None and not result.only_sources_missing
         for index, stream in enumerate(self.streams):
             if stream.target and not interrupted():
                 failure = self._deliver(index, interrupted) or failure

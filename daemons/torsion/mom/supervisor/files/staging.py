@@ -43,14 +43,15 @@ def stage_in(spec: LaunchSpec, variables: Environment, send_result: SendResult) 
     send_result(ChildResult(paths=tuple(made)))
 
 
-def stage_out(spec: LaunchSpec, variables: Environment) -> None:
-    failure = None
+def stage_out(spec: LaunchSpec, variables: Environment, send_result: SendResult) -> None:
+    """Tries every file. A failed copy is reported in preference to a missing source."""
+    missing = failure = None
     for staged in spec.stage_out:
         local = _local(staged.local, variables)
         target, mounted = locate(staged.remote, variables)
         sources = glob.glob(local) or [local]
         if not os.path.lexists(sources[0]):
-            failure = failure or LaunchError(ReasonKind.STAGEOUT_MISSING, source=local)
+            missing = missing or LaunchError(ReasonKind.STAGEOUT_MISSING, source=local)
         elif error := (
             _copy(variables, sources, target)
             if mounted
@@ -64,6 +65,8 @@ def stage_out(spec: LaunchSpec, variables: Environment) -> None:
             remove([path for path in sources if os.path.isfile(path) and not _same(path, target)])
     if failure:
         raise failure
+    if missing:
+        send_result(ChildResult(missing.reason, only_sources_missing=True))
 
 
 def holds_results(spec: LaunchSpec, variables: Environment, path: bytes) -> bool:

@@ -29,6 +29,17 @@ class Stream(NamedTuple):
     inode: int = 0  # once it is open
 
 
+class _MissingDirectory(LaunchError):
+    """The job may be about to create the directory, so it is started again with a spool file."""
+
+    def __init__(self, index: int, path: bytes, error: OSError) -> None:
+        super().__init__(ReasonKind.OUTPUT_DIRECTORY_MISSING, path=path, error=error, stream=index)
+        self._index = index
+
+    def as_result(self) -> ChildResult:
+        return ChildResult(self.reason, stream_without_directory=self._index)
+
+
 def expand(path: str, variables: Environment) -> bytes:
     return _VARIABLE.sub(lambda name: variables.get(name[1] or name[2], name[0]), path.encode())
 
@@ -74,10 +85,11 @@ def open_all(
         try:
             file, path, diversion = _open(spec, index, stream.path, new_inode, tail)
         except OSError as error:
-            # The job may be about to make the directory, so it is started again with a spool file.
-            missing = isinstance(error, FileNotFoundError) and not (stream.target or spec.is_task)
-            kind = ReasonKind.OUTPUT_DIRECTORY_MISSING if missing else ReasonKind.OUTPUT_UNOPENABLE
-            raise LaunchError(kind, path=stream.path, error=error, stream=index) from None
+            if isinstance(error, FileNotFoundError) and not (stream.target or spec.is_task):
+                raise _MissingDirectory(index, stream.path, error) from None
+            raise LaunchError(
+                ReasonKind.OUTPUT_UNOPENABLE, path=stream.path, error=error, stream=index
+            ) from None
         files.append(file)
         paths.append(path)
         note = note or diversion

@@ -31,6 +31,10 @@ class LaunchError(Exception):
     def __init__(self, kind: ReasonKind, /, **figures: Figure | bytes | Exception) -> None:
         self.reason = Reason(kind, {name: _figure(value) for name, value in figures.items()})
 
+    def as_result(self) -> "ChildResult":
+        """Returns what a child that raises this error sends to the supervisor."""
+        return ChildResult(self.reason)
+
 
 def _figure(value: Figure | bytes | Exception) -> Figure:
     if isinstance(value, int | float):
@@ -69,7 +73,9 @@ class ChildResult(Record, frozen=True):
     numbers: tuple[int, ...] = ()
     paths: tuple[bytes, ...] = ()
     note: Reason | None = None  # for the job's owner, although the work succeeded
-    handles: tuple[int, ...] = ()  # descriptors, which travel with it
+    handles: tuple[int, ...] = ()  # These descriptors are passed along with the result.
+    stream_without_directory: int | None = None  # The index of a stream to spool instead.
+    only_sources_missing: bool = False  # Stage-out failed, but copied everything that exists.
 
 
 SendResult = Callable[[ChildResult], object]
@@ -138,8 +144,8 @@ def work_and_exit(work: Callable[[SendResult], object], send_result: SendResult)
         os.setsid()
         work(send_result)
         code = 0
-    except LaunchError as failure:
-        send_result(ChildResult(failure.reason))
+    except LaunchError as error:
+        send_result(error.as_result())
     except Exception as error:
         send_result(ChildResult(system_error(error)))
     finally:

@@ -90,7 +90,7 @@ class JobProcesses:
             output.note_opened(leader.result)
             if not (reason := leader.result.failure):
                 break
-            if not output.spool_instead(reason):
+            if not output.spool_instead(leader.result):
                 raise LaunchError(ReasonKind(reason.kind), **reason.figures)
             self._loop.run_until(self._all_ended, FILE_SECONDS)
         self._tracker.note_processes([leader.pid])
