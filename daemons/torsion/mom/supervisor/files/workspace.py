@@ -14,6 +14,7 @@ from torsion.mom.supervisor.run_record import Account, RunRecord, write_all
 from torsion.protocol.supervisor import LaunchSpec
 
 SYSTEM_TMP = "/var/tmp"  # /tmp is often in memory, where files count against a job's limit
+_LOCAL_TMP_DIRECTORIES = (SYSTEM_TMP, "/tmp")
 _REMOVAL_SECONDS = 120.0
 
 
@@ -116,8 +117,8 @@ def clean_up(loop: EventLoop, record: RunRecord, keep_tmpdir: bool = False) -> R
 
 
 def _remove_if_empty(tmpdir: str) -> bool:
-    """A site's own folder may be on a mount that hangs, so only the system's is tried here."""
-    if os.path.dirname(tmpdir) == SYSTEM_TMP:
+    """Saves a fork for most jobs. Any other directory may be on a network mount that hangs."""
+    if os.path.dirname(tmpdir) in _LOCAL_TMP_DIRECTORIES:
         with suppress(OSError):
             os.rmdir(tmpdir)
             return True
