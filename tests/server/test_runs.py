@@ -1,3 +1,6 @@
+from itertools import permutations
+
+import pytest
 from msgspec.structs import replace
 
 from tests.support.server import ANA, BEN, ROOT, ref
@@ -15,6 +18,7 @@ from torsion.protocol.client.requests import (
     RunJob,
     SignalJob,
 )
+from torsion.protocol.client.task_requests import Cancel
 from torsion.protocol.mom import AckObit, KillRun, ModifyRun, PartReport
 from torsion.protocol.scheduler import Proposal
 from torsion.protocol.store.commits import Mail
@@ -203,6 +207,47 @@ def test_restarting_pbs_mom_on_a_secondary_node_loses_no_exit_status(server):
     server.end(run, 3, node="n1")
     server.end(run, 0, node="n2")
     assert server.status(number) == ("C", 3)
+
+
+@pytest.mark.parametrize("order", list(permutations(["n1", "n2", "n3"])), ids="-".join)
+@pytest.mark.parametrize("status", [271, 3, 0])
+@pytest.mark.parametrize("stop", [DeleteJob, Cancel])
+def test_a_stopped_job_has_its_scripts_status_whichever_node_reports_first(
+    make_server, stop, status, order
+):
+    server = make_server("n1\nn2\nn3")
+    run = server.start(server.submit("nodes=3"))
+    server.ok(stop(ref(run.job)))
+    for node in order:
+        server.end(run, status if node == "n1" else 0, node=node)
+    assert server.status(run.job) == ("C", status)
+
+
+@pytest.mark.parametrize("first", [DeleteJob, RerunJob])
+def test_a_purge_does_not_take_a_stopped_sisters_status_for_the_scripts(server, first):
+    run = server.start(server.submit("nodes=2"))
+    server.ok(first(ref(run.job)), ROOT)
+    server.end(run, 0, node="n2")
+    server.ok(DeleteJob(ref(run.job), purge=True), ROOT)
+    assert server.status(run.job) == ("C", 271)
+
+
+@pytest.mark.parametrize("kind", [EndKind.EXITED, EndKind.WITHDRAWN])
+def test_a_job_that_is_deleted_before_its_script_is_sent_has_the_deleted_status(server, kind):
+    run = server.propose(server.submit("nodes=2"))
+    server.ok(DeleteJob(ref(run.job)))
+    server.end(run, 0, kind, node="n2")
+    assert server.status(run.job) == ("C", 271)
+
+
+@pytest.mark.parametrize("deleted", [False, True])
+def test_a_limit_that_a_sister_enforces_gives_the_job_its_status(server, deleted):
+    run = server.start(server.submit("nodes=2"))
+    if deleted:
+        server.ok(DeleteJob(ref(run.job)))
+    server.end(run, -11, reason=because("walltime_exceeded"), node="n2")
+    server.end(run, 271, node="n1")
+    assert server.status(run.job) == ("C", -11)
 
 
 def test_a_fault_tolerant_job_outlives_a_secondary_node(server):

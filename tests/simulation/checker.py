@@ -117,7 +117,7 @@ class Checker:
     def _note_result(self, run):
         self._results[run.id] = run
         self._check_truth_of(run.id)
-        if run.obit.kind is EndKind.EXITED and run.began and not run.stop:
+        if run.obit.kind is EndKind.EXITED and run.began:
             status = self._statuses.get(run.id)
             require(run.obit.exit_status == status, "an exit status is the script's", run.id)
 

@@ -62,13 +62,13 @@ RUN_TRANSITIONS: dict[JobState | None, dict[JobState, str]] = {
     None: {JobState.RUNNING: "a member is started"},
     JobState.RUNNING: {
         JobState.SUSPENDED: "qsig -s suspend",
-        JobState.EXITING: "one part ends while others are live",
-        JobState.COMPLETE: "the only live part ends, or qdel -p or qrerun -f",
+        JobState.EXITING: "the run gets its obit while other parts are live",
+        JobState.COMPLETE: "the last live part ends, or qdel -p or qrerun -f",
     },
     JobState.SUSPENDED: {
         JobState.RUNNING: "qsig -s resume, or the run is told to stop",
-        JobState.EXITING: "one part ends while others are live",
-        JobState.COMPLETE: "the only live part ends, or qdel -p or qrerun -f",
+        JobState.EXITING: "the run gets its obit while other parts are live",
+        JobState.COMPLETE: "the last live part ends, or qdel -p or qrerun -f",
     },
     JobState.EXITING: {JobState.COMPLETE: "the last live part ends, or qdel -p or qrerun -f"},
 }
@@ -141,6 +141,7 @@ class Condition(StrEnum):
     ALWAYS = auto()
     # These are tested when one part ends.
     SISTER_MAY_BE_LOST = auto()  # the part is a sister of a fault-tolerant job whose script runs
+    SISTER_WAS_STOPPED = auto()  # the part is a sister, and ended only because it was told to
     FIRST_OBIT = auto()  # the run has no obit yet
     OUTPUT_UNDELIVERED = auto()  # it is the first part, and could not deliver the output
     SCRIPT_FAILED_WITHOUT_NODE = auto()  # the script failed, and the job is not fault-tolerant
@@ -184,6 +185,8 @@ _ANY_KIND = None
 # In both tables, the first row applies that has the obit's kind and whose condition holds.
 PART_OBIT_RULES: ObitRules[PartOutcome] = (
     (EndKind.LOST, Condition.SISTER_MAY_BE_LOST, PartOutcome.NONE),
+    # Such a sister has no status of its own, so the run waits for that of the script.
+    (_ANY_KIND, Condition.SISTER_WAS_STOPPED, PartOutcome.NONE),
     (_ANY_KIND, Condition.FIRST_OBIT, PartOutcome.END_RUN),
     (_ANY_KIND, Condition.OUTPUT_UNDELIVERED, PartOutcome.NOTE_UNDELIVERED),
     # mpirun exits with an error long before the server hears of a dead node or a killed rank.

@@ -132,6 +132,7 @@ def _on_part_ended(state: ServerState, run: Run, part: Part, obit: Obit) -> None
     out_of_memory = obit.exit_status == ExitStatus.MEMORY
     conditions = {
         Condition.SISTER_MAY_BE_LOST: tolerant and not first and run.began and not run.obit,
+        Condition.SISTER_WAS_STOPPED: run.stop and not first and not obit.reason,
         Condition.FIRST_OBIT: not run.obit,
         Condition.OUTPUT_UNDELIVERED: first and obit.undelivered,
         Condition.SCRIPT_FAILED_WITHOUT_NODE: script_failed and not tolerant,
