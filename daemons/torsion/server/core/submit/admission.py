@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import partial
-from math import inf
 
 from msgspec.structs import replace
 
@@ -15,20 +14,18 @@ from torsion.model.job.task import Task
 from torsion.model.reason_kinds import ReasonKind
 from torsion.model.reasons import because
 from torsion.model.resources.parsing import parse_request
-from torsion.model.resources.request import ResourceRequest
-from torsion.model.resources.resource_names import SIZES, TIMES, WIDTHS, Resources, amount
-from torsion.model.units import format_size
+from torsion.model.resources.resource_names import WIDTHS, Resources, amount
 from torsion.server.core import guard
 from torsion.server.core.access import is_this_server
 from torsion.server.core.indexes import WHOLE_SERVER
 from torsion.server.core.jobs import job_records, transitions
 from torsion.server.core.state import ServerState
 from torsion.server.core.submit import quota
-from torsion.server.core.submit.feasibility import fewest_hosts, require_feasible
+from torsion.server.core.submit.feasibility import require_feasible
+from torsion.server.core.submit.queue_limits import MEMORY_PER_PROCESS, require_within
 from torsion.server.core.submit.resource_checks import require_honoured
 
 _TEMPORARY = (Code.QUEUE_DISABLED, Code.QUEUE_FULL, Code.USER_QUEUE_FULL)
-_MEMORY_PER_PROCESS = ("pmem", "mppmem", "dmem")
 _MAX_HOPS = 10
 _REROUTED_AT_ONCE = 100
 
@@ -229,7 +226,7 @@ def require_fit(state: ServerState, job: Job, queue: Queue, tasks: Sequence[Task
         asked = {name: v for name, v in sized.spec.resources.items() if name not in unasked}
         for bound, limits in bounds:
             for name, value in limits.items():
-                _require_within(state, queue, bound, name, value, asked, request)
+                require_within(state, queue, bound, name, value, asked, request)
         if not queue.routes:
             require_feasible(state, request)
         if 0 < cap < request.slots:
@@ -245,54 +242,9 @@ def _maxima(state: ServerState, queue: Queue) -> dict[str, str]:
 def _merged(weak: Resources, strong: Resources) -> dict[str, str]:
     """`strong` overrides `weak`, also where it asks for the same thing under another name."""
     hidden = set() if strong.keys().isdisjoint(WIDTHS) else set(WIDTHS)
-    if not strong.keys().isdisjoint(_MEMORY_PER_PROCESS):
+    if not strong.keys().isdisjoint(MEMORY_PER_PROCESS):
         hidden.add("mem")
     chunks = strong.get("nodes", "") + strong.get("select", "")
     if "gpus=" in chunks or "gpu" in strong.get("gres", "").lower():
         hidden.update(("gpus", "ngpus"))
     return {name: value for name, value in weak.items() if name not in hidden} | dict(strong)
-
-
-def _require_within(
-    state: ServerState,
-    queue: Queue,
-    bound: str,
-    name: str,
-    value: str,
-    asked: Resources,
-    request: ResourceRequest,
-) -> None:
-    hosts = fewest_hosts(state, request) if name in ("nodes", "nodect") else 0
-    comparisons: list[tuple[float | None, int | None, str]]
-    if name == "nodes":
-        limit = parse_request({name: value})
-        comparisons = [(hosts, limit.pieces, f"{hosts} nodes")]
-        if "ppn" in value:
-            comparisons.append((request.slots, limit.slots, f"{request.slots} slots"))
-    elif name == "nodect":
-        comparisons = [(hosts, int(value), f"{hosts} nodes")]
-    elif name in ("ncpus", "procs", "procct"):
-        comparisons = [(request.slots, int(value), f"{request.slots} slots")]
-    elif name in ("gpus", "ngpus"):
-        comparisons = [(request.gpus, int(value), f"{request.gpus} GPUs")]
-    elif name in asked:
-        comparisons = [(amount(name, asked[name]), amount(name, value), f"{name}={asked[name]}")]
-        if name in TIMES + SIZES and comparisons[0][0] == 0 and amount(name, value):
-            comparisons = [(inf, amount(name, value), f"{name}=0, which means no limit")]
-    else:
-        comparisons = []
-    per_process = not asked.keys().isdisjoint(_MEMORY_PER_PROCESS)
-    per_piece = per_process or any("mem=" in asked.get(each, "").lower() for each in WIDTHS)
-    if name == "mem" and request.memory and per_piece:
-        comparisons += [
-            (request.memory, amount(name, value), f"{format_size(request.memory)} of memory")
-        ]
-    for wanted, allowed, shown in comparisons:
-        if wanted is None or allowed is None:
-            continue
-        if wanted > allowed if bound == "max" else wanted < allowed:
-            raise Refused(
-                Code.EXCEEDS_LIMITS,
-                f"cannot satisfy queue {bound} {name} requirement: the job asks for {shown}, "
-                f"and queue {queue.name} takes at {'most' if bound == 'max' else 'least'} {value}",
-            )
