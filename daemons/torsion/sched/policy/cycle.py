@@ -30,12 +30,20 @@ class BackfillReservation(NamedTuple):
 
 
 def run_cycle(view: ClusterView, now: float) -> "Cycle":
-    return Cycle(view, now)
+    """Decides which jobs to start.
+
+    The view counts those jobs as running until it is next changed, or another cycle is run on it.
+    """
+    view.prepare(now)
+    cycle = Cycle(view, now)
+    cycle.place_jobs()
+    return cycle
 
 
 class Cycle:
+    """The decisions of one cycle, which `run_cycle` makes."""
+
     def __init__(self, view: ClusterView, now: float) -> None:
-        view.prepare(now)
         self.view = view
         self.now = now
         self.backfill = Backfill(view.nodes, now)
@@ -45,7 +53,9 @@ class Cycle:
         self._to_reserve: deque[tuple[Candidate, Demand]] = deque()
         self._reservations_left = view.backfill_depth
         self._emptied: set[ShapeGroup] = set()
-        while view.nodes.free_slots and self._walk and not self.cut_short:
+
+    def place_jobs(self) -> None:
+        while self.view.nodes.free_slots and self._walk and not self.cut_short:
             self._consider_next()
 
     @cached_property
