@@ -1,1 +1,1 @@
-"""Torque's texts, in and out. Nothing here does I/O."""
+"""Parses and writes the texts that users and sites see. Nothing here does I/O."""

@@ -1,4 +1,4 @@
-"""The account of one job that `torsion why` gives."""
+"""Writes the explanation of one job that `torsion why` prints."""
 
 from collections.abc import Iterator
 from datetime import datetime, tzinfo
@@ -40,13 +40,17 @@ _ESTIMATES = {
 }
 _NAMED_NODES = 8
 
-Line = tuple[str, str]  # a label, which is empty where the last one goes on, and its text
+Line = tuple[str, str]  # a label, which is empty on a continuation line, and its text
 
 
 def explain_job(
-    row: JobRow, reason: Reason | None, line: Explanation | None, now: float, zone: tzinfo | None
+    row: JobRow,
+    reason: Reason | None,
+    explanation: Explanation | None,
+    now: float,
+    zone: tzinfo | None,
 ) -> str:
-    """`line` is what the scheduler adds about a job that is in line."""
+    """`explanation` is what the scheduler adds about a job that may start."""
     job, lines = row.job, list[Line]()
     if reason and reason.kind != ReasonKind.STARTED:
         cause, way_out = words(reason, zone)
@@ -54,38 +58,41 @@ def explain_job(
         lines += [("What helps", way_out)] if way_out else []
     if job.spec.resources:
         lines.append(("Asks for", ",".join(f"{k}={v}" for k, v in job.spec.resources.items())))
-    if line and line.place:
-        lines += _standing(line, now, zone)
+    if explanation and explanation.place:
+        lines += _queue_position(explanation, now, zone)
     lines += _run(row, now, zone)
     heading = f"Job {row.id} ({job_name_of(job, row.member)}, {job.owner.user}, queue {job.queue})"
     body = (f"  {label + ':' * bool(label):12}{text}" for label, text in lines)
     return "".join(f"{one_line(text)}\n" for text in (f"{heading} {_STATES[row.state]}.", *body))
 
 
-def node_reason_line(verdict: NodeReason, zone: tzinfo | None, most: int = _NAMED_NODES) -> str:
-    names = verdict.nodes[:most]
-    more = f" and {verdict.count - len(names)} more" if verdict.count > len(names) else ""
-    return f"{', '.join(names)}{more}: {words(verdict.reason, zone).cause}"
+def node_reason_line(node_reason: NodeReason, zone: tzinfo | None, most: int = _NAMED_NODES) -> str:
+    names = node_reason.nodes[:most]
+    more = f" and {node_reason.count - len(names)} more" if node_reason.count > len(names) else ""
+    return f"{', '.join(names)}{more}: {words(node_reason.reason, zone).cause}"
 
 
-def _standing(line: Explanation, now: float, zone: tzinfo | None) -> Iterator[Line]:
-    if line.estimate:
-        yield "Start", _estimate(line.estimate, now, zone)
-    yield "In line", f"{line.place} of {line.line}, with priority {round(line.priority)}"
-    parts = [*line.points.values(), *(share.points for share in line.shares)]
-    whole = iter(_rounded(parts, round(line.priority)))
-    for part in line.points:
+def _queue_position(explanation: Explanation, now: float, zone: tzinfo | None) -> Iterator[Line]:
+    if explanation.estimate:
+        yield "Start", _estimate(explanation.estimate, now, zone)
+    yield (
+        "In line",
+        f"{explanation.place} of {explanation.line}, with priority {round(explanation.priority)}",
+    )
+    parts = [*explanation.points.values(), *(share.points for share in explanation.shares)]
+    whole = iter(_rounded(parts, round(explanation.priority)))
+    for part in explanation.points:
         if (points := next(whole)) or part == "age":
             yield "", f"{points:+8} for {_POINTS.get(part, part)}"
-    for share in line.shares:
+    for share in explanation.shares:
         use = f"{share.percent:.1f}% of recent use, against a target of {share.target:.1f}%"
         yield "", f"{next(whole):+8} for fair share: {share.kind} {share.name} has {use}"
-    for position, verdict in enumerate(line.node_reasons):
-        yield "" if position else "Nodes", node_reason_line(verdict, zone)
+    for position, node_reason in enumerate(explanation.node_reasons):
+        yield "" if position else "Nodes", node_reason_line(node_reason, zone)
 
 
 def _rounded(parts: list[float], total: int) -> list[int]:
-    """So that they add up to `total`, those with the largest fractions go up."""
+    """Rounds the parts so that they add up to `total`: those with the largest fractions go up."""
     whole = [floor(part) for part in parts]
     by_fraction = sorted(range(len(parts)), key=lambda index: whole[index] - parts[index])
     for index in by_fraction[: total - sum(whole)]:
@@ -99,14 +106,15 @@ def _estimate(estimate: Estimate, now: float, zone: tzinfo | None) -> str:
 
 
 def _run(row: JobRow, now: float, zone: tzinfo | None) -> Iterator[Line]:
-    need, waiting = row.job.request, row.state in (JobState.QUEUED, JobState.HELD, JobState.WAITING)
+    request = row.job.request
+    waiting = row.state in (JobState.QUEUED, JobState.HELD, JobState.WAITING)
     if row.run and not waiting:
         hosts = listed((part.node for part in row.run.parts), _NAMED_NODES)
         yield "Started", f"{_time(row.run.started_at, zone)} on {hosts}"
-        limit = f" of {format_duration(need.walltime)}" if need.walltime else ""
+        limit = f" of {format_duration(request.walltime)}" if request.walltime else ""
         used = [f"walltime {format_duration(elapsed(row, now))}{limit}"]
         if row.usage and row.usage.mem:  # none until its node first reports
-            limit = f" of {format_size(need.memory)}" if need.memory else ""
+            limit = f" of {format_size(request.memory)}" if request.memory else ""
             used.append(f"CPU time {format_duration(row.usage.cput)}")
             used.append(f"memory {format_size(row.usage.mem)}{limit}")
         yield "Used", ", ".join(used)

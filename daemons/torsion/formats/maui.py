@@ -1,4 +1,4 @@
-"""Maui's layouts, and its way of writing times."""
+"""Writes the output of Maui's commands, and parses times as Maui writes them."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -79,8 +79,8 @@ def section(title: str, last_columns: tuple[str, str]) -> str:
 
 
 def active_line(row: JobRow, now: float, zone: tzinfo) -> str:
-    need = row.job.request
-    left = span(need.walltime - elapsed(row, now)) if need.walltime else NO_LIMIT
+    request = row.job.request
+    left = span(request.walltime - elapsed(row, now)) if request.walltime else NO_LIMIT
     return _line(row, _STATES[row.state], left, date(row.run.started_at if row.run else now, zone))
 
 
@@ -91,7 +91,7 @@ def waiting_line(row: JobRow, state: JobState, zone: tzinfo) -> str:
 
 
 def activity(jobs: int, slots: tuple[int, int], nodes: tuple[int, int]) -> str:
-    """Each pair is how many are in use, of how many."""
+    """The summary line of showq. Each pair is the number in use and the total."""
 
     def use(used: int, total: int, noun: str) -> str:
         return f"{used:4d} of {total:4d} {noun + ' Active':17} ({100 * used / (total or 1):.2f}%)"
@@ -101,35 +101,38 @@ def activity(jobs: int, slots: tuple[int, int], nodes: tuple[int, int]) -> str:
 
 
 def job_report(
-    row: JobRow, line: Explanation | None, now: float, zone: tzinfo, by_node: bool
+    row: JobRow, explanation: Explanation | None, now: float, zone: tzinfo, by_node: bool
 ) -> str:
-    """checkjob's."""
+    """The output of checkjob."""
     lines = [f"checking job {bare_id(row)}", "", *_facts(row, now, zone)]
-    if line and line.place:
-        lines.append(f"PE:  {row.job.request.slots:.2f}  StartPriority:  {round(line.priority)}")
-    reason = (line and line.reason) or row.reason
+    if explanation and explanation.place:
+        lines.append(
+            f"PE:  {row.job.request.slots:.2f}  StartPriority:  {round(explanation.priority)}"
+        )
+    reason = (explanation and explanation.reason) or row.reason
     if reason:
         text = sentence(reason, zone)
         waits = text.startswith("Not Running: ")
         lines.append(f"job cannot run  ({text.partition(': ')[2]})" if waits else f"Note: {text}")
-    if line and line.node_reasons and by_node:
+    if explanation and explanation.node_reasons and by_node:
         lines += ["", "Detailed Node Availability Information:", ""]
         lines += [
-            node_reason_line(verdict, zone, len(verdict.nodes)) for verdict in line.node_reasons
+            node_reason_line(node_reason, zone, len(node_reason.nodes))
+            for node_reason in explanation.node_reasons
         ]
     return "".join(f"{one_line(text)}\n" for text in lines)
 
 
 def start_report(row: JobRow, start: float, now: float, zone: tzinfo) -> str:
-    """showstart's."""
-    need = row.job.request
-    length = span(need.walltime) if need.walltime else NO_LIMIT
+    """The output of showstart."""
+    request = row.job.request
+    length = span(request.walltime) if request.walltime else NO_LIMIT
     lines = [
-        f"job {bare_id(row)} requires {need.slots} proc{'s' * (need.slots > 1)} for {length}",
+        f"job {bare_id(row)} requires {request.slots} proc{'s' * (request.slots > 1)} for {length}",
         f"Earliest start in      {span(start - now):>11} on {date(start, zone)}",
     ]
-    if need.walltime:
-        end = start + need.walltime
+    if request.walltime:
+        end = start + request.walltime
         lines.append(f"Earliest completion in {span(end - now):>11} on {date(end, zone)}")
     return "\n".join([*lines, "Best Partition: DEFAULT", ""])
 
@@ -161,26 +164,26 @@ def reservation_table(
 
 
 def _facts(row: JobRow, now: float, zone: tzinfo) -> Iterator[str]:
-    job, need = row.job, row.job.request
+    job, request = row.job, row.job.request
     run = row.run if row.state in (*ACTIVE, JobState.COMPLETE) else None
     account = f"  account:{job.spec.account}" if job.spec.account else ""
     yield f"State: {_STATES[row.state]}"
     who = f"user:{job.owner.user}  group:{job.group}{account}"
     yield f"Creds:  {who}  class:{job.queue}  qos:DEFAULT"
-    limit = span(need.walltime) if need.walltime else NO_LIMIT
+    limit = span(request.walltime) if request.walltime else NO_LIMIT
     yield f"WallTime: {span(elapsed(row, now) if run else 0)} of {limit}"
     yield f"SubmitTime: {date(job.created_at, zone)}"
     if run:
         yield f"StartTime: {date(run.started_at, zone)}"
-    yield from ("", f"Total Tasks: {need.slots}", "")
-    for number, chunk in enumerate(need.chunks):
+    yield from ("", f"Total Tasks: {request.slots}", "")
+    for number, chunk in enumerate(request.chunks):
         yield f"Req[{number}]  TaskCount: {chunk.count * chunk.slots}  Partition: DEFAULT"
         yield f"Features: {''.join(f'[{label}]' for label in chunk.labels) or '[NONE]'}"
     if run:
         yield from ("Allocated Nodes:", "".join(f"[{p.node}:{len(p.slots)}]" for p in run.parts))
     yield from ("", f"IWD: {job.spec.init_dir or '[NONE]'}")
-    if need.reservation:
-        yield f"Reservation '{need.reservation}'"
+    if request.reservation:
+        yield f"Reservation '{request.reservation}'"
     if holds := [_HOLDS[kind] for kind in job.hold_types if kind in _HOLDS]:
         yield f"Holds:    {'  '.join(holds)}"
 

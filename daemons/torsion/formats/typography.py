@@ -1,4 +1,4 @@
-"""What word processors and web pages make of dashes, quotes and blanks.
+"""Undoes what word processors and web pages do to dashes, quotes and blanks.
 
 The surrogates are the same characters as Windows-1252 saves them.
 """
@@ -28,12 +28,12 @@ def plain_option(word: str) -> str:
 
 
 def plain_punctuation(text: str) -> str:
-    """For values with a grammar of their own; names and paths may mean what they say."""
+    """Use it only for values with a grammar, since a name or path may mean such characters."""
     return text.translate(_PUNCTUATION)
 
 
 def unquoted(text: str) -> str:
-    """Without the quotes around all of it, which a program that uses no shell passes on."""
+    """Removes quotes around the whole text, which a program that uses no shell passes on."""
     while found := _QUOTED.fullmatch(text):
         text = found[0].strip()[1:-1]
     return text

@@ -1,4 +1,4 @@
-"""Workloads from accounting logs and from the Standard Workload Format."""
+"""Reads workloads from accounting logs and from the Standard Workload Format (SWF)."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -34,7 +34,7 @@ _NOT_REPLAYED = (
 
 
 def read_workload(files: Sequence[tuple[str, Iterable[str]]]) -> Workload:
-    """From accounting logs or one trace, each given as its name and lines. Raises Refused."""
+    """Reads accounting logs or one SWF trace, each given as its name and lines. Raises Refused."""
     workload, seen = Workload(), set[tuple[str, ...]]()
     for source, lines in files:
         ahead, whole = tee(lines)
@@ -51,7 +51,7 @@ def read_workload(files: Sequence[tuple[str, Iterable[str]]]) -> Workload:
 
 
 def _read_swf(lines: Iterable[str], source: str, workload: Workload) -> None:
-    """Its jobs ask only for processors, so the machine is one pool of slots."""
+    """The jobs of a trace ask only for processors, so the machine is one pool of slots."""
     sizes, widest = {}, 0
     for number, line in enumerate(lines, 1):
         if size := _SWF_SIZE.match(line.strip()):
@@ -150,14 +150,14 @@ def _resources(listed: dict[str, str]) -> Iterator[tuple[str, str]]:
             yield name, normalize(name, value)
 
 
-def _learn_nodes(record: AccountingRecord, need: ResourceRequest, workload: Workload) -> None:
+def _learn_nodes(record: AccountingRecord, request: ResourceRequest, workload: Workload) -> None:
     """A node has at least the slots, GPUs and properties that a job was seen to use on it."""
-    everywhere = set.intersection(*(set(chunk.labels) for chunk in need.chunks))
+    everywhere = set.intersection(*(set(chunk.labels) for chunk in request.chunks))
     gpus = record.fields.get("exec_gpus", "")
     gpus_by_host = slots_by_host(gpus.replace("-gpu/", "/")) if gpus else {}
     for name, slots in slots_by_host(record.fields["exec_host"]).items():
         node = _grow(workload, name, max(slots, default=0) + 1)
-        used = max(gpus_by_host.get(name, ()), default=min(c.gpus for c in need.chunks) - 1) + 1
+        used = max(gpus_by_host.get(name, ()), default=min(c.gpus for c in request.chunks) - 1) + 1
         new = sorted(label for label in everywhere if not node.has(label))
         workload.nodes[name] = replace(
             node, gpus=max(node.gpus, used), properties=(*node.properties, *new)

@@ -21,4 +21,4 @@ class Arrival(Record, frozen=True):
 class Workload:
     arrivals: list[Arrival] = field(default_factory=list)
     nodes: dict[str, Node] = field(default_factory=dict)  # as far as the records show them
-    notes: Counter[str] = field(default_factory=Counter)  # how many records were left out or mended
+    notes: Counter[str] = field(default_factory=Counter)  # how many records were left out, by cause

@@ -1,4 +1,4 @@
-"""What pbs_sched and the server say to each other."""
+"""The messages between pbs_sched and the server."""
 
 from torsion.model.reasons import Reason
 from torsion.model.record import Message, Record
@@ -21,7 +21,7 @@ class Placement(Record, frozen=True):
 
 
 class Proposal(Message, frozen=True, tag="Proposal"):
-    """The server starts what is still possible and says so in an Event that answers `id`."""
+    """The server starts what is still possible and names `id` in its LogEvent."""
 
     id: str
     placements: list[Placement]
@@ -41,7 +41,7 @@ class PendingReasons(Message, frozen=True, tag="Outlook"):
 
 
 class SchedulerQuery(Record, frozen=True):
-    ticket: str
+    ticket: str  # The reply repeats this id.
     question: SchedulerQuestion
     user: str
     sees_all: bool  # whether that user may see other people's jobs

@@ -1,1 +1,1 @@
-"""The texts of job, task and clusrun, in and out."""
+"""Parses the options and writes the output of `job`, `task` and `clusrun`."""

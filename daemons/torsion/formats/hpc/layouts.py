@@ -1,4 +1,4 @@
-"""Jobs and tasks as `Label : value` lines, and as rows of a table."""
+"""Writes jobs and tasks as `Label : value` lines, and as rows of a table."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -31,7 +31,7 @@ _KINDS = {
 
 
 def printable_output(output: bytes) -> str:
-    """With its lines and tabs, and with nothing that could drive a terminal."""
+    """Keeps line breaks and tabs, and nothing else that a terminal would obey."""
     lines = output.decode(errors="replace").replace("\r\n", "\n").split("\n")
     return "\n".join("\t".join(map(one_line, line.split("\t"))) for line in lines)
 
@@ -51,7 +51,7 @@ def labelled(fields: Iterable[tuple[str, object]]) -> str:
 
 
 def counts_in_words(counts: MemberCounts) -> str:
-    """Such as `7 finished, 1 failed, 2 running`."""
+    """Returns a text such as `7 finished, 1 failed, 2 running`."""
     names = "finished", "failed", "canceled", "running", "queued"
     return (
         ", ".join(f"{n:,} {name}" for name in names if (n := getattr(counts, name))) or "no tasks"
@@ -134,7 +134,7 @@ class LabelLayout:
         yield "Allocated Nodes", ",".join(detail.nodes)
 
     def history(self, job: JobView, line: TraceLine) -> str:
-        """The server has put a subtask's id in its lines."""
+        """A subtask's trace lines already hold its id, so only an array's get the index added."""
         named = line.member is None or job.kind in (JobKind.TASKS, JobKind.COMMAND)
         member = "" if named else f"[{line.member}] "
         return f"{self._time(line.at)}  {member}{one_line(line.text)}\n"
@@ -142,7 +142,7 @@ class LabelLayout:
     def task(
         self, job: JobView, task: TaskView, run: SubtaskView | None, detailed: bool = False
     ) -> Fields:
-        """Of `run` if there is one, and otherwise of a sweep as a whole."""
+        """The fields of `run` if it is given, and otherwise those of a sweep as a whole."""
         definition, view = task.definition, run or task
         texts, cores = run or definition, (run and run.cores) or definition.cores or 1
         yield "Task Id", view.id

@@ -1,4 +1,4 @@
-"""The values of slash options. Bad text raises ValueError, which says what to write."""
+"""Parses the values of options such as `/runtime`. A ValueError says what to write instead."""
 
 import re
 from datetime import datetime, tzinfo
@@ -13,7 +13,7 @@ _VARIABLE = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 _WINDOWS_PATH = re.compile(r"\\\\|[A-Za-z]:[\\/]")
 PRIORITIES = ("Lowest", "BelowNormal", "Normal", "AboveNormal", "Highest")
 _LEVEL, _NORMAL, _HIGHEST = 1000, 2000, 4000
-# On Windows a job or task passes through these on its way to one of ours.
+# These states of HPC Pack do not exist here, so each stands for the nearest one that does.
 _PASSING_STATES = {
     "submitted": Phase.QUEUED,
     "validating": Phase.QUEUED,
@@ -29,7 +29,7 @@ def _compact(text: str) -> str:
 
 
 def parse_runtime(text: str) -> int:
-    """Seconds, or 0 for no limit."""
+    """Returns seconds, or 0 for no limit."""
     if (text := _compact(text)) == "infinite":
         return 0
     if not _RUNTIME.fullmatch(text):
@@ -59,7 +59,7 @@ def parse_counts(text: str) -> tuple[int, int]:
 
 
 def parse_priority(text: str) -> int:
-    """On qsub's scale, where 0 is Normal and a step is two of Windows's."""
+    """Converts to qsub's scale, where 0 is Normal and one step is two of HPC Pack's."""
     levels = {name.lower(): position * _LEVEL for position, name in enumerate(PRIORITIES)}
     match = _PRIORITY.fullmatch(_compact(text))
     if match and (match[3] or match[1] in levels):
@@ -82,7 +82,7 @@ def parse_names(text: str) -> tuple[str, ...]:
 
 
 def parse_states(text: str) -> tuple[Phase, ...]:
-    """Empty for all of them."""
+    """Returns an empty tuple for `all`."""
     names = parse_names(text)
     if any(name.lower() == "all" for name in names):
         return ()

@@ -1,4 +1,4 @@
-"""Writing Torque's accounting records."""
+"""Writes Torque's accounting records."""
 
 import time
 from functools import lru_cache
@@ -9,7 +9,7 @@ from torsion.model.job.run import Run, Usage
 from torsion.model.units import format_duration
 from torsion.protocol.store.commits import Accounted
 
-GAP_NOTE = "accounting-gap"  # in server_priv: this head has missed records
+GAP_NOTE = "accounting-gap"  # This file in server_priv says that the head has missed records.
 
 
 def fields(values: dict[str, object]) -> str:

@@ -1,4 +1,4 @@
-"""Reading accounting logs: ours, Torque's and PBS Pro's."""
+"""Reads the accounting logs of Torsion, Torque and PBS Pro."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -28,7 +28,7 @@ class AccountingRecord(NamedTuple):
 
     @property
     def run(self) -> tuple[str, ...]:
-        """The same in every copy of a record."""
+        """Identifies the run, so that a second copy of a record can be recognised."""
         return self.job_id, self.fields.get("start", ""), self.fields.get("start_count", "")
 
     def each(self, name: str) -> dict[str, str]:
@@ -58,7 +58,7 @@ def read_accounting(
 
 
 def slots_by_host(exec_host: str) -> dict[str, set[int]]:
-    """From `n1/0+n1/1`, `n1/0-3,6` or `n1/0*4`. Raises ValueError."""
+    """Parses `n1/0+n1/1`, `n1/0-3,6` or `n1/0*4`. Raises ValueError."""
     hosts: dict[str, set[int]] = {}
     for part in exec_host.split("+"):
         host, _, numbers = part.partition("/")

@@ -1,4 +1,4 @@
-"""Validates and applies qmgr's assignments to the attributes of the server, queues and nodes."""
+"""Applies qmgr's assignments to the attributes of the server, a queue or a node."""
 
 import re
 from collections.abc import Iterator
@@ -43,7 +43,7 @@ _JOB_TYPES = (
     "interactive", "batch", "rerunable", "nonrerunable", "fault_tolerant", "fault_intolerant",
     "job_array",
 )  # fmt: skip
-_MOST_SLOTS = 65536
+_MAX_SLOTS = 65536
 _LONGEST_VALUE = 1 << 20
 _USER_ENTRY = (
     rf"[+-]|[+-]?{USER_NAME}(@{HOST_PATTERN})?|-\S*\*\S*",
@@ -133,8 +133,8 @@ def _combined(attribute: Attribute, key: str, old: str, operator: str, typed: st
         value = attribute.normalize(typed)
     if attribute.kind is AttributeKind.LIST:
         return _combined_list(attribute, old, operator, value)
-    if attribute.name in ("np", "gpus") and int(value) > _MOST_SLOTS:
-        raise ValueError(f"the most is {_MOST_SLOTS}")
+    if attribute.name in ("np", "gpus") and int(value) > _MAX_SLOTS:
+        raise ValueError(f"the most is {_MAX_SLOTS}")
     if operator == "=" or (operator == "+=" and not old):
         return value
     if attribute.kind is AttributeKind.TEXT and not attribute.choices and operator == "+=":

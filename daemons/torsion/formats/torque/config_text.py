@@ -1,4 +1,4 @@
-"""What the nodes file and qmgr text have in common: lines as people really save them."""
+"""Reads lines and quotes as people really save them, for the nodes file and for qmgr."""
 
 import io
 import re
@@ -16,7 +16,7 @@ _UNDECODED = re.compile("[\udc80-\udcff]")
 
 
 def lines_of(data: bytes, source: str) -> Iterator[str]:
-    """A comment may be in any encoding, so bytes that are not UTF-8 wait for `decoded`."""
+    """A comment may be in any encoding, so only `decoded` refuses bytes that are not UTF-8."""
     if len(data) > MAX_SITE_BYTES:
         raise Refused(Code.INVALID_REQUEST, f"{source} is larger than {MAX_SITE_BYTES >> 20} MB")
     if b"\0" in data:
@@ -59,6 +59,6 @@ def quoted(value: str) -> str:
 
 
 def excerpt(text: str) -> str:
-    """Part of a line, fit for a message."""
+    """Quotes the start of a text for an error message."""
     shown = "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text[:60])
     return f"'{shown}...'" if len(text) > 60 else f"'{shown}'"

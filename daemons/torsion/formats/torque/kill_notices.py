@@ -5,7 +5,7 @@ from torsion.model.reasons import Reason
 
 
 def notice_of(reason: Reason | None) -> str:
-    """Empty for any other end."""
+    """Returns an empty text if no limit ended the job."""
     match reason:
         case Reason(ReasonKind.OVER_TIME, figures):
             return "{resource} {used_seconds} exceeded limit {limit_seconds}".format_map(figures)

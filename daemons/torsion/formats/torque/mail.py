@@ -1,4 +1,4 @@
-"""Mail in Torque's layout, with the real cause in it."""
+"""Writes mail about jobs in Torque's layout, with the cause of the event added."""
 
 import re
 from email.message import EmailMessage

@@ -1,4 +1,4 @@
-"""mom_priv/config and pbs_environment."""
+"""Parses `mom_priv/config` and `pbs_environment`."""
 
 import os
 import re
@@ -12,9 +12,9 @@ from torsion.model.record import Record
 from torsion.model.units import parse_count, parse_size
 
 _SCP = ("scp", "-rpB", "-o", "ConnectTimeout=15", "-o", "ServerAliveInterval=15")
-_TRUTHS = {"true": True, "t": True, "yes": True, "y": True, "on": True, "1": True}
-_TRUTHS |= {"false": False, "f": False, "no": False, "n": False, "off": False, "0": False}
-# Torque's, and harmless: the inventory or the design has settled what they chose.
+_BOOLEANS = {"true": True, "t": True, "yes": True, "y": True, "on": True, "1": True}
+_BOOLEANS |= {"false": False, "f": False, "no": False, "n": False, "off": False, "0": False}
+# These options of Torque's are ignored, since the inventory or the design decides such matters.
 _HARMLESS = (
     "pbsserver", "pbsclient", "clienthost", "restricted", "logevent", "loglevel", "log_keep_days",
     "log_file_max_size", "log_file_roll_depth", "log_directory", "check_poll_time", "timeout",
@@ -22,8 +22,8 @@ _HARMLESS = (
     "xauthpath", "thread_unlink_calls", "reduce_prolog_checks", "attempt_to_make_dir",
     "exec_with_exec",
 )  # fmt: skip
-# Torque's, which would change where jobs run or what they get. Each has the one value, if any,
-# that asks for what Torsion does anyway, and the way out.
+# These options of Torque's would change where jobs run or what they get. Each has a pattern for
+# the values that ask for what Torsion does anyway, and advice for any other value.
 _UNSUPPORTED = {
     **dict.fromkeys(("ideal_load", "max_load"), ("", "test the load in $node_check_script")),
     **dict.fromkeys(("cputmult", "wallmult"), (r"1(\.0*)?", "times are counted as they pass")),
@@ -79,10 +79,10 @@ def _path(text: str) -> str:
     return os.path.normpath(text)
 
 
-def _truth(text: str) -> bool:
-    if text.lower() not in _TRUTHS:
+def _boolean(text: str) -> bool:
+    if text.lower() not in _BOOLEANS:
         raise ValueError("write true or false")
-    return _TRUTHS[text.lower()]
+    return _BOOLEANS[text.lower()]
 
 
 def _word(text: str) -> str:
@@ -117,11 +117,11 @@ _LISTS = ("usecp", "shared_dir", "check_account")
 _READERS: dict[str, Callable[[str], Any]] = {
     **dict.fromkeys(("shared_dir", "command_dir", "local_nodes"), _path),
     **dict.fromkeys(("tmpdir", "node_check_script"), _path),
-    **dict.fromkeys(("ignwalltime", "igncput", "ignmem", "ignvmem", "down_on_error"), _truth),
-    **dict.fromkeys(("source_login_batch", "source_login_interactive"), _truth),
+    **dict.fromkeys(("ignwalltime", "igncput", "ignmem", "ignvmem", "down_on_error"), _boolean),
+    **dict.fromkeys(("source_login_batch", "source_login_interactive"), _boolean),
     **dict.fromkeys(("status_update_time", "prologalarm"), lambda text: parse_count(text, 1)),
     **dict.fromkeys(("check_account", "nodefile_suffix"), _word),
-    **dict.fromkeys(("spool_as_final_name", "assume_gpus"), _truth),
+    **dict.fromkeys(("spool_as_final_name", "assume_gpus"), _boolean),
     "usecp": _copy_rule,
     "rcpcmd": lambda text: tuple(shlex.split(text)),
     "min_free_space": parse_size,
@@ -133,7 +133,7 @@ _VERBATIM = ("command_dir", "local_nodes")
 
 
 def _lines(data: bytes, source: str) -> list[tuple[str, str]]:
-    """Those that say something, each with its place."""
+    """Returns the lines that are not blank or comments, each after its `file:line`."""
     try:
         lines = data.decode("utf-8-sig").replace("\xa0", " ").splitlines()
         if b"\0" in data:

@@ -1,4 +1,7 @@
-"""Torque's `server_priv/nodes`: `name [np=N] [gpus=N] [attribute=value]... [property]...`."""
+"""Parses Torque's `server_priv/nodes`.
+
+A line is `name [np=N] [gpus=N] [attribute=value]... [property]...`.
+"""
 
 import re
 from collections.abc import Iterator
@@ -22,7 +25,7 @@ _SPAN = re.compile(r"\s*([0-9]{1,9})\s*(?:-\s*([0-9]{1,9})\s*)?")
 
 
 def parse_nodes_file(data: bytes, source: str) -> list[QmgrCommand]:
-    """A `create` for each node. Raises Refused, naming the line."""
+    """Returns a `create` command for each node. Raises Refused, naming the line."""
     directives: list[QmgrCommand] = []
     first_seen: dict[str, int] = {}
     for number, line in enumerate(lines_of(data, source), 1):
@@ -81,7 +84,7 @@ def _node(words: list[tuple[str, str | None]]) -> tuple[str, tuple[Assignment, .
 
 
 def _check_whole(name: str, following: str) -> None:
-    """Torque would take the rest of a broken name for a property."""
+    """Refuses a name with a stray blank, whose rest Torque would take for a property."""
     if following[0] in ".-[" or name[-1] in ".-":
         raise ValueError(
             f"{excerpt(f'{name} {following}')} has a stray blank; write "

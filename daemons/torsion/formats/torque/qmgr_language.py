@@ -1,4 +1,4 @@
-"""Reading qmgr's language: `verb object [name[,name]...] [attribute[.resource] op value[, ...]]`.
+"""Parses qmgr's language: `verb object [name[,name]...] [attribute[.resource] op value[, ...]]`.
 
 Torque's `print server` quotes nothing, so it cannot read all that it prints. This parser can:
 the kind of an attribute decides where an unquoted value ends.
@@ -74,7 +74,7 @@ class Statement:
 
 
 class QmgrError(Exception):
-    """A command that cannot be read. `headline` is Torque's, and `advice` ours."""
+    """A command that cannot be parsed. `headline` is Torque's message, and `advice` is added."""
 
     def __init__(self, headline: str, advice: str, source: str, line: str, column: int) -> None:
         super().__init__(f"{source}: {advice}")
@@ -113,17 +113,17 @@ def directive_of(statement: Statement, names: Iterable[str]) -> QmgrCommand:
 
 
 def parse_commands(data: bytes, source: str) -> Iterator[Statement | QmgrError]:
-    """A mistake costs the rest of its line. Raises Refused if `data` is not text at all."""
+    """An error skips the rest of its line. Raises Refused if `data` is not text at all."""
     for number, line in _joined(lines_of(data, source)):
         reader = _Reader(line, f"{source}:{number}")
         try:
             yield from reader.statements()
-        except QmgrError as mistake:
-            yield mistake
+        except QmgrError as error:
+            yield error
 
 
 def _known_attribute(target: QmgrObject, typed: str) -> str | None:
-    """Its proper spelling, without any `.resource`."""
+    """Returns the attribute's proper spelling, without any `.resource`."""
     return _KNOWN[target].get(typed.partition(".")[0].lower())
 
 
@@ -178,7 +178,7 @@ class _Reader:
             try:
                 verb, target, names, assignments = self._statement()
             except ValueError as error:
-                raise self._mistake(str(error)) from None
+                raise self._error(str(error)) from None
             text = self._line[start : self._at].rstrip()
             yield Statement(verb, target, names, assignments, self._source, text)
 
@@ -187,13 +187,13 @@ class _Reader:
         verb = "help" if word == "?" else _completed(word or ",", VERBS)
         if not verb:
             advice = f"{excerpt(word or ',')} is not a command{did_you_mean(word, VERBS)}"
-            raise self._mistake(advice, f"Illegal operation: {excerpt(word)[1:-1]}")
+            raise self._error(advice, f"Illegal operation: {excerpt(word)[1:-1]}")
         if verb in ("help", "quit", "exit"):
             return verb, QmgrObject.SERVER, tuple(iter(self._word, "")), ()
         word = self._word()
         if not (target := _target(word)):
             advice = f"after {verb} comes server, queue or node, not {excerpt(word)}"
-            raise self._mistake(advice, f"Illegal object type: {excerpt(word)[1:-1]}.")
+            raise self._error(advice, f"Illegal object type: {excerpt(word)[1:-1]}.")
         names = self._names(verb, target)
         if verb in ("create", "delete") and target is QmgrObject.SERVER:
             raise ValueError(f"only a queue or a node can be {verb}d")
@@ -298,7 +298,7 @@ class _Reader:
         if not _known_attribute(target, name):
             meant = did_you_mean(name.partition(".")[0], _KNOWN[target].values())
             advice = f"a {target} has no attribute {excerpt(name)}{meant}"
-            raise self._mistake(advice, "Syntax error - cannot locate attribute", back=1)
+            raise self._error(advice, "Syntax error - cannot locate attribute", back=1)
 
     def _quoted(self) -> str | None:
         if self._at == len(self._line) or self._line[self._at] not in QUOTES:
@@ -319,5 +319,5 @@ class _Reader:
     def _ended(self) -> bool:
         return _END.match(self._line, self._at) is not None
 
-    def _mistake(self, advice: str, headline: str = "Syntax error", back: int = 0) -> QmgrError:
+    def _error(self, advice: str, headline: str = "Syntax error", back: int = 0) -> QmgrError:
         return QmgrError(headline, advice, self._source, self._line, self._at - back)

@@ -1,6 +1,6 @@
-r"""Comparing a typed user or group name with the name that the account database gives.
+r"""Compares a typed user or group name with the name that the account database gives.
 
-Besides `carol`, a directory gives names such as `carol@ad.example.com`, `AD\carol` and
+Besides `carol`, a directory service gives names such as `carol@ad.example.com`, `AD\carol` and
 `domain users@ad.example.com`. An `@` therefore does not always start a host's name.
 """
 
@@ -56,16 +56,16 @@ def split_host(entry: str) -> tuple[str, str]:
 
 
 def host_of(entry: str, is_host: Callable[[str], bool]) -> str:
-    """The host of `NAME[@HOST]`, if any. One ending with a dot may instead be the name's domain."""
-    name, obit = split_host(entry)
-    is_domain = "@" not in name and re.fullmatch(r"[\w-]+\.[\w.-]+", obit)
-    return "" if is_domain and not is_host(obit) else obit
+    """The host of `NAME[@HOST]`, if any. A suffix with a dot may instead be the name's domain."""
+    name, suffix = split_host(entry)
+    is_domain = "@" not in name and re.fullmatch(r"[\w-]+\.[\w.-]+", suffix)
+    return "" if is_domain and not is_host(suffix) else suffix
 
 
 def possible_names(typed: str, is_host: Callable[[str], bool]) -> list[str]:
     """The names that `NAME[@HOST]` may stand for, to be looked up in this order.
 
-    An ending with a dot is taken for a domain unless `is_host` knows it, so that a directory's
+    A suffix with a dot is taken for a domain unless `is_host` knows it, so that a directory's
     account that is missing is not replaced by a local one of the same first name.
     """
     return [typed, split_host(typed)[0]] if host_of(typed, is_host) else [typed]

@@ -1,4 +1,4 @@
-"""The kinds of value that qmgr sets, and the one way that each is written."""
+"""The kinds of value that qmgr sets, and the normal form of each."""
 
 from enum import StrEnum
 
@@ -22,15 +22,15 @@ class Attribute(Record, frozen=True):
     default: str = ""
     choices: tuple[str, ...] = ()  # a prefix of one, in any case, selects it
     least: int = 0
-    effective: bool = True  # False for those of Torque's that are only kept
+    effective: bool = True  # False if Torque's attribute is stored but has no effect
     managers_only: bool = False
-    # For those of Torque's that ask for what Torsion does not do: the way out, and the only values
-    # that are accepted, since they ask for what it does anyway.
+    # Some of Torque's attributes ask for what Torsion does not do. These fields give the advice for
+    # them, and the only values that are accepted, which ask for what Torsion does anyway.
     instead: str = ""
     accepted: tuple[str, ...] = ()
 
     def refuses(self, value: str) -> bool:
-        """`value` is in normal form. A store from an earlier release may hold such a one."""
+        """Whether a value in normal form is unsupported. An earlier release may have stored one."""
         return bool(self.instead and value) and value.lower() not in map(str.lower, self.accepted)
 
     def require_supported(self, value: str) -> None:
@@ -39,7 +39,7 @@ class Attribute(Record, frozen=True):
             raise ValueError(f"{self.name}{but} is not supported; {self.instead}")
 
     def normalize(self, value: str) -> str:
-        """Raises ValueError. Values of RESOURCES are `resources.normalize`'s business."""
+        """Raises ValueError. Values of RESOURCES are normalized by `resource_names.normalize`."""
         if not value.isprintable():
             raise ValueError("the value may not hold control characters")
         match self.kind:
@@ -72,5 +72,5 @@ def split_list(value: str) -> list[str]:
 
 
 def table(*attributes: Attribute) -> dict[str, Attribute]:
-    """By name, in the order in which qmgr prints them."""
+    """Indexes the attributes by name, in the order in which qmgr prints them."""
     return {attribute.name: attribute for attribute in attributes}

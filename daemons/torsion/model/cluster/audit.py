@@ -9,7 +9,7 @@ class Edited(Record, frozen=True):
     by: str  # user@host
     at: float
     what: str  # `Priority = 1 (was 40)`, `created` or `deleted`
-    declared: bool = False  # by applying the inventory, and not with qmgr or its kin
+    declared: bool = False  # by applying the inventory, and not with qmgr or a related command
 
 
 class Edits(Record, frozen=True):

@@ -1,4 +1,4 @@
-"""Which spellings mean the same host, and who an access list admits. DNS is never asked."""
+"""Decides which spellings mean the same host, and whom an access list admits, without DNS."""
 
 import re
 from collections.abc import Callable, Iterable, Sequence
@@ -75,9 +75,11 @@ class HostNames:
         return _admits(acl, closeness)
 
     def bars(self, names: Iterable[str], user: str, host: str) -> bool:
-        """Unlike a denial, a bare name here leaves a directory's account of that name alone.
+        """Whether `barred_users` names the user.
 
-        The playbooks bar a local account that left the inventory, often as its user moves there.
+        Unlike a denial in an access list, a bare name does not match a directory service's account
+        of that name. The playbooks bar a local account that left the inventory, often because its
+        user has moved to the directory service.
         """
         return any(
             not self.admits_user([f"-{name}", "+"], user, host)

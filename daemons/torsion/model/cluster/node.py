@@ -1,4 +1,4 @@
-"""Compute nodes."""
+"""A compute node as the server stores it."""
 
 from msgspec.structs import force_setattr
 
@@ -8,7 +8,7 @@ from torsion.model.record import Record
 
 
 class Hardware(Record, frozen=True):
-    """What pbs_mom found; zeros until it first reports."""
+    """What pbs_mom found on the node. The numbers are 0 until it first reports."""
 
     cores: int = 0
     memory: int = 0  # what jobs may have, after a reserve for the system
@@ -27,13 +27,13 @@ class Node(Record, frozen=True):
     kept: dict[str, str] = {}  # Torque attributes that have no effect here
     hardware: Hardware = Hardware()
     spool: str = ""  # the random id of its spool, which changes if the disk is wiped
-    # Three independent ways to be out, so that recovering from one never undoes another.
+    # A node can be out of service in three separate ways, so that clearing one leaves the others.
     offline: bool = False  # an operator said so
     down: bool = True  # pbs_mom is silent
-    fault: Reason | None = None  # pbs_mom found the node sick
+    fault: Reason | None = None  # pbs_mom found the node unhealthy
     down_since: float = 0.0  # 0 if it has never reported
     down_reason: Reason | None = None
-    # In use by runs that started after the backup from which the server was restored.
+    # These are in use by runs that started after the backup from which the server was restored.
     unknown_slots: tuple[int, ...] = ()
     unknown_gpus: tuple[int, ...] = ()
 

@@ -19,17 +19,17 @@ FLAG, NUMBER, TEXT, LIST, RESOURCES = (
 )
 
 
-def _guarded(name: str, kind: AttributeKind, default: str = "") -> Attribute:
+def _managers_only(name: str, kind: AttributeKind, default: str = "") -> Attribute:
     return Attribute(name, kind, default, managers_only=True)
 
 
-def _kept(kind: AttributeKind, names: str) -> list[Attribute]:
-    """Torque's, accepted and printed back. They change nothing, and docs/qmgr.md says why."""
+def _ignored(kind: AttributeKind, names: str) -> list[Attribute]:
+    """These attributes of Torque's are stored and printed, but have no effect."""
     return [Attribute(name, kind, least=-1, effective=False) for name in names.split()]
 
 
 def _refused(name: str, kind: AttributeKind, instead: str, *accepted: str) -> Attribute:
-    """Torque's, and refused unless the value is one of `accepted`."""
+    """This attribute of Torque's is refused, unless the value is one of `accepted`."""
     return Attribute(name, kind, least=-1, effective=False, instead=instead, accepted=accepted)
 
 
@@ -47,73 +47,73 @@ SERVER_ATTRIBUTES = table(
     Attribute("max_running", NUMBER),
     Attribute("max_user_run", NUMBER),
     Attribute("max_group_run", NUMBER),
-    _guarded("acl_host_enable", FLAG),
-    _guarded("acl_hosts", LIST),
-    _guarded("acl_user_enable", FLAG),
-    _guarded("acl_users", LIST),
-    _guarded("acl_roots", LIST),
-    _guarded("managers", LIST),
-    _guarded("operators", LIST),
+    _managers_only("acl_host_enable", FLAG),
+    _managers_only("acl_hosts", LIST),
+    _managers_only("acl_user_enable", FLAG),
+    _managers_only("acl_users", LIST),
+    _managers_only("acl_roots", LIST),
+    _managers_only("managers", LIST),
+    _managers_only("operators", LIST),
     Attribute("default_queue", TEXT),
-    *_kept(NUMBER, "log_events"),
-    _guarded("mail_from", TEXT, "adm"),
-    _guarded("query_other_jobs", FLAG),
+    *_ignored(NUMBER, "log_events"),
+    _managers_only("mail_from", TEXT, "adm"),
+    _managers_only("query_other_jobs", FLAG),
     Attribute("resources_available", RESOURCES),
     Attribute("resources_default", RESOURCES),
     Attribute("resources_max", RESOURCES),
-    *_kept(RESOURCES, "resources_cost"),
-    *_kept(NUMBER, "scheduler_iteration node_ping_rate node_check_rate tcp_timeout"),
+    *_ignored(RESOURCES, "resources_cost"),
+    *_ignored(NUMBER, "scheduler_iteration node_ping_rate node_check_rate tcp_timeout"),
     Attribute("comment", TEXT),
     _refused("default_node", TEXT, "set resources_default.nodes or .neednodes", "1", "1#shared"),
     Attribute("node_pack", FLAG),
-    *_kept(TEXT, "node_suffix"),
-    *_kept(NUMBER, "job_stat_rate"),
-    *_kept(FLAG, "poll_jobs"),
+    *_ignored(TEXT, "node_suffix"),
+    *_ignored(NUMBER, "job_stat_rate"),
+    *_ignored(FLAG, "poll_jobs"),
     _refused("down_on_error", FLAG, "a health check that says ERROR takes its node out", "True"),
-    *_kept(FLAG, "disable_server_id_check"),
-    *_kept(NUMBER, "log_level"),
-    *_kept(FLAG, "job_nanny"),
-    _guarded("owner_purge", FLAG),
+    *_ignored(FLAG, "disable_server_id_check"),
+    *_ignored(NUMBER, "log_level"),
+    *_ignored(FLAG, "job_nanny"),
+    _managers_only("owner_purge", FLAG),
     _refused("mom_job_sync", FLAG, "a node always ends jobs unknown to the server", "True"),
-    _guarded("mail_domain", TEXT),
+    _managers_only("mail_domain", TEXT),
     Attribute("kill_delay", NUMBER, "30"),
-    _guarded("acl_logic_or", FLAG),
-    _guarded("acl_group_sloppy", FLAG),
+    _managers_only("acl_logic_or", FLAG),
+    _managers_only("acl_group_sloppy", FLAG),
     Attribute("keep_completed", NUMBER, "300"),
-    _guarded("submit_hosts", LIST),
-    _guarded("allow_node_submit", FLAG, "True"),
+    _managers_only("submit_hosts", LIST),
+    _managers_only("allow_node_submit", FLAG, "True"),
     _refused("allow_proxy_user", FLAG, "only root on a head may use qsub -u", "False"),
-    _guarded("auto_node_np", FLAG),
-    *_kept(NUMBER, "log_file_max_size log_file_roll_depth log_keep_days"),
-    _guarded("next_job_number", NUMBER),
-    _guarded("extra_resc", LIST),
-    *_kept(TEXT, "server_name"),
-    _guarded("accounting_keep_days", NUMBER),
-    _guarded("display_job_server_suffix", FLAG, "True"),
-    *_kept(TEXT, "job_suffix_alias"),
-    _guarded("mail_subject_fmt", TEXT),
-    _guarded("mail_body_fmt", TEXT),
+    _managers_only("auto_node_np", FLAG),
+    *_ignored(NUMBER, "log_file_max_size log_file_roll_depth log_keep_days"),
+    _managers_only("next_job_number", NUMBER),
+    _managers_only("extra_resc", LIST),
+    *_ignored(TEXT, "server_name"),
+    _managers_only("accounting_keep_days", NUMBER),
+    _managers_only("display_job_server_suffix", FLAG, "True"),
+    *_ignored(TEXT, "job_suffix_alias"),
+    _managers_only("mail_subject_fmt", TEXT),
+    _managers_only("mail_body_fmt", TEXT),
     _refused("np_default", NUMBER, "give each node its np, or set auto_node_np", "0"),
-    *_kept(NUMBER, "job_force_cancel_time"),
-    _guarded("max_job_array_size", NUMBER),
-    _guarded("max_slot_limit", NUMBER),
-    *_kept(FLAG, "record_job_info record_job_script moab_array_compatible"),
-    _guarded("no_mail_force", FLAG),
-    _guarded("max_user_queuable", NUMBER),
-    _guarded("automatic_requeue_exit_code", NUMBER),
-    *_kept(NUMBER, "nppcu"),
-    _guarded("job_exclusive_on_use", FLAG),
+    *_ignored(NUMBER, "job_force_cancel_time"),
+    _managers_only("max_job_array_size", NUMBER),
+    _managers_only("max_slot_limit", NUMBER),
+    *_ignored(FLAG, "record_job_info record_job_script moab_array_compatible"),
+    _managers_only("no_mail_force", FLAG),
+    _managers_only("max_user_queuable", NUMBER),
+    _managers_only("automatic_requeue_exit_code", NUMBER),
+    *_ignored(NUMBER, "nppcu"),
+    _managers_only("job_exclusive_on_use", FLAG),
     Attribute("exit_code_canceled_job", NUMBER, least=-999, managers_only=True),
-    *_kept(NUMBER, "timeout_for_job_delete timeout_for_job_requeue"),
-    *_kept(FLAG, "note_append_on_error"),
-    *_kept(
+    *_ignored(NUMBER, "timeout_for_job_delete timeout_for_job_requeue"),
+    *_ignored(FLAG, "note_append_on_error"),
+    *_ignored(
         NUMBER,
         """idle_slot_limit min_threads max_threads thread_idle_seconds job_start_timeout
         job_log_file_max_size job_log_file_roll_depth job_log_keep_days clone_batch_size
         clone_batch_delay lock_file_update_time lock_file_check_time tcp_incoming_timeout
         email_batch_seconds job_full_report_time job_sync_timeout system_cost""",
     ),
-    *_kept(
+    *_ignored(
         FLAG,
         """use_jobs_subdirs pass_cpuclock dont_write_nodes_file ghost_array_recovery
         interactive_jobs_can_roam job_must_report sched_min_interval""",
@@ -124,31 +124,31 @@ SERVER_ATTRIBUTES = table(
     _refused("disable_automatic_requeue", FLAG, "submit such jobs with -r n", "False"),
     _refused("cray_enabled", FLAG, _NO_CRAY, "False"),
     _refused("gres_modifiers_enabled", FLAG, _NO_GRES_CHANGE, "False"),
-    _guarded("acl_user_hosts", LIST),
-    _guarded("acl_group_hosts", LIST),
+    _managers_only("acl_user_hosts", LIST),
+    _managers_only("acl_group_hosts", LIST),
     # Only a manager may lift a stored one, since it still restricts who submits.
     replace(
         _refused("authorized_users", LIST, "list them in acl_users, and set acl_user_enable"),
         managers_only=True,
     ),
-    _guarded("node_submit_exceptions", LIST),
+    _managers_only("node_submit_exceptions", LIST),
     _refused("gres_modifiers", LIST, _NO_GRES_CHANGE),
     _refused("checkpoint_defaults", LIST, _NO_CHECKPOINTS, "none"),
-    *_kept(TEXT, "lock_file checkpoint_dir sched_version credential_lifetime"),
+    *_ignored(TEXT, "lock_file checkpoint_dir sched_version credential_lifetime"),
     _refused("default_gpu_mode", TEXT, "set it on the nodes with nvidia-smi", "shared", "default"),
-    *_kept(TEXT, "sendmail_path mail_uid net_counter"),
-    _guarded("max_user_jobs", NUMBER, "2000000"),
-    _guarded("max_user_megabytes", NUMBER, "2048"),
-    _guarded("admin_hosts", LIST),
-    _guarded("barred_users", LIST),
-    _guarded("barred_hosts", LIST),
-    _guarded("host_aliases", LIST),
-    _guarded("path_map", LIST),
-    _guarded("operator_mail", LIST, "root"),
+    *_ignored(TEXT, "sendmail_path mail_uid net_counter"),
+    _managers_only("max_user_jobs", NUMBER, "2000000"),
+    _managers_only("max_user_megabytes", NUMBER, "2048"),
+    _managers_only("admin_hosts", LIST),
+    _managers_only("barred_users", LIST),
+    _managers_only("barred_hosts", LIST),
+    _managers_only("host_aliases", LIST),
+    _managers_only("path_map", LIST),
+    _managers_only("operator_mail", LIST, "root"),
     Attribute("dialect", TEXT, "torque", choices=("torque", "pbspro"), managers_only=True),
-    _guarded("node_grace_period", NUMBER, "300"),
-    _guarded("history_days", NUMBER, "30"),
-    _guarded("history_megabytes", NUMBER, "512"),
+    _managers_only("node_grace_period", NUMBER, "300"),
+    _managers_only("history_days", NUMBER, "30"),
+    _managers_only("history_megabytes", NUMBER, "512"),
     *SERVER_POLICY,
 )
 
@@ -179,14 +179,14 @@ QUEUE_ATTRIBUTES = table(
     Attribute("route_destinations", LIST),
     _refused("route_held_jobs", FLAG, "a held job is routed like any other", "True"),
     _refused("route_waiting_jobs", FLAG, "a job with -a is routed like any other", "True"),
-    *_kept(NUMBER, "route_retry_time"),
+    *_ignored(NUMBER, "route_retry_time"),
     Attribute("route_lifetime", NUMBER),
     _refused("is_transit", FLAG, "a queue checks its limits; use a Route queue", "False"),
     _refused("alt_router", FLAG, "list the queues in route_destinations", "False"),
     _refused("ghost_queue", FLAG, "set enabled = False to take no more jobs", "False"),
-    *_kept(FLAG, "rendezvous_retry"),
-    *_kept(NUMBER, "checkpoint_min max_report"),
-    *_kept(TEXT, "checkpoint_dir"),
+    *_ignored(FLAG, "rendezvous_retry"),
+    *_ignored(NUMBER, "checkpoint_min max_report"),
+    *_ignored(TEXT, "checkpoint_dir"),
     _refused("checkpoint_defaults", TEXT, _NO_CHECKPOINTS, "none"),
     Attribute("features_required", LIST),
     _refused("required_login_property", TEXT, _NO_CRAY),
@@ -202,10 +202,10 @@ QUEUE_ATTRIBUTES = table(
 NODE_ATTRIBUTES = table(
     Attribute("state", LIST),
     Attribute("np", NUMBER, "1", least=1),
-    _guarded("properties", LIST),
+    _managers_only("properties", LIST),
     Attribute("note", TEXT),
     Attribute("gpus", NUMBER),
-    *_kept(NUMBER, "mom_service_port mom_manager_port"),
+    *_ignored(NUMBER, "mom_service_port mom_manager_port"),
     _refused("mics", NUMBER, "give the node a property for its coprocessors", "0"),
     _refused("num_node_boards", NUMBER, _NO_NUMA, "0", "1"),
     _refused("num_numa_nodes", NUMBER, _NO_NUMA, "0", "1"),
@@ -213,9 +213,9 @@ NODE_ATTRIBUTES = table(
     _refused("numa_gpu_node_str", TEXT, _NO_NUMA),
     _refused("TTL", TEXT, "close the node from that time on with setres -s TIME", "0"),
     _refused("acl", TEXT, "keep the node for those users with setres -u USERS"),
-    *_kept(TEXT, "requestid"),
+    *_ignored(TEXT, "requestid"),
     # The node reports these itself. They appear in a dump, so setting them is no error.
-    *_kept(TEXT, "status jobs gpu_status"),
+    *_ignored(TEXT, "status jobs gpu_status"),
     _refused("power_state", TEXT, "take the node offline, then switch it off", "Running"),
     _refused("ntype", TEXT, "raise np to let more jobs share the node", "cluster"),
 )
@@ -246,7 +246,7 @@ class AttributeValues(Record, frozen=True, dict=True, gc=True):
         """The entries `name.x`, by x."""
         return dict(self._entries[name]) if name in self._entries else {}
 
-    # Each submission reads some fifty settings.
+    # These are cached, since each submission reads about fifty settings.
     @cached_property
     def _texts(self) -> dict[str, str]:
         return {name: self.values.get(name, each.default) for name, each in self.ATTRIBUTES.items()}

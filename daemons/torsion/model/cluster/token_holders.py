@@ -8,13 +8,13 @@ _HOLDERS_REMEMBERED = 10_000
 
 
 class TokenHolderCache:
-    """Whose the tokens last seen are, to share out a daemon. Only the server gives rights."""
+    """The users of recent tokens. It is only for limits, since the server alone gives rights."""
 
     def __init__(self) -> None:
         self._users: OrderedDict[str, str] = OrderedDict()
 
     def of(self, secret: str) -> str:
-        """Empty for a stranger."""
+        """Returns the token's user, or an empty text if the token is not known."""
         if user := self._users.get(digest := digest_of(secret), ""):
             self._users.move_to_end(digest)
         return user
@@ -25,5 +25,5 @@ class TokenHolderCache:
             self._users.popitem(last=False)
 
     def forget(self, secret: str) -> None:
-        """Or whoever has a revoked token could go on using up its holder's share."""
+        """A revoked token must be forgotten, or it could still use up its user's allowance."""
         self._users.pop(digest_of(secret), None)

@@ -5,7 +5,7 @@ from torsion.model.record import Message
 
 
 class ListEdits(Message, frozen=True, tag="ListEdits"):
-    """EditPage, for operators. Ask again with its cursor until that is None."""
+    """Returns EditPage, for operators. Ask again with its cursor until that is None."""
 
     cursor: int = 0
 

@@ -1,4 +1,4 @@
-"""What can be told of a job and its tasks from its row alone."""
+"""Summarises a job and its tasks from the job's row alone."""
 
 from collections.abc import Iterable
 
@@ -48,7 +48,7 @@ def kind_of(job: Job) -> JobKind:
 
 
 def job_view_of(job: Job) -> JobView:
-    """Whole once the job has ended. Until then the server adds its cores and its reason."""
+    """Until the job has ended, the server must add its cores and its reason to this view."""
     spec = job.spec
     return JobView(
         number=job.number,

@@ -3,7 +3,7 @@
 from torsion.model.record import Message
 
 PEEK_BYTES = 64 * 1024  # the most in one answer
-MOM_SOCKET = "mom_priv/control"  # under the home: where root on a node asks its own pbs_mom
+MOM_SOCKET = "mom_priv/control"  # Root on a node asks its own pbs_mom here, under the home.
 
 
 class Diagnose(Message, frozen=True, tag="Diagnose"):
@@ -28,14 +28,14 @@ class Peeked(Message, frozen=True, tag="Peeked"):
 
 
 class Locate(Message, frozen=True, tag="Locate"):
-    """Refused until the run can be joined."""
+    """Asks where a run is. It is refused until a process can attach to the run."""
 
 
 class RunLocation(Message, frozen=True, tag="Whereabouts"):
     node: str
-    home: str  # the node's
+    home: str  # the node's PBS home directory
     run: str
-    direct: bool  # the node is on the asker's own machine, so no ssh is needed
+    direct: bool  # the node is on the requestor's own machine, so no ssh is needed
 
 
 NodeQuestion = Diagnose  # about a node; for operators

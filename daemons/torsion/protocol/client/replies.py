@@ -1,4 +1,4 @@
-"""What the server answers."""
+"""The server's replies to requests."""
 
 from msgspec import field
 
@@ -100,7 +100,7 @@ class NodePage(Message, frozen=True, tag="NodePage"):
 
 
 class ClusterCounts(Record, frozen=True):
-    """Arrays count by their members."""
+    """How many jobs are in each state, and what they hold. An array counts once for each member."""
 
     states: dict[JobState, int] = {}
     assigned: dict[str, int] = {}  # nodect, ncpus, and mem in bytes

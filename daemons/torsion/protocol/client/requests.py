@@ -1,4 +1,4 @@
-"""What commands ask of the server. Each names the result that it gets, unless refused."""
+"""What commands ask of the server. Each names the reply that it gets unless it is refused."""
 
 from enum import StrEnum
 from typing import Any
@@ -16,11 +16,11 @@ from torsion.protocol.client.tokens import IssueToken, ListTokens, RedeemLink, R
 
 
 class Submit(Message, frozen=True, tag="Submit"):
-    """Submitted."""
+    """Returns Submitted."""
 
     spec: JobSpec
     script: bytes = b""
-    environment: Environment = {}  # PBS_O_HOME and its kin, -v and -V
+    environment: Environment = {}  # the PBS_O_ variables, -v and -V
     queue: str = ""  # `[queue][@server]`
     arguments: str = ""
     command: tuple[str, ...] = ()
@@ -32,7 +32,7 @@ class Submit(Message, frozen=True, tag="Submit"):
 
 
 class JobRequest(Message, frozen=True):
-    """Done. For an array, the request is for `job.member`, else `members`, else all of it."""
+    """Returns Done. In an array it applies to `job.member`, else `members`, else all members."""
 
     job: JobRef
     members: Ranges | None = None
@@ -84,7 +84,7 @@ class MessageJob(JobRequest, frozen=True, tag="Append"):
 
 
 class RunJob(JobRequest, frozen=True, tag="Force"):
-    """qrun."""
+    """Starts a job at once, for qrun."""
 
     hosts: str = ""  # `node` or `node+node`
     offline: bool = False  # also on a named node that is out only because an operator said so
@@ -113,13 +113,13 @@ class QmgrCommand(Record, frozen=True):
 
 
 class Configure(Message, frozen=True, tag="Configure"):
-    """Done. All of the directives take effect, or none."""
+    """Returns Done. All of the directives take effect, or none."""
 
     directives: tuple[QmgrCommand, ...]
 
 
 class Declare(Message, frozen=True, tag="Declare"):
-    """Done, with a line for each difference. Makes the server agree with the inventory.
+    """Returns Done, with a line for each difference. Makes the server agree with the inventory.
 
     Here `create` means "see that it exists". A setting that the last declaration named and this
     one does not is unset. Nothing else is touched, and job numbers never go back.
@@ -130,13 +130,13 @@ class Declare(Message, frozen=True, tag="Declare"):
 
 
 class Reserve(Message, frozen=True, tag="Reserve"):
-    """Done, with the reservation's name as its line. An empty name is made up."""
+    """Returns Done, with the reservation's name as its line. An empty name is made up."""
 
     reservation: Reservation
 
 
 class Unreserve(Message, frozen=True, tag="Unreserve"):
-    """Done."""
+    """Returns Done."""
 
     name: str
 
@@ -170,15 +170,15 @@ Cursor = tuple[int, int]
 
 
 class ListJobs(Message, frozen=True, tag="ListJobs"):
-    """JobPage. Ask again with its cursor until that is None."""
+    """Returns JobListing. Ask again with its cursor until that is None."""
 
     jobs: tuple[JobRef, ...] = ()  # these only, from history if need be; at most MAX_NAMED_JOBS
     where: JobFilter = JobFilter()
     members: bool = False  # a row for each member of an array, in place of its summary
-    variables: bool = False  # fill JobPage.environments
+    variables: bool = False  # fill JobListing.environments
     history: bool = False  # the jobs that have left the listing, in place of those in it
     cursor: Cursor = (0, 0)
-    brief: bool = False  # lines will do; but named jobs still come as rows
+    brief: bool = False  # reply with JobLines; named jobs still come as rows
 
 
 MAX_NAMED_JOBS = 200
@@ -186,38 +186,38 @@ MAX_FILTER_TERMS = 1000
 
 
 class ListNodes(Message, frozen=True, tag="ListNodes"):
-    """NodePage. Ask again with its cursor until that is None."""
+    """Returns NodePage. Ask again with its cursor until that is None."""
 
     names: tuple[str, ...] = ()
     cursor: int = 0
 
 
 class Describe(Message, frozen=True, tag="Describe"):
-    """Description."""
+    """Returns Description."""
 
 
 class ReadTrace(Message, frozen=True, tag="ReadTrace"):
-    """Trace."""
+    """Returns Trace."""
 
     job: JobRef
 
 
 class AskNode(Message, frozen=True, tag="AskNode"):
-    """A NodeAnswer."""
+    """Returns NodeAnswer."""
 
     node: str
     question: NodeQuestion
 
 
 class AskRun(Message, frozen=True, tag="AskRun"):
-    """A NodeAnswer, from the first node of a running job."""
+    """Returns NodeAnswer, from the first node of a running job."""
 
     job: JobRef
     question: RunQuestion
 
 
 class AskScheduler(Message, frozen=True, tag="AskScheduler"):
-    """A SchedulerAnswer."""
+    """Returns SchedulerAnswer."""
 
     question: SchedulerQuestion
 

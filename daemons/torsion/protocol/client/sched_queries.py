@@ -11,10 +11,10 @@ MAX_RANKED_JOBS = 1000
 
 
 class Certainty(StrEnum):
-    """Every estimate takes it that jobs use their whole walltime and that none overtakes."""
+    """Every estimate assumes that jobs use their whole walltime and that no job overtakes."""
 
-    BOOKED = "booked"  # nodes are kept for the job from then on
-    FORECAST = "forecast"  # its turn if all ahead of it go first
+    BOOKED = "booked"  # the job has a backfill reservation
+    FORECAST = "forecast"  # when it starts if all jobs ahead of it go first
     AT_LEAST = "at_least"  # too far back to work out; it will be no sooner
     OPEN_ENDED = "open_ended"  # it waits for a job with no walltime, so there is no time
 
@@ -25,7 +25,7 @@ class Estimate(Record, frozen=True):
 
 
 class Explain(Message, frozen=True, tag="Explain"):
-    """Explanation."""
+    """Returns Explanation."""
 
     job: int
 
@@ -47,13 +47,13 @@ class ShareOfUse(Record, frozen=True):
 
 
 class Explanation(Message, frozen=True, tag="Explanation"):
-    """For an array, of its next member."""
+    """Why a job waits. For an array, it is about the next member."""
 
     job: int
-    place: int = 0  # from 1; 0 if the job is not in line, and then the rest is empty
-    line: int = 0  # how many jobs are
+    place: int = 0  # from 1; 0 if the job may not start, and then the rest is empty
+    line: int = 0  # how many jobs may start
     reason: Reason | None = None
-    points: dict[str, float] = {}  # the parts of its priority, but for fair share
+    points: dict[str, float] = {}  # the parts of its priority, other than fair share
     shares: tuple[ShareOfUse, ...] = ()
     estimate: Estimate | None = None
     node_reasons: tuple[NodeReason, ...] = field(default=(), name="verdicts")
@@ -64,7 +64,7 @@ class Explanation(Message, frozen=True, tag="Explanation"):
 
 
 class Rank(Message, frozen=True, tag="Rank"):
-    """Ranking."""
+    """Returns Ranking."""
 
     jobs: tuple[int, ...]  # at most MAX_RANKED_JOBS
     at: float = 0.0  # to compare the answers to several questions, give each the same time

@@ -1,8 +1,7 @@
-"""Requests about jobs of tasks. Each names the result that it gets, from `views.py`.
+"""Requests about jobs of tasks. Each names its reply, which is defined in `task_views.py`.
 
-Such a job also takes the requests of `requests.py`: Hold, Release, Move, ReadTrace for its
-timeline, and Alter with fields of JobSpec to modify it. Cancel, Requeue and the queries here
-take jobs from qsub too.
+Such a job also takes these requests of `requests.py`: HoldJob, ReleaseJob, MoveJob, ReadTrace, and
+AlterJob with fields of JobSpec. Cancel, Requeue and the queries here also take jobs from qsub.
 """
 
 from msgspec import field
@@ -18,7 +17,7 @@ MAX_COMMAND_NODES = 2000
 
 
 class CreateJob(Message, frozen=True, tag="CreateJob"):
-    """Accepted. All of it is created, or nothing.
+    """Returns JobAccepted. All of it is created, or nothing.
 
     The job's name may hold blanks. `spec.resources` are what each task gets unless it says
     otherwise, and `spec.init_dir` is where it starts.
@@ -34,7 +33,7 @@ class CreateJob(Message, frozen=True, tag="CreateJob"):
 
 
 class CreateJobs(Message, frozen=True, tag="CreateJobs"):
-    """Accepted, of the first with the rest. All are created, in order, or none.
+    """Returns JobAccepted, with the later jobs in `rest`. All are created, in order, or none.
 
     At most MAX_BATCH jobs, which together have no more tasks and dependencies than one may.
     """
@@ -47,20 +46,23 @@ class CreateJobs(Message, frozen=True, tag="CreateJobs"):
 
 
 class AddTasks(Message, frozen=True, tag="AddTasks"):
-    """Accepted. Until the job ends. A task may depend on those in the job and in this request."""
+    """Returns JobAccepted. Tasks can be added until the job ends.
+
+    A task may depend on those in the job and in this request.
+    """
 
     job: JobRef
     tasks: tuple[TaskDefinition, ...]
 
 
 class SubmitJob(Message, frozen=True, tag="SubmitJob"):
-    """Done. For a job that is Configuring and has a task."""
+    """Returns Done. For a job that is Configuring and has a task."""
 
     job: JobRef
 
 
 class Cancel(Message, frozen=True, tag="Cancel"):
-    """Done. For the whole job, one task, or one subtask."""
+    """Returns Done. For the whole job, one task, or one subtask."""
 
     job: JobRef
     task: int = 0
@@ -71,7 +73,7 @@ class Cancel(Message, frozen=True, tag="Cancel"):
 
 
 class Requeue(Message, frozen=True, tag="Requeue"):
-    """Done. Queues again what failed or was cancelled, also in a job that is in the history.
+    """Returns Done. Queues again what failed or was cancelled, also for a job in the history.
 
     A subtask or basic task that is named and running is stopped and queued again.
     """
@@ -82,10 +84,11 @@ class Requeue(Message, frozen=True, tag="Requeue"):
 
 
 class RunOnNodes(Message, frozen=True, tag="RunOnNodes"):
-    """Accepted. For operators: runs a command as the caller, now, on full and offline nodes too.
+    """Returns JobAccepted. Runs an operator's command at once, on full and offline nodes too.
 
-    The job has one task, with a subtask for each node in the order given, which ListSubtasks shows
-    with its node, exit code and output. That of a node which is down fails at once.
+    The job runs as the caller. It has one task, with a subtask for each node in the order given,
+    which ListSubtasks shows with its node, exit code and output. The subtask of a node that is down
+    fails at once.
     """
 
     nodes: tuple[str, ...]
@@ -95,7 +98,7 @@ class RunOnNodes(Message, frozen=True, tag="RunOnNodes"):
 
 
 class BrowseJobs(Message, frozen=True, tag="BrowseJobs"):
-    """JobList, newest first, with the history. Empty filters admit every job.
+    """Returns JobList, newest first, with the history. Empty filters admit every job.
 
     One answer looks at a few thousand jobs at most, so it may be short or empty and still have a
     cursor. Ask again with that until there are enough, or it is None.
@@ -112,13 +115,13 @@ class BrowseJobs(Message, frozen=True, tag="BrowseJobs"):
 
 
 class ViewJob(Message, frozen=True, tag="ViewJob"):
-    """JobDetail."""
+    """Returns JobWithTasks."""
 
     job: JobRef
 
 
 class ListTasks(Message, frozen=True, tag="ListTasks"):
-    """TaskList, in order. Ask again with its cursor until that is None."""
+    """Returns TaskList, in order. Ask again with its cursor until that is None."""
 
     job: JobRef
     task: int = 0  # this one only
@@ -128,7 +131,7 @@ class ListTasks(Message, frozen=True, tag="ListTasks"):
 
 
 class ListSubtasks(Message, frozen=True, tag="ListSubtasks"):
-    """SubtaskList, in order, with basic tasks. Ask again with its cursor until that is None."""
+    """Returns SubtaskList, in order, with basic tasks. Ask again until its cursor is None."""
 
     job: JobRef
     task: int = 0  # of this one only

@@ -112,13 +112,13 @@ class SubtaskView(Record, frozen=True):
     attempt: int = 0  # of its live or last run; 0 if there is none
     started_at: float = 0.0
     ended_at: float = 0.0
-    exit_code: int | None = None  # above 256 after a signal, and below 0 as in `runs.Exit`
+    exit_code: int | None = None  # above 256 after a signal, and below 0 for Torque's own codes
     usage: Usage | None = None
     reason: Reason | None = None
     printed: int = 0  # bytes written to the streams that have no file, once it has ended
     # The last of those bytes, if asked for. Empty although it printed, if the budget was spent.
     output: bytes = b""
-    folded: bool = False  # its run was not kept, so nor were its nodes, times and `printed`
+    folded: bool = False  # its run was not stored, so it has no nodes, times or `printed`
 
     @property
     def id(self) -> str:
@@ -130,8 +130,8 @@ class TaskView(Record, frozen=True):
     task: int  # from 1
     phase: Phase
     counts: MemberCounts
-    # With its stars, and the cores and run time in force. Others see no command line or paths,
-    # and only the owner and managers see the variables.
+    # It keeps each `*`, and has the cores and run time in force. Others see no command line or
+    # paths, and only the owner and managers see the variables.
     definition: TaskDefinition = field(name="recipe")
     started_at: float = 0.0
     ended_at: float = 0.0

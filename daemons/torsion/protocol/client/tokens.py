@@ -5,7 +5,7 @@ from torsion.model.record import Message
 
 
 class IssueToken(Message, frozen=True, tag="IssueToken"):
-    """TokenList, with the new one. A token cannot be used to get another."""
+    """Returns TokenList, with the new one. A token cannot be used to get another."""
 
     digest: str
     kind: TokenKind = TokenKind.PROGRAM
@@ -14,20 +14,20 @@ class IssueToken(Message, frozen=True, tag="IssueToken"):
 
 
 class RedeemLink(Message, frozen=True, tag="RedeemLink"):
-    """TokenList, with the session that takes the place of the link that the request carries."""
+    """Returns TokenList, with the session that replaces the link in the request."""
 
     digest: str
     seconds: float
 
 
 class ListTokens(Message, frozen=True, tag="ListTokens"):
-    """TokenList: the caller's own, or for a manager those of `user`."""
+    """Returns TokenList: the caller's own, or for a manager those of `user`."""
 
     user: str = ""
 
 
 class RevokeTokens(Message, frozen=True, tag="RevokeTokens"):
-    """TokenList, with those that match all that is given. Only a manager reaches others'."""
+    """Returns TokenList, with those that match every field. Only a manager may revoke others'."""
 
     id: str = ""
     user: str = ""

@@ -42,7 +42,6 @@ class ClusterView:
         self.nodes = SchedNodes()
         self.fair_share = FairShare()
         self.job_queue = JobQueue(self.cluster, self.jobs, self.fair_share)
-        self.backlog, self.hosts = self.job_queue, self.nodes
         self.backfill_depth = 0
         self._job_maker = SchedJobMaker()
         self._limits = Limits(self.cluster)

@@ -13,7 +13,7 @@ from torsion.protocol.store.live_tables import ClusterWithoutJobs
 from torsion.sched.policy.demands import Demand
 from torsion.sched.policy.fairshare import FairShare, FairShareKeys
 from torsion.sched.policy.timeline import OPEN_ENDED
-from torsion.sched.state.sched_job import OrderKey, SchedJob, SchedTask, Shape
+from torsion.sched.state.sched_job import OrderKey, SchedJob, SchedTask
 
 # Expansion is how many times its own walltime a job has waited. It moves short jobs forward.
 _EXPANSION_GRACE_SECONDS = 300  # so that jobs which came moments apart keep their order
@@ -77,14 +77,6 @@ class ShapeGroup:
         self.weights = weights
         self.walltime = max(task.shape.request.walltime or OPEN_ENDED, _SHORTEST_WALLTIME)
         self.demand: Demand | None = None  # see ClusterView.demand
-
-    @property
-    def tickets(self) -> list[OrderKey]:
-        return self.order_keys
-
-    @property
-    def sample(self) -> "Shape":
-        return self.shape
 
     def __lt__(self, other: "ShapeGroup") -> bool:
         """Breaks a tie in priority, which only the tasks of one job can have."""

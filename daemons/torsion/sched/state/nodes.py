@@ -69,10 +69,6 @@ class SchedNodes:
         self._readiness: dict[Amount, _Readiness] = {}
         self._changed: list[SchedNode] = []
 
-    @property
-    def serving(self) -> list[SchedNode]:
-        return self.in_service
-
     def put(self, row: Node) -> None:
         """Call `arrange` before the next cycle."""
         node = self.by_name.setdefault(row.name, SchedNode(row))

@@ -1,4 +1,4 @@
-"""One list of attributes in each of its forms: `qstat -f`, XML, JSON and delimited values."""
+"""Writes a list of attributes as `qstat -f` does, or as XML, JSON or delimited values."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -23,7 +23,7 @@ _INTEGER = re.compile("0|-?[1-9][0-9]{0,14}")
 
 
 def plain(value: Value) -> str:
-    """On one line, with nothing in it that a terminal would obey."""
+    """Puts the value on one line, with nothing in it that a terminal would obey."""
     if isinstance(value, str):
         return value if value.isprintable() else one_line(value)
     if isinstance(value, int):
@@ -45,7 +45,9 @@ def full(heading: str, attributes: Attributes, wrap: bool = True) -> str:
 
 @lru_cache(maxsize=32)
 def _wrapped(column: int, text: str) -> str:
-    """Torque's rule, miscounts and all. Deleting each newline and tab undoes it."""
+    """Wraps exactly as Torque does, even where it miscounts. Deleting each newline and tab undoes
+    it.
+    """
     pieces = []
     for index, piece in enumerate(text.split(",")):
         if column + len(piece) < _WIDTH:
@@ -87,7 +89,7 @@ def _xml_children(children: Mapping[str, Any]) -> str:
 
 @lru_cache(maxsize=1024)
 def _tag(name: str) -> str:
-    """A site names its own resources."""
+    """A site names its own resources, so a name may hold characters that a tag may not."""
     return _NOT_IN_TAG.sub("_", name)
 
 

@@ -1,4 +1,4 @@
-"""The forms of a listing of jobs. Each is fed pages, and yields a piece of text for each row."""
+"""The layouts of a listing of jobs. Each takes pages of rows, and yields the text of each row."""
 
 from collections.abc import Iterable, Iterator
 from itertools import chain
@@ -15,7 +15,7 @@ from torsion.formats.torque.listings.jobs import (
 )
 from torsion.protocol.client.replies import JobListing, JobRow
 
-# Past this, listing the members unasked would bury every other job.
+# The members of a larger array are listed only on request, since they would bury other jobs.
 MOST_UNASKED_MEMBERS = 10_000
 
 
@@ -44,16 +44,20 @@ class Tabular(JobLayout):
 
 
 class Full(JobLayout):
-    def __init__(self, view: ListingOptions, wrap: bool = True, with_members: bool = False) -> None:
-        self._view, self._wrap, self._with_members = view, wrap, with_members
+    def __init__(
+        self, options: ListingOptions, wrap: bool = True, with_members: bool = False
+    ) -> None:
+        self._options, self._wrap, self._with_members = options, wrap, with_members
 
     def page(self, page: JobListing, rows: Iterable[JobRow]) -> Iterator[str]:
-        view, wrap = self._view, self._wrap
+        options, wrap = self._options, self._wrap
         for row in rows:
-            yield documents.full(f"Job Id: {row.id}", job_attributes(row, page, view), wrap)
+            yield documents.full(f"Job Id: {row.id}", job_attributes(row, page, options), wrap)
             if self._with_members and self._lists_members(row):
                 for each in members_of(row):
-                    yield documents.full(f"Job Id: {each.id}", member_attributes(each, view), wrap)
+                    yield documents.full(
+                        f"Job Id: {each.id}", member_attributes(each, options), wrap
+                    )
 
     @staticmethod
     def _lists_members(row: JobRow) -> bool:
@@ -62,25 +66,25 @@ class Full(JobLayout):
 
 
 class Delimited(JobLayout):
-    def __init__(self, view: ListingOptions, delimiter: str) -> None:
-        self._view, self._delimiter = view, delimiter
+    def __init__(self, options: ListingOptions, delimiter: str) -> None:
+        self._options, self._delimiter = options, delimiter
 
     def page(self, page: JobListing, rows: Iterable[JobRow]) -> Iterator[str]:
         for row in rows:
-            attributes = job_attributes(row, page, self._view)
+            attributes = job_attributes(row, page, self._options)
             yield documents.delimited(f"Job Id: {row.id}", attributes, self._delimiter)
 
 
 class Xml(JobLayout):
-    def __init__(self, view: ListingOptions) -> None:
-        self._view, self._opened = view, False
+    def __init__(self, options: ListingOptions) -> None:
+        self._options, self._opened = options, False
 
     def page(self, page: JobListing, rows: Iterable[JobRow]) -> Iterator[str]:
         if not self._opened:
             self._opened = True
             yield f"{documents.XML_DECLARATION}<Data>"
         for row in rows:
-            attributes = job_attributes(row, page, self._view)
+            attributes = job_attributes(row, page, self._options)
             yield documents.xml_element("Job", [("Job_Id", row.id), *attributes])
 
     def closing(self) -> str:
@@ -88,8 +92,8 @@ class Xml(JobLayout):
 
 
 class Json(JobLayout):
-    def __init__(self, view: ListingOptions) -> None:
-        self._view = view
+    def __init__(self, options: ListingOptions) -> None:
+        self._options = options
         self._document: documents.JsonDocument | None = None
 
     def page(self, page: JobListing, rows: Iterable[JobRow]) -> Iterator[str]:
@@ -97,7 +101,7 @@ class Json(JobLayout):
             self._document = documents.JsonDocument("Jobs", page.server, __version__, page.now)
             yield self._document.opening()
         for row in rows:
-            yield self._document.member(row.id, job_attributes(row, page, self._view))
+            yield self._document.member(row.id, job_attributes(row, page, self._options))
 
     def closing(self) -> str:
         return self._document.closing() if self._document else ""

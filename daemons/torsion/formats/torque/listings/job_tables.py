@@ -23,7 +23,7 @@ _HOSTS_WIDTH = 77
 
 @dataclass(frozen=True)
 class BriefTable:
-    view: ListingOptions
+    options: ListingOptions
     wide: bool = False
     percent: bool = False
 
@@ -32,7 +32,7 @@ class BriefTable:
         if self.wide:
             titles = f"{'Job ID':<30} {'Name':<30} {'User':<15} {used} S Queue"
             return f"{titles}\n{'-' * 30} {'-' * 30} {'-' * 15} -------- - -----\n"
-        if self.view.pro:
+        if self.options.pro:
             return (
                 f"Job id            Name             User              {used} S Queue\n"
                 "----------------  ---------------- ----------------  -------- - -----\n"
@@ -43,7 +43,7 @@ class BriefTable:
         )
 
     def row(self, row: JobRow, page: JobListing) -> str:
-        job, letter = row.job, self.view.letter(row)
+        job, letter = row.job, self.options.letter(row)
         if self.percent:
             used = _percent_done(row, page.now)
         else:
@@ -54,14 +54,14 @@ class BriefTable:
 
     def line(self, line: JobLine) -> str:
         used = "0" if line.cput is None else format_duration(line.cput)
-        letter = self.view.letter_of_line(line)
+        letter = self.options.letter_of_line(line)
         return self._text(line.id, line.name, line.user, used, letter, line.queue)
 
     def _text(self, job_id: str, name: str, user: str, used: str, state: str, queue: str) -> str:
         name = plain(name).replace(" ", "_")  # programs split these rows at blanks
         if self.wide:
             layout, user = "%-30s %-30s %-15s %8s %s %-15s\n", _user(user)
-        elif self.view.pro:
+        elif self.options.pro:
             name = f"{name[:15]}*" if len(name) > 16 else name
             layout, user = "%-17s %-16s %-16s  %8s %s %-16s\n", _user(user, 16)
         else:
@@ -72,13 +72,13 @@ class BriefTable:
 
 
 def _user(name: str, width: int | None = None) -> str:
-    """Cut as in Torque, unless it has a domain: every `EXAMPLE\\name` would look the same."""
+    """Cuts the name as Torque does, but not one with a domain, whose first letters say nothing."""
     name = name.replace(" ", "_")
     return name if "@" in name or "\\" in name else name[:width]
 
 
 def _percent_done(row: JobRow, now: float) -> str:
-    """Of an array's members, or of a job's walltime."""
+    """The percentage of an array's members that have ended, or of a job's walltime that is used."""
     if is_summary(row):
         counts = counts_of(row.job.tasks)
         return str(100 * counts.ended // (counts.total or 1))
@@ -90,7 +90,7 @@ def _percent_done(row: JobRow, now: float) -> str:
 
 @dataclass(frozen=True)
 class DetailedTable:
-    view: ListingOptions
+    options: ListingOptions
     wide: bool = False
     hosts: bool = False
     comments: bool = False
@@ -123,12 +123,12 @@ class DetailedTable:
             left = f"{ident:<23} {_user(job.owner.user, 11):<11} {job.queue:<8.8} {name:<16.16}"
         session = (run and run.session) or MISSING
         asked = _asked(tuple(job.spec.resources.items()), job.spec.strict, self.unit)
-        text = f"{left} {session:>6} {asked} {self.view.letter(row)} {self._time(row, page):>9}"
+        text = f"{left} {session:>6} {asked} {self.options.letter(row)} {self._time(row, page):>9}"
         lead = "   " if self.one_line else "\n   "
         if self.hosts:
             text += lead + (_hosts(run, wrap=not self.one_line) if run else MISSING)
         if self.comments:
-            text += lead + (sentence(row.reason, self.view.zone) if row.reason else MISSING)
+            text += lead + (sentence(row.reason, self.options.zone) if row.reason else MISSING)
         return text + "\n"
 
     def _time(self, row: JobRow, page: JobListing) -> str:
@@ -147,24 +147,24 @@ class DetailedTable:
         if not start:
             return MISSING
         layout = "%a %H:%M" if start - now < 6 * 86400 else "%b %d"
-        return datetime.fromtimestamp(start, self.view.zone).strftime(layout)
+        return datetime.fromtimestamp(start, self.options.zone).strftime(layout)
 
 
 @lru_cache(maxsize=1024)
 def _asked(items: tuple[tuple[str, str], ...], strict: bool, unit: str) -> str:
     """The columns NDS, TSK, Memory and Time."""
     resources = dict(items)
-    need = parse_request(resources, strict=strict)
-    nodes = need.pieces if "nodes" in resources or "select" in resources else MISSING
+    request = parse_request(resources, strict=strict)
+    nodes = request.pieces if "nodes" in resources or "select" in resources else MISSING
     memory = next(filter(None, map(resources.get, ("vmem", "pvmem", "pmem", "mem"))), "")
-    if not memory and need.memory:
-        memory = format_size(need.memory)
+    if not memory and request.memory:
+        memory = format_size(request.memory)
     time = resources.get("cput") or resources.get("walltime") or MISSING
-    return f"{nodes:>5} {need.slots:>6} {in_unit(memory, unit) or MISSING:>9} {time:>9}"
+    return f"{nodes:>5} {request.slots:>6} {in_unit(memory, unit) or MISSING:>9} {time:>9}"
 
 
 def in_unit(size: str, unit: str) -> str:
-    """Rounded up."""
+    """Converts the size to gb or mw, rounding up."""
     return f"{-(-parse_size(size) // _UNIT_BYTES[unit])}{unit}" if size and unit else size
 
 

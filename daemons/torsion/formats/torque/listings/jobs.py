@@ -1,4 +1,4 @@
-"""A job's attributes, in Torque's order."""
+"""Lists a job's attributes for `qstat -f`, in Torque's order."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -99,29 +99,29 @@ def members_of(summary: JobRow) -> Iterator[JobRow]:
         yield JobRow(summary.id.replace("[]", f"[{member}]"), job, state, member)
 
 
-def brief_attributes(row: JobRow, view: ListingOptions) -> Attributes:
+def brief_attributes(row: JobRow, options: ListingOptions) -> Attributes:
     return [
         ("Job_Name", job_name_of(row.job, row.member)),
         ("Job_Owner", f"{row.job.owner.user}@{row.job.submit_host}"),
-        ("job_state", view.letter(row)),
+        ("job_state", options.letter(row)),
         ("queue", row.job.queue),
     ]
 
 
-def member_attributes(row: JobRow, view: ListingOptions) -> Attributes:
+def member_attributes(row: JobRow, options: ListingOptions) -> Attributes:
     """For a row from `members_of`. In PBS Pro no job is listed without its resources."""
-    return [*brief_attributes(row, view), *(_requested(row.job, view) if view.pro else ())]
+    return [*brief_attributes(row, options), *(_requested(row.job, options) if options.pro else ())]
 
 
-def job_attributes(row: JobRow, page: JobListing, view: ListingOptions) -> Attributes:
-    job, spec, run, time = row.job, row.job.spec, row.run, view.time
-    name, owner, state, queue = brief_attributes(row, view)
+def job_attributes(row: JobRow, page: JobListing, options: ListingOptions) -> Attributes:
+    job, spec, run, time = row.job, row.job.spec, row.run, options.time
+    name, owner, state, queue = brief_attributes(row, options)
     # A command line can hold the same secrets as the variables: -v TOKEN=...
     readable = job.number in page.readable
     every: list[tuple[str, Value | None]] = [
         name,
         owner,
-        *_usage(row, view),
+        *_usage(row, options),
         state,
         queue,
         ("server", page.server),
@@ -131,7 +131,7 @@ def job_attributes(row: JobRow, page: JobListing, view: ListingOptions) -> Attri
         ("depend", row.depend),
         ("Error_Path", None if job.composed else stream_path_of(job, "e", row.member)),
         ("exec_host", run.exec_host if run else None),
-        ("exec_vnode", _exec_vnode(run) if run and view.pro_attributes else None),
+        ("exec_vnode", _exec_vnode(run) if run and options.pro_attributes else None),
         ("exec_gpus", run.exec_gpus if run else None),
         ("Execution_Time", time(spec.not_before)),
         ("group_list", spec.group),
@@ -146,9 +146,9 @@ def job_attributes(row: JobRow, page: JobListing, view: ListingOptions) -> Attri
         ("Priority", spec.priority),
         ("qtime", time(job.queued_at)),
         ("Rerunable", str(spec.rerunnable)),
-        *_requested(job, view),
+        *_requested(job, options),
         ("session_id", (run and run.session) or None),
-        ("substate", _SUBSTATES[row.state] if view.pro_attributes else None),
+        ("substate", _SUBSTATES[row.state] if options.pro_attributes else None),
         ("Shell_Path_List", ",".join(spec.shells)),
         ("stagein", ",".join(spec.stage_in)),
         ("stageout", ",".join(spec.stage_out)),
@@ -156,12 +156,18 @@ def job_attributes(row: JobRow, page: JobListing, view: ListingOptions) -> Attri
         ("euser", job.owner.user),
         ("egroup", job.group),
         ("queue_type", "E"),
-        ("comment", sentence(row.reason, view.zone) if row.reason else None),
+        ("comment", sentence(row.reason, options.zone) if row.reason else None),
         ("etime", time(job.eligible_at)),
         ("exit_status", row.exit_status),
         ("submit_args", spec.submit_args if readable else None),
         ("job_array_id", row.member),
-        *(_tasks(row) if job.composed else _outcomes(job) if is_summary(row) else ()),
+        *(
+            _task_attributes(row)
+            if job.composed
+            else _array_attributes(job)
+            if is_summary(row)
+            else ()
+        ),
         ("umask", None if spec.umask is None else f"{spec.umask:04o}"),
         ("start_time", time(run.started_at if run else job.started_at * is_summary(row))),
         _remaining(row, page.now),
@@ -180,7 +186,7 @@ def job_attributes(row: JobRow, page: JobListing, view: ListingOptions) -> Attri
         ("request_version", 1),
     ]
     shown = [(key, value) for key, value in every if value is not None and value != ""]
-    if view.pro_attributes:
+    if options.pro_attributes:
         return [(_PRO_NAMES.get(key, key), value) for key, value in shown]
     return shown
 
@@ -197,7 +203,7 @@ def _hold_types(row: JobRow) -> str:
     return f"u{holds.strip('un')}" if held_alone else holds
 
 
-def _usage(row: JobRow, view: ListingOptions) -> Attributes:
+def _usage(row: JobRow, options: ListingOptions) -> Attributes:
     if row.usage is None:
         return []
     used: Attributes = [
@@ -207,16 +213,16 @@ def _usage(row: JobRow, view: ListingOptions) -> Attributes:
         ("resources_used.vmem", f"{row.usage.vmem // 1024}kb"),
         ("resources_used.walltime", format_duration(row.usage.walltime)),
     ]
-    if view.pro_attributes:
+    if options.pro_attributes:
         percent = round(100 * row.usage.cput / max(row.usage.walltime, 1))
         slots = sum(len(part.slots) for part in row.run.parts) if row.run else row.job.request.slots
         used += [("resources_used.cpupercent", percent), ("resources_used.ncpus", slots)]
     return used
 
 
-def _requested(job: Job, view: ListingOptions) -> Attributes:
+def _requested(job: Job, options: ListingOptions) -> Attributes:
     resources = job.spec.resources
-    if view.pro_attributes:
+    if options.pro_attributes:
         every = _pro_resources(job.request) | resources
         return [(f"Resource_List.{name}", every[name]) for name in sorted(every)]
     asked: Attributes = [(f"Resource_List.{name}", value) for name, value in resources.items()]
@@ -227,22 +233,22 @@ def _requested(job: Job, view: ListingOptions) -> Attributes:
     return asked
 
 
-def _pro_resources(need: ResourceRequest) -> dict[str, str]:
+def _pro_resources(request: ResourceRequest) -> dict[str, str]:
     """What PBS Pro adds to every job, however it was asked for. Parsers count on these."""
     chunks = (
         f"{chunk.count}:{_pro_chunk(chunk.slots, chunk.memory, chunk.gpus)}"
-        for chunk in need.chunks
+        for chunk in request.chunks
     )
     added = {
-        "ncpus": str(need.slots),
-        "nodect": str(need.pieces),
-        "place": need.arrangement + (":excl" if need.exclusive else ""),
+        "ncpus": str(request.slots),
+        "nodect": str(request.pieces),
+        "place": request.arrangement + (":excl" if request.exclusive else ""),
         "select": "+".join(chunks),
     }
-    if need.memory:
-        added["mem"] = format_size(need.memory)
-    if need.gpus:
-        added["ngpus"] = str(need.gpus)
+    if request.memory:
+        added["mem"] = format_size(request.memory)
+    if request.gpus:
+        added["ngpus"] = str(request.gpus)
     return added
 
 
@@ -272,8 +278,8 @@ def _variables(row: JobRow, page: JobListing) -> dict[str, str]:
     return variables
 
 
-def _outcomes(job: Job) -> Attributes:
-    """Each range can be handed to `qsub -t`, `qdel -t` or `qrerun -t`."""
+def _array_attributes(job: Job) -> Attributes:
+    """Lists an array's members by state, as ranges for `qsub -t`, `qdel -t` or `qrerun -t`."""
     task = job.tasks[0]
     groups: dict[str, Ranges] = {
         "queued": task.waiting,
@@ -295,8 +301,8 @@ def _outcomes(job: Job) -> Attributes:
     ]
 
 
-def _tasks(row: JobRow) -> list[tuple[str, Value | None]]:
-    """What a job from `job new` has that Torque's do not."""
+def _task_attributes(row: JobRow) -> list[tuple[str, Value | None]]:
+    """The attributes that only a job from `job new` has."""
     job, spec = row.job, row.job.spec
     if row.member is not None:
         return [("task_id", subtask_id_of(job, row.member))]

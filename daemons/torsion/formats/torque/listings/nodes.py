@@ -1,4 +1,4 @@
-"""Nodes, as pbsnodes shows them."""
+"""Writes nodes as pbsnodes shows them."""
 
 from datetime import tzinfo
 
@@ -29,7 +29,7 @@ JOBS_HEADER = (
 
 
 def note_of(row: NodeRow, zone: tzinfo) -> str:
-    """The operator's words, and the server's on why the node is out."""
+    """Joins the operator's note and the server's reason why the node is out of service."""
     reason = sentence(row.reason, zone) if row.reason else ""
     return "; ".join(filter(None, (plain(row.node.note), reason)))
 
@@ -37,8 +37,8 @@ def note_of(row: NodeRow, zone: tzinfo) -> str:
 def node_attributes(row: NodeRow, zone: tzinfo) -> Attributes:
     node = row.node
     jobs = (
-        f"{Ranges.of((slot, slot) for slot in tenant.slots)}/{tenant.job_id}"
-        for tenant in sorted(row.jobs, key=lambda tenant: tenant.slots)
+        f"{Ranges.of((slot, slot) for slot in job.slots)}/{job.job_id}"
+        for job in sorted(row.jobs, key=lambda job: job.slots)
     )
     every: Attributes = [
         ("state", ",".join(row.states)),
@@ -57,23 +57,23 @@ def node_attributes(row: NodeRow, zone: tzinfo) -> Attributes:
 
 
 def pro_node_attributes(row: NodeRow, zone: tzinfo, for_json: bool = False) -> Attributes:
-    node, tenants = row.node, row.jobs
-    slots = [f"{tenant.job_id}/{slot}" for tenant in tenants for slot in tenant.slots]
+    node, jobs = row.node, row.jobs
+    slots = [f"{job.job_id}/{slot}" for job in jobs for slot in job.slots]
     every: Attributes = [
         ("Mom", node.name),
         ("ntype", "PBS"),
         ("state", _pro_state(row)),
         ("pcpus", node.hardware.cores or node.np),
-        ("jobs", [tenant.job_id for tenant in tenants] if for_json else ", ".join(slots)),
+        ("jobs", [job.job_id for job in jobs] if for_json else ", ".join(slots)),
         ("resources_available.host", short_name(node.name)),
         ("resources_available.mem", f"{node.hardware.memory // 1024}kb"),
         ("resources_available.ncpus", node.np),
         ("resources_available.ngpus", node.gpus),
         ("resources_available.vnode", node.name),
         *((f"resources_available.{name}", "True") for name in node.properties),
-        ("resources_assigned.mem", f"{sum(tenant.memory for tenant in tenants) // 1024}kb"),
+        ("resources_assigned.mem", f"{sum(job.memory for job in jobs) // 1024}kb"),
         ("resources_assigned.ncpus", len(slots)),
-        ("resources_assigned.ngpus", sum(len(tenant.gpus) for tenant in tenants)),
+        ("resources_assigned.ngpus", sum(len(job.gpus) for job in jobs)),
         ("comment", note_of(row, zone)),
     ]
     return [(name, value) for name, value in every if value or value == 0]
@@ -104,18 +104,18 @@ def summary_line(row: NodeRow, zone: tzinfo) -> str:
 
 
 def jobs_line(row: NodeRow) -> str:
-    node, tenants = row.node, row.jobs
-    suspended = sum(tenant.suspended for tenant in tenants)
-    free_memory = max(0, node.hardware.memory - sum(tenant.memory for tenant in tenants))
-    free_slots = max(0, node.np - sum(len(tenant.slots) for tenant in tenants))
+    node, jobs = row.node, row.jobs
+    suspended = sum(job.suspended for job in jobs)
+    free_memory = max(0, node.hardware.memory - sum(job.memory for job in jobs))
+    free_slots = max(0, node.np - sum(len(job.slots) for job in jobs))
     free_slots = 0 if "job-exclusive" in row.states else free_slots
-    free_gpus = max(0, node.gpus - sum(len(tenant.gpus) for tenant in tenants))
+    free_gpus = max(0, node.gpus - sum(len(job.gpus) for job in jobs))
     memory = f"{_whole(free_memory)}/{_whole(node.hardware.memory)}"
-    jobs = ",".join(tenant.job_id.partition(".")[0] for tenant in tenants)
+    ids = ",".join(job.job_id.partition(".")[0] for job in jobs)
     return (
-        f"{node.name:<15} {_pro_state(row):<15} {len(tenants):>6} {len(tenants) - suspended:>5}"
+        f"{node.name:<15} {_pro_state(row):<15} {len(jobs):>6} {len(jobs) - suspended:>5}"
         f" {suspended:>6} {memory:>12} {f'{free_slots}/{node.np}':>7} {'0/0':>7}"
-        f" {f'{free_gpus}/{node.gpus}':>7} {jobs or '--'}\n"
+        f" {f'{free_gpus}/{node.gpus}':>7} {ids or '--'}\n"
     )
 
 

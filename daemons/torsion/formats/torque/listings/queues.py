@@ -100,7 +100,9 @@ def server_attributes(server: Description) -> Attributes:
 
 
 def _interleaved(configured: AttributeValues, reported: dict[str, Attributes]) -> Attributes:
-    """What was set, with each reported group just before the attribute that keys it."""
+    """Merges the settings with the reported attributes. A group goes before the setting that is its
+    key.
+    """
     position = {name: index for index, name in enumerate(configured.ATTRIBUTES)}
     placed = [(position[name], pair) for name, group in reported.items() for pair in group]
     for name, value in configured.in_print_order():

@@ -1,4 +1,4 @@
-"""A job's life, as tracejob shows it."""
+"""Writes a job's trace as tracejob shows it."""
 
 import textwrap
 from datetime import datetime, tzinfo

@@ -1,1 +1,1 @@
-"""Job scripts as people save them, and the options of qsub and qalter."""
+"""Reads job scripts as people save them, and the options of qsub and qalter."""

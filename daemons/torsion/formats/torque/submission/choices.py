@@ -1,4 +1,8 @@
-"""What a run of options comes to. Later ones win, one resource or variable at a time."""
+"""Combines the options of qsub or qalter, from the script and the command line, into job fields.
+
+A later option overrides an earlier one, for one resource or variable at a time. A new flag that
+only sets a field of JobSpec goes into `_FIELDS` or `_SWITCHES`.
+"""
 
 import re
 from collections.abc import Callable, Iterable, Iterator
@@ -40,7 +44,7 @@ class GivenOption(NamedTuple):
     where: str = ""  # such as `job.sh line 3`; empty for the command line
 
     def clean(self) -> "GivenOption":
-        """Without the `=` or the quotes that some programs pass. -F's quotes group its words."""
+        """Removes the `=` or the quotes that some programs pass. -F's quotes group its words."""
         if self.flag == "-F":
             return self
         value = unquoted(self.value.removeprefix("="))
@@ -59,7 +63,7 @@ class BadOption(Exception):
 
 @contextmanager
 def parsing_option(given: GivenOption) -> Iterator[str]:
-    """Blames the option for a ValueError."""
+    """Yields the option's value, and turns a ValueError into a BadOption that names the option."""
     try:
         yield given.value
     except ValueError as error:
@@ -67,7 +71,10 @@ def parsing_option(given: GivenOption) -> Iterator[str]:
 
 
 class SubmitOptions:
-    """Raises BadOption. Options that need the caller's files are left in `last`."""
+    """The result of all options. Those that need the caller's files are left in `last`.
+
+    Raises BadOption.
+    """
 
     def __init__(self, options: Iterable[GivenOption], now: Callable[[], datetime]) -> None:
         self.fields: dict[str, object] = {}  # of JobSpec
@@ -88,7 +95,7 @@ class SubmitOptions:
         self.fields |= self._lists
         for given in self.last.values():
             with parsing_option(given):
-                self._settle(given, now)
+                self._apply_last(given, now)
 
     def warn(self, given: GivenOption, text: str) -> None:
         self.warnings.append(given.located(text))
@@ -102,14 +109,14 @@ class SubmitOptions:
                     normal[name] = resource_names.normalize(name, given.value)
                 except Refused as error:
                     raise Refused(error.code, given.located(error.detail)) from None
-                if doubt := unlikely_meaning(name, given.value):
-                    self.warn(given, f"{name}={given.value} means {doubt}")
+                if meaning := unlikely_meaning(name, given.value):
+                    self.warn(given, f"{name}={given.value} means {meaning}")
             else:
                 normal[name] = given.value
         return normal
 
     def with_script_lines(self, error: Refused) -> Refused:
-        """The server's refusal, with the lines of the script that led to it."""
+        """Adds to the server's refusal the lines of the script that led to it."""
         words = set(re.findall(r"\w+", error.detail.partition("(did you mean")[0]))
         named = [given for name, given in self.resources.items() if name in words]
         keys: tuple[str, ...] = ()
@@ -206,7 +213,7 @@ class SubmitOptions:
         self._lists[field] = self._lists.get(field, ()) + items
 
     def _depend(self, value: str, given: GivenOption) -> None:
-        """Two in a script, or two on the command line, must both hold."""
+        """Two dependencies in a script, or two on the command line, must both hold."""
         if not _DEPENDENCY.match(value.lower()):  # the server reads the rest
             raise ValueError(
                 "write depend=TYPE:JOB[:JOB...], where TYPE is after, afterok, afternotok, "
@@ -217,7 +224,7 @@ class SubmitOptions:
         self.depend = f"{self.depend},{value}" if adds else value
         self.last["depend"] = given
 
-    def _settle(self, given: GivenOption, now: Callable[[], datetime]) -> None:
+    def _apply_last(self, given: GivenOption, now: Callable[[], datetime]) -> None:
         match given.flag:
             case flag if flag in _FIELDS:
                 field, parse = _FIELDS[flag]

@@ -1,4 +1,4 @@
-"""The options in one #PBS line, apart from the comment or prose that may follow them."""
+"""Parses the options in one #PBS line, and checks the remark that may follow them."""
 
 import re
 from collections.abc import Mapping
@@ -75,13 +75,13 @@ def read_directive(text: str, takes_value: Mapping[str, bool]) -> Directive:
             _add_to_list(directive.options, flag, scanner.value(flag))
             directive.options += scanner.options()
         else:
-            _read_prose(directive, scanner.rest(), takes_value)
+            _read_remark(directive, scanner.rest(), takes_value)
             break
     return directive
 
 
 def _list_of(stray: str, options: list[tuple[str, str]]) -> str:
-    """The flag before, if a word that a blank parts from its list can only belong to that list."""
+    """Returns the previous flag if the stray word can only be a further item of its list."""
     flag, value = options[-1] if options else ("", "")
     name, equals, _ = plain_punctuation(stray).lower().lstrip(",:").partition("=")
     if equals and name in re.split("[,:+=]", value.lower()):
@@ -102,28 +102,28 @@ def _add_to_list(options: list[tuple[str, str]], flag: str, item: str) -> None:
     options[-1] = flag, f"{before}{':' if item.lower().startswith('ppn=') else ','}{item}"
 
 
-def _read_prose(directive: Directive, prose: str, takes_value: Mapping[str, bool]) -> None:
-    prose = re.split(r"\s#", prose, maxsplit=1)[0].strip()
-    words = re.finditer(r"\S+", prose)
+def _read_remark(directive: Directive, remark: str, takes_value: Mapping[str, bool]) -> None:
+    remark = re.split(r"\s#", remark, maxsplit=1)[0].strip()
+    words = re.finditer(r"\S+", remark)
     flag = next((word for word in words if plain_option(word[0])[:2] in takes_value), None)
-    _require_remark(prose[: flag.start()].strip() if flag else prose, directive.options)
-    options, whole = _leading_options(prose[flag.start() :], takes_value) if flag else ([], False)
-    if flag and options and "(" not in prose[: flag.start()].rpartition(")")[2]:
+    _require_remark(remark[: flag.start()].strip() if flag else remark, directive.options)
+    options, whole = _leading_options(remark[flag.start() :], takes_value) if flag else ([], False)
+    if flag and options and "(" not in remark[: flag.start()].rpartition(")")[2]:
         # Torque obeys options that end the line, and a script may rely on it.
         if not whole or dict(options).keys() & dict(directive.options).keys():
             raise ValueError(
-                f"'{prose[:60]}' may be a remark or more options; put # before a remark, "
+                f"'{remark[:60]}' may be a remark or more options; put # before a remark, "
                 "and each option on a line of its own"
             )
         directive.options += options
-        directive.warnings.append(f"'{prose[: flag.start()].strip()[:60]}' is ignored")
-    elif flag or not directive.options or _REQUEST.search(plain_punctuation(prose)):
-        directive.warnings.append(f"'{prose[:60]}' is taken for a remark and ignored")
+        directive.warnings.append(f"'{remark[: flag.start()].strip()[:60]}' is ignored")
+    elif flag or not directive.options or _REQUEST.search(plain_punctuation(remark)):
+        directive.warnings.append(f"'{remark[:60]}' is taken for a remark and ignored")
 
 
-def _require_remark(prose: str, options: list[tuple[str, str]]) -> None:
-    """Raises ValueError if the text asks for something, though it is no option."""
-    plain, shown = plain_punctuation(prose), prose[:60]
+def _require_remark(remark: str, options: list[tuple[str, str]]) -> None:
+    """Raises ValueError if the text is not an option but seems to ask for something."""
+    plain, shown = plain_punctuation(remark), remark[:60]
     last = options[-1][0] if options else ""
     if not options and (lone := re.fullmatch(r"[_+=~]?([A-Za-z]) +(\S+|\w+ ?=.*)", plain)):
         raise ValueError(f"'{shown}' lacks its dash; write -{lone[1]} {lone[2][:60]}")
@@ -179,7 +179,7 @@ def _value_at(remark: str, start: int) -> str:
 def _leading_options(
     text: str, takes_value: Mapping[str, bool]
 ) -> tuple[list[tuple[str, str]], bool]:
-    """With whether they are all of the text."""
+    """Returns the options at the start of the text, and whether they are all of it."""
     scanner = _Scanner(text, takes_value)
     try:
         return scanner.options(), not scanner.next_word()
@@ -200,13 +200,13 @@ class _Scanner:
         self._at += len(word)
 
     def next_word(self) -> str:
-        """Not consumed. Empty at a comment or the end."""
+        """Looks at the next word without consuming it. It is empty at a comment or the end."""
         self.skip(self._match(_BLANKS))
         word = self._match(_WORD)
         return "" if plain_punctuation(word[:1]) == "#" else word
 
     def options(self) -> list[tuple[str, str]]:
-        """As far as the first word that is no option."""
+        """Reads options up to the first word that is not one."""
         options = []
         while re.match("--?[A-Za-z]", plain := plain_option(word := self.next_word())):
             self._at += len(word) - len(plain) + 1
@@ -237,7 +237,7 @@ class _Scanner:
         return "".join(parts)
 
     def _word(self, flag: str) -> str:
-        """Without its quoting, but for what protects the commas of a variable."""
+        """Reads a word and removes its quoting, except what protects the commas of a variable."""
         parts: list[str] = []
         while (character := self._text[self._at : self._at + 1]).strip():
             last = parts[-1][-1:] if parts else ""
@@ -281,5 +281,5 @@ class _Scanner:
 
 
 def _closed_up(start: re.Match[str]) -> str:
-    """`- l nodes=1` has one reading."""
+    """Closes the gap in `- l nodes=1`, which can only mean `-l`."""
     return "-" if plain_punctuation(start[1]) == "-" else start[0]

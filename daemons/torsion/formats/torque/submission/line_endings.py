@@ -1,4 +1,4 @@
-"""From a script as it was saved to one that runs. It may be in any encoding, and carry data."""
+"""Repairs the encoding and line ends of a script, which may also carry binary data."""
 
 import codecs
 import io
@@ -18,7 +18,7 @@ class ScriptError(ValueError):
 
 
 def runnable(saved: bytes) -> bytes:
-    """With no byte order mark and with Unix line ends. Data that it carries is left as it is."""
+    """Removes a byte order mark and converts to Unix line ends. Embedded data is left as it is."""
     if saved.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         try:
             saved = saved.decode("utf-16").encode()
@@ -31,9 +31,9 @@ def runnable(saved: bytes) -> bytes:
         return saved
     if b"\n" not in saved:
         return saved.replace(b"\r", b"\n")
-    length, mended = _text_length(saved), io.BytesIO()
-    mended.writelines(_unix_lines(saved[:length]))
-    return mended.getvalue() + saved[length:]
+    length, repaired = _text_length(saved), io.BytesIO()
+    repaired.writelines(_unix_lines(saved[:length]))
+    return repaired.getvalue() + saved[length:]
 
 
 def _text_length(content: bytes) -> int:
@@ -54,7 +54,7 @@ def _text_length(content: bytes) -> int:
 
 
 def _unix_lines(text: bytes) -> Iterator[bytes]:
-    """CRLF is meant in the data that a Unix line opens: a here-document, or all after exit."""
+    """Converts CRLF, except in data that a Unix line opens: a here-document, or all after exit."""
     lines, delimiter, windows = io.BytesIO(text), None, False
     for line in lines:
         if delimiter and line.strip() != delimiter:

@@ -1,4 +1,4 @@
-"""Recognising the directives of other schedulers, which to qsub are only comments."""
+"""Recognises the directives of other schedulers, which to qsub are only comments."""
 
 import re
 from typing import NamedTuple

@@ -1,4 +1,4 @@
-"""A script's header, and the lines in it that are meant as directives and would not be read."""
+"""Finds a script's directives, and the lines that are meant as directives but would be ignored."""
 
 import io
 import re
@@ -13,7 +13,7 @@ from torsion.formats.typography import DASHES, plain_blanks
 
 DEFAULT_PREFIX = "#PBS"
 MAX_HEADER_BYTES = 256 * 1024  # and no more of a script is searched for mistakes
-_MOST_WARNINGS = 5
+_MAX_WARNINGS = 5
 
 _TYPOGRAPHIC_OPTION = re.compile(rf"(?<=\s)[{DASHES}]-?[A-Za-z][\w-]{{0,40}}")
 # After a prefix, this tells a request from prose such as `#PBS settings end here`.
@@ -45,7 +45,7 @@ def read_script(saved: bytes, prefix: str = DEFAULT_PREFIX) -> Script:
 
 
 def scan_script(saved: bytes, prefix: str) -> Script:
-    """As `read_script`, but the directives may all be another scheduler's."""
+    """Like `read_script`, but accepts a script that has only another scheduler's directives."""
     script = Script(runnable(saved))
     directive = re.compile(rf"{re.escape(prefix)}(?=\s|[-{DASHES}]|$)" if prefix else "(?!)")
     start = script.content[:MAX_HEADER_BYTES]
@@ -116,7 +116,7 @@ def _check_body(script: Script, first_command: Line, rest: Iterator[Line], prefi
                 )
         elif text.startswith("#"):
             script.foreign = script.foreign or foreign_directive(number, text)
-        elif not text.isascii() and len(script.warnings) < _MOST_WARNINGS:
+        elif not text.isascii() and len(script.warnings) < _MAX_WARNINGS:
             command = _COMMENT.split(text, maxsplit=1)[0]
             found = _TYPOGRAPHIC_OPTION.search(command)
             if found and not any(command.count(quote, 0, found.start()) % 2 for quote in "'\""):

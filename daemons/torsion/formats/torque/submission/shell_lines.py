@@ -1,4 +1,4 @@
-"""Telling a script's own lines from text that it only writes or passes on."""
+"""Tells a script's own lines from text that it only writes or passes on."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -17,7 +17,7 @@ _TOKEN = re.compile(
 
 
 def own_lines(lines: Iterable[Line]) -> Iterator[Line]:
-    """Those outside here-documents and quotes, and before the data that follows `exit`.
+    """Yields the lines outside here-documents and quotes, up to the data that follows `exit`.
 
     This is no full parser of any shell. Where it is unsure, it takes a line for text.
     """

@@ -1,11 +1,11 @@
-"""torque.cfg: a site's settings for qsub."""
+"""Parses torque.cfg, which holds a site's settings for qsub."""
 
 import re
 from difflib import get_close_matches
 
 
 def parse_torque_cfg(data: bytes) -> dict[str, str]:
-    """By upper-case name."""
+    """Returns the settings by upper-case name."""
     lines = data.decode("utf-8-sig", "surrogateescape").splitlines()
     settings = (line.partition("#")[0].replace("=", " ", 1).split(None, 1) for line in lines)
     return {

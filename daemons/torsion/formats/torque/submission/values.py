@@ -1,4 +1,4 @@
-"""The small grammars of qsub's values. Bad text raises ValueError, which says what to write."""
+"""Parses the values of qsub's options. A ValueError says what to write instead."""
 
 import re
 from collections.abc import Iterator
@@ -63,7 +63,10 @@ def parse_resources(text: str) -> list[tuple[str, str]]:
 
 
 def parse_variables(text: str) -> Iterator[tuple[str, str | None]]:
-    """None for a name alone. A comma stays in a value if quoted, escaped, or not before a name."""
+    """Parses -v. A name without a value yields None.
+
+    A comma stays in a value if it is quoted, escaped, or not followed by a name.
+    """
     at = 0
     while at < len(text):
         if text[at] in ", ":
@@ -90,7 +93,7 @@ def parse_variables(text: str) -> Iterator[tuple[str, str | None]]:
 
 
 def parse_attributes(text: str) -> Iterator[tuple[str, str]]:
-    """-W's list, whose values have commas of their own."""
+    """Parses the list of -W, whose values may hold commas of their own."""
     if not re.search("(?i)stage(?:in|out)", text):  # only a file's name could hold a quote
         text = _QUOTE.sub("", text)
     boundary = "|".join(ATTRIBUTES) if re.search("(?:^|,) ?x ?=", text) else r"\w+"
@@ -153,7 +156,7 @@ def name_from(path: str) -> str:
 
 
 def parse_letters(text: str, allowed: str, alone: str) -> str:
-    """Any of `allowed`, or one of `alone`."""
+    """Accepts any of the letters in `allowed`, or exactly one of those in `alone`."""
     letters = "".join(dict.fromkeys(text.lower().replace(",", "")))
     if letters not in tuple(alone) and not (letters and set(letters) <= set(allowed)):
         raise ValueError(f"write any of the letters {allowed}, or {' or '.join(alone)} alone")
