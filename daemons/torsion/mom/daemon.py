@@ -37,6 +37,7 @@ from torsion.mom.state_machine import MomState
 from torsion.mom.supervisor.processes.children import describe, system_error
 from torsion.mom.supervisor_client import SupervisorClient, evict
 from torsion.mom.tracked_part import PartPhase
+from torsion.protocol.capabilities import OWN_CAPABILITIES
 from torsion.protocol.client.node_queries import Diagnose, Diagnosis, Peeked, RunLocation
 from torsion.protocol.client.replies import Refusal
 from torsion.protocol.mom import (
@@ -230,7 +231,14 @@ class Mom:
             status["message"] = str(self._health.message.figures.get("error", "ERROR"))
         reports = state.reports()
         return Heartbeat(
-            state.spool, time.time(), self._hardware, reports, state.fault, status, leaving
+            state.spool,
+            time.time(),
+            self._hardware,
+            reports,
+            state.fault,
+            status,
+            leaving,
+            OWN_CAPABILITIES,
         )
 
     def _answer_query(self, query: MomQuery) -> None:
@@ -248,7 +256,7 @@ class Mom:
 
     def _diagnosis(self, level: int) -> tuple[str, ...]:
         settings, redis = self._settings, self._settings.redis
-        connection = self._channel.trouble or f"Redis at {redis.address}:{redis.port}"
+        connection = self._channel.outage or f"Redis at {redis.address}:{redis.port}"
         facts = {
             "Server[0]": f"{settings.server_name} ({connection})",
             "MOM active": f"{time.monotonic() - self._began:.0f} seconds",
