@@ -1,6 +1,7 @@
 """A node that cannot start jobs repairs itself or leaves service, and no job is blamed."""
 
 import os
+import pwd
 import signal
 import subprocess
 from pathlib import Path
@@ -91,6 +92,30 @@ def test_a_node_whose_users_cannot_read_their_scripts_leaves_service(cluster, us
     (home(cluster) / "mom_priv/jobs").chmod(0o755)
     recheck(cluster, "node1")
     until(lambda: not is_out(cluster, "node1"))
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root runs the trial job as another user")
+@pytest.mark.parametrize("name", ["scratch", "aux", "spool", "mom_priv/jobs"])
+def test_a_directory_that_users_cannot_enter_takes_the_node_out_and_is_named(cluster, name):
+    (home(cluster) / "scratch").mkdir(0o755)
+    configure(cluster, "node1", f"$tmpdir {home(cluster)}/scratch")
+    (closed := home(cluster) / name).chmod(0o700)
+    recheck(cluster, "node1")
+    assert str(closed) in until(lambda: is_out(cluster, "node1"))
+    closed.chmod(0o755)
+    recheck(cluster, "node1")
+    until(lambda: not is_out(cluster, "node1"))
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root runs the trial job as another user")
+def test_a_tmpdir_that_is_open_only_to_the_users_group_takes_no_node_out(cluster, users):
+    (scratch := home(cluster) / "scratch").mkdir(0o750)
+    os.chown(scratch, 0, pwd.getpwnam(users[0]).pw_gid)
+    configure(cluster, "node1", f"$tmpdir {scratch}")
+    # A failed start is reported only after a trial job, which thus has seen the new $tmpdir.
+    cluster.wait(cluster.submit("true", "-S", "/no/such/shell"), "H")
+    assert "trial job failed" not in log(cluster)
+    assert run_job(cluster, "touch $TMPDIR/file", *SH, user=users[0])["exit_status"] == "0"
 
 
 def test_one_users_bad_jobs_take_no_node_out(cluster):

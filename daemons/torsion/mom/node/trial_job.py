@@ -45,7 +45,17 @@ TRIAL_SECONDS = 30.0
 _REPAIR_PAUSE_SECONDS = 30.0
 _MAX_HUNG = 4
 _MEMORY = 64 << 20
-_SCRIPT = b"#!/bin/sh\n/bin/true && exit 0\n"  # it forks, as a real script does
+# The script uses what any job may use, and the shell's own error names the path that fails.
+# Like a real script, it also forks.
+_SCRIPT = b"""#!/bin/sh
+set -e
+/bin/true
+read -r host <"$PBS_NODEFILE"
+cd "$TORSION_NODE_HOME/spool"
+"""
+_TMPDIR_TEST = b"""true >"$PBS_TMPDIR/trial"
+/bin/rm "$PBS_TMPDIR/trial"
+"""
 _JOB_ID = "0.health-check"
 
 
@@ -94,8 +104,9 @@ class TrialJobRunner:
         # No job has a task 0, so the server tells the node to forget one that a crash leaves.
         run = RunId(0, 0, os.getpid(), next(self._numbers))
         try:
-            owner = await asyncio.wait_for(asyncio.to_thread(_owner, node.home), TRIAL_SECONDS)
-            self._supervisors.spawn(_launch_spec(node, run, owner))
+            # The lookups that go into the launch spec may hang, so they run in a thread.
+            spec = await asyncio.wait_for(asyncio.to_thread(_launch_spec, node, run), TRIAL_SECONDS)
+            self._supervisors.spawn(spec)
         except TimeoutError:
             return "the lookup of its account does not answer"
         except OSError as error:
@@ -155,15 +166,26 @@ def _owner(home: str) -> Identity:
         raise OSError(f"the node has no account with uid {uid}") from None
 
 
-def _launch_spec(node: NodeConfig, run: RunId, owner: Identity) -> LaunchSpec:
+def _is_reserved_for_a_group(directory: str) -> bool:
+    """A site may admit only its users' group to `$tmpdir`, and then `nobody` is rightly refused."""
+    path = Path(directory).resolve()
+    return any(
+        status.st_gid != 0 and status.st_mode & (stat.S_IXGRP | stat.S_IXOTH) == stat.S_IXGRP
+        for status in map(os.stat, (path, *path.parents))
+    )
+
+
+def _launch_spec(node: NodeConfig, run: RunId) -> LaunchSpec:
     """Without the site's prologues and profiles, which may rightly refuse its account."""
+    tmpdir = node.config.tmpdir
+    script = _SCRIPT if tmpdir and _is_reserved_for_a_group(tmpdir) else _SCRIPT + _TMPDIR_TEST
     nowhere = f"{node.host}:{os.devnull}"
     launch = Launch(
         run=Run(run, (Part(node.host, (0,), memory=_MEMORY),), time.time()),
         job_id=_JOB_ID,
         job_name="health-check",
         parent_id=_JOB_ID,
-        owner=owner,
+        owner=_owner(node.home),
         spec=JobSpec(init_dir="/", shells=("/bin/sh",)),
         task=TaskSpec(),
         output_path=nowhere,
@@ -176,7 +198,7 @@ def _launch_spec(node: NodeConfig, run: RunId, owner: Identity) -> LaunchSpec:
         environment="",
     )
     return replace(
-        launch_spec_of(node, StartRun(launch, "", _SCRIPT)),
+        launch_spec_of(node, StartRun(launch, "", script)),
         is_trial=True,
         login=False,
         streams=(FileLocation("", ""),),  # what it prints comes back with its ending
