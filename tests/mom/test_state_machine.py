@@ -17,9 +17,9 @@ from torsion.mom.events import (
     RecoverPart,
     Send,
     SendHeartbeat,
+    SendToSupervisor,
     Spawn,
     SupervisorExited,
-    TellSupervisor,
 )
 from torsion.mom.state_machine import OBJECTION_SECONDS, SILENT_START_SECONDS, MomState
 from torsion.protocol.client.node_queries import Locate, Peek
@@ -183,7 +183,10 @@ def test_a_job_that_fills_the_disk_is_stopped_and_those_it_blocked_start_afterwa
     mom.order(start())
     mom.reported(obit=UNFIT)
     crowded = HealthChecked(disk_fillers=((filler, filled),), spool=SPOOL)
-    assert mom(crowded) == [TellSupervisor(filler, KillPart(0, reason=filled)), DiscardRecord(RUN)]
+    assert mom(crowded) == [
+        SendToSupervisor(filler, KillPart(0, reason=filled)),
+        DiscardRecord(RUN),
+    ]
     assert CheckHealth(thorough=True) in mom.reported(filler, up=True, obit=EXITED)
     assert mom(HEALTHY) == [Spawn(start())]
 
@@ -270,7 +273,7 @@ def test_a_part_that_was_up_is_lost_even_if_its_record_is_gone(mom):
 def test_output_may_be_delivered_at_once_while_the_node_is_in_touch(mom):
     mom.order(start())
     mom.reported(up=True)
-    assert mom.reported(up=True, wants_to_deliver=True) == [TellSupervisor(RUN, AllowDelivery())]
+    assert mom.reported(up=True, wants_to_deliver=True) == [SendToSupervisor(RUN, AllowDelivery())]
 
 
 @pytest.mark.parametrize("stale", [False, True])
@@ -282,11 +285,11 @@ def test_a_node_that_was_cut_off_lets_the_server_object_before_it_copies_output(
     assert mom.reported(up=True, wants_to_deliver=True) == mom(events.HeartbeatDelivered()) == []
     if stale:
         assert mom.order(KillRun(RUN, 0, stale=True)) == [
-            TellSupervisor(RUN, KillPart(0, stale=True))
+            SendToSupervisor(RUN, KillPart(0, stale=True))
         ]
     mom.now += OBJECTION_SECONDS
     assert mom(events.HeartbeatDelivered()) == (
-        [] if stale else [TellSupervisor(RUN, AllowDelivery())]
+        [] if stale else [SendToSupervisor(RUN, AllowDelivery())]
     )
 
 

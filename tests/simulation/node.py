@@ -116,7 +116,7 @@ class Mom(Process):
                     self.after(0.001, self.receive, events.HeartbeatDelivered())
             case events.Spawn(start):
                 Supervisor(node, start)
-            case events.TellSupervisor(run, command) if run in node.supervisors:
+            case events.SendToSupervisor(run, command) if run in node.supervisors:
                 node.supervisors[run].after(0.0001, node.supervisors[run].obey, command)
             case events.RecoverPart(run):
                 node.disk[run] = _INTERRUPTED

@@ -8,7 +8,7 @@ from tests.soak.evidence import Memory
 from torsion.bus import redis_keys
 
 _EVENT_LOG_BYTES = 64 << 20  # any more would be a leak
-_LEASES = {"pbs_server": redis_keys.LEASE, "pbs_sched": redis_keys.SCHEDULER_TURN}
+_LEASES = {"pbs_server": redis_keys.LEASE, "pbs_sched": redis_keys.SCHEDULER_LEASE}
 
 
 def samples(cluster, host, jobs):

@@ -16,7 +16,7 @@ from torsion.admin.controller.site.ledger import Ledger
 from torsion.admin.head.drift.live import Live
 from torsion.admin.host.doctor.facts import Facts
 from torsion.bus.store.event_log import LoggedEvent
-from torsion.bus.store.outbox import Mark
+from torsion.bus.store.outbox import AccountingPosition
 from torsion.commands import relay
 from torsion.commands.framework.session import Ask
 from torsion.commands.torque.node.remote_exec import RemoteExec
@@ -25,7 +25,7 @@ from torsion.model.job.run import Obit, Run
 from torsion.model.job.spec import Environment
 from torsion.model.job.task_definition import TaskDefinition
 from torsion.mom.supervisor.run_record import RunRecord
-from torsion.protocol.attach import LAUNCHER, RUNS_FOLDER, SOCKET_SUFFIX, Attach, AttachResult
+from torsion.protocol.attach import LAUNCHER, RUNS_DIRECTORY, SOCKET_SUFFIX, Attach, AttachResult
 from torsion.protocol.capabilities import Capability
 from torsion.protocol.client.replies import Reply, TraceLine
 from torsion.protocol.client.requests import Request
@@ -70,7 +70,7 @@ ROOTS = {
     "blob:task": TaskDefinition,
     "blob:environment": Environment,
     "outbox:accounting": Accounted,
-    "outbox:position": Mark,
+    "outbox:position": AccountingPosition,
     "outbox:mail": Mail,
     "supervisor:launch": LaunchSpec,
     "to_supervisor": SupervisorCommand,
@@ -80,7 +80,7 @@ ROOTS = {
     "attach": Attach,
     "attach:result": AttachResult,
     "attach:over_ssh": RemoteExec,
-    "path:runs": Literal[RUNS_FOLDER],
+    "path:runs": Literal[RUNS_DIRECTORY],
     "path:run_socket": Literal[SOCKET_SUFFIX],
     "path:launcher": Literal[LAUNCHER],
     "relay:request": Ask,

@@ -48,7 +48,7 @@ class ReplicationStatus(Record, frozen=True):
     tilted: bool = False  # In TILT mode, a Sentinel distrusts its timers and starts no failover.
 
 
-async def standings(
+async def replication_statuses(
     redis: RedisSettings, credential: Credential, heads: Sequence[str]
 ) -> dict[str, ReplicationStatus]:
     names = dict(zip(redis.addresses, heads, strict=True))

@@ -16,7 +16,7 @@ HISTORY_BYTES = "history-bytes"
 HISTORY_BY_NUMBER = "history-by-number"
 HISTORY_BY_END = "history-by-end"
 MAIL = "outbox:mail"
-SCHEDULER_TURN = "scheduler-turn"
+SCHEDULER_LEASE = "scheduler-turn"
 GROUP = "torsion"  # Sentinel's name for the primary and its replicas
 
 UP_PREFIX = "up:"

@@ -145,7 +145,7 @@ class Mom:
             case events.DiscardRecord(run):
                 self._spool.discard(run, reusable=not self._supervisors.is_connected(run))
                 self._supervisors.drop(run)
-            case events.TellSupervisor(run, command):
+            case events.SendToSupervisor(run, command):
                 self._supervisors.send(run, command)
             case events.SendHeartbeat():
                 self._in_background(self._send_heartbeat(self._heartbeat()))

@@ -81,7 +81,7 @@ class Spawn(Record, frozen=True):
     start: StartRun
 
 
-class TellSupervisor(Record, frozen=True):
+class SendToSupervisor(Record, frozen=True):
     run: RunId
     command: SupervisorCommand
 
@@ -126,7 +126,7 @@ Effect = (
     Send
     | SendHeartbeat
     | Spawn
-    | TellSupervisor
+    | SendToSupervisor
     | RecoverPart
     | DiscardRecord
     | CheckHealth

@@ -10,16 +10,16 @@ from pathlib import Path
 from torsion.model.job.ids import RunId
 from torsion.mom.supervisor.containment.pids import PID_FILE_SUFFIX
 from torsion.mom.supervisor.run_record import DRAFT_SUFFIX, record_path
-from torsion.protocol.attach import LAUNCHER, RUNS_FOLDER, SOCKET_SUFFIX
+from torsion.protocol.attach import LAUNCHER, RUNS_DIRECTORY, SOCKET_SUFFIX
 from torsion.runtime.files import write_atomically
 
 # Users may reach their own files in these, and may not add any.
-_DIRECTORIES = ("aux", "spool", "undelivered", "mom_priv/jobs", RUNS_FOLDER)
-_ID = f"{RUNS_FOLDER}/id"  # among the records, so that it is lost whenever they are
-_EPOCH = f"{RUNS_FOLDER}/epoch"
+_DIRECTORIES = ("aux", "spool", "undelivered", "mom_priv/jobs", RUNS_DIRECTORY)
+_ID = f"{RUNS_DIRECTORY}/id"  # among the records, so that it is lost whenever they are
+_EPOCH = f"{RUNS_DIRECTORY}/epoch"
 # Forgotten records, to be written over. Freeing and allotting blocks costs more than all the rest
 # of a record, and on a disk that is told of each freed block the daemon would wait for it.
-_SPARE = f"{RUNS_FOLDER}/spare"
+_SPARE = f"{RUNS_DIRECTORY}/spare"
 _MAX_SPARES = 64
 
 
@@ -73,7 +73,7 @@ class Spool:
     def runs(self) -> list[RunId]:
         """Every part with a record, a draft of one or a socket."""
         try:
-            names = os.listdir(f"{self.home}/{RUNS_FOLDER}")
+            names = os.listdir(f"{self.home}/{RUNS_DIRECTORY}")
         except (FileNotFoundError, NotADirectoryError):
             return []
         bare = (name.removesuffix(SOCKET_SUFFIX).removesuffix(DRAFT_SUFFIX) for name in names)

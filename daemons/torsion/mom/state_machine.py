@@ -47,7 +47,7 @@ from torsion.mom.events import (
     HealthChecked,
     Send,
     SendHeartbeat,
-    TellSupervisor,
+    SendToSupervisor,
     WriteLog,
 )
 from torsion.mom.launch.limits import limits_of
@@ -344,7 +344,7 @@ class MomState:
 
     def _send_to_supervisor(self, run: RunId, command: SupervisorCommand) -> None:
         if run in self.parts and self.parts[run].phase is PartPhase.SUPERVISED:
-            self._effects.append(TellSupervisor(run, command))
+            self._effects.append(SendToSupervisor(run, command))
 
     def _report(self, part: TrackedPart, can_wait: bool = False) -> None:
         if self.health:

@@ -6,7 +6,7 @@ The kernel names the caller, who must own the job. Each packet holds one message
 from torsion.model.job.spec import Environment
 from torsion.model.record import Message
 
-RUNS_FOLDER = "mom_priv/runs"  # under a node's home
+RUNS_DIRECTORY = "mom_priv/runs"  # under a node's home
 SOCKET_SUFFIX = ".sock"
 LAUNCHER = "aux/launcher"  # under a node's home: the program that sends a Join
 LARGEST_PACKET = 200_000

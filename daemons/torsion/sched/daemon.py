@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from torsion.bus.channels.daemon import scheduler_channel
 from torsion.bus.connection import RedisConnection, RedisUnavailable
-from torsion.bus.failover.scheduler_lease import in_turn
+from torsion.bus.failover.scheduler_lease import while_holding_lease
 from torsion.bus.reconnect import Reconnector
 from torsion.bus.store.event_log import EventLogReader
 from torsion.model.errors import Code
@@ -204,4 +204,4 @@ class Scheduler:
 async def serve(settings: Settings, log: Log) -> None:
     settings.credential("scheduler")
     notify_ready()
-    await in_turn(settings, log, lambda: Scheduler(settings, log).run())
+    await while_holding_lease(settings, log, lambda: Scheduler(settings, log).run())

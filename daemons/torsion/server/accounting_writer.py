@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from torsion.bus.connection import RedisUnavailable
-from torsion.bus.store.outbox import AccountingOutbox, Mark
+from torsion.bus.store.outbox import AccountingOutbox, AccountingPosition
 from torsion.formats.torque import accounting
 from torsion.runtime.logs import Log, remove_old_days
 
@@ -75,14 +75,16 @@ class AccountingWriter:
         if outbox.replicated and mark.offset and not written_to.exists():
             self._note_gap()
         if day != mark.day:
-            await outbox.written(0, Mark(day, path.stat().st_size if path.exists() else 0))
+            await outbox.written(
+                0, AccountingPosition(day, path.stat().st_size if path.exists() else 0)
+            )
             if keep_days := await outbox.keep_days():
                 await asyncio.to_thread(remove_old_days, self._directory, keep_days)
             return True
         records = list(takewhile(lambda record: accounting.day_of(record) == day, waiting))
         data = b"".join(map(accounting.line, records))
         end = await asyncio.to_thread(append_once, path, mark.offset, data)
-        await outbox.written(len(records), Mark(day, end))
+        await outbox.written(len(records), AccountingPosition(day, end))
         return len(records) < len(waiting) or len(waiting) == _RECORDS_AT_ONCE
 
     def _note_gap(self) -> None:

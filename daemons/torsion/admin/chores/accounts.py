@@ -18,7 +18,7 @@ from torsion.bus import redis_keys
 from torsion.bus.connection import RedisConnection, RedisUnavailable
 from torsion.bus.failover import discovery
 from torsion.bus.failover.replication import ReplicatedWriter
-from torsion.bus.store.outbox import Mark
+from torsion.bus.store.outbox import AccountingPosition
 from torsion.runtime.settings import Misconfigured, Settings, default_path, load_settings
 
 _PATIENCE_SECONDS = 60
@@ -59,8 +59,10 @@ async def hand_over(settings: Settings, targets: Sequence[str], archive: Path) -
                 packed.addfile(member, file)
 
 
-def _mark(stored: bytes | None) -> Mark:
-    return msgspec.msgpack.decode(stored, type=Mark) if stored else Mark()
+def _mark(stored: bytes | None) -> AccountingPosition:
+    return (
+        msgspec.msgpack.decode(stored, type=AccountingPosition) if stored else AccountingPosition()
+    )
 
 
 def main() -> None:

@@ -18,7 +18,9 @@ _LEASE_MILLISECONDS = 5000
 _RENEW_SECONDS = 1.0
 
 
-async def in_turn(settings: Settings, log: Log, work: Callable[[], Awaitable[None]]) -> None:
+async def while_holding_lease(
+    settings: Settings, log: Log, work: Callable[[], Awaitable[None]]
+) -> None:
     """Starts `work` whenever this host gets the lease, and cancels it when that is in doubt."""
     if not settings.redis.replicated:
         await work()
@@ -40,10 +42,10 @@ async def in_turn(settings: Settings, log: Log, work: Callable[[], Awaitable[Non
 async def _claim(connection: RedisConnection, host: str) -> bool:
     *_, holder = await connection.send(
         [
-            ("SET", redis_keys.SCHEDULER_TURN, host, "NX", "PX", _LEASE_MILLISECONDS),
+            ("SET", redis_keys.SCHEDULER_LEASE, host, "NX", "PX", _LEASE_MILLISECONDS),
             # Redis stores the expiry as a time of day, perhaps by a clock that was hours ahead.
-            ("PEXPIRE", redis_keys.SCHEDULER_TURN, _LEASE_MILLISECONDS, "LT"),
-            ("GET", redis_keys.SCHEDULER_TURN),
+            ("PEXPIRE", redis_keys.SCHEDULER_LEASE, _LEASE_MILLISECONDS, "LT"),
+            ("GET", redis_keys.SCHEDULER_LEASE),
         ]
     )
     return bool(holder == host.encode())
@@ -51,6 +53,6 @@ async def _claim(connection: RedisConnection, host: str) -> bool:
 
 async def _keep_lease(connection: RedisConnection, host: str) -> NoReturn:
     while await _claim(connection, host):
-        await connection.call("PEXPIRE", redis_keys.SCHEDULER_TURN, _LEASE_MILLISECONDS)
+        await connection.call("PEXPIRE", redis_keys.SCHEDULER_LEASE, _LEASE_MILLISECONDS)
         await asyncio.sleep(_RENEW_SECONDS)
     raise RedisUnavailable("another pbs_sched has taken over")

@@ -15,7 +15,7 @@ from torsion.protocol.store.tables import Table
 _decode_record = msgspec.msgpack.Decoder(Accounted).decode
 
 
-class Mark(Record, frozen=True):
+class AccountingPosition(Record, frozen=True):
     """The day's file, and the offset in it, where the first waiting accounting record belongs."""
 
     day: str = ""
@@ -33,11 +33,15 @@ class AccountingOutbox:
             redis_keys.accounting_mark(host),
         )
 
-    async def waiting(self, most: int) -> tuple[list[Accounted], Mark]:
+    async def waiting(self, most: int) -> tuple[list[Accounted], AccountingPosition]:
         records, stored = await self._writer.connection.send(
             [("LRANGE", self._records, 0, most - 1), ("GET", self._position_key)]
         )
-        mark = msgspec.msgpack.decode(stored, type=Mark) if stored else Mark()
+        mark = (
+            msgspec.msgpack.decode(stored, type=AccountingPosition)
+            if stored
+            else AccountingPosition()
+        )
         if records and self.replicated:
             await self.written(0, mark)  # Once this is replicated, so are the records.
         return list(map(_decode_record, records)), mark
@@ -47,7 +51,7 @@ class AccountingOutbox:
         waiting: int = await self._writer.connection.call("LLEN", self._records)
         return self.replicated and waiting > 0.95 * RECORDS_KEPT_FOR_STANDBY
 
-    async def written(self, count: int, mark: Mark) -> None:
+    async def written(self, count: int, mark: AccountingPosition) -> None:
         marking = "SET", self._position_key, msgspec.msgpack.encode(mark)
         trimming = "LTRIM", self._records, count, -1
         await self._writer.write([("MULTI",), trimming, marking, ("EXEC",)])

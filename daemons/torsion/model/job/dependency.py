@@ -15,7 +15,7 @@ class Dependency(Record, frozen=True, array_like=True):
     broken: bool = False  # it cannot be met unless the job that it names runs again
 
 
-class Conditions(Record, frozen=True):
+class DependencyPage(Record, frozen=True):
     """One page of a job's dependencies, if it has too many to rewrite them all at each change."""
 
     job: int
@@ -27,7 +27,7 @@ class Conditions(Record, frozen=True):
         return f"{self.job}.{self.page}"
 
 
-CONDITIONS_PER_PAGE = 32
+DEPENDENCIES_PER_PAGE = 32
 # The kind of the one dependency that a job with pages has in its own row. It is met when all of
 # theirs are. It names no job, so a release that knows no pages keeps the job held.
 PAGED = "paged"

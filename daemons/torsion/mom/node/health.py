@@ -24,7 +24,7 @@ from torsion.mom.node.node_config import NodeConfig
 from torsion.mom.spool import Spool
 from torsion.mom.supervisor.files.workspace import SYSTEM_TMP
 from torsion.mom.supervisor.processes.children import system_error
-from torsion.protocol.attach import RUNS_FOLDER
+from torsion.protocol.attach import RUNS_DIRECTORY
 
 ANSWER_SECONDS = 10.0
 SCRIPT_SECONDS = 60.0
@@ -50,7 +50,7 @@ class HealthChecker:
         self._disk_fillers = {}
         fault = await self._probe(self.node.home, self._read_files)
         home, config = self.node.home, self.node.config
-        directories = (f"{home}/spool", f"{home}/{RUNS_FOLDER}", config.tmpdir or SYSTEM_TMP)
+        directories = (f"{home}/spool", f"{home}/{RUNS_DIRECTORY}", config.tmpdir or SYSTEM_TMP)
         probes: dict[str, Probe] = {
             **{path: partial(self._check_directory, path, runs) for path in directories},
             **{

@@ -46,7 +46,7 @@ def kill_part_processes(
     loop: EventLoop,
     path: str,
     record: RunRecord,
-    others: Iterable[pids.Process],
+    others: Iterable[pids.ProcessId],
     spared: CgroupRoot | None = None,
 ) -> None:
     """Kills what is in the part's cgroups or its pid file, and `others`. Removes the cgroups."""
@@ -65,7 +65,7 @@ def kill_part_processes(
         CgroupRoot(record.containment, parents).remove()
 
 
-def _orphans(record: RunRecord, fork_server: int) -> list[pids.Process]:
+def _orphans(record: RunRecord, fork_server: int) -> list[pids.ProcessId]:
     """Without cgroups the fork server adopts the children of a supervisor that dies."""
     if record.cgroups or not record.began:
         return []

@@ -15,7 +15,7 @@ from torsion.model.job.run import Obit
 from torsion.model.reason_kinds import ReasonKind
 from torsion.model.reasons import because
 from torsion.model.record import Record
-from torsion.protocol.attach import RUNS_FOLDER
+from torsion.protocol.attach import RUNS_DIRECTORY
 from torsion.runtime.files import fsync_directory
 
 # The ending's room is written at the start, so that a disk that fills meanwhile can still take it.
@@ -64,7 +64,7 @@ class RecordContents(NamedTuple):
 
 
 def record_path(home: str, run: RunId) -> str:
-    return f"{home}/{RUNS_FOLDER}/{run}"
+    return f"{home}/{RUNS_DIRECTORY}/{run}"
 
 
 def create(path: str, record: RunRecord) -> None:

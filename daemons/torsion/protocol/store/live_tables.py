@@ -43,7 +43,7 @@ class ClusterWithoutJobs:
         old: Row | None
         match table:
             case Table.RUNS:
-                old = swap(self.runs, key, row)
+                old = replace_row(self.runs, key, row)
                 if isinstance(old, Run):
                     self._vacate(key, old)
                 if isinstance(row, Run):
@@ -52,7 +52,7 @@ class ClusterWithoutJobs:
                 old = self.settings
                 self.settings = row if isinstance(row, ServerSettings) else ServerSettings()
             case _:
-                old = swap(getattr(self, table), key, row)
+                old = replace_row(getattr(self, table), key, row)
         return old
 
     def queue_number(self, queue: str, name: str) -> int:
@@ -115,11 +115,11 @@ class Cluster(ClusterWithoutJobs):
 
     def apply(self, table: Table, key: str, row: Row | None) -> Row | None:
         if table == Table.JOBS:
-            return swap(self.jobs, row.number if isinstance(row, Job) else int(key), row)
+            return replace_row(self.jobs, row.number if isinstance(row, Job) else int(key), row)
         return super().apply(table, key, row)
 
 
-def swap(rows: dict[Any, Any], key: object, row: Row | None) -> Row | None:
+def replace_row(rows: dict[Any, Any], key: object, row: Row | None) -> Row | None:
     """Puts the row in, or removes the key if the row is None. Returns the row that was there."""
     old: Row | None = rows.get(key)
     if row is None:

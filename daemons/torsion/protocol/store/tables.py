@@ -8,7 +8,7 @@ from torsion.model.cluster.node import Node
 from torsion.model.cluster.reservation import Reservation
 from torsion.model.cluster.settings import Queue, ServerSettings
 from torsion.model.cluster.tokens import Token
-from torsion.model.job.dependency import Conditions
+from torsion.model.job.dependency import DependencyPage
 from torsion.model.job.job import Job
 from torsion.model.job.run import Run
 from torsion.model.record import Record
@@ -28,7 +28,7 @@ class Receipt(Record, frozen=True):
     at: float
 
 
-_PrivateRow = Counter | Receipt | Token | Edits | Conditions
+_PrivateRow = Counter | Receipt | Token | Edits | DependencyPage
 Row = ServerSettings | Queue | Node | Reservation | FairShareUsage | Job | Run | _PrivateRow
 
 
@@ -61,7 +61,7 @@ ROW_TYPES: dict[Table, type[Row]] = {
     Table.RECEIPTS: Receipt,
     Table.TOKENS: Token,
     Table.EDITS: Edits,
-    Table.CONDITIONS: Conditions,
+    Table.CONDITIONS: DependencyPage,
 }
 TABLE_OF = {row_type: table for table, row_type in ROW_TYPES.items()}
 # Only the server reads these, so they stay out of the event log.

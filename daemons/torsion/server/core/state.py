@@ -11,7 +11,7 @@ from torsion.model.cluster.node import Node
 from torsion.model.cluster.settings import ServerSettings
 from torsion.model.cluster.tokens import Token
 from torsion.model.errors import Code, Refused
-from torsion.model.job.dependency import Conditions
+from torsion.model.job.dependency import DependencyPage
 from torsion.model.job.job import Job
 from torsion.model.job.naming import job_id_of
 from torsion.model.job.run import Run
@@ -20,7 +20,7 @@ from torsion.protocol.capabilities import missing_capability
 from torsion.protocol.envelopes import Outgoing, ToMom
 from torsion.protocol.mom import Instruction
 from torsion.protocol.store.commits import BlobRef, Commit, Write
-from torsion.protocol.store.live_tables import Cluster, swap
+from torsion.protocol.store.live_tables import Cluster, replace_row
 from torsion.protocol.store.tables import PRIVATE, TABLE_OF, Change, Counter, Receipt, Row, Table
 from torsion.server.core.indexes import Indexes
 from torsion.server.core.interning import JobInterner
@@ -101,11 +101,11 @@ class ServerState(Cluster):
 
     def apply(self, table: Table, key: str, row: Row | None) -> Row | None:
         if table is Table.CONDITIONS:
-            page = row if isinstance(row, Conditions) else None
+            page = row if isinstance(row, DependencyPage) else None
             number, position = map(int, key.split("."))
             return self.index.dependants.replace_page(self.jobs.get(number), number, position, page)
         if table in PRIVATE:
-            return swap(getattr(self, table), key, row)
+            return replace_row(getattr(self, table), key, row)
         if isinstance(row, Job) and row.number not in self.jobs:
             row = self._interner.shared(row)
         old = super().apply(table, key, row)

@@ -109,13 +109,13 @@ class Processes:
     def _record(self, name: str) -> Path:
         return self._folder.run / f"{name}.pid"
 
-    def _process(self, name: str) -> pids.Process | None:
+    def _process(self, name: str) -> pids.ProcessId | None:
         with suppress(FileNotFoundError, ValueError):
             pid, identity = self._record(name).read_text().splitlines()
             if (process := pids.identify(int(pid))) and identity == self._identity(process):
                 return process
         return None
 
-    def _identity(self, process: pids.Process) -> str:
+    def _identity(self, process: pids.ProcessId) -> str:
         """Differs for a later process with the same id, and in a copy of the folder."""
         return f"{kernel.BOOT} {process.started} {self._folder.run.stat().st_ino}"

@@ -22,7 +22,14 @@ from torsion.admin.host.doctor.facts import Disk, Facts, Process
 from torsion.admin.layout import Layout
 from torsion.admin.local_directory import LocalDirectory
 from torsion.admin.server_queries import all_nodes
-from torsion.bus.probe import NO_CONTACT, Probe, ReplicationStatus, Stage, probe, standings
+from torsion.bus.probe import (
+    NO_CONTACT,
+    Probe,
+    ReplicationStatus,
+    Stage,
+    probe,
+    replication_statuses,
+)
 from torsion.commands import relay
 from torsion.commands.framework.call import NoAnswer
 from torsion.commands.framework.session import Session
@@ -124,7 +131,7 @@ def _standings(settings: Settings, closed: list[str]) -> dict[str, ReplicationSt
         if isinstance(error.__context__, PermissionError):
             closed.append("the replicas and Sentinels")
         return {}
-    return asyncio.run(standings(settings.redis, credential, settings.server_hosts))
+    return asyncio.run(replication_statuses(settings.redis, credential, settings.server_hosts))
 
 
 def _hosts_in(acl: Path, closed: list[str]) -> tuple[str, ...] | None:

@@ -20,7 +20,7 @@ from torsion.commands.torque.node.remote_exec import RemoteExec, print_error
 from torsion.model.cluster.account_names import may_mean
 from torsion.model.cluster.hostnames import short_name
 from torsion.model.errors import listed
-from torsion.protocol.attach import LAUNCHER, RUNS_FOLDER, SOCKET_SUFFIX, Attach
+from torsion.protocol.attach import LAUNCHER, RUNS_DIRECTORY, SOCKET_SUFFIX, Attach
 from torsion.protocol.client.node_queries import RunLocation
 
 _NO_JOB = "Access denied: {user} has no job on this node. For a shell on a node, use qsub -I."
@@ -77,7 +77,7 @@ def _explain_unknown_host(host: str) -> None:
 def newest_run(home: str, uid: int) -> str | None:
     """Returns the user's newest run on this node. A part's socket belongs to the job's owner."""
     owned = []
-    for path in Path(home, RUNS_FOLDER).glob(f"*{SOCKET_SUFFIX}"):
+    for path in Path(home, RUNS_DIRECTORY).glob(f"*{SOCKET_SUFFIX}"):
         with suppress(OSError):
             if (status := path.stat()).st_uid == uid:
                 owned.append((status.st_mtime_ns, path.name.removesuffix(SOCKET_SUFFIX)))

@@ -19,7 +19,7 @@ from torsion.model.text import one_line
 from torsion.protocol.attach import (
     LARGEST_PACKET,
     LAUNCHER,
-    RUNS_FOLDER,
+    RUNS_DIRECTORY,
     SOCKET_SUFFIX,
     Attach,
     AttachResult,
@@ -95,7 +95,7 @@ def connect(home: str, run: str) -> socket.socket:
     """Raises OSError unless the run has a live part on the node that the caller may join."""
     connection = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
     try:
-        with short_address(f"{home}/{RUNS_FOLDER}/{run}{SOCKET_SUFFIX}") as address:
+        with short_address(f"{home}/{RUNS_DIRECTORY}/{run}{SOCKET_SUFFIX}") as address:
             connection.connect(address)
     except OSError:
         connection.close()

@@ -50,7 +50,7 @@ def ticks_since_boot() -> int:
     return int(time.clock_gettime(time.CLOCK_BOOTTIME) * TICKS)
 
 
-class Process(NamedTuple):
+class ProcessId(NamedTuple):
     pid: int
     started: int  # in ticks since boot, which do not move when the clock is set
 
@@ -73,30 +73,30 @@ class Process(NamedTuple):
                 os.close(pidfd)
 
 
-def identify(pid: int) -> Process | None:
+def identify(pid: int) -> ProcessId | None:
     """None once it has ended. A zombie's other threads may still hold its locks and its ports."""
     stat = stat_of(pid)
     if not stat or (stat.state in b"ZX" and stat.threads <= 1):
         return None
-    return Process(pid, stat.started)
+    return ProcessId(pid, stat.started)
 
 
-def children_of(pid: int) -> list[Process]:
+def children_of(pid: int) -> list[ProcessId]:
     return [process for process, stat in _every_process() if stat.parent == pid]
 
 
-def supervisor_above(pid: int) -> Process | None:
+def supervisor_above(pid: int) -> ProcessId | None:
     while (stat := stat_of(pid)) and (parent := identify(pid := stat.parent)):
         if parent.is_supervisor:
             return parent
     return None
 
 
-def family(roots: Iterable[Process]) -> set[Process]:
+def family(roots: Iterable[ProcessId]) -> set[ProcessId]:
     """Those that still exist, with their descendants and the other members of their sessions."""
     stats = dict(_every_process())
-    children: dict[int, list[Process]] = defaultdict(list)
-    sessions: dict[int, list[Process]] = defaultdict(list)
+    children: dict[int, list[ProcessId]] = defaultdict(list)
+    sessions: dict[int, list[ProcessId]] = defaultdict(list)
     for process, stat in stats.items():
         children[stat.parent].append(process)
         sessions[stat.session].append(process)
@@ -107,10 +107,10 @@ def family(roots: Iterable[Process]) -> set[Process]:
     return {process for process in found if process.pid != os.getpid()}
 
 
-def kill_families(roots: Iterable[Process], seconds: float) -> None:
+def kill_families(roots: Iterable[ProcessId], seconds: float) -> None:
     """Waits up to `seconds` for their end. All are stopped first, so none forks out of reach."""
     deadline = time.monotonic() + seconds
-    known, stopped = set(roots), set[Process]()
+    known, stopped = set(roots), set[ProcessId]()
     while known and time.monotonic() < deadline and (found := family(known) - stopped):
         known |= found
         stopped |= found
@@ -122,10 +122,10 @@ def kill_families(roots: Iterable[Process], seconds: float) -> None:
         time.sleep(0.01)
 
 
-def _every_process() -> Iterator[tuple[Process, ProcessStat]]:
+def _every_process() -> Iterator[tuple[ProcessId, ProcessStat]]:
     for name in os.listdir("/proc"):
         if name.isdigit() and (stat := stat_of(int(name))):
-            yield Process(int(name), stat.started), stat
+            yield ProcessId(int(name), stat.started), stat
 
 
 class PidFile:
@@ -149,7 +149,7 @@ class PidFile:
             finally:
                 os.close(file)
 
-    def read(self) -> list[Process]:
+    def read(self) -> list[ProcessId]:
         lines = (line.split() for line in kernel.read(self._path).splitlines())
         pairs = (line for line in lines if len(line) == 2 and b"".join(line).isdigit())
-        return [Process(int(pid), int(started)) for pid, started in pairs]
+        return [ProcessId(int(pid), int(started)) for pid, started in pairs]

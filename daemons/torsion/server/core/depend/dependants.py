@@ -7,7 +7,7 @@ from itertools import zip_longest
 from operator import attrgetter
 from typing import NamedTuple
 
-from torsion.model.job.dependency import CONDITIONS_PER_PAGE, PAGED, Conditions, Dependency
+from torsion.model.job.dependency import DEPENDENCIES_PER_PAGE, PAGED, Dependency, DependencyPage
 from torsion.model.job.job import Job
 
 
@@ -35,7 +35,7 @@ class Dependants:
     def __init__(self) -> None:
         # By the job that is named, and then by its member, or None for all of it.
         self.by_parent: dict[int, dict[int | None, Waiters]] = {}
-        self.pages: dict[int, dict[int, Conditions]] = {}  # by job and page
+        self.pages: dict[int, dict[int, DependencyPage]] = {}  # by job and page
         self.unmet_in_pages: Counter[int] = Counter()  # by job
         self.broken_in_pages: Counter[int] = Counter()
 
@@ -58,8 +58,8 @@ class Dependants:
                 self._replace(number, page.page, *change)
 
     def replace_page(
-        self, job: Job | None, number: int, page: int, new: Conditions | None
-    ) -> Conditions | None:
+        self, job: Job | None, number: int, page: int, new: DependencyPage | None
+    ) -> DependencyPage | None:
         pages = self.pages.setdefault(number, {})
         old = pages.pop(page, None)
         before, after = old.dependencies if old else (), new.dependencies if new else ()
@@ -76,7 +76,7 @@ class Dependants:
     def _replace(
         self, job: int, page: int, before: tuple[Dependency, ...], after: tuple[Dependency, ...]
     ) -> None:
-        pairs = enumerate(zip_longest(before, after), page * CONDITIONS_PER_PAGE)
+        pairs = enumerate(zip_longest(before, after), page * DEPENDENCIES_PER_PAGE)
         for position, (old, new) in [each for each in pairs if each[1][0] is not each[1][1]]:
             if new and new.kind != PAGED:
                 waiters = self.by_parent.setdefault(new.job, {}).setdefault(new.member, {})

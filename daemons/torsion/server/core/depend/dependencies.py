@@ -8,7 +8,7 @@ from itertools import islice, takewhile
 from msgspec.structs import replace
 
 from torsion.model.errors import Refused
-from torsion.model.job.dependency import CONDITIONS_PER_PAGE, Dependency
+from torsion.model.job.dependency import DEPENDENCIES_PER_PAGE, Dependency
 from torsion.model.job.ids import JobRef
 from torsion.model.job.job import Job
 from torsion.server.core import guard
@@ -236,7 +236,7 @@ def on_loaded(state: ServerState, job: Job) -> None:
     """An earlier release keeps all of a job's dependencies in its row, and ignores pages."""
     if not dependency_pages.is_paged(job):
         dependency_pages.drop_pages(state, job.number)
-    if len(job.dependencies) > CONDITIONS_PER_PAGE:
+    if len(job.dependencies) > DEPENDENCIES_PER_PAGE:
         dependency_pages.save_all(state, job, job.dependencies)
 
 

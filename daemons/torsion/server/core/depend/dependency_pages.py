@@ -9,7 +9,7 @@ from itertools import chain
 
 from msgspec.structs import replace
 
-from torsion.model.job.dependency import CONDITIONS_PER_PAGE, PAGED, Conditions, Dependency
+from torsion.model.job.dependency import DEPENDENCIES_PER_PAGE, PAGED, Dependency, DependencyPage
 from torsion.model.job.job import Job
 from torsion.server.core.jobs import transitions
 from torsion.server.core.state import ServerState
@@ -23,14 +23,14 @@ def of(state: ServerState, job: Job) -> Iterator[Dependency]:
 
 def at(state: ServerState, job: Job, position: int) -> Dependency:
     if pages := _pages(state, job):
-        page, offset = divmod(position, CONDITIONS_PER_PAGE)
+        page, offset = divmod(position, DEPENDENCIES_PER_PAGE)
         return pages[page].dependencies[offset]
     return job.dependencies[position]
 
 
 def count(state: ServerState, job: Job) -> int:
     if pages := _pages(state, job):
-        return (len(pages) - 1) * CONDITIONS_PER_PAGE + len(pages[len(pages) - 1].dependencies)
+        return (len(pages) - 1) * DEPENDENCIES_PER_PAGE + len(pages[len(pages) - 1].dependencies)
     return len(job.dependencies)
 
 
@@ -49,11 +49,11 @@ def first_broken(state: ServerState, job: Job) -> Dependency | None:
 def save_all(state: ServerState, job: Job, dependencies: Sequence[Dependency]) -> Job:
     """Saves the job, with these in place of those that it had."""
     drop_pages(state, job.number)
-    if len(dependencies) <= CONDITIONS_PER_PAGE:
+    if len(dependencies) <= DEPENDENCIES_PER_PAGE:
         return transitions.save(state, replace(job, dependencies=tuple(dependencies)))
-    for page, first in enumerate(range(0, len(dependencies), CONDITIONS_PER_PAGE)):
-        part = tuple(dependencies[first : first + CONDITIONS_PER_PAGE])
-        state.put(Conditions(job.number, page, part))
+    for page, first in enumerate(range(0, len(dependencies), DEPENDENCIES_PER_PAGE)):
+        part = tuple(dependencies[first : first + DEPENDENCIES_PER_PAGE])
+        state.put(DependencyPage(job.number, page, part))
     return transitions.save(state, replace(job, dependencies=_summary(state, job)))
 
 
@@ -61,9 +61,9 @@ def save_one(state: ServerState, job: Job, position: int, dependency: Dependency
     """The position after the last adds one. The job's row is saved only if it must change."""
     if not (pages := _pages(state, job)):
         return save_all(state, job, _with(job.dependencies, position, dependency))
-    page, offset = divmod(position, CONDITIONS_PER_PAGE)
+    page, offset = divmod(position, DEPENDENCIES_PER_PAGE)
     before = pages[page].dependencies if page in pages else ()
-    state.put(Conditions(job.number, page, _with(before, offset, dependency)))
+    state.put(DependencyPage(job.number, page, _with(before, offset, dependency)))
     if (summary := _summary(state, job)) == job.dependencies:
         return job
     return transitions.save(state, replace(job, dependencies=summary))
@@ -79,7 +79,7 @@ def drop_pages(state: ServerState, number: int) -> None:
         state.drop(page)
 
 
-def _pages(state: ServerState, job: Job) -> dict[int, Conditions] | None:
+def _pages(state: ServerState, job: Job) -> dict[int, DependencyPage] | None:
     return state.index.dependants.pages.get(job.number)
 
 
