@@ -1,4 +1,4 @@
-"""Makes docs/job-manager.png: `python -m tests.web.screenshot`.
+"""Makes docs/users/job-manager.png: `python -m tests.web.screenshot`.
 
 It needs Debian's chromium, fonts-inter and pngquant.
 """
@@ -14,7 +14,7 @@ from tests.support.paths import CHECKOUT
 from tests.support.web import Web
 from torsion.client import NewJob, NewTask, Sweep
 
-PICTURE = CHECKOUT / "docs/job-manager.png"
+PICTURE = CHECKOUT / "docs/users/job-manager.png"
 # The last runs are made to wait, so that the picture is of a sweep under way.
 PRICER = f"""#!/bin/sh
 case $1 in 1.0[6-9]) sleep 600;; esac

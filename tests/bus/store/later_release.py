@@ -22,7 +22,7 @@ JOBS = redis_keys.table(Table.JOBS)
 
 def renaming_step(suffix):
     async def run(connection, store):
-        for number in await connection.call("HKEYS", JOBS):
+        for number in sorted(await connection.call("HKEYS", JOBS)):
             job = msgspec.msgpack.decode(await connection.call("HGET", JOBS, number))
             if not job["spec"]["name"].endswith(suffix):
                 job["spec"]["name"] += suffix
@@ -36,7 +36,8 @@ def kill_after(writes):
 
     async def write_and_maybe_die(store, commands):
         await write(store, commands)
-        if next(count) == writes:
+        renews_lease = commands[0][0] == "EXPIRE"  # That happens on a timer, so it does not count.
+        if not renews_lease and next(count) == writes:
             os.kill(os.getpid(), signal.SIGKILL)
 
     Store.write = write_and_maybe_die
