@@ -186,6 +186,31 @@ def test_the_list_is_live_and_filtered_and_acts_on_a_selection(cluster, client, 
     expect(names(page)).to_have_text(["batch-a"])
 
 
+def test_a_selection_is_canceled_children_first_and_requeued_parents_first(client, page):
+    parent = start(client, "chain-a", "sleep 600")
+    child = start(client, "chain-b", depend=f"afterany:{parent}")
+    posted = []
+    page.on("request", lambda sent: sent.method == "POST" and posted.append(sent.url))
+    field(page, "Name or job number").fill("chain-")
+    expect(names(page)).to_have_text(["chain-b", "chain-a"])
+
+    field(page, "Select all on this page").check()
+    button(page, "Cancel").click()
+    button(page, "Cancel 2 jobs").click()
+    expect(page.locator("tbody .badge")).to_have_text(["Canceled", "Canceled"])
+    field(page, "Select all on this page").check()
+    button(page, "Requeue").click()
+    expect(page.locator("tbody .badge")).to_have_text(["Queued", "Running"])
+
+    assert [url.partition("/jobs/")[2] for url in posted] == [
+        *(f"{job}/cancel" for job in (child, parent)),
+        *(f"{job}/requeue" for job in (parent, child)),
+    ]
+    assert client.job(child).started_at is None
+    for job in (child, parent):
+        client.cancel(job)
+
+
 def test_a_waiting_job_says_why_and_is_held_canceled_and_requeued(client, page):
     job = start(client, "capped", "sleep 60*", Sweep(0, 1), max_cores=1)
     page.goto(f"/#/jobs/{job}")

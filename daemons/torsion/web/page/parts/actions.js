@@ -56,13 +56,20 @@ export function actionButton(verb, candidates, { key = verb, suffix = "", primar
   );
 }
 
+/** A parent usually has the lower number, so in this order no dependent job starts too early. */
+function inDependencyOrder(verb, targets) {
+  if (verb === "requeue") return [...targets].sort((a, b) => a.id - b.id);
+  if (verb === "cancel") return [...targets].sort((a, b) => b.id - a.id);
+  return targets;
+}
+
 async function act(verb, targets) {
   const body = verb === "cancel" ? await confirmCancel(targets) : undefined;
   if (body === null) return;
   acting = true;
   const done = [];
   const refusals = [];
-  for (const target of targets) {
+  for (const target of inDependencyOrder(verb, targets)) {
     const query = verb === "release" ? `?holds=${target.holds}` : "";
     await post(`${pathOf(target)}/${verb}${query}`, body).then(
       () => done.push(target),
