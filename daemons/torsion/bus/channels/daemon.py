@@ -49,8 +49,6 @@ class DaemonChannel(Generic[Incoming]):
             return ""
         return self._reconnector.last_error or "Redis is not yet connected"
 
-    trouble = outage
-
     async def run(
         self, on_message: Callable[[Incoming], None], on_connect: Callable[[], None] = lambda: None
     ) -> None:
