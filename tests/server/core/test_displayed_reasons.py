@@ -7,7 +7,7 @@ import msgspec
 import pytest
 
 import torsion
-from tests.server.test_restoring import restored, running
+from tests.server.core.nodes.test_restore import restored, running
 from tests.support.server import ROOT, ref
 from torsion.model.job.ids import RunId
 from torsion.model.job.run import EndKind, Obit

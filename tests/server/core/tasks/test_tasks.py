@@ -259,7 +259,8 @@ def test_the_scheduler_knows_whose_each_command_is(server):
     server.qmgr("set server operators = ana@head, operators += ben@head")
     request = RunOnNodes(("n1",), TaskDefinition("uptime"))
     numbers = [server.ok(request, who).job for who in (ANA, BEN)]
-    assert [server.view.cluster.jobs[number].owner for number in numbers] == [ANA, BEN]
+    jobs = [server.view.jobs[number] for number in numbers]
+    assert [(each.user, each.task(1).shape.user) for each in jobs] == [("ana",) * 2, ("ben",) * 2]
 
 
 def test_a_command_runs_at_once_only_for_an_operator_and_only_as_them(make_server):
