@@ -46,13 +46,22 @@ def handle(
             case Proposal():
                 start.on_proposal(state, message)
             case PendingReasons():
-                state.soft_state.note_pending_reasons(message, state.steady)
+                _on_pending_reasons(state, message)
     settle_dependencies(state)
 
 
 def settle_dependencies(state: ServerState) -> bool:
     """Returns whether more are left to settle. It never raises."""
     return guard.attempt_batch(state, "settling dependencies", lambda: dependencies.settle(state))
+
+
+def _on_pending_reasons(state: ServerState, message: PendingReasons) -> None:
+    soft_state = state.soft_state
+    soft_state.note_pending_reasons(message, state.steady)
+    if message.complete and message.capabilities != soft_state.scheduler_capabilities:
+        soft_state.scheduler_capabilities = message.capabilities
+        names = " ".join(message.capabilities) or "none"
+        state.log("Svr", "pbs_sched", f"has the capabilities: {names}")
 
 
 def _on_request(
