@@ -58,10 +58,10 @@ def test_folded_names_select_the_same_hosts_again(names):
 
 @pytest.fixture(scope="module")
 def sshd(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("sshd")
-    (folder / "tmp").mkdir()
-    with running_sshd(folder, {"TMPDIR": folder / "tmp"}) as started, closed_port() as dead:
-        (folder / "known").write_text(started.known())
+    directory = tmp_path_factory.mktemp("sshd")
+    (directory / "tmp").mkdir()
+    with running_sshd(directory, {"TMPDIR": directory / "tmp"}) as started, closed_port() as dead:
+        (directory / "known").write_text(started.known())
         started.dead_port = dead
         yield started
 
@@ -71,7 +71,7 @@ def torsion(sshd, tmp_path):
     """In a site whose head is this machine itself, and whose n3 is dead unless told otherwise."""
 
     def start(*words, n3=sshd.dead_port):
-        ssh = f"-F none -o UserKnownHostsFile={sshd.folder}/known -o ConnectTimeout=60"
+        ssh = f"-F none -o UserKnownHostsFile={sshd.directory}/known -o ConnectTimeout=60"
         (tmp_path / "hosts").write_text(
             "[pbs_servers]\nhead pbs_address=192.0.2.9 ansible_connection=local\n[pbs_nodes]\n"
             "n1 pbs_address=192.0.2.1\nn2 pbs_address=192.0.2.2\n"
@@ -128,8 +128,8 @@ def test_ctrl_c_waits_for_no_host_and_names_those_that_go_on(torsion, tmp_path):
 
 
 def test_a_rollout_gives_a_result_per_host_and_retries_only_the_failures(torsion, sshd, tmp_path):
-    folder = write_package(tmp_path, "mom").parent
-    words = ("rollout", "--from", folder, "--destdir", tmp_path / "root")
+    directory = write_package(tmp_path, "mom").parent
+    words = ("rollout", "--from", directory, "--destdir", tmp_path / "root")
     status, lines = ended(torsion(*words, "!n2"))
     results = {line.split()[0]: line.split(None, 2)[1:] for line in lines[:-1]}
     assert results["n1"] == ["ok", f"{release('1.0')} is installed"]
@@ -137,7 +137,7 @@ def test_a_rollout_gives_a_result_per_host_and_retries_only_the_failures(torsion
     assert "Connection refused" in results["n3"][1]
     assert (status, lines[-1].partition(" Add")[0]) == (1, "1 of 3 ok. Failed: head,n3.")
     assert version_of(tmp_path / "root") == "1.0"
-    assert not os.listdir(sshd.folder / "tmp")
+    assert not os.listdir(sshd.directory / "tmp")
 
     assert ended(torsion(*words, "pbs_nodes", "--retry", n3=sshd.port)) == (
         0,

@@ -62,7 +62,7 @@ def test_a_hashed_entry_counts(target, tmp_path):
 
 
 def test_nothing_runs_on_a_host_whose_key_is_in_doubt(target, sshd, tmp_path):
-    authority = (sshd.folder / "authority.pub").read_text()
+    authority = (sshd.directory / "authority.pub").read_text()
     for options, known, cause in [
         ((), "", "is not in known_hosts"),
         ((), sshd.known("user"), "has changed"),
@@ -72,7 +72,7 @@ def test_nothing_runs_on_a_host_whose_key_is_in_doubt(target, sshd, tmp_path):
         (("-oHostKeyAlias=other",), f"@cert-authority * {authority}", "is not in known_hosts"),
     ]:
         outcome = run_on(target(*options, known=known), f"touch {tmp_path}/ran")
-        assert cause in outcome.trouble
+        assert cause in outcome.error
     assert not (tmp_path / "ran").exists()
 
 
@@ -86,8 +86,8 @@ def test_a_jump_host_is_used(target):
         jump = "Host n1\nProxyJump gate\n"
         assert run_on(target(config=jump), "echo there").stdout == "there\n"
         outcome = run_on(target(config=f"{jump}Host gate\nPort {port}\n"), "true")
-    assert "the way there fails" in outcome.trouble
-    assert "Connection refused" in outcome.trouble
+    assert "the way there fails" in outcome.error
+    assert "Connection refused" in outcome.error
 
 
 def test_a_wrapper_for_ssh_is_the_way_in(target, tmp_path):
@@ -108,10 +108,10 @@ def test_each_failure_is_its_own_hosts_outcome(target):
         ]
         outcomes = {each.host: each for each in run_everywhere(targets, lambda t: f"echo {t.name}")}
     assert (outcomes["good"].stdout, outcomes["here"].stdout) == ("good\n", "here\n")
-    assert outcomes["dead"].trouble == f"cannot connect to port {port}: Connection refused"
-    assert outcomes["closed"].trouble == "sshd does not admit no-such-account"
-    assert "nonsense" in outcomes["mistyped"].trouble
-    assert "docker" in outcomes["boxed"].trouble
+    assert outcomes["dead"].error == f"cannot connect to port {port}: Connection refused"
+    assert outcomes["closed"].error == "sshd does not admit no-such-account"
+    assert "nonsense" in outcomes["mistyped"].error
+    assert "docker" in outcomes["boxed"].error
 
 
 def test_hosts_are_visited_at_the_same_time(target, tmp_path):
@@ -124,11 +124,11 @@ def test_hosts_are_visited_at_the_same_time(target, tmp_path):
 
 def test_a_command_that_hangs_is_given_up(target):
     outcome = run_on(target(), "while echo .; do sleep 0.2; done", 0.5)
-    assert (outcome.status, outcome.trouble) == (None, "the command did not end in 0.5 s")
+    assert (outcome.status, outcome.error) == (None, "the command did not end in 0.5 s")
 
 
 def test_a_command_that_writes_without_end_is_given_up(target):
-    assert run_on(target(), "yes").trouble == "the command wrote more than 16 MB"
+    assert run_on(target(), "yes").error == "the command wrote more than 16 MB"
 
 
 def test_sudo_gets_the_password_and_the_command_does_not(target, tmp_path):
@@ -139,8 +139,8 @@ def test_sudo_gets_the_password_and_the_command_does_not(target, tmp_path):
 
     right = run(replace(sudo, password="open sesame"))
     assert (right.stdout, right.stderr) == ("other\n", "")
-    assert run(replace(sudo, password="wrong")).trouble == "sudo rejects the password"
-    assert run(sudo).trouble == "sudo fails: a password is required"
+    assert run(replace(sudo, password="wrong")).error == "sudo rejects the password"
+    assert run(sudo).error == "sudo fails: a password is required"
     assert run(replace(sudo, user=getpass.getuser())).status == 0
 
 

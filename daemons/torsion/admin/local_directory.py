@@ -1,4 +1,4 @@
-"""Where a local cluster keeps things, and what it remembers of itself."""
+"""The directory of a local cluster: where its files are, and its saved size and ports."""
 
 import fcntl
 import os
@@ -46,10 +46,10 @@ class LocalDirectory:
         self.redis = self.path / "redis"
         self.run = self.path / "run"
         self.socket = self.run / "trqauthd.sock"
-        self._shape = self.settings / "shape.json"
+        self._spec_file = self.settings / "shape.json"
 
     def exists(self) -> bool:
-        return self._shape.exists()
+        return self._spec_file.exists()
 
     def home(self, host: str) -> Path:
         return self.path / "server" if host == SERVER_HOST else self.nodes / host
@@ -58,23 +58,25 @@ class LocalDirectory:
         return self.home(host) / "torsion.toml"
 
     def variables(self) -> dict[str, str]:
-        """What points the commands at this cluster."""
+        """Returns the environment variables that point the commands at this cluster."""
         return {"TORSION_SOCKET": str(self.socket), PATH_VARIABLE: str(self.config(SERVER_HOST))}
 
-    def recall(self) -> LocalSpec | None:
+    def load_spec(self) -> LocalSpec | None:
         try:
-            return msgspec.json.decode(self._shape.read_bytes(), type=LocalSpec)
+            return msgspec.json.decode(self._spec_file.read_bytes(), type=LocalSpec)
         except FileNotFoundError:
             return None
         except msgspec.DecodeError as error:
-            raise Failure(f"{self._shape}: {error}; delete it and give --nodes and --np") from None
+            raise Failure(
+                f"{self._spec_file}: {error}; delete it and give --nodes and --np"
+            ) from None
 
-    def remember(self, shape: LocalSpec) -> None:
-        write_if_different(self._shape, msgspec.json.encode(shape).decode() + "\n")
+    def save_spec(self, spec: LocalSpec) -> None:
+        write_if_different(self._spec_file, msgspec.json.encode(spec).decode() + "\n")
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """One `up` or `down` at a time, and only by the user whose cluster it is."""
+        """Allows one `up` or `down` at a time, and only by the cluster's owner."""
         self.run.mkdir(parents=True, exist_ok=True)
         if (owner := self.run.stat().st_uid) != os.geteuid():
             advice = "run this as that user, or choose another --dir"

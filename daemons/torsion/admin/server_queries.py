@@ -1,4 +1,4 @@
-"""Questions to the server that take more than one request."""
+"""Queries to the server that take more than one request."""
 
 from torsion.commands.framework.session import Session
 from torsion.protocol.client.replies import NodePage, NodeRow

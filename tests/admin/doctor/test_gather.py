@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from tests.support.sshd import make_key
 from torsion.admin.controller.site.keys import Keys
 from torsion.admin.host.doctor.gather import stale_certificate
-from torsion.admin.host.doctor.judge import CHECKS
+from torsion.admin.host.doctor.run_checks import CHECKS
 from torsion.bus.probe import Stage, probe
 from torsion.runtime.settings import Credential, load_settings
 

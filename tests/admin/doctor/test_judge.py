@@ -1,9 +1,9 @@
 import pytest
 from msgspec.structs import replace
 
-from torsion.admin.host.doctor.facts import Disk, Facts, InventoryHosts, Process, Survey
+from torsion.admin.host.doctor.facts import ClusterFacts, DaemonProcess, Disk, Facts, InventoryHosts
 from torsion.admin.host.doctor.findings import CheckStatus
-from torsion.admin.host.doctor.judge import judge
+from torsion.admin.host.doctor.run_checks import run_checks
 from torsion.bus.probe import Probe, Stage
 from torsion.model.cluster.node import Hardware, Node
 from torsion.model.cluster.reservation import Reservation
@@ -46,10 +46,10 @@ def node(**changes):
     return head(host="n1", credentials=None, addresses={}, **changes)
 
 
-def complaints(*hosts, **survey):
+def complaints(*hosts, **cluster):
     return [
         f"{each.status} {check} {','.join(each.hosts)}: {each.text} | {each.fix}"
-        for check, findings in judge(Survey(hosts, **survey)).items()
+        for check, findings in run_checks(ClusterFacts(hosts, **cluster)).items()
         for each in findings
         if each.status in (CheckStatus.FAULT, CheckStatus.WARNING)
     ]
@@ -95,9 +95,13 @@ AILING = [
         "fault redis",
         "Redis at 192.0.2.1:15001 rejects this host's credential | run `ansible-playbook site.yml`",
     ),
-    (head(bus_trouble="Redis failed", **CUT_OFF), "fault redis", "restart trqauthd"),
-    (head(server_trouble="does not answer", **CUT_OFF), "fault server", "restart pbs_server"),
-    (head(processes=(Process("pbs_sched", "head", 7, True),)), "fault scheduler", "kill -CONT 7"),
+    (head(redis_error="Redis failed", **CUT_OFF), "fault redis", "restart trqauthd"),
+    (head(server_error="does not answer", **CUT_OFF), "fault server", "restart pbs_server"),
+    (
+        head(processes=(DaemonProcess("pbs_sched", "head", 7, True),)),
+        "fault scheduler",
+        "kill -CONT 7",
+    ),
     (head(version="2"), "warning server", "site.yml"),
     (head({"scheduling": "False"}), "fault scheduler", "set server scheduling = True"),
     (head(nodes=()), "fault nodes", "no nodes"),
@@ -197,8 +201,8 @@ def test_a_dead_head_node_is_the_only_fault():
 
 
 def test_with_no_host_reached_every_other_check_is_skipped():
-    checks = judge(
-        Survey((), INVENTORY, unreachable=dict.fromkeys(("head", "n1"), ("down", "fix")))
+    checks = run_checks(
+        ClusterFacts((), INVENTORY, unreachable=dict.fromkeys(("head", "n1"), ("down", "fix")))
     )
     assert [each.hosts for each in checks.pop("ssh")] == [("head", "n1")]
     assert {each.text for lines in checks.values() for each in lines} == {

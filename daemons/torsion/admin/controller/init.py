@@ -1,4 +1,4 @@
-"""`torsion init`: a folder from which Ansible installs a cluster."""
+"""`torsion init`: writes a site directory, from which Ansible installs a cluster."""
 
 import shlex
 import shutil
@@ -12,15 +12,15 @@ _FILES = ("ansible.cfg", "site.yml", "inventory/hosts.yml", "inventory/six-hosts
 
 
 def run(arguments: Arguments) -> int:
-    folder = Path(arguments.operands[0])
-    if taken := [name for name in _FILES if (folder / name).exists()]:
-        raise Failure(f"{folder} already has {listed(taken)}; choose a new folder")
-    (folder / "inventory").mkdir(parents=True, exist_ok=True)
+    directory = Path(arguments.operands[0])
+    if taken := [name for name in _FILES if (directory / name).exists()]:
+        raise Failure(f"{directory} already has {listed(taken)}; choose a new folder")
+    (directory / "inventory").mkdir(parents=True, exist_ok=True)
     for name in _FILES:
-        shutil.copyfile(COLLECTION / "starter" / name, folder / name)
-    print(f"Wrote {listed(_FILES)} in {folder}.")
+        shutil.copyfile(COLLECTION / "starter" / name, directory / name)
+    print(f"Wrote {listed(_FILES)} in {directory}.")
     print("inventory/hosts.yml makes this machine a cluster; six-hosts.yml shows a larger one.")
-    print(f"Edit hosts.yml, then: cd {shlex.quote(str(folder))} && ansible-playbook site.yml")
-    if folder.stat().st_mode & 0o002:
+    print(f"Edit hosts.yml, then: cd {shlex.quote(str(directory))} && ansible-playbook site.yml")
+    if directory.stat().st_mode & 0o002:
         print("First run `chmod o-w` on it: Ansible ignores settings where anyone may write.")
     return 0

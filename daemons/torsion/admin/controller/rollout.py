@@ -1,4 +1,4 @@
-"""`torsion rollout`: the packages onto many hosts at once, without a playbook."""
+"""`torsion rollout`: installs the packages on many hosts at once, without a playbook."""
 
 import hashlib
 import json
@@ -17,30 +17,32 @@ from torsion.admin.controller.packages.wheels import PYTHONS
 from torsion.admin.controller.remote import options
 from torsion.admin.controller.remote.inventory import Fleet
 from torsion.admin.controller.remote.patterns import folded
-from torsion.admin.controller.remote.running import HostResult, ParallelRun, visit_all
+from torsion.admin.controller.remote.running import HostConnection, HostResult, on_each_host
 from torsion.admin.controller.remote.targets import SshTarget
 from torsion.admin.definitions.controller import ROLLOUT_TIMEOUT_SECONDS
 from torsion.commands.framework.definition import Arguments
 from torsion.model.errors import Failure
 from torsion.model.text import one_line
 
-# In the order in which a package looks for one. Each that there is gives its version and path.
+# These are in the order in which a package looks. Each that exists prints its version and path.
 _PYTHON_NAMES = [f"{place}python{v}" for place in ("/usr/bin/", "") for v in ("3", *PYTHONS)]
-_TELL = (
+_PRINT_PYTHON = (
     'import os, sys; v = sys.version_info[:2]; print(""); '
     'print("found %d.%d %s %s" % (v + (os.uname()[4], sys.executable))); '
     f"sys.exit(v < ({PYTHONS[0].replace('.', ', ')}))"
 )
-_PROBE = f"for p in {' '.join(_PYTHON_NAMES)}; do $p -ISc '{_TELL}' && exit; done"
+_PROBE = f"for p in {' '.join(_PYTHON_NAMES)}; do $p -ISc '{_PRINT_PYTHON}' && exit; done"
 
 
-class Stock:
+class PackageCache:
     """Each package is read or built once, however many hosts wait for it."""
 
-    def __init__(self, folder: Path | None) -> None:
-        if folder and not any(folder.glob(file_name("*", "*"))):
-            raise Failure(f"{folder} has no package; run `torsion packages --output {folder}`", 2)
-        self._folder, self._lock = folder, threading.Lock()
+    def __init__(self, directory: Path | None) -> None:
+        if directory and not any(directory.glob(file_name("*", "*"))):
+            raise Failure(
+                f"{directory} has no package; run `torsion packages --output {directory}`", 2
+            )
+        self._directory, self._lock = directory, threading.Lock()
         self._made: dict[tuple[str, ...], bytes | Failure] = {}
 
     def get(self, package: str, machine: str, python: str, parts: Collection[str]) -> bytes:
@@ -58,8 +60,8 @@ class Stock:
 
     def _make(self, package: str, machine: str, python: str, parts: list[str]) -> bytes:
         try:
-            if self._folder:
-                return (self._folder / file_name(package, machine)).read_bytes()
+            if self._directory:
+                return (self._directory / file_name(package, machine)).read_bytes()
             return build(package, machine, [python], parts)
         except OSError as error:
             advice = f"run `torsion packages --arch {machine}`"
@@ -103,7 +105,7 @@ def run(arguments: Arguments) -> int:
     )
     if chosen.restart and (chosen.stage or chosen.destdir):
         raise Failure("with --stage or --destdir no daemon's code changes; leave --restart out", 2)
-    stock, fleet = Stock(arguments.read("--from", Path)), options.fleet_of(arguments)
+    packages, fleet = PackageCache(arguments.read("--from", Path)), options.fleet_of(arguments)
     targets = options.targets_of(fleet, next(iter(arguments.operands), "all"))
     unfinished, as_json = Unfinished(fleet), "--json" in arguments
     if "--retry" in arguments:
@@ -114,18 +116,20 @@ def run(arguments: Arguments) -> int:
     results: dict[str, HostResult] = {}
     width, interrupted = max(map(len, names), default=0), False
     try:
-        for each in options.with_progress(_roll(fleet, targets, stock, chosen), len(targets)):
+        for each in options.with_progress(
+            _install_on_all(fleet, targets, packages, chosen), len(targets)
+        ):
             results[each.host] = each
             if not as_json:
-                verdict = "FAILED" if each.trouble else "ok"
-                print(one_line(f"{each.host:{width}}  {verdict:6}  {_words(each)}"), flush=True)
+                label = "FAILED" if each.error else "ok"
+                print(one_line(f"{each.host:{width}}  {label:6}  {_describe(each)}"), flush=True)
     except KeyboardInterrupt:
         interrupted = True
-    done = {host for host, each in results.items() if not each.trouble}
+    done = {host for host, each in results.items() if not each.error}
     if not chosen.check:
         unfinished.keep(unfinished.hosts - done)
     if as_json:
-        rows = {host: {"ok": host in done, "result": _words(r)} for host, r in results.items()}
+        rows = {host: {"ok": host in done, "result": _describe(r)} for host, r in results.items()}
         print(json.dumps(rows, indent=2, sort_keys=True))
     if interrupted:
         options.abandon(names - results.keys())
@@ -133,57 +137,63 @@ def run(arguments: Arguments) -> int:
     return 1 if names - done else 0
 
 
-def _roll(
-    fleet: Fleet, targets: Sequence[SshTarget], stock: Stock, chosen: RolloutOptions
+def _install_on_all(
+    fleet: Fleet, targets: Sequence[SshTarget], packages: PackageCache, chosen: RolloutOptions
 ) -> Iterator[HostResult]:
     hosts, clients = {host.name: host for host in fleet.site.hosts}, set(fleet.clients)
     flags = [f"--{name}" for name in ("restart", "stage", "check") if getattr(chosen, name)]
     flags += [f"--destdir={chosen.destdir}"] * bool(chosen.destdir)
 
-    def install(visit: ParallelRun) -> HostResult:
-        parts = parts_for(fleet.site, hosts[visit.host], visit.host in clients)
-        return _install(visit, stock, parts, flags)
+    def install(connection: HostConnection) -> HostResult:
+        parts = parts_for(fleet.site, hosts[connection.host], connection.host in clients)
+        return _install(connection, packages, parts, flags)
 
     first = [target for target in targets if chosen.restart and hosts[target.name].serves]
     for wave in (first, [target for target in targets if target not in first]):
-        yield from visit_all(wave, install, chosen.timeout, chosen.forks)
+        yield from on_each_host(wave, install, chosen.timeout, chosen.forks)
 
 
-def _install(visit: ParallelRun, stock: Stock, parts: list[str], flags: list[str]) -> HostResult:
-    if (probe := visit.run(_PROBE)).trouble:
+def _install(
+    connection: HostConnection, packages: PackageCache, parts: list[str], flags: list[str]
+) -> HostResult:
+    if (probe := connection.run(_PROBE)).error:
         return probe
     found = re.findall(r"^found (\S+) (\w+) (.+)$", probe.stdout, re.MULTILINE)
     if probe.status or not found:
         has = f"Python {found[0][0]}" if found else "no Python"
-        trouble = f"it has {has}, and Torsion needs {PYTHONS[0]} or later"
-        return HostResult(visit.host, trouble=trouble, fix="install that")
+        error = f"it has {has}, and Torsion needs {PYTHONS[0]} or later"
+        return HostResult(connection.host, error=error, fix="install that")
     python, machine, program = found[-1]
     try:
         files = {
-            file_name(name, machine): stock.get(name, machine, python, parts)
+            file_name(name, machine): packages.get(name, machine, python, parts)
             for name in packages_for(parts)
         }
     except Failure as failure:
-        return HostResult(visit.host, trouble=str(failure))
+        return HostResult(connection.host, error=str(failure))
     words = ["--install", f"--parts={','.join(parts)}", *flags]
-    with visit.holding(files) as paths:
+    with connection.uploaded(files) as paths:
         lines = (shlex.join(["sh", path, *words]) for path in paths)
-        outcome = visit.run(f"export TORSION_PYTHON={shlex.quote(program)}; {' && '.join(lines)}")
+        outcome = connection.run(
+            f"export TORSION_PYTHON={shlex.quote(program)}; {' && '.join(lines)}"
+        )
     if outcome.status:
-        folder = os.path.dirname(paths[0])
-        said = outcome.stderr.strip().rpartition("\n")[2].replace(f"{folder}/", "")
-        return HostResult(visit.host, trouble=said or f"the installer ended with {outcome.status}")
-    # Each package ends with a line that starts with its release. The last with news counts.
+        directory = os.path.dirname(paths[0])
+        message = outcome.stderr.strip().rpartition("\n")[2].replace(f"{directory}/", "")
+        return HostResult(
+            connection.host, error=message or f"the installer ended with {outcome.status}"
+        )
+    # Each package's last line starts with its release. The last one that reports a change counts.
     ends = re.findall(r"^\S+-py3\.[0-9]+ .*$", outcome.stdout, re.MULTILINE)
-    news = [line for line in ends if not line.endswith(" already")] or ends or [""]
-    if " waits for " in news[-1]:
+    changed = [line for line in ends if not line.endswith(" already")] or ends or [""]
+    if " waits for " in changed[-1]:
         fix = "build them all again"
-        return HostResult(visit.host, trouble="its packages are of different releases", fix=fix)
-    return replace(outcome, stdout=news[-1])
+        return HostResult(connection.host, error="its packages are of different releases", fix=fix)
+    return replace(outcome, stdout=changed[-1])
 
 
-def _words(outcome: HostResult) -> str:
-    return (outcome.trouble or outcome.stdout) + (f". Fix: {outcome.fix}" if outcome.fix else "")
+def _describe(outcome: HostResult) -> str:
+    return (outcome.error or outcome.stdout) + (f". Fix: {outcome.fix}" if outcome.fix else "")
 
 
 def _summary(names: set[str], done: set[str], chosen: RolloutOptions) -> str:

@@ -1,4 +1,4 @@
-"""`torsion run HOSTS -- COMMAND`: one command on many hosts, with equal results shown once."""
+"""`torsion run`: runs one command on many hosts, and shows equal results once."""
 
 import json
 import shlex
@@ -43,23 +43,31 @@ def _command(arguments: Arguments) -> str:
 def _show(outcomes: Sequence[HostResult], as_json: bool) -> None:
     outcomes = sorted(outcomes, key=lambda each: natural_order(each.host))
     if as_json:
-        fields = ("status", "stdout", "stderr", "trouble", "fix")
-        rows = {each.host: {name: getattr(each, name) for name in fields} for each in outcomes}
+        rows = {
+            each.host: {
+                "status": each.status,
+                "stdout": each.stdout,
+                "stderr": each.stderr,
+                "trouble": each.error,
+                "fix": each.fix,
+            }
+            for each in outcomes
+        }
         print(json.dumps(rows, indent=2))
     else:
         sys.stdout.writelines(f"{line}\n" for line in _grouped(outcomes))
 
 
 def _grouped(outcomes: Sequence[HostResult]) -> Iterator[str]:
-    """The usual result first, so that the odd one and the failures end up in sight."""
+    """Yields the most common result first, so that odd ones and failures stay on the screen."""
     groups: dict[HostResult, list[str]] = defaultdict(list)
     for outcome in outcomes:
         groups[replace(outcome, host="")].append(outcome.host)
     for result in sorted(groups, key=lambda each: (each.status != 0, -len(groups[each]))):
         hosts = groups[result]
         heading = f"== {folded(hosts)}" + f" ({len(hosts)} hosts)" * (len(hosts) > 1)
-        if result.trouble:
-            heading += f": {result.trouble}. Fix: {result.fix}"
+        if result.error:
+            heading += f": {result.error}. Fix: {result.fix}"
         elif result.status:
             heading += f": exit status {result.status}"
         yield one_line(heading)

@@ -1,7 +1,7 @@
-"""`torsion test`: a short job on each node.
+"""`torsion test`: the smoke test, which runs a short job on each node.
 
-The jobs go to a queue of their own, which exists only meanwhile, and are started as qrun would.
-So no ACL, limit or stopped scheduler of the site's is in their way.
+The jobs go to a temporary queue of their own, and are started as qrun would start them. So no ACL,
+limit or stopped scheduler of the site's is in their way.
 """
 
 import grp
@@ -61,18 +61,18 @@ def run(arguments: Arguments) -> int:
     with Session() as session:
         server = session.ask(Describe(), Description)
         names = list(dict.fromkeys(arguments.operands or all_nodes(session)))
-        trial = SmokeTest(session, server, names, "--offline" in arguments)
-        with trial.queue():
-            while trial.waiting or trial.running:
-                trial.start_some()
+        smoke_test = SmokeTest(session, server, names, "--offline" in arguments)
+        with smoke_test.queue():
+            while smoke_test.waiting or smoke_test.running:
+                smoke_test.start_some()
                 time.sleep(0.1)
-                trial.collect()
-        scheduler_running = trial.scheduler_reports()
+                smoke_test.collect()
+        scheduler_running = smoke_test.scheduler_reports()
     for name in names:
-        print(one_line(f"{name}: {': '.join(filter(None, trial.outcomes[name]))}"))
+        print(one_line(f"{name}: {': '.join(filter(None, smoke_test.outcomes[name]))}"))
     if not scheduler_running:
         print(f"pbs_sched: {FAILED}: it is not running, so jobs wait; see its log in sched_logs")
-    return int(not scheduler_running or any(v == FAILED for v, _ in trial.outcomes.values()))
+    return int(not scheduler_running or any(v == FAILED for v, _ in smoke_test.outcomes.values()))
 
 
 @dataclass
@@ -107,7 +107,7 @@ class SmokeTest:
             yield
         finally:
             for number in list(self.running):
-                self._withdraw(number)
+                self._purge(number)
             # Once the queue has gone, its jobs would be listed for the server's keep_completed.
             listing, deadline = ListJobs(where=JobFilter(queue=QUEUE)), time.monotonic() + 5
             while self.session.ask(listing, JobListing).rows and time.monotonic() < deadline:
@@ -126,8 +126,8 @@ class SmokeTest:
             except Refused as refusal:
                 if refusal.code is Code.USER_QUEUE_FULL and self.running:
                     return
-                verdict = SKIPPED if refusal.code is Code.UNAVAILABLE else FAILED
-                self.outcomes[name] = verdict, refusal.detail
+                label = SKIPPED if refusal.code is Code.UNAVAILABLE else FAILED
+                self.outcomes[name] = label, refusal.detail
             self.waiting.remove(name)
 
     def collect(self) -> None:
@@ -136,7 +136,7 @@ class SmokeTest:
             name, deadline = self.running[row.job.number]
             if outcome := _outcome(row, time.monotonic() > deadline):
                 self.outcomes[name] = outcome
-                self._withdraw(row.job.number)
+                self._purge(row.job.number)
         for job in jobs:  # with no history kept, a job that has ended is simply gone
             if job.number in self.running and time.monotonic() > self.running[job.number][1] + 5:
                 self.outcomes[self.running.pop(job.number)[0]] = FAILED, "the job has vanished"
@@ -149,7 +149,7 @@ class SmokeTest:
         return True
 
     def _settle_or_start(self, name: str, row: NodeRow | None) -> bool:
-        """False if the node is to be looked at again."""
+        """Starts the node's job or records why it cannot. Returns False to try again later."""
         if row is None:
             self.outcomes[name] = FAILED, "the server has no such node; run site.yml on the server"
         elif row.node.offline and not self.offline:
@@ -179,7 +179,7 @@ class SmokeTest:
         try:
             self.session.ask(RunJob(job, hosts=node, offline=self.offline), Done)
         except Refused:
-            self._withdraw(job.number)
+            self._purge(job.number)
             raise
 
     def _modest_request(self, node: str) -> dict[str, str]:
@@ -200,7 +200,7 @@ class SmokeTest:
                 request[name] = "0"
         return request
 
-    def _withdraw(self, number: int) -> None:
+    def _purge(self, number: int) -> None:
         with suppress(Refused):  # it has ended
             self.session.ask(DeleteJob(JobRef(number), purge=True), Done)
         del self.running[number]

@@ -1,4 +1,4 @@
-"""`torsion why JOB`: why a job waits, where it runs, or how it ended."""
+"""`torsion why JOB`: says why a job waits, where it runs, or how it ended."""
 
 import os
 
@@ -37,7 +37,7 @@ def run(arguments: Arguments) -> int:
 
 def _page(ref: JobRef) -> JobListing:
     with Session() as session:
-        if named := os.environ.get("PBS_DEFAULT"):  # where this number is another job's
+        if named := os.environ.get("PBS_DEFAULT"):  # on another server, it is another job
             refuse_other_server(session.ask(Describe(), Description), named, "; unset PBS_DEFAULT")
         page = session.ask(ListJobs((ref,)), JobListing)
     for refusal in page.refusals:
@@ -47,7 +47,7 @@ def _page(ref: JobRef) -> JobListing:
 
 
 def _is_the_schedulers(row: JobRow) -> bool:
-    """Nothing about the job itself keeps it, or more of its members, from starting."""
+    """Whether only the scheduler knows why the job, or more of its members, does not start."""
     whole_array = row.member is None and row.state is JobState.RUNNING
     startable = row.job.eligible and any(task.startable for task in row.job.tasks)
     return startable and (row.state is JobState.QUEUED or whole_array)
@@ -71,14 +71,13 @@ def _ask_the_scheduler(row: JobRow) -> tuple[Reason | None, Explanation | None]:
         return (row.reason if row.job.has_members else because(ReasonKind.SCHEDULER_SILENT)), None
     if row.member is not None and row.member != next(iter(row.job.tasks[0].waiting), None):
         return row.reason, _for_a_later_member(found)
-    summed_up = (
-        row.member is None and row.job.has_members
-    )  # its comment has a tally besides the cause
+    # A whole array's comment has its members' counts besides the cause.
+    summed_up = row.member is None and row.job.has_members
     return (row.reason if summed_up else found.reason or row.reason), found
 
 
 def _for_a_later_member(found: Explanation) -> Explanation:
-    """The scheduler speaks of the array's next member. One behind it can start no sooner."""
+    """The scheduler explains the array's next member. A later one can start no sooner."""
     if not found.estimate or found.estimate.certainty is Certainty.OPEN_ENDED:
         return found
     return replace(found, estimate=Estimate(Certainty.AT_LEAST, found.estimate.start_at))

@@ -34,13 +34,13 @@ def _ask_head(head: str, inventory: Loaded, password: str) -> Live:
     outcome = run_on(
         target_of(head, inventory.hostvars[head], password), command, _PATIENCE_SECONDS
     )
-    if outcome.trouble:
-        raise Failure(f"cannot ask {head}: {outcome.trouble}; {outcome.fix}")
+    if outcome.error:
+        raise Failure(f"cannot ask {head}: {outcome.error}; {outcome.fix}")
     if outcome.status == 127:
         raise Failure(f"Torsion is not installed on {head}; run site.yml")
     try:
         # A login script may have printed something first.
         return msgspec.json.decode(outcome.stdout.strip().rpartition("\n")[2], type=Live)
     except msgspec.DecodeError as error:
-        said = outcome.stderr.strip().rpartition("\n")[2] or str(error)
-        raise Failure(f"on {head}: {said[:300]}") from None
+        message = outcome.stderr.strip().rpartition("\n")[2] or str(error)
+        raise Failure(f"on {head}: {message[:300]}") from None

@@ -1,10 +1,10 @@
-"""`torsion capture`: what qmgr changed goes into the inventory."""
+"""`torsion capture`: writes what qmgr changed into the inventory."""
 
 from collections.abc import Sequence
 
 from torsion.admin.controller.drift.ask_server import live_for
 from torsion.admin.controller.editing import draft, hosts, settings
-from torsion.admin.controller.editing.draft import Draft
+from torsion.admin.controller.editing.draft import InventoryEdit
 from torsion.admin.head.drift import differences
 from torsion.admin.head.drift.configuration import SERVER, Configuration, named
 from torsion.admin.head.drift.diff import line_for
@@ -36,7 +36,7 @@ def run(arguments: Arguments) -> int:
     return 0
 
 
-def _why_not(edit: Draft, difference: Difference) -> str:
+def _why_not(edit: InventoryEdit, difference: Difference) -> str:
     (target, name), attribute = difference.key, difference.attribute
     site = edit.inventory.site
     if difference.cause is Cause.PENDING:
@@ -56,7 +56,7 @@ def _why_not(edit: Draft, difference: Difference) -> str:
     return ""
 
 
-def _take(edit: Draft, taken: Sequence[Difference], actual: Configuration) -> None:
+def _take(edit: InventoryEdit, taken: Sequence[Difference], actual: Configuration) -> None:
     node_changes: dict[str, dict[str, str | None]] = {}
     for each in taken:
         (target, name), attribute = each.key, each.attribute
@@ -76,7 +76,7 @@ def _take(edit: Draft, taken: Sequence[Difference], actual: Configuration) -> No
             hosts.remove_node(edit, name)
     for attribute, values in node_changes.items():
         hosts.set_for_nodes(edit, attribute, values)
-    # Last, when any new default queue is in place.
+    # Queues are removed last, when any new default queue is in place.
     for each in taken:
         if each.key[0] is QmgrObject.QUEUE and not each.attribute and not each.live:
             if edit.after[SERVER].get("default_queue") == each.key[1]:

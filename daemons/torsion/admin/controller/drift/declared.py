@@ -1,4 +1,4 @@
-"""What site.yml would tell the server."""
+"""Works out the configuration that site.yml would apply to the server."""
 
 from torsion.admin.controller.inventory.loading import Loaded
 from torsion.admin.controller.site.templates import Templates
@@ -8,7 +8,7 @@ from torsion.formats.torque.qmgr_language import parse_declaration
 
 
 def declared_by(inventory: Loaded) -> Configuration:
-    """By way of the templates, since a site may have its own."""
+    """Renders and parses the templates, since a site may have its own."""
     templates = Templates("", [inventory.folder.parent / "templates"])
     readers = {"nodes.j2": parse_nodes_file, "server.qmgr.j2": parse_declaration}
     site = inventory.site

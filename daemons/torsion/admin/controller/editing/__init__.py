@@ -1,1 +1,1 @@
-"""Changing an inventory's files as a careful person would: one place, and nothing else."""
+"""Edits an inventory's YAML files in place, and keeps their comments and layout."""

@@ -29,7 +29,7 @@ class Document:
         self.data = self.root.data()  # as it is to be
 
     def get(self, route: Route) -> Any:
-        """None if there is no such place."""
+        """Returns the data at a route, or None if there is none."""
         data: Any = self.data
         for key in route:
             if isinstance(key, int):
@@ -60,7 +60,7 @@ class Document:
         self.data = self.root.data()
 
     def node(self, route: Route) -> YamlNode:
-        """As the text was last parsed."""
+        """Returns the node at a route, as the text was last parsed."""
         node = self.root
         for key in route:
             node = node.real.children[key] if isinstance(key, int) else node.entries()[key]
@@ -90,7 +90,7 @@ class Document:
         self._take(text if self._text[:1] in "\r\n" else text.lstrip("\r\n"))
 
     def _round(self) -> list[Splice]:
-        """As many steps as cannot disturb each other, since parsing is what takes time."""
+        """Returns as many splices as cannot disturb each other, since parsing is what takes time."""
         splicer = Splicer(self._text, self.root)
         taken: list[Splice] = []
         for route, data in _differences(self.root.data(), self.data, ()):
@@ -103,7 +103,7 @@ class Document:
         return taken
 
     def _step(self, splicer: Splicer, route: Route, data: Data | None) -> tuple[list[Splice], bool]:
-        """Towards `data` at `route`, or nothing there for None; and whether an anchor changes."""
+        """Returns splices towards `data` (None removes), and whether an anchor changes."""
         node, in_flow = self.root, False
         anchored = None  # the innermost so far that has users
         for depth, key in enumerate(route):
@@ -134,7 +134,7 @@ class Document:
 
 
 def _differences(old: Data, new: Data, route: Route) -> Iterator[tuple[Route, Data | None]]:
-    """In the order of the text, so an anchor comes before its users."""
+    """Yields the differences in the order of the text, so an anchor comes before its users."""
     if old == new:
         return
     if isinstance(old, dict) and isinstance(new, dict):

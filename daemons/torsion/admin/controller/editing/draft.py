@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from torsion.admin.controller.drift.declared import declared_by
 from torsion.admin.controller.editing import files
 from torsion.admin.controller.editing.document import Route, Uneditable
-from torsion.admin.controller.editing.places import Definition, Places
+from torsion.admin.controller.editing.places import Place, Places
 from torsion.admin.controller.editing.spelling import Scalar
 from torsion.admin.controller.inventory.loading import load, sources_of
 from torsion.admin.controller.inventory.source import shown
@@ -20,8 +20,8 @@ from torsion.model.errors import Failure, Refused, listed
 from torsion.protocol.client.requests import QmgrObject
 
 
-class Draft:
-    """Whoever changes a file says in `after` what the server should get from that."""
+class InventoryEdit:
+    """An edit in progress. Code that changes a file puts the intended result in `after`."""
 
     def __init__(self, sources: Sequence[str]) -> None:
         self._sources = sources
@@ -31,8 +31,8 @@ class Draft:
         self.after: Configuration = {key: dict(values) for key, values in self.before.items()}
         self.moved: set[str] = set()  # the hosts that join or leave a group
 
-    def put(self, place: Definition, route: Route, value: object) -> None:
-        """None removes."""
+    def put(self, place: Place, route: Route, value: object) -> None:
+        """Sets the value at a route within a place. None removes it."""
         route = (*place.route, *route)
         self.check_written_out(place, route)
         if value is not None:
@@ -40,7 +40,7 @@ class Draft:
         elif place.document.get(route) is not None:
             place.document.remove(route)
 
-    def check_written_out(self, place: Definition, route: Route) -> None:
+    def check_written_out(self, place: Place, route: Route) -> None:
         for depth in range(1, len(route) + 1):
             found = place.document.get(route[:depth])
             items = found if isinstance(found, list) and depth == len(route) else [found]
@@ -54,7 +54,7 @@ class Draft:
         drafts = {path: new for path, (_, new) in changes.items()}
         known = {host.name for host in self.inventory.site.hosts}
         result = load(self._sources, self.moved - known, drafts)
-        surprises = [*self._unmeant(declared_by(result)), *self._disturbed(result.site)]
+        surprises = [*self._unintended(declared_by(result)), *self._side_effects(result.site)]
         if surprises:
             fault = f"the edit would leave {listed(surprises, 6)} other than meant"
             raise Failure(f"nothing was changed, since {fault}; make it by hand")
@@ -64,7 +64,7 @@ class Draft:
         written = f"Wrote {listed(map(shown, changes))}. {next_step}".strip()
         print("Nothing was written: this is a dry run." if dry_run else written)
 
-    def _unmeant(self, result: Configuration) -> Iterator[str]:
+    def _unintended(self, result: Configuration) -> Iterator[str]:
         for key in self.after | result:
             for attribute, meant, _ in unequal(key[0], self.after.get(key), result.get(key)):
                 # A new node takes from its groups what it is not given, and brings its names.
@@ -74,8 +74,8 @@ class Draft:
                 ):
                     yield named(key, attribute)
 
-    def _disturbed(self, new: Site) -> Iterator[str]:
-        """What the server is not told of."""
+    def _side_effects(self, new: Site) -> Iterator[str]:
+        """Yields unintended changes to what is not part of the server's configuration."""
         old = self.inventory.site
         if (len(old.hosts) == 1) != (len(new.hosts) == 1):
             return  # a lone machine has another address and other storage
@@ -96,14 +96,13 @@ class Draft:
 
 
 @contextmanager
-def opened(given: Sequence[str] | None) -> Iterator[Draft]:
+def opened(given: Sequence[str] | None) -> Iterator[InventoryEdit]:
     sources = sources_of(given)
     with files.locked(Path(sources[0])):
         try:
-            yield Draft(sources)
+            yield InventoryEdit(sources)
         except Uneditable as error:
             raise Failure(f"cannot edit the inventory: {error}; make the change by hand") from None
-        except (
-            Refused
-        ) as refusal:  # whose own status is a Torque command's, and looks like a signal
+        except Refused as refusal:
+            # Its own status is a Torque command's, which would look like a death by a signal.
             raise Failure(refusal.detail or str(refusal), 2) from None

@@ -1,4 +1,4 @@
-"""Putting new contents in place of some files: all of them, whole, or none."""
+"""Replaces the contents of several files: all of them, whole, or none."""
 
 import difflib
 import fcntl
@@ -17,13 +17,13 @@ Changes = Mapping[Path, tuple[bytes, bytes]]  # each file as it was read, and as
 
 @contextmanager
 def locked(source: Path) -> Iterator[None]:
-    """Two verbs at once take turns. The lock is on the folder, since its files are replaced."""
-    folder = os.open(source if source.is_dir() else source.parent, os.O_RDONLY)
+    """Lets one verb edit at a time. The lock is on the directory, whose files get replaced."""
+    directory = os.open(source if source.is_dir() else source.parent, os.O_RDONLY)
     try:
-        fcntl.flock(folder, fcntl.LOCK_EX)
+        fcntl.flock(directory, fcntl.LOCK_EX)
         yield
     finally:
-        os.close(folder)
+        os.close(directory)
 
 
 def print_changes(changes: Changes) -> None:
@@ -51,7 +51,7 @@ def replace_all(changes: Changes) -> None:
 
 @contextmanager
 def _beside(path: Path, content: bytes) -> Iterator[Path]:
-    """Hidden, so that Ansible never takes it for part of the inventory."""
+    """Writes a temporary file beside `path`, named so that Ansible never reads it."""
     descriptor, name = tempfile.mkstemp(prefix=f".{path.name}.", suffix="~", dir=path.parent)
     try:
         with open(descriptor, "wb") as file:

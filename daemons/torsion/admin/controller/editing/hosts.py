@@ -1,10 +1,10 @@
-"""Edits to the compute nodes."""
+"""Adds, removes and changes the compute nodes in an inventory."""
 
 import re
 from collections.abc import Mapping
 
-from torsion.admin.controller.editing.draft import Draft
-from torsion.admin.controller.editing.places import Definition, hosts_in
+from torsion.admin.controller.editing.draft import InventoryEdit
+from torsion.admin.controller.editing.places import Place, hosts_in
 from torsion.admin.controller.editing.spelling import Scalar
 from torsion.admin.controller.editing.values import node_variables, typed
 from torsion.admin.controller.inventory.ansible_internals import raw_variables
@@ -18,13 +18,13 @@ _NONE: dict[str, object] = {"gpus": 0, "properties": []}
 
 
 def add_nodes(
-    edit: Draft,
+    edit: InventoryEdit,
     pattern: str,
     values: Values,
     more: Mapping[str, object] | None = None,
     group: str = NODES,
 ) -> None:
-    """`values` are the nodes file's, and `more` are further variables."""
+    """`values` are the settings of the nodes file, and `more` are further host variables."""
     groups = _node_groups(edit)
     if group not in groups:
         raise Failure(f"{group} is not within {NODES}; choose one of {listed(sorted(groups))}")
@@ -36,7 +36,7 @@ def add_nodes(
     else:
         first = next(iter(edit.inventory.groups.get(group, ())), edit.inventory.site.server.name)
         path = edit.places.file_of(first)
-        place, route = Definition(path, (), edit.places.document(path)), (group,)
+        place, route = Place(path, (), edit.places.document(path)), (group,)
     if isinstance(lone := place.document.get((*route, "hosts")), Scalar):
         place.document.set((*route, "hosts"), {lone.text: {}})
     place.document.set((*route, "hosts", pattern), {**(more or {}), **node_variables(values)})
@@ -45,11 +45,11 @@ def add_nodes(
         edit.moved.add(name)
 
 
-def is_more_than_a_node(edit: Draft, name: str) -> bool:
+def is_more_than_a_node(edit: InventoryEdit, name: str) -> bool:
     return any(name in edit.inventory.groups.get(group, ()) for group in (SERVERS, CLIENTS))
 
 
-def remove_node(edit: Draft, name: str) -> None:
+def remove_node(edit: InventoryEdit, name: str) -> None:
     """A head or a client stays one. Any other host leaves all of its groups."""
     stays, groups = is_more_than_a_node(edit, name), _node_groups(edit)
     places = [
@@ -91,9 +91,9 @@ def without(pattern: str, host: str) -> list[str]:
     return [*spanning(items[:at]), *inner, *spanning(items[at + 1 :])]
 
 
-def set_for_nodes(edit: Draft, attribute: str, wanted: Mapping[str, str | None]) -> None:
+def set_for_nodes(edit: InventoryEdit, attribute: str, wanted: Mapping[str, str | None]) -> None:
     """What a group or a range gives is changed there only if that is right for all its nodes."""
-    users: dict[tuple[Definition | None, str], list[str]] = {}
+    users: dict[tuple[Place | None, str], list[str]] = {}
     for name in wanted:
         users.setdefault(_definition(edit, name, attribute), []).append(name)
     staying = [name for kind, name in edit.after if kind is QmgrObject.NODE and name not in wanted]
@@ -109,22 +109,24 @@ def set_for_nodes(edit: Draft, attribute: str, wanted: Mapping[str, str | None])
         edit.after[QmgrObject.NODE, name] |= {attribute: value} if value else {}
 
 
-def _put(edit: Draft, place: Definition, variable: str, attribute: str, value: str | None) -> None:
+def _put(
+    edit: InventoryEdit, place: Place, variable: str, attribute: str, value: str | None
+) -> None:
     # None is written out, since a group might otherwise give its own.
     edit.put(
         place, (variable,), typed(QmgrObject.NODE, attribute, value) if value else _NONE[attribute]
     )
 
 
-def _definition(edit: Draft, name: str, attribute: str) -> tuple[Definition | None, str]:
-    """And the variable, in the spelling that is in use."""
+def _definition(edit: InventoryEdit, name: str, attribute: str) -> tuple[Place | None, str]:
+    """Returns where a node's attribute is defined, and the variable's spelling there."""
     variable = f"pbs_{attribute}"
     variable = attribute if attribute in raw_variables(edit.inventory.hostvars, name) else variable
     return edit.places.definition(name, variable), variable
 
 
 def _is_only_for(
-    edit: Draft, place: Definition, variable: str, names: list[str], others: list[str]
+    edit: InventoryEdit, place: Place, variable: str, names: list[str], others: list[str]
 ) -> bool:
     members = set(hosts_in(place.pattern) if place.pattern else edit.inventory.groups[place.group])
     given = place.document.get((*place.route, variable))
@@ -134,8 +136,8 @@ def _is_only_for(
     return all(edit.places.definition(name, variable) != place for name in sharing)
 
 
-def _own_place(edit: Draft, name: str, inherited: Definition | None) -> Definition:
-    """One that outweighs `inherited`, and is for this host alone."""
+def _own_place(edit: InventoryEdit, name: str, inherited: Place | None) -> Place:
+    """Returns a place that is for this host alone, and takes precedence over `inherited`."""
     if own_file := edit.places.own_file("host_vars", name):
         return own_file
     listings = [place for place in edit.places.listings() if place.names(name)]
@@ -147,9 +149,9 @@ def _own_place(edit: Draft, name: str, inherited: Definition | None) -> Definiti
         edit.places.document(edit.places.file_of(name))  # which says why it cannot be edited
         raise Failure(f"cannot find where {name} is listed; make host_vars/{name}.yml for it")
     last = listings[-1]
-    return Definition(last.path, (*last.route[:-1], name), last.document, last.group, name)
+    return Place(last.path, (*last.route[:-1], name), last.document, last.group, name)
 
 
-def _node_groups(edit: Draft) -> set[str]:
+def _node_groups(edit: InventoryEdit) -> set[str]:
     nodes = edit.inventory.manager.groups.get(NODES)
     return {NODES, *(group.name for group in (nodes.get_descendants() if nodes else ()))}

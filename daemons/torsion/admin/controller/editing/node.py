@@ -5,7 +5,7 @@ import re
 from ansible.errors import AnsibleError
 
 from torsion.admin.controller.editing import draft, hosts
-from torsion.admin.controller.editing.draft import Draft
+from torsion.admin.controller.editing.draft import InventoryEdit
 from torsion.admin.controller.editing.places import hosts_in
 from torsion.admin.controller.inventory.hosts import HOST_NAME, HOST_NAME_ADVICE
 from torsion.admin.controller.inventory.variables import NODES
@@ -40,7 +40,7 @@ def _patterns_and_names(arguments: Arguments) -> tuple[list[str], list[str]]:
     return patterns, list(dict.fromkeys(name for each in patterns for name in _expanded(each)))
 
 
-def _after_addition(edit: Draft, names: list[str]) -> str:
+def _after_addition(edit: InventoryEdit, names: list[str]) -> str:
     """add_node leaves installed hosts alone, and a lone machine's own address must change."""
     known = edit.inventory.site.hosts
     if len(known) == 1 or any(host.name in names for host in known):
@@ -48,7 +48,7 @@ def _after_addition(edit: Draft, names: list[str]) -> str:
     return "Next: ansible-playbook torsion.cluster.add_node"
 
 
-def _after_removal(edit: Draft, names: list[str]) -> str:
+def _after_removal(edit: InventoryEdit, names: list[str]) -> str:
     """remove_node shuts a host out altogether, so it is not for a head or a client."""
     staying = [name for name in names if hosts.is_more_than_a_node(edit, name)]
     steps = []
@@ -62,7 +62,7 @@ def _after_removal(edit: Draft, names: list[str]) -> str:
     return "\n".join(steps)
 
 
-def _add(edit: Draft, patterns: list[str], names: list[str], arguments: Arguments) -> None:
+def _add(edit: InventoryEdit, patterns: list[str], names: list[str], arguments: Arguments) -> None:
     address, aliases = arguments.value("--address"), arguments.values("--alias")
     if len(names) > 1 and (address or aliases):
         raise Failure("--address and --alias are for one host; add each by itself", 2)
@@ -87,7 +87,7 @@ def _add(edit: Draft, patterns: list[str], names: list[str], arguments: Argument
         )
 
 
-def _node_meant(edit: Draft, typed: str) -> str:
+def _node_meant(edit: InventoryEdit, typed: str) -> str:
     nodes = edit.inventory.site.nodes
     for node in nodes:
         if typed.lower() in (node.name.lower(), *node.aliases):

@@ -1,4 +1,4 @@
-"""Where in an inventory's files a variable is defined, or a host is listed."""
+"""Finds where in an inventory's files a variable is defined, or a host is listed."""
 
 import codecs
 from collections.abc import Iterator
@@ -26,7 +26,7 @@ _YAML_SUFFIXES = ("", ".yml", ".yaml")
 
 
 @dataclass(frozen=True)
-class Definition:
+class Place:
     """A mapping of variables: a group's, or those of the hosts that one pattern names."""
 
     path: Path
@@ -44,7 +44,7 @@ class Definition:
 
 @cache
 def hosts_in(pattern: str) -> tuple[str, ...]:
-    """`node[01:12]` and `node1:2222`, as Ansible reads them."""
+    """Expands a pattern such as `node[01:12]` or `node1:2222`, as Ansible does."""
     return tuple(expand_host_pattern(pattern))
 
 
@@ -71,8 +71,8 @@ class Places:
                 changes[path] = old, new
         return changes
 
-    def definition(self, host: str, variable: str) -> Definition | None:
-        """The one that counts for this host."""
+    def definition(self, host: str, variable: str) -> Place | None:
+        """Returns the place whose definition of a variable counts for this host."""
         variables = raw_variables(self._inventory.hostvars, host)
         if variable not in variables:
             return None
@@ -93,25 +93,23 @@ class Places:
             )
         return sorted(fitting, key=lambda p: len(rank) if p.pattern else rank[p.group])[-1]
 
-    def places_in(self, path: Path) -> list[Definition]:
+    def places_in(self, path: Path) -> list[Place]:
         document = self.document(path)
         if path in self._inventory.host_files:
             return list(_places_under(path, document, ()))
         kind, owner = _owner(path)
-        return [
-            Definition(path, (), document, *((owner, "") if kind == "group_vars" else ("", owner)))
-        ]
+        return [Place(path, (), document, *((owner, "") if kind == "group_vars" else ("", owner)))]
 
-    def listings(self) -> list[Definition]:
-        """All that are in those files of hosts that can be edited."""
-        found: list[Definition] = []
+    def listings(self) -> list[Place]:
+        """Returns every place in those files of hosts that can be edited."""
+        found: list[Place] = []
         for path in self._inventory.host_files:
             with suppress(Failure):
                 found += self.places_in(path)
         return found
 
-    def own_file(self, kind: str, owner: str) -> Definition | None:
-        """Of its editable files in `group_vars` or `host_vars`, the one that is read last."""
+    def own_file(self, kind: str, owner: str) -> Place | None:
+        """Returns the owner's editable file in `group_vars` or `host_vars` that is read last."""
         for path in reversed(self._inventory.files):
             if path not in self._inventory.host_files and _owner(path) == (kind, owner):
                 with suppress(Failure):
@@ -149,11 +147,11 @@ def _owner(path: Path) -> tuple[str, str]:
     return "", ""
 
 
-def _places_under(path: Path, document: Document, route: Route) -> Iterator[Definition]:
+def _places_under(path: Path, document: Document, route: Route) -> Iterator[Place]:
     for group in _keys(document, route):
-        yield Definition(path, (*route, group, "vars"), document, group)
+        yield Place(path, (*route, group, "vars"), document, group)
         for pattern in _keys(document, (*route, group, "hosts")):
-            yield Definition(path, (*route, group, "hosts", pattern), document, group, pattern)
+            yield Place(path, (*route, group, "hosts", pattern), document, group, pattern)
         yield from _places_under(path, document, (*route, group, "children"))
 
 

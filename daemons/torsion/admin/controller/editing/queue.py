@@ -3,7 +3,7 @@
 import re
 
 from torsion.admin.controller.editing import draft, settings
-from torsion.admin.controller.editing.draft import Draft
+from torsion.admin.controller.editing.draft import InventoryEdit
 from torsion.admin.controller.inventory.attributes import QUEUE_NAME, QUEUE_NAME_ADVICE
 from torsion.admin.head.drift.configuration import SERVER, Values, configuration_of
 from torsion.commands.framework.definition import Arguments
@@ -29,7 +29,7 @@ def remove(arguments: Arguments) -> int:
     return 0
 
 
-def _add(edit: Draft, name: str, values: Values, is_default: bool) -> None:
+def _add(edit: InventoryEdit, name: str, values: Values, is_default: bool) -> None:
     if not re.fullmatch(QUEUE_NAME, name):
         raise Failure(f"{name!a}: {QUEUE_NAME_ADVICE}", 2)
     if name in edit.inventory.site.queues:
@@ -39,7 +39,7 @@ def _add(edit: Draft, name: str, values: Values, is_default: bool) -> None:
         settings.set_attribute(edit, SERVER, "default_queue", name)
 
 
-def _remove(edit: Draft, name: str, default: str | None) -> None:
+def _remove(edit: InventoryEdit, name: str, default: str | None) -> None:
     queues = edit.inventory.site.queues
     for each in filter(None, (name, default)):
         if each not in queues:

@@ -1,11 +1,11 @@
-"""Edits to the queues and the server's attributes."""
+"""Adds, removes and changes the queues and the server's attributes in an inventory."""
 
 from collections.abc import Mapping
 from typing import Any
 
 from torsion.admin.controller.editing.document import Route
-from torsion.admin.controller.editing.draft import Draft
-from torsion.admin.controller.editing.places import Definition
+from torsion.admin.controller.editing.draft import InventoryEdit
+from torsion.admin.controller.editing.places import Place
 from torsion.admin.controller.editing.spelling import Scalar, as_data
 from torsion.admin.controller.editing.values import nested, typed
 from torsion.admin.controller.inventory.attributes import SHORTHANDS, host_test, on_heads
@@ -19,8 +19,8 @@ _QUEUES, _SERVER = "pbs_queues", "pbs_server_attributes"
 _PEOPLE = ("managers", "operators")
 
 
-def set_attribute(edit: Draft, key: Key, attribute: str, value: str | None) -> None:
-    """None unsets it."""
+def set_attribute(edit: InventoryEdit, key: Key, attribute: str, value: str | None) -> None:
+    """Sets an attribute of the server or of a queue. None unsets it."""
     value = value or ("False" if attribute in SWITCHES else None)
     if value and attribute in _PEOPLE:  # in an inventory, a bare name is somebody on the head
         is_host = host_test(edit.inventory.site.hosts, edit.inventory.site.settings)
@@ -46,7 +46,7 @@ def set_attribute(edit: Draft, key: Key, attribute: str, value: str | None) -> N
         set_attribute(edit, key, "queue_type", edit.after[key]["queue_type"])
 
 
-def add_queue(edit: Draft, name: str, values: Values) -> None:
+def add_queue(edit: InventoryEdit, name: str, values: Values) -> None:
     kind = "Route" if "route_destinations" in values else "Execution"
     implied = {"queue_type": kind, "enabled": "True", "started": "True"}
     edit.after[QmgrObject.QUEUE, name] = implied | values
@@ -59,7 +59,7 @@ def add_queue(edit: Draft, name: str, values: Values) -> None:
         edit.put(place, (_QUEUES, name), attributes)
 
 
-def remove_queue(edit: Draft, name: str) -> None:
+def remove_queue(edit: InventoryEdit, name: str) -> None:
     del edit.after[QmgrObject.QUEUE, name]
     place, queues = _queues(edit)
     if isinstance(queues, list):
@@ -68,14 +68,16 @@ def remove_queue(edit: Draft, name: str) -> None:
         queues.pop(name, None)
 
 
-def _relist(place: Definition, queues: list[Any]) -> None:
-    """On its own, so that the other items are seen to be the same and keep their lines."""
+def _relist(place: Place, queues: list[Any]) -> None:
+    """Replaces the list of queues in a step of its own, so that the others keep their lines."""
     place.document.text()
     place.document.set((*place.route, _QUEUES), queues)
     place.document.text()
 
 
-def _written(edit: Draft, key: Key, attribute: str, value: str | None, old: object) -> object:
+def _written(
+    edit: InventoryEdit, key: Key, attribute: str, value: str | None, old: object
+) -> object:
     site = edit.inventory.site
     items = split_list(value or "")
     if attribute == "host_aliases":
@@ -92,7 +94,7 @@ def _written(edit: Draft, key: Key, attribute: str, value: str | None, old: obje
 
 
 def _route_to(given: Mapping[str, Any], entry: str) -> Route:
-    """Where it is written already, nested or dotted and in whatever case, or else where it fits."""
+    """Returns where an entry is written (nested or dotted, in any case), or where it fits."""
     attribute, _, part = entry.partition(".")
 
     def is_part(name: str) -> bool:
@@ -111,11 +113,11 @@ def _route_to(given: Mapping[str, Any], entry: str) -> Route:
     return next((key for key in keys if "." not in key), attribute), part
 
 
-def _server(edit: Draft) -> tuple[Definition, Route]:
+def _server(edit: InventoryEdit) -> tuple[Place, Route]:
     return _cluster_place(edit, _SERVER), (_SERVER,)
 
 
-def _queue(edit: Draft, name: str) -> tuple[Definition, Route]:
+def _queue(edit: InventoryEdit, name: str) -> tuple[Place, Route]:
     place, queues = _queues(edit)
     if not isinstance(queues, list):
         return place, (_QUEUES, name)
@@ -123,7 +125,7 @@ def _queue(edit: Draft, name: str) -> tuple[Definition, Route]:
     return place, (_QUEUES, next(found))
 
 
-def _queues(edit: Draft) -> tuple[Definition, Any]:
+def _queues(edit: InventoryEdit) -> tuple[Place, Any]:
     place = _cluster_place(edit, _QUEUES)
     route = (*place.route, _QUEUES)
     if not place.has(_QUEUES):  # the queue that an inventory without any has
@@ -139,12 +141,12 @@ def _is_named(queue: Any, name: str) -> bool:
     return bool(queue["name"].text.strip() == name)
 
 
-def _cluster_place(edit: Draft, variable: str) -> Definition:
-    """Where it is defined, or else where the group `all` has its variables."""
+def _cluster_place(edit: InventoryEdit, variable: str) -> Place:
+    """Returns where a variable is defined, or else where the group `all` has its variables."""
     places, head = edit.places, edit.inventory.site.server.name
     if defined := places.definition(head, variable):
         return defined
     if own_file := places.own_file("group_vars", "all"):
         return own_file
     path = places.file_of(head)
-    return Definition(path, ("all", "vars"), places.document(path), "all")
+    return Place(path, ("all", "vars"), places.document(path), "all")

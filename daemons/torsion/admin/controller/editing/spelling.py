@@ -1,4 +1,4 @@
-"""Values for a YAML file, spelt so that Ansible reads back exactly what was meant."""
+"""Spells values as YAML, so that Ansible reads back exactly what was meant."""
 
 import re
 from collections.abc import Mapping
@@ -30,7 +30,7 @@ Data: TypeAlias = Scalar | list["Data"] | dict[str, "Data"]
 
 
 def as_data(value: object) -> Data:
-    """From plain Python values. Text is never a template."""
+    """Converts plain Python values. Text is marked so that it is never taken for a template."""
     if isinstance(value, Scalar):
         return value
     if isinstance(value, Mapping):
@@ -70,7 +70,7 @@ def flow(data: Data) -> str:
 
 
 def block(key: str, data: Data, step: int = 2, one_line: bool = False) -> list[str]:
-    """The lines of an entry, not yet indented."""
+    """Returns the lines of an entry, not yet indented."""
     head = f"{key_text(key, False)}:"
     if data == {}:
         return [head]

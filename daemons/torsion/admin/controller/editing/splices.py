@@ -1,4 +1,4 @@
-"""The smallest changes to a YAML text. Every byte outside a splice stays as it is."""
+"""Works out the smallest changes to a YAML text. Every byte outside a splice stays as it is."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -28,7 +28,7 @@ class Splicer:
     def insert(
         self, mapping: YamlNode, key: str, data: Data, after: YamlNode | None = None
     ) -> Splice:
-        """In the manner of the entry before it, which is the last unless `after` says."""
+        """Adds an entry in the style of the one before it, which is `after` or else the last."""
         last = after or (mapping.children[-1] if mapping.children else None)
         if mapping.flow or last is None:
             at = last.end if last else mapping.end - 1
@@ -60,14 +60,14 @@ class Splicer:
         if node.key and node.form in (YamlForm.MAPPING, YamlForm.LIST) and not node.flow:
             start, text = node.key.end, f": {text}"
         leaving = [node] if node.form is YamlForm.MAPPING else node.children
-        return [Splice(start, node.end, text), *self._hand_over(node, leaving)]
+        return [Splice(start, node.end, text), *self._move_anchors(node, leaving)]
 
     def remove(self, mapping: YamlNode, node: YamlNode) -> list[Splice]:
         if len(mapping.children) == 1 and mapping.anchor:  # `<<` needs it to stay a mapping
             splice = Splice(mapping.start, mapping.end, f"&{mapping.anchor} {{}}")
         else:
             splice = Splice(*self._extent(mapping, node), "")
-        return [splice, *self._hand_over(node, [node])]
+        return [splice, *self._move_anchors(node, [node])]
 
     def rename(self, mapping: YamlNode, node: YamlNode, key: str) -> Splice:
         assert node.key
@@ -94,10 +94,10 @@ class Splicer:
         ]
         gap = ", " if mapping.flow else self._lines([""], self._column(merge))
         splice = Splice(merge.entry_start, merge.end, gap.join(pairs))
-        return [splice, *self._hand_over(merge, [merge])]
+        return [splice, *self._move_anchors(merge, [merge])]
 
     def _spelt_like(self, node: YamlNode, data: Data) -> str:
-        """With the anchor and the quotes of what it replaces."""
+        """Spells data with the anchor and the quotes of the node that it replaces."""
         anchor = "" if node.form is YamlForm.MAPPING else self._anchor(node)  # `<<` may need that
         if node.form is YamlForm.LIST and isinstance(data, list):
             old = [(child.data(), child) for child in node.children]
@@ -123,7 +123,7 @@ class Splicer:
         for item in items:
             same = next((child for child in old if child.data() == item), None)
             pieces.append(old.pop(same) if same else self._lines([f"- {flow(item)}"], column))
-        return [Splice(start, end, "".join(pieces)), *self._hand_over(node, list(old))]
+        return [Splice(start, end, "".join(pieces)), *self._move_anchors(node, list(old))]
 
     def _extent(self, mapping: YamlNode, node: YamlNode) -> tuple[int, int]:
         start = node.entry_start
@@ -137,7 +137,7 @@ class Splicer:
             return start, mapping.children[1].entry_start
         return self._line_start(start), self._line_end(node.end)
 
-    def _hand_over(self, place: YamlNode, leaving: Sequence[YamlNode]) -> Iterator[Splice]:
+    def _move_anchors(self, place: YamlNode, leaving: Sequence[YamlNode]) -> Iterator[Splice]:
         """An anchor that leaves the text goes to the first of its users."""
         gone = [each for top in leaving for each in top.walk()]
         for node in gone:
@@ -157,7 +157,7 @@ class Splicer:
         return blocks and not any(each.anchor or each.target in gone for each in inner)
 
     def _move(self, node: YamlNode, user: YamlNode) -> Splice:
-        """With its comments, and its own uses of other anchors."""
+        """Moves an anchored mapping to a user of it, with its comments and its own aliases."""
         lines = self._text[self._line_end(node.start) : self._line_end(node.end)]
         old, new = self._column(node.children[0]), self._column(user) + self._step
         lines = re.sub(rf"\n {{0,{old}}}+(?=[^\r\n])", "\n" + " " * new, lines)
@@ -177,7 +177,7 @@ class Splicer:
         return node.entry_start - self._text.rfind("\n", 0, node.entry_start) - 1
 
     def _line_start(self, at: int) -> int:
-        """Before the break that leads to it, as new lines start with theirs."""
+        """Returns the position before the line's leading break, since new lines bring their own."""
         start = max(self._text.rfind("\n", 0, at), 0)
         return start - (start > 0 and self._text[start - 1] == "\r")
 
@@ -187,7 +187,7 @@ class Splicer:
         return found.start()
 
     def _past_comments(self, at: int, column: int) -> int:
-        """Those that are indented further than `column` belong to the entry above them."""
+        """Skips comments that are indented past `column`, which belong to the entry above."""
         at = self._line_end(at)
         while (line := _LINE.match(self._text, at)) and line["rest"].startswith("#"):
             if len(line["indent"]) <= column:

@@ -1,4 +1,4 @@
-"""A YAML text as nodes that know their place in it."""
+"""Parses a YAML text into nodes that know their position in it."""
 
 import re
 from collections.abc import Iterator
@@ -53,7 +53,7 @@ class YamlNode:
         return next((child for child in reversed(self.children) if child.name == name), None)
 
     def entries(self) -> "dict[str, YamlNode]":
-        """Of a mapping, with those that it merges in."""
+        """Returns a mapping's entries, with those that it merges in."""
         found: dict[str, YamlNode] = {}
         if self.real.form is not YamlForm.MAPPING:
             return found

@@ -1,4 +1,4 @@
-"""qmgr's values as an inventory has them."""
+"""Converts qmgr's text values to the types and the nesting that an inventory uses."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -20,7 +20,7 @@ def typed(target: QmgrObject, entry: str, value: str) -> object:
 
 
 def nested(target: QmgrObject, values: Mapping[str, str]) -> dict[str, Any]:
-    """With `resources_max.cput` as `cput` under `resources_max`."""
+    """Nests dotted names, so `resources_max.cput` becomes `cput` under `resources_max`."""
     attributes: dict[str, Any] = {}
     for entry, value in values.items():
         attribute, _, part = entry.partition(".")

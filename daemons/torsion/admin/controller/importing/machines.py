@@ -1,4 +1,4 @@
-"""The machines of a Torque site, each of which may go by several names."""
+"""Finds the machines of a Torque site, each of which may go by several names."""
 
 import ipaddress
 import re
@@ -33,7 +33,7 @@ class Machine:
     def names(self) -> list[str]:
         return [self.name.lower(), *self.aliases]
 
-    def learn(self, name: str) -> None:
+    def add_name(self, name: str) -> None:
         if name.lower() not in (*self.names, short_name(self.name).lower()):
             self.aliases.append(name.lower())
 
@@ -65,7 +65,7 @@ def find_machines(old: OldSite, server: str, hosts: HostsFile) -> Machines:
     of_head = set(map(_short, spellings(server)))
     # As a node it keeps the name that pbsnodes showed.
     head = next((n for n in nodes if _short(n.name) in of_head), Machine(server, "--server"))
-    head.learn(server)
+    head.add_name(server)
     machines = Machines(head, nodes, [])
     by_short = {_short(each): m for m in machines.all for each in spellings(m.name)}
     for name in filter(_is_a_name, split_list(old.server.get("submit_hosts", ""))):
@@ -74,10 +74,10 @@ def find_machines(old: OldSite, server: str, hosts: HostsFile) -> Machines:
             machines.clients.append(client)
     for name in filter(_is_a_name, _mentioned(old)):
         if machine := by_short.get(_short(name)):
-            machine.learn(name)
+            machine.add_name(name)
     for machine in machines.all:
         for name in spellings(machine.name):
-            machine.learn(name)
+            machine.add_name(name)
     _choose_addresses(machines, server, hosts)
     return machines
 

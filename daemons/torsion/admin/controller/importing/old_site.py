@@ -1,4 +1,4 @@
-"""What a Torque site's `print server` and nodes file say, and on which line."""
+"""Reads a Torque site's `print server` and nodes file, and keeps the line of each setting."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -49,7 +49,7 @@ def read_old_site(dump: Path, nodes_file: Path) -> OldSite:
 
 
 def _lines(directives: list[QmgrCommand]) -> dict[tuple[Key, str], str]:
-    """qmgr would let the later of two values win. A dump has none such, so one is a slip."""
+    """Returns each setting's line. Two different values are refused, since a dump has none."""
     lines: dict[tuple[Key, str], str] = {}
     given: dict[tuple[Key, str], tuple[str | None, str]] = {}
     for directive in directives:

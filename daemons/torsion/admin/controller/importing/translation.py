@@ -1,4 +1,4 @@
-"""From a Torque site to an inventory's data, with a word on whatever is not the same here."""
+"""Translates a Torque site into an inventory's data, with a note on whatever differs here."""
 
 from collections.abc import Iterator
 
@@ -42,13 +42,13 @@ class Translation:
             for name, values in old.every(QmgrObject.QUEUE).items()
         }
         for role in _PEOPLE:
-            self._settle_people(role)
+            self._translate_role(role)
         for entry in self.variables:
             self._note(SERVER, entry, f"what counts here is {AS_VARIABLES[entry]}, now the same")
         self.notes += [*self._on_machines(), *self._on_access(), *self._on_what_is_missing()]
 
     def groups(self) -> dict[str, dict[str, dict[str, object]]]:
-        """The hosts of each, with their variables."""
+        """Returns each group's hosts, with their variables."""
         head = self._machines.head
         nodes = {}
         for node in self._machines.nodes:
@@ -65,7 +65,7 @@ class Translation:
                 if has_no_effect(key[0], entry) and entry not in ("server_name", *AS_VARIABLES):
                     yield f"{self._old.line(key, entry)}: {named(key, entry)} = {value}"
 
-    def _settle_people(self, role: str) -> None:
+    def _translate_role(self, role: str) -> None:
         """An inventory refuses a manager on a host that it does not have."""
         head, kept = self._machines.head.name, []
         for person in split_list(self.settings.pop(role, "")):
@@ -75,9 +75,9 @@ class Translation:
                 self._note(SERVER, role, f"{person} is now {user}@{head}")
                 kept.append(f"{user}@{head}")
             elif not host and "@" in person:
-                obit = split_host(person)[1]
+                suffix = split_host(person)[1]
                 advice = "if it is a host, list it in pbs_clients or pbs_aliases, and drop the @*"
-                text = f"{person} is left out as a user at {obit}, as no host has that name"
+                text = f"{person} is left out as a user at {suffix}, as no host has that name"
                 self._note(SERVER, role, f"{text}, and kept as a directory's account; {advice}")
                 kept.append(f"{person}@*")
             elif not host or self._is_ours(host):
@@ -122,12 +122,12 @@ class Translation:
     def _on_access(self) -> Iterator[str]:
         for key, values in self._old.configuration.items():
             for attribute in ("acl_hosts", "acl_users"):
-                if strangers := list(self._strangers(values, attribute)):
-                    fault = f"{listed(strangers)} matches no host of the inventory"
+                if unknown := list(self._unknown_entries(values, attribute)):
+                    fault = f"{listed(unknown)} matches no host of the inventory"
                     advice = "if it should, set pbs_domain or pbs_aliases, or add to pbs_clients"
                     yield f"{named(key, attribute)}: {fault}; {advice}"
 
-    def _strangers(self, values: Values, attribute: str) -> Iterator[str]:
+    def _unknown_entries(self, values: Values, attribute: str) -> Iterator[str]:
         in_force = values.get(f"{attribute.removesuffix('s')}_enable") == "True"
         for item in split_list(values.get(attribute, "")) if in_force else ():
             host = item.lstrip("+-") if attribute == "acl_hosts" else self._host_of(item)

@@ -64,7 +64,7 @@ def run(arguments: Arguments) -> int:
 
 
 def _check(old: OldSite, site: Translation, lines: Sequence[Line], text: bytes) -> None:
-    """That Ansible and the templates make the old site of it again."""
+    """Checks that Ansible and the templates turn the new inventory into the old site again."""
 
     def old_line(place: re.Match[str]) -> str:
         return lines[int(place[1]) - 1][1] or place[0]
@@ -72,8 +72,8 @@ def _check(old: OldSite, site: Translation, lines: Sequence[Line], text: bytes) 
     try:
         result = declared_by(load([str(_HOSTS)], (), {_HOSTS.resolve(): text}))
     except Failure as failure:
-        said = re.sub(rf"{re.escape(str(_HOSTS))}:([0-9]+)", old_line, str(failure))
-        raise Failure(said) from None
+        message = re.sub(rf"{re.escape(str(_HOSTS))}:([0-9]+)", old_line, str(failure))
+        raise Failure(message) from None
     meant = {
         SERVER: site.settings,
         **{(QmgrObject.QUEUE, name): values for name, values in site.queues.items()},
@@ -105,7 +105,7 @@ def _write(text: bytes) -> None:
 
 
 def _backups() -> Iterator[Path]:
-    """Ansible passes over a file with this ending."""
+    """Yields names for a backup, with an ending that Ansible ignores."""
     return (Path(f"{_HOSTS}.{number}.bak") for number in count(1))
 
 

@@ -1,4 +1,4 @@
-"""The text of an imported inventory, with the old site's line behind each of its own."""
+"""Writes an imported inventory's text, and keeps the old site's source of each line."""
 
 from collections.abc import Iterator
 

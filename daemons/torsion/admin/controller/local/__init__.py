@@ -1,1 +1,1 @@
-"""`torsion local`: a cluster on one machine, in one folder."""
+"""`torsion local`: a cluster on one machine, in one directory."""

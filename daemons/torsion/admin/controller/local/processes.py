@@ -1,4 +1,4 @@
-"""Starting, finding and stopping the processes of a local cluster, and no others."""
+"""Starts, finds and stops the processes of a local cluster, and no others."""
 
 import os
 import signal
@@ -27,12 +27,12 @@ _GRACE_SECONDS = 10
 
 
 class Processes:
-    def __init__(self, folder: LocalDirectory) -> None:
-        self._folder = folder
+    def __init__(self, directory: LocalDirectory) -> None:
+        self._directory = directory
         self._started: dict[str, subprocess.Popen[bytes]] = {}
 
     def running(self) -> dict[str, int]:
-        moms = [path.stem for path in self._folder.run.glob(f"{MOM_PREFIX}*.pid")]
+        moms = [path.stem for path in self._directory.run.glob(f"{MOM_PREFIX}*.pid")]
         names = [REDIS, *HEAD_DAEMONS, *sorted(moms, key=lambda name: (len(name), name))]
         return {name: process.pid for name in names if (process := self._process(name))}
 
@@ -52,23 +52,27 @@ class Processes:
             self._record(name).write_text(f"{started.pid}\n{self._identity(started)}\n")
 
     def output(self, name: str) -> Path:
-        return self._folder.run / f"{name}.out"
+        return self._directory.run / f"{name}.out"
 
     def check_started(self) -> None:
-        """Raises Failure if one of those that this object started has ended."""
+        """Raises Failure if a process that this object started has ended."""
         for name, process in self._started.items():
             if (status := process.poll()) is not None:
-                said = self.output(name).read_text(errors="replace").strip().splitlines()
-                why = said[-1].removeprefix(f"{name}: ") if said else f"exit status {status}"
+                output_lines = self.output(name).read_text(errors="replace").strip().splitlines()
+                why = (
+                    output_lines[-1].removeprefix(f"{name}: ")
+                    if output_lines
+                    else f"exit status {status}"
+                )
                 raise Failure(f"{name} did not start: {why} (see {self.output(name)})")
 
     def starting(self) -> list[str]:
-        """Those that this object started, and that have yet to take their locks."""
+        """Returns the daemons that this object started, and that have yet to take their locks."""
         return [name for name in self._started if name != REDIS and not self._has_lock(name)]
 
     def _has_lock(self, name: str) -> bool:
         program, _, node = name.partition("@")
-        home = self._folder.home(node or SERVER_HOST)
+        home = self._directory.home(node or SERVER_HOST)
         with suppress(OSError):
             holder = (home / _DAEMONS[program].private / f"{program}.lock").read_bytes()
             return holder == b"%d\n" % self._started[name].pid
@@ -91,15 +95,15 @@ class Processes:
                 child.wait()
 
     def stop_everything(self) -> None:
-        """The jobs are lost as in a power cut, so the next `up` runs the rerunnable ones again."""
-        # Slow to import, and only `down` needs it.
+        """Stops daemons and jobs as a power cut would, so the next `up` reruns rerunnable jobs."""
+        # This is slow to import, and only `down` needs it.
         from torsion.mom.supervisor_client import evict, kill_leftovers
 
-        # Listed first, since nothing leads to a daemon's descendants once it has ended.
+        # They are listed first, since nothing leads to a daemon's descendants once it has ended.
         descendants = pids.family(filter(None, map(self._process, self.running())))
         self.stop(name for name in self.running() if name != REDIS)
         self.stop([REDIS])
-        homes = list(self._folder.nodes.glob("*/"))
+        homes = list(self._directory.nodes.glob("*/"))
         for home in homes:
             evict(home)
         pids.kill_families(descendants, _GRACE_SECONDS)
@@ -107,7 +111,7 @@ class Processes:
             kill_leftovers(home)
 
     def _record(self, name: str) -> Path:
-        return self._folder.run / f"{name}.pid"
+        return self._directory.run / f"{name}.pid"
 
     def _process(self, name: str) -> pids.ProcessId | None:
         with suppress(FileNotFoundError, ValueError):
@@ -117,5 +121,5 @@ class Processes:
         return None
 
     def _identity(self, process: pids.ProcessId) -> str:
-        """Differs for a later process with the same id, and in a copy of the folder."""
-        return f"{kernel.BOOT} {process.started} {self._folder.run.stat().st_ino}"
+        """This differs for a later process with the same id, and in a copy of the directory."""
+        return f"{kernel.BOOT} {process.started} {self._directory.run.stat().st_ino}"

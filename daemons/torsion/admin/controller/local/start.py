@@ -1,4 +1,4 @@
-"""`torsion local up`."""
+"""`torsion local up`: writes a local cluster's files and starts what is not running."""
 
 import os
 import random
@@ -36,31 +36,33 @@ _PATIENCE_SECONDS = 90
 _PORTS = range(20000, 32000)  # below those that the kernel hands to outgoing connections
 
 
-def bring_up(folder: LocalDirectory, nodes: int | None, np: int | None) -> LocalSpec:
+def bring_up(directory: LocalDirectory, nodes: int | None, np: int | None) -> LocalSpec:
     redis_server = shutil.which("redis-server")
     if not redis_server:
         advice = "install Redis 7 or later, as with `sudo apt-get install redis-server`"
         raise Failure(f"redis-server is not on PATH; {advice}")
     os.umask(0o022)
     os.environ.pop("NOTIFY_SOCKET", None)
-    with folder.locked():
-        processes = Processes(folder)
-        before = folder.recall() or LocalSpec(nodes or LocalSpec().nodes, np or LocalSpec().np)
+    with directory.locked():
+        processes = Processes(directory)
+        before = directory.load_spec() or LocalSpec(
+            nodes or LocalSpec().nodes, np or LocalSpec().np
+        )
         if REDIS not in processes.running() and not _is_free(before.port):
             processes.stop(processes.running())  # they know the old port
             before = replace(before, port=_free_port(besides=before.web_port))
         if WEB not in processes.running() and not _is_free(before.web_port):
             before = replace(before, web_port=_free_port(besides=before.port))
-        folder.remember(before)
-        shape = replace(before, nodes=nodes or before.nodes, np=np or before.np)
+        directory.save_spec(before)
+        spec = replace(before, nodes=nodes or before.nodes, np=np or before.np)
         # Nodes that are to go keep their MOMs until the server has agreed.
-        if write_files(folder, replace(shape, nodes=max(shape.nodes, before.nodes))):
+        if write_files(directory, replace(spec, nodes=max(spec.nodes, before.nodes))):
             processes.stop([REDIS])
-        _start_what_is_missing(folder, shape, processes, redis_server)
-        _install_commands(folder)
-        _while_alive(processes, lambda: _configure(folder, processes, before, shape))
-        processes.stop(MOM_PREFIX + name for name in before.node_names[shape.nodes :])
-    return shape
+        _start_what_is_missing(directory, spec, processes, redis_server)
+        _install_commands(directory)
+        _while_alive(processes, lambda: _configure(directory, processes, before, spec))
+        processes.stop(MOM_PREFIX + name for name in before.node_names[spec.nodes :])
+    return spec
 
 
 def _free_port(besides: int) -> int:
@@ -78,35 +80,37 @@ def _is_free(port: int) -> bool:
 
 
 def _start_what_is_missing(
-    folder: LocalDirectory, shape: LocalSpec, processes: Processes, redis_server: str
+    directory: LocalDirectory, spec: LocalSpec, processes: Processes, redis_server: str
 ) -> None:
     def daemon(package: str, host: str) -> list[str]:
-        return [sys.executable, "-m", f"torsion.{package}", "--config", str(folder.config(host))]
+        return [sys.executable, "-m", f"torsion.{package}", "--config", str(directory.config(host))]
 
     wanted = {
-        REDIS: [redis_server, str(folder.redis / "redis.conf")],
+        REDIS: [redis_server, str(directory.redis / "redis.conf")],
         **{name: daemon(package, SERVER_HOST) for name, package in HEAD_DAEMONS.items()},
-        **{MOM_PREFIX + node: daemon("mom", node) for node in shape.node_names},
+        **{MOM_PREFIX + node: daemon("mom", node) for node in spec.node_names},
     }
     running = processes.running()
     if REDIS not in running:
-        cut_off_torn_write(folder.redis)
+        cut_off_torn_write(directory.redis)
     for name, argv in wanted.items():
         if name not in running:
             processes.start(name, argv)
 
 
-def _install_commands(folder: LocalDirectory) -> None:
-    options = ["--bin", str(folder.commands), "--socket", str(folder.socket)]
-    options += ["--share", str(folder.path / "share")]  # man looks beside each folder on PATH
+def _install_commands(directory: LocalDirectory) -> None:
+    options = ["--bin", str(directory.commands), "--socket", str(directory.socket)]
+    options += ["--share", str(directory.path / "share")]  # man looks beside each PATH entry
     argv = [sys.executable, "-m", "torsion.admin.controller.install_commands", *options]
     result = subprocess.run(argv, capture_output=True, text=True, cwd="/")
     if result.returncode:
-        raise Failure(f"cannot write the commands into {folder.commands}: {result.stderr.strip()}")
+        raise Failure(
+            f"cannot write the commands into {directory.commands}: {result.stderr.strip()}"
+        )
 
 
 def _while_alive(processes: Processes, work: Callable[[], None]) -> None:
-    """A request would wait long for a daemon that has died, so `work` runs on the side."""
+    """Runs `work` in a thread, and fails at once if a daemon dies, for which it would wait long."""
     outcome: Future[None] = Future()
 
     def report() -> None:
@@ -125,36 +129,38 @@ def _while_alive(processes: Processes, work: Callable[[], None]) -> None:
 
 
 def _configure(
-    folder: LocalDirectory, processes: Processes, before: LocalSpec, shape: LocalSpec
+    directory: LocalDirectory, processes: Processes, before: LocalSpec, spec: LocalSpec
 ) -> None:
     deadline = time.monotonic() + _PATIENCE_SECONDS
-    with Session(folder.socket, _PATIENCE_SECONDS) as session:
+    with Session(directory.socket, _PATIENCE_SECONDS) as session:
         if not (session.ask(Describe(), Description).queues or all_nodes(session)):  # a new server
-            session.ask(Declare(_first_directives(folder)), Done)
-        if changes := _resize(before, shape, set(all_nodes(session))):
+            session.ask(Declare(_first_directives(directory)), Done)
+        if changes := _resize(before, spec, set(all_nodes(session))):
             session.ask(Configure(changes), Done)
-        folder.remember(shape)
-        # The server may still believe in a daemon's predecessor.
-        while missing := processes.starting() or _missing(session, shape):
+        directory.save_spec(spec)
+        # The server may still count a daemon's predecessor as running.
+        while missing := processes.starting() or _missing(session, spec):
             if time.monotonic() > deadline:
-                raise Failure(f"no word from {listed(missing)}; the logs are under {folder.path}")
+                raise Failure(
+                    f"no word from {listed(missing)}; the logs are under {directory.path}"
+                )
             time.sleep(0.03)
 
 
-def _first_directives(folder: LocalDirectory) -> tuple[QmgrCommand, ...]:
-    qmgr, nodes = folder.settings / "server.qmgr", folder.settings / "nodes"
+def _first_directives(directory: LocalDirectory) -> tuple[QmgrCommand, ...]:
+    qmgr, nodes = directory.settings / "server.qmgr", directory.settings / "nodes"
     return (
         *parse_declaration(qmgr.read_bytes(), str(qmgr)),
         *parse_nodes_file(nodes.read_bytes(), str(nodes)),
     )
 
 
-def _resize(before: LocalSpec, shape: LocalSpec, known: set[str]) -> tuple[QmgrCommand, ...]:
-    """Only what --nodes and --np changed, so that whatever was set with qmgr stays."""
-    slots = (Assignment("np", "=", str(shape.np)),)
-    added = [name for name in shape.node_names[before.nodes :] if name not in known]
-    removed = [name for name in before.node_names[shape.nodes :] if name in known]
-    resized = [name for name in shape.node_names if name in known and shape.np != before.np]
+def _resize(before: LocalSpec, spec: LocalSpec, known: set[str]) -> tuple[QmgrCommand, ...]:
+    """Returns only what --nodes and --np changed, so that whatever was set with qmgr stays."""
+    slots = (Assignment("np", "=", str(spec.np)),)
+    added = [name for name in spec.node_names[before.nodes :] if name not in known]
+    removed = [name for name in before.node_names[spec.nodes :] if name in known]
+    resized = [name for name in spec.node_names if name in known and spec.np != before.np]
     return (
         *(QmgrCommand("create", QmgrObject.NODE, (name,), slots) for name in added),
         *(QmgrCommand("delete", QmgrObject.NODE, (name,)) for name in removed),
@@ -162,9 +168,9 @@ def _resize(before: LocalSpec, shape: LocalSpec, known: set[str]) -> tuple[QmgrC
     )
 
 
-def _missing(session: Session, shape: LocalSpec) -> list[str]:
-    ours = set(shape.node_names)
+def _missing(session: Session, spec: LocalSpec) -> list[str]:
+    ours = set(spec.node_names)
     silent = [name for name, row in all_nodes(session).items() if row.node.down and name in ours]
     scheduling = session.ask(Describe(), Description).scheduler_running
-    silent += [WEB] * _is_free(shape.web_port)  # a visit would make it load its libraries
+    silent += [WEB] * _is_free(spec.web_port)  # a request would make it load its libraries
     return silent if scheduling else ["pbs_sched", *silent]

@@ -21,22 +21,22 @@ def up(arguments: Arguments) -> int:
 
     nodes = arguments.read("--nodes", number_up_to(MOST_NODES))
     np = arguments.read("--np", number_up_to(MOST_SLOTS))
-    folder = _directory(arguments)
-    shape = bring_up(folder, nodes, np)
-    print(f"The cluster in {folder.path} is up: {shape}. To use it:")
-    print(f'  eval "$({_command_line("env", folder)})"')
-    print(f"  torsion web login    # for the Job Manager, at {shape.url}")
-    closed = [each for each in folder.path.parents if not each.stat().st_mode & 0o001]
+    directory = _directory(arguments)
+    spec = bring_up(directory, nodes, np)
+    print(f"The cluster in {directory.path} is up: {spec}. To use it:")
+    print(f'  eval "$({_command_line("env", directory)})"')
+    print(f"  torsion web login    # for the Job Manager, at {spec.url}")
+    closed = [each for each in directory.path.parents if not each.stat().st_mode & 0o001]
     if closed and os.geteuid() == 0:
         print(f"Other users cannot use it, since they cannot enter {closed[0]}.", file=sys.stderr)
     return 0
 
 
 def env(arguments: Arguments) -> int:
-    folder = _existing_directory(arguments)
-    for name, value in folder.variables().items():
+    directory = _existing_directory(arguments)
+    for name, value in directory.variables().items():
         print(f"export {name}={shlex.quote(value)}")
-    print(f'export PATH={shlex.quote(str(folder.commands))}:"$PATH"')
+    print(f'export PATH={shlex.quote(str(directory.commands))}:"$PATH"')
     return 0
 
 
@@ -47,9 +47,9 @@ def status(arguments: Arguments) -> int:
 
 
 def down(arguments: Arguments) -> int:
-    if (folder := _directory(arguments)).exists():
-        with folder.locked():
-            Processes(folder).stop_everything()
+    if (directory := _directory(arguments)).exists():
+        with directory.locked():
+            Processes(directory).stop_everything()
     return 0
 
 
@@ -58,9 +58,11 @@ def _directory(arguments: Arguments) -> LocalDirectory:
 
 
 def _existing_directory(arguments: Arguments) -> LocalDirectory:
-    if not (folder := _directory(arguments)).exists():
-        raise Failure(f"{folder.path} holds no cluster; `{_command_line('up', folder)}` starts one")
-    return folder
+    if not (directory := _directory(arguments)).exists():
+        raise Failure(
+            f"{directory.path} holds no cluster; `{_command_line('up', directory)}` starts one"
+        )
+    return directory
 
 
 def _default_dir() -> Path:
@@ -69,6 +71,6 @@ def _default_dir() -> Path:
     return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state", "torsion-local")
 
 
-def _command_line(action: str, folder: LocalDirectory) -> str:
-    option = [] if folder.path == _default_dir().resolve() else ["--dir", str(folder.path)]
+def _command_line(action: str, directory: LocalDirectory) -> str:
+    option = [] if directory.path == _default_dir().resolve() else ["--dir", str(directory.path)]
     return shlex.join(["torsion", "local", action, *option])

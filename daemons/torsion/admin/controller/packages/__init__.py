@@ -1,1 +1,1 @@
-"""`torsion packages`: the code that hosts run, as self-extracting shell scripts."""
+"""`torsion packages`: packs the code that hosts run into self-extracting shell scripts."""

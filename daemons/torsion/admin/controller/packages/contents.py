@@ -1,4 +1,4 @@
-"""Building one package: a shell script that checks itself, followed by a zip archive.
+"""Builds one package: a shell script that checks itself, followed by a zip archive.
 
 Python runs such a file as it runs any archive, so a host needs nothing else.
 """
@@ -47,7 +47,7 @@ def release_name() -> str:
 def build(
     package: str, machine: str, pythons: Sequence[str], parts: Collection[str] = tuple(PARTS)
 ) -> bytes:
-    """With only those of its parts that are among `parts`."""
+    """Returns a package that carries only those of its parts that are among `parts`."""
     carried = [part for part in PACKAGES[package] if part in parts]
     files = dict(_installer())
     wheels: dict[str, dict[str, list[str]]] = {}
@@ -84,7 +84,7 @@ def _wheels(part: str, python: str, machine: str) -> list[tuple[str, bytes]]:
 
 
 def _own_files(part: str) -> Iterator[tuple[str, bytes]]:
-    """As in a wheel, the installer completes a first line that begins `#!python`."""
+    """Yields a part's own files. As in a wheel, the installer completes a `#!python` line."""
     for name, content in _source().items():
         if part_of(name) == part:
             yield f"library/torsion/{name}", content
@@ -96,7 +96,7 @@ def _own_files(part: str) -> Iterator[tuple[str, bytes]]:
 
 @cache
 def _commands() -> dict[str, bytes]:
-    """With their man pages and completions. Each finds the relay beside its interpreter."""
+    """Returns the commands, man pages and completions. A command finds the relay by its Python."""
     with tempfile.TemporaryDirectory() as scratch:
         written = install_all(Path(scratch, "bin"), Path(scratch, "share"))
         files = {str(path.relative_to(scratch)): path.read_bytes() for path in written}

@@ -1,4 +1,4 @@
-"""What a package runs. It has only the standard library, and the collection's module_utils."""
+"""The installer that a package runs. It has only the standard library and two module_utils."""
 
 import argparse
 import ctypes
@@ -44,7 +44,7 @@ class Package:
         self.manifest = json.loads(self.archive.read("package.json"))
 
     def files(self, part: str, release: Release, live: bool) -> Iterator[tuple[str, bytes, int]]:
-        """Each with its path in the release, and its mode."""
+        """Yields each file of a part, with its path in the release and its mode."""
         for name in self.manifest["wheels"][part][_VERSION]:
             with self.archive.open(name) as packed, zipfile.ZipFile(packed) as wheel:
                 yield from ((f"{_LIBRARY}/{n}", wheel.read(n), 0o644) for n in wheel.namelist())
@@ -68,8 +68,12 @@ class Package:
             yield "venv/pyvenv.cfg", settings.encode(), 0o644
 
 
-def unpack(package: Package, part: str, release: Release, shelf: Shelf, dry_run: bool) -> list[str]:
-    files = {name: (text, mode) for name, text, mode in package.files(part, release, shelf.is_live)}
+def unpack(
+    package: Package, part: str, release: Release, releases: Shelf, dry_run: bool
+) -> list[str]:
+    files = {
+        name: (text, mode) for name, text, mode in package.files(part, release, releases.is_live)
+    }
     receipt = {name: fingerprint(*file) for name, file in files.items()}
     if part == "common":
         receipt[INTERPRETER] = f"link {_PYTHON}"
@@ -79,8 +83,8 @@ def unpack(package: Package, part: str, release: Release, shelf: Shelf, dry_run:
     paths = (release.folder / name for name in differing)
     repairs = [str(path) for path in paths if had or os.path.lexists(path)]
     if not dry_run:
-        if repairs and release.name == shelf.named("current"):
-            shelf.mark_for_restart(release)
+        if repairs and release.name == releases.named("current"):
+            releases.mark_for_restart(release)
         for name in differing:
             if name == INTERPRETER:
                 link_atomically(release.folder / name, _PYTHON)
@@ -107,27 +111,27 @@ def _try_out(release: Release, modules: list[str]) -> None:
 
 
 def _sync(folder: Path) -> None:
-    """Only that file system: os.sync() would wait for a dead NFS server too."""
+    """Flushes one file system to disk. os.sync() would wait for a dead NFS server too."""
     descriptor = os.open(folder, os.O_RDONLY)
     if ctypes.CDLL(None, use_errno=True).syncfs(descriptor):
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()), str(folder))
     os.close(descriptor)
 
 
-def install(package: Package, shelf: Shelf, options: argparse.Namespace) -> str:
+def install(package: Package, releases: Shelf, options: argparse.Namespace) -> str:
     manifest = package.manifest
     if manifest["machine"] != (machine := os.uname().machine):
         advice = f"build one with `torsion packages --arch {machine}`"
         raise InstallError(f"it is for {manifest['machine']}, and this host is {machine}; {advice}")
-    release = shelf.release(f"{manifest['release']}-py{_VERSION}")
-    before = shelf.named("current")
-    had = release.parts() | (shelf.release(before).parts() if before else set())
+    release = releases.release(f"{manifest['release']}-py{_VERSION}")
+    before = releases.named("current")
+    had = release.parts() | (releases.release(before).parts() if before else set())
     wanted = {"common", *(options.parts or {*manifest["default"], *had} & {*manifest["known"]})}
     carried = [part for part in manifest["wheels"] if part in wanted]
     changes, is_new = [], not (release.parts() or release.name == before)
     try:
         for part in carried:
-            changes += unpack(package, part, release, shelf, options.check)
+            changes += unpack(package, part, release, releases, options.check)
     except (OSError, InstallError):
         if is_new and not options.check:  # or it would keep a full disk full
             shutil.rmtree(release.folder, ignore_errors=True)
@@ -135,7 +139,7 @@ def install(package: Package, shelf: Shelf, options: argparse.Namespace) -> str:
     lacking = release.lacking(wanted - set(carried))
     # A dry run has written no receipt, and without those the links are not known.
     if not (lacking or options.stage) and wanted <= release.parts():
-        changes += shelf.use(release, wanted, options.check)
+        changes += releases.use(release, wanted, options.check)
     if options.verbose or options.check:
         sys.stdout.writelines(f"{line}\n" for line in changes)
     if options.check:
@@ -150,15 +154,15 @@ def install(package: Package, shelf: Shelf, options: argparse.Namespace) -> str:
     return f"{release.name} is {'installed' if changes else 'installed already'}"
 
 
-def go_back(shelf: Shelf, options: argparse.Namespace) -> str:
-    release = shelf.whole(options.use)
-    shelf.use(release, release.parts(), options.check)
+def go_back(releases: Shelf, options: argparse.Namespace) -> str:
+    release = releases.whole(options.use)
+    releases.use(release, release.parts(), options.check)
     return f"{release.name} {'would be' if options.check else 'is'} in use"
 
 
-def restart(shelf: Shelf) -> str:
-    """The daemons that run older code than is installed. Jobs outlive them."""
-    units = [u for u in shelf.release("current").daemons() if mark("restart", u).exists()]
+def restart(releases: Shelf) -> str:
+    """Restarts the daemons that run older code than is installed. Jobs outlive them."""
+    units = [u for u in releases.release("current").daemons() if mark("restart", u).exists()]
     running = [unit for unit in units if not _systemctl("is-active", unit).returncode]
     if running and (done := _systemctl("try-restart", *running)).returncode:
         raise InstallError(f"cannot restart {', '.join(running)}: {' '.join(done.stderr.split())}")
@@ -199,7 +203,7 @@ def _parser(package: Package) -> argparse.ArgumentParser:
         ("--verbose", "list what changes"),
     ):
         parser.add_argument(name, action="store_true", help=summary)
-    # Torque's. These packages have no configuration, and their files belong to whoever installs.
+    # Torque's packages have these two. Ours have no configuration, and never change an owner.
     parser.add_argument("--nochown", "--overwriteconf", action="store_true", help=argparse.SUPPRESS)
     return parser
 
@@ -212,12 +216,12 @@ def _act(package: Package, options: argparse.Namespace) -> str:
         if not options.check:
             package.archive.extractall(folder)
         return f"{'would extract' if options.check else 'extracted'} into {folder}"
-    shelf = Shelf((options.destdir or Path("/")).resolve())
-    if options.restart and not shelf.is_live:
+    releases = Shelf((options.destdir or Path("/")).resolve())
+    if options.restart and not releases.is_live:
         raise InstallError("--restart is for this host's own daemons; leave it or --destdir out")
-    with nullcontext() if options.check else shelf.locked():
-        said = go_back(shelf, options) if options.use else install(package, shelf, options)
-        return said + (restart(shelf) if options.restart and not options.check else "")
+    with nullcontext() if options.check else releases.locked():
+        message = go_back(releases, options) if options.use else install(package, releases, options)
+        return message + (restart(releases) if options.restart and not options.check else "")
 
 
 def main() -> None:

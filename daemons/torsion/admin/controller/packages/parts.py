@@ -66,7 +66,7 @@ def parts_for(site: Site, host: Host, is_client: bool) -> list[str]:
 
 
 def packages_for(parts: Collection[str]) -> list[str]:
-    """The fewest that carry them all."""
+    """Returns the fewest packages that carry all of these parts."""
     names = [name for name in ("server", "mom") if name in parts]
     if "server" not in names and ("clients" in parts or not names):
         names.append("clients")

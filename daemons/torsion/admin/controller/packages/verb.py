@@ -18,16 +18,16 @@ _MACHINES = {"amd64": "x86_64", "arm64": "aarch64"}  # as Debian and macOS call 
 def run(arguments: Arguments) -> int:
     pythons = sorted(set(arguments.read_all("--python", _python) or PYTHONS), key=natural_order)
     machine = arguments.read("--arch", _machine) or _machine(platform.machine())
-    folder = arguments.read("-o", Path) or Path("dist")
-    folder.mkdir(parents=True, exist_ok=True)
+    directory = arguments.read("-o", Path) or Path("dist")
+    directory.mkdir(parents=True, exist_ok=True)
     # All are built before any is written, so that a failure leaves no mixed set.
     built = {file_name(name, machine): build(name, machine, pythons) for name in PACKAGES}
     for name, content in built.items():
-        write_atomically(folder / name, content, mode=0o755)
-        print(f"{folder / name}  {len(content) / 1e6:.1f} MB")
-    every = sorted(folder.glob(file_name("*", "*")))
+        write_atomically(directory / name, content, mode=0o755)
+        print(f"{directory / name}  {len(content) / 1e6:.1f} MB")
+    every = sorted(directory.glob(file_name("*", "*")))
     sums = (f"{hashlib.sha256(path.read_bytes()).hexdigest()}  {path.name}\n" for path in every)
-    (folder / "SHA256SUMS").write_text("".join(sums))
+    (directory / "SHA256SUMS").write_text("".join(sums))
     print(f"Torsion {release_name()}, for Python {', '.join(pythons)}")
     return 0
 

@@ -1,6 +1,6 @@
-"""The libraries that hosts need, in the versions that are installed here, as wheels.
+"""Makes wheels of the libraries that hosts need, in the versions that are installed here.
 
-One that is installed here for the same Python and processor is packed again, so only other
+A library that is installed here for the same Python and processor is packed again, so only other
 platforms need a package index. Either way gives the same bytes.
 """
 
@@ -63,7 +63,7 @@ class Platform:
 
 
 def with_requirements(names: Iterable[str], platform: Platform) -> dict[str, str]:
-    """The version of each. It is empty for one that only hosts need, and that is not here."""
+    """Returns these libraries and all they require, with versions ("" if not installed here)."""
     versions: dict[str, str] = {}
     wanted = [(name, "") for name in names]
     for name, extra in wanted:
@@ -82,7 +82,7 @@ def with_requirements(names: Iterable[str], platform: Platform) -> dict[str, str
 
 @cache
 def wheel(name: str, platform: Platform) -> tuple[str, bytes]:
-    """The file's name and content."""
+    """Returns a wheel's file name and content."""
     try:
         library = metadata.distribution(name)
     except metadata.PackageNotFoundError:
@@ -102,7 +102,7 @@ def wheel(name: str, platform: Platform) -> tuple[str, bytes]:
 
 
 def zipped(files: Mapping[str, bytes]) -> bytes:
-    """With nothing of the time, the owner or the order in which they were made."""
+    """Returns a zip archive that does not depend on the files' times, owners or order."""
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
         for name, content in sorted(files.items()):
@@ -132,12 +132,12 @@ def _belongs(path: str) -> bool:
 
 
 def _downloaded(name: str, version: str, platform: Platform) -> Path:
-    """Once, by pip and so from the index that pip is set to use."""
+    """Downloads a wheel once, with pip, and so from the index that pip is set to use."""
     caches = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    folder = caches / "torsion/wheels" / str(platform) / f"{name}-{version}"
-    if not any(folder.glob("*.whl")):
-        folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=folder) as scratch:
+    directory = caches / "torsion/wheels" / str(platform) / f"{name}-{version}"
+    if not any(directory.glob("*.whl")):
+        directory.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=directory) as scratch:
             argv = [
                 *(sys.executable, "-m", "pip", "download", f"{name}=={version}", "--no-deps"),
                 *("--only-binary=:all:", "--python-version", platform.python, "--dest", scratch),
@@ -146,11 +146,11 @@ def _downloaded(name: str, version: str, platform: Platform) -> Path:
             pip = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, text=True)
             if pip.returncode:
                 why = pip.stderr.strip().rpartition("\n")[2]
-                advice = f"try again, or put the wheel in {folder}"
+                advice = f"try again, or put the wheel in {directory}"
                 raise Failure(f"pip found no {name} {version} for {platform} ({why}); {advice}")
             for fetched in Path(scratch).glob("*.whl"):
-                fetched.rename(folder / fetched.name)
-    found = min(folder.glob("*.whl"))
+                fetched.rename(directory / fetched.name)
+    found = min(directory.glob("*.whl"))
     if not zipfile.is_zipfile(found):
         raise Failure(f"{found} is damaged; delete it, and try again")
     return found

@@ -1,4 +1,4 @@
-"""Running commands on an inventory's hosts with Fabric, as Ansible would reach them."""
+"""Runs commands on an inventory's hosts with Fabric, reaching them as Ansible would."""
 
 import warnings
 

@@ -29,13 +29,13 @@ _CHECK_HOST = "check its power, its network and sshd, and the inventory's ansibl
 _CHECK_LOGIN = "check ansible_user and its key; load a key that has a passphrase with ssh-add"
 Options = dict[str, list[str]]
 
-# Or it prints a traceback of its own for each host that fails.
+# Otherwise Paramiko prints a traceback for each host that fails.
 logging.getLogger("paramiko").addHandler(logging.NullHandler())
 
 
 @contextmanager
 def connected(target: SshTarget) -> Iterator[Any]:
-    """An open `fabric.Connection`. Raises Unreached."""
+    """Yields an open `fabric.Connection`. Raises Unreached."""
     options = _options(target)
     host, port, user = options["hostname"][0], int(options["port"][0]), options["user"][0]
     timeout = options["connecttimeout"][0]
@@ -100,8 +100,8 @@ def _options(target: SshTarget) -> Options:
         name, _, value = line.partition(" ")
         options[name].append(value)
     if ssh.returncode or not options["hostname"]:
-        said = ssh.stderr.strip().partition("\n")[0]
-        raise Unreached(f"ssh rejects its settings: {said}", fix)
+        message = ssh.stderr.strip().partition("\n")[0]
+        raise Unreached(f"ssh rejects its settings: {message}", fix)
     return options
 
 
@@ -142,17 +142,17 @@ def _is_openssh(program: str) -> bool:
 
 @contextmanager
 def _through(argv: list[str]) -> Iterator[socket.socket]:
-    """Unlike Paramiko's ProxyCommand, this notices the command's end, and keeps its last words."""
+    """Runs a proxy command. Unlike Paramiko's, this notices its end and keeps its stderr."""
     ours, theirs = socket.socketpair()
-    with ours, open(os.memfd_create("said"), "w+", errors="replace") as said:
+    with ours, open(os.memfd_create("said"), "w+", errors="replace") as message:
         with theirs:
             end = theirs.fileno()
-            process = subprocess.Popen(argv, stdin=end, stdout=end, stderr=said)
+            process = subprocess.Popen(argv, stdin=end, stdout=end, stderr=message)
         try:
             yield ours
         except Unreached as error:
-            said.seek(0)
-            if error.fix == _CHECK_HOST and (words := said.read().strip().splitlines()):
+            message.seek(0)
+            if error.fix == _CHECK_HOST and (words := message.read().strip().splitlines()):
                 fix = f"try `{shlex.join(argv)}`"
                 raise Unreached(f"the way there fails: {words[0]}", fix) from None
             raise

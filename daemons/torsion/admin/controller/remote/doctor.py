@@ -8,7 +8,7 @@ import msgspec
 from torsion.admin.controller.remote.inventory import load_fleet
 from torsion.admin.controller.remote.running import HostResult, run_everywhere
 from torsion.admin.controller.remote.targets import SshTarget
-from torsion.admin.host.doctor.facts import Facts, InventoryHosts, Survey
+from torsion.admin.host.doctor.facts import ClusterFacts, Facts, InventoryHosts
 from torsion.admin.host.doctor.findings import RUN_SITE
 from torsion.admin.layout import Layout
 
@@ -18,22 +18,22 @@ _NOT_FOUND = 127
 _LISTING_NODES = 3
 
 
-def survey_inventory(sources: Sequence[str], become_password: str) -> Survey:
+def gather_from_inventory(sources: Sequence[str], become_password: str) -> ClusterFacts:
     fleet = load_fleet(sources, become_password)
     heads = {head.name for head in fleet.site.servers}
     targets = sorted(fleet.targets, key=lambda target: target.name not in heads)
     listing = {target.name for target in targets[:_LISTING_NODES]}
 
-    def visit(some: Sequence[SshTarget]) -> dict[str, HostResult]:
+    def ask(some: Sequence[SshTarget]) -> dict[str, HostResult]:
         def command(target: SshTarget) -> str:
             extent = "all" if target.name in listing else "host"
             return f'PATH="{Layout().commands}:$PATH"; exec torsion doctor --facts {extent}'
 
         return {each.host: each for each in run_everywhere(some, command, _PATIENCE_SECONDS)}
 
-    outcomes = visit(targets)
-    unprivileged = {name: each.trouble for name, each in outcomes.items() if each.become_failed}
-    outcomes |= visit([replace(t, become=None) for t in targets if t.name in unprivileged])
+    outcomes = ask(targets)
+    unprivileged = {name: each.error for name, each in outcomes.items() if each.become_failed}
+    outcomes |= ask([replace(t, become=None) for t in targets if t.name in unprivileged])
     hosts, unreachable = [], {}
     for target in targets:
         found = _facts(outcomes[target.name])
@@ -47,21 +47,21 @@ def survey_inventory(sources: Sequence[str], become_password: str) -> Survey:
         nodes=tuple(node.name for node in fleet.site.nodes),
         clients=fleet.clients,
     )
-    return Survey(tuple(hosts), inventory, unreachable, unprivileged)
+    return ClusterFacts(tuple(hosts), inventory, unreachable, unprivileged)
 
 
 def _facts(outcome: HostResult) -> Facts | tuple[str, str]:
-    """Or why there are none, and the fix."""
-    if outcome.trouble:
-        return outcome.trouble, outcome.fix
+    """Returns a host's facts, or else why there are none and the fix."""
+    if outcome.error:
+        return outcome.error, outcome.fix
     if outcome.status == _NOT_FOUND:
         return "Torsion is not installed", RUN_SITE
     try:
         # A login script may have printed something first.
         facts = msgspec.json.decode(outcome.stdout.strip().rpartition("\n")[2], type=Facts)
     except msgspec.DecodeError as error:
-        said = outcome.stderr.strip().rpartition("\n")[2] or str(error)
-        return f"`torsion doctor` fails there: {said[:200]}", RUN_SITE
+        message = outcome.stderr.strip().rpartition("\n")[2] or str(error)
+        return f"`torsion doctor` fails there: {message[:200]}", RUN_SITE
     if facts.misconfigured:
         return msgspec.structs.replace(facts, host=outcome.host)
     if facts.host != outcome.host:

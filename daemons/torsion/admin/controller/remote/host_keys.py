@@ -1,4 +1,4 @@
-"""Checking a host's key as ssh does.
+"""Checks a host's key as ssh does.
 
 Paramiko's own reading of known_hosts has no patterns, authorities or revocations, and Fabric's
 default accepts any key that it has not seen.
@@ -39,7 +39,7 @@ class KnownHost:
                     self._keys[marker].add(" ".join(words[1:3]))
 
     def in_order(self, algorithms: Sequence[str]) -> list[str]:
-        """A host has several keys, and must show one that can be checked."""
+        """Puts the known algorithms first, so that the host shows a key that can be checked."""
         known = {key.partition(" ")[0] for key in self._keys[_PLAIN]}
 
         def is_unknown(algorithm: str) -> bool:

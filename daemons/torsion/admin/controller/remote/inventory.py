@@ -1,4 +1,4 @@
-"""Reading an inventory outside a playbook, with Ansible's own rules for every setting."""
+"""Works out how to reach each host of an inventory, by Ansible's own rules for every setting."""
 
 import os
 import shlex
@@ -84,7 +84,7 @@ def _become(variables: Mapping[str, Any], password: str) -> Become | None:
 
 
 def _options(loader: Any, kind: str, plugin: str, variables: Mapping[str, Any]) -> dict[str, Any]:
-    """From the host's variables, the environment and ansible.cfg, in Ansible's precedence."""
+    """Returns a plugin's options from the host's variables, the environment and ansible.cfg."""
     loader.get(plugin, class_only=True)  # which defines them
     names = constants.config.get_plugin_vars(kind, plugin)
     values = {name: variables[name] for name in names if name in variables}

@@ -1,4 +1,4 @@
-"""What the verbs that visit many hosts have in common: their options, and a progress bar."""
+"""What `torsion run` and `torsion rollout` share: reading their options, and a progress bar."""
 
 import getpass
 import math
@@ -38,7 +38,7 @@ def targets_of(fleet: Fleet, pattern: str) -> list[SshTarget]:
 
 
 def with_progress(outcomes: Iterable[HostResult], total: int) -> Iterator[HostResult]:
-    """On a terminal only, and beneath whatever is printed meanwhile."""
+    """Shows a progress bar, on a terminal only, beneath whatever is printed meanwhile."""
     with Progress(
         BarColumn(),
         MofNCompleteColumn(),
@@ -53,7 +53,7 @@ def with_progress(outcomes: Iterable[HostResult], total: int) -> Iterator[HostRe
 
 
 def abandon(hosts: Iterable[str]) -> NoReturn:
-    """After Ctrl-C. An ordinary exit would wait for the threads, and so for these hosts."""
+    """Exits at once after Ctrl-C. An ordinary exit would wait for these hosts' threads."""
     sys.stdout.flush()
     print(f"Interrupted before {folded(hosts)} had ended; what began may go on.", file=sys.stderr)
     os._exit(128 + signal.SIGINT)

@@ -1,4 +1,4 @@
-"""Naming many hosts at once: `pbs_nodes,!node[3-5]`."""
+"""Expands and folds patterns that name many hosts, such as `pbs_nodes,!node[3-5]`."""
 
 import re
 from collections import defaultdict
@@ -22,9 +22,10 @@ def terms_of(pattern: str) -> list[str]:
 def select(
     pattern: str, hosts: Sequence[Host], groups: Mapping[str, Iterable[str]], kind: str = "host"
 ) -> list[str]:
-    """In the order of `hosts`. As in Ansible, `!` takes away and `&` narrows, wherever they are.
+    """Returns the hosts that a pattern names, in the order of `hosts`.
 
-    A term that names nothing is refused: a mistyped `!head` must not leave the head in.
+    As in Ansible, `!` takes away and `&` narrows, wherever they are. A term that names nothing is
+    refused: a mistyped `!head` must not leave the head in.
     """
     meanings: dict[str, set[str]] = defaultdict(set)
     for host in hosts:
@@ -69,7 +70,7 @@ def _expanded(word: str) -> Iterator[str]:
 
 
 def folded(names: Iterable[str]) -> str:
-    """The pattern for just these hosts: `head,node[1-3,7]`."""
+    """Returns the pattern for just these hosts, such as `head,node[1-3,7]`."""
     families: dict[tuple[str, str], list[str]] = defaultdict(list)
     for name in sorted(names, key=natural_order):
         match = re.fullmatch(r"(.*?)([0-9]{1,9})([^0-9]*)", name)

@@ -1,4 +1,4 @@
-"""One command on many hosts at once. Whatever goes wrong on a host is that host's outcome."""
+"""Runs commands on many hosts at once. Whatever goes wrong on a host becomes its result."""
 
 import getpass
 import secrets
@@ -40,12 +40,12 @@ class HostResult:
     status: int | None = None  # None if the command did not run to its end
     stdout: str = ""
     stderr: str = ""
-    trouble: str = ""  # why it did not
+    error: str = ""  # why the command did not run to its end
     fix: str = ""
     become_failed: bool = False
 
 
-class _Answer(StreamWatcher):
+class _PasswordResponder(StreamWatcher):
     """Gives the password once. A second prompt is a refusal, whatever language sudo speaks."""
 
     def __init__(self, prompt: str, password: str) -> None:
@@ -61,14 +61,14 @@ class _Answer(StreamWatcher):
         return []
 
 
-class _Limit(StreamWatcher):
+class _OutputLimit(StreamWatcher):
     def submit(self, stream: str) -> list[str]:
         if len(stream) > _MOST_MEGABYTES << 20:
             raise WatcherError
         return []
 
 
-class ParallelRun:
+class HostConnection:
     """One connection to a host, for several steps. Each may take `seconds`."""
 
     def __init__(self, target: SshTarget, context: Any, user: str, seconds: float | None) -> None:
@@ -80,50 +80,50 @@ class ParallelRun:
         return _run(self.host, self._context, command, self._become, self._seconds)
 
     @contextmanager
-    def holding(self, files: Mapping[str, bytes]) -> Iterator[list[str]]:
-        """The paths of these files on the host, in a private folder that is then removed."""
+    def uploaded(self, files: Mapping[str, bytes]) -> Iterator[list[str]]:
+        """Copies files to a temporary directory on the host, and yields their paths there."""
         # A login script may print something first.
-        folder = self._feed("echo; mktemp -d -t torsion.XXXXXXXX").splitlines()[-1]
+        directory = self._pipe_to("echo; mktemp -d -t torsion.XXXXXXXX").splitlines()[-1]
         try:
-            paths = [f"{folder}/{name}" for name in files]
+            paths = [f"{directory}/{name}" for name in files]
             for path, content in zip(paths, files.values(), strict=True):
-                self._feed(f"cat > {shlex.quote(path)}", content)
+                self._pipe_to(f"cat > {shlex.quote(path)}", content)
             yield paths
         finally:
             with suppress(Unreached, *_CUT_OFF):
-                self._feed(f"rm -r {shlex.quote(folder)}")
+                self._pipe_to(f"rm -r {shlex.quote(directory)}")
 
-    def _feed(self, command: str, content: bytes = b"") -> str:
-        """As the login, and without SFTP, which a host may have switched off."""
+    def _pipe_to(self, command: str, content: bytes = b"") -> str:
+        """Pipes content to a command as the login user, since a host may have SFTP disabled."""
         argv = ["/bin/sh", "-c", command]
         if not hasattr(self._context, "client"):
             done = subprocess.run(argv, input=content, capture_output=True)
-            status, out, said = done.returncode, done.stdout, done.stderr
+            status, out, message = done.returncode, done.stdout, done.stderr
         else:
             client = self._context.client
             _, stdout, stderr = client.exec_command(shlex.join(argv), timeout=self._seconds)
             with suppress(OSError):  # it has ended early, and says why below
                 stdout.channel.sendall(memoryview(content))
                 stdout.channel.shutdown_write()
-            out, said, status = stdout.read(), stderr.read(), stdout.channel.recv_exit_status()
+            out, message, status = stdout.read(), stderr.read(), stdout.channel.recv_exit_status()
         if status > 0:
-            cause = said.decode(errors="replace").strip().rpartition("\n")[2]
+            cause = message.decode(errors="replace").strip().rpartition("\n")[2]
             raise Unreached(f"cannot copy files to it: {cause}", "make room in its /tmp")
         if status:
             raise EOFError
         return out.decode(errors="replace")
 
 
-def visit_all(
+def on_each_host(
     targets: Sequence[SshTarget],
-    work: Callable[[ParallelRun], HostResult],
+    work: Callable[[HostConnection], HostResult],
     seconds: float | None = None,
     at_once: int = HOSTS_AT_ONCE,
 ) -> Iterator[HostResult]:
-    """Each outcome as it comes."""
+    """Runs `work` for each host, and yields each result as it comes."""
     pool = ThreadPoolExecutor(at_once)
     try:
-        futures = [pool.submit(_visit, target, work, seconds) for target in targets]
+        futures = [pool.submit(_on_host, target, work, seconds) for target in targets]
         yield from (future.result() for future in as_completed(futures))
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
@@ -136,15 +136,17 @@ def run_everywhere(
     at_once: int = HOSTS_AT_ONCE,
 ) -> Iterator[HostResult]:
     commands = {target.name: command(target) for target in targets}
-    return visit_all(targets, lambda visit: visit.run(commands[visit.host]), seconds, at_once)
+    return on_each_host(
+        targets, lambda connection: connection.run(commands[connection.host]), seconds, at_once
+    )
 
 
 def run_on(target: SshTarget, command: str, seconds: float | None = None) -> HostResult:
-    return _visit(target, lambda visit: visit.run(command), seconds)
+    return _on_host(target, lambda connection: connection.run(command), seconds)
 
 
-def _visit(
-    target: SshTarget, work: Callable[[ParallelRun], HostResult], seconds: float | None
+def _on_host(
+    target: SshTarget, work: Callable[[HostConnection], HostResult], seconds: float | None
 ) -> HostResult:
     try:
         with _context(target) as (context, user):
@@ -152,12 +154,12 @@ def _visit(
             for kind, runner in list(context.config.runners.items()):
                 larger = type(runner.__name__, (runner,), {"read_chunk_size": 1 << 20})
                 context.config.runners[kind] = larger
-            return work(ParallelRun(target, context, user, seconds))
+            return work(HostConnection(target, context, user, seconds))
     except Unreached as error:
-        return HostResult(target.name, trouble=str(error), fix=error.fix)
+        return HostResult(target.name, error=str(error), fix=error.fix)
     except CommandTimedOut:
-        trouble = f"the command did not end in {seconds:g} s"
-        return HostResult(target.name, trouble=trouble, fix="look for a hung mount or a high load")
+        cause = f"the command did not end in {seconds:g} s"
+        return HostResult(target.name, error=cause, fix="look for a hung mount or a high load")
     except _CUT_OFF:
         return _lost(target.name)
 
@@ -177,19 +179,19 @@ def _context(target: SshTarget) -> Iterator[tuple[Any, str]]:
 def _run(
     host: str, context: Any, command: str, become: Become | None, seconds: float | None
 ) -> HostResult:
-    # The mark tells sudo's own failure and words from the command's.
+    # The mark separates sudo's own failure and messages from the command's.
     mark, prompt = (f"torsion-{secrets.token_hex(8)}:" for _ in range(2))
     argv = ["/bin/sh", "-c", f"printf {mark} >&2; exec </dev/null; {command}"]
-    watchers: list[StreamWatcher] = [_Limit()]
+    watchers: list[StreamWatcher] = [_OutputLimit()]
     if become:
         if become.method not in ("sudo", "doas"):
-            trouble = f"become_method {become.method} is not sudo or doas"
-            return HostResult(host, trouble=trouble, fix="log in as root", become_failed=True)
+            error = f"become_method {become.method} is not sudo or doas"
+            return HostResult(host, error=error, fix="log in as root", become_failed=True)
         asks = become.method == "sudo" and bool(become.password)
         flags = ["-H"] * (become.method == "sudo") + (["-S", "-p", prompt] if asks else ["-n"])
         argv = [*shlex.split(become.program), *flags, "-u", become.user, *argv]
         if asks:
-            watchers.append(_Answer(prompt, become.password))
+            watchers.append(_PasswordResponder(prompt, become.password))
     began = time.monotonic()
     try:
         result = context.run(
@@ -206,8 +208,8 @@ def _run(
             raise
         if isinstance(failure.reason, ResponseNotAccepted):
             return _not_become(host, "sudo rejects the password")
-        trouble = f"the command wrote more than {_MOST_MEGABYTES} MB"
-        return HostResult(host, trouble=trouble, fix="send its output to a file")
+        error = f"the command wrote more than {_MOST_MEGABYTES} MB"
+        return HostResult(host, error=error, fix="send its output to a file")
     # Invoke takes its own kill for a timeout only if its timer's thread has ended by then.
     if result.exited < 0 and seconds and time.monotonic() - began >= seconds:
         raise CommandTimedOut(result, int(seconds))
@@ -218,15 +220,15 @@ def _run(
     if result.exited == -1:  # Paramiko's word for no status at all
         return _lost(host)
     if become and not marked:
-        said = before.strip().rpartition("\n")[2]
-        return _not_become(host, f"{become.method} fails: {said.removeprefix('sudo: ')}")
+        message = before.strip().rpartition("\n")[2]
+        return _not_become(host, f"{become.method} fails: {message.removeprefix('sudo: ')}")
     return HostResult(host, result.exited, stdout, stderr if marked else before)
 
 
-def _not_become(host: str, trouble: str) -> HostResult:
+def _not_become(host: str, error: str) -> HostResult:
     fix = "give the password with -K, or set ansible_become_password"
-    return HostResult(host, trouble=trouble, fix=fix, become_failed=True)
+    return HostResult(host, error=error, fix=fix, become_failed=True)
 
 
 def _lost(host: str) -> HostResult:
-    return HostResult(host, trouble="the connection or the command was cut off", fix="try again")
+    return HostResult(host, error="the connection or the command was cut off", fix="try again")

@@ -1,4 +1,4 @@
-"""All that qmgr can set, in one form for the inventory, a saved file and the live server."""
+"""Configuration: all that qmgr can set, in one form for an inventory, a file and a live server."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -36,7 +36,7 @@ def saved_directives(qmgr: Path, nodes: Path) -> list[QmgrCommand]:
 
 
 def configuration_of(directives: Iterable[QmgrCommand]) -> Configuration:
-    """What an empty server would hold after these. Raises Refused, naming the line."""
+    """Returns what an empty server would hold after these. Raises Refused, naming the line."""
     configuration: Configuration = {SERVER: {}}
     for directive in directives:
         try:

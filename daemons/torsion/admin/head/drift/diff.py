@@ -1,4 +1,4 @@
-"""`torsion diff`: which configuration is in force?"""
+"""`torsion diff`: compares the inventory, or a saved configuration, with the live server."""
 
 import json
 import os
@@ -25,7 +25,7 @@ from torsion.model.errors import Failure, Refused, listed
 from torsion.model.text import one_line
 from torsion.runtime.settings import Misconfigured, default_path, load_settings
 
-_DIFFERENT, _TROUBLE = 1, 2
+_DIFFERENT, _CANNOT_COMPARE = 1, 2
 _HEADINGS = {
     Cause.CHANGED: "Changed on the server. site.yml sets these back; `torsion capture` keeps them.",
     Cause.ADDED: "Only on the server. site.yml leaves these; `torsion capture` adds them.",
@@ -43,11 +43,11 @@ def run(arguments: Arguments) -> int:
         wanted, server = _both_sides(arguments)
         found = differences.differences(wanted, server, arguments.operands)
     except Refused as refusal:
-        raise Failure(refusal.detail or str(refusal), _TROUBLE) from None
+        raise Failure(refusal.detail or str(refusal), _CANNOT_COMPARE) from None
     except OSError as error:
-        raise Failure(f"cannot read {error.filename}: {error.strerror}", _TROUBLE) from None
+        raise Failure(f"cannot read {error.filename}: {error.strerror}", _CANNOT_COMPARE) from None
     except (Failure, Misconfigured) as failure:
-        raise Failure(str(failure), _TROUBLE) from None
+        raise Failure(str(failure), _CANNOT_COMPARE) from None
     if "--json" in arguments:
         print(json.dumps(list(map(_document, found)), indent=2))
     elif "--qmgr" in arguments or "--nodes" in arguments:
@@ -74,7 +74,7 @@ def line_for(difference: Difference, side: str = "inventory") -> str:
 
 
 def _items(wanted: str | None, held: str | None) -> str:
-    """Of a list that is too long to compare by eye."""
+    """Names the items that differ, if a list is too long to compare by eye."""
     ours, theirs = (dict.fromkeys(split_list(each or "")) for each in (wanted, held))
     if max(len(ours), len(theirs)) <= _SHORT_LIST:
         return ""
@@ -109,7 +109,7 @@ def _document(difference: Difference) -> dict[str, object]:
 
 
 def _both_sides(arguments: Arguments) -> tuple[Configuration, live.Live]:
-    if "-i" in arguments or _in_site_folder():
+    if "-i" in arguments or _in_site_directory():
         require(CONTROLLER, "the code for --inventory")
         from torsion.admin.controller.drift.ask_server import live_for
         from torsion.admin.controller.drift.declared import declared_by
@@ -123,7 +123,7 @@ def _both_sides(arguments: Arguments) -> tuple[Configuration, live.Live]:
 
 
 def _saved(arguments: Arguments, server: live.Live) -> Configuration | None:
-    """What no file was given for counts as equal."""
+    """Returns the configuration in --qmgr and --nodes. What has no file counts as equal."""
     qmgr, nodes = arguments.read("--qmgr", Path), arguments.read("--nodes", Path)
     if not (qmgr or nodes):
         return None
@@ -139,18 +139,18 @@ def _saved(arguments: Arguments, server: live.Live) -> Configuration | None:
 
 def _last_applied() -> Configuration:
     settings = load_settings(default_path())
-    folder = Path(settings.redis.ca_file).parent
-    if not (qmgr := folder / "server.qmgr").exists():
+    directory = Path(settings.redis.ca_file).parent
+    if not (qmgr := directory / "server.qmgr").exists():
         where = f"on {listed(settings.server_hosts)} or in the folder that has the inventory"
         raise Failure(f"this host has no copy of the inventory; run this {where}")
     # `torsion local` keeps its nodes file among the settings.
-    nodes = folder / "nodes"
+    nodes = directory / "nodes"
     nodes = nodes if nodes.exists() else Path(settings.home, "server_priv/nodes")
     return configuration_of(saved_directives(qmgr, nodes))
 
 
-def _in_site_folder() -> bool:
-    """The user's own, since an inventory can run programs."""
+def _in_site_directory() -> bool:
+    """Whether an inventory is at hand. It must be the user's own, since it can run programs."""
     own = os.path.isfile("ansible.cfg") and os.stat("ansible.cfg").st_uid == os.geteuid()
     chosen = not os.environ.keys().isdisjoint(("ANSIBLE_CONFIG", "ANSIBLE_INVENTORY"))
     return (own or chosen) and is_controller()

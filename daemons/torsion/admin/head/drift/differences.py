@@ -1,4 +1,4 @@
-"""Each difference between a configuration and the live server, and which side moved."""
+"""Finds each difference between a configuration and the live server, and which side changed."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -48,12 +48,12 @@ def differences(wanted: Configuration, live: Live, only: Sequence[str] = ()) -> 
         if target not in (None, key[0]) or name not in (None, key[1]):
             continue
         last = edits.get(key, {})
-        for attribute, said, held in unequal(key[0], wanted.get(key), actual.get(key)):
+        for attribute, declared, held in unequal(key[0], wanted.get(key), actual.get(key)):
             if part not in (None, attribute, attribute.partition(".")[0]):
                 continue
             edit = last.get(attribute) or (last.get(EXISTENCE) if held else None)
             # A node's line in the nodes file names these even by leaving them out.
-            is_named = said is not None or (
+            is_named = declared is not None or (
                 key[0] is QmgrObject.NODE and attribute in NODE_SETTINGS
             )
             if live.edits is None:
@@ -62,32 +62,34 @@ def differences(wanted: Configuration, live: Live, only: Sequence[str] = ()) -> 
                 cause = Cause.PENDING
             else:
                 cause = Cause.CHANGED if is_named else Cause.ADDED
-            found.append(Difference(key, attribute, said, held, cause, edit))
+            found.append(Difference(key, attribute, declared, held, cause, edit))
     return found
 
 
 def unequal(
     target: QmgrObject, wanted: Values | None, actual: Values | None
 ) -> Iterator[tuple[str, str | None, str | None]]:
-    """Each attribute that differs, with its two values."""
+    """Yields each attribute that differs, with its two values."""
     if wanted is None or actual is None:
         if wanted is not actual:
             yield (EXISTENCE, None, _PRESENT) if wanted is None else (EXISTENCE, _PRESENT, None)
         return
     for attribute in wanted | actual:
-        said, held = wanted.get(attribute), actual.get(attribute)
-        if said != held and not _as_good(target, attribute, said, held):
-            yield attribute, said, held
+        declared, held = wanted.get(attribute), actual.get(attribute)
+        if declared != held and not _equivalent(target, attribute, declared, held):
+            yield attribute, declared, held
 
 
-def _as_good(target: QmgrObject, attribute: str, said: str | None, held: str | None) -> bool:
+def _equivalent(target: QmgrObject, attribute: str, declared: str | None, held: str | None) -> bool:
     if target is QmgrObject.NODE:
         return attribute not in NODE_SETTINGS
     if attribute == "next_job_number":  # only a floor
-        return int(said or 0) <= int(held or 0)
+        return int(declared or 0) <= int(held or 0)
     if attribute == "host_aliases":
-        return set(split_list(said or "")) == set(split_list(held or ""))
-    return attribute in _SET_BY_PLAYBOOKS or (attribute in SWITCHES and "True" not in (said, held))
+        return set(split_list(declared or "")) == set(split_list(held or ""))
+    return attribute in _SET_BY_PLAYBOOKS or (
+        attribute in SWITCHES and "True" not in (declared, held)
+    )
 
 
 def _selection(

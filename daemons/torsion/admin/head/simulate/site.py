@@ -1,4 +1,4 @@
-"""The cluster to simulate: the one that the records show, changed as the operator asks."""
+"""Builds the cluster to simulate: the one that the records show, changed by the options."""
 
 import os
 from collections import Counter
@@ -40,7 +40,7 @@ class SiteChanges:
 
 
 def build_site(workload: Workload, changes: SiteChanges) -> list[Row]:
-    """The server's own code takes the qmgr text, so it means here what it would mean there."""
+    """The server's own code applies the qmgr commands, so they mean the same as on a server."""
     state = ServerState(ServerIdentity("simulation", "simulation", (), ()))
     for name in dict.fromkeys(arrival.queue for arrival in workload.arrivals):
         state.put(Queue({"queue_type": "Execution", "started": "True"}, name))

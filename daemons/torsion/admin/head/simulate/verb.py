@@ -1,4 +1,4 @@
-"""Reads the records, runs the simulation, and prints what came of it."""
+"""`torsion simulate`: reads the records, runs the simulation, and prints its figures."""
 
 import json
 import sys
@@ -115,7 +115,7 @@ def _read(paths: list[Path]) -> Workload:
 
 
 def _with_progress(outcomes: Iterator[SimulationResult], total: int) -> Iterator[SimulationResult]:
-    """On a terminal, one line that changes. Elsewhere, a line every few seconds."""
+    """Shows progress: on a terminal as one changing line, elsewhere every few seconds."""
     terminal = sys.stderr.isatty()
     pause = 0.2 if terminal else 5.0
     due = time.monotonic() + pause

@@ -1,1 +1,1 @@
-"""`torsion doctor`: gather facts on each host, then judge them without any I/O."""
+"""`torsion doctor`: gathers facts on each host, and then checks them without any I/O."""

@@ -1,10 +1,10 @@
-"""Access lists that shut out a submit host or every user, read as the server reads them."""
+"""Checks for ACLs that shut out a submit host or every user, reading them as the server does."""
 
 from collections.abc import Iterator
 from functools import partial
 
-from torsion.admin.host.doctor.chain import SHUT_OUT
-from torsion.admin.host.doctor.facts import Facts, Survey
+from torsion.admin.host.doctor.daemons import SHUT_OUT
+from torsion.admin.host.doctor.facts import ClusterFacts, Facts
 from torsion.admin.host.doctor.findings import Finding, fault, or_else, qmgr, warning
 from torsion.admin.host.doctor.machines import add_alias, host_called
 from torsion.admin.host.doctor.queues import leads_to_execution, queues_by_name
@@ -19,61 +19,63 @@ from torsion.protocol.client.replies import Description
 _ANYBODY = "?"  # stands for those whom a list does not name
 
 
-def acls(survey: Survey) -> list[Finding]:
-    if not (description := survey.description):
-        return [each for facts in survey.hosts for each in _refusal(survey, facts)]
-    findings = list(_server(survey, description))
+def acls(cluster: ClusterFacts) -> list[Finding]:
+    if not (description := cluster.description):
+        return [each for facts in cluster.hosts for each in _refusal(cluster, facts)]
+    findings = list(_server(cluster, description))
     for queue in description.queues:
         if queue.flag("enabled"):
-            findings += _queue_hosts(survey, description, queue)
-            findings += _queue_users(survey, description, queue)
-    findings += unsupported_settings(survey, description)
-    findings += _powerless_managers(survey, description)
-    return or_else(findings, f"users may submit from {listed(survey.submit_hosts)}")
+            findings += _queue_hosts(cluster, description, queue)
+            findings += _queue_users(cluster, description, queue)
+    findings += unsupported_settings(cluster, description)
+    findings += _powerless_managers(cluster, description)
+    return or_else(findings, f"users may submit from {listed(cluster.submit_hosts)}")
 
 
-def _refusal(survey: Survey, facts: Facts) -> Iterator[Finding]:
-    """A caller who is shut out cannot read the lists, and has only the server's word."""
+def _refusal(cluster: ClusterFacts, facts: Facts) -> Iterator[Finding]:
+    """A caller who is shut out cannot read the ACLs, and has only the server's refusal."""
     if facts.refusal and facts.refusal.code in SHUT_OUT:
         entry = f"acl_hosts += {facts.host}"
         if facts.refusal.code is Code.UNAUTHORIZED:
             entry = f"acl_users += {facts.user}"
-        fix = f"as root on {survey.server_hosts[0]}, run {qmgr(f'set server {entry}')}"
+        fix = f"as root on {cluster.server_hosts[0]}, run {qmgr(f'set server {entry}')}"
         yield fault(facts.refusal.detail.partition("; ")[0], fix, facts.host)
 
 
-def _server(survey: Survey, description: Description) -> Iterator[Finding]:
-    settings, nodes = description.settings, survey.nodes or {}
+def _server(cluster: ClusterFacts, description: Description) -> Iterator[Finding]:
+    settings, nodes = description.settings, cluster.nodes or {}
     acl = settings.items("acl_hosts")
-    for host in survey.submit_hosts:
-        if host in survey.server_hosts:
+    for host in cluster.submit_hosts:
+        if host in cluster.server_hosts:
             continue
         if host in nodes:
-            admitted = survey.names.admits_host(settings.items("submit_hosts"), host)
+            admitted = cluster.names.admits_host(settings.items("submit_hosts"), host)
             if not (admitted or settings.flag("allow_node_submit")):
                 fix = f"run {qmgr(f'set server submit_hosts += {host}')}"
                 yield fault("it is also a node, and allow_node_submit is False", fix, host)
-        elif settings.flag("acl_host_enable") and not survey.names.admits_host(acl, host):
+        elif settings.flag("acl_host_enable") and not cluster.names.admits_host(acl, host):
             text = f"the server's {_shown(settings, 'acl_hosts')} shuts it out"
-            yield fault(text, _admit(survey, "server", settings, host), host)
-    if settings.flag("acl_user_enable") and not _admits_somebody(survey, settings):
+            yield fault(text, _admit(cluster, "server", settings, host), host)
+    if settings.flag("acl_user_enable") and not _admits_somebody(cluster, settings):
         text = f"the server's {_shown(settings, 'acl_users')} shuts out every user"
         yield fault(text, _open("server", "acl_users"))
 
 
-def _queue_hosts(survey: Survey, description: Description, queue: Queue) -> Iterator[Finding]:
-    by_name = queues_by_name(survey, description)
+def _queue_hosts(
+    cluster: ClusterFacts, description: Description, queue: Queue
+) -> Iterator[Finding]:
+    by_name = queues_by_name(cluster, description)
     default = description.settings.text("default_queue")
-    refused = [host for host in survey.submit_hosts if not _takes_from(survey, host, queue)]
+    refused = [host for host in cluster.submit_hosts if not _takes_from(cluster, host, queue)]
     # Without the whole list of hosts, one that the queue does take may be unknown here.
-    useless = survey.knows_every_host and len(refused) == len(survey.submit_hosts)
+    useless = cluster.knows_every_host and len(refused) == len(cluster.submit_hosts)
     for host in refused:
-        takes = partial(_takes_from, survey, host)
+        takes = partial(_takes_from, cluster, host)
         in_the_way = not leads_to_execution(default, by_name, takes) and (
             queue.name == default or _is_on_a_route(default, by_name, queue)
         )
         text = f"queue {queue.name}'s {_shown(queue, 'acl_hosts')} shuts it out"
-        fix = _admit(survey, f"queue {queue.name}", queue, host)
+        fix = _admit(cluster, f"queue {queue.name}", queue, host)
         yield (fault if useless or in_the_way else warning)(text, fix, host)
 
 
@@ -82,47 +84,49 @@ def _is_on_a_route(start: str, by_name: dict[str, Queue], queue: Queue) -> bool:
     return leads_to_execution(start, by_name | {end.name: end}, lambda q: q.routes or q is end)
 
 
-def _takes_from(survey: Survey, host: str, queue: Queue) -> bool:
+def _takes_from(cluster: ClusterFacts, host: str, queue: Queue) -> bool:
     if not queue.flag("acl_host_enable"):
         return True
     acl = queue.items("acl_hosts")
-    return survey.names.admits_host(acl, host) if acl else host in survey.server_hosts
+    return cluster.names.admits_host(acl, host) if acl else host in cluster.server_hosts
 
 
-def _queue_users(survey: Survey, description: Description, queue: Queue) -> Iterator[Finding]:
-    verdicts = {}
+def _queue_users(
+    cluster: ClusterFacts, description: Description, queue: Queue
+) -> Iterator[Finding]:
+    admitted = {}
     if queue.flag("acl_user_enable"):
-        verdicts["acl_users"] = _admits_somebody(survey, queue)
+        admitted["acl_users"] = _admits_somebody(cluster, queue)
     if queue.flag("acl_group_enable"):
         acl = queue.items("acl_groups")
         groups = (_ANYBODY, *(entry.lstrip("+-") for entry in acl))
-        verdicts["acl_groups"] = any(admits_group(acl, [group]) for group in groups)
+        admitted["acl_groups"] = any(admits_group(acl, [group]) for group in groups)
     either = queue.flag_or_default("acl_logic_or", description.settings)
-    if not (either and any(verdicts.values())):
-        for attribute in (name for name, admits in verdicts.items() if not admits):
+    if not (either and any(admitted.values())):
+        for attribute in (name for name, admits in admitted.items() if not admits):
             text = f"queue {queue.name}'s {_shown(queue, attribute)} shuts out every user"
             yield fault(text, _open(f"queue {queue.name}", attribute))
 
 
-def _admits_somebody(survey: Survey, holder: AttributeValues) -> bool:
+def _admits_somebody(cluster: ClusterFacts, holder: AttributeValues) -> bool:
     acl = holder.items("acl_users")
     named = [entry.lstrip("+-") for entry in acl]
-    hosts = survey.submit_hosts
-    if not survey.knows_every_host:
+    hosts = cluster.submit_hosts
+    if not cluster.knows_every_host:
         hosts = [*hosts, *(where for _, where in map(split_host, named) if where)]
     users = (_ANYBODY, *named, *(user for user, _ in map(split_host, named)))
-    return any(survey.names.admits_user(acl, user, host) for user in users for host in hosts)
+    return any(cluster.names.admits_user(acl, user, host) for user in users for host in hosts)
 
 
-def _powerless_managers(survey: Survey, description: Description) -> Iterator[Finding]:
-    settings, means = description.settings, survey.names.means
+def _powerless_managers(cluster: ClusterFacts, description: Description) -> Iterator[Finding]:
+    settings, means = description.settings, cluster.names.means
     admin_hosts = settings.items("admin_hosts")
     for attribute in ("managers", "operators"):
         for entry in settings.items(attribute):
             where = "" if entry.startswith("-") else split_host(entry)[1]
-            hosts = [host for host in survey.members if where and means(where, host)]
+            hosts = [host for host in cluster.members if where and means(where, host)]
             if hosts and not any(
-                host in survey.server_hosts or survey.names.admits_host(admin_hosts, host)
+                host in cluster.server_hosts or cluster.names.admits_host(admin_hosts, host)
                 for host in hosts
             ):
                 text = f"{entry} in {attribute} has no effect, since {hosts[0]} is no admin host"
@@ -133,14 +137,14 @@ def _shown(holder: AttributeValues, attribute: str) -> str:
     return f"{attribute} ({listed(holder.items(attribute)) if holder.text(attribute) else 'empty'})"
 
 
-def _admit(survey: Survey, target: str, holder: AttributeValues, host: str) -> str:
+def _admit(cluster: ClusterFacts, target: str, holder: AttributeValues, host: str) -> str:
     acl = holder.items("acl_hosts")
     for entry in acl:
-        if not entry.startswith("-") and host_called(survey, entry.lstrip("+")) == host:
+        if not entry.startswith("-") and host_called(cluster, entry.lstrip("+")) == host:
             return add_alias(host, entry.lstrip("+"))
     # The first match decides, so an entry at the end would not outweigh these.
     denials = [
-        e for e in acl if e.startswith("-") and e != "-" and survey.names.may_be(e[1:], host)
+        e for e in acl if e.startswith("-") and e != "-" and cluster.names.may_be(e[1:], host)
     ]
     if denials:
         entries = quoted(",".join((host, *acl)))

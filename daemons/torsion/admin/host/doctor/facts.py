@@ -1,7 +1,9 @@
-"""What one host sees. It travels from that host as JSON, so the rules of Record hold."""
+"""The facts that the doctor gathers. They travel between hosts as JSON, and only gain fields."""
 
 from dataclasses import dataclass, field
 from functools import cached_property
+
+import msgspec
 
 from torsion.bus.probe import Probe, ReplicationStatus
 from torsion.model.cluster.hostnames import HostNames
@@ -9,7 +11,7 @@ from torsion.model.record import Record
 from torsion.protocol.client.replies import Description, NodeRow, Refusal
 
 
-class Process(Record, frozen=True):
+class DaemonProcess(Record, frozen=True):
     daemon: str
     host: str
     pid: int = 0  # 0 if it is not running
@@ -32,23 +34,23 @@ class Facts(Record, frozen=True):
     server_hosts: tuple[str, ...] = ()
     hostname: str = ""  # the kernel's
     home: str = ""
-    local_dir: str = ""  # the folder of a local cluster
+    local_dir: str = ""  # the directory of a local cluster
     socket: str = ""
     redis_at: str = ""
     ca_file: str = ""
     now: float = 0.0
-    redis: Probe | None = None  # of three, the one that got furthest
-    silent_heads: tuple[str, ...] = ()  # of three, those whose Redis it does not reach
+    redis: Probe | None = None  # with three heads, the probe that got furthest
+    silent_heads: tuple[str, ...] = ()  # with three heads, those whose Redis it does not reach
     standings: dict[str, ReplicationStatus] = {}  # of three heads, as root on one sees them
     accounting_gap: bool = False  # this head has missed records
-    door_trouble: str = ""  # why trqauthd does not serve
-    bus_trouble: str = ""  # why trqauthd does not reach Redis
-    server_trouble: str = ""
+    authd_error: str = msgspec.field(default="", name="door_trouble")  # why trqauthd fails
+    redis_error: str = msgspec.field(default="", name="bus_trouble")  # as trqauthd reports it
+    server_error: str = msgspec.field(default="", name="server_trouble")
     refusal: Refusal | None = None
     description: Description | None = None
     nodes: tuple[NodeRow, ...] | None = None
     clock_offset: float = 0.0  # this host's clock less the server's
-    processes: tuple[Process, ...] = ()  # those that belong here, and that the user may see
+    processes: tuple[DaemonProcess, ...] = ()  # those that belong here, and that the user may see
     credentials: tuple[str, ...] | None = None  # the hosts that Redis admits
     addresses: dict[str, tuple[str, ...]] = {}  # what other hosts' names resolve to
     stale_ssh_certificate: str = ""  # its path, if it is for another key than the host's
@@ -71,8 +73,8 @@ class InventoryHosts:
 
 
 @dataclass(frozen=True)
-class Survey:
-    """All that was gathered. Server hosts come first."""
+class ClusterFacts:
+    """The facts from every host that was reached, with the heads first."""
 
     hosts: tuple[Facts, ...]
     inventory: InventoryHosts | None = None  # only the controller has it
@@ -122,7 +124,7 @@ class Survey:
 
     @cached_property
     def submit_hosts(self) -> list[str]:
-        """Where people log in. A site may well close a queue to its compute nodes."""
+        """The hosts where people log in. A site may well close a queue to its compute nodes."""
         declared = self.inventory or InventoryHosts({}, (), ())
         computing = {*(self.nodes or ()), *declared.nodes}
         only_computing = computing - {*self.server_hosts, *declared.clients}

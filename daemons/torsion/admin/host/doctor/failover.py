@@ -1,8 +1,8 @@
-"""With three heads: whether the cluster would outlive the loss of any one."""
+"""Checks that a cluster with three heads would survive the loss of any one."""
 
 from collections.abc import Iterator
 
-from torsion.admin.host.doctor.facts import Survey
+from torsion.admin.host.doctor.facts import ClusterFacts
 from torsion.admin.host.doctor.findings import RUN_SITE, Finding, fault, ok, start, warning
 from torsion.bus.probe import ReplicationStatus
 from torsion.model.errors import listed
@@ -10,15 +10,15 @@ from torsion.model.errors import listed
 _LOGS = "if this lasts, see `journalctl -u torsion-redis -u torsion-sentinel` there"
 
 
-def failover(survey: Survey) -> list[Finding]:
-    views = [facts.standings for facts in survey.hosts if facts.standings]
-    findings = [*_reach(survey), *_credentials(survey), *_accounting(survey)]
+def failover(cluster: ClusterFacts) -> list[Finding]:
+    views = [facts.standings for facts in cluster.hosts if facts.standings]
+    findings = [*_reach(cluster), *_credentials(cluster), *_accounting(cluster)]
     if not views:
         return findings
     # A head that is cut off sees the least.
     view = max(views, key=lambda seen: sum(bool(each.role) for each in seen.values()))
     primaries = [head for head, each in view.items() if each.role == "master"]
-    findings += _parts(survey, view, primaries)
+    findings += _parts(cluster, view, primaries)
     if findings:
         return findings
     others = " and ".join(head for head in view if head not in primaries)
@@ -26,7 +26,7 @@ def failover(survey: Survey) -> list[Finding]:
 
 
 def _parts(
-    survey: Survey, view: dict[str, ReplicationStatus], primaries: list[str]
+    cluster: ClusterFacts, view: dict[str, ReplicationStatus], primaries: list[str]
 ) -> Iterator[Finding]:
     if len(primaries) > 1:
         yield fault("each takes its Redis for the primary", f"wait; {_LOGS}", *primaries)
@@ -39,13 +39,13 @@ def _parts(
             continue
         if not each.role:
             text = "Redis does not answer, so no further head may fail"
-            yield fault(text, start(survey, "torsion-redis"), head)
+            yield fault(text, start(cluster, "torsion-redis"), head)
         elif each.role != "master" and len(primaries) == 1 and each.follows != primaries[0]:
             text = f"Redis does not follow the primary on {primaries[0]}"
             yield fault(text, f"wait while it copies the store; {_LOGS}", head)
         if not each.watches:
             text = "Sentinel does not answer, so a failover may not happen"
-            yield fault(text, start(survey, "torsion-sentinel"), head)
+            yield fault(text, start(cluster, "torsion-sentinel"), head)
         elif len(primaries) == 1 and each.watches != primaries[0]:
             yield fault(f"Sentinel takes {each.watches} for the primary", f"wait; {_LOGS}", head)
         elif each.known < len(view) - 1:
@@ -56,28 +56,28 @@ def _parts(
             yield warning(text, "wait 30 s", head)
 
 
-def _reach(survey: Survey) -> Iterator[Finding]:
-    probed = [facts for facts in survey.configured if facts.redis]
-    for head in survey.server_hosts:
+def _reach(cluster: ClusterFacts) -> Iterator[Finding]:
+    probed = [facts for facts in cluster.configured if facts.redis]
+    for head in cluster.server_hosts:
         cut_off = [facts for facts in probed if head in facts.silent_heads]
-        # Of a host that reaches none, the check `redis` tells.
-        hosts = [f.host for f in cut_off if len(f.silent_heads) < len(survey.server_hosts)]
+        # A host that reaches no head is reported by the check `redis`.
+        hosts = [f.host for f in cut_off if len(f.silent_heads) < len(cluster.server_hosts)]
         if hosts and len(cut_off) < len(probed):
             text = f"cannot reach Redis on {head}, though other hosts can"
             yield fault(text, f"open the port to {head}, which may become the primary", *hosts)
-        elif hosts and not any(facts.standings for facts in survey.hosts):
+        elif hosts and not any(facts.standings for facts in cluster.hosts):
             fix = "run `torsion doctor` as root on another head"
             yield fault("Redis does not answer, so no further head may fail", fix, head)
 
 
-def _credentials(survey: Survey) -> Iterator[Finding]:
-    admitted = {f.host: set(f.credentials) for f in survey.hosts if f.credentials is not None}
+def _credentials(cluster: ClusterFacts) -> Iterator[Finding]:
+    admitted = {f.host: set(f.credentials) for f in cluster.hosts if f.credentials is not None}
     if admitted and (odd := set.union(*admitted.values()) - set.intersection(*admitted.values())):
         yield fault(f"only some of the heads admit {listed(sorted(odd))}", RUN_SITE)
 
 
-def _accounting(survey: Survey) -> Iterator[Finding]:
-    if hosts := [facts.host for facts in survey.hosts if facts.accounting_gap]:
+def _accounting(cluster: ClusterFacts) -> Iterator[Finding]:
+    if hosts := [facts.host for facts in cluster.hosts if facts.accounting_gap]:
         yield fault(
             "fell far behind or lost files, so its accounting may lack records", RUN_SITE, *hosts
         )

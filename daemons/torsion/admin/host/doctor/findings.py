@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from enum import StrEnum
 from typing import NamedTuple
 
-from torsion.admin.host.doctor.facts import Survey
+from torsion.admin.host.doctor.facts import ClusterFacts
 
 RUN_SITE = "run `ansible-playbook site.yml`"
 
@@ -44,25 +44,25 @@ def qmgr(command: str) -> str:
     return f"`qmgr -c {shlex.quote(command)}`"
 
 
-def local_up(survey: Survey) -> str:
-    return f"run `torsion local up --dir {shlex.quote(survey.local_dir)}`"
+def local_up(cluster: ClusterFacts) -> str:
+    return f"run `torsion local up --dir {shlex.quote(cluster.local_dir)}`"
 
 
-def start(survey: Survey, unit: str) -> str:
-    if survey.local_dir:
-        return local_up(survey)
+def start(cluster: ClusterFacts, unit: str) -> str:
+    if cluster.local_dir:
+        return local_up(cluster)
     return f"run `systemctl start {unit}` there; `journalctl -u {unit}` says why it stopped"
 
 
-def restart(survey: Survey, unit: str) -> str:
-    if survey.local_dir:
-        folder = shlex.quote(survey.local_dir)
-        return f"kill it (`torsion local status --dir {folder}` has its id), and {local_up(survey)}"
+def restart(cluster: ClusterFacts, unit: str) -> str:
+    if cluster.local_dir:
+        status = f"torsion local status --dir {shlex.quote(cluster.local_dir)}"
+        return f"kill it (`{status}` has its id), and {local_up(cluster)}"
     return f"run `systemctl restart {unit}` there, which harms no running job"
 
 
-def reinstall(survey: Survey) -> str:
-    return local_up(survey) if survey.local_dir else RUN_SITE
+def reinstall(cluster: ClusterFacts) -> str:
+    return local_up(cluster) if cluster.local_dir else RUN_SITE
 
 
 def counted(count: int, noun: str) -> str:

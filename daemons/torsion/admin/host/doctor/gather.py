@@ -1,4 +1,4 @@
-"""Looking at this host. Nothing here judges, changes anything, or waits for long."""
+"""Gathers the facts about this host. Nothing here changes anything or waits for long."""
 
 import asyncio
 import base64
@@ -18,7 +18,7 @@ import psutil
 from msgspec.structs import replace
 
 from torsion import __version__
-from torsion.admin.host.doctor.facts import Disk, Facts, Process
+from torsion.admin.host.doctor.facts import DaemonProcess, Disk, Facts
 from torsion.admin.layout import Layout
 from torsion.admin.local_directory import LocalDirectory
 from torsion.admin.server_queries import all_nodes
@@ -75,13 +75,13 @@ def gather(config: Path, with_nodes: bool = True) -> Facts:
         now=time.time(),
         redis=probes[address],
         silent_heads=tuple(heads[each] for each in heads if probes[each].stage in NO_CONTACT),
-        standings=_standings(settings, closed) if serves and heads else {},
+        standings=_replication(settings, closed) if serves and heads else {},
         accounting_gap=os.path.exists(Path(settings.home, "server_priv", GAP_NOTE)),
         credentials=_hosts_in(redis_settings / "users.acl", closed) if serves else None,
         stale_ssh_certificate="" if local else stale_certificate(_SSH_KEY, _SSH_CERTIFICATE),
         disks=_disks([settings.home, *([str(redis_data)] if serves else [])]),
     )
-    facts = _through_the_door(facts, with_nodes)
+    facts = _ask_through_authd(facts, with_nodes)
     others = [*settings.server_hosts, *(row.node.name for row in facts.nodes or ())]
     one_machine = settings.redis.address in ("127.0.0.1", "::1")
     others = [] if one_machine else [name for name in others if name != settings.host]
@@ -95,8 +95,8 @@ def gather(config: Path, with_nodes: bool = True) -> Facts:
 
 def _local_cluster(settings: Settings) -> LocalDirectory | None:
     with suppress(Failure, OSError):
-        if (folder := LocalDirectory(Path(settings.socket).parent.parent)).exists():
-            return folder
+        if (directory := LocalDirectory(Path(settings.socket).parent.parent)).exists():
+            return directory
     return None
 
 
@@ -124,7 +124,7 @@ def _probes(settings: Settings, credential: Credential | None) -> dict[str, Prob
     return dict(zip(addresses, found, strict=True))
 
 
-def _standings(settings: Settings, closed: list[str]) -> dict[str, ReplicationStatus]:
+def _replication(settings: Settings, closed: list[str]) -> dict[str, ReplicationStatus]:
     try:
         credential = settings.credential("peer")
     except Misconfigured as error:
@@ -144,15 +144,15 @@ def _hosts_in(acl: Path, closed: list[str]) -> tuple[str, ...] | None:
     return None
 
 
-def _through_the_door(facts: Facts, with_nodes: bool) -> Facts:
-    """Asks as any command does, so that it meets whatever they meet."""
+def _ask_through_authd(facts: Facts, with_nodes: bool) -> Facts:
+    """Asks the server through trqauthd, as any command does, and so meets the same faults."""
     try:
         relay.AuthdSocket(facts.socket, 0).close()
         if facts.redis is None or facts.redis.stage not in (Stage.GREETED, Stage.ADMITTED):
             return facts
         before = time.time()
         description = _describe(facts.socket)
-        # Only what the round trip cannot account for.
+        # The offset is only that part of the difference which the round trip cannot explain.
         offset = max(before - description.now, 0) + min(time.time() - description.now, 0)
         facts = replace(facts, description=description, clock_offset=offset)
         if with_nodes:
@@ -162,17 +162,17 @@ def _through_the_door(facts: Facts, with_nodes: bool) -> Facts:
     except Refused as refusal:
         return replace(facts, refusal=Refusal(refusal.code, refusal.detail))
     except (relay.AuthdUnavailable, Failure) as error:
-        trouble = str(error).removesuffix(f"; {relay.outcome(False)}")
-        if isinstance(error, NoAnswer) and trouble.startswith(("pbs_server", "no pbs_server")):
-            return replace(facts, server_trouble=trouble)
-        if isinstance(error, NoAnswer) and trouble.startswith(("Redis", "the connection to Redis")):
-            return replace(facts, bus_trouble=trouble)
-        return replace(facts, door_trouble=re.sub(r"; start it.*", ")", trouble))
+        message = str(error).removesuffix(f"; {relay.outcome(False)}")
+        if isinstance(error, NoAnswer) and message.startswith(("pbs_server", "no pbs_server")):
+            return replace(facts, server_error=message)
+        if isinstance(error, NoAnswer) and message.startswith(("Redis", "the connection to Redis")):
+            return replace(facts, redis_error=message)
+        return replace(facts, authd_error=re.sub(r"; start it.*", ")", message))
     return facts
 
 
 def _describe(path: str) -> Description:
-    """That nothing listens is soon clear. A server that is merely slow gets longer."""
+    """Gives up soon if a daemon is not running, and waits longer for a server that is slow."""
     try:
         with Session(path, _FIRST_PATIENCE_SECONDS) as session:
             return session.ask(Describe(), Description)
@@ -185,13 +185,13 @@ def _describe(path: str) -> Description:
 
 def _processes(
     settings: Settings, local: LocalDirectory | None, closed: list[str]
-) -> Iterator[Process]:
-    """A daemon's lock shows its death at once, where the server waits out a silence."""
+) -> Iterator[DaemonProcess]:
+    """Reads the daemons' lock files, which show a death long before a missed heartbeat does."""
     expected: list[tuple[Daemon, Settings]] = []
     if settings.host in settings.server_hosts:
         expected += [(SERVER, settings), (SCHEDULER, settings)]
-    if local and (shape := local.recall()):
-        homes = {name: str(local.home(name)) for name in shape.node_names}
+    if local and (spec := local.load_spec()):
+        homes = {name: str(local.home(name)) for name in spec.node_names}
         expected += [(MOM, replace(settings, host=name, home=homes[name])) for name in homes]
     elif os.path.isdir(Path(settings.home, MOM.private)):
         expected.append((MOM, settings))
@@ -205,7 +205,7 @@ def _processes(
         except (OSError, ValueError, psutil.Error):
             continue  # a full disk leaves the lock empty, and /proc may hide the process
         else:
-            yield Process(daemon.name, own.host, pid, frozen)
+            yield DaemonProcess(daemon.name, own.host, pid, frozen)
 
 
 def _lock_holder(path: Path) -> int:
@@ -261,7 +261,7 @@ def _addresses(name: str) -> tuple[str, ...]:
 
 
 def _before_deadline(look: Callable[[str], Found], subjects: list[str]) -> dict[str, Found]:
-    """In order, until one hangs: a dead name server or mount cannot be interrupted."""
+    """Looks up each subject until one hangs. A dead name server or mount cannot be interrupted."""
     found: dict[str, Found] = {}
 
     def look_at_all() -> None:

@@ -1,11 +1,11 @@
-"""What the daemons take for granted: clocks, names, certificates and disk space."""
+"""Checks what the daemons take for granted: clocks, names, certificates and disk space."""
 
 from collections import defaultdict
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from ipaddress import ip_address
 
-from torsion.admin.host.doctor.facts import Disk, Facts, Survey
+from torsion.admin.host.doctor.facts import ClusterFacts, Disk, Facts
 from torsion.admin.host.doctor.findings import (
     RUN_SITE,
     Finding,
@@ -34,12 +34,12 @@ _WITH_HOSTS = ("acl_user_hosts", "acl_group_hosts")
 _USER_LISTS = ("acl_users", "acl_roots", "managers", "operators")
 
 
-def clocks(survey: Survey) -> list[Finding]:
-    if not survey.description:
+def clocks(cluster: ClusterFacts) -> list[Finding]:
+    if not cluster.description:
         return []
-    rows = (survey.nodes or {}).items()
+    rows = (cluster.nodes or {}).items()
     offsets = {name: row.clock_offset for name, row in rows if not row.node.down}
-    offsets |= {facts.host: facts.clock_offset for facts in survey.hosts if facts.description}
+    offsets |= {facts.host: facts.clock_offset for facts in cluster.hosts if facts.description}
     findings = []
     for host, offset in offsets.items():
         if abs(offset) >= CLOCK_WARNING_SECONDS:
@@ -52,19 +52,19 @@ def clocks(survey: Survey) -> list[Finding]:
     return or_else(findings, f"{hosts} within {CLOCK_WARNING_SECONDS} s of the server")
 
 
-def names(survey: Survey) -> list[Finding]:
-    findings = [each for facts in survey.configured for each in _resolution(survey, facts)]
-    if not survey.description:
+def names(cluster: ClusterFacts) -> list[Finding]:
+    findings = [each for facts in cluster.configured for each in _resolution(cluster, facts)]
+    if not cluster.description:
         return findings
-    findings += [*_shared_aliases(survey), *_strangers(survey)]
-    head = survey.description.host
-    spellings = " or ".join(dict.fromkeys((head, *survey.names.aliases(head))))
+    findings += [*_shared_aliases(cluster), *_unknown_hosts(cluster)]
+    head = cluster.description.host
+    spellings = " or ".join(dict.fromkeys((head, *cluster.names.aliases(head))))
     return or_else(findings, f"each name means one host; the server is {spellings}")
 
 
-def _resolution(survey: Survey, facts: Facts) -> Iterator[Finding]:
-    """Torsion never asks, but ssh and MPI do."""
-    declared = survey.inventory.addresses if survey.inventory else {}
+def _resolution(cluster: ClusterFacts, facts: Facts) -> Iterator[Finding]:
+    """Checks name resolution, which Torsion does not use, but ssh and MPI do."""
+    declared = cluster.inventory.addresses if cluster.inventory else {}
     fix = f"{RUN_SITE}, and remove older lines for these names from /etc/hosts"
     if unknown := [name for name, found in facts.addresses.items() if not found]:
         text = f"cannot resolve {listed(unknown)}, so ssh and MPI do not get there"
@@ -77,10 +77,10 @@ def _resolution(survey: Survey, facts: Facts) -> Iterator[Finding]:
             yield warning(text, fix, facts.host)
 
 
-def _shared_aliases(survey: Survey) -> Iterator[Finding]:
+def _shared_aliases(cluster: ClusterFacts) -> Iterator[Finding]:
     owners: dict[str, dict[str, None]] = defaultdict(dict)
-    for host in survey.members:
-        for name in (host.lower(), *survey.names.aliases(host)):
+    for host in cluster.members:
+        for name in (host.lower(), *cluster.names.aliases(host)):
             owners[name][host] = None
     for name, hosts in owners.items():
         if len(hosts) > 1:
@@ -91,27 +91,27 @@ def _shared_aliases(survey: Survey) -> Iterator[Finding]:
             )
 
 
-def _strangers(survey: Survey) -> Iterator[Finding]:
-    """Entries that match nothing, as when a list has a host under a name that nobody declared."""
-    assert survey.description
-    holders: dict[str, AttributeValues] = {"the server": survey.description.settings}
-    holders |= {f"queue {queue.name}": queue for queue in survey.description.queues}
+def _unknown_hosts(cluster: ClusterFacts) -> Iterator[Finding]:
+    """Reports ACL entries that match no host, such as a name that nobody declared."""
+    assert cluster.description
+    holders: dict[str, AttributeValues] = {"the server": cluster.description.settings}
+    holders |= {f"queue {queue.name}": queue for queue in cluster.description.queues}
     for whose, holder in holders.items():
-        for attribute, typed in _hosts_named(survey, holder):
-            if any(survey.names.means(typed, host) for host in survey.members):
+        for attribute, typed in _hosts_named(cluster, holder):
+            if any(cluster.names.means(typed, host) for host in cluster.members):
                 continue
             text = f"{attribute} of {whose} has {typed}, which is no host's name or alias"
-            if host := host_called(survey, typed):
+            if host := host_called(cluster, typed):
                 yield warning(f"{text}, though {host} calls itself so", add_alias(host, typed))
-            elif survey.knows_every_host:
+            elif cluster.knows_every_host:
                 yield warning(text, "add it to that host's pbs_aliases, or remove the entry")
 
 
-def _hosts_named(survey: Survey, holder: AttributeValues) -> Iterator[tuple[str, str]]:
+def _hosts_named(cluster: ClusterFacts, holder: AttributeValues) -> Iterator[tuple[str, str]]:
     def is_host(typed: str) -> bool:
-        """An ending that is not even like a host's name is the domain of a directory's account."""
-        alike = any(short_name(typed.lower()) == short_name(host) for host in survey.members)
-        return alike or bool(host_called(survey, typed))
+        """What follows the @ is a directory account's domain unless it is like a host's name."""
+        alike = any(short_name(typed.lower()) == short_name(host) for host in cluster.members)
+        return alike or bool(host_called(cluster, typed))
 
     for attribute in (*_HOST_LISTS, *_USER_LISTS, *_WITH_HOSTS):
         switch = f"{attribute.removesuffix('s')}_enable"
@@ -127,9 +127,9 @@ def _hosts_named(survey: Survey, holder: AttributeValues) -> Iterator[tuple[str,
                 yield attribute, typed
 
 
-def host_called(survey: Survey, typed: str) -> str | None:
-    """The host whose kernel has this name."""
-    called = (f.host for f in survey.configured if f.hostname.lower() == typed.lower())
+def host_called(cluster: ClusterFacts, typed: str) -> str | None:
+    """Returns the host whose kernel has this host name."""
+    called = (f.host for f in cluster.configured if f.hostname.lower() == typed.lower())
     return next(called, None)
 
 
@@ -138,8 +138,8 @@ def add_alias(host: str, alias: str) -> str:
     return f"add {alias} to the pbs_aliases of {host}, or run {command}"
 
 
-def certificates(survey: Survey) -> Iterator[Finding]:
-    for facts in survey.configured:
+def certificates(cluster: ClusterFacts) -> Iterator[Finding]:
+    for facts in cluster.configured:
         seen, host = facts.redis, facts.host
         if facts.stale_ssh_certificate:
             text = (
@@ -149,20 +149,20 @@ def certificates(survey: Survey) -> Iterator[Finding]:
         if seen is None:
             continue
         if seen.stage is Stage.AUTHORITY:
-            yield fault(f"cannot use {facts.ca_file}: {seen.error}", reinstall(survey), host)
+            yield fault(f"cannot use {facts.ca_file}: {seen.error}", reinstall(cluster), host)
         elif seen.stage is Stage.CERTIFICATE:
             text = f"the certificate at {facts.redis_at} fails against {facts.ca_file}"
-            yield fault(f"{text}: {seen.error}", reinstall(survey), host)
+            yield fault(f"{text}: {seen.error}", reinstall(cluster), host)
         elif seen.expires_at and seen.expires_at - facts.now < EXPIRY_WARNING_SECONDS:
             day = datetime.fromtimestamp(seen.expires_at, UTC).date()
             text = f"Redis's certificate or its authority expires on {day}"
-            yield warning(text, reinstall(survey), host)
+            yield warning(text, reinstall(cluster), host)
         elif seen.expires_at and not facts.stale_ssh_certificate:
             yield ok("Redis's certificate is valid, and from the cluster's authority", host)
 
 
-def disks(survey: Survey) -> list[Finding]:
-    seen = [(facts.host, disk) for facts in survey.configured for disk in facts.disks]
+def disks(cluster: ClusterFacts) -> list[Finding]:
+    seen = [(facts.host, disk) for facts in cluster.configured for disk in facts.disks]
     if not seen:
         return []
     host, least = min(seen, key=lambda each: each[1].free)

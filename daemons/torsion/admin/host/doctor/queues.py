@@ -1,10 +1,10 @@
-"""Whether a job can get into a queue, and out of it again."""
+"""Checks that a job can get into each queue, and can start from it."""
 
 from collections.abc import Callable, Iterator, Mapping
 
 from msgspec.structs import replace
 
-from torsion.admin.host.doctor.facts import Survey
+from torsion.admin.host.doctor.facts import ClusterFacts
 from torsion.admin.host.doctor.findings import (
     RUN_SITE,
     Finding,
@@ -26,12 +26,12 @@ _JOB_LIMITS = (
 )  # fmt: skip
 
 
-def queues(survey: Survey) -> list[Finding]:
-    if not (description := survey.description):
+def queues(cluster: ClusterFacts) -> list[Finding]:
+    if not (description := cluster.description):
         return []
     if not description.queues:
         return [fault("the server has no queue", f"add one to pbs_queues, and {RUN_SITE}")]
-    by_name = queues_by_name(survey, description)
+    by_name = queues_by_name(cluster, description)
     default = description.settings.text("default_queue")
     findings = [
         *_default(description, by_name),
@@ -39,7 +39,7 @@ def queues(survey: Survey) -> list[Finding]:
     ]
     for queue in by_name.values():
         findings += [*_switches(description, queue), *_routes(queue, by_name)]
-        findings += _nodes_of(survey, queue)
+        findings += _nodes_of(cluster, queue)
         if queue.flag("enabled"):
             findings += _zero_limits(queue, f"queue {queue.name}", queue.name == default)
     taking = [queue.name for queue in description.queues if queue.flag("enabled")]
@@ -48,14 +48,14 @@ def queues(survey: Survey) -> list[Finding]:
     return or_else(findings, f"open for jobs: {listed(taking)}; the default is {default}")
 
 
-def queues_by_name(survey: Survey, description: Description) -> dict[str, Queue]:
-    """A destination that is one of them loses its @SERVER. Any other stays as it was typed."""
+def queues_by_name(cluster: ClusterFacts, description: Description) -> dict[str, Queue]:
+    """Returns the queues, with @SERVER cut from each route destination that is one of them."""
     names = {queue.name for queue in description.queues}
 
     def local(destination: str) -> str:
         name, _, server = destination.partition("@")
-        typed, ours = server.partition(":")[0], (description.server, *survey.server_hosts)
-        here = not typed or any(survey.names.means(typed, host) for host in ours)
+        typed, ours = server.partition(":")[0], (description.server, *cluster.server_hosts)
+        here = not typed or any(cluster.names.means(typed, host) for host in ours)
         return name if here and name in names else destination
 
     return {
@@ -136,12 +136,12 @@ def _routes(queue: Queue, by_name: Mapping[str, Queue]) -> Iterator[Finding]:
             yield warning(f"queue {queue.name} routes to {name}, which does not exist here", fix)
 
 
-def _nodes_of(survey: Survey, queue: Queue) -> Iterator[Finding]:
+def _nodes_of(cluster: ClusterFacts, queue: Queue) -> Iterator[Finding]:
     wanted = queue.node_labels
     labels = parse_request({"neednodes": wanted}).chunks[0].labels
-    if not (labels and survey.nodes and queue.flag("enabled")):
+    if not (labels and cluster.nodes and queue.flag("enabled")):
         return
-    if not any(all(map(row.node.has, labels)) for row in survey.nodes.values()):
+    if not any(all(map(row.node.has, labels)) for row in cluster.nodes.values()):
         tie = (
             "features_required"
             if queue.text("features_required")

@@ -1,8 +1,8 @@
-"""Settings that an earlier release stored, and that could not be set today."""
+"""Checks for settings that an earlier release stored, and that could not be set today."""
 
 from collections.abc import Iterator
 
-from torsion.admin.host.doctor.facts import Survey
+from torsion.admin.host.doctor.facts import ClusterFacts
 from torsion.admin.host.doctor.findings import Finding, fault, qmgr
 from torsion.formats.torque.attribute_edits import item_fault
 from torsion.formats.torque.config_text import quoted
@@ -18,11 +18,11 @@ _MEANWHILE = {
 }
 
 
-def unsupported_settings(survey: Survey, description: Description) -> Iterator[Finding]:
+def unsupported_settings(cluster: ClusterFacts, description: Description) -> Iterator[Finding]:
     yield from _findings("server", SERVER_ATTRIBUTES, description.settings.values)
     for queue in description.queues:
         yield from _findings(f"queue {queue.name}", QUEUE_ATTRIBUTES, queue.values)
-    for name, row in (survey.nodes or {}).items():
+    for name, row in (cluster.nodes or {}).items():
         yield from _findings(f"node {name}", NODE_ATTRIBUTES, row.node.kept)
 
 

@@ -9,10 +9,10 @@ from pathlib import Path
 
 import msgspec
 
-from torsion.admin.host.doctor.facts import Survey
+from torsion.admin.host.doctor.facts import ClusterFacts
 from torsion.admin.host.doctor.findings import CheckStatus, Finding, counted
 from torsion.admin.host.doctor.gather import gather
-from torsion.admin.host.doctor.judge import judge
+from torsion.admin.host.doctor.run_checks import run_checks
 from torsion.admin.installed_code import CONTROLLER, is_controller, require
 from torsion.admin.option_values import one_of
 from torsion.commands.framework.definition import Arguments
@@ -34,7 +34,7 @@ def run(arguments: Arguments) -> int:
         facts = gather(default_path(), with_nodes=extent == "all")
         print(f"\n{json.dumps(msgspec.to_builtins(facts, str_keys=True))}")
         return 0
-    checks = judge(_survey(arguments))
+    checks = run_checks(_gather_cluster(arguments))
     lines = [(name, finding) for name, findings in checks.items() for finding in findings]
     tally = Counter(finding.status for _, finding in lines)
     if "--json" in arguments:
@@ -53,18 +53,21 @@ def run(arguments: Arguments) -> int:
     return 1 if tally[CheckStatus.FAULT] else 0
 
 
-def _survey(arguments: Arguments) -> Survey:
-    if "-i" not in arguments and ("--here" in arguments or not _in_site_folder()):
-        return Survey((gather(default_path()),))
+def _gather_cluster(arguments: Arguments) -> ClusterFacts:
+    if "-i" not in arguments and ("--here" in arguments or not _in_site_directory()):
+        return ClusterFacts((gather(default_path()),))
     require(CONTROLLER, "the code for --inventory")
-    from torsion.admin.controller.remote.doctor import survey_inventory
+    from torsion.admin.controller.remote.doctor import gather_from_inventory
 
     password = getpass.getpass("sudo password: ") if "-K" in arguments else ""
-    return survey_inventory(arguments.values("-i"), password)
+    return gather_from_inventory(arguments.values("-i"), password)
 
 
-def _in_site_folder() -> bool:
-    """The user's own, since an inventory can run programs. `torsion local env` outweighs it."""
+def _in_site_directory() -> bool:
+    """Whether this is a site directory of the user's own, since an inventory can run programs.
+
+    After `torsion local env`, the local cluster is meant wherever the user is.
+    """
     if PATH_VARIABLE in os.environ or not is_controller():
         return False
     files = Path("ansible.cfg"), Path("site.yml")

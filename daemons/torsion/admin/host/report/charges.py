@@ -1,4 +1,4 @@
-"""What one finished run used, from its E record."""
+"""Reads what one finished run used from its E record in the accounting file."""
 
 import re
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""Sums over runs."""
+"""Sums up the finished runs by user, group, account and queue."""
 
 from array import array
 from collections import defaultdict
@@ -71,7 +71,7 @@ class _Tally:
 
 
 def sum_up(charges: Iterable[Charge], kinds: Sequence[str], only: Mapping[str, str]) -> Report:
-    """Shares are of all the charges, also those that `only` leaves out."""
+    """A share is a percentage of all usage, including what the filters in `only` leave out."""
     total, everybody = _Tally(), 0
     tallies: dict[str, dict[str, _Tally]] = {kind: defaultdict(_Tally) for kind in kinds}
     for charge in charges:

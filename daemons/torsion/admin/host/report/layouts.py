@@ -1,4 +1,4 @@
-"""A report as a table, CSV or JSON."""
+"""Lays out a report as a table, CSV or JSON."""
 
 import csv
 import io

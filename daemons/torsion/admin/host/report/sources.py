@@ -1,4 +1,4 @@
-"""Finding and reading the accounting files of a period."""
+"""Finds and reads the accounting files of a period."""
 
 import re
 from collections import Counter
@@ -36,7 +36,7 @@ class Reader:
         self._first_place: dict[str, str] = {}
 
     def charges(self, paths: Sequence[Path]) -> Iterator[Charge]:
-        """Of the runs that ended in the period. Raises Failure."""
+        """Yields the usage of each run that ended in the period. Raises Failure."""
         try:
             for path in [file for named in paths for file in self._files(named)]:
                 yield from filter(None, map(self._charge, self._records(path)))
@@ -93,23 +93,23 @@ class Reader:
 
 
 def own_files() -> list[Path]:
-    """This cluster's accounting folder, once it has one."""
+    """Returns this cluster's accounting directory, or nothing until it exists."""
     try:
         settings = load_settings(default_path())
     except Misconfigured as error:
         cause = str(error).rpartition("; ")[0]
         raise Failure(f"{cause}; run this on the server's host, or name the files") from None
-    folder = Path(settings.home, "server_priv/accounting")
+    directory = Path(settings.home, "server_priv/accounting")
     if settings.host not in settings.server_hosts:
-        where = f"{folder} on {' or '.join(settings.server_hosts)}, and this is {settings.host}"
+        where = f"{directory} on {' or '.join(settings.server_hosts)}, and this is {settings.host}"
         raise Failure(f"the accounting files are in {where}; run it there, or name copies of them")
     try:
-        folder.stat()
+        directory.stat()
     except FileNotFoundError:
         return []
     except PermissionError:
         pass  # reading it says so
-    return [folder]
+    return [directory]
 
 
 def _day_of(name: str) -> date | None:

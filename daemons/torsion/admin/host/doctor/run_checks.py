@@ -1,24 +1,24 @@
-"""From a survey to a line for each check."""
+"""Runs every check on the gathered facts, and merges the findings into lines."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 
-from torsion.admin.host.doctor import chain, machines
+from torsion.admin.host.doctor import daemons, machines
 from torsion.admin.host.doctor.acls import acls
-from torsion.admin.host.doctor.facts import Survey
+from torsion.admin.host.doctor.facts import ClusterFacts
 from torsion.admin.host.doctor.failover import failover
 from torsion.admin.host.doctor.findings import CheckStatus, Finding
 from torsion.admin.host.doctor.queues import queues
 from torsion.model.errors import listed
 
-Check = Callable[[Survey], Iterable[Finding]]
+Check = Callable[[ClusterFacts], Iterable[Finding]]
 CHECKS: dict[str, Check] = {
-    "trqauthd": chain.trqauthd,
-    "redis": chain.redis,
+    "trqauthd": daemons.trqauthd,
+    "redis": daemons.redis,
     "failover": failover,
-    "server": chain.server,
-    "scheduler": chain.scheduler,
-    "nodes": chain.nodes,
+    "server": daemons.server,
+    "scheduler": daemons.scheduler,
+    "nodes": daemons.nodes,
     "clocks": machines.clocks,
     "names": machines.names,
     "certificates": machines.certificates,
@@ -26,16 +26,16 @@ CHECKS: dict[str, Check] = {
     "queues": queues,
     "acls": acls,
 }
-# Those whose fault can leave a later check with nothing to go on, in the order of the chain.
-_LINKS = ("ssh", "trqauthd", "redis", "server", "certificates", "acls")
+# A fault in one of these checks can leave a later check with no facts. They are in job order.
+_PREREQUISITES = ("ssh", "trqauthd", "redis", "server", "certificates", "acls")
 
 
-def judge(survey: Survey) -> dict[str, list[Finding]]:
-    checks = {"ssh": chain.ssh, **CHECKS} if survey.inventory else CHECKS
-    if len(survey.server_hosts) < 2:
+def run_checks(cluster: ClusterFacts) -> dict[str, list[Finding]]:
+    checks = {"ssh": daemons.ssh, **CHECKS} if cluster.inventory else CHECKS
+    if len(cluster.server_hosts) < 2:
         checks = {name: check for name, check in checks.items() if check is not failover}
-    found = {name: _merged(check(survey)) for name, check in checks.items()}
-    broken = next((name for name in _LINKS if has_fault(found.get(name, ()))), None)
+    found = {name: _merged(check(cluster)) for name, check in checks.items()}
+    broken = next((name for name in _PREREQUISITES if has_fault(found.get(name, ()))), None)
     text = (
         f"not checked, for the fault in {broken}" if broken else "not checked: no host could tell"
     )
@@ -46,7 +46,7 @@ def judge(survey: Survey) -> dict[str, list[Finding]]:
         Finding(
             CheckStatus.SKIPPED, f"only root can check {listed(facts.closed)}", "", (facts.host,)
         )
-        for facts in survey.hosts
+        for facts in cluster.hosts
         if facts.closed
     ]
     return found | ({"root": _merged(closed)} if closed else {})
@@ -57,7 +57,7 @@ def has_fault(findings: Iterable[Finding]) -> bool:
 
 
 def _merged(findings: Iterable[Finding]) -> list[Finding]:
-    """One line for what is true of many hosts, and the worst first."""
+    """Merges the findings that hold for several hosts, and puts the worst first."""
     hosts: dict[Finding, dict[str, None]] = defaultdict(dict)
     for finding in findings:
         hosts[finding._replace(hosts=())] |= dict.fromkeys(finding.hosts)
