@@ -1,9 +1,9 @@
 import pytest
 
-from tests.support.site_folder import SiteFolder
+from tests.support.site_directory import SiteDirectory
 
 
 @pytest.fixture
 def folder(tmp_path, monkeypatch, capsys):
     """The current directory, fresh from `torsion init`."""
-    return SiteFolder(tmp_path, monkeypatch, capsys)
+    return SiteDirectory(tmp_path, monkeypatch, capsys)

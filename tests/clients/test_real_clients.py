@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.cluster import until
+from tests.support.paths import CHECKOUT
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(400)]
 
@@ -42,7 +43,7 @@ def cluster(start_cluster):
 
 def drive(cluster, program, *args):
     """The words that the program printed last."""
-    home = {"HOME": str(cluster.work), "PYTHONPATH": str(HERE.parents[1])}
+    home = {"HOME": str(cluster.work), "PYTHONPATH": str(CHECKOUT)}
     result = cluster.run(sys.executable, HERE / "programs" / program, *args, env=home)
     return result.stdout.splitlines()[-1].split()
 

@@ -26,7 +26,7 @@ def _built(package, version, changes):
 
 
 def write_package(folder, package, version="1.0", **changes):
-    """Of a release VERSION-test. A change gives a file of torsion/ another content."""
+    """Writes a package of the release VERSION-test. Each change replaces a file of torsion/."""
     path = folder / version / contents.file_name(package, MACHINE)
     path.parent.mkdir(exist_ok=True)
     path.write_bytes(_built(package, version, tuple(changes.items())))
@@ -38,7 +38,7 @@ def release(version):
 
 
 def sh(package, *words, python=sys.executable, **options):
-    """With no program to be found, as on a host that has only Python."""
+    """Runs a package with no program on PATH, as on a host that has only Python."""
     env = {"PATH": os.devnull, "TORSION_PYTHON": str(python)}
     argv = ["/bin/sh", package, *words]
     return subprocess.run(argv, env=env, capture_output=True, text=True, **options)
@@ -51,6 +51,6 @@ def install(package, root, *words, **options):
 
 
 def version_of(root, program="bin/torsion"):
-    """By running it."""
+    """Runs an installed program, and returns the version that it prints."""
     argv = [root / "usr/local" / program, "--version"]
     return subprocess.run(argv, capture_output=True, text=True, check=True).stdout.split()[-1]

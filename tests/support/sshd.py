@@ -20,7 +20,7 @@ def make_key(path, kind="ed25519"):
 
 @contextmanager
 def closed_port():
-    """Bound, so that nobody else takes it, and not listening."""
+    """Yields a port that is bound, so that nobody else takes it, and not listening."""
     with socket.socket() as holder:
         holder.bind(("127.0.0.1", 0))
         yield holder.getsockname()[1]

@@ -80,7 +80,7 @@ def test_what_needs_the_inventory_is_sent_to_the_controller(host, words):
 
 def test_every_host_has_help_and_a_man_page_for_every_verb(host):
     local = host[1] / "usr/local"
-    pages = {path.name for path in (local / "share/man/man1").glob("torsion*") if path.is_file()}
-    assert pages == {"torsion.1", *(f"torsion-{each.verb}.1" for each in TORSION.verbs)}
+    pages = {path.stem for path in (local / "share/man/man1").glob("torsion*") if path.is_file()}
+    assert pages == {"torsion", *(f"torsion-{each.verb}" for each in TORSION.verbs)}
     assert (local / "share/bash-completion/completions/torsion").is_file()
     assert "--retry" in run(local / "bin/torsion", "rollout", "--help").stdout

@@ -18,7 +18,7 @@ every_verb = pytest.mark.parametrize("command", with_verbs, ids=[each.name for e
 
 
 def offered(line):
-    """As bash asks, which takes a colon to end a word."""
+    """Returns the completions for a line, asking as bash does, which ends a word at a colon."""
     name, *_, previous, current = line.split()[:1] + re.split("[ :=]", line)
     show = 'printf "%s " "${COMPREPLY[@]}"'
     state = f"COMP_LINE={shlex.quote(line)} COMP_POINT={len(line)}"

@@ -62,7 +62,7 @@ def test_a_hashed_entry_counts(target, tmp_path):
 
 
 def test_nothing_runs_on_a_host_whose_key_is_in_doubt(target, sshd, tmp_path):
-    authority = (sshd.directory / "authority.pub").read_text()
+    authority = (sshd.folder / "authority.pub").read_text()
     for options, known, cause in [
         ((), "", "is not in known_hosts"),
         ((), sshd.known("user"), "has changed"),

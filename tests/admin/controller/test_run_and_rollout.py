@@ -71,7 +71,7 @@ def torsion(sshd, tmp_path):
     """In a site whose head is this machine itself, and whose n3 is dead unless told otherwise."""
 
     def start(*words, n3=sshd.dead_port):
-        ssh = f"-F none -o UserKnownHostsFile={sshd.directory}/known -o ConnectTimeout=60"
+        ssh = f"-F none -o UserKnownHostsFile={sshd.folder}/known -o ConnectTimeout=60"
         (tmp_path / "hosts").write_text(
             "[pbs_servers]\nhead pbs_address=192.0.2.9 ansible_connection=local\n[pbs_nodes]\n"
             "n1 pbs_address=192.0.2.1\nn2 pbs_address=192.0.2.2\n"
@@ -137,7 +137,7 @@ def test_a_rollout_gives_a_result_per_host_and_retries_only_the_failures(torsion
     assert "Connection refused" in results["n3"][1]
     assert (status, lines[-1].partition(" Add")[0]) == (1, "1 of 3 ok. Failed: head,n3.")
     assert version_of(tmp_path / "root") == "1.0"
-    assert not os.listdir(sshd.directory / "tmp")
+    assert not os.listdir(sshd.folder / "tmp")
 
     assert ended(torsion(*words, "pbs_nodes", "--retry", n3=sshd.port)) == (
         0,

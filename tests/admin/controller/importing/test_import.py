@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.site_folder import HOSTS
+from tests.support.site_directory import HOSTS
 
 # As Rocks leaves a site: a head with a public and a private name, and private nodes.
 DUMP = """\

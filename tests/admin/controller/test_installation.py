@@ -6,7 +6,6 @@ import shutil
 import subprocess
 import sys
 import tomllib
-from pathlib import Path
 
 import pytest
 
@@ -14,9 +13,9 @@ from testhosts import lab
 from testhosts.host import Host
 from tests.support.cluster import TORSION, open_folder
 from tests.support.lab import CONNECTION, changed_hosts, on, playbook
+from tests.support.paths import CHECKOUT
 from torsion.commands.framework.registry import all_commands
 
-CHECKOUT = Path(__file__).parents[2]
 ENVIRONMENT = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
 
 
@@ -41,7 +40,7 @@ def test_init_overwrites_nothing(tmp_path):
 
 @pytest.fixture(scope="module", params=["wheel", "git"])
 def programs(request):
-    """The bin folder of a fresh environment."""
+    """The bin directory of a fresh environment."""
     with open_folder() as root:
         run(sys.executable, "-m", "venv", root / "venv")
         pip, source = root / "venv/bin/pip", f"git+file://{CHECKOUT}"
@@ -87,7 +86,7 @@ def test_an_installed_copy_builds_packages_that_install(programs, tmp_path):
 @pytest.mark.slow
 @pytest.mark.timeout(900)
 @pytest.mark.skipif(os.geteuid() != 0 or not shutil.which("apt-get"), reason="needs Debian's root")
-def test_an_installed_copy_installs_one_machine_from_a_new_site_folder(programs, tmp_path):
+def test_an_installed_copy_installs_one_machine_from_a_new_site_directory(programs, tmp_path):
     # The inventory is the one that init wrote; only the connection leads to a test host.
     run(programs / "torsion", "init", tmp_path)
     elsewhere = json.dumps({**CONNECTION, "ansible_host": Host("head").address})

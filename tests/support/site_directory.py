@@ -1,4 +1,4 @@
-"""A folder with an inventory, and the `torsion` verbs that work on one, run in this process."""
+"""A site directory, and a way to run the `torsion` verbs on it in this process."""
 
 import sys
 from pathlib import Path
@@ -13,13 +13,13 @@ from torsion.admin.controller.site.templates import Templates
 HOSTS = "inventory/hosts.yml"
 
 
-class Said(NamedTuple):
+class VerbResult(NamedTuple):
     status: int
     out: str
     err: str
 
 
-class SiteFolder:
+class SiteDirectory:
     def __init__(self, path, monkeypatch, capsys):
         self._monkeypatch, self._capsys = monkeypatch, capsys
         monkeypatch.chdir(path)
@@ -30,7 +30,7 @@ class SiteFolder:
         self._monkeypatch.setattr(sys, "argv", ["torsion", *map(str, words)])
         with pytest.raises(SystemExit) as ended:
             cli.main()
-        return Said(ended.value.code, *self._capsys.readouterr())
+        return VerbResult(ended.value.code, *self._capsys.readouterr())
 
     def do(self, *words):
         said = self.torsion(*words)
@@ -58,7 +58,7 @@ class SiteFolder:
         return load(None, look_up=()).site
 
     def apply_to(self, cluster):
-        """As site.yml does. Returns what differed."""
+        """Applies the inventory as site.yml does, and returns what differed."""
         for name in ("server.qmgr", "nodes"):
             (cluster.work / name).write_text(Templates("").render(f"{name}.j2", site=self.site()))
         return cluster.run("qmgr", "--apply", "server.qmgr", "--nodes", "nodes").stdout

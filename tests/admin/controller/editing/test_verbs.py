@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.cluster import TORSION
-from tests.support.site_folder import HOSTS
+from tests.support.site_directory import HOSTS
 from torsion.admin.controller.editing.hosts import without
 
 LAB = """\

@@ -83,7 +83,7 @@ def test_an_anchor_that_moves_takes_its_comments_and_its_own_aliases_along():
 
 
 def plain(data):
-    """Unshared, with an empty mapping and no value alike."""
+    """Returns a copy with nothing shared, in which an empty mapping and no value are alike."""
     if isinstance(data, dict):
         return {key: plain(each) for key, each in data.items()}
     if isinstance(data, list):

@@ -37,7 +37,7 @@ FAT_FILE = "inventory/host_vars/fat.yml"
 
 @pytest.fixture
 def lab(folder, cluster, monkeypatch):
-    """In force on the server, with nothing else."""
+    """A site whose inventory is in force on the server, which has no other settings."""
     folder.write(LAB)
     folder.write(QUEUES, QUEUES_FILE)
     folder.write("pbs_np: 64  # since the upgrade\n", FAT_FILE)
