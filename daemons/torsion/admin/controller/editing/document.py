@@ -90,7 +90,7 @@ class Document:
         self._take(text if self._text[:1] in "\r\n" else text.lstrip("\r\n"))
 
     def _round(self) -> list[Splice]:
-        """Returns as many splices as cannot disturb each other, since parsing is what takes time."""
+        """Returns as many splices as cannot disturb each other, since parsing takes time."""
         splicer = Splicer(self._text, self.root)
         taken: list[Splice] = []
         for route, data in _differences(self.root.data(), self.data, ()):

@@ -123,5 +123,5 @@ def _installer() -> dict[str, bytes]:
     files = {"__main__.py": (_HERE / "installer.py").read_bytes()}
     for name in ("host.py", "release.py"):
         files[f"{_SHARED}/{name}"] = (COLLECTION / "plugins/module_utils" / name).read_bytes()
-    folders = list(Path(_SHARED, "any").parents)[:-1]
-    return files | {f"{folder}/__init__.py": b"" for folder in folders}
+    directories = list(Path(_SHARED, "any").parents)[:-1]
+    return files | {f"{directory}/__init__.py": b"" for directory in directories}

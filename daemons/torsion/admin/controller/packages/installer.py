@@ -110,11 +110,11 @@ def _try_out(release: Release, modules: list[str]) -> None:
         )
 
 
-def _sync(folder: Path) -> None:
+def _sync(directory: Path) -> None:
     """Flushes one file system to disk. os.sync() would wait for a dead NFS server too."""
-    descriptor = os.open(folder, os.O_RDONLY)
+    descriptor = os.open(directory, os.O_RDONLY)
     if ctypes.CDLL(None, use_errno=True).syncfs(descriptor):
-        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()), str(folder))
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()), str(directory))
     os.close(descriptor)
 
 
@@ -212,10 +212,10 @@ def _act(package: Package, options: argparse.Namespace) -> str:
     if options.listfiles:
         return "\n".join(package.archive.namelist())
     if options.extractfiles:
-        folder = options.destdir or Path(Path(sys.argv[0]).stem)
+        directory = options.destdir or Path(Path(sys.argv[0]).stem)
         if not options.check:
-            package.archive.extractall(folder)
-        return f"{'would extract' if options.check else 'extracted'} into {folder}"
+            package.archive.extractall(directory)
+        return f"{'would extract' if options.check else 'extracted'} into {directory}"
     releases = Shelf((options.destdir or Path("/")).resolve())
     if options.restart and not releases.is_live:
         raise InstallError("--restart is for this host's own daemons; leave it or --destdir out")
