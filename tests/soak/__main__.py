@@ -10,10 +10,11 @@ from pathlib import Path
 from testhosts import lab
 from testhosts.machine import LabError
 from tests.soak.campaign import Campaign
-from tests.soak.cluster import CHECKOUT, Cluster
+from tests.soak.cluster import Cluster
 from tests.soak.evidence import Folder
 from tests.soak.inspection import inspect
 from tests.soak.report import report
+from tests.support.paths import CHECKOUT
 
 
 def main():

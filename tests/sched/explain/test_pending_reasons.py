@@ -139,8 +139,8 @@ def test_an_explanation_rules_on_every_node():
         Reservation("class", ("taken",), 0, EPOCH + HOUR),
     )
     bench.start(nodes="busy:ppn=2")
-    verdicts = bench.ask(Explain(bench.submit(nodes="2:ppn=3:ib", mem="20gb"))).node_reasons
-    assert {each.nodes: words(each.reason).cause for each in verdicts} == {
+    node_reasons = bench.ask(Explain(bench.submit(nodes="2:ppn=3:ib", mem="20gb"))).node_reasons
+    assert {each.nodes: words(each.reason).cause for each in node_reasons} == {
         ("spare",): "room for it, or for a part of it",
         ("busy",): "busy: too few slots are free (it needs 3)",
         ("taken",): "closed to it by reservation class",
