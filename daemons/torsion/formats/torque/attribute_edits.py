@@ -24,6 +24,7 @@ from torsion.model.job import windows_paths
 from torsion.model.resources import resource_names
 from torsion.model.resources.parsing import parse_request
 from torsion.model.resources.resource_names import LEAST_MEMORY
+from torsion.model.units import parse_size
 from torsion.protocol.client.requests import Assignment, QmgrObject
 
 Values = dict[str, str]
@@ -148,6 +149,8 @@ def _combined(attribute: Attribute, key: str, old: str, operator: str, typed: st
 def resource_value(attribute: Attribute, resource: str, typed: str) -> str:
     """Returns the value in normal form. A default that would get every job refused is refused."""
     value = resource_names.normalize(resource, typed)
+    if attribute.name in ("resources_max", "resources_min"):
+        _require_quantity(resource, value)
     is_default = attribute.name == "resources_default"
     places = resource in (*resource_names.EXTENSIONS, "gres", "feature", "naccesspolicy")
     if resource in ("nodes", "select", "place") or (
@@ -162,6 +165,20 @@ def resource_value(attribute: Attribute, resource: str, typed: str) -> str:
     ):
         raise ValueError("no job can start in so little memory; give a unit, as in 4gb")
     return value
+
+
+def _require_quantity(resource: str, value: str) -> None:
+    """A limit that cannot be compared with a request would be stored and never apply."""
+    if resource == "gres" and not re.search("[A-Za-z]", value):
+        raise ValueError("write NAME:COUNT, such as gpu:1")
+    if resource in ("nodes", "select", "gres", "software"):
+        parse_request({resource: value}, strict=True)
+    elif resource in ("dmem", "mppmem") or resource not in resource_names.KNOWN:
+        parse_size(value)  # A count is a valid size too.
+    elif resource_names.amount(resource, value) is None:
+        raise ValueError(
+            "only an amount can be limited; to choose nodes, set resources_default.neednodes"
+        )
 
 
 def item_fault(attribute: str, item: str) -> str:
