@@ -10,6 +10,7 @@ import pytest
 
 from torsion.admin.controller.packages.parts import PARTS
 from torsion.commands.framework.registry import all_commands
+from torsion.commands.programs import MODULES, Program
 
 CHECKOUT = Path(__file__).parents[1]
 PLACES = (
@@ -18,14 +19,20 @@ PLACES = (
 )  # fmt: skip
 SUFFIXES = {"", ".j2", ".md", ".py", ".sh", ".toml", ".yml"}
 # These name modules of another release, or of none.
-EXEMPT = {Path(__file__), CHECKOUT / "tests/support/releases.py"}
+EXEMPT = {
+    Path(__file__),
+    CHECKOUT / "tests/support/releases.py",
+    CHECKOUT / "daemons/torsion/commands/programs.py",
+}
 # A temporary folder's pattern, a misspelt option and a variable's method.
 NOT_MODULES = {"torsion.XXXXXXXX", "torsion.nodes", "torsion.containment"}
 
 _IMPORT = re.compile(r"^ *(from \S+ import|import) .*", re.MULTILINE)
 _FILE_OR_KEY = r"(?:conf|exports|j2|key|pth|service|sh|token|toml|yml)\b"
-_NAMED = re.compile(rf"(?<![\w./-])torsion\.(?!cluster\b|{_FILE_OR_KEY})\w+(?:\.\w+)*(?::\w+)?")
-_RUN = re.compile(r"""(?:-m["',\s]+|exec_module\(\s*")((?:torsion|tests)(?:\.\w+)+)""")
+_NAMED = re.compile(
+    rf"(?<![\w./-])torsion\.(?!cluster\b|{_FILE_OR_KEY})[^\W\d]\w*(?:\.\w+)*(?::\w+)?"
+)
+_RUN = re.compile(r"""-m["',\s]+((?:torsion|tests)(?:\.\w+)+)""")
 _LEAN = re.compile(r'lean_python\(\s*"([\w.]+)"')
 _OF_COLLECTION = re.compile(r"(?<![\w./-])torsion\.cluster\.(\w+)")
 
@@ -54,8 +61,8 @@ def is_in_collection(name):
     return any(any(CHECKOUT.glob(pattern)) for pattern in files)
 
 
-def missing_in(text, package=""):
-    text = _IMPORT.sub("", text).replace('f"{__package__}.', f'"{package}.')
+def missing_in(text):
+    text = _IMPORT.sub("", text)
     checks = (
         (_NAMED, exists),
         (_RUN, can_run),
@@ -72,8 +79,7 @@ def test_every_module_that_a_file_names_exists():
         for path in (place, *place.rglob("*")):
             if path.is_file() and path.suffix in SUFFIXES and path not in EXEMPT:
                 name = path.relative_to(CHECKOUT)
-                package = ".".join(name.parent.parts).removeprefix("daemons.")
-                if names := missing_in(path.read_text(errors="replace"), package):
+                if names := missing_in(path.read_text(errors="replace")):
                     missing[str(name)] = names
     assert missing == {}
 
@@ -88,12 +94,15 @@ def test_every_module_that_a_file_names_exists():
         'lean_python("torsion.bus")',
         'pbs_mom = "torsion.mom.__main__:absent"',
         '"why": ("torsion.absent.why", "say why")',
-        'await call.exec_module(f"{__package__}.absent", words)',
         "- role: torsion.cluster.absent",
     ],
 )
 def test_each_way_to_name_a_missing_module_is_found(text):
-    assert missing_in(text, "torsion.commands")
+    assert missing_in(text)
+
+
+def test_each_program_that_a_relay_becomes_can_run():
+    assert all(can_run(f"torsion.commands.{MODULES[program]}") for program in Program)
 
 
 def test_the_registry_finds_each_command_that_is_installed():

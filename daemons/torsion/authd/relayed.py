@@ -16,6 +16,7 @@ from torsion.authd.zones import zone_of
 from torsion.bus.channels.client import RequestChannel
 from torsion.commands import relay
 from torsion.commands.framework.call import Expected, Finished, expect
+from torsion.commands.programs import Program
 from torsion.model.errors import Failure
 from torsion.model.job.spec import Identity
 from torsion.protocol.client.requests import Body, Submit
@@ -116,8 +117,8 @@ class RelayedCall:
         status, _, stdout = (await self._request(relay.RUN, request)).partition(b"\0")
         return Finished(_code(status), stdout)
 
-    async def exec_module(self, module: str, arguments: Sequence[str]) -> NoReturn:
-        words = b"\0".join(map(_bytes, (module, *arguments)))
+    async def exec_program(self, program: Program, arguments: Sequence[str]) -> NoReturn:
+        words = b"\0".join(map(_bytes, (program, *arguments)))
         self._connection.post(relay.frame(relay.EXEC, words))
         raise RelayReplaced
 

@@ -231,7 +231,7 @@ class _Relay:
                 self._print_error(data.decode())
                 return 1
             elif verb == EXEC:
-                self._exec(data.split(b"\0"))
+                self._exec([b"torsion.commands.programs", *data.split(b"\0")])
             elif verb != PULSE:
                 # The answer is kept for a retry, since stdin or a pipe can be read only once.
                 if (verb, data) not in self._answers:

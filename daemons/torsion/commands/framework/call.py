@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from datetime import tzinfo
 from typing import NamedTuple, NoReturn, Protocol, TypeVar
 
+from torsion.commands.programs import Program
 from torsion.model.errors import Code, Failure, Refused
 from torsion.model.job.spec import Identity
 from torsion.protocol.client.replies import Refusal, Result
@@ -93,8 +94,8 @@ class Call(Protocol):
     async def run(self, argv: Sequence[str], stdin: bytes) -> Finished:
         """Runs a program as the caller, whose stderr it shares. Raises OSError."""
 
-    async def exec_module(self, module: str, arguments: Sequence[str]) -> NoReturn:
-        """Replaces the relay with `python -m module`, for interactive and long commands."""
+    async def exec_program(self, program: Program, arguments: Sequence[str]) -> NoReturn:
+        """Replaces the relay with that program, for interactive and long commands."""
 
     async def ask(self, body: Body, expected: type[Expected]) -> Expected:
         """Raises Refused for a Refusal, and NoAnswer once retrying has lasted too long."""

@@ -8,6 +8,7 @@ from torsion.commands.framework.parser import WrongFlag
 from torsion.commands.hpc import options
 from torsion.commands.hpc.arguments import job_ids, read, read_all, task_ids, warn, with_slashes
 from torsion.commands.hpc.view import subtask_pages
+from torsion.commands.programs import Program
 from torsion.commands.torque.cluster.paging import node_pages
 from torsion.formats.hpc.values import parse_names
 from torsion.formats.torque.submission.values import parse_choice
@@ -86,7 +87,7 @@ async def clusrun(call: Call, arguments: Arguments) -> int:
     await warn(call, accepted)
     modes = (each for each in ("sorted", "interleaved") if arguments.switch(f"--{each}"))
     words = [str(accepted.job), directory or "", *modes]
-    await call.exec_module(f"{__package__}.clusrun_output", words)
+    await call.exec_program(Program.CLUSRUN_OUTPUT, words)
 
 
 CLUSRUN = Command(

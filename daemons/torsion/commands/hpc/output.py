@@ -11,6 +11,7 @@ from torsion.commands.framework.parser import WrongFlag
 from torsion.commands.framework.session import Session
 from torsion.commands.hpc.arguments import shown, task_ids
 from torsion.commands.hpc.standalone import print_error, run_program, subtasks
+from torsion.commands.programs import Program
 from torsion.formats.hpc.layouts import printable_output
 from torsion.formats.reasons import words
 from torsion.model.errors import Failure, listed
@@ -40,7 +41,7 @@ async def output(call: Call, arguments: Arguments) -> int:
         raise Failure(f"job {ref.job.number} is {detail.job.owner}'s, and so is its output")
     from_qsub = detail.job.kind in (JobKind.SCRIPT, JobKind.ARRAY)
     flags = ["label"] * bool(arguments.switch("--label")) + ["qsub"] * from_qsub
-    await call.exec_module(__name__, [shown(ref), detail.job.owner, *flags])
+    await call.exec_program(Program.JOB_OUTPUT, [shown(ref), detail.job.owner, *flags])
 
 
 class _OutputPrinter:

@@ -10,6 +10,7 @@ from torsion.commands.framework.session import Session
 from torsion.commands.hpc.arguments import job_ids, read
 from torsion.commands.hpc.options import positive
 from torsion.commands.hpc.standalone import INTERRUPTED, print_error, run_program
+from torsion.commands.programs import Program
 from torsion.commands.torque.node.polling import poll
 from torsion.formats.hpc.layouts import counts_in_words
 from torsion.formats.hpc.progress import progress_line
@@ -31,7 +32,7 @@ async def wait(call: Call, arguments: Arguments) -> int:
         if (await call.ask(ViewJob(job), JobWithTasks)).job.phase is Phase.CONFIGURING:
             number = job.number
             raise Failure(f"job {number} is Configuring; start it with job submit /id:{number}")
-    await call.exec_module(__name__, [str(timeout), *(str(job.number) for job in jobs)])
+    await call.exec_program(Program.JOB_WAIT, [str(timeout), *(str(job.number) for job in jobs)])
 
 
 def _draw(detail: JobWithTasks | None) -> None:

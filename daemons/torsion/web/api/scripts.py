@@ -12,6 +12,7 @@ from torsion.client.work import Accepted
 from torsion.commands.framework.call import Expected, Finished
 from torsion.commands.framework.definition import Arguments
 from torsion.commands.framework.parser import WrongFlag, options_of, parse
+from torsion.commands.programs import Program
 from torsion.commands.torque.jobs import caller_context
 from torsion.commands.torque.jobs.qsub import QSUB
 from torsion.commands.torque.jobs.script_source import load_script
@@ -108,7 +109,7 @@ class _ScriptCall:
     async def account(self, user: str) -> Identity | None:
         raise Failure(f"-u {user[:64]}: a script sent here runs as you; leave out -u")
 
-    async def exec_module(self, module: str, arguments: Sequence[str]) -> NoReturn:
+    async def exec_program(self, program: Program, arguments: Sequence[str]) -> NoReturn:
         raise Failure("this needs a terminal; use qsub")
 
     def is_terminal(self, descriptor: int) -> bool:

@@ -6,6 +6,7 @@ from functools import cache
 from torsion.commands.framework.call import Call
 from torsion.commands.framework.definition import Arguments, Command, Option
 from torsion.commands.framework.threads import thread_of
+from torsion.commands.programs import Program
 from torsion.commands.torque.cluster.qmgr_session import FAILED, GREETING, MODES, QmgrSession
 from torsion.commands.torque.cluster.server_info import check_server
 from torsion.formats.torque.config_text import MAX_SITE_BYTES
@@ -44,7 +45,7 @@ async def _run_commands(call: Call, arguments: Arguments) -> int:
         await session.run("\n".join(arguments.values("-c")).encode(errors="surrogateescape"))
     elif call.is_terminal(0):
         modes = [flag for flag in MODES if flag in arguments]
-        await call.exec_module("torsion.commands.torque.cluster.qmgr_prompt", modes)
+        await call.exec_program(Program.QMGR_PROMPT, modes)
     else:
         await call.out(GREETING)
         await session.run(await call.read_stdin(MAX_SITE_BYTES + 1), "stdin")

@@ -14,6 +14,7 @@ import msgspec
 from torsion.commands.framework.call import Call
 from torsion.commands.framework.definition import Arguments, Command, Option
 from torsion.commands.framework.parser import WrongFlag, options_of
+from torsion.commands.programs import Program
 from torsion.commands.torque.jobs import caller_context
 from torsion.commands.torque.jobs.options import with_job_options
 from torsion.commands.torque.jobs.script_source import Source, load_script, site_settings
@@ -64,11 +65,11 @@ async def qsub(call: Call, arguments: Arguments) -> int:
         for warning in (*request.warnings, *submitted.warnings):
             await call.err(f"qsub: warning: {one_line(warning)}\n")
     if request.spec.interactive:
-        await call.exec_module("torsion.commands.torque.node.interactive", [submitted.id])
+        await call.exec_program(Program.INTERACTIVE_JOB, [submitted.id])
     if "-z" not in choices.last:
         await call.out(f"{submitted.id}\n")
     if choices.block:
-        await call.exec_module("torsion.commands.torque.jobs.blocking", [submitted.id])
+        await call.exec_program(Program.BLOCKING_QSUB, [submitted.id])
     return 0
 
 

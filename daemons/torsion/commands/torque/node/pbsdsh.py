@@ -10,13 +10,13 @@ from typing import NoReturn
 from torsion.commands.framework.call import Call
 from torsion.commands.framework.definition import Arguments, Command, Option
 from torsion.commands.framework.parser import WrongFlag
+from torsion.commands.programs import Program
 from torsion.commands.torque.node import launcher, remote_exec
 from torsion.model.errors import Failure, listed
 from torsion.model.units import parse_count
 from torsion.protocol.attach import Attach
 
 _LARGEST_NODE_FILE = 64 << 20
-_PROGRAM = "torsion.commands.torque.node.pbsdsh"
 
 
 def _job_variable(call: Call, name: bytes) -> str:
@@ -67,7 +67,7 @@ async def pbsdsh(call: Call, arguments: Arguments) -> NoReturn:
     settings = ",".join(arguments.values("-e")).split(",")
     modes = ["serial" if "-s" in arguments else "", "all" if "-v" in arguments else "failures"]
     modes += [",".join(setting for setting in settings if "=" in setting)]
-    await call.exec_module(_PROGRAM, [*modes, *targets, "--", *arguments.operands])
+    await call.exec_program(Program.PBSDSH, [*modes, *targets, "--", *arguments.operands])
 
 
 async def pbs_tmrsh(call: Call, arguments: Arguments) -> NoReturn:
@@ -76,7 +76,7 @@ async def pbs_tmrsh(call: Call, arguments: Arguments) -> NoReturn:
     words = [_job_variable(call, b"TORSION_NODE_HOME"), *(["-n"] if "-n" in arguments else [])]
     if user := arguments.value("-l"):
         words += ["-l", user]
-    await call.exec_module("torsion.commands.torque.node.launcher", [*words, *arguments.operands])
+    await call.exec_program(Program.LAUNCHER, [*words, *arguments.operands])
 
 
 def run_on_slots(serial: str, report: str, settings: str, *words: str) -> int:

@@ -11,6 +11,7 @@ from torsion.commands.framework.call import Call, NoAnswer
 from torsion.commands.framework.definition import Arguments, Command, Option
 from torsion.commands.framework.parser import WrongFlag
 from torsion.commands.framework.session import Session
+from torsion.commands.programs import Program
 from torsion.commands.relay import cannot_connect
 from torsion.commands.torque.node.polling import ask_if_running, job_row, poll
 from torsion.model.errors import Code, Failure, Refused
@@ -33,7 +34,7 @@ async def qpeek(call: Call, arguments: Arguments) -> NoReturn:
     except ValueError as error:
         raise Failure(str(error)) from None
     flags = [flag for flag, _ in arguments.options]
-    await call.exec_module("torsion.commands.torque.node.qpeek", [arguments.operands[0], *flags])
+    await call.exec_program(Program.QPEEK, [arguments.operands[0], *flags])
 
 
 class _Reader:
