@@ -8,6 +8,7 @@ from tests.support.server import composed, directives, job, ref
 from torsion.commands import relay
 from torsion.commands.framework.session import Ask
 from torsion.model.cluster.reservation import Reservation
+from torsion.model.cluster.tokens import digest_of
 from torsion.model.job.ranges import Ranges
 from torsion.model.job.sweeps import Sweep
 from torsion.model.job.task_definition import TaskDefinition
@@ -117,7 +118,7 @@ _BODIES = (
     task_requests.ListTasks(ref(5), 1, (), 5, 1),
     task_requests.ListSubtasks(ref(5), 1, 2, (), True, 5, (1, 1), True),
     task_requests.ListSubtasks(ref("4[]"), limit=2, cursor=(1, 2)),
-    tokens.IssueToken(tokens.digest_of("x"), tokens.TokenKind.LINK, 5.0, "label"),
+    tokens.IssueToken(digest_of("x"), tokens.TokenKind.LINK, 5.0, "label"),
     tokens.RevokeTokens("abc", "root", "head"),
     ListEdits(),
 )
