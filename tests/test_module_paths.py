@@ -24,8 +24,8 @@ EXEMPT = {
     CHECKOUT / "tests/support/releases.py",
     CHECKOUT / "daemons/torsion/commands/programs.py",
 }
-# A temporary folder's pattern, a misspelt option and a variable's method.
-NOT_MODULES = {"torsion.XXXXXXXX", "torsion.nodes", "torsion.containment"}
+# A temporary directory's pattern, a misspelt option, a variable's method and a placeholder.
+NOT_MODULES = {"torsion.XXXXXXXX", "torsion.nodes", "torsion.containment", "NAME"}
 
 _IMPORT = re.compile(r"^ *(from \S+ import|import) .*", re.MULTILINE)
 _FILE_OR_KEY = r"(?:conf|exports|j2|key|pth|service|sh|token|toml|yml)\b"
