@@ -30,7 +30,7 @@ from torsion.protocol.supervisor import AllowDelivery, KillPart, PartStatus
 RUN = run_id()
 HEALTHY = HealthChecked(spool=SPOOL)
 FULL = because("folder_full", path="/spool")
-SICK = HealthChecked(FULL, spool=SPOOL)
+FAULTY = HealthChecked(FULL, spool=SPOOL)
 UNFIT = Obit(EndKind.UNFIT, -1, because("output_unopenable", path="/home/ana/out"))
 EXITED = Obit(EndKind.EXITED, 3)
 
@@ -153,10 +153,10 @@ def test_a_failed_start_on_a_healthy_node_is_the_jobs_fault(mom):
     assert mom.state.fault is None
 
 
-def test_a_sick_node_says_so_before_it_gives_a_job_back(mom):
+def test_a_faulty_node_says_so_before_it_gives_a_job_back(mom):
     mom.order(start())
     mom.reported(obit=UNFIT)
-    heartbeat, sent = mom(SICK)
+    heartbeat, sent = mom(FAULTY)
     assert (heartbeat, sent.report.obit.kind, sent.report.obit.reason) == (
         SendHeartbeat(),
         "node_fault",
@@ -173,7 +173,7 @@ def test_a_check_that_began_before_the_failure_does_not_clear_the_node(mom):
     mom(events.Tick())
     assert mom.reported(obit=UNFIT) == []
     assert mom(HEALTHY) == [CheckHealth(thorough=True, trial=True)]
-    assert [obit.kind for obit in obits(mom(SICK))] == [EndKind.NODE_FAULT]
+    assert [obit.kind for obit in obits(mom(FAULTY))] == [EndKind.NODE_FAULT]
 
 
 def test_a_job_that_fills_the_disk_is_stopped_and_those_it_blocked_start_afterwards(mom):

@@ -1,4 +1,4 @@
-"""Sick nodes leave and return by themselves, and no user's job can make one leave."""
+"""Faulty nodes leave service and return by themselves, and no user's job can make one leave."""
 
 import os
 import subprocess

@@ -1,5 +1,7 @@
-"""pbs_mom: runs the parts of jobs that the server gives this node.
+"""pbs_mom, the daemon that runs the parts of jobs that the server gives this node.
 
-`core` decides and `daemon` does its I/O. Each part is held by a process of the `supervisor`
-package, which outlives the daemon.
+`state_machine` makes the decisions and `daemon` does their I/O. `launch` turns the server's order
+into a launch spec. Each part then runs under a supervisor, a separate process that outlives
+pbs_mom; `supervisor/main.py` shows its steps in order. `node` has the health checks and the
+hardware.
 """

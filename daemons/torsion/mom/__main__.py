@@ -1,4 +1,4 @@
-"""`python -m torsion.mom`."""
+"""The entry point of pbs_mom."""
 
 from torsion.mom.daemon import Mom
 from torsion.runtime.daemon import MOM

@@ -1,4 +1,4 @@
-"""pbs_mom's I/O: it feeds events to the core and carries out the effects."""
+"""pbs_mom's I/O: it feeds events to the state machine and carries out the effects."""
 
 import asyncio
 import os
@@ -65,7 +65,7 @@ class Mom:
         self._channel = mom_channel(settings, log)
         self._batcher = ReportBatcher(self._channel.post)
         self._spool = Spool(home)
-        self._hardware = Hardware()  # until the first check
+        self._hardware = Hardware()  # The first health check fills this in.
         self._health = HealthChecker(NodeConfig(settings.host, home), self._spool)
         self._state = MomState(self._spool.epoch())
         self._fork_client = ForkClient(settings.host, home)
@@ -86,7 +86,8 @@ class Mom:
             raise Misconfigured(
                 f"cannot take charge of {self._spool.home}: {describe(error)}"
             ) from None
-        # Each part takes a descriptor. The fork server, and so the jobs, keep the usual limit.
+        # Each part takes a descriptor here. The fork server has already started, so it and the jobs
+        # keep the usual limit.
         hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
         resource.setrlimit(resource.RLIMIT_NOFILE, (hard_limit, hard_limit))
         self._log.system(f"jobs are contained by {self._fork_client.containment}")
@@ -113,7 +114,8 @@ class Mom:
 
     async def _shut_down(self) -> None:
         if is_system_service() and _system_is_stopping():
-            # Left to run, jobs would fail as their mounts went, and be taken for finished.
+            # If jobs were left to run, they would fail as their mounts went and would be reported
+            # as finished instead of being requeued.
             await asyncio.to_thread(evict, Path(self._spool.home))
         if self._state.health:
             with suppress(RedisUnavailable, TimeoutError):
@@ -162,7 +164,7 @@ class Mom:
         try:
             self._spool.reuse_spare_record(start.launch.run.id)
             self._supervisors.spawn(launch_spec_of(self._health.node, start))
-        except Exception as error:  # whatever is wrong with one job must not stop the daemon
+        except Exception as error:  # A fault in one job must not stop pbs_mom.
             obit = Obit(EndKind.UNFIT, ExitStatus.START_FAILED, system_error(error))
             report = PartReport(start.launch.run.id, start.spool, obit=obit)
             self._handle(
@@ -194,13 +196,12 @@ class Mom:
             if not (result.fault or result.disk_fillers):
                 was_passing = not self._trial_jobs.fault
                 await self._trial_jobs.check(self._health.node, check.trial)
-                if (
-                    was_passing and self._trial_jobs.fault
-                ):  # a job may have filled the disk meanwhile
+                if was_passing and self._trial_jobs.fault:
+                    # A job may have filled the disk meanwhile, which is not the fault of the node.
                     result = await self._health.check(events.CheckHealth(), runs)
             fault = result.fault or (None if result.disk_fillers else self._trial_jobs.fault)
             result = replace(result, fault=fault, recoveries=self._trial_jobs.recoveries)
-        except (OSError, RuntimeError) as error:  # no process or thread could be started
+        except (OSError, RuntimeError) as error:  # No process or thread could be started.
             fault = because(ReasonKind.NO_SUPERVISORS, error=describe(error))
             result = events.HealthChecked(fault, spool=self._state.spool)
         if self._warnings != (warnings := self._health.node.config.warnings):
@@ -210,7 +211,7 @@ class Mom:
         self._handle(result)
 
     def _detect_hardware(self) -> None:
-        """At each check, since a GPU's driver may load late and a card may drop out."""
+        """Runs at each health check, since a GPU's driver may load late and a card may fail."""
         gpus, node = hardware.find_gpus(), self._health.node
         self._health.node = replace(node, gpu_variables=hardware.gpu_variables(gpus))
         before = self._hardware

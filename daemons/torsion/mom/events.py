@@ -1,4 +1,4 @@
-"""What goes into pbs_mom's decisions, and what comes out."""
+"""The events that go into pbs_mom's state machine, and the effects that come out of it."""
 
 from torsion.model.job.ids import RunId
 from torsion.model.job.run import Obit
@@ -9,7 +9,7 @@ from torsion.protocol.supervisor import PartStatus, SupervisorCommand
 
 
 class RecordFound(Record, frozen=True):
-    """The spool holds this part from before the daemon started."""
+    """The spool holds a run record of this part from before pbs_mom started."""
 
     run: RunId
 
@@ -19,7 +19,7 @@ class SupervisorReported(Record, frozen=True):
 
 
 class SupervisorExited(Record, frozen=True):
-    """A part's supervisor is gone. The rest is what its record says."""
+    """A part's supervisor has exited. The fields say what its run record holds."""
 
     run: RunId
     recorded: bool
@@ -27,20 +27,19 @@ class SupervisorExited(Record, frozen=True):
 
 
 class HealthChecked(Record, frozen=True):
-    """The verdict of the health check that the last Check asked for."""
+    """The result of the health check that the last CheckHealth asked for."""
 
     fault: Reason | None = None
-    disk_fillers: tuple[
-        tuple[RunId, Reason], ...
-    ] = ()  # parts that fill a disk, which is not the node's fault
-    spool: str = ""  # its id, if it can be read
+    # These parts are filling a disk, which is not the node's fault.
+    disk_fillers: tuple[tuple[RunId, Reason], ...] = ()
+    spool: str = ""  # The spool's id, which is empty if it cannot be read.
     check_at_start: bool = False
     check_at_end: bool = False
-    recoveries: int = 0  # how often the trial job has passed after it had failed
+    recoveries: int = 0  # This counts how often the trial job has passed after a failure.
 
 
 class Connected(Record, frozen=True):
-    """The line to Redis came up."""
+    """The connection to Redis has come up."""
 
 
 class HeartbeatDelivered(Record, frozen=True):
@@ -48,11 +47,11 @@ class HeartbeatDelivered(Record, frozen=True):
 
 
 class Tick(Record, frozen=True):
-    """Comes every HEARTBEAT_SECONDS."""
+    """This event comes every HEARTBEAT_SECONDS."""
 
 
 class Recheck(Record, frozen=True):
-    """Root on the node asks for every health check now."""
+    """Root on the node has asked for all health checks to run now (`momctl -C`)."""
 
 
 Event = (
@@ -70,7 +69,7 @@ Event = (
 
 class Send(Record, frozen=True):
     report: Report
-    can_wait: bool = False  # a moment, in case the part's next report makes it needless
+    can_wait: bool = False  # It may wait a moment, in case the part's next report replaces it.
 
 
 class SendHeartbeat(Record, frozen=True):
@@ -87,23 +86,23 @@ class SendToSupervisor(Record, frozen=True):
 
 
 class RecoverPart(Record, frozen=True):
-    """Clear up after a dead supervisor. Answered by another Vanished."""
+    """Clean up after a supervisor that died. Another SupervisorExited follows."""
 
     run: RunId
 
 
 class DiscardRecord(Record, frozen=True):
-    """Remove the part's record."""
+    """Remove the part's run record."""
 
     run: RunId
 
 
 class CheckHealth(Record, frozen=True):
-    """Answered by Checked."""
+    """Run the health checks. HealthChecked follows."""
 
-    thorough: bool = False  # run the site's script even if it is not yet due
-    prologue: str = ""  # the path of one that failed for a job, to be tried for no job
-    trial: bool = False  # start a job of the node's own
+    thorough: bool = False  # Run the site's health script even if it is not yet due.
+    prologue: str = ""  # Test this prologue, which has failed for a job, with a dummy job.
+    trial: bool = False  # Run a trial job.
 
 
 class KeepEpoch(Record, frozen=True):
@@ -117,7 +116,7 @@ class AnswerQuery(Record, frozen=True):
 
 
 class WriteLog(Record, frozen=True):
-    subject: str  # a job's id, or empty for the node
+    subject: str  # This is a job's id, or empty for a line about the node.
     text: str
     reason: Reason | None = None
 

@@ -1,4 +1,4 @@
-"""The daemon's end of the fork server."""
+"""pbs_mom's client of the fork server, which it starts and, if need be, restarts."""
 
 import os
 import select
@@ -21,14 +21,16 @@ _START_SECONDS = 120.0
 
 class ForkClient:
     def __init__(self, node: str, home: str) -> None:
-        self.containment = ""  # once known it is required, so that limits never weaken unseen
-        self.memory = 0  # for all jobs together
+        # Every later fork server must achieve the same containment as the first one, so that limits
+        # never weaken unnoticed.
+        self.containment = ""
+        self.memory = 0  # The memory that all jobs together may use, in bytes.
         self._arguments = node, home
         self._process: subprocess.Popen[bytes] | None = None
         self._control: socket.socket | None = None
 
     def ensure(self) -> socket.socket:
-        """Starts it unless it runs. Raises OSError."""
+        """Starts the fork server unless it is running, and returns its socket. Raises OSError."""
         if self._control and self._process and self._process.poll() is None:
             return self._control
         self.stop()
@@ -52,7 +54,7 @@ class ForkClient:
     def send(self, request: bytes, descriptors: Sequence[int]) -> None:
         try:
             socket.send_fds(self.ensure(), [request], descriptors)
-        except ConnectionError:  # it died a moment ago
+        except ConnectionError:  # The fork server died a moment ago.
             self.stop()
             socket.send_fds(self.ensure(), [request], descriptors)
 
@@ -72,10 +74,11 @@ def is_system_service() -> bool:
 
 
 def _own_scope() -> list[str]:
-    """With cgroup v2, jobs cannot live under the daemon's unit.
+    """Returns the command prefix that puts the fork server in a systemd scope, if it needs one.
 
-    A cgroup that hands out controllers may hold no process, so systemd could not start the unit
-    again while a job ran. They get a delegated scope instead, which ends with the last of them.
+    With cgroup v2, a cgroup that enables controllers for its children may hold no process. If jobs
+    were under pbs_mom's unit, systemd could not start that unit again while one ran. They get a
+    delegated scope instead, which ends with the last of them.
     """
     unified = own_cgroups().get(UNIFIED, "")
     if not (is_system_service() and os.path.exists(f"{unified}/memory.max")):

@@ -1,4 +1,4 @@
-"""Reports on their way to the server. A short job's start and end travel as one."""
+"""Delays reports that can wait, so that a short job's start and end are sent as one report."""
 
 import asyncio
 from collections.abc import Callable
@@ -13,7 +13,8 @@ _WAIT_SECONDS = 0.2
 class ReportBatcher:
     def __init__(self, post: Callable[[Report], None]) -> None:
         self._post = post
-        self._waiting: dict[RunId, tuple[float, PartReport]] = {}  # the one due first is first
+        # The reports are in the order in which they are due.
+        self._waiting: dict[RunId, tuple[float, PartReport]] = {}
         self._timer: asyncio.TimerHandle | None = None
         self._loop = asyncio.get_running_loop()
 

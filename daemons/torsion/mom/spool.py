@@ -1,4 +1,4 @@
-"""The node's folders, and the small files by which it knows itself after a restart."""
+"""The node's directories, and the files that keep its spool id and epoch across restarts."""
 
 import os
 import secrets
@@ -13,18 +13,19 @@ from torsion.mom.supervisor.run_record import DRAFT_SUFFIX, record_path
 from torsion.protocol.attach import LAUNCHER, RUNS_DIRECTORY, SOCKET_SUFFIX
 from torsion.runtime.files import write_atomically
 
-# Users may reach their own files in these, and may not add any.
+# Users may open their own files in these directories, but may not create any.
 _DIRECTORIES = ("aux", "spool", "undelivered", "mom_priv/jobs", RUNS_DIRECTORY)
-_ID = f"{RUNS_DIRECTORY}/id"  # among the records, so that it is lost whenever they are
+# The id is kept among the run records, so that it is lost whenever they are.
+_ID = f"{RUNS_DIRECTORY}/id"
 _EPOCH = f"{RUNS_DIRECTORY}/epoch"
-# Forgotten records, to be written over. Freeing and allotting blocks costs more than all the rest
-# of a record, and on a disk that is told of each freed block the daemon would wait for it.
+# Discarded run records are kept under this prefix and overwritten. Freeing and allocating blocks is
+# most of a record's cost, and on a disk mounted with `discard` pbs_mom would wait for it.
 _SPARE = f"{RUNS_DIRECTORY}/spare"
 _MAX_SPARES = 64
 
 
 def lean_python(module: str) -> list[str]:
-    """A command that runs a module's `main` from this copy of Torsion, whatever the environment."""
+    """Returns a command that runs a module's `main` from this Torsion, whatever the environment."""
     paths = [os.path.abspath(path) for path in sys.path if path and path != os.getcwd()]
     paths.append(str(Path(__file__).parents[2]))
     code = f"import sys; sys.path[:] = {paths!r}; from {module} import main; main()"
@@ -38,14 +39,14 @@ class Spool:
         self._spares = 0
 
     def identity(self) -> str:
-        """Empty if the node has none yet, or has lost it."""
+        """Returns the spool's id, or an empty string if the node has none yet or has lost it."""
         try:
             return Path(self.home, _ID).read_text(encoding="ascii").strip()
         except (OSError, UnicodeError):
             return ""
 
     def prepare(self) -> None:
-        """Makes whatever is missing. Raises OSError."""
+        """Creates the directories and files that are missing. Raises OSError."""
         for name in _DIRECTORIES:
             directory = Path(self.home, name)
             if not (self._prepared and directory.is_dir()):
@@ -71,7 +72,7 @@ class Spool:
             self._replace(_EPOCH, str(epoch), 0o644)
 
     def runs(self) -> list[RunId]:
-        """Every part with a record, a draft of one or a socket."""
+        """Returns every part that has a run record, a draft of one or a socket."""
         try:
             names = os.listdir(f"{self.home}/{RUNS_DIRECTORY}")
         except (FileNotFoundError, NotADirectoryError):
@@ -85,14 +86,17 @@ class Spool:
         )
 
     def reuse_spare_record(self, run: RunId) -> None:
-        """As the draft of this part's record."""
+        """Renames a spare record, if there is one, to be the draft of this part's run record."""
         if self._spares:
             self._spares -= 1
             with suppress(OSError):
                 os.rename(self._spare(), record_path(self.home, run) + DRAFT_SUFFIX)
 
     def discard(self, run: RunId, reusable: bool = False) -> None:
-        """A record is not reusable while its supervisor may still write to it."""
+        """Removes a part's files.
+
+        Its record is not `reusable` while a supervisor may write to it.
+        """
         path = record_path(self.home, run)
         names = [path + DRAFT_SUFFIX, path, path + SOCKET_SUFFIX, path + PID_FILE_SUFFIX]
         if reusable and self._spares < _MAX_SPARES:

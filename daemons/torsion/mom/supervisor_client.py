@@ -1,4 +1,4 @@
-"""The daemon's connections to supervisors. One that closes is how it learns that one has gone."""
+"""pbs_mom's connections to its supervisors. When one closes, that supervisor has exited."""
 
 import asyncio
 import os
@@ -47,7 +47,7 @@ def _socket_path(home: str, run: RunId) -> str:
 
 
 def _connect(home: str, run: RunId) -> socket.socket | None:
-    """None if no supervisor holds the part's socket."""
+    """Returns None if no supervisor listens on the part's socket."""
     connection = _packet_socket()
     try:
         with short_address(_socket_path(home, run)) as address:
@@ -59,7 +59,8 @@ def _connect(home: str, run: RunId) -> socket.socket | None:
 
 
 def _send(connection: socket.socket, command: SupervisorCommand) -> None:
-    with suppress(OSError):  # orders that matter are repeated, and a death is seen on reading
+    # The server repeats the orders that matter, and the reader notices a supervisor's exit.
+    with suppress(OSError):
         connection.send(msgspec.msgpack.encode(command))
 
 
@@ -77,13 +78,14 @@ class SupervisorClient:
         self._on_exited = on_exited
         self._loop = asyncio.get_running_loop()
         self._connections: dict[RunId, socket.socket] = {}
-        self._pid_files: dict[RunId, pids.PidFile] = {}  # kept for supervisors that keep none
+        # pbs_mom keeps these pid files for supervisors of an earlier release, which keep none.
+        self._pid_files: dict[RunId, pids.PidFile] = {}
 
     def spawn(self, spec: LaunchSpec) -> None:
-        """Raises OSError, and then nothing was started.
+        """Starts a supervisor. If it raises OSError, nothing was started.
 
-        The socket listens before its supervisor exists. So even if the daemon dies just now, the
-        next one can tell a part that is on its way from one that will never start.
+        The socket listens before its supervisor exists. So even if pbs_mom dies just now, the next
+        one can tell a part that is about to start from one that never will.
         """
         connection = _packet_socket()
         try:
@@ -113,7 +115,7 @@ class SupervisorClient:
             ):
                 self._pid_files[run] = pids.PidFile(path)
         elif _ended_before_boot(run_record.read(run_record.record_path(self._home, run))):
-            self.recover(run)  # a power cut may have brought back the files that it had removed
+            self.recover(run)  # A power cut may have brought back the files that it had removed.
         else:
             self._report_exit(run)
 
@@ -150,10 +152,12 @@ class SupervisorClient:
     def _on_readable(self, run: RunId, connection: socket.socket) -> None:
         try:
             data = connection.recv(LARGEST_PACKET)
-        except (BlockingIOError, ConnectionResetError):  # its last words may still be queued
+        # The supervisor's last messages may still be queued.
+        except (BlockingIOError, ConnectionResetError):
             return
         if data:
-            with suppress(msgspec.ValidationError):  # from a later version
+            # A supervisor of a later release may send messages that are unknown here.
+            with suppress(msgspec.ValidationError):
                 message = _MESSAGE.decode(data)
                 if run in self._pid_files and isinstance(message, PartStatus):
                     _list_processes(self._pid_files[run], message.report.session)
@@ -169,7 +173,7 @@ class SupervisorClient:
 
 
 def _lists_no_processes(recorded: run_record.RecordContents | None) -> bool:
-    """True of a part with no cgroup whose supervisor is of an earlier release."""
+    """Whether the part has no cgroup and its supervisor is of a release that keeps no pid file."""
     record = recorded.record if recorded else None
     return record is not None and not (record.cgroups or record.supervisor)
 
@@ -206,7 +210,7 @@ def kill_leftovers(home: Path) -> None:
     for run in Spool(str(home)).runs():
         recorded = run_record.read(path := run_record.record_path(str(home), run))
         if recorded and (record := recorded.record) and not recorded.final_obit:
-            # A process that has taken the supervisor's pid has started after the part did.
+            # A process that has reused the supervisor's pid must have started after the part did.
             holders = filter(None, [pids.identify(record.supervisor)])
             supervisor = [each for each in holders if each.started <= record.began]
             kill_part_processes(loop, path, record, supervisor)

@@ -1,30 +1,31 @@
-"""How a process joins a running job: what it says on the socket of that job's part on a node.
+"""The messages by which pbsdsh, pbs_tmrsh and `qsub -I` start a process inside a running job.
 
-The kernel names the caller, who must own the job. Each packet holds one message.
+They go to the socket of the job's supervisor on that node. The kernel identifies the caller, who
+must own the job. Each packet holds one message.
 """
 
 from torsion.model.job.spec import Environment
 from torsion.model.record import Message
 
-RUNS_DIRECTORY = "mom_priv/runs"  # under a node's home
+RUNS_DIRECTORY = "mom_priv/runs"  # This is relative to a node's home directory.
 SOCKET_SUFFIX = ".sock"
-LAUNCHER = "aux/launcher"  # under a node's home: the program that sends a Join
+LAUNCHER = "aux/launcher"  # This program, under a node's home, sends an Attach for MPI.
 LARGEST_PACKET = 200_000
 
 
 class Attach(Message, frozen=True, tag="Join"):
     """Start a process inside the job. Its stdin, stdout and stderr come with the packet."""
 
-    argv: tuple[bytes, ...] = ()  # none for a login shell
-    by_shell: bool = False  # join the words and give them to the user's shell, as rsh does
+    argv: tuple[bytes, ...] = ()  # It is empty for a login shell.
+    by_shell: bool = False  # Join the words and give them to the user's shell, as rsh does.
     variables: Environment = {}
-    slot: int = 0  # PBS_VNODENUM
-    terminal: bool = False  # stdin is a fresh terminal, which the process is to control
-    leads: bool = False  # this is the interactive job itself, which ends when the caller goes
+    slot: int = 0  # This becomes PBS_VNODENUM.
+    terminal: bool = False  # stdin is a new terminal, to become the controlling terminal.
+    leads: bool = False  # This is the interactive job itself, which ends when the caller goes.
 
 
 class AttachResult(Message, frozen=True, tag="Left"):
-    """The only answer: the process has ended, or never began."""
+    """The only reply, which is sent when the process has ended or could not start."""
 
-    status: int  # as a shell would give it
+    status: int  # This is the exit status as a shell would give it.
     trouble: str = ""

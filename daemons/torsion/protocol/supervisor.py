@@ -1,6 +1,6 @@
-"""What pbs_mom and a supervisor say to each other.
+"""The messages between pbs_mom and a supervisor.
 
-A supervisor may be older than the daemon that adopts it, so the rules of `Record` apply.
+A supervisor may be older than the pbs_mom that adopts it, so the rules of `Record` apply.
 """
 
 from msgspec import field
@@ -12,19 +12,19 @@ from torsion.model.record import Message, Record
 from torsion.protocol.client.node_queries import Peek, Peeked
 from torsion.protocol.mom import PartReport
 
-START = b"start"  # asks the fork server for a supervisor
+START = b"start"  # This request asks the fork server for a supervisor.
 
 
 class ForkServerReady(Record, frozen=True):
-    """The fork server's first word."""
+    """The fork server's first message."""
 
     containment: str = ""
-    memory: int = 0  # for all jobs together
-    error: str = ""  # why it ends at once
+    memory: int = 0  # The memory that all jobs together may use, in bytes.
+    error: str = ""  # If this is set, the fork server could not start and exits.
 
 
 class RunLimits(Record, frozen=True):
-    """Of the whole job, in seconds and bytes; 0 for none."""
+    """The limits of the whole job, in seconds and bytes. 0 means that there is no limit."""
 
     walltime: int = 0
     cput: int = 0
@@ -33,11 +33,12 @@ class RunLimits(Record, frozen=True):
 
 
 class FileLocation(Record, frozen=True):
-    """A file on some host, whose path may still hold the job's variables."""
+    """A file on some host. Its path may still hold the job's environment variables."""
 
     host: str
     path: str
-    mounts: tuple[tuple[str, str], ...] = ()  # that host's folders, and where this node sees them
+    # Each pair is a directory on that host and the path at which this node mounts it.
+    mounts: tuple[tuple[str, str], ...] = ()
 
 
 class StagedFile(Record, frozen=True):
@@ -46,38 +47,38 @@ class StagedFile(Record, frozen=True):
 
 
 class Hooks(Record, frozen=True):
-    """Paths of the scripts around a job. Those of the site may be absent."""
+    """The paths of a job's prologues or of its epilogues. The site's scripts need not exist."""
 
     root: tuple[str, ...] = ()
     user: tuple[str, ...] = ()
-    own: str = ""  # the job's, from `-l prologue=`
-    chosen: str = ""  # the one of `root` that `qsub -T` names
+    own: str = ""  # This is the job's own script, from `-l prologue=`.
+    chosen: str = ""  # This is the script in `root` that `qsub -T` names.
 
 
 class LaunchSpec(Record, frozen=True):
-    """A Start order, worked out for this node."""
+    """All that a supervisor needs to run one part: a StartRun order, worked out for this node."""
 
     run: RunId
     spool: str
     home: str
     job_id: str
-    stem: str  # the name of its files on the node
-    first: bool  # the script runs here
+    stem: str  # The base name of the part's files on the node.
+    first: bool  # Whether this is the first part (the mother superior), which runs the script.
     user: str
     uid: int
-    group: str  # empty for the account's own
-    variables: Environment  # the site's, then the user's
-    imposed: Environment  # the node's, which win
-    files: dict[str, bytes]  # written before the start, by path; only the owner may read them
+    group: str  # It is empty for the account's primary group.
+    variables: Environment  # The site's environment variables, overridden by the user's.
+    imposed: Environment  # The node's environment variables, which override all others.
+    files: dict[str, bytes]  # The script and the node files, by path, to write before the start.
     resources: dict[str, str]
     limits: RunLimits
-    ignored: tuple[str, ...]  # limits that the site does not enforce
-    memory: int  # this part's share of the limit
-    share: float  # this part's fraction of the job's slots
-    cores: int  # how many to pin it to; 0 for no pinning
+    ignored: tuple[str, ...]  # The names of the limits that the site does not enforce.
+    memory: int  # This part's share of the memory limit, in bytes.
+    share: float  # This part's fraction of the job's slots.
+    cores: int  # The number of cores to pin the part to, or 0 for no pinning.
     cores_file: str
     kill_delay: int
-    tmpdir: str  # the same on each node, unless that name is taken
+    tmpdir: str  # It is the same on each node, unless that name is taken.
     script: str = ""
     arguments: str = ""
     command: tuple[str, ...] = ()
@@ -91,7 +92,7 @@ class LaunchSpec(Record, frozen=True):
     output_umask: int = 0o077
     nice: int = 0
     rlimits: tuple[tuple[int, int], ...] = ()
-    streams: tuple[FileLocation, ...] = ()  # stdout and stderr, or one for both
+    streams: tuple[FileLocation, ...] = ()  # These are stdout and stderr, or one file for both.
     stage_in: tuple[StagedFile, ...] = ()
     stage_out: tuple[StagedFile, ...] = ()
     copier: tuple[str, ...] = ()
@@ -101,23 +102,23 @@ class LaunchSpec(Record, frozen=True):
     job_name: str = ""
     queue: str = ""
     account: str = ""
-    is_task: bool = False  # of a composed job
+    is_task: bool = False  # Whether this is a task with its own definition, not a script.
     stdin: str = ""
-    kept_bytes: int = 0  # of a stream whose path is empty
+    kept_bytes: int = 0  # How much is kept of a stream whose path is empty.
     slots: tuple[int, ...] = ()
     gpus: tuple[int, ...] = ()
-    is_trial: bool = False  # the node's own job, which tests that jobs can start
+    is_trial: bool = False  # Whether this is the node's trial job.
 
 
 class WatchPart(Message, frozen=True, tag="Watch"):
-    """The daemon's first word on a connection. The supervisor then keeps it told."""
+    """pbs_mom's first message on a connection. It subscribes to the part's status."""
 
 
 class KillPart(Message, frozen=True, tag="Stop"):
     grace: int
     stale: bool = False
-    reason: Reason | None = None  # if the node, not the server, wants it ended
-    cause: Reason | None = None  # as in Halt
+    reason: Reason | None = None  # This is set if pbs_mom, not the server, wants the part ended.
+    cause: Reason | None = None  # This is KillRun.cause: the run has failed on another node.
 
 
 class EvictPart(Message, frozen=True, tag="Evict"):
@@ -149,7 +150,7 @@ class AllowDelivery(Message, frozen=True, tag="Release"):
 
 
 class AckPartEnd(Message, frozen=True, tag="Dismiss"):
-    """The server has the end, so a supervisor that could not record it may go."""
+    """The server has the obit, so a supervisor that could not record it may exit."""
 
 
 SupervisorCommand = (
@@ -169,9 +170,9 @@ class PartStatus(Message, frozen=True, tag="Status"):
     report: PartReport
     job_id: str = ""
     wants_to_deliver: bool = field(default=False, name="awaits_release")
-    # Of a start that failed:
-    failed_prologue: str = ""  # the path of the site's script, if that was the cause
-    system_error: bool = False  # the cause may lie outside the job, and may have passed
+    # These two fields describe a start that failed.
+    failed_prologue: str = ""  # The path of the site's prologue, if that was the cause.
+    system_error: bool = False  # The cause may lie outside the job, and may have passed.
 
 
 class PeekReply(Message, frozen=True, tag="Excerpt"):
@@ -181,7 +182,7 @@ class PeekReply(Message, frozen=True, tag="Excerpt"):
 
 
 class LogMessage(Message, frozen=True, tag="Remark"):
-    """For the daemon's log."""
+    """A line for pbs_mom's log."""
 
     text: str
 

@@ -1,4 +1,4 @@
-"""The variables that the node gives a job: Torque's, PBS Pro's, and those that steer MPI."""
+"""The environment variables that the node gives a job: Torque's, PBS Pro's and MPI's."""
 
 import os
 
@@ -10,13 +10,14 @@ from torsion.protocol.attach import LAUNCHER
 from torsion.protocol.mom import Launch
 
 _DEFAULT_PATH = b"/usr/local/bin:/usr/bin:/bin"
-# A job that submits another with -V passes these on, and they are not true of the new one.
+# A job that submits another with -V passes these on, but they are wrong for the new job.
 _NOT_INHERITED = (
     b"PBS_ARRAYID", b"PBS_ARRAY_ID", b"PBS_ARRAY_INDEX", b"PBS_WALLTIME", b"PBS_O_INITDIR",
     b"TORSION_LOCAL_NODES", b"OMPI_MCA_orte_set_default_slots",
 )  # fmt: skip
 _MPI_DEFAULTS = {
-    # The launcher passes variables on. MPICH would put the first node's GPUs over each node's own.
+    # Our launcher passes the environment on. If MPICH did too, the first node's GPU list would
+    # replace each node's own.
     b"HYDRA_ENV": b"none",
     # Open MPI would pin every job on a node from the same core up.
     b"OMPI_MCA_hwloc_base_binding_policy": b"none",
@@ -42,7 +43,10 @@ def is_one_rank(run: Run) -> bool:
 
 
 def imposed(node: NodeConfig, launch: Launch, part: Part, aux: str) -> Environment:
-    """`aux` is the path of the node file, after which the other lists are named."""
+    """Returns the variables that the user cannot override.
+
+    `aux` is the path of the node file. The GPU file and MPI's host file are named after it.
+    """
     run, spec = launch.run, launch.spec
     variables = {
         "PBS_JOBID": launch.job_id,
@@ -70,7 +74,7 @@ def imposed(node: NodeConfig, launch: Launch, part: Part, aux: str) -> Environme
         **dict.fromkeys(node.gpu_variables, ",".join(map(str, part.gpus))),
         **_launchers(f"{node.home}/{LAUNCHER}", f"{aux}mpi"),
     }
-    if is_one_rank(run):  # as most short jobs are, which are thus spared a file
+    if is_one_rank(run):  # Most short jobs have one rank, and this saves them a file.
         variables |= {"OMPI_MCA_orte_default_hostfile": aux, "OMPI_MCA_orte_set_default_slots": 1}
     if not spec.interactive:
         variables["ENVIRONMENT"] = "BATCH"
@@ -94,15 +98,15 @@ def imposed(node: NodeConfig, launch: Launch, part: Part, aux: str) -> Environme
 
 def _launchers(launcher: str, hostfile: str) -> dict[str, str]:
     return {
-        # Open MPI up to 4. One that was built for Torque would look for its task manager.
+        # These are for Open MPI up to 4. A build for Torque would look for its TM interface.
         "OMPI_MCA_plm": "rsh",
         "OMPI_MCA_ras": "^tm",
         "OMPI_MCA_plm_rsh_agent": launcher,
         "OMPI_MCA_orte_default_hostfile": hostfile,
-        # Open MPI 5, which reads PBS_NODEFILE itself.
+        # These are for Open MPI 5, which reads PBS_NODEFILE itself.
         "PRTE_MCA_plm": "ssh",
         "PRTE_MCA_plm_ssh_agent": launcher,
-        # MPICH and Intel MPI, which do too.
+        # These are for MPICH and Intel MPI, which also read PBS_NODEFILE.
         "HYDRA_LAUNCHER": "rsh",
         "HYDRA_LAUNCHER_EXEC": launcher,
         "I_MPI_HYDRA_BOOTSTRAP": "rsh",

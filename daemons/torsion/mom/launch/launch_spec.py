@@ -1,4 +1,4 @@
-"""Turning a Start order into all that a supervisor needs. No I/O happens here."""
+"""Builds a supervisor's launch spec from the server's StartRun order. It does no I/O."""
 
 import os
 import re
@@ -81,16 +81,16 @@ def launch_spec_of(node: NodeConfig, start: StartRun) -> LaunchSpec:
 
 
 def _stem(launch: Launch) -> str:
-    """The job's id, without the brackets that a shell would take for a pattern."""
+    """Returns the base name of a run's files: the job's id, without a shell's pattern brackets."""
     run = launch.run.id
     stem = re.sub(r"[^\w.-]", "_", launch.job_id.replace("[", "-").replace("]", ""))
     return stem if (run.task, run.attempt) == (1, 1) else f"{stem}.{run.task}.{run.attempt}"
 
 
 def _tmpdir(directory: str, stem: str, started_at: float) -> str:
-    """In the system's folder the jobs of several clusters may meet, so the id is not enough."""
-    mark = int(started_at * 1000) % 0x10000
-    return f"{directory}/{stem}" if directory else f"{SYSTEM_TMP}/pbs.{stem}.{mark:04x}"
+    """Jobs of several clusters may share /var/tmp, so there the name includes the start time."""
+    suffix = int(started_at * 1000) % 0x10000
+    return f"{directory}/{stem}" if directory else f"{SYSTEM_TMP}/pbs.{stem}.{suffix:04x}"
 
 
 def _host_files(node: NodeConfig, launch: Launch, aux: str) -> dict[str, bytes]:
@@ -100,7 +100,7 @@ def _host_files(node: NodeConfig, launch: Launch, aux: str) -> dict[str, bytes]:
         f"{aux}gpu": (f"{part.node}-gpu{gpu}\n" for part in parts for gpu in part.gpus),
     }
     if not job_environment.is_one_rank(launch.run):
-        # Open MPI gives a host that is listed once all of its cores, so it gets counts instead.
+        # Open MPI gives all of its cores to a host that is listed once, so it gets explicit counts.
         lists[f"{aux}mpi"] = (f"{part.node}{suffix} slots={part.ranks}\n" for part in parts)
     return {path: text.encode() for path, lines in lists.items() if (text := "".join(lines))}
 
@@ -129,7 +129,7 @@ def _location(node: NodeConfig, text: str) -> FileLocation:
     mounts = [
         (rule.there, rule.here)
         for rule in node.config.usecp
-        # The inventory may know by its short name a host that the rule names by its domain.
+        # The rule may name a host with its domain, while the inventory uses its short name.
         if any(fnmatchcase(name, rule.hosts) for name in names)
         or ("." not in host and fnmatchcase(names[0], short_name(rule.hosts)))
     ]
@@ -153,7 +153,8 @@ def _hooks(node: NodeConfig, launch: Launch, kind: str, first: bool) -> Hooks:
     base, spec = f"{node.home}/mom_priv/{kind}", launch.spec
     if not first:
         return Hooks((f"{base}.parallel",), (f"{base}.user.parallel",))
-    # A user's choice adds to the site's script. It never replaces it or names a script of a user.
+    # The script that `qsub -T` names runs as root, in addition to the site's prologue. The name
+    # must not be able to select any other file.
     name = spec.prologue_name
     allowed = re.fullmatch(r"[\w-]+", name) and name not in ("user", "parallel")
     chosen = f"{base}.{name}" if allowed else ""

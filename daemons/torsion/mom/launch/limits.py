@@ -1,4 +1,4 @@
-"""A job's limits, in the forms that its supervisor and the kernel take."""
+"""Converts a job's limits into the forms that its supervisor and the kernel take."""
 
 import resource
 
@@ -9,7 +9,7 @@ from torsion.protocol.supervisor import RunLimits
 
 
 def limits_of(resources: Resources) -> RunLimits:
-    """It starts from the text, which is all that an order to modify a run carries."""
+    """Parses the resources' text, since that is all that a ModifyRun order carries."""
     limits = parse_limits(resources)
     walltime = limit(resources, "walltime")
     return RunLimits(walltime, limits.cpu_time, limits.memory, limits.virtual_memory)

@@ -1,4 +1,4 @@
-"""What a task of a composed job changes in a supervisor's plan."""
+"""Adapts a launch spec to a task that has its own definition, as in a multi-task job."""
 
 import os
 
@@ -15,7 +15,8 @@ from torsion.mom.node.node_config import NodeConfig
 from torsion.protocol.mom import Launch
 from torsion.protocol.supervisor import FileLocation, LaunchSpec
 
-_BASH = "/bin/bash", "--norc"  # it would read ~/.bashrc if the variables told of an ssh session
+# Without --norc, bash reads ~/.bashrc if the environment suggests an ssh session.
+_BASH = "/bin/bash", "--norc"
 
 
 def with_definition(
@@ -25,8 +26,8 @@ def with_definition(
     definition: TaskDefinition,
     environment: Environment,
 ) -> LaunchSpec:
-    sub = launch.run.id.member - launch.task.members.first + 1
-    definition = definition.of_subtask(sub)
+    subtask = launch.run.id.member - launch.task.members.first + 1
+    definition = definition.of_subtask(subtask)
     workdir = _under(launch.spec.init_dir, definition.workdir)
     own = {name.encode(): value.encode() for name, value in definition.environment.items()}
     inherited = job_environment.inherited(node, environment | {k: v for k, v in own.items() if v})
@@ -45,19 +46,24 @@ def with_definition(
         streams=locations if launch_spec.first else (),
         kept_bytes=KEPT_COMMAND_OUTPUT_BYTES if launch.task.nodes else KEPT_OUTPUT_BYTES,
         variables={k: v for k, v in inherited.items() if own.get(k) != b"" or k == b"PATH"},
-        imposed=launch_spec.imposed | _ccp_variables(launch_spec, node, launch, definition, sub),
+        imposed=launch_spec.imposed
+        | _ccp_variables(launch_spec, node, launch, definition, subtask),
     )
 
 
 def _under(directory: str, path: str) -> str:
-    """What is still relative starts from the home directory, which only the supervisor knows."""
+    """A result that is relative starts from the home directory, which only the supervisor knows."""
     if path == "~" or path.startswith("~/"):
         return path[1:].lstrip("/")
     return os.path.join(directory, path) if path else directory
 
 
 def _ccp_variables(
-    launch_spec: LaunchSpec, node: NodeConfig, launch: Launch, definition: TaskDefinition, sub: int
+    launch_spec: LaunchSpec,
+    node: NodeConfig,
+    launch: Launch,
+    definition: TaskDefinition,
+    subtask: int,
 ) -> Environment:
     run = launch.run
     nodes = " ".join([str(len(run.parts)), *(f"{p.node} {len(p.slots)}" for p in run.parts)])
@@ -66,7 +72,7 @@ def _ccp_variables(
         "JOBID": run.id.job,
         "JOBNAME": launch.spec.name,
         "TASKID": run.id.task,
-        "TASKINSTANCEID": sub if definition.sweep else 0,
+        "TASKINSTANCEID": subtask if definition.sweep else 0,
         "NUMCPUS": run.slots,
         "COREIDS": " ".join(map(str, slots)),
         "NODES": nodes,

@@ -1,4 +1,4 @@
-"""The built-in health checks. Each may block, and returns why the node is sick, if it is."""
+"""The built-in health checks. Each may block, and returns the node's fault or None."""
 
 import os
 import pwd
@@ -15,12 +15,12 @@ from torsion.mom.supervisor.processes.hooks import ROOT_PATH, why_untrusted
 
 _MIN_INODES = 64
 _LONGEST_MESSAGE = 300
-_TRIAL_JOB = ("0.health-check", "nobody", "nogroup", "health-check", "", "", "", "")
+_DUMMY_JOB_ARGUMENTS = ("0.health-check", "nobody", "nogroup", "health-check", "", "", "", "")
 
 
 def lacks_space(path: str, space: os.statvfs_result, needed: int) -> Reason | None:
     if (free := space.f_bavail * space.f_frsize) < needed:
-        # Rounded, so that the note does not change with every block.
+        # The figure is rounded, so that the node's note does not change with every block.
         return because(
             ReasonKind.FOLDER_FULL, path=path, free_bytes=free >> 20 << 20, needed_bytes=needed
         )
@@ -42,11 +42,11 @@ def check_space(path: str, needed: int) -> Reason | None:
 
 def check_shared(path: str) -> Reason | None:
     try:
-        # statvfs asks a file server anew, where a listing may come from the cache.
+        # statvfs always asks the file server, whereas a listing may come from the cache.
         os.statvfs(f"{path}/.")
     except FileNotFoundError:
         return because(ReasonKind.NOT_MOUNTED, path=path)
-    except PermissionError:  # root may be squashed there
+    except PermissionError:  # An NFS server may squash root.
         pass
     except OSError as error:
         return because(ReasonKind.SHARED_FOLDER_FAILED, path=path, error=error.strerror or "")
@@ -79,10 +79,10 @@ def check_script(path: str, seconds: float) -> Reason | None:
 
 
 def check_prologue(path: str, seconds: float) -> Reason | None:
-    """Tries it with nothing that a user chose. Status 1 is its verdict on a job, not a failure."""
+    """Runs the prologue for a dummy job. Exit status 1 rejects only that job, so it passes."""
     if not os.path.exists(path):
         return None
-    code, output = _run_script(path, _TRIAL_JOB, seconds)
+    code, output = _run_script(path, _DUMMY_JOB_ARGUMENTS, seconds)
     if code in (0, 1):
         return None
     error = output if code is None else f"exit status {code}"
@@ -90,11 +90,11 @@ def check_prologue(path: str, seconds: float) -> Reason | None:
 
 
 def _run_script(path: str, arguments: Sequence[str], seconds: float) -> tuple[int | None, str]:
-    """Its exit code and output, or None and why there is none."""
+    """Returns the script's exit code and output, or None and the reason why it has no exit code."""
     if error := why_untrusted(path, os.geteuid()):
         return None, f"it cannot be run: {error}"
     try:
-        with open(os.memfd_create("said"), "rb") as output:
+        with open(os.memfd_create("output"), "rb") as output:
             script = subprocess.Popen(
                 [path, *arguments],
                 env={b"PATH": ROOT_PATH},

@@ -1,4 +1,4 @@
-"""What `momctl -d` shows, and the socket on which root on the node asks for it."""
+"""Builds the output of `momctl -d`, and serves it to root on a socket on the node."""
 
 import asyncio
 import os
@@ -37,8 +37,8 @@ async def answer_on_node(home: str, log: Log, answer: Callable[[Diagnose], Diagn
                 os.unlink(path)
             with short_address(path) as address:
                 listener.bind(address)
-            os.chmod(path, 0o600)  # nobody can connect before it listens
-        except OSError as error:  # on a full disk, pbs_mom must still run and say so
+            os.chmod(path, 0o600)  # Nobody can connect before this, since it is not yet listening.
+        except OSError as error:  # On a full disk, pbs_mom must still run and report the fault.
             log.error(f"cannot make {path} ({error.strerror}), so momctl needs the server")
             return
         async with await asyncio.start_unix_server(serve_connection, sock=listener) as server:
@@ -48,7 +48,7 @@ async def answer_on_node(home: str, log: Log, answer: Callable[[Diagnose], Diagn
 def diagnose(
     node: NodeConfig, state: MomState, hardware: Hardware, facts: dict[str, str], level: int
 ) -> Iterator[str]:
-    """`facts` are what only the running daemon knows."""
+    """Yields the lines of the report. `facts` are the rows that only `Mom` can supply."""
     config, private = node.config, f"{node.home}/mom_priv"
     rows = {
         "HomeDirectory": private,

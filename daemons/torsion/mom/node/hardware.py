@@ -1,4 +1,4 @@
-"""What the node has and how busy it is, from the kernel's files alone."""
+"""Detects the node's hardware and load, from the kernel's files alone."""
 
 import os
 from contextlib import suppress
@@ -10,12 +10,12 @@ from torsion.model.cluster.node import Hardware
 from torsion.mom.supervisor import kernel
 
 _NVIDIA, _AMD = "0x10de", "0x1002"
-_GPU_CLASSES = ("0x03", "0x12")  # display controllers and processing accelerators
+_GPU_CLASSES = ("0x03", "0x12")  # These PCI classes are display controllers and accelerators.
 _VARIABLES = {_NVIDIA: "CUDA_VISIBLE_DEVICES", _AMD: "ROCR_VISIBLE_DEVICES"}
 
 
 def find_gpus(root: Path = Path("/")) -> list[str]:
-    """The vendor of each GPU that has a driver to compute with."""
+    """Returns the PCI vendor of each GPU that has a compute driver."""
     vendors = []
     for device in sorted(root.glob("sys/bus/pci/devices/*")):
         with suppress(OSError):
@@ -28,7 +28,7 @@ def find_gpus(root: Path = Path("/")) -> list[str]:
 
 
 def gpu_variables(vendors: list[str]) -> tuple[str, ...]:
-    """ROCm would apply CUDA's variable on top of its own, so a node sets only what it needs."""
+    """ROCm would apply CUDA's variable on top of its own, so only those needed are set."""
     return tuple(sorted({_VARIABLES[vendor] for vendor in vendors or [_NVIDIA]}))
 
 
@@ -40,7 +40,7 @@ def detect(gpus: list[str], memory: int, config: MomConfig) -> Hardware:
 
 
 def status(hardware: Hardware) -> dict[str, str]:
-    """In Torque's names."""
+    """Returns the node's load and memory, under the names that Torque's pbsnodes shows."""
     meminfo = kernel.read("/proc/meminfo")
 
     def kilobytes(*names: bytes) -> str:

@@ -1,4 +1,4 @@
-"""Running the health checks, each in a thread, so that one that hangs holds up nothing else."""
+"""Runs the health checks, each in a thread, so that one that hangs delays nothing else."""
 
 import asyncio
 import os
@@ -28,22 +28,23 @@ from torsion.protocol.attach import RUNS_DIRECTORY
 
 ANSWER_SECONDS = 10.0
 SCRIPT_SECONDS = 60.0
-_TRIAL_PAUSE = 20.0  # between trials of a prologue that no job has asked for
+_PROLOGUE_PAUSE_SECONDS = 20.0  # The time between tests of a prologue that has failed.
 Parsed = TypeVar("Parsed")
 Probe = Callable[[], Reason | None]
 
 
 class HealthChecker:
-    """Also keeps `site` current with the configuration files."""
+    """Each check also reloads the configuration files into `node`."""
 
     def __init__(self, node: NodeConfig, spool: Spool) -> None:
         self.node = node
-        self.message: Reason | None = None  # from a site's script that may not take the node out
+        # This is the health script's error, which is shown even if `$down_on_error` is off.
+        self.message: Reason | None = None
         self._spool = spool
         self._identity = ""
         self._running: dict[str, Future[Reason | None]] = {}
         self._last_results: dict[str, tuple[float, Reason | None]] = {}
-        self._disks: dict[int, DiskWatch] = {}  # by device
+        self._disks: dict[int, DiskWatch] = {}  # The key is the device number.
         self._disk_fillers: dict[RunId, Reason] = {}
 
     async def check(self, check: CheckHealth, runs: Sequence[RunId]) -> HealthChecked:
@@ -62,7 +63,7 @@ class HealthChecker:
             },
         }
         found = await asyncio.gather(*(self._probe(*probe) for probe in probes.items()))
-        # A full disk explains a failure to prepare the spool better than that failure does.
+        # If the disk is full, that is a better reason than the failure to prepare the spool.
         fault = next(filter(None, found), None) or fault
         times = config.node_check_interval
         self.message = None
@@ -74,7 +75,9 @@ class HealthChecker:
             fault = fault or (self.message if config.down_on_error else None)
         if (path := check.prologue) and not fault:
             probe = partial(checks.check_prologue, path, config.prologalarm)
-            fault = await self._probe_if_due(path, probe, config.prologalarm, _TRIAL_PAUSE, check)
+            fault = await self._probe_if_due(
+                path, probe, config.prologalarm, _PROLOGUE_PAUSE_SECONDS, check
+            )
         scripted = bool(config.node_check_script)
         return HealthChecked(
             fault=fault,
@@ -130,7 +133,11 @@ class HealthChecker:
         return reason
 
     async def _probe(self, subject: str, probe: Probe, seconds: float = 0.0) -> Reason | None:
-        """A thread that hangs is not joined by another, and never keeps the daemon from exiting."""
+        """Runs one check in a thread.
+
+        While a check hangs, no second thread is started for it, and it never keeps pbs_mom from
+        exiting.
+        """
         if subject not in self._running or self._running[subject].done():
             result = self._running[subject] = Future()
             threading.Thread(target=_run_probe, args=(result, probe), daemon=True).start()

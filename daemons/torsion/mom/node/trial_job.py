@@ -1,7 +1,7 @@
-"""The trial job: a job of the node's own, which finds the faults that no check knows of.
+"""The trial job, which pbs_mom runs to find the faults that no health check looks for.
 
-It takes the path of every job, with nothing that a user chose. So if it fails, the node is at
-fault. A new fork server, with new cgroups, is the one remedy that the node has.
+It is started as every job is, but with nothing that a user chose. So if it fails, the node is at
+fault. The one repair that pbs_mom can try is a new fork server with new cgroups.
 """
 
 import asyncio
@@ -70,7 +70,8 @@ class TrialJobRunner:
             spool.home, fork_client, self._on_message, self._on_exited
         )
         self._numbers = count(1)
-        self._results: dict[RunId, asyncio.Future[str]] = {}  # of those whose supervisor lives
+        # This has the trial jobs whose supervisors are still running.
+        self._results: dict[RunId, asyncio.Future[str]] = {}
         self._last_log_line = ""
         self._has_passed = False
         self._repaired_at = -inf
@@ -88,7 +89,8 @@ class TrialJobRunner:
                 self._log(f"a trial job failed, so the fork server is started again: {cause}")
             self._repaired_at = time.monotonic()
             self._fork_client.stop()
-            # The cause may hold the trial's number, so the node's note changes only now.
+            # The cause may include the trial's number, so the node's note is set only after a
+            # repair.
             if cause := await self._run(node):
                 self.fault = because(ReasonKind.TRIAL_FAILED, cause=cause)
         self._has_passed = not cause
@@ -97,11 +99,11 @@ class TrialJobRunner:
             self.fault = None
 
     async def _run(self, node: NodeConfig) -> str:
-        """Why it failed; empty if it did not."""
+        """Runs one trial job. Returns why it failed, or an empty string if it passed."""
         hung = f"it did not end within {TRIAL_SECONDS:g} s"
         if len(self._results) >= _MAX_HUNG:
             return hung
-        # No job has a task 0, so the server tells the node to forget one that a crash leaves.
+        # No job has a task 0, so if a crash leaves this record, the server has it discarded.
         run = RunId(0, 0, os.getpid(), next(self._numbers))
         try:
             # The lookups that go into the launch spec may hang, so they run in a thread.
@@ -126,7 +128,7 @@ class TrialJobRunner:
             self._finish(run, _cause(message.report.obit))
 
     def _on_exited(self, exited: SupervisorExited) -> None:
-        if exited.run not in self._results:  # it has been swept
+        if exited.run not in self._results:  # Its recovery has ended.
             self._spool.discard(exited.run)
         elif exited.obit:
             self._finish(exited.run, _cause(exited.obit))
@@ -153,7 +155,7 @@ def _cause(obit: Obit) -> str:
 
 
 def _owner(home: str) -> Identity:
-    """It is `nobody` where the node serves other users, since root passes where they would not."""
+    """Returns `nobody` if the node serves other users, since root would pass where they fail."""
     uid = os.geteuid()
     if uid == 0 and all(
         directory.stat().st_mode & stat.S_IXOTH for directory in Path(home).parents
@@ -176,7 +178,7 @@ def _is_reserved_for_a_group(directory: str) -> bool:
 
 
 def _launch_spec(node: NodeConfig, run: RunId) -> LaunchSpec:
-    """Without the site's prologues and profiles, which may rightly refuse its account."""
+    """Leaves out the site's prologues and shell profiles, which may rightly refuse `nobody`."""
     tmpdir = node.config.tmpdir
     script = _SCRIPT if tmpdir and _is_reserved_for_a_group(tmpdir) else _SCRIPT + _TMPDIR_TEST
     nowhere = f"{node.host}:{os.devnull}"
@@ -201,7 +203,7 @@ def _launch_spec(node: NodeConfig, run: RunId) -> LaunchSpec:
         launch_spec_of(node, StartRun(launch, "", script)),
         is_trial=True,
         login=False,
-        streams=(FileLocation("", ""),),  # what it prints comes back with its ending
+        streams=(FileLocation("", ""),),  # Its output comes back in its obit.
         kept_bytes=300,
         prologues=Hooks(),
         epilogues=Hooks(),

@@ -1,4 +1,5 @@
-"""The small process that holds one part of a run, from its start to the record of its end.
+"""The supervisor: a small process that runs one part of a run. Start reading at `main`.
 
-Every start copies the fork server, so nothing here may import asyncio, redis or ssl.
+Each supervisor is a fork of the fork server, which must stay small. So nothing here may import
+asyncio, redis or ssl.
 """

@@ -1,4 +1,4 @@
-"""A part's socket. The daemon commands through it, and the job's owner joins the job."""
+"""A supervisor's socket, on which pbs_mom sends commands and the owner attaches processes."""
 
 import os
 import socket
@@ -15,7 +15,7 @@ from torsion.protocol.supervisor import SupervisorCommand, SupervisorMessage, Wa
 
 _DECODER = msgspec.msgpack.Decoder(SupervisorCommand | Attach)
 _CREDENTIALS = struct.Struct("iII")
-_MAX_CLIENTS = 900  # under the usual limit of 1024 descriptors
+_MAX_CLIENTS = 900  # This stays under the usual limit of 1024 descriptors.
 _SEND_FLAGS = int(socket.MSG_DONTWAIT | socket.MSG_NOSIGNAL)
 _RECEIVE_FLAGS = int(socket.MSG_DONTWAIT | socket.MSG_CMSG_CLOEXEC)
 
@@ -28,7 +28,7 @@ class ControlConnection:
         self.on_hangup: Callable[[], None] | None = None
 
     def send(self, message: SupervisorMessage | AttachResult) -> None:
-        """Never waits. A daemon that has fallen behind hears the next status instead."""
+        """Never blocks. If pbs_mom has fallen behind, it gets the next status instead."""
         with suppress(OSError):
             self.connection.send(msgspec.msgpack.encode(message), _SEND_FLAGS)
 
@@ -84,7 +84,7 @@ class ControlSocket:
         except BlockingIOError:
             return
         except (msgspec.DecodeError, ValueError, RecursionError):
-            if client in self._watchers:  # a newer daemon, which knows more commands
+            if client in self._watchers:  # A newer pbs_mom may send commands that are unknown here.
                 return
             message = None
         except OSError:

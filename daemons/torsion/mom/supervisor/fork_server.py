@@ -1,11 +1,12 @@
-"""The lean process that forks supervisors. It ends with pbs_mom, and they do not.
+"""The fork server, a small process that forks supervisors. It ends with pbs_mom; they do not.
 
-Its stdin is a socket. A packet is START with a part's listening socket and a file that holds its
-plan, or the path of a record to sweep with a socket that closes when that is done.
+Its stdin is a socket, on which it takes two kinds of request. One is START, with a part's listening
+socket and a file that holds its launch spec. The other is the path of a run record to recover, with
+a socket that is closed when that is done.
 
-Copying Python's pages is most of what a new supervisor costs. So one whose part has ended and left
-nothing behind offers to take another, and is let go if none comes within a few seconds. The last
-one stays, so that a job that comes to an idle node does not wait for those copies.
+Copying Python's pages is most of what a new supervisor costs. So a supervisor whose part has ended
+cleanly offers to take another, and exits if none comes within a few seconds. The last one stays, so
+that a job that comes to an idle node does not wait for those copies.
 """
 
 import gc
@@ -41,10 +42,10 @@ def main() -> None:
     for stream in (0, 1, 2):
         os.dup2(devnull, stream)
     os.close(devnull)
-    # Jobs must not inherit what the daemon's starter ignored, as nohup and `&` do.
+    # Jobs must not inherit ignored signals. nohup and `&` ignore these for pbs_mom.
     for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM):
         signal.signal(number, signal.SIG_DFL)
-    for number in (signal.SIGPIPE, signal.SIGXFSZ):  # nor what Python ignores
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python itself ignores these.
         signal.signal(number, lambda *_: None)
     signal.signal(signal.SIGCHLD, _reap)
     os.umask(0o022)
@@ -54,12 +55,12 @@ def main() -> None:
     except OSError as error:
         control.send(msgspec.msgpack.encode(ForkServerReady(error=describe(error))))
         return
-    kernel.adopt_orphans(not cgroup_root.directories)  # so that a sweep can find them
+    kernel.adopt_orphans(not cgroup_root.directories)  # Recovery finds orphans this way.
     control.send(
         msgspec.msgpack.encode(ForkServerReady(cgroup_root.containment, cgroup_root.memory))
     )
     gc.collect()
-    gc.freeze()  # so that no collection copies the pages that supervisors share
+    gc.freeze()  # Otherwise garbage collection would copy the pages that supervisors share.
     with suppress(ConnectionError):
         _ForkServer(control, cgroup_root).serve()
     cgroup_root.remove()
@@ -69,10 +70,12 @@ class _ForkServer:
     def __init__(self, control: socket.socket, cgroup_root: CgroupRoot) -> None:
         self._control = control
         self._cgroup_root = cgroup_root
-        self._starter = Starter(cgroup_root.own_procs_files())  # each supervisor has its own copy
+        # Each supervisor gets its own copy of this.
+        self._starter = Starter(cgroup_root.own_procs_files())
         self._pid = os.getpid()
         self._offers, self._offering = packets.pair()
-        self._idle: deque[tuple[float, socket.socket]] = deque()  # with the time to let each go
+        # This has each idle supervisor's socket, with the time at which it is told to exit.
+        self._idle: deque[tuple[float, socket.socket]] = deque()
 
     def serve(self) -> None:
         idle = self._idle
@@ -102,7 +105,7 @@ class _ForkServer:
         try:
             if not os.fork():
                 self._become_supervisor(request, descriptors)
-        except OSError as error:  # the daemon sees the part's socket close
+        except OSError as error:  # pbs_mom will see the part's socket close.
             if request == START:
                 _log_to_mom(descriptors[0], f"it got no supervisor: {describe(error)}")
 
@@ -122,19 +125,19 @@ class _ForkServer:
             os._exit(0)
 
     def _offer(self) -> tuple[bytes, list[int]]:
-        """The next request, or an empty one."""
+        """Offers this supervisor for reuse. Returns the next request, or an empty one to exit."""
         ours, theirs = packets.pair()
         with ours, suppress(OSError):
             with theirs:
                 socket.send_fds(self._offering, [b"idle"], [theirs.fileno()])
             if not select.select([ours], [], [], STREAM_SECONDS)[0]:
-                self._starter.stop()  # an idle node has no process of a user
+                self._starter.stop()  # An idle node must have no process that belongs to a user.
             return packets.receive(ours)
         return b"", []
 
 
 def _run_part(descriptors: list[int], cgroup_root: CgroupRoot, starter: Starter) -> bool:
-    """Whether this process is then as good as new."""
+    """Returns whether this process can be reused for another part."""
     listener, file = descriptors
     spec = _LAUNCH_SPEC.decode(packets.read_memfd(file))
     listening = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET, 0, listener)
@@ -142,7 +145,7 @@ def _run_part(descriptors: list[int], cgroup_root: CgroupRoot, starter: Starter)
 
 
 def _log_to_mom(listener: int, text: str) -> None:
-    """The daemon's connection is the first that waits on a part's socket."""
+    """Uses pbs_mom's connection, which is the first one that waits on a part's socket."""
     with (
         suppress(OSError),
         socket.socket(fileno=os.dup(listener)) as listening,

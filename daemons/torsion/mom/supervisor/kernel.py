@@ -1,9 +1,9 @@
-"""The kernel's small files, and the calls that `os` lacks."""
+"""Reads and writes files in /proc and /sys, and wraps the prctl calls that `os` lacks."""
 
 import ctypes
 import os
 
-# With 1000, any process comes before every process with 0, whatever their sizes.
+# The OOM killer takes any process with a score of 1000 before one with 0, whatever their sizes.
 OOM_USUAL, OOM_FIRST = 0, 1000
 _OOM_SCORE = "/proc/self/oom_score_adj"
 _PR_SET_DUMPABLE = 4
@@ -18,17 +18,17 @@ def name_process(name: bytes) -> None:
 
 
 def adopt_orphans(adopt: bool) -> None:
-    """Whether a descendant whose parent dies becomes our child, not init's."""
+    """Sets whether a descendant whose parent dies becomes our child instead of init's."""
     _prctl(_PR_SET_CHILD_SUBREAPER, ctypes.c_char_p(int(adopt)), 0, 0, 0)
 
 
 def forbid_tracing() -> None:
-    """Keeps other processes of the same user from this one's memory and descriptors."""
+    """Denies other processes of the same user access to this one's memory and descriptors."""
     _prctl(_PR_SET_DUMPABLE, None, 0, 0, 0)
 
 
 def read(path: str) -> bytes:
-    """Empty if the file is gone, as those of a process may be at any moment."""
+    """Returns no bytes if the file is gone, as a process's files may be at any moment."""
     try:
         file = os.open(path, os.O_RDONLY)
     except OSError:
@@ -49,7 +49,7 @@ def read_number(path: str) -> int:
 
 
 def read_field(text: bytes, name: bytes) -> int:
-    """From lines of `name number`; 0 if there is none."""
+    """Returns the number from the line `name number`, or 0 if there is no such line."""
     _, found, rest = (b"\n" + text).partition(b"\n" + name + b" ")
     return int(rest.split(None, 1)[0]) if found else 0
 
@@ -63,7 +63,7 @@ def write(path: str, value: object) -> None:
 
 
 def write_open(file: int, path: str, value: object) -> None:
-    """The kernel refuses a value at the write, whose error would name no file."""
+    """The kernel refuses a bad value at the write, so this adds the path to that error."""
     try:
         os.write(file, str(value).encode())
     except OSError as error:
@@ -72,7 +72,7 @@ def write_open(file: int, path: str, value: object) -> None:
 
 
 def raise_oom_score(score: int) -> None:
-    """The higher it is, the sooner the kernel kills this process when memory runs out."""
+    """The higher the score, the sooner the kernel kills this process when memory runs out."""
     if read_number(_OOM_SCORE) < score:
         write(_OOM_SCORE, score)
 

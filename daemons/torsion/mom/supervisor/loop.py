@@ -1,4 +1,4 @@
-"""A supervisor's event loop. It waits only here, so it stays in charge whatever else hangs."""
+"""A supervisor's event loop. It blocks nowhere else, so it obeys commands whatever hangs."""
 
 import os
 import select
@@ -16,11 +16,11 @@ class EventLoop:
     def __init__(self, pid_file: PidFile | None = None) -> None:
         self._pid_file = pid_file
         self.terminated = False
-        self.childless = True  # but for an idle starter
-        self.reaped_cput = 0.0  # of the children that count as the job's
+        self.childless = True  # An idle starter does not count as a child.
+        self.reaped_cput = 0.0  # This and `reaped_peak` count only the job's own processes.
         self.reaped_peak = 0
-        self.helpers: set[int] = set()  # children that do not
-        self.starter = 0  # nor does this one, though its children do
+        self.helpers: set[int] = set()  # These children work for the supervisor, not the job.
+        self.starter = 0  # The starter's usage is not the job's, although that of its children is.
         self.starter_is_busy = False
         self._poll = select.poll()
         self._readers: dict[int, Callable[[], object]] = {}
@@ -33,7 +33,7 @@ class EventLoop:
         self.watch(self._wakeup, self._on_signal)
 
     def close(self) -> bool:
-        """Whether nothing was left to wait for."""
+        """Returns whether the process is reusable: it has no child, reader or pending SIGTERM."""
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         signal.set_wakeup_fd(-1)
         self.unwatch(self._wakeup)
@@ -54,13 +54,13 @@ class EventLoop:
         self._timers.append((time.monotonic() + seconds, action))
 
     def fork(self, on_exit: Callable[[int], None]) -> int:
-        """As os.fork. `on_exit` gets the exit code, or the negated signal."""
+        """Works as os.fork does. `on_exit` gets the exit code, or the negated signal."""
         if pid := os.fork():
             self._exit_callbacks[pid] = on_exit
             self.childless = False
         else:
             signal.set_wakeup_fd(-1)
-            # A child that hangs must not keep the supervisor's sockets looking alive.
+            # If a child that hangs kept the supervisor's sockets open, pbs_mom would miss its exit.
             for descriptor in self._readers:
                 os.close(descriptor)
         return pid
@@ -73,7 +73,7 @@ class EventLoop:
         self.starter, self._exit_callbacks[pid] = pid, on_exit
 
     def adopt(self, pid: int, on_exit: Callable[[int], None]) -> bool:
-        """False unless the process has become a child of this one."""
+        """Watches a process for its exit. Returns False unless it has become our child."""
         try:
             os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT)
         except ChildProcessError:
@@ -86,7 +86,7 @@ class EventLoop:
         self.reaped_peak = max(self.reaped_peak, peak)
 
     def run_until(self, done: Callable[[], object], seconds: float = inf) -> bool:
-        """Serves events until `done`; false if the time ran out first."""
+        """Serves events until `done` is true. Returns False if the time ran out first."""
         deadline = time.monotonic() + seconds
         while not done():
             now = time.monotonic()
@@ -123,7 +123,7 @@ class EventLoop:
             if on_exit := self._exit_callbacks.pop(pid, None):
                 on_exit(os.waitstatus_to_exitcode(status))
         if self.starter:
-            os.kill(self.starter, signal.SIGCONT)  # its user may have stopped it
+            os.kill(self.starter, signal.SIGCONT)  # Its user may have stopped it.
             if not (self.childless or self.starter_is_busy):
                 children = kernel.read("/proc/thread-self/children")
                 self.childless = children.split() == [b"%d" % self.starter]

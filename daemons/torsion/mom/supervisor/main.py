@@ -201,7 +201,7 @@ class Supervisor:
 
     def _run_prologues(self) -> None:
         if not self._control.must_stop():
-            self._hooks.prologues(self._control.must_stop)
+            self._hooks.run_prologues(self._control.must_stop)
 
     # 3. Run the job
 
@@ -284,7 +284,7 @@ class Supervisor:
         job, hooks, control = self._job, self._hooks, self._control
         self._output.restore_deleted(control.must_not_deliver)
         if hooks.begun:
-            for failure in hooks.epilogues(job.leader.pid if job.leader else 0, obit):
+            for failure in hooks.run_epilogues(job.leader.pid if job.leader else 0, obit):
                 control.log(failure)
         out, err = hooks.take_output()
         if notice := notice_of(job.violation.reason if job.violation else control.kill_cause):

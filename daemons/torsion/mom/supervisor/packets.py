@@ -1,4 +1,4 @@
-"""Packets between the node's own processes. What may be too large for one travels as a file."""
+"""Sends packets and descriptors between the node's processes. Large data goes in a memfd."""
 
 import os
 import socket
@@ -22,14 +22,14 @@ def send(channel: socket.socket, message: Record, descriptors: Sequence[int]) ->
 
 
 def receive(channel: socket.socket, flags: int = 0) -> tuple[bytes, list[int]]:
-    """Empty once the other end has closed."""
+    """Returns a packet and its descriptors. The packet is empty once the peer has closed."""
     room = socket.CMSG_SPACE(4 * _MAX_DESCRIPTORS)
     data, ancillary, _, _ = channel.recvmsg(LARGEST_PACKET, room, flags | socket.MSG_CMSG_CLOEXEC)
     return data, [each for _, _, packed in ancillary for each in memoryview(packed).cast("i")]
 
 
 def write_memfd(data: bytes) -> int:
-    file = os.memfd_create("enclosed")
+    file = os.memfd_create("packet")
     try:
         write_all(file, data)
     except OSError:
@@ -39,7 +39,7 @@ def write_memfd(data: bytes) -> int:
 
 
 def read_memfd(file: int) -> bytes:
-    """What was enclosed. Closes the file."""
+    """Returns what `write_memfd` put in the file, and closes the file."""
     try:
         return os.pread(file, os.lseek(file, 0, os.SEEK_END), 0)
     finally:

@@ -83,7 +83,7 @@ class PartControl:
         if self._early_modification:
             self._on_command(self._early_modification)
         self.report()
-        self._loop.after(min(job.monitor.pause(), 1.0), self._check_usage)
+        self._loop.after(min(job.monitor.seconds_until_check(), 1.0), self._check_usage)
 
     def wait_for_permission_to_deliver(self) -> None:
         self._wants_to_deliver = True
@@ -129,7 +129,7 @@ class PartControl:
             self.job.check_limits()
             if time.monotonic() - self._reported_at > REPORT_SECONDS / 4:
                 self.report()
-            self._loop.after(self.job.monitor.pause(), self._check_usage)
+            self._loop.after(self.job.monitor.seconds_until_check(), self._check_usage)
 
     def _on_attach(self, client: ControlConnection, attach: Attach, stdio: list[int]) -> None:
         if self.job:

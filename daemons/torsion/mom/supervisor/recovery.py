@@ -1,4 +1,4 @@
-"""Clearing up after a part whose supervisor died, or whose node restarted."""
+"""Cleans up after a part whose supervisor died or whose node restarted."""
 
 import time
 from collections.abc import Iterable
@@ -21,7 +21,10 @@ _KILL_SECONDS = 5.0
 
 
 def recover(path: str, cgroup_root: CgroupRoot, fork_server: int) -> None:
-    """Ends what is left of the part with this record. It is lost, unless its script had ended."""
+    """Ends what is left of the part with this run record.
+
+    It is lost unless its script had ended.
+    """
     recorded = run_record.read(path)
     if not recorded or not recorded.record:
         return
@@ -49,8 +52,8 @@ def kill_part_processes(
     others: Iterable[pids.ProcessId],
     spared: CgroupRoot | None = None,
 ) -> None:
-    """Kills what is in the part's cgroups or its pid file, and `others`. Removes the cgroups."""
-    if record.boot != kernel.BOOT:  # its pids and its cgroups' names may be others' now
+    """Kills the processes in the part's cgroups and pid file, and `others`. Removes the cgroups."""
+    if record.boot != kernel.BOOT:  # Its pids and cgroup names may have been reused.
         return
     pids.kill_families([*pids.PidFile(path).read(), *others], _KILL_SECONDS)
     tracker = TRACKERS[record.containment](loop, record.cgroups)
@@ -66,7 +69,7 @@ def kill_part_processes(
 
 
 def _orphans(record: RunRecord, fork_server: int) -> list[pids.ProcessId]:
-    """Without cgroups the fork server adopts the children of a supervisor that dies."""
+    """Without cgroups, the fork server adopts the children of a supervisor that dies."""
     if record.cgroups or not record.began:
         return []
     children = pids.children_of(fork_server)

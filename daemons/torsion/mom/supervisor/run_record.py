@@ -1,4 +1,8 @@
-"""A part's record on the node's disk, which is there before its first process is."""
+"""The run record: a file that lists what a part has on the node, and later holds its obit.
+
+It is on disk before the part's first process starts. It has a header, the obit in a space of fixed
+size, the length of the RunRecord, the RunRecord, and then a task's output.
+"""
 
 import errno
 import os
@@ -18,12 +22,13 @@ from torsion.model.record import Record
 from torsion.protocol.attach import RUNS_DIRECTORY
 from torsion.runtime.files import fsync_directory
 
-# The ending's room is written at the start, so that a disk that fills meanwhile can still take it.
+# The obit's space is written at the start, so that the obit fits even if the disk fills.
 _OBIT_BYTES = 4096
-_HEADER = struct.Struct("<II")  # the ending's length and checksum
-# As an ending's `undelivered`: the script has ended so, but the part has yet to be cleared.
+_HEADER = struct.Struct("<II")  # It holds the obit's length and checksum.
+# An obit with this as its `undelivered` is provisional: the script has ended, but the part has not
+# yet been cleaned up.
 UNCLEARED = because(ReasonKind.PART_UNCLEARED)
-_LENGTH = struct.Struct("<I")  # of the footprint, after which comes a task's output
+_LENGTH = struct.Struct("<I")  # It holds the length of the RunRecord.
 DRAFT_SUFFIX = ".draft"
 
 
@@ -38,28 +43,28 @@ class Account(Record, frozen=True):
 
 
 class RunRecord(Record, frozen=True):
-    """All that a part puts on the node, so that it can be cleared if its supervisor dies."""
+    """All that a part puts on the node, so that it can be removed if the supervisor dies."""
 
     job_id: str
     account: Account
     boot: str
-    cookie: bytes  # in the environment of its processes
+    cookie: bytes  # This is the job's PBS_JOBCOOKIE.
     tmpdir: str
     files: tuple[str, ...]
-    spooled: tuple[str, ...]  # where its output may be in the spool
+    spooled: tuple[str, ...]  # These are the paths that its output may have in the spool.
     containment: str
     cgroups: dict[str, str]
-    supervisor: int = 0  # its pid
-    began: int = 0  # in ticks since boot
+    supervisor: int = 0  # This is the supervisor's pid.
+    began: int = 0  # This is in ticks since boot.
 
 
 class RecordContents(NamedTuple):
-    record: RunRecord | None  # None if the record is damaged
+    record: RunRecord | None  # This is None if the file is damaged.
     obit: Obit | None
 
     @property
     def final_obit(self) -> Obit | None:
-        """One that was written after the part had been cleared."""
+        """Returns the obit only if it was written after the part had been cleaned up."""
         return self.obit if self.obit and self.obit.undelivered != UNCLEARED else None
 
 
@@ -68,7 +73,10 @@ def record_path(home: str, run: RunId) -> str:
 
 
 def create(path: str, record: RunRecord) -> None:
-    """The draft may be a forgotten part's record, so it takes the name only once it is on disk."""
+    """Writes a draft and renames it, since the draft may be a spare that has another's content.
+
+    Unlike `write_atomically`, this overwrites an existing draft, which saves allocating blocks.
+    """
     data = msgspec.msgpack.encode(record)
     data = bytes(_OBIT_BYTES) + _LENGTH.pack(len(data)) + data
     if os.access(path, os.F_OK):
@@ -93,14 +101,14 @@ def create(path: str, record: RunRecord) -> None:
 def finish(path: str, obit: Obit) -> None:
     data = msgspec.msgpack.encode(replace(obit, output=b""))
     if _HEADER.size + len(data) > _OBIT_BYTES:
-        # The words are dropped, but a sweep must still see whether anything is left to clear.
+        # The reasons are dropped, but recovery must still see whether anything is left to clean.
         left = obit.undelivered
         left = because(ReasonKind.COPY_INTERRUPTED) if left and left != UNCLEARED else left
         brief = Obit(obit.kind, obit.exit_status, None, obit.usage, left)
         data = msgspec.msgpack.encode(brief)
     file = os.open(path, os.O_WRONLY)
     try:
-        with suppress(OSError):  # a full disk may cost the output, but not the exit status
+        with suppress(OSError):  # A full disk may cost the output, but not the exit status.
             os.pwrite(file, obit.output, os.fstat(file).st_size)
         write_all(file, _HEADER.pack(len(data), zlib.crc32(data)) + data)
         os.fdatasync(file)
@@ -109,7 +117,7 @@ def finish(path: str, obit: Obit) -> None:
 
 
 def read(path: str) -> RecordContents | None:
-    """None if there is no record, which proves that the part never started."""
+    """Returns None if there is no record, which proves that the part never started."""
     try:
         with open(path, "rb", buffering=0) as file:
             data = file.read()

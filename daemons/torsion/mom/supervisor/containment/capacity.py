@@ -1,4 +1,4 @@
-"""How much of the node's memory and process ids its jobs may have. The rest is the system's."""
+"""Works out how much memory and how many processes jobs may use. The rest is the system's."""
 
 import os
 import resource
@@ -9,11 +9,11 @@ from torsion.mom.supervisor import kernel
 _BASE_RESERVE = 256 << 20
 _PROCESSES_PER_SLOT = 4096
 _MIN_PROCESSES = 1024
-_MIN_SHARES = 8  # a small machine often has more slots than cores
+_MIN_SHARES = 8  # A small machine often has more slots than cores.
 
 
 def memory_for_jobs(cgroups: dict[str, str]) -> int:
-    """`cgroups` are the caller's, whose limits count as a container's do."""
+    """`cgroups` are the caller's own, so that a container's limit counts as the node's memory."""
     physical = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     total = min([physical, *_limits(cgroups, "memory.limit_in_bytes", "memory.max")])
     reserve = min(total // 4, _BASE_RESERVE + total // 64)
@@ -28,7 +28,7 @@ def processes_for_jobs(cgroups: dict[str, str]) -> int:
 
 
 def processes_for_part(for_all_jobs: int, slots: int, whole_node: bool) -> int:
-    """A share by slots, so that a job at its limit leaves the others theirs."""
+    """Shares the limit out by slots, so that a job that reaches its limit starves no other."""
     cores = len(os.sched_getaffinity(0))
     slots = max(slots, cores if whole_node else 1)
     share = for_all_jobs * 2 // 3 * slots // max(cores, slots, _MIN_SHARES)
@@ -36,7 +36,7 @@ def processes_for_part(for_all_jobs: int, slots: int, whole_node: bool) -> int:
 
 
 def _limits(cgroups: dict[str, str], *names: str) -> Iterator[int]:
-    """What the files of these names hold, in each cgroup and all above it."""
+    """Yields the numbers in the files of these names, in each cgroup and all of its ancestors."""
     for directory in set(cgroups.values()):
         while os.path.exists(f"{directory}/cgroup.procs"):
             values = (kernel.read(f"{directory}/{name}").strip() for name in names)

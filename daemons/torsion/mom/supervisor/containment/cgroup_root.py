@@ -1,4 +1,4 @@
-"""The cgroups that hold all of a node's jobs, in the best containment that the node allows."""
+"""Creates the parent cgroups of all of a node's jobs, with the best containment available."""
 
 import os
 from collections.abc import Callable
@@ -23,15 +23,16 @@ from torsion.mom.supervisor.containment.cgroups import (
 _V1_NEEDED = ("memory", "cpuacct", "freezer")
 _V1_OPTIONAL = ("cpuset", "pids")
 _V2_WANTED = ("memory", "cpuset", "pids")
-# Under the node's home. A line has the boot id, inode and path of a cgroup that this node made.
+# This file is under the node's home. Each line has the boot id, inode and path of a cgroup that
+# this node created.
 _OWNED_FILE = "mom_priv/.cgroups"
 
 
 class CgroupRoot(Record, frozen=True):
     containment: str = TREE
-    directories: dict[str, str] = {}  # by controller
+    directories: dict[str, str] = {}  # The key is the controller.
     home: str = ""
-    memory: int = 0  # the limits of all jobs together
+    memory: int = 0  # This and `processes` are the limits of all jobs together.
     processes: int = 0
 
     def beneath(self, name: str) -> dict[str, str]:
@@ -40,12 +41,12 @@ class CgroupRoot(Record, frozen=True):
         }
 
     def own_procs_files(self) -> dict[str, str]:
-        """By controller, the door from a job's cgroup back to that of this process."""
+        """Returns, by controller, the file by which a starter moves back to our own cgroup."""
         own, procs_file = own_cgroups(), TRACKERS[self.containment].PROCS_FILE
         return {controller: f"{own[controller]}/{procs_file}" for controller in self.directories}
 
     def make(self) -> None:
-        """Makes whatever is missing, and writes every setting again. Raises OSError."""
+        """Creates the cgroups that are missing, and writes every setting again. Raises OSError."""
         for directory in self.directories.values():
             with suppress(FileExistsError):
                 os.mkdir(directory, 0o755)
@@ -56,7 +57,7 @@ class CgroupRoot(Record, frozen=True):
             self._set_up_v2()
 
     def remove(self) -> None:
-        """Has no effect while a job is in it."""
+        """Removes the cgroups, unless a job is still in them."""
         for directory in self.directories.values():
             with suppress(OSError):
                 os.rmdir(directory)
@@ -80,7 +81,7 @@ class CgroupRoot(Record, frozen=True):
 
 
 def create_cgroup_root(node: str, home: str, required: str = "") -> CgroupRoot:
-    """Raises OSError if the `required` containment cannot be had. With none, takes the best."""
+    """Uses the `required` containment or raises OSError. If none is required, uses the best."""
     remove_unused(home)
     own = own_cgroups()
     without_cgroups = CgroupRoot(
@@ -103,7 +104,7 @@ def create_cgroup_root(node: str, home: str, required: str = "") -> CgroupRoot:
 
 
 def own_cgroups() -> dict[str, str]:
-    """This process's folder in each hierarchy."""
+    """Returns the directory of this process's cgroup, by controller."""
     paths: dict[str, str] = {}
     for line in kernel.read("/proc/self/cgroup").decode().splitlines():
         _, controllers, path = line.split(":", 2)
@@ -119,9 +120,10 @@ def own_cgroups() -> dict[str, str]:
 
 
 def remove_unused(home: str) -> None:
-    """Removes the empty subtrees that this node made earlier.
+    """Removes the empty cgroup roots that this node created earlier.
 
-    A name proves nothing: a pbs_mom in another container may have the same node name and pid.
+    They are looked up in a file, since a pbs_mom in another container may have the same node name
+    and pid, and so use the same name for its cgroups.
     """
     path = f"{home}/{_OWNED_FILE}"
     lines, in_use = os.fsdecode(kernel.read(path)).splitlines(), []
@@ -144,7 +146,7 @@ def _owned_line(directory: str) -> str:
 
 
 def _note_owned(home: str, directory: str) -> None:
-    """If the disk refuses, the worst that follows is an empty cgroup left behind."""
+    """If the write fails, the worst result is an empty cgroup that is left behind."""
     with suppress(OSError), open(f"{home}/{_OWNED_FILE}", "ab") as file:
         file.write(os.fsencode(f"{_owned_line(directory)}\n"))
 
@@ -162,7 +164,7 @@ def _v2_parents(own: dict[str, str]) -> dict[str, str]:
     parent = _mounted(own, UNIFIED)
     if "memory" not in _offered(parent):
         raise OSError(f"{parent}/cgroup.controllers does not offer memory")
-    # A cgroup that hands out controllers may hold no process itself, unless it is the root.
+    # A cgroup that enables controllers for its children may hold no process, except the root.
     if kernel.read(f"{parent}/cgroup.procs").split() == [b"%d" % os.getpid()]:
         make_cgroup(f"{parent}/supervisors")
         kernel.write(f"{parent}/supervisors/cgroup.procs", 0)
@@ -186,7 +188,7 @@ def _mounted(own: dict[str, str], controller: str) -> str:
     return own[controller]
 
 
-# Where each containment makes its subtree, the best first.
+# For each containment, the best first, this finds the cgroups to create the cgroup root in.
 _PARENT_FINDERS: dict[str, Callable[[dict[str, str]], dict[str, str]]] = {
     V2: _v2_parents,
     V1: _v1_parents,

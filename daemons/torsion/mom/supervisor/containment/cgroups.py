@@ -1,4 +1,4 @@
-"""A cgroup for each part of a job, in either version of the kernel's interface."""
+"""Process trackers that give each part a cgroup, for cgroup v1 and v2."""
 
 import os
 import signal
@@ -46,31 +46,31 @@ class _Cgroup(ProcessTracker):
 
     def pids(self) -> list[int]:
         listed = kernel.read(f"{next(iter(self.directories.values()))}/cgroup.procs")
-        # A process of another pid namespace is listed as 0, which kill() takes for our own group.
+        # A process of another pid namespace is listed as 0, which to kill() means our own group.
         return [int(pid) for pid in listed.split() if pid != b"0"]
 
     def remove(self) -> None:
         for directory in self.directories.values():
             try:
                 os.rmdir(directory)
-            except OSError:  # the job made cgroups of its own, or holds an unkillable process
+            except OSError:  # The job created cgroups of its own, or has an unkillable process.
                 for inner, _, _ in os.walk(directory, topdown=False):
                     with suppress(OSError):
                         os.rmdir(inner)
 
     def _working_set(self, peak: int, held: int, cache: int) -> int:
-        """The kernel's peak counts the page cache, which says little of what a job needs."""
+        """Estimates peak memory without the page cache, which says little of what a job needs."""
         self._peak = max(self._peak, peak, held)
         self._most_cache = max(self._most_cache, cache)
         return max(held, peak - self._most_cache, min(peak, self._largest_process()))
 
     def _pids_directory(self) -> str:
-        """Empty if there is no pids controller."""
+        """Returns an empty string if there is no pids controller."""
         return ""
 
 
 class BareCgroup2(_Cgroup):
-    """With no controller it still holds, counts, freezes and kills."""
+    """A v2 cgroup with no controllers, which can still list, freeze, kill and count CPU time."""
 
     def create(self, cores: list[int]) -> None:
         super().create(cores)
@@ -79,7 +79,7 @@ class BareCgroup2(_Cgroup):
     def kill(self) -> None:
         try:
             kernel.write(self._file("cgroup.kill"), 1)
-        except FileNotFoundError:  # before Linux 5.14
+        except FileNotFoundError:  # Linux 5.14 added cgroup.kill.
             self.signal(signal.SIGKILL)
 
     def freeze(self, frozen: bool) -> None:
@@ -103,7 +103,8 @@ class Cgroup2(BareCgroup2):
     def create(self, cores: list[int]) -> None:
         super().create(cores)
         if cores:
-            with suppress(FileNotFoundError):  # cpuset was not delegated; affinity is left
+            # Without the cpuset controller, CPU affinity still applies.
+            with suppress(FileNotFoundError):
                 kernel.write(self._file("cpuset.cpus"), ",".join(map(str, cores)))
 
     def limit_memory(self, limit: int) -> None:
@@ -136,7 +137,7 @@ class Cgroup2(BareCgroup2):
 class _OomEvents:
     """Counts how often a version 1 cgroup, or one above it, has run out of memory.
 
-    No file tells that: `oom_kill` counts its victims, whoever ran out.
+    No file has that number: `oom_kill` counts the cgroup's victims, whichever cgroup ran out.
     """
 
     def __init__(self, directory: str) -> None:
@@ -158,9 +159,9 @@ class _OomEvents:
 
 
 class Cgroup1(_Cgroup):
-    # Moving one thread, unlike a whole process, does not wait for a lock of the whole kernel.
+    # Moving one thread, unlike moving a whole process, does not wait for a kernel-wide lock.
     PROCS_FILE = "tasks"
-    _oom_events: tuple[_OomEvents, ...] = ()  # of the subtree, and of the job
+    _oom_events: tuple[_OomEvents, ...] = ()  # These are the cgroup root's and the job's.
 
     @property
     def watches_memory(self) -> bool:
@@ -201,7 +202,7 @@ class Cgroup1(_Cgroup):
     def memory_excess(self) -> int:
         if not (self._memory and self._oom_events):
             return 0
-        # An event reaches a cgroup and then all beneath it, so the job's own are the difference.
+        # An event also reaches every cgroup beneath, so the job's own events are the difference.
         above, own = self._oom_events
         return max(self._peak, self._memory) if own.count() > above.count() else 0
 

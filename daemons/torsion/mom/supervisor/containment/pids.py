@@ -1,4 +1,4 @@
-"""Finding and ending processes by pid and start time, which no later process shares."""
+"""Reads /proc, and finds and kills processes by pid and start time, since pids are reused."""
 
 import os
 import signal
@@ -11,7 +11,7 @@ from typing import NamedTuple
 from torsion.mom.supervisor import kernel
 
 SUPERVISOR_NAME = b"pbs_supervisor"
-PID_FILE_SUFFIX = ".pids"  # after the path of a part's record
+PID_FILE_SUFFIX = ".pids"  # This is appended to the path of a part's run record.
 TICKS = os.sysconf("SC_CLK_TCK")
 
 
@@ -52,7 +52,7 @@ def ticks_since_boot() -> int:
 
 class ProcessId(NamedTuple):
     pid: int
-    started: int  # in ticks since boot, which do not move when the clock is set
+    started: int  # This is in ticks since boot, so setting the clock does not change it.
 
     @property
     def alive(self) -> bool:
@@ -74,7 +74,10 @@ class ProcessId(NamedTuple):
 
 
 def identify(pid: int) -> ProcessId | None:
-    """None once it has ended. A zombie's other threads may still hold its locks and its ports."""
+    """Returns None once the process has ended.
+
+    A zombie with other threads has not ended, since they may still hold its locks and ports.
+    """
     stat = stat_of(pid)
     if not stat or (stat.state in b"ZX" and stat.threads <= 1):
         return None
@@ -93,14 +96,14 @@ def supervisor_above(pid: int) -> ProcessId | None:
 
 
 def family(roots: Iterable[ProcessId]) -> set[ProcessId]:
-    """Those that still exist, with their descendants and the other members of their sessions."""
+    """Returns the roots that still exist, their descendants and the members of their sessions."""
     stats = dict(_every_process())
     children: dict[int, list[ProcessId]] = defaultdict(list)
     sessions: dict[int, list[ProcessId]] = defaultdict(list)
     for process, stat in stats.items():
         children[stat.parent].append(process)
         sessions[stat.session].append(process)
-    sessions.pop(0, None)  # stands for any session of another pid namespace
+    sessions.pop(0, None)  # Session 0 stands for any session of another pid namespace.
     found = [process for process in roots if process in stats]
     for process in found:
         found += children.pop(process.pid, []) + sessions.pop(stats[process].session, [])
@@ -108,7 +111,10 @@ def family(roots: Iterable[ProcessId]) -> set[ProcessId]:
 
 
 def kill_families(roots: Iterable[ProcessId], seconds: float) -> None:
-    """Waits up to `seconds` for their end. All are stopped first, so none forks out of reach."""
+    """Kills the `family` of the roots, and waits up to `seconds` for it to end.
+
+    All are stopped first, so that none can fork a child that escapes.
+    """
     deadline = time.monotonic() + seconds
     known, stopped = set(roots), set[ProcessId]()
     while known and time.monotonic() < deadline and (found := family(known) - stopped):
@@ -136,7 +142,7 @@ class PidFile:
         self._listed: set[int] = set()
 
     def add(self, pids: Iterable[int]) -> None:
-        """Those that have ended are dropped meanwhile. A full disk must not end the job."""
+        """Adds processes and drops those that have ended. A full disk must not end the job."""
         if (wanted := self._listed.union(pids)) == self._listed:
             return
         living = list(filter(None, map(identify, wanted)))

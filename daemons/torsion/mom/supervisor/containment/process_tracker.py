@@ -1,4 +1,4 @@
-"""What holds a job's processes. Without cgroups, that is the supervisor's tree of descendants."""
+"""Tracks and limits a part's processes without cgroups. `cgroups` has the subclasses with them."""
 
 import os
 import resource
@@ -16,35 +16,40 @@ _PAGE = os.sysconf("SC_PAGE_SIZE")
 
 
 def oom_score_for(memory: int) -> int:
-    """When the node runs out, a job that asked for no memory must die before any that did."""
+    """When memory runs out, a job that requested none must be killed before any that did."""
     return kernel.OOM_USUAL if memory else kernel.OOM_FIRST
 
 
 class ProcessTracker:
-    """The supervisor adopts orphans, so a process that detaches stays in its tree."""
+    """Tracks the supervisor's descendants.
+
+    The supervisor adopts orphans, so a process that detaches remains among them.
+    """
 
     PROCS_FILE = "cgroup.procs"
 
     def __init__(self, loop: EventLoop, directories: dict[str, str]) -> None:
-        self.directories = directories  # the cgroups, by controller
+        self.directories = directories  # These are the part's cgroups, by controller.
         self.cores: list[int] = []
         self._loop = loop
         self.process_limit = 0
         self._user_process_limit = 0
         self._most_threads = 0
         self._memory = 0
-        self._node_oom_kills: deque[int] = deque(maxlen=3)  # the node's count at the last samples
+        # This has the node's count of OOM kills at each of the last samples.
+        self._node_oom_kills: deque[int] = deque(maxlen=3)
         self._usage = Usage()
-        self._unrelated_pids: set[int] = set()  # spares reading every process of the node each time
+        # Remembering these saves reading every process of the node at each sample.
+        self._unrelated_pids: set[int] = set()
 
     @property
     def watches_memory(self) -> bool:
-        """The kernel does not enforce the limit, so it must be checked often."""
+        """Whether the memory limit must be polled, because the kernel does not enforce it."""
         return True
 
     @property
     def procs_files(self) -> dict[str, str]:
-        """By controller, the file where a process writes 0 to come in."""
+        """Returns, by controller, the file to which a process writes 0 to enter the cgroup."""
         return {
             name: f"{directory}/{self.PROCS_FILE}" for name, directory in self.directories.items()
         }
@@ -57,22 +62,22 @@ class ProcessTracker:
         self._memory = limit
 
     def limit_processes(self, limit: int, for_all_jobs: int) -> None:
-        """Here the limit is only checked now and then, so the user's own limit backs it up."""
+        """Without cgroups the limit is only polled, so RLIMIT_NPROC backs it up."""
         self.process_limit, self._user_process_limit = limit, for_all_jobs
 
     def set_inherited_limits(self) -> None:
-        """Sets what the job's processes inherit. Called by a child, before it gives up root."""
+        """Sets the limits that the job's processes inherit. A child calls it while it is root."""
         kernel.raise_oom_score(oom_score_for(self._memory))
         if limit := self._user_process_limit:
             resource.setrlimit(resource.RLIMIT_NPROC, (limit, limit))
 
     def note_processes(self, pids: Iterable[int]) -> None:
-        """With no cgroup, a sweep has only the pid file to find them by."""
+        """Without a cgroup, recovery can find the processes only through the pid file."""
         if not self.directories:
             self._loop.note_processes(pids)
 
     def enter(self) -> None:
-        """Called by a new child, before it gives up root."""
+        """Moves the caller, a new child that is still root, into the part's cgroups and limits."""
         self.set_inherited_limits()
         for procs_file in self.procs_files.values():
             kernel.write(procs_file, 0)
@@ -104,7 +109,7 @@ class ProcessTracker:
                 os.kill(pid, number)
 
     def kill(self) -> None:
-        # Stopped first, so that none can fork between the listing and its death.
+        # The processes are stopped first, so that none can fork after it has been listed.
         self.freeze(True)
         self.signal(signal.SIGKILL)
 
@@ -120,7 +125,7 @@ class ProcessTracker:
                     os.kill(pid, signal.SIGSTOP if frozen else signal.SIGCONT)
 
     def measure(self) -> Usage:
-        """So far, without walltime."""
+        """Returns the usage so far, without walltime."""
         stats = {pid: stat for pid in self.pids() if (stat := stat_of(pid))}
         threads = sum(stat.threads for stat in stats.values())
         self._most_threads = max(self._most_threads, threads)
@@ -132,13 +137,14 @@ class ProcessTracker:
         return self._usage
 
     def memory_excess(self) -> int:
-        """What the job used, if that broke its limit as of the last `measure`; else 0."""
+        """Returns the memory used if it exceeded the limit at the last `measure`, and else 0."""
         return self._usage.mem if 0 < self._memory < self._usage.mem else 0
 
     def was_oom_killed(self, script_killed: bool) -> bool:
-        """Whether the kernel has killed one of its processes for memory.
+        """Whether the kernel's OOM killer has killed one of the part's processes.
 
-        Only a memory cgroup knows. Without one, take a KILL at the time of such a kill for it.
+        Only a memory cgroup knows. Without one, this assumes so if the script died of SIGKILL at
+        about the time of an OOM kill on the node.
         """
         counts = self._node_oom_kills
         return script_killed and bool(counts) and counts[-1] > counts[0]
@@ -158,14 +164,14 @@ class ProcessTracker:
         ticks = sum(stat.cpu_ticks for stat in stats.values())
         resident = sum(stat.resident_pages for stat in stats.values()) * _PAGE
         if 0 < self._memory < resident:
-            # Dearer to read, but it counts a page that processes share only once.
+            # Pss is slower to read, but it counts a page that processes share only once.
             rollups = (kernel.read(f"/proc/{pid}/smaps_rollup") for pid in stats)
             resident = sum(kernel.read_field(rollup, b"Pss:") for rollup in rollups) * 1024
         cput = self._loop.reaped_cput + ticks / TICKS
         return Usage(0.0, cput, max(resident, self._largest_process()))
 
     def _largest_process(self) -> int:
-        """The peak of those that have ended, which may have come and gone between two samples."""
+        """Returns the peak memory of processes that have ended, which sampling may have missed."""
         # A child's peak starts at the size of the supervisor that it was forked from.
         own = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
         return self._loop.reaped_peak if self._loop.reaped_peak > 2 * own else 0

@@ -1,4 +1,4 @@
-"""A part's clock and limits."""
+"""Measures a part's walltime and usage, and checks them against its limits."""
 
 import time
 from math import ceil, inf
@@ -15,7 +15,8 @@ from torsion.protocol.supervisor import LaunchSpec, RunLimits
 REPORT_SECONDS = 3.0
 _CHECK_SECONDS = 1.0
 _WATCH_SECONDS = 0.25
-# The first node ends a job on time. The others do so only if that node never gets word to them.
+# The first part enforces the walltime. A sister does so this much later, in case no kill reaches
+# it.
 _SISTER_SLACK_SECONDS = 60.0
 
 
@@ -23,7 +24,7 @@ class LimitViolation(NamedTuple):
     status: int
     reason: Reason
     kind: EndKind = EndKind.EXITED
-    at_once: bool = False  # a grace period would let it go on harming the node
+    at_once: bool = False  # Kill with no grace period, since the job is harming the node.
 
 
 class UsageMonitor:
@@ -34,7 +35,7 @@ class UsageMonitor:
         self._limits = self._enforced(spec.limits)
         self._memory = spec.memory
         self._elapsed = 0.0
-        self._since: float | None = None  # while the clock runs
+        self._since: float | None = None  # This is None while the clock is stopped.
         self._running = False
 
     @property
@@ -64,8 +65,8 @@ class UsageMonitor:
         used = self._tracker.measure()
         return Usage(self.walltime if self._spec.first else 0.0, used.cput, used.mem, used.vmem)
 
-    def pause(self) -> float:
-        """Seconds until the limits should next be checked."""
+    def seconds_until_check(self) -> float:
+        """Returns the seconds until the limits should next be checked."""
         pause, watched = REPORT_SECONDS, self._tracker.watches_memory
         if self._memory and watched:
             pause = _WATCH_SECONDS
@@ -74,9 +75,10 @@ class UsageMonitor:
         return pause if self._since is None else max(0.0, min(pause, self._time_left()))
 
     def kernel_violation(self, usage: Usage, script_killed: bool = False) -> LimitViolation | None:
-        """Of the limits that the kernel enforces, which may show only when the script has ended."""
+        """Checks the limits that the kernel enforces, which may show only after the script ends."""
         tracker = self._tracker
-        oom_killed = tracker.was_oom_killed(script_killed)  # first: a kill follows its cause
+        # The kill is read before its possible causes, so that the cause of any kill is seen too.
+        oom_killed = tracker.was_oom_killed(script_killed)
         if used := tracker.memory_excess():
             return _too_large("mem", used, self._memory)
         if tracker.passed_process_limit():
@@ -101,7 +103,7 @@ class UsageMonitor:
             return LimitViolation(
                 int(ExitStatus.MEMORY), because(ReasonKind.MEMORY_RAN_OUT, used_bytes=usage.mem)
             )
-        # That is not the job's doing, so it gets another run. Only one, in case it always happens.
+        # The job was within its request, so it is requeued, but only once in case this recurs.
         reason = because(ReasonKind.MEMORY_TAKEN, limit_bytes=self._memory)
         if self._spec.run.attempt == 1:
             return LimitViolation(int(ExitStatus.LOST), reason, EndKind.LOST)

@@ -1,7 +1,7 @@
-"""Opening a file for a job's results in a directory that other users may write to.
+"""Safely opens a file for a job's results in a directory that other users may write to.
 
-Another user can put a file, a link or a FIFO under the name first. The checks here do not depend
-on the kernel's `fs.protected_*` settings. All of it runs in a child, as the job's owner.
+Another user can put a file, a link or a FIFO under the name first. The checks here do not depend on
+the kernel's `fs.protected_*` settings. All of this runs in a child, as the job's owner.
 """
 
 import errno
@@ -13,17 +13,17 @@ from contextlib import contextmanager, suppress
 APPEND = os.O_WRONLY | os.O_APPEND | os.O_NOCTTY
 _CREATE = APPEND | os.O_CREAT | os.O_EXCL
 _DIRECTORY = os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW
-_MAX_LINKS = 40  # as in the kernel
+_MAX_LINKS = 40  # The kernel has the same limit.
 
 
 class ForeignEntry(Exception):
-    """Another user has put something in the path's way."""
+    """Another user has put a file or link somewhere along the path."""
 
 
 def open_empty(path: bytes, new_inode: bool) -> tuple[int, bytes]:
-    """A descriptor and its path, which is a new name beside `path` if another user has taken that.
+    """Returns a descriptor and its path, which is a new name if another user has taken `path`.
 
-    `new_inode` replaces the user's own file too, since an earlier attempt may still hold it open.
+    `new_inode` replaces the user's own file too, since an earlier run may still hold it open.
     """
     with suppress(FileExistsError):
         return os.open(path, _CREATE, 0o666), path
@@ -34,9 +34,9 @@ def open_empty(path: bytes, new_inode: bool) -> tuple[int, bytes]:
 
 
 def is_own_file(path: bytes) -> bool:
-    """Whether something other than a directory is there that is safe to write through.
+    """Whether `path` exists, is not a directory and is safe to write through.
 
-    Raises Foreign if the way there leads through another user's link.
+    Raises ForeignEntry if the path leads through another user's link.
     """
     with suppress(OSError), _look_up(path) as (directory, _, entry):
         return bool(entry and not stat.S_ISDIR(entry.st_mode) and _is_trusted(entry, directory))
@@ -51,7 +51,7 @@ def _open_entry(directory: int, name: bytes, entry: os.stat_result | None, new_i
     trusted = _is_trusted(entry, directory)
     replaceable = stat.S_ISREG(entry.st_mode) and os.access(name, os.W_OK, dir_fd=directory)
     if replaceable and (new_inode or not trusted):
-        with suppress(PermissionError):  # the directory may be read-only, or sticky
+        with suppress(PermissionError):  # The directory may be read-only or sticky.
             return _replace(directory, name)
     if not trusted:
         raise ForeignEntry
@@ -72,9 +72,9 @@ def _replace(directory: int, name: bytes) -> int:
 
 @contextmanager
 def _look_up(path: bytes) -> Iterator[tuple[int, bytes, os.stat_result | None]]:
-    """The open directory that an absolute path ends in, the last name, and what has that name.
+    """Resolves an absolute path to its open directory, its last name and that name's lstat.
 
-    Each step starts from the last one's descriptor, so nothing can be swapped once it is checked.
+    Each step starts from the previous descriptor, so nothing can be swapped once it is checked.
     """
     remaining, links = _names(path), 0
     directory = os.open(b"/", _DIRECTORY)
@@ -86,7 +86,8 @@ def _look_up(path: bytes) -> Iterator[tuple[int, bytes, os.stat_result | None]]:
             except FileNotFoundError:
                 entry = None
             if entry and stat.S_ISLNK(entry.st_mode):
-                # A colleague's link to a project's directory is usual, except where anyone writes.
+                # A colleague's link to a project's directory is normal, except in a sticky
+                # directory.
                 checked = not remaining or _is_sticky(directory)
                 if checked and not _is_trusted(entry, directory):
                     raise ForeignEntry
@@ -104,13 +105,13 @@ def _look_up(path: bytes) -> Iterator[tuple[int, bytes, os.stat_result | None]]:
 
 
 def _names(path: bytes) -> list[bytes]:
-    """Last name first. An absolute path begins with the name `/`."""
+    """Returns the path's components, the last one first. An absolute path begins with `/`."""
     first = b"/" if path.startswith(b"/") else b"."
     return [*filter(None, reversed(path.split(b"/"))), first]
 
 
 def _is_trusted(entry: os.stat_result, directory: int) -> bool:
-    """Another user's hard link to one of our files looks like ours, but for its count of links."""
+    """Another user's hard link to one of our files looks like ours, except for its link count."""
     shared = os.fstat(directory).st_mode & (stat.S_IWGRP | stat.S_IWOTH)
     return _is_ours(entry) and not (shared and entry.st_nlink > 1)
 

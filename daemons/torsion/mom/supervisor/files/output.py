@@ -1,4 +1,8 @@
-"""The supervisor's side of a job's files: it sends children to them, and never goes itself."""
+"""Manages a job's output and staged files for the supervisor.
+
+The supervisor never opens a user's file itself, since it is root and a mount may hang. A child
+process does so, as the job's owner.
+"""
 
 import os
 from collections.abc import Callable, Sequence
@@ -28,10 +32,10 @@ from torsion.mom.supervisor.run_record import Account
 from torsion.protocol.client.node_queries import Peek, Peeked
 from torsion.protocol.supervisor import LaunchSpec, PeekReply
 
-FILE_SECONDS = 30.0  # after which a file system counts as hung
+FILE_SECONDS = 30.0  # After this long, a file system counts as hung.
 _COPY_SECONDS = 12 * 3600.0
 _MAX_HELPERS = 8
-_SPOOL_SHARE = 0.1  # of its free space, which one undelivered file may take
+_SPOOL_SHARE = 0.1  # One undelivered file may take this fraction of the spool's free space.
 
 
 class JobOutput:
@@ -47,7 +51,7 @@ class JobOutput:
         self._account = account
         self._variables = variables
         self._staged: tuple[bytes, ...] = ()
-        self._stage_out_incomplete = False  # results that could not be staged out
+        self._stage_out_incomplete = False  # If so, the results must not be deleted.
         self._handles: Sequence[int] = ()
         self._diversion: Reason | None = None
 
@@ -61,14 +65,14 @@ class JobOutput:
 
     @property
     def tail_pipe(self) -> int:
-        """For the streams that are kept with the task; -1 if none is."""
+        """The pipe for the streams that are stored with the task, or -1 if none is."""
         return self._tail.write_end if self._tail else -1
 
     def open_in_child(self, texts: StreamTexts) -> tuple[list[int], ChildResult]:
         return streams.open_all(self._spec, self.streams, texts, self.tail_pipe)
 
     def close(self, obit: Obit) -> Obit:
-        """The ending, with what the task printed, and where a file went whose name was taken."""
+        """Returns the obit, with the task's output and a note of any file that was renamed."""
         for handle in self._handles:
             os.close(handle)
         if self._diversion and not obit.undelivered:
@@ -102,7 +106,7 @@ class JobOutput:
             self.opened = True
 
     def open(self, texts: StreamTexts) -> None:
-        """For a job that ends before its own process could."""
+        """Creates the output files of a job that ends before its own process could."""
         while self.streams:
             result = self._run_as_owner(
                 lambda send_result: send_result(self.open_in_child(texts)[1])
@@ -112,7 +116,7 @@ class JobOutput:
         return None
 
     def restore_deleted(self, interrupted: Callable[[], bool]) -> None:
-        """Scripts written for Torque may clear out old output, and delete their own with it."""
+        """Restores output files that the job deleted, as scripts written for Torque may do."""
         for index, (stream, handle) in enumerate(zip(self.streams, self._handles, strict=False)):
             if stream.path and not stream.target and streams.is_deleted(handle):
                 work = partial(staging.restore, self._spec, index, handle, stream.path)
@@ -163,7 +167,10 @@ class JobOutput:
         return None if interrupted() else result.failure
 
     def deliver(self, interrupted: Callable[[], bool]) -> Reason | None:
-        """What could not be copied back. Spooled output that was not is left in the spool."""
+        """Stages out and copies spooled output back. Returns the reason if some of that failed.
+
+        Output that could not be delivered is left in the spool.
+        """
         spec, variables, failure = self._spec, self._variables, None
         if spec.stage_out:
             work = partial(staging.stage_out, spec, variables)

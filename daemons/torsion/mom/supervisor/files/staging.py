@@ -1,4 +1,4 @@
-"""Staging, and the return of spooled output. All of it runs in a child, as the job's owner."""
+"""Stages files in and out, and delivers spooled output. It runs in a child, as the job's owner."""
 
 import glob
 import os
@@ -21,7 +21,7 @@ from torsion.protocol.supervisor import LaunchSpec
 
 
 def stage_in(spec: LaunchSpec, variables: Environment, send_result: SendResult) -> None:
-    """Tells the paths that it made: only those are removed after the job."""
+    """Its result lists the paths that it created, since only those are removed after the job."""
     made = []
     try:
         for staged in spec.stage_in:
@@ -61,7 +61,8 @@ def stage_out(spec: LaunchSpec, variables: Environment, send_result: SendResult)
                 ReasonKind.STAGEOUT_FAILED, source=local, target=target, error=error
             )
         elif mounted:
-            # Over the network there is no telling that the copy is not the very same file.
+            # A source that was sent over the network is kept, since the target may be the same
+            # file.
             remove([path for path in sources if os.path.isfile(path) and not _same(path, target)])
     if failure:
         raise failure
@@ -70,7 +71,7 @@ def stage_out(spec: LaunchSpec, variables: Environment, send_result: SendResult)
 
 
 def holds_results(spec: LaunchSpec, variables: Environment, path: bytes) -> bool:
-    """Whether something that was to be staged out is at or beneath `path`. Opens nothing."""
+    """Whether a file to be staged out is at or beneath `path`. This opens no file."""
     sources = (os.path.normpath(_local(staged.local, variables)) for staged in spec.stage_out)
     return any((source + b"/").startswith(os.path.normpath(path) + b"/") for source in sources)
 
@@ -78,7 +79,7 @@ def holds_results(spec: LaunchSpec, variables: Environment, path: bytes) -> bool
 def deliver(
     spec: LaunchSpec, variables: Environment, index: int, stream: Stream, send_result: SendResult
 ) -> None:
-    """Copies a spooled stream to its target, and tells if that name was taken."""
+    """Copies a spooled stream to its target. The result has a note if that name was taken."""
     host, path = split_host(stream.target)
     try:
         if host:
@@ -90,7 +91,7 @@ def deliver(
             os.makedirs(os.path.dirname(path), exist_ok=True)
             send_result(copy_into_place(spec, index, stream.path, path))
     except (OSError, transfers.TransferFailed) as error:
-        with suppress(OSError):  # it stays in a folder that every user can enter
+        with suppress(OSError):  # The file stays in a directory that every user can enter.
             os.chmod(stream.path, 0o600)
         raise LaunchError(
             ReasonKind.OUTPUT_UNDELIVERED, target=stream.target, error=error
@@ -100,7 +101,7 @@ def deliver(
 def restore(
     spec: LaunchSpec, index: int, handle: int, path: bytes, send_result: SendResult
 ) -> None:
-    """Puts a deleted stream back, unless a later attempt or job has used its name."""
+    """Puts a deleted stream back, unless a later run or job has used its name."""
     if not os.path.lexists(path):
         send_result(copy_into_place(spec, index, b"/proc/self/fd/%d" % handle, path))
 
@@ -111,7 +112,7 @@ def split_host(target: bytes) -> tuple[bytes, bytes]:
 
 
 def move_home(path: bytes, variables: Environment, send_result: SendResult) -> None:
-    """For undelivered output that is too large to stay in the spool."""
+    """Copies undelivered output that is too large for the spool to the owner's home directory."""
     kept = os.path.join(variables[b"HOME"], os.path.basename(path))
     if run_program(["cp", "-p", "--", path, kept], variables) is None:
         send_result(ChildResult(paths=(kept,)))
@@ -136,7 +137,7 @@ def _same(source: bytes, target: bytes) -> bool:
 
 
 def _copy(variables: Environment, sources: list[bytes], target: bytes) -> bytes | None:
-    """Copies within this node's file systems. What went wrong, if anything."""
+    """Copies within this node's file systems. Returns the error's text, or None on success."""
     try:
         # Otherwise cp would write into whatever another user has put under the name.
         options = [] if is_own_file(target) else ["--remove-destination"]

@@ -1,4 +1,4 @@
-"""A job's stdout and stderr. What opens a file here runs in a child, as the job's owner."""
+"""Routes and opens a job's stdout and stderr. Files are opened in a child, as the job's owner."""
 
 import os
 import re
@@ -20,13 +20,13 @@ from torsion.protocol.supervisor import FileLocation, LaunchSpec
 _NULL = os.fsencode(os.devnull)
 _VARIABLE = re.compile(rb"\$(?:(\w+)|\{(\w+)\})")
 
-StreamTexts = tuple[bytes, bytes]  # for stdout and for stderr
+StreamTexts = tuple[bytes, bytes]  # The first is for stdout and the second for stderr.
 
 
 class Stream(NamedTuple):
-    path: bytes  # what the job writes to; empty if it is kept with the task
-    target: bytes = b""  # if `path` is in the spool: `host:path`, or a path on this node
-    inode: int = 0  # once it is open
+    path: bytes  # The job writes to this. It is empty if the output is stored with the task.
+    target: bytes = b""  # If `path` is in the spool, this is `host:path` or a path on this node.
+    inode: int = 0  # This is set once the file is open.
 
 
 class _MissingDirectory(LaunchError):
@@ -45,7 +45,7 @@ def expand(path: str, variables: Environment) -> bytes:
 
 
 def locate(location: FileLocation, variables: Environment) -> tuple[bytes, bool]:
-    """A path on this node and True if it has the file; otherwise `host:path` and False."""
+    """Returns (local path, True) if this node can reach the file, else (`host:path`, False)."""
     if not location.path and not location.host:
         return b"", True
     path = expand(location.path, variables).removeprefix(b"~/")
@@ -70,7 +70,7 @@ def route(spec: LaunchSpec, variables: Environment) -> list[Stream]:
 
 
 def spool_paths(spec: LaunchSpec) -> tuple[str, ...]:
-    """Where each stream is written if it cannot be written in place."""
+    """Returns where each stream is written if it cannot be written in place."""
     suffixes = ("OU", "ER")[: len(spec.streams)]
     return tuple(f"{spec.home}/spool/{spec.stem}.{suffix}" for suffix in suffixes)
 
@@ -78,7 +78,7 @@ def spool_paths(spec: LaunchSpec) -> tuple[str, ...]:
 def open_all(
     spec: LaunchSpec, streams: Sequence[Stream], texts: StreamTexts, tail: int
 ) -> tuple[list[int], ChildResult]:
-    """Descriptors for stdout and stderr, and what the supervisor needs to find the files again."""
+    """Returns descriptors for stdout and stderr, and a result that identifies their files."""
     files, paths, note = [], [], None
     for index, stream in enumerate(streams):
         new_inode = spec.run.attempt > 1 and not stream.target
@@ -98,7 +98,8 @@ def open_all(
         with suppress(OSError):
             write_all(files[0], texts[0])
             write_all(files[-1], texts[1])
-    # These keep a file that the job deletes. Closing one flushes nothing, so it cannot hang.
+    # These handles keep a file alive if the job deletes it. Closing one flushes nothing, so it
+    # cannot hang.
     handles = tuple(
         os.open(f"/proc/self/fd/{file}", os.O_PATH) for file in files if not spec.is_task
     )
@@ -107,13 +108,13 @@ def open_all(
 
 
 def is_deleted(handle: int) -> bool:
-    """Does not touch the file system, which may hang. NFS renames a deleted file that is open."""
+    """This avoids the file system, which may hang. NFS renames a deleted file that is open."""
     path = os.readlink(f"/proc/self/fd/{handle}")
     return path.endswith(" (deleted)") or os.path.basename(path).startswith(".nfs")
 
 
 def copy_into_place(spec: LaunchSpec, index: int, source: bytes, path: bytes) -> ChildResult:
-    """Gives a stream's file the content of `source`. Raises OSError."""
+    """Replaces a stream's file with the content of `source`. Raises OSError."""
     with open(source, "rb") as content:
         file, path, note = _open(spec, index, path, new_inode=True)
         with open(file, "ab") as copy:
@@ -124,7 +125,7 @@ def copy_into_place(spec: LaunchSpec, index: int, source: bytes, path: bytes) ->
 def _open(
     spec: LaunchSpec, index: int, path: bytes, new_inode: bool, tail: int = -1
 ) -> tuple[int, bytes, Reason | None]:
-    """A descriptor, its path, and a note if that is not the path that was asked for."""
+    """Returns a descriptor, its path, and a note if that is not the path that was asked for."""
     if not path:
         return tail, path, None
     before = os.umask(spec.output_umask)
@@ -148,7 +149,7 @@ def append(streams: Sequence[Stream], texts: StreamTexts) -> None:
     for stream, text in zip((streams[0], streams[-1]), texts, strict=True):
         with suppress(OSError):
             file = os.open(stream.path, APPEND | os.O_NONBLOCK)
-            if os.fstat(file).st_ino == stream.inode:  # else it is a later attempt's
+            if os.fstat(file).st_ino == stream.inode:  # Otherwise the file is a later run's.
                 write_all(file, text)
             os.close(file)
 

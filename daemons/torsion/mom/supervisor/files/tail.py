@@ -1,4 +1,4 @@
-"""The last of what a task prints, which comes through a pipe and so can fill no disk."""
+"""Keeps the end of a task's output, which comes through a pipe and so cannot fill a disk."""
 
 import os
 from contextlib import suppress
@@ -17,7 +17,7 @@ class OutputTail:
         self._max_bytes = max_bytes
         self._read_end, self.write_end = os.pipe()
         os.set_blocking(self._read_end, False)
-        os.fchown(self.write_end, uid, -1)  # or the task could not open /dev/stderr
+        os.fchown(self.write_end, uid, -1)  # Otherwise the task could not open /dev/stderr.
         loop.watch(self._read_end, self.drain)
 
     def drain(self) -> None:

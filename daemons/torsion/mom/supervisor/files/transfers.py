@@ -1,4 +1,4 @@
-"""Copying files to and from other hosts. All of it runs in a child, as the job's owner."""
+"""Copies files to and from other hosts. All of this runs in a child, as the job's owner."""
 
 import getopt
 import os
@@ -12,7 +12,8 @@ from torsion.mom.supervisor.processes.children import capture_program
 
 _RETRY_SECONDS = (1, 4, 10, 15)
 _PERMANENT_ERRORS = (b"No such file or directory", b"Not a directory", b"Directory nonexistent")
-_NOT_FOR_SSH = (b"LD_", b"OPENSSL_")  # with a module's or conda's OpenSSL, it refuses to start
+# ssh refuses to start with the OpenSSL of an environment module or of conda.
+_NOT_FOR_SSH = (b"LD_", b"OPENSSL_")
 _SCP_FLAGS = "346ABCOpqRrsTvc:D:F:i:J:l:o:P:S:X:"
 _SSH_FLAG_OF = {"-P": "-p"} | {f"-{letter}": f"-{letter}" for letter in "46CcFiJo"}
 # scp writes through whatever has the target's name, even another user's link or FIFO. This writes
@@ -29,13 +30,16 @@ _RECEIVE = (
 
 
 class TransferFailed(Exception):
-    """Its text is what the copier said."""
+    """A copy failed. The text is the copy command's output."""
 
 
 def send(
     copier: Sequence[str], variables: Environment, source: bytes, host: bytes, path: bytes
 ) -> bytes | None:
-    """Copies one file. Returns where it is kept if another user has taken `path`. Raises Failed."""
+    """Copies one file, or raises TransferFailed.
+
+    If another user has taken `path`, it returns the name that the copy got instead.
+    """
     if os.path.basename(copier[0]) != "scp":
         run_copier(copier, variables, [source], host + b":" + path)
         return None
@@ -53,7 +57,7 @@ def send(
 def run_copier(
     copier: Sequence[str], variables: Environment, sources: Sequence[bytes], target: bytes
 ) -> None:
-    """Runs the site's `$rcpcmd`. Raises Failed."""
+    """Runs the site's `$rcpcmd`. Raises TransferFailed."""
     options = _options(copier, variables, [*sources, target])
     _with_retries([copier[0], *options, *sources, target], variables)
 
@@ -62,19 +66,20 @@ def _options(copier: Sequence[str], variables: Environment, paths: Sequence[byte
     program, *options = copier
     submit_host = variables[b"PBS_O_HOST"] + b":"
     if program == "scp" and any(path.startswith(submit_host) for path in paths):
-        options[:0] = ["-F", "/etc/ssh/ssh_config"]  # a user's `Host *` is meant for other places
+        # The `Host *` settings in a user's own ssh config are meant for hosts outside the cluster.
+        options[:0] = ["-F", "/etc/ssh/ssh_config"]
     return options
 
 
 def _quoted(text: bytes) -> str:
-    """A shell word in which no login shell finds anything to expand."""
+    """Returns a shell word in which no login shell finds anything to expand."""
     return '$(printf "' + "".join(f"\\{byte:03o}" for byte in text) + '")'
 
 
 def _with_retries(
     argv: Sequence[str | bytes], variables: Environment, stdin: bytes = b"/dev/null"
 ) -> bytes:
-    """What the program said when it succeeded."""
+    """Returns the program's output once it succeeds. Raises TransferFailed."""
     variables = {
         name: text for name, text in variables.items() if not name.startswith(_NOT_FOR_SSH)
     }

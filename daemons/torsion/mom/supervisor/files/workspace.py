@@ -1,4 +1,4 @@
-"""What a part is given on the node: its files, TMPDIR, cores and variables."""
+"""Sets up and removes what a part has on its node: its files, TMPDIR, cores and environment."""
 
 import fcntl
 import os
@@ -13,17 +13,17 @@ from torsion.mom.supervisor.processes.children import ChildProcess, run_program,
 from torsion.mom.supervisor.run_record import Account, RunRecord, write_all
 from torsion.protocol.supervisor import LaunchSpec
 
-SYSTEM_TMP = "/var/tmp"  # /tmp is often in memory, where files count against a job's limit
+SYSTEM_TMP = "/var/tmp"  # /tmp is often in memory, where files count against a job's limit.
 _LOCAL_TMP_DIRECTORIES = (SYSTEM_TMP, "/tmp")
 _REMOVAL_SECONDS = 120.0
 
 
 class NameTaken(Exception):
-    """Another user, or another node that shares the directory, has made that path."""
+    """Another user, or another node that shares the directory, has already created that TMPDIR."""
 
 
 def tmpdir_names(spec: LaunchSpec) -> Iterator[str]:
-    """The name that the job's other nodes use too, and then names that nobody can foresee."""
+    """Yields the name that the job's other nodes use too, and then random names."""
     yield spec.tmpdir
     while True:
         yield f"{spec.tmpdir}.{os.urandom(6).hex()}"
@@ -39,7 +39,7 @@ def create_user_directory(path: str, account: Account) -> None:
 
 
 def create_user_file(path: str, data: bytes, account: Account, mode: int) -> None:
-    """Makes a file for the user in one of the node's folders, where no user can plant a link."""
+    """Creates a user's file in one of the node's directories, where no user can plant a link."""
     file = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NOFOLLOW, mode)
     try:
         write_all(file, data)
@@ -50,9 +50,9 @@ def create_user_file(path: str, data: bytes, account: Account, mode: int) -> Non
 
 
 class CoreLocks:
-    """A core is a locked byte of one file.
+    """Claims cores for a part, by locking one byte of a shared file for each.
 
-    So a claim ends with its process, and binds every pbs_mom that uses the file.
+    A claim thus ends with its process, and every pbs_mom that uses the file respects it.
     """
 
     def __init__(self, path: str) -> None:
@@ -60,7 +60,7 @@ class CoreLocks:
         self._file: int | None = None
 
     def claim(self, count: int) -> list[int]:
-        """Cores that no other job has; none, to share them all, if too few are left."""
+        """Returns cores that no other job has. If too few are free, the job gets none, unpinned."""
         allowed, cores = sorted(os.sched_getaffinity(0)), []
         if 0 < count <= len(allowed):
             self._file = os.open(self._path, os.O_RDWR | os.O_CREAT, 0o600)
@@ -79,10 +79,10 @@ class CoreLocks:
             self._file = None
 
 
-def environment_of(spec: LaunchSpec, record: RunRecord, more: Environment) -> Environment:
-    """`more` are those of a process that joins the job, perhaps from another node."""
+def environment_of(spec: LaunchSpec, record: RunRecord, extra: Environment) -> Environment:
+    """Returns a job's environment. `extra` is that of an attaching process, such as pbsdsh's."""
     account, tmpdir = record.account, os.fsencode(record.tmpdir)
-    variables = spec.variables | more
+    variables = spec.variables | extra
     # A TMPDIR of the user's choice is kept, but not one that another job or node made.
     if variables.get(b"TMPDIR") == variables.get(b"PBS_TMPDIR") or not variables.get(b"TMPDIR"):
         variables[b"TMPDIR"] = tmpdir
@@ -94,7 +94,7 @@ def environment_of(spec: LaunchSpec, record: RunRecord, more: Environment) -> En
     variables[b"SHELL"] = os.fsencode(spec.shell or account.shell)
     if spec.is_task:
         workdir = variables[b"CCP_WORKDIR"] = os.fsencode(start_directory(spec, account))
-        if b":" not in workdir:  # as on Windows, a program there needs no ./
+        if b":" not in workdir:  # As on Windows, a program in that directory needs no ./
             variables[b"PATH"] += b":" + workdir
     return variables
 
@@ -104,7 +104,7 @@ def start_directory(spec: LaunchSpec, account: Account) -> str:
 
 
 def clean_up(loop: EventLoop, record: RunRecord, keep_tmpdir: bool = False) -> Reason | None:
-    """Removes what the part had. Says where output was put that nobody delivered."""
+    """Removes the part's files. Returns a reason that says where undelivered output is kept."""
     for path in record.files:
         with suppress(OSError):
             os.unlink(path)
@@ -128,11 +128,11 @@ def _remove_if_empty(tmpdir: str) -> bool:
 def _remove_as_owner(record: RunRecord) -> None:
     with suppress(OSError):
         return os.rmdir(record.tmpdir)
-    if os.lstat(record.tmpdir).st_uid != record.account.uid:  # another has taken the name
+    if os.lstat(record.tmpdir).st_uid != record.account.uid:  # Another user has taken the name.
         return None
     if pid := os.fork():
         os.waitpid(pid, 0)
-        return os.rmdir(record.tmpdir)  # its parent may be closed to the user
+        return os.rmdir(record.tmpdir)  # The user may have no right to write to its parent.
     switch_user(record.account)
     run_program(["chmod", "-R", "u+rwx", "--", record.tmpdir], {})
     run_program(["rm", "-rf", "--one-file-system", "--", record.tmpdir], {})

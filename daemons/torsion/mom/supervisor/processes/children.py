@@ -1,4 +1,4 @@
-"""Work that is done in a child process: because it is the user's, or because it may hang."""
+"""Runs work in a child process, because it must be done as the user or because it may hang."""
 
 import grp
 import os
@@ -26,7 +26,7 @@ _LONGEST_FIGURE = 400
 
 
 class LaunchError(Exception):
-    """Something could not be done, for a reason that the job's owner should hear."""
+    """Something could not be done, for a reason that is shown to the job's owner."""
 
     def __init__(self, kind: ReasonKind, /, **figures: Figure | bytes | Exception) -> None:
         self.reason = Reason(kind, {name: _figure(value) for name, value in figures.items()})
@@ -51,7 +51,7 @@ def system_error(error: Exception) -> Reason:
 
 
 def describe(error: Exception) -> str:
-    """In words that name the path, or else the call that failed."""
+    """Returns the error's text, with the path or else the name of the call that failed."""
     if not isinstance(error, OSError):
         text = repr(error)
     elif not error.strerror:
@@ -72,7 +72,7 @@ class ChildResult(Record, frozen=True):
     data: bytes = b""
     numbers: tuple[int, ...] = ()
     paths: tuple[bytes, ...] = ()
-    note: Reason | None = None  # for the job's owner, although the work succeeded
+    note: Reason | None = None  # This is for the job's owner, although the work succeeded.
     handles: tuple[int, ...] = ()  # These descriptors are passed along with the result.
     stream_without_directory: int | None = None  # The index of a stream to spool instead.
     only_sources_missing: bool = False  # Stage-out failed, but copied everything that exists.
@@ -83,7 +83,7 @@ _RESULT = msgspec.msgpack.Decoder(ChildResult)
 
 
 class ChildProcess:
-    """Runs `work` in a session of its own. It may tell outcomes, of which the last one counts."""
+    """Runs `work` in a new process and session. Of the results that it sends, the last counts."""
 
     def __init__(
         self,
@@ -93,8 +93,8 @@ class ChildProcess:
         on_end: Callable[["ChildProcess"], None] = lambda _: None,
     ) -> None:
         self.result = ChildResult()
-        self.has_reported = False  # it has told all, and has ended or become another program
-        self.code: int | None = None  # the exit code, or the negated signal
+        self.has_reported = False  # It has sent all its results, and has exited or called exec.
+        self.code: int | None = None  # This is the exit code, or the negated signal.
         self._loop = loop
         self._on_end = on_end
         self._channel, theirs = packets.pair()
@@ -113,7 +113,7 @@ class ChildProcess:
 
     def signal(self, number: int = signal.SIGKILL) -> None:
         if self.code is None:
-            for target in (-self.pid, self.pid):  # it may not have its own group yet
+            for target in (-self.pid, self.pid):  # It may not have its own process group yet.
                 with suppress(ProcessLookupError):
                     os.kill(target, number)
                     return
@@ -174,7 +174,7 @@ def find_account(user: str, uid: int, group: str) -> Account:
 
 
 def switch_user(account: Account) -> None:
-    """Gives up root for good, and pbs_mom's shelter from the OOM killer. Only for a child."""
+    """Makes a child the user for good, and drops pbs_mom's protection from the OOM killer."""
     kernel.raise_oom_score(kernel.OOM_USUAL)
     if os.geteuid() == 0:
         os.setgroups(account.groups)
@@ -192,7 +192,7 @@ def execute(program: str | bytes, argv: Sequence[str | bytes], variables: Enviro
 
 
 def run_program(argv: Sequence[str | bytes], variables: Environment) -> bytes | None:
-    """For children, which may block. What the program said if it failed; None if it did not."""
+    """Returns the program's output if it fails, else None. It blocks, so only children call it."""
     succeeded, output = capture_program(argv, variables)
     return None if succeeded else output
 
@@ -200,8 +200,8 @@ def run_program(argv: Sequence[str | bytes], variables: Environment) -> bytes | 
 def capture_program(
     argv: Sequence[str | bytes], variables: Environment, stdin: bytes = b"/dev/null"
 ) -> tuple[bool, bytes]:
-    """Whether the program succeeded, and the end of what it said. `stdin` is a file's path."""
-    output = os.memfd_create("said")
+    """Returns whether the program succeeded, and the end of its output. `stdin` is a path."""
+    output = os.memfd_create("output")
     streams = [
         (os.POSIX_SPAWN_OPEN, 0, stdin, os.O_RDONLY, 0),
         (os.POSIX_SPAWN_DUP2, output, 1),

@@ -1,4 +1,4 @@
-"""Becoming one of the job's processes. All of it runs in a child of the supervisor."""
+"""Turns a child of the supervisor into one of the job's processes."""
 
 import fcntl
 import os
@@ -44,7 +44,7 @@ def set_umask_and_directory(spec: LaunchSpec, account: Account) -> None:
 
 
 class BatchCommand(NamedTuple):
-    """Worked out before the fork, after which each page that Python touches must be copied."""
+    """This is worked out before the fork, after which each page that Python touches is copied."""
 
     program: str
     argv: Sequence[str]
@@ -53,7 +53,7 @@ class BatchCommand(NamedTuple):
 
 
 def batch_of(spec: LaunchSpec, variables: Environment) -> BatchCommand:
-    """As Torque does: a login shell reads the script's path on its stdin."""
+    """As in Torque, a login shell reads the script's path on its stdin."""
     if spec.command:
         return BatchCommand(spec.command[0], spec.command, b"", variables)
     shell = os.fsdecode(variables[b"SHELL"])
@@ -85,10 +85,10 @@ def run_batch(batch: BatchCommand, stdio: Sequence[int]) -> NoReturn:
 
 
 def spawn_batch(batch: BatchCommand, stdio: Sequence[int]) -> int:
-    """As run_batch, but in a new process and session."""
+    """Does what run_batch does, but in a new process and session."""
     actions = [(os.POSIX_SPAWN_DUP2, descriptor, number) for number, descriptor in enumerate(stdio)]
     try:
-        os.putenv(b"PATH", batch.variables[b"PATH"])  # where posix_spawnp looks
+        os.putenv(b"PATH", batch.variables[b"PATH"])  # posix_spawnp searches our own PATH.
         return os.posix_spawnp(
             batch.program,
             list(batch.argv),
@@ -102,7 +102,7 @@ def spawn_batch(batch: BatchCommand, stdio: Sequence[int]) -> int:
 
 
 def script_line(shell: str, spec: LaunchSpec) -> str:
-    """With `exec`, signals reach the script itself and its death by one shows in the status."""
+    """With `exec`, signals reach the script itself, and its exit status shows a fatal one."""
     call = f"{shlex.quote(spec.script)} {spec.arguments}".rstrip()
     if shell not in _BOURNE + _C_SHELLS:
         return f"{call}\n"

@@ -1,4 +1,4 @@
-"""Prologues and epilogues. Their output is caught, and the job's owner adds it to the job's."""
+"""Runs prologues and epilogues, and captures their output to be appended to the job's."""
 
 import os
 import stat
@@ -23,7 +23,7 @@ from torsion.protocol.supervisor import Hooks, LaunchSpec
 ROOT_PATH = b"/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _MAX_OUTPUT = 256 * 1024
 _ABORT = 1
-# Kept from root's scripts, which get the job's name among their arguments.
+# Root's scripts do not get these variables. The job's name is among their arguments.
 _USER_CHOSEN_VARIABLES = (
     b"PBS_O_WORKDIR", b"PBS_O_INITDIR", b"PBS_JOBNAME",
     b"CCP_JOBNAME", b"CCP_STDIN", b"CCP_STDOUT", b"CCP_STDERR",
@@ -35,7 +35,7 @@ class PrologueAborted(LaunchError):
 
 
 def why_untrusted(path: str, owner: int) -> str:
-    """Why a script may not be run; empty if it may."""
+    """Returns why a script may not be run, or an empty string if it may."""
     try:
         status = os.stat(path)
     except OSError as error:
@@ -57,7 +57,7 @@ class HookRunner:
         self._variables = variables
         self._texts: StreamTexts = (b"", b"")
         self.begun = False
-        self.failed_prologue = ""  # the path of one of root's
+        self.failed_prologue = ""  # This is the path of the site's prologue, if one failed.
 
     @property
     def has_epilogues(self) -> bool:
@@ -67,8 +67,8 @@ class HookRunner:
         texts, self._texts = self._texts, (b"", b"")
         return texts
 
-    def prologues(self, interrupted: Callable[[], bool]) -> None:
-        """Raises Trouble, or returns early if interrupted."""
+    def run_prologues(self, interrupted: Callable[[], bool]) -> None:
+        """Raises LaunchError if a prologue fails. Returns early if it is interrupted."""
         spec = self._spec
         chosen = spec.prologues.chosen, spec.epilogues.chosen
         if all(chosen) and not any(map(os.path.exists, chosen)):
@@ -93,8 +93,8 @@ class HookRunner:
                 raise LaunchError(kind, path=path, error=error)
         self.begun = True
 
-    def epilogues(self, session: int, obit: Obit) -> list[str]:
-        """What went wrong, for the log."""
+    def run_epilogues(self, session: int, obit: Obit) -> list[str]:
+        """Returns a line for the log for each epilogue that failed."""
         spec, failures = self._spec, []
         for path, as_root in reversed(list(_present(spec.epilogues))):
             arguments = [
@@ -118,7 +118,7 @@ class HookRunner:
     def _run(
         self, path: str, as_root: bool, arguments: list[str], interrupted: Callable[[], bool]
     ) -> tuple[int | None, str]:
-        """The script's exit code, if it got as far as one, and words for a failure."""
+        """Returns the script's exit code, or None if it has none, and a text for a failure."""
         capture_files = [os.memfd_create("stdout"), os.memfd_create("stderr")]
         child = ChildProcess(
             self._loop, partial(self._execute, path, as_root, arguments, capture_files)
@@ -147,7 +147,7 @@ class HookRunner:
             for name in _USER_CHOSEN_VARIABLES:
                 variables.pop(name, None)
         else:
-            kernel.raise_oom_score(kernel.OOM_FIRST)  # it runs outside the job's limits
+            kernel.raise_oom_score(kernel.OOM_FIRST)  # It runs outside the job's limits.
             switch_user(self._account)
             variables = self._variables
             if path in (spec.prologues.own, spec.epilogues.own):
@@ -158,7 +158,7 @@ class HookRunner:
 
 
 def _present(hooks: Hooks) -> Iterator[tuple[str, bool]]:
-    """Each script, and whether it runs as root."""
+    """Yields the path of each script that is present, and whether it runs as root."""
     yield from ((path, True) for path in hooks.root if os.access(path, os.F_OK))
     yield from ((path, False) for path in hooks.user if os.access(path, os.F_OK))
     if hooks.own:

@@ -1,4 +1,4 @@
-"""The processes of one part: starting them, watching their limits, and ending them all."""
+"""Starts the processes of one part, checks their limits, and ends them all."""
 
 import signal
 from collections.abc import Callable
@@ -30,7 +30,8 @@ from torsion.protocol.supervisor import LaunchSpec
 
 _UNKILLABLE_SECONDS = 20.0
 _EXIT_NOT_FOUND = 127
-_KILLED = (-signal.SIGKILL, 128 + signal.SIGKILL)  # the script itself, or its last command
+# These exit codes mean that SIGKILL ended the script itself, or its last command.
+_KILLED = (-signal.SIGKILL, 128 + signal.SIGKILL)
 
 
 class JobProcesses:
@@ -40,10 +41,9 @@ class JobProcesses:
         self.monitor = UsageMonitor(spec, tracker)
         self.usage = Usage()
         self.violation: LimitViolation | None = None
-        self.leader: ChildProcess | SpawnedProcess | None = (
-            None  # the script's shell, or the interactive one
-        )
-        self.abandoned = False  # the terminal of an interactive job has gone
+        # The leader is the script's shell, or the shell of an interactive job.
+        self.leader: ChildProcess | SpawnedProcess | None = None
+        self.abandoned = False  # The terminal of an interactive job has gone.
         self.accepts_attach = False
         self._loop = loop
         self._spec = spec
@@ -59,7 +59,10 @@ class JobProcesses:
         texts: streams.StreamTexts,
         interrupted: Callable[[], bool],
     ) -> None:
-        """`texts` are the prologues' output. Raises Trouble if the script did not start."""
+        """Starts the script, or raises LaunchError. `texts` are the prologues' output.
+
+        A sister or an interactive job has no script, and only begins to accept attaching processes.
+        """
         spec = self._spec
         kernel.adopt_orphans(True)
         self.accepts_attach = True
@@ -129,8 +132,11 @@ class JobProcesses:
     def signal(self, number: int) -> None:
         self._tracker.signal(number)
 
-    def end(self, grace: Callable[[], float], since: Callable[[], float]) -> bool:
-        """TERM, then KILL once `since` passes `grace`, which may shrink. Whether all are gone."""
+    def end(self, grace: Callable[[], float], elapsed: Callable[[], float]) -> bool:
+        """Sends SIGTERM, and SIGKILL once `elapsed` passes `grace`, which may shrink meanwhile.
+
+        Returns whether all processes have ended.
+        """
         self.accepts_attach = False
         self.monitor.set_running(False)
         killed = self.leader is not None and self.leader.code in _KILLED
@@ -143,10 +149,10 @@ class JobProcesses:
             self.monitor.set_suspended(False)
             self.signal(signal.SIGCONT)
             if self._spec.interactive and self.leader:
-                self.leader.signal(signal.SIGHUP)  # an interactive shell ignores TERM
-            while not self._all_ended() and since() < grace():
+                self.leader.signal(signal.SIGHUP)  # An interactive shell ignores SIGTERM.
+            while not self._all_ended() and elapsed() < grace():
                 self._loop.run_until(self._all_ended, 0.1)
-            while not self._all_ended() and since() < grace() + _UNKILLABLE_SECONDS:
+            while not self._all_ended() and elapsed() < grace() + _UNKILLABLE_SECONDS:
                 self._tracker.kill()
                 self._loop.run_until(self._all_ended, 0.1)
         self.usage = self.monitor.usage()
@@ -167,7 +173,8 @@ class JobProcesses:
         elif child.code is not None:
             if child.code and self.accepts_attach and not self._spec.first:
                 self.check_limits()
-            # The script may fail and end before the server can tell the first node why.
+            # The caller is told the reason, since the script may fail and end before the server can
+            # pass it to the first part.
             notice = f"job killed: {notice_of(self.violation.reason)}" if self.violation else ""
             status = child.code if child.code >= 0 else 128 - child.code
             client.send(AttachResult(status, "" if self._spec.first else notice))

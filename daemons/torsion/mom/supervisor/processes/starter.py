@@ -1,9 +1,9 @@
-"""Starting a stream of short jobs without a fork for each.
+"""The starter, which starts a stream of short jobs without a fork for each.
 
 A fork of Python costs more than a short job does, and posix_spawn copies nothing, but it cannot
-change the user. So a supervisor that gets one account's jobs in quick succession keeps a child
-that has become that user: the starter. It opens each job's files, steps into its cgroups for the
-moment of the spawn, and waits for it. If the starter is killed, the supervisor adopts the job.
+change the user. So a supervisor that gets one account's jobs in quick succession keeps a child that
+has become that user: the starter. It opens each job's files, enters the job's cgroups for the
+moment of the spawn, and waits for the job. If the starter is killed, the supervisor adopts the job.
 """
 
 import gc
@@ -29,11 +29,11 @@ from torsion.mom.supervisor.processes.children import ChildResult, switch_user, 
 from torsion.mom.supervisor.run_record import Account
 from torsion.protocol.supervisor import LaunchSpec
 
-STREAM_SECONDS = 10.0  # between starts, beyond which a starter is not worth its memory
+STREAM_SECONDS = 10.0  # If starts are further apart, a starter is not worth its memory.
 
 
 class _StartRequest(Record, frozen=True):
-    """With it come a descriptor for each of `doors`, and the tail's if there is one."""
+    """It comes with a descriptor for each of `procs_files`, and the output tail's pipe if any."""
 
     spec: LaunchSpec
     batch: execution.BatchCommand
@@ -45,11 +45,11 @@ class _StartRequest(Record, frozen=True):
 
 class _Started(Message, frozen=True, tag="_Started"):
     result: ChildResult
-    pid: int = 0  # none if there was trouble
+    pid: int = 0  # This is 0 if the start failed.
 
 
 class _Exited(Message, frozen=True, tag="_Exited"):
-    """Told before the process is reaped, so that its status is never in the starter alone."""
+    """It is sent before the job is reaped, so that the status survives the starter's death."""
 
     code: int
 
@@ -64,7 +64,7 @@ _MESSAGE = msgspec.msgpack.Decoder(_Started | _Exited | _Reaped)
 
 
 class Starter:
-    """The supervisor's end, which lasts from one part to the next."""
+    """The supervisor's handle on its starter process, which lasts from one part to the next."""
 
     def __init__(self, return_files: dict[str, str]) -> None:
         self.wanted = False
@@ -78,7 +78,7 @@ class Starter:
         self._leader: SpawnedProcess | None = None
 
     def use_loop(self, loop: EventLoop) -> None:
-        """Called first for each part."""
+        """Must be called first for each part, since each has its own event loop."""
         self._loop, self._leader = loop, None
         if self._pid:
             loop.keep_starter(self._pid, self._on_exit)
@@ -87,10 +87,10 @@ class Starter:
         now = time.monotonic()
         in_a_stream = account == self._account and now - self._last_part_at < STREAM_SECONDS
         self._account, self._last_part_at = account, now
-        # A process cannot undo its limits, and an epilogue may look for what the user left behind.
+        # A process cannot undo its limits, and an epilogue may look for the user's processes.
         needs_a_fork = spec.rlimits or spec.nice > 0 or spec.interactive or has_epilogues
         self.wanted = in_a_stream and spec.first and self._can_leave_cgroups and not needs_a_fork
-        # Its jobs inherit its OOM score, which it cannot change once it has become the user.
+        # Jobs inherit the starter's OOM score, which it cannot change once it is the user.
         score = oom_score_for(spec.memory)
         if not self.wanted or score != self._oom_score:
             self.stop()
@@ -106,7 +106,7 @@ class Starter:
     ) -> "SpawnedProcess":
         self._loop.reap()
         channel, procs_files = self._channel or self._fork(tracker), tracker.procs_files
-        spec = replace(spec, variables={}, imposed={})  # the batch has them
+        spec = replace(spec, variables={}, imposed={})  # `batch` has the environment.
         request = _StartRequest(spec, batch, output.streams, texts, procs_files, tracker.cores)
         opened = []
         try:
@@ -114,7 +114,7 @@ class Starter:
             for path in procs_files.values():
                 opened.append(os.open(path, os.O_WRONLY))
             tail_pipe = [output.tail_pipe] if output.tail_pipe >= 0 else []
-            socket.send_fds(channel, [b"order"], [*opened, *tail_pipe])
+            socket.send_fds(channel, [b"request"], [*opened, *tail_pipe])
         finally:
             for descriptor in opened:
                 os.close(descriptor)
@@ -124,7 +124,7 @@ class Starter:
     def stop(self) -> None:
         if self._pid:
             os.kill(self._pid, signal.SIGKILL)
-            if not self._loop.starter_is_busy:  # else it may hang on a file system
+            if not self._loop.starter_is_busy:  # A busy one may be hanging on a file system.
                 os.waitpid(self._pid, 0)
             self._loop.starter = 0
             self._forget()
@@ -151,14 +151,17 @@ class Starter:
 
 
 class SpawnedProcess:
-    """A job's first process, as a Child would show it. Until it is there, the starter stands in."""
+    """A job's first process, when the starter spawns it. It has the interface of ChildProcess.
+
+    Until the job has started, `pid` is the starter's.
+    """
 
     def __init__(self, loop: EventLoop, starter: int, channel: socket.socket) -> None:
         self.pid = starter
         self.result = ChildResult()
         self.has_reported = False
         self.code: int | None = None
-        self.lost = False  # the starter died before it said whether the script had begun
+        self.lost = False  # The starter died before it said whether the script had begun.
         self._loop = loop
         self._channel: socket.socket | None = channel
         loop.starter_is_busy, loop.childless = True, False
@@ -190,7 +193,7 @@ class SpawnedProcess:
             data, handles = packets.receive(self._channel, socket.MSG_DONTWAIT)
         except BlockingIOError:
             return False
-        except ConnectionResetError:  # it died with the order unread
+        except ConnectionResetError:  # The starter died with the request unread.
             data, handles = b"", []
         match data and _MESSAGE.decode(data):
             case _Started(result, pid):
@@ -215,7 +218,7 @@ class SpawnedProcess:
 
 
 class _StarterProcess:
-    """The starter itself. Any trouble ends it."""
+    """The starter process itself. Any error ends it."""
 
     def __init__(
         self, channel: socket.socket, account: Account, return_files: dict[str, str]
@@ -230,12 +233,13 @@ class _StarterProcess:
         work_and_exit(lambda _: self._serve(tracker), lambda result: self._send(_Started(result)))
 
     def _serve(self, tracker: ProcessTracker) -> None:
-        gc.freeze()  # what is collected must not close a number that has been used again
+        # Otherwise a collected object could close a descriptor number that has been reused.
+        gc.freeze()
         for descriptor in {*map(int, os.listdir("/proc/self/fd"))} - {0, 1, 2}:
             if descriptor != self._channel.fileno():
                 with suppress(OSError):
                     os.close(descriptor)
-        # A user's `pkill` must not end it. It ends when the supervisor hangs up.
+        # A user's `pkill` must not end the starter. It ends when the supervisor disconnects.
         signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
         kernel.name_process(b"pbs_starter")
         self._return_files = {
@@ -243,7 +247,7 @@ class _StarterProcess:
         }
         tracker.set_inherited_limits()
         switch_user(self._account)
-        kernel.forbid_tracing()  # it holds the way out of the job's cgroups
+        kernel.forbid_tracing()  # Its descriptors would let a job leave its cgroups.
         while descriptors := packets.receive(self._channel)[1]:
             file, *others = descriptors
             self._wait_for(self._start(_REQUEST.decode(packets.read_memfd(file)), others))
