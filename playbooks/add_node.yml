@@ -9,15 +9,15 @@
   gather_facts: false
   become: true
   roles:
-    - torsion.cluster.ledger
+    - torsion.cluster.install_state
   tasks:
     - name: Leave the others alone
       ansible.builtin.meta: end_host
-      when: inventory_hostname not in torsion_ledger.new
+      when: inventory_hostname not in torsion_install_state.new
 
     - name: Look at them
       ansible.builtin.import_role:
-        name: torsion.cluster.survey
+        name: torsion.cluster.preflight
 
     - name: Introduce them to the head
       ansible.builtin.import_role:
@@ -60,7 +60,7 @@
   tasks:
     - name: Leave the others alone
       ansible.builtin.meta: end_host
-      when: inventory_hostname not in torsion_ledger.new
+      when: inventory_hostname not in torsion_install_state.new
 
     - name: Open the door for commands
       ansible.builtin.import_role:
@@ -87,8 +87,8 @@
     - name: Settle the ledger
       torsion.cluster.ledger:
         step: settle
-        installed: "{{ ansible_play_hosts | select('in', torsion_ledger.new) }}"
-        peers: "{{ ansible_play_hosts | select('in', torsion_ledger.installed) }}"
+        installed: "{{ ansible_play_hosts | select('in', torsion_install_state.new) }}"
+        peers: "{{ ansible_play_hosts | select('in', torsion_install_state.installed) }}"
       loop: "{{ torsion_cluster.heads }}"
       delegate_to: "{{ item }}"
 
@@ -97,7 +97,7 @@
         msg: >-
           No host is new. Add it to the inventory first. For a known host that has become a node or
           has a new disk, run site.yml; for changed queues, slots or users, torsion.cluster.reconfigure.
-      when: torsion_ledger.new | select('in', ansible_play_hosts_all) | length == 0
+      when: torsion_install_state.new | select('in', ansible_play_hosts_all) | length == 0
 
     - name: Name the hosts that were missed
       vars:
@@ -115,11 +115,11 @@
   tasks:
     - name: Leave the others alone
       ansible.builtin.meta: end_host
-      when: inventory_hostname not in torsion_ledger.new
+      when: inventory_hostname not in torsion_install_state.new
 
     - name: Test the new nodes
       ansible.builtin.import_role:
-        name: torsion.cluster.trial
+        name: torsion.cluster.smoke_test
 
 - name: Say what is left to do
   hosts: ~pbs_(servers|nodes|clients)$
@@ -130,8 +130,8 @@
     # A host that has joined a group was meant to be added, and was not.
     - name: Name the changes that are left
       ansible.builtin.import_role:
-        name: torsion.cluster.ledger
+        name: torsion.cluster.install_state
         tasks_from: unapplied
       vars:
-        ledger_unapplied_fails: >-
-          {{ torsion_ledger.unapplied | intersect(['pbs_servers', 'pbs_nodes', 'pbs_clients']) | length > 0 }}
+        install_state_unapplied_fails: >-
+          {{ torsion_install_state.unapplied | intersect(['pbs_servers', 'pbs_nodes', 'pbs_clients']) | length > 0 }}

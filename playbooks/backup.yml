@@ -10,5 +10,5 @@
   become: true
   run_once: true
   roles:
-    - {role: torsion.cluster.ledger, ledger_admit: false}
+    - {role: torsion.cluster.install_state, install_state_admit: false}
     - torsion.cluster.backup

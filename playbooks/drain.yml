@@ -10,7 +10,7 @@
   become: true
   run_once: true
   roles:
-    - torsion.cluster.heads
+    - torsion.cluster.select_head
   tasks:
     - name: Take them out of service, and wait for their jobs
       torsion.cluster.chore:

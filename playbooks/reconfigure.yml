@@ -9,15 +9,15 @@
   gather_facts: false
   become: true
   roles:
-    - {role: torsion.cluster.ledger, ledger_dismiss: true}
+    - {role: torsion.cluster.install_state, install_state_dismiss: true}
   tasks:
     - name: Pass over the hosts that have these users and peers
       ansible.builtin.meta: end_host
-      when: inventory_hostname not in torsion_ledger.stale
+      when: inventory_hostname not in torsion_install_state.stale
 
     - name: Look at the others
       ansible.builtin.import_role:
-        name: torsion.cluster.survey
+        name: torsion.cluster.preflight
 
 - name: Change the live server, all or nothing
   hosts: ~pbs_(servers|nodes|clients)$
@@ -39,7 +39,7 @@
       ansible.builtin.import_role:
         name: torsion.cluster.membership
         tasks_from: head
-      when: torsion_ledger.stale | length > 0
+      when: torsion_install_state.stale | length > 0
 
 - name: Bring the users and peers to the hosts
   hosts: ~pbs_(servers|nodes|clients)$
@@ -48,7 +48,7 @@
   tasks:
     - name: Pass over the hosts that have these users and peers
       ansible.builtin.meta: end_host
-      when: inventory_hostname not in torsion_ledger.stale
+      when: inventory_hostname not in torsion_install_state.stale
 
     - name: Create groups and accounts
       ansible.builtin.import_role:
@@ -68,13 +68,13 @@
     - name: Settle the ledger
       torsion.cluster.ledger:
         step: settle
-        accounts: "{{ ansible_play_hosts | select('in', torsion_ledger.stale) }}"
+        accounts: "{{ ansible_play_hosts | select('in', torsion_install_state.stale) }}"
       loop: "{{ torsion_cluster.heads }}"
       delegate_to: "{{ item }}"
 
     - name: Name the hosts that were missed
       vars:
-        missed: "{{ torsion_ledger.stale | reject('in', ansible_play_hosts) }}"
+        missed: "{{ torsion_install_state.stale | reject('in', ansible_play_hosts) }}"
       ansible.builtin.debug:
         msg: >-
           The users and hosts entries are as they were on {{ missed | join(', ') }}. Run this again
@@ -83,7 +83,7 @@
 
     - name: Name the hosts that are not installed
       vars:
-        missed: "{{ torsion_ledger.new }}"
+        missed: "{{ torsion_install_state.new }}"
       ansible.builtin.debug:
         msg: >-
           Run torsion.cluster.add_node to install {{ missed | join(', ') }}.
@@ -91,5 +91,5 @@
 
     - name: Name the changes that are left
       ansible.builtin.import_role:
-        name: torsion.cluster.ledger
+        name: torsion.cluster.install_state
         tasks_from: unapplied

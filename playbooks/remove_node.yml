@@ -10,12 +10,12 @@
   become: true
   run_once: true
   roles:
-    - {role: torsion.cluster.ledger, ledger_remove: "{{ torsion_cluster.options.nodes }}"}
+    - {role: torsion.cluster.install_state, install_state_remove: "{{ torsion_cluster.options.nodes }}"}
   tasks:
     - name: Wait for their jobs
       torsion.cluster.chore:
         do: take_out
-        nodes: "{{ torsion_ledger.removing }}"
+        nodes: "{{ torsion_install_state.removing }}"
         by: remove_node
         reason: leaving the cluster
         wait: "{{ torsion_cluster.options.wait }}"
@@ -45,7 +45,7 @@
     - name: Of the sessions that they have open
       ansible.builtin.import_role:
         name: torsion.cluster.membership
-        tasks_from: hang_up
+        tasks_from: close_sessions
 
 - name: Clean them
   hosts: ~pbs_(servers|nodes|clients)$
@@ -54,7 +54,7 @@
   tasks:
     - name: Leave the others alone
       ansible.builtin.meta: end_host
-      when: inventory_hostname not in torsion_ledger.removing
+      when: inventory_hostname not in torsion_install_state.removing
 
     - name: See which of them answer
       ansible.builtin.ping:
@@ -80,7 +80,7 @@
     - name: Settle the ledger
       torsion.cluster.ledger:
         step: settle
-        peers: "{{ ansible_play_hosts | select('in', torsion_ledger.installed) }}"
+        peers: "{{ ansible_play_hosts | select('in', torsion_install_state.installed) }}"
       loop: "{{ torsion_cluster.heads }}"
       delegate_to: "{{ item }}"
 
@@ -98,4 +98,4 @@
         msg: >-
           Now take {{ item }} out of the inventory (`torsion node remove {{ item }}`), or the next
           site.yml or add_node installs it again.
-      loop: "{{ torsion_ledger.removing | select('in', groups.all) }}"
+      loop: "{{ torsion_install_state.removing | select('in', groups.all) }}"

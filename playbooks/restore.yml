@@ -51,12 +51,12 @@
   become: true
   any_errors_fatal: true
   roles:
-    - {role: torsion.cluster.ledger, ledger_bare: true}
-    - torsion.cluster.survey
+    - {role: torsion.cluster.install_state, install_state_bare: true}
+    - torsion.cluster.preflight
     - torsion.cluster.base
   tasks:
     - name: Make the folders for it
-      torsion.cluster.files:
+      torsion.cluster.managed_files:
         files:
           - {dest: /var/spool/torque/server_priv, directory: true, owner: torsion-server, mode: "0750"}
           - dest: /var/lib/torsion-redis

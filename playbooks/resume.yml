@@ -10,7 +10,7 @@
   become: true
   run_once: true
   roles:
-    - torsion.cluster.heads
+    - torsion.cluster.select_head
   tasks:
     - name: Return those that a playbook took out, and that are not to be rebooted first
       torsion.cluster.chore:
@@ -80,10 +80,10 @@
 
     - name: Test them
       ansible.builtin.import_role:
-        name: torsion.cluster.trial
+        name: torsion.cluster.smoke_test
         tasks_from: offline
       vars:
-        trial_nodes: "{{ ansible_play_batch | select('in', drained.ours) }}"
+        smoke_test_nodes: "{{ ansible_play_batch | select('in', drained.ours) }}"
 
     - name: Return those that a playbook took out  # noqa: run-once[task]
       torsion.cluster.chore:

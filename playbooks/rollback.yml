@@ -9,10 +9,10 @@
   gather_facts: false
   become: true
   roles:
-    - {role: torsion.cluster.ledger, ledger_any_secret: true, heads_purpose: renew}
+    - {role: torsion.cluster.install_state, install_state_any_secret: true, select_head_purpose: renew}
   tasks:
     - name: Ask the head which upgrade was the last  # noqa: run-once[task]
-      torsion.cluster.way_back:
+      torsion.cluster.rollback_point:
       delegate_to: "{{ torsion_cluster.server }}"
       run_once: true
       register: last
@@ -26,19 +26,19 @@
       run_once: true
 
     - name: Read each host's note
-      torsion.cluster.way_back:
-      register: upgrade_note
+      torsion.cluster.rollback_point:
+      register: upgrade_rollback_point
 
     - name: Find the hosts that took part in it
       ansible.builtin.set_fact:
         took_part: >-
-          {{ upgrade_note.current in [upgrade_note.upgrade, upgrade_note.release]
-             and upgrade_note.upgrade.rpartition('-py')[0] == last.upgrade.rpartition('-py')[0] }}
+          {{ upgrade_rollback_point.current in [upgrade_rollback_point.upgrade, upgrade_rollback_point.release]
+             and upgrade_rollback_point.upgrade.rpartition('-py')[0] == last.upgrade.rpartition('-py')[0] }}
 
     - name: Take the other hosts back
       ansible.builtin.import_role:
         name: torsion.cluster.upgrade
-        tasks_from: back
+        tasks_from: rollback
       when: took_part and inventory_hostname not in groups.pbs_servers
 
 - name: Take the head back
@@ -49,7 +49,7 @@
     - name: Take it back
       ansible.builtin.import_role:
         name: torsion.cluster.upgrade
-        tasks_from: back
+        tasks_from: rollback
 
 - name: Prove that jobs run
   hosts: pbs_nodes
@@ -66,4 +66,4 @@
 
     - name: Test them
       ansible.builtin.import_role:
-        name: torsion.cluster.trial
+        name: torsion.cluster.smoke_test

@@ -15,19 +15,19 @@
       when: groups.pbs_servers is not subset(ansible_play_hosts)
       run_once: true
   roles:
-    - {role: torsion.cluster.ledger, ledger_any_secret: true, heads_purpose: renew}
+    - {role: torsion.cluster.install_state, install_state_any_secret: true, select_head_purpose: renew}
   tasks:
     - name: Pass over the hosts that are not installed
       ansible.builtin.meta: end_host
-      when: inventory_hostname not in torsion_ledger.installed
+      when: inventory_hostname not in torsion_install_state.installed
 
     - name: Look at the hosts
       ansible.builtin.import_role:
-        name: torsion.cluster.survey
+        name: torsion.cluster.preflight
 
     - name: See that no job is cut off
       ansible.builtin.import_role:
-        name: torsion.cluster.rotation
+        name: torsion.cluster.rotate_secrets
 
     - name: Make the new secret  # noqa: run-once[task]
       torsion.cluster.ledger:
@@ -38,7 +38,7 @@
 
     - name: Trust both authorities
       ansible.builtin.import_role:
-        name: torsion.cluster.rotation
+        name: torsion.cluster.rotate_secrets
         tasks_from: trust
 
     - name: Admit both credentials
@@ -53,7 +53,7 @@
   tasks:
     - name: Pass over the hosts that are not installed
       ansible.builtin.meta: end_host
-      when: inventory_hostname not in torsion_ledger.installed
+      when: inventory_hostname not in torsion_install_state.installed
 
     - name: Write the new credential
       ansible.builtin.import_role:
@@ -95,7 +95,7 @@
   tasks:
     - name: Pass over the hosts that are not installed
       ansible.builtin.meta: end_host
-      when: inventory_hostname not in torsion_ledger.installed
+      when: inventory_hostname not in torsion_install_state.installed
 
     - name: Stop if the head has failed  # noqa: run-once[task]
       ansible.builtin.fail:
@@ -105,12 +105,12 @@
 
     - name: See that no job is cut off
       ansible.builtin.import_role:
-        name: torsion.cluster.rotation
+        name: torsion.cluster.rotate_secrets
 
     - name: Note the hosts that have missed it  # noqa: run-once[task]
       torsion.cluster.ledger:
         step: settle
-        undone: "{{ torsion_ledger.installed | reject('in', ansible_play_hosts) }}"
+        undone: "{{ torsion_install_state.installed | reject('in', ansible_play_hosts) }}"
       loop: "{{ torsion_cluster.heads }}"
       delegate_to: "{{ item }}"
       run_once: true
@@ -129,12 +129,12 @@
 
     - name: Trust only the new authority
       ansible.builtin.import_role:
-        name: torsion.cluster.rotation
+        name: torsion.cluster.rotate_secrets
         tasks_from: trust
 
     - name: Name the hosts that were missed  # noqa: run-once[task]
       vars:
-        missed: "{{ torsion_ledger.installed | reject('in', ansible_play_hosts) }}"
+        missed: "{{ torsion_install_state.installed | reject('in', ansible_play_hosts) }}"
       ansible.builtin.debug:
         msg: >-
           Shut out, with the old secret: {{ missed | join(', ') }}. Once they answer, run
@@ -149,8 +149,8 @@
   tasks:
     - name: Pass over the hosts that are not installed
       ansible.builtin.meta: end_host
-      when: inventory_hostname not in torsion_ledger.installed
+      when: inventory_hostname not in torsion_install_state.installed
 
     - name: Test the nodes
       ansible.builtin.import_role:
-        name: torsion.cluster.trial
+        name: torsion.cluster.smoke_test

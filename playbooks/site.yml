@@ -10,12 +10,12 @@
   gather_facts: false
   become: true
   roles:
-    - role: torsion.cluster.ledger
-      heads_purpose: install
-      ledger_bare: true
-      ledger_dismiss: "{{ groups.pbs_servers is subset(ansible_play_hosts_all) }}"
+    - role: torsion.cluster.install_state
+      select_head_purpose: install
+      install_state_bare: true
+      install_state_dismiss: "{{ groups.pbs_servers is subset(ansible_play_hosts_all) }}"
       tags: always
-    - {role: torsion.cluster.survey, tags: always}
+    - {role: torsion.cluster.preflight, tags: always}
     - torsion.cluster.base
     - torsion.cluster.chrony
     - torsion.cluster.shared_home
@@ -84,4 +84,4 @@
   gather_facts: false
   become: true
   roles:
-    - {role: torsion.cluster.trial, tags: trial}
+    - {role: torsion.cluster.smoke_test, tags: smoke_test}

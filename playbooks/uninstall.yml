@@ -16,7 +16,7 @@
     uninstall_heads_left: "{{ torsion_cluster.heads | reject('in', uninstall_options.nodes) }}"
     uninstall_purges_head: "{{ uninstall_options.purge and groups.pbs_servers | intersect(uninstall_options.nodes) | length > 0 }}"
   roles:
-    - {role: torsion.cluster.ledger, ledger_bare: true, ledger_any_secret: true, heads_purpose: uninstall}
+    - {role: torsion.cluster.install_state, install_state_bare: true, install_state_any_secret: true, select_head_purpose: uninstall}
   tasks:
     - name: See that a backup can be made, before any job is ended
       torsion.cluster.backup:
@@ -31,7 +31,7 @@
         do: take_out
         nodes: >-
           {{ uninstall_options.nodes if uninstall_heads_left | length * 2 > groups.pbs_servers | length
-             else groups.all + torsion_ledger.leaving }}
+             else groups.all + torsion_install_state.leaving }}
         by: uninstall
         reason: Torsion was uninstalled
         if_busy: "{{ '' if uninstall_options.force or uninstall_options.wait else uninstall_advice }}"
@@ -72,7 +72,7 @@
       loop: "{{ torsion_cluster.heads }}"
       delegate_to: "{{ item }}"
       run_once: true
-      when: torsion_ledger.installed | length > 0
+      when: torsion_install_state.installed | length > 0
 
     - name: Uninstall the head
       ansible.builtin.import_role:

@@ -9,15 +9,15 @@
   gather_facts: false
   become: true
   roles:
-    - {role: torsion.cluster.ledger, heads_purpose: renew}
+    - {role: torsion.cluster.install_state, select_head_purpose: renew}
   tasks:
     - name: Pass over the hosts that are not installed
       ansible.builtin.meta: end_host
-      when: inventory_hostname not in torsion_ledger.installed
+      when: inventory_hostname not in torsion_install_state.installed
 
     - name: Look at the hosts
       ansible.builtin.import_role:
-        name: torsion.cluster.survey
+        name: torsion.cluster.preflight
 
     - name: Send the code
       ansible.builtin.import_role:
@@ -35,7 +35,7 @@
   tasks:
     - name: Pass over the hosts that are not installed
       ansible.builtin.meta: end_host
-      when: inventory_hostname not in torsion_ledger.installed
+      when: inventory_hostname not in torsion_install_state.installed
 
     - name: Upgrade it
       ansible.builtin.import_role:
@@ -50,7 +50,7 @@
   tasks:
     - name: Pass over the hosts that are not installed
       ansible.builtin.meta: end_host
-      when: inventory_hostname not in torsion_ledger.installed
+      when: inventory_hostname not in torsion_install_state.installed
 
     - name: Upgrade them
       ansible.builtin.import_role:

@@ -115,7 +115,7 @@ class ActionModule(HeadAction):
         now, keys = self._now, {}
         for name in self._variables["ansible_play_batch"]:
             facts = self._variables["hostvars"].raw_get(name)
-            found = facts.get("torsion_survey", {}).get("host_key")
+            found = facts.get("torsion_preflight", {}).get("host_key")
             if key := found or facts.get("ssh_new_key", {}).get("stdout"):
                 keys[name] = "".join(key)
         now.ledger = now.ledger.with_keys(keys)

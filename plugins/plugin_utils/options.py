@@ -22,9 +22,9 @@ _OWN_FACTS = (
     "torsion_cluster",
     "torsion_distribution",
     "torsion_host",
-    "torsion_ledger",
+    "torsion_install_state",
     "torsion_restoring",
-    "torsion_survey",
+    "torsion_preflight",
     "torsion_unpacked",
 )
 

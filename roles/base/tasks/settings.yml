@@ -1,6 +1,6 @@
 ---
 - name: Write the host's settings and credential
-  torsion.cluster.files:
+  torsion.cluster.managed_files:
     restarts: "{{ base_daemons }}"
     files:
       - {dest: /etc/torsion, directory: true}

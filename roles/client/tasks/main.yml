@@ -1,6 +1,6 @@
 ---
 - name: Configure trqauthd
-  torsion.cluster.files:
+  torsion.cluster.managed_files:
     restarts: [trqauthd]
     files:
       - {dest: /var/spool/torque/client_priv, directory: true, owner: torsion-authd, mode: "0750"}
@@ -9,5 +9,5 @@
       - {dest: /etc/systemd/system/trqauthd.service, template: trqauthd.service.j2}
 
 - name: Run trqauthd
-  torsion.cluster.daemon:
+  torsion.cluster.units:
     names: [trqauthd]

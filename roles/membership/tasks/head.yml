@@ -3,7 +3,7 @@
   run_once: true
   block:
     - name: List the hosts' credentials, and the nodes
-      torsion.cluster.files:
+      torsion.cluster.managed_files:
         files: "{{ membership_head_files + (membership_sentinel_files if torsion_cluster.replicated else []) }}"
       loop: "{{ torsion_cluster.heads }}"
       delegate_to: "{{ item }}"

@@ -1,11 +1,11 @@
 ---
 - name: Refresh the hosts entries
-  torsion.cluster.files:
+  torsion.cluster.managed_files:
     files: "{{ membership_files }}"
   when: membership_here
 
 - name: Refresh the hosts entries outside the limit  # noqa: run-once[task]
-  torsion.cluster.files:
+  torsion.cluster.managed_files:
     files: "{{ membership_files }}"
   loop: "{{ membership_elsewhere }}"
   delegate_to: "{{ item }}"

@@ -1,6 +1,6 @@
 ---
 - name: Configure pbs_mom
-  torsion.cluster.files:
+  torsion.cluster.managed_files:
     restarts: [pbs_mom]
     files:
       - {dest: /var/spool/torque/mom_priv, directory: true, mode: "0751"}
@@ -14,7 +14,7 @@
          | map('regex_replace', '^', '/var/spool/torque/mom_priv/') }}
 
 - name: Install the site's prologues, epilogues and health check
-  torsion.cluster.files:
+  torsion.cluster.managed_files:
     files:
       - {dest: "/var/spool/torque/mom_priv/{{ item.key }}", content: "{{ item.value }}", mode: "0755"}
   loop: "{{ torsion_host.mom_scripts | dict2items }}"
@@ -22,17 +22,17 @@
     label: "{{ item.key }}"
 
 - name: Keep jobs' shared memory when their owner logs out
-  torsion.cluster.files:
+  torsion.cluster.managed_files:
     reloads: [systemd-logind]
     files:
       - {dest: /etc/systemd/logind.conf.d, directory: true, mode: "0755"}
       - {dest: /etc/systemd/logind.conf.d/torsion.conf, template: logind.conf.j2}
 
 - name: Have systemd-logind read that, if it changed
-  torsion.cluster.daemon:
+  torsion.cluster.units:
     names: [systemd-logind]
     ours: false
 
 - name: Run pbs_mom
-  torsion.cluster.daemon:
+  torsion.cluster.units:
     names: [pbs_mom]

@@ -8,7 +8,7 @@
   run_once: true
 
 - name: Write the nodes file and the queue definitions  # noqa: run-once[task]
-  torsion.cluster.files:
+  torsion.cluster.managed_files:
     files:
       - {dest: /var/spool/torque/server_priv/nodes, template: nodes.j2}
       - {dest: /etc/torsion/server.qmgr, template: server.qmgr.j2}

@@ -4,7 +4,7 @@
   register: redis_version
   check_mode: false
   changed_when: false
-  when: not (ansible_check_mode and torsion_distribution.redis_package in torsion_survey.missing_packages)
+  when: not (ansible_check_mode and torsion_distribution.redis_package in torsion_preflight.missing_packages)
 
 - name: Refuse a Redis older than 7
   ansible.builtin.fail:
@@ -12,7 +12,7 @@
   when: redis_version.stdout | default('') is search(' v=[0-6][.]')
 
 - name: Configure Redis
-  torsion.cluster.files:
+  torsion.cluster.managed_files:
     restarts: "{{ redis_units }}"
     files:
       - {dest: /etc/torsion/redis, directory: true, group: "{{ redis_account }}", mode: "0750"}
@@ -46,11 +46,11 @@
   when: torsion_cluster.replicated
 
 - name: Run Redis
-  torsion.cluster.daemon:
+  torsion.cluster.units:
     names: [torsion-redis]
 
 - name: Run Sentinel
-  torsion.cluster.daemon:
+  torsion.cluster.units:
     names: [torsion-sentinel]
   when: torsion_cluster.replicated
 
@@ -58,6 +58,6 @@
   torsion.cluster.redis_users:
 
 - name: Wait until the heads have found one another
-  torsion.cluster.replicas:
+  torsion.cluster.wait_for_replicas:
     others: "{{ torsion_cluster.heads | length - 1 }}"
   when: torsion_cluster.replicated

@@ -2,7 +2,7 @@
 # Redis and Sentinel keep their roles in /var/lib/torsion-redis. No task touches those while two
 # heads have the store.
 - name: Configure Sentinel
-  torsion.cluster.files:
+  torsion.cluster.managed_files:
     restarts: [torsion-sentinel]
     files:
       - dest: /etc/torsion/secrets/peer
@@ -22,18 +22,18 @@
       - {dest: /etc/torsion/redis/sentinel.acl, template: sentinel.acl.j2, restarts: false}
 
 - name: Let the empty heads wait for the one that begins
-  torsion.cluster.found:
+  torsion.cluster.redis_bootstrap:
     founder: false
   when: torsion_cluster.founder not in ["", inventory_hostname]
   any_errors_fatal: true
 
 - name: Let that one begin
-  torsion.cluster.found:
+  torsion.cluster.redis_bootstrap:
     founder: true
   when: torsion_cluster.founder == inventory_hostname
 
 - name: See whether a running Redis is to restart
-  torsion.cluster.daemon:
+  torsion.cluster.units:
     names: [torsion-redis]
   check_mode: true
   changed_when: false

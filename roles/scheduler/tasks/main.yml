@@ -1,6 +1,6 @@
 ---
 - name: Configure pbs_sched
-  torsion.cluster.files:
+  torsion.cluster.managed_files:
     restarts: [pbs_sched]
     files:
       - dest: /etc/torsion/secrets/scheduler
@@ -14,5 +14,5 @@
       - {dest: /etc/systemd/system/pbs_sched.service, template: pbs_sched.service.j2}
 
 - name: Run pbs_sched
-  torsion.cluster.daemon:
+  torsion.cluster.units:
     names: [pbs_sched]

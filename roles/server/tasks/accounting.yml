@@ -17,6 +17,6 @@
   when: inventory_hostname in torsion_cluster.behind
 
 - name: Run pbs_server there
-  torsion.cluster.daemon:
+  torsion.cluster.units:
     names: [pbs_server]
   when: inventory_hostname in torsion_cluster.behind

@@ -1,6 +1,6 @@
 ---
 - name: Configure pbs_server
-  torsion.cluster.files:
+  torsion.cluster.managed_files:
     restarts: [pbs_server]
     files:
       - dest: /etc/torsion/secrets/server
@@ -14,7 +14,7 @@
       - {dest: /etc/systemd/system/pbs_server.service, template: pbs_server.service.j2}
 
 - name: Run pbs_server
-  torsion.cluster.daemon:
+  torsion.cluster.units:
     names: [pbs_server]
   when: inventory_hostname not in torsion_cluster.behind
 

@@ -5,11 +5,11 @@
   delegate_to: "{{ torsion_cluster.server }}"
   block:
     - name: List the hosts that may mount it
-      torsion.cluster.files:
+      torsion.cluster.managed_files:
         reloads: [nfs-server]
         files:
           - {dest: /etc/exports.d/torsion.exports, template: exports.j2}
 
     - name: Run the NFS server
-      torsion.cluster.daemon:
+      torsion.cluster.units:
         names: [nfs-server]

@@ -1,7 +1,7 @@
 ---
 - name: Make a host key where there is none
   ansible.builtin.shell: ssh-keygen -A >&2 && cat /etc/ssh/ssh_host_ed25519_key.pub
-  when: not torsion_survey.host_key
+  when: not torsion_preflight.host_key
   changed_when: true
   register: ssh_new_key
 
@@ -14,7 +14,7 @@
 
 # sshd reads these at each login, so a new host reloads nothing on the others.
 - name: List the cluster's hosts, and trust them
-  torsion.cluster.files:
+  torsion.cluster.managed_files:
     files:
       - dest: /etc/hosts
         template: hosts.j2
@@ -27,14 +27,14 @@
       - {dest: /etc/ssh/ssh_config.d/torsion.conf, template: ssh_config.j2}
 
 - name: Certify the host's key and configure sshd
-  torsion.cluster.files:
+  torsion.cluster.managed_files:
     reloads: ["{{ torsion_distribution.ssh_unit }}"]
     files:
       - dest: /etc/ssh/ssh_host_ed25519_key-cert.pub
         template: host_certificate.j2
         vars:
-          public_key: "{{ torsion_survey.host_key or ssh_new_key.stdout | default('') }}"
-          current: "{{ torsion_survey.host_certificate }}"
+          public_key: "{{ torsion_preflight.host_key or ssh_new_key.stdout | default('') }}"
+          current: "{{ torsion_preflight.host_certificate }}"
       - dest: /etc/ssh/sshd_config.d/torsion.conf
         template: sshd_config.j2
         vars: {admins: "{{ ssh_admins }}", admin_groups: "{{ torsion_distribution.admin_groups }}"}
@@ -44,7 +44,7 @@
   torsion.cluster.ssh_exemptions:
 
 - name: Reload sshd if that changed
-  torsion.cluster.daemon:
+  torsion.cluster.units:
     names: ["{{ torsion_distribution.ssh_unit }}"]
     ours: false
 

@@ -1,6 +1,6 @@
 ---
 - name: Stop the daemons, and put the host's files back
-  torsion.cluster.undo:
+  torsion.cluster.uninstall:
     purge: "{{ torsion_cluster.options.purge }}"
   register: uninstall_undone
 

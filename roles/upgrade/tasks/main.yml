@@ -19,18 +19,18 @@
 
     - name: Test it
       ansible.builtin.import_role:
-        name: torsion.cluster.trial
+        name: torsion.cluster.smoke_test
         tasks_from: offline
       vars:
-        trial_nodes: "{{ upgrade_tested }}"
+        smoke_test_nodes: "{{ upgrade_tested }}"
   rescue:
     - name: Remember the failure
       ansible.builtin.set_fact:
         upgrade_failure: "{{ ansible_failed_result.msg | default('see above') }}"
 
     - name: Go back
-      ansible.builtin.import_tasks: back.yml
-      when: upgrade_note.upgrade == upgrade_staged.release
+      ansible.builtin.import_tasks: rollback.yml
+      when: upgrade_rollback_point.upgrade == upgrade_staged.release
 
 - name: Return the nodes that this took out  # noqa: run-once[task]
   torsion.cluster.chore:

@@ -2,14 +2,14 @@
 - name: Put the new code beside the old
   torsion.cluster.release:
     python: "{{ torsion_distribution.python }}"
-    platform: "{{ torsion_survey.platform }}"
+    platform: "{{ torsion_preflight.platform }}"
     switch: false
   register: upgrade_staged
 
 - name: Note the way back
-  torsion.cluster.way_back:
+  torsion.cluster.rollback_point:
     upgrade: "{{ upgrade_staged.release }}"
-  register: upgrade_note
+  register: upgrade_rollback_point
 
 - name: Find the nodes that work now, since only those can fail a test  # noqa: run-once[task]
   torsion.cluster.chore:

@@ -22,7 +22,7 @@
     daemons: [torsion-web]
 
 - name: Configure torsion_web
-  torsion.cluster.files:
+  torsion.cluster.managed_files:
     restarts: [torsion_web]
     files:
       - {dest: /etc/torsion/web, directory: true, mode: "0700"}
@@ -33,12 +33,12 @@
       - {dest: /etc/systemd/system/torsion_web.service, template: torsion_web.service.j2}
 
 - name: Notice when the site's certificate has been renewed
-  torsion.cluster.files:
+  torsion.cluster.managed_files:
     restarts: [torsion_web]
     files:
       - {dest: /etc/torsion/web/own.sha256, content: "{{ web_own.results[0].stat.checksum }}"}
   when: torsion_cluster.web.certificate | length > 0
 
 - name: Run torsion_web
-  torsion.cluster.daemon:
+  torsion.cluster.units:
     names: [torsion_web]

@@ -1,0 +1,65 @@
+from __future__ import annotations
+
+DOCUMENTATION = """
+module: nfs_export_check
+short_description: Mount the head's /home for a moment, somewhere harmless
+description: The lasting mount waits for ever for its server, so its faults are found here first.
+author: The Torsion project
+options:
+  address: {description: The head's., type: str, required: true}
+  login: {description: The account that Ansible must still reach., type: str, required: true}
+"""
+
+EXAMPLES = """
+- name: Try the export
+  torsion.cluster.nfs_export_check:
+    address: 192.0.2.1
+    login: admin
+"""
+
+import os
+import pwd
+import tempfile
+from pathlib import Path
+
+from ansible.module_utils.basic import AnsibleModule
+
+_IMPATIENT = "vers=4,ro,nosuid,nodev,soft,retry=0,timeo=100,retrans=1"
+
+
+def lockout(account: pwd.struct_passwd, export: Path) -> str:
+    """Why the account could not log in with a key once the export is /home, if it could not."""
+    home = Path(account.pw_dir)
+    if Path("/home") not in home.parents:
+        return ""
+    there = export / home.relative_to("/home")
+    if there.is_dir() and there.stat().st_uid == account.pw_uid:
+        return ""
+    return (
+        f"the head has no {home} that belongs to uid {account.pw_uid}, so the mount would lock"
+        f" Ansible's login {account.pw_name} out of this host; copy that folder to the head,"
+        " or give the account a home outside /home"
+    )
+
+
+def main() -> None:
+    module = AnsibleModule({"address": {"required": True}, "login": {"required": True}})
+    address = module.params["address"]
+    source = f"[{address}]:/home" if ":" in address else f"{address}:/home"
+    # Not a TemporaryDirectory, which would try to empty it if it were still mounted.
+    place = tempfile.mkdtemp(prefix="torsion-home-", dir="/run")
+    status, _, said = module.run_command(["mount", "-t", "nfs", "-o", _IMPATIENT, source, place])
+    try:
+        if status:
+            advice = "check `exportfs -v` on the head, its port 2049, and that this kernel has NFS"
+            module.fail_json(f"cannot mount {source} ({' '.join(said.split())}); {advice}")
+        if trouble := lockout(pwd.getpwnam(module.params["login"]), Path(place)):
+            module.fail_json(trouble)
+    finally:
+        module.run_command(["umount", "--lazy", place])
+        os.rmdir(place)
+    module.exit_json(changed=False)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,257 @@
+from __future__ import annotations
+
+DOCUMENTATION = """
+module: preflight
+short_description: Find what the roles need to know of a host, and what stands in their way
+description: Changes nothing, and needs no privileges. Also returns the data of the distribution.
+author: The Torsion project
+options:
+  users: {description: As the action inventory returns them., type: list, required: true}
+  groups: {description: Likewise., type: dict, required: true}
+  origin: {description: Likewise; it tells which secret is in use., type: dict, required: true}
+  host: {description: Likewise; this host., type: dict, required: true}
+  must_be_new: {description: Refuse a node that has had a server., type: bool, default: false}
+"""
+
+EXAMPLES = """
+- name: Look at the host
+  torsion.cluster.preflight:
+    users: "{{ cluster.users }}"
+    groups: "{{ cluster.groups }}"
+    origin: "{{ cluster.origin }}"
+    host: "{{ cluster.hosts[inventory_hostname] }}"
+"""
+
+import grp
+import os
+import pwd
+import re
+import socket
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from ansible.module_utils.basic import AnsibleModule
+
+from ansible_collections.torsion.cluster.plugins.module_utils.host import find
+from ansible_collections.torsion.cluster.plugins.module_utils.shared_home import (
+    is_heads,
+    local_files,
+    mount_problems,
+    mounted_at,
+)
+
+HOST_KEY = "/etc/ssh/ssh_host_ed25519_key"
+HOME = Path("/home")
+LAST_SERVER = "/var/spool/torque/mom_priv/runs/epoch"  # pbs_mom writes it at its first order
+OLDEST = {"Python": "3.11", "Redis": "7.0", "glibc": "2.34"}
+# Debian 13 cannot create such an account or group, and a local one would hide the directory's.
+_DIRECTORY_NAME = re.compile(r"[@\\ ]")
+_JOIN = "only a directory gives such a name, so join the host to it, or correct the inventory"
+# A file of each role that has something to undo or to say once it is switched off.
+_TRACES = {
+    "chrony": "/etc/chrony.torsion.conf",
+    "retention": "/etc/tmpfiles.d/torsion.conf",
+    "export": "/etc/exports.d/torsion.exports",
+    "mount": "/etc/systemd/system/home.mount",
+}
+
+
+def text_of(path: str) -> str:
+    return Path(path).read_text().strip() if os.access(path, os.R_OK) else ""
+
+
+def account_problems(users: list[dict[str, Any]], groups: dict[str, int]) -> Iterator[str]:
+    wanted_groups = dict(groups)
+    for user in users:
+        name, uid = user["name"], user["uid"]
+        account, holder = find(pwd.getpwnam, name), find(pwd.getpwuid, uid)
+        if account and account.pw_name != name:
+            yield f"this host spells {name} as {account.pw_name}; write it so in pbs_users"
+        elif not account and _DIRECTORY_NAME.search(name):
+            yield f"`getent passwd {name}` finds nobody here; {_JOIN}"
+        elif account and account.pw_uid != uid:
+            advice = "change pbs_users, or the account and its files (usermod --uid)"
+            yield f"{name} has uid {account.pw_uid} here, not {uid}; {advice}"
+        elif holder and not account:
+            yield f"uid {uid} is {holder.pw_name}'s here; give {name} another in pbs_users"
+        elif not (account or user["group"] or find(grp.getgrnam, name)):
+            wanted_groups.setdefault(name, uid)
+        for group in filter(None, (user["group"], *user["groups"])):
+            own = any(each["name"] == group and not each["group"] for each in users)
+            if not (group in groups or own or find(grp.getgrnam, group)):
+                yield f"{name}'s group {group} does not exist here; add it to pbs_groups"
+    for name, gid in wanted_groups.items():
+        existing, holder = find(grp.getgrnam, name), find(grp.getgrgid, gid)
+        if not existing and _DIRECTORY_NAME.search(name):
+            yield f"`getent group {name}` finds nothing here; {_JOIN}"
+        elif existing and existing.gr_gid != gid:
+            yield f"the group {name} has gid {existing.gr_gid} here, not {gid}; change one"
+        elif holder and not existing:
+            yield f"gid {gid} is {holder.gr_name}'s here; give {name} another id in the inventory"
+
+
+def directory_problems(users: list[dict[str, Any]], groups: dict[str, int]) -> Iterator[str]:
+    """No account is made, so each that the inventory lists must be there."""
+    advice = (
+        "join the host to the directory, or correct the inventory (pbs_local_accounts is false)"
+    )
+    for user in users:
+        name, account = user["name"], find(pwd.getpwnam, user["name"])
+        if not account:
+            yield f"`getent passwd {name}` finds nobody here; {advice}"
+        elif account.pw_uid != user["uid"]:
+            yield f"{name} has uid {account.pw_uid} here, not {user['uid']}; correct pbs_users"
+    for name, gid in groups.items():
+        if not (group := find(grp.getgrnam, name)):
+            yield f"`getent group {name}` finds nothing here; {advice}"
+        elif group.gr_gid != gid:
+            yield f"the group {name} has gid {group.gr_gid} here, not {gid}; correct pbs_groups"
+
+
+def numbers(text: str) -> list[int]:
+    """Of the first version that it names."""
+    version = re.search(r"[0-9]+(\.[0-9]+)+", text)
+    return list(map(int, version[0].split("."))) if version else []
+
+
+def versions(module: AnsibleModule) -> dict[str, list[int]]:
+    """Of those that matter on this host and are there, or are about to be."""
+    data = module.params["distribution"]
+    found = {"glibc": numbers(os.confstr("CS_GNU_LIBC_VERSION") or "")}
+    if os.access(data["python"], os.X_OK):
+        found["Python"] = numbers(module.run_command([data["python"], "--version"])[1])
+    else:
+        found["Python"] = numbers(data.get("python_package", ""))
+    if module.params["host"]["serves"] and os.access(data["redis_program"], os.X_OK):
+        found["Redis"] = numbers(module.run_command([data["redis_program"], "--version"])[1])
+    return found
+
+
+def version_problems(found: dict[str, list[int]], data: dict[str, Any]) -> Iterator[str]:
+    for what, version in found.items():
+        if version < numbers(OLDEST[what]):
+            has = f"{what} {'.'.join(map(str, version))}" if version else f"no working {what}"
+            advice = data["redis_upgrade"] if what == "Redis" else "upgrade the distribution"
+            yield f"this {data['name']} has {has}, and Torsion needs {OLDEST[what]}; {advice}"
+
+
+def home_problems(params: dict[str, Any], mount: tuple[str, str]) -> Iterator[str]:
+    host = params["host"]
+    if host["serves"] and mount[1].startswith("nfs"):
+        advice = "use pbs_shared_dirs in place of pbs_shared_home"
+        yield f"the head's /home is itself a mount of {mount[0]}; {advice}"
+    elif not (host["serves"] or is_heads(mount, params["head"])):
+        yield from mount_problems(HOME, mount, host["hide_local_home"])
+
+
+def problems(params: dict[str, Any]) -> Iterator[str]:
+    host, origin = params["host"], params["origin"]
+    if not Path("/run/systemd/system").is_dir():
+        yield (
+            "this host does not run systemd, which site.yml needs; for a cluster on one machine"
+            " without systemd or root, run `torsion local up`"
+        )
+    family = socket.AF_INET6 if ":" in host["address"] else socket.AF_INET
+    try:
+        with socket.socket(family) as probe:
+            probe.bind((host["address"], 0))
+    except OSError:
+        advice = "set pbs_address to the one at which the other hosts reach it"
+        yield f"no interface of this host has the address {host['address']}; {advice}"
+    # Either copy will do, so that one edited by hand is repaired and not refused.
+    copies = [text_of("/etc/torsion/ca.crt"), text_of("/var/spool/torque/.authority")]
+    ours = {origin["authority"], *origin.get("former", [])}
+    if all(copies) and ours.isdisjoint(copies) and not origin["replace"]:
+        yield (
+            f"this host was installed with another secret; restore {origin['file']} or"
+            " pbs_secret, or give all hosts new credentials with `-e pbs_replace_secret=true`"
+        )
+    elif params["must_be_new"] and os.path.exists(LAST_SERVER) and not origin["replace"]:
+        yield (
+            "this node has worked for a server, but no head has that server's data; bring it back"
+            " with torsion.cluster.restore, or begin with no jobs and from job 1 with"
+            " `-e torsion_force=true`"
+        )
+    accounts = account_problems if params["local_accounts"] else directory_problems
+    yield from accounts(params["users"], params["groups"])
+
+
+def warnings(params: dict[str, Any], mount: tuple[str, str], traces: list[str]) -> Iterator[str]:
+    host, data, hostname = params["host"], params["distribution"], socket.gethostname()
+    name = host["name"]
+    known = {each.lower() for each in (name, *host["aliases"])}
+    if hostname.lower() not in known and host["computes"] and host["address"] != "127.0.0.1":
+        yield f"{name} calls itself {hostname}; for MPI, add that to its pbs_aliases"
+    if not data["known"]:
+        yield f"site.yml has no data for {data['name']}, and treats it as {data['releases'][-1]}"
+    if text_of("/sys/fs/selinux/enforce") == "1":
+        yield "SELinux is enforcing, and Torsion brings no policy; see the manual's appliance.md"
+    if not params["shared_home"]:
+        if left := [_TRACES[each] for each in ("export", "mount") if each in traces]:
+            yield f"pbs_shared_home is off, but {name} has {left[0]}; see the manual's appliance.md"
+    elif host["hide_local_home"] and not (host["serves"] or mount[0]) and local_files(HOME):
+        yield f"the head's /home will hide what {name} has there: {local_files(HOME)}"
+
+
+def open_logs() -> list[str]:
+    """The daemons' folders of logs that other accounts may enter."""
+    folders = Path("/var/spool/torque").glob("*_logs")
+    return sorted(str(path) for path in folders if path.is_dir() and path.stat().st_mode & 0o077)
+
+
+def missing_packages(module: AnsibleModule, wanted: list[str]) -> list[str]:
+    names = {each: each.lstrip("@").partition(":")[0] for each in wanted}  # @NAME:STREAM, for dnf
+    if module.params["distribution"]["package_format"] == "deb":
+        query = ["dpkg-query", "--show", "--showformat=${Package}=${db:Status-Status}\n"]
+    else:
+        query = ["rpm", "--query", "--queryformat=%{NAME}=installed\n"]
+    present = module.run_command([*query, *names.values()])[1].splitlines()
+    return [each for each, name in names.items() if f"{name}=installed" not in present]
+
+
+def main() -> None:
+    module = AnsibleModule(
+        {
+            "users": {"type": "list", "elements": "dict", "required": True},
+            "groups": {"type": "dict", "required": True},
+            "origin": {"type": "dict", "required": True},
+            "host": {"type": "dict", "required": True},
+            "must_be_new": {"type": "bool", "default": False},
+            # From the action:
+            "distribution": {"type": "dict", "required": True},
+            "packages": {"type": "list", "elements": "str", "required": True},
+            "head": {"type": "list", "elements": "str", "required": True},
+            "shared_home": {"type": "bool", "required": True},
+            "local_accounts": {"type": "bool", "required": True},
+        },
+        supports_check_mode=True,
+    )
+    params, data = module.params, module.params["distribution"]
+    installed = versions(module)
+    mount = mounted_at(HOME, Path("/proc/mounts").read_text(errors="replace"))
+    traces = [role for role, path in _TRACES.items() if os.path.exists(path)]
+    found = [*problems(params), *version_problems(installed, data)]
+    if params["shared_home"]:
+        found += home_problems(params, mount)
+    for warning in warnings(params, mount, traces):
+        module.warn(warning)
+    missing = missing_packages(module, [*params["packages"], data["chrony_package"]])
+    module.exit_json(
+        problems=found,
+        platform={"python": installed["Python"], "machine": os.uname().machine},
+        missing_packages=[name for name in missing if name in params["packages"]],
+        has_chrony=data["chrony_package"] not in missing,
+        has_heads_home=is_heads(mount, params["head"]),
+        head_address=params["head"][0],
+        in_container=os.path.exists("/run/systemd/container"),
+        traces=traces,
+        open_logs=open_logs(),
+        login=pwd.getpwuid(os.getuid()).pw_name,
+        host_key=text_of(f"{HOST_KEY}.pub"),
+        host_certificate=text_of(f"{HOST_KEY}-cert.pub"),
+    )
+
+
+if __name__ == "__main__":
+    main()

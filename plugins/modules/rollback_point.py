@@ -1,0 +1,55 @@
+from __future__ import annotations
+
+DOCUMENTATION = """
+module: rollback_point
+short_description: Note, before an upgrade, the release in use and the settings that it can read
+description: Returns the last such note, as C(upgrade), C(release) and C(files).
+author: The Torsion project
+options:
+  upgrade: {description: The release that is to come. Without it nothing is noted., type: str}
+"""
+
+EXAMPLES = """
+- name: Note the way back
+  torsion.cluster.rollback_point:
+    upgrade: "{{ staged.release }}"
+"""
+
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+from ansible.module_utils.basic import AnsibleModule
+
+from ansible_collections.torsion.cluster.plugins.module_utils.host import write_atomically
+from ansible_collections.torsion.cluster.plugins.module_utils.journal import FOLDER
+
+NOTE = FOLDER / "way-back.json"
+CURRENT = Path("/opt/torsion/current")
+UNITS = ("pbs_server", "pbs_sched", "pbs_mom", "trqauthd", "torsion_web")
+# No credential is among them: those belong to the secret, not to a version.
+SETTINGS = ("/etc/torsion/torsion.toml", *(f"/etc/systemd/system/{u}.service" for u in UNITS))
+
+
+def main() -> None:
+    module = AnsibleModule({"upgrade": {}}, supports_check_mode=True)
+    upgrade, current = module.params["upgrade"], CURRENT.resolve().name
+    note: dict[str, Any] = {"upgrade": "", "release": "", "files": []}
+    if NOTE.exists():
+        note = json.loads(NOTE.read_text())
+    changed = False
+    if upgrade and upgrade != current:
+        present = filter(os.path.isfile, SETTINGS)
+        files = [{"dest": path, "content": Path(path).read_text()} for path in present]
+        fresh = {"upgrade": upgrade, "release": current, "files": files}
+        changed, note = fresh != note, fresh
+        if changed and not module.check_mode:
+            write_atomically(NOTE, json.dumps(note).encode(), 0o644)
+    is_enabled = ["systemctl", "is-enabled", "--quiet"]
+    units = [unit for unit in UNITS if not module.run_command([*is_enabled, unit])[0]]
+    module.exit_json(changed=changed, current=current, units=units, **note)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,102 @@
+from __future__ import annotations
+
+DOCUMENTATION = """
+module: uninstall
+short_description: Stop Torsion's units, and put back all that the module files changed
+author: The Torsion project
+options:
+  purge: {description: Also delete the data and the daemons' accounts., type: bool, default: false}
+"""
+
+EXAMPLES = """
+- name: Put the host's files back
+  torsion.cluster.uninstall:
+"""
+
+import pwd
+import shutil
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from ansible.module_utils.basic import AnsibleModule
+
+from ansible_collections.torsion.cluster.plugins.module_utils.host import find, renewal
+from ansible_collections.torsion.cluster.plugins.module_utils.journal import FOLDER, Journal
+
+UNITS = Path("/etc/systemd/system")
+STORE = Path("/var/lib/torsion-redis/appendonlydir")  # its folder may be a disk of the site's
+PASSING = (Path("/run/torsion"), Path("/run/torsion-stale"))
+ACCOUNTS = ("torsion-authd", "torsion-server", "torsion-sched", "torsion-web")
+
+
+def run(module: AnsibleModule, *argv: str) -> str:
+    if not module.check_mode:
+        status, _, complaint = module.run_command(list(argv))
+        if status:
+            module.warn(f"{' '.join(argv)}: {complaint.strip()}")
+    return " ".join(argv)
+
+
+def undo(module: AnsibleModule, journal: Journal) -> Iterator[str]:
+    entries = {Path(name): entry for name, entry in journal.entries.items()}
+    made = [path for path in entries if path.parent == UNITS and entries[path]["kind"] == "file"]
+    ours = [path.name for path in made if path.is_file()]
+    # Unmasked, such a service would start at the next boot, as Redis does with no password.
+    masked = [path.name for path in made if path.is_symlink() and "found" not in entries[path]]
+    others = {
+        unit for each in entries.values() if each["kind"] != "folder" for unit in each["units"]
+    }
+    if ours:
+        yield run(module, "systemctl", "disable", "--now", *ours)
+    yield from journal.undo_files(module.check_mode)
+    if made:
+        run(module, "systemctl", "daemon-reload")
+    for unit in masked:
+        yield run(module, "systemctl", "disable", unit)
+    for unit in sorted(others):
+        if unit not in ours and f"{unit}.service" not in ours and is_active(module, unit):
+            yield run(module, "systemctl", *renewal("reload-or-restart", unit))
+    if not module.check_mode:
+        for path in PASSING:
+            shutil.rmtree(path, ignore_errors=True)
+        for path in journal.folders(made=True):
+            with suppress(OSError):  # it holds data, or something of the site's
+                path.rmdir()
+        for path in journal.folders(made=False):
+            journal.undo_folder(path)
+
+
+def is_active(module: AnsibleModule, unit: str) -> bool:
+    return not module.run_command(["systemctl", "is-active", unit])[0]
+
+
+def data_folders(journal: Journal) -> list[Path]:
+    made = [path for path in journal.folders(made=True) if path.is_relative_to("/var")]
+    every = [path for path in (*made, STORE, FOLDER) if path.exists()]
+    return sorted(path for path in every if not set(path.parents) & set(every))
+
+
+def main() -> None:
+    module = AnsibleModule({"purge": {"type": "bool", "default": False}}, supports_check_mode=True)
+    try:
+        journal = Journal()
+        done = list(undo(module, journal))
+        data = data_folders(journal)
+        if module.params["purge"]:
+            for path in sorted(data, key=FOLDER.__eq__):  # the journal goes last
+                done.append(f"{path}: deleted, with all in it")
+                if not module.check_mode:
+                    shutil.rmtree(path)
+            done += [run(module, "userdel", name) for name in ACCOUNTS if find(pwd.getpwnam, name)]
+    except OSError as error:
+        module.fail_json(f"{error.filename}: {error.strerror}; mend that, and run this again")
+    module.exit_json(
+        changed=bool(done),
+        kept=[] if module.params["purge"] else list(map(str, data)),
+        diff={"prepared": "\n".join(done)} if done else {},
+    )
+
+
+if __name__ == "__main__":
+    main()

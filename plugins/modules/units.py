@@ -1,0 +1,71 @@
+from __future__ import annotations
+
+DOCUMENTATION = """
+module: units
+short_description: Keep systemd units running, and restart those whose files have changed
+description:
+  - Acts on the marks that the modules files and release leave.
+  - Returns as C(interrupted) the units that it restarts while they run.
+author: The Torsion project
+options:
+  names: {description: The units; done in order., type: list, elements: str, required: true}
+  ours: {description: Also enable and start them., type: bool, default: true}
+"""
+
+EXAMPLES = """
+- name: Run pbs_mom
+  torsion.cluster.units:
+    names: [pbs_mom]
+"""
+
+from ansible.module_utils.basic import AnsibleModule
+
+from ansible_collections.torsion.cluster.plugins.module_utils.host import mark, renewal
+
+
+def state_of(module: AnsibleModule, unit: str) -> dict[str, str]:
+    shown = "--property=ActiveState,UnitFileState,NeedDaemonReload"
+    lines = module.run_command(["systemctl", "show", shown, unit], check_rc=True)[1].splitlines()
+    return dict(line.split("=", 1) for line in lines)
+
+
+def commands_for(module: AnsibleModule, unit: str, state: dict[str, str]) -> list[list[str]]:
+    commands = [["daemon-reload"]] if state["NeedDaemonReload"] == "yes" else []
+    if module.params["ours"] and state["UnitFileState"] != "enabled":
+        commands.append(["enable", unit])
+    if state["ActiveState"] != "active":
+        return commands + ([["restart", unit]] if module.params["ours"] else [])
+    marked = [action for action in ("restart", "reload") if mark(action, unit).exists()]
+    return commands + [renewal(action, unit) for action in marked[:1]]
+
+
+def main() -> None:
+    module = AnsibleModule(
+        {
+            "names": {"type": "list", "elements": "str", "required": True},
+            "ours": {"type": "bool", "default": True},
+        },
+        supports_check_mode=True,
+    )
+    done, interrupted = [], []
+    for unit in module.params["names"]:
+        state = state_of(module, unit)
+        commands = commands_for(module, unit, state)
+        if state["ActiveState"] == "active" and ["restart", unit] in commands:
+            interrupted.append(unit)
+        done += [" ".join(command) for command in commands]
+        if module.check_mode:
+            continue
+        for command in commands:
+            status, _, complaint = module.run_command(["systemctl", *command])
+            if status:
+                journal = ["journalctl", "--unit", unit, "--lines=15", "--output=cat"]
+                said = module.run_command(journal)[1].splitlines()
+                module.fail_json(f"cannot {' '.join(command)}: {complaint.strip()}", journal=said)
+        for action in ("restart", "reload"):
+            mark(action, unit).unlink(missing_ok=True)
+    module.exit_json(changed=bool(done), systemctl=done, interrupted=interrupted)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,3 +1,0 @@
----
-# For the module's step `choose`.
-heads_purpose: operate

@@ -1,0 +1,3 @@
+---
+# For the module's step `choose`.
+select_head_purpose: operate
