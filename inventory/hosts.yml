@@ -1,6 +1,6 @@
 ---
 # A cluster of one machine: this one. It needs systemd, and root (add -K if sudo asks for a password).
-# six-hosts.yml shows several hosts, users and queues. Torsion's docs/inventory.md lists every variable.
+# six-hosts.yml shows several hosts, users and queues. Torsion's docs/reference/inventory.md lists every variable.
 
 # The head node, which keeps the jobs and schedules them.
 pbs_servers:

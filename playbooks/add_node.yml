@@ -3,46 +3,38 @@
 - name: Check the inventory
   ansible.builtin.import_playbook: check.yml
   vars: {inventory_playbook: add_node}
+  tags: always
+
+- name: Run the site's own hooks/pre.yml
+  ansible.builtin.import_playbook: "{{ lookup('torsion.cluster.hook', 'pre') }}"
+  tags: pre_hook
 
 - name: Prepare the new hosts
   hosts: ~pbs_(servers|nodes|clients)$
   gather_facts: false
   become: true
   roles:
-    - torsion.cluster.install_state
+    - {role: torsion.cluster.install_state, tags: always}
   tasks:
     - name: Leave the others alone
       ansible.builtin.meta: end_host
       when: inventory_hostname not in torsion_install_state.new
+      tags: always
 
-    - name: Look at them
+    - name: Run the preflight checks
       ansible.builtin.import_role:
         name: torsion.cluster.preflight
+      tags: [always, preflight]
 
     - name: Introduce them to the head
       ansible.builtin.import_role:
         name: torsion.cluster.membership
         tasks_from: head
+      tags: membership
 
-    - name: Install the code and the accounts
+    - name: Prepare them
       ansible.builtin.import_role:
-        name: torsion.cluster.base
-
-    - name: Keep their clocks
-      ansible.builtin.import_role:
-        name: torsion.cluster.chrony
-
-    - name: Mount the homes
-      ansible.builtin.import_role:
-        name: torsion.cluster.shared_home
-
-    - name: Limit what they keep
-      ansible.builtin.import_role:
-        name: torsion.cluster.retention
-
-    - name: Set up SSH
-      ansible.builtin.import_role:
-        name: torsion.cluster.ssh
+        name: torsion.cluster.host
 
 - name: Introduce them to the other hosts
   hosts: ~pbs_(servers|nodes|clients)$
@@ -52,6 +44,7 @@
     - name: Refresh their hosts entries
       ansible.builtin.import_role:
         name: torsion.cluster.membership
+      tags: membership
 
 - name: Start their daemons
   hosts: ~pbs_(servers|nodes|clients)$
@@ -61,35 +54,32 @@
     - name: Leave the others alone
       ansible.builtin.meta: end_host
       when: inventory_hostname not in torsion_install_state.new
+      tags: always
 
-    - name: Open the door for commands
+    - name: Run the daemons of a client or a node
       ansible.builtin.import_role:
-        name: torsion.cluster.client
-
-    - name: Run jobs
-      ansible.builtin.import_role:
-        name: torsion.cluster.mom
-      when: torsion_host.computes
+        name: torsion.cluster.host
+        tasks_from: daemons
 
     - name: Give the server its new nodes  # noqa: run-once[task]
-      torsion.cluster.chore:
-        do: admit
-        nodes: "{{ ansible_play_hosts | select('in', groups.pbs_nodes | default([])) }}"
-      delegate_to: "{{ torsion_cluster.server }}"
+      torsion.cluster.pbs_config:
+        only_new_nodes: "{{ ansible_play_hosts | select('in', groups.pbs_nodes | default([])) }}"
+      delegate_to: "{{ torsion_heads.active }}"
       run_once: true
+      tags: queues
 
-- name: Note what was done
+- name: Record what was done
   hosts: ~pbs_(servers|nodes|clients)$
   gather_facts: false
   become: true
   run_once: true
   tasks:
-    - name: Settle the ledger
-      torsion.cluster.ledger:
-        step: settle
+    - name: Record the install state
+      torsion.cluster.install_state:
         installed: "{{ ansible_play_hosts | select('in', torsion_install_state.new) }}"
         peers: "{{ ansible_play_hosts | select('in', torsion_install_state.installed) }}"
-      loop: "{{ torsion_cluster.heads }}"
+        skipped_roles: "{{ ansible_skip_tags }}"
+      loop: "{{ torsion_heads.available }}"
       delegate_to: "{{ item }}"
 
     - name: Say that there was nothing to add
@@ -108,7 +98,7 @@
           spans it and a new node needs its hosts entries.
       when: missed | length > 0
 
-- name: Prove that jobs run
+- name: Run the smoke test
   hosts: pbs_nodes
   gather_facts: false
   become: true
@@ -116,10 +106,16 @@
     - name: Leave the others alone
       ansible.builtin.meta: end_host
       when: inventory_hostname not in torsion_install_state.new
+      tags: always
 
     - name: Test the new nodes
       ansible.builtin.import_role:
         name: torsion.cluster.smoke_test
+      tags: smoke_test
+
+- name: Run the site's own hooks/post.yml
+  ansible.builtin.import_playbook: "{{ lookup('torsion.cluster.hook', 'post') }}"
+  tags: post_hook
 
 - name: Say what is left to do
   hosts: ~pbs_(servers|nodes|clients)$

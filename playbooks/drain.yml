@@ -13,11 +13,12 @@
     - torsion.cluster.select_head
   tasks:
     - name: Take them out of service, and wait for their jobs
-      torsion.cluster.chore:
-        do: take_out
-        nodes: "{{ torsion_cluster.options.nodes }}"
-        by: drain
+      torsion.cluster.pbs_node:
+        name: "{{ torsion_cluster.options.nodes }}"
+        state: offline
+        marker: drain
         reason: "{{ torsion_cluster.options.reason }}"
         wait: "{{ torsion_cluster.options.wait }}"
         evict: "{{ torsion_cluster.options.force }}"
-      delegate_to: "{{ torsion_cluster.server }}"
+        ignore_unknown: true
+      delegate_to: "{{ torsion_heads.active }}"

@@ -15,7 +15,7 @@
       ansible.builtin.meta: end_host
       when: inventory_hostname not in torsion_install_state.stale
 
-    - name: Look at the others
+    - name: Run the preflight checks on the others
       ansible.builtin.import_role:
         name: torsion.cluster.preflight
 
@@ -30,9 +30,8 @@
         name: torsion.cluster.queues
 
     - name: Shut out the hosts that have left
-      torsion.cluster.ledger:
-        step: record
-      loop: "{{ torsion_cluster.heads }}"
+      torsion.cluster.cluster_hosts:
+      loop: "{{ torsion_heads.available }}"
       delegate_to: "{{ item }}"
 
     - name: Tell the head
@@ -59,17 +58,16 @@
       ansible.builtin.import_role:
         name: torsion.cluster.ssh
 
-- name: Note what was done, and shut out the users who have left
+- name: Record what was done, and shut out the users who have left
   hosts: ~pbs_(servers|nodes|clients)$
   gather_facts: false
   become: true
   run_once: true
   tasks:
-    - name: Settle the ledger
-      torsion.cluster.ledger:
-        step: settle
+    - name: Record the install state
+      torsion.cluster.install_state:
         accounts: "{{ ansible_play_hosts | select('in', torsion_install_state.stale) }}"
-      loop: "{{ torsion_cluster.heads }}"
+      loop: "{{ torsion_heads.available }}"
       delegate_to: "{{ item }}"
 
     - name: Name the hosts that were missed

@@ -13,19 +13,19 @@
     - {role: torsion.cluster.install_state, install_state_remove: "{{ torsion_cluster.options.nodes }}"}
   tasks:
     - name: Wait for their jobs
-      torsion.cluster.chore:
-        do: take_out
-        nodes: "{{ torsion_install_state.removing }}"
-        by: remove_node
+      torsion.cluster.pbs_node:
+        name: "{{ torsion_install_state.removing }}"
+        state: offline
+        marker: remove_node
         reason: leaving the cluster
         wait: "{{ torsion_cluster.options.wait }}"
         evict: "{{ torsion_cluster.options.force }}"
-      delegate_to: "{{ torsion_cluster.server }}"
+        ignore_unknown: true
+      delegate_to: "{{ torsion_heads.active }}"
 
     - name: Revoke their credentials and keys
-      torsion.cluster.ledger:
-        step: record
-      loop: "{{ torsion_cluster.heads }}"
+      torsion.cluster.cluster_hosts:
+      loop: "{{ torsion_heads.available }}"
       delegate_to: "{{ item }}"
 
 - name: Shut them out
@@ -33,16 +33,16 @@
   gather_facts: false
   become: true
   tasks:
-    - name: Of the head
+    - name: Shut them out of the head
       ansible.builtin.import_role:
         name: torsion.cluster.membership
         tasks_from: head
 
-    - name: Of the other hosts
+    - name: Shut them out of the other hosts
       ansible.builtin.import_role:
         name: torsion.cluster.membership
 
-    - name: Of the sessions that they have open
+    - name: Shut them out of the sessions that they have open
       ansible.builtin.import_role:
         name: torsion.cluster.membership
         tasks_from: close_sessions
@@ -71,17 +71,16 @@
         name: torsion.cluster.uninstall
       when: answer is reachable
 
-- name: Note what was done
+- name: Record what was done
   hosts: ~pbs_(servers|nodes|clients)$
   gather_facts: false
   become: true
   run_once: true
   tasks:
-    - name: Settle the ledger
-      torsion.cluster.ledger:
-        step: settle
+    - name: Record the install state
+      torsion.cluster.install_state:
         peers: "{{ ansible_play_hosts | select('in', torsion_install_state.installed) }}"
-      loop: "{{ torsion_cluster.heads }}"
+      loop: "{{ torsion_heads.available }}"
       delegate_to: "{{ item }}"
 
     - name: Name the hosts that were missed

@@ -15,24 +15,18 @@
         msg: A restore changes every head, so keep them in --limit.
       when: groups.pbs_servers is not subset(ansible_play_hosts)
 
-    - name: Let the next plays know that the store is to be replaced
-      ansible.builtin.set_fact:
-        torsion_restoring: true
-
     - name: Check the other heads
-      torsion.cluster.restore:
-        step: check
+      torsion.cluster.restore_info:
         src: "{{ torsion_cluster.options.backup }}"
         force: "{{ torsion_cluster.options.force }}"
-      loop: "{{ groups.pbs_servers | reject('eq', torsion_cluster.server) }}"
+      loop: "{{ groups.pbs_servers | reject('eq', torsion_heads.active) }}"
       delegate_to: "{{ item }}"
 
-    - name: Open the backup
-      torsion.cluster.restore:
-        step: open
+    - name: Check the first head, and take the backup's secret if the controller has none
+      torsion.cluster.restore_secret:
         src: "{{ torsion_cluster.options.backup }}"
         force: "{{ torsion_cluster.options.force }}"
-      delegate_to: "{{ torsion_cluster.server }}"
+      delegate_to: "{{ torsion_heads.active }}"
       register: opened
 
     - name: Let a dry run use the secret that it has not written
@@ -51,11 +45,14 @@
   become: true
   any_errors_fatal: true
   roles:
-    - {role: torsion.cluster.install_state, install_state_bare: true}
+    - role: torsion.cluster.install_state
+      select_head_purpose: restore
+      install_state_allow_uninstalled: true
+      install_state_restoring: true
     - torsion.cluster.preflight
     - torsion.cluster.base
   tasks:
-    - name: Make the folders for it
+    - name: Make the directories for it
       torsion.cluster.managed_files:
         files:
           - {dest: /var/spool/torque/server_priv, directory: true, owner: torsion-server, mode: "0750"}
@@ -67,15 +64,17 @@
 
     - name: Unpack the backup
       torsion.cluster.restore:
-        step: unpack
         src: "{{ torsion_cluster.options.backup }}"
         force: "{{ torsion_cluster.options.force }}"
         redis_account: "{{ torsion_distribution.redis_account }}"
-      register: torsion_unpacked
+      register: unpacked
 
 - name: Install the cluster
   ansible.builtin.import_playbook: site.yml
-  vars: {inventory_playbook: restore}
+  vars:
+    inventory_playbook: restore
+    install_state_restoring: true
+    install_state_restored_text: "{{ hostvars[torsion_heads.active].unpacked.install_state | default('') }}"
 
 - name: Say what is left to do
   hosts: pbs_servers

@@ -13,13 +13,15 @@
     - torsion.cluster.select_head
   tasks:
     - name: Return those that a playbook took out, and that are not to be rebooted first
-      torsion.cluster.chore:
-        do: give_back
-        nodes: >-
+      torsion.cluster.pbs_node:
+        name: >-
           {{ torsion_cluster.options.nodes | select('in', groups.pbs_servers)
              if torsion_cluster.options.reboot else torsion_cluster.options.nodes }}
-        by: [drain, resume, upgrade, remove_node]
-      delegate_to: "{{ torsion_cluster.server }}"
+        state: online
+        marker: [drain, resume, upgrade, remove_node]
+        only_marked: true
+        ignore_unknown: true
+      delegate_to: "{{ torsion_heads.active }}"
 
 # The head is in this play so that a node which does not answer is never its only host.
 - name: Find the nodes that answer
@@ -43,7 +45,7 @@
     - name: Reach each
       ansible.builtin.ping:
 
-    - name: Line it up
+    - name: Add it to the nodes to reboot
       ansible.builtin.group_by:
         key: torsion_to_reboot
       changed_when: false
@@ -56,15 +58,16 @@
   max_fail_percentage: 0
   tasks:
     - name: Take them out of service, and wait for their jobs  # noqa: run-once[task]
-      torsion.cluster.chore:
-        do: take_out
-        nodes: "{{ ansible_play_batch }}"
-        by: resume
+      torsion.cluster.pbs_node:
+        name: "{{ ansible_play_batch }}"
+        state: offline
+        marker: resume
         reason: to be rebooted
-        only_ours: true
+        only_marked: true
         wait: "{{ torsion_cluster.options.wait }}"
         evict: "{{ torsion_cluster.options.force }}"
-      delegate_to: "{{ torsion_cluster.server }}"
+        ignore_unknown: true
+      delegate_to: "{{ torsion_heads.active }}"
       run_once: true
       register: drained
 
@@ -86,9 +89,11 @@
         smoke_test_nodes: "{{ ansible_play_batch | select('in', drained.ours) }}"
 
     - name: Return those that a playbook took out  # noqa: run-once[task]
-      torsion.cluster.chore:
-        do: give_back
-        nodes: "{{ ansible_play_batch }}"
-        by: [drain, resume, upgrade, remove_node]
-      delegate_to: "{{ torsion_cluster.server }}"
+      torsion.cluster.pbs_node:
+        name: "{{ ansible_play_batch }}"
+        state: online
+        marker: [drain, resume, upgrade, remove_node]
+        only_marked: true
+        ignore_unknown: true
+      delegate_to: "{{ torsion_heads.active }}"
       run_once: true

@@ -21,7 +21,7 @@
       ansible.builtin.meta: end_host
       when: inventory_hostname not in torsion_install_state.installed
 
-    - name: Look at the hosts
+    - name: Run the preflight checks
       ansible.builtin.import_role:
         name: torsion.cluster.preflight
 
@@ -30,9 +30,9 @@
         name: torsion.cluster.rotate_secrets
 
     - name: Make the new secret  # noqa: run-once[task]
-      torsion.cluster.ledger:
-        step: rotate
-      loop: "{{ torsion_cluster.heads }}"
+      torsion.cluster.cluster_secret:
+        state: rotating
+      loop: "{{ torsion_heads.available }}"
       delegate_to: "{{ item }}"
       run_once: true
 
@@ -99,7 +99,7 @@
 
     - name: Stop if the head has failed  # noqa: run-once[task]
       ansible.builtin.fail:
-        msg: Both secrets are still trusted. Mend the head, and run this again.
+        msg: Both secrets are still trusted. Fix the head, and run this again.
       when: groups.pbs_servers is not subset(ansible_play_hosts)
       run_once: true
 
@@ -108,17 +108,16 @@
         name: torsion.cluster.rotate_secrets
 
     - name: Note the hosts that have missed it  # noqa: run-once[task]
-      torsion.cluster.ledger:
-        step: settle
-        undone: "{{ torsion_install_state.installed | reject('in', ansible_play_hosts) }}"
-      loop: "{{ torsion_cluster.heads }}"
+      torsion.cluster.install_state:
+        uninstalled: "{{ torsion_install_state.installed | reject('in', ansible_play_hosts) }}"
+      loop: "{{ torsion_heads.available }}"
       delegate_to: "{{ item }}"
       run_once: true
 
     - name: Retire it  # noqa: run-once[task]
-      torsion.cluster.ledger:
-        step: retire
-      loop: "{{ torsion_cluster.heads }}"
+      torsion.cluster.cluster_secret:
+        state: rotated
+      loop: "{{ torsion_heads.available }}"
       delegate_to: "{{ item }}"
       run_once: true
 
@@ -142,7 +141,7 @@
       when: missed | length > 0
       run_once: true
 
-- name: Prove that jobs run
+- name: Run the smoke test
   hosts: pbs_nodes
   gather_facts: false
   become: true

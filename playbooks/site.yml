@@ -4,52 +4,49 @@
   vars: {inventory_playbook: site}
   tags: always
 
-# A pattern, so that a group which the inventory lacks brings no warning.
+- name: Run the site's own hooks/pre.yml
+  ansible.builtin.import_playbook: "{{ lookup('torsion.cluster.hook', 'pre') }}"
+  tags: pre_hook
+
+# The hosts are given as a pattern, so that a group which the inventory lacks causes no warning.
 - name: Prepare every host
   hosts: ~pbs_(servers|nodes|clients)$
   gather_facts: false
   become: true
   roles:
     - role: torsion.cluster.install_state
-      select_head_purpose: install
-      install_state_bare: true
+      select_head_purpose: "{{ 'restore' if install_state_restoring else 'install' }}"
+      install_state_allow_uninstalled: true
       install_state_dismiss: "{{ groups.pbs_servers is subset(ansible_play_hosts_all) }}"
       tags: always
-    - {role: torsion.cluster.preflight, tags: always}
-    - torsion.cluster.base
-    - torsion.cluster.chrony
-    - torsion.cluster.shared_home
-    - torsion.cluster.retention
-    - torsion.cluster.ssh
+    - {role: torsion.cluster.preflight, tags: [always, preflight]}
+    - torsion.cluster.host
 
 - name: Set up the server
   hosts: pbs_servers
   gather_facts: false
   become: true
   roles:
-    - torsion.cluster.redis
-    - torsion.cluster.server
-    - torsion.cluster.scheduler
+    - {role: torsion.cluster.redis, tags: redis}
+    - {role: torsion.cluster.server, tags: server}
+    - {role: torsion.cluster.scheduler, tags: scheduler}
 
-- name: Open the door for commands on every host
+- name: Run trqauthd and pbs_mom
   hosts: ~pbs_(servers|nodes|clients)$
   gather_facts: false
   become: true
-  pre_tasks:
+  tasks:
     - name: Tell the heads outside the limit too, since any may come to lead
       ansible.builtin.import_role:
         name: torsion.cluster.membership
         tasks_from: head
       when: torsion_cluster.replicated and groups.pbs_servers is not subset(ansible_play_hosts_all)
-  roles:
-    - torsion.cluster.client
+      tags: membership
 
-- name: Set up the compute nodes
-  hosts: pbs_nodes
-  gather_facts: false
-  become: true
-  roles:
-    - torsion.cluster.mom
+    - name: Run the daemons of a client or a node
+      ansible.builtin.import_role:
+        name: torsion.cluster.host
+        tasks_from: daemons
 
 - name: Declare the queues, nodes and settings, and serve the web
   hosts: pbs_servers
@@ -59,17 +56,17 @@
     - {role: torsion.cluster.queues, tags: queues}
     - {role: torsion.cluster.web, tags: web}
 
-- name: Note what was installed, and shut out the users who have left
+- name: Record what was installed, and shut out the users who have left
   hosts: ~pbs_(servers|nodes|clients)$
   gather_facts: false
   become: true
   run_once: true
   tasks:
-    - name: Settle the ledger
-      torsion.cluster.ledger:
-        step: settle
+    - name: Record the install state
+      torsion.cluster.install_state:
         installed: "{{ ansible_play_hosts }}"
-      loop: "{{ torsion_cluster.heads }}"
+        skipped_roles: "{{ ansible_skip_tags }}"
+      loop: "{{ torsion_heads.available }}"
       delegate_to: "{{ item }}"
 
     - name: Name a head that was missed
@@ -77,11 +74,15 @@
         msg: >-
           {{ item }} was not reached or is not installed. The other two heads serve, and neither may
           fail. Run site.yml again once it is back, or a bare host has its name and address.
-      loop: "{{ groups.pbs_servers | reject('in', torsion_cluster.heads) }}"
+      loop: "{{ groups.pbs_servers | reject('in', torsion_heads.available) }}"
 
-- name: Prove that jobs run
+- name: Run the smoke test
   hosts: pbs_nodes
   gather_facts: false
   become: true
   roles:
     - {role: torsion.cluster.smoke_test, tags: smoke_test}
+
+- name: Run the site's own hooks/post.yml
+  ansible.builtin.import_playbook: "{{ lookup('torsion.cluster.hook', 'post') }}"
+  tags: post_hook

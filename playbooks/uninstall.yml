@@ -13,32 +13,36 @@
   vars:
     uninstall_options: "{{ torsion_cluster.options }}"
     uninstall_advice: wait for them with `-e torsion_wait=SECONDS`, or end them with `-e torsion_force=true`
-    uninstall_heads_left: "{{ torsion_cluster.heads | reject('in', uninstall_options.nodes) }}"
+    uninstall_heads_left: "{{ torsion_heads.available | reject('in', uninstall_options.nodes) }}"
     uninstall_purges_head: "{{ uninstall_options.purge and groups.pbs_servers | intersect(uninstall_options.nodes) | length > 0 }}"
   roles:
-    - {role: torsion.cluster.install_state, install_state_bare: true, install_state_any_secret: true, select_head_purpose: uninstall}
+    - role: torsion.cluster.install_state
+      select_head_purpose: uninstall
+      install_state_allow_uninstalled: true
+      install_state_any_secret: true
   tasks:
     - name: See that a backup can be made, before any job is ended
       torsion.cluster.backup:
         dest: "{{ uninstall_options.backup }}"
         before_purge: true
         rehearse: true
-      delegate_to: "{{ torsion_cluster.server }}"
+      delegate_to: "{{ torsion_heads.active }}"
       when: uninstall_purges_head
 
     - name: Take the nodes out of service; all, if no server is left
-      torsion.cluster.chore:
-        do: take_out
-        nodes: >-
+      torsion.cluster.pbs_node:
+        name: >-
           {{ uninstall_options.nodes if uninstall_heads_left | length * 2 > groups.pbs_servers | length
              else groups.all + torsion_install_state.leaving }}
-        by: uninstall
+        state: offline
+        marker: uninstall
         reason: Torsion was uninstalled
-        if_busy: "{{ '' if uninstall_options.force or uninstall_options.wait else uninstall_advice }}"
+        fail_if_busy: "{{ '' if uninstall_options.force or uninstall_options.wait else uninstall_advice }}"
         evict: "{{ uninstall_options.force }}"
         wait: "{{ uninstall_options.wait }}"
-        needed: false
-      delegate_to: "{{ torsion_cluster.server }}"
+        require_server: false
+        ignore_unknown: true
+      delegate_to: "{{ torsion_heads.active }}"
       register: emptied
 
     - name: Refuse if the server cannot say
@@ -52,7 +56,7 @@
       torsion.cluster.backup:
         dest: "{{ uninstall_options.backup }}"
         before_purge: true
-      delegate_to: "{{ torsion_cluster.server }}"
+      delegate_to: "{{ torsion_heads.active }}"
       when: uninstall_purges_head
 
 - name: Uninstall, the head last
@@ -66,10 +70,9 @@
       when: inventory_hostname in torsion_cluster.options.nodes and inventory_hostname not in groups.pbs_servers
 
     - name: Note that they must be installed again  # noqa: run-once[task]
-      torsion.cluster.ledger:
-        step: settle
-        undone: "{{ ansible_play_hosts | select('in', torsion_cluster.options.nodes) }}"
-      loop: "{{ torsion_cluster.heads }}"
+      torsion.cluster.install_state:
+        uninstalled: "{{ ansible_play_hosts | select('in', torsion_cluster.options.nodes) }}"
+      loop: "{{ torsion_heads.available }}"
       delegate_to: "{{ item }}"
       run_once: true
       when: torsion_install_state.installed | length > 0

@@ -15,7 +15,7 @@
       ansible.builtin.meta: end_host
       when: inventory_hostname not in torsion_install_state.installed
 
-    - name: Look at the hosts
+    - name: Run the preflight checks
       ansible.builtin.import_role:
         name: torsion.cluster.preflight
 

@@ -2,20 +2,23 @@
 
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
 
-from ansible_collections.torsion.cluster.plugins.plugin_utils.head import HeadAction
-from ansible_collections.torsion.cluster.plugins.plugin_utils.planned import Result
+from ansible_collections.torsion.cluster.plugins.plugin_utils.action import (
+    ClusterAction,
+    Result,
+    Variables,
+)
 from torsion import __version__
+from torsion.admin.controller.inventory.ansible_internals import vault_encrypt
 from torsion.admin.controller.site import ledger
 from torsion.admin.controller.site.backups import FORMAT, Backup, Manifest
 from torsion.admin.controller.site.plan import PlaybookRun
 from torsion.model.errors import Failure
 
 
-class ActionModule(HeadAction):
-    def act(self, plan: PlaybookRun, host: str, variables: dict[str, Any]) -> Result:
-        now, name = datetime.now(UTC), plan.site.server_name
+class ActionModule(ClusterAction):
+    def act(self, run: PlaybookRun, host: str, variables: Variables) -> Result:
+        now, name = datetime.now(UTC), run.site.server_name
         path = Path(self._task.args["dest"]).expanduser().absolute()
         if path.suffix != ".tar":
             path /= f"{name}-{now:%Y%m%d-%H%M%S}.tar"
@@ -23,7 +26,7 @@ class ActionModule(HeadAction):
         if before_purge and not self.module("backup", variables)["has_data"]:
             return {"changed": False}
         try:
-            return self._back_up(plan, host, variables, path, now)
+            return self._back_up(run, host, variables, path, now)
         except (Failure, OSError) as error:
             if not before_purge:
                 raise
@@ -33,9 +36,9 @@ class ActionModule(HeadAction):
             ) from None
 
     def _back_up(
-        self, plan: PlaybookRun, host: str, variables: dict[str, Any], path: Path, now: datetime
+        self, run: PlaybookRun, host: str, variables: Variables, path: Path, now: datetime
     ) -> Result:
-        name, rehearsal = plan.site.server_name, self._task.args.get("rehearse", False)
+        name, rehearsal = run.site.server_name, self._task.args.get("rehearse", False)
         if path.exists():
             raise Failure(f"{path} exists; give torsion_backup a new name, or a folder")
         if self._task.check_mode and rehearsal:
@@ -49,14 +52,16 @@ class ActionModule(HeadAction):
         remote = self._connection._shell.join_path(self._make_tmp_path(), "head.tar.gz")
         if_stopped = self._task.args.get("before_purge", False)
         digest = self.module("backup", variables, archive=remote, if_stopped=if_stopped)["sha256"]
-        fetched = Path(plan.folder, "head.tar.gz")
+        fetched = Path(run.folder, "head.tar.gz")
         self._connection.fetch_file(remote, str(fetched))
-        noted = plan.newest_ledger or self.module("ledger", variables, path=ledger.PATH)["text"]
-        noted = noted or ledger.Ledger().text()
-        encrypted = self.encrypted(plan.secret)
-        taken, head = f"{now:%Y-%m-%d %H:%M:%S} UTC", "".join(self._task.delegate_to or host)
-        manifest = Manifest(FORMAT, name, __version__, taken, "".join(digest), head)
-        Backup(manifest, noted.encode(), encrypted or f"{plan.secret}\n".encode()).write(
+        install_state = (
+            run.heads.ledger or self.module("head_file", variables, path=ledger.PATH)["text"]
+        )
+        install_state = install_state or ledger.Ledger().text()
+        encrypted = vault_encrypt(self._loader, run.secret)
+        taken = f"{now:%Y-%m-%d %H:%M:%S} UTC"
+        manifest = Manifest(FORMAT, name, __version__, taken, "".join(digest), host)
+        Backup(manifest, install_state.encode(), encrypted or f"{run.secret}\n".encode()).write(
             path, fetched
         )
         if rehearsal:

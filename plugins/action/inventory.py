@@ -1,4 +1,4 @@
-"""Checks the inventory and the options, and makes the plan for the other actions."""
+"""Checks the inventory and the options, and saves the result for the other actions."""
 
 import shutil
 from pathlib import Path
@@ -7,11 +7,15 @@ from typing import Any
 import msgspec
 from ansible.plugins.action import ActionBase
 
+from ansible_collections.torsion.cluster.plugins.plugin_utils.action import (
+    Result,
+    run_directory,
+)
 from ansible_collections.torsion.cluster.plugins.plugin_utils.options import options_of
-from ansible_collections.torsion.cluster.plugins.plugin_utils.planned import Result, plan_folder
 from torsion.admin.controller.inventory.hosts import MOM_SCRIPTS
 from torsion.admin.controller.inventory.source import inventory_folder, read_inventory
 from torsion.admin.controller.inventory.values import BadInventory
+from torsion.admin.controller.site.heads import Choice
 from torsion.admin.controller.site.keys import SHORTEST_SECRET, Keys
 from torsion.admin.controller.site.plan import PlaybookRun
 
@@ -27,7 +31,7 @@ class ActionModule(ActionBase):  # type: ignore[misc]
         folder = inventory_folder(hostvars, groups)
         try:
             inventory = read_inventory(hostvars, groups, self._loader)
-            # Hidden, since Ansible takes every other file of an inventory's folder for hosts.
+            # It is hidden, since Ansible reads every other file in this directory as hosts.
             secret_file = folder / ".secrets" / inventory.site.server_name
             secret = inventory.secret or self._stored_secret(secret_file)
         except BadInventory as error:
@@ -42,20 +46,13 @@ class ActionModule(ActionBase):  # type: ignore[misc]
         if inventory.replace_secret and playbook not in ("check", "site", "restore"):
             advice = "leave it out, or run site.yml with it"
             return {"failed": True, "msg": f"{playbook} cannot apply pbs_replace_secret; {advice}"}
-        shutil.rmtree(plan_folder(), ignore_errors=True)
+        shutil.rmtree(run_directory(), ignore_errors=True)
         overrides = str(folder.parent / "templates")
-        PlaybookRun(str(plan_folder()), secret, str(secret_file), overrides).save(site)
-        return {
-            "changed": False,
+        heads = Choice([site.server.name])
+        PlaybookRun(str(run_directory()), secret, str(secret_file), overrides, heads).save(site)
+        cluster = {
             "options": msgspec.to_builtins(options),
             "replicated": site.replicated,
-            # With three heads, the role `heads` amends these.
-            "server": site.server.name,
-            "heads": [site.server.name],
-            "founder": "",
-            "bookkeeper": "",
-            "behind": [],
-            "hosts": {host.name: msgspec.to_builtins(host) for host in site.hosts},
             "mom_scripts": MOM_SCRIPTS,
             "users": msgspec.to_builtins(site.users),
             "groups": site.groups,
@@ -73,6 +70,7 @@ class ActionModule(ActionBase):  # type: ignore[misc]
             },
             "test_jobs": inventory.test_jobs,
         }
+        return {"changed": False, "cluster": cluster, "heads": heads.as_fact()}
 
     def _stored_secret(self, path: Path) -> str:
         if not path.exists():

@@ -1,17 +1,22 @@
-"""Tells the module of the same name what the plan and the distribution ask of a host."""
+"""Tells the module of the same name what the inventory and the distribution ask of a host."""
 
-from typing import Any
+import msgspec
 
-from ansible_collections.torsion.cluster.plugins.plugin_utils.planned import PlannedAction, Result
+from ansible_collections.torsion.cluster.plugins.plugin_utils.action import (
+    ClusterAction,
+    Result,
+    Variables,
+)
 from torsion.admin.controller.inventory.variables import CLIENTS
 from torsion.admin.controller.site.distributions import distribution_of, packages_of
 from torsion.admin.controller.site.plan import PlaybookRun
 from torsion.model.errors import Failure
 
 
-class ActionModule(PlannedAction):
-    def act(self, plan: PlaybookRun, host: str, variables: dict[str, Any]) -> Result:
-        site = plan.site
+class ActionModule(ClusterAction):
+    def act(self, run: PlaybookRun, host: str, variables: Variables) -> Result:
+        site = run.site
+        described = msgspec.to_builtins(site.host(host))
         try:
             data = distribution_of(variables["ansible_facts"])
         except Failure as unknown:
@@ -19,10 +24,16 @@ class ActionModule(PlannedAction):
         result = self.on_host(
             variables,
             **self._task.args,
+            host=described,
+            users=msgspec.to_builtins(site.users),
+            groups=site.groups,
             distribution=data,
             packages=packages_of(data, site, site.host(host), CLIENTS in variables["group_names"]),
             head=[site.server.address, *site.server.names],
             shared_home=site.shared_home,
             local_accounts=site.local_accounts,
         )
-        return {**result, "distribution": data, "several_hosts": len(site.hosts) > 1}
+        if result.get("failed"):
+            return result
+        findings = result["findings"] | {"several_hosts": len(site.hosts) > 1}
+        return {**result, "findings": findings, "distribution": data, "host": described}

@@ -3,7 +3,11 @@
 from ipaddress import collapse_addresses, ip_network
 from typing import Any
 
-from ansible_collections.torsion.cluster.plugins.plugin_utils.planned import PlannedAction, Result
+from ansible_collections.torsion.cluster.plugins.plugin_utils.action import (
+    ClusterAction,
+    Result,
+    Variables,
+)
 from torsion.admin.controller.site.description import Site
 from torsion.admin.controller.site.plan import PlaybookRun
 
@@ -15,8 +19,8 @@ def networks_of(site: Site) -> str:
     return ",".join(str(each) for family in families for each in collapse_addresses(family))
 
 
-class ActionModule(PlannedAction):
-    def act(self, plan: PlaybookRun, host: str, variables: dict[str, Any]) -> Result:
-        # Named as a template is, so that it is made again when the plan changes.
-        networks = plan.once("networks.j2", lambda: networks_of(plan.site).encode())
+class ActionModule(ClusterAction):
+    def act(self, run: PlaybookRun, host: str, variables: Variables) -> Result:
+        # It is named like a template, so that it is made again when the hosts change.
+        networks = run.once("networks.j2", lambda: networks_of(run.site).encode())
         return self.on_host(variables, networks=networks.read_text())

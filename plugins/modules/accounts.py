@@ -3,20 +3,41 @@ from __future__ import annotations
 DOCUMENTATION = """
 module: accounts
 short_description: Create and update all groups and accounts in one round trip
-description: It makes no home folder, since hosts may share one; see the module homes.
+description:
+  - It makes no home directory, since hosts may share them. M(torsion.cluster.homes) does that.
+  - The collection's roles use this module. It may change in any release.
 author: The Torsion project
+attributes:
+  check_mode:
+    description: Can run with C(--check), and then changes nothing.
+    support: full
 options:
-  groups: {description: The gid of each group., type: dict, required: true}
-  users: {description: As the action inventory returns them., type: list, required: true}
-  daemons: {description: System accounts that cannot log in., type: list, required: true}
+  groups:
+    description: The gid of each group.
+    type: dict
+    required: true
+  users:
+    description: The users, as in C(torsion_cluster.users).
+    type: list
+    elements: dict
+    required: true
+  daemons:
+    description: System accounts that cannot log in.
+    type: list
+    elements: str
+    required: true
 """
 
 EXAMPLES = """
 - name: Create the accounts
   torsion.cluster.accounts:
     groups: {chemistry: 3000}
-    users: "{{ cluster.users }}"
+    users: "{{ torsion_cluster.users }}"
     daemons: [torsion-server]
+"""
+
+RETURN = """
+# It returns only the values that every module has.
 """
 
 import grp

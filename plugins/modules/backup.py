@@ -2,23 +2,45 @@ from __future__ import annotations
 
 DOCUMENTATION = """
 module: backup
-short_description: Fetch a snapshot of the store, the accounting files and the ledger from the head
-description: The controller adds the secret, which never reaches a host.
+short_description: Write a backup of the store, the accounting files and the install state
+description:
+  - The controller adds the secret, which never reaches a host.
+  - It needs the role C(torsion.cluster.inventory) to have run. The collection's roles use this
+    module. It may change in any release.
 author: The Torsion project
+attributes:
+  check_mode:
+    description: Can run with C(--check), and then changes nothing.
+    support: full
 options:
-  dest: {description: A folder on the controller; or a new file if it ends in .tar., type: path}
+  dest:
+    description: A directory on the controller, or a new file if the name ends in C(.tar).
+    type: path
+    required: true
   before_purge:
-    description: Also read a store whose Redis is stopped, and pass over a head with no data.
+    description: >-
+      Also read a store whose Redis is stopped, and pass over a head that has no data.
     type: bool
-  rehearse: {description: Delete the backup again; only whether it can be made matters., type: bool}
+    default: false
+  rehearse:
+    description: Delete the backup again, to learn only whether one can be made.
+    type: bool
+    default: false
 """
 
 EXAMPLES = """
 - name: Back the head up
   torsion.cluster.backup:
     dest: backups
-  delegate_to: "{{ torsion_cluster.server }}"
+  delegate_to: "{{ torsion_heads.active }}"
   run_once: true
+"""
+
+RETURN = """
+path:
+  description: The backup's file on the controller.
+  type: str
+  returned: changed
 """
 
 import io

@@ -2,17 +2,31 @@ from __future__ import annotations
 
 DOCUMENTATION = """
 module: close_ssh_sessions
-short_description: End the SSH sessions that came from some addresses
-description: Ansible's own is spared, also if it came from one of them.
+short_description: End the SSH sessions that came from certain addresses
+description:
+  - Ansible's own session is spared, even if it came from one of them.
+  - The collection's roles use this module. It may change in any release.
 author: The Torsion project
+attributes:
+  check_mode:
+    description: Can run with C(--check), and then changes nothing.
+    support: full
 options:
-  addresses: {description: IP addresses., type: list, elements: str, required: true}
+  addresses:
+    description: The IP addresses.
+    type: list
+    elements: str
+    required: true
 """
 
 EXAMPLES = """
 - name: End the sessions that a removed host has open
   torsion.cluster.close_ssh_sessions:
     addresses: [192.0.2.7]
+"""
+
+RETURN = """
+# It returns only the values that every module has.
 """
 
 import os

@@ -2,18 +2,36 @@ from __future__ import annotations
 
 DOCUMENTATION = """
 module: homes
-short_description: Give each user a home folder, an ed25519 key and their authorized keys
-description: Whatever is inside a home is done as its owner. A private key is never replaced.
+short_description: Give each user a home directory, an ed25519 key and their authorized keys
+description:
+  - Everything inside a home directory is done as its owner. A private key is never replaced.
+  - The collection's roles use this module. It may change in any release.
 author: The Torsion project
+attributes:
+  check_mode:
+    description: Can run with C(--check), and then changes nothing.
+    support: full
 options:
-  users: {description: As the action inventory returns them., type: list, required: true}
-  skip_under: {description: Folders in which another host makes the homes., type: list}
+  users:
+    description: The users, as in C(torsion_cluster.users).
+    type: list
+    elements: dict
+    required: true
+  skip_under:
+    description: Directories in which another host makes the home directories.
+    type: list
+    elements: path
+    default: []
 """
 
 EXAMPLES = """
 - name: Make homes and keys
   torsion.cluster.homes:
-    users: "{{ cluster.users }}"
+    users: "{{ torsion_cluster.users }}"
+"""
+
+RETURN = """
+# It returns only the values that every module has.
 """
 
 import json

@@ -2,32 +2,50 @@ from __future__ import annotations
 
 DOCUMENTATION = """
 module: managed_files
-short_description: Bring many files, folders and links into shape in one round trip
-description: Notes how it found each path, so that the module undo can put it back.
+short_description: Manage many files, directories and links in one round trip
+description:
+  - It records how it found each path, so that M(torsion.cluster.uninstall) can put it back.
+  - It needs the role C(torsion.cluster.inventory) to have run. The collection's roles use this
+    module. It may change in any release.
 author: The Torsion project
+attributes:
+  check_mode:
+    description: Can run with C(--check), and then changes nothing.
+    support: full
 options:
   files:
-    description: Done in order.
+    description: The paths, which are handled in this order.
     type: list
     elements: dict
     required: true
     suboptions:
       dest: {description: The path on the host., type: path, required: true}
-      template: {description: One of the collection's templates., type: str}
+      template: {description: The name of the template to render., type: str}
       vars: {description: Further variables for the template., type: dict}
       sensitive: {description: Keep the rendered text out of diffs and logs., type: bool}
-      content: {description: The text itself., type: str}
-      block: {description: Manage only marked lines; new ones go here., choices: [first, last]}
-      not_on_loopback: {description: Names to take off 127.* lines of a hosts file., type: list}
-      link: {description: Make a symbolic link to this., type: str}
-      directory: {description: Make a folder., type: bool}
-      restarts: {description: If false its change marks no unit., type: bool, default: true}
-      mode: {description: By default 0644 or 0755. A file with a block keeps its own., type: str}
+      content: {description: The text of the file., type: str}
+      block:
+        description: Manage only the lines between Torsion's markers, and put new markers here.
+        choices: [first, last]
+      not_on_loopback: {description: Names to remove from a hosts file's 127.* lines., type: list}
+      link: {description: Make a symbolic link to this target., type: str}
+      directory: {description: Make a directory., type: bool}
+      restarts: {description: Whether a change marks the units., type: bool, default: true}
+      mode: {description: The default is 0644 or 0755. A file with a block keeps its own.}
       owner: {description: The owner., default: root}
       group: {description: The group., default: root}
-  put_back: {description: Paths to leave as they were before this module wrote them., type: list}
-  restarts: {description: Units that a change marks for restart., type: list, elements: str}
-  reloads: {description: Units that a change marks for reload., type: list, elements: str}
+  put_back:
+    description: Paths to return to how they were before this module wrote them.
+    type: list
+    elements: str
+  restarts:
+    description: The units that a change marks for a restart.
+    type: list
+    elements: str
+  reloads:
+    description: The units that a change marks for a reload.
+    type: list
+    elements: str
 """
 
 EXAMPLES = """
@@ -36,6 +54,14 @@ EXAMPLES = """
     restarts: [pbs_mom]
     files:
       - {dest: /var/spool/torque/mom_priv/config, template: mom_config.j2}
+"""
+
+RETURN = """
+paths:
+  description: The paths that changed.
+  type: list
+  elements: str
+  returned: success
 """
 
 import grp

@@ -2,12 +2,24 @@ from __future__ import annotations
 
 DOCUMENTATION = """
 module: nfs_export_check
-short_description: Mount the head's /home for a moment, somewhere harmless
-description: The lasting mount waits for ever for its server, so its faults are found here first.
+short_description: Mount the head's /home for a moment, where it can do no harm
+description:
+  - The permanent mount waits for ever for its server, so this module finds its faults first.
+  - The collection's roles use this module. It may change in any release.
 author: The Torsion project
+attributes:
+  check_mode:
+    description: Can run with C(--check), and then changes nothing.
+    support: none
 options:
-  address: {description: The head's., type: str, required: true}
-  login: {description: The account that Ansible must still reach., type: str, required: true}
+  address:
+    description: The address of the head.
+    type: str
+    required: true
+  login:
+    description: The account that Ansible must still be able to log in as.
+    type: str
+    required: true
 """
 
 EXAMPLES = """
@@ -15,6 +27,10 @@ EXAMPLES = """
   torsion.cluster.nfs_export_check:
     address: 192.0.2.1
     login: admin
+"""
+
+RETURN = """
+# It returns only the values that every module has.
 """
 
 import os

@@ -2,24 +2,51 @@ from __future__ import annotations
 
 DOCUMENTATION = """
 module: preflight
-short_description: Find what the roles need to know of a host, and what stands in their way
-description: Changes nothing, and needs no privileges. Also returns the data of the distribution.
+short_description: Inspect a host, and find what stands in the way of an install
+description:
+  - It changes nothing, and needs no privileges. It needs the host's distribution facts.
+  - It needs the role C(torsion.cluster.inventory) to have run. The collection's roles use this
+    module. It may change in any release.
 author: The Torsion project
+attributes:
+  check_mode:
+    description: Can run with C(--check), and then changes nothing.
+    support: full
 options:
-  users: {description: As the action inventory returns them., type: list, required: true}
-  groups: {description: Likewise., type: dict, required: true}
-  origin: {description: Likewise; it tells which secret is in use., type: dict, required: true}
-  host: {description: Likewise; this host., type: dict, required: true}
-  must_be_new: {description: Refuse a node that has had a server., type: bool, default: false}
+  origin:
+    description: Which secret the controller has, as in C(torsion_cluster.origin).
+    type: dict
+    required: true
+  must_be_new:
+    description: Refuse a node that has worked for a server before.
+    type: bool
+    default: false
 """
 
 EXAMPLES = """
-- name: Look at the host
+- name: Inspect the host
   torsion.cluster.preflight:
-    users: "{{ cluster.users }}"
-    groups: "{{ cluster.groups }}"
-    origin: "{{ cluster.origin }}"
-    host: "{{ cluster.hosts[inventory_hostname] }}"
+    origin: "{{ torsion_cluster.origin }}"
+"""
+
+RETURN = """
+problems:
+  description: What must be fixed before the install.
+  type: list
+  elements: str
+  returned: success
+findings:
+  description: The value for the fact C(torsion_preflight).
+  type: dict
+  returned: success
+host:
+  description: The value for the fact C(torsion_host).
+  type: dict
+  returned: success
+distribution:
+  description: The value for the fact C(torsion_distribution).
+  type: dict
+  returned: success
 """
 
 import grp
@@ -43,6 +70,7 @@ from ansible_collections.torsion.cluster.plugins.module_utils.shared_home import
 
 HOST_KEY = "/etc/ssh/ssh_host_ed25519_key"
 HOME = Path("/home")
+_MANUAL_PAGE = "the manual's site-services.md"
 LAST_SERVER = "/var/spool/torque/mom_priv/runs/epoch"  # pbs_mom writes it at its first order
 OLDEST = {"Python": "3.11", "Redis": "7.0", "glibc": "2.34"}
 # Debian 13 cannot create such an account or group, and a local one would hide the directory's.
@@ -186,10 +214,10 @@ def warnings(params: dict[str, Any], mount: tuple[str, str], traces: list[str]) 
     if not data["known"]:
         yield f"site.yml has no data for {data['name']}, and treats it as {data['releases'][-1]}"
     if text_of("/sys/fs/selinux/enforce") == "1":
-        yield "SELinux is enforcing, and Torsion brings no policy; see the manual's appliance.md"
+        yield f"SELinux is enforcing, and Torsion brings no policy; see {_MANUAL_PAGE}"
     if not params["shared_home"]:
         if left := [_TRACES[each] for each in ("export", "mount") if each in traces]:
-            yield f"pbs_shared_home is off, but {name} has {left[0]}; see the manual's appliance.md"
+            yield f"pbs_shared_home is off, but {name} has {left[0]}; see {_MANUAL_PAGE}"
     elif host["hide_local_home"] and not (host["serves"] or mount[0]) and local_files(HOME):
         yield f"the head's /home will hide what {name} has there: {local_files(HOME)}"
 
@@ -213,12 +241,12 @@ def missing_packages(module: AnsibleModule, wanted: list[str]) -> list[str]:
 def main() -> None:
     module = AnsibleModule(
         {
+            "origin": {"type": "dict", "required": True},
+            "must_be_new": {"type": "bool", "default": False},
+            # The action plugin adds these.
+            "host": {"type": "dict", "required": True},
             "users": {"type": "list", "elements": "dict", "required": True},
             "groups": {"type": "dict", "required": True},
-            "origin": {"type": "dict", "required": True},
-            "host": {"type": "dict", "required": True},
-            "must_be_new": {"type": "bool", "default": False},
-            # From the action:
             "distribution": {"type": "dict", "required": True},
             "packages": {"type": "list", "elements": "str", "required": True},
             "head": {"type": "list", "elements": "str", "required": True},
@@ -237,20 +265,20 @@ def main() -> None:
     for warning in warnings(params, mount, traces):
         module.warn(warning)
     missing = missing_packages(module, [*params["packages"], data["chrony_package"]])
-    module.exit_json(
-        problems=found,
-        platform={"python": installed["Python"], "machine": os.uname().machine},
-        missing_packages=[name for name in missing if name in params["packages"]],
-        has_chrony=data["chrony_package"] not in missing,
-        has_heads_home=is_heads(mount, params["head"]),
-        head_address=params["head"][0],
-        in_container=os.path.exists("/run/systemd/container"),
-        traces=traces,
-        open_logs=open_logs(),
-        login=pwd.getpwuid(os.getuid()).pw_name,
-        host_key=text_of(f"{HOST_KEY}.pub"),
-        host_certificate=text_of(f"{HOST_KEY}-cert.pub"),
-    )
+    findings = {
+        "platform": {"python": installed["Python"], "machine": os.uname().machine},
+        "missing_packages": [name for name in missing if name in params["packages"]],
+        "has_chrony": data["chrony_package"] not in missing,
+        "has_heads_home": is_heads(mount, params["head"]),
+        "head_address": params["head"][0],
+        "in_container": os.path.exists("/run/systemd/container"),
+        "traces": traces,
+        "open_logs": open_logs(),
+        "login": pwd.getpwuid(os.getuid()).pw_name,
+        "host_key": text_of(f"{HOST_KEY}.pub"),
+        "host_certificate": text_of(f"{HOST_KEY}-cert.pub"),
+    }
+    module.exit_json(problems=found, findings=findings)
 
 
 if __name__ == "__main__":

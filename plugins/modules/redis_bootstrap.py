@@ -2,17 +2,31 @@ from __future__ import annotations
 
 DOCUMENTATION = """
 module: redis_bootstrap
-short_description: Let three heads begin from the store of one, or from none
-description: Only while no other has any data. Otherwise roles are Sentinel's to give.
+short_description: Let three heads begin from the store of one, or from an empty store
+description:
+  - Use it only while no other head has any data. After that, Sentinel chooses the primary.
+  - The collection's roles use this module. It may change in any release.
 author: The Torsion project
+attributes:
+  check_mode:
+    description: Can run with C(--check), and then changes nothing.
+    support: full
 options:
-  founder: {description: Whether it is this one. The others go first., type: bool, required: true}
+  founder:
+    description: >-
+      Whether this head becomes the first primary. Run the module on the other heads first.
+    type: bool
+    required: true
 """
 
 EXAMPLES = """
 - name: Begin the store
   torsion.cluster.redis_bootstrap:
     founder: true
+"""
+
+RETURN = """
+# It returns only the values that every module has.
 """
 
 from ansible.module_utils.basic import AnsibleModule

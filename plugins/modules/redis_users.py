@@ -3,15 +3,29 @@ from __future__ import annotations
 DOCUMENTATION = """
 module: redis_users
 short_description: Give the running Redis and Sentinel the users that their ACL files list
-description: >-
-  Hangs up on a user who has gone or lost a password, and on nobody else.
-  ACL LOAD in Redis 7.0 would hang up on all.
+description:
+  - It disconnects only a user who has gone or has lost a password, whereas C(ACL LOAD) in Redis
+    7.0 would disconnect everybody.
+  - In check mode it reports no change, since the diff of the ACL file shows it.
+  - The collection's roles use this module. It may change in any release.
 author: The Torsion project
+attributes:
+  check_mode:
+    description: Can run with C(--check), and then changes nothing.
+    support: partial
 """
 
 EXAMPLES = """
 - name: Bring Redis's users into force
   torsion.cluster.redis_users:
+"""
+
+RETURN = """
+users:
+  description: The users that changed.
+  type: list
+  elements: str
+  returned: unless in check mode
 """
 
 from collections.abc import Iterator

@@ -4,27 +4,65 @@ DOCUMENTATION = """
 module: release
 short_description: Install Torsion's packages under /opt/torsion, and switch to them atomically
 description:
-  - Also repairs the files of a release, links its commands into /usr/local, and marks the daemons
-    for restart if their code changes.
-  - Returns the names of the releases - release, before (in use until now), previous and kept.
+  - It also repairs the files of a release, links its commands into C(/usr/local), and marks the
+    daemons for a restart if their code changes.
+  - It needs the role C(torsion.cluster.inventory) to have run. The collection's roles use this
+    module. It may change in any release.
 author: The Torsion project
+attributes:
+  check_mode:
+    description: Can run with C(--check), and then changes nothing.
+    support: full
 options:
-  python: {description: The interpreter that is to run Torsion., type: path}
-  platform: {description: What the module survey said of it., type: dict}
-  switch: {description: If false it is only put beside the one in use., type: bool, default: true}
-  use: {description: In place of those; a kept release to go back to or previous., type: str}
-  state: {description: Absent removes every release., choices: [present, absent], default: present}
+  python:
+    description: The interpreter that is to run Torsion.
+    type: path
+  platform:
+    description: The host's Python version and machine, as in C(torsion_preflight.platform).
+    type: dict
+  switch:
+    description: If false, the release is only put beside the one in use.
+    type: bool
+    default: true
+  use:
+    description: Install nothing, and switch to this kept release, or to V(previous).
+    type: str
+  state:
+    description: V(absent) removes every release.
+    type: str
+    choices: [present, absent]
+    default: present
 """
 
 EXAMPLES = """
 - name: Install the code
   torsion.cluster.release:
     python: /usr/bin/python3
-    platform: "{{ survey.platform }}"
+    platform: "{{ torsion_preflight.platform }}"
 
 - name: Go back
   torsion.cluster.release:
     use: previous
+"""
+
+RETURN = """
+release:
+  description: The release that was installed or chosen.
+  type: str
+  returned: success
+before:
+  description: The release that was in use before this task.
+  type: str
+  returned: success
+previous:
+  description: The release that O(use=previous) would switch to.
+  type: str
+  returned: success
+kept:
+  description: All releases on the host, the latest first.
+  type: list
+  elements: str
+  returned: success
 """
 
 import os

@@ -2,23 +2,49 @@ from __future__ import annotations
 
 DOCUMENTATION = """
 module: restore
-short_description: Put a backup's store, accounting files and ledger in place on the head
+short_description: Put a backup's store, accounting files and install state in place on a head
+description:
+  - It makes the checks of M(torsion.cluster.restore_info) first. Of three heads, the active one
+    gets the data, and the others copy it from there.
+  - It needs the role C(torsion.cluster.inventory) to have run. The collection's roles use this
+    module. It may change in any release.
 author: The Torsion project
+attributes:
+  check_mode:
+    description: Can run with C(--check), and then changes nothing.
+    support: full
 options:
-  src: {description: The backup; on the controller., type: path, required: true}
-  step:
-    description: C(check) looks at it and the head. C(open) also takes its secret if there is none.
-    choices: [check, open, unpack]
+  src:
+    description: The path of the backup on the controller.
+    type: str
     required: true
-  force: {description: Set aside a store that the head has., type: bool, default: false}
-  redis_account: {description: For unpack., type: str}
+  force:
+    description: Accept a head that has a store of its own, which the restore sets aside.
+    type: bool
+    default: false
+  redis_account:
+    description: The account that Redis runs as.
+    type: str
+    required: true
 """
 
 EXAMPLES = """
-- name: Check the backup
+- name: Unpack the backup
   torsion.cluster.restore:
     src: backups/head-20260101-020000.tar
-    step: open
+    redis_account: redis
+"""
+
+RETURN = """
+set_aside:
+  description: Where the head's former data is now.
+  type: list
+  elements: str
+  returned: changed
+install_state:
+  description: The text that would be written to C(ledger.json).
+  type: str
+  returned: in check mode
 """
 
 import os

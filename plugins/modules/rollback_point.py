@@ -2,17 +2,50 @@ from __future__ import annotations
 
 DOCUMENTATION = """
 module: rollback_point
-short_description: Note, before an upgrade, the release in use and the settings that it can read
-description: Returns the last such note, as C(upgrade), C(release) and C(files).
+short_description: Record the release in use and its settings before an upgrade
+description:
+  - It returns the last such record, which a rollback goes back to.
+  - The collection's roles use this module. It may change in any release.
 author: The Torsion project
+attributes:
+  check_mode:
+    description: Can run with C(--check), and then changes nothing.
+    support: full
 options:
-  upgrade: {description: The release that is to come. Without it nothing is noted., type: str}
+  upgrade:
+    description: The release that is about to be installed. Without it, the record is only read.
+    type: str
 """
 
 EXAMPLES = """
-- name: Note the way back
+- name: Record what to roll back to
   torsion.cluster.rollback_point:
     upgrade: "{{ staged.release }}"
+"""
+
+RETURN = """
+upgrade:
+  description: The release of the last upgrade.
+  type: str
+  returned: success
+release:
+  description: The release that was in use before that upgrade.
+  type: str
+  returned: success
+files:
+  description: The settings files of that earlier release, each with C(dest) and C(content).
+  type: list
+  elements: dict
+  returned: success
+current:
+  description: The release that is in use now.
+  type: str
+  returned: success
+units:
+  description: Torsion's daemons that are enabled on the host.
+  type: list
+  elements: str
+  returned: success
 """
 
 import json

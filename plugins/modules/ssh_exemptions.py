@@ -2,16 +2,26 @@ from __future__ import annotations
 
 DOCUMENTATION = """
 module: ssh_exemptions
-short_description: Keep sshd from shutting out a host of the cluster for its users' failed logins
+short_description: Keep sshd from shutting out a cluster host for its users' failed logins
 description:
-  - From OpenSSH 9.8, sshd drops all connections from an address after a few refused logins.
-  - An older sshd would not start with the option that exempts addresses, and so is not given it.
+  - From OpenSSH 9.8, sshd drops all connections from an address after a few refused logins. An
+    older sshd would not start with the option that exempts addresses, so it is left alone.
+  - It needs the role C(torsion.cluster.inventory) to have run. The collection's roles use this
+    module. It may change in any release.
 author: The Torsion project
+attributes:
+  check_mode:
+    description: Can run with C(--check), and then changes nothing.
+    support: full
 """
 
 EXAMPLES = """
 - name: Exempt the cluster's hosts from sshd's penalties
   torsion.cluster.ssh_exemptions:
+"""
+
+RETURN = """
+# It returns only the values that every module has.
 """
 
 import os

@@ -2,15 +2,32 @@ from __future__ import annotations
 
 DOCUMENTATION = """
 module: uninstall
-short_description: Stop Torsion's units, and put back all that the module files changed
+short_description: Stop Torsion's units, and put back every file that the install changed
+description:
+  - The collection's roles use this module. It may change in any release.
 author: The Torsion project
+attributes:
+  check_mode:
+    description: Can run with C(--check), and then changes nothing.
+    support: full
 options:
-  purge: {description: Also delete the data and the daemons' accounts., type: bool, default: false}
+  purge:
+    description: Also delete the data and the daemons' accounts.
+    type: bool
+    default: false
 """
 
 EXAMPLES = """
 - name: Put the host's files back
   torsion.cluster.uninstall:
+"""
+
+RETURN = """
+kept:
+  description: The directories of data that remain.
+  type: list
+  elements: str
+  returned: success
 """
 
 import pwd

@@ -4,18 +4,44 @@ DOCUMENTATION = """
 module: units
 short_description: Keep systemd units running, and restart those whose files have changed
 description:
-  - Acts on the marks that the modules files and release leave.
-  - Returns as C(interrupted) the units that it restarts while they run.
+  - It acts on the restart marks that M(torsion.cluster.managed_files) and
+    M(torsion.cluster.release) leave.
+  - The collection's roles use this module. It may change in any release.
 author: The Torsion project
+attributes:
+  check_mode:
+    description: Can run with C(--check), and then changes nothing.
+    support: full
 options:
-  names: {description: The units; done in order., type: list, elements: str, required: true}
-  ours: {description: Also enable and start them., type: bool, default: true}
+  names:
+    description: The units, which are handled in this order.
+    type: list
+    elements: str
+    required: true
+  ours:
+    description: >-
+      Also enable and start the units. If false, only a running unit is restarted or reloaded.
+    type: bool
+    default: true
 """
 
 EXAMPLES = """
 - name: Run pbs_mom
   torsion.cluster.units:
     names: [pbs_mom]
+"""
+
+RETURN = """
+systemctl:
+  description: The arguments of each call of systemctl.
+  type: list
+  elements: str
+  returned: success
+interrupted:
+  description: The units that were running and were restarted.
+  type: list
+  elements: str
+  returned: success
 """
 
 from ansible.module_utils.basic import AnsibleModule

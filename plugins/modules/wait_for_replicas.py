@@ -3,16 +3,29 @@ from __future__ import annotations
 DOCUMENTATION = """
 module: wait_for_replicas
 short_description: Wait until this head's Redis has the store, and its Sentinel could fail over
-description: Changes nothing. Roles are Sentinel's to give.
+description:
+  - It changes nothing, and gives up after two minutes unless a copy of the store is under way.
+  - The collection's roles use this module. It may change in any release.
 author: The Torsion project
+attributes:
+  check_mode:
+    description: Can run with C(--check), and then changes nothing.
+    support: full
 options:
-  others: {description: How many other heads take part., type: int, required: true}
+  others:
+    description: How many other heads take part.
+    type: int
+    required: true
 """
 
 EXAMPLES = """
 - name: Wait until any one head may fail
   torsion.cluster.wait_for_replicas:
     others: 2
+"""
+
+RETURN = """
+# It returns only the values that every module has.
 """
 
 import time

@@ -21,11 +21,10 @@ from torsion.admin.controller.site.options import (
 _OWN_FACTS = (
     "torsion_cluster",
     "torsion_distribution",
+    "torsion_heads",
     "torsion_host",
     "torsion_install_state",
-    "torsion_restoring",
     "torsion_preflight",
-    "torsion_unpacked",
 )
 
 

@@ -5,12 +5,12 @@
     - name: List the hosts' credentials, and the nodes
       torsion.cluster.managed_files:
         files: "{{ membership_head_files + (membership_sentinel_files if torsion_cluster.replicated else []) }}"
-      loop: "{{ torsion_cluster.heads }}"
+      loop: "{{ torsion_heads.available }}"
       delegate_to: "{{ item }}"
 
     - name: Admit those credentials and no others
       torsion.cluster.redis_users:
-      loop: "{{ torsion_cluster.heads }}"
+      loop: "{{ torsion_heads.available }}"
       delegate_to: "{{ item }}"
 
     - name: Name a head that was missed
@@ -18,7 +18,7 @@
         msg: >-
           {{ item }} still admits the hosts that it did before, and only those. Run site.yml as soon
           as it is back.
-      loop: "{{ groups.pbs_servers | reject('in', torsion_cluster.heads) }}"
+      loop: "{{ groups.pbs_servers | reject('in', torsion_heads.available) }}"
 
     - name: Share the homes with those hosts and no others
       ansible.builtin.import_role:

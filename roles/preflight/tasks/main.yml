@@ -5,27 +5,22 @@
   ansible.builtin.setup:
     gather_subset: ["!all", "!min", distribution, pkg_mgr]
 
-- name: Take the host's part of the inventory  # noqa: var-naming[no-role-prefix]
-  ansible.builtin.set_fact:
-    torsion_host: "{{ torsion_cluster.hosts[inventory_hostname] }}"
-
-- name: Look at each host  # noqa: var-naming[no-role-prefix]
+- name: Inspect each host
   become: false
   torsion.cluster.preflight:
-    users: "{{ torsion_cluster.users }}"
-    groups: "{{ torsion_cluster.groups }}"
     origin: "{{ torsion_install_state.origin | default(torsion_cluster.origin) }}"
-    host: "{{ torsion_host }}"
     must_be_new: "{{ torsion_install_state.begins_anew | default(false) and not torsion_cluster.options.force }}"
-  register: torsion_preflight
+  register: preflight_result
 
 - name: Stop before any change if a host is unfit
   ansible.builtin.assert:
-    that: not torsion_preflight.problems
-    fail_msg: "{{ torsion_preflight.problems }}"
+    that: not preflight_result.problems
+    fail_msg: "{{ preflight_result.problems }}"
     quiet: true
   any_errors_fatal: true
 
-- name: Keep what sets the host's distribution apart  # noqa: var-naming[no-role-prefix]
+- name: Publish the findings as facts  # noqa: var-naming[no-role-prefix]
   ansible.builtin.set_fact:
-    torsion_distribution: "{{ torsion_preflight.distribution }}"
+    torsion_host: "{{ preflight_result.host }}"
+    torsion_distribution: "{{ preflight_result.distribution }}"
+    torsion_preflight: "{{ preflight_result.findings }}"

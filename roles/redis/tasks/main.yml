@@ -59,5 +59,5 @@
 
 - name: Wait until the heads have found one another
   torsion.cluster.wait_for_replicas:
-    others: "{{ torsion_cluster.heads | length - 1 }}"
+    others: "{{ torsion_heads.available | length - 1 }}"
   when: torsion_cluster.replicated

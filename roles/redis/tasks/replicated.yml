@@ -21,16 +21,16 @@
         vars: {account: "{{ redis_account }}", program: "{{ torsion_distribution.redis_program }}"}
       - {dest: /etc/torsion/redis/sentinel.acl, template: sentinel.acl.j2, restarts: false}
 
-- name: Let the empty heads wait for the one that begins
+- name: Let the empty heads wait for the first primary
   torsion.cluster.redis_bootstrap:
     founder: false
-  when: torsion_cluster.founder not in ["", inventory_hostname]
+  when: torsion_heads.founder not in ["", inventory_hostname]
   any_errors_fatal: true
 
-- name: Let that one begin
+- name: Make that head the first primary
   torsion.cluster.redis_bootstrap:
     founder: true
-  when: torsion_cluster.founder == inventory_hostname
+  when: torsion_heads.founder == inventory_hostname
 
 - name: See whether a running Redis is to restart
   torsion.cluster.units:

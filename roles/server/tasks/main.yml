@@ -16,8 +16,10 @@
 - name: Run pbs_server
   torsion.cluster.units:
     names: [pbs_server]
-  when: inventory_hostname not in torsion_cluster.behind
+  when: inventory_hostname not in torsion_heads.behind
 
 - name: Catch up on accounting
-  ansible.builtin.include_tasks: accounting.yml
-  when: torsion_cluster.behind | length > 0
+  ansible.builtin.include_tasks:
+    file: accounting.yml
+    apply: {tags: server}
+  when: torsion_heads.behind | length > 0

@@ -2,7 +2,7 @@
 # Delegated, so that a play for a new or a leaving host can include it too.
 - name: Export /home to the cluster's hosts
   when: torsion_cluster.shared_home
-  delegate_to: "{{ torsion_cluster.server }}"
+  delegate_to: "{{ torsion_heads.active }}"
   block:
     - name: List the hosts that may mount it
       torsion.cluster.managed_files:

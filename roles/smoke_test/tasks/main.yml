@@ -4,7 +4,7 @@
   run_once: true
   block:
     - name: Run a test job on every node
-      delegate_to: "{{ torsion_cluster.server }}"
+      delegate_to: "{{ torsion_heads.active }}"
       ansible.builtin.command:
         argv: "{{ ['/opt/torsion/current/bin/torsion', 'test'] + ansible_play_hosts }}"
       register: smoke_test_result

@@ -5,10 +5,14 @@
   changed_when: true
   register: ssh_new_key
 
-- name: Note the hosts' keys, and shut out those that have left  # noqa: run-once[task]
-  torsion.cluster.ledger:
-    step: record
-  loop: "{{ torsion_cluster.heads }}"
+- name: Record the hosts' keys, and shut out those that have left  # noqa: run-once[task]
+  vars:
+    # For each host, one of these two is empty.
+    ssh_old_keys: "{{ ansible_play_batch | map('extract', hostvars, ['torsion_preflight', 'host_key']) }}"
+    ssh_new_keys: "{{ ansible_play_batch | map('extract', hostvars, 'ssh_new_key') | map(attribute='stdout', default='') }}"
+  torsion.cluster.cluster_hosts:
+    host_keys: "{{ dict(ansible_play_batch | zip(ssh_old_keys | zip(ssh_new_keys) | map('join'))) }}"
+  loop: "{{ torsion_heads.available }}"
   delegate_to: "{{ item }}"
   run_once: true
 

@@ -1,15 +1,16 @@
 ---
 # Running jobs outlive the daemons. This only keeps new ones off a node until it has passed its test.
 - name: Take the nodes out of service  # noqa: run-once[task]
-  torsion.cluster.chore:
-    do: take_out
-    nodes: "{{ ansible_play_batch }}"
-    by: upgrade
+  torsion.cluster.pbs_node:
+    name: "{{ ansible_play_batch }}"
+    state: offline
+    marker: upgrade
     reason: being upgraded
-  delegate_to: "{{ torsion_cluster.server }}"
+    ignore_unknown: true
+  delegate_to: "{{ torsion_heads.active }}"
   run_once: true
 
-- name: Upgrade, or else go back
+- name: Upgrade, or else roll back
   block:
     - name: Switch to the new code and settings
       ansible.builtin.include_role:
@@ -28,22 +29,24 @@
       ansible.builtin.set_fact:
         upgrade_failure: "{{ ansible_failed_result.msg | default('see above') }}"
 
-    - name: Go back
+    - name: Roll back
       ansible.builtin.import_tasks: rollback.yml
       when: upgrade_rollback_point.upgrade == upgrade_staged.release
 
 - name: Return the nodes that this took out  # noqa: run-once[task]
-  torsion.cluster.chore:
-    do: give_back
-    nodes: "{{ ansible_play_batch }}"
-    by: [upgrade]
-  delegate_to: "{{ torsion_cluster.server }}"
+  torsion.cluster.pbs_node:
+    name: "{{ ansible_play_batch }}"
+    state: online
+    marker: [upgrade]
+    only_marked: true
+    ignore_unknown: true
+  delegate_to: "{{ torsion_heads.active }}"
   run_once: true
 
 - name: Stop at a failure
   ansible.builtin.fail:
     msg: >-
       The upgrade stops here, and {{ inventory_hostname }} is on the release that it had:
-      {{ upgrade_failure }} -- Mend that and run this again, or take the other hosts back too with
+      {{ upgrade_failure }} -- Fix that and run this again, or take the other hosts back too with
       torsion.cluster.rollback.
   when: upgrade_failure is defined

@@ -6,14 +6,13 @@
     switch: false
   register: upgrade_staged
 
-- name: Note the way back
+- name: Record what to roll back to
   torsion.cluster.rollback_point:
     upgrade: "{{ upgrade_staged.release }}"
   register: upgrade_rollback_point
 
 - name: Find the nodes that work now, since only those can fail a test  # noqa: run-once[task]
-  torsion.cluster.chore:
-    do: look
-  delegate_to: "{{ torsion_cluster.server }}"
+  torsion.cluster.pbs_node_info:
+  delegate_to: "{{ torsion_heads.active }}"
   run_once: true
   register: upgrade_before

@@ -1,13 +1,9 @@
-"""Reads one chore as JSON, does it, and prints the outcome as JSON."""
-
-import sys
-
-import msgspec
+"""Reads one chore as JSON, does it, and prints the result as JSON."""
 
 from torsion.admin.chores import kinds, nodes, settings
 from torsion.admin.chores.kinds import AnyChore, ChoreResult
+from torsion.admin.chores.program import answer_request
 from torsion.commands.framework.session import Session
-from torsion.model.errors import Failure, Refused
 
 
 def do(session: Session, chore: AnyChore) -> ChoreResult:
@@ -28,17 +24,5 @@ def do(session: Session, chore: AnyChore) -> ChoreResult:
             return settings.settle(session, chore)
 
 
-def main() -> None:
-    try:
-        chore = msgspec.json.decode(sys.stdin.buffer.read(), type=AnyChore, strict=False)
-        with Session() as session:
-            outcome = do(session, chore)
-    except Refused as refusal:
-        outcome = ChoreResult(refusal=refusal.detail or refusal.code.text)
-    except (Failure, msgspec.ValidationError) as failure:
-        outcome = ChoreResult(refusal=str(failure))
-    sys.stdout.buffer.write(msgspec.json.encode(outcome))
-
-
 if __name__ == "__main__":
-    main()
+    answer_request(AnyChore, do)

@@ -1,4 +1,4 @@
-"""The chores. A playbook of one version may send them to a head of the next or the last."""
+"""The requests that playbooks send to a head, which may run the next or the previous release."""
 
 import msgspec
 
@@ -8,11 +8,11 @@ class Chore(msgspec.Struct, frozen=True, kw_only=True, tag_field="do"):
 
 
 class Look(Chore, frozen=True, tag="look"):
-    """Fills `working` and `free`."""
+    """Fills in `nodes`, `working` and `free` of the result."""
 
 
 class TakeOut(Chore, frozen=True, tag="take_out"):
-    """Sets nodes offline in the name of a playbook. One that is offline already is left so."""
+    """Sets nodes offline in the name of a playbook. A node that is offline stays as it is."""
 
     nodes: tuple[str, ...]
     by: str
@@ -64,6 +64,16 @@ class Settle(Chore, frozen=True, tag="settle"):
 AnyChore = Look | TakeOut | GiveBack | Apply | Admit | Dismiss | Settle
 
 
+class NodeInfo(msgspec.Struct):
+    states: list[str]
+    note: str
+    np: int
+    gpus: int
+    properties: list[str]
+    aliases: list[str]
+    jobs: list[str]
+
+
 class ChoreResult(msgspec.Struct):
     changes: list[str] = []
     notes: list[str] = []  # what the operator should know
@@ -72,3 +82,5 @@ class ChoreResult(msgspec.Struct):
     working: list[str] = []  # those that could run a job, were they not offline or full
     free: list[str] = []
     refusal: str = ""
+    nodes: dict[str, NodeInfo] = {}
+    attributes: dict[str, str] = {}

@@ -11,7 +11,7 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from torsion.admin.chores.kinds import ChoreResult, Dismiss, GiveBack, TakeOut
+from torsion.admin.chores.kinds import ChoreResult, Dismiss, GiveBack, NodeInfo, TakeOut
 from torsion.admin.server_queries import all_nodes
 from torsion.commands.framework.session import Session
 from torsion.model.cluster.node import Node
@@ -35,70 +35,85 @@ _POLL_SECONDS = 0.5
 
 def look(session: Session) -> ChoreResult:
     rows = all_nodes(session)
+    busy = _busy(rows.values())
     return ChoreResult(
+        nodes={name: _node_info(row, busy.get(name, [])) for name, row in rows.items()},
         working=[name for name, row in rows.items() if not (row.node.down or row.node.fault)],
         free=[name for name, row in rows.items() if "free" in row.states],
     )
 
 
+def _node_info(row: NodeRow, jobs: list[str]) -> NodeInfo:
+    node = row.node
+    return NodeInfo(
+        list(row.states),
+        node.note,
+        node.np,
+        node.gpus,
+        list(node.properties),
+        list(node.aliases),
+        jobs,
+    )
+
+
 def take_out(session: Session, chore: TakeOut) -> ChoreResult:
     rows = _rows(session, chore.nodes)
-    ours = [row.node.name for row in rows if not row.node.offline or _taker(row.node)]
+    ours = [row.node.name for row in rows if not row.node.offline or _marker(row.node)]
     if chore.only_ours:
         chore = replace(chore, nodes=tuple(ours))
         rows = _rows(session, ours)
     _refuse_if_busy(chore, rows)
     taken = [row.node for row in rows if not row.node.offline]
     note = f"{one_line(chore.reason).replace('|', '/')} [playbook {chore.by}]".strip()
-    outcome = ChoreResult(changes=[f"{node.name} takes no more jobs" for node in taken], ours=ours)
+    result = ChoreResult(changes=[f"{node.name} takes no more jobs" for node in taken], ours=ours)
     if not chore.dry_run:
         notes = {node.name: " | ".join(filter(None, (node.note, note))) for node in taken}
-        _switch(session, "+=", notes)
+        _change_offline(session, "+=", notes)
         rows = _rows(session, chore.nodes)
         try:
             _refuse_if_busy(chore, rows)  # one may have started meanwhile
         except Failure:
-            _switch(session, "-=", {node.name: node.note for node in taken})
+            _change_offline(session, "-=", {node.name: node.note for node in taken})
             raise
     if chore.evict:
-        outcome.changes += _evict(session, rows, chore)
+        result.changes += _evict(session, rows, chore)
     deadline = time.monotonic() + (0 if chore.dry_run else chore.wait)
     while _busy(rows) and time.monotonic() < deadline:
         time.sleep(_POLL_SECONDS)
         rows = _rows(session, chore.nodes)
-    outcome.busy = _busy(rows)
-    return outcome
+    result.busy = _busy(rows)
+    return result
 
 
 def give_back(session: Session, chore: GiveBack) -> ChoreResult:
-    outcome, notes = ChoreResult(), {}
+    result, notes = ChoreResult(), {}
     for node in (row.node for row in _rows(session, chore.nodes) if row.node.offline):
         marked = _MARKED.fullmatch(node.note)
         if marked and marked["by"] in chore.by:
             notes[node.name] = marked["before"] or ""
-            outcome.changes.append(f"{node.name} takes jobs again")
+            result.changes.append(f"{node.name} takes jobs again")
         else:
             why = f" ({node.note})" if node.note else ""
             advice = f"to return it: pbsnodes -c -N '' {node.name}"
-            outcome.notes.append(f"{node.name} stays offline{why}; {advice}")
+            result.notes.append(f"{node.name} stays offline{why}; {advice}")
     if not chore.dry_run:
-        _switch(session, "-=", notes)
-    return outcome
+        _change_offline(session, "-=", notes)
+    return result
 
 
 def dismiss(session: Session, chore: Dismiss) -> ChoreResult:
     order = TakeOut(chore.hosts, "remove_node", "leaving the cluster", dry_run=chore.dry_run)
-    outcome = take_out(session, order)
+    result = take_out(session, order)
     idle = [row.node.name for row in _rows(session, chore.hosts)]
-    idle = [name for name in idle if name not in outcome.busy]
-    outcome.changes += [f"node {name}: deleted" for name in idle]
+    idle = [name for name in idle if name not in result.busy]
+    result.changes += [f"node {name}: deleted" for name in idle]
     if not chore.dry_run:
         for host in chore.hosts:
-            if host not in outcome.busy:
+            if host not in result.busy:
                 session.ask(RevokeTokens(host=host), TokenList)
         if idle:
             session.ask(Configure((QmgrCommand("delete", QmgrObject.NODE, tuple(idle)),)), Done)
-    return outcome
+    return result
 
 
 def _rows(session: Session, names: Iterable[str]) -> list[NodeRow]:
@@ -107,7 +122,7 @@ def _rows(session: Session, names: Iterable[str]) -> list[NodeRow]:
     return [rows[name] for name in names if name in rows]
 
 
-def _taker(node: Node) -> str:
+def _marker(node: Node) -> str:
     marked = _MARKED.fullmatch(node.note)
     return marked["by"] if marked else ""
 
@@ -115,7 +130,7 @@ def _taker(node: Node) -> str:
 def _busy(rows: Iterable[NodeRow]) -> dict[str, list[str]]:
     busy = {}
     for row in rows:
-        jobs = list(dict.fromkeys(tenant.job_id for tenant in row.jobs))
+        jobs = list(dict.fromkeys(job.job_id for job in row.jobs))
         if row.node.unknown_slots:
             jobs.append("a job from before the restore")
         if jobs:
@@ -130,7 +145,7 @@ def _refuse_if_busy(chore: TakeOut, rows: Sequence[NodeRow]) -> None:
         raise Failure(f"jobs are running on {where}; {chore.if_busy}")
 
 
-def _switch(session: Session, operator: str, notes: dict[str, str]) -> None:
+def _change_offline(session: Session, operator: str, notes: dict[str, str]) -> None:
     state = Assignment("state", operator, "offline")
     directives = tuple(
         QmgrCommand(
@@ -143,10 +158,10 @@ def _switch(session: Session, operator: str, notes: dict[str, str]) -> None:
 
 
 def _evict(session: Session, rows: Sequence[NodeRow], chore: TakeOut) -> list[str]:
-    silent = {tenant.job_id for row in rows if row.node.down for tenant in row.jobs}
+    silent = {job.job_id for row in rows if row.node.down for job in row.jobs}
     changes, why = [], f" ({one_line(chore.reason)})" if chore.reason else ""
     cause = f"the playbook {chore.by} emptied its node{why}"
-    for job_id in dict.fromkeys(tenant.job_id for row in rows for tenant in row.jobs):
+    for job_id in dict.fromkeys(job.job_id for row in rows for job in row.jobs):
         job, at_once = JobRef.parse(job_id), job_id in silent
         if chore.dry_run:
             changes.append(f"job {job_id} is requeued, or deleted if it may not run twice")

@@ -1,6 +1,5 @@
 """Inventories as Ansible itself loads them."""
 
-import re
 import textwrap
 from pathlib import Path
 
@@ -8,7 +7,6 @@ import pytest
 
 from tests.support.paths import CHECKOUT
 from torsion.admin.controller.inventory import loading
-from torsion.admin.controller.inventory.variables import VARIABLES
 from torsion.admin.controller.site.templates import Templates
 from torsion.formats.torque.nodes_file import parse_nodes_file
 from torsion.formats.torque.qmgr_language import parse_declaration
@@ -207,9 +205,3 @@ def test_a_mistake_among_the_hosts_is_named(read, old, new, said):
 
 def test_one_run_names_every_mistake_once(read):
     assert len(mistakes(read, "pbs_gpus: many\npbs_userz: 1\npbs_queues: {q: {started: 7}}")) == 3
-
-
-def test_the_manual_describes_exactly_the_variables_that_exist():
-    manual = (CHECKOUT / "docs/inventory.md").read_text()
-    described = set(re.findall(r"^\| `(pbs_\w+)`", manual, re.MULTILINE))
-    assert described == {*VARIABLES, "pbs_servers", "pbs_nodes", "pbs_clients"}

@@ -16,7 +16,7 @@ from torsion.model.errors import Failure
 HOSTS = tuple(Host(name, f"192.0.2.{n}", serves=True) for n, name in enumerate("abc", 1))
 SITE = Site("a", HOSTS, {}, {})
 BARE = Head(system="Debian 12")
-LONE = Head("a", True, True, True, has_accounts=True, redis="7.0", system="Debian 12")
+LONE = Head("a", True, True, True, has_accounting=True, redis="7.0", system="Debian 12")
 REPLICA = replace(LONE, has_role=True)
 PRIMARY = replace(REPLICA, leads=True)
 

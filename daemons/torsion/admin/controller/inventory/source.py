@@ -21,7 +21,7 @@ from torsion.admin.controller.inventory.variables import (
     CLUSTER_VARIABLES,
     SERVERS,
     Entry,
-    concerns_us,
+    is_checked_variable,
 )
 from torsion.model.text import one_line
 
@@ -66,7 +66,7 @@ class _Reader:
             line = self._outline(str(path)).host_lines.get(host)
             where = shown(path) + (f":{line}" if line else "")
         variables = {}
-        for name in filter(concerns_us, raw):
+        for name in filter(is_checked_variable, raw):
             if name in self._shared and self._shared[name][0] is raw[name]:
                 variables[name] = self._shared[name][1]
                 continue

@@ -1,58 +1,30 @@
-"""The names that an inventory may use. docs/inventory.md describes each."""
+"""The names of the groups and variables that an inventory may use."""
 
 from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cache
 
 from torsion.admin.controller.inventory.values import Value
+from torsion.admin.controller.inventory.variable_table import CLUSTER_WIDE, PER_HOST
 
 SERVERS, NODES, CLIENTS = GROUPS = ("pbs_servers", "pbs_nodes", "pbs_clients")
-CLUSTER_VARIABLES = (
-    "pbs_accounting_keep_days",
-    "pbs_chrony",
-    "pbs_default_queue",
-    "pbs_domain",
-    "pbs_groups",
-    "pbs_local_accounts",
-    "pbs_log_keep_days",
-    "pbs_managers",
-    "pbs_operators",
-    "pbs_qsub_config",
-    "pbs_queues",
-    "pbs_redis_port",
-    "pbs_replace_secret",
-    "pbs_secret",
-    "pbs_sendmail",
-    "pbs_server_attributes",
-    "pbs_server_name",
-    "pbs_shared_dirs",
-    "pbs_shared_home",
-    "pbs_test_jobs",
-    "pbs_time_servers",
-    "pbs_users",
-    "pbs_web",
-    "pbs_web_certificate",
-    "pbs_web_key",
-    "pbs_web_port",
-    "pbs_web_url",
-)
-HOST_VARIABLES = (
-    "pbs_address",
-    "pbs_aliases",
-    "pbs_gpus",
-    "pbs_hide_local_home",
-    "pbs_job_environment",
-    "pbs_mom_config",
-    "pbs_mom_scripts",
-    "pbs_mpi",
-    "pbs_np",
-    "pbs_packages",
-    "pbs_properties",
-    "pbs_ssh_admins",
-    "pbs_ssh_needs_job",
-    "pbs_undelivered_keep_days",
-)
+CLUSTER_VARIABLES = tuple(sorted(variable.name for variable in CLUSTER_WIDE))
+HOST_VARIABLES = tuple(sorted(variable.name for variable in PER_HOST))
 VARIABLES = (*CLUSTER_VARIABLES, *HOST_VARIABLES)
+# The roles whose variables reach a host only through site.yml, add_node or upgrade.
+INSTALLING_ROLES = (
+    "base",
+    "chrony",
+    "shared_home",
+    "retention",
+    "ssh",
+    "redis",
+    "server",
+    "scheduler",
+    "client",
+    "mom",
+    "web",
+)
 # Anybody who has written a nodes file types these, and must not be ignored.
 NODES_FILE_SPELLINGS = {"np": "pbs_np", "gpus": "pbs_gpus", "properties": "pbs_properties"}
 ANSIBLE_VARIABLES = ("ansible_host", "ansible_user")
@@ -60,7 +32,7 @@ ANSIBLE_VARIABLES = ("ansible_host", "ansible_user")
 
 @dataclass(frozen=True)
 class Entry:
-    """A host of the inventory, with those of its variables that `concerns_us`."""
+    """A host of the inventory, with those of its variables that Torsion checks."""
 
     name: str
     groups: frozenset[str]
@@ -69,8 +41,8 @@ class Entry:
 
 
 @cache
-def concerns_us(variable: str) -> bool:
-    """Ours, or so like one of ours (`psb_np`, `pbs-np`) that it is a slip of the hand."""
+def is_checked_variable(variable: str) -> bool:
+    """Tells whether Torsion reads it, or it is a likely typo (`psb_np`, `pbs-np`) of one."""
     typed = variable.lower()
     if variable in (*NODES_FILE_SPELLINGS, *ANSIBLE_VARIABLES) or typed.startswith("pbs_"):
         return True

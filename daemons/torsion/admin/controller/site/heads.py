@@ -1,4 +1,4 @@
-"""What a playbook makes of three heads: which one it acts through, and when it must not act."""
+"""Choosing which of three heads a playbook acts through, and refusing when it must not act."""
 
 from collections.abc import Collection, Mapping
 from enum import StrEnum
@@ -19,15 +19,15 @@ class Purpose(StrEnum):
 
 
 class Head(msgspec.Struct, frozen=True):
-    """As the module `heads` finds one."""
+    """What the module head_info reports about a head."""
 
     server_name: str = ""
     installed: bool = False  # as a head
-    has_door: bool = False  # its trqauthd runs
+    has_authd: bool = False  # its trqauthd runs
     has_store: bool = False
     has_role: bool = False  # its Redis has been started as one of three
-    has_accounts: bool = False
-    has_gap: bool = False  # in those
+    has_accounting: bool = False
+    has_gap: bool = False  # its accounting files lack some records
     leads: bool = False  # its Redis is the primary, and a replica follows it
     ledger: str = ""
     redis: str = ""  # the major and minor version, if it has one
@@ -39,16 +39,30 @@ class Choice(msgspec.Struct, frozen=True):
     heads: list[str]  # those that take part; the playbook acts through the first
     founder: str = ""  # the one from which the store begins, if no other has any
     ledger: str = ""  # the newest
-    bookkeeper: str = ""  # one whose accounting files are the most complete
+    accounting_source: str = ""  # one whose accounting files are the most complete
     behind: tuple[str, ...] = ()  # those that are to get them from it
+
+    @property
+    def active(self) -> str:
+        return self.heads[0]
+
+    def as_fact(self) -> dict[str, object]:
+        """Returns the value of the fact torsion_heads."""
+        return {
+            "active": self.active,
+            "available": self.heads,
+            "founder": self.founder,
+            "accounting_source": self.accounting_source,
+            "behind": list(self.behind),
+        }
 
 
 def choose(
-    site: Site, found: Mapping[str, Head], playing: Collection[str], purpose: Purpose
+    site: Site, found: Mapping[str, Head], within_limit: Collection[str], purpose: Purpose
 ) -> Choice:
-    """`found` has the heads that answer, and `playing` the hosts within the run's limit."""
+    """`found` has the heads that answer, and `within_limit` the hosts that --limit allows."""
     every = [head.name for head in site.servers]
-    chosen = [name for name in every if name in playing]
+    chosen = [name for name in every if name in within_limit]
     if purpose in (Purpose.RENEW, Purpose.RESTORE) and 0 < len(chosen) < len(every):
         raise Failure(f"the heads change together, so keep {listed(every)} in --limit")
     installing = chosen if purpose in (Purpose.INSTALL, Purpose.RESTORE) else []
@@ -59,7 +73,7 @@ def choose(
 
     def fitness(name: str) -> tuple[bool, ...]:
         head = found[name]
-        return head.has_door and head.installed, head.leads, head.has_store, head.has_accounts
+        return head.has_authd and head.installed, head.leads, head.has_store, head.has_accounting
 
     usable = [
         name
@@ -68,19 +82,21 @@ def choose(
     ]
     _check_enough(every, found, usable, purpose)
     ledgers = [head.ledger for head in found.values() if head.ledger]
-    books = {name: _wholeness(found[name]) for name in usable}
-    best = max(usable, key=books.__getitem__)
+    accounting = {name: _accounting_rank(found[name]) for name in usable}
+    best = max(usable, key=accounting.__getitem__)
     return Choice(
         usable,
         founder,
         max(ledgers, key=lambda text: Ledger.parse(text.encode()).serial, default=""),
         best,
-        tuple(name for name in usable if name in installing and books[name] < books[best]),
+        tuple(
+            name for name in usable if name in installing and accounting[name] < accounting[best]
+        ),
     )
 
 
-def _wholeness(head: Head) -> tuple[bool, bool]:
-    return head.has_accounts, head.has_accounts and not head.has_gap
+def _accounting_rank(head: Head) -> tuple[bool, bool]:
+    return head.has_accounting, head.has_accounting and not head.has_gap
 
 
 def _check_enough(
@@ -99,7 +115,7 @@ def _check_enough(
 def _founder(
     every: list[str], found: Mapping[str, Head], installing: list[str], purpose: Purpose
 ) -> str:
-    """While two have the store, roles are Sentinel's to give."""
+    """Returns the head to begin from, or nothing if Sentinel is to choose the primary."""
     stores = [name for name, head in found.items() if head.has_store]
     lone = [name for name in stores if not found[name].has_role]
     missing = [name for name in every if name not in found or name not in installing]
@@ -130,7 +146,7 @@ def _check_alike(site: Site, found: Mapping[str, Head], purpose: Purpose) -> Non
                 f"{name} serves as {head.server_name}, and this inventory would make that"
                 f" {site.server_name}; set `pbs_server_name: {head.server_name}`"
             )
-    # One that has no Redis yet is to get its distribution's.
+    # A head that has no Redis yet will get the version of its distribution.
     known = {head.system: f"Redis {head.redis}" for head in found.values() if head.redis}
     versions = {
         name: f"Redis {head.redis}" if head.redis else known.get(head.system, head.system)

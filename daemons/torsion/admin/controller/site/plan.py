@@ -1,7 +1,7 @@
 """What one run of a playbook has worked out on the controller.
 
 Ansible runs each task for each host in a process of its own, so they share it through the run's
-private folder, which Ansible removes at the end.
+private directory, which Ansible removes at the end.
 """
 
 import fcntl
@@ -14,6 +14,7 @@ from typing import Any
 import msgspec
 
 from torsion.admin.controller.site.description import Site
+from torsion.admin.controller.site.heads import Choice
 from torsion.admin.controller.site.keys import Keys, Trust, create_secret
 from torsion.admin.controller.site.templates import Templates
 from torsion.admin.layout import Layout
@@ -27,12 +28,16 @@ class PlaybookRun(msgspec.Struct, frozen=True, dict=True):
     secret: str  # empty while the cluster has none
     secret_file: str
     overrides: str  # the site's own templates
+    heads: Choice
     trust: Trust = Trust()
-    newest_ledger: str = ""  # among three heads
+
+    @property
+    def accounting_archive(self) -> Path:
+        return Path(self.folder, "accounting.tar.gz")
 
     @cached_property
     def site(self) -> Site:
-        """Read only if it is needed: each host would otherwise pay for all the others."""
+        """This is read only on demand, since it grows with the number of hosts."""
         return msgspec.msgpack.decode(Path(self.folder, "site").read_bytes(), type=Site)
 
     @staticmethod
@@ -48,7 +53,7 @@ class PlaybookRun(msgspec.Struct, frozen=True, dict=True):
         Path(self.folder, "site").write_bytes(msgspec.msgpack.encode(site))
 
     def amend(self, site: Site | None = None, **fields: Any) -> "PlaybookRun":
-        """For the tasks that follow. What was rendered is forgotten."""
+        """Saves changes for the tasks that follow, and drops the cached templates."""
         amended = msgspec.structs.replace(self, **fields)
         amended.save(site or self.site)
         for rendered in Path(self.folder).glob("made-*.j2"):
@@ -56,7 +61,7 @@ class PlaybookRun(msgspec.Struct, frozen=True, dict=True):
         return amended
 
     def once(self, name: str, make: Callable[[], bytes]) -> Path:
-        """The file `name`, which whoever asks first makes while the others wait."""
+        """Returns a cached file. The first process that asks makes it, while the others wait."""
         path = Path(self.folder, f"made-{name.replace('/', '-')}")
         with Path(f"{path}.lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
@@ -77,13 +82,16 @@ class PlaybookRun(msgspec.Struct, frozen=True, dict=True):
 
         return Keys(self.secret or self.once("secret", new_secret).read_text(), self.trust)
 
-    def render(self, template: str, host: str, dry_run: bool, **extra: object) -> str:
-        """One that does not depend on the host is rendered once, however many hosts get it."""
+    def render(
+        self, template: str, host: str, dry_run: bool, hostvars: Any = None, **extra: object
+    ) -> str:
+        """A template that does not depend on the host is rendered once for all hosts."""
         templates = Templates(_NOTICE, [Path(self.overrides)])
         keys = self.keys(dry_run)
 
         def render(**more: object) -> str:
-            return templates.render(template, site=self.site, layout=Layout(), keys=keys, **more)
+            cluster = {"site": self.site, "layout": Layout(), "keys": keys}
+            return templates.render_for(template, hostvars, host, **cluster, **more)
 
         if templates.variables_of(template) <= {"site", "layout", "keys", "notice"}:
             return self.once(template, lambda: render().encode()).read_bytes().decode()

@@ -1,0 +1,26 @@
+---
+# site and add_node both take their roles from here and from daemons.yml.
+- name: Install the packages, the accounts and the code
+  ansible.builtin.import_role:
+    name: torsion.cluster.base
+  tags: base
+
+- name: Synchronize the clock
+  ansible.builtin.import_role:
+    name: torsion.cluster.chrony
+  tags: chrony
+
+- name: Share the home directories
+  ansible.builtin.import_role:
+    name: torsion.cluster.shared_home
+  tags: shared_home
+
+- name: Limit how long files are kept
+  ansible.builtin.import_role:
+    name: torsion.cluster.retention
+  tags: retention
+
+- name: Set up SSH between the hosts
+  ansible.builtin.import_role:
+    name: torsion.cluster.ssh
+  tags: ssh
