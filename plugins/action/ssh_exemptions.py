@@ -13,7 +13,7 @@ from torsion.admin.controller.site.plan import PlaybookRun
 
 
 def networks_of(site: Site) -> str:
-    """Exactly the hosts' addresses, with neighbours joined so that the line stays short."""
+    """Returns the hosts' addresses, with adjacent ones joined to keep the line short."""
     every: list[Any] = [ip_network(host.address) for host in site.hosts]
     families = ([each for each in every if each.version == version] for version in (4, 6))
     return ",".join(str(each) for family in families for each in collapse_addresses(family))

@@ -1,4 +1,7 @@
-"""What the collection's modules share. They run on hosts, on whatever Python Ansible finds."""
+"""Helpers for the modules: restart marks, atomic writes, and marked blocks in files.
+
+Modules run on hosts with whatever Python Ansible finds, so they cannot import `torsion`.
+"""
 
 from __future__ import annotations
 
@@ -15,7 +18,7 @@ _BEGIN, _END = "# BEGIN Torsion: site.yml undoes any edit here\n", "# END Torsio
 
 
 def find(look_up: Callable[[Any], Any], key: object) -> Any:
-    """An account or a group, or None."""
+    """Returns the account or group that a function of `pwd` or `grp` finds, or None."""
     try:
         return look_up(key)
     except KeyError:
@@ -27,7 +30,7 @@ def mark(action: str, unit: str) -> Path:
 
 
 def renewal(action: str, unit: str) -> list[str]:
-    """The arguments of systemctl that make a running unit read its settings again."""
+    """Returns the systemctl arguments that make a running unit read its settings again."""
     # A restart of logind can end every desktop session. It rereads its settings on SIGHUP, though
     # before systemd 253 its unit has no reload.
     if unit == "systemd-logind":
@@ -68,11 +71,11 @@ def link_atomically(path: Path, target: str) -> None:
 
 
 def with_block(text: str, block: str, place: str = "last") -> str:
-    """`text` with our lines between their markers, or with neither if there are none."""
+    """Returns `text` with `block` between Torsion's markers. An empty block removes them."""
     ours = f"{_BEGIN}{block.strip()}\n{_END}" if block.strip() else ""
     before, begun, rest = text.partition(_BEGIN)
     if begun:
-        # Without its end marker there is no telling whose the rest is, so it stays.
+        # If the end marker is missing, the rest may be the site's own lines, so it stays.
         _, ended, after = rest.partition(_END)
         return before + ours + (after if ended else rest)
     if place == "first" or not ours:

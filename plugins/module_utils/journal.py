@@ -1,4 +1,4 @@
-"""How a host was before the roles changed it, and the way back to that."""
+"""A record of how the roles found each path on a host, so that uninstall can put it back."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ FOLDER = Path("/var/lib/torsion")
 
 
 class Journal:
-    """Only the first change to a path is noted, and before it is made."""
+    """A path is recorded only once, just before its first change."""
 
     def __init__(self, folder: Path = FOLDER) -> None:
         self._file, self._aside = folder / "journal.json", folder / "set-aside"
@@ -51,7 +51,7 @@ class Journal:
         write_atomically(self._file, json.dumps(self.entries, indent=1).encode(), 0o600)
 
     def undo_files(self, dry_run: bool, only: list[str] | None = None) -> Iterator[str]:
-        """Says what it does. Folders stay in the journal, since data may outlast the files."""
+        """Yields each change. Directories stay in the journal, since they may still hold data."""
         for name, entry in reversed(list(self.entries.items())):
             path = Path(name)
             if entry["kind"] == "folder" or (only is not None and name not in only):
@@ -73,13 +73,13 @@ class Journal:
             self._copy_of(path).unlink(missing_ok=True)
 
     def folders(self, made: bool) -> list[Path]:
-        """Those that the roles made, or those that they found; the deepest first."""
+        """Returns the directories that the roles made, or else found, the deepest first."""
         names = (name for name, entry in self.entries.items() if entry["kind"] == "folder")
         chosen = (name for name in names if ("found" not in self.entries[name]) == made)
         return sorted(map(Path, chosen), reverse=True)
 
     def undo_folder(self, path: Path) -> None:
-        """Gives one that was found its owner and mode back."""
+        """Restores the owner and mode of a directory that existed before the install."""
         mode, *owner = self.entries.pop(str(path))["found"]
         if path.is_dir():
             os.chown(path, *owner)
@@ -104,7 +104,7 @@ def _remove_block(path: Path, cut_lines: list[str], existed: bool) -> None:
     text = with_block(path.read_bytes().decode(errors="surrogateescape"), "")
     lines = text.splitlines(keepends=True)
     for whole in cut_lines:
-        # What is left of a line that lost some names begins alike, and has no others.
+        # A line that lost some names still has its first word, and has gained no word.
         words = whole.split()
         remains = (
             place

@@ -57,13 +57,13 @@ class Release:
         return [name for name, wanted in receipt.items() if self._fingerprint(name) != wanted]
 
     def lacking(self, parts: Collection[str]) -> dict[str, list[str]]:
-        """Each part that is not whole, with its damaged files if it was installed."""
+        """Returns each part that is missing or damaged, with its damaged files."""
         receipts = {part: self.receipt(part) for part in sorted(parts)}
         damage = {part: self.differing(receipt) for part, receipt in receipts.items()}
         return {part: names for part, names in damage.items() if names or not receipts[part]}
 
     def strays(self, parts: Collection[str]) -> list[Path]:
-        """The files of no such part. Receipts come first, so a part is never half there."""
+        """Returns the files outside `parts`. Receipts come first, to be deleted first."""
         known = {f"receipts/{part}.json" for part in parts}.union(*map(self.receipt, parts))
         found = []
         for folder, _, files in os.walk(self.folder):
@@ -100,16 +100,16 @@ class Shelf:
         return Release(self.folder / name)
 
     def named(self, link: str) -> str:
-        """The release that `current` or `previous` leads to, or nothing."""
+        """Returns the release that the link `current` or `previous` points to, if any."""
         return os.path.basename(target_of(self.folder / link).rstrip("/"))
 
     def kept(self) -> list[str]:
-        """The latest first."""
+        """Returns the names of all releases, the latest first."""
         folders = [path for path in self.folder.glob("[0-9]*-*") if not path.is_symlink()]
         return [path.name for path in sorted(folders, key=os.path.getmtime, reverse=True)]
 
     def whole(self, name: str) -> Release:
-        """A kept release that can be used, by its name or as `previous`. Raises LookupError."""
+        """Returns an undamaged release by its name or as `previous`. Raises LookupError."""
         release, kept = self.release(self.named(name) or name), self.kept()
         if release.name not in kept or release.folder.parent != self.folder:
             others = ", ".join(kept) or "none"

@@ -10,7 +10,7 @@ _NAMES_SHOWN = 5
 
 
 def mounted_at(folder: Path, mounts: str) -> tuple[str, str]:
-    """The source and type of the uppermost mount, from the text of /proc/mounts."""
+    """Returns the source and type of the uppermost mount, from the text of /proc/mounts."""
     rows = [row for row in map(str.split, mounts.splitlines()) if row[1] == str(folder)]
     return (rows[-1][0], rows[-1][2]) if rows else ("", "")
 
@@ -22,7 +22,7 @@ def is_heads(mount: tuple[str, str], head: list[str]) -> bool:
 
 
 def local_files(folder: Path) -> str:
-    """Those that a mount would hide, in words."""
+    """Describes the files that a mount would hide."""
     try:
         names = sorted(set(os.listdir(folder)) - {"lost+found"})
     except FileNotFoundError:
@@ -34,7 +34,7 @@ def local_files(folder: Path) -> str:
 
 
 def mount_problems(folder: Path, mount: tuple[str, str], may_hide: bool) -> Iterator[str]:
-    """On a host that does not have the head's /home yet."""
+    """Yields the reasons why the head's /home cannot be mounted on this host."""
     otherwise = "or use pbs_shared_dirs in place of pbs_shared_home if all hosts share it already"
     if mount[0]:
         advice = f"unmount it and take it out of /etc/fstab, {otherwise}"

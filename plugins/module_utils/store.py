@@ -1,4 +1,4 @@
-"""Reaching a head's Redis and Sentinel as their administrator, and their files."""
+"""The paths of a head's data, and access to its Redis and Sentinel as their administrator."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ SERVER_FILES = Path("/var/spool/torque/server_priv")
 ACCOUNTING = SERVER_FILES / "accounting"
 ACCOUNTING_GAP = SERVER_FILES / "accounting-gap"  # pbs_server's note that it has missed records
 PYTHON = "/opt/torsion/current/venv/bin/python"
-# With three heads. These are torsion.bus.launch's.
+# torsion.bus.launch uses these files when there are three heads.
 FOUNDER = DATA / "founder"
 ROLE_FILES = (DATA / "redis.conf", DATA / "sentinel.conf")
 
@@ -29,31 +29,31 @@ def redis_cli(
     module: Any, *arguments: str, commands: str | None = None, kind: str = "redis"
 ) -> str:
     """Without `arguments`, it runs the `commands`, one a line, and returns a line for each."""
-    said, trouble = _run(module, kind, arguments, commands)
-    if trouble:
-        module.fail_json(f"{kind.title()} does not serve ({trouble}); run site.yml on this head")
-    return said
+    output, problem = _run(module, kind, arguments, commands)
+    if problem:
+        module.fail_json(f"{kind.title()} does not serve ({problem}); run site.yml on this head")
+    return output
 
 
 def is_stopped(module: Any, kind: str) -> bool:
-    """A frozen one is not: it would wake with the users that it had."""
+    """A frozen process does not count as stopped, since it would wake with its old users."""
     return "Connection refused" in _run(module, kind, ("PING",), seconds=5)[1]
 
 
 def replication(module: Any) -> dict[str, str]:
-    """Empty if Redis does not answer."""
+    """Returns the fields of INFO replication, or none if Redis does not answer."""
     lines = _run(module, "redis", ("INFO", "replication"), seconds=3)[0].splitlines()
     return dict(line.split(":", 1) for line in lines if ":" in line)
 
 
-def belief(module: Any) -> dict[str, str]:
-    """What Sentinel knows of the primary. Empty if it does not answer."""
+def sentinel_view(module: Any) -> dict[str, str]:
+    """Returns what Sentinel knows of the primary, or nothing if it does not answer."""
     words = _run(module, "sentinel", ("SENTINEL", "MASTER", "torsion"), seconds=3)[0].split("\n")
     return {words[place]: words[place + 1] for place in range(0, len(words) - 1, 2)}
 
 
 def forget_role(module: Any) -> None:
-    """For a store that begins anew. Sentinel would rewrite its file, so it stops first."""
+    """Prepares for a new store. Sentinel is stopped first, or it would rewrite its file."""
     module.run_command(["systemctl", "disable", "--now", "torsion-sentinel"])
     module.run_command(["systemctl", "stop", "torsion-redis"])
     for path in (*ROLE_FILES, FOUNDER):
@@ -67,18 +67,18 @@ def _run(
     commands: str | None = None,
     seconds: int = 0,
 ) -> tuple[str, str]:
-    """What it said, and the trouble if there was any."""
+    """Returns the output of redis-cli, and the error if there was one."""
     lines = (SETTINGS / f"redis/{kind}.conf").read_text().splitlines()
     settings = dict(line.split(maxsplit=1) for line in lines if " " in line)
     password = (SETTINGS / "secrets/redis-admin").read_text().strip().partition("=")[2]
     argv = [
-        *("timeout", str(seconds)),  # 0 is none
+        *("timeout", str(seconds)),  # 0 means no limit
         *("redis-cli", "--tls", "--cacert", str(SETTINGS / "ca.crt"), "--user", "admin"),
         *("-h", settings["bind"].split()[0], "-p", settings["tls-port"], "--raw", *arguments),
     ]
-    status, said, complaint = module.run_command(
+    status, output, stderr = module.run_command(
         argv, data=commands, environ_update={"REDISCLI_AUTH": password}
     )
-    if status or "AUTH failed" in complaint or "Could not connect" in complaint:
-        return "", complaint.strip().rpartition("\n")[2] or "it does not answer"
-    return str(said), ""
+    if status or "AUTH failed" in stderr or "Could not connect" in stderr:
+        return "", stderr.strip().rpartition("\n")[2] or "it does not answer"
+    return str(output), ""

@@ -116,9 +116,9 @@ def main() -> None:
     )
     needed = list(commands(module.params))
     for command in [] if module.check_mode else needed:
-        status, _, complaint = module.run_command(command, expand_user_and_vars=False)
+        status, _, stderr = module.run_command(command, expand_user_and_vars=False)
         if status:
-            module.fail_json(f"{' '.join(command)}: {complaint.strip()}")
+            module.fail_json(f"{' '.join(command)}: {stderr.strip()}")
     said = "\n".join(" ".join(command) for command in needed)
     module.exit_json(changed=bool(needed), diff={"prepared": said} if needed else {})
 

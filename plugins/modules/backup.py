@@ -73,7 +73,7 @@ def add_accounting(archive: tarfile.TarFile, folder: Path) -> None:
 
 
 def snapshot_from_files(module: AnsibleModule, snapshot: Path) -> None:
-    """A Redis of our own, on no network, loads a copy of the store's log and saves it."""
+    """Starts a private Redis that loads a copy of the append-only file and saves a snapshot."""
     folder, socket, log = snapshot.parent, "redis.sock", snapshot.with_name("redis.log")
     if has_store():
         shutil.copytree(DATA / "appendonlydir", folder / "appendonlydir")
@@ -88,8 +88,8 @@ def snapshot_from_files(module: AnsibleModule, snapshot: Path) -> None:
         while redis.poll() is None and ask("PING") != "PONG":
             time.sleep(0.1)
         if ask("SAVE") != "OK":
-            said = log.read_text().strip().rpartition("\n")[2]
-            module.fail_json(f"Redis cannot copy the store in {DATA}: {said}")
+            output = log.read_text().strip().rpartition("\n")[2]
+            module.fail_json(f"Redis cannot copy the store in {DATA}: {output}")
     finally:
         redis.kill()
         redis.wait()

@@ -58,7 +58,7 @@ _SECONDS_FOR_A_HOME = 30
 
 
 def as_user(account: pwd.struct_passwd, work: Callable[[], Iterator[str]]) -> dict[str, Any]:
-    """In a child with no privileges, so that no link of the user's can mislead root."""
+    """Runs `work` in a child process as the user, so that a symlink cannot mislead root."""
     reader, writer = os.pipe()
     if not (child := os.fork()):
         try:
@@ -67,20 +67,20 @@ def as_user(account: pwd.struct_passwd, work: Callable[[], Iterator[str]]) -> di
             os.setgid(account.pw_gid)
             os.setuid(account.pw_uid)
             try:
-                outcome: dict[str, Any] = {"changes": list(work())}
+                result: dict[str, Any] = {"changes": list(work())}
             except (OSError, subprocess.CalledProcessError) as error:
-                outcome = {"trouble": str(error)}
-            os.write(writer, json.dumps(outcome).encode())
+                result = {"error": str(error)}
+            os.write(writer, json.dumps(result).encode())
         finally:
             os._exit(0)
     os.close(writer)
     with open(reader, "rb") as pipe:
-        said = pipe.read()
+        output = pipe.read()
     os.waitpid(child, 0)
-    return dict(json.loads(said)) if said else {"trouble": "the home folder does not answer"}
+    return dict(json.loads(output)) if output else {"error": "the home folder does not answer"}
 
 
-def furnish(home: Path, new: bool, listed: list[str], dry_run: bool) -> Iterator[str]:
+def set_up_home(home: Path, new: bool, listed: list[str], dry_run: bool) -> Iterator[str]:
     key, authorized = home / ".ssh/id_ed25519", (home / ".ssh/authorized_keys").resolve()
     public = key.with_suffix(".pub")
     if new and os.path.isdir("/etc/skel"):
@@ -120,10 +120,10 @@ def converge(module: AnsibleModule, user: dict[str, Any]) -> list[str]:
     if new:
         home.mkdir(parents=True, exist_ok=True)
         os.chown(home, account.pw_uid, account.pw_gid, follow_symlinks=False)
-    outcome = as_user(account, lambda: furnish(home, new, user["ssh_keys"], module.check_mode))
-    if "trouble" in outcome:  # one user's full quota must not stop the run
-        module.warn(f"the SSH keys of {user['name']} were left as they are: {outcome['trouble']}")
-    return [str(home)] * new + list(outcome.get("changes", []))
+    result = as_user(account, lambda: set_up_home(home, new, user["ssh_keys"], module.check_mode))
+    if "error" in result:  # one user's full quota must not stop the run
+        module.warn(f"the SSH keys of {user['name']} were left as they are: {result['error']}")
+    return [str(home)] * new + list(result.get("changes", []))
 
 
 def main() -> None:

@@ -96,8 +96,8 @@ FILE_OPTIONS = {
 }
 
 
-class Wanted:
-    """One path, as it is and as it should be."""
+class ManagedPath:
+    """One path, with its present state and its wanted state."""
 
     def __init__(self, options: dict[str, Any]) -> None:
         self.options = options
@@ -201,7 +201,7 @@ def main() -> None:
     changed, diffs, marked = [], [], False
     try:
         for options in module.params["files"]:
-            wanted = Wanted(options)
+            wanted = ManagedPath(options)
             if differences := wanted.differences():
                 changed.append(options["dest"])
                 diffs += differences

@@ -40,11 +40,11 @@ from pathlib import Path
 
 from ansible.module_utils.basic import AnsibleModule
 
-_IMPATIENT = "vers=4,ro,nosuid,nodev,soft,retry=0,timeo=100,retrans=1"
+_FAIL_FAST_OPTIONS = "vers=4,ro,nosuid,nodev,soft,retry=0,timeo=100,retrans=1"
 
 
 def lockout(account: pwd.struct_passwd, export: Path) -> str:
-    """Why the account could not log in with a key once the export is /home, if it could not."""
+    """Returns why the mount would keep the account from logging in with a key, if it would."""
     home = Path(account.pw_dir)
     if Path("/home") not in home.parents:
         return ""
@@ -62,15 +62,17 @@ def main() -> None:
     module = AnsibleModule({"address": {"required": True}, "login": {"required": True}})
     address = module.params["address"]
     source = f"[{address}]:/home" if ":" in address else f"{address}:/home"
-    # Not a TemporaryDirectory, which would try to empty it if it were still mounted.
+    # A TemporaryDirectory would try to empty the export if it were still mounted.
     place = tempfile.mkdtemp(prefix="torsion-home-", dir="/run")
-    status, _, said = module.run_command(["mount", "-t", "nfs", "-o", _IMPATIENT, source, place])
+    status, _, output = module.run_command(
+        ["mount", "-t", "nfs", "-o", _FAIL_FAST_OPTIONS, source, place]
+    )
     try:
         if status:
             advice = "check `exportfs -v` on the head, its port 2049, and that this kernel has NFS"
-            module.fail_json(f"cannot mount {source} ({' '.join(said.split())}); {advice}")
-        if trouble := lockout(pwd.getpwnam(module.params["login"]), Path(place)):
-            module.fail_json(trouble)
+            module.fail_json(f"cannot mount {source} ({' '.join(output.split())}); {advice}")
+        if problem := lockout(pwd.getpwnam(module.params["login"]), Path(place)):
+            module.fail_json(problem)
     finally:
         module.run_command(["umount", "--lazy", place])
         os.rmdir(place)

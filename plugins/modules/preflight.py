@@ -76,7 +76,7 @@ OLDEST = {"Python": "3.11", "Redis": "7.0", "glibc": "2.34"}
 # Debian 13 cannot create such an account or group, and a local one would hide the directory's.
 _DIRECTORY_NAME = re.compile(r"[@\\ ]")
 _JOIN = "only a directory gives such a name, so join the host to it, or correct the inventory"
-# A file of each role that has something to undo or to say once it is switched off.
+# These files show that a feature was once on, so its role has something to undo or report.
 _TRACES = {
     "chrony": "/etc/chrony.torsion.conf",
     "retention": "/etc/tmpfiles.d/torsion.conf",
@@ -120,7 +120,7 @@ def account_problems(users: list[dict[str, Any]], groups: dict[str, int]) -> Ite
 
 
 def directory_problems(users: list[dict[str, Any]], groups: dict[str, int]) -> Iterator[str]:
-    """No account is made, so each that the inventory lists must be there."""
+    """Torsion creates no account here, so each one in the inventory must exist already."""
     advice = (
         "join the host to the directory, or correct the inventory (pbs_local_accounts is false)"
     )
@@ -138,13 +138,13 @@ def directory_problems(users: list[dict[str, Any]], groups: dict[str, int]) -> I
 
 
 def numbers(text: str) -> list[int]:
-    """Of the first version that it names."""
+    """Returns the parts of the first version number in the text."""
     version = re.search(r"[0-9]+(\.[0-9]+)+", text)
     return list(map(int, version[0].split("."))) if version else []
 
 
 def versions(module: AnsibleModule) -> dict[str, list[int]]:
-    """Of those that matter on this host and are there, or are about to be."""
+    """Returns the versions of glibc, Python and Redis that the host has or is about to get."""
     data = module.params["distribution"]
     found = {"glibc": numbers(os.confstr("CS_GNU_LIBC_VERSION") or "")}
     if os.access(data["python"], os.X_OK):
@@ -223,7 +223,7 @@ def warnings(params: dict[str, Any], mount: tuple[str, str], traces: list[str]) 
 
 
 def open_logs() -> list[str]:
-    """The daemons' folders of logs that other accounts may enter."""
+    """Returns the daemons' log directories that other accounts may enter."""
     folders = Path("/var/spool/torque").glob("*_logs")
     return sorted(str(path) for path in folders if path.is_dir() and path.stat().st_mode & 0o077)
 

@@ -62,14 +62,14 @@ def commands(live: dict[str, list[str]], wanted: dict[str, list[str]]) -> Iterat
 
 
 def converge(module: AnsibleModule, kind: str) -> list[str]:
-    """The users that it changes."""
+    """Applies the ACL file, and returns the users that changed."""
     wanted = rules_in((SETTINGS / "redis" / _FILES[kind]).read_text())
     before = rules_in(redis_cli(module, "ACL", "LIST", kind=kind))
     script = "\n".join([*commands(before, wanted), "ACL LIST"])
-    said = redis_cli(module, commands=script, kind=kind)
-    if errors := [line for line in said.splitlines() if line.startswith(("ERR", "NOPERM"))]:
+    output = redis_cli(module, commands=script, kind=kind)
+    if errors := [line for line in output.splitlines() if line.startswith(("ERR", "NOPERM"))]:
         module.fail_json(f"{kind.title()} refuses {_FILES[kind]}: {errors[0]}")
-    after = rules_in(said)
+    after = rules_in(output)
     return [  # "reset" sets a flag that a user from the file lacks
         name
         for name in {**before, **after}
@@ -79,10 +79,10 @@ def converge(module: AnsibleModule, kind: str) -> list[str]:
 
 def main() -> None:
     module = AnsibleModule({}, supports_check_mode=True)
-    if module.check_mode:  # the file's own diff has told it
+    if module.check_mode:  # The diff of the ACL file has shown the change.
         module.exit_json(changed=False)
     kinds = ["redis"]
-    if is_replicated():  # one that is stopped reads its file when it starts
+    if is_replicated():  # A stopped daemon reads its file when it starts.
         kinds = [kind for kind in _FILES if not is_stopped(module, kind)]
     differing = [name for kind in kinds for name in converge(module, kind)]
     module.exit_json(changed=bool(differing), users=differing)

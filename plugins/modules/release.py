@@ -77,38 +77,38 @@ def run_packages(module: AnsibleModule, release: Release) -> list[str]:
     params, changes = module.params, []
     options = ["--install", "--verbose", f"--parts={','.join(params['parts'])}"]
     for package in params["packages"]:
-        status, out, complaint = module.run_command(
+        status, out, stderr = module.run_command(
             ["sh", package, *options, *([] if params["switch"] else ["--stage"])],
             cwd="/",
             environ_update={"TORSION_PYTHON": params["python"]},
         )
         if status:
-            module.fail_json((complaint or out).strip() or f"the installer ended with {status}")
+            module.fail_json((stderr or out).strip() or f"the installer ended with {status}")
         changes += out.splitlines()[:-1]
     if release.lacking(params["parts"]):
         module.fail_json("Torsion changed on the controller during this run; run it again")
     return changes
 
 
-def converge(module: AnsibleModule, shelf: Shelf) -> tuple[str, list[str], bool]:
-    """The release, what changes, and whether that takes the packages."""
+def converge(module: AnsibleModule, releases: Shelf) -> tuple[str, list[str], bool]:
+    """Returns the release, the changes, and whether the packages must be sent first."""
     params, dry_run = module.params, module.check_mode
     if params["state"] == "absent":
-        return "", shelf.remove(dry_run), False
-    release = shelf.whole(params["use"]) if params["use"] else shelf.release(params["name"])
+        return "", releases.remove(dry_run), False
+    release = releases.whole(params["use"]) if params["use"] else releases.release(params["name"])
     parts = release.parts() if params["use"] else params["parts"]
     if params["packages"]:
         return release.name, run_packages(module, release), False
     if lacking := release.lacking(parts):
         changes = [str(release.folder / name) for names in lacking.values() for name in names]
         changes += [f"{release.folder}: the part {p}" for p, names in lacking.items() if not names]
-        if params["switch"] and shelf.named("current") != release.name:
-            changes.append(f"{shelf.folder}/current -> {release.name}")
+        if params["switch"] and releases.named("current") != release.name:
+            changes.append(f"{releases.folder}/current -> {release.name}")
         return release.name, changes, True
     if not params["switch"]:
         return release.name, [], False
-    with nullcontext() if dry_run else shelf.locked():
-        return release.name, shelf.use(release, parts, dry_run), False
+    with nullcontext() if dry_run else releases.locked():
+        return release.name, releases.use(release, parts, dry_run), False
 
 
 def main() -> None:
@@ -118,7 +118,7 @@ def main() -> None:
             "switch": {"type": "bool", "default": True},
             "use": {},
             "state": {"choices": ["present", "absent"], "default": "present"},
-            # From the action:
+            # The action plugin adds these.
             "name": {},
             "parts": {"type": "list", "elements": "str"},
             "packages": {"type": "list", "elements": "path"},
@@ -128,10 +128,10 @@ def main() -> None:
         supports_check_mode=True,
     )
     os.umask(0o022)
-    shelf = Shelf()
-    before = shelf.named("current")
+    releases = Shelf()
+    before = releases.named("current")
     try:
-        release, changes, needs_packages = converge(module, shelf)
+        release, changes, needs_packages = converge(module, releases)
     except LookupError as error:
         module.fail_json(str(error))
     except OSError as error:
@@ -141,8 +141,8 @@ def main() -> None:
         needs_packages=needs_packages,
         release=release,
         before=before,
-        previous=shelf.named("previous"),
-        kept=shelf.kept(),
+        previous=releases.named("previous"),
+        kept=releases.kept(),
         diff={"prepared": "\n".join(changes)} if changes else {},
     )
 

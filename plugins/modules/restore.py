@@ -69,7 +69,7 @@ LOG = DATA / "appendonlydir"
 MARKER = SERVER_FILES / "restored"  # the first pbs_server to lead acts on it, and no other
 LAST = FOLDER / "last-restore"
 BASE = "appendonly.aof.1.base.rdb"
-SEQUEL = "appendonly.aof.1.incr.aof"
+INCREMENT = "appendonly.aof.1.incr.aof"
 
 
 def stage(archive: Path, log: Path, accounting: Path, commands: list[list[str]]) -> None:
@@ -84,24 +84,24 @@ def stage(archive: Path, log: Path, accounting: Path, commands: list[list[str]])
             if member.isfile() and (source := opened.extractfile(member)):
                 with target.open("wb") as file:
                     shutil.copyfileobj(source, file)
-    (log / SEQUEL).write_bytes("".join(map(logged, commands)).encode())
-    manifest = f"file {BASE} seq 1 type b\nfile {SEQUEL} seq 1 type i\n"
+    (log / INCREMENT).write_bytes("".join(map(as_aof_entry, commands)).encode())
+    manifest = f"file {BASE} seq 1 type b\nfile {INCREMENT} seq 1 type i\n"
     (log / "appendonly.aof.manifest").write_text(manifest)
 
 
-def logged(command: list[str]) -> str:
+def as_aof_entry(command: list[str]) -> str:
     return f"*{len(command)}\r\n" + "".join(f"${len(w.encode())}\r\n{w}\r\n" for w in command)
 
 
 def clear(module: AnsibleModule, *folders: Path) -> list[str]:
-    """Stops the daemons, and sets these aside."""
+    """Stops the daemons, and renames these directories. Returns their new paths."""
     module.run_command(["systemctl", "stop", "pbs_server", "pbs_sched"])
     forget_role(module)
     name = time.strftime("before-restore-%Y%m%d-%H%M%S")
     return [str(each.rename(each.with_name(name))) for each in folders if each.exists()]
 
 
-def note(module: AnsibleModule) -> None:
+def record_restore(module: AnsibleModule) -> None:
     for path in (MARKER, LAST):
         write_atomically(path, module.params["id"].encode(), 0o644)
     os.sync()
@@ -111,11 +111,11 @@ def unpack(module: AnsibleModule, scratch: Path) -> list[str]:
     draft, accounting = DATA / "restoring", scratch / "accounting"
     shutil.rmtree(draft, ignore_errors=True)
     stage(Path(module.params["archive"]), draft, accounting, module.params["commands"])
-    status, said, _ = module.run_command(["redis-check-rdb", str(draft / BASE)])
+    status, output, _ = module.run_command(["redis-check-rdb", str(draft / BASE)])
     if status:
         shutil.rmtree(draft)
         advice = "the head needs a Redis as recent as the one that wrote it"
-        module.fail_json(f"this Redis cannot read the backup; {advice}", redis=said.splitlines())
+        module.fail_json(f"this Redis cannot read the backup; {advice}", redis=output.splitlines())
     for path in (draft, *draft.iterdir()):
         shutil.chown(path, module.params["redis_account"])
     aside, folder = clear(module, LOG), ACCOUNTING
@@ -126,7 +126,7 @@ def unpack(module: AnsibleModule, scratch: Path) -> list[str]:
             write_atomically(
                 folder / path.name, path.read_bytes(), 0o644, (folder.stat().st_uid, -1)
             )
-    note(module)
+    record_restore(module)
     draft.rename(LOG)
     return aside
 
@@ -145,12 +145,12 @@ def main() -> None:
     os.umask(0o022)
     try:
         if module.params["archive"]:
-            # Not the module's own folder: Ansible removes that as the login, who may not.
+            # Ansible removes the module's own directory as the login user, who lacks the right.
             with tempfile.TemporaryDirectory(dir=DATA) as scratch:
                 module.exit_json(changed=True, set_aside=unpack(module, Path(scratch)))
-        if module.params["replace"]:  # it gets both from the head that has the backup's
+        if module.params["replace"]:  # This head copies both from the one with the backup.
             aside = clear(module, LOG, ACCOUNTING)
-            note(module)
+            record_restore(module)
             module.exit_json(changed=True, set_aside=aside)
         ours = LAST.exists() and LAST.read_text() == module.params["id"]
     except OSError as error:

@@ -58,30 +58,30 @@ from ansible.module_utils.basic import AnsibleModule
 from ansible_collections.torsion.cluster.plugins.module_utils.host import write_atomically
 from ansible_collections.torsion.cluster.plugins.module_utils.journal import FOLDER
 
-NOTE = FOLDER / "way-back.json"
+RECORD = FOLDER / "way-back.json"
 CURRENT = Path("/opt/torsion/current")
 UNITS = ("pbs_server", "pbs_sched", "pbs_mom", "trqauthd", "torsion_web")
-# No credential is among them: those belong to the secret, not to a version.
+# Credentials are left out, since they depend on the secret and not on the release.
 SETTINGS = ("/etc/torsion/torsion.toml", *(f"/etc/systemd/system/{u}.service" for u in UNITS))
 
 
 def main() -> None:
     module = AnsibleModule({"upgrade": {}}, supports_check_mode=True)
     upgrade, current = module.params["upgrade"], CURRENT.resolve().name
-    note: dict[str, Any] = {"upgrade": "", "release": "", "files": []}
-    if NOTE.exists():
-        note = json.loads(NOTE.read_text())
+    record: dict[str, Any] = {"upgrade": "", "release": "", "files": []}
+    if RECORD.exists():
+        record = json.loads(RECORD.read_text())
     changed = False
     if upgrade and upgrade != current:
         present = filter(os.path.isfile, SETTINGS)
         files = [{"dest": path, "content": Path(path).read_text()} for path in present]
         fresh = {"upgrade": upgrade, "release": current, "files": files}
-        changed, note = fresh != note, fresh
+        changed, record = fresh != record, fresh
         if changed and not module.check_mode:
-            write_atomically(NOTE, json.dumps(note).encode(), 0o644)
+            write_atomically(RECORD, json.dumps(record).encode(), 0o644)
     is_enabled = ["systemctl", "is-enabled", "--quiet"]
     units = [unit for unit in UNITS if not module.run_command([*is_enabled, unit])[0]]
-    module.exit_json(changed=changed, current=current, units=units, **note)
+    module.exit_json(changed=changed, current=current, units=units, **record)
 
 
 if __name__ == "__main__":

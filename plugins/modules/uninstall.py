@@ -42,16 +42,16 @@ from ansible_collections.torsion.cluster.plugins.module_utils.host import find, 
 from ansible_collections.torsion.cluster.plugins.module_utils.journal import FOLDER, Journal
 
 UNITS = Path("/etc/systemd/system")
-STORE = Path("/var/lib/torsion-redis/appendonlydir")  # its folder may be a disk of the site's
-PASSING = (Path("/run/torsion"), Path("/run/torsion-stale"))
+STORE = Path("/var/lib/torsion-redis/appendonlydir")  # its directory may be a disk of the site's
+RUNTIME_DIRECTORIES = (Path("/run/torsion"), Path("/run/torsion-stale"))
 ACCOUNTS = ("torsion-authd", "torsion-server", "torsion-sched", "torsion-web")
 
 
 def run(module: AnsibleModule, *argv: str) -> str:
     if not module.check_mode:
-        status, _, complaint = module.run_command(list(argv))
+        status, _, stderr = module.run_command(list(argv))
         if status:
-            module.warn(f"{' '.join(argv)}: {complaint.strip()}")
+            module.warn(f"{' '.join(argv)}: {stderr.strip()}")
     return " ".join(argv)
 
 
@@ -75,7 +75,7 @@ def undo(module: AnsibleModule, journal: Journal) -> Iterator[str]:
         if unit not in ours and f"{unit}.service" not in ours and is_active(module, unit):
             yield run(module, "systemctl", *renewal("reload-or-restart", unit))
     if not module.check_mode:
-        for path in PASSING:
+        for path in RUNTIME_DIRECTORIES:
             shutil.rmtree(path, ignore_errors=True)
         for path in journal.folders(made=True):
             with suppress(OSError):  # it holds data, or something of the site's

@@ -83,11 +83,11 @@ def main() -> None:
         if module.check_mode:
             continue
         for command in commands:
-            status, _, complaint = module.run_command(["systemctl", *command])
+            status, _, stderr = module.run_command(["systemctl", *command])
             if status:
                 journal = ["journalctl", "--unit", unit, "--lines=15", "--output=cat"]
-                said = module.run_command(journal)[1].splitlines()
-                module.fail_json(f"cannot {' '.join(command)}: {complaint.strip()}", journal=said)
+                output = module.run_command(journal)[1].splitlines()
+                module.fail_json(f"cannot {' '.join(command)}: {stderr.strip()}", journal=output)
         for action in ("restart", "reload"):
             mark(action, unit).unlink(missing_ok=True)
     module.exit_json(changed=bool(done), systemctl=done, interrupted=interrupted)

@@ -32,12 +32,15 @@ import time
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ansible_collections.torsion.cluster.plugins.module_utils.store import belief, replication
+from ansible_collections.torsion.cluster.plugins.module_utils.store import (
+    replication,
+    sentinel_view,
+)
 
 _PATIENCE_SECONDS = 120
 
 
-def lack(redis: dict[str, str], sentinel: dict[str, str], others: int) -> str:
+def why_not_ready(redis: dict[str, str], sentinel: dict[str, str], others: int) -> str:
     if not redis or not sentinel:
         return f"{'Sentinel' if redis else 'Redis'} does not answer, or waits for a primary"
     if sentinel["flags"] != "master":
@@ -56,11 +59,11 @@ def main() -> None:
     deadline = time.monotonic() + _PATIENCE_SECONDS
     while not module.check_mode:
         redis = replication(module)
-        if not (trouble := lack(redis, belief(module), module.params["others"])):
+        if not (problem := why_not_ready(redis, sentinel_view(module), module.params["others"])):
             break
         if time.monotonic() > deadline and redis.get("master_sync_in_progress") != "1":
             module.fail_json(
-                f"after {_PATIENCE_SECONDS} s, {trouble}. Open pbs_redis_port and the next port"
+                f"after {_PATIENCE_SECONDS} s, {problem}. Open pbs_redis_port and the next port"
                 " between the heads, and see `journalctl -u torsion-redis -u torsion-sentinel`"
             )
         time.sleep(0.5)

@@ -29,7 +29,7 @@ _OWN_FACTS = (
 
 
 def options_of(action: Any, playbook: str, site: Site, variables: dict[str, Any]) -> Options:
-    """Raises BadInventory, with the mistakes."""
+    """Returns the run's options. Raises BadInventory with all mistakes in them."""
     mistakes, extra = Mistakes(), ansible_internals.extra_variables(action._loader)
     hostvars, groups = variables["hostvars"], variables["groups"]
     has_run = isinstance(variables.get("torsion_cluster"), Mapping)

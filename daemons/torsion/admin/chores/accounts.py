@@ -1,8 +1,8 @@
 """Packs this head's accounting files for heads that lack them, whose pbs_server must be stopped.
 
-In one step of the store they get this head's waiting records, and its place in the day's file. They
-skip the records that stand there already, so none is missed or written twice. The file is not cut
-at that place, since after a restore it goes on with what happened since the backup.
+In one Redis transaction those heads get this head's unwritten records, and its position in the
+day's file. They skip the records that the file has already, so none is missed or written twice. The
+file is not cut at that position, since after a restore it holds records newer than the backup.
 """
 
 import argparse
@@ -25,7 +25,7 @@ _PATIENCE_SECONDS = 60
 
 
 def adoption(source: str, targets: Sequence[str]) -> Iterator[tuple[str, ...]]:
-    """The commands that put each target where `source` is in writing its files."""
+    """Yields the Redis commands that give each target the accounting position of `source`."""
     for target in targets:
         for key in (redis_keys.accounting, redis_keys.accounting_mark) if target != source else ():
             yield "DEL", key(target)

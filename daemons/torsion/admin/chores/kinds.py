@@ -21,7 +21,7 @@ class TakeOut(Chore, frozen=True, tag="take_out"):
     evict: bool = False  # requeue those jobs, and delete the ones that may not run twice
     # If any has jobs, fail with this advice, and take none out.
     if_busy: str = ""
-    unless_down: bool = False  # there, count no jobs on a node that is silent
+    unless_down: bool = False  # for `if_busy`, do not count the jobs of a node that is down
     only_ours: bool = False  # pass over a node that an operator took out, and over its jobs
 
 

@@ -1,4 +1,4 @@
-"""Taking nodes out of service and giving them back.
+"""The chores that take nodes offline, put them back online, and delete them.
 
 The node's note says which playbook took it out. So the mark changes with the state, in one commit,
 and an operator who writes a note of their own has taken the node over.

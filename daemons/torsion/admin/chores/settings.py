@@ -1,4 +1,4 @@
-"""Bringing the inventory's nodes, queues and users to the server."""
+"""The chores that apply the inventory's nodes, queues and users to the server."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -51,14 +51,14 @@ def admit(session: Session, chore: Admit) -> ChoreResult:
 
 def settle(session: Session, chore: Settle) -> ChoreResult:
     order = GiveBack(chore.installed, _AWAITING_AN_INSTALL, dry_run=chore.dry_run)
-    outcome = ChoreResult(give_back(session, order).changes)
+    result = ChoreResult(give_back(session, order).changes)
     settings = session.ask(Describe(), Description).settings
     before = settings.items("barred_users")
     barred = [user for user in chore.barred_users if user not in before]
-    outcome.changes += [
+    result.changes += [
         f"{user} may submit again" for user in before if user not in chore.barred_users
     ]
-    outcome.changes += [f"{user} may not submit, and has no tokens" for user in barred]
+    result.changes += [f"{user} may not submit, and has no tokens" for user in barred]
     for name, wanted in ("barred_users", chore.barred_users), ("barred_hosts", chore.barred_hosts):
         if not chore.dry_run and set(settings.items(name)) != set(wanted):
             assignment = Assignment(name, "=" if wanted else "", ",".join(wanted))
@@ -68,13 +68,13 @@ def settle(session: Session, chore: Settle) -> ChoreResult:
     for user in barred:
         waiting = list(_waiting_jobs(session, user))
         if waiting:
-            outcome.changes.append(f"{user}'s waiting jobs are held: {len(waiting)}")
+            result.changes.append(f"{user}'s waiting jobs are held: {len(waiting)}")
         if not chore.dry_run:
             session.ask(RevokeTokens(user=user), TokenList)
             for number in waiting:
                 with suppress(Refused):  # it has ended
                     session.ask(HoldJob(JobRef(number), kinds="o"), Done)
-    return outcome
+    return result
 
 
 def _directives(chore: Apply | Admit) -> list[QmgrCommand]:

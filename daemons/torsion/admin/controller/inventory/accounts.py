@@ -103,7 +103,7 @@ def list_items(attribute: str, value: Value) -> list[Value]:
 
 
 def _names(value: Value, pattern: str, groups: bool) -> list[Value]:
-    """Blanks part the items of a list, except within what can be one name of a directory's."""
+    """Splits a list at spaces, except within what may be one name from a directory service."""
     found: list[Value] = []
     for item in value.items():
         for text in split_list(item.exact_text()):

@@ -22,7 +22,7 @@ _BY_NAME = (AttributeKind.RESOURCES, AttributeKind.NUMBERS)
 
 
 class Attributes:
-    """Those of the server or of one queue: each normal value, and where it was given."""
+    """The attributes of the server or a queue, each in normal form and with its source."""
 
     def __init__(self, known: Mapping[str, Attribute], kind: str, mistakes: Mistakes) -> None:
         self._known = {name.lower(): attribute for name, attribute in known.items()}
@@ -79,7 +79,7 @@ class Attributes:
         self.values[name], self.sources[name] = normal, value
 
     def resources(self) -> Iterator[tuple[str, str, Value]]:
-        """Each as attribute, resource and source."""
+        """Yields the attribute, the resource and the source of each resource setting."""
         for name, source in self.sources.items():
             attribute, _, resource = name.partition(".")
             if self._known[attribute.lower()].kind is AttributeKind.RESOURCES:
@@ -133,7 +133,7 @@ def host_test(hosts: Sequence[Host], settings: Mapping[str, str]) -> Callable[[s
 
 
 def on_heads(person: str, heads: Sequence[str], is_host: Callable[[str], bool]) -> list[str]:
-    """What an entry of managers or operators stands for."""
+    """Expands a manager or operator that has no host into one entry for each head."""
     return [person] if host_of(person, is_host) else [f"{person}@{head}" for head in heads]
 
 
@@ -144,7 +144,7 @@ def check_references(
     hosts: Sequence[Host],
     mistakes: Mistakes,
 ) -> None:
-    """That what one setting names, another defines."""
+    """Checks that each queue, resource, property and host that a setting names is defined."""
     names = HostNames(split_list(server.values.get("host_aliases", "")))
     ours = [server_name, *(host.name for host in hosts if host.serves)]
     site_resources = set(split_list(server.values.get("extra_resc", "")))

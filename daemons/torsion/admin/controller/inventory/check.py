@@ -1,4 +1,4 @@
-"""From the hosts and variables of an inventory to a Site."""
+"""Checking an inventory's hosts and variables, and building the Site from them."""
 
 import re
 from collections.abc import Container, Mapping, Sequence
@@ -135,7 +135,7 @@ def _check_names(variables: Mapping[str, Value], mistakes: Mistakes) -> None:
 
 
 def _cluster_variables(head: Entry, members: Sequence[Entry], mistakes: Mistakes) -> Fields:
-    """As the server sees them. No other host may be told otherwise."""
+    """Returns the head's values, and reports each host that has a different one."""
     values = {name: head.variables[name] for name in CLUSTER_VARIABLES if name in head.variables}
     for entry in members:
         for name in CLUSTER_VARIABLES:

@@ -36,7 +36,7 @@ _NODE_CHECK = ("node_check_script", "/var/spool/torque/mom_priv/node_check")
 
 @dataclass(frozen=True)
 class HostReader:
-    """Holds what is the same for all hosts."""
+    """Reads one host at a time, with the settings that all hosts share."""
 
     mistakes: Mistakes
     domain: str

@@ -84,7 +84,7 @@ class _Reader:
         return Entry(str(host), frozenset(map(str, raw["group_names"])), variables, where)
 
     def check_beside_playbook(self, folder: Path) -> None:
-        """`ansible-inventory` shows such variables, but a collection's playbooks never get them."""
+        """Reports variables beside site.yml, which a collection's playbooks never get."""
         if not (folder.parent / "site.yml").exists():
             return
         for kind in ("group_vars", "host_vars"):
@@ -97,7 +97,7 @@ class _Reader:
                     self.mistakes.add(Mistake(f"{shown(path)}: {advice}"))
 
     def _read_lines(self, path: str) -> list[str]:
-        """As the YAML parser counts them."""
+        """Splits the file into lines at the same characters as the YAML parser does."""
         text = self._loader.get_text_file_contents(path).encode(errors="replace").decode()
         return re.split("\r\n|[\r\n\x85\u2028\u2029]", text)
 
@@ -125,7 +125,7 @@ class _Reader:
             return Value(
                 [self._value(each, name, where_of(each, where)) for each in data], name, where
             )
-        # Formatting drops Ansible's tags, which would make the text a template again.
+        # Joining drops Ansible's tags, which would make the text a template again.
         text = None if data is None else "".join(self._as_typed(data))
         return Value(text, name, where, isinstance(data, bool))
 

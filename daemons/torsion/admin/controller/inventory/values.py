@@ -15,7 +15,7 @@ QUOTE_IT = "YAML takes yes, no, on, off, true, false and null for no words; put 
 
 
 class Mistake(Exception):
-    """One line: the file, the value and the way out."""
+    """A message of one line that names the file, the value and how to fix it."""
 
 
 class BadInventory(Exception):
@@ -48,7 +48,7 @@ class Value:
         return self.data.strip()
 
     def exact_text(self) -> str:
-        """Where True is not as good as the `yes` that was typed."""
+        """Like `text`, but refuses a word such as `yes` that YAML has turned into a boolean."""
         if self.boolean:
             raise self.mistake(QUOTE_IT)
         return self.text()
@@ -74,13 +74,13 @@ class Value:
         return int(self.text())
 
     def items(self) -> "list[Value]":
-        """Of a list. A lone value is a list of one."""
+        """Returns the items of a list. A single value counts as a list of one."""
         if isinstance(self.data, dict):
             raise self.mistake("write a list, such as [a, b]")
         return self.data if isinstance(self.data, list) else [self] if self.data else []
 
     def words(self) -> "list[Value]":
-        """Of a list whose items hold no blank, so `a b` and `a, b` are two."""
+        """Returns the items of a list, each split at spaces and commas."""
         words = (
             Value(word, item.name, item.where)
             for item in self.items()
@@ -110,7 +110,7 @@ class Value:
 
 
 class Mistakes:
-    """Collects them, so that one run names all. A value that many hosts share counts once."""
+    """Collects mistakes so that one run reports all. One that many hosts share counts once."""
 
     def __init__(self) -> None:
         self._found: dict[str, None] = {}
@@ -120,7 +120,7 @@ class Mistakes:
 
     @contextmanager
     def noted(self, value: Value | None = None) -> Iterator[None]:
-        """Goes on after a mistake. What the model refuses is held against `value`."""
+        """Records a mistake and goes on. A refusal by the model counts as a mistake in `value`."""
         try:
             yield
         except Mistake as mistake:
@@ -149,7 +149,7 @@ class Fields:
                 self.mistakes.add(value.mistake(f"there is no such {kind}{advice}"))
 
     def collection(self, name: str, reader: Callable[[Value], Result]) -> Result:
-        """The default is what `reader` makes of nothing."""
+        """Reads a list or a mapping. The default is what `reader` returns for an empty value."""
         return self.read(name, reader, reader(Value(None, name, "")))
 
     def read(self, name: str, reader: Callable[[Value], Result], default: Result) -> Result:
@@ -162,7 +162,7 @@ class Fields:
         return self.read(name, lambda value: value.number(least, most), default)
 
     def each(self, name: str, reader: Callable[[Value], Result]) -> tuple[Result, ...]:
-        """The words of a list that `reader` accepts."""
+        """Reads each word of a list, and returns those that `reader` accepts."""
         accepted = []
         for word in self.collection(name, Value.words):
             with self.mistakes.noted(word):

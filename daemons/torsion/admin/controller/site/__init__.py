@@ -1,1 +1,1 @@
-"""A cluster as its operator describes it, and the files that follow from that."""
+"""The checked description of a cluster, and the files and keys that are made from it."""

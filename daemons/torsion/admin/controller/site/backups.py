@@ -1,16 +1,15 @@
-"""A backup's file: a plain tar archive, which only its owner may read."""
+"""Reading and writing a backup, which is a tar archive that only its owner may read."""
 
 import hashlib
 import io
-import os
 import tarfile
-import tempfile
 from pathlib import Path
 from typing import IO
 
 import msgspec
 
 from torsion.model.errors import Failure
+from torsion.runtime.files import open_replacement
 
 FORMAT = 1
 _HEAD = "head.tar.gz"  # store.rdb and accounting/
@@ -37,21 +36,18 @@ class Backup(msgspec.Struct, frozen=True):
             raise Failure("the backup was damaged on its way from the head; run this again")
         manifest = msgspec.json.encode(self.manifest)
         parts = {_MANIFEST: manifest, _LEDGER: self.ledger, _SECRET: self.secret}
-        with tempfile.TemporaryDirectory(dir=path.parent, prefix=".") as scratch:
-            draft = Path(scratch, path.name)
-            draft.touch(0o600)
-            with draft.open("wb") as file, head_part.open("rb") as head:
-                with tarfile.open(fileobj=file, mode="w") as archive:
-                    for name, content in parts.items():
-                        archive.addfile(_member(name, len(content)), io.BytesIO(content))
-                    archive.addfile(_member(_HEAD, head_part.stat().st_size), head)
-                file.flush()
-                os.fsync(file.fileno())
-            draft.rename(path)
+        with (
+            open_replacement(path, mode=0o600, fsync=True) as file,
+            head_part.open("rb") as head,
+            tarfile.open(fileobj=file, mode="w") as archive,
+        ):
+            for name, content in parts.items():
+                archive.addfile(_member(name, len(content)), io.BytesIO(content))
+            archive.addfile(_member(_HEAD, head_part.stat().st_size), head)
 
     @staticmethod
     def read(path: Path, head_part: Path) -> "Backup":
-        """Checks it, and leaves the head's part in that file."""
+        """Checks the backup, and extracts the head's archive into `head_part`."""
         try:
             with tarfile.open(path) as archive:
                 manifest, ledger, secret = (

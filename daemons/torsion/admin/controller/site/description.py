@@ -1,4 +1,4 @@
-"""What the templates know of a cluster. An inventory and `torsion local` both come to this."""
+"""The description of a cluster for the templates, from an inventory or from `torsion local`."""
 
 import math
 
@@ -35,7 +35,7 @@ class Host(msgspec.Struct, frozen=True):
 
     @property
     def tmpdir(self) -> str:
-        """The site's folder for jobs' temporary files, if it has named one."""
+        """The site's directory for jobs' temporary files, if it has named one."""
         lines = "\n".join(f"${name} {value}" for name, value in self.mom_options)
         return parse_mom_config(lines.encode(), "pbs_mom_config").tmpdir
 
@@ -47,7 +47,7 @@ class Host(msgspec.Struct, frozen=True):
 
 
 class User(msgspec.Struct, frozen=True):
-    """What is empty here is the host's default for a new account, and stays in an old one."""
+    """An empty field gets the host's default in a new account, and is not changed in an old one."""
 
     name: str
     uid: int
@@ -106,7 +106,7 @@ class Site(msgspec.Struct, frozen=True):
 
     @property
     def redis_clients(self) -> int:
-        """A host keeps four connections. It grows in steps, since a change restarts Redis."""
+        """Each host uses four connections. This grows in steps, as a change restarts Redis."""
         return 6 * _HOSTS_A_STEP * math.ceil(len(self.hosts) / _HOSTS_A_STEP)
 
     @property

@@ -13,7 +13,7 @@ FOLDER = COLLECTION / "playbooks/distributions"
 
 
 def distribution_of(facts: Mapping[str, Any]) -> dict[str, Any]:
-    """From Ansible's facts. Its `name` is the host's own, and `known` if a file lists that."""
+    """Returns the distribution's data, with its `name` and whether that release is `known`."""
     family, kind = facts["os_family"], facts["distribution"]
     name = f"{kind} {facts['distribution_version']}"
     data: dict[str, Any] = {}
@@ -28,7 +28,7 @@ def distribution_of(facts: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def packages_of(data: Mapping[str, Any], site: Site, host: Host, is_client: bool) -> list[str]:
-    """But for chrony, which starts when it is installed, and so has its role do that."""
+    """Returns all packages except chrony, which its role installs after configuring it."""
     keys = {
         "python_package": "python_package" in data,
         "redis_package": host.serves,

@@ -18,7 +18,7 @@ _LIVE_TEMPLATES = ("nodes.j2", "server.qmgr.j2")
 
 
 def digests(site: Site, own_templates: Path) -> dict[str, str]:
-    """For each host, a line of words `VARIABLE=DIGEST`."""
+    """Returns a line of words `VARIABLE=DIGEST` for each host."""
     templates = {
         path.name: path.read_bytes()
         for path in own_templates.glob("*.j2")
@@ -29,7 +29,7 @@ def digests(site: Site, own_templates: Path) -> dict[str, str]:
 
 
 def differences(recorded: Mapping[str, str], wanted: Mapping[str, str]) -> dict[str, list[str]]:
-    """The hosts on which each variable differs. One with no record is left out."""
+    """Returns the hosts on which each variable differs, leaving out hosts with no record."""
     hosts = defaultdict(list)
     for host, line in recorded.items():
         differing = set(line.split()) ^ set(wanted[host].split()) if line else ()

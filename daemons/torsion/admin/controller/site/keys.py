@@ -24,9 +24,10 @@ from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from torsion.admin.controller.site.description import Site
 from torsion.admin.controller.site.web_keys import WebKeys
+from torsion.runtime.files import write_atomically
 
 SHORTEST_SECRET = 32
-# No host's clock is wrong enough to matter, and no cluster stops on an anniversary.
+# Certificates never expire, so neither a wrong clock nor their age can stop a cluster.
 _VALID = datetime(1970, 1, 1, tzinfo=UTC), datetime(9999, 12, 31, 23, 59, 59, tzinfo=UTC)
 _FOREVER = 2**64 - 1
 _PEM = serialization.Encoding.PEM
@@ -37,7 +38,7 @@ _KEY_USES = (
 
 
 def create_secret(path: Path) -> None:
-    """Leaves one that exists alone, also if it appears meanwhile."""
+    """Writes a new secret, unless the file exists or another process creates it meanwhile."""
     if path.exists():
         return
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -51,27 +52,23 @@ def create_secret(path: Path) -> None:
 def replace_secret(path: Path, content: bytes) -> None:
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     path.with_name(".gitignore").write_text("*\n")
-    with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as draft:
-        draft.write(content)
-        draft.flush()
-        os.fsync(draft.fileno())
-    os.replace(draft.name, path)
+    write_atomically(path, content, mode=0o600, fsync=True)
 
 
 class Authority(msgspec.Struct, frozen=True):
-    """The public side of a secret."""
+    """The TLS and SSH certificate authorities that follow from a secret. Both are public."""
 
     tls: str
     ssh: str
 
 
 class Trust(msgspec.Struct, frozen=True):
-    """Whom a cluster's past shuts out, or still lets in. The head's ledger says."""
+    """The credentials and keys that are revoked or still accepted, according to the ledger."""
 
     removals: dict[str, int] = {}  # by Redis user; a name that comes back gets a new password
     revoked_keys: tuple[str, ...] = ()
     barred_users: tuple[str, ...] = ()
-    # While the secret changes, the old one's are good too.
+    # While the secret changes, the old secret's authorities and passwords are accepted too.
     old_authorities: tuple[Authority, ...] = ()
     old_digests: dict[str, list[str]] = {}
 
@@ -128,7 +125,7 @@ class Keys:
         return _openssh(self._key("ssh authority").public_key())
 
     def host_certificate(self, public_key: str, names: Sequence[str], current: str = "") -> str:
-        """Each has a random nonce, so `current` is kept if it already says the same."""
+        """Keeps `current` if it is still right, since each new certificate has a random nonce."""
         key = serialization.load_ssh_public_key(public_key.encode())
         if not isinstance(key, Ed25519PublicKey):
             raise ValueError("the host key is not of type ed25519")

@@ -1,7 +1,8 @@
-"""What the head remembers of the cluster's past, since the inventory tells only its present.
+"""The install state, or ledger: the head's record of what each host was given and who has left.
 
-It holds nothing secret. With it, a host or user that has left stays shut out, and a playbook knows
-which hosts it need not visit. Of three heads each has a copy, and the highest serial counts.
+The inventory describes only the present. With the ledger, a host or user that has left stays shut
+out, and a playbook knows which hosts it need not visit. It holds nothing secret. Each of three
+heads has a copy, and the one with the highest serial counts.
 """
 
 import hashlib
@@ -17,20 +18,18 @@ from torsion.model.errors import Failure, listed
 PATH = "/var/lib/torsion/ledger.json"
 
 
-class Member(msgspec.Struct, frozen=True, omit_defaults=True):
+class HostRecord(msgspec.Struct, frozen=True, omit_defaults=True):
     address: str
     aliases: tuple[str, ...] = ()
     host_key: str = ""
     # Digests of what it was last given. It has none until its install is complete.
     accounts: str = ""
     peers: str = ""
-    settings: str = (
-        ""  # those that only an install applies; see torsion.admin.controller.site.installed
-    )
+    settings: str = ""  # the variables that only an install applies; see installed.py
 
 
 class Ledger(msgspec.Struct, frozen=True, omit_defaults=True):
-    hosts: dict[str, Member] = {}
+    hosts: dict[str, HostRecord] = {}
     users: tuple[str, ...] = ()
     removals: dict[str, int] = {}  # how often a host of each name was removed
     former_keys: tuple[str, ...] = ()
@@ -52,13 +51,13 @@ class Ledger(msgspec.Struct, frozen=True, omit_defaults=True):
         return msgspec.json.format(msgspec.json.encode(self), indent=1).decode() + "\n"
 
     def following(self, site: Site) -> "Ledger":
-        """With the inventory's hosts and users. A host that has left stays until `without`."""
+        """Adds the inventory's hosts and users. A host that has left stays until `without`."""
         hosts = dict(self.hosts)
         for host in site.hosts:
-            known = hosts.get(host.name, Member(host.address))
+            known = hosts.get(host.name, HostRecord(host.address))
             hosts[host.name] = replace(known, address=host.address, aliases=host.aliases)
         ledger = replace(self, hosts=hosts, heads=_three_heads(site))
-        if not site.local_accounts:  # the directory decides
+        if not site.local_accounts:  # The directory service decides who has an account.
             return replace(ledger, users=(), barred_users=())
         users = tuple(user.name for user in site.users)
         logins = {host.login for host in site.hosts}
@@ -66,7 +65,7 @@ class Ledger(msgspec.Struct, frozen=True, omit_defaults=True):
         return replace(ledger, users=users, barred_users=tuple(sorted(barred)))
 
     def check_heads(self, site: Site) -> None:
-        """A head that left would go on voting, and one that stayed alone may be behind."""
+        """Refuses other heads: one that left would go on voting, and a lone one may be behind."""
         if self.heads and self.heads != _three_heads(site):
             heads = listed(f"{name} at {address}" for name, address in self.heads.items())
             raise Failure(
@@ -90,7 +89,7 @@ class Ledger(msgspec.Struct, frozen=True, omit_defaults=True):
             )
 
     def with_keys(self, keys: Mapping[str, str]) -> "Ledger":
-        """The key that a host had before is revoked."""
+        """Records the hosts' SSH keys, and revokes those that they had before."""
         hosts, former = dict(self.hosts), set(self.former_keys)
         for name, line in keys.items():
             former.add(hosts[name].host_key)
@@ -98,7 +97,7 @@ class Ledger(msgspec.Struct, frozen=True, omit_defaults=True):
         return self._with_hosts(hosts, former)
 
     def without(self, names: Collection[str]) -> "Ledger":
-        hosts = {name: member for name, member in self.hosts.items() if name not in names}
+        hosts = {name: record for name, record in self.hosts.items() if name not in names}
         former = {*self.former_keys, *(self.hosts[name].host_key for name in names)}
         removals = self.removals | {name: self.removals.get(name, 0) + 1 for name in names}
         return replace(self._with_hosts(hosts, former), removals=removals)
@@ -125,9 +124,9 @@ class Ledger(msgspec.Struct, frozen=True, omit_defaults=True):
         return [name for name in self.hosts if name not in listed]
 
     def whole(self, site: Site) -> Site:
-        """A host that is leaving keeps its name and credential, so that its jobs can end."""
-        members = ((name, self.hosts[name]) for name in self.leaving(site))
-        leaving = (Host(name, member.address, member.aliases) for name, member in members)
+        """Adds the leaving hosts, which keep their names and credentials until their jobs end."""
+        records = ((name, self.hosts[name]) for name in self.leaving(site))
+        leaving = (Host(name, record.address, record.aliases) for name, record in records)
         return replace(site, hosts=(*site.hosts, *leaving))
 
     def trust(self) -> Trust:
@@ -153,9 +152,9 @@ class Ledger(msgspec.Struct, frozen=True, omit_defaults=True):
             if user not in old.barred_users:
                 yield f"{user} has left pbs_users, and loses access; the account and files stay"
 
-    def _with_hosts(self, hosts: dict[str, Member], former: set[str]) -> "Ledger":
+    def _with_hosts(self, hosts: dict[str, HostRecord], former: set[str]) -> "Ledger":
         # Hosts that were cloned from one image may share a key.
-        in_use = {"", *(member.host_key for member in hosts.values())}
+        in_use = {"", *(record.host_key for record in hosts.values())}
         return replace(self, hosts=hosts, former_keys=tuple(sorted(former - in_use)))
 
 

@@ -54,7 +54,7 @@ class Options(msgspec.Struct, frozen=True):
 
 
 def is_meant_for_us(name: str, on_command_line: bool) -> bool:
-    """An inventory may use a word such as `nodes` for its own ends, but an -e hardly does."""
+    """A bare word such as `nodes` counts only after -e, since an inventory may have its own."""
     word = _plain(name)
     if word.startswith(PREFIX) or name == _LOOSE_WORDS:
         return True
@@ -142,8 +142,8 @@ def _option_named(name: str, value: Value, playbook: str) -> str:
 
 
 def _closest_option(word: str) -> str:
-    if obit := [option for option in _READERS if word.endswith(option)]:
-        return obit[0]
+    if suffixes := [option for option in _READERS if word.endswith(option)]:
+        return suffixes[0]
     return "".join(get_close_matches(word.rpartition("_")[2], _READERS, 1))
 
 
