@@ -46,6 +46,7 @@ nav:
       - operators/nodes.md
       - operators/prologues.md
       - operators/packages.md
+      - operators/extending.md
       - operators/hosts.md
   - Operating a cluster:
       - operators/operations.md
