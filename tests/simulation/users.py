@@ -21,6 +21,7 @@ class Users(Process):
         self._cluster, self._checker, self._rng = cluster, cluster.checker, cluster.world.rng
         self._ids = count()
         self._unanswered = {}
+        self._forced = set()  # jobs that someone tried to run again, or to run with qrun
 
     def receive(self, reply):
         if request := self._unanswered.pop(reply.id, None):
@@ -30,6 +31,8 @@ class Users(Process):
         request = requests.Request(str(next(self._ids)), "c", who, body)
         self._unanswered[request.id] = request
         self._checker.on_request(body)
+        if isinstance(body, requests.RerunJob | requests.RunJob | Requeue):
+            self._forced.add(body.job.number)
         self._try(request, _TRIES)
 
     def _try(self, request, left):
@@ -47,6 +50,9 @@ class Users(Process):
         """Undoes what people did on purpose to keep jobs from ending."""
         self.ask(_node_state("@default", "-="))
         for each in list(self._checker.unfinished.values()):
+            # Such a job outlives a broken dependency, and waits for a rerun of its parent.
+            if each.number in self._forced and any(d.broken for d in each.dependencies):
+                self.ask(requests.DeleteJob(ref(each.number)))
             if each.configuring:
                 emptied = all(task.over for task in each.tasks)
                 self.ask((Cancel if emptied else SubmitJob)(ref(each.number)), each.owner)
