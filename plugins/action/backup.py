@@ -12,7 +12,7 @@ from torsion import __version__
 from torsion.admin.controller.inventory.ansible_internals import vault_encrypt
 from torsion.admin.controller.site import ledger
 from torsion.admin.controller.site.backups import FORMAT, Backup, Manifest
-from torsion.admin.controller.site.plan import PlaybookRun
+from torsion.admin.controller.site.playbook_run import PlaybookRun
 from torsion.model.errors import Failure
 
 
@@ -31,7 +31,7 @@ class ActionModule(ClusterAction):
             if not before_purge:
                 raise
             raise Failure(
-                f"nothing was purged, since no backup can be made: {error}. Mend that, name another"
+                f"nothing was purged, since no backup can be made: {error}. Fix that, name another"
                 " place with torsion_backup, or uninstall without torsion_purge"
             ) from None
 
@@ -40,7 +40,7 @@ class ActionModule(ClusterAction):
     ) -> Result:
         name, rehearsal = run.site.server_name, self._task.args.get("rehearse", False)
         if path.exists():
-            raise Failure(f"{path} exists; give torsion_backup a new name, or a folder")
+            raise Failure(f"{path} exists; give torsion_backup a new name, or a directory")
         if self._task.check_mode and rehearsal:
             return {"changed": False}
         if self._task.check_mode:

@@ -16,7 +16,7 @@ from torsion.admin.controller.remote.patterns import folded
 from torsion.admin.controller.site import installed
 from torsion.admin.controller.site.description import Site
 from torsion.admin.controller.site.ledger import PATH, Ledger
-from torsion.admin.controller.site.plan import PlaybookRun
+from torsion.admin.controller.site.playbook_run import PlaybookRun
 from torsion.model.errors import Failure, did_you_mean, listed
 
 

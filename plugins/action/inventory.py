@@ -17,7 +17,7 @@ from torsion.admin.controller.inventory.source import inventory_folder, read_inv
 from torsion.admin.controller.inventory.values import BadInventory
 from torsion.admin.controller.site.heads import Choice
 from torsion.admin.controller.site.keys import SHORTEST_SECRET, Keys
-from torsion.admin.controller.site.plan import PlaybookRun
+from torsion.admin.controller.site.playbook_run import PlaybookRun
 
 
 class ActionModule(ActionBase):  # type: ignore[misc]

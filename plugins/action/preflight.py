@@ -9,7 +9,7 @@ from ansible_collections.torsion.cluster.plugins.plugin_utils.action import (
 )
 from torsion.admin.controller.inventory.variables import CLIENTS
 from torsion.admin.controller.site.distributions import distribution_of, packages_of
-from torsion.admin.controller.site.plan import PlaybookRun
+from torsion.admin.controller.site.playbook_run import PlaybookRun
 from torsion.model.errors import Failure
 
 

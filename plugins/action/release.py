@@ -10,7 +10,7 @@ from ansible_collections.torsion.cluster.plugins.plugin_utils.action import (
 from torsion.admin.controller.inventory.variables import CLIENTS
 from torsion.admin.controller.packages.contents import build, file_name, release_name
 from torsion.admin.controller.packages.parts import PACKAGES, packages_for, parts_for
-from torsion.admin.controller.site.plan import PlaybookRun
+from torsion.admin.controller.site.playbook_run import PlaybookRun
 
 
 class ActionModule(ClusterAction):

@@ -8,7 +8,7 @@ from ansible_collections.torsion.cluster.plugins.plugin_utils.restoring import (
 from torsion.admin.chores.accounts import adoption
 from torsion.admin.controller.site.backups import Backup
 from torsion.admin.controller.site.ledger import PATH, Ledger
-from torsion.admin.controller.site.plan import PlaybookRun
+from torsion.admin.controller.site.playbook_run import PlaybookRun
 
 
 class ActionModule(RestoreAction):

@@ -2,7 +2,7 @@
 
 from ansible_collections.torsion.cluster.plugins.plugin_utils.action import Result, Variables
 from ansible_collections.torsion.cluster.plugins.plugin_utils.restoring import RestoreAction
-from torsion.admin.controller.site.plan import PlaybookRun
+from torsion.admin.controller.site.playbook_run import PlaybookRun
 
 
 class ActionModule(RestoreAction):

@@ -8,7 +8,7 @@ from ansible_collections.torsion.cluster.plugins.plugin_utils.action import Resu
 from ansible_collections.torsion.cluster.plugins.plugin_utils.restoring import RestoreAction
 from torsion.admin.controller.inventory.ansible_internals import vault_decrypt
 from torsion.admin.controller.site.keys import replace_secret
-from torsion.admin.controller.site.plan import PlaybookRun
+from torsion.admin.controller.site.playbook_run import PlaybookRun
 from torsion.model.errors import Failure
 
 

@@ -10,7 +10,7 @@ from ansible_collections.torsion.cluster.plugins.plugin_utils.action import (
     Variables,
 )
 from torsion.admin.controller.site.heads import Head, Purpose, choose
-from torsion.admin.controller.site.plan import PlaybookRun
+from torsion.admin.controller.site.playbook_run import PlaybookRun
 
 
 class ActionModule(ClusterAction):

@@ -9,7 +9,7 @@ from ansible_collections.torsion.cluster.plugins.plugin_utils.action import (
     Variables,
 )
 from torsion.admin.controller.site.description import Site
-from torsion.admin.controller.site.plan import PlaybookRun
+from torsion.admin.controller.site.playbook_run import PlaybookRun
 
 
 def networks_of(site: Site) -> str:

@@ -88,7 +88,7 @@ class Release:
         return fingerprint(path.read_bytes(), stat.S_IMODE(path.stat().st_mode))
 
 
-class Shelf:
+class ReleaseStore:
     """All of a host's releases, or those of a tree that is to become a host's root."""
 
     def __init__(self, root: Path = Path("/")) -> None:

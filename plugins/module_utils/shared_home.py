@@ -40,7 +40,7 @@ def mount_problems(folder: Path, mount: tuple[str, str], may_hide: bool) -> Iter
         advice = f"unmount it and take it out of /etc/fstab, {otherwise}"
         yield f"{folder} is a mount of {mount[0]} ({mount[1]}), and not the head's; {advice}"
     elif folder.is_symlink():
-        yield f"{folder} is a link to {os.readlink(folder)}; make it a folder, {otherwise}"
+        yield f"{folder} is a link to {os.readlink(folder)}; make it a directory, {otherwise}"
     elif (files := local_files(folder)) and not may_hide:
         advice = "move that to the head's /home, or set pbs_hide_local_home: true for this host"
         yield f"mounting the head's /home would hide what this host has there ({files}); {advice}"

@@ -63,7 +63,7 @@ def main() -> None:
     try:
         unpack(Path(module.params["archive"]))
     except OSError as error:
-        module.fail_json(f"{error.filename}: {error.strerror}; mend that, and run this again")
+        module.fail_json(f"{error.filename}: {error.strerror}; fix that, and run this again")
     module.exit_json(changed=True)
 
 

@@ -77,7 +77,7 @@ def as_user(account: pwd.struct_passwd, work: Callable[[], Iterator[str]]) -> di
     with open(reader, "rb") as pipe:
         output = pipe.read()
     os.waitpid(child, 0)
-    return dict(json.loads(output)) if output else {"error": "the home folder does not answer"}
+    return dict(json.loads(output)) if output else {"error": "the home directory does not answer"}
 
 
 def set_up_home(home: Path, new: bool, listed: list[str], dry_run: bool) -> Iterator[str]:

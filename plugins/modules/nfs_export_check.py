@@ -53,7 +53,7 @@ def lockout(account: pwd.struct_passwd, export: Path) -> str:
         return ""
     return (
         f"the head has no {home} that belongs to uid {account.pw_uid}, so the mount would lock"
-        f" Ansible's login {account.pw_name} out of this host; copy that folder to the head,"
+        f" Ansible's login {account.pw_name} out of this host; copy that directory to the head,"
         " or give the account a home outside /home"
     )
 

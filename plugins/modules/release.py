@@ -70,7 +70,7 @@ from contextlib import nullcontext
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ansible_collections.torsion.cluster.plugins.module_utils.release import Release, Shelf
+from ansible_collections.torsion.cluster.plugins.module_utils.release import Release, ReleaseStore
 
 
 def run_packages(module: AnsibleModule, release: Release) -> list[str]:
@@ -90,7 +90,7 @@ def run_packages(module: AnsibleModule, release: Release) -> list[str]:
     return changes
 
 
-def converge(module: AnsibleModule, releases: Shelf) -> tuple[str, list[str], bool]:
+def converge(module: AnsibleModule, releases: ReleaseStore) -> tuple[str, list[str], bool]:
     """Returns the release, the changes, and whether the packages must be sent first."""
     params, dry_run = module.params, module.check_mode
     if params["state"] == "absent":
@@ -128,7 +128,7 @@ def main() -> None:
         supports_check_mode=True,
     )
     os.umask(0o022)
-    releases = Shelf()
+    releases = ReleaseStore()
     before = releases.named("current")
     try:
         release, changes, needs_packages = converge(module, releases)

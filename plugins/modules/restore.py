@@ -154,7 +154,7 @@ def main() -> None:
             module.exit_json(changed=True, set_aside=aside)
         ours = LAST.exists() and LAST.read_text() == module.params["id"]
     except OSError as error:
-        module.fail_json(f"{error.filename}: {error.strerror}; mend that, and run this again")
+        module.fail_json(f"{error.filename}: {error.strerror}; fix that, and run this again")
     module.exit_json(has_store=LOG.exists(), restored=ours and LOG.exists())
 
 

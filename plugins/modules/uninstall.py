@@ -107,7 +107,7 @@ def main() -> None:
                     shutil.rmtree(path)
             done += [run(module, "userdel", name) for name in ACCOUNTS if find(pwd.getpwnam, name)]
     except OSError as error:
-        module.fail_json(f"{error.filename}: {error.strerror}; mend that, and run this again")
+        module.fail_json(f"{error.filename}: {error.strerror}; fix that, and run this again")
     module.exit_json(
         changed=bool(done),
         kept=[] if module.params["purge"] else list(map(str, data)),

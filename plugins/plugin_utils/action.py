@@ -11,7 +11,7 @@ from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
 from ruamel.yaml import YAML
 
-from torsion.admin.controller.site.plan import PlaybookRun
+from torsion.admin.controller.site.playbook_run import PlaybookRun
 from torsion.model.errors import Failure
 from torsion.model.text import one_line
 

@@ -17,7 +17,7 @@ from ansible_collections.torsion.cluster.plugins.plugin_utils.action import (
 from torsion.admin.controller.site.description import Site
 from torsion.admin.controller.site.keys import Authority
 from torsion.admin.controller.site.ledger import PATH, Ledger
-from torsion.admin.controller.site.plan import PlaybookRun
+from torsion.admin.controller.site.playbook_run import PlaybookRun
 from torsion.model.errors import Failure
 
 

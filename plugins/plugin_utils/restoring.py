@@ -8,7 +8,7 @@ from ansible_collections.torsion.cluster.plugins.plugin_utils.action import (
     Variables,
 )
 from torsion.admin.controller.site.backups import Backup
-from torsion.admin.controller.site.plan import PlaybookRun
+from torsion.admin.controller.site.playbook_run import PlaybookRun
 from torsion.model.errors import Failure
 
 

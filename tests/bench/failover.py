@@ -6,7 +6,7 @@ import sys
 import time
 from pathlib import Path
 
-from tests.support.failing import FAULTS, await_health, fault, gather_lead, others, submitting
+from tests.support.failover import FAULTS, await_health, fault, gather_lead, others, submitting
 from tests.support.paths import CHECKOUT
 
 TARGET_SECONDS = 15

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from torsion.admin.controller.site.plan import PlaybookRun
+from torsion.admin.controller.site.playbook_run import PlaybookRun
 from torsion.admin.controller.site.templates import COLLECTION
 
 SIZES = (250, 500, 1000, 2000)
@@ -27,7 +27,7 @@ KEEP_PLAN = """\
 - hosts: pbs_servers
   gather_facts: false
   tasks:
-    - torsion.cluster.files: {files: %s}
+    - torsion.cluster.managed_files: {files: %s}
     - ansible.builtin.shell: cp -r local/*/torsion plan
 """
 

@@ -68,7 +68,7 @@ class _FakeRequestChannel:
         request = msgspec.msgpack.decode(sent, type=Request)
         self.server = server = self.server or _fresh_server()
         if isinstance(body, Query):
-            result = await answer_query(server.state, server.shelf, "head", request)
+            result = await answer_query(server.state, server.history_store, "head", request)
         else:
             result = self._act(request)
         return msgspec.msgpack.decode(msgspec.msgpack.encode(result), type=Result)
@@ -78,8 +78,8 @@ class _FakeRequestChannel:
         server.tell("head", request)
         cycle = run_cycle(server.view, server.state.now)
         server.tell("", Proposal("p", cycle.placements))
-        if server.inquiries:
-            return answer(cycle, server.inquiries.pop())
+        if server.scheduler_queries:
+            return answer(cycle, server.scheduler_queries.pop())
         return server.replies.pop().result if server.replies else Done()  # Done: sent to a node
 
 

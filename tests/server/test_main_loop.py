@@ -17,8 +17,8 @@ from torsion.server.main_loop import MainLoop
 def test_a_short_request_waits_for_one_page_however_many_listings_are_ahead(short):
     server, answered = Server(), []
     server.submit()
-    server.shelf.overdue = AsyncMock(return_value=[])
-    server.shelf.blobs = AsyncMock(return_value={})
+    server.history_store.overdue = AsyncMock(return_value=[])
+    server.history_store.blobs = AsyncMock(return_value={})
 
     async def story():
         def arrive(name, body):
@@ -32,7 +32,7 @@ def test_a_short_request_waits_for_one_page_however_many_listings_are_ahead(shor
                 server.state.terminating = True
 
         channels = Mock(listen=lambda _: asyncio.Event().wait(), send=send)
-        loop = MainLoop(server.state, AsyncMock(), server.shelf, channels, Mock(), Mock())
+        loop = MainLoop(server.state, AsyncMock(), server.history_store, channels, Mock(), Mock())
         for number in range(20):
             arrive(f"page{number}", ListJobs())
         await loop.run()

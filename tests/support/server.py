@@ -57,12 +57,12 @@ class Server:
         self.state.now = 1_800_000_000.0
         self.rows = {table: {} for table in Table}
         self.history = {}
-        self.shelf = FakeHistoryStore(self.history)
+        self.history_store = FakeHistoryStore(self.history)
         self.view = ClusterView()
         self.writes = []
         self.orders = []
         self.replies = []
-        self.inquiries = []
+        self.scheduler_queries = []
         self.commits = 0
         self.faults = None  # a list, in a test that expects the guard to catch some
         self._ids = count()
@@ -79,7 +79,7 @@ class Server:
             jobs = self._from_history(router.jobs_to_prefetch(self.state, wire.body))
             jobs |= self._from_history(router.parents_to_prefetch(self.state, wire.body, jobs))
             digests = router.environments_to_prefetch(self.state, wire.body)
-            prefetched = access.PrefetchedHistory(jobs, self.shelf.variables(digests))
+            prefetched = access.PrefetchedHistory(jobs, self.history_store.variables(digests))
         router.handle(self.state, Incoming(host, wire), prefetched)
         self._commit()
 
@@ -114,7 +114,7 @@ class Server:
 
     def query(self, body, who=ANA):
         request = requests.Request("q", "c", who, body)
-        return asyncio.run(answer_query(self.state, self.shelf, "head", request))
+        return asyncio.run(answer_query(self.state, self.history_store, "head", request))
 
     def overview(self, number):
         return self.query(ViewJob(ref(number)), ROOT).job
@@ -241,11 +241,13 @@ class Server:
         self.view.apply(each for each in effects.commit.changes if each.table in FOLLOWED)
         assert self.faults is not None or not self.view.job_queue.faults
         for write in effects.commit.writes:
-            self.shelf.take(write)
+            self.history_store.take(write)
         self.writes += effects.commit.writes
         self.orders += [each for each in effects.outgoing if isinstance(each, ToMom)]
         self.replies += [each.reply for each in effects.outgoing if isinstance(each, ToClient)]
-        self.inquiries += [e.inquiry for e in effects.outgoing if isinstance(e, ToScheduler)]
+        self.scheduler_queries += [
+            e.inquiry for e in effects.outgoing if isinstance(e, ToScheduler)
+        ]
 
     def check(self):
         """Checks that the state in memory is consistent, and is what a restart would load."""

@@ -14,7 +14,7 @@ from torsion.commands.framework.manual import help_text
 from torsion.commands.framework.parser import (
     HELP,
     VERSION,
-    WrongFlag,
+    UsageError,
     check_usage,
     choose_verb,
     parse,
@@ -29,7 +29,7 @@ def main() -> None:
         command, words = choose_verb(TORSION, sys.argv[1:] or [HELP.flag])
         status = _run(command, words)
         sys.stdout.flush()
-    except WrongFlag as error:
+    except UsageError as error:
         status = _report_error(command, str(error), command.usage_status)
     except Failure as failure:
         status = _report_error(command, str(failure), failure.status)

@@ -38,7 +38,7 @@ class LocalDirectory:
     def __init__(self, path: Path) -> None:
         self.path = path.expanduser().resolve()
         if ":" in str(self.path) or not str(self.path).isprintable():
-            why = "a folder on PATH may hold no colon or control character"
+            why = "a directory on PATH may hold no colon or control character"
             raise Failure(f"--dir {self.path}: {why}; choose another")
         self.settings = self.path / "etc"
         self.commands = self.path / "bin"

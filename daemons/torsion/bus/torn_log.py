@@ -160,7 +160,7 @@ def _save_tail(tail: bytes, data: Path, name: str) -> Path:
     except OSError as error:
         path.unlink(missing_ok=True)
         cause = f"cannot keep its last {len(tail)} bytes in {path}: {error.strerror}"
-        raise CannotRepair(f"{cause}; mend that, and start Redis again") from None
+        raise CannotRepair(f"{cause}; fix that, and start Redis again") from None
     return path
 
 
@@ -172,7 +172,7 @@ def main() -> int:
     )
     arguments = parser.parse_args()
     if not arguments.data.is_dir():
-        parser.error(f"there is no folder {arguments.data}")
+        parser.error(f"there is no directory {arguments.data}")
     return 0 if cut_off_torn_write(arguments.data, arguments.cut_at_damage) else 1
 
 

@@ -9,7 +9,7 @@ class ReasonKind(StrEnum):
     HELD_BY_STAFF = "held_by_staff"
     TASKS_HELD = "tasks_held"
     UNFIT = "unfit"
-    RESTLESS = "restless"
+    TOO_MANY_ATTEMPTS = "restless"
     RESTORED = "restored"
     RESTORED_BUT_RUNNING = "restored_but_running"
     RESTORED_BUT_RAN = "restored_but_ran"

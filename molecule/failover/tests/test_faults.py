@@ -5,7 +5,7 @@ import secrets
 import pytest
 
 from tests.support.cluster import until
-from tests.support.failing import (
+from tests.support.failover import (
     FAULTS,
     await_health,
     diagnosis,

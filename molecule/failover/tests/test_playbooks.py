@@ -5,7 +5,7 @@ import pytest
 from testhosts import lab
 from testhosts.host import Host
 from tests.support.cluster import until
-from tests.support.failing import (
+from tests.support.failover import (
     ACCOUNTING,
     HEADS,
     await_health,

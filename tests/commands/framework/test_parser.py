@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from torsion.commands.framework.definition import Command, Option
-from torsion.commands.framework.parser import WrongFlag, parse
+from torsion.commands.framework.parser import UsageError, parse
 
 OPTIONS = (
     Option("-f", "full"),
@@ -51,7 +51,7 @@ def test_a_programs_own_flags_are_left_to_it():
     ],
 )
 def test_a_wrong_flag_is_named(word, message):
-    with pytest.raises(WrongFlag) as raised:
+    with pytest.raises(UsageError) as raised:
         parse(COMMAND, [word])
     assert str(raised.value) == message
 
@@ -59,5 +59,5 @@ def test_a_wrong_flag_is_named(word, message):
 @settings(derandomize=True, deadline=None)
 @given(st.lists(st.text("-–=fxuD1 ", max_size=5)))
 def test_no_words_crash_the_parser(words):
-    with suppress(WrongFlag):
+    with suppress(UsageError):
         assert {flag for flag, _ in parse(COMMAND, words).options} <= {"-f", "-x", "-u"}

@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from torsion.commands.framework.parser import WrongFlag, choose_verb, options_of, parse
+from torsion.commands.framework.parser import UsageError, choose_verb, options_of, parse
 from torsion.commands.framework.registry import all_commands
 from torsion.commands.hpc.command_line import joined
 
@@ -86,7 +86,7 @@ def test_a_verb_has_its_own_help(line):
     ],
 )
 def test_a_wrong_word_is_named(line, message):
-    with pytest.raises(WrongFlag) as raised:
+    with pytest.raises(UsageError) as raised:
         parsed(line)
     assert str(raised.value).startswith(message)
 

@@ -74,7 +74,7 @@ def main() -> None:
         asyncio.run(hand_over(load_settings(default_path()), arguments.heads, arguments.archive))
     except (RedisUnavailable, Misconfigured, OSError) as error:
         cause = str(error) or "no Redis takes writes"
-        sys.exit(f"cannot hand over the accounting files: {cause}; mend that, and run this again")
+        sys.exit(f"cannot hand over the accounting files: {cause}; fix that, and run this again")
 
 
 if __name__ == "__main__":

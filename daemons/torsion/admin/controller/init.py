@@ -14,7 +14,7 @@ _FILES = ("ansible.cfg", "site.yml", "inventory/hosts.yml", "inventory/six-hosts
 def run(arguments: Arguments) -> int:
     directory = Path(arguments.operands[0])
     if taken := [name for name in _FILES if (directory / name).exists()]:
-        raise Failure(f"{directory} already has {listed(taken)}; choose a new folder")
+        raise Failure(f"{directory} already has {listed(taken)}; choose a new directory")
     (directory / "inventory").mkdir(parents=True, exist_ok=True)
     for name in _FILES:
         shutil.copyfile(COLLECTION / "starter" / name, directory / name)

@@ -11,7 +11,7 @@ from pathlib import PurePath
 
 from torsion import __version__
 from torsion.commands.framework.definition import Command, Option
-from torsion.commands.framework.parser import HELP, VERSION, WrongFlag, choose_verb, spelled
+from torsion.commands.framework.parser import HELP, VERSION, UsageError, choose_verb, spelled
 from torsion.commands.framework.registry import all_commands
 
 VERSION_TEXT = f"Version: {__version__} (Torsion)\n"
@@ -152,6 +152,6 @@ def man_page(command: Command) -> str:
 
 if __name__ == "__main__":
     asked = all_commands()[PurePath(sys.argv[1]).name]
-    with suppress(WrongFlag):
+    with suppress(UsageError):
         asked, _ = choose_verb(asked, sys.argv[2:])
     sys.stdout.write(VERSION_TEXT if sys.argv[2] == VERSION.flag else help_text(asked))

@@ -25,7 +25,7 @@ _TRUTHS = {
 }
 
 
-class WrongFlag(Exception):
+class UsageError(Exception):
     """A usage error. Its message names the flag or operand that is wrong."""
 
 
@@ -50,10 +50,10 @@ def choose_verb(command: Command, words: Sequence[str]) -> tuple[Command, Sequen
     if typed == "help":
         return choose_verb(command, words[1:3])[0], [HELP.flag]
     if advice := dict(command.refused_verbs).get(typed):
-        raise WrongFlag(f"'{command.name} {typed}' is not supported: {advice}")
+        raise UsageError(f"'{command.name} {typed}' is not supported: {advice}")
     if typed not in verbs:
         advice = did_you_mean(typed, verbs) or f"; use {', '.join(verbs)}"
-        raise WrongFlag(f"there is no verb '{words[0][:80]}'{advice}")
+        raise UsageError(f"there is no verb '{words[0][:80]}'{advice}")
     return choose_verb(verbs[typed], words[1:])
 
 
@@ -79,10 +79,10 @@ def parse(command: Command, words: Sequence[str]) -> Arguments:
         else:
             operands.append(word)
         if len(options) > MAX_OPTIONS:
-            raise WrongFlag(f"a command takes at most {MAX_OPTIONS} options; give each once")
+            raise UsageError(f"a command takes at most {MAX_OPTIONS} options; give each once")
     if sum(len(value) for _, value in options) > MAX_OPTION_CHARACTERS:
         limit = f"{MAX_OPTION_CHARACTERS >> 10} KB"
-        raise WrongFlag(f"the options are over the limit of {limit}; keep long values in a file")
+        raise UsageError(f"the options are over the limit of {limit}; keep long values in a file")
     return Arguments(tuple(words), tuple(options), tuple(operands), after_dashes)
 
 
@@ -93,7 +93,7 @@ def check_usage(command: Command, arguments: Arguments) -> None:
     commands do not call this, since programs expect Torque's own messages from them.
     """
     if command.verbs:
-        raise WrongFlag(f"begin with a verb: {', '.join(each.verb for each in command.verbs)}")
+        raise UsageError(f"begin with a verb: {', '.join(each.verb for each in command.verbs)}")
     names = [name for name in command.operands.split() if name != "--"]
     given = (*arguments.operands, *(arguments.after_dashes or ()))
     missing = [name for name in names[len(given) :] if not name.startswith("[")]
@@ -103,12 +103,12 @@ def check_usage(command: Command, arguments: Arguments) -> None:
         if option.required and option.flag not in arguments
     ]
     if missing:
-        raise WrongFlag(f"give {' and '.join(missing).replace('...', '')}; see --help")
+        raise UsageError(f"give {' and '.join(missing).replace('...', '')}; see --help")
     if len(given) > len(names) and "..." not in command.operands:
-        raise WrongFlag(f"unexpected operand '{given[len(names)][:80]}'; see --help")
+        raise UsageError(f"unexpected operand '{given[len(names)][:80]}'; see --help")
     for group in command.exclusive:
         if len(clashing := [flag for flag in group if flag in arguments]) > 1:
-            raise WrongFlag(f"{' and '.join(clashing)} exclude one another; give only one")
+            raise UsageError(f"{' and '.join(clashing)} exclude one another; give only one")
 
 
 def is_option(word: str, known: dict[str, Option]) -> bool:
@@ -124,7 +124,7 @@ def take_options(
         flag, equals, value = word.partition("=")
         option = _find(flag, word, known)
         if equals and not option.value:
-            raise WrongFlag(f"{flag} takes no value")
+            raise UsageError(f"{flag} takes no value")
         yield option.flag, _next(flag, option, rest) if option.value and not equals else value
         return
     for position, letter in enumerate(word[1:], 2):
@@ -151,15 +151,15 @@ def _take_named(
         advice = advice.replace("mean ", "mean /" if slash else "mean --")
         if slash and not separator and command.options_first:
             advice += "; if that is a program, put -- before it"
-        raise WrongFlag(f"invalid option {typed}{advice}; see {command.name} --help")
+        raise UsageError(f"invalid option {typed}{advice}; see {command.name} --help")
     if option.refused:
-        raise WrongFlag(f"{typed} is not supported: {option.help}")
+        raise UsageError(f"{typed} is not supported: {option.help}")
     if not option.value:
         if separator and value.strip().lower() not in _TRUTHS:
-            raise WrongFlag(f"{match[0][:80]}: write {typed}, or end it with true or false")
+            raise UsageError(f"{match[0][:80]}: write {typed}, or end it with true or false")
         return option.flag, _TRUTHS[value.strip().lower()] if separator else "true"
     if slash and not separator:
-        raise WrongFlag(f"{typed} needs a value: {typed}:{option.value}")
+        raise UsageError(f"{typed} needs a value: {typed}:{option.value}")
     return option.flag, value if separator else _next(typed, option, rest)
 
 
@@ -169,14 +169,14 @@ def _find(flag: str, word: str, known: dict[str, Option]) -> Option:
         within = f" in {word[:80]}" if flag != word.partition("=")[0] else ""
         long = [each for each in known if each.startswith("--")]
         advice = did_you_mean(word, long) if len(word) > 3 else ""
-        raise WrongFlag(f"invalid option {flag[:80]}{within}{advice}; see --help")
+        raise UsageError(f"invalid option {flag[:80]}{within}{advice}; see --help")
     if option.refused:
-        raise WrongFlag(f"{flag} is not supported: {option.help}")
+        raise UsageError(f"{flag} is not supported: {option.help}")
     return option
 
 
 def _next(flag: str, option: Option, rest: Iterator[str]) -> str:
     value = next(rest, None)
     if value is None:
-        raise WrongFlag(f"{flag} needs a value: {flag} {option.value}")
+        raise UsageError(f"{flag} needs a value: {flag} {option.value}")
     return value

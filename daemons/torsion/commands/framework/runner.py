@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from torsion.commands.framework.call import Call, NoAnswer
 from torsion.commands.framework.definition import Command
 from torsion.commands.framework.manual import VERSION_TEXT, help_text
-from torsion.commands.framework.parser import HELP, VERSION, WrongFlag, choose_verb, parse
+from torsion.commands.framework.parser import HELP, VERSION, UsageError, choose_verb, parse
 from torsion.commands.relay import cannot_connect
 from torsion.commands.torque.cluster.server_info import check_server
 from torsion.model.errors import Failure, Refused
@@ -22,7 +22,7 @@ async def run_command(command: Command, call: Call, words: Sequence[str]) -> int
             return 0
         await _check_default_server(call)
         return await command.run(call, arguments)
-    except WrongFlag as error:
+    except UsageError as error:
         message, status = str(error), command.usage_status
     except Refused as error:
         message, status = str(error), error.code.exit_status

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from torsion.commands.framework.call import Call, cause
 from torsion.commands.framework.definition import Arguments, Command, Option
-from torsion.commands.framework.parser import WrongFlag
+from torsion.commands.framework.parser import UsageError
 from torsion.commands.torque.cluster.server_info import check_server
 from torsion.formats.typography import unquoted
 from torsion.model.errors import Failure, Refused
@@ -40,7 +40,7 @@ def read_all(arguments: Arguments, flag: str, parse: Callable[[str], Value]) -> 
         try:
             values.append(parse(unquoted(text)))
         except ValueError as error:
-            raise WrongFlag(f"/{flag[2:]}:{text[:60]}: {error}") from None
+            raise UsageError(f"/{flag[2:]}:{text[:60]}: {error}") from None
     return values
 
 
@@ -56,17 +56,17 @@ def given(arguments: Arguments, options: Sequence[Option]) -> list[str]:
 
 def no_operands(arguments: Arguments, advice: str) -> None:
     if arguments.operands:
-        raise WrongFlag(f"'{arguments.operands[0][:60]}' is not an option; {advice}")
+        raise UsageError(f"'{arguments.operands[0][:60]}' is not an option; {advice}")
 
 
 def task_ids(words: Sequence[str], form: str, one: bool = False) -> list[TaskRef]:
     """Parses ids. `form` describes what the verb wants, for the error message."""
     if not words or (one and len(words) > 1):
-        raise WrongFlag(f"name {'one' if one else 'a'} {form}; see --help")
+        raise UsageError(f"name {'one' if one else 'a'} {form}; see --help")
     try:
         return list(dict.fromkeys(map(TaskRef.parse, words)))
     except ValueError as error:
-        raise WrongFlag(str(error)) from None
+        raise UsageError(str(error)) from None
 
 
 def job_ids(words: Sequence[str], one: bool = False) -> list[JobRef]:
@@ -74,7 +74,7 @@ def job_ids(words: Sequence[str], one: bool = False) -> list[JobRef]:
     for ref in refs:
         if ref.task or ref.job.member is not None:
             whole = ref.job.number
-            raise WrongFlag(
+            raise UsageError(
                 f"{shown(ref)} is a part of a job; name all of it, as {whole}, or use the command "
                 f"`task` with an id from `job listtasks {whole} /expand`"
             )

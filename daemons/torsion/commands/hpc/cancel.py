@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from torsion.commands.framework.call import Call, cause
 from torsion.commands.framework.definition import Arguments, Command, Option
-from torsion.commands.framework.parser import WrongFlag
+from torsion.commands.framework.parser import UsageError
 from torsion.commands.hpc.arguments import job_ids, shown, task_ids, warn
 from torsion.commands.torque.jobs.per_job import outcomes
 from torsion.model.job.ids import TaskRef
@@ -28,7 +28,7 @@ def named_tasks(arguments: Arguments) -> list[TaskRef]:
     for ref in refs:
         if not ref.task:
             number = ref.job.number
-            raise WrongFlag(
+            raise UsageError(
                 f"{shown(ref)} is not a task's id; write {number}.1 for the job's first task, or "
                 f"see job listtasks {number}"
             )
@@ -55,7 +55,7 @@ def _oldest_first(refs: list[TaskRef]) -> list[TaskRef]:
 async def _cancel(call: Call, name: str, arguments: Arguments, refs: list[TaskRef]) -> int:
     force, graceful = bool(arguments.switch("--force")), bool(arguments.switch("--graceful"))
     if force and graceful:
-        raise WrongFlag("/force kills what is running and /graceful spares it; keep one of them")
+        raise UsageError("/force kills what is running and /graceful spares it; keep one of them")
     message = arguments.value("--message") or ""
     # Later tasks go first, or cancelling one would end another that waits for it.
     order = reversed(_oldest_first(refs))

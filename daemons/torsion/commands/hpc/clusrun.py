@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from torsion.commands.framework.call import Call
 from torsion.commands.framework.definition import Arguments, Command, Option
-from torsion.commands.framework.parser import WrongFlag
+from torsion.commands.framework.parser import UsageError
 from torsion.commands.hpc import options
 from torsion.commands.hpc.arguments import job_ids, read, read_all, task_ids, warn, with_slashes
 from torsion.commands.hpc.view import subtask_pages
@@ -50,7 +50,7 @@ async def _in_use_by(call: Call, arguments: Arguments) -> set[str]:
     else:
         (ref,) = task_ids([f"{job}.{task}" if job else task], "task")
         if not ref.task:
-            raise WrongFlag(f"/task:{task[:40]} needs its job; write JOB.TASK, or add /job:JOB")
+            raise UsageError(f"/task:{task[:40]} needs its job; write JOB.TASK, or add /job:JOB")
     query = ListSubtasks(ref.job, ref.task, ref.sub, (Phase.RUNNING,))
     runs = [run async for page in subtask_pages(call, query) for run in page.subtasks]
     if not runs:
@@ -61,9 +61,9 @@ async def _in_use_by(call: Call, arguments: Arguments) -> set[str]:
 async def _chosen(call: Call, arguments: Arguments) -> tuple[str, ...]:
     """Returns the nodes to run on. Each option narrows the choice."""
     if arguments.switch("--all") and "--nodes" in arguments:
-        raise WrongFlag("give /all or /nodes, not both; /exclude leaves some out")
+        raise UsageError("give /all or /nodes, not both; /exclude leaves some out")
     if arguments.switch("--all") is False and "--nodes" not in arguments:
-        raise WrongFlag("/all:false needs /nodes")
+        raise UsageError("/all:false needs /nodes")
     state = read(arguments, "--nodestate", lambda text: parse_choice(text, *_STATES))
     nodes = [row.node async for page in node_pages(call) for row in page.rows]
     names = {node.name for node in nodes if state in (None, _STATES[node.offline])}

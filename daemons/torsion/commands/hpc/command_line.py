@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from itertools import groupby
 
 from torsion.commands.framework.call import Call
-from torsion.commands.framework.parser import WrongFlag
+from torsion.commands.framework.parser import UsageError
 from torsion.model.errors import listed
 from torsion.model.text import one_line
 
@@ -38,7 +38,7 @@ async def check_star(call: Call, words: Sequence[str], starred_elsewhere: bool) 
     # The first may be a script, as in `python price.py in*.txt`.
     for names in (longest, longest[1:]):
         if len(names) > 1 and (pattern := await _pattern_of(call, names)):
-            raise WrongFlag(
+            raise UsageError(
                 f"your shell seems to have replaced {pattern} with {listed(names, 3)}; "
                 f"write '{pattern}' in quotes, or if you meant those files, quote the whole command"
             )

@@ -7,7 +7,7 @@ from typing import Any
 
 from torsion.commands.framework.call import Call
 from torsion.commands.framework.definition import Arguments, Option
-from torsion.commands.framework.parser import WrongFlag
+from torsion.commands.framework.parser import UsageError
 from torsion.commands.hpc.arguments import read, read_all
 from torsion.commands.hpc.command_line import check_star, joined
 from torsion.formats.hpc import values
@@ -156,7 +156,7 @@ MAIL_SWITCHES = {"--notifyonstart": "b", "--notifyoncompletion": "e"}
 def job_fields(call: Call, arguments: Arguments, mail_points: str = "a") -> dict[str, Any]:
     """Returns the JobSpec fields that the options set. `mail_points` are the job's so far."""
     if arguments.switch("--faildependenttasks") is False:
-        raise WrongFlag(
+        raise UsageError(
             "/faildependenttasks:false is not supported: a task never runs after one that it "
             "depends on has failed; use /validexitcodes, or job requeue"
         )
@@ -228,9 +228,9 @@ def _sweep(arguments: Arguments) -> Sweep | None:
     sweep = read(arguments, "--parametric", lambda text: Sweep.parse(plain_punctuation(text)))
     asked = read(arguments, "--type", kind)
     if asked == "basic" and sweep:
-        raise WrongFlag("a task of /type:Basic runs once; leave out /type or /parametric")
+        raise UsageError("a task of /type:Basic runs once; leave out /type or /parametric")
     if asked == "parametricsweep" and not sweep:
-        raise WrongFlag("/type:ParametricSweep needs a range, such as /parametric:0-9")
+        raise UsageError("/type:ParametricSweep needs a range, such as /parametric:0-9")
     return sweep
 
 
@@ -241,16 +241,16 @@ def _nodes(arguments: Arguments, cores: int) -> dict[str, str]:
         each = f":ppn={cores}" if cores else ""
         return {"nodes": "+".join(name + each for name in named)} if named else {}
     if cores:
-        raise WrongFlag("a task counts in one unit; give /numcores or /numnodes, not both")
+        raise UsageError("a task counts in one unit; give /numcores or /numnodes, not both")
     if len(named) > (count := count or 1):
-        raise WrongFlag(f"/requirednodes names {len(named)} nodes, but /numnodes is {count}")
+        raise UsageError(f"/requirednodes names {len(named)} nodes, but /numnodes is {count}")
     rest = [str(count - len(named))] if count > len(named) else []
     return {"nodes": "+".join([*named, *rest]), "naccesspolicy": "singlejob"}
 
 
 async def definition(call: Call, arguments: Arguments, words: tuple[str, ...]) -> TaskDefinition:
     if not "".join(words).strip():
-        raise WrongFlag("end with the command line to run; see --help")
+        raise UsageError("end with the command line to run; see --help")
     sweep = _sweep(arguments)
     cores = read(arguments, "--numcores", least) or 0
     resources = _resources(arguments) | _nodes(arguments, cores)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from torsion.commands.framework.call import Call
 from torsion.commands.framework.definition import Arguments, Command, Option
-from torsion.commands.framework.parser import WrongFlag
+from torsion.commands.framework.parser import UsageError
 from torsion.commands.framework.session import Session
 from torsion.commands.hpc.arguments import shown, task_ids
 from torsion.commands.hpc.standalone import print_error, run_program, subtasks
@@ -35,7 +35,7 @@ _PIECE_BYTES = 1 << 20
 async def output(call: Call, arguments: Arguments) -> int:
     (ref,) = task_ids(arguments.operands, "job, task or subtask, such as 33 or 33.1", one=True)
     if ref.job.member is not None:
-        raise WrongFlag(f"name a part of the job as JOB.TASK.SUB, not {shown(ref)}")
+        raise UsageError(f"name a part of the job as JOB.TASK.SUB, not {shown(ref)}")
     detail = await call.ask(ViewJob(ref.job), JobWithTasks)
     if not detail.controllable:
         raise Failure(f"job {ref.job.number} is {detail.job.owner}'s, and so is its output")

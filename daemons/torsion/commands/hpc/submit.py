@@ -6,7 +6,7 @@ from typing import Any
 
 from torsion.commands.framework.call import Call, ServerRefused
 from torsion.commands.framework.definition import Arguments, Command, Option
-from torsion.commands.framework.parser import WrongFlag
+from torsion.commands.framework.parser import UsageError
 from torsion.commands.hpc import options
 from torsion.commands.hpc.arguments import given, job_ids, no_operands, read, warn
 from torsion.commands.hpc.options import JOB_OPTIONS, TASK_ONLY_OPTIONS, TASK_OPTIONS
@@ -71,7 +71,7 @@ async def _submit_command(call: Call, arguments: Arguments) -> int:
     """An option that both a job and a task have is the job's; /numcores may size the task too."""
     for_task = _without(arguments, {each.flag for each in JOB_OPTIONS} - {options.NODES.flag})
     if "--parametric" in arguments and options.NODES.flag in arguments:
-        raise WrongFlag(
+        raise UsageError(
             "/numnodes cannot cap a sweep; use /numcores, or for whole nodes in each subtask, "
             "job new and job add /numnodes"
         )
@@ -103,12 +103,12 @@ async def submit(call: Call, arguments: Arguments) -> int:
     if "--id" in arguments:
         (job,) = job_ids(arguments.values("--id"), one=True)
         if extra := [*given(arguments, _ONE_TASK), *arguments.operands]:
-            raise WrongFlag(f"/id takes no task, so no {extra[0][:60]}; use job add {job.number}")
+            raise UsageError(f"/id takes no task, so no {extra[0][:60]}; use job add {job.number}")
         await _change(call, arguments, job)
         await warn(call, await call.ask(SubmitJob(job), Done))
         number = job.number
     elif len(arguments.operands) == 1 and (word := arguments.operands[0]).isdecimal():
-        raise WrongFlag(f"{word[:20]} is no command; to submit that job, write /id:{word[:20]}")
+        raise UsageError(f"{word[:20]} is no command; to submit that job, write /id:{word[:20]}")
     else:
         number = await _submit_command(call, arguments)
     await call.out(f"Job has been submitted. ID: {number}.\n")
@@ -118,7 +118,7 @@ async def submit(call: Call, arguments: Arguments) -> int:
 async def modify(call: Call, arguments: Arguments) -> int:
     (job,) = job_ids(arguments.operands, one=True)
     if not given(arguments, JOB_OPTIONS):
-        raise WrongFlag(f"say what to change, as in job modify {job.number} /numcores:8")
+        raise UsageError(f"say what to change, as in job modify {job.number} /numcores:8")
     await _change(call, arguments, job)
     return 0
 

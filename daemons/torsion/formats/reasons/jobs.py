@@ -13,9 +13,9 @@ _WAITING = {
     ),
     ReasonKind.UNFIT: Wording(
         "Not Running: held, since it could not start on {nodes}: {cause}",
-        "when that is mended, run `qrls '{job}'`",
+        "when that is fixed, run `qrls '{job}'`",
     ),
-    ReasonKind.RESTLESS: Wording(
+    ReasonKind.TOO_MANY_ATTEMPTS: Wording(
         "Not Running: held after {attempts} attempts. The last: {cause}",
         "to try again, run `qrls '{job}'`",
     ),

@@ -14,29 +14,29 @@ WORDINGS: dict[str, Wording] = {
         "{path} has no inodes left", f"remove files and {_RETURNS}"
     ),
     ReasonKind.FOLDER_UNWRITABLE: Wording(
-        "{path} cannot be written: {error}", f"mend it and {_RETURNS}"
+        "{path} cannot be written: {error}", f"fix it and {_RETURNS}"
     ),
     ReasonKind.NOT_MOUNTED: Wording(
-        "the shared folder {path} is not mounted", f"mount it and {_RETURNS}"
+        "the shared directory {path} is not mounted", f"mount it and {_RETURNS}"
     ),
     ReasonKind.SHARED_FOLDER_FAILED: Wording(
-        "the shared folder {path} cannot be used: {error}", f"mend the mount and {_RETURNS}"
+        "the shared directory {path} cannot be used: {error}", f"fix the mount and {_RETURNS}"
     ),
     ReasonKind.CHECK_HUNG: Wording("{subject} does not answer", f"once it does, {_RETURNS}"),
     ReasonKind.ACCOUNT_MISSING: Wording(
         "the node does not know the account {user}",
-        f"run site.yml or mend its name service, and {_RETURNS}",
+        f"run site.yml or fix its name service, and {_RETURNS}",
     ),
     ReasonKind.CHECK_SCRIPT_FAILED: Wording("{path} says: {error}", f"once it passes, {_RETURNS}"),
     ReasonKind.PROLOGUE_BROKEN: Wording(
-        "{path} fails for any job: {error}", f"mend it and {_RETURNS}"
+        "{path} fails for any job: {error}", f"fix it and {_RETURNS}"
     ),
-    ReasonKind.BAD_MOM_CONFIG: Wording("{error}", f"mend the file or run site.yml, and {_RETURNS}"),
+    ReasonKind.BAD_MOM_CONFIG: Wording("{error}", f"fix the file or run site.yml, and {_RETURNS}"),
     ReasonKind.NO_SUPERVISORS: Wording(
-        "pbs_mom cannot start processes: {error}", f"mend that and {_RETURNS}"
+        "pbs_mom cannot start processes: {error}", f"fix that and {_RETURNS}"
     ),
     ReasonKind.TRIAL_FAILED: Wording(
-        "it cannot run jobs, not even a trial job of its own: {cause}", f"mend that and {_RETURNS}"
+        "it cannot run jobs, not even a trial job of its own: {cause}", f"fix that and {_RETURNS}"
     ),
     # Why a job did not start.
     ReasonKind.MOM_UNPRIVILEGED: Wording(
@@ -59,14 +59,14 @@ WORDINGS: dict[str, Wording] = {
     ReasonKind.OUTPUT_DIRECTORY_MISSING: Wording("the directory of {path} does not exist"),
     ReasonKind.OUTPUT_UNOPENABLE: Wording(
         "cannot open its output file {path}: {error}",
-        "create the folder, or change the path with qalter -o or -e",
+        "create the directory, or change the path with qalter -o or -e",
     ),
     ReasonKind.START_HUNG: Wording(
         "its start directory or its output file {path} gave no answer in {waited_seconds}",
         "check that file system",
     ),
     ReasonKind.START_VANISHED: Wording(
-        "its start came to nothing, as when an account lookup or the TMPDIR folder hangs",
+        "its start came to nothing, as when an account lookup or the TMPDIR directory hangs",
         "see the node's mom_logs",
     ),
     ReasonKind.CANNOT_EXECUTE: Wording("cannot run {program}: {error}", "check the command, or -S"),

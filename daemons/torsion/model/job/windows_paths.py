@@ -32,7 +32,7 @@ class PathMap:
                 return self._folders[prefix] + rest.replace("\\", "/") or "/"
         raise ValueError(
             f"{typed[:200]} is a Windows path that the server's path_map does not cover (it has: "
-            f"{listed(self._folders)}); give the folder as the nodes know it, or ask a manager"
+            f"{listed(self._folders)}); give the directory as the nodes know it, or ask a manager"
         )
 
     def command(self, line: str) -> str:

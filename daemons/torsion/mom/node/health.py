@@ -55,7 +55,8 @@ class HealthChecker:
         probes: dict[str, Probe] = {
             **{path: partial(self._check_directory, path, runs) for path in directories},
             **{
-                f"the shared folder {p}": partial(checks.check_shared, p) for p in config.shared_dir
+                f"the shared directory {p}": partial(checks.check_shared, p)
+                for p in config.shared_dir
             },
             **{
                 f"the lookup of account {user}": partial(checks.check_account, user)

@@ -11,7 +11,7 @@ from torsion.client.forms import NewScript
 from torsion.client.work import Accepted
 from torsion.commands.framework.call import Expected, Finished
 from torsion.commands.framework.definition import Arguments
-from torsion.commands.framework.parser import WrongFlag, options_of, parse
+from torsion.commands.framework.parser import UsageError, options_of, parse
 from torsion.commands.programs import Program
 from torsion.commands.torque.jobs import caller_context
 from torsion.commands.torque.jobs.qsub import QSUB
@@ -41,9 +41,9 @@ def submit_script(form: NewScript, server: ServerClient, settings: Settings) -> 
     try:
         typed = parse(QSUB, [*words, *form.options])
         if typed.operands or typed.after_dashes is not None or "-x" in typed:
-            raise WrongFlag("options takes qsub's options only; the script is the job's work")
+            raise UsageError("options takes qsub's options only; the script is the job's work")
         asyncio.run(call.qsub(Arguments(typed.words, typed.options, (form.file_name,), None)))
-    except (WrongFlag, BadOption) as error:
+    except (UsageError, BadOption) as error:
         raise Failure(str(error)) from None
     except Failure as error:  # qsub has worded a refusal, whose code decides the HTTP status.
         raise error.__context__ if isinstance(error.__context__, Refused) else error from None

@@ -13,7 +13,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from ansible_collections.torsion.cluster.plugins.module_utils.release import Shelf
+from ansible_collections.torsion.cluster.plugins.module_utils.release import ReleaseStore
 from ansible_collections.torsion.cluster.plugins.modules.release import converge
 from tests.support.cluster import TORSION
 from tests.support.packages import MACHINE, PYTHON, install, release, sh, version_of, write_package
@@ -168,8 +168,8 @@ def test_edits_are_shown_and_repaired_and_then_nothing_changes(package, node):
 
 
 def test_wherever_the_installer_is_killed_the_host_has_a_working_release(package, node, tmp_path):
-    shelf = node / "opt/torsion"
-    new = shelf / release("2.0")
+    releases = node / "opt/torsion"
+    new = releases / release("2.0")
     (node / "usr/local/bin/qstat").unlink()
     # Each run gets SIGKILL as it is about to put this file in place; the next one resumes.
     for path, works in [
@@ -178,8 +178,8 @@ def test_wherever_the_installer_is_killed_the_host_has_a_working_release(package
         (new / LIBRARY / f"msgspec/__pycache__/json.{sys.implementation.cache_tag}.pyc", "1.0"),
         (new / "receipts/common.json", "1.0"),
         (new / "receipts/mom.json", "1.0"),
-        (shelf / "previous", "1.0"),
-        (shelf / "current", "1.0"),
+        (releases / "previous", "1.0"),
+        (releases / "current", "1.0"),
         (node / "usr/local/bin/qstat", "2.0"),
     ]:
         (killer := tmp_path / "python").write_text(KILLER.format(sys.executable, path))
@@ -188,7 +188,7 @@ def test_wherever_the_installer_is_killed_the_host_has_a_working_release(package
         assert done.returncode == -signal.SIGKILL, (path, done.stderr)
         assert version_of(node, "sbin/pbs_mom") == works
     install(package("mom", "2.0"), node)
-    assert not Shelf(node).release(new.name).strays(["common", "mom"])
+    assert not ReleaseStore(node).release(new.name).strays(["common", "mom"])
     assert (node / "usr/local/bin/qstat").exists()
     assert sh(package("mom"), "--use", "previous", "--destdir", node).returncode == 0
     assert version_of(node) == "1.0"
@@ -212,7 +212,7 @@ def test_a_release_that_does_not_start_is_not_used(package, node):
     broken = package("mom", "3.0", **{"mom/__main__.py": b"import absent"})
     done = sh(broken, "--install", "--destdir", node)
     assert "does not start on this host (ModuleNotFoundError" in done.stderr
-    assert Shelf(node).kept() == [release("1.0")]
+    assert ReleaseStore(node).kept() == [release("1.0")]
     assert version_of(node, "sbin/pbs_mom") == "1.0"
 
 
@@ -225,7 +225,7 @@ def test_the_module_stages_switches_goes_back_and_removes(package, node):
         wanted = {"name": release("2.0"), "parts": ["common", "mom"], "python": sys.executable}
         params = {"state": "present", "use": "", "switch": True, "packages": []} | wanted | params
         ansible = SimpleNamespace(params=params, check_mode=check_mode, run_command=run_command)
-        _, changes, needs_packages = converge(ansible, Shelf(node))
+        _, changes, needs_packages = converge(ansible, ReleaseStore(node))
         return bool(changes), needs_packages
 
     assert module(name=release("1.0")) == (False, False)
@@ -246,17 +246,19 @@ def test_the_module_stages_switches_goes_back_and_removes(package, node):
 
 
 def test_old_releases_go_but_not_the_way_back_nor_one_that_a_job_runs_from(tmp_path):
-    shelf = Shelf(tmp_path)
+    releases = ReleaseStore(tmp_path)
     for number in range(1, 8):
-        shelf.release(f"{number}-a").record("common", {})
-        os.utime(shelf.folder / f"{number}-a", (number, number))
-    (shelf.folder / "current").symlink_to("1-a")
-    with subprocess.Popen([f"{shelf.folder}/2-a/x"], executable="cat", stdin=-1, stdout=-1) as job:
+        releases.release(f"{number}-a").record("common", {})
+        os.utime(releases.folder / f"{number}-a", (number, number))
+    (releases.folder / "current").symlink_to("1-a")
+    with subprocess.Popen(
+        [f"{releases.folder}/2-a/x"], executable="cat", stdin=-1, stdout=-1
+    ) as job:
         job.stdin.write(b"\n")
         job.stdin.flush()
         job.stdout.readline()
-        shelf.use(shelf.release("7-a"), ["common"], dry_run=False)
-    assert sorted(shelf.kept()) == ["1-a", "2-a", "6-a", "7-a"]
+        releases.use(releases.release("7-a"), ["common"], dry_run=False)
+    assert sorted(releases.kept()) == ["1-a", "2-a", "6-a", "7-a"]
 
 
 @pytest.mark.slow

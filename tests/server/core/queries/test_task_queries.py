@@ -108,7 +108,9 @@ def test_kept_output_stays_within_the_budget_and_leaves_room_for_failures_and_ot
         server.end(server.start(1), int(member == 100), output=b"x" * 5000)
     *_, dropped, failed = server.subtasks(1)
     assert (dropped.printed, dropped.output, len(failed.output)) == (5000, b"", 4096)
-    assert 100_000 < sum(map(len, server.shelf.kept.values())) < server.state.index.kept_bytes
+    assert (
+        100_000 < sum(map(len, server.history_store.kept.values())) < server.state.index.kept_bytes
+    )
     assert server.state.index.kept_bytes <= (1 << 20) / 4
     server.end(server.start(server.compose(TaskDefinition("y"))), output=b"mine")
     assert server.subtasks(2)[0].output == b"mine"

@@ -40,7 +40,9 @@ def replace_all(changes: Changes) -> None:
             if path.read_bytes() != old:
                 raise Failure(f"{shown(path)} was changed meanwhile; run this again")
             if not os.access(path, os.W_OK) or not os.access(path.parent, os.W_OK):
-                raise Failure(f"you may not write {shown(path)} or its folder; nothing was changed")
+                raise Failure(
+                    f"you may not write {shown(path)} or its directory; nothing was changed"
+                )
             ready[path] = [stack.enter_context(_beside(path, side)) for side in (old, new)]
         with ExitStack() as undoing:
             for path, (previous, following) in ready.items():

@@ -89,7 +89,7 @@ def _check(old: OldSite, site: Translation, lines: Sequence[Line], text: bytes) 
         if attribute not in _IMPLIED or (wanted and attribute != "host_aliases")
     ]:
         cause = "group_vars, host_vars or templates here would override"
-        raise Failure(f"nothing was changed, since {cause} {listed(other, 6)}; use a new folder")
+        raise Failure(f"nothing was changed, since {cause} {listed(other, 6)}; use a new directory")
 
 
 def _write(text: bytes) -> None:

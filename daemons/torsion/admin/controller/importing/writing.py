@@ -13,11 +13,11 @@ from torsion.protocol.client.requests import QmgrObject
 Line = tuple[str, str]  # its text, and where it came from
 _OPENING = """\
 ---
-# Made by `torsion import`, and yours to edit. Torsion's docs/inventory.md lists every variable.
+# Made by `torsion import`, and yours to edit. docs/reference/inventory.md lists the variables.
 # Ansible must be able to log in to each host and become root."""
 _CLOSING = """
     # What Torque's two files do not say:
-    # pbs_shared_dirs: [/home]  # folders that every host mounts, as $usecp told pbs_mom
+    # pbs_shared_dirs: [/home]  # directories that every host mounts, as $usecp told pbs_mom
     # pbs_users: {alice: {uid: 2001}}  # accounts that site.yml should create"""
 _REMARKS = {"next_job_number": "  # the least; numbers never go back"}
 

@@ -35,7 +35,7 @@ def sources_of(given: Sequence[str] | None) -> list[str]:
     sources = given or constants.DEFAULT_HOST_LIST
     for source in sources:
         if not Path(source).exists():
-            advice = "go to the folder that `torsion init` made, or name one with -i"
+            advice = "go to the directory that `torsion init` made, or name one with -i"
             raise Failure(f"there is no inventory {source}; {advice}", 2)
     return [os.path.abspath(source) for source in sources]
 

@@ -22,7 +22,7 @@ from ansible_collections.torsion.cluster.plugins.module_utils.host import (
 from ansible_collections.torsion.cluster.plugins.module_utils.release import (
     INTERPRETER,
     Release,
-    Shelf,
+    ReleaseStore,
     fingerprint,
 )
 
@@ -69,7 +69,7 @@ class Package:
 
 
 def unpack(
-    package: Package, part: str, release: Release, releases: Shelf, dry_run: bool
+    package: Package, part: str, release: Release, releases: ReleaseStore, dry_run: bool
 ) -> list[str]:
     files = {
         name: (text, mode) for name, text, mode in package.files(part, release, releases.is_live)
@@ -118,7 +118,7 @@ def _sync(directory: Path) -> None:
     os.close(descriptor)
 
 
-def install(package: Package, releases: Shelf, options: argparse.Namespace) -> str:
+def install(package: Package, releases: ReleaseStore, options: argparse.Namespace) -> str:
     manifest = package.manifest
     if manifest["machine"] != (machine := os.uname().machine):
         advice = f"build one with `torsion packages --arch {machine}`"
@@ -154,13 +154,13 @@ def install(package: Package, releases: Shelf, options: argparse.Namespace) -> s
     return f"{release.name} is {'installed' if changes else 'installed already'}"
 
 
-def go_back(releases: Shelf, options: argparse.Namespace) -> str:
+def go_back(releases: ReleaseStore, options: argparse.Namespace) -> str:
     release = releases.whole(options.use)
     releases.use(release, release.parts(), options.check)
     return f"{release.name} {'would be' if options.check else 'is'} in use"
 
 
-def restart(releases: Shelf) -> str:
+def restart(releases: ReleaseStore) -> str:
     """Restarts the daemons that run older code than is installed. Jobs outlive them."""
     units = [u for u in releases.release("current").daemons() if mark("restart", u).exists()]
     running = [unit for unit in units if not _systemctl("is-active", unit).returncode]
@@ -188,7 +188,7 @@ def _parser(package: Package) -> argparse.ArgumentParser:
     for short, name, summary in (
         ("-i", "--install", "install or repair it in /opt/torsion, with links in /usr/local"),
         ("-l", "--listfiles", "list the files that it carries"),
-        ("-e", "--extractfiles", "unpack those, by default into a folder named like it"),
+        ("-e", "--extractfiles", "unpack those, by default into a directory named like it"),
     ):
         action.add_argument(short, name, action="store_true", help=summary)
     action.add_argument("--use", metavar="RELEASE", help="go back to a kept one, or `previous`")
@@ -216,7 +216,7 @@ def _act(package: Package, options: argparse.Namespace) -> str:
         if not options.check:
             package.archive.extractall(directory)
         return f"{'would extract' if options.check else 'extracted'} into {directory}"
-    releases = Shelf((options.destdir or Path("/")).resolve())
+    releases = ReleaseStore((options.destdir or Path("/")).resolve())
     if options.restart and not releases.is_live:
         raise InstallError("--restart is for this host's own daemons; leave it or --destdir out")
     with nullcontext() if options.check else releases.locked():
@@ -240,9 +240,7 @@ def main() -> None:
             sys.exit(f"{parser.prog}: {refusal}")
         except OSError as error:
             denied = isinstance(error, PermissionError)
-            advice = (
-                "run it as root, or with --destdir" if denied else "mend that, and run it again"
-            )
+            advice = "run it as root, or with --destdir" if denied else "fix that, and run it again"
             sys.exit(f"{parser.prog}: {error.filename}: {error.strerror}; {advice}")
         sys.exit(0)
     sys.exit(128 + signal.SIGINT)

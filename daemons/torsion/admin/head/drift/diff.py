@@ -141,7 +141,7 @@ def _last_applied() -> Configuration:
     settings = load_settings(default_path())
     directory = Path(settings.redis.ca_file).parent
     if not (qmgr := directory / "server.qmgr").exists():
-        where = f"on {listed(settings.server_hosts)} or in the folder that has the inventory"
+        where = f"on {listed(settings.server_hosts)} or in the directory that has the inventory"
         raise Failure(f"this host has no copy of the inventory; run this {where}")
     # `torsion local` keeps its nodes file among the settings.
     nodes = directory / "nodes"

@@ -18,7 +18,7 @@ from torsion.model.workload import Workload
 from torsion.protocol.client.requests import QmgrCommand
 from torsion.protocol.store.tables import Row
 from torsion.server.core.access import PrefetchedHistory, Requestor, Role
-from torsion.server.core.config.qmgr import Edit
+from torsion.server.core.config.qmgr import QmgrTransaction
 from torsion.server.core.state import ServerIdentity, ServerState
 
 _MANAGER = Requestor(
@@ -46,7 +46,7 @@ def build_site(workload: Workload, changes: SiteChanges) -> list[Row]:
         state.put(Queue({"queue_type": "Execution", "started": "True"}, name))
     for node in _nodes(workload, changes):
         state.put(node)
-    edit = Edit(state, _MANAGER)
+    edit = QmgrTransaction(state, _MANAGER)
     for directive in _directives(changes):
         edit.apply(directive, lenient=True)
     edit.save()

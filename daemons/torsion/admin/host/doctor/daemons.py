@@ -50,7 +50,7 @@ def trqauthd(cluster: ClusterFacts) -> Iterator[Finding]:
         elif "is not running" in facts.authd_error:
             yield fault(facts.authd_error, start(cluster, "trqauthd"), facts.host)
         elif "has no account" in facts.authd_error:
-            yield fault(facts.authd_error, "add the account, or mend the name service", facts.host)
+            yield fault(facts.authd_error, "add the account, or fix the name service", facts.host)
         else:
             yield fault(facts.authd_error, restart(cluster, "trqauthd"), facts.host)
 
@@ -100,7 +100,7 @@ def server(cluster: ClusterFacts) -> Iterator[Finding]:
     for facts in cluster.configured:
         absent = "is not running" in facts.server_error
         if facts.server_error.startswith("no pbs_server"):
-            fix = "mend what the check `failover` finds, and see that pbs_server runs on the heads"
+            fix = "fix what the check `failover` finds, and see that pbs_server runs on the heads"
             yield fault(facts.server_error.partition(";")[0], fix)
         elif absent and running:
             fix = f"it may still be loading; if this lasts, see {facts.home}/server_logs"
@@ -152,7 +152,7 @@ def nodes(cluster: ClusterFacts) -> Iterator[Finding]:
         elif node.name in stopped:
             yield _not_running(cluster, stopped[node.name])
         elif node.down and node.name in cut_off:
-            yield warning("down, as a line above explains", "mend that first", node.name)
+            yield warning("down, as a line above explains", "fix that first", node.name)
         elif not node.in_service:
             yield _out_of_service(cluster, node)
         else:

@@ -174,7 +174,7 @@ def _disk(host: str, disk: Disk) -> Finding | None:
     fix = "free space there; old logs and undelivered output are the usual cause"
     space = f"{format_size(disk.free)} free of {format_size(disk.size)}"
     if disk.error:
-        return fault(f"cannot use {disk.path}: {disk.error}", "mend that file system", host)
+        return fault(f"cannot use {disk.path}: {disk.error}", "fix that file system", host)
     if disk.free < FULL_BYTES:
         return fault(f"{disk.path} is full: {space}", fix, host)
     if disk.free_inodes is not None and disk.free_inodes < FEWEST_INODES:

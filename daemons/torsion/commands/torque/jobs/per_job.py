@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 from torsion.commands.framework.call import Call, ServerRefused
 from torsion.commands.framework.definition import Arguments, Option
-from torsion.commands.framework.parser import WrongFlag
+from torsion.commands.framework.parser import UsageError
 from torsion.formats.typography import unquoted
 from torsion.model.job.ids import JobRef
 from torsion.model.job.ranges import Ranges
@@ -24,13 +24,13 @@ def tasks(arguments: Arguments) -> Ranges | None:
     try:
         return None if text is None else Ranges.parse(unquoted(text))
     except ValueError as error:
-        raise WrongFlag(f"illegal -t value: {error}") from None
+        raise UsageError(f"illegal -t value: {error}") from None
 
 
 async def named_jobs(call: Call, command: str, words: Sequence[str]) -> tuple[list[JobRef], int]:
     """Returns the jobs, and the exit status so far, which is 1 if a word is no job id."""
     if not words:
-        raise WrongFlag("name at least one job; see --help")
+        raise UsageError("name at least one job; see --help")
     jobs, status = [], 0
     for word in words:
         try:

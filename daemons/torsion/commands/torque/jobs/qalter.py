@@ -4,7 +4,7 @@ from datetime import datetime
 
 from torsion.commands.framework.call import Call
 from torsion.commands.framework.definition import Arguments, Command, Option
-from torsion.commands.framework.parser import WrongFlag
+from torsion.commands.framework.parser import UsageError
 from torsion.commands.torque.jobs import caller_context
 from torsion.commands.torque.jobs.options import with_job_options
 from torsion.commands.torque.jobs.per_job import for_each
@@ -21,7 +21,7 @@ from torsion.protocol.client.requests import AlterJob
 
 async def qalter(call: Call, arguments: Arguments) -> int:
     if not arguments.options:
-        raise WrongFlag("say what to change, as in qalter -l walltime=04:00:00 JOB; see --help")
+        raise UsageError("say what to change, as in qalter -l walltime=04:00:00 JOB; see --help")
     holds = members = limit = None
     try:
         typed = (GivenOption(flag, value) for flag, value in arguments.options)
@@ -38,7 +38,7 @@ async def qalter(call: Call, arguments: Arguments) -> int:
         fields = choices.fields | paths
         variables = caller_context.chosen_variables(call, choices)
     except BadOption as error:
-        raise WrongFlag(str(error)) from None
+        raise UsageError(str(error)) from None
     if choices.resources:
         fields["resources"] = choices.normal_resources(may_unset=True)
     if call.is_terminal(2):

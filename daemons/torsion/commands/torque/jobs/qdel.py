@@ -2,7 +2,7 @@
 
 from torsion.commands.framework.call import Call, ServerRefused
 from torsion.commands.framework.definition import Arguments, Command, Option
-from torsion.commands.framework.parser import WrongFlag
+from torsion.commands.framework.parser import UsageError
 from torsion.commands.torque.jobs.per_job import TASKS, named_jobs, outcomes, report, tasks
 from torsion.model.errors import Code
 from torsion.model.job.ids import JobRef
@@ -17,7 +17,7 @@ def _seconds(arguments: Arguments, flag: str) -> int | None:
     try:
         return None if text is None else parse_count(text)
     except ValueError:
-        raise WrongFlag(f"illegal {flag} value '{text}': write a number of seconds") from None
+        raise UsageError(f"illegal {flag} value '{text}': write a number of seconds") from None
 
 
 async def _all_jobs(call: Call) -> list[JobRef]:
@@ -41,7 +41,7 @@ async def qdel(call: Call, arguments: Arguments) -> int:
         call.retry_for(patience)
     everything = any(word.lower() == "all" for word in arguments.operands)
     if everything and (members or len(arguments.operands) > 1):
-        raise WrongFlag("'all' stands alone, with no other job and no -t")
+        raise UsageError("'all' stands alone, with no other job and no -t")
     if everything:
         jobs, status = await _all_jobs(call), 0
         order = jobs

@@ -13,7 +13,7 @@ import msgspec
 
 from torsion.commands.framework.call import Call
 from torsion.commands.framework.definition import Arguments, Command, Option
-from torsion.commands.framework.parser import WrongFlag, options_of
+from torsion.commands.framework.parser import UsageError, options_of
 from torsion.commands.programs import Program
 from torsion.commands.torque.jobs import caller_context
 from torsion.commands.torque.jobs.options import with_job_options
@@ -57,7 +57,7 @@ async def qsub(call: Call, arguments: Arguments) -> int:
     except BadOption as error:
         if error.given.flag in ("-w", "-v"):
             raise Failure(str(error), caller_context.BAD_CONTEXT_STATUS) from None
-        raise WrongFlag(str(error)) from None
+        raise UsageError(str(error)) from None
     except Refused as error:
         raise Failure(f"submit error ({error})", error.code.exit_status) from None
     # Programs take anything on stderr for a failure; the job's trace has the warnings too.
@@ -78,18 +78,18 @@ def _script_or_command(arguments: Arguments) -> tuple[str | None, tuple[str, ...
     operands, command = arguments.operands, arguments.after_dashes
     if command is not None:
         if operands or not command:
-            raise WrongFlag("give either a script, or -- and then a program with its arguments")
+            raise UsageError("give either a script, or -- and then a program with its arguments")
         return None, command
     if "-x" in arguments:
         if not operands:
-            raise WrongFlag("-x needs a command, as in qsub -I -x 'make test'")
+            raise UsageError("-x needs a command, as in qsub -I -x 'make test'")
         return None, ("/bin/sh", "-c", operands[0]) if len(operands) == 1 else operands
     if len(operands) > 1:
         extra = operands[1][:60]
         advice = (
             "join resources with commas" if "=" in operands[0] + extra else 'use -F "ARGUMENTS"'
         )
-        raise WrongFlag(f"one script at a time, not '{operands[0][:60]}' and '{extra}'; {advice}")
+        raise UsageError(f"one script at a time, not '{operands[0][:60]}' and '{extra}'; {advice}")
     attributes = re.sub("['\"]", "", "".join(arguments.values("-W")).lower())
     interactive = "-I" in arguments or "interactive=t" in attributes
     return next(map(unquoted, operands), None if interactive else "-"), ()
@@ -118,7 +118,7 @@ async def _request(
     _check_interactive(call, choices, spec, bool(command), bool(array))
     await _check_project(call, choices)
     if command and "-F" in last:
-        raise WrongFlag("-F is for a script; put a program's arguments after it")
+        raise UsageError("-F is for a script; put a program's arguments after it")
     if command and command[0].startswith(("./", "../")) and not init_dir:
         command = (f"{base}/{command[0].removeprefix('./')}", *command[1:])  # it starts in HOME
     environment = caller_context.job_environment(call, choices, workdir, init_dir)
@@ -157,7 +157,7 @@ def _array(choices: SubmitOptions) -> Array | None:
     asked = [choices.last[flag] for flag in ("-t", "-J") if flag in choices.last]
     typed = [given for given in asked if not given.where] or asked
     if len(typed) > 1:
-        raise WrongFlag(typed[1].located("-t and -J both ask for an array; keep one of them"))
+        raise UsageError(typed[1].located("-t and -J both ask for an array; keep one of them"))
     if not typed:
         return None
     given = typed[0]
@@ -174,9 +174,9 @@ def _check_interactive(
     if not spec.interactive:
         for flag in ("-x", "-X"):
             if flag in choices.last:
-                raise WrongFlag(choices.last[flag].located(f"{flag} needs -I"))
+                raise UsageError(choices.last[flag].located(f"{flag} needs -I"))
     elif is_array:
-        raise WrongFlag("an interactive job cannot be an array; leave out -I or the range")
+        raise UsageError("an interactive job cannot be an array; leave out -I or the range")
     elif not has_command and not (call.is_terminal(0) and call.is_terminal(1)):
         raise Failure(
             "standard input and output must be a terminal for interactive job submission; "

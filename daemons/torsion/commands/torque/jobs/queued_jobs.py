@@ -2,7 +2,7 @@
 
 from torsion.commands.framework.call import Call
 from torsion.commands.framework.definition import Arguments, Command, Option
-from torsion.commands.framework.parser import WrongFlag
+from torsion.commands.framework.parser import UsageError
 from torsion.commands.torque.jobs.per_job import TASKS, for_each, named_jobs, tasks
 from torsion.formats.torque.submission.values import parse_letters
 from torsion.protocol.client.requests import HoldJob, MoveJob, OrderJob, ReleaseJob, RunJob
@@ -18,7 +18,7 @@ def _kinds(arguments: Arguments) -> str:
     try:
         return "u" if text is None else parse_letters(text, "uos", "u")
     except ValueError:
-        raise WrongFlag(f"illegal -h value '{text}': write any of the letters uos") from None
+        raise UsageError(f"illegal -h value '{text}': write any of the letters uos") from None
 
 
 async def qhold(call: Call, arguments: Arguments) -> int:
@@ -37,14 +37,14 @@ async def qrls(call: Call, arguments: Arguments) -> int:
 
 async def qmove(call: Call, arguments: Arguments) -> int:
     if len(arguments.operands) < 2:
-        raise WrongFlag("name a queue and then the jobs, as in qmove long 41")
+        raise UsageError("name a queue and then the jobs, as in qmove long 41")
     queue, *jobs = arguments.operands
     return await for_each(call, "qmove", jobs, lambda job: MoveJob(job, queue=queue.rstrip("@")))
 
 
 async def qorder(call: Call, arguments: Arguments) -> int:
     if len(arguments.operands) != 2:
-        raise WrongFlag("name two jobs, as in qorder 41 42")
+        raise UsageError("name two jobs, as in qorder 41 42")
     jobs, status = await named_jobs(call, "qorder", arguments.operands)
     first = arguments.operands[:1]
     return status or await for_each(

@@ -2,7 +2,7 @@
 
 from torsion.commands.framework.call import Call
 from torsion.commands.framework.definition import Arguments, Command, Option
-from torsion.commands.framework.parser import WrongFlag
+from torsion.commands.framework.parser import UsageError
 from torsion.commands.torque.jobs.per_job import TASKS, for_each, tasks
 from torsion.protocol.client.requests import MessageJob, RerunJob, SignalJob
 
@@ -17,7 +17,7 @@ async def qsig(call: Call, arguments: Arguments) -> int:
 
 async def qmsg(call: Call, arguments: Arguments) -> int:
     if len(arguments.operands) < 2:
-        raise WrongFlag("give the text and then the jobs, as in qmsg 'disk was full' 41")
+        raise UsageError("give the text and then the jobs, as in qmsg 'disk was full' 41")
     text, *jobs = arguments.operands
     streams = "o" * ("-O" in arguments) + "e" * ("-E" in arguments) or "e"
     return await for_each(call, "qmsg", jobs, lambda job: MessageJob(job, None, text, streams))
@@ -25,7 +25,7 @@ async def qmsg(call: Call, arguments: Arguments) -> int:
 
 async def qrerun(call: Call, arguments: Arguments) -> int:
     if (how := arguments.value("-W")) not in (None, "force"):
-        raise WrongFlag(f"illegal -W value '{how}': it takes only force")
+        raise UsageError(f"illegal -W value '{how}': it takes only force")
     members, failed_only = tasks(arguments), "--failed" in arguments
     force = "-f" in arguments or "-W" in arguments
     return await for_each(

@@ -8,7 +8,7 @@ import msgspec
 
 from torsion.commands.framework.call import Call, ServerRefused
 from torsion.commands.framework.definition import Arguments, Command, Option
-from torsion.commands.framework.parser import WrongFlag
+from torsion.commands.framework.parser import UsageError
 from torsion.commands.torque.node import own_mom
 from torsion.model.cluster.hostnames import short_name
 from torsion.model.errors import Code, Failure, Refused, listed
@@ -95,13 +95,13 @@ async def _lines_for(call: Call, host: str, arguments: Arguments, level: int) ->
 async def momctl(call: Call, arguments: Arguments) -> int:
     levels = [*filter(None, arguments.values("-d")), *arguments.operands]
     if len(levels) > ("-d" in arguments):
-        raise WrongFlag(f"unexpected '{levels[-1]}'; give one level, and name nodes with -h")
+        raise UsageError(f"unexpected '{levels[-1]}'; give one level, and name nodes with -h")
     if not any(flag in arguments for flag in ("-d", "-q", "-C")):
-        raise WrongFlag("give -d, -q or -C, as in momctl -d 1 -h node1")
+        raise UsageError("give -d, -q or -C, as in momctl -d 1 -h node1")
     try:
         level = parse_count("".join(levels) or "0")
     except ValueError as error:
-        raise WrongFlag(f"illegal -d value '{levels[0]}': {error}") from None
+        raise UsageError(f"illegal -d value '{levels[0]}': {error}") from None
     status = 0
     for host in await _hosts(call, arguments):
         try:

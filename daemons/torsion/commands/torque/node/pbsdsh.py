@@ -9,7 +9,7 @@ from typing import NoReturn
 
 from torsion.commands.framework.call import Call
 from torsion.commands.framework.definition import Arguments, Command, Option
-from torsion.commands.framework.parser import WrongFlag
+from torsion.commands.framework.parser import UsageError
 from torsion.commands.programs import Program
 from torsion.commands.torque.node import launcher, remote_exec
 from torsion.model.errors import Failure, listed
@@ -32,13 +32,13 @@ def _number(arguments: Arguments, flag: str, least: int, most: int) -> int:
             return number
     except ValueError:
         pass
-    raise WrongFlag(f"illegal {flag} value '{text}': for this job, give {least} to {most}")
+    raise UsageError(f"illegal {flag} value '{text}': for this job, give {least} to {most}")
 
 
 def choose_slots(hosts: list[str], arguments: Arguments) -> list[int]:
     """Returns the slots that the options select. `hosts` has each slot's host."""
     if sum(flag in arguments for flag in ("-c", "-n", "-h")) > 1:
-        raise WrongFlag("give only one of -c, -n and -h")
+        raise UsageError("give only one of -c, -n and -h")
     slots = list(range(len(hosts)))
     if "-c" in arguments:
         slots = slots[: _number(arguments, "-c", 1, len(hosts))]
@@ -56,7 +56,7 @@ def choose_slots(hosts: list[str], arguments: Arguments) -> list[int]:
 
 async def pbsdsh(call: Call, arguments: Arguments) -> NoReturn:
     if not arguments.operands:
-        raise WrongFlag("name a program to run, as in pbsdsh -u hostname")
+        raise UsageError("name a program to run, as in pbsdsh -u hostname")
     path = _job_variable(call, b"PBS_NODEFILE")
     try:
         hosts = os.fsdecode(await call.read_file(path, _LARGEST_NODE_FILE)).split()
@@ -72,7 +72,7 @@ async def pbsdsh(call: Call, arguments: Arguments) -> NoReturn:
 
 async def pbs_tmrsh(call: Call, arguments: Arguments) -> NoReturn:
     if len(arguments.operands) < 2:
-        raise WrongFlag("give a host of the job and a command, as in pbs_tmrsh node2 uptime")
+        raise UsageError("give a host of the job and a command, as in pbs_tmrsh node2 uptime")
     words = [_job_variable(call, b"TORSION_NODE_HOME"), *(["-n"] if "-n" in arguments else [])]
     if user := arguments.value("-l"):
         words += ["-l", user]

@@ -9,7 +9,7 @@ from typing import NoReturn
 
 from torsion.commands.framework.call import Call, NoAnswer
 from torsion.commands.framework.definition import Arguments, Command, Option
-from torsion.commands.framework.parser import WrongFlag
+from torsion.commands.framework.parser import UsageError
 from torsion.commands.framework.session import Session
 from torsion.commands.programs import Program
 from torsion.commands.relay import cannot_connect
@@ -28,7 +28,7 @@ _TAIL_BYTES = 16384
 
 async def qpeek(call: Call, arguments: Arguments) -> NoReturn:
     if len(arguments.operands) != 1:
-        raise WrongFlag("name one running job, as in qpeek 41")
+        raise UsageError("name one running job, as in qpeek 41")
     try:
         JobRef.parse(arguments.operands[0])
     except ValueError as error:

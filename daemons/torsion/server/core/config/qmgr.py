@@ -34,7 +34,7 @@ _NAMES = {
 _IN_NODES_FILE = ("np", "gpus", "properties")
 
 
-class Edit:
+class QmgrTransaction:
     """Holds a draft of each object that one request changes, or None if it deletes the object."""
 
     def __init__(self, state: ServerState, requestor: Requestor, declared: bool = False) -> None:
@@ -267,7 +267,7 @@ def _naming(source: str) -> Iterator[None]:
 
 
 def configure(state: ServerState, requestor: Requestor, request: Configure) -> Done:
-    edit = Edit(state, requestor)
+    edit = QmgrTransaction(state, requestor)
     for command in request.directives:
         edit.apply(command)
     return edit.save()
@@ -300,7 +300,10 @@ def declare(
 ) -> Done:
     """See `requests.Declare`. A declared setting is named `target name [attribute]`."""
     requestor.require(Role.MANAGER, "applying the inventory")
-    edit, declared = Edit(state, requestor, declared=True), dict.fromkeys(_declared(commands))
+    edit, declared = (
+        QmgrTransaction(state, requestor, declared=True),
+        dict.fromkeys(_declared(commands)),
+    )
     for setting in [*state.settings.declared, *declared]:
         target, name, entry = setting.split(" ")
         key = QmgrObject(target), name

@@ -287,7 +287,7 @@ def _requeue(state: ServerState, job: Job, run: Run, reason: Reason) -> Job:
         transitions.conclude(state, job, transitions.deleted_status(state), reason, False, None)
     elif run.id.attempt % ATTEMPTS_BEFORE_HOLD == 0 and not run.stop:
         attempts, job_id = run.id.attempt, state.id_of(job)
-        held = because(ReasonKind.RESTLESS, attempts=attempts, cause=reason, job=job_id)
+        held = because(ReasonKind.TOO_MANY_ATTEMPTS, attempts=attempts, cause=reason, job=job_id)
         transitions.hold(state, job, held)
     return state.jobs[job.number]
 
