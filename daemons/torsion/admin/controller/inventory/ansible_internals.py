@@ -38,7 +38,10 @@ def origin_of(value: object) -> Origin | None:
 
 def new_hostvars(inventory_manager: Any, loader: Any) -> Any:
     """Returns what a playbook knows as `hostvars`."""
-    return HostVars(inventory_manager, VariableManager(loader, inventory_manager), loader)
+    variable_manager = VariableManager(loader, inventory_manager)
+    # Otherwise it reads group_vars in the current directory, which our playbooks never get.
+    variable_manager.safe_basedir = False
+    return HostVars(inventory_manager, variable_manager, loader)
 
 
 def raw_variables(hostvars: Any, host: str) -> Mapping[str, Any]:
