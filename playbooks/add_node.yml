@@ -6,7 +6,7 @@
   tags: always
 
 - name: Run the site's own hooks/pre.yml
-  ansible.builtin.import_playbook: "{{ lookup('torsion.cluster.hook', 'pre') }}"
+  ansible.builtin.import_playbook: hooks/pre.yml
   tags: pre_hook
 
 - name: Prepare the new hosts
@@ -114,7 +114,7 @@
       tags: smoke_test
 
 - name: Run the site's own hooks/post.yml
-  ansible.builtin.import_playbook: "{{ lookup('torsion.cluster.hook', 'post') }}"
+  ansible.builtin.import_playbook: hooks/post.yml
   tags: post_hook
 
 - name: Say what is left to do

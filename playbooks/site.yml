@@ -5,7 +5,7 @@
   tags: always
 
 - name: Run the site's own hooks/pre.yml
-  ansible.builtin.import_playbook: "{{ lookup('torsion.cluster.hook', 'pre') }}"
+  ansible.builtin.import_playbook: hooks/pre.yml
   tags: pre_hook
 
 # The hosts are given as a pattern, so that a group which the inventory lacks causes no warning.
@@ -84,5 +84,5 @@
     - {role: torsion.cluster.smoke_test, tags: smoke_test}
 
 - name: Run the site's own hooks/post.yml
-  ansible.builtin.import_playbook: "{{ lookup('torsion.cluster.hook', 'post') }}"
+  ansible.builtin.import_playbook: hooks/post.yml
   tags: post_hook

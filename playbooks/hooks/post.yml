@@ -1,0 +1,3 @@
+---
+- name: Import the site's hook, if it has one
+  ansible.builtin.import_playbook: "{{ lookup('torsion.cluster.hook', 'post') }}"
