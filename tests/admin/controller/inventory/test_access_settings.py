@@ -2,9 +2,9 @@
 
 import pytest
 from msgspec.structs import replace
-from tests.admin.doctor.test_judge import UP, complaints, head, users_acl
-from tests.admin.test_import import DUMP, IMPORT, NODES
 
+from tests.admin.controller.importing.test_import import DUMP, IMPORT, NODES
+from tests.admin.host.doctor.test_run_checks import UP, complaints, head, users_acl
 from torsion.model.errors import Failure
 
 CAROL, EVERYONE = "carol@ad.example.com", "domain users@ad.example.com"
