@@ -28,11 +28,11 @@ class CutOffAfterOneSend:
 
 
 def test_three_waits_in_doubt_end_before_the_receipt_does():
-    assert 3 * relay.DOUBT_SECONDS < RECEIPT_SECONDS
+    assert 3 * relay.RETRY_SECONDS_ONCE_SENT < RECEIPT_SECONDS
 
 
 def test_trqauthd_gives_up_whatever_the_commands_patience(monkeypatch):
-    monkeypatch.setattr(relay, "DOUBT_SECONDS", 0)
+    monkeypatch.setattr(relay, "RETRY_SECONDS_ONCE_SENT", 0)
     monkeypatch.setattr(client, "DaemonChannel", CutOffAfterOneSend)
     channel = client.RequestChannel(SimpleNamespace(host="login", server_hosts=["head"]), None)
     connection = SimpleNamespace(flush=lambda frame: asyncio.sleep(0))
@@ -43,5 +43,5 @@ def test_trqauthd_gives_up_whatever_the_commands_patience(monkeypatch):
 
 @pytest.mark.parametrize("maybe_done", [False, True])
 def test_a_command_waits_long_for_trqauthd_only_if_nothing_was_sent(monkeypatch, maybe_done):
-    monkeypatch.setattr(relay, "DOUBT_SECONDS", 0)
+    monkeypatch.setattr(relay, "RETRY_SECONDS_ONCE_SENT", 0)
     assert relay.Retrying(FOR_EVER).pause(relay.AuthdUnavailable(), maybe_done) != maybe_done

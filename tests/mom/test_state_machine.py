@@ -21,7 +21,7 @@ from torsion.mom.events import (
     Spawn,
     SupervisorExited,
 )
-from torsion.mom.state_machine import OBJECTION_SECONDS, SILENT_START_SECONDS, MomState
+from torsion.mom.state_machine import SILENT_START_SECONDS, STALE_KILL_WAIT_SECONDS, MomState
 from torsion.protocol.client.node_queries import Locate, Peek
 from torsion.protocol.client.replies import Refusal
 from torsion.protocol.mom import SILENCE_SECONDS, AckObit, KillRun, MomQuery, Order, PartReport
@@ -31,7 +31,7 @@ RUN = run_id()
 HEALTHY = HealthChecked(spool=SPOOL)
 FULL = because("folder_full", path="/spool")
 FAULTY = HealthChecked(FULL, spool=SPOOL)
-UNFIT = Obit(EndKind.UNFIT, -1, because("output_unopenable", path="/home/ana/out"))
+CANNOT_START = Obit(EndKind.CANNOT_START, -1, because("output_unopenable", path="/home/ana/out"))
 EXITED = Obit(EndKind.EXITED, 3)
 
 
@@ -115,17 +115,17 @@ def test_coming_up_and_ending_are_reported_at_once_but_usage_waits(mom):
 
 
 @pytest.mark.parametrize(
-    ("pause", "unawaited", "can_wait"),
+    ("pause", "start_report_may_wait", "can_wait"),
     [(0, [True], True), (2, [True], False), (0, [False], False), (0, [True, False], False)],
 )
 def test_only_a_start_that_nobody_awaits_in_a_stream_of_short_jobs_can_wait(
-    mom, pause, unawaited, can_wait
+    mom, pause, start_report_may_wait, can_wait
 ):
     mom.order(start())
     mom.reported(up=True, obit=EXITED)
     mom.now += pause
-    for each in unawaited:
-        mom.order(replace(start(2), unawaited=each))
+    for each in start_report_may_wait:
+        mom.order(replace(start(2), start_report_may_wait=each))
     assert [sent.can_wait for sent in mom.reported(run_id(2), up=True)] == [can_wait]
     assert [sent.can_wait for sent in mom.reported(run_id(2), up=True, obit=EXITED)] == [False]
 
@@ -147,15 +147,15 @@ def test_a_kill_that_overtakes_its_start_keeps_it_from_running(mom):
 
 def test_a_failed_start_on_a_healthy_node_is_the_jobs_fault(mom):
     mom.order(start())
-    assert mom.reported(obit=UNFIT) == [CheckHealth(thorough=True, trial=True)]
+    assert mom.reported(obit=CANNOT_START) == [CheckHealth(thorough=True, trial=True)]
     assert mom.state.reports()[0].obit is None
-    assert obits(mom(HEALTHY)) == [UNFIT]
+    assert obits(mom(HEALTHY)) == [CANNOT_START]
     assert mom.state.fault is None
 
 
 def test_a_faulty_node_says_so_before_it_gives_a_job_back(mom):
     mom.order(start())
-    mom.reported(obit=UNFIT)
+    mom.reported(obit=CANNOT_START)
     heartbeat, sent = mom(FAULTY)
     assert (heartbeat, sent.report.obit.kind, sent.report.obit.reason) == (
         SendHeartbeat(),
@@ -171,7 +171,7 @@ def test_a_faulty_node_says_so_before_it_gives_a_job_back(mom):
 def test_a_check_that_began_before_the_failure_does_not_clear_the_node(mom):
     mom.order(start())
     mom(events.Tick())
-    assert mom.reported(obit=UNFIT) == []
+    assert mom.reported(obit=CANNOT_START) == []
     assert mom(HEALTHY) == [CheckHealth(thorough=True, trial=True)]
     assert [obit.kind for obit in obits(mom(FAULTY))] == [EndKind.NODE_FAULT]
 
@@ -181,7 +181,7 @@ def test_a_job_that_fills_the_disk_is_stopped_and_those_it_blocked_start_afterwa
     mom.order(start(9))
     mom.reported(filler, up=True)
     mom.order(start())
-    mom.reported(obit=UNFIT)
+    mom.reported(obit=CANNOT_START)
     crowded = HealthChecked(disk_fillers=((filler, filled),), spool=SPOOL)
     assert mom(crowded) == [
         SendToSupervisor(filler, KillPart(0, reason=filled)),
@@ -193,7 +193,7 @@ def test_a_job_that_fills_the_disk_is_stopped_and_those_it_blocked_start_afterwa
 
 def test_a_failed_prologue_is_retested_for_a_while(mom):
     mom.order(start())
-    assert mom.reported(obit=UNFIT, prologue="/prologue") == [
+    assert mom.reported(obit=CANNOT_START, prologue="/prologue") == [
         CheckHealth(True, "/prologue", trial=True)
     ]
     mom(HealthChecked(because("prologue_broken"), spool=SPOOL))
@@ -207,20 +207,20 @@ def test_starts_that_failed_before_the_node_repaired_itself_are_tried_again(mom)
     repaired = HealthChecked(spool=SPOOL, recoveries=1)
     mom.order(start())
     mom.order(start(2))
-    mom.reported(obit=UNFIT)
+    mom.reported(obit=CANNOT_START)
     assert mom(repaired) == [DiscardRecord(RUN), Spawn(start())]
-    mom.reported(run_id(2), obit=UNFIT)
+    mom.reported(run_id(2), obit=CANNOT_START)
     assert mom(repaired) == [DiscardRecord(run_id(2)), Spawn(start(2))]
-    mom.reported(obit=UNFIT)
-    assert obits(mom(repaired)) == [UNFIT]
+    mom.reported(obit=CANNOT_START)
+    assert obits(mom(repaired)) == [CANNOT_START]
 
 
 def test_a_start_that_met_a_passing_system_error_is_tried_once_more(mom):
     mom.order(start())
-    mom.reported(obit=UNFIT, system_error=True)
+    mom.reported(obit=CANNOT_START, system_error=True)
     assert mom(HEALTHY) == [DiscardRecord(RUN), Spawn(start())]
-    mom.reported(obit=UNFIT, system_error=True)
-    assert obits(mom(HEALTHY)) == [UNFIT]
+    mom.reported(obit=CANNOT_START, system_error=True)
+    assert obits(mom(HEALTHY)) == [CANNOT_START]
 
 
 def test_a_stream_of_jobs_that_start_and_fail_costs_one_trial(mom):
@@ -287,7 +287,7 @@ def test_a_node_that_was_cut_off_lets_the_server_object_before_it_copies_output(
         assert mom.order(KillRun(RUN, 0, stale=True)) == [
             SendToSupervisor(RUN, KillPart(0, stale=True))
         ]
-    mom.now += OBJECTION_SECONDS
+    mom.now += STALE_KILL_WAIT_SECONDS
     assert mom(events.HeartbeatDelivered()) == (
         [] if stale else [SendToSupervisor(RUN, AllowDelivery())]
     )

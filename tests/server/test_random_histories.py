@@ -129,7 +129,7 @@ def report(server, dice):
         fates = (
             [EndKind.EXITED, EndKind.LOST]
             if part.state is PartState.UP
-            else [EndKind.UNFIT, EndKind.NODE_FAULT]
+            else [EndKind.CANNOT_START, EndKind.NODE_FAULT]
         )
         reason = because(dice.choice(["test", "directory_unusable"]))
         server.end(run.id, dice.choice([0, 0, 1]), dice.choice(fates), reason, part.node, b"said")

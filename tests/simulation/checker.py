@@ -10,7 +10,7 @@ from torsion.protocol.client.task_requests import Cancel, CreateJob, Requeue
 from torsion.protocol.store import commits
 from torsion.protocol.store.tables import Table
 
-_NEVER_RAN = (EndKind.WITHDRAWN, EndKind.UNFIT, EndKind.NODE_FAULT)
+_NEVER_RAN = (EndKind.WITHDRAWN, EndKind.CANNOT_START, EndKind.NODE_FAULT)
 
 
 class BrokenPromise(AssertionError):

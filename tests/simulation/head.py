@@ -77,7 +77,10 @@ class Server(Process):
         state, history = self.state, self._cluster.store.history
         if self._busy or not (self._inbox or self._tick_due):
             return
-        state.now, state.steady = self._cluster.wall_clock(), self.world.now - self._loaded_at
+        state.now, state.seconds_since_load = (
+            self._cluster.wall_clock(),
+            self.world.now - self._loaded_at,
+        )
         batch, self._inbox = self._inbox, []
         for incoming in batch:
             body = incoming.message.body if isinstance(incoming.message, Request) else None

@@ -191,7 +191,9 @@ class Supervisor(Process):
     def _prepare(self):
         if self._node.fault or self.world.fault_occurs("job unable to start", 0.02):
             self._node.note_fault()
-            self._end(Obit(EndKind.UNFIT, ExitStatus.START_FAILED, because("start_vanished")))
+            self._end(
+                Obit(EndKind.CANNOT_START, ExitStatus.START_FAILED, because("start_vanished"))
+            )
             return
         self._node.disk[self._run] = _UNFINISHED
         self.after(self.world.rng.choice([0.002, 0.002, 3]), self._begin)

@@ -142,9 +142,9 @@ class Server:
         state, found = self.state, self.state.jobs[number]
         nodes = [n for n in state.nodes.values() if n.in_service and n.name not in found.avoid]
         task = next(task for task in found.tasks if task.waiting)
-        sized = found.for_task(task)
-        shares = place(sized.request, map(state.room, nodes))
-        return Placement(number, task.id, task.waiting.first, sized.shape, shares)
+        job_for_task = found.for_task(task)
+        shares = place(job_for_task.request, map(state.room, nodes))
+        return Placement(number, task.id, task.waiting.first, job_for_task.shape, shares)
 
     def propose(self, number):
         """Places the job's next member as a scheduler would. Returns the run's id, if it starts."""
@@ -175,7 +175,7 @@ class Server:
         """Lets time pass. The scheduler and the nodes that are not `silent` keep reporting."""
         for step in [5] * (seconds // 5) + [seconds % 5]:
             self.state.now += step
-            self.state.steady += step
+            self.state.seconds_since_load += step
             for node in set(self.state.nodes) - set(silent):
                 held = self.state.load(node).parts.items()
                 up = [run_id for run_id, part in held if part.state is PartState.UP]

@@ -27,8 +27,8 @@ class Forwarder:
         acting = not isinstance(body, Query)
         if acting:
             await self.connection.flush(relay.frame(relay.ACTING))
-        patience = relay.bounded(self.patience, self.acted_before)
-        doubt = relay.DOUBT_SECONDS if acting else patience
+        patience = relay.retry_limit(self.patience, self.acted_before)
+        doubt = relay.RETRY_SECONDS_ONCE_SENT if acting else patience
         try:
             result = await self.client.ask(
                 request_id, self.caller, body, patience, self._report_delay, token, doubt

@@ -14,10 +14,10 @@ import sys
 import time
 
 DEFAULT_SOCKET = "/run/torsion/trqauthd.sock"
-PATIENCE_SECONDS = 30.0
+RETRY_SECONDS = 30.0
 # A change that may have been done is retried for this long. Three such waits can add up, and must
 # end before the server drops its receipt.
-DOUBT_SECONDS = 90.0
+RETRY_SECONDS_ONCE_SENT = 90.0
 PULSE_SECONDS = 1.0
 HEADER_BYTES = 5
 
@@ -44,11 +44,11 @@ def frame(verb: int, data: bytes = b"") -> bytes:
 
 def patience_in(text: bytes) -> float:
     """Returns the value of Torque's PBS_CLIENTRETRY as seconds."""
-    return float(text[:9]) if text.isdigit() else PATIENCE_SECONDS
+    return float(text[:9]) if text.isdigit() else RETRY_SECONDS
 
 
-def bounded(patience: float, maybe_done: bool) -> float:
-    return min(patience, DOUBT_SECONDS) if maybe_done else patience
+def retry_limit(patience: float, maybe_done: bool) -> float:
+    return min(patience, RETRY_SECONDS_ONCE_SENT) if maybe_done else patience
 
 
 def outcome(maybe_done: bool) -> str:
@@ -147,10 +147,10 @@ class Retrying:
     def pause(self, error: AuthdUnavailable, maybe_done: bool) -> bool:
         """Sleeps before the next attempt. Returns False if it is time to give up."""
         now = time.monotonic()
-        if now - self._last > PATIENCE_SECONDS:
+        if now - self._last > RETRY_SECONDS:
             self._since = now
         self._last, waited = now, now - self._since
-        if waited >= bounded(self._patience, maybe_done) or isinstance(error, Silent):
+        if waited >= retry_limit(self._patience, maybe_done) or isinstance(error, Silent):
             return False
         self.overdue = waited >= 1
         time.sleep(min(0.02 + waited / 20, 0.5))

@@ -8,7 +8,7 @@ class ReasonKind(StrEnum):
     HELD = "held"
     HELD_BY_STAFF = "held_by_staff"
     TASKS_HELD = "tasks_held"
-    UNFIT = "unfit"
+    CANNOT_START = "unfit"
     TOO_MANY_ATTEMPTS = "restless"
     RESTORED = "restored"
     RESTORED_BUT_RUNNING = "restored_but_running"

@@ -165,7 +165,7 @@ class Mom:
             self._spool.reuse_spare_record(start.launch.run.id)
             self._supervisors.spawn(launch_spec_of(self._health.node, start))
         except Exception as error:  # A fault in one job must not stop pbs_mom.
-            obit = Obit(EndKind.UNFIT, ExitStatus.START_FAILED, system_error(error))
+            obit = Obit(EndKind.CANNOT_START, ExitStatus.START_FAILED, system_error(error))
             report = PartReport(start.launch.run.id, start.spool, obit=obit)
             self._handle(
                 events.SupervisorReported(

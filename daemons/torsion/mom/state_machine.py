@@ -20,8 +20,8 @@ SUPERVISED   an obit is reported, or found in the run record      ENDED       th
 RECOVERING   the recovery ends                                    ENDED       LOST, or recorded
 DIAGNOSING   a check finds a fault                                ENDED       NODE_FAULT
              a check finds a job that is filling a disk           WAITING
-             the node has repaired itself, or the error may pass  WAITING
-             a check passes, so the job itself is at fault        ENDED       UNFIT
+             the node has repaired itself, or the error may end   WAITING
+             a check passes, so the job itself is at fault        ENDED       CANNOT_START
              KillRun                                              ENDED       WITHDRAWN
 ENDED        AckObit                                              (unknown)
 
@@ -68,7 +68,7 @@ from torsion.protocol.supervisor import (
 )
 
 # After the node regains contact, the server has this long to kill the runs that it has requeued.
-OBJECTION_SECONDS = 3.0
+STALE_KILL_WAIT_SECONDS = 3.0
 SILENT_START_SECONDS = 30.0  # A supervisor that has not reported by then calls for a trial job.
 _SHORT_JOB_SECONDS = 1.0
 
@@ -168,7 +168,7 @@ class MomState:
         if start.spool != self.spool:
             self._send_heartbeat()
         elif part := self.parts.get(run):
-            part.start = part.start and replace(part.start, unawaited=False)
+            part.start = part.start and replace(part.start, start_report_may_wait=False)
             self._report(part)
         elif self._is_out_of_touch():
             # The order may have waited while this node was frozen, as the job ran elsewhere.
@@ -216,7 +216,7 @@ class MomState:
         if report.up and part.start:
             # In a stream of short jobs, the obit will soon make the report of the start needless.
             in_stream = self._now - self._short_job_ended_at < _SHORT_JOB_SECONDS
-            can_wait = part.start.unawaited and in_stream
+            can_wait = part.start.start_report_may_wait and in_stream
             part.start = None
             self._checks.on_job_started()
             self._effects.append(WriteLog(part.job_id, f"started, session {report.session}"))
@@ -242,13 +242,13 @@ class MomState:
         elif part.start:
             part.system_error = True
             reason = because(ReasonKind.START_VANISHED)
-            self._on_obit(part, Obit(EndKind.UNFIT, ExitStatus.START_FAILED, reason))
+            self._on_obit(part, Obit(EndKind.CANNOT_START, ExitStatus.START_FAILED, reason))
         else:  # An earlier pbs_mom never got it started, and the server will order it again.
             del self.parts[exited.run]
             self._effects.append(DiscardRecord(exited.run))
 
     def _on_obit(self, part: TrackedPart, obit: Obit) -> None:
-        if obit.kind is EndKind.UNFIT and not part.killed:
+        if obit.kind is EndKind.CANNOT_START and not part.killed:
             part.phase, part.failure = PartPhase.DIAGNOSING, obit
             self._await_check(part, trial=True)
             return
@@ -314,7 +314,7 @@ class MomState:
         if not part.wants_to_deliver or self._is_out_of_touch():
             return
         since = self._in_touch_since
-        if part.ordered_at >= since or self._now >= since + OBJECTION_SECONDS:
+        if part.ordered_at >= since or self._now >= since + STALE_KILL_WAIT_SECONDS:
             part.wants_to_deliver = False
             self._send_to_supervisor(part.report.run, AllowDelivery())
 

@@ -57,7 +57,8 @@ class StartRun(Message, frozen=True, tag="Start"):
     script: bytes = b""  # for the first node only
     environment: Environment = {}
     definition: TaskDefinition | None = field(default=None, name="recipe")  # in a job of tasks
-    unawaited: bool = False  # No node, terminal or job waits to hear that the part is up.
+    # No node, terminal or job waits to hear that the part is up.
+    start_report_may_wait: bool = field(default=False, name="unawaited")
 
 
 class KillRun(Message, frozen=True, tag="Halt"):

@@ -92,7 +92,7 @@ class MainLoop:
             more_due = await self._handle_messages()
             await self._committer.submit()
             await self._answer_queries()
-            if state.steady >= self._next_trim:
+            if state.seconds_since_load >= self._next_trim:
                 with suppress(OSError):  # the last figure will do
                     state.memory_bytes = head_memory()  # a container's limit may be changed
                 await self._trim_history()
@@ -105,7 +105,7 @@ class MainLoop:
         """Handles messages for one slice of time, then timers. Returns whether more is due."""
         state = self._state
         began = time.monotonic()
-        state.now, state.steady = time.time(), began - self._loaded
+        state.now, state.seconds_since_load = time.time(), began - self._loaded
         while self._inbox and time.monotonic() - began < _SLICE_SECONDS:
             incoming = self._inbox.take()
             try:
@@ -116,10 +116,10 @@ class MainLoop:
                 for envelope in self._on_internal_error(incoming):
                     state.send(envelope)
         more_due = False
-        if state.steady >= self._next_tick:
+        if state.seconds_since_load >= self._next_tick:
             guard.retry_due(state)
             more_due = guard.attempt_batch(state, "running timers", lambda: timers.tick(state))
-            self._next_tick = state.steady + (0 if more_due else _TICK_SECONDS * 0.9)
+            self._next_tick = state.seconds_since_load + (0 if more_due else _TICK_SECONDS * 0.9)
         return router.settle_dependencies(state) or more_due
 
     async def _prefetch(self, incoming: Incoming) -> PrefetchedHistory:
@@ -183,4 +183,4 @@ class MainLoop:
         except Exception:
             self._log.error(f"the history could not be trimmed: {traceback.format_exc()}")
             pause = _FAILED_TRIM_SECONDS
-        self._next_trim = state.steady + pause
+        self._next_trim = state.seconds_since_load + pause

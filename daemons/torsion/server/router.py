@@ -57,7 +57,7 @@ def settle_dependencies(state: ServerState) -> bool:
 
 def _on_pending_reasons(state: ServerState, message: PendingReasons) -> None:
     soft_state = state.soft_state
-    soft_state.note_pending_reasons(message, state.steady)
+    soft_state.note_pending_reasons(message, state.seconds_since_load)
     if message.complete and message.capabilities != soft_state.scheduler_capabilities:
         soft_state.scheduler_capabilities = message.capabilities
         names = " ".join(message.capabilities) or "none"
@@ -79,11 +79,13 @@ def _on_request(
                 if route.kind is RouteKind.FORWARDED:
                     # The reply goes to `host`, which is not the requestor's if it has a token.
                     asked = route.handler(state, requestor, key, body)
-                    ticket = Ticket(asked, host, request.client, request.id, state.steady)
+                    ticket = Ticket(
+                        asked, host, request.client, request.id, state.seconds_since_load
+                    )
                     state.soft_state.tickets[key] = ticket
                     return
                 result = _change(state, requestor, route, body)
-                state.put(Receipt(key, result, state.loaded_at + state.steady))
+                state.put(Receipt(key, result, state.loaded_at + state.seconds_since_load))
     except DryRun as dry_run:
         result = dry_run.done
     except Refused as refusal:

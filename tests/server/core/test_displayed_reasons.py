@@ -106,7 +106,7 @@ def test_a_restored_job_that_still_runs_cannot_be_released_but_can_be_deleted(se
 def test_the_cause_of_the_servers_hold_is_shown_for_as_long_as_that_hold_lasts(server):
     number = server.submit()
     for _ in range(2):
-        server.end(server.propose(number), kind=EndKind.UNFIT, reason=because("test"))
+        server.end(server.propose(number), kind=EndKind.CANNOT_START, reason=because("test"))
     server.ok(requests.HoldJob(ref(number), kinds="s"), ROOT)
     assert "could not start" in server.comment(number)
     server.ok(requests.ReleaseJob(ref(number)))

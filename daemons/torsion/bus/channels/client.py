@@ -15,7 +15,7 @@ from torsion.protocol.client.requests import Body, Request
 from torsion.runtime.logs import Log
 from torsion.runtime.settings import Settings
 
-PATIENCE_SECONDS = 30.0
+RETRY_SECONDS = 30.0
 _RETRY_SECONDS = 0.05
 _RESEND_SECONDS = 1.0
 
@@ -55,7 +55,7 @@ class RequestChannel:
         request_id: str,
         caller: Identity,
         body: Body,
-        patience: float = PATIENCE_SECONDS,
+        patience: float = RETRY_SECONDS,
         on_delay: Callable[[str], Awaitable[None]] | None = None,
         token: str = "",
         doubt: float = inf,

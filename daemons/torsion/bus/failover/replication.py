@@ -42,15 +42,21 @@ class ReplicatedWriter:
             return await self.connection.send(commands)
         if self._replicas_awaited == 1:
             await self._recheck_missing_replica()
-        awaited = self._replicas_awaited
-        timeout = _ONE_REPLICA_MILLISECONDS if awaited == 1 else _BOTH_REPLICAS_MILLISECONDS
+        expected_dependencies = self._replicas_awaited
+        timeout = (
+            _ONE_REPLICA_MILLISECONDS if expected_dependencies == 1 else _BOTH_REPLICAS_MILLISECONDS
+        )
         # WAIT covers only the writes of its own connection.
-        *replies, copies = await self.connection.send([*commands, ("WAIT", awaited, timeout)])
-        if copies == 0 and awaited > 1:  # The write may be large, or the disks slow.
-            copies = await self.connection.call("WAIT", awaited, _ONE_REPLICA_MILLISECONDS)
+        *replies, copies = await self.connection.send(
+            [*commands, ("WAIT", expected_dependencies, timeout)]
+        )
+        if copies == 0 and expected_dependencies > 1:  # The write may be large, or the disks slow.
+            copies = await self.connection.call(
+                "WAIT", expected_dependencies, _ONE_REPLICA_MILLISECONDS
+            )
         if copies == 0:
             raise RedisUnavailable(f"no replica of Redis at {self.redis.address} has taken a write")
-        if copies < awaited:
+        if copies < expected_dependencies:
             await self._continue_with_one_replica()
         return replies
 

@@ -86,7 +86,12 @@ NODES = Option("--numnodes", "whole nodes for the task, which starts on the firs
 TASK_ONLY_OPTIONS = (
     Option("--name", "a name for the task, by which others depend on it", "NAME"),
     Option("--parametric", "run once for each value, in place of each *", "[START-]END[:STEP]"),
-    Option("--type", "follows from /parametric", "TYPE", ("Basic", "ParametricSweep")),
+    Option(
+        "--type",
+        "not needed, since /parametric makes a sweep",
+        "TYPE",
+        ("Basic", "ParametricSweep"),
+    ),
     Option("--depend", "wait until all tasks with these names have Finished", "NAME,..."),
     WORKDIR,
     STDIN,

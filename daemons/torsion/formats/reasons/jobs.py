@@ -11,7 +11,7 @@ _WAITING = {
     ReasonKind.TASKS_HELD: Wording(
         "Not Running: held with qhold", "release it with `qrls '{job}'`"
     ),
-    ReasonKind.UNFIT: Wording(
+    ReasonKind.CANNOT_START: Wording(
         "Not Running: held, since it could not start on {nodes}: {cause}",
         "when that is fixed, run `qrls '{job}'`",
     ),

@@ -7,6 +7,7 @@ numbered from 1 through all of them. So whatever names an array's member can nam
 from bisect import bisect_right
 from enum import StrEnum
 
+from msgspec import field
 from msgspec.structs import replace
 
 from torsion.model.job.dependency import Dependency
@@ -68,7 +69,8 @@ class Job(Record, frozen=True):
     server_hold: str = ""  # the one of `holds` that the server placed, and `reason` explains
     deferred: bool = False  # until spec.not_before
     dependencies: tuple[Dependency, ...] = ()
-    awaited: int = 0  # jobs that have yet to name this one, from depend=on:N or synccount:N
+    # How many jobs have yet to name this one, from depend=on:N or synccount:N.
+    expected_dependencies: int = field(default=0, name="awaited")
     avoid: tuple[str, ...] = ()  # nodes on which it could not start
     restored: Restored | None = None
 
@@ -83,7 +85,8 @@ class Job(Record, frozen=True):
 
     # What it counts against its owner's quota.
     kept_bytes: int = 0  # of its tasks' output in the store
-    weights: dict[str, int] = {}  # bytes: large blobs by their hash, and the rest by the job's key
+    # The size of each large blob by its hash, and of the rest by the job's key.
+    quota_bytes: dict[str, int] = field(default={}, name="weights")
 
     @property
     def key(self) -> str:
@@ -106,7 +109,7 @@ class Job(Record, frozen=True):
         return Ranges(((1, self.tasks[-1].spec.members.last),)) if self.tasks else EMPTY
 
     @property
-    def immediate(self) -> bool:
+    def from_clusrun(self) -> bool:
         """Whether it comes from clusrun, and so starts without the scheduler."""
         return bool(self.tasks and self.tasks[0].spec.nodes)
 
@@ -135,7 +138,7 @@ class Job(Record, frozen=True):
     @property
     def awaits_others(self) -> bool:
         unmet = self.dependencies and not all(each.met for each in self.dependencies)
-        return self.awaited > 0 or bool(unmet)
+        return self.expected_dependencies > 0 or bool(unmet)
 
     @property
     def hold_types(self) -> str:

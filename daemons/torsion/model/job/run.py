@@ -37,7 +37,7 @@ class EndKind(StrEnum):
     EXITED = "exited"  # it ran, and its exit status is known
     LOST = "lost"  # it may have run, but the node restarted, was wiped or fell silent
     NODE_FAULT = "node_fault"  # it did not run, because the node is sick
-    UNFIT = "unfit"  # it did not run, because this job cannot start on this healthy node
+    CANNOT_START = "unfit"  # it did not run, although the node is healthy
     WITHDRAWN = "withdrawn"  # it did not run, because it was stopped first
 
 
@@ -51,7 +51,7 @@ class Obit(Record, frozen=True):
     undelivered: Reason | None = None  # where the output was kept, if not where it was asked for
     printed: int = 0  # bytes that a task wrote to its streams that have no file
     output: bytes = b""  # the last of them; the server stores these apart from the run
-    task_at_fault: bool = False  # it is unfit by its own command or paths, which vary by subtask
+    task_at_fault: bool = False  # its own command or paths kept it from starting
 
 
 class PartState(StrEnum):

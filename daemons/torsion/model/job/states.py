@@ -200,10 +200,10 @@ RUN_OBIT_RULES: ObitRules[RunOutcome] = (
     (_ANY_KIND, Condition.STOPPED, RunOutcome.DELETE),
     (EndKind.EXITED, Condition.REQUEUE_EXIT_CODE, RunOutcome.REQUEUE_BY_EXIT_CODE),
     (EndKind.EXITED, Condition.ALWAYS, RunOutcome.FINISH),
-    (EndKind.UNFIT, Condition.SUBTASK_AT_FAULT, RunOutcome.FAIL_TO_START),
+    (EndKind.CANNOT_START, Condition.SUBTASK_AT_FAULT, RunOutcome.FAIL_TO_START),
     (_ANY_KIND, Condition.CLUSRUN_NEVER_RAN, RunOutcome.FAIL_TO_START),
     (_ANY_KIND, Condition.MUST_NOT_RUN_TWICE, RunOutcome.FAIL_AS_LOST),
-    (EndKind.UNFIT, Condition.ALWAYS, RunOutcome.REQUEUE_ELSEWHERE),
+    (EndKind.CANNOT_START, Condition.ALWAYS, RunOutcome.REQUEUE_ELSEWHERE),
     (_ANY_KIND, Condition.ALWAYS, RunOutcome.REQUEUE),
 )
 

@@ -2,11 +2,10 @@
 
 import os
 import pwd
-import re
 import signal
 import subprocess
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from torsion.model.reason_kinds import ReasonKind
 from torsion.model.reasons import Reason, because
@@ -51,13 +50,8 @@ def check_shared(path: str) -> Reason | None:
     except OSError as error:
         return because(ReasonKind.SHARED_FOLDER_FAILED, path=path, error=error.strerror or "")
     real = f"{os.path.realpath(path)}/"
-    mounted = any(real.startswith(f"{mount}/") for mount in _mount_points())
+    mounted = any(real.startswith(f"{mount.point}/") for mount in kernel.mounts())
     return None if mounted or real == "//" else because(ReasonKind.NOT_MOUNTED, path=path)
-
-
-def _mount_points() -> Iterable[str]:
-    for line in os.fsdecode(kernel.read("/proc/self/mountinfo")).splitlines():
-        yield re.sub(r"\\([0-7]{3})", lambda code: chr(int(code[1], 8)), line.split(" ")[4])
 
 
 def check_account(user: str) -> Reason | None:

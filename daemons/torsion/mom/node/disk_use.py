@@ -89,13 +89,12 @@ def _open_for_writing(supervisor: int, path: str) -> Iterator[os.stat_result]:
                             yield status
 
 
-def _descriptor(pid: str, number: str) -> tuple[bytes, int]:
-    """The id of its mount, and its flags."""
+def _descriptor(pid: str, number: str) -> tuple[int, int]:
+    """The id of the mount that an open file is on, and the flags that it was opened with."""
     fields = dict(re.findall(rb"(\w+):\s+(\d+)", kernel.read(f"/proc/{pid}/fdinfo/{number}")))
-    return fields.get(b"mnt_id", b""), int(fields.get(b"flags", b"0"), 8)
+    return int(fields.get(b"mnt_id", -1)), int(fields.get(b"flags", b"0"), 8)
 
 
-def _devices(pid: str) -> dict[bytes, bytes]:
-    """By the mount's id. A job in a container has its own mounts."""
-    mounts = map(bytes.split, kernel.read(f"/proc/{pid}/mountinfo").splitlines())
-    return {fields[0]: fields[2] for fields in mounts}
+def _devices(pid: str) -> dict[int, str]:
+    """The device of each mount, by its id. A job in a container has its own mounts."""
+    return {mount.id: mount.device for mount in kernel.mounts(pid)}

@@ -2,6 +2,8 @@
 
 import ctypes
 import os
+import re
+from typing import NamedTuple
 
 # The OOM killer takes any process with a score of 1000 before one with 0, whatever their sizes.
 OOM_USUAL, OOM_FIRST = 0, 1000
@@ -75,6 +77,31 @@ def raise_oom_score(score: int) -> None:
     """The higher the score, the sooner the kernel kills this process when memory runs out."""
     if read_number(_OOM_SCORE) < score:
         write(_OOM_SCORE, score)
+
+
+class Mount(NamedTuple):
+    id: int
+    device: str  # `major:minor`
+    root: str  # the directory of the file system that is mounted
+    point: str
+    kind: str
+    options: list[str]  # those of the file system
+
+
+def mounts(pid: str = "self") -> list[Mount]:
+    """The mounts that a process sees. The kernel writes a blank in a path as an octal escape."""
+    found = []
+    for line in os.fsdecode(read(f"/proc/{pid}/mountinfo")).split("\n")[:-1]:
+        fields = [
+            re.sub(r"\\([0-7]{3})", lambda code: chr(int(code[1], 8)), each)
+            for each in line.split(" ")
+        ]
+        found.append(
+            Mount(
+                int(fields[0]), fields[2], fields[3], fields[4], fields[-3], fields[-1].split(",")
+            )
+        )
+    return found
 
 
 BOOT = read("/proc/sys/kernel/random/boot_id").decode().strip()

@@ -65,7 +65,7 @@ def supervise(
                     obit = Supervisor(loop, spec, record, control, cgroup_root, starter).run()
                     break
         except LaunchError as error:
-            obit = Obit(EndKind.UNFIT, ExitStatus.START_FAILED, error.reason)
+            obit = Obit(EndKind.CANNOT_START, ExitStatus.START_FAILED, error.reason)
         control.report_obit(obit)
         try:
             run_record.finish(record_path, obit)
@@ -264,8 +264,8 @@ class Supervisor:
         self._end_processes()
         control.failed_prologue = self._hooks.failed_prologue
         # The trial job is forked, so it would not reveal a fault that only a starter meets.
-        may_pass = isinstance(error, OSError) or isinstance(job.leader, SpawnedProcess)
-        control.system_error = may_pass and not job.violation
+        may_be_temporary = isinstance(error, OSError) or isinstance(job.leader, SpawnedProcess)
+        control.system_error = may_be_temporary and not job.violation
         return obits.of_failed_start(job, error)
 
     def _release_resources(self, obit: Obit) -> None:
@@ -274,7 +274,7 @@ class Supervisor:
         if self._control.up and (self._output.leaves_the_node or self._hooks.has_epilogues):
             # The remaining steps may take hours, and a crash in them must not lose the exit status.
             with suppress(OSError):
-                provisional = replace(obit, undelivered=run_record.UNCLEARED)
+                provisional = replace(obit, undelivered=run_record.CLEANUP_PENDING)
                 run_record.finish(self._record_path, provisional)
 
     # 5. Run the epilogues

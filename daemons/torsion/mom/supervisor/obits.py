@@ -44,7 +44,7 @@ def of_failed_start(job: JobProcesses, error: LaunchError | OSError) -> Obit:
     if violation := job.violation:  # Its limit is too small to start in, on this node or any other.
         return Obit(violation.kind, violation.status, violation.reason, job.usage)
     reason = error.reason if isinstance(error, LaunchError) else system_error(error)
-    return Obit(EndKind.UNFIT, ExitStatus.START_FAILED, reason)
+    return Obit(EndKind.CANNOT_START, ExitStatus.START_FAILED, reason)
 
 
 def undelivered_reason(failure: Reason | None, kept: Reason | None) -> Reason | None:

@@ -27,7 +27,7 @@ _OBIT_BYTES = 4096
 _HEADER = struct.Struct("<II")  # It holds the obit's length and checksum.
 # An obit with this as its `undelivered` is provisional: the script has ended, but the part has not
 # yet been cleaned up.
-UNCLEARED = because(ReasonKind.PART_UNCLEARED)
+CLEANUP_PENDING = because(ReasonKind.PART_UNCLEARED)
 _LENGTH = struct.Struct("<I")  # It holds the length of the RunRecord.
 DRAFT_SUFFIX = ".draft"
 
@@ -65,7 +65,7 @@ class RecordContents(NamedTuple):
     @property
     def final_obit(self) -> Obit | None:
         """Returns the obit only if it was written after the part had been cleaned up."""
-        return self.obit if self.obit and self.obit.undelivered != UNCLEARED else None
+        return self.obit if self.obit and self.obit.undelivered != CLEANUP_PENDING else None
 
 
 def record_path(home: str, run: RunId) -> str:
@@ -81,6 +81,7 @@ def create(path: str, record: RunRecord) -> None:
     data = bytes(_OBIT_BYTES) + _LENGTH.pack(len(data)) + data
     if os.access(path, os.F_OK):
         raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST))
+    # This is not runtime/files.py, since it writes over a spare record and so allocates no blocks.
     name = path + DRAFT_SUFFIX
     file = os.open(name, os.O_WRONLY | os.O_CREAT, 0o600)
     try:
@@ -103,7 +104,7 @@ def finish(path: str, obit: Obit) -> None:
     if _HEADER.size + len(data) > _OBIT_BYTES:
         # The reasons are dropped, but recovery must still see whether anything is left to clean.
         left = obit.undelivered
-        left = because(ReasonKind.COPY_INTERRUPTED) if left and left != UNCLEARED else left
+        left = because(ReasonKind.COPY_INTERRUPTED) if left and left != CLEANUP_PENDING else left
         brief = Obit(obit.kind, obit.exit_status, None, obit.usage, left)
         data = msgspec.msgpack.encode(brief)
     file = os.open(path, os.O_WRONLY)

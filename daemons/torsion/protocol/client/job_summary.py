@@ -43,7 +43,7 @@ def job_phase(job: Job) -> Phase:
 
 def kind_of(job: Job) -> JobKind:
     if job.composed:
-        return JobKind.COMMAND if job.immediate else JobKind.TASKS
+        return JobKind.COMMAND if job.from_clusrun else JobKind.TASKS
     return JobKind.ARRAY if job.array else JobKind.SCRIPT
 
 

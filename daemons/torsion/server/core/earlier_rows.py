@@ -23,7 +23,7 @@ _SERVER_HOLDS: dict[str, str] = {
         (
             ReasonKind.RESTORED_BUT_RUNNING,
             ReasonKind.RESTORED_BUT_RAN,
-            ReasonKind.UNFIT,
+            ReasonKind.CANNOT_START,
             ReasonKind.TOO_MANY_ATTEMPTS,
         ),
         "u",

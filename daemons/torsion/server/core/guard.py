@@ -52,13 +52,13 @@ def is_set_aside(state: ServerState, activity: str, subject: Subject) -> bool:
 def retry_due(state: ServerState) -> None:
     for activity, subjects in list(state.soft_state.set_aside.items()):
         for subject, work in list(subjects.items()):
-            if work.due_steady > state.steady:
+            if work.due_steady > state.seconds_since_load:
                 continue
             try:
                 work.retry()
             except Exception:
                 pause = min(2 * work.pause, _LONGEST_PAUSE_SECONDS)
-                subjects[subject] = SetAside(work.retry, pause, state.steady + pause)
+                subjects[subject] = SetAside(work.retry, pause, state.seconds_since_load + pause)
             else:
                 del subjects[subject]
                 state.log("Svr", str(subject or "PBS_Server"), f"{activity} works again")
@@ -82,7 +82,9 @@ def _set_aside(state: ServerState, activity: str, subject: Subject, retry: Actio
     event = f"an internal error came up while {activity}; the server goes on, and keeps trying"
     about = f"job {subject}" if isinstance(subject, int) else subject or "the server"
     report(state, about, event, first=not others)
-    others[subject] = SetAside(retry, _FIRST_PAUSE_SECONDS, state.steady + _FIRST_PAUSE_SECONDS)
+    others[subject] = SetAside(
+        retry, _FIRST_PAUSE_SECONDS, state.seconds_since_load + _FIRST_PAUSE_SECONDS
+    )
     if isinstance(subject, int) and subject in state.jobs:
         with suppress(Exception):  # the job's own record may be what is wrong
             job_records.trace(state, state.jobs[subject], event)

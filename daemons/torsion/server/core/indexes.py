@@ -12,7 +12,7 @@ from torsion.server.core.depend.dependants import Dependants
 
 WHOLE_SERVER = ""
 LARGE_BYTES = 4096  # anything smaller does not count against max_user_megabytes
-TASKS_WEIGHT = ".tasks"  # follows the job's key, to name its tasks' size in `Job.weights`
+TASKS_WEIGHT = ".tasks"  # after the job's key, names its tasks' size in `Job.quota_bytes`
 # What a job takes in pbs_server, pbs_sched and Redis together. Redis counts twice, since it forks
 # to rewrite its log. Scripts and variables are in Redis alone, and the rest is also decoded.
 JOB_MEMORY_BYTES = 8192
@@ -33,7 +33,7 @@ class Indexes:
         self.memory: Counter[str] = Counter()  # bytes that jobs take on the head, by user
         self.total_memory = 0
         self._shapes: Counter[str] = Counter()  # how many listed jobs have each
-        self._uses: Counter[tuple[str, str]] = Counter()  # by user and key of a job's weights
+        self._uses: Counter[tuple[str, str]] = Counter()  # by user and key of a job's quota_bytes
         self.dependants = Dependants()
         self.in_queue: defaultdict[str, set[int]] = defaultdict(set)  # unfinished jobs
         self.deferred: list[tuple[float, int]] = []  # a heap of (not_before, job)
@@ -42,7 +42,7 @@ class Indexes:
         self.unsettled: OrderedDict[int, set[int | None]] = OrderedDict()
         self.begun: Counter[int] = Counter()  # live runs whose script has started, by job
         self.deadlines: list[tuple[float, int]] = []  # a heap of (end of its run time, job)
-        self.immediate: set[int] = set()  # jobs from clusrun that have nodes left to start on
+        self.from_clusrun: set[int] = set()  # jobs from clusrun that have nodes left to start on
         self.slots: Counter[int] = Counter()  # in use, by job
         self.kept_bytes = 0  # the kept output of the jobs in memory
         self._numbers: list[int] = []
@@ -59,8 +59,8 @@ class Indexes:
                 self._count_job(job, tasks, sign)
                 if not (old and new) or old.shape != new.shape:
                     self._count_row(job, sign)
-                if job.weights:
-                    self._count_weights(job, sign)
+                if job.quota_bytes:
+                    self._count_quota(job, sign)
         if (job := new or old) and (job.dependencies or (old and old.dependencies)):
             self.dependants.replace_job(job.number, old, new)
         if new:
@@ -73,9 +73,9 @@ class Indexes:
         for_shape = _SHAPE_MEMORY_BYTES * (bool(after) - bool(before))
         self._count_memory(job.owner.user, sign * JOB_MEMORY_BYTES + for_shape)
 
-    def _count_weights(self, job: Job, sign: int) -> None:
+    def _count_quota(self, job: Job, sign: int) -> None:
         user = job.owner.user
-        for key, size in job.weights.items():
+        for key, size in job.quota_bytes.items():
             before = self._uses.pop((user, key), 0)
             if after := before + sign:
                 self._uses[user, key] = after
@@ -112,8 +112,8 @@ class Indexes:
             state = job.waiting_state
             self.states[job.queue][state] += sign * waiting
             self.states[WHOLE_SERVER][state] += sign * waiting
-            if job.immediate and job.eligible:
-                _mark(self.immediate, job.number, sign)
+            if job.from_clusrun and job.eligible:
+                _mark(self.from_clusrun, job.number, sign)
         if not job.ended:
             self.open_jobs[job.owner.user] += sign
             _mark(self.in_queue[job.queue], job.number, sign)

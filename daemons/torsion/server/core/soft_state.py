@@ -1,6 +1,6 @@
 """Soft state: heartbeats and waiting reasons. It is rebuilt after a restart, so it is not stored.
 
-Times named `steady` are `ServerState.steady`, so silence counts only since the server loaded.
+Its times are `ServerState.seconds_since_load`, so silence counts only since the server loaded.
 """
 
 from collections.abc import Callable
@@ -30,7 +30,7 @@ class Ticket(NamedTuple):
     host: str
     client: str
     request: str
-    steady: float
+    seconds_since_load: float
 
 
 class SetAside(NamedTuple):
@@ -55,12 +55,12 @@ class SoftState:
     waits_by_shape: dict[str, Reason] = field(default_factory=dict)
     waits_by_job: dict[int, Reason | None] = field(default_factory=dict)
 
-    def scheduler_running(self, steady: float) -> bool:
+    def scheduler_running(self, seconds_since_load: float) -> bool:
         heard = self.scheduler_steady
-        return heard is not None and steady - heard < SCHEDULER_SILENCE_SECONDS
+        return heard is not None and seconds_since_load - heard < SCHEDULER_SILENCE_SECONDS
 
-    def note_pending_reasons(self, message: PendingReasons, steady: float) -> None:
-        self.scheduler_steady = None if message.leaving else steady
+    def note_pending_reasons(self, message: PendingReasons, seconds_since_load: float) -> None:
+        self.scheduler_steady = None if message.leaving else seconds_since_load
         if message.complete:
             self.waits_by_shape, self.waits_by_job = {}, {}
         self.waits_by_shape.update(message.by_shape)

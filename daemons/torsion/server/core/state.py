@@ -61,7 +61,7 @@ class ServerState(Cluster):
         self.site = site
         self.suffix = site.name
         self.now = 0.0  # the wall clock
-        self.steady = 0.0  # seconds since loading, on a monotonic clock
+        self.seconds_since_load = 0.0  # on a monotonic clock
         self.loaded_at = 0.0  # by the wall clock
         self.counters: dict[str, Counter] = {}
         self.receipts: dict[str, Receipt] = {}

@@ -55,7 +55,7 @@ def on_loaded(state: ServerState) -> None:
             transitions.notify_dependants(state, state.jobs[number])
     for node in state.nodes.values():
         since = state.soft_state.down_steady if node.down else state.soft_state.heard_steady
-        since[node.name] = state.steady
+        since[node.name] = state.seconds_since_load
         state.order(node.name, RequestHeartbeat())
 
 
@@ -87,7 +87,11 @@ def _drop_expired(state: ServerState) -> None:
         if reservation.end is not None and reservation.end <= state.now:
             state.drop(reservation)
     tickets = state.soft_state.tickets
-    for key in [k for k, each in tickets.items() if state.steady - each.steady > _TICKET_SECONDS]:
+    for key in [
+        k
+        for k, each in tickets.items()
+        if state.seconds_since_load - each.seconds_since_load > _TICKET_SECONDS
+    ]:
         del tickets[key]
     state.index.compact(state.jobs, len(state.jobs))
 
@@ -152,9 +156,11 @@ def _archive(state: ServerState) -> bool:
 
 def _drop_receipts(state: ServerState) -> bool:
     """Receipts age on the monotonic clock, so that a step of the wall clock drops none early."""
-    if state.steady < RECEIPT_SECONDS / 2:  # the clock may have stepped before the restart
+    if (
+        state.seconds_since_load < RECEIPT_SECONDS / 2
+    ):  # the clock may have stepped before the restart
         return False
-    latest = state.loaded_at + state.steady - RECEIPT_SECONDS
+    latest = state.loaded_at + state.seconds_since_load - RECEIPT_SECONDS
     oldest = islice(state.receipts.values(), _JOBS_AT_ONCE)
     expired = list(takewhile(lambda receipt: receipt.at < latest, oldest))
     for receipt in expired:

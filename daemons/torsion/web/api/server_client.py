@@ -11,14 +11,14 @@ from torsion.protocol.client.replies import NodePage, NodeRow
 from torsion.protocol.client.requests import Body, ListNodes
 from torsion.protocol.client.tokens import ListTokens, TokenList
 
-PATIENCE_SECONDS = 10.0
+RETRY_SECONDS = 10.0
 
 
 @dataclass(frozen=True, repr=False)
 class ServerClient:
     socket: str
     secret: str  # empty for the daemon's own account, and so never for an HTTP request
-    patience: float = PATIENCE_SECONDS
+    patience: float = RETRY_SECONDS
     user: str = ""  # the token's holder
 
     def ask(self, body: Body, expected: type[Expected]) -> Expected:

@@ -50,18 +50,18 @@ def test_after_is_met_when_the_script_starts_and_not_by_a_failed_start(server):
 
 
 def test_a_node_is_told_whether_anything_waits_to_hear_of_a_start(server):
-    def unawaited():
-        return [start.unawaited for _, start in server.take_orders()]
+    def start_report_may_wait():
+        return [start.start_report_may_wait for _, start in server.take_orders()]
 
     parent = server.submit(array="1-2")
     server.propose(parent)
-    assert unawaited() == [True]
+    assert start_report_may_wait() == [True]
     server.submit(depend=f"afterstartarray:{parent}[]")
-    assert unawaited() == [False], "the node may be holding back the news"
+    assert start_report_may_wait() == [False], "the node may be holding back the news"
     server.propose(parent)
-    assert unawaited() == [False]
+    assert start_report_may_wait() == [False]
     server.propose(server.submit("nodes=2"))
-    assert unawaited() == [False]
+    assert start_report_may_wait() == [False]
 
 
 def test_a_broken_dependency_ends_the_whole_chain_with_its_cause(server):

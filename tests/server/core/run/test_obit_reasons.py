@@ -43,7 +43,7 @@ def test_the_cause_of_a_loss_is_stored_as_data_and_shown_in_the_readers_zone(
 def test_a_hold_quotes_its_cause_with_the_advice(server):
     number = server.submit()
     for _ in range(2):
-        server.end(server.propose(number), kind=EndKind.UNFIT, reason=SILENT)
+        server.end(server.propose(number), kind=EndKind.CANNOT_START, reason=SILENT)
     assert sentence(SILENT, EAST) in sentence(server.row(number).reason, EAST)
 
 

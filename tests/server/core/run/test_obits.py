@@ -66,7 +66,9 @@ def test_a_job_that_could_not_start_goes_elsewhere_even_if_not_rerunnable(server
 def test_a_job_that_can_start_nowhere_is_held_and_takes_no_node_out(server):
     number = server.submit()
     for _ in range(2):
-        server.end(server.propose(number), kind=EndKind.UNFIT, reason=because("no_such_folder"))
+        server.end(
+            server.propose(number), kind=EndKind.CANNOT_START, reason=because("no_such_folder")
+        )
     assert server.status(number) == ("H", None)
     assert "could not start on n1, n2: no such folder" in server.comment(number)
     assert all(node.in_service for node in server.state.nodes.values())

@@ -10,6 +10,7 @@ from torsion.admin.local_directory import LocalDirectory
 from torsion.admin.option_values import number_up_to
 from torsion.commands.framework.definition import Arguments
 from torsion.model.errors import Failure
+from torsion.model.text import one_line
 
 MOST_NODES = 200
 MOST_SLOTS = 4096
@@ -50,6 +51,8 @@ def down(arguments: Arguments) -> int:
     if (directory := _directory(arguments)).exists():
         with directory.locked():
             Processes(directory).stop_everything()
+    else:
+        print(one_line(f"torsion local: {directory.path} holds no cluster"), file=sys.stderr)
     return 0
 
 

@@ -106,8 +106,8 @@ def _default(description: Description, by_name: Mapping[str, Queue]) -> Iterator
 
 
 def _switches(description: Description, queue: Queue) -> Iterator[Finding]:
-    census = description.counts_by_queue.get(queue.name)
-    waiting = census.states.get(JobState.QUEUED, 0) if census else 0
+    counts = description.counts_by_queue.get(queue.name)
+    waiting = counts.states.get(JobState.QUEUED, 0) if counts else 0
     is_default = queue.name == description.settings.text("default_queue")
     if not queue.flag("started") and (waiting or is_default or queue.flag("enabled")):
         text = f"queue {queue.name} is stopped, with {counted(waiting, 'job')} waiting"

@@ -92,7 +92,7 @@ def chosen_variables(call: Call, choices: SubmitOptions) -> Environment:
                 raise BadOption(
                     given,
                     f"you have no variable {name}; to keep a comma in a value, write NAME='a,b', "
-                    "and put a variable that may be unset first",
+                    "and list a variable that may be unset before any NAME=VALUE",
                 )
             choices.warn(given, f"-v {name} is unset in the job, since you have no such variable")
         elif b"\0" in value:

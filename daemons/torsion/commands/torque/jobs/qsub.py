@@ -245,7 +245,9 @@ A script whose only directives are another scheduler's, such as #SBATCH, is refu
 says that the command line asks for all that the job needs.
 
 Warnings appear only on a terminal; tracejob shows them later. The exit status is 0 once the job is
-stored, 2 for a wrong option, and Torque's error number modulo 256 when the server refuses.""",
+stored. It is 1 for a script that is refused, 2 for a wrong option, 3 for a wrong directory or
+variable, 4 for resources that contradict one another, and Torque's error number modulo 256 when the
+server refuses.""",
     options=with_job_options(
         Option("-b", "keep trying this long while the server is away (30)", "SECONDS"),
         Option("-C", "what directives start with (#PBS); empty to read none", "PREFIX"),

@@ -110,12 +110,12 @@ def own_cgroups() -> dict[str, str]:
         _, controllers, path = line.split(":", 2)
         paths |= dict.fromkeys((controllers or UNIFIED).split(","), path)
     directories = {}
-    for line in os.fsdecode(kernel.read("/proc/self/mountinfo")).splitlines():
-        fields = line.split(" ")
-        root, mount, kind, options = fields[3].rstrip("/"), fields[4], fields[-3], fields[-1]
-        for controller in {"cgroup2": [UNIFIED], "cgroup": options.split(",")}.get(kind, ()):
+    for mount in kernel.mounts():
+        root = mount.root.rstrip("/")
+        for controller in {"cgroup2": [UNIFIED], "cgroup": mount.options}.get(mount.kind, ()):
             if controller in paths and f"{paths[controller]}/".startswith(f"{root}/"):
-                directories[controller] = (mount + paths[controller].removeprefix(root)).rstrip("/")
+                beneath = paths[controller].removeprefix(root)
+                directories[controller] = (mount.point + beneath).rstrip("/")
     return directories
 
 

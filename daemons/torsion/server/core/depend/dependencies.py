@@ -30,12 +30,12 @@ _NOTIFYING = "telling a job's dependants"
 
 def declare(state: ServerState, requestor: Requestor, job: Job, text: str) -> None:
     """Saves the job with these dependencies in place of its own, and settles what can be."""
-    own, awaited, parents = [], 0, {}
+    own, expected_dependencies, parents = [], 0, {}
     for kind, name in depend_text.terms(text):
         if kind in AWAITING:
             if not re.fullmatch("[0-9]{1,6}", name):
                 raise refusal(f"{kind}:{name[:40]} needs a count of jobs")
-            awaited = int(name)
+            expected_dependencies = int(name)
             continue
         ref, count = depend_text.reference(name)
         other = _find(state, requestor, ref)
@@ -52,7 +52,9 @@ def declare(state: ServerState, requestor: Requestor, job: Job, text: str) -> No
             _judged(state, Dependency(kind, other.number, ref.member, count, indexed), other)
         )
         parents[other.number] = other
-    job = dependency_pages.save_all(state, replace(state.jobs[job.number], awaited=awaited), own)
+    job = dependency_pages.save_all(
+        state, replace(state.jobs[job.number], expected_dependencies=expected_dependencies), own
+    )
     _require_no_circle(state, job)
     transitions.notify_dependants(state, job)
     for number in sorted({each.job for each in own if event_of(each.kind) == "start"}):
@@ -76,12 +78,12 @@ def _join(
     state: ServerState, requestor: Requestor, other: Job, kind: str, wait: Dependency | None
 ) -> None:
     requestor.require_control(other)
-    if not other.awaited or other.ended:
+    if not other.expected_dependencies or other.ended:
         needed = "synccount" if wait is None else "on"
         raise refusal(f"{kind}:{other.number} needs that job to be waiting with {needed}:COUNT")
     if wait:
         other = dependency_pages.save_one(state, other, dependency_pages.count(state, other), wait)
-    transitions.save(state, replace(other, awaited=other.awaited - 1))
+    transitions.save(state, replace(other, expected_dependencies=other.expected_dependencies - 1))
     quota.charge(state, other.number, {})
 
 
@@ -244,7 +246,7 @@ def depend_attribute(state: ServerState, job: Job, member: int | None = None) ->
     """For qstat -f: what the job still waits for, and the first of the jobs that wait for it."""
     unmet = (each for each in dependency_pages.of(state, job) if not each.met)
     most = dependency_pages.count_unmet(state, job)
-    terms = [f"on:{job.awaited}"] if job.awaited else []
+    terms = [f"on:{job.expected_dependencies}"] if job.expected_dependencies else []
     for each in islice(unmet, most if member is None else min(most, _MOST_SHOWN)):
         terms.append(describe(each, state.suffix))
     waiting = (

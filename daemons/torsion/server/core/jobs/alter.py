@@ -158,7 +158,7 @@ def swap(state: ServerState, requestor: Requestor, job: Job, request: requests.O
 
 
 def _require_waiting(job: Job, request: requests.JobRequest) -> None:
-    if job.state in (JobState.RUNNING, JobState.COMPLETE) or job.immediate:
+    if job.state in (JobState.RUNNING, JobState.COMPLETE) or job.from_clusrun:
         raise control.bad_state(job.state)
     _require_whole(request, "moved")
 

@@ -156,7 +156,7 @@ def release(
         )
     job = with_holds(state, requestor, job, "".join(set(job.holds) - set(request.kinds)))
     if "s" in request.kinds:
-        job = dependency_pages.save_all(state, replace(job, awaited=0), ())
+        job = dependency_pages.save_all(state, replace(job, expected_dependencies=0), ())
     text = f"Holds {request.kinds} released at request of {requestor}"
     job_records.trace(state, job, text, request.job.member)
     transitions.save(state, job)
@@ -240,7 +240,7 @@ def run_now(state: ServerState, requestor: Requestor, job: Job, request: request
     ready = (task.waiting for task in job.tasks if not task.blocked)
     waiting = (member for each in ready for member in (each & members if members else each))
     chosen = list(islice(waiting, MAX_PLACEMENTS))
-    if not chosen or job.configuring or job.immediate:
+    if not chosen or job.configuring or job.from_clusrun:
         raise bad_state(job.state)
     if state.queues[job.queue].routes:
         raise bad_state(job.state, f"; qmove it out of the routing queue {job.queue} first")
@@ -253,10 +253,10 @@ def run_now(state: ServerState, requestor: Requestor, job: Job, request: request
     ]
     for count, member in enumerate(chosen):
         job = state.jobs[job.number]
-        sized = job.for_task(job.task_of(member))
+        job_for_task = job.for_task(job.task_of(member))
         allocations, capped = (
-            place(sized.request, map(state.room, usable)),
-            not start.within_cap(state, sized),
+            place(job_for_task.request, map(state.room, usable)),
+            not start.within_cap(state, job_for_task),
         )
         if count and (allocations is None or capped):
             return
@@ -269,7 +269,8 @@ def run_now(state: ServerState, requestor: Requestor, job: Job, request: request
                 else f"{node.name} is out"
                 for node in nodes.values()
             )
-            detail = f"the job does not fit now; slots needed: {sized.request.slots}; free: {free}"
+            needed = job_for_task.request.slots
+            detail = f"the job does not fit now; slots needed: {needed}; free: {free}"
             raise Refused(Code.UNAVAILABLE, detail)
         run = start.start_run(state, job, job.task_of(member), member, allocations)
         job_records.trace(

@@ -27,7 +27,7 @@ def trace(
 
 
 def account(state: ServerState, job: Job, kind: str, text: str, member: int | None = None) -> None:
-    if job.immediate:
+    if job.from_clusrun:
         return  # it uses no slot, and the log has who ran what
     state.write(Accounted(state.now, one_line(f"{kind};{state.id_of(job, member)};{text}")))
     if text:

@@ -63,7 +63,7 @@ def reopen(
     state: ServerState, requestor: Requestor, job: Job, again: dict[int, Ranges], which: str
 ) -> Job:
     """Queues the ended members in `again`, which is by task id, and any tasks that were skipped."""
-    if job.immediate:
+    if job.from_clusrun:
         raise Refused(Code.NOT_RERUNNABLE, "it came from clusrun; run that again")
     if job.queue not in state.queues:
         raise Refused(Code.UNKNOWN_QUEUE, f"its queue {job.queue} is gone; submit the job anew")

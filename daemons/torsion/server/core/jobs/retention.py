@@ -54,7 +54,7 @@ def run_not_kept(job: Job, task: Task, member: int) -> tuple[int | None, Reason]
 
 def keep_output(state: ServerState, run: Run, obit: Obit) -> None:
     job, budget = state.jobs[run.id.job], history_budget(state)
-    most = KEPT_COMMAND_OUTPUT_BYTES if job.immediate else KEPT_OUTPUT_BYTES
+    most = KEPT_COMMAND_OUTPUT_BYTES if job.from_clusrun else KEPT_OUTPUT_BYTES
     data = obit.output[-most:]
     cost = int(len(data) * _ROUNDING) + _ENTRY_BYTES
     share = _FOR_ONE_JOB if obit.exit_status else _FOR_ITS_SUCCESSES

@@ -32,7 +32,7 @@ def on_heartbeat(state: ServerState, node: Node, beat: Heartbeat) -> None:
         state.now, beat.at - state.now, beat.status, usage, {}, beat.capabilities
     )
     soft_state.heard_steady.pop(node.name, None)
-    soft_state.heard_steady[node.name] = state.steady
+    soft_state.heard_steady[node.name] = state.seconds_since_load
     soft_state.down_steady.pop(node.name, None)
     _update_node(state, node, beat)
     for report in beat.parts:
@@ -94,7 +94,7 @@ def check_silence(state: ServerState) -> None:
     soft_state = state.soft_state
     while soft_state.heard_steady:
         name, heard = next(iter(soft_state.heard_steady.items()))
-        if state.steady - heard < SILENCE_SECONDS:
+        if state.seconds_since_load - heard < SILENCE_SECONDS:
             break
         del soft_state.heard_steady[name]
         guard.attempt(
@@ -102,7 +102,7 @@ def check_silence(state: ServerState) -> None:
         )
     grace = state.settings.number("node_grace_period") or 0
     for name, since in list(soft_state.down_steady.items()):
-        if state.steady - since >= grace:
+        if state.seconds_since_load - since >= grace:
             del soft_state.down_steady[name]
             for run_id in list(state.load(name).parts):
                 give_up = partial(_give_up, state, name, run_id, grace)
@@ -113,7 +113,7 @@ def check_silence(state: ServerState) -> None:
 
 def _on_silence(state: ServerState, name: str, heard: float) -> None:
     if name in state.nodes and name not in state.soft_state.heard_steady:
-        reason = because(ReasonKind.SILENT, at=state.now - (state.steady - heard))
+        reason = because(ReasonKind.SILENT, at=state.now - (state.seconds_since_load - heard))
         _mark_down(state, state.nodes[name], reason)
         job_records.mail_operator(state, name, f"is down: {sentence(reason)}")
 
@@ -130,7 +130,7 @@ def _give_up(state: ServerState, name: str, run_id: RunId, grace: int) -> None:
 def _mark_down(state: ServerState, node: Node, reason: Reason) -> None:
     state.put(replace(node, down=True, down_since=state.now, down_reason=reason))
     state.soft_state.heard_steady.pop(node.name, None)
-    state.soft_state.down_steady[node.name] = state.steady
+    state.soft_state.down_steady[node.name] = state.seconds_since_load
     state.log("node", node.name, sentence(reason))
     for run_id in list(state.load(node.name).parts):
         obits.abandon_unreachable_sisters(state, state.runs[str(run_id)])

@@ -68,7 +68,7 @@ def describe(state: ServerState, requestor: Requestor, query: Describe) -> Descr
             for name in (WHOLE_SERVER, *state.queues)
         },
         reservations=sorted(state.reservations.values(), key=lambda each: each.start),
-        scheduler_running=state.soft_state.scheduler_running(state.steady),
+        scheduler_running=state.soft_state.scheduler_running(state.seconds_since_load),
         role=requestor.role.name.lower(),
         caller=requestor.identity.user,
     )

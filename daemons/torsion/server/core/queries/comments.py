@@ -25,7 +25,7 @@ def progress_of(state: ServerState, job: Job) -> Reason | None:
     if job.composed and job.stopped:
         return because(ReasonKind.ARRAY_WAITS, summary=summary, cause=job.stopped)
     idle = job.configuring or any(task.waiting or task.held for task in job.tasks)
-    if not idle or job.immediate or not (waits := why_waiting(state, job)):
+    if not idle or job.from_clusrun or not (waits := why_waiting(state, job)):
         return summary
     if not any(t.running or t.held or t.succeeded or t.failed or t.deleted for t in job.tasks):
         return waits
@@ -44,8 +44,8 @@ def why_waiting(
     task = task or (_next_task(job) if member is None else job.task_of(member))
     if not task.waiting or (member is not None and member in task.held):
         return because(ReasonKind.TASKS_HELD, job=state.id_of(job, member))
-    if job.awaited:
-        return because(ReasonKind.AWAITED, count=job.awaited)
+    if job.expected_dependencies:
+        return because(ReasonKind.AWAITED, count=job.expected_dependencies)
     if job.awaits_others:
         return _why_dependent(state, job)
     if job.deferred:
@@ -58,7 +58,7 @@ def why_waiting(
         return job.reason
     if not state.settings.flag("scheduling"):
         return because(ReasonKind.SCHEDULING_OFF)
-    if not soft_state.scheduler_running(state.steady):
+    if not soft_state.scheduler_running(state.seconds_since_load):
         return because(ReasonKind.SCHEDULER_ABSENT, host=state.site.host)
     if (array := task.spec.array) and array.limit and not task.startable:
         kind = ReasonKind.SWEEP_LIMIT if job.composed else ReasonKind.ARRAY_LIMIT
@@ -98,8 +98,10 @@ def why_running(state: ServerState, run: Run) -> Reason:
     for part in live_parts(run):
         node = state.nodes[part.node]
         if node.down:
-            since = state.soft_state.down_steady.get(node.name, state.steady)
-            left = (state.settings.number("node_grace_period") or 0) - (state.steady - since)
+            since = state.soft_state.down_steady.get(node.name, state.seconds_since_load)
+            left = (state.settings.number("node_grace_period") or 0) - (
+                state.seconds_since_load - since
+            )
             fate = "is requeued" if state.jobs[run.id.job].spec.rerunnable else "ends"
             if run.stop:
                 return because(

@@ -35,7 +35,7 @@ def ask_run(state: ServerState, requestor: Requestor, ticket: str, body: AskRun)
 
 
 def ask_scheduler(state: ServerState, requestor: Requestor, ticket: str, body: AskScheduler) -> str:
-    if not state.soft_state.scheduler_running(state.steady):
+    if not state.soft_state.scheduler_running(state.seconds_since_load):
         raise Refused(Code.UNAVAILABLE, f"pbs_sched is not running on {state.site.host}")
     user, sees_all = requestor.identity.user, access.sees_all(state, requestor)
     state.send(ToScheduler(SchedulerQuery(ticket, body.question, user, sees_all)))

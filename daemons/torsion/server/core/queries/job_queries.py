@@ -113,7 +113,7 @@ def _rows(
             row = replace(row, job=_without_secrets(row.job))
         elif variables and job.environment not in environments:
             environments.add(job.environment)
-            search.visits += job.weights.get(job.environment, 0) // _BYTES_PER_VISIT
+            search.visits += job.quota_bytes.get(job.environment, 0) // _BYTES_PER_VISIT
         rows.append(row)
     return rows
 
@@ -181,7 +181,7 @@ def _for_member(job: Job, member: int) -> Job:
 
 def _row_cost(job: Job) -> int:
     """Returns what a large row costs to build and send, counted in visits to a job."""
-    size = job.weights.get(job.key, 0) if job.weights else 0
+    size = job.quota_bytes.get(job.key, 0) if job.quota_bytes else 0
     for task in job.tasks:
         for members in (task.waiting, task.succeeded, task.failed, task.deleted):
             size += 2 * len(members.bits)
@@ -268,7 +268,7 @@ def _line(state: ServerState, job: Job, member: int | None, suffix: str) -> JobL
 
 def _row(state: ServerState, job: Job, member: int | None) -> JobRow:
     job_id, (shown, run) = state.id_of(job, member), _state_and_run(state, job, member)
-    related = job.dependencies or job.awaited or job.number in state.index.dependants
+    related = job.dependencies or job.expected_dependencies or job.number in state.index.dependants
     depend = dependencies.depend_attribute(state, job, member) if related else ""
     if job.has_members and member is None:
         status, reason = job.exit_status, comments.progress_of(state, job)
@@ -326,4 +326,4 @@ def _without_secrets(job: Job) -> Job:
         for task in job.tasks
     )
     spec = replace(job.spec, submit_args="")
-    return replace(job, spec=spec, tasks=tasks, environment="", weights={})
+    return replace(job, spec=spec, tasks=tasks, environment="", quota_bytes={})

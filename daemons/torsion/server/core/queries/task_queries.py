@@ -140,7 +140,7 @@ def choose_tasks(job: Job, query: ListTasks) -> tuple[list[Task], int | None]:
 def choose_members(
     state: ServerState, job: Job, query: ListSubtasks
 ) -> tuple[list[int], tuple[int, int] | None]:
-    bulky = job.immediate and query.output
+    bulky = job.from_clusrun and query.output
     most = _bounded(query.limit, _COMMAND_OUTPUTS_AT_ONCE if bulky else _TASKS_AT_ONCE)
     chosen = list(islice(_members(state, job, query), most + 1))
     return chosen[:most], cursor_at(job, chosen[most]) if len(chosen) > most else None

@@ -59,7 +59,7 @@ class TaskRowBuilder:
             phase=task_phase(job, task),
             counts=counts_of([task]),
             definition=replace(
-                definition, cores=0 if job.immediate else request.slots, runtime=request.walltime
+                definition, cores=0 if job.from_clusrun else request.slots, runtime=request.walltime
             ),
             started_at=task.started_at,
             ended_at=task.ended_at,

@@ -214,7 +214,7 @@ def _conditions(state: ServerState, job: Job, run: Run, obit: Obit) -> dict[Cond
         Condition.STOPPED: run.stop,
         Condition.REQUEUE_EXIT_CODE: obit.exit_status == requeue_code and job.spec.rerunnable,
         Condition.SUBTASK_AT_FAULT: job.composed and obit.task_at_fault,
-        Condition.CLUSRUN_NEVER_RAN: not may_have_run and job.immediate,
+        Condition.CLUSRUN_NEVER_RAN: not may_have_run and job.from_clusrun,
         Condition.MUST_NOT_RUN_TWICE: may_have_run and not job.spec.rerunnable,
     }
 
@@ -303,5 +303,7 @@ def _requeue_elsewhere(state: ServerState, job: Job, run: Run, obit: Obit, cause
     job = transitions.with_shape(replace(job, avoid=avoid))
     job = _requeue(state, job, run, because(ReasonKind.REQUEUED, node=run.ended_on, cause=cause))
     if hopeless and not (job.stopped or job.ended):
-        held = because(ReasonKind.UNFIT, nodes=", ".join(avoid), cause=cause, job=state.id_of(job))
+        held = because(
+            ReasonKind.CANNOT_START, nodes=", ".join(avoid), cause=cause, job=state.id_of(job)
+        )
         transitions.hold(state, job, held)

@@ -42,16 +42,16 @@ def on_proposal(state: ServerState, proposal: Proposal) -> None:
         effort += _extra_effort(job, task)
         allowed = state.settings.flag("scheduling") and queue.flag("started") and not queue.routes
         waits = placement.member in task.waiting and task.startable
-        sized = job.for_task(task)
-        unchanged = sized.shape == placement.shape
-        if allowed and waits and unchanged and _fits(state, sized, placement.shares):
+        job_for_task = job.for_task(task)
+        unchanged = job_for_task.shape == placement.shape
+        if allowed and waits and unchanged and _fits(state, job_for_task, placement.shares):
             run = start_run(state, job, task, placement.member, placement.shares)
             how = "backfilled" if placement.backfilled else "Run"
             job_records.trace(state, job, f"Job {how} on {nodes_of(run)}", placement.member, "L")
 
 
 def _extra_effort(job: Job, task: Task) -> int:
-    order_bytes = job.weights.get(task.spec.script, 0) + job.weights.get(job.environment, 0)
+    order_bytes = job.quota_bytes.get(task.spec.script, 0) + job.quota_bytes.get(job.environment, 0)
     return (
         len(job.tasks) // _TASKS_PER_START
         + len(task.waiting.bits) // _ROW_BYTES_PER_START
@@ -141,9 +141,13 @@ def order_start(state: ServerState, run: Run, parts: Sequence[Part]) -> None:
         kill_delay=kill_delay(state, job),
         environment=job.environment,
     )
-    awaited = len(run.parts) > 1 or job.spec.interactive or job.number in state.index.dependants
+    expected_dependencies = (
+        len(run.parts) > 1 or job.spec.interactive or job.number in state.index.dependants
+    )
     for part in parts:
-        state.order(part.node, StartRun(launch, part.spool, unawaited=not awaited))
+        state.order(
+            part.node, StartRun(launch, part.spool, start_report_may_wait=not expected_dependencies)
+        )
 
 
 def order_modify(state: ServerState, run: Run, part: Part) -> None:

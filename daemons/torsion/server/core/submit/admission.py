@@ -43,7 +43,7 @@ def retry_routes(state: ServerState) -> None:
         if queue.routes and queue.flag("started"):
             waiting = sorted(state.index.in_queue[queue.name])
             # The window moves with the time, so that jobs at the front cannot block the rest.
-            first = int(state.steady) * _REROUTED_AT_ONCE % max(1, len(waiting))
+            first = int(state.seconds_since_load) * _REROUTED_AT_ONCE % max(1, len(waiting))
             for number in (waiting[first:] + waiting[:first])[:_REROUTED_AT_ONCE]:
                 guard.attempt(state, "routing a job", number, partial(_retry_route, state, number))
 
@@ -219,11 +219,11 @@ def require_fit(state: ServerState, job: Job, queue: Queue, tasks: Sequence[Task
     """Each of the tasks must be within the queue's limits, the cluster's size and the job's cap."""
     bounds = ("max", _maxima(state, queue)), ("min", queue.each("resources_min"))
     for task in {task.spec.shape: task for task in tasks if not task.over}.values():
-        sized = job.for_task(task)
-        require_honoured(state, sized.spec)
-        request, cap = sized.request, job.spec.max_cores
-        unasked = (*sized.defaulted, "nodect")
-        asked = {name: v for name, v in sized.spec.resources.items() if name not in unasked}
+        job_for_task = job.for_task(task)
+        require_honoured(state, job_for_task.spec)
+        request, cap = job_for_task.request, job.spec.max_cores
+        unasked = (*job_for_task.defaulted, "nodect")
+        asked = {name: v for name, v in job_for_task.spec.resources.items() if name not in unasked}
         for bound, limits in bounds:
             for name, value in limits.items():
                 require_within(state, queue, bound, name, value, asked, request)

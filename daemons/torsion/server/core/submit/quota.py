@@ -60,8 +60,8 @@ def with_weight_of(definitions: Sequence[TaskDefinition], job: Job) -> Job:
     if not definitions:
         return job
     key, added = _tasks_key(job), sum(len(msgspec.msgpack.encode(each)) for each in definitions)
-    weight = job.weights.get(key, 0) + added + len(definitions) * _TASK_ROW_BYTES
-    return replace(job, weights=job.weights | {key: weight})
+    weight = job.quota_bytes.get(key, 0) + added + len(definitions) * _TASK_ROW_BYTES
+    return replace(job, quota_bytes=job.quota_bytes | {key: weight})
 
 
 def charge(
@@ -74,17 +74,17 @@ def charge(
     sizes[job.key] = len(msgspec.msgpack.encode((job.spec, script)))
     sizes[job.key] += dependency_pages.count(state, job) * _DEPENDENCY_BYTES
     in_use = job.key, job.environment, script and script.script
-    weights = {
+    quota_bytes = {
         key: size
-        for key, size in (job.weights | sizes).items()
+        for key, size in (job.quota_bytes | sizes).items()
         if key in in_use and size >= _WEIGHED_BYTES
     }
-    if tasks := job.weights.get(_tasks_key(job)):
-        weights[_tasks_key(job)] = tasks
+    if tasks := job.quota_bytes.get(_tasks_key(job)):
+        quota_bytes[_tasks_key(job)] = tasks
     user, stored = job.owner.user, state.index.stored_bytes
     before, memory = stored[user], state.index.memory[user]
-    if weights != job.weights:
-        state.put(replace(job, weights=weights))
+    if quota_bytes != job.quota_bytes:
+        state.put(replace(job, quota_bytes=quota_bytes))
     if new_tasks or state.index.memory[user] > memory:
         _require_memory(state, user, 0)
     if not new_tasks and stored[user] <= before:

@@ -87,7 +87,7 @@ def enter(
     """Saves a new job. `qsub_warnings` are traced, and the server's own are returned."""
     spec = job.spec
     # It awaits others until its dependencies are read, so that it never counts as eligible.
-    job = admission.enqueue(state, replace(job, awaited=1 if depend else 0), queue)
+    job = admission.enqueue(state, replace(job, expected_dependencies=1 if depend else 0), queue)
     resource_checks.require_kill_delay(state, job)
     about = (
         f"owner = {job.owner.user}@{requestor.host}, job name = {spec.name}, queue = {job.queue}"

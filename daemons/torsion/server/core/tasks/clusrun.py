@@ -62,15 +62,15 @@ def _queue(state: ServerState) -> str:
 
 def start_some(state: ServerState) -> bool:
     """Starts one job's command on some more of its nodes. Returns whether more may be left."""
-    for number in state.index.immediate:
+    for number in state.index.from_clusrun:
         if not guard.is_set_aside(state, _STARTING, number):
             guard.attempt(state, _STARTING, number, partial(_start_members, state, number))
-            return bool(state.index.immediate)
+            return bool(state.index.from_clusrun)
     return False
 
 
 def _start_members(state: ServerState, number: int) -> None:
-    if number not in state.index.immediate:
+    if number not in state.index.from_clusrun:
         return
     for member in islice(state.jobs[number].tasks[0].waiting, _STARTED_AT_ONCE):
         job = state.jobs[number]

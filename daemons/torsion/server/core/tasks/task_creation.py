@@ -105,7 +105,7 @@ def _require_author(state: ServerState, requestor: Requestor, job: Job, action: 
     if not requestor.owns(job):
         raise Refused(Code.UNAUTHORIZED, f"only {job.owner.user} may {action} job {job.number}")
     submission.owner_of(state, requestor, None)
-    if not job.composed or job.immediate:
+    if not job.composed or job.from_clusrun:
         origin = "clusrun" if job.composed else "qsub"
         detail = f"job {job.number} came from {origin}; only one from `job new` takes that"
         raise Refused(Code.INVALID_REQUEST, detail)
