@@ -256,7 +256,7 @@ class Server:
             assert getattr(loaded, name) == getattr(state, name), name
         assert vars(loaded.index.dependants) == vars(state.index.dependants)
         assert +loaded.index.unfinished == +state.index.unfinished
-        for name in ("slots", "kept_bytes", "immediate", "begun", "total_memory"):
+        for name in ("slots", "kept_bytes", "from_clusrun", "begun", "total_memory"):
             assert getattr(loaded.index, name) == getattr(state.index, name), name
         for queue in ("", *state.queues):
             assert +loaded.index.states[queue] == +state.index.states[queue]
