@@ -1,4 +1,4 @@
-"""Reads and writes files in /proc and /sys, and wraps the prctl calls that `os` lacks."""
+"""Reads and writes files in /proc and /sys, and wraps the system calls that `os` lacks."""
 
 import ctypes
 import os
@@ -11,8 +11,26 @@ _OOM_SCORE = "/proc/self/oom_score_adj"
 _PR_SET_DUMPABLE = 4
 _PR_SET_NAME = 15
 _PR_SET_CHILD_SUBREAPER = 36
-_prctl = ctypes.CDLL(None).prctl
+# Some builds of Python, such as conda's, have no os.pidfd_open. x86 and Arm share these numbers.
+_PIDFD_SEND_SIGNAL, _PIDFD_OPEN = 424, 434
+_libc = ctypes.CDLL(None, use_errno=True)
+_prctl = _libc.prctl
 _prctl.argtypes = [ctypes.c_int, ctypes.c_char_p, ctypes.c_ulong, ctypes.c_ulong, ctypes.c_ulong]
+
+
+def open_pidfd(pid: int) -> int:
+    return _system_call(_PIDFD_OPEN, pid, 0)
+
+
+def signal_pidfd(pidfd: int, number: int) -> None:
+    _system_call(_PIDFD_SEND_SIGNAL, pidfd, number, 0, 0)
+
+
+def _system_call(*arguments: int) -> int:
+    result: int = _libc.syscall(*map(ctypes.c_long, arguments))
+    if result < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return result
 
 
 def name_process(name: bytes) -> None:

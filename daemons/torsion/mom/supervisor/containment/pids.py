@@ -65,10 +65,10 @@ class ProcessId(NamedTuple):
     def send(self, number: int) -> None:
         """The pidfd is opened before the check, so the signal cannot reach a later process."""
         with suppress(ProcessLookupError, PermissionError):
-            pidfd = os.pidfd_open(self.pid)
+            pidfd = kernel.open_pidfd(self.pid)
             try:
                 if self.alive:
-                    signal.pidfd_send_signal(pidfd, number)
+                    kernel.signal_pidfd(pidfd, number)
             finally:
                 os.close(pidfd)
 
