@@ -26,10 +26,18 @@
   hosts: pbs_servers
   gather_facts: false
   become: true
-  roles:
-    - {role: torsion.cluster.redis, tags: redis}
-    - {role: torsion.cluster.server, tags: server}
-    - {role: torsion.cluster.scheduler, tags: scheduler}
+  tasks:
+    - name: Run Redis
+      ansible.builtin.import_role: {name: torsion.cluster.redis, rolespec_validate: false}
+      tags: redis
+
+    - name: Run pbs_server
+      ansible.builtin.import_role: {name: torsion.cluster.server, rolespec_validate: false}
+      tags: server
+
+    - name: Run pbs_sched
+      ansible.builtin.import_role: {name: torsion.cluster.scheduler, rolespec_validate: false}
+      tags: scheduler
 
 - name: Run trqauthd and pbs_mom
   hosts: ~pbs_(servers|nodes|clients)$
@@ -52,9 +60,14 @@
   hosts: pbs_servers
   gather_facts: false
   become: true
-  roles:
-    - {role: torsion.cluster.queues, tags: queues}
-    - {role: torsion.cluster.web, tags: web}
+  tasks:
+    - name: Declare the queues, nodes and settings
+      ansible.builtin.import_role: {name: torsion.cluster.queues, rolespec_validate: false}
+      tags: queues
+
+    - name: Run torsion_web
+      ansible.builtin.import_role: {name: torsion.cluster.web, rolespec_validate: false}
+      tags: web
 
 - name: Record what was installed, and shut out the users who have left
   hosts: ~pbs_(servers|nodes|clients)$
@@ -80,8 +93,10 @@
   hosts: pbs_nodes
   gather_facts: false
   become: true
-  roles:
-    - {role: torsion.cluster.smoke_test, tags: smoke_test}
+  tasks:
+    - name: Run a job on each node
+      ansible.builtin.import_role: {name: torsion.cluster.smoke_test, rolespec_validate: false}
+      tags: smoke_test
 
 - name: Run the site's own hooks/post.yml
   ansible.builtin.import_playbook: hooks/post.yml

@@ -3,24 +3,29 @@
 - name: Install the packages, the accounts and the code
   ansible.builtin.import_role:
     name: torsion.cluster.base
+    rolespec_validate: false
   tags: base
 
 - name: Synchronize the clock
   ansible.builtin.import_role:
     name: torsion.cluster.chrony
+    rolespec_validate: false
   tags: chrony
 
 - name: Share the home directories
   ansible.builtin.import_role:
     name: torsion.cluster.shared_home
+    rolespec_validate: false
   tags: shared_home
 
 - name: Limit how long files are kept
   ansible.builtin.import_role:
     name: torsion.cluster.retention
+    rolespec_validate: false
   tags: retention
 
 - name: Set up SSH between the hosts
   ansible.builtin.import_role:
     name: torsion.cluster.ssh
+    rolespec_validate: false
   tags: ssh

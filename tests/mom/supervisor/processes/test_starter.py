@@ -16,6 +16,7 @@ from tests.support.nodes import (
     cluster_without_profiles,
     containment,
     fork_server_of,
+    home,
     output,
     run_job,
     start_job,
@@ -73,6 +74,8 @@ def test_a_stream_of_jobs_shares_a_few_forks(cluster):
 @pytest.mark.skipif(not shutil.which("strace"), reason="strace is not installed")
 def test_a_short_job_is_synced_before_it_starts_and_costs_three_syncs(cluster):
     in_a_stream(cluster, "")
+    # Setting the node up has asked for trial jobs, whose syncs must not be counted.
+    until(lambda: not list((home(cluster) / "mom_priv/runs").glob("0.0.*")))
     trace, count = cluster.work / "trace", 10
     with tracing(fork_server_of(cluster), "fsync,fdatasync,execve", trace):
         cluster.wait(cluster.submit("#!/bin/sh", *SH, "-t", f"1-{count}"))
