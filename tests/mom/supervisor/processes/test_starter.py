@@ -5,7 +5,6 @@ import re
 import shutil
 import signal
 import subprocess
-from collections import Counter
 from contextlib import contextmanager
 
 import psutil
@@ -16,7 +15,6 @@ from tests.support.nodes import (
     cluster_without_profiles,
     containment,
     fork_server_of,
-    home,
     output,
     run_job,
     start_job,
@@ -72,17 +70,17 @@ def test_a_stream_of_jobs_shares_a_few_forks(cluster):
 
 
 @pytest.mark.skipif(not shutil.which("strace"), reason="strace is not installed")
-def test_a_short_job_is_synced_before_it_starts_and_costs_three_syncs(cluster):
+def test_a_short_job_is_synced_before_it_starts_and_costs_three_syncs_at_most(cluster):
     in_a_stream(cluster, "")
-    # Setting the node up has asked for trial jobs, whose syncs must not be counted.
-    until(lambda: not list((home(cluster) / "mom_priv/runs").glob("0.0.*")))
     trace, count = cluster.work / "trace", 10
     with tracing(fork_server_of(cluster), "fsync,fdatasync,execve", trace):
         cluster.wait(cluster.submit("#!/bin/sh", *SH, "-t", f"1-{count}"))
-        until(lambda: trace.read_text().count("fdatasync(") >= 2 * count)
+        until(lambda: trace.read_text().count('execve("/bin/sh"') >= count)
     calls = re.findall(r'(f\w*sync)\(|(execve)\("/bin/sh"', trace.read_text())
     names = [sync or "start" for sync, _ in calls]
-    assert Counter(names) == {"fdatasync": 2 * count, "fsync": count, "start": count}
+    # A job's end is not synced if the server has acknowledged it first.
+    assert count <= names.count("fdatasync") <= 2 * count
+    assert all("fdatasync" in before for before in " ".join(names).split("fsync")[:count])
     assert [name for name in names if name != "fdatasync"] == ["fsync", "start"] * count
 
 
