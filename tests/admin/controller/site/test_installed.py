@@ -13,6 +13,7 @@ APPLIED_BY_RECONFIGURE = {
     "pbs_default_queue": "batch",
     "pbs_gpus": 2,
     "pbs_groups": {"chemistry": {"gid": 3000}},
+    "pbs_local_accounts": False,
     "pbs_managers": ["alice"],
     "pbs_np": 7,
     "pbs_operators": ["alice"],
@@ -24,7 +25,6 @@ APPLIED_BY_RECONFIGURE = {
 APPLIED_BY_SITE = {
     "pbs_chrony": False,
     "pbs_job_environment": {"TZ": "UTC"},
-    "pbs_local_accounts": False,
     "pbs_log_keep_days": 0,
     "pbs_mom_config": {"tmpdir": "/scratch"},
     "pbs_mom_scripts": {"prologue": "prologue"},

@@ -85,3 +85,8 @@ def test_a_backup_is_private_and_refused_once_damaged(tmp_path):
         path.write_bytes(damaged)
         with pytest.raises(Failure, match=words):
             Backup.read(path, copy)
+
+
+def test_a_change_between_local_and_directory_accounts_reaches_the_hosts():
+    directory = replace(SITE, local_accounts=False)
+    assert INSTALLED.digests(directory)["accounts"] != INSTALLED.digests(SITE)["accounts"]

@@ -45,7 +45,6 @@ def _of_cluster(site: Site) -> dict[str, object]:
         "pbs_redis_port": site.redis_port,
         "pbs_shared_dirs": site.shared_dirs,
         "pbs_shared_home": site.shared_home,
-        "pbs_local_accounts": site.local_accounts,
         "pbs_chrony": site.chrony,
         "pbs_time_servers": site.chrony and site.time_servers,
         "pbs_qsub_config": site.qsub_options,

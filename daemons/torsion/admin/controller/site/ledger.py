@@ -136,7 +136,7 @@ class Ledger(msgspec.Struct, frozen=True, omit_defaults=True):
     def digests(self, site: Site) -> dict[str, str]:
         peers = sorted((name, each.address, each.aliases) for name, each in self.hosts.items())
         facts = {
-            "accounts": (site.users, site.groups, self.barred_users),
+            "accounts": (site.users, site.groups, self.barred_users, site.local_accounts),
             "peers": (peers, self.former_keys),
         }
         return {
