@@ -121,7 +121,7 @@ def _run(row: JobRow, now: float, zone: tzinfo | None) -> Iterator[Line]:
     if row.state is JobState.COMPLETE:
         status = "" if row.exit_status is None else f", with exit status {row.exit_status}"
         yield "Ended", _time(row.ended_at, zone) + status
-        if row.job.composed and row.member is not None:
+        if not row.job.origin.has_output_files and row.member is not None:
             yield "Output", f"task view {subtask_id_of(row.job, row.member)}"
         elif row.run and not row.job.spec.interactive:
             stream = "o" if row.job.spec.join == "oe" else "e"

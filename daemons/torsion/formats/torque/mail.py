@@ -32,8 +32,8 @@ def job_codes(job: Job, job_id: str, run: Run | None, headline: str, cause: str)
         "m": headline,
         "r": headline,
         "d": "\n".join(details),
-        "k": "" if job.composed else stream_path_of(job, "e"),
-        "l": "" if job.composed else stream_path_of(job, "o"),
+        "k": stream_path_of(job, "e") if job.origin.has_output_files else "",
+        "l": stream_path_of(job, "o") if job.origin.has_output_files else "",
     }
 
 

@@ -7,7 +7,8 @@ from collections.abc import Mapping
 
 from msgspec.structs import replace
 
-from torsion.model.job.job import Job, Restored
+from torsion.model.job.holds import Restored
+from torsion.model.job.job import Job
 from torsion.model.job.run import Obit
 from torsion.model.job.task import Task
 from torsion.model.reason_kinds import ReasonKind

@@ -118,6 +118,7 @@ def job_attributes(row: JobRow, page: JobListing, options: ListingOptions) -> At
     name, owner, state, queue = brief_attributes(row, options)
     # A command line can hold the same secrets as the variables: -v TOKEN=...
     readable = job.number in page.readable
+    has_files = job.origin.has_output_files
     every: list[tuple[str, Value | None]] = [
         name,
         owner,
@@ -129,7 +130,7 @@ def job_attributes(row: JobRow, page: JobListing, options: ListingOptions) -> At
         ("Checkpoint", spec.checkpoint),
         ("ctime", time(job.created_at)),
         ("depend", row.depend),
-        ("Error_Path", None if job.composed else stream_path_of(job, "e", row.member)),
+        ("Error_Path", stream_path_of(job, "e", row.member) if has_files else None),
         ("exec_host", run.exec_host if run else None),
         ("exec_vnode", _exec_vnode(run) if run and options.pro_attributes else None),
         ("exec_gpus", run.exec_gpus if run else None),
@@ -142,7 +143,7 @@ def job_attributes(row: JobRow, page: JobListing, options: ListingOptions) -> At
         ("Mail_Points", spec.mail_points),
         ("Mail_Users", ",".join(spec.mail_users)),
         ("mtime", time(job.modified_at)),
-        ("Output_Path", None if job.composed else stream_path_of(job, "o", row.member)),
+        ("Output_Path", stream_path_of(job, "o", row.member) if has_files else None),
         ("Priority", spec.priority),
         ("qtime", time(job.queued_at)),
         ("Rerunable", str(spec.rerunnable)),

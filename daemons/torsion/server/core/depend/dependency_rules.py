@@ -35,7 +35,7 @@ def _reached(state: ServerState, dependency: Dependency, parent: Job) -> bool | 
     counted = dependency.kind in COUNTED
     if event == "notok" and not counted and dependency.member is None and not parent.ended:
         return None
-    if parent.composed and dependency.count is None and dependency.member is None:
+    if parent.origin.may_grow and dependency.count is None and dependency.member is None:
         # The parent may be given more tasks, so only its end decides.
         if event != "start" and not parent.ended:
             return None
@@ -59,7 +59,7 @@ def _reached(state: ServerState, dependency: Dependency, parent: Job) -> bool | 
     wanted = dependency.count or (1 if event in ("start", "notok") and not counted else total)
     if done >= wanted:
         return True
-    may_grow = parent.composed and not parent.ended and dependency.member is None
+    may_grow = parent.origin.may_grow and not parent.ended and dependency.member is None
     return None if may_grow or done + open_ended >= wanted else False
 
 

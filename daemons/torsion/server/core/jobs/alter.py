@@ -38,7 +38,7 @@ def alter(state: ServerState, requestor: Requestor, job: Job, request: requests.
         _check_for_another(job, spec, request)
     if job.running:
         _check_while_running(requestor, job, spec, request)
-    if spec.name != job.spec.name and not job.composed:
+    if spec.name != job.spec.name and job.origin.has_output_files:
         # As in Torque, the files keep the names that they were given at submission.
         paths = {"output_path": stream_path_of(job, "o"), "error_path": stream_path_of(job, "e")}
         spec = replace(spec, **{k: v for k, v in paths.items() if k not in request.fields})

@@ -7,7 +7,8 @@ from itertools import islice
 from msgspec.structs import replace
 
 from torsion.model.errors import Code, Refused, listed
-from torsion.model.job.job import Job, JobState, Restored
+from torsion.model.job.holds import Restored
+from torsion.model.job.job import Job, JobState
 from torsion.model.job.ranges import Ranges
 from torsion.model.job.run import Run, StopDecision
 from torsion.model.job.states import MemberEvent, move_members
@@ -28,7 +29,6 @@ from torsion.server.core.submit import validation
 
 _HOLD_RIGHTS = {"u": Role.USER, "o": Role.OPERATOR, "s": Role.MANAGER}
 _LONGEST_MESSAGE = 4096
-_LONGEST_NOTE = 200  # in a composed job, since each of its tasks keeps it
 
 
 def bad_state(state: JobState, advice: str = "") -> Refused:
@@ -96,9 +96,7 @@ def delete_members(
 ) -> None:
     """Deletes the `members` that wait and stops the `live` runs. `which` is for the trace."""
     note = note_of(job, message)
-    reason = because(
-        ReasonKind.CANCELED if job.composed else ReasonKind.DELETED, by=str(requestor), note=note
-    )
+    reason = because(job.origin.deleted_reason, by=str(requestor), note=note)
     member = members.first if members and len(members) == 1 else None
     job_records.trace(state, job, f"Job deleted at request of {requestor}{which}{note}", member)
     job_records.account(state, job, "D", f"requestor={requestor}", member)
@@ -117,7 +115,7 @@ def delete_members(
 
 
 def note_of(job: Job, message: str) -> str:
-    return f": {message[: _LONGEST_NOTE if job.composed else _LONGEST_MESSAGE]}" if message else ""
+    return f": {message[: job.origin.longest_deletion_note]}" if message else ""
 
 
 def check_hold_rights(requestor: Requestor, kinds: str) -> None:

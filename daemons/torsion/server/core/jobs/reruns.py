@@ -77,7 +77,7 @@ def reopen(
     if not (unfinished := sum(task.unfinished for task in job.tasks)):
         raise Refused(Code.BAD_STATE, "those tasks depend on one that failed; requeue that first")
     admission.require_room(state, job, state.queues[job.queue], unfinished - before)
-    if job.composed:
+    if job.origin.may_grow:
         admission.require_fit(state, job, state.queues[job.queue], job.tasks)
     job_records.trace(state, job, f"Job Rerun at request of {requestor}{which}")
     job_records.account(state, job, "R", "")

@@ -8,8 +8,9 @@ from msgspec.structs import replace
 
 from torsion.formats.reasons import sentence
 from torsion.model.cluster.node import Node
+from torsion.model.job.holds import Restored
 from torsion.model.job.ids import RunId
-from torsion.model.job.job import Job, Restored
+from torsion.model.job.job import Job
 from torsion.model.job.states import PartEvent, advance_part
 from torsion.model.reason_kinds import ReasonKind
 from torsion.model.reasons import Reason, because
@@ -64,7 +65,7 @@ def started_since_backup(state: ServerState, run: RunId) -> bool:
     """Whether a run that is not live here is newer than the backup. If not, it is stale."""
     if job := state.jobs.get(run.job):
         if not job.restored or not 1 <= run.task <= len(job.tasks):
-            return bool(job.restored and job.holds) and job.composed  # the task was added since
+            return bool(job.restored and job.holds) and job.origin.may_grow  # a newer task
         task = job.task(run.task)
         first_unknown = task.next_attempt(run.member) + (run.member not in task.idle)
         return run.member not in task.deleted and run.attempt >= first_unknown

@@ -61,8 +61,7 @@ def why_waiting(
     if not soft_state.scheduler_running(state.seconds_since_load):
         return because(ReasonKind.SCHEDULER_ABSENT, host=state.site.host)
     if (array := task.spec.array) and array.limit and not task.startable:
-        kind = ReasonKind.SWEEP_LIMIT if job.composed else ReasonKind.ARRAY_LIMIT
-        return because(kind, limit=array.limit, job=job.number)
+        return because(job.origin.member_limit_reason, limit=array.limit, job=job.number)
     alike = soft_state.waits_by_shape.get(job.shape + task.spec.shape)
     is_next = task is _next_task(job) and member in (None, next(iter(task.waiting)))
     reserved = soft_state.waits_by_job.get(job.number) if is_next else None

@@ -123,7 +123,7 @@ def end_without_obits(state: ServerState, run: Run, decision: StopDecision) -> N
 def _on_part_ended(state: ServerState, run: Run, part: Part, obit: Obit) -> None:
     job, first = state.jobs[run.id.job], part.node == run.parts[0].node
     # A rerun that prints nothing still replaces what the last attempt printed.
-    if first and (obit.printed or run.id.attempt > 1) and job.composed:
+    if first and (obit.printed or run.id.attempt > 1) and not job.origin.has_output_files:
         retention.keep_output(state, run, obit)
         run = replace(run, printed=obit.printed)
     obit = replace(upgraded_obit(obit), printed=0, output=b"")
@@ -213,7 +213,7 @@ def _conditions(state: ServerState, job: Job, run: Run, obit: Obit) -> dict[Cond
         Condition.STOPPED_FOR_RERUN: run.stop and run.stop.requeue,
         Condition.STOPPED: run.stop,
         Condition.REQUEUE_EXIT_CODE: obit.exit_status == requeue_code and job.spec.rerunnable,
-        Condition.SUBTASK_AT_FAULT: job.composed and obit.task_at_fault,
+        Condition.SUBTASK_AT_FAULT: obit.task_at_fault and not job.origin.has_script,
         Condition.CLUSRUN_NEVER_RAN: not may_have_run and job.from_clusrun,
         Condition.MUST_NOT_RUN_TWICE: may_have_run and not job.spec.rerunnable,
     }
@@ -232,7 +232,7 @@ def _valid_codes(job: Job, run: Run) -> str:
 def _final_reason(job: Job, run: Run, obit: Obit, cause: Reason) -> Reason:
     """A task of a composed job that exited by itself is described by its exit code."""
     status, valid = obit.exit_status, _valid_codes(job, run)
-    if not job.composed or obit.reason or status in _SIGNAL_OF_STATUS:
+    if job.origin.has_script or obit.reason or status in _SIGNAL_OF_STATUS:
         return cause
     if valid and not is_valid(status, valid):
         return because(ReasonKind.TASK_EXIT_INVALID, status=status, valid=valid)

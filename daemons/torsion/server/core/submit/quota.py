@@ -69,7 +69,7 @@ def charge(
 ) -> None:
     """Counts a job that was just saved with these blobs. Raises Refused if it is over the quota."""
     job = state.jobs[number]
-    script = job.tasks[0].spec if job.tasks and not job.composed else None
+    script = job.tasks[0].spec if job.tasks and job.origin.has_script else None
     sizes = {digest: len(data) for digest, data in blobs.items()}
     sizes[job.key] = len(msgspec.msgpack.encode((job.spec, script)))
     sizes[job.key] += dependency_pages.count(state, job) * _DEPENDENCY_BYTES
