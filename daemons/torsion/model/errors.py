@@ -52,12 +52,17 @@ class Code(IntEnum):
 
 
 class Refused(Exception):
-    """The request is at fault. `detail` names the value and the way out."""
+    """The request is at fault. `detail` names the value and the way out.
 
-    def __init__(self, code: Code, detail: str = "") -> None:
+    `field` is for forms. It names the part of the request at fault, such as `priority`,
+    `resources.mem` or `tasks.0.stdout`.
+    """
+
+    def __init__(self, code: Code, detail: str = "", field: str = "") -> None:
         super().__init__(f"{code.text} MSG={detail}" if detail else code.text)
         self.code = code
         self.detail = detail
+        self.field = field
 
 
 class Failure(Exception):
