@@ -1,0 +1,1 @@
+"""How a site shares its cluster: limits, accounts, service levels, costs and budgets."""
