@@ -103,8 +103,7 @@ def _change(state: ServerState, requestor: Requestor, route: Route, body: Body) 
         raise Refused(Code.INVALID_REQUEST, f"{type(body).__name__} changes nothing")
     job = access.find_job(state, requestor, ref)
     requestor.require_control(job)
-    route.handler(state, requestor, job, body)
-    return Done()
+    return route.handler(state, requestor, job, body) or Done()
 
 
 def refusal_of(state: ServerState, body: Body, refusal: Refused) -> Refusal:

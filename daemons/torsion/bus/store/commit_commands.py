@@ -8,6 +8,7 @@ import msgspec
 
 from torsion.bus import redis_keys
 from torsion.bus.connection import Command, Word
+from torsion.bus.store import history_index
 from torsion.model.job.job import Job
 from torsion.protocol.client.job_summary import job_view_of
 from torsion.protocol.store import commits
@@ -46,7 +47,7 @@ def of_writes(writes: Iterable[commits.Write], host: str, heads: Sequence[str]) 
     uses: Counter[str] = Counter()
     records: list[Word] = []
     archived: dict[int, Job] = {}
-    unarchived: list[int] = []
+    unarchived: list[Job] = []
     for write in writes:
         match write:
             case commits.Traced():
@@ -61,7 +62,7 @@ def of_writes(writes: Iterable[commits.Write], host: str, heads: Sequence[str]) 
             case commits.Archive():
                 archived[write.job.number] = write.job
             case commits.Unarchive():
-                unarchived.append(write.job)
+                unarchived.append(write.stored)
             case _:
                 commands += _unbatched(write)
     for number, lines in traces.items():
@@ -88,7 +89,7 @@ def of_purge(jobs: Sequence[Job]) -> list[Command]:
     ]
     uses = Counter(digest for job in jobs for digest in _blobs_of(job))
     return [
-        *_out_of_history(numbers),
+        *_out_of_history(jobs),
         *_in_batches(("UNLINK",), keys),
         *(("USE", digest, -count, b"") for digest, count in uses.items()),
     ]
@@ -115,13 +116,17 @@ def _into_history(jobs: Sequence[Job]) -> Iterator[Command]:
     yield from _in_batches(
         ("ZADD", redis_keys.HISTORY_BY_END), _paired([j.ended_at for j in jobs], numbers)
     )
+    yield from history_index.commands_to_add(jobs)
     for job, record, view in zip(jobs, records, views, strict=True):
         size = len(record) + len(view) + job.kept_bytes + _HISTORY_OVERHEAD_BYTES
+        size += history_index.bytes_for(job)
         keys = redis_keys.members(job.number), redis_keys.trace(job.number)
         yield "CHARGE", job.number, size, *keys, *_blobs_of(job)
 
 
-def _out_of_history(numbers: Sequence[int]) -> Iterator[Command]:
+def _out_of_history(jobs: Sequence[Job]) -> Iterator[Command]:
+    numbers = [job.number for job in jobs]
+    yield from history_index.commands_to_remove(jobs)
     yield from _in_batches(("HDEL", redis_keys.HISTORY), numbers)
     yield from _in_batches(("HDEL", redis_keys.HISTORY_VIEWS), numbers)
     yield from _in_batches(("ZREM", redis_keys.HISTORY_BY_NUMBER), numbers)

@@ -6,6 +6,7 @@ from msgspec.msgpack import Decoder
 
 from torsion.bus import redis_keys
 from torsion.bus.connection import RedisConnection
+from torsion.bus.store.history_index import HistoryIndex
 from torsion.model.job.job import Job
 from torsion.model.job.run import Run
 from torsion.model.job.spec import Environment
@@ -24,6 +25,7 @@ decode_environment = Decoder(Environment).decode
 class HistoryStore:
     def __init__(self, connection: RedisConnection) -> None:
         self._connection = connection
+        self.index = HistoryIndex(connection)
 
     async def blobs(self, digests: Collection[str]) -> dict[str, bytes]:
         if not digests:
@@ -89,6 +91,12 @@ class HistoryStore:
             ("HGET", redis_keys.members(job), f"{task}.{member}") for job, task, member in members
         ]
         return [_run(data) if data else None for data in await self._connection.send(asked)]
+
+    async def some_member_runs(self, job: int, cursor: int, about: int) -> tuple[int, list[Run]]:
+        """Returns the next cursor, which is 0 at the end, and some of the job's stored runs."""
+        key = redis_keys.members(job)
+        following, rows = await self._connection.call("HSCAN", key, cursor, "COUNT", about)
+        return int(following), list(map(_run, rows[1::2]))
 
     async def outputs(self, job: int, members: Sequence[int]) -> list[bytes]:
         found = (

@@ -1,6 +1,23 @@
 """A job's conditions on other jobs, from `-W depend`."""
 
+from torsion.model.job.ranges import EMPTY, Ranges
 from torsion.model.record import Record
+
+CORRESPONDING = "aftercorr"
+SINGLETON = "singleton"  # its `job` is the one that it waits for at present, or 0 once it is met
+
+
+class DependencyDetail(Record, frozen=True):
+    """What only a few dependencies have."""
+
+    delay: int = 0  # seconds after the parent's start, from `after:JOB+SECONDS`
+    due_at: float = 0.0  # when that delay ends, once it has begun
+    # For aftercorr, the job's own members whose counterpart has yet to end, or did not succeed.
+    pending: Ranges = EMPTY
+    lost: Ranges = EMPTY
+
+
+NO_DETAIL = DependencyDetail()
 
 
 class Dependency(Record, frozen=True, array_like=True):
@@ -13,6 +30,16 @@ class Dependency(Record, frozen=True, array_like=True):
     array: bool = False
     met: bool = False
     broken: bool = False  # it cannot be met unless the job that it names runs again
+    rare: DependencyDetail | None = None  # None takes less room than an empty record
+
+    @property
+    def detail(self) -> DependencyDetail:
+        return self.rare or NO_DETAIL
+
+    @property
+    def holds_job(self) -> bool:
+        """Whether it keeps all of its job from starting. An aftercorr holds single members."""
+        return not self.met and self.kind != CORRESPONDING
 
 
 class DependencyPage(Record, frozen=True):

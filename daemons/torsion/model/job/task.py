@@ -13,7 +13,7 @@ class Task(Record, frozen=True):
     spec: TaskSpec
     id: int = 1
     waiting: Ranges = EMPTY
-    held: Ranges = EMPTY  # by `qhold -t`
+    held: Ranges = EMPTY  # by `qhold -t`, or since they are gated
     succeeded: Ranges = EMPTY
     failed: Ranges = EMPTY
     deleted: Ranges = EMPTY
@@ -26,6 +26,10 @@ class Task(Record, frozen=True):
     started_at: float = 0.0
     ended_at: float = 0.0
     skipped: bool = False  # its members were deleted since a task that it depends on failed
+    gated: Ranges = EMPTY  # the held members that only `depend=aftercorr` keeps back
+    # The members that were deleted only since a dependency on another job could no longer hold.
+    abandoned: Ranges = EMPTY
+    abandoned_held: Ranges = EMPTY  # those of them that `qhold -t` held at the time
 
     @property
     def idle(self) -> Ranges:

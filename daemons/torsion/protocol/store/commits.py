@@ -59,6 +59,7 @@ class Unarchive(Record, frozen=True):
     """The job comes back from the history, to run again."""
 
     job: int
+    stored: Job  # as the history has it, from which its entries in the indexes follow
 
 
 Write = (

@@ -7,7 +7,7 @@ from itertools import zip_longest
 from operator import attrgetter
 from typing import NamedTuple
 
-from torsion.model.job.dependency import DEPENDENCIES_PER_PAGE, PAGED, Dependency, DependencyPage
+from torsion.model.job.dependency import DEPENDENCIES_PER_PAGE, Dependency, DependencyPage
 from torsion.model.job.job import Job
 
 
@@ -18,6 +18,7 @@ class ParentStatus(NamedTuple):
     counted: bool
     met: bool
     broken: bool
+    timed: bool  # the parent has done its part, and only a delay is left
 
 
 class Waiter(NamedTuple):
@@ -38,6 +39,9 @@ class Dependants:
         self.pages: dict[int, dict[int, DependencyPage]] = {}  # by job and page
         self.unmet_in_pages: Counter[int] = Counter()  # by job
         self.broken_in_pages: Counter[int] = Counter()
+        self.delays: list[tuple[float, Waiter]] = []  # sorted by the time at which each ends
+        # By parent, the jobs that have ended and are still listed, with how often each names it.
+        self._ended: dict[int, Counter[int]] = {}
 
     def __contains__(self, parent: int) -> bool:
         return parent in self.by_parent
@@ -45,6 +49,11 @@ class Dependants:
     def groups(self, parent: int) -> Iterator[tuple[ParentStatus, list[Waiter]]]:
         for waiters in self.by_parent.get(parent, {}).values():
             yield from waiters.items()
+
+    def of(self, parent: int) -> set[int]:
+        """Returns the jobs in memory that name this one, whether or not they have ended."""
+        waiting = (waiter.job for _, alike in self.groups(parent) for waiter in alike)
+        return {*waiting, *self._ended.get(parent, ())}
 
     def replace_job(self, number: int, old: Job | None, new: Job | None) -> None:
         was_waiting, is_waiting = bool(old and not old.ended), bool(new and not new.ended)
@@ -56,6 +65,13 @@ class Dependants:
             for page in self.pages[number].values():
                 change = ((), page.dependencies) if is_waiting else (page.dependencies, ())
                 self._replace(number, page.page, *change)
+        was_ended, is_ended = bool(old and old.ended), bool(new and new.ended)
+        if old and was_ended:
+            self._count_ended(number, old.dependencies, -1)
+        if new and is_ended:
+            self._count_ended(number, new.dependencies, 1)
+        for page in self.pages.get(number, {}).values() if was_ended != is_ended else ():
+            self._count_ended(number, page.dependencies, 1 if is_ended else -1)
 
     def replace_page(
         self, job: Job | None, number: int, page: int, new: DependencyPage | None
@@ -67,6 +83,9 @@ class Dependants:
         self.broken_in_pages[number] += _broken(after) - _broken(before)
         if job and not job.ended:
             self._replace(number, page, before, after)
+        elif job:
+            self._count_ended(number, before, -1)
+            self._count_ended(number, after, 1)
         if new:
             pages[page] = new
         elif not pages:
@@ -78,14 +97,26 @@ class Dependants:
     ) -> None:
         pairs = enumerate(zip_longest(before, after), page * DEPENDENCIES_PER_PAGE)
         for position, (old, new) in [each for each in pairs if each[1][0] is not each[1][1]]:
-            if new and new.kind != PAGED:
+            if new and new.job:
                 waiters = self.by_parent.setdefault(new.job, {}).setdefault(new.member, {})
                 waiter = Waiter(new.count or 0, job, position)
                 insort(waiters.setdefault(_status_of(new), []), waiter)
-            if old and old.kind != PAGED:
+                if new.detail.due_at:
+                    insort(self.delays, (new.detail.due_at, waiter))
+            if old and old.job:
                 self._remove(old, Waiter(old.count or 0, job, position))
 
+    def _count_ended(self, job: int, dependencies: tuple[Dependency, ...], sign: int) -> None:
+        for parent in filter(None, map(attrgetter("job"), dependencies)):
+            children = self._ended.setdefault(parent, Counter())
+            if count := children.pop(job, 0) + sign:
+                children[job] = count
+            elif not children:
+                del self._ended[parent]
+
     def _remove(self, dependency: Dependency, waiter: Waiter) -> None:
+        if dependency.detail.due_at:
+            del self.delays[bisect_left(self.delays, (dependency.detail.due_at, waiter))]
         members, status = self.by_parent[dependency.job], _status_of(dependency)
         alike = members[dependency.member][status]
         del alike[bisect_left(alike, waiter)]
@@ -98,11 +129,12 @@ class Dependants:
 
 
 def _status_of(dependency: Dependency) -> ParentStatus:
-    return ParentStatus(dependency.kind, bool(dependency.count), dependency.met, dependency.broken)
+    counted, timed = bool(dependency.count), bool(dependency.detail.due_at)
+    return ParentStatus(dependency.kind, counted, dependency.met, dependency.broken, timed)
 
 
 def _unmet(dependencies: tuple[Dependency, ...]) -> int:
-    return len(dependencies) - sum(map(attrgetter("met"), dependencies))
+    return sum(map(attrgetter("holds_job"), dependencies))
 
 
 def _broken(dependencies: tuple[Dependency, ...]) -> int:

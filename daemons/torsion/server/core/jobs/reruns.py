@@ -68,7 +68,7 @@ def reopen(
     if job.queue not in state.queues:
         raise Refused(Code.UNKNOWN_QUEUE, f"its queue {job.queue} is gone; submit the job anew")
     if job.number not in state.jobs:
-        state.write(Unarchive(job.number))
+        state.write(Unarchive(job.number, job))
     before = sum(task.unfinished for task in job.tasks)
     again = {task.id: task.deleted for task in job.tasks if task.skipped} | again
     tasks = (_reopened(t, again[t.id]) if t.id in again else t for t in job.tasks)

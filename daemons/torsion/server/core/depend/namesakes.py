@@ -1,0 +1,46 @@
+"""An index of the unfinished jobs by owner and name, for `depend=singleton`."""
+
+from bisect import bisect_left, insort
+from collections.abc import Iterable
+
+from torsion.model.job.job import Job
+
+_Key = tuple[str, str]
+
+
+class Namesakes:
+    """It is made when a job first needs it, so that other clusters do not pay for it."""
+
+    def __init__(self, jobs: Iterable[Job]) -> None:
+        self._unfinished: dict[_Key, list[int]] = {}  # each list is sorted
+        self._running: dict[_Key, list[int]] = {}
+        for job in jobs:
+            self.replace_job(None, job)
+
+    def replace_job(self, old: Job | None, new: Job | None) -> None:
+        if new and not new.ended:
+            insort(self._unfinished.setdefault(_key(new), []), new.number)
+            if new.running:
+                insort(self._running.setdefault(_key(new), []), new.number)
+        if old and not old.ended:
+            _remove(self._unfinished, old)
+            if old.running:
+                _remove(self._running, old)
+
+    def ahead_of(self, job: Job) -> int:
+        """Returns the nearest earlier job of its owner and name, else one that runs, else 0."""
+        numbers = self._unfinished.get(_key(job), [])
+        if position := bisect_left(numbers, job.number):
+            return numbers[position - 1]
+        return next((each for each in self._running.get(_key(job), ()) if each != job.number), 0)
+
+
+def _key(job: Job) -> _Key:
+    return job.owner.user, job.spec.name
+
+
+def _remove(index: dict[_Key, list[int]], job: Job) -> None:
+    numbers = index[_key(job)]
+    del numbers[bisect_left(numbers, job.number)]
+    if not numbers:
+        del index[_key(job)]
