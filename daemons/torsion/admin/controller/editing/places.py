@@ -7,14 +7,13 @@ from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
-from ansible.inventory.helpers import sort_groups
-from ansible.parsing.vault import is_encrypted
-
 from torsion.admin.controller.editing.document import Document, Route, Uneditable
 from torsion.admin.controller.editing.files import Changes
 from torsion.admin.controller.editing.tree import YamlForm
 from torsion.admin.controller.inventory.ansible_internals import (
     expand_host_pattern,
+    group_precedence,
+    is_vault_file,
     origin_of,
     raw_variables,
 )
@@ -80,8 +79,7 @@ class Places:
         name = next(each for each in variables if each == variable)
         origin = origin_of(variables[variable]) or origin_of(name)
         places = self.places_in(Path(origin.path)) if origin and origin.path else []
-        groups = self._inventory.manager.get_host(host).get_groups()
-        rank = {group.name: index for index, group in enumerate(sort_groups(groups))}
+        rank = group_precedence(self._inventory.manager, host)
         fitting = [
             place
             for place in places
@@ -121,7 +119,7 @@ class Places:
 
     def _parsed(self, path: Path) -> Document:
         data = self._originals.get(path.resolve())
-        if data and is_encrypted(data):
+        if data and is_vault_file(data):
             raise Uneditable("it is encrypted; make the change with `ansible-vault edit`")
         not_yaml = Uneditable("it is not YAML, and only that is edited; make the change by hand")
         if data is None or path.suffix not in _YAML_SUFFIXES:

@@ -11,9 +11,11 @@ from typing import Any, NamedTuple
 from ansible import constants
 from ansible._internal._datatag import _tags
 from ansible.cli import CLI
+from ansible.inventory.helpers import sort_groups
 from ansible.parsing.dataloader import DataLoader
-from ansible.parsing.vault import VaultSecretsContext
+from ansible.parsing.vault import VaultSecretsContext, is_encrypted
 from ansible.plugins.inventory import BaseInventoryPlugin
+from ansible.plugins.loader import init_plugin_loader
 from ansible.utils.collection_loader import AnsibleCollectionConfig
 from ansible.utils.vars import load_extra_vars
 from ansible.vars.hostvars import HostVars, HostVarsVars
@@ -75,6 +77,22 @@ def matches_any_host(hostvars: Any, pattern: str) -> bool:
 def expand_host_pattern(pattern: str) -> list[str]:
     """Returns the hosts that an inventory's entry such as `node[1:4]` stands for."""
     return list(BaseInventoryPlugin()._expand_hostpattern(pattern)[0])
+
+
+def group_precedence(manager: Any, host: str) -> dict[str, int]:
+    """The rank of each of the host's groups. A higher group's variables win."""
+    groups = sort_groups(manager.get_host(host).get_groups())
+    return {group.name: rank for rank, group in enumerate(groups)}
+
+
+def is_vault_file(data: bytes) -> bool:
+    return bool(is_encrypted(data))
+
+
+def load_plugins() -> None:
+    """Does what Ansible's own programs do at their start, unless this is one of them."""
+    if not AnsibleCollectionConfig.collection_finder:
+        init_plugin_loader()
 
 
 def forget_default_collection() -> None:

@@ -9,11 +9,9 @@ from typing import Any
 from ansible import constants
 from ansible.errors import AnsibleError
 from ansible.inventory.manager import InventoryManager
-from ansible.plugins.loader import init_plugin_loader
-from ansible.utils.collection_loader import AnsibleCollectionConfig
 
 from torsion.admin.controller.inventory import ansible_internals
-from torsion.admin.controller.inventory.source import inventory_folder, read_inventory
+from torsion.admin.controller.inventory.source import inventory_directory, read_inventory
 from torsion.admin.controller.inventory.values import BadInventory
 from torsion.admin.controller.site.description import Site
 from torsion.model.errors import Failure
@@ -22,7 +20,7 @@ from torsion.model.errors import Failure
 @dataclass(frozen=True)
 class Loaded:
     site: Site
-    folder: Path
+    directory: Path
     groups: dict[str, list[str]]
     hostvars: Any  # Ansible's
     manager: Any
@@ -48,8 +46,7 @@ def load(
     """Only the hosts in `look_up`, or all for None, are resolved. Raises Failure."""
     sources, loader = sources_of(given), ansible_internals.RecordingLoader(drafts or {})
     try:
-        if not AnsibleCollectionConfig.collection_finder:
-            init_plugin_loader()
+        ansible_internals.load_plugins()
         ansible_internals.load_vault_passwords(loader)
         manager = InventoryManager(loader, sources)
         host_files = tuple(loader.files)
@@ -66,5 +63,5 @@ def load(
         raise Failure(
             f"{lead or 'cannot use the inventory'}: {' '.join(said.split())}", 2
         ) from None
-    folder = inventory_folder(hostvars, groups)
-    return Loaded(site, folder, groups, hostvars, manager, host_files, loader.files)
+    directory = inventory_directory(hostvars, groups)
+    return Loaded(site, directory, groups, hostvars, manager, host_files, loader.files)
