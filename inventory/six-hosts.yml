@@ -28,7 +28,7 @@ all:
     pbs_packages: [openmpi-bin]
     pbs_web: true  # the Job Manager, at https://head.lab:8443
 
-    # Folders that every host already mounts. Without any, output is copied back when a job ends.
+    # Directories that every host already mounts. Without any, output is copied back when a job ends.
     pbs_shared_dirs: [/home]
 
     # Each gets the same uid on every host, a home and an SSH key.

@@ -113,7 +113,7 @@ def test_the_registry_finds_each_command_that_is_installed():
 
 def test_the_packages_hold_folders_and_programs_that_exist():
     for part in PARTS.values():
-        for folder in part.folders:
+        for folder in part.directories:
             assert (CHECKOUT / "daemons/torsion" / folder).exists()
         for module in part.programs.values():
             assert exists(f"{module}:main"), module

@@ -52,7 +52,7 @@ class ActionModule(ClusterAction):
         remote = self._connection._shell.join_path(self._make_tmp_path(), "head.tar.gz")
         if_stopped = self._task.args.get("before_purge", False)
         digest = self.module("backup", variables, archive=remote, if_stopped=if_stopped)["sha256"]
-        fetched = Path(run.folder, "head.tar.gz")
+        fetched = Path(run.directory, "head.tar.gz")
         self._connection.fetch_file(remote, str(fetched))
         install_state = (
             run.heads.ledger or self.module("head_file", variables, path=ledger.PATH)["text"]

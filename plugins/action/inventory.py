@@ -13,7 +13,7 @@ from ansible_collections.torsion.cluster.plugins.plugin_utils.action import (
 )
 from ansible_collections.torsion.cluster.plugins.plugin_utils.options import options_of
 from torsion.admin.controller.inventory.hosts import MOM_SCRIPTS
-from torsion.admin.controller.inventory.source import inventory_folder, read_inventory
+from torsion.admin.controller.inventory.source import inventory_directory, read_inventory
 from torsion.admin.controller.inventory.values import BadInventory
 from torsion.admin.controller.site.heads import Choice
 from torsion.admin.controller.site.keys import SHORTEST_SECRET, Keys
@@ -28,11 +28,11 @@ class ActionModule(ActionBase):  # type: ignore[misc]
         super().run(tmp, task_vars)
         assert task_vars
         hostvars, groups = task_vars["hostvars"], task_vars["groups"]
-        folder = inventory_folder(hostvars, groups)
+        directory = inventory_directory(hostvars, groups)
         try:
             inventory = read_inventory(hostvars, groups, self._loader)
             # It is hidden, since Ansible reads every other file in this directory as hosts.
-            secret_file = folder / ".secrets" / inventory.site.server_name
+            secret_file = directory / ".secrets" / inventory.site.server_name
             secret = inventory.secret or self._stored_secret(secret_file)
         except BadInventory as error:
             message = "Nothing was changed, because of these mistakes in the inventory."
@@ -47,7 +47,7 @@ class ActionModule(ActionBase):  # type: ignore[misc]
             advice = "leave it out, or run site.yml with it"
             return {"failed": True, "msg": f"{playbook} cannot apply pbs_replace_secret; {advice}"}
         shutil.rmtree(run_directory(), ignore_errors=True)
-        overrides = str(folder.parent / "templates")
+        overrides = str(directory.parent / "templates")
         heads = Choice([site.server.name])
         PlaybookRun(str(run_directory()), secret, str(secret_file), overrides, heads).save(site)
         cluster = {

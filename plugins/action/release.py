@@ -24,13 +24,15 @@ class ActionModule(ClusterAction):
         arguments.update(name=f"{name}-py{python}", parts=parts)
         result = self.on_host(variables, **arguments)
         if result.pop("needs_packages", False) and not self._task.check_mode:
-            folder = self._connection._shell.tmpdir or self._make_tmp_path()
+            directory = self._connection._shell.tmpdir or self._make_tmp_path()
             sent = []
             for package in packages_for(parts):
                 carried = [part for part in PACKAGES[package] if part in parts]
                 make = partial(build, package, machine, [python], carried)
                 built = run.once("-".join(["package", python, machine, *carried]), make)
-                sent.append(self._connection._shell.join_path(folder, file_name(package, machine)))
+                sent.append(
+                    self._connection._shell.join_path(directory, file_name(package, machine))
+                )
                 self._transfer_file(str(built), sent[-1])
             result = self.on_host(variables, **arguments, packages=sent)
         return result

@@ -15,26 +15,26 @@ from ansible_collections.torsion.cluster.plugins.module_utils.host import (
     write_atomically,
 )
 
-FOLDER = Path("/var/lib/torsion")
+DIRECTORY = Path("/var/lib/torsion")
 
 
 class Journal:
     """A path is recorded only once, just before its first change."""
 
-    def __init__(self, folder: Path = FOLDER) -> None:
-        self._file, self._aside = folder / "journal.json", folder / "set-aside"
+    def __init__(self, directory: Path = DIRECTORY) -> None:
+        self._file, self._aside = directory / "journal.json", directory / "set-aside"
         self.entries: dict[str, dict[str, Any]] = {}
         if self._file.exists():
             self.entries = json.loads(self._file.read_text())
 
-    def note(self, path: Path, is_folder: bool, units: list[str]) -> None:
+    def note(self, path: Path, is_directory: bool, units: list[str]) -> None:
         if str(path) in self.entries:
             return
-        entry: dict[str, Any] = {"kind": "folder" if is_folder else "file", "units": units}
+        entry: dict[str, Any] = {"kind": "folder" if is_directory else "file", "units": units}
         if os.path.lexists(path):
             found = path.lstat()
             entry["found"] = [stat.S_IMODE(found.st_mode), found.st_uid, found.st_gid]
-            if not is_folder:
+            if not is_directory:
                 self._aside.parent.mkdir(parents=True, exist_ok=True)
                 self._aside.mkdir(mode=0o700, exist_ok=True)
                 _copy(path, self._copy_of(path), *entry["found"][1:])
@@ -72,13 +72,13 @@ class Journal:
             self.save()
             self._copy_of(path).unlink(missing_ok=True)
 
-    def folders(self, made: bool) -> list[Path]:
+    def directories(self, made: bool) -> list[Path]:
         """Returns the directories that the roles made, or else found, the deepest first."""
         names = (name for name, entry in self.entries.items() if entry["kind"] == "folder")
         chosen = (name for name in names if ("found" not in self.entries[name]) == made)
         return sorted(map(Path, chosen), reverse=True)
 
-    def undo_folder(self, path: Path) -> None:
+    def undo_directory(self, path: Path) -> None:
         """Restores the owner and mode of a directory that existed before the install."""
         mode, *owner = self.entries.pop(str(path))["found"]
         if path.is_dir():

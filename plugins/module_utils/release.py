@@ -37,21 +37,21 @@ def target_of(link: Path) -> str:
 
 
 class Release:
-    def __init__(self, folder: Path) -> None:
-        self.folder, self.name = folder, folder.name
+    def __init__(self, directory: Path) -> None:
+        self.directory, self.name = directory, directory.name
 
     def parts(self) -> set[str]:
-        return {path.stem for path in self.folder.glob("receipts/*.json")}
+        return {path.stem for path in self.directory.glob("receipts/*.json")}
 
     def receipt(self, part: str) -> Receipt:
         try:
-            return dict(json.loads((self.folder / f"receipts/{part}.json").read_bytes()))
+            return dict(json.loads((self.directory / f"receipts/{part}.json").read_bytes()))
         except (OSError, ValueError, TypeError):
             return {}
 
     def record(self, part: str, receipt: Receipt) -> None:
         text = json.dumps(receipt, indent=0, sort_keys=True)
-        write_atomically(self.folder / f"receipts/{part}.json", text.encode(), 0o644)
+        write_atomically(self.directory / f"receipts/{part}.json", text.encode(), 0o644)
 
     def differing(self, receipt: Receipt) -> list[str]:
         return [name for name, wanted in receipt.items() if self._fingerprint(name) != wanted]
@@ -66,21 +66,21 @@ class Release:
         """Returns the files outside `parts`. Receipts come first, to be deleted first."""
         known = {f"receipts/{part}.json" for part in parts}.union(*map(self.receipt, parts))
         found = []
-        for folder, _, files in os.walk(self.folder):
-            place = os.path.relpath(folder, self.folder)
+        for directory, _, files in os.walk(self.directory):
+            place = os.path.relpath(directory, self.directory)
             for name in files:
                 source = f"{place}/{name}"
                 if place.endswith("/__pycache__") and name.endswith(".pyc"):
                     source = f"{os.path.dirname(place)}/{name.rsplit('.', 2)[0]}.py"
                 if source not in known:
-                    found.append(Path(folder, name))
+                    found.append(Path(directory, name))
         return sorted(found, key=lambda path: (path.parent.name != "receipts", path))
 
     def daemons(self) -> list[str]:
-        return sorted(path.name for path in self.folder.glob("sbin/[!.]*"))
+        return sorted(path.name for path in self.directory.glob("sbin/[!.]*"))
 
     def _fingerprint(self, name: str) -> str:
-        path = self.folder / name
+        path = self.directory / name
         if path.is_symlink():
             return f"link {target_of(path)}" if path.exists() else ""
         if not path.is_file():
@@ -93,36 +93,36 @@ class ReleaseStore:
 
     def __init__(self, root: Path = Path("/")) -> None:
         self.is_live = root == Path("/")
-        self.folder = root / "opt/torsion"
+        self.directory = root / "opt/torsion"
         self._prefix = root / "usr/local"
 
     def release(self, name: str) -> Release:
-        return Release(self.folder / name)
+        return Release(self.directory / name)
 
     def named(self, link: str) -> str:
         """Returns the release that the link `current` or `previous` points to, if any."""
-        return os.path.basename(target_of(self.folder / link).rstrip("/"))
+        return os.path.basename(target_of(self.directory / link).rstrip("/"))
 
     def kept(self) -> list[str]:
         """Returns the names of all releases, the latest first."""
-        folders = [path for path in self.folder.glob("[0-9]*-*") if not path.is_symlink()]
-        return [path.name for path in sorted(folders, key=os.path.getmtime, reverse=True)]
+        directories = [path for path in self.directory.glob("[0-9]*-*") if not path.is_symlink()]
+        return [path.name for path in sorted(directories, key=os.path.getmtime, reverse=True)]
 
     def whole(self, name: str) -> Release:
         """Returns an undamaged release by its name or as `previous`. Raises LookupError."""
         release, kept = self.release(self.named(name) or name), self.kept()
-        if release.name not in kept or release.folder.parent != self.folder:
+        if release.name not in kept or release.directory.parent != self.directory:
             others = ", ".join(kept) or "none"
-            raise LookupError(f"no release {name} is kept here; {self.folder} has {others}")
+            raise LookupError(f"no release {name} is kept here; {self.directory} has {others}")
         for part, names in release.lacking({"common", *release.parts()}).items():
-            what = release.folder / names[0] if names else f"the part {part} of {release.name}"
+            what = release.directory / names[0] if names else f"the part {part} of {release.name}"
             raise LookupError(f"{what} is missing or edited; install that release's package again")
         return release
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        self.folder.mkdir(parents=True, exist_ok=True)
-        descriptor = os.open(self.folder, os.O_RDONLY)
+        self.directory.mkdir(parents=True, exist_ok=True)
+        descriptor = os.open(self.directory, os.O_RDONLY)
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX)
             yield
@@ -136,7 +136,7 @@ class ReleaseStore:
     def use(self, release: Release, parts: Collection[str], dry_run: bool) -> list[str]:
         """Switches to a release that has these parts whole. Returns what changes."""
         strays = release.strays(parts)
-        before, current = self.named("current"), self.folder / "current"
+        before, current = self.named("current"), self.directory / "current"
         links = self._links(release, parts)
         wrong = [path for path, target in links.items() if target_of(path) != target]
         stale = [path for path in self._linked() if path not in links]
@@ -149,7 +149,7 @@ class ReleaseStore:
             if moved:
                 self.mark_for_restart(release)
                 if before:
-                    link_atomically(self.folder / "previous", before)
+                    link_atomically(self.directory / "previous", before)
                 link_atomically(current, release.name)
             for path in wrong:
                 if os.path.lexists(path) and not self._is_ours(path):  # Torque goes here too
@@ -162,21 +162,23 @@ class ReleaseStore:
 
     def remove(self, dry_run: bool) -> list[str]:
         links = self._linked()
-        gone = [*links, self.folder] if self.folder.exists() else links
+        gone = [*links, self.directory] if self.directory.exists() else links
         if not dry_run:
             self._unlink(links)
-            for path in self.folder.glob("*"):
+            for path in self.directory.glob("*"):
                 if path.is_dir() and not path.is_symlink():
                     shutil.rmtree(path)
                 else:
                     path.unlink()
             with suppress(OSError):  # it may be a mount point, or a link to another disk
-                self.folder.rmdir()
+                self.directory.rmdir()
         return [f"remove {path}" for path in gone]
 
     def _links(self, release: Release, parts: Collection[str]) -> dict[Path, str]:
         names = sorted(name for part in parts for name in release.receipt(part))
-        links = {self._prefix / n: self.folder / "current" / n for n in names if n[:5] != "venv/"}
+        links = {
+            self._prefix / n: self.directory / "current" / n for n in names if n[:5] != "venv/"
+        }
         return {
             path: str(target) if self.is_live else os.path.relpath(target, path.parent)
             for path, target in links.items()
@@ -204,6 +206,6 @@ class ReleaseStore:
         linked = {self.named("current"), self.named("previous")} - {""}
         others = [name for name in self.kept() if name not in linked]
         for name in others[_RELEASES_KEPT - len(linked) :]:
-            if bytes(self.folder / name) not in in_use:
-                shutil.rmtree(self.folder / name / "receipts", ignore_errors=True)
-                shutil.rmtree(self.folder / name)
+            if bytes(self.directory / name) not in in_use:
+                shutil.rmtree(self.directory / name / "receipts", ignore_errors=True)
+                shutil.rmtree(self.directory / name)

@@ -61,8 +61,8 @@ from ansible_collections.torsion.cluster.plugins.module_utils.store import (
 )
 
 
-def add_accounting(archive: tarfile.TarFile, folder: Path) -> None:
-    for path in sorted(folder.glob("*")):
+def add_accounting(archive: tarfile.TarFile, directory: Path) -> None:
+    for path in sorted(directory.glob("*")):
         if path.is_file() and not path.is_symlink():
             content = path.read_bytes()
             if path.name.isdigit():  # the server may be in the middle of a record
@@ -74,16 +74,18 @@ def add_accounting(archive: tarfile.TarFile, folder: Path) -> None:
 
 def snapshot_from_files(module: AnsibleModule, snapshot: Path) -> None:
     """Starts a private Redis that loads a copy of the append-only file and saves a snapshot."""
-    folder, socket, log = snapshot.parent, "redis.sock", snapshot.with_name("redis.log")
+    directory, socket, log = snapshot.parent, "redis.sock", snapshot.with_name("redis.log")
     if has_store():
-        shutil.copytree(DATA / "appendonlydir", folder / "appendonlydir")
+        shutil.copytree(DATA / "appendonlydir", directory / "appendonlydir")
     argv = ["redis-server", "--port", "0", "--unixsocket", socket, "--appendonly", "yes"]
     argv += ["--dbfilename", snapshot.name, "--logfile", log.name]
 
     def ask(*command: str) -> str:
-        return str(module.run_command(["redis-cli", "-s", socket, *command], cwd=folder)[1]).strip()
+        return str(
+            module.run_command(["redis-cli", "-s", socket, *command], cwd=directory)[1]
+        ).strip()
 
-    redis = subprocess.Popen(argv, cwd=folder, stdout=subprocess.DEVNULL)
+    redis = subprocess.Popen(argv, cwd=directory, stdout=subprocess.DEVNULL)
     try:
         while redis.poll() is None and ask("PING") != "PONG":
             time.sleep(0.1)

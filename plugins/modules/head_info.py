@@ -35,7 +35,7 @@ from pathlib import Path
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ansible_collections.torsion.cluster.plugins.module_utils.journal import FOLDER
+from ansible_collections.torsion.cluster.plugins.module_utils.journal import DIRECTORY
 from ansible_collections.torsion.cluster.plugins.module_utils.store import (
     ACCOUNTING,
     ACCOUNTING_GAP,
@@ -77,7 +77,7 @@ def main() -> None:
         "has_accounting": ACCOUNTING.exists() or (has_store() and not has_role),
         "has_gap": ACCOUNTING_GAP.exists(),
         "leads": facts.get("role") == "master" and facts.get("min_slaves_good_slaves", "0") != "0",
-        "ledger": text_of(FOLDER / "ledger.json"),
+        "ledger": text_of(DIRECTORY / "ledger.json"),
         "redis": redis_version(module),
         "system": system(),
         "utc_offset": time.localtime().tm_gmtoff,

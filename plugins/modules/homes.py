@@ -112,7 +112,7 @@ def generate(key: Path) -> None:
 def converge(module: AnsibleModule, user: dict[str, Any]) -> list[str]:
     account = find(pwd.getpwnam, user["name"])
     home = Path(account.pw_dir if account else user["home"] or f"/home/{user['name']}")
-    if any(Path(folder) in (home, *home.parents) for folder in module.params["skip_under"]):
+    if any(Path(directory) in (home, *home.parents) for directory in module.params["skip_under"]):
         return []
     new = not os.path.lexists(home)
     if module.check_mode and (new or not account):

@@ -224,8 +224,10 @@ def warnings(params: dict[str, Any], mount: tuple[str, str], traces: list[str]) 
 
 def open_logs() -> list[str]:
     """Returns the daemons' log directories that other accounts may enter."""
-    folders = Path("/var/spool/torque").glob("*_logs")
-    return sorted(str(path) for path in folders if path.is_dir() and path.stat().st_mode & 0o077)
+    directories = Path("/var/spool/torque").glob("*_logs")
+    return sorted(
+        str(path) for path in directories if path.is_dir() and path.stat().st_mode & 0o077
+    )
 
 
 def missing_packages(module: AnsibleModule, wanted: list[str]) -> list[str]:

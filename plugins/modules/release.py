@@ -100,10 +100,12 @@ def converge(module: AnsibleModule, releases: ReleaseStore) -> tuple[str, list[s
     if params["packages"]:
         return release.name, run_packages(module, release), False
     if lacking := release.lacking(parts):
-        changes = [str(release.folder / name) for names in lacking.values() for name in names]
-        changes += [f"{release.folder}: the part {p}" for p, names in lacking.items() if not names]
+        changes = [str(release.directory / name) for names in lacking.values() for name in names]
+        changes += [
+            f"{release.directory}: the part {p}" for p, names in lacking.items() if not names
+        ]
         if params["switch"] and releases.named("current") != release.name:
-            changes.append(f"{releases.folder}/current -> {release.name}")
+            changes.append(f"{releases.directory}/current -> {release.name}")
         return release.name, changes, True
     if not params["switch"]:
         return release.name, [], False

@@ -57,7 +57,7 @@ from pathlib import Path
 from ansible.module_utils.basic import AnsibleModule
 
 from ansible_collections.torsion.cluster.plugins.module_utils.host import write_atomically
-from ansible_collections.torsion.cluster.plugins.module_utils.journal import FOLDER
+from ansible_collections.torsion.cluster.plugins.module_utils.journal import DIRECTORY
 from ansible_collections.torsion.cluster.plugins.module_utils.store import (
     ACCOUNTING,
     DATA,
@@ -67,7 +67,7 @@ from ansible_collections.torsion.cluster.plugins.module_utils.store import (
 
 LOG = DATA / "appendonlydir"
 MARKER = SERVER_FILES / "restored"  # the first pbs_server to lead acts on it, and no other
-LAST = FOLDER / "last-restore"
+LAST = DIRECTORY / "last-restore"
 BASE = "appendonly.aof.1.base.rdb"
 INCREMENT = "appendonly.aof.1.incr.aof"
 
@@ -93,12 +93,12 @@ def as_aof_entry(command: list[str]) -> str:
     return f"*{len(command)}\r\n" + "".join(f"${len(w.encode())}\r\n{w}\r\n" for w in command)
 
 
-def clear(module: AnsibleModule, *folders: Path) -> list[str]:
+def clear(module: AnsibleModule, *directories: Path) -> list[str]:
     """Stops the daemons, and renames these directories. Returns their new paths."""
     module.run_command(["systemctl", "stop", "pbs_server", "pbs_sched"])
     forget_role(module)
     name = time.strftime("before-restore-%Y%m%d-%H%M%S")
-    return [str(each.rename(each.with_name(name))) for each in folders if each.exists()]
+    return [str(each.rename(each.with_name(name))) for each in directories if each.exists()]
 
 
 def record_restore(module: AnsibleModule) -> None:
@@ -118,13 +118,13 @@ def unpack(module: AnsibleModule, scratch: Path) -> list[str]:
         module.fail_json(f"this Redis cannot read the backup; {advice}", redis=output.splitlines())
     for path in (draft, *draft.iterdir()):
         shutil.chown(path, module.params["redis_account"])
-    aside, folder = clear(module, LOG), ACCOUNTING
-    folder.mkdir(exist_ok=True)
-    shutil.chown(folder, "torsion-server")
+    aside, directory = clear(module, LOG), ACCOUNTING
+    directory.mkdir(exist_ok=True)
+    shutil.chown(directory, "torsion-server")
     for path in accounting.iterdir():
-        if not os.path.lexists(folder / path.name):  # one that is here is newer
+        if not os.path.lexists(directory / path.name):  # one that is here is newer
             write_atomically(
-                folder / path.name, path.read_bytes(), 0o644, (folder.stat().st_uid, -1)
+                directory / path.name, path.read_bytes(), 0o644, (directory.stat().st_uid, -1)
             )
     record_restore(module)
     draft.rename(LOG)

@@ -56,9 +56,9 @@ from typing import Any
 from ansible.module_utils.basic import AnsibleModule
 
 from ansible_collections.torsion.cluster.plugins.module_utils.host import write_atomically
-from ansible_collections.torsion.cluster.plugins.module_utils.journal import FOLDER
+from ansible_collections.torsion.cluster.plugins.module_utils.journal import DIRECTORY
 
-RECORD = FOLDER / "way-back.json"
+RECORD = DIRECTORY / "way-back.json"
 CURRENT = Path("/opt/torsion/current")
 UNITS = ("pbs_server", "pbs_sched", "pbs_mom", "trqauthd", "torsion_web")
 # Credentials are left out, since they depend on the secret and not on the release.

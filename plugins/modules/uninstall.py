@@ -39,7 +39,7 @@ from pathlib import Path
 from ansible.module_utils.basic import AnsibleModule
 
 from ansible_collections.torsion.cluster.plugins.module_utils.host import find, renewal
-from ansible_collections.torsion.cluster.plugins.module_utils.journal import FOLDER, Journal
+from ansible_collections.torsion.cluster.plugins.module_utils.journal import DIRECTORY, Journal
 
 UNITS = Path("/etc/systemd/system")
 STORE = Path("/var/lib/torsion-redis/appendonlydir")  # its directory may be a disk of the site's
@@ -77,20 +77,20 @@ def undo(module: AnsibleModule, journal: Journal) -> Iterator[str]:
     if not module.check_mode:
         for path in RUNTIME_DIRECTORIES:
             shutil.rmtree(path, ignore_errors=True)
-        for path in journal.folders(made=True):
+        for path in journal.directories(made=True):
             with suppress(OSError):  # it holds data, or something of the site's
                 path.rmdir()
-        for path in journal.folders(made=False):
-            journal.undo_folder(path)
+        for path in journal.directories(made=False):
+            journal.undo_directory(path)
 
 
 def is_active(module: AnsibleModule, unit: str) -> bool:
     return not module.run_command(["systemctl", "is-active", unit])[0]
 
 
-def data_folders(journal: Journal) -> list[Path]:
-    made = [path for path in journal.folders(made=True) if path.is_relative_to("/var")]
-    every = [path for path in (*made, STORE, FOLDER) if path.exists()]
+def data_directories(journal: Journal) -> list[Path]:
+    made = [path for path in journal.directories(made=True) if path.is_relative_to("/var")]
+    every = [path for path in (*made, STORE, DIRECTORY) if path.exists()]
     return sorted(path for path in every if not set(path.parents) & set(every))
 
 
@@ -99,9 +99,9 @@ def main() -> None:
     try:
         journal = Journal()
         done = list(undo(module, journal))
-        data = data_folders(journal)
+        data = data_directories(journal)
         if module.params["purge"]:
-            for path in sorted(data, key=FOLDER.__eq__):  # the journal goes last
+            for path in sorted(data, key=DIRECTORY.__eq__):  # the journal goes last
                 done.append(f"{path}: deleted, with all in it")
                 if not module.check_mode:
                     shutil.rmtree(path)

@@ -35,13 +35,13 @@ class Progress(msgspec.Struct):
 
     @staticmethod
     def load(run: PlaybookRun) -> "Progress":
-        path = Path(run.folder, "install-state")
+        path = Path(run.directory, "install-state")
         if not path.exists():
             raise Failure("run the role torsion.cluster.install_state first")
         return msgspec.msgpack.decode(path.read_bytes(), type=Progress)
 
     def save(self, run: PlaybookRun) -> None:
-        Path(run.folder, "install-state").write_bytes(msgspec.msgpack.encode(self))
+        Path(run.directory, "install-state").write_bytes(msgspec.msgpack.encode(self))
         trust = replace(self.ledger.trust(), old_digests=self.old_digests)
         trust = trust if self.rotating else replace(trust, old_authorities=())
         run.amend(site=self.ledger.whole(self.site), trust=trust)

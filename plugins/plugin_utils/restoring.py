@@ -13,7 +13,7 @@ from torsion.model.errors import Failure
 
 
 def head_archive(run: PlaybookRun, host: str) -> Path:
-    return Path(run.folder, f"backup-for-{host}.tar.gz")
+    return Path(run.directory, f"backup-for-{host}.tar.gz")
 
 
 class RestoreAction(ClusterAction):

@@ -98,7 +98,7 @@ def main(sizes=SIZES):
             nodes = write_site(folder, size)
             once = timed(run_playbook, folder)
             assert (folder / "out/nodes").read_text().count(" np=32") == len(nodes)
-            kept = replace(PlaybookRun.load(folder / "plan"), folder=str(folder / "plan"))
+            kept = replace(PlaybookRun.load(folder / "plan"), directory=str(folder / "plan"))
             kept.amend()
             each = timed(render_for_each, folder / "plan", nodes)
         total = once + each

@@ -56,11 +56,11 @@ class ReasonKind(StrEnum):
     CORES_DIFFER = "cores_differ"
 
     # Worded in formats/reasons/nodes.py.
-    FOLDER_FULL = "folder_full"
-    FOLDER_OUT_OF_INODES = "folder_out_of_inodes"
-    FOLDER_UNWRITABLE = "folder_unwritable"
+    DIRECTORY_FULL = "folder_full"
+    DIRECTORY_OUT_OF_INODES = "folder_out_of_inodes"
+    DIRECTORY_UNWRITABLE = "folder_unwritable"
     NOT_MOUNTED = "not_mounted"
-    SHARED_FOLDER_FAILED = "shared_folder_failed"
+    SHARED_DIRECTORY_FAILED = "shared_directory_failed"
     CHECK_HUNG = "check_hung"
     ACCOUNT_MISSING = "account_missing"
     CHECK_SCRIPT_FAILED = "check_script_failed"

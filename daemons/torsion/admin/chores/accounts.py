@@ -33,7 +33,7 @@ def adoption(source: str, targets: Sequence[str]) -> Iterator[tuple[str, ...]]:
 
 
 async def hand_over(settings: Settings, targets: Sequence[str], archive: Path) -> None:
-    credential, folder = (
+    credential, directory = (
         settings.credential("server"),
         Path(settings.home, "server_priv/accounting"),
     )
@@ -47,7 +47,7 @@ async def hand_over(settings: Settings, targets: Sequence[str], archive: Path) -
         while True:
             commands = [("MULTI",), *adoption(settings.host, targets), reading, ("EXEC",)]
             mark = _mark((await writer.write(commands))[-1][-1])
-            sizes = {path: path.stat().st_size for path in folder.glob("*") if path.is_file()}
+            sizes = {path: path.stat().st_size for path in directory.glob("*") if path.is_file()}
             # Only the marked day's file grows.
             if _mark(await link.call(*reading)).day == mark.day:
                 break

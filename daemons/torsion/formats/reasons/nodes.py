@@ -7,19 +7,19 @@ _RETURNS = "the node returns by itself"
 
 WORDINGS: dict[str, Wording] = {
     # Why a node has taken itself out.
-    ReasonKind.FOLDER_FULL: Wording(
+    ReasonKind.DIRECTORY_FULL: Wording(
         "{path} is full: {free_bytes} free, {needed_bytes} needed", f"free space and {_RETURNS}"
     ),
-    ReasonKind.FOLDER_OUT_OF_INODES: Wording(
+    ReasonKind.DIRECTORY_OUT_OF_INODES: Wording(
         "{path} has no inodes left", f"remove files and {_RETURNS}"
     ),
-    ReasonKind.FOLDER_UNWRITABLE: Wording(
+    ReasonKind.DIRECTORY_UNWRITABLE: Wording(
         "{path} cannot be written: {error}", f"fix it and {_RETURNS}"
     ),
     ReasonKind.NOT_MOUNTED: Wording(
         "the shared directory {path} is not mounted", f"mount it and {_RETURNS}"
     ),
-    ReasonKind.SHARED_FOLDER_FAILED: Wording(
+    ReasonKind.SHARED_DIRECTORY_FAILED: Wording(
         "the shared directory {path} cannot be used: {error}", f"fix the mount and {_RETURNS}"
     ),
     ReasonKind.CHECK_HUNG: Wording("{subject} does not answer", f"once it does, {_RETURNS}"),

@@ -67,7 +67,7 @@ _ITEM_FORMS = {
     "disallowed_types": ("|".join(_JOB_TYPES), f"one of {', '.join(_JOB_TYPES)}"),
     "path_map": (
         windows_paths.ENTRY,
-        r"\\HOST\SHARE=/FOLDER or Z:=/FOLDER, with no blank in the directory",
+        r"\\HOST\SHARE=/DIRECTORY or Z:=/DIRECTORY, with no blank in the directory",
     ),
     "state": ("|".join(_NODE_STATES), "free or offline"),
 }

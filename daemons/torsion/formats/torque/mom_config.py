@@ -93,7 +93,7 @@ def _word(text: str) -> str:
 
 def _copy_rule(text: str) -> CopyRule:
     if not (rule := re.fullmatch(r"([^\s:]+)\s*:\s*(/.*?)\s+(/.*)", text)):
-        raise ValueError("write HOST:/its/folder /this/node's/folder, as in *:/home /home")
+        raise ValueError("write HOST:/its/directory /this/node's/directory, as in *:/home /home")
     return CopyRule(rule[1].lower(), _path(rule[2]), _path(rule[3]))
 
 

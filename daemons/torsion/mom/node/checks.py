@@ -21,10 +21,10 @@ def lacks_space(path: str, space: os.statvfs_result, needed: int) -> Reason | No
     if (free := space.f_bavail * space.f_frsize) < needed:
         # The figure is rounded, so that the node's note does not change with every block.
         return because(
-            ReasonKind.FOLDER_FULL, path=path, free_bytes=free >> 20 << 20, needed_bytes=needed
+            ReasonKind.DIRECTORY_FULL, path=path, free_bytes=free >> 20 << 20, needed_bytes=needed
         )
     if space.f_files and space.f_favail < _MIN_INODES:
-        return because(ReasonKind.FOLDER_OUT_OF_INODES, path=path)
+        return because(ReasonKind.DIRECTORY_OUT_OF_INODES, path=path)
     return None
 
 
@@ -35,7 +35,7 @@ def check_space(path: str, needed: int) -> Reason | None:
         with tempfile.TemporaryFile(dir=path, buffering=0) as file:
             file.write(bytes(4096))
     except OSError as error:
-        return because(ReasonKind.FOLDER_UNWRITABLE, path=path, error=error.strerror or "")
+        return because(ReasonKind.DIRECTORY_UNWRITABLE, path=path, error=error.strerror or "")
     return None
 
 
@@ -48,7 +48,7 @@ def check_shared(path: str) -> Reason | None:
     except PermissionError:  # An NFS server may squash root.
         pass
     except OSError as error:
-        return because(ReasonKind.SHARED_FOLDER_FAILED, path=path, error=error.strerror or "")
+        return because(ReasonKind.SHARED_DIRECTORY_FAILED, path=path, error=error.strerror or "")
     real = f"{os.path.realpath(path)}/"
     mounted = any(real.startswith(f"{mount.point}/") for mount in kernel.mounts())
     return None if mounted or real == "//" else because(ReasonKind.NOT_MOUNTED, path=path)

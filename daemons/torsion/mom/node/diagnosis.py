@@ -63,7 +63,7 @@ def diagnose(
             enabled = "enabled" if os.path.exists(f"{private}/{name}") else "disabled"
             rows[label] = f"{private}/{name} ({enabled})"
         rows["Health Script"] = config.node_check_script or "none"
-        rows["Shared Folders"] = " ".join(config.shared_dir) or "none"
+        rows["Shared Directories"] = " ".join(config.shared_dir) or "none"
         rows["Copy Command"] = " ".join(config.rcpcmd)
     yield f"Host: {node.host}/{node.host}   Version: {__version__}   PID: {os.getpid()}"
     yield from (f"{label + ':':<23} {value}" for label, value in rows.items())

@@ -98,7 +98,7 @@ class HealthChecker:
             return because(ReasonKind.BAD_MOM_CONFIG, error=str(error))
         except OSError as error:
             path = str(error.filename or self.node.home)
-            return because(ReasonKind.FOLDER_UNWRITABLE, path=path, error=error.strerror or "")
+            return because(ReasonKind.DIRECTORY_UNWRITABLE, path=path, error=error.strerror or "")
         finally:
             self._identity = self._spool.identity()
         return None

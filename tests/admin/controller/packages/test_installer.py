@@ -249,10 +249,10 @@ def test_old_releases_go_but_not_the_way_back_nor_one_that_a_job_runs_from(tmp_p
     releases = ReleaseStore(tmp_path)
     for number in range(1, 8):
         releases.release(f"{number}-a").record("common", {})
-        os.utime(releases.folder / f"{number}-a", (number, number))
-    (releases.folder / "current").symlink_to("1-a")
+        os.utime(releases.directory / f"{number}-a", (number, number))
+    (releases.directory / "current").symlink_to("1-a")
     with subprocess.Popen(
-        [f"{releases.folder}/2-a/x"], executable="cat", stdin=-1, stdout=-1
+        [f"{releases.directory}/2-a/x"], executable="cat", stdin=-1, stdout=-1
     ) as job:
         job.stdin.write(b"\n")
         job.stdin.flush()

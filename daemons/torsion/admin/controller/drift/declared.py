@@ -9,7 +9,7 @@ from torsion.formats.torque.qmgr_language import parse_declaration
 
 def declared_by(inventory: Loaded) -> Configuration:
     """Renders and parses the templates, since a site may have its own."""
-    templates = Templates("", [inventory.folder.parent / "templates"])
+    templates = Templates("", [inventory.directory.parent / "templates"])
     readers = {"nodes.j2": parse_nodes_file, "server.qmgr.j2": parse_declaration}
     site = inventory.site
 

@@ -39,7 +39,7 @@ class Inventory:
 
 def check_inventory(
     entries: Sequence[Entry],
-    folder: Path,
+    directory: Path,
     mistakes: Mistakes,
     look_up: Container[str] | None = None,
 ) -> Inventory:
@@ -48,7 +48,7 @@ def check_inventory(
     Only the hosts in `look_up`, or all for None, have their names resolved to addresses.
     """
     members = [entry for entry in entries if not entry.groups.isdisjoint(GROUPS)]
-    _check_groups(entries, members, folder, mistakes)
+    _check_groups(entries, members, directory, mistakes)
     for entry in members:
         _check_names(entry.variables, mistakes)
     head = next((entry for entry in members if SERVERS in entry.groups), None)
@@ -67,7 +67,7 @@ def check_inventory(
     if shared_home and "/home" not in shared_dirs:
         shared_dirs += ("/home",)
     domain = cluster.read("pbs_domain", _host_name, "")
-    reader = HostReader(mistakes, domain, shared_dirs, len(members) == 1, folder, look_up)
+    reader = HostReader(mistakes, domain, shared_dirs, len(members) == 1, directory, look_up)
     hosts = [reader.read(entry) for entry in members]
     check_distinct(members, hosts, mistakes)
 
@@ -106,11 +106,13 @@ def check_inventory(
 
 
 def _check_groups(
-    entries: Sequence[Entry], members: Sequence[Entry], folder: Path, mistakes: Mistakes
+    entries: Sequence[Entry], members: Sequence[Entry], directory: Path, mistakes: Mistakes
 ) -> None:
     servers = [entry for entry in members if SERVERS in entry.groups]
     if not servers:
-        mistakes.add(Mistake(f"{folder}: no host is in {SERVERS}; put the head node in that group"))
+        mistakes.add(
+            Mistake(f"{directory}: no host is in {SERVERS}; put the head node in that group")
+        )
     elif len(servers) not in (1, 3):
         has = f"{servers[-1].where}: {SERVERS} has {listed(entry.name for entry in servers)}"
         why = (
@@ -125,7 +127,7 @@ def _check_groups(
             stray = group.lower().startswith("pbs") and entry.groups.isdisjoint(GROUPS)
             if group not in GROUPS and (stray or f"{group}s".lower() in GROUPS):
                 advice = did_you_mean(group, GROUPS) or f"; the groups are {listed(GROUPS)}"
-                mistakes.add(Mistake(f"{folder}: the group {group} has no meaning{advice}"))
+                mistakes.add(Mistake(f"{directory}: the group {group} has no meaning{advice}"))
 
 
 def _check_names(variables: Mapping[str, Value], mistakes: Mistakes) -> None:

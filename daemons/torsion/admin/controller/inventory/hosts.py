@@ -42,7 +42,7 @@ class HostReader:
     domain: str
     shared_dirs: tuple[str, ...]
     alone: bool  # whether the cluster is one machine
-    folder: Path  # the inventory's, where the paths of scripts start
+    directory: Path  # the inventory's, where the paths of scripts start
     look_up: Container[str] | None  # the hosts whose names are resolved; None for all
 
     def read(self, entry: Entry) -> Host:
@@ -141,7 +141,7 @@ class HostReader:
             with self.mistakes.noted(value):
                 if name not in MOM_SCRIPTS:
                     raise value.mistake(f"there is no such script{did_you_mean(name, MOM_SCRIPTS)}")
-                path = self.folder / Path(value.text()).expanduser()
+                path = self.directory / Path(value.text()).expanduser()
                 try:
                     contents[name] = path.read_text(encoding="utf-8-sig")
                 except OSError as error:

@@ -39,12 +39,12 @@ def read_inventory(
     reader = _Reader(hostvars, loader)
     names = dict.fromkeys((*groups.get(SERVERS, ()), *groups["all"]))
     entries = [reader.entry(name) for name in names]
-    folder = inventory_folder(hostvars, groups)
-    reader.check_beside_playbook(folder)
-    return check_inventory(entries, Path(shown(folder)), reader.mistakes, look_up)
+    directory = inventory_directory(hostvars, groups)
+    reader.check_beside_playbook(directory)
+    return check_inventory(entries, Path(shown(directory)), reader.mistakes, look_up)
 
 
-def inventory_folder(hostvars: Any, groups: Mapping[str, list[str]]) -> Path:
+def inventory_directory(hostvars: Any, groups: Mapping[str, list[str]]) -> Path:
     first = next(iter(groups.get(SERVERS) or groups["all"]), None)
     return Path((first and raw_variables(hostvars, first).get("inventory_dir")) or ".").absolute()
 
@@ -83,16 +83,16 @@ class _Reader:
                     self._shared.setdefault(name, (raw[name], variables[name]))
         return Entry(str(host), frozenset(map(str, raw["group_names"])), variables, where)
 
-    def check_beside_playbook(self, folder: Path) -> None:
+    def check_beside_playbook(self, directory: Path) -> None:
         """Reports variables beside site.yml, which a collection's playbooks never get."""
-        if not (folder.parent / "site.yml").exists():
+        if not (directory.parent / "site.yml").exists():
             return
         for kind in ("group_vars", "host_vars"):
-            for path in sorted((folder.parent / kind).rglob("*")):
+            for path in sorted((directory.parent / kind).rglob("*")):
                 unread = path.is_file() and str(path.resolve()) not in self._outlines
                 if unread and re.search(rb"(?m)^pbs_\w+:", path.read_bytes()):
                     advice = (
-                        f"Torsion's playbooks do not read it; move it to {shown(folder / kind)}"
+                        f"Torsion's playbooks do not read it; move it to {shown(directory / kind)}"
                     )
                     self.mistakes.add(Mistake(f"{shown(path)}: {advice}"))
 

@@ -60,7 +60,7 @@ class Package:
             else:
                 # It names its own release, so a running daemon never imports from a later one.
                 flags, body = content.decode().removeprefix("#!python ").split("\n", 1)
-                fixed = f"#!{release.folder / INTERPRETER} {flags}"
+                fixed = f"#!{release.directory / INTERPRETER} {flags}"
                 first = fixed if live else _ANYWHERE.format(INTERPRETER, flags)
                 yield name, f"{first}\n{body}".encode(), 0o755
         if part == "common":  # all that the module venv would write, and which may be missing
@@ -80,33 +80,38 @@ def unpack(
     differing, had = release.differing(receipt), release.receipt(part)
     if had == receipt and not differing:
         return []
-    paths = (release.folder / name for name in differing)
+    paths = (release.directory / name for name in differing)
     repairs = [str(path) for path in paths if had or os.path.lexists(path)]
     if not dry_run:
         if repairs and release.name == releases.named("current"):
             releases.mark_for_restart(release)
         for name in differing:
             if name == INTERPRETER:
-                link_atomically(release.folder / name, _PYTHON)
+                link_atomically(release.directory / name, _PYTHON)
             else:
-                write_atomically(release.folder / name, *files[name], durable=False)
+                write_atomically(release.directory / name, *files[name], durable=False)
         # Users cannot write bytecode here. Pygments' lexers are most of the code, and seldom run.
         for name in differing if had else files:
             if name.endswith(".py") and "pygments/lexers/" not in name:
-                py_compile.compile(str(release.folder / name), quiet=2)
+                py_compile.compile(str(release.directory / name), quiet=2)
         _try_out(release, package.manifest["modules"][part])
-        _sync(release.folder)
+        _sync(release.directory)
         release.record(part, receipt)
-    return repairs or [f"{release.folder}: the part {part}"]
+    return repairs or [f"{release.directory}: the part {part}"]
 
 
 def _try_out(release: Release, modules: list[str]) -> None:
-    argv = [str(release.folder / INTERPRETER), "-I", "-c", f"import {', '.join(['sys', *modules])}"]
+    argv = [
+        str(release.directory / INTERPRETER),
+        "-I",
+        "-c",
+        f"import {', '.join(['sys', *modules])}",
+    ]
     tried = subprocess.run(argv, cwd="/", capture_output=True, text=True, errors="replace")
     if tried.returncode:
         why = tried.stderr.strip().rpartition("\n")[2] or f"status {tried.returncode}"
         raise InstallError(
-            f"{release.folder} does not start on this host ({why}), so it is not used"
+            f"{release.directory} does not start on this host ({why}), so it is not used"
         )
 
 
@@ -134,7 +139,7 @@ def install(package: Package, releases: ReleaseStore, options: argparse.Namespac
             changes += unpack(package, part, release, releases, options.check)
     except (OSError, InstallError):
         if is_new and not options.check:  # or it would keep a full disk full
-            shutil.rmtree(release.folder, ignore_errors=True)
+            shutil.rmtree(release.directory, ignore_errors=True)
         raise
     lacking = release.lacking(wanted - set(carried))
     # A dry run has written no receipt, and without those the links are not known.

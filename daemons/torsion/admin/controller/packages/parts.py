@@ -11,7 +11,7 @@ CONTROLLER_ONLY = "admin/controller"  # No package has this directory.
 
 @dataclass(frozen=True)
 class PackagePart:
-    folders: tuple[str, ...] = ()  # under torsion/; the common part has all that no part names
+    directories: tuple[str, ...] = ()  # under torsion/; the common part has all that no part names
     libraries: tuple[str, ...] = ()  # what these require comes with them
     programs: dict[str, str] = field(default_factory=dict)  # each with the module of its main()
 
@@ -49,7 +49,7 @@ def part_of(path: str) -> str | None:
     if path.startswith(f"{CONTROLLER_ONLY}/"):
         return None
     for name, part in PARTS.items():
-        if any(path.startswith(f"{directory}/") for directory in part.folders):
+        if any(path.startswith(f"{directory}/") for directory in part.directories):
             return name
     return COMMON
 

@@ -9,7 +9,7 @@ from torsion.admin.controller.site.description import Host, Site
 from torsion.admin.controller.site.templates import COLLECTION
 from torsion.model.errors import Failure
 
-FOLDER = COLLECTION / "playbooks/distributions"
+DIRECTORY = COLLECTION / "playbooks/distributions"
 
 
 def distribution_of(facts: Mapping[str, Any]) -> dict[str, Any]:
@@ -18,7 +18,7 @@ def distribution_of(facts: Mapping[str, Any]) -> dict[str, Any]:
     name = f"{kind} {facts['distribution_version']}"
     data: dict[str, Any] = {}
     for stem in (family, f"{family}-{facts['distribution_major_version']}", kind):
-        if (path := FOLDER / f"{stem}.yml").is_file():
+        if (path := DIRECTORY / f"{stem}.yml").is_file():
             data |= YAML(typ="safe").load(path)
     if not data:
         advice = "use Debian 12 or 13, Ubuntu 24.04 or the EL9 family, or run `torsion local up`"

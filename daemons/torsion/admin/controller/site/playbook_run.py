@@ -24,7 +24,7 @@ _NOTICE = "From Torsion's inventory. site.yml undoes any edit."
 
 
 class PlaybookRun(msgspec.Struct, frozen=True, dict=True):
-    folder: str
+    directory: str
     secret: str  # empty while the cluster has none
     secret_file: str
     overrides: str  # the site's own templates
@@ -33,36 +33,36 @@ class PlaybookRun(msgspec.Struct, frozen=True, dict=True):
 
     @property
     def accounting_archive(self) -> Path:
-        return Path(self.folder, "accounting.tar.gz")
+        return Path(self.directory, "accounting.tar.gz")
 
     @cached_property
     def site(self) -> Site:
         """This is read only on demand, since it grows with the number of hosts."""
-        return msgspec.msgpack.decode(Path(self.folder, "site").read_bytes(), type=Site)
+        return msgspec.msgpack.decode(Path(self.directory, "site").read_bytes(), type=Site)
 
     @staticmethod
-    def load(folder: Path) -> "PlaybookRun":
+    def load(directory: Path) -> "PlaybookRun":
         try:
-            return msgspec.msgpack.decode((folder / "plan").read_bytes(), type=PlaybookRun)
+            return msgspec.msgpack.decode((directory / "plan").read_bytes(), type=PlaybookRun)
         except FileNotFoundError:
             raise Failure("run the role torsion.cluster.inventory first") from None
 
     def save(self, site: Site) -> None:
-        Path(self.folder).mkdir(mode=0o700, exist_ok=True)
-        Path(self.folder, "plan").write_bytes(msgspec.msgpack.encode(self))
-        Path(self.folder, "site").write_bytes(msgspec.msgpack.encode(site))
+        Path(self.directory).mkdir(mode=0o700, exist_ok=True)
+        Path(self.directory, "plan").write_bytes(msgspec.msgpack.encode(self))
+        Path(self.directory, "site").write_bytes(msgspec.msgpack.encode(site))
 
     def amend(self, site: Site | None = None, **fields: Any) -> "PlaybookRun":
         """Saves changes for the tasks that follow, and drops the cached templates."""
         amended = msgspec.structs.replace(self, **fields)
         amended.save(site or self.site)
-        for rendered in Path(self.folder).glob("made-*.j2"):
+        for rendered in Path(self.directory).glob("made-*.j2"):
             rendered.unlink()
         return amended
 
     def once(self, name: str, make: Callable[[], bytes]) -> Path:
         """Returns a cached file. The first process that asks makes it, while the others wait."""
-        path = Path(self.folder, f"made-{name.replace('/', '-')}")
+        path = Path(self.directory, f"made-{name.replace('/', '-')}")
         with Path(f"{path}.lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             if not path.exists():
