@@ -92,6 +92,16 @@ class JobSpec(Record, frozen=True):
     # The server sets this when it accepts a job. One that is stored without it was accepted with
     # its extensions (hostlist, gres=gpu and so on) ignored, and keeps that meaning.
     strict: bool = False
+    comment: str = ""  # the owner's own note
+    # The dialect that it was submitted in, if not Torque's, and that dialect's own record of the
+    # options. They serve only to render its variables, file names and listings.
+    dialect: str = ""
+    dialect_options: dict[str, str] = {}
+    # The script is executed with no shell around it, and its streams' paths are those of its node.
+    direct: bool = False
+    input_path: str = ""  # its stdin, if it is `direct`
+    output_mode: str = ""  # append or truncate; by default only a rerun appends
+    soft_limits: dict[str, int] = {}  # by name, such as NOFILE; -1 for no limit
     # For jobs of tasks only.
     max_cores: int = 0  # in use at once by all its tasks; 0 for no cap
     runtime: int = 0  # seconds from its first start until it is stopped; 0 for no limit

@@ -49,6 +49,8 @@ _FORMS = {
     ),
     "workdir": ("/.*", "an absolute path"),
     "init_dir": ("(/.*)?", "an absolute path"),
+    "input_path": ("/.*", "an absolute path"),
+    "output_mode": ("append|truncate", "append or truncate"),
 }
 _BOUNDS = {
     "priority": (-1024, 1023),
@@ -81,7 +83,7 @@ def checked_spec(
         detail = f"the job's options take {size} bytes, and the limit is {MAX_OPTION_BYTES}"
         raise Refused(Code.BAD_VALUE, f"{detail}; copy long lists of files in the script")
     spec, title = _with_mapped_directories(state, spec), spec.name
-    if composed:  # its name may hold blanks
+    if composed or spec.dialect:  # only Torque's names may hold no blanks
         spec = replace(spec, name=title.strip().replace(" ", "_"))
     accepted = astuple(before or _NEW)
     for name, value, old in zip(spec.__struct_fields__, astuple(spec), accepted, strict=True):
