@@ -47,6 +47,11 @@ GUARDED = {
 }
 # The event log's type admits every table, but the store leaves the private ones out of it.
 NEVER_SENT = {("event_log.2[0][0]", repr(table.value)) for table in PRIVATE}
+# These go out only when a manager uses the new feature, which takes an upgraded head.
+NEVER_SENT |= {
+    ("request<Request>.body<Configure>.directives[0].target", repr(kind))
+    for kind in ("resource", "account", "qos")
+}
 
 _FRAME_VERBS = (
     "CALL", "ASK", "ANSWER", "OS_ERROR", "READ_FILE", "READ_STDIN", "RESOLVE", "RUN", "STDOUT",

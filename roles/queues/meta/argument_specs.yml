@@ -17,6 +17,10 @@ argument_specs:
         type: list
         description: Labels that a job can ask for with C(-l nodes=1:LABEL). C(properties)
           means the same.
+      pbs_resources_available:
+        type: dict
+        description: 'What the node has of each of C(pbs_resources), such as C({scratch: 2tb,
+          switch: s1}).'
       pbs_aliases:
         type: list
         description: Further names of the host. List the host's own C(hostname) here if it
@@ -25,6 +29,10 @@ argument_specs:
         type: raw
         description: 'The queues, each with its attributes. See Queues and the server. Default:
           C(batch), with no limits.'
+      pbs_resources:
+        type: raw
+        description: 'The resources that the site defines, such as C({scratch: {type: size,
+          flag: nh}}).'
       pbs_server_attributes:
         type: dict
         description: 'Any attributes of the server or the scheduler. Default: C(scheduling:

@@ -94,6 +94,10 @@ class QmgrObject(StrEnum):
     SERVER = "server"
     QUEUE = "queue"
     NODE = "node"
+    # The server's settings hold these. See model/cluster/object_kinds.py.
+    RESOURCE = "resource"
+    ACCOUNT = "account"
+    QOS = "qos"
 
 
 class Assignment(Record, frozen=True):

@@ -40,6 +40,12 @@ PER_HOST = (
         "Labels that a job can ask for with `-l nodes=1:LABEL`. `properties` means the same.",
     ),
     Variable(
+        "pbs_resources_available",
+        "dict",
+        ("queues",),
+        "What the node has of each of `pbs_resources`, such as `{scratch: 2tb, switch: s1}`.",
+    ),
+    Variable(
         "pbs_address",
         "str",
         ("base", "redis", "ssh"),
@@ -128,6 +134,12 @@ CLUSTER_WIDE = (
         "The queues, each with its attributes. See [Queues and the "
         "server](inventory.md#queues-and-the-server).",
         if_unset="`batch`, with no limits",
+    ),
+    Variable(
+        "pbs_resources",
+        "raw",
+        ("queues",),
+        "The resources that the site defines, such as `{scratch: {type: size, flag: nh}}`.",
     ),
     Variable(
         "pbs_server_attributes",
