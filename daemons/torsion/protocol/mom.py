@@ -13,6 +13,7 @@ from torsion.model.cluster.node import Hardware
 from torsion.model.job.ids import RunId
 from torsion.model.job.run import Obit, Run, Usage
 from torsion.model.job.spec import Environment, Identity, JobSpec, TaskSpec
+from torsion.model.job.step import Step
 from torsion.model.job.task_definition import TaskDefinition
 from torsion.model.reasons import Reason
 from torsion.model.record import Message, Record
@@ -82,6 +83,8 @@ class SignalRun(Message, frozen=True, tag="Deliver"):
 
     run: RunId
     signal: int
+    target: str = ""  # a SignalTarget
+    step: int | None = None  # only the step with this number
 
 
 class ModifyRun(Message, frozen=True, tag="Adjust"):
@@ -139,6 +142,7 @@ class PartReport(Message, frozen=True, tag="PartReport"):
     resources: dict[str, str] = {}  # the limits in force, as in Launch.spec or the last ModifyRun
     slots: tuple[int, ...] = ()  # as in the Launch, for a server that does not know the run
     gpus: tuple[int, ...] = ()
+    steps: tuple[Step, ...] = ()  # this part's share of each
 
 
 class Heartbeat(Message, frozen=True, tag="Heartbeat"):

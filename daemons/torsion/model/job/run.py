@@ -5,6 +5,7 @@ from enum import IntEnum, StrEnum
 from msgspec import field
 
 from torsion.model.job.ids import RunId
+from torsion.model.job.step import Step, merged
 from torsion.model.reasons import Reason
 from torsion.model.record import Record
 
@@ -72,6 +73,7 @@ class Part(Record, frozen=True):
     state: PartState = PartState.UNSENT
     spool: str = ""  # the id of the node's spool when the part was sent
     usage: Usage = Usage()  # final, once the part has ended
+    steps: tuple[Step, ...] = ()  # its share of each step; stored once the part has ended
 
 
 class StopDecision(Record, frozen=True):
@@ -108,6 +110,10 @@ class Run(Record, frozen=True):
     @property
     def usage(self) -> Usage:
         return sum((part.usage for part in self.parts), Usage())
+
+    @property
+    def steps(self) -> list[Step]:
+        return merged((part.node, part.steps) for part in self.parts)
 
     @property
     def exec_host(self) -> str:

@@ -76,6 +76,8 @@ class RerunJob(JobRequest, frozen=True, tag="Rerun"):
 
 class SignalJob(JobRequest, frozen=True, tag="Signal"):
     signal: str = "TERM"  # a name with or without SIG, a number, suspend or resume
+    target: str = ""  # a SignalTarget
+    step: int | None = None  # only the step with this number
 
 
 class MessageJob(JobRequest, frozen=True, tag="Append"):

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from torsion.model.job.ids import RunId
 from torsion.model.job.run import Usage
+from torsion.model.job.step import Step
 from torsion.model.reasons import Reason
 from torsion.protocol.scheduler import SCHEDULER_SILENCE_SECONDS, PendingReasons
 
@@ -21,6 +22,7 @@ class LastHeartbeat:
     usage: dict[RunId, Usage]
     missed: dict[RunId, int]  # how many heartbeats in a row left out a part that was up
     capabilities: tuple[str, ...] = ()
+    steps: dict[RunId, tuple[Step, ...]] = field(default_factory=dict)  # also from later reports
 
 
 class Ticket(NamedTuple):

@@ -22,7 +22,7 @@ from torsion.protocol.scheduler import MAX_PLACEMENTS
 from torsion.server.core.access import Requestor, Role, find_node
 from torsion.server.core.depend import dependency_pages
 from torsion.server.core.jobs import job_records, transitions
-from torsion.server.core.run import obits, start, stop
+from torsion.server.core.run import obits, start, steps, stop
 from torsion.server.core.run.parts import live_parts, nodes_of
 from torsion.server.core.state import ServerState
 from torsion.server.core.submit import validation
@@ -205,7 +205,8 @@ def send_signal(
         requestor.require(Role.OPERATOR, f"qsig -s {word}")
     for run in require_runs(state, job, selection(job, request)):
         if number:
-            state.order(run.parts[0].node, SignalRun(run.id, number))
+            order = SignalRun(run.id, number, request.target, request.step)
+            state.order(steps.node_to_signal(state, run, request.step), order)
         elif not (run.stop or run.obit):
             run = replace(run, suspended=word == "suspend")
             state.put(run)

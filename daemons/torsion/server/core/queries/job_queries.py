@@ -30,6 +30,7 @@ from torsion.server.core.access import Requestor, Role
 from torsion.server.core.depend import dependencies
 from torsion.server.core.jobs import retention, transitions
 from torsion.server.core.queries import comments
+from torsion.server.core.run.steps import with_live_steps
 from torsion.server.core.run.usage import live_usage
 from torsion.server.core.state import ServerState
 
@@ -280,6 +281,7 @@ def _row(state: ServerState, job: Job, member: int | None) -> JobRow:
     job = job.for_task(task)
     if run:
         usage, reason = live_usage(state, run), comments.why_running(state, run)
+        run = with_live_steps(state, run)
         return JobRow(job_id, job, shown, member, run, usage, reason=reason, depend=depend)
     if job.has_members:
         if index in task.deleted:

@@ -27,7 +27,7 @@ from torsion.protocol.store.commits import MemberEnded
 from torsion.server.core.earlier_rows import upgraded_obit
 from torsion.server.core.jobs import job_records, retention, transitions
 from torsion.server.core.nodes import faults, restore
-from torsion.server.core.run import start, stop, usage
+from torsion.server.core.run import start, steps, stop, usage
 from torsion.server.core.run.parts import find_live_part, job_of, live_parts, with_parts
 from torsion.server.core.state import ServerState
 from torsion.server.core.tasks import task_dependencies
@@ -48,6 +48,7 @@ def on_part_report(
     run, part = found
     if report.spool and report.spool != part.spool:
         return
+    steps.note_report(state, node.name, report)
     ran = report.obit is not None and report.obit.kind is EndKind.EXITED
     if part.state is PartState.SENT and (report.up or ran):
         run = start.on_part_up(state, run, part, report.session)
@@ -56,6 +57,7 @@ def on_part_report(
         if report.obit.kind is EndKind.NODE_FAULT and node.fault is None:
             # The node's heartbeat was lost. Without this, the next job would go straight there.
             faults.set_fault(state, node, report.obit.reason)
+        part = replace(part, steps=report.steps) if report.steps else part
         _on_part_ended(state, run, part, report.obit)
         state.order(node.name, AckObit(run.id))
         if run.key in state.runs:
@@ -82,6 +84,7 @@ def _on_unexpected_report(state: ServerState, node: Node, report: PartReport) ->
 def lose_part(state: ServerState, run: Run, part: Part, reason: Reason) -> None:
     """Ends a part whose obit will never come."""
     last = usage.with_last_usage(state, run, part).usage
+    part = replace(part, steps=steps.last_steps(state, run, part))
     _on_part_ended(state, run, part, Obit(EndKind.LOST, reason=reason, usage=last))
 
 
@@ -113,7 +116,7 @@ def check_total_cput(state: ServerState, run: Run, reporting: Part) -> None:
 
 def end_without_obits(state: ServerState, run: Run, decision: StopDecision) -> None:
     """For qdel -p and qrerun -f: the run is over now, and its nodes kill it when they can."""
-    run = replace(run, stop=decision, suspended=False)
+    run = replace(steps.with_live_steps(state, run), stop=decision, suspended=False)
     for part in live_parts(run):
         state.order(part.node, KillRun(run.id, decision.grace, part.spool, stale=decision.requeue))
     run = with_parts(run, *(usage.with_last_usage(state, run, part) for part in live_parts(run)))
