@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Mapping
 
 from torsion.model.errors import Code, Refused, did_you_mean
+from torsion.model.resources.warning_signal import parse_warning_signal
 from torsion.model.units import (
     format_duration,
     normalize_size,
@@ -21,7 +22,7 @@ COUNTS = ("procs", "ncpus", "nodect", "procct", "gpus", "ngpus", "mpiprocs", "ni
 WIDTHS = ("nodes", "select", "procs", "ncpus", "mppwidth", "size")
 TEXTS = (
     "nodes", "select", "place", "neednodes", "feature", "host", "naccesspolicy", "advres",
-    "gres", "software", "prologue", "epilogue",
+    "gres", "software", "prologue", "epilogue", "signal",
 )  # fmt: skip
 # Torque stores these for an add-on scheduler. `extensions.py` gives them their meaning.
 EXTENSIONS = (
@@ -53,7 +54,6 @@ UNSUPPORTED = {
     "reqattr": "ask for a node's property with feature=NAME",
     "retrycc": "a job that fails is not run again; repeat the command in the script",
     "retrycount": "a job that fails is not run again; repeat the command in the script",
-    "signal": "no signal comes before the walltime; run the program under timeout -s SIGNAL",
     "stagein": "write qsub -W stagein=LOCAL@HOST:REMOTE",
     "template": "a queue has the limits and defaults; choose one with -q",
     "termtime": "a job is not ended at a date; limit it with walltime",
@@ -94,6 +94,8 @@ def normalize(name: str, value: str) -> str:
             return format_duration(parse_duration(value))
         if name in SIZES:
             return normalize_size(value)
+        if name == "signal":
+            return str(parse_warning_signal(value))
         if name in COUNTS:
             return str(parse_count(value, least=-20 if name == "nice" else 0))
     except ValueError as error:

@@ -22,7 +22,7 @@ from torsion.server.core.submit.submission import retain_environment, variables_
 _FIXED = ("interactive", "forward_x11", "submit_args", "strict")
 _WHILE_RUNNING = ("name", "mail_points", "mail_users", "priority", "rerunnable", "kill_delay")
 _WHILE_TASKS_RUN = ("project", "max_cores", "runtime", "valid_exit_codes", "fail_on_task_failure")
-_LIMITS_WHILE_RUNNING = ("walltime", "cput")
+_LIMITS_WHILE_RUNNING = ("walltime", "cput", "signal")
 # Whoever could change these could run programs as the job's owner, or write the owner's files.
 _OWNERS_ALONE = (
     "shells", "workdir", "init_dir", "output_path", "error_path", "keep", "umask", "group",
@@ -111,7 +111,7 @@ def _check_while_running(
     frozen += ["Variable_List"] if request.environment else []
     frozen += ["depend"] if request.depend is not None else []
     if frozen:
-        advice = "while it runs only its walltime, cput, name, mail, priority and -r can change"
+        advice = "while it runs only walltime, cput, signal, name, mail, priority and -r change"
         if job.composed:
             advice = f"while tasks run, only these can change: {', '.join(free)}"
         raise Refused(Code.JOB_RUNNING, f"{', '.join(frozen)}; {advice}")
