@@ -127,6 +127,7 @@ class Order(Record, frozen=True):
     serial: int
     instruction: Instruction
     capabilities: tuple[str, ...] = ()  # the server's; see capabilities.py
+    commit: bytes = b""  # the store's latest commit; see bus/store/commit_marks.py
 
 
 class PartReport(Message, frozen=True, tag="PartReport"):
@@ -159,6 +160,7 @@ class Heartbeat(Message, frozen=True, tag="Heartbeat"):
     status: dict[str, str] = {}  # for pbsnodes
     leaving: bool = False  # pbs_mom is stopping; its jobs go on
     capabilities: tuple[str, ...] = ()  # see capabilities.py
+    commit: bytes = b""  # the highest that any order to this node has carried
 
 
 class MomReply(Message, frozen=True, tag="Answer"):
