@@ -37,6 +37,7 @@ from torsion.mom.state_machine import MomState
 from torsion.mom.supervisor.processes.children import describe, system_error
 from torsion.mom.supervisor_client import SupervisorClient, evict
 from torsion.mom.tracked_part import PartPhase
+from torsion.mom.user_files.readers import FileReaders
 from torsion.protocol.capabilities import OWN_CAPABILITIES
 from torsion.protocol.client.node_queries import Diagnose, Diagnosis, Peeked, RunLocation
 from torsion.protocol.client.replies import Refusal
@@ -64,6 +65,7 @@ class Mom:
         self._log = log
         self._channel = mom_channel(settings, log)
         self._batcher = ReportBatcher(self._channel.post)
+        self._readers = FileReaders(self._channel.post)
         self._spool = Spool(home)
         self._hardware = Hardware()  # The first health check fills this in.
         self._health = HealthChecker(NodeConfig(settings.host, home), self._spool)
@@ -159,6 +161,8 @@ class Mom:
                 self._spool.save_epoch(epoch)
             case events.AnswerQuery(query):
                 self._answer_query(query)
+            case events.AnswerFileQuery(file_query):
+                self._in_background(self._readers.answer(self._health.node, file_query))
 
     def _spawn(self, start: StartRun) -> None:
         try:

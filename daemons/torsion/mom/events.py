@@ -4,7 +4,7 @@ from torsion.model.job.ids import RunId
 from torsion.model.job.run import Obit
 from torsion.model.reasons import Reason
 from torsion.model.record import Record
-from torsion.protocol.mom import MomQuery, Order, Report, StartRun
+from torsion.protocol.mom import FileQuery, MomQuery, Order, Report, StartRun
 from torsion.protocol.supervisor import PartStatus, SupervisorCommand
 
 
@@ -109,6 +109,10 @@ class KeepEpoch(Record, frozen=True):
     epoch: int
 
 
+class AnswerFileQuery(Record, frozen=True):
+    query: FileQuery
+
+
 class AnswerQuery(Record, frozen=True):
     """Answer a question about the node itself."""
 
@@ -131,5 +135,6 @@ Effect = (
     | CheckHealth
     | KeepEpoch
     | AnswerQuery
+    | AnswerFileQuery
     | WriteLog
 )

@@ -146,6 +146,8 @@ class MomState:
                 self._send_to_supervisor(run, MessagePart(text, streams))
             case mom_protocol.MomQuery():
                 self._on_query(instruction)
+            case mom_protocol.FileQuery():
+                self._effects.append(events.AnswerFileQuery(instruction))
             case mom_protocol.RequestHeartbeat():
                 self._send_heartbeat()
 

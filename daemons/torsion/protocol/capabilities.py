@@ -9,11 +9,13 @@ from collections.abc import Collection
 from enum import Enum, StrEnum
 
 from torsion.model.record import Message
-from torsion.protocol.mom import UnreadableOrder
+from torsion.protocol.client.file_queries import FindDirectory, ReadOutput
+from torsion.protocol.mom import FileQuery, UnreadableOrder
 
 
 class Capability(StrEnum):
     UNREADABLE_ORDERS = "unreadable-orders"
+    USER_FILES = "user-files"
 
 
 # Every daemon of this release announces these.
@@ -22,6 +24,7 @@ OWN_CAPABILITIES = tuple(capability.value for capability in Capability)
 # The capability that the receiver must have announced, for each new message type or enum value.
 REQUIRED: dict[type[Message] | Enum, Capability] = {
     UnreadableOrder: Capability.UNREADABLE_ORDERS,
+    **dict.fromkeys((FileQuery, FindDirectory, ReadOutput), Capability.USER_FILES),
 }
 
 

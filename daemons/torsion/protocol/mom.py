@@ -17,6 +17,7 @@ from torsion.model.job.step import Step
 from torsion.model.job.task_definition import TaskDefinition
 from torsion.model.reasons import Reason
 from torsion.model.record import Message, Record
+from torsion.protocol.client.file_queries import FileAnswer, FileQuestion
 from torsion.protocol.client.node_queries import NodeAnswer, NodeQuestion, RunQuestion
 from torsion.protocol.client.replies import Refusal
 
@@ -111,12 +112,29 @@ class MomQuery(Message, frozen=True, tag="Ask"):
     run: RunId | None = None
 
 
+class FileQuery(Message, frozen=True, tag="FileQuery"):
+    """Answer from a process that runs as `reader`. The MomReply repeats the ticket."""
+
+    ticket: str
+    reader: Identity
+    question: FileQuestion
+    start: StartRun | None = None  # It says where a run's output went, and starts nothing.
+
+
 class RequestHeartbeat(Message, frozen=True, tag="Poll"):
     """Send a heartbeat now."""
 
 
 Instruction = (
-    StartRun | KillRun | AckObit | SignalRun | ModifyRun | MessageRun | MomQuery | RequestHeartbeat
+    StartRun
+    | KillRun
+    | AckObit
+    | SignalRun
+    | ModifyRun
+    | MessageRun
+    | MomQuery
+    | FileQuery
+    | RequestHeartbeat
 )
 
 
@@ -165,7 +183,7 @@ class Heartbeat(Message, frozen=True, tag="Heartbeat"):
 
 class MomReply(Message, frozen=True, tag="Answer"):
     ticket: str
-    result: NodeAnswer | Refusal
+    result: NodeAnswer | FileAnswer | Refusal
 
 
 class UnreadableOrder(Message, frozen=True, tag="UnreadableOrder"):

@@ -11,7 +11,7 @@ from torsion.bus.channels.server import ServerChannels
 from torsion.bus.store.history import HistoryStore, decode_definition, decode_environment
 from torsion.bus.store.store import Store
 from torsion.protocol.envelopes import Outgoing, ToMom
-from torsion.protocol.mom import StartRun
+from torsion.protocol.mom import FileQuery, Instruction, StartRun
 from torsion.protocol.store.commits import Accounted, BlobRef, Mail
 from torsion.runtime.logs import EventBit, Log
 from torsion.server.core.state import FAULT, LogLine, PendingEffects, ServerState
@@ -70,9 +70,9 @@ class GroupCommitter:
     async def _commit_and_send(self, effects: PendingEffects) -> None:
         commit, outgoing = effects.commit, effects.outgoing
         starts = {
-            position: (envelope.node, envelope.instruction)
+            position: (envelope, start)
             for position, envelope in enumerate(outgoing)
-            if isinstance(envelope, ToMom) and isinstance(envelope.instruction, StartRun)
+            if isinstance(envelope, ToMom) and (start := _start_in(envelope.instruction))
         }
         launches = [start.launch for _, start in starts.values()]
         digests = {
@@ -88,9 +88,9 @@ class GroupCommitter:
                 self._history.blobs(digests), self._store.commit(commit)
             )
             blobs |= {each.digest: each.data for each in commit.writes if isinstance(each, BlobRef)}
-        for position, (node, start) in reversed(starts.items()):
+        for position, (order, start) in reversed(starts.items()):
             try:
-                outgoing[position] = _with_blobs(node, start, blobs)
+                outgoing[position] = _with_blobs(order, start, blobs)
             except Exception:  # a restart repeats the order, so a crash here would repeat too
                 del outgoing[position]
                 problem = f"its script or variables cannot be read: {traceback.format_exc()}"
@@ -104,13 +104,20 @@ class GroupCommitter:
             self._on_outbox()
 
 
-def _with_blobs(node: str, start: StartRun, blobs: dict[str, bytes]) -> Outgoing:
-    launch = start.launch
+def _start_in(instruction: Instruction) -> StartRun | None:
+    if isinstance(instruction, FileQuery):
+        return instruction.start
+    return instruction if isinstance(instruction, StartRun) else None
+
+
+def _with_blobs(order: ToMom, start: StartRun, blobs: dict[str, bytes]) -> Outgoing:
+    node, launch = order.node, start.launch
     script = blobs.get(launch.task.script, b"") if node == launch.run.parts[0].node else b""
     environment = decode_environment(blobs[launch.environment])
     definition = (
         decode_definition(blobs[launch.task.definition]) if launch.task.definition else None
     )
-    return ToMom(
-        node, replace(start, script=script, environment=environment, definition=definition)
-    )
+    start = replace(start, environment=environment, definition=definition)
+    if isinstance(order.instruction, FileQuery):
+        return ToMom(node, replace(order.instruction, start=start))
+    return ToMom(node, replace(start, script=script))

@@ -108,7 +108,9 @@ def _change(state: ServerState, requestor: Requestor, route: Route, body: Body) 
 
 def refusal_of(state: ServerState, body: Body, refusal: Refused) -> Refusal:
     ref = ROUTES[type(body)].job_of(body)
-    return Refusal(refusal.code, refusal.detail, ref.full(state.suffix) if ref else "")
+    return Refusal(
+        refusal.code, refusal.detail, ref.full(state.suffix) if ref else "", refusal.field
+    )
 
 
 def jobs_to_prefetch(state: ServerState, body: Body) -> set[int]:

@@ -10,12 +10,13 @@ from typing import Any, NamedTuple
 from torsion.model.job.ids import JobRef
 from torsion.protocol.client import requests, task_requests
 from torsion.protocol.client.audit import ListEdits
+from torsion.protocol.client.file_queries import FindDirectory, ReadOutput
 from torsion.protocol.client.tokens import IssueToken, ListTokens, RedeemLink, RevokeTokens
 from torsion.server import history_queries
 from torsion.server.core.config import audit, qmgr, qterm, reservations, tokens
 from torsion.server.core.depend import depend_text
 from torsion.server.core.jobs import alter, control, reruns
-from torsion.server.core.queries import cluster_queries, forwarding, task_queries
+from torsion.server.core.queries import cluster_queries, file_queries, forwarding, task_queries
 from torsion.server.core.submit import submission
 from torsion.server.core.tasks import clusrun, task_control, task_creation
 
@@ -119,6 +120,8 @@ ROUTES: dict[type, Route] = {
     # Questions for other daemons.
     requests.AskNode: Route(_FORWARDED, forwarding.ask_node),
     requests.AskRun: Route(_FORWARDED, forwarding.ask_run, job=True),
+    ReadOutput: Route(_FORWARDED, file_queries.read_output, job=True),
+    FindDirectory: Route(_FORWARDED, file_queries.find_directory),
     requests.AskScheduler: Route(_FORWARDED, forwarding.ask_scheduler),
     # Queries.
     requests.Describe: Route(_QUERY, cluster_queries.describe),

@@ -21,7 +21,7 @@ class ServerRefused(Refused):
     """The server's refusal. `subject` is the full name of what it concerns, if it knows one."""
 
     def __init__(self, refusal: Refusal) -> None:
-        super().__init__(refusal.code, refusal.detail)
+        super().__init__(refusal.code, refusal.detail, refusal.field)
         self.subject = refusal.subject
 
 

@@ -76,7 +76,7 @@ _LONGEST_VALUE = 16384
 
 def bad_value(name: str, value: str, advice: object) -> Refused:
     shown = value if len(value) <= 80 else f"{value[:77]}..."
-    return Refused(Code.BAD_VALUE, f"{name}={shown}: {advice}")
+    return Refused(Code.BAD_VALUE, f"{name}={shown}: {advice}", f"resources.{name}")
 
 
 def normalize(name: str, value: str) -> str:
@@ -114,7 +114,8 @@ def normalize_all(resources: Resources, site_resources: Collection[str]) -> dict
             offered = KNOWN - UNSUPPORTED.keys()
             advice = _ADVICE.get(name) or did_you_mean(name, [*offered, *site_resources])
             shown = re.sub(r"[^\w.-]", "?", typed[:64])
-            raise Refused(Code.UNKNOWN_RESOURCE, f"there is no resource '{shown}'{advice}")
+            detail = f"there is no resource '{shown}'{advice}"
+            raise Refused(Code.UNKNOWN_RESOURCE, detail, f"resources.{shown}")
         normal[name] = normalize(name, value)
     return normal
 

@@ -12,6 +12,7 @@ from torsion.model.job.spec import Environment
 from torsion.model.reasons import Reason
 from torsion.model.record import Message, Record
 from torsion.protocol.client.audit import EditPage
+from torsion.protocol.client.file_queries import FileAnswer
 from torsion.protocol.client.node_queries import NodeAnswer
 from torsion.protocol.client.sched_queries import SchedulerAnswer
 from torsion.protocol.client.task_views import TaskResult
@@ -22,6 +23,7 @@ class Refusal(Message, frozen=True, tag="Refusal"):
     code: Code
     detail: str = ""
     subject: str = ""  # the full id of the job, or the name of the queue or node, if there is one
+    field: str = ""  # the part of the request at fault; see `Refused`
 
 
 class Done(Message, frozen=True, tag="Done"):
@@ -145,6 +147,7 @@ Result = (
     | EditPage
     | TaskResult
     | NodeAnswer
+    | FileAnswer
     | SchedulerAnswer
 )
 

@@ -9,6 +9,7 @@ from torsion.model.job.ranges import Ranges
 from torsion.model.job.spec import Array, Environment, Identity, JobSpec
 from torsion.model.record import Message, Record
 from torsion.protocol.client.audit import ListEdits
+from torsion.protocol.client.file_queries import FileQuestion
 from torsion.protocol.client.node_queries import NodeQuestion, RunQuestion
 from torsion.protocol.client.sched_queries import SchedulerQuestion
 from torsion.protocol.client.task_requests import TaskAction, TaskQuery
@@ -253,7 +254,7 @@ Action = (
     | Terminate
 )
 Query = TaskQuery | ListJobs | ListNodes | Describe | ReadTrace | ListTokens | ListEdits
-Question = AskNode | AskRun | AskScheduler
+Question = AskNode | AskRun | AskScheduler | FileQuestion
 Body = Action | Query | Question
 
 

@@ -134,11 +134,16 @@ def _open(
     except IsADirectoryError:
         if spec.is_task:
             raise
-        name = f"{spec.job_name.replace('/', '_')}.{'oe'[index]}{spec.stem.partition('.')[0]}"
-        file, opened = open_empty(path := os.path.join(path, name.encode()), new_inode)
+        path = os.path.join(path, name_in_directory(spec, index))
+        file, opened = open_empty(path, new_inode)
     finally:
         os.umask(before)
     return file, opened, None if opened == path else diverted(path, opened)
+
+
+def name_in_directory(spec: LaunchSpec, index: int) -> bytes:
+    """Returns a stream's name if its path turns out to be a directory."""
+    return f"{spec.job_name.replace('/', '_')}.{'oe'[index]}{spec.stem.partition('.')[0]}".encode()
 
 
 def diverted(path: bytes, kept: bytes) -> Reason:

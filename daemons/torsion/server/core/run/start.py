@@ -121,10 +121,10 @@ def send_parts(state: ServerState, run: Run, parts: Sequence[Part]) -> Run:
     return run
 
 
-def order_start(state: ServerState, run: Run, parts: Sequence[Part]) -> None:
-    """The committer adds the script and the environment, which are not kept in memory."""
-    job, member = job_of(state, run), run.id.member
-    launch = Launch(
+def launch_of(state: ServerState, job: Job, run: Run) -> Launch:
+    """`job` has the resources of the run's own task."""
+    member = run.id.member
+    return Launch(
         run=run,
         job_id=state.id_of(job, member),
         job_name=job_name_of(job, member),
@@ -141,6 +141,12 @@ def order_start(state: ServerState, run: Run, parts: Sequence[Part]) -> None:
         kill_delay=kill_delay(state, job),
         environment=job.environment,
     )
+
+
+def order_start(state: ServerState, run: Run, parts: Sequence[Part]) -> None:
+    """The committer adds the script and the environment, which are not kept in memory."""
+    job = job_of(state, run)
+    launch = launch_of(state, job, run)
     expected_dependencies = (
         len(run.parts) > 1 or job.spec.interactive or job.number in state.index.dependants
     )

@@ -231,7 +231,9 @@ def require_fit(state: ServerState, job: Job, queue: Queue, tasks: Sequence[Task
             require_feasible(state, request)
         if 0 < cap < request.slots:
             detail = f"task {task.id} needs {request.slots} cores, and the job is capped at {cap}"
-            raise Refused(Code.EXCEEDS_LIMITS, f"{detail}; raise the cap, or ask for fewer")
+            raise Refused(
+                Code.EXCEEDS_LIMITS, f"{detail}; raise the cap, or ask for fewer", "max_cores"
+            )
 
 
 def _maxima(state: ServerState, queue: Queue) -> dict[str, str]:

@@ -11,6 +11,7 @@ from torsion.model.resources.placement import FreeResources, place
 from torsion.model.resources.request import Arrangement, Chunk, ResourceRequest
 from torsion.model.units import format_size
 from torsion.server.core.state import ServerState
+from torsion.server.core.submit.shortfall import short_resource
 
 _CACHED_REQUESTS = 4096
 
@@ -35,7 +36,8 @@ def require_feasible(state: ServerState, request: ResourceRequest) -> None:
         state.feasible[request] = place(request, empty_nodes) is not None
     if not state.feasible[request]:
         detail = f"cannot locate feasible nodes: {_shortfall(request, state.nodes.values())}"
-        raise Refused(Code.EXCEEDS_LIMITS, detail)
+        field = f"resources.{short_resource(request, state.nodes.values())}"
+        raise Refused(Code.EXCEEDS_LIMITS, detail, field)
 
 
 def fewest_hosts(state: ServerState, request: ResourceRequest) -> int:

@@ -43,6 +43,7 @@ def require_within(
                 Code.EXCEEDS_LIMITS,
                 f"cannot satisfy queue {bound} {name} requirement: the job asks for {shown}, "
                 f"and queue {queue.name} takes at {'most' if bound == 'max' else 'least'} {value}",
+                f"resources.{name}",
             )
 
 

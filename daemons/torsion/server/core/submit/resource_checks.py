@@ -89,7 +89,9 @@ def _require_enough_memory(asked: Resources, request: ResourceRequest) -> None:
         if 0 < share < LEAST_MEMORY:
             given = ",".join(f"{n}={asked[n][:80]}" for n in _MEMORY_SOURCES if n in asked)
             detail = f"{given}: that leaves {format_size(share)} for a node, and {least} on each"
-            raise Refused(Code.BAD_VALUE, f"{detail}; ask for more, with a unit such as gb")
+            raise Refused(
+                Code.BAD_VALUE, f"{detail}; ask for more, with a unit such as gb", "resources.mem"
+            )
 
 
 def require_kill_delay(state: ServerState, job: Job) -> None:

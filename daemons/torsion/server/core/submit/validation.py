@@ -92,7 +92,9 @@ def checked_spec(
         if name in _BOUNDS and value is not None:
             least, most = _BOUNDS[name]
             if not least <= value <= most:
-                raise Refused(Code.BAD_VALUE, f"{name} {value} is not between {least} and {most}")
+                raise Refused(
+                    Code.BAD_VALUE, f"{name} {value} is not between {least} and {most}", name
+                )
         elif (
             (value or name == "name") and name != "submit_args" and isinstance(value, (str, tuple))
         ):
@@ -151,14 +153,14 @@ def _with_mapped_directories(state: ServerState, spec: JobSpec) -> JobSpec:
     try:
         return replace(spec, workdir=paths.path(spec.workdir), init_dir=paths.path(spec.init_dir))
     except ValueError as error:
-        raise Refused(Code.BAD_VALUE, one_line(str(error))) from None
+        raise Refused(Code.BAD_VALUE, one_line(str(error)), "workdir") from None
 
 
 def checked_exit_codes(text: str) -> str:
     try:
         return text and normalize_exit_codes(text)
     except ValueError as error:
-        raise Refused(Code.BAD_VALUE, str(error)) from None
+        raise Refused(Code.BAD_VALUE, str(error), "valid_exit_codes") from None
 
 
 def _check_derived(spec: JobSpec) -> None:
@@ -178,7 +180,7 @@ def _check_texts(name: str, texts: tuple[str, ...]) -> None:
             advice = f"at most {_LONGEST_TEXT} characters, with no control characters"
         elif re.fullmatch(pattern, text):
             continue
-        raise Refused(Code.BAD_VALUE, f"{name} '{one_line(text[:80])}' must be {advice}")
+        raise Refused(Code.BAD_VALUE, f"{name} '{one_line(text[:80])}' must be {advice}", name)
 
 
 def check_ranges(members: Ranges) -> None:
@@ -205,4 +207,6 @@ def check_environment(environment: Environment) -> None:
         raise Refused(Code.BAD_VALUE, f"{detail}; name fewer with -v in place of -V")
     for name, value in environment.items():
         if not name or b"=" in name or b"\0" in name + value:
-            raise Refused(Code.BAD_VALUE, f"{name[:80]!r} cannot be an environment variable")
+            raise Refused(
+                Code.BAD_VALUE, f"{name[:80]!r} cannot be an environment variable", "environment"
+            )
