@@ -1,6 +1,7 @@
 """Works out why the jobs of a shape did not start in a cycle."""
 
 from collections.abc import Iterator
+from math import inf
 
 from torsion.model.cluster.hostnames import natural_order
 from torsion.model.errors import listed
@@ -10,16 +11,10 @@ from torsion.model.resources.placement import FreeResources, place
 from torsion.model.resources.request import Arrangement, ResourceRequest
 from torsion.model.units import format_size
 from torsion.sched.policy.cycle import BackfillReservation, Cycle
-from torsion.sched.policy.demands import (
-    ClosedPeriod,
-    Demand,
-    Piece,
-    admits,
-    fits_when_empty,
-    nodes_of,
-)
+from torsion.sched.policy.demands import Demand, Piece, fits_when_empty, nodes_of
 from torsion.sched.policy.limits import Pool
-from torsion.sched.policy.timeline import NOW
+from torsion.sched.policy.reservations import ClosedPeriod, admits, open_amount
+from torsion.sched.policy.timeline import NOW, Amount
 from torsion.sched.state.job_queue import ShapeGroup
 from torsion.sched.state.nodes import SchedNode
 from torsion.sched.state.sched_job import Shape
@@ -59,9 +54,24 @@ class PendingExplainer:
         """The first period of a reservation that keeps this demand off the node now."""
         now = self._cycle.now
         self._cycle.backfill.work += 1
-        closed_periods = demand.closed_periods.get(node, ())
-        return min((c for c in closed_periods if c.start < now + demand.duration and c.end > now),
-                   default=None)  # fmt: skip
+        periods = demand.closed_periods.get(node, ())
+        periods = [
+            each for each in periods if each.start < now + demand.duration and each.end > now
+        ]
+        if periods and all(each.part for each in periods):
+            left = self._open_now(demand, node)
+            if all(p.fits(node, left) == p.fits(node, node.free) for p in demand.pieces):
+                return None
+        return min(periods, key=lambda each: each[:3], default=None)
+
+    def _open_now(self, demand: Demand, node: SchedNode) -> Amount:
+        """What is free on the node, without what reservations keep from this demand."""
+        now, periods = self._cycle.now, demand.closed_periods.get(node, ())
+
+        def free_from(at: float) -> Amount:
+            return node.timeline.least(at, at) if at > now else node.free
+
+        return open_amount(periods, node, now, now + demand.duration, free_from)
 
     def reserved_in_the_way(
         self, demand: Demand
@@ -99,6 +109,13 @@ class PendingExplainer:
                 end_at=reservation.end,
                 walltime_seconds=demand.request.walltime,
             )
+        if (
+            reservation.partial
+            and not demand.possible
+            and fits_when_empty(demand.request, nodes_of(demand))
+        ):
+            wanted, where = describe(demand.request), f"reservation {name}"
+            return because(ReasonKind.NO_SUCH_NODES, wanted=wanted, where=where)
         if reservation.start > now:
             return because(
                 ReasonKind.RESERVATION_NOT_BEGUN, reservation=name, start_at=reservation.start
@@ -167,10 +184,12 @@ class PendingExplainer:
             if backfill.fit_now(demand):
                 return because(ReasonKind.ABOUT_TO_START)
             return self._would_delay(demand, demand.end_if_started(now))
-        if demand.closed_periods and not fits_when_empty(
-            demand.request,
-            (node for node in nodes_of(demand) if not self.closed_period(demand, node)),
-        ):
+        open_nodes = (
+            node
+            for node in nodes_of(demand)
+            if not (period := self.closed_period(demand, node)) or period.part
+        )
+        if demand.closed_periods and not fits_when_empty(demand.request, open_nodes):
             return self._reserved_nodes(demand)
         return because(ReasonKind.NODES_BUSY, wanted=describe(demand.request))
 
@@ -179,23 +198,26 @@ class PendingExplainer:
         if demand.slots > self._view.nodes.free_slots:
             return False
         nodes: Iterator[SchedNode] = (entry[-1] for entry in self._view.nodes.open)
-        end = NOW
-        if demand.closed_periods and not reserved_too:
-            nodes, end = (
-                (node for node in nodes if not self.closed_period(demand, node)),
-                demand.duration,
-            )
+        closed = {} if reserved_too else demand.closed_periods
+        end = demand.duration if closed else NOW
+
+        def free(node: SchedNode) -> Amount:
+            if node not in closed:
+                return node.free
+            self._cycle.backfill.work += 1
+            return self._open_now(demand, node)
+
         if len(demand.pieces) > 1:
             suited = set(nodes_of(demand))
             rooms = [
-                FreeResources(node.row, *(max(0, n) for n in node.free))
+                FreeResources(node.row, *(max(0, n) for n in free(node)))
                 for node in nodes
                 if node in suited
             ]
             return place(demand.request, rooms) is not None
         piece = demand.pieces[0]
         if (piece, end) not in self._room_now:
-            room = sum(piece.fits(node, node.free) for node in nodes if node in piece.nodes)
+            room = sum(piece.fits(node, free(node)) for node in nodes if node in piece.nodes)
             self._room_now[piece, end] = room
         return self._room_now[piece, end] >= demand.request.chunks[0].count
 
@@ -206,10 +228,20 @@ class PendingExplainer:
             if any(node in p.nodes and p.fits(node, node.capacity) for p in demand.pieces)
             and (period := self.closed_period(demand, node))
         ]
+        if not closed_periods and not demand.possible:  # A part is reserved on nodes that are busy.
+            every = (period for periods in demand.closed_periods.values() for period in periods)
+            closed_periods = [period for period in every if period.end == inf]
         if not closed_periods:
             return because(ReasonKind.NODES_BUSY, wanted=describe(demand.request))
-        start, end, name = min(closed_periods)
-        if start <= self._cycle.now and end == float("inf"):
+        start, end, name = min(period[:3] for period in closed_periods)
+        if name == demand.request.reservation:  # Its part is taken by its other jobs.
+            wanted = f"{describe(demand.request)} of reservation {name}"
+            return because(ReasonKind.NODES_BUSY, wanted=wanted)
+        recurrence = self._view.calendar.rows[name].recurrence
+        if recurrence and recurrence.longest_gap < demand.duration:
+            gap = recurrence.longest_gap
+            return because(ReasonKind.LONGER_THAN_GAP, reservation=name, gap_seconds=gap)
+        if start <= self._cycle.now and end == inf:
             return because(ReasonKind.NODES_RESERVED, reservation=name)
         if start <= self._cycle.now:
             return because(ReasonKind.NODES_RESERVED_UNTIL, reservation=name, end_at=end)

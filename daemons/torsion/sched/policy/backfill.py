@@ -7,8 +7,9 @@ from itertools import islice
 from math import inf
 
 from torsion.model.resources.placement import FreeResources, NodeAllocation, place
-from torsion.sched.policy.demands import ClosedPeriods, Demand, Piece, nodes_of
+from torsion.sched.policy.demands import Demand, Piece, nodes_of
 from torsion.sched.policy.limits import Claim, Pool
+from torsion.sched.policy.reservations import ClosedPeriods, open_amount
 from torsion.sched.policy.timeline import NOW, Amount, FreeTimeline
 from torsion.sched.state.cluster_view import NodeAmounts
 from torsion.sched.state.nodes import SchedNode, SchedNodes
@@ -108,8 +109,8 @@ class Backfill:
     def fits(self, piece: Piece, node: SchedNode, start: float, end: float) -> int:
         """How many such pieces fit on the node from `start` to `end`."""
         self.work += 1
-        if piece.closed_periods and self._closed(piece.closed_periods, node, start, end):
-            return 0
+        if node in piece.closed_periods:
+            return piece.fits(node, self._open(piece.closed_periods, node, start, end))
         return piece.fits(node, self._free(node, start, end))
 
     def _enough_slots_at(self, demand: Demand) -> float:
@@ -127,11 +128,16 @@ class Backfill:
             return timeline.least(start, end)
         return node.free if start == NOW else node.timeline.least(start, start)
 
-    def _closed(
+    def _open(
         self, closed_periods: ClosedPeriods, node: SchedNode, start: float, end: float
-    ) -> bool:
-        start = max(start, self._now)
-        return any(each.start < end and each.end > start for each in closed_periods.get(node, ()))
+    ) -> Amount:
+        """What is free, without what reservations keep from the job."""
+        first = max(start, self._now)
+
+        def free_from(at: float) -> Amount:
+            return self._free(node, at if at > first else start, end)
+
+        return open_amount(closed_periods.get(node, ()), node, first, end, free_from)
 
     def _pool_timeline(self, pool: Pool) -> FreeTimeline:
         if pool not in self._pools:
@@ -266,8 +272,11 @@ class Backfill:
     def _place(
         self, demand: Demand, nodes: Iterable[SchedNode], start: float, end: float
     ) -> NodeAllocations | None:
+        closed = demand.closed_periods
         rooms = [
-            FreeResources(node.row, *(max(0, each) for each in self._free(node, start, end)))
+            FreeResources(
+                node.row, *(max(0, each) for each in self._open(closed, node, start, end))
+            )
             for node in nodes
             if any(node in p.nodes and self.fits(p, node, start, end) for p in demand.pieces)
         ]

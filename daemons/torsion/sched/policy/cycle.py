@@ -154,7 +154,9 @@ class Cycle:
         self.backfill.reserve(demand, amounts, NOW)
         until = now + demand.duration
         self.view.assume(
-            Allocation(amounts, demand.claims, group.share_keys, demand.slots, now, until)
+            Allocation(
+                amounts, demand.claims, group.share_keys, demand.slots, now, until, group.shape
+            )
         )
         self.view.fair_share.reassess(group.share_keys, now)
         backfilled = self._reservations_left < self.view.backfill_depth

@@ -5,33 +5,19 @@ A demand takes the queue, the reservations and the nodes in service into account
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from math import inf
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from torsion.model.cluster.account_names import same_name
-from torsion.model.cluster.reservation import Reservation
 from torsion.model.resources.labels import suits
 from torsion.model.resources.parsing import parse_request
 from torsion.model.resources.placement import FreeResources, place
 from torsion.model.resources.request import Arrangement, Chunk, ResourceRequest
 from torsion.protocol.store.live_tables import ClusterWithoutJobs
 from torsion.sched.policy.limits import Claim, Limits
+from torsion.sched.policy.reservations import Access, Calendar, ClosedPeriods, lasting_amount
 from torsion.sched.policy.timeline import OPEN_ENDED, Amount
 from torsion.sched.state.nodes import SchedNode, SchedNodes
 from torsion.sched.state.sched_job import Shape
-
-
-class ClosedPeriod(NamedTuple):
-    """A period during which a reservation keeps a job off a node."""
-
-    start: float
-    end: float
-    reservation: str
-
-
-ClosedPeriods = dict[SchedNode, list[ClosedPeriod]]
 
 
 @dataclass(slots=True, eq=False)
@@ -82,19 +68,13 @@ class Demand:
         )
 
 
-def admits(reservation: Reservation, shape: Shape) -> bool:
-    return (
-        any(same_name(each, shape.user) for each in reservation.users)
-        or any(same_name(each, shape.group) for each in reservation.groups)
-        or shape.account in reservation.accounts
-        or shape.queue in reservation.queues
-    )
-
-
 class Demands:
     """Caches demands. Replace it when nodes, reservations, queues or settings change."""
 
-    def __init__(self, cluster: ClusterWithoutJobs, nodes: SchedNodes, limits: Limits) -> None:
+    def __init__(
+        self, cluster: ClusterWithoutJobs, nodes: SchedNodes, limits: Limits, calendar: Calendar
+    ) -> None:
+        self._calendar = calendar
         self._cluster = cluster
         self._nodes = nodes
         self._limits = limits
@@ -108,15 +88,13 @@ class Demands:
 
     def of(self, shape: Shape) -> Demand:
         request = self._request(shape)
-        reservations = self._cluster.reservations
-        not_admitted = tuple(name for name, each in reservations.items() if not admits(each, shape))
-        access = not_admitted, request.reservation, bool(request.reservation and request.walltime)
-        pieces = tuple(self._piece(request, chunk, shape.avoid, access) for chunk in request.chunks)
         duration = self._cluster.longest_run(shape.queue, request.walltime) or OPEN_ENDED
+        access = self._calendar.access(shape, duration)
+        pieces = tuple(self._piece(request, chunk, shape.avoid, access) for chunk in request.chunks)
         demand = Demand(request, pieces, self._limits.claims(shape), request.slots, duration)
         key = pieces, tuple(chunk.count for chunk in request.chunks)
         if key not in self._possible:
-            self._possible[key] = fits_when_empty(request, _usable_nodes(demand))
+            self._possible[key] = place(request, _lasting_room(demand)) is not None
         demand.possible = self._possible[key]
         return demand
 
@@ -142,7 +120,7 @@ class Demands:
         request: ResourceRequest,
         chunk: Chunk,
         avoid: tuple[str, ...],
-        access: tuple[tuple[str, ...], str, bool],
+        access: Access,
     ) -> Piece:
         amount = chunk.slots, chunk.gpus, chunk.memory
         one_each = request.arrangement is not Arrangement.FREE
@@ -152,7 +130,7 @@ class Demands:
             if where not in self._suited:
                 self._suited[where] = dict.fromkeys(self._suitable(*where))
             if access not in self._closed_periods:
-                self._closed_periods[access] = self._periods_closed(*access)
+                self._closed_periods[access] = self._calendar.closed_periods(access)
             nodes, closed_periods = self._suited[where], self._closed_periods[access]
             self._pieces[key] = Piece(amount, one_each, request.exclusive, nodes, closed_periods)
         return self._pieces[key]
@@ -173,24 +151,6 @@ class Demands:
             if node.row.name not in avoid and all(suits(node.row, each) for each in labels)
         ]
 
-    def _periods_closed(
-        self, not_admitted: tuple[str, ...], bound: str, has_walltime: bool
-    ) -> ClosedPeriods:
-        closed_periods: ClosedPeriods = {}
-        for name, reservation in self._cluster.reservations.items():
-            end = reservation.end or inf
-            times = [(reservation.start, end)] if name in not_admitted else []
-            if name == bound:
-                times.append((-inf, reservation.start))
-                if has_walltime and end < inf:
-                    times.append((end, inf))
-            for node_name in reservation.nodes if times else ():
-                if node := self._nodes.by_name.get(node_name):
-                    closed_periods.setdefault(node, []).extend(
-                        ClosedPeriod(*each, name) for each in times
-                    )
-        return closed_periods
-
 
 def fits_when_empty(request: ResourceRequest, nodes: Iterable[SchedNode]) -> bool:
     return place(request, (FreeResources(node.row, *node.capacity) for node in nodes)) is not None
@@ -202,11 +162,10 @@ def nodes_of(demand: Demand) -> Iterable[SchedNode]:
     return {node: None for piece in demand.pieces for node in piece.nodes}
 
 
-def _usable_nodes(demand: Demand) -> Iterable[SchedNode]:
-    """The demand's nodes, without those that others have reserved with no end."""
+def _lasting_room(demand: Demand) -> Iterable[FreeResources]:
+    """The demand's nodes when empty, without what others have reserved with no end."""
     for node in nodes_of(demand):
-        closed_periods = demand.closed_periods.get(node, ())
-        if not any(
-            c.end == inf and c.reservation != demand.request.reservation for c in closed_periods
-        ):
-            yield node
+        periods = demand.closed_periods.get(node)
+        bound = demand.request.reservation
+        amount = lasting_amount(periods, node, bound) if periods else node.capacity
+        yield FreeResources(node.row, *amount)

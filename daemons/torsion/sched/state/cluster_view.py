@@ -9,15 +9,16 @@ from torsion.model.cluster.fair_share_usage import FairShareUsage
 from torsion.model.cluster.node import Node
 from torsion.model.job.job import Job
 from torsion.model.job.run import Run
-from torsion.protocol.store.live_tables import ClusterWithoutJobs
+from torsion.protocol.store.live_tables import ClusterWithoutJobs, replace_row
 from torsion.protocol.store.tables import TABLE_OF, Change, Row, Table
 from torsion.sched.policy.demands import Demand, Demands
 from torsion.sched.policy.fairshare import FairShare, FairShareKeys
 from torsion.sched.policy.limits import Claim, Limits
+from torsion.sched.policy.reservations import Calendar
 from torsion.sched.policy.timeline import OPEN_ENDED, Amount
 from torsion.sched.state.job_queue import JobQueue, ShapeGroup
 from torsion.sched.state.nodes import SchedNode, SchedNodes
-from torsion.sched.state.sched_job import SchedJob, SchedJobMaker
+from torsion.sched.state.sched_job import SchedJob, SchedJobMaker, Shape
 
 _MAX_DEMANDS = 50_000  # The cache also holds the demands of jobs that have left.
 
@@ -33,6 +34,7 @@ class Allocation(NamedTuple):
     slots: int
     since: float
     until: float
+    shape: Shape
 
 
 class ClusterView:
@@ -45,7 +47,9 @@ class ClusterView:
         self.backfill_depth = 0
         self._job_maker = SchedJobMaker()
         self._limits = Limits(self.cluster)
-        self._demands = Demands(self.cluster, self.nodes, self._limits)
+        self._holder_shapes: dict[Hashable, Shape] = {}
+        self.calendar = Calendar(self.nodes, self._holder_shapes)
+        self._demands = Demands(self.cluster, self.nodes, self._limits, self.calendar)
         self._allocations: dict[Hashable, Allocation] = {}
         self._kill_delays: dict[str, int] = {}  # by queue, as used for the allocations
         self._assumed = 0
@@ -88,9 +92,14 @@ class ClusterView:
                 self._limits, self._kill_delays = limits, delays
                 for key, run in self.cluster.runs.items():
                     self._on_run(key, run)
-        if self._rearranged or len(self._demands) > _MAX_DEMANDS:
+        if (
+            self._rearranged
+            or len(self._demands) > _MAX_DEMANDS
+            or not self.calendar.is_current(now)
+        ):
+            self.cluster.reservations = self.calendar.renew(now)
             self.nodes.arrange(spread=settings.text("node_pack") == "False")
-            self._demands = Demands(self.cluster, self.nodes, self._limits)
+            self._demands = Demands(self.cluster, self.nodes, self._limits, self.calendar)
             for group in self.job_queue.groups.values():
                 group.demand = None
         self._reconfigured = self._rearranged = False
@@ -127,6 +136,10 @@ class ClusterView:
                 self._on_run(run.key, run)
 
     def _on_row(self, table: Table, key: str, row: Row | None) -> None:
+        if table is Table.RESERVATIONS:  # `prepare` gives `cluster` their next occurrences.
+            replace_row(self.calendar.rows, key, row)
+            self._rearranged = True
+            return
         old = self.cluster.apply(table, key, row)
         if table is Table.RUNS:
             self._on_run(key, row if isinstance(row, Run) else None)
@@ -173,11 +186,18 @@ class ClusterView:
             walltime, claims = 0, ()
         until = run.started_at + (self.cluster.longest_run(shape.queue, walltime) or OPEN_ENDED)
         return Allocation(
-            amounts, claims, self.fair_share.share_keys(shape), run.slots, run.started_at, until
+            amounts,
+            claims,
+            self.fair_share.share_keys(shape),
+            run.slots,
+            run.started_at,
+            until,
+            shape,
         )
 
     def _occupy(self, holder: Hashable, allocation: Allocation) -> None:
         self._allocations[holder] = allocation
+        self._holder_shapes[holder] = allocation.shape
         for node, amount in allocation.amounts:
             self.nodes.hold(node, holder, allocation.until, amount)
         for pool, count in allocation.claims:
@@ -186,6 +206,7 @@ class ClusterView:
 
     def _vacate(self, holder: Hashable) -> None:
         allocation = self._allocations.pop(holder)
+        del self._holder_shapes[holder]
         for node, _ in allocation.amounts:
             self.nodes.release(node, holder)
         for pool, _ in allocation.claims:
