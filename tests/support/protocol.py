@@ -52,6 +52,8 @@ NEVER_SENT |= {
     ("request<Request>.body<Configure>.directives[0].target", repr(kind))
     for kind in ("resource", "account", "qos")
 }
+# Only a head's own daemons read the log, and a queue can preempt only once the heads are upgraded.
+NEVER_SENT |= {("event_log.2[0][0]", "'preemptions'")}
 
 _FRAME_VERBS = (
     "CALL", "ASK", "ANSWER", "OS_ERROR", "READ_FILE", "READ_STDIN", "RESOLVE", "RUN", "STDOUT",

@@ -170,3 +170,17 @@ class ReasonKind(StrEnum):
     NODE_MEMORY_TAKEN = "node_memory_taken"
     NODE_KEPT = "node_kept"
     NODE_HAS_ROOM = "node_has_room"
+    NODE_HELD = "node_held"
+    NODE_LENT = "node_lent"
+    LONGER_THAN_GAP = "longer_than_gap"
+
+    # Worded in formats/reasons/preemption.py.
+    PREEMPTED = "preempted"
+    PREEMPTED_AND_CANCELLED = "preempted_and_cancelled"
+    PREEMPTED_NOT_RERUNNABLE = "preempted_not_rerunnable"
+    PREEMPTED_AND_SUSPENDED = "preempted_and_suspended"
+    PREEMPTION_GRACE = "preemption_grace"
+    SUSPENSION_GRACE = "suspension_grace"
+    PREEMPTING = "preempting"
+    VICTIMS_TOO_YOUNG = "victims_too_young"
+    VICTIMS_TOO_FEW = "victims_too_few"

@@ -71,6 +71,7 @@ class KillRun(Message, frozen=True, tag="Halt"):
     spool: str = ""  # If this names another spool, the part may have run, so ignore the order.
     stale: bool = False  # The run was given up, so its output must not replace a later run's.
     cause: Reason | None = None  # what ended the run elsewhere, for the node that has its stderr
+    signal: int = 0  # what to send at the start of the grace time, if not SIGTERM
 
 
 class AckObit(Message, frozen=True, tag="Forget"):

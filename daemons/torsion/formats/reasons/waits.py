@@ -87,6 +87,11 @@ WORDINGS: dict[str, Wording] = {
         "{reservation}, which ends on {end_at}",
         "shorten it with `qalter -l walltime=...`",
     ),
+    ReasonKind.LONGER_THAN_GAP: Wording(
+        "Not Running: nodes that it needs are in reservation {reservation}, which recurs after at "
+        "most {gap_seconds}",
+        "it needs a shorter walltime than that (`qalter -l walltime=...`), or other nodes",
+    ),
     ReasonKind.GPUS_MISSING: Wording(
         "it needs {wanted}, and pbs_mom finds fewer GPUs than the inventory lists on {nodes}",
         "an operator can check the driver there, or correct the inventory",
@@ -112,5 +117,7 @@ WORDINGS: dict[str, Wording] = {
         "busy: too little memory is free (it needs {wanted_bytes})"
     ),
     ReasonKind.NODE_KEPT: Wording("room is kept for job {job}"),
+    ReasonKind.NODE_HELD: Wording("room is held for job {job}, which preempts others there"),
+    ReasonKind.NODE_LENT: Wording("its idle slots belong to job {job}, which is suspended"),
     ReasonKind.NODE_HAS_ROOM: Wording("room for it, or for a part of it"),
 }

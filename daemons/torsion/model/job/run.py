@@ -5,6 +5,7 @@ from enum import IntEnum, StrEnum
 from msgspec import field
 
 from torsion.model.job.ids import RunId
+from torsion.model.job.preemption import Preempted, PreemptMode
 from torsion.model.job.step import Step, merged
 from torsion.model.reasons import Reason
 from torsion.model.record import Record
@@ -98,6 +99,17 @@ class Run(Record, frozen=True):
     ended_on: str = ""  # the node of that part
     ended_at: float = 0.0
     printed: int = 0
+    preempted: Preempted | None = None
+    paused_seconds: float = 0.0  # spent suspended for other jobs, up to its last resumption
+
+    @property
+    def lost_to_preemption(self) -> bool:
+        return self.preempted is not None and self.preempted.mode is not PreemptMode.SUSPEND
+
+    @property
+    def lent_at(self) -> float:
+        """When it was suspended to lend its slots to another job, or 0 if it holds them itself."""
+        return self.preempted.suspended_at if self.preempted else 0.0
 
     @property
     def key(self) -> str:

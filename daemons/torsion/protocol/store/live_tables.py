@@ -9,8 +9,9 @@ from torsion.model.cluster.reservation import Reservation
 from torsion.model.cluster.settings import Queue, ServerSettings
 from torsion.model.job.ids import RunId
 from torsion.model.job.job import Job
+from torsion.model.job.preemption import Preemption
 from torsion.model.job.run import Part, Run
-from torsion.model.resources.placement import FreeResources
+from torsion.model.resources.placement import FreeResources, NodeAllocation
 from torsion.protocol.store.tables import Row, Table
 
 
@@ -23,6 +24,18 @@ class NodeLoad:
     gpus: set[int] = field(default_factory=set)
     memory: int = 0
     exclusive: bool = False
+    # These were suspended for other jobs. Their GPUs and memory count above, but not their slots.
+    lenders: dict[RunId, Run] = field(default_factory=dict)
+
+    def lent_slots(self, node: Node) -> dict[RunId, set[int]]:
+        """The idle slots of each lender. One that several need goes to the last to be suspended."""
+        taken, lent = set(range(node.np) if self.exclusive else self.slots), {}
+        for run in sorted(self.lenders.values(), key=lambda run: (-run.lent_at, run.id)):
+            lent[run.id] = (
+                set(range(node.np) if run.exclusive else self.parts[run.id].slots) - taken
+            )
+            taken |= lent[run.id]
+        return lent
 
 
 class ClusterWithoutJobs:
@@ -35,6 +48,9 @@ class ClusterWithoutJobs:
         self.reservations: dict[str, Reservation] = {}
         self.consumption: dict[str, FairShareUsage] = {}
         self.runs: dict[str, Run] = {}  # live ones only
+        self.preempted: dict[str, Run] = {}  # those of them that make room for other jobs
+        self.preemptions: dict[str, Preemption] = {}
+        self._held: dict[str, dict[str, NodeAllocation]] = {}  # for preemptions, by node
         self._loads: dict[str, NodeLoad] = {}
         self._runs_by_job: dict[int, dict[str, Run]] = {}
 
@@ -48,6 +64,12 @@ class ClusterWithoutJobs:
                     self._vacate(key, old)
                 if isinstance(row, Run):
                     self._occupy(key, row)
+            case Table.PREEMPTIONS:
+                old = replace_row(self.preemptions, key, row)
+                for share in old.shares if isinstance(old, Preemption) else ():
+                    del self._held[share.node][key]
+                for share in row.shares if isinstance(row, Preemption) else ():
+                    self._held.setdefault(share.node, {})[key] = share
             case Table.SETTINGS:
                 old = self.settings
                 self.settings = row if isinstance(row, ServerSettings) else ServerSettings()
@@ -68,7 +90,18 @@ class ClusterWithoutJobs:
         return self._loads.get(node) or NodeLoad()
 
     def room(self, node: Node) -> FreeResources:
-        """Returns what is free on the node, whether or not it is in service."""
+        """Returns what is free on the node for any job, whether or not it is in service."""
+        room, load = self.unused(node), self._loads.get(node.name)
+        if load and load.lenders:
+            room.slots = max(0, room.slots - sum(map(len, load.lent_slots(node).values())))
+        for key, share in self._held[node.name].items() if node.name in self._held else ():
+            room.slots = 0 if self.preemptions[key].exclusive else max(0, room.slots - share.slots)
+            room.gpus = max(0, room.gpus - share.gpus)
+            room.memory = max(0, room.memory - share.memory)
+        return room
+
+    def unused(self, node: Node) -> FreeResources:
+        """Returns what no run uses, including what is held for preemptors and suspended runs."""
         room, load = FreeResources.whole(node), self._loads.get(node.name)
         room.slots = max(0, room.slots - len(node.unknown_slots))
         room.gpus = max(0, room.gpus - len(node.unknown_gpus))
@@ -83,25 +116,34 @@ class ClusterWithoutJobs:
 
     def _occupy(self, key: str, run: Run) -> None:
         self._runs_by_job.setdefault(run.id.job, {})[key] = run
+        if run.preempted:
+            self.preempted[key] = run
         for part in run.parts:
             load = self._loads[part.node] = self.load(part.node)
             load.parts[run.id] = part
-            load.slots.update(part.slots)
             load.gpus.update(part.gpus)
             load.memory += part.memory
-            load.exclusive |= run.exclusive
+            if run.lent_at:
+                load.lenders[run.id] = run
+            else:
+                load.slots.update(part.slots)
+                load.exclusive |= run.exclusive
 
     def _vacate(self, key: str, run: Run) -> None:
+        self.preempted.pop(key, None)
         del self._runs_by_job[run.id.job][key]
         if not self._runs_by_job[run.id.job]:
             del self._runs_by_job[run.id.job]
         for part in run.parts:
             load = self._loads[part.node]
             del load.parts[run.id]
-            load.slots.difference_update(part.slots)
             load.gpus.difference_update(part.gpus)
             load.memory -= part.memory
-            load.exclusive &= not run.exclusive
+            if run.lent_at:
+                del load.lenders[run.id]
+            else:
+                load.slots.difference_update(part.slots)
+                load.exclusive &= not run.exclusive
             if not load.parts:
                 del self._loads[part.node]
 

@@ -10,6 +10,7 @@ from torsion.model.cluster.settings import Queue, ServerSettings
 from torsion.model.cluster.tokens import Token
 from torsion.model.job.dependency import DependencyPage
 from torsion.model.job.job import Job
+from torsion.model.job.preemption import Preemption
 from torsion.model.job.run import Run
 from torsion.model.record import Record
 from torsion.protocol.client.replies import Result
@@ -29,7 +30,17 @@ class Receipt(Record, frozen=True):
 
 
 _PrivateRow = Counter | Receipt | Token | Edits | DependencyPage
-Row = ServerSettings | Queue | Node | Reservation | FairShareUsage | Job | Run | _PrivateRow
+Row = (
+    ServerSettings
+    | Queue
+    | Node
+    | Reservation
+    | FairShareUsage
+    | Job
+    | Run
+    | Preemption
+    | _PrivateRow
+)
 
 
 class Table(StrEnum):
@@ -42,6 +53,7 @@ class Table(StrEnum):
     CONSUMPTION = "consumption"
     JOBS = "jobs"
     RUNS = "runs"
+    PREEMPTIONS = "preemptions"
     COUNTERS = "counters"
     RECEIPTS = "receipts"
     TOKENS = "tokens"
@@ -57,6 +69,7 @@ ROW_TYPES: dict[Table, type[Row]] = {
     Table.CONSUMPTION: FairShareUsage,
     Table.JOBS: Job,
     Table.RUNS: Run,
+    Table.PREEMPTIONS: Preemption,
     Table.COUNTERS: Counter,
     Table.RECEIPTS: Receipt,
     Table.TOKENS: Token,
