@@ -1,8 +1,34 @@
 """A stand-in for HistoryStore, which keeps in dictionaries what that keeps in Redis."""
 
 from torsion.bus.store.history import decode_definition, decode_environment
-from torsion.protocol.client.job_summary import job_view_of
+from torsion.bus.store.history_index import BY_USER
+from torsion.protocol.client.job_summary import job_phase, job_view_of
 from torsion.protocol.store import commits
+
+
+class FakeHistoryIndex:
+    def __init__(self, history):
+        self.history = history
+
+    async def is_complete(self):
+        return True
+
+    async def positions(self, key, prefixes, below, since, most):
+        def prefix(job):
+            return job.owner.user if key == BY_USER else job.spec.account, job_phase(job)
+
+        every = await self.all_positions(below, since, None)
+        return [
+            [p for p in every if prefix(self.history[p[1]]) == each][:most] for each in prefixes
+        ]
+
+    async def all_positions(self, below, since, most):
+        every = ((job.ended_at, job.number) for job in self.history.values())
+        return sorted((each for each in every if (since, 0) <= each < below), reverse=True)[:most]
+
+    async def dependants(self, parents):
+        jobs = self.history.values()
+        return {job.number for job in jobs for each in job.dependencies if each.job in parents}
 
 
 class FakeHistoryStore:
@@ -12,6 +38,7 @@ class FakeHistoryStore:
         self._blobs = {}
         self._runs = {}
         self._traces = {}
+        self.index = FakeHistoryIndex(history)
 
     def take(self, write):
         match write:
@@ -52,6 +79,10 @@ class FakeHistoryStore:
 
     async def member_runs(self, members):
         return list(map(self._runs.get, members))
+
+    async def some_member_runs(self, job, cursor, about):
+        runs = [run for key, run in self._runs.items() if key[0] == job]
+        return (cursor + about) * (cursor + about < len(runs)), runs[cursor : cursor + about]
 
     async def outputs(self, job, members):
         return [self.kept.get((job, member), b"") for member in members]

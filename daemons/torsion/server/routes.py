@@ -11,8 +11,9 @@ from torsion.model.job.ids import JobRef
 from torsion.protocol.client import requests, task_requests
 from torsion.protocol.client.audit import ListEdits
 from torsion.protocol.client.file_queries import FindDirectory, ReadOutput
+from torsion.protocol.client.history import FindJobs, ReadPipeline, ReadUse
 from torsion.protocol.client.tokens import IssueToken, ListTokens, RedeemLink, RevokeTokens
-from torsion.server import history_queries
+from torsion.server import history_queries, job_search, pipelines
 from torsion.server.core.config import audit, qmgr, qterm, reservations, tokens
 from torsion.server.core.depend import depend_text
 from torsion.server.core.jobs import alter, control, reruns
@@ -28,7 +29,7 @@ class RouteKind(Enum):
     # reply, with a receipt, so that a repeat of the request gets the same reply.
     CHANGE = auto()
     # The same, but as handler(state, requestor, job, body), for a job that the requestor may
-    # control. The result is Done.
+    # control. The result is Done, unless the handler returns one.
     JOB_CHANGE = auto()
     # handler(state, requestor, ticket, body) passes a question on, and returns whom it asked.
     FORWARDED = auto()
@@ -50,7 +51,7 @@ def _other_job(body: requests.OrderJob) -> Iterable[int]:
     return (body.other.number,)
 
 
-def _listed_jobs(body: requests.ListJobs) -> Iterable[int]:
+def _listed_jobs(body: requests.ListJobs | ReadPipeline) -> Iterable[int]:
     return (ref.number for ref in body.jobs[: requests.MAX_NAMED_JOBS])
 
 
@@ -131,6 +132,9 @@ ROUTES: dict[type, Route] = {
     requests.ListJobs: Route(
         _HISTORY, history_queries.list_jobs, other_jobs=_listed_jobs, paged=_unless_jobs_are_named
     ),
+    FindJobs: Route(_HISTORY, job_search.find_jobs, paged=_always),
+    ReadUse: Route(_HISTORY, job_search.read_use, job=True, paged=_always),
+    ReadPipeline: Route(_HISTORY, pipelines.read_pipeline, other_jobs=_listed_jobs, paged=_always),
     requests.ReadTrace: Route(_HISTORY, history_queries.read_trace, job=True),
     task_requests.BrowseJobs: Route(_HISTORY, history_queries.browse_jobs, paged=_always),
     task_requests.ViewJob: Route(_QUERY, task_queries.view_job, job=True),

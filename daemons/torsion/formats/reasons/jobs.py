@@ -43,6 +43,20 @@ _WAITING = {
         "Not Running: its dependency {term} does not hold, so it waits for a rerun of job {parent}",
         "run `job requeue {parent}`, or set another condition with `qalter -W depend=... {job}`",
     ),
+    ReasonKind.DEPENDENCY_DELAY: Wording("Not Running: its dependency {term} is met on {at}"),
+    ReasonKind.DEPENDENCY_NAMESAKE: Wording(
+        "Not Running: as a singleton it waits for job {parent}, which has the same owner and name",
+        "`torsion why {parent}` says how that is doing",
+    ),
+    ReasonKind.DEPENDENCY_COUNTERPART: Wording(
+        "Not Running: by its dependency {term}, a task waits for the same task of job {parent}",
+        "`torsion why {parent}` says how that is doing",
+    ),
+    ReasonKind.DEPENDENCY_NEVER: Wording(
+        "Not Running: its dependency {term} can no longer hold",
+        "set another condition with `qalter -W depend=... {job}`, or run `qdel {job}`",
+    ),
+    ReasonKind.TASK_ABANDONED: Wording("Task deleted as result of its dependency {term}"),
     ReasonKind.DEFERRED: Wording(
         "Not Running: it asked not to start before {at}", "`qalter -a TIME {job}` changes that"
     ),

@@ -29,7 +29,8 @@ class JobHolds(JobWork, frozen=True):
 
     @property
     def awaits_others(self) -> bool:
-        unmet = self.dependencies and not all(each.met for each in self.dependencies)
+        needed = all if self.spec.any_dependency else any
+        unmet = self.dependencies and needed(each.holds_job for each in self.dependencies)
         return self.expected_dependencies > 0 or bool(unmet)
 
     @property

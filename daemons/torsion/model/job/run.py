@@ -111,6 +111,9 @@ class Run(Record, frozen=True):
         """When it was suspended to lend its slots to another job, or 0 if it holds them itself."""
         return self.preempted.suspended_at if self.preempted else 0.0
 
+    # Those that it started with, if a rerun of other members has changed its job's since.
+    resources: dict[str, str] | None = None
+
     @property
     def key(self) -> str:
         return str(self.id)

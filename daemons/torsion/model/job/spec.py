@@ -102,6 +102,9 @@ class JobSpec(Record, frozen=True):
     input_path: str = ""  # its stdin, if it is `direct`
     output_mode: str = ""  # append or truncate; by default only a rerun appends
     soft_limits: dict[str, int] = {}  # by name, such as NOFILE; -1 for no limit
+    any_dependency: bool = False  # one of its dependencies is enough
+    # It stays held, and is not ended, when a dependency can no longer hold.
+    outlives_broken_dependency: bool = False
     # For jobs of tasks only.
     max_cores: int = 0  # in use at once by all its tasks; 0 for no cap
     runtime: int = 0  # seconds from its first start until it is stopped; 0 for no limit

@@ -109,7 +109,10 @@ class JobWork(Record, frozen=True):
         )
 
     def for_run(self, run: Run) -> Self:
-        return self.for_task(self.task(run.id.task))
+        job = self.for_task(self.task(run.id.task))
+        if run.resources is None:
+            return job
+        return replace(job, spec=replace(job.spec, resources=run.resources))
 
 
 def _first_member(task: Task) -> int:

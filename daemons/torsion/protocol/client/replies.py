@@ -13,6 +13,7 @@ from torsion.model.reasons import Reason
 from torsion.model.record import Message, Record
 from torsion.protocol.client.audit import EditPage
 from torsion.protocol.client.file_queries import FileAnswer
+from torsion.protocol.client.history import Pipeline, Position, UsePage
 from torsion.protocol.client.node_queries import NodeAnswer
 from torsion.protocol.client.sched_queries import SchedulerAnswer
 from torsion.protocol.client.task_views import TaskResult
@@ -74,6 +75,13 @@ class JobListing(Message, frozen=True, tag="JobPage"):
     dialect: str = "torque"
     cursor: tuple[int, int] | None = None
     lines: list[JobLine] = []  # in place of rows, if the query was `brief`
+
+
+class FoundJobs(Message, frozen=True, tag="FoundJobs"):
+    server: str
+    now: float
+    rows: list[JobRow] = []  # an array has one, as its summary
+    cursor: Position | None = None
 
 
 class NodeJob(Record, frozen=True):
@@ -140,6 +148,9 @@ Result = (
     | Done
     | Submitted
     | JobListing
+    | FoundJobs
+    | UsePage
+    | Pipeline
     | NodePage
     | Description
     | Trace

@@ -10,6 +10,7 @@ from torsion.model.job.spec import Array, Environment, Identity, JobSpec
 from torsion.model.record import Message, Record
 from torsion.protocol.client.audit import ListEdits
 from torsion.protocol.client.file_queries import FileQuestion
+from torsion.protocol.client.history import HistoryQuery
 from torsion.protocol.client.node_queries import NodeQuestion, RunQuestion
 from torsion.protocol.client.sched_queries import SchedulerQuestion
 from torsion.protocol.client.task_requests import TaskAction, TaskQuery
@@ -70,9 +71,15 @@ class OrderJob(JobRequest, frozen=True, tag="Swap"):
 
 
 class RerunJob(JobRequest, frozen=True, tag="Rerun"):
+    """The lines of its Done say what runs again."""
+
     force: bool = False
-    failed_only: bool = False  # the failed members of an array, running or finished
+    # The members that failed, and those that a broken dependency ended if that may now hold.
+    failed_only: bool = False
     message: str = ""
+    resources: dict[str, str] = {}  # merged as for AlterJob; members that run keep their own
+    abandoned_only: bool = False  # with `failed_only`, leave out those that failed
+    dry_run: bool = False
 
 
 class SignalJob(JobRequest, frozen=True, tag="Signal"):
@@ -253,7 +260,9 @@ Action = (
     | Unreserve
     | Terminate
 )
-Query = TaskQuery | ListJobs | ListNodes | Describe | ReadTrace | ListTokens | ListEdits
+Query = (
+    TaskQuery | HistoryQuery | ListJobs | ListNodes | Describe | ReadTrace | ListTokens | ListEdits
+)
 Question = AskNode | AskRun | AskScheduler | FileQuestion
 Body = Action | Query | Question
 

@@ -9,6 +9,8 @@ from torsion.model.job.job import Job, JobState, run_state
 from torsion.model.job.run import Run
 from torsion.model.job.task import Task
 from torsion.server.core.depend.dependants import Dependants
+from torsion.server.core.depend.namesakes import Namesakes
+from torsion.server.core.jobs.ended_jobs import EndedJobs
 
 WHOLE_SERVER = ""
 LARGE_BYTES = 4096  # anything smaller does not count against max_user_megabytes
@@ -35,6 +37,8 @@ class Indexes:
         self._shapes: Counter[str] = Counter()  # how many listed jobs have each
         self._uses: Counter[tuple[str, str]] = Counter()  # by user and key of a job's quota_bytes
         self.dependants = Dependants()
+        self.namesakes: Namesakes | None = None
+        self.ended = EndedJobs()
         self.in_queue: defaultdict[str, set[int]] = defaultdict(set)  # unfinished jobs
         self.deferred: list[tuple[float, int]] = []  # a heap of (not_before, job)
         self.completed: defaultdict[str, list[tuple[float, int]]] = defaultdict(list)  # heaps
@@ -63,6 +67,9 @@ class Indexes:
                     self._count_quota(job, sign)
         if (job := new or old) and (job.dependencies or (old and old.dependencies)):
             self.dependants.replace_job(job.number, old, new)
+        if self.namesakes:
+            self.namesakes.replace_job(old, new)
+        self.ended.replace_job(old, new)
         if new:
             self._add_to_orderings(new, old)
 

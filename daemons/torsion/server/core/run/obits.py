@@ -264,7 +264,7 @@ def _finish(
     used = accounting.fields(accounting.used(run.usage))
     job_records.trace(state, job, f"Exit_status={status} {used}", member)
     if run.began:
-        record = accounting.ended(job.for_task(task), run, status)
+        record = accounting.ended(job.for_run(run), run, status)
         job_records.account(state, job, "E", record, member)
     elif not run.stop:
         job_records.account(state, job, "A", "", member)
