@@ -104,7 +104,7 @@ def test_text_as_people_save_it_reads_like_the_clean_one(saved):
     ("line", "words"),
     [
         ("frobnicate", "'frobnicate' is not a command"),
-        ("set job 1 x = 1", "server, queue or node"),
+        ("set job 1 x = 1", "comes server, queue, node"),
         ("set queue a max_runing = 4", "did you mean max_running?"),
         ("set queue a max_queuable = 5,000", "'000' is not followed by ="),
         ("set queue a resources_max.mem = 4 gb", "stray blank"),
@@ -117,7 +117,7 @@ def test_text_as_people_save_it_reads_like_the_clean_one(saved):
         ("unset queue a enabled = t", "no values"),
         ("create queue my queue", "stray blank"),
         ("delete queue a b", "parted by commas"),
-        ("create server", "only a queue or a node"),
+        ("create server", "the server cannot be created"),
         ('set server comment = "open', "never closed"),
         ("set server comment = caf\udce9", "0xe9 is not UTF-8"),
     ],

@@ -19,6 +19,7 @@ from torsion.formats.torque.config_text import (
 )
 from torsion.formats.typography import DASHES
 from torsion.model.cluster.attributes import AttributeKind
+from torsion.model.cluster.object_kinds import OBJECT_KINDS
 from torsion.model.cluster.settings import NODE_ATTRIBUTES, QUEUE_ATTRIBUTES, SERVER_ATTRIBUTES
 from torsion.model.errors import Code, Refused, did_you_mean
 from torsion.protocol.client.requests import Assignment, QmgrCommand, QmgrObject
@@ -29,15 +30,16 @@ _COUNTED = ("total_jobs", "state_count", "resources_assigned")
 _REPORTED = {
     QmgrObject.SERVER: ("server_state", *_COUNTED, "pbs_version"),
     QmgrObject.QUEUE: (*_COUNTED, "mtime"),
-    QmgrObject.NODE: (),
 }
 ATTRIBUTES = {
     QmgrObject.SERVER: SERVER_ATTRIBUTES,
     QmgrObject.QUEUE: QUEUE_ATTRIBUTES,
     QmgrObject.NODE: NODE_ATTRIBUTES,
+    **{QmgrObject(name): kind.attributes for name, kind in OBJECT_KINDS.items()},
 }
+OBJECTS_IN_WORDS = " or ".join(", ".join(ATTRIBUTES).rsplit(", ", 1))
 _KNOWN = {
-    target: {name.lower(): name for name in (*table, *_REPORTED[target])}
+    target: {name.lower(): name for name in (*table, *_REPORTED.get(target, ()))}
     for target, table in ATTRIBUTES.items()
 }
 _PROSE = ("comment", "note", "status", "gpu_status", "jobs", "mail_subject_fmt", "mail_body_fmt")
@@ -157,7 +159,7 @@ def _completed(word: str, choices: Iterable[str]) -> str | None:
 
 
 def _target(word: str) -> QmgrObject | None:
-    name = _completed(word, (f"{target}s" for target in QmgrObject)) if word else None
+    name = _completed(word, (f"{target}s" for target in ATTRIBUTES)) if word else None
     return QmgrObject(name[:-1]) if name else None
 
 
@@ -192,11 +194,11 @@ class _Reader:
             return verb, QmgrObject.SERVER, tuple(iter(self._word, "")), ()
         word = self._word()
         if not (target := _target(word)):
-            advice = f"after {verb} comes server, queue or node, not {excerpt(word)}"
+            advice = f"after {verb} comes {OBJECTS_IN_WORDS}, not {excerpt(word)}"
             raise self._error(advice, f"Illegal object type: {excerpt(word)[1:-1]}.")
         names = self._names(verb, target)
         if verb in ("create", "delete") and target is QmgrObject.SERVER:
-            raise ValueError(f"only a queue or a node can be {verb}d")
+            raise ValueError(f"the server cannot be {verb}d")
         if verb == "create" and not names:
             raise ValueError(f"name the {target} to create")
         assignments = tuple(self._assignments(verb, target))
@@ -219,6 +221,7 @@ class _Reader:
             verb in ("unset", "list", "print")
             and self._ended()
             and _known_attribute(target, names[0])
+            and target not in OBJECT_KINDS
         ):
             self._at = start
             return ()

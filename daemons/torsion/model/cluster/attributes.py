@@ -1,5 +1,6 @@
 """The kinds of value that qmgr sets, and the normal form of each."""
 
+from collections.abc import Callable
 from enum import StrEnum
 
 from torsion.model.record import Record
@@ -28,6 +29,8 @@ class Attribute(Record, frozen=True):
     # them, and the only values that are accepted, which ask for what Torsion does anyway.
     instead: str = ""
     accepted: tuple[str, ...] = ()
+    # For a value with a syntax of its own, this returns the normal form or raises ValueError.
+    parse: Callable[[str], str] | None = None
 
     def refuses(self, value: str) -> bool:
         """Whether a value in normal form is unsupported. An earlier release may have stored one."""
@@ -42,6 +45,8 @@ class Attribute(Record, frozen=True):
         """Raises ValueError. Values of RESOURCES are normalized by `resource_names.normalize`."""
         if not value.isprintable():
             raise ValueError("the value may not hold control characters")
+        if self.parse:
+            return self.parse(value)
         match self.kind:
             case AttributeKind.FLAG:
                 return str(parse_flag(value))

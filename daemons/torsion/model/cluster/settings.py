@@ -273,6 +273,11 @@ class ServerSettings(AttributeValues, frozen=True):
     nodes_file: str = ""  # the hash of the nodes file's content when last applied
     restored: str = ""  # the text of `server_priv/restored` at the last restore
     skipped: tuple[tuple[int, int], ...] = ()  # job numbers that restores passed over: [from, to)
+    objects: dict[str, dict[str, dict[str, str]]] = {}  # by kind and name; see object_kinds.py
+
+    def named(self, kind: str) -> dict[str, dict[str, str]]:
+        """The attributes that are set on each object of a kind, by the object's name."""
+        return self.objects.get(kind, {})
 
     @property
     def key(self) -> str:

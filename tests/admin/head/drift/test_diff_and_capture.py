@@ -163,3 +163,17 @@ def test_capture_keeps_a_template_from_being_overwritten(lab, cluster):
     lab.write('pbs_np: "{{ 8 * 8 }}"\n', FAT_FILE)
     cluster.qmgr("set node fat np = 2")
     assert "pbs_np is a template" in lab.refused("capture")
+
+
+def test_a_named_object_goes_from_qmgr_to_the_inventory_and_back(lab, cluster):
+    cluster.qmgr("create resource scratch type=size,flag=nh")
+    assert "set resource scratch flag = nh\n" in cluster.run("qmgr", "-c", "p s").stdout
+    assert "resource scratch: only on the server" in lab.torsion("diff").out
+    lab.do("capture")
+    cluster.qmgr("set resource scratch type = long")
+    assert "resource scratch type: inventory size, server long" in lab.torsion("diff").out
+    lab.apply_to(cluster)
+    assert "\ttype = size\n" in cluster.run("qmgr", "-c", "list resource").stdout
+    cluster.qmgr("delete resource scratch")
+    lab.do("capture")
+    assert lab.torsion("diff") == (0, "", "")

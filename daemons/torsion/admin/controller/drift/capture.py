@@ -12,6 +12,7 @@ from torsion.admin.head.drift.differences import Cause, Difference
 from torsion.commands.framework.definition import Arguments
 from torsion.formats.torque.qmgr_language import ATTRIBUTES
 from torsion.model.cluster.attributes import split_list
+from torsion.model.cluster.object_kinds import OBJECT_KINDS
 from torsion.model.errors import Failure
 from torsion.model.text import one_line
 from torsion.protocol.client.requests import QmgrObject
@@ -64,6 +65,10 @@ def _take(edit: InventoryEdit, taken: Sequence[Difference], actual: Configuratio
             node_changes.setdefault(attribute, {})[name] = each.live
         elif attribute:
             settings.set_attribute(edit, each.key, attribute, each.live)
+        elif each.live and target in OBJECT_KINDS:
+            settings.add_object(edit, each.key, actual[each.key])
+        elif target in OBJECT_KINDS:
+            settings.remove_object(edit, each.key)
         elif each.live and target is QmgrObject.QUEUE:
             # As qmgr has it: a queue is off until it is switched on.
             switches = {
@@ -82,4 +87,4 @@ def _take(edit: InventoryEdit, taken: Sequence[Difference], actual: Configuratio
             if edit.after[SERVER].get("default_queue") == each.key[1]:
                 advice = "set default_queue with qmgr, and capture the server too"
                 raise Failure(f"{named(each.key)} is the inventory's default; {advice}")
-            settings.remove_queue(edit, each.key[1])
+            settings.remove_object(edit, each.key)

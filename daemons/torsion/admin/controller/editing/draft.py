@@ -91,7 +91,8 @@ class InventoryEdit:
             if not same:
                 what = "address or aliases" if host.name in self.moved else "variables"
                 yield f"the {what} of {host.name}"
-        if replace(new, hosts=old.hosts, settings=old.settings, queues=old.queues) != old:
+        rest = replace(new, hosts=old.hosts, settings=old.settings, queues=old.queues)
+        if replace(rest, objects=old.objects) != old:
             yield "the cluster's other variables"
 
 

@@ -53,7 +53,7 @@ def _remove(edit: InventoryEdit, name: str, default: str | None) -> None:
             raise Failure(f"{other} routes to {name}; first take it out of route_destinations")
     if default:
         settings.set_attribute(edit, SERVER, "default_queue", default)
-    settings.remove_queue(edit, name)
+    settings.remove_object(edit, (QmgrObject.QUEUE, name))
 
 
 def _values(words: list[str]) -> Values:

@@ -1,4 +1,4 @@
-"""Adds, removes and changes the queues and the server's attributes in an inventory."""
+"""Adds, removes and changes the server's attributes, queues and other objects in an inventory."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -12,6 +12,7 @@ from torsion.admin.controller.inventory.attributes import SHORTHANDS, host_test,
 from torsion.admin.head.drift.configuration import SERVER, SWITCHES, Key, Values
 from torsion.model.cluster.account_names import host_of, share_key
 from torsion.model.cluster.attributes import split_list
+from torsion.model.cluster.object_kinds import OBJECT_KINDS
 from torsion.model.resources import resource_names
 from torsion.protocol.client.requests import QmgrObject
 
@@ -20,7 +21,7 @@ _PEOPLE = ("managers", "operators")
 
 
 def set_attribute(edit: InventoryEdit, key: Key, attribute: str, value: str | None) -> None:
-    """Sets an attribute of the server or of a queue. None unsets it."""
+    """Sets an attribute of the server or of a named object. None unsets it."""
     value = value or ("False" if attribute in SWITCHES else None)
     if value and attribute in _PEOPLE:  # in an inventory, a bare name is somebody on the head
         is_host = host_test(edit.inventory.site.hosts, edit.inventory.site.settings)
@@ -35,7 +36,7 @@ def set_attribute(edit: InventoryEdit, key: Key, attribute: str, value: str | No
         holder: Route = ()
         route: Route = (f"pbs_{attribute}",)
     else:
-        place, holder = _server(edit) if key == SERVER else _queue(edit, key[1])
+        place, holder = _server(edit) if key == SERVER else _object(edit, key)
         edit.check_written_out(place, (*place.route, *holder))
         route = _route_to(place.document.get((*place.route, *holder)) or {}, attribute)
     old = place.document.get((*place.route, *holder, *route))
@@ -51,27 +52,34 @@ def add_queue(edit: InventoryEdit, name: str, values: Values) -> None:
     implied = {"queue_type": kind, "enabled": "True", "started": "True"}
     edit.after[QmgrObject.QUEUE, name] = implied | values
     edit.after[SERVER].setdefault("default_queue", name)
-    attributes = nested(QmgrObject.QUEUE, {k: v for k, v in values.items() if implied.get(k) != v})
-    place, queues = _queues(edit)
-    if isinstance(queues, list):
-        _relist(place, [*queues, as_data({"name": name, **attributes})])
+    written = {k: v for k, v in values.items() if implied.get(k) != v}
+    add_object(edit, (QmgrObject.QUEUE, name), written)
+
+
+def add_object(edit: InventoryEdit, key: Key, values: Values) -> None:
+    target, name = key
+    edit.after.setdefault(key, dict(values))
+    attributes = nested(target, values)
+    place, variable, named = _objects(edit, target)
+    if isinstance(named, list):
+        _relist(place, variable, [*named, as_data({"name": name, **attributes})])
     else:
-        edit.put(place, (_QUEUES, name), attributes)
+        edit.put(place, (variable, name), attributes)
 
 
-def remove_queue(edit: InventoryEdit, name: str) -> None:
-    del edit.after[QmgrObject.QUEUE, name]
-    place, queues = _queues(edit)
-    if isinstance(queues, list):
-        _relist(place, [queue for queue in queues if not _is_named(queue, name)])
+def remove_object(edit: InventoryEdit, key: Key) -> None:
+    del edit.after[key]
+    place, variable, named = _objects(edit, key[0])
+    if isinstance(named, list):
+        _relist(place, variable, [each for each in named if not _is_named(each, key[1])])
     else:
-        queues.pop(name, None)
+        named.pop(key[1], None)
 
 
-def _relist(place: Place, queues: list[Any]) -> None:
-    """Replaces the list of queues in a step of its own, so that the others keep their lines."""
+def _relist(place: Place, variable: str, named: list[Any]) -> None:
+    """Replaces the list in a step of its own, so that the other items keep their lines."""
     place.document.text()
-    place.document.set((*place.route, _QUEUES), queues)
+    place.document.set((*place.route, variable), named)
     place.document.text()
 
 
@@ -117,28 +125,30 @@ def _server(edit: InventoryEdit) -> tuple[Place, Route]:
     return _cluster_place(edit, _SERVER), (_SERVER,)
 
 
-def _queue(edit: InventoryEdit, name: str) -> tuple[Place, Route]:
-    place, queues = _queues(edit)
-    if not isinstance(queues, list):
-        return place, (_QUEUES, name)
-    found = (index for index, queue in enumerate(queues) if _is_named(queue, name))
-    return place, (_QUEUES, next(found))
+def _object(edit: InventoryEdit, key: Key) -> tuple[Place, Route]:
+    place, variable, named = _objects(edit, key[0])
+    if not isinstance(named, list):
+        return place, (variable, key[1])
+    found = (index for index, each in enumerate(named) if _is_named(each, key[1]))
+    return place, (variable, next(found))
 
 
-def _queues(edit: InventoryEdit) -> tuple[Place, Any]:
-    place = _cluster_place(edit, _QUEUES)
-    route = (*place.route, _QUEUES)
-    if not place.has(_QUEUES):  # the queue that an inventory without any has
+def _objects(edit: InventoryEdit, target: QmgrObject) -> tuple[Place, str, Any]:
+    """Returns the place, the name and the value of the variable that holds a kind of object."""
+    variable = _QUEUES if target is QmgrObject.QUEUE else OBJECT_KINDS[target].variable
+    place = _cluster_place(edit, variable)
+    route = (*place.route, variable)
+    if variable == _QUEUES and not place.has(_QUEUES):  # the queue of an inventory without any
         edit.put(place, (_QUEUES,), {name: {} for name in edit.inventory.site.queues})
     edit.check_written_out(place, route)
-    queues = place.document.get(route)
-    for index in range(len(queues)) if isinstance(queues, list) else ():
+    named = place.document.get(route)
+    for index in range(len(named)) if isinstance(named, list) else ():
         edit.check_written_out(place, (*route, index, "name"))
-    return place, queues
+    return place, variable, named
 
 
-def _is_named(queue: Any, name: str) -> bool:
-    return bool(queue["name"].text.strip() == name)
+def _is_named(item: Any, name: str) -> bool:
+    return bool(item["name"].text.strip() == name)
 
 
 def _cluster_place(edit: InventoryEdit, variable: str) -> Place:

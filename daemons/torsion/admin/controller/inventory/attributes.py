@@ -10,6 +10,7 @@ from torsion.formats.torque.attribute_edits import item_fault, resource_value
 from torsion.model.cluster.account_names import SHARE_HOLDER, host_of, share_key, split_host
 from torsion.model.cluster.attributes import Attribute, AttributeKind, split_list
 from torsion.model.cluster.hostnames import HostNames
+from torsion.model.cluster.object_kinds import OBJECT_KINDS
 from torsion.model.cluster.settings import QUEUE_ATTRIBUTES, SERVER_ATTRIBUTES
 from torsion.model.errors import did_you_mean, listed
 from torsion.model.resources import resource_names
@@ -101,6 +102,21 @@ def read_queues(cluster: Fields) -> dict[str, Attributes]:
         switches = {each: queue.values.pop(each, "True") for each in ("enabled", "started")}
         queue.values = {"queue_type": kind, **queue.values, **switches}
     return queues
+
+
+def read_objects(cluster: Fields) -> dict[str, dict[str, Attributes]]:
+    """Reads the site's resources and the other named objects, by kind and name."""
+    objects: dict[str, dict[str, Attributes]] = {}
+    for target, kind in OBJECT_KINDS.items():
+        for name, value in cluster.collection(kind.variable, Value.named_entries).items():
+            attributes = Attributes(kind.attributes, target, cluster.mistakes)
+            objects.setdefault(target, {})[name] = attributes
+            with cluster.mistakes.noted():
+                for typed, inner in value.entries().items():
+                    attributes.take(typed, inner)
+                if not re.fullmatch(kind.name_pattern, name, re.ASCII):
+                    raise value.mistake(f"the name must {kind.name_advice}")
+    return objects
 
 
 def read_server(cluster: Fields, queues: Collection[str], hosts: Sequence[Host]) -> Attributes:

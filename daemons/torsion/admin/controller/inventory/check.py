@@ -6,7 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from torsion.admin.controller.inventory.accounts import read_groups, read_users
-from torsion.admin.controller.inventory.attributes import check_references, read_queues, read_server
+from torsion.admin.controller.inventory.attributes import (
+    check_references,
+    read_objects,
+    read_queues,
+    read_server,
+)
 from torsion.admin.controller.inventory.hosts import (
     HOST_NAME,
     HOST_NAME_ADVICE,
@@ -72,6 +77,7 @@ def check_inventory(
     check_distinct(members, hosts, mistakes)
 
     queues = read_queues(cluster)
+    objects = read_objects(cluster)
     server = read_server(cluster, queues, hosts)
     server_name = cluster.read("pbs_server_name", _host_name, head.name)
     check_references(server, server_name, queues, hosts, mistakes)
@@ -82,6 +88,10 @@ def check_inventory(
         hosts=tuple(hosts),
         settings=server.values,
         queues={name: queue.values for name, queue in queues.items()},
+        objects={
+            kind: {name: each.values for name, each in named.items()}
+            for kind, named in objects.items()
+        },
         users=read_users(cluster, groups),
         groups=groups,
         shared_dirs=shared_dirs,

@@ -74,6 +74,7 @@ class Site(msgspec.Struct, frozen=True):
     hosts: tuple[Host, ...]
     settings: dict[str, str]  # the server's attributes, as qmgr takes them
     queues: dict[str, dict[str, str]]
+    objects: dict[str, dict[str, dict[str, str]]] = {}  # as in `ServerSettings.objects`
     users: tuple[User, ...] = ()
     groups: dict[str, int] = {}  # each with its gid
     shared_dirs: tuple[str, ...] = ()

@@ -101,7 +101,9 @@ def _selection(
     rest: list[str | None] = [""] if target is QmgrObject.SERVER else []
     rest += words[1:]
     if target is None or len(rest) > 2:
-        raise Failure("give server, queue NAME or node NAME, and at most one attribute", 2)
+        raise Failure(
+            "give server, or a kind and a name such as queue batch, and at most one attribute", 2
+        )
     name, attribute = [*rest, None, None][:2]
     if name is not None and (target, name) not in known:
         names = [each for kind, each in known if kind is target]

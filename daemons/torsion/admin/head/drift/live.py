@@ -18,12 +18,18 @@ class Live(msgspec.Struct, frozen=True):
     queues: dict[str, Values]
     nodes: dict[str, Values]
     edits: list[Edits] | None  # None for somebody who may not see them
+    objects: dict[str, dict[str, Values]] = {}
 
     def configuration(self) -> Configuration:
         return {
             SERVER: self.settings,
             **{(QmgrObject.QUEUE, name): values for name, values in self.queues.items()},
             **{(QmgrObject.NODE, name): values for name, values in self.nodes.items()},
+            **{
+                (QmgrObject(kind), name): values
+                for kind, named in self.objects.items()
+                for name, values in named.items()
+            },
         }
 
 
@@ -37,7 +43,7 @@ def ask_here() -> Live:
         edits = None if server.role == "user" else _all_edits(session)
     queues = {queue.name: dict(queue.in_print_order()) for queue in server.queues}
     settings = dict(server.settings.in_print_order())
-    return Live(server.server, settings, queues, nodes, edits)
+    return Live(server.server, settings, queues, nodes, edits, server.settings.objects)
 
 
 def _all_edits(session: Session) -> list[Edits]:

@@ -2,22 +2,23 @@
 
 import textwrap
 
-from torsion.formats.torque.qmgr_language import ATTRIBUTES, VERBS
+from torsion.formats.torque.qmgr_language import ATTRIBUTES, OBJECTS_IN_WORDS, VERBS
 
-_GENERAL = """\
+_GENERAL = f"""\
 VERB OBJECT [NAME[,NAME]...] [ATTRIBUTE[.RESOURCE] OPERATOR VALUE[, ...]]
 
   VERB      create, delete, set, unset, list, print, active, help or quit
-  OBJECT    server, queue or node; the server needs no name, and @default means all
+  OBJECT    {OBJECTS_IN_WORDS};
+            the server needs no name, and @default means all
   OPERATOR  = replaces, += adds or appends, -= subtracts or removes
 
 Verbs and objects may be shortened: `p s` is `print server`.
 `help VERB` gives examples, and `help OBJECT` lists its attributes.
 """
 _VERBS = {
-    "create": "Makes a queue or a node.\n  create queue long queue_type = Execution\n"
+    "create": "Makes an object, such as a queue.\n  create queue long queue_type = Execution\n"
     "  create node c07 np = 32, properties = ib",
-    "delete": "Removes a queue or a node that has no jobs.\n  delete queue long",
+    "delete": "Removes an object that no job uses.\n  delete queue long",
     "set": "Changes attributes.\n  set queue long resources_max.walltime = 168:00:00\n"
     '  set server managers += ana@head\n  set node c07 note = "fan on order"',
     "unset": "Returns attributes to their defaults.\n  unset queue long resources_max.walltime",

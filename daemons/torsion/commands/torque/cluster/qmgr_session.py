@@ -25,8 +25,9 @@ from torsion.formats.torque.qmgr_language import (
     parse_commands,
 )
 from torsion.formats.torque.submission.choices import unlikely_meaning
-from torsion.model.cluster.settings import SERVER_ATTRIBUTES
-from torsion.model.errors import Refused, did_you_mean
+from torsion.model.cluster.object_kinds import OBJECT_KINDS
+from torsion.model.cluster.settings import SERVER_ATTRIBUTES, ServerSettings
+from torsion.model.errors import Code, Refused, did_you_mean, listed
 from torsion.model.text import one_line
 from torsion.protocol.client.replies import Done
 from torsion.protocol.client.requests import Configure, QmgrObject
@@ -73,6 +74,8 @@ class QmgrSession:
             await self.call.out(f"{one_line(statement.text)}\n")
         verb, target = statement.verb, statement.target
         names = statement.names or self.active.get(target, ())
+        if not names and target in OBJECT_KINDS and verb in ("list", "print"):
+            names = ("@default",)
         if verb in ("quit", "exit"):
             self.ended = True
         elif verb == "help":
@@ -120,9 +123,15 @@ class QmgrSession:
 
     async def _show_settings(self, statement: Statement, names: tuple[str, ...]) -> None:
         server = await describe(self.call)
+        if statement.target in OBJECT_KINDS:
+            await stream(self.call, _objects(statement, statement.target, server.settings, names))
+            return
         queues = [queue_named(server, name) for name in names] or server.queues
-        pieces = []
+        pieces: list[str] = []
         whole = statement.verb == "print" and not statement.assignments
+        if statement.target is QmgrObject.SERVER and whole:
+            for kind in OBJECT_KINDS:
+                pieces += _objects(statement, QmgrObject(kind), server.settings, ())
         if statement.target is QmgrObject.QUEUE or whole:
             pieces.append(qmgr.BANNERS[QmgrObject.QUEUE] if whole else "")
             for queue in queues:
@@ -167,6 +176,21 @@ def _ambiguities(statement: Statement) -> Iterator[str]:
 
 def _host(name: str) -> str:
     return name.partition("@")[2]
+
+
+def _objects(
+    statement: Statement, kind: QmgrObject, settings: ServerSettings, names: tuple[str, ...]
+) -> list[str]:
+    known = settings.named(kind)
+    whole = statement.verb == "print" and not statement.assignments
+    pieces = [qmgr.BANNERS[kind]] if whole and known else []
+    for name in names or known:
+        if name not in known:
+            advice = did_you_mean(name, known) or f"; there are: {listed(known)}"
+            raise Refused(Code.INVALID_REQUEST, f"there is no {kind} {name}{advice}")
+        values = list(known[name].items())
+        pieces.append(_shown(statement, kind, name, values, values))
+    return pieces
 
 
 def _shown(

@@ -8,6 +8,7 @@ from torsion.formats.torque.listings.documents import Attributes, plain
 from torsion.formats.torque.qmgr_language import is_list
 from torsion.model.cluster.attributes import split_list
 from torsion.model.cluster.node import Node
+from torsion.model.cluster.object_kinds import OBJECT_KINDS
 from torsion.protocol.client.requests import QmgrObject
 
 Settings = Iterable[tuple[str, str]]
@@ -16,13 +17,17 @@ BANNERS = {
     QmgrObject.SERVER: "#\n# Set server attributes.\n#\n",
     QmgrObject.QUEUE: "#\n# Create queues and set their attributes.\n#\n",
     QmgrObject.NODE: "#\n# Create nodes and set their properties.\n#\n",
+    **{
+        QmgrObject(kind): f"#\n# Create each {kind} and set its attributes.\n#\n"
+        for kind in OBJECT_KINDS
+    },
 }
 _BARE = re.compile(r"(?!=)[\w@*:=+./%\[\]-]+")
 _LIST_WIDTH = 80
 
 
 def definition(target: QmgrObject, name: str, settings: Settings) -> str:
-    """The commands that make this queue or node, or that set up the server."""
+    """The commands that make this object, or that set up the server."""
     if target is QmgrObject.SERVER:
         return BANNERS[target] + set_commands(target, name, settings)
     creation = f"#\n# Create and define {target} {name}\n#\ncreate {target} {name}\n"

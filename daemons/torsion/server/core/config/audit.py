@@ -40,10 +40,11 @@ def adopt(state: ServerState, declared: Container[str]) -> None:
 
 
 def forget_departed(state: ServerState) -> None:
-    """The deletion of a queue or node is of interest only while the inventory lists it."""
+    """The deletion of an object is of interest only while the inventory lists it."""
     present = {"server": ("",), "queue": state.queues, "node": state.nodes}
-    for edits in [each for each in state.edits.values() if each.name not in present[each.target]]:
-        state.drop(edits)
+    for edits in list(state.edits.values()):
+        if edits.name not in present.get(edits.target, state.settings.named(edits.target)):
+            state.drop(edits)
 
 
 def list_edits(state: ServerState, requestor: Requestor, query: ListEdits) -> EditPage:

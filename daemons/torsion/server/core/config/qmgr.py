@@ -13,6 +13,7 @@ from torsion.formats.torque.qmgr_language import ATTRIBUTES
 from torsion.model.cluster.attributes import AttributeKind
 from torsion.model.cluster.audit import EXISTENCE, Edits
 from torsion.model.cluster.node import Node
+from torsion.model.cluster.object_kinds import OBJECT_KINDS
 from torsion.model.cluster.settings import Queue
 from torsion.model.errors import Code, Refused, did_you_mean
 from torsion.model.resources import resource_names
@@ -27,9 +28,18 @@ from torsion.server.core.submit.resource_checks import site_resources
 
 Key = tuple[QmgrObject, str]
 _SERVER: Key = QmgrObject.SERVER, ""
+_MARKS = "letters, digits, -, _ and ."
+_LOG_CATEGORIES = {QmgrObject.QUEUE: "Que", QmgrObject.NODE: "node"}
 _NAMES = {
-    QmgrObject.QUEUE: (r"[A-Za-z][\w.-]{0,63}", "start with a letter and have at most 64"),
-    QmgrObject.NODE: (r"[A-Za-z0-9][\w.-]{0,252}", "start with a letter or digit and have only"),
+    QmgrObject.QUEUE: (
+        r"[A-Za-z][\w.-]{0,63}",
+        f"start with a letter and have at most 64 {_MARKS}",
+    ),
+    QmgrObject.NODE: (
+        r"[A-Za-z0-9][\w.-]{0,252}",
+        f"start with a letter or digit and have only {_MARKS}",
+    ),
+    **{QmgrObject(n): (kind.name_pattern, kind.name_advice) for n, kind in OBJECT_KINDS.items()},
 }
 _IN_NODES_FILE = ("np", "gpus", "properties")
 
@@ -49,6 +59,8 @@ class QmgrTransaction:
         state, (target, name) = self._state, key
         if target is QmgrObject.SERVER:
             return state.settings.values
+        if target in OBJECT_KINDS:
+            return state.settings.named(target).get(name)
         if target is QmgrObject.QUEUE:
             return state.queues[name].values if name in state.queues else None
         return attribute_edits.node_values(state.nodes[name]) if name in state.nodes else None
@@ -84,6 +96,8 @@ class QmgrTransaction:
     def jobs_in(self, key: Key) -> int:
         target, name = key
         state = self._state
+        if target in OBJECT_KINDS:
+            return 0
         return len(
             state.index.in_queue[name] if target is QmgrObject.QUEUE else state.load(name).parts
         )
@@ -93,17 +107,20 @@ class QmgrTransaction:
         if target is QmgrObject.SERVER:
             yield _SERVER
             return
+        known = {QmgrObject.QUEUE: state.queues, QmgrObject.NODE: state.nodes}.get(
+            target, state.settings.named(target)
+        )
         for typed in command.names:
             name = typed.partition("@")[0]
             if not name and command.verb != "create":
-                yield from (
-                    (target, n)
-                    for n in (state.queues if target is QmgrObject.QUEUE else state.nodes)
-                )
+                yield from ((target, each) for each in known)
             elif command.verb == "create" or self.draft((target, name)) is not None:
                 yield target, name
             elif target is QmgrObject.NODE:
                 yield target, find_node(state, name).name
+            elif target in OBJECT_KINDS:
+                advice = did_you_mean(name, known) or f"; first `create {target} {name}`"
+                raise Refused(Code.INVALID_REQUEST, f"there is no {target} {name[:80]}{advice}")
             else:
                 find_queue(state, name)
                 raise Refused(Code.UNKNOWN_QUEUE, f"queue {name} was just deleted")
@@ -112,13 +129,16 @@ class QmgrTransaction:
         target, name = key
         pattern, form = _NAMES[target]
         if not re.fullmatch(pattern, name, re.ASCII):
-            detail = f"'{name[:80]}': a {target}'s name must {form} letters, digits, -, _ and ."
+            detail = f"'{name[:80]}': a {target}'s name must {form}"
             raise Refused(Code.BAD_VALUE, detail)
         if self.draft(key) is None:
             self._drafts[key] = {}
         elif not lenient:
+            advice = f"use `set {target} {name}` to change it"
+            if target in OBJECT_KINDS:
+                raise Refused(Code.INVALID_REQUEST, f"{target} {name} exists; {advice}")
             code = Code.QUEUE_EXISTS if target is QmgrObject.QUEUE else Code.NODE_EXISTS
-            raise Refused(code, f"use `set {target} {name}` to change it")
+            raise Refused(code, advice)
 
     def _assign(self, key: Key, command: QmgrCommand) -> None:
         values = self.draft(key)
@@ -151,10 +171,11 @@ class QmgrTransaction:
         new_nodes = any(
             t is QmgrObject.NODE and name not in state.nodes for t, name in self._drafts
         )
+        before = {key: self.stored(key) for key in self._drafts}
+        self._store_objects()
         for key, values in self._drafts.items():
-            old = self.stored(key)
             self._store(key, values)
-            self._report(key, old, self.stored(key))
+            self._report(key, before[key], self.stored(key))
         if new_nodes:
             state.sort_nodes()
         self._check_default_queue()
@@ -176,6 +197,20 @@ class QmgrTransaction:
             self._note(_SERVER, f"{NEXT_JOB} = {wanted} (was {current})")
         elif wanted is not None and int(wanted) < current and not self._declared:
             self.warnings.append(f"{NEXT_JOB} stays {current}: job numbers are never used twice")
+
+    def _store_objects(self) -> None:
+        """Stores them in one step, since one row holds them all."""
+        drafts = {key: values for key, values in self._drafts.items() if key[0] in OBJECT_KINDS}
+        if all(values == self.stored(key) for key, values in drafts.items()):
+            return
+        settings = self._state.settings
+        objects = {kind: dict(named) for kind, named in settings.objects.items()}
+        for (target, name), values in drafts.items():
+            if values is None:
+                objects.get(target, {}).pop(name, None)
+            else:
+                objects.setdefault(target.value, {})[name] = values
+        self._state.put(replace(settings, objects={k: v for k, v in objects.items() if v}))
 
     def _store(self, key: Key, values: Values | None) -> None:
         state, (target, name) = self._state, key
@@ -214,9 +249,7 @@ class QmgrTransaction:
     def _note(self, key: Key, text: str) -> None:
         target, name = key
         self._lines.append(f"{target} {name}: {text}" if name else f"{target}: {text}")
-        category = {QmgrObject.SERVER: "Svr", QmgrObject.QUEUE: "Que", QmgrObject.NODE: "node"}[
-            target
-        ]
+        category = _LOG_CATEGORIES.get(target, "Svr")
         self._state.log(category, name or "PBS_Server", f"{text} at request of {self._requestor}")
 
     def _check_default_queue(self) -> None:
