@@ -22,7 +22,7 @@ from torsion.server import router
 from torsion.server.committer import GroupCommitter
 from torsion.server.core import guard, timers
 from torsion.server.core.access import PrefetchedHistory
-from torsion.server.core.earlier_rows import upgraded_jobs
+from torsion.server.core.earlier_rows import upgraded_job, upgraded_jobs
 from torsion.server.core.jobs import retention
 from torsion.server.core.state import ServerState
 from torsion.server.inbox import Inbox, Sender
@@ -177,7 +177,8 @@ class MainLoop:
         try:
             if jobs := await self._history.overdue(oldest, budget, _PURGED_AT_ONCE):
                 await self._store.purge(jobs)
-            pause = 0 if len(jobs) == _PURGED_AT_ONCE else _TRIM_SECONDS
+            indexing = await self._history.index.fill(self._store.write, upgraded_job)
+            pause = 0 if indexing or len(jobs) == _PURGED_AT_ONCE else _TRIM_SECONDS
         except RedisUnavailable:
             raise
         except Exception:
