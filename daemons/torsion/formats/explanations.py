@@ -74,7 +74,7 @@ def node_reason_line(node_reason: NodeReason, zone: tzinfo | None, most: int = _
 
 def _queue_position(explanation: Explanation, now: float, zone: tzinfo | None) -> Iterator[Line]:
     if explanation.estimate:
-        yield "Start", _estimate(explanation.estimate, now, zone)
+        yield "Start", estimate_text(explanation.estimate, now, zone)
     yield (
         "In line",
         f"{explanation.place} of {explanation.line}, with priority {round(explanation.priority)}",
@@ -100,7 +100,7 @@ def _rounded(parts: list[float], total: int) -> list[int]:
     return whole
 
 
-def _estimate(estimate: Estimate, now: float, zone: tzinfo | None) -> str:
+def estimate_text(estimate: Estimate, now: float, zone: tzinfo | None) -> str:
     left = format_duration(max(0, estimate.start_at - now))
     return _ESTIMATES[estimate.certainty].format(f"{_time(estimate.start_at, zone)} (in {left})")
 

@@ -55,6 +55,7 @@ JOB_TRANSITIONS: dict[JobState | None, dict[JobState, str]] = {
     JobState.COMPLETE: {
         JobState.QUEUED: "qrerun, or `job requeue`",
         JobState.HELD: "the same, while a dependency is unmet",
+        JobState.WAITING: "the same, before the job's start time",
     },
 }
 
@@ -86,7 +87,7 @@ class MemberState(StrEnum):
 
 
 class MemberEvent(StrEnum):
-    HOLD = auto()  # qhold -t
+    HOLD = auto()  # qhold -t, or depend=aftercorr
     RELEASE = auto()
     START = auto()
     REQUEUE = auto()

@@ -52,7 +52,20 @@ def upgraded_job(job: Job) -> Job:
     if job.composed and any(map(_lacks_skipped, job.tasks)):
         tasks = (replace(t, skipped=True) if _lacks_skipped(t) else t for t in job.tasks)
         job = replace(job, tasks=tuple(tasks))
+    if _lacks_abandoned(job):
+        job = replace(job, tasks=tuple(map(_with_abandoned, job.tasks)))
     return job
+
+
+def _lacks_abandoned(job: Job) -> bool:
+    said = job.stopped is not None and job.stopped.kind == ReasonKind.DEPENDENCY_BROKEN
+    return said and not any(task.abandoned for task in job.tasks)
+
+
+def _with_abandoned(task: Task) -> Task:
+    """Such a row does not say which members qdel had ended before, so they count too."""
+    broken = task.reason is not None and task.reason.kind == ReasonKind.DEPENDENCY_BROKEN
+    return replace(task, abandoned=task.never_run) if broken else task
 
 
 def upgraded_jobs(jobs: Mapping[int, Job]) -> dict[int, Job]:

@@ -1,9 +1,16 @@
 """qsig, qmsg and qrerun: the commands for jobs that have started."""
 
-from torsion.commands.framework.call import Call
+from datetime import datetime
+from itertools import chain
+
+from torsion.commands.framework.call import Call, ServerRefused, cause
 from torsion.commands.framework.definition import Arguments, Command, Option
 from torsion.commands.framework.parser import UsageError
-from torsion.commands.torque.jobs.per_job import TASKS, for_each, tasks
+from torsion.commands.repair import Left, repair
+from torsion.commands.torque.jobs.per_job import TASKS, for_each, named_jobs, report, tasks
+from torsion.formats.torque.submission.choices import BadOption, GivenOption, SubmitOptions
+from torsion.model.job.ids import JobRef
+from torsion.model.text import one_line
 from torsion.protocol.client.requests import MessageJob, RerunJob, SignalJob
 
 
@@ -28,9 +35,49 @@ async def qrerun(call: Call, arguments: Arguments) -> int:
         raise UsageError(f"illegal -W value '{how}': it takes only force")
     members, failed_only = tasks(arguments), "--failed" in arguments
     force = "-f" in arguments or "-W" in arguments
-    return await for_each(
-        call, "qrerun", arguments.operands, lambda job: RerunJob(job, members, force, failed_only)
-    )
+    resources = await _resources(call, arguments)
+
+    def request(job: JobRef) -> RerunJob:
+        return RerunJob(job, members, force, failed_only, resources=resources)
+
+    if not failed_only:
+        return await for_each(call, "qrerun", arguments.operands, request)
+    jobs, status = await named_jobs(call, "qrerun", arguments.operands)
+    revived: set[int] = set()
+    left: dict[int, Left] = {}
+    for job in sorted(jobs, key=lambda each: each.number):  # parents come first
+        try:
+            outcome = await repair(call.ask, request(job))
+        except ServerRefused as refusal:
+            if resources or job.number not in revived:
+                failure = await report(call, "qrerun", job, refusal)
+                status = status or failure
+            continue
+        revived.update(each.job for each in outcome.revived)
+        left |= {each.job: each for each in outcome.left}
+        lines = chain(outcome.rerun, *(each.lines for each in outcome.revived))
+        await call.out("".join(f"{one_line(line)}\n" for line in lines))
+    for each in left.values():
+        if each.job not in revived:
+            await call.err(
+                one_line(f"qrerun: {each.id} is not revived: {cause(each.refusal)}") + "\n"
+            )
+            status = status or each.is_error * each.refusal.code.exit_status
+    return status
+
+
+async def _resources(call: Call, arguments: Arguments) -> dict[str, str]:
+    given = (GivenOption("-l", value) for value in arguments.values("-l"))
+    try:
+        choices = SubmitOptions(given, lambda: datetime.now(call.zone))
+        if choices.depend:
+            raise UsageError("a rerun keeps its dependencies; change them afterwards, with qalter")
+        resources = choices.normal_resources(may_unset=True)
+    except BadOption as error:
+        raise UsageError(str(error)) from None
+    for warning in choices.warnings if call.is_terminal(2) else ():
+        await call.err(f"qrerun: warning: {one_line(warning)}\n")
+    return resources
 
 
 COMMANDS = (
@@ -72,16 +119,25 @@ COMMANDS = (
 Stops running jobs and puts them back in the queue, under the same id. This takes an operator, and a
 job that was not submitted with -r n.
 
-With --failed, an array's owner queues its failed tasks again, during the array or after it. Tasks
-that succeeded are left alone.""",
+With --failed, a job's owner repairs a pipeline. The job runs again if it failed, or those of its
+tasks that did, even if it has left qstat. Every job that ended only because of that failure is
+revived, with its dependencies, and work that succeeded is not repeated. qrerun prints what runs
+again, and says on stderr why any job is not revived.""",
         options=(
-            Option("--failed", "only the tasks of an array that failed"),
+            Option("--failed", "only what failed, and what was ended because of it"),
             Option("-f", "even if the job's node is down"),
+            Option(
+                "-l",
+                "new resources for the named jobs, as for qalter",
+                "LIST",
+                ("mem=", "walltime="),
+            ),
             TASKS,
             Option("-W", "the same as -f", "force", ("force",)),
         ),
         examples=(
-            ("qrerun --failed 42[]", "Run the failed tasks of an array again."),
+            ("qrerun --failed 42[]", "Rerun the failed tasks, and revive their dependants."),
+            ("qrerun --failed -l mem=8gb 42", "The same, with more memory."),
             ("qrerun 41", "Stop a job and queue it again."),
         ),
         run=qrerun,

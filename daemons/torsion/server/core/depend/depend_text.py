@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import islice
 
 from torsion.model.errors import Code, Refused, did_you_mean
-from torsion.model.job.dependency import Dependency
+from torsion.model.job.dependency import CORRESPONDING, SINGLETON, Dependency
 from torsion.model.job.ids import JobRef
 from torsion.model.job.spec import MAX_DEPENDENCIES
 
@@ -14,7 +14,8 @@ AFTER = ("after", "afterok", "afternotok", "afterany")
 BEFORE = ("before", "beforeok", "beforenotok", "beforeany")
 COUNTED = tuple(f"{side}{event}array" for side in ("after", "before") for event in _EVENTS)
 AWAITING = ("on", "synccount")
-KINDS = (*AFTER, *BEFORE, *COUNTED, *AWAITING, "syncwith")
+LEAVING = "afterleaving"  # every member has left the queue, by starting or by being deleted
+KINDS = (*AFTER, *BEFORE, *COUNTED, *AWAITING, "syncwith", CORRESPONDING, LEAVING, SINGLETON)
 _LONGEST_TEXT = 100 * MAX_DEPENDENCIES
 
 
@@ -40,9 +41,21 @@ def _terms(text: str) -> Iterator[tuple[str, str]]:
             kind = names.pop(0).lower()
         if kind not in KINDS:
             raise refusal(f"'{kind[:40]}' is not a type of dependency{did_you_mean(kind, KINDS)}")
-        if not any(names):
+        if kind == SINGLETON:
+            if any(names):
+                raise refusal("depend=singleton takes no job; it goes by the job's own name")
+            yield kind, ""
+        elif not any(names):
             raise refusal(f"depend={kind} names no job; is a shell variable empty?")
         yield from ((kind, name) for name in names if name)
+
+
+def without_delay(kind: str, name: str) -> tuple[str, int]:
+    """`7+600` is 600 seconds after job 7 has started."""
+    job, plus, seconds = name.partition("+")
+    if plus and not (kind in ("after", LEAVING) and re.fullmatch("[0-9]{1,9}", seconds)):
+        raise refusal(f"{kind}:{name[:80]} is not a delay; write it as after:JOB+SECONDS")
+    return job, int(seconds or 0)
 
 
 def reference(name: str) -> tuple[JobRef, int | None]:
@@ -62,9 +75,12 @@ def named_jobs(text: str) -> list[int]:
 
 
 def describe(dependency: Dependency, suffix: str) -> str:
+    if dependency.kind == SINGLETON:
+        return SINGLETON
     index = f"[{'' if dependency.member is None else dependency.member}]" * dependency.array
     count = f"[{dependency.count}]" if dependency.count else ""
-    return f"{dependency.kind}:{dependency.job}{index}{count}.{suffix}".rstrip(".")
+    delay = f"+{dependency.detail.delay}" if dependency.detail.delay else ""
+    return f"{dependency.kind}:{dependency.job}{index}{count}.{suffix}".rstrip(".") + delay
 
 
 def joined(shown: list[str]) -> str:
@@ -73,4 +89,4 @@ def joined(shown: list[str]) -> str:
     for term in shown:
         kind, _, name = term.partition(":")
         by_kind.setdefault(kind, []).append(name)
-    return ",".join(":".join((kind, *names)) for kind, names in by_kind.items())
+    return ",".join(":".join(filter(None, (kind, *names))) for kind, names in by_kind.items())

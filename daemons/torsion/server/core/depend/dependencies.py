@@ -8,15 +8,22 @@ from itertools import islice, takewhile
 from msgspec.structs import replace
 
 from torsion.model.errors import Refused
-from torsion.model.job.dependency import DEPENDENCIES_PER_PAGE, Dependency
+from torsion.model.job.dependency import (
+    CORRESPONDING,
+    DEPENDENCIES_PER_PAGE,
+    SINGLETON,
+    Dependency,
+    DependencyDetail,
+)
 from torsion.model.job.ids import JobRef
 from torsion.model.job.job import Job
+from torsion.model.job.ranges import Ranges
 from torsion.server.core import guard
 from torsion.server.core.access import Requestor, find_job
-from torsion.server.core.depend import depend_text, dependency_pages
+from torsion.server.core.depend import depend_text, dependency_pages, gates, revival
 from torsion.server.core.depend.depend_text import AFTER, AWAITING, BEFORE, describe, refusal
 from torsion.server.core.depend.dependants import ParentStatus, Waiter
-from torsion.server.core.depend.dependency_rules import event_of, holds, is_deadline, why_broken
+from torsion.server.core.depend.dependency_rules import event_of, is_deadline, judged, why_broken
 from torsion.server.core.jobs import job_records, transitions
 from torsion.server.core.run import start
 from torsion.server.core.state import ServerState
@@ -31,12 +38,16 @@ _NOTIFYING = "telling a job's dependants"
 def declare(state: ServerState, requestor: Requestor, job: Job, text: str) -> None:
     """Saves the job with these dependencies in place of its own, and settles what can be."""
     own, expected_dependencies, parents = [], 0, {}
-    for kind, name in depend_text.terms(text):
+    for kind, term in depend_text.terms(text):
         if kind in AWAITING:
-            if not re.fullmatch("[0-9]{1,6}", name):
-                raise refusal(f"{kind}:{name[:40]} needs a count of jobs")
-            expected_dependencies = int(name)
+            if not re.fullmatch("[0-9]{1,6}", term):
+                raise refusal(f"{kind}:{term[:40]} needs a count of jobs")
+            expected_dependencies = int(term)
             continue
+        if kind == SINGLETON:
+            own.append(judged(state, job, Dependency(SINGLETON, job.number), None))
+            continue
+        name, delay = depend_text.without_delay(kind, term)
         ref, count = depend_text.reference(name)
         other = _find(state, requestor, ref)
         if count is not None and not 0 < count <= len(other.members):
@@ -47,22 +58,30 @@ def declare(state: ServerState, requestor: Requestor, job: Job, text: str) -> No
             continue
         if kind == "syncwith":
             _join(state, requestor, other, kind, None)
+        if kind == CORRESPONDING and not (job.array and other.array and ref.member is None):
+            kind = "afterok"  # No member has a counterpart, so each waits for all that is named.
+        if kind == CORRESPONDING and count:
+            raise refusal(f"aftercorr:{name} cannot count tasks; use afterokarray for that")
         indexed = bool(other.array) or ref.member is not None
-        own.append(
-            _judged(state, Dependency(kind, other.number, ref.member, count, indexed), other)
-        )
+        detail = DependencyDetail(delay) if delay else None
+        dependency = Dependency(kind, other.number, ref.member, count, indexed, rare=detail)
+        own.append(judged(state, job, dependency, other))
         parents[other.number] = other
-    job = dependency_pages.save_all(
-        state, replace(state.jobs[job.number], expected_dependencies=expected_dependencies), own
-    )
+    if job.spec.any_dependency and len(own) > 1 and any(e.kind == CORRESPONDING for e in own):
+        raise refusal("aftercorr cannot be one of several alternatives; make it a condition")
+    job = replace(state.jobs[job.number], expected_dependencies=expected_dependencies)
+    job = dependency_pages.save_all(state, gates.with_gates(job, own), own)
     _require_no_circle(state, job)
     transitions.notify_dependants(state, job)
     for number in sorted({each.job for each in own if event_of(each.kind) == "start"}):
         start.request_start_reports(state, parents[number])
     if broken := dependency_pages.first_broken(state, job):
         _on_broken(state, job, broken, parents[broken.job])
-    elif own and not job.awaits_others:
+    elif own and not (job.awaits_others or any(task.gated for task in job.tasks)):
         job_records.trace(state, job, "its dependencies are met")
+    for each in own:
+        if each.detail.lost:
+            _on_lost(state, state.jobs[job.number], each, each.detail.lost, parents[each.job])
 
 
 def _find(state: ServerState, requestor: Requestor, ref: JobRef) -> Job:
@@ -114,19 +133,34 @@ def _reachable(first: int, neighbours: Callable[[int], Iterable[int]]) -> Iterat
                 frontier.append(other)
 
 
-def _judged(state: ServerState, dependency: Dependency, parent: Job) -> Dependency:
-    held = holds(state, dependency, parent)
-    return replace(dependency, met=held is True, broken=held is False)
-
-
 def _on_broken(state: ServerState, job: Job, dependency: Dependency, parent: Job) -> None:
-    if job.configuring or any(task.idle for task in job.tasks):
+    if job.spec.outlives_broken_dependency:
+        term = describe(dependency, state.suffix)
+        job_records.trace(state, job, f"its dependency {term} can no longer hold")
+    elif job.configuring or any(task.idle for task in job.tasks):
+        job = revival.with_abandoned(job, None)
         transitions.abort(state, job, why_broken(state, dependency, parent))
+
+
+def _on_lost(
+    state: ServerState, job: Job, dependency: Dependency, lost: Ranges, parent: Job
+) -> None:
+    """Ends the members of an array whose counterparts did not succeed. The others go on."""
+    if (gone := job.tasks[0].idle & lost) and not job.spec.outlives_broken_dependency:
+        term = describe(dependency, state.suffix)
+        text = f"tasks {transitions.abridged(gone)} deleted, since {term} cannot hold for them"
+        job_records.trace(state, job, text, gone.first if len(gone) == 1 else None)
+        job, reason = revival.with_abandoned(job, gone), why_broken(state, dependency, parent)
+        transitions.cancel_waiting(state, job, gone, reason, aborted=True)
 
 
 def settle(state: ServerState) -> bool:
     """Checks the dependants of jobs that started or ended. Returns whether more are left."""
     unsettled, budget = state.index.unsettled, _SETTLED_AT_ONCE
+    if state.index.dependants.delays:
+        ended = takewhile(lambda each: each[0] <= state.now, state.index.dependants.delays)
+        usable = (each for _, each in ended if not guard.is_set_aside(state, _REVIEWING, each.job))
+        _review_each(state, list(islice(usable, budget)))
     while unsettled and budget > 0:
         number, members = next(iter(unsettled.items()))
         member = members.pop()
@@ -137,30 +171,37 @@ def settle(state: ServerState) -> bool:
         guard.attempt(state, _NOTIFYING, number, find, partial(_notify_again, state, number))
         if len(due) == budget:
             unsettled.setdefault(number, set()).add(member)
-        for waiter in due:
-            review = partial(_review, state, waiter.job, waiter.position)
-            guard.attempt(
-                state, _REVIEWING, waiter.job, review, partial(_review_all, state, waiter.job)
-            )
+        _review_each(state, due)
         budget -= max(1, len(due))
     return bool(unsettled)
+
+
+def _review_each(state: ServerState, waiters: list[Waiter]) -> None:
+    for number, position in ((waiter.job, waiter.position) for waiter in waiters):
+        review = partial(_review, state, number, position)
+        guard.attempt(state, _REVIEWING, number, review, partial(_review_all, state, number))
 
 
 def _find_outdated(
     state: ServerState, number: int, member: int | None, most: int, found: list[Waiter]
 ) -> None:
-    """In a group, either all dependencies change, or those with the lowest or highest counts."""
+    """In a group, either all dependencies change, or those with the lowest or highest counts.
+
+    Only aftercorr and singleton also depend on the job that has them, so each of those is checked.
+    """
 
     def is_outdated(waiter: Waiter) -> bool:
-        dependency = dependency_pages.at(state, state.jobs[waiter.job], waiter.position)
-        return _judged(state, dependency, state.jobs[number]) != dependency
+        job = state.jobs[waiter.job]
+        dependency = dependency_pages.at(state, job, waiter.position)
+        return judged(state, job, dependency, state.jobs[number]) != dependency
 
     waiters = state.index.dependants.by_parent.get(number, {}).get(member, {})
     for status, alike in waiters.items() if number in state.jobs else ():
         orders = (iter(alike), reversed(alike)) if status.counted else (iter(alike),)
-        for order in orders if _is_open(status) else ():
+        choose = filter if status.kind in (CORRESPONDING, SINGLETON) else takewhile
+        for order in orders if _is_open(status) and not status.timed else ():
             usable = (each for each in order if not guard.is_set_aside(state, _REVIEWING, each.job))
-            found += islice(takewhile(is_outdated, usable), most - len(found))
+            found += islice(choose(is_outdated, usable), most - len(found))
 
 
 def _notify_again(state: ServerState, number: int) -> None:
@@ -178,15 +219,26 @@ def _is_open(dependency: Dependency | ParentStatus) -> bool:
 def _review(state: ServerState, number: int, position: int) -> None:
     job = state.jobs[number]
     before = dependency_pages.at(state, job, position)
-    parent = state.jobs.get(before.job)
-    if job.ended or parent is None or not _is_open(before):
+    if job.ended or not _is_open(before):
         return
-    if (after := _judged(state, before, parent)) != before:
-        job = dependency_pages.save_one(state, job, position, after)
-        if after.broken:
+    parent = state.jobs.get(before.job)
+    if (after := judged(state, job, before, parent)) != before:
+        _change(state, job, position, after, parent)
+
+
+def _change(
+    state: ServerState, job: Job, position: int, after: Dependency, parent: Job | None
+) -> None:
+    before, was_held = dependency_pages.at(state, job, position), job.awaits_others
+    job = dependency_pages.save_one(state, job, position, after)
+    if parent and after.kind == CORRESPONDING:
+        job = transitions.save(state, gates.with_gates(job, dependency_pages.of(state, job)))
+        _on_lost(state, job, after, after.detail.lost - before.detail.lost, parent)
+    elif parent and after.broken:
+        if not job.spec.any_dependency or dependency_pages.first_broken(state, job):
             _on_broken(state, job, after, parent)
-        elif not job.awaits_others:
-            job_records.trace(state, job, "its dependencies are met")
+    elif was_held and not job.awaits_others:
+        job_records.trace(state, job, "its dependencies are met")
 
 
 def _review_all(state: ServerState, number: int) -> None:
@@ -199,7 +251,8 @@ def _review_all(state: ServerState, number: int) -> None:
 def is_awaited(state: ServerState, number: int) -> bool:
     """Whether a job that has ended must stay in memory, for dependants that are not yet settled."""
     groups = state.index.dependants.groups(number)
-    return number in state.index.unsettled or any(not (s.met or s.broken) for s, _ in groups)
+    undecided = any(not (each.met or each.broken or each.timed) for each, _ in groups)
+    return undecided or number in state.index.unsettled
 
 
 def on_rerun(state: ServerState, job: Job) -> None:
@@ -208,9 +261,16 @@ def on_rerun(state: ServerState, job: Job) -> None:
     for waiter in [each for _, alike in groups for each in alike]:
         child = state.jobs[waiter.job]
         before = dependency_pages.at(state, child, waiter.position)
-        if (after := _judged(state, before, job)) != before and not after.broken:
-            dependency_pages.save_one(state, child, waiter.position, after)
+        after = judged(state, child, before, job)
+        if after != before and not (child.ended or after.broken):
+            _change(state, child, waiter.position, after, job)
     _require_no_circle(state, state.jobs[job.number])
+
+
+def on_renamed(state: ServerState, job: Job) -> None:
+    """A singleton goes by names, so both this job and those behind it look again."""
+    _review_all(state, job.number)
+    transitions.notify_dependants(state, job)
 
 
 def renewed(state: ServerState, requestor: Requestor, job: Job) -> list[Dependency]:
@@ -220,13 +280,19 @@ def renewed(state: ServerState, requestor: Requestor, job: Job) -> list[Dependen
     """
     dependencies = []
     for before in dependency_pages.of(state, job):
+        if before.kind == SINGLETON:
+            dependencies.append(judged(state, job, Dependency(SINGLETON, job.number), None))
+            continue
         parent = state.jobs.get(before.job) or requestor.prefetched.jobs.get(before.job)
+        if parent is None and not before.met and job.spec.any_dependency:
+            dependencies.append(replace(before, broken=True, rare=None))
+            continue
         if parent is None and not before.met:
             raise refusal(
                 f"its dependency {describe(before, state.suffix)} is unmet, and that job has left "
                 "the history; submit the job anew"
             )
-        after = _judged(state, before, parent) if parent else before
+        after = judged(state, job, before, parent)
         has_started = before.met and event_of(before.kind) == "start" and before.kind in AFTER
         dependencies.append(before if has_started and after.broken else after)
         if parent and not after.met and event_of(after.kind) == "start":
@@ -244,8 +310,10 @@ def on_loaded(state: ServerState, job: Job) -> None:
 
 def depend_attribute(state: ServerState, job: Job, member: int | None = None) -> str:
     """For qstat -f: what the job still waits for, and the first of the jobs that wait for it."""
-    unmet = (each for each in dependency_pages.of(state, job) if not each.met)
-    most = dependency_pages.count_unmet(state, job)
+    satisfied = job.spec.any_dependency and not job.awaits_others
+    unmet = (each for each in dependency_pages.of(state, job) if not (satisfied or each.met))
+    gated = any(task.gated for task in job.tasks)
+    most = (dependency_pages.count if gated else dependency_pages.count_unmet)(state, job)
     terms = [f"on:{job.expected_dependencies}"] if job.expected_dependencies else []
     for each in islice(unmet, most if member is None else min(most, _MOST_SHOWN)):
         terms.append(describe(each, state.suffix))

@@ -4,7 +4,7 @@ A change to one dependency then rewrites one page, and a change to the job none.
 counts through all the pages.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 
 from msgspec.structs import replace
@@ -35,15 +35,26 @@ def count(state: ServerState, job: Job) -> int:
 
 
 def count_unmet(state: ServerState, job: Job) -> int:
+    """Counts those that keep the whole job back."""
     if _pages(state, job):
         return state.index.dependants.unmet_in_pages[job.number]
-    return sum(not each.met for each in job.dependencies)
+    return sum(each.holds_job for each in job.dependencies)
 
 
 def first_broken(state: ServerState, job: Job) -> Dependency | None:
-    if _pages(state, job) and not state.index.dependants.broken_in_pages[job.number]:
-        return None
-    return next((each for each in of(state, job) if each.broken), None)
+    """Returns a dependency for which the job cannot start, unless a parent runs again."""
+    if _pages(state, job):
+        needed = count(state, job) if job.spec.any_dependency else 1
+        if state.index.dependants.broken_in_pages[job.number] < needed:
+            return None
+    return fatal(job, of(state, job))
+
+
+def fatal(job: Job, dependencies: Iterable[Dependency]) -> Dependency | None:
+    if job.spec.any_dependency:
+        every = list(dependencies)
+        return every[0] if every and all(each.broken for each in every) else None
+    return next((each for each in dependencies if each.broken and each.holds_job), None)
 
 
 def save_all(state: ServerState, job: Job, dependencies: Sequence[Dependency]) -> Job:
@@ -88,7 +99,8 @@ def is_paged(job: Job) -> bool:
 
 
 def _summary(state: ServerState, job: Job) -> tuple[Dependency]:
-    return (Dependency(PAGED, 0, met=not state.index.dependants.unmet_in_pages[job.number]),)
+    too_many = count(state, job) if job.spec.any_dependency else 1
+    return (Dependency(PAGED, 0, met=count_unmet(state, job) < too_many),)
 
 
 def _with(

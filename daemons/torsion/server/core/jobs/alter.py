@@ -4,10 +4,11 @@ import msgspec
 from msgspec.structs import asdict, replace
 
 from torsion.model.errors import Code, Refused
+from torsion.model.job.ids import JobRef
 from torsion.model.job.job import Job, JobState
 from torsion.model.job.naming import stream_path_of
 from torsion.model.job.spec import JobSpec
-from torsion.model.resources.resource_names import limit
+from torsion.model.resources.resource_names import Resources, limit
 from torsion.protocol.client import requests
 from torsion.protocol.store.commits import BlobUnref
 from torsion.server.core.access import Requestor, Role, find_job, find_queue
@@ -42,12 +43,8 @@ def alter(state: ServerState, requestor: Requestor, job: Job, request: requests.
         # As in Torque, the files keep the names that they were given at submission.
         paths = {"output_path": stream_path_of(job, "o"), "error_path": stream_path_of(job, "e")}
         spec = replace(spec, **{k: v for k, v in paths.items() if k not in request.fields})
-    given = {name.lower() for name in request.fields.get("resources", ())}
-    given |= {
-        name for name, value in spec.resources.items() if job.spec.resources.get(name) != value
-    }
-    defaulted = tuple(name for name in job.defaulted if name not in given)
-    job = replace(job, spec=spec, defaulted=defaulted, deferred=spec.not_before > state.now)
+    before, given = job.spec, _given(job, spec, request)
+    job = replace(_with_spec(job, spec, given), deferred=spec.not_before > state.now)
     # An operator may lift one running job over its queue's limit.
     resized = given or "runtime" in request.fields
     lifted = job.running and requestor.role >= Role.OPERATOR and "max_cores" not in request.fields
@@ -73,10 +70,38 @@ def alter(state: ServerState, requestor: Requestor, job: Job, request: requests.
     job_records.trace(state, job, f"Job Modified at request of {requestor}")
     if request.depend is not None:
         dependencies.declare(state, requestor, job, request.depend)
+    elif spec.any_dependency != before.any_dependency:
+        raise Refused(Code.BAD_DEPENDENCY, "to make conditions alternatives, give them anew")
+    if spec.name != before.name and state.index.namesakes:
+        dependencies.on_renamed(state, job)
     quota.charge(state, job.number, blobs)
     for run in state.runs_of(job.number) if resized else ():
+        if run.resources is not None:
+            kept = {name: value for name, value in run.resources.items() if name not in given}
+            changed = {name: value for name, value in spec.resources.items() if name in given}
+            state.put(run := replace(run, resources=kept | changed))
         for part in live_parts(run):
             start.order_modify(state, run, part)
+
+
+def with_resources(state: ServerState, requestor: Requestor, job: Job, changes: Resources) -> Job:
+    """Returns the job with these resources merged in. It is neither fitted nor saved."""
+    request = requests.AlterJob(JobRef(job.number), fields={"resources": changes})
+    spec = _altered_spec(state, job, request)
+    if not (requestor.owns(job) or requestor.superuser):
+        _check_for_another(job, spec, request)
+    return _with_spec(job, spec, _given(job, spec, request))
+
+
+def _given(job: Job, spec: JobSpec, request: requests.AlterJob) -> set[str]:
+    """Returns the resources that the request names or changes."""
+    named = {name.lower() for name in request.fields.get("resources", ())}
+    return named | {k for k, value in spec.resources.items() if job.spec.resources.get(k) != value}
+
+
+def _with_spec(job: Job, spec: JobSpec, given: set[str]) -> Job:
+    defaulted = tuple(name for name in job.defaulted if name not in given)
+    return replace(job, spec=spec, defaulted=defaulted)
 
 
 def _altered_spec(state: ServerState, job: Job, request: requests.AlterJob) -> JobSpec:

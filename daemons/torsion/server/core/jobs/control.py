@@ -20,7 +20,7 @@ from torsion.protocol.client import requests
 from torsion.protocol.mom import MessageRun, SignalRun
 from torsion.protocol.scheduler import MAX_PLACEMENTS
 from torsion.server.core.access import Requestor, Role, find_node
-from torsion.server.core.depend import dependency_pages
+from torsion.server.core.depend import dependency_pages, gates, revival
 from torsion.server.core.jobs import job_records, transitions
 from torsion.server.core.run import obits, start, steps, stop
 from torsion.server.core.run.parts import live_parts, nodes_of
@@ -100,7 +100,8 @@ def delete_members(
     member = members.first if members and len(members) == 1 else None
     job_records.trace(state, job, f"Job deleted at request of {requestor}{which}{note}", member)
     job_records.account(state, job, "D", f"requestor={requestor}", member)
-    job = job if members else replace(job, stopped=reason, stop_is_failure=False)
+    if not members:
+        job = replace(revival.without_abandoned(job), stopped=reason, stop_is_failure=False)
     transitions.cancel_waiting(state, job, members, reason, aborted=not requestor.owns(job))
     bounded = grace is None or requestor.owns(job)
     asked, grace = grace or 0, stop.kill_delay(state, job, grace) if bounded else max(0, grace or 0)
@@ -129,7 +130,9 @@ def hold(state: ServerState, requestor: Requestor, job: Job, request: requests.H
     require_unfinished(job)
     check_hold_rights(requestor, request.kinds)
     if members := _members_to_hold(job, request, request.kinds):
+        job = gates.without_gates(job)
         job = _with_members_moved(job, MemberEvent.HOLD, lambda task: task.waiting & members)
+        job = gates.with_gates(job, dependency_pages.of(state, job))
     else:
         job = with_holds(state, requestor, job, job.holds + request.kinds)
     job_records.trace(
@@ -144,6 +147,7 @@ def release(
     require_unfinished(job)
     check_hold_rights(requestor, request.kinds)
     members = _members_to_hold(job, request, request.kinds)
+    job = gates.without_gates(job)
     if "u" in request.kinds:
         if members and "u" in job.holds:
             # To free some members of a held array, its hold passes to each of the others.
@@ -155,6 +159,7 @@ def release(
     job = with_holds(state, requestor, job, "".join(set(job.holds) - set(request.kinds)))
     if "s" in request.kinds:
         job = dependency_pages.save_all(state, replace(job, expected_dependencies=0), ())
+    job = gates.with_gates(job, dependency_pages.of(state, job))
     text = f"Holds {request.kinds} released at request of {requestor}"
     job_records.trace(state, job, text, request.job.member)
     transitions.save(state, job)

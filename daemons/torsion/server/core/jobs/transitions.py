@@ -82,7 +82,13 @@ def cancel_waiting(
     for task in job.tasks:
         if gone := task.idle if members is None else task.idle & members:
             tasks[task.id - 1] = move_members(
-                task, MemberEvent.CANCEL, gone, result=None, reason=reason, skipped=False
+                task,
+                MemberEvent.CANCEL,
+                gone,
+                result=None,
+                reason=reason,
+                skipped=False,
+                gated=task.gated - gone,
             )
     job = replace(job, tasks=tuple(tasks))
     return conclude(state, job, deleted_status(state), reason, aborted, None)
@@ -165,11 +171,15 @@ def _array_summary(job: Job) -> Reason:
     tally, total = _tally(counts), len(task.spec.members)
     if not task.failed:
         return because(ReasonKind.ARRAY, total=total, tally=tally)
-    shown = Ranges(tuple(islice(task.failed.stretches(), 20)), task.failed.step)
-    failed = f"{shown}{',...' if shown.last < task.failed.last else ''}"
+    failed = abridged(task.failed)
     return because(
         ReasonKind.ARRAY_WITH_FAILURES, total=total, tally=tally, failed=failed, job=job.number
     )
+
+
+def abridged(members: Ranges) -> str:
+    shown = Ranges(tuple(islice(members.stretches(), 20)), members.step)
+    return f"{shown}{',...' if shown.last < members.last else ''}"
 
 
 def _tasks_summary(job: Job) -> Reason:

@@ -4,6 +4,7 @@ from itertools import chain
 
 from torsion.model.cluster.node import Node
 from torsion.model.errors import listed
+from torsion.model.job.dependency import SINGLETON, Dependency
 from torsion.model.job.job import Job
 from torsion.model.job.run import Run
 from torsion.model.job.task import Task
@@ -11,6 +12,7 @@ from torsion.model.reason_kinds import ReasonKind
 from torsion.model.reasons import Reason, because
 from torsion.server.core.depend import dependency_pages
 from torsion.server.core.depend.depend_text import describe
+from torsion.server.core.depend.dependency_rules import event_of, is_deadline
 from torsion.server.core.jobs import transitions
 from torsion.server.core.run.parts import live_parts
 from torsion.server.core.state import ServerState
@@ -42,7 +44,10 @@ def why_waiting(
     if job.holds:
         return job.reason
     task = task or (_next_task(job) if member is None else job.task_of(member))
-    if not task.waiting or (member is not None and member in task.held):
+    gated = member in task.gated if member is not None else task.gated and not task.waiting
+    if gated and not job.awaits_others:
+        return _why_gated(state, job, task.gated.first if member is None else member)
+    if not gated and (not task.waiting or (member is not None and member in task.held)):
         return because(ReasonKind.TASKS_HELD, job=state.id_of(job, member))
     if job.expected_dependencies:
         return because(ReasonKind.AWAITED, count=job.expected_dependencies)
@@ -70,14 +75,47 @@ def why_waiting(
 
 def _why_dependent(state: ServerState, job: Job) -> Reason:
     if broken := dependency_pages.first_broken(state, job):
-        term = describe(broken, state.suffix)
-        return because(
-            ReasonKind.DEPENDENCY_AWAITS_RERUN, term=term, parent=broken.job, job=job.number
+        return _why_broken(state, job, broken)
+    first = next(e for e in dependency_pages.of(state, job) if e.holds_job and not e.broken)
+    term, others = describe(first, state.suffix), dependency_pages.count_unmet(state, job) - 1
+    if first.kind == SINGLETON and not others:
+        return because(ReasonKind.DEPENDENCY_NAMESAKE, parent=first.job)
+    if first.detail.due_at and not others:
+        return because(ReasonKind.DEPENDENCY_DELAY, term=term, at=first.detail.due_at)
+    more = f" {'or one of' if job.spec.any_dependency else 'and'} {others} more" if others else ""
+    return because(ReasonKind.DEPENDENCY, term=term, more=more)
+
+
+def _why_broken(state: ServerState, job: Job, broken: Dependency) -> Reason:
+    term = describe(broken, state.suffix)
+    if event_of(broken.kind) == "notok" or is_deadline(broken.kind):
+        return because(ReasonKind.DEPENDENCY_NEVER, term=term, job=job.number)
+    return because(ReasonKind.DEPENDENCY_AWAITS_RERUN, term=term, parent=broken.job, job=job.number)
+
+
+def _why_gated(state: ServerState, job: Job, member: int) -> Reason:
+    own = list(dependency_pages.of(state, job))
+    if lost := next((each for each in own if member in each.detail.lost), None):
+        return _why_broken(state, job, lost)
+    first = next(each for each in own if member in each.detail.pending)
+    term = describe(first, state.suffix)
+    return because(ReasonKind.DEPENDENCY_COUNTERPART, term=term, parent=first.job)
+
+
+def why_deleted(state: ServerState, job: Job, member: int) -> Reason:
+    """Says why a member of an array or a composed job was deleted before it ran."""
+    task = job.task_of(member)
+    if job.composed and task.reason:
+        return task.reason
+    if member in task.abandoned:
+        causes = (
+            each
+            for each in dependency_pages.of(state, job)
+            if member in each.detail.lost or (each.broken and each.holds_job)
         )
-    first = next(each for each in dependency_pages.of(state, job) if not each.met)
-    others = dependency_pages.count_unmet(state, job) - 1
-    more = f" and {others} more" if others else ""
-    return because(ReasonKind.DEPENDENCY, term=describe(first, state.suffix), more=more)
+        if cause := next(causes, None):
+            return because(ReasonKind.TASK_ABANDONED, term=describe(cause, state.suffix))
+    return because(ReasonKind.TASK_DELETED)
 
 
 def _next_task(job: Job) -> Task:
