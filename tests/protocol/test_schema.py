@@ -13,7 +13,8 @@ from tests.support import protocol, schema
 def test_each_release_can_read_what_the_other_sends_and_stores():
     released = json.loads(protocol.SNAPSHOT.read_text())
     allowed = {*protocol.GUARDED, *protocol.NEVER_SENT}
-    assert list(schema.clashes(released, schema.describe(protocol.ROOTS), allowed)) == []
+    current = schema.describe(protocol.ROOTS)
+    assert "\n".join(schema.clashes(released, current, allowed, protocol.ON_REQUEST)) == ""
 
 
 COUNT = ("count", int, 0)

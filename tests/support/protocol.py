@@ -44,6 +44,18 @@ SNAPSHOT = Path(__file__).with_name("released_protocol.json")
 # ("request.body", "<Preempt>"), and the value is its entry in `capabilities.REQUIRED`.
 GUARDED = {
     ("from_mom", "<UnreadableOrder>"): Capability.UNREADABLE_ORDERS,
+    ("to_mom.instruction", "<FileQuery>"): Capability.USER_FILES,
+    ("request<Request>.body", "<FindDirectory>"): Capability.USER_FILES,
+    ("request<Request>.body", "<ReadOutput>"): Capability.USER_FILES,
+}
+# New requests and their answers need no capability. An earlier server refuses a request that it
+# cannot read, and an answer goes only to the one who asked.
+ON_REQUEST = {
+    "request<Request>.body",
+    "relay:request.body",
+    "reply.result",
+    "table:receipts.result",
+    "from_mom<Answer>.result",
 }
 # The event log's type admits every table, but the store leaves the private ones out of it.
 NEVER_SENT = {("event_log.2[0][0]", repr(table.value)) for table in PRIVATE}

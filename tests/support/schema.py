@@ -95,11 +95,12 @@ def _default(field):
     return msgspec.json.encode(value, order="sorted").decode()
 
 
-def clashes(old, new, guarded=()):
+def clashes(old, new, guarded=(), open_paths=()):
     """What one of the two releases would refuse or misread, each as a sentence.
 
     `guarded` has pairs of a path and an alternative that `new` may add there. A record that several
-    paths lead to goes by its key in `old`, as in the sentences.
+    paths lead to goes by its key in `old`, as in the sentences. Any message may be added at one of
+    the `open_paths`.
     """
     compared = set()
 
@@ -113,7 +114,8 @@ def clashes(old, new, guarded=()):
                 for n, pair in enumerate(zip(inner, after[label], strict=True)):
                     yield from of_types(*pair, f"{path}[{n}]")
         for label in after:
-            if label not in before and (path, label) not in guarded:
+            is_open = path in open_paths and label.startswith("<")
+            if label not in before and (path, label) not in guarded and not is_open:
                 yield f"{path} may hold {label}, which the old release cannot read"
 
     def of_records(path, new_key):
