@@ -27,6 +27,7 @@ _STATES = {
 }
 _POINTS = {
     "queue": "the queue's Priority",
+    "qos": "its service level",
     "job": "qsub -p",
     "age": "time waited",
     "expansion": "time waited, against its walltime",

@@ -28,7 +28,7 @@ _SWF_SIZE = re.compile(r";\s*(MaxProcs|MaxNodes)\s*:\s*([0-9]{1,9})\b", re.IGNOR
 _SWF_PARTIAL = (2, 3, 4)  # statuses of the pieces of a job that has a line of its own too
 _SWF_POOL = "pool"
 _NOT_REPLAYED = (
-    *HINTS, *EXTENSIONS, *UNSUPPORTED,
+    *(name for name in HINTS if name != "qos"), *EXTENSIONS, *UNSUPPORTED,
     "advres", "nodect", "procct", "cput", "pcput", "vmem", "pvmem", "file",
 )  # fmt: skip
 
@@ -131,6 +131,7 @@ def _arrival(record: AccountingRecord) -> Arrival:
         group=fields.get("group", ""),
         account=fields.get("account", ""),
         queue=fields.get("queue", "batch"),
+        project=fields.get("project", ""),
     )
 
 

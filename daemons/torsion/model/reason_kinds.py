@@ -60,6 +60,13 @@ class ReasonKind(StrEnum):
     GPUS_DIFFER = "gpus_differ"
     CORES_DIFFER = "cores_differ"
 
+    # Worded in formats/reasons/budgets.py.
+    BUDGET_RESERVED = "budget_reserved"
+    BUDGET_RENEWS = "budget_renews"
+    BUDGET_SPENT = "budget_spent"
+    BUDGET_NEEDS_WALLTIME = "budget_needs_walltime"
+    NOT_ENTITLED = "not_entitled"
+
     # Worded in formats/reasons/nodes.py.
     DIRECTORY_FULL = "folder_full"
     DIRECTORY_OUT_OF_INODES = "folder_out_of_inodes"

@@ -15,6 +15,7 @@ class Arrival(Record, frozen=True):
     group: str = ""
     account: str = ""
     queue: str = "batch"
+    project: str = ""
 
 
 @dataclass

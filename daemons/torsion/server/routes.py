@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from torsion.model.job.ids import JobRef
 from torsion.protocol.client import requests, task_requests
 from torsion.protocol.client.audit import ListEdits
+from torsion.protocol.client.balances import ListBalances
 from torsion.protocol.client.file_queries import FindDirectory, ReadOutput
 from torsion.protocol.client.history import FindJobs, ReadPipeline, ReadUse
 from torsion.protocol.client.tokens import IssueToken, ListTokens, RedeemLink, RevokeTokens
@@ -18,6 +19,7 @@ from torsion.server.core.config import audit, qmgr, qterm, reservations, tokens
 from torsion.server.core.depend import depend_text
 from torsion.server.core.jobs import alter, control, reruns
 from torsion.server.core.queries import cluster_queries, file_queries, forwarding, task_queries
+from torsion.server.core.run import budgets
 from torsion.server.core.submit import submission
 from torsion.server.core.tasks import clusrun, task_control, task_creation
 
@@ -127,6 +129,7 @@ ROUTES: dict[type, Route] = {
     # Queries.
     requests.Describe: Route(_QUERY, cluster_queries.describe),
     requests.ListNodes: Route(_QUERY, cluster_queries.list_nodes, paged=_always),
+    ListBalances: Route(_QUERY, budgets.list_balances),
     ListTokens: Route(_QUERY, tokens.list_tokens),
     ListEdits: Route(_QUERY, audit.list_edits, paged=_always),
     requests.ListJobs: Route(

@@ -33,6 +33,13 @@ argument_specs:
         type: raw
         description: 'The resources that the site defines, such as C({scratch: {type: size,
           flag: nh}}).'
+      pbs_accounts:
+        type: raw
+        description: 'The accounts and their members, such as C({chem: {users: [ana], groups:
+          [lab]}}).'
+      pbs_qos:
+        type: raw
+        description: 'The service levels, such as C({high: {priority: 5, cost_factor: 2}}).'
       pbs_server_attributes:
         type: dict
         description: 'Any attributes of the server or the scheduler. Default: C(scheduling:

@@ -14,8 +14,8 @@ TORSION = Command(
     summary="set up, check and run a cluster",
     operands="",
     description="""\
-Sets up and runs a cluster. Any user may run why, token and web. The verbs that read or edit the
-inventory run on the controller, which is the machine where pip installed torsion.
+Sets up and runs a cluster. Any user may run why, balance, token and web. The verbs that read or
+edit the inventory run on the controller, which is the machine where pip installed torsion.
 
 'torsion VERB --help' and 'man torsion-VERB' describe a verb. The exit status is 2 for a wrong
 option or operand.""",

@@ -21,6 +21,22 @@ a job's id, such as 41, 41.head or '42[7]'.""",
     entry_point="torsion.admin.user.why:run",
 )
 
+_BALANCE = Command(
+    name="torsion balance",
+    summary="show what is left of your accounts' budgets",
+    operands="[ACCOUNT]",
+    description="""\
+Shows the budget of each account that you may use, in slot-hours: what ended jobs have used, what
+running jobs have reserved, and what is available. It also lists the service levels that you may
+ask for. An operator sees every account.""",
+    options=(Option("--json", "print JSON, with the amounts in whole slot-seconds"),),
+    examples=(
+        ("torsion balance", "Show all your accounts."),
+        ("torsion balance chem --json", "Give one account's figures to a program."),
+    ),
+    entry_point="torsion.admin.user.balance:run",
+)
+
 _TOKEN_CREATE = Command(
     name="torsion token create",
     summary="print a new token, which has your rights and is shown only once",
@@ -107,4 +123,4 @@ The Job Manager is the cluster's web page. You sign in to it with a link, and ne
     verbs=(_WEB_LOGIN, _WEB_URL),
 )
 
-VERBS = with_short_help(_WHY, _TOKEN, _WEB)
+VERBS = with_short_help(_WHY, _BALANCE, _TOKEN, _WEB)

@@ -3,14 +3,21 @@
 from collections import defaultdict
 from datetime import datetime, tzinfo
 
-from torsion.formats.reasons import jobs, nodes, preemption, tasks, waits
+from torsion.formats.reasons import budgets, jobs, nodes, preemption, tasks, waits
 from torsion.formats.reasons.wording import Wording
 from torsion.model.reason_kinds import ReasonKind
 from torsion.model.reasons import Figure, Reason
 from torsion.model.text import one_line
 from torsion.model.units import format_duration, format_size
 
-WORDINGS = jobs.WORDINGS | nodes.WORDINGS | tasks.WORDINGS | waits.WORDINGS | preemption.WORDINGS
+WORDINGS = (
+    budgets.WORDINGS
+    | jobs.WORDINGS
+    | nodes.WORDINGS
+    | tasks.WORDINGS
+    | waits.WORDINGS
+    | preemption.WORDINGS
+)
 # These kinds quote another reason without its advice on what to do.
 _OMIT_ADVICE = {
     ReasonKind.LOST,

@@ -48,7 +48,7 @@ WORDINGS: dict[str, Wording] = {
     ),
     ReasonKind.LIMIT_TOO_LOW: Wording(
         "Not Running: {attribute} ({owner}) allows {who} {most} {unit}, and it needs {wanted}",
-        "ask for less, or have a manager run `qmgr -c 'set {owner} {attribute} = {wanted}'`",
+        "ask for less, or have a manager run `qmgr -c 'set {owner} {attribute} {enough}'`",
     ),
     ReasonKind.COUNTED_IN_USE: Wording(
         "Not Running: it needs {wanted} {unit}, and {used} of the {most} in {attribute} "

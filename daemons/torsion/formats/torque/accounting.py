@@ -50,7 +50,22 @@ def ended(job: Job, run: Run, exit_status: int) -> str:
         "end": int(run.ended_at),
         "Exit_status": exit_status,
     }
-    return started(job, run) + fields(values | used(run.usage))
+    return started(job, run) + fields(values | used(run.usage) | _charge(run))
+
+
+def requeued(job: Job, run: Run) -> str:
+    """Torque's R record is empty. Here it has the figures of a run that is charged for."""
+    if not run.charge:
+        return ""
+    return started(job, run) + fields({"end": int(run.ended_at)} | used(run.usage) | _charge(run))
+
+
+def _charge(run: Run) -> dict[str, object]:
+    if not run.charge:
+        return {}
+    rate = f"{run.charge.rate:.6f}".rstrip("0").rstrip(".")
+    values: dict[str, object] = {"cost_rate": rate, "cost": run.charge.charged}
+    return values | ({"charged_to": run.charge.account} if run.charge.account else {})
 
 
 def used(usage: Usage) -> dict[str, object]:

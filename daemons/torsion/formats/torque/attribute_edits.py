@@ -16,7 +16,14 @@ from torsion.model.cluster.account_names import (
     name_key,
     share_key,
 )
-from torsion.model.cluster.attributes import Attribute, AttributeKind, split_list
+from torsion.model.cluster.attributes import (
+    BY_RESOURCE,
+    LIMIT_LISTS,
+    WITH_PARTS,
+    Attribute,
+    AttributeKind,
+    split_list,
+)
 from torsion.model.cluster.node import Node
 from torsion.model.cluster.settings import GROUP_LISTS, NODE_ATTRIBUTES, USER_LISTS
 from torsion.model.errors import Code, Refused, did_you_mean
@@ -24,6 +31,7 @@ from torsion.model.job import windows_paths
 from torsion.model.resources import resource_names
 from torsion.model.resources.parsing import parse_request
 from torsion.model.resources.resource_names import LEAST_MEMORY
+from torsion.model.sharing import limit_lists
 from torsion.model.units import parse_size
 from torsion.protocol.client.requests import Assignment, QmgrObject
 
@@ -56,6 +64,8 @@ _ITEM_FORMS = {
     **dict.fromkeys(("acl_users", "acl_roots", "managers", "operators"), _USER_ENTRY),
     **dict.fromkeys(("acl_hosts", "admin_hosts", "submit_hosts"), _HOST_ENTRY),
     "acl_groups": (rf"[+-]|[+-]?{GROUP_NAME}|-\S*\*\S*", "[+|-]GROUP, with commas between them"),
+    "users": (rf"\*|{USER_NAME}", "a user's name, or * for everybody, with commas between them"),
+    "groups": (GROUP_NAME, "a group's name, with commas between them"),
     "acl_user_hosts": (rf"{USER_NAME}@{HOST_PATTERN}", "USER@HOST"),
     "acl_group_hosts": (rf"{GROUP_NAME}@{HOST_PATTERN}", "GROUP@HOST"),
     "barred_users": (rf"{USER_NAME}(@{HOST_PATTERN})?", "a user's name"),
@@ -87,7 +97,7 @@ def resolve(target: QmgrObject, typed: str) -> tuple[Attribute, str]:
     if attribute is None:
         hint = did_you_mean(name, ATTRIBUTES[target])
         raise Refused(Code.UNDEFINED_ATTRIBUTE, f"a {target} has no attribute '{name[:64]}'{hint}")
-    if dot and attribute.kind not in (AttributeKind.RESOURCES, AttributeKind.NUMBERS):
+    if dot and attribute.kind not in WITH_PARTS:
         raise Refused(
             Code.UNDEFINED_ATTRIBUTE, f"{attribute.name} has no parts such as .{entry[:64]}"
         )
@@ -96,7 +106,7 @@ def resolve(target: QmgrObject, typed: str) -> tuple[Attribute, str]:
     form = SHARE_HOLDER if attribute.kind is AttributeKind.NUMBERS else r"\w[\w.-]{0,63}"
     if dot and not re.fullmatch(form, entry):
         raise Refused(Code.UNKNOWN_RESOURCE, f"'{entry[:64]}' in {attribute.name} is not a name")
-    if attribute.kind is AttributeKind.RESOURCES and entry.lower() in resource_names.KNOWN:
+    if attribute.kind in BY_RESOURCE and entry.lower() in resource_names.KNOWN:
         entry = entry.lower()
     return attribute, attribute.name + dot + entry
 
@@ -126,8 +136,10 @@ def _combined(attribute: Attribute, key: str, old: str, operator: str, typed: st
     entry = key.partition(".")[2]
     if not attribute.accepted:  # no value would do, so say that before checking the form
         attribute.require_supported(typed)
-    if attribute.kind in (AttributeKind.RESOURCES, AttributeKind.NUMBERS) and not entry:
+    if attribute.kind in WITH_PARTS and not entry:
         raise ValueError(f"say which, as in {key}.NAME")
+    if attribute.kind in LIMIT_LISTS:
+        return limit_lists.combined(old, operator, typed, entry)
     if attribute.kind is AttributeKind.RESOURCES:
         value = resource_value(attribute, entry, typed)
     else:
@@ -148,6 +160,8 @@ def _combined(attribute: Attribute, key: str, old: str, operator: str, typed: st
 
 def resource_value(attribute: Attribute, resource: str, typed: str) -> str:
     """Returns the value in normal form. A default that would get every job refused is refused."""
+    if attribute.name in ("max_user_res", "max_group_res"):
+        return limit_lists.normal_amount(resource, typed)
     value = resource_names.normalize(resource, typed)
     if attribute.name in ("resources_max", "resources_min"):
         _require_quantity(resource, value)
@@ -199,7 +213,7 @@ def _combined_list(attribute: Attribute, old: str, operator: str, value: str) ->
     if operator == "=" or not old:
         return "" if operator == "-=" else value
     if operator == "-=":
-        key = name_key if attribute.name in (*USER_LISTS, *GROUP_LISTS) else str
+        key = name_key if attribute.name in (*USER_LISTS, *GROUP_LISTS, "users", "groups") else str
         gone = set(map(key, items))
         return ",".join(item for item in old.split(",") if key(item) not in gone)
     # The text is searched, since splitting it again for each of thousands of lines is quadratic.

@@ -18,7 +18,7 @@ from torsion.formats.torque.config_text import (
     read_quoted,
 )
 from torsion.formats.typography import DASHES
-from torsion.model.cluster.attributes import AttributeKind
+from torsion.model.cluster.attributes import LIMIT_LISTS, AttributeKind
 from torsion.model.cluster.object_kinds import OBJECT_KINDS
 from torsion.model.cluster.settings import NODE_ATTRIBUTES, QUEUE_ATTRIBUTES, SERVER_ATTRIBUTES
 from torsion.model.errors import Code, Refused, did_you_mean
@@ -136,7 +136,7 @@ def _unquoted(attribute: str) -> str:
 
 def is_list(target: QmgrObject, attribute: str) -> bool:
     known = ATTRIBUTES[target].get(_known_attribute(target, attribute) or "")
-    return known is not None and known.kind is AttributeKind.LIST
+    return known is not None and known.kind in (AttributeKind.LIST, *LIMIT_LISTS)
 
 
 def _joined(lines: Iterable[str]) -> Iterator[tuple[int, str]]:

@@ -15,6 +15,13 @@ class AttributeKind(StrEnum):
     LIST = "list"  # stored joined by commas
     RESOURCES = "resources"  # stored as one entry `attribute.resource` for each
     NUMBERS = "numbers"  # stored as one entry `attribute.name` for each
+    LIMITS = "limits"  # such as `[u:ana=8]`; see model/sharing/limit_lists.py
+    RESOURCE_LIMITS = "resource limits"  # such a list for each `attribute.resource`
+
+
+BY_RESOURCE = (AttributeKind.RESOURCES, AttributeKind.RESOURCE_LIMITS)
+WITH_PARTS = (*BY_RESOURCE, AttributeKind.NUMBERS)
+LIMIT_LISTS = (AttributeKind.LIMITS, AttributeKind.RESOURCE_LIMITS)
 
 
 class Attribute(Record, frozen=True):

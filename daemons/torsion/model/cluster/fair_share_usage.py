@@ -1,15 +1,18 @@
-"""The stored use of the cluster by a user, group or account, for fair share."""
+"""The stored use of the cluster by a user, group or account, for fair share and budgets."""
 
 from torsion.model.record import Record
+
+BUDGET = "budget"  # the kind of row that holds what an account was charged, which never decays
 
 
 class FairShareUsage(Record, frozen=True):
     """Slot-seconds of finished runs, as they counted at the time `at`."""
 
-    kind: str  # user, group or account
+    kind: str  # user, group, account or BUDGET
     name: str
     slot_seconds: float = 0.0
     at: float = 0.0
+    since: float = 0.0  # for BUDGET, when the sum was begun
 
     @property
     def key(self) -> str:

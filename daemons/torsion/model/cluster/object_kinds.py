@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from torsion.model.cluster.attributes import Attribute
 from torsion.model.resources.definitions import RESOURCE_ATTRIBUTES
+from torsion.model.sharing import attributes as sharing
 
 
 class ObjectKind(NamedTuple):
@@ -19,4 +20,8 @@ class ObjectKind(NamedTuple):
 
 OBJECT_KINDS = {
     "resource": ObjectKind("pbs_resources", RESOURCE_ATTRIBUTES),
+    "account": ObjectKind(
+        "pbs_accounts", sharing.ACCOUNT_ATTRIBUTES, sharing.NAME, sharing.NAME_ADVICE
+    ),
+    "qos": ObjectKind("pbs_qos", sharing.LEVEL_ATTRIBUTES, sharing.NAME, sharing.NAME_ADVICE),
 }

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from torsion.model.cluster.attributes import Attribute, AttributeKind, split_list, table
 from torsion.model.cluster.scheduler_settings import QUEUE_POLICY, SERVER_POLICY
 from torsion.model.record import Record
+from torsion.model.sharing.attributes import QUEUE_SHARING, SERVER_SHARING
 from torsion.model.units import parse_duration
 
 FLAG, NUMBER, TEXT, LIST, RESOURCES = (
@@ -150,6 +151,7 @@ SERVER_ATTRIBUTES = table(
     _managers_only("history_days", NUMBER, "30"),
     _managers_only("history_megabytes", NUMBER, "512"),
     *SERVER_POLICY,
+    *SERVER_SHARING,
 )
 
 QUEUE_ATTRIBUTES = table(
@@ -195,6 +197,7 @@ QUEUE_ATTRIBUTES = table(
         for bound in ("max", "min", "default")
     ),
     *QUEUE_POLICY,
+    *QUEUE_SHARING,
     Attribute("enabled", FLAG),
     Attribute("started", FLAG),
 )

@@ -9,6 +9,7 @@ from torsion.model.job.preemption import Preempted, PreemptMode
 from torsion.model.job.step import Step, merged
 from torsion.model.reasons import Reason
 from torsion.model.record import Record
+from torsion.model.sharing.run_charge import RunCharge
 
 
 class ExitStatus(IntEnum):
@@ -99,6 +100,7 @@ class Run(Record, frozen=True):
     ended_on: str = ""  # the node of that part
     ended_at: float = 0.0
     printed: int = 0
+    charge: RunCharge | None = None  # None if it costs just its slots, and has no balance
     preempted: Preempted | None = None
     paused_seconds: float = 0.0  # spent suspended for other jobs, up to its last resumption
 

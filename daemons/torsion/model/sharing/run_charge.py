@@ -11,11 +11,6 @@ class RunCharge(Record, frozen=True):
     reserved: int = 0  # the cost of the whole walltime; 0 if the job has none
     charged: int = 0  # set when the run has ended
 
-    def cost_of(self, seconds: int) -> int:
-        """The time that a run takes to die after its walltime is free."""
-        cost = round(self.rate * seconds)
-        return min(cost, self.reserved) if self.reserved else cost
-
 
 def slot_hours(slot_seconds: float) -> str:
     """Small amounts get more digits, so that two which differ do not look alike."""

@@ -12,6 +12,7 @@ from torsion.model.job.spec import Environment
 from torsion.model.reasons import Reason
 from torsion.model.record import Message, Record
 from torsion.protocol.client.audit import EditPage
+from torsion.protocol.client.balances import BalanceList
 from torsion.protocol.client.file_queries import FileAnswer
 from torsion.protocol.client.history import Pipeline, Position, UsePage
 from torsion.protocol.client.node_queries import NodeAnswer
@@ -156,6 +157,7 @@ Result = (
     | Trace
     | TokenList
     | EditPage
+    | BalanceList
     | TaskResult
     | NodeAnswer
     | FileAnswer

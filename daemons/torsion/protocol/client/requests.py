@@ -9,6 +9,7 @@ from torsion.model.job.ranges import Ranges
 from torsion.model.job.spec import Array, Environment, Identity, JobSpec
 from torsion.model.record import Message, Record
 from torsion.protocol.client.audit import ListEdits
+from torsion.protocol.client.balances import ListBalances
 from torsion.protocol.client.file_queries import FileQuestion
 from torsion.protocol.client.history import HistoryQuery
 from torsion.protocol.client.node_queries import NodeQuestion, RunQuestion
@@ -261,7 +262,15 @@ Action = (
     | Terminate
 )
 Query = (
-    TaskQuery | HistoryQuery | ListJobs | ListNodes | Describe | ReadTrace | ListTokens | ListEdits
+    TaskQuery
+    | HistoryQuery
+    | ListJobs
+    | ListNodes
+    | Describe
+    | ReadTrace
+    | ListTokens
+    | ListEdits
+    | ListBalances
 )
 Question = AskNode | AskRun | AskScheduler | FileQuestion
 Body = Action | Query | Question

@@ -1,5 +1,6 @@
 """The live tables in memory. The server writes them, and the scheduler keeps a copy."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,6 +13,7 @@ from torsion.model.job.job import Job
 from torsion.model.job.preemption import Preemption
 from torsion.model.job.run import Part, Run
 from torsion.model.resources.placement import FreeResources, NodeAllocation
+from torsion.model.sharing.policy import SharingPolicy
 from torsion.protocol.store.tables import Row, Table
 
 
@@ -53,6 +55,14 @@ class ClusterWithoutJobs:
         self._held: dict[str, dict[str, NodeAllocation]] = {}  # for preemptions, by node
         self._loads: dict[str, NodeLoad] = {}
         self._runs_by_job: dict[int, dict[str, Run]] = {}
+        self.reserved: Counter[str] = Counter()  # slot-seconds of the live runs, by account
+        self._sharing: SharingPolicy | None = None
+
+    @property
+    def sharing(self) -> SharingPolicy:
+        if self._sharing is None:
+            self._sharing = SharingPolicy(self.settings, self.queues)
+        return self._sharing
 
     def apply(self, table: Table, key: str, row: Row | None) -> Row | None:
         """Puts or removes one row, and returns the one that was there."""
@@ -71,8 +81,10 @@ class ClusterWithoutJobs:
                 for share in row.shares if isinstance(row, Preemption) else ():
                     self._held.setdefault(share.node, {})[key] = share
             case Table.SETTINGS:
-                old = self.settings
+                old, self._sharing = self.settings, None
                 self.settings = row if isinstance(row, ServerSettings) else ServerSettings()
+            case Table.QUEUES:
+                old, self._sharing = replace_row(self.queues, key, row), None
             case _:
                 old = replace_row(getattr(self, table), key, row)
         return old
@@ -116,6 +128,8 @@ class ClusterWithoutJobs:
 
     def _occupy(self, key: str, run: Run) -> None:
         self._runs_by_job.setdefault(run.id.job, {})[key] = run
+        if run.charge:
+            self.reserved[run.charge.account] += run.charge.reserved
         if run.preempted:
             self.preempted[key] = run
         for part in run.parts:
@@ -131,6 +145,8 @@ class ClusterWithoutJobs:
 
     def _vacate(self, key: str, run: Run) -> None:
         self.preempted.pop(key, None)
+        if run.charge:
+            self.reserved[run.charge.account] -= run.charge.reserved
         del self._runs_by_job[run.id.job][key]
         if not self._runs_by_job[run.id.job]:
             del self._runs_by_job[run.id.job]

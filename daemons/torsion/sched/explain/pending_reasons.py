@@ -6,13 +6,13 @@ from math import inf
 from torsion.model.cluster.hostnames import natural_order
 from torsion.model.errors import listed
 from torsion.model.reason_kinds import ReasonKind
-from torsion.model.reasons import Figure, Reason, because
+from torsion.model.reasons import Reason, because
 from torsion.model.resources.placement import FreeResources, place
 from torsion.model.resources.request import Arrangement, ResourceRequest
 from torsion.model.units import format_size
+from torsion.sched.explain.limit_reasons import limit_reason
 from torsion.sched.policy.cycle import BackfillReservation, Cycle
 from torsion.sched.policy.demands import Demand, Piece, fits_when_empty, nodes_of
-from torsion.sched.policy.limits import Pool
 from torsion.sched.policy.reservations import ClosedPeriod, admits, open_amount
 from torsion.sched.policy.timeline import NOW, Amount
 from torsion.sched.state.job_queue import ShapeGroup
@@ -37,7 +37,7 @@ class PendingExplainer:
         return (
             self._reservation_obstacle(demand, shape)
             or self._missing_nodes(demand, shape)
-            or self._limit(demand)
+            or limit_reason(demand.claims)
             or self._obstacle(demand)
         )
 
@@ -156,20 +156,6 @@ class PendingExplainer:
         names = listed(sorted(out, key=natural_order), 5)
         return because(ReasonKind.NODES_OUT, wanted=describe(request), nodes=names)
 
-    def _limit(self, demand: Demand) -> Reason | None:
-        for pool, count in demand.claims:
-            if count > pool.limit.most:
-                return because(ReasonKind.LIMIT_TOO_LOW, **_limit_figures(pool, count))
-        for pool, count in demand.claims:
-            if count > pool.free and pool.limit.per == "job":
-                most = pool.limit.most
-                return because(ReasonKind.CORE_CAP, used=most - pool.free, most=most, job=pool.name)
-            if count > pool.free and pool.limit.counted:
-                return because(ReasonKind.COUNTED_IN_USE, **_limit_figures(pool, count))
-            if count > pool.free:
-                return because(ReasonKind.LIMIT_REACHED, **_limit_figures(pool, count))
-        return None
-
     def _obstacle(self, demand: Demand) -> Reason:
         key = demand.pieces, demand.request, demand.claims
         if key not in self._obstacles:
@@ -284,21 +270,3 @@ def describe(request: ResourceRequest) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'' if count == 1 else 's'}"
-
-
-def _limit_figures(pool: Pool, wanted: int) -> dict[str, Figure]:
-    limit = pool.limit
-
-    def shown(amount: int) -> Figure:
-        return format_size(amount) if limit.unit == "memory" and not limit.counted else amount
-
-    owner = f"queue {limit.queue}" if limit.queue else "server"
-    return {
-        "who": f"{limit.per} {pool.name}" if limit.per else owner if limit.queue else "the cluster",
-        "owner": owner,
-        "attribute": limit.attribute,
-        "unit": limit.unit,
-        "most": shown(limit.most),
-        "used": shown(limit.most - pool.free),
-        "wanted": shown(wanted),
-    }

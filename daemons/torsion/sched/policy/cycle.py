@@ -153,10 +153,9 @@ class Cycle:
         amounts = self.backfill.amounts(demand, allocations)
         self.backfill.reserve(demand, amounts, NOW)
         until = now + demand.duration
+        rate = self.view.cluster.sharing.rate_asked(group.shape.consumer, demand.request)
         self.view.assume(
-            Allocation(
-                amounts, demand.claims, group.share_keys, demand.slots, now, until, group.shape
-            )
+            Allocation(amounts, demand.claims, group.share_keys, rate, now, until, group.shape)
         )
         self.view.fair_share.reassess(group.share_keys, now)
         backfilled = self._reservations_left < self.view.backfill_depth

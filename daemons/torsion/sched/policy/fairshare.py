@@ -10,6 +10,7 @@ from torsion.sched.state.sched_job import Shape
 # priority at once, and slots that come free together are shared among the owners.
 _LOOK_AHEAD_SECONDS = 3600.0
 _ROUNDING_PERCENT = 0.01
+_LEAST_RATE = 1e-7
 
 
 class FairShareKey:
@@ -21,7 +22,7 @@ class FairShareKey:
 
     def __init__(self, kind: str, name: str) -> None:
         self.finished = FairShareUsage(kind, name)
-        self.running = 0  # slots
+        self.running = 0.0  # the cost of its runs, in slots
         self.slot_starts = 0.0  # the sum of their start times
         self.waiting = 0  # how many shapes have waiting jobs
         # `FairShare.assess` sets these. The share and the target are percentages.
@@ -73,6 +74,8 @@ class FairShare:
         )
 
     def record(self, usage: FairShareUsage) -> None:
+        if usage.kind not in FAIRSHARE_KINDS:
+            return
         key = self._key(usage.kind, usage.name)
         if usage.kind == "user":
             self._add_to_total(key.finished, -1)
@@ -87,11 +90,13 @@ class FairShare:
             else:
                 self._waiting[key.finished.kind].discard(key)
 
-    def count_running(self, share_keys: FairShareKeys, slots: int, since: float) -> None:
-        """`slots` is negative when they are given back."""
+    def count_running(self, share_keys: FairShareKeys, rate: float, since: float) -> None:
+        """`rate` is a run's cost in slots, and is negative when the run has ended."""
         for key in (*share_keys, self._everyone):
-            key.running += slots
-            key.slot_starts = key.slot_starts + slots * since if key.running else 0.0
+            running = key.running + rate
+            # Rates that are fractions do not quite cancel.
+            key.running = running if running > _LEAST_RATE else 0.0
+            key.slot_starts = key.slot_starts + rate * since if key.running else 0.0
 
     def assess(self, now: float, capacity: int) -> None:
         """Brings the points of everyone who waits up to date."""

@@ -8,8 +8,6 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from torsion.model.cluster.fair_share_usage import FairShareUsage
-from torsion.model.cluster.scheduler_settings import FAIRSHARE_KINDS
 from torsion.model.job.ids import RunId
 from torsion.model.job.job import Job
 from torsion.model.job.ranges import SOLE_MEMBER
@@ -17,10 +15,12 @@ from torsion.model.job.run import Part, Run
 from torsion.model.job.spec import Identity, JobSpec, TaskSpec
 from torsion.model.job.task import Task
 from torsion.model.resources.placement import NodeAllocation
+from torsion.model.sharing import ledger
 from torsion.model.workload import Arrival
 from torsion.protocol.scheduler import Placement
 from torsion.protocol.store.tables import TABLE_OF, Change, Row, Table
 from torsion.sched.policy.cycle import Cycle, run_cycle
+from torsion.sched.simulator.admission import SimulatedAdmission
 from torsion.sched.state.cluster_view import ClusterView
 
 _WAITING = (Task(TaskSpec(), waiting=SOLE_MEMBER),)
@@ -55,7 +55,8 @@ class Simulation:
         self._arrived = 0
         self._jobs: dict[int, Job] = {}
         self._watch = watch
-        self._half_life = self._cluster.settings.seconds("fairshare_half_life")
+        self.admission = SimulatedAdmission(self._cluster)
+        self._now = 0.0
         self._ends: list[tuple[float, str]] = []
         reservations = self._cluster.reservations.values()
         self._edges = sorted(at for each in reservations for at in (each.start, each.end) if at)
@@ -63,13 +64,15 @@ class Simulation:
     def run(self) -> Iterator[SimulationResult]:
         """Yields each job as it starts. Jobs that can never start are left in the view."""
         while (now := self._next_moment()) < inf:
+            self._now = now
             while self._ends and self._ends[0][0] <= now:
                 self._finish(heappop(self._ends)[1], now)
             while self._arrived < len(self._arrivals) and self._arrivals[self._arrived].at <= now:
                 self._arrived += 1
                 job = job_of(self._arrivals[self._arrived - 1], self._arrived)
-                self._jobs[job.number] = job
-                self.view.apply([put(job)])
+                if admitted := self.admission.admit(job, now):
+                    self._jobs[job.number] = admitted
+                    self.view.apply([put(admitted)])
             while self._edges and self._edges[0] <= now:
                 del self._edges[0]
             while self.view.job_queue.groups:
@@ -87,13 +90,17 @@ class Simulation:
             self._arrivals[self._arrived].at if self._arrived < len(self._arrivals) else inf,
             self._ends[0][0] if self._ends else inf,
             self._edges[0] if self._edges else inf,
+            ledger.next_renewal(self._cluster, self._now) if self.view.job_queue.groups else inf,
         )
 
     def _start(self, placement: Placement, now: float) -> SimulationResult:
         job, arrival = self._jobs[placement.job], self._arrivals[placement.job - 1]
         request, parts = job.request, tuple(map(self._part, placement.shares))
         run = Run(RunId(job.number, 1, 0, 1), parts, now, request.exclusive)
-        self.view.apply([put(replace(job, tasks=_RUNNING)), put(run)])
+        run = replace(run, charge=ledger.opening_charge(self._cluster, job, run))
+        self._jobs[job.number] = running = replace(job, tasks=_RUNNING)
+        self.admission.replace_job(job, running)
+        self.view.apply([put(running), put(run)])
         end = now + min(arrival.runtime, request.walltime or inf)
         heappush(self._ends, (end, run.key))
         return SimulationResult(arrival, now, end, placement.shares)
@@ -108,24 +115,20 @@ class Simulation:
         run = self._cluster.runs[key]
         job = self._jobs.pop(run.id.job)
         changes = [Change(Table.RUNS, key, None), Change(Table.JOBS, job.key, None)]
-        used = run.slots * (now - run.started_at)
-        names = job.owner.user, job.group, job.spec.account
-        for kind, name in zip(FAIRSHARE_KINDS, names, strict=True):
-            if name:
-                had = self._cluster.consumption.get(f"{kind}:{name}")
-                before = had.decayed(now, self._half_life) if had else 0.0
-                changes.append(put(FairShareUsage(kind, name, before + used, now)))
+        self.admission.replace_job(job, None)
+        run = ledger.with_cost(run, round(now - run.started_at))
+        changes += map(put, ledger.closing_rows(self._cluster, job, run, now))
         self.view.apply(changes)
 
 
 def job_of(arrival: Arrival, number: int) -> Job:
-    at, who = arrival.at, (arrival.user, arrival.group, arrival.account)
+    at, who = arrival.at, (arrival.user, arrival.group, arrival.account, arrival.project)
     return Job(
         number=number,
         owner=Identity(arrival.user, 0, arrival.group),
         submit_host="",
         queue=arrival.queue,
-        spec=JobSpec(resources=arrival.resources, account=arrival.account),
+        spec=JobSpec(resources=arrival.resources, account=arrival.account, project=arrival.project),
         tasks=_WAITING,
         environment="",
         created_at=at,

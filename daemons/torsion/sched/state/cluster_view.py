@@ -31,7 +31,7 @@ class Allocation(NamedTuple):
     amounts: NodeAmounts
     claims: tuple[Claim, ...]
     share_keys: FairShareKeys
-    slots: int
+    rate: float  # its cost in slots, for fair share
     since: float
     until: float
     shape: Shape
@@ -103,6 +103,7 @@ class ClusterView:
             for group in self.job_queue.groups.values():
                 group.demand = None
         self._reconfigured = self._rearranged = False
+        self._limits.update_budgets(now)
         self.fair_share.assess(now, self.nodes.slots)
 
     def demand(self, group: ShapeGroup) -> Demand:
@@ -180,16 +181,17 @@ class ClusterView:
         shape = job.task(run.id.task).shape
         try:
             walltime = 0 if run.suspended else shape.request.walltime
-            claims = self._limits.claims(shape)
+            claims = self._limits.claims(shape, run)
         except Exception:  # The run holds its nodes all the same.
             self.job_queue.skip_after_error(shape.key)
             walltime, claims = 0, ()
         until = run.started_at + (self.cluster.longest_run(shape.queue, walltime) or OPEN_ENDED)
+        rate = run.charge.rate if run.charge else run.slots
         return Allocation(
             amounts,
             claims,
             self.fair_share.share_keys(shape),
-            run.slots,
+            rate,
             run.started_at,
             until,
             shape,
@@ -202,7 +204,7 @@ class ClusterView:
             self.nodes.hold(node, holder, allocation.until, amount)
         for pool, count in allocation.claims:
             pool.hold(holder, allocation.until, count)
-        self.fair_share.count_running(allocation.share_keys, allocation.slots, allocation.since)
+        self.fair_share.count_running(allocation.share_keys, allocation.rate, allocation.since)
 
     def _vacate(self, holder: Hashable) -> None:
         allocation = self._allocations.pop(holder)
@@ -211,7 +213,7 @@ class ClusterView:
             self.nodes.release(node, holder)
         for pool, _ in allocation.claims:
             pool.release(holder)
-        self.fair_share.count_running(allocation.share_keys, -allocation.slots, allocation.since)
+        self.fair_share.count_running(allocation.share_keys, -allocation.rate, allocation.since)
 
 
 _TABLE_ORDER = {table: position for position, table in enumerate(Table)}

@@ -36,6 +36,7 @@ class Candidate(NamedTuple):
 @dataclass(frozen=True)
 class Weights:
     queue: int
+    qos: int
     job: int
     age: int
     expansion: int
@@ -166,8 +167,10 @@ class JobQueue:
         """The parts of `ShapeGroup.priority` other than fair share."""
         shape, weights = group.shape, self._weights
         queue = self._cluster.queues.get(shape.queue)
+        level = self._cluster.sharing.levels.get(shape.consumer.qos)
         return {
             "queue": weights.queue * ((queue and queue.number("Priority")) or 0),
+            **({"qos": weights.qos * (level.number("priority") or 0)} if level else {}),
             "job": weights.job * shape.priority,
             "size": weights.size * log2(group.slots),
             "age": weights.age * waited / 3600,

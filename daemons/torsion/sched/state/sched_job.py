@@ -13,6 +13,7 @@ from torsion.model.job.job import Job
 from torsion.model.job.ranges import Ranges
 from torsion.model.job.task import Task
 from torsion.model.resources.request import ResourceRequest
+from torsion.model.sharing.consumer import Consumer
 
 _MAX_SHAPES = 50_000  # The cache also holds the shapes of jobs that have left.
 
@@ -33,6 +34,7 @@ class Shape(Struct, frozen=True, gc=False):
     avoid: tuple[str, ...]  # nodes on which the job could not start
     max_cores: int  # for all tasks of the job together; 0 for no limit
     max_cores_job: str  # the number of that job, which has a shape of its own if it has a limit
+    consumer: Consumer
     request_or_traceback: ResourceRequest | str
 
     @property
@@ -107,6 +109,7 @@ class SchedJobMaker:
             avoid=job.avoid,
             max_cores=job.spec.max_cores,
             max_cores_job=job.key if job.spec.max_cores else "",
+            consumer=Consumer.of(job.for_task(task)),
             request_or_traceback=request,
         )
         return shape

@@ -16,6 +16,7 @@ from torsion.model.job.job import Job
 from torsion.model.job.naming import job_id_of
 from torsion.model.job.run import Run
 from torsion.model.resources.request import ResourceRequest
+from torsion.model.sharing.queued_totals import QueuedTotals
 from torsion.protocol.capabilities import missing_capability
 from torsion.protocol.envelopes import Outgoing, ToMom
 from torsion.protocol.mom import Instruction
@@ -69,6 +70,7 @@ class ServerState(Cluster):
         self.edits: dict[str, Edits] = {}
         self.hosts = HostNames()
         self.index = Indexes()
+        self.queued_totals: QueuedTotals | None = None  # made when a limit first needs them
         self.soft_state = SoftState()
         self.feasible: dict[ResourceRequest, bool] = {}  # a cache, emptied when the nodes change
         self.memory_bytes: int | None = None  # the head's memory, which the main loop updates
@@ -114,7 +116,10 @@ class ServerState(Cluster):
                 before = old if isinstance(old, Run) else None
                 self.index.replace_run(self.jobs[run.id.job], before, run if row else None)
             case Job() as job:
-                self.index.replace_job(old if isinstance(old, Job) else None, job if row else None)
+                versions = old if isinstance(old, Job) else None, job if row else None
+                self.index.replace_job(*versions)
+                if self.queued_totals:
+                    self.queued_totals.replace_job(*versions)
                 if row is None:
                     self._interner.forget(job.number)
             case ServerSettings():

@@ -8,18 +8,24 @@ from torsion.admin.controller.inventory.values import Fields, Mistakes, Value
 from torsion.admin.controller.site.description import Host
 from torsion.formats.torque.attribute_edits import item_fault, resource_value
 from torsion.model.cluster.account_names import SHARE_HOLDER, host_of, share_key, split_host
-from torsion.model.cluster.attributes import Attribute, AttributeKind, split_list
+from torsion.model.cluster.attributes import (
+    LIMIT_LISTS,
+    WITH_PARTS,
+    Attribute,
+    AttributeKind,
+    split_list,
+)
 from torsion.model.cluster.hostnames import HostNames
 from torsion.model.cluster.object_kinds import OBJECT_KINDS
 from torsion.model.cluster.settings import QUEUE_ATTRIBUTES, SERVER_ATTRIBUTES
 from torsion.model.errors import did_you_mean, listed
 from torsion.model.resources import resource_names
 from torsion.model.resources.parsing import parse_request
+from torsion.model.sharing import limit_lists
 
 QUEUE_NAME = "[A-Za-z][A-Za-z0-9_.-]{0,63}"
 QUEUE_NAME_ADVICE = "a queue's name is a letter, then up to 63 letters, digits and -._"
 SHORTHANDS = ("accounting_keep_days", "default_queue", "managers", "operators")
-_BY_NAME = (AttributeKind.RESOURCES, AttributeKind.NUMBERS)
 
 
 class Attributes:
@@ -42,13 +48,15 @@ class Attributes:
                 if name.lower() in resource_names.KNOWN:
                     meant = "; put a resource under resources_max or resources_default"
                 raise value.mistake(f"a {self._kind} has no such attribute{meant}")
-            if attribute.kind in _BY_NAME and not part:
+            if attribute.kind in WITH_PARTS and not part:
                 for each, inner in value.entries().items():
                     self.take(f"{name}.{each}", inner)
-            elif attribute.kind in _BY_NAME:
+            elif attribute.kind in WITH_PARTS:
                 self._take_part(attribute, part, value)
             elif part:
                 raise value.mistake(f"{attribute.name} has no parts; drop .{part}")
+            elif attribute.kind is AttributeKind.LIMITS:
+                self._put(attribute.name, _limit_list(value, ""), value)
             elif attribute.kind is AttributeKind.LIST:
                 items = [item.text() for item in list_items(attribute.name, value)]
                 attribute.require_supported(",".join(items))
@@ -71,7 +79,10 @@ class Attributes:
             raise value.mistake("a name here has letters, digits and -._")
         else:
             part = part.lower() if part.lower() in resource_names.KNOWN else part
-            normal = resource_value(attribute, part, value.exact_text())
+            if attribute.kind in LIMIT_LISTS:
+                normal = _limit_list(value, part)
+            else:
+                normal = resource_value(attribute, part, value.exact_text())
         self._put(f"{attribute.name}.{part}", normal, value)
 
     def _put(self, name: str, normal: str, value: Value) -> None:
@@ -85,6 +96,11 @@ class Attributes:
             attribute, _, resource = name.partition(".")
             if self._known[attribute.lower()].kind is AttributeKind.RESOURCES:
                 yield attribute, resource, source
+
+
+def _limit_list(value: Value, resource: str) -> str:
+    typed = ",".join(item.text() for item in value.items())
+    return limit_lists.combined("", "=", typed, resource)
 
 
 def read_queues(cluster: Fields) -> dict[str, Attributes]:

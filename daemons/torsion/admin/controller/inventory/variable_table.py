@@ -142,6 +142,18 @@ CLUSTER_WIDE = (
         "The resources that the site defines, such as `{scratch: {type: size, flag: nh}}`.",
     ),
     Variable(
+        "pbs_accounts",
+        "raw",
+        ("queues",),
+        "The accounts and their members, such as `{chem: {users: [ana], groups: [lab]}}`.",
+    ),
+    Variable(
+        "pbs_qos",
+        "raw",
+        ("queues",),
+        "The service levels, such as `{high: {priority: 5, cost_factor: 2}}`.",
+    ),
+    Variable(
         "pbs_server_attributes",
         "dict",
         ("queues",),

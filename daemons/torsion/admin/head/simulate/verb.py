@@ -62,7 +62,9 @@ def run(arguments: Arguments) -> int:
         arrivals = at_load(arrivals, hosts.slots, load / 100)
     simulation = Simulation(site, arrivals)
     outcomes = list(_with_progress(simulation.run(), len(arrivals)))
-    notes = workload.notes + _never_started(simulation, arrivals[-1].at)
+    notes = (
+        workload.notes + simulation.admission.refusals + _never_started(simulation, arrivals[-1].at)
+    )
     for note, count in notes.most_common(_MOST_NOTES):
         print(one_line(f"{count} of the jobs {note}"), file=sys.stderr)
     if more := sum(count for _, count in notes.most_common()[_MOST_NOTES:]):

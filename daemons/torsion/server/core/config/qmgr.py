@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from torsion.formats.torque import attribute_edits
 from torsion.formats.torque.attribute_edits import Values
 from torsion.formats.torque.qmgr_language import ATTRIBUTES
-from torsion.model.cluster.attributes import AttributeKind
+from torsion.model.cluster.attributes import BY_RESOURCE
 from torsion.model.cluster.audit import EXISTENCE, Edits
 from torsion.model.cluster.node import Node
 from torsion.model.cluster.object_kinds import OBJECT_KINDS
@@ -23,6 +23,7 @@ from torsion.protocol.mom import RequestHeartbeat
 from torsion.protocol.store.tables import Counter
 from torsion.server.core.access import Requestor, Role, find_node, find_queue, is_this_server
 from torsion.server.core.config import audit
+from torsion.server.core.config.sharing_checks import check_accounts
 from torsion.server.core.state import NEXT_JOB, ServerState
 from torsion.server.core.submit.resource_checks import site_resources
 
@@ -166,7 +167,7 @@ class QmgrTransaction:
             raise Refused(Code.BAD_VALUE, f"the {limit} of {name} is not enforced; first {fix}")
 
     def save(self) -> Done:
-        state = self._state
+        state, settings = self._state, self._state.settings
         self._save_next_job_number()
         new_nodes = any(
             t is QmgrObject.NODE and name not in state.nodes for t, name in self._drafts
@@ -179,6 +180,7 @@ class QmgrTransaction:
         if new_nodes:
             state.sort_nodes()
         self._check_default_queue()
+        self.warnings += check_accounts(state, settings)
         for key, values in self._drafts.items():
             if values is not None:
                 self._check(key, values)
@@ -281,7 +283,7 @@ class QmgrTransaction:
         for entry in values:
             attribute, _, resource = entry.partition(".")
             described = ATTRIBUTES[target][attribute]
-            if described.kind is AttributeKind.RESOURCES and described.effective:
+            if described.kind in BY_RESOURCE and described.effective:
                 known = resource_names.KNOWN | site_resources(state)
                 if resource not in known:
                     detail = f"{entry}: there is no resource '{resource}'"

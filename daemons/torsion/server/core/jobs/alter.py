@@ -66,7 +66,7 @@ def alter(state: ServerState, requestor: Requestor, job: Job, request: requests.
         state.write(BlobUnref(job.environment))
         job = replace(job, environment=digest)
         blobs = variables_blob(job, merged)
-    job = transitions.save(state, transitions.with_shape(job))
+    job = transitions.save(state, admission.altered(state, job))
     job_records.trace(state, job, f"Job Modified at request of {requestor}")
     if request.depend is not None:
         dependencies.declare(state, requestor, job, request.depend)

@@ -178,8 +178,7 @@ def on_run_over(state: ServerState, run: Run, obit: Obit) -> None:
     job = state.jobs[run.id.job]
     state.drop(run)
     run = replace(run, ended_at=state.now)
-    if run.began and run.slots:
-        usage.charge_fair_share(state, job, run)
+    run = usage.settle(state, job, run, obit)
     cause = obit.reason or _exit_reason(obit.exit_status)
     stop_reason = run.stop.reason if run.stop else cause
     match states.outcome_of(states.RUN_OBIT_RULES, obit.kind, _conditions(state, job, run, obit)):
@@ -282,7 +281,7 @@ def _requeue(state: ServerState, job: Job, run: Run, reason: Reason) -> Job:
     job = transitions.save(state, job if job.holds else replace(job, reason=reason))
     job_records.trace(state, job, sentence(reason), member)
     if run.began:
-        job_records.account(state, job, "R", "", member)
+        job_records.account(state, job, "R", accounting.requeued(job.for_task(task), run), member)
     if job.stopped:
         transitions.cancel_waiting(state, job, None, job.stopped, aborted=False)
     elif task.blocked:  # a task that it depends on was run again meanwhile, and may have failed

@@ -13,9 +13,11 @@ from torsion.model.job.run import Part, PartState, Run
 from torsion.model.job.states import MemberEvent, PartEvent, advance_part, move_members
 from torsion.model.job.task import Task
 from torsion.model.resources.placement import NodeAllocation
+from torsion.model.sharing import ledger
 from torsion.protocol.mom import Launch, ModifyRun, StartRun
 from torsion.protocol.scheduler import MAX_PLACEMENTS, Proposal
 from torsion.server.core.jobs import job_records, transitions
+from torsion.server.core.run import budgets
 from torsion.server.core.run.parts import job_of, nodes_of, with_parts
 from torsion.server.core.run.stop import kill_delay
 from torsion.server.core.state import ServerState
@@ -44,7 +46,8 @@ def on_proposal(state: ServerState, proposal: Proposal) -> None:
         waits = placement.member in task.waiting and task.startable
         job_for_task = job.for_task(task)
         unchanged = job_for_task.shape == placement.shape
-        if allowed and waits and unchanged and _fits(state, job_for_task, placement.shares):
+        ready = allowed and waits and unchanged and budgets.may_start(state, job, task)
+        if ready and _fits(state, job_for_task, placement.shares):
             run = start_run(state, job, task, placement.member, placement.shares)
             how = "backfilled" if placement.backfilled else "Run"
             job_records.trace(state, job, f"Job {how} on {nodes_of(run)}", placement.member, "L")
@@ -102,7 +105,10 @@ def new_run(state: ServerState, job: Job, task: Task, member: int, parts: tuple[
     job = replace(transitions.with_task(job, task), started_at=job.started_at or state.now)
     transitions.save(state, job)
     run_id = RunId(job.number, task.id, member, task.next_attempt(member))
-    return Run(run_id, parts, state.now, exclusive=job.for_task(task).request.exclusive)
+    job = job.for_task(task)
+    run = Run(run_id, parts, state.now, exclusive=job.request.exclusive)
+    charge = ledger.opening_charge(state, job, run)
+    return replace(run, charge=charge) if charge else run
 
 
 def _allocate(state: ServerState, wanted: NodeAllocation) -> Part:

@@ -1,10 +1,10 @@
-"""The resources that runs have used: so far, for qstat, and in all, for fair share."""
+"""The resources that runs have used: so far, for qstat, and in all, to charge for them."""
 
 from msgspec.structs import replace
 
-from torsion.model.cluster.fair_share_usage import FairShareUsage
 from torsion.model.job.job import Job
-from torsion.model.job.run import Part, PartState, Run, Usage
+from torsion.model.job.run import EndKind, Obit, Part, PartState, Run, Usage
+from torsion.model.sharing import ledger
 from torsion.server.core.state import ServerState
 
 
@@ -26,19 +26,21 @@ def live_usage(state: ServerState, run: Run) -> Usage:
     return replace(usage, walltime=max(0.0, state.now - run.started_at)) if clock_runs else usage
 
 
-def charge_fair_share(state: ServerState, job: Job, run: Run) -> None:
-    """Adds the slot-seconds of a run that has ended to its user, group and account."""
-    half_life = state.settings.seconds("fairshare_half_life")
-    slots = run.slots
-    if run.exclusive:
-        slots = sum(state.nodes[part.node].np for part in run.parts)
-    used = slots * max(0.0, run.ended_at - run.started_at)
-    for kind, name in (
-        ("user", job.owner.user),
-        ("group", job.group),
-        ("account", job.spec.account),
-    ):
-        if name:
-            fresh = FairShareUsage(kind, name)
-            before = state.consumption.get(fresh.key, fresh).decayed(state.now, half_life)
-            state.put(FairShareUsage(kind, name, before + used, state.now))
+def settle(state: ServerState, job: Job, run: Run, obit: Obit) -> Run:
+    """Charges a run that has ended to fair share and to its account, and returns it as charged.
+
+    This is committed with the removal of the run, which frees what it reserved. So it happens once.
+    """
+    if not (run.began and run.slots) or run.lost_to_preemption or _lost_to_node(state, run, obit):
+        return run
+    run = ledger.with_cost(run, int(run.usage.walltime))
+    for row in ledger.closing_rows(state, job, run, state.now):
+        state.put(row)
+    return run
+
+
+def _lost_to_node(state: ServerState, run: Run, obit: Obit) -> bool:
+    """qdel -p and qrerun -f also end a run as lost, but with no reason, whatever its nodes do."""
+    if obit.kind is EndKind.EXITED:
+        return False
+    return obit.reason is not None or any(state.nodes[part.node].down for part in run.parts)

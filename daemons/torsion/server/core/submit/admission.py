@@ -19,8 +19,9 @@ from torsion.server.core import guard
 from torsion.server.core.access import is_this_server
 from torsion.server.core.indexes import WHOLE_SERVER
 from torsion.server.core.jobs import job_records, transitions
+from torsion.server.core.run import budgets
 from torsion.server.core.state import ServerState
-from torsion.server.core.submit import quota
+from torsion.server.core.submit import entitlements, quota
 from torsion.server.core.submit.feasibility import require_feasible
 from torsion.server.core.submit.queue_limits import MEMORY_PER_PROCESS, require_within
 from torsion.server.core.submit.resource_checks import require_honoured
@@ -84,7 +85,7 @@ def _route(state: ServerState, job: Job, queue: Queue, visited: tuple[str, ...])
     _require_access(state, job, queue)
     entered = fitted(state, job, queue)
     size = sum(task.unfinished for task in job.tasks) or 1
-    _require_space(state, job, queue, size, new_here=job.number not in state.jobs)
+    _require_space(state, entered, queue, size, new_here=job.number not in state.jobs)
     entered = replace(entered, reason=job.reason if job.holds else None)
     if not queue.routes:
         return [entered]
@@ -187,6 +188,18 @@ def _require_space(state: ServerState, job: Job, queue: Queue, size: int, new_he
                 f"{where} has {present} jobs{whose and ' of ' + whose}, and its {name} is {most}"
             )
             raise Refused(code, f"{detail}; try again when some have finished")
+    entitlements.require_queue_space(state, job)
+
+
+def altered(state: ServerState, job: Job) -> Job:
+    """Checks what qalter has changed against the job's account and the limits on queued jobs."""
+    if job.spec.account != state.jobs[job.number].spec.account:
+        job = fitted(state, job, state.queues[job.queue])
+    job = transitions.with_shape(job)
+    if not job.running:
+        entitlements.require_queue_space(state, job)
+    budgets.extend_reservations(state, job)
+    return job
 
 
 def fitted(state: ServerState, job: Job, queue: Queue) -> Job:
@@ -210,6 +223,7 @@ def fitted(state: ServerState, job: Job, queue: Queue) -> Job:
         resources["nodect"] = str(request.pieces)
     spec = replace(job.spec, resources=resources)
     job = replace(job, queue=queue.name, spec=spec, defaulted=defaulted)
+    job = entitlements.with_default_account(state, job)
     require_fit(state, job, queue, job.tasks)
     # What a routing queue fills in goes on with the job, as if it had been asked for.
     return transitions.with_shape(replace(job, defaulted=()) if queue.routes else job)
@@ -217,23 +231,39 @@ def fitted(state: ServerState, job: Job, queue: Queue) -> Job:
 
 def require_fit(state: ServerState, job: Job, queue: Queue, tasks: Sequence[Task]) -> None:
     """Each of the tasks must be within the queue's limits, the cluster's size and the job's cap."""
-    bounds = ("max", _maxima(state, queue)), ("min", queue.each("resources_min"))
+    where = f"queue {queue.name}"
+    bounds = [(where, "max", _maxima(state, queue)), (where, "min", queue.each("resources_min"))]
+    entitlements.require_account(state, job)
+    entitlements.require_level(state, job)
     for task in {task.spec.shape: task for task in tasks if not task.over}.values():
         job_for_task = job.for_task(task)
         require_honoured(state, job_for_task.spec)
         request, cap = job_for_task.request, job.spec.max_cores
         unasked = (*job_for_task.defaulted, "nodect")
         asked = {name: v for name, v in job_for_task.spec.resources.items() if name not in unasked}
-        for bound, limits in bounds:
+        for owner, bound, limits in bounds:
             for name, value in limits.items():
-                require_within(state, queue, bound, name, value, asked, request)
+                require_within(state, owner, bound, name, value, asked, request)
+        if state.sharing.levels:
+            _require_within_level(state, job_for_task, queue)
         if not queue.routes:
             require_feasible(state, request)
+            budgets.require_affordable(state, job_for_task)
         if 0 < cap < request.slots:
             detail = f"task {task.id} needs {request.slots} cores, and the job is capped at {cap}"
             raise Refused(
                 Code.EXCEEDS_LIMITS, f"{detail}; raise the cap, or ask for fewer", "max_cores"
             )
+
+
+def _require_within_level(state: ServerState, job: Job, queue: Queue) -> None:
+    entitlements.require_level(state, job)
+    asked = job.spec.resources
+    if level := state.sharing.levels.get(qos := asked.get("qos", "")):
+        for name, value in level.each("resources_max").items():
+            # A job with no walltime has no limit, unless a later queue gives it a default.
+            given = asked if queue.routes or name != "walltime" else {name: "00:00:00"} | asked
+            require_within(state, f"qos {qos}", "max", name, value, given, job.request)
 
 
 def _maxima(state: ServerState, queue: Queue) -> dict[str, str]:

@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from contextlib import suppress
 from math import inf
 
-from torsion.model.cluster.settings import Queue
 from torsion.model.errors import Code, Refused
 from torsion.model.resources.parsing import parse_request
 from torsion.model.resources.request import ResourceRequest
@@ -27,22 +26,25 @@ _Comparison = tuple[float | None, int | None, str]
 
 def require_within(
     state: ServerState,
-    queue: Queue,
+    owner: str,
     bound: str,
     name: str,
     value: str,
     asked: Resources,
     request: ResourceRequest,
 ) -> None:
-    """`bound` is "max" or "min". `asked` leaves out the defaults, which `request` includes."""
+    """`bound` is "max" or "min". `owner` is `queue NAME` or `qos NAME`.
+
+    `asked` leaves out the queue's defaults, which `request` includes.
+    """
     for wanted, allowed, shown in _comparisons(state, name, value, asked, request):
         if wanted is None or allowed is None:
             continue
         if wanted > allowed if bound == "max" else wanted < allowed:
             raise Refused(
                 Code.EXCEEDS_LIMITS,
-                f"cannot satisfy queue {bound} {name} requirement: the job asks for {shown}, "
-                f"and queue {queue.name} takes at {'most' if bound == 'max' else 'least'} {value}",
+                f"cannot satisfy {owner.split()[0]} {bound} {name} requirement: the job asks for "
+                f"{shown}, and {owner} takes at {'most' if bound == 'max' else 'least'} {value}",
                 f"resources.{name}",
             )
 

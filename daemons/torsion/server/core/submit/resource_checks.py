@@ -101,9 +101,10 @@ def require_kill_delay(state: ServerState, job: Job) -> None:
         raise Refused(Code.EXCEEDS_LIMITS, f"{detail}; ask for -K {most} or less")
 
 
-def ineffective_hints(spec: JobSpec) -> list[str]:
+def ineffective_hints(state: ServerState, spec: JobSpec) -> list[str]:
     """Returns a warning for each resource that is stored but has no effect."""
-    idle = [f"-l {name}" for name in spec.resources if name in HINTS]
+    labels = set(HINTS) - {"qos"} if state.settings.named("qos") else HINTS
+    idle = [f"-l {name}" for name in spec.resources if name in labels]
     if "gpus=" in (nodes := spec.resources.get("nodes", "")):
         idle += [f"the GPU mode {word}" for word in re.split("[:+]", nodes) if word in GPU_MODES]
     return [f"{hint} is kept with the job, but has no effect on this cluster" for hint in idle]

@@ -94,7 +94,7 @@ def enter(
     )
     verb = "Created" if job.configuring else "Queued"
     job_records.trace(state, job, f"Job {verb} at request of {requestor}, {about}")
-    warnings = resource_checks.ineffective_hints(spec)
+    warnings = resource_checks.ineffective_hints(state, spec)
     for warning in [*qsub_warnings, *warnings][:_WARNINGS_KEPT]:
         job_records.trace(state, job, f"warning: {warning[:1000]}")
     if depend:
