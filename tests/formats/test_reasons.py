@@ -13,7 +13,8 @@ def reasons_in_the_source():
     for path in Path(torsion.__file__).parent.rglob("*.py"):
         for node in ast.walk(ast.parse(path.read_text())):
             name = getattr(node.func, "id", "") if isinstance(node, ast.Call) else ""
-            if name in ("because", "LaunchError") and ast.unparse(node.args[0]).startswith("ReasonKind."):
+            makes_reason = name in ("because", "LaunchError")
+            if makes_reason and ast.unparse(node.args[0]).startswith("ReasonKind."):
                 kind = ReasonKind[node.args[0].attr]
                 yield path.name, kind, {keyword.arg for keyword in node.keywords}
 
