@@ -62,7 +62,7 @@ NEVER_SENT = {("event_log.2[0][0]", repr(table.value)) for table in PRIVATE}
 # These go out only when a manager uses the new feature, which takes an upgraded head.
 NEVER_SENT |= {
     ("request<Request>.body<Configure>.directives[0].target", repr(kind))
-    for kind in ("resource", "account", "qos")
+    for kind in ("resource", "account", "qos", "reservation")
 }
 # Only a head's own daemons read the log, and a queue can preempt only once the heads are upgraded.
 NEVER_SENT |= {("event_log.2[0][0]", "'preemptions'")}

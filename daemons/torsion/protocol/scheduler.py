@@ -1,5 +1,6 @@
 """The messages between pbs_sched and the server."""
 
+from torsion.model.job.ids import RunId
 from torsion.model.reasons import Reason
 from torsion.model.record import Message, Record
 from torsion.model.resources.placement import NodeAllocation
@@ -18,6 +19,7 @@ class Placement(Record, frozen=True):
     shape: str  # as the scheduler saw it; the job may have been altered since
     shares: tuple[NodeAllocation, ...]
     backfilled: bool = False
+    victims: tuple[RunId, ...] = ()  # to be preempted; the job starts once they have left
 
 
 class Proposal(Message, frozen=True, tag="Proposal"):

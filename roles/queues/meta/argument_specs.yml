@@ -40,6 +40,10 @@ argument_specs:
       pbs_qos:
         type: raw
         description: 'The service levels, such as C({high: {priority: 5, cost_factor: 2}}).'
+      pbs_reservations:
+        type: raw
+        description: 'The standing reservations, such as C({class: {days: tue, nodes: lab, groups:
+          students}}).'
       pbs_server_attributes:
         type: dict
         description: 'Any attributes of the server or the scheduler. Default: C(scheduling:

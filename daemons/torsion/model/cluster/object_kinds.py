@@ -7,6 +7,7 @@ to carry a kind. Its name must be a value of `QmgrObject`, and its variable an i
 from typing import NamedTuple
 
 from torsion.model.cluster.attributes import Attribute
+from torsion.model.cluster.standing_reservations import RESERVATION_ATTRIBUTES
 from torsion.model.resources.definitions import RESOURCE_ATTRIBUTES
 from torsion.model.sharing import attributes as sharing
 
@@ -24,4 +25,5 @@ OBJECT_KINDS = {
         "pbs_accounts", sharing.ACCOUNT_ATTRIBUTES, sharing.NAME, sharing.NAME_ADVICE
     ),
     "qos": ObjectKind("pbs_qos", sharing.LEVEL_ATTRIBUTES, sharing.NAME, sharing.NAME_ADVICE),
+    "reservation": ObjectKind("pbs_reservations", RESERVATION_ATTRIBUTES),
 }

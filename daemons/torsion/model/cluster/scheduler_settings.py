@@ -1,6 +1,8 @@
 """The attributes that steer the scheduler and that Torque does not have."""
 
 from torsion.model.cluster.attributes import Attribute, AttributeKind
+from torsion.model.job.preemption import PreemptMode
+from torsion.model.resources.warning_signal import parse_warning_signal
 
 FAIRSHARE_KINDS = ("user", "group", "account")
 _SLOT_LIMITS = (
@@ -8,6 +10,15 @@ _SLOT_LIMITS = (
     Attribute("max_user_slots", AttributeKind.NUMBER),
     Attribute("max_group_slots", AttributeKind.NUMBER),
 )
+
+
+def _signal_name(text: str) -> str:
+    try:
+        warning = parse_warning_signal(f"{text.strip()}@1")
+    except ValueError:
+        raise ValueError("name a signal that a program can handle, such as TERM or USR1") from None
+    return warning.number.name
+
 
 SERVER_POLICY = (
     *_SLOT_LIMITS,
@@ -27,4 +38,12 @@ SERVER_POLICY = (
     *(Attribute(f"fairshare_{kind}_target", AttributeKind.NUMBERS) for kind in FAIRSHARE_KINDS),
     Attribute("fairshare_half_life", AttributeKind.DURATION, "168:00:00"),
 )
-QUEUE_POLICY: tuple[Attribute, ...] = _SLOT_LIMITS
+QUEUE_POLICY: tuple[Attribute, ...] = (
+    *_SLOT_LIMITS,
+    Attribute("preempts", AttributeKind.LIST),
+    # These say what happens to the queue's own jobs when they are preempted.
+    Attribute("preempt_mode", AttributeKind.TEXT, "requeue", tuple(m.value for m in PreemptMode)),
+    Attribute("preempt_signal", AttributeKind.TEXT, parse=_signal_name),
+    Attribute("preempt_grace_time", AttributeKind.DURATION),
+    Attribute("preempt_min_run_time", AttributeKind.DURATION),
+)

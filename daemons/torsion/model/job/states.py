@@ -62,12 +62,12 @@ JOB_TRANSITIONS: dict[JobState | None, dict[JobState, str]] = {
 RUN_TRANSITIONS: dict[JobState | None, dict[JobState, str]] = {
     None: {JobState.RUNNING: "a member is started"},
     JobState.RUNNING: {
-        JobState.SUSPENDED: "qsig -s suspend",
+        JobState.SUSPENDED: "qsig -s suspend, or preemption",
         JobState.EXITING: "the run gets its obit while other parts are live",
         JobState.COMPLETE: "the last live part ends, or qdel -p or qrerun -f",
     },
     JobState.SUSPENDED: {
-        JobState.RUNNING: "qsig -s resume, or the run is told to stop",
+        JobState.RUNNING: "qsig -s resume, its slots come back, or the run is told to stop",
         JobState.EXITING: "the run gets its obit while other parts are live",
         JobState.COMPLETE: "the last live part ends, or qdel -p or qrerun -f",
     },

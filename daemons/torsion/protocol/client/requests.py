@@ -109,6 +109,7 @@ class QmgrObject(StrEnum):
     RESOURCE = "resource"
     ACCOUNT = "account"
     QOS = "qos"
+    RESERVATION = "reservation"
 
 
 class Assignment(Record, frozen=True):

@@ -106,8 +106,8 @@ class ClusterWithoutJobs:
         room, load = self.unused(node), self._loads.get(node.name)
         if load and load.lenders:
             room.slots = max(0, room.slots - sum(map(len, load.lent_slots(node).values())))
-        for key, share in self._held[node.name].items() if node.name in self._held else ():
-            room.slots = 0 if self.preemptions[key].exclusive else max(0, room.slots - share.slots)
+        for claim, share in self.held_on(node.name) if self.preemptions else ():
+            room.slots = 0 if claim.exclusive else max(0, room.slots - share.slots)
             room.gpus = max(0, room.gpus - share.gpus)
             room.memory = max(0, room.memory - share.memory)
         return room
@@ -122,6 +122,14 @@ class ClusterWithoutJobs:
             room.gpus = max(0, room.gpus - len(load.gpus))
             room.memory = max(0, room.memory - load.memory)
         return room
+
+    def held_on(self, node: str) -> list[tuple[Preemption, NodeAllocation]]:
+        """Returns the room that is held on the node for jobs that have preempted others."""
+        return [(self.preemptions[key], share) for key, share in self._held.get(node, {}).items()]
+
+    def is_clear(self, claim: Preemption) -> bool:
+        """Whether each of its victims has ended or is suspended."""
+        return all(not (run := self.runs.get(str(each))) or run.lent_at for each in claim.victims)
 
     def runs_of(self, job: int) -> list[Run]:
         return list(self._runs_by_job.get(job, {}).values())

@@ -18,7 +18,7 @@ from torsion.server.core.depend import dependencies, dependency_pages
 from torsion.server.core.earlier_rows import upgraded_job
 from torsion.server.core.jobs import job_records, transitions
 from torsion.server.core.nodes import heartbeats
-from torsion.server.core.run import stop
+from torsion.server.core.run import preemption, stop
 from torsion.server.core.state import ServerState
 from torsion.server.core.submit import admission
 from torsion.server.core.tasks import clusrun
@@ -70,6 +70,7 @@ def tick(state: ServerState) -> bool:
     """Does the periodic work. Returns whether more is due than one call should do."""
     activities: dict[str, Callable[[ServerState], object]] = {
         "checking for silent nodes": heartbeats.check_silence,
+        "checking preemptions": preemption.check_preemptions,
         "routing jobs": admission.retry_routes,
         "dropping what has expired": _drop_expired,
         "releasing deferred jobs": _release_deferred,

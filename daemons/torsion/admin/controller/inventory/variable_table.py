@@ -154,6 +154,12 @@ CLUSTER_WIDE = (
         "The service levels, such as `{high: {priority: 5, cost_factor: 2}}`.",
     ),
     Variable(
+        "pbs_reservations",
+        "raw",
+        ("queues",),
+        "The standing reservations, such as `{class: {days: tue, nodes: lab, groups: students}}`.",
+    ),
+    Variable(
         "pbs_server_attributes",
         "dict",
         ("queues",),

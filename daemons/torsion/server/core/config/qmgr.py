@@ -22,7 +22,7 @@ from torsion.protocol.client.requests import Configure, Declare, QmgrCommand, Qm
 from torsion.protocol.mom import RequestHeartbeat
 from torsion.protocol.store.tables import Counter
 from torsion.server.core.access import Requestor, Role, find_node, find_queue, is_this_server
-from torsion.server.core.config import audit
+from torsion.server.core.config import audit, scheduling_settings
 from torsion.server.core.config.sharing_checks import check_accounts
 from torsion.server.core.state import NEXT_JOB, ServerState
 from torsion.server.core.submit.resource_checks import site_resources
@@ -189,6 +189,7 @@ class QmgrTransaction:
             node = state.nodes.get(name)
             if node and node.aliases != state.hosts.aliases(name):
                 state.put(replace(node, aliases=state.hosts.aliases(name)))
+        self.warnings += scheduling_settings.on_configured(state, self._drafts)
         return Done(tuple(self._lines), tuple(dict.fromkeys(self.warnings)))
 
     def _save_next_job_number(self) -> None:

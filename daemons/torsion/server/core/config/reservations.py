@@ -7,9 +7,10 @@ from math import inf, isfinite
 from msgspec.structs import replace
 
 from torsion.model.cluster.account_names import split_host
+from torsion.model.cluster.reservation import Reservation
 from torsion.model.errors import Code, Refused, listed
 from torsion.protocol.client.replies import Done
-from torsion.protocol.client.requests import Reserve, Unreserve
+from torsion.protocol.client.requests import QmgrObject, Reserve, Unreserve
 from torsion.server.core.access import Requestor, Role, find_node, find_queue, is_known_host
 from torsion.server.core.state import ServerState
 
@@ -24,7 +25,7 @@ def reserve(state: ServerState, requestor: Requestor, request: Reserve) -> Done:
     )
     if not re.fullmatch(r"[\w.-]{1,64}", name):
         raise Refused(Code.BAD_VALUE, f"'{name[:80]}' may have only letters, digits, -, _ and .")
-    if name in state.reservations:
+    if name in state.reservations or name in state.settings.named(QmgrObject.RESERVATION):
         raise Refused(
             Code.INVALID_REQUEST, f"reservation {name} exists; release it, or use another name"
         )
@@ -33,11 +34,12 @@ def reserve(state: ServerState, requestor: Requestor, request: Reserve) -> Done:
         raise Refused(Code.BAD_VALUE, "a reservation must end after it starts, and in the future")
     if not wanted.nodes:
         raise Refused(Code.UNKNOWN_NODE, "a reservation needs at least one node")
-    for typed in (*wanted.users, *wanted.groups):
-        account, host = split_host(typed)
-        if "@" in account or is_known_host(state, host):
-            detail = f"'{typed[:80]}' names a host, but a reservation admits jobs from every host"
-            raise Refused(Code.BAD_VALUE, f"{detail}; leave the host out")
+    if min(wanted.slots, wanted.gpus, wanted.memory) < 0:
+        raise Refused(Code.BAD_VALUE, "a reservation cannot take less than nothing of a node")
+    if wanted.recurrence or wanted.standing:
+        detail = "a reservation that recurs is a setting; make it with qmgr's `create reservation`"
+        raise Refused(Code.BAD_VALUE, detail)
+    require_no_hosts(state, wanted)
     for queue in wanted.queues:
         find_queue(state, queue)
     nodes = tuple(dict.fromkeys(find_node(state, typed).name for typed in wanted.nodes))
@@ -46,12 +48,23 @@ def reserve(state: ServerState, requestor: Requestor, request: Reserve) -> Done:
     return Done((name,))
 
 
+def require_no_hosts(state: ServerState, reservation: Reservation) -> None:
+    for typed in (*reservation.users, *reservation.groups):
+        account, host = split_host(typed)
+        if "@" in account or is_known_host(state, host):
+            detail = f"'{typed[:80]}' names a host, but a reservation admits jobs from every host"
+            raise Refused(Code.BAD_VALUE, f"{detail}; leave the host out")
+
+
 def unreserve(state: ServerState, requestor: Requestor, request: Unreserve) -> Done:
     requestor.require(Role.OPERATOR, "releasing a reservation")
     name = request.name
     if name not in state.reservations:
         detail = f"there is no reservation '{name[:80]}'; there are: {listed(state.reservations)}"
         raise Refused(Code.INVALID_REQUEST, detail)
+    if state.reservations[name].standing:
+        detail = f"reservation {name} is a setting; run `qmgr -c 'delete reservation {name}'`"
+        raise Refused(Code.INVALID_REQUEST, f"{detail}, and remove it from the inventory")
     state.drop(state.reservations[name])
     state.log("Svr", "PBS_Server", f"reservation {name} released by {requestor}")
     return Done()

@@ -14,8 +14,7 @@ from torsion.protocol.store.commits import BlobUnref
 from torsion.server.core.access import Requestor, Role, find_job, find_queue
 from torsion.server.core.depend import dependencies
 from torsion.server.core.jobs import control, job_records, transitions
-from torsion.server.core.run import start
-from torsion.server.core.run.parts import live_parts
+from torsion.server.core.run.parts import live_parts, order_modify
 from torsion.server.core.state import ServerState
 from torsion.server.core.submit import admission, quota, resource_checks, validation
 from torsion.server.core.submit.submission import retain_environment, variables_blob
@@ -81,7 +80,7 @@ def alter(state: ServerState, requestor: Requestor, job: Job, request: requests.
             changed = {name: value for name, value in spec.resources.items() if name in given}
             state.put(run := replace(run, resources=kept | changed))
         for part in live_parts(run):
-            start.order_modify(state, run, part)
+            order_modify(state, run, part)
 
 
 def with_resources(state: ServerState, requestor: Requestor, job: Job, changes: Resources) -> Job:

@@ -23,7 +23,7 @@ from torsion.server.core.access import Requestor, Role, find_node
 from torsion.server.core.depend import dependency_pages, gates, revival
 from torsion.server.core.jobs import job_records, transitions
 from torsion.server.core.run import obits, start, steps, stop
-from torsion.server.core.run.parts import live_parts, nodes_of
+from torsion.server.core.run.parts import live_parts, nodes_of, order_modify
 from torsion.server.core.state import ServerState
 from torsion.server.core.submit import validation
 
@@ -212,11 +212,16 @@ def send_signal(
         if number:
             order = SignalRun(run.id, number, request.target, request.step)
             state.order(steps.node_to_signal(state, run, request.step), order)
+        elif run.preempted and run.lent_at and not (run.stop or run.obit):
+            if word == "resume" and not run.preempted.by_operator:
+                advice = f"; job {run.preempted.by} preempted it, and it resumes by itself"
+                raise bad_state(JobState.SUSPENDED, f"{advice} once its slots are free")
+            state.put(replace(run, preempted=replace(run.preempted, by_operator=word == "suspend")))
         elif not (run.stop or run.obit):
             run = replace(run, suspended=word == "suspend")
             state.put(run)
             for part in live_parts(run):
-                start.order_modify(state, run, part)
+                order_modify(state, run, part)
     text = f"Job signalled with {request.signal} at request of {requestor}"
     job_records.trace(state, job, text, request.job.member)
 

@@ -14,6 +14,7 @@ from torsion.server.core.depend import dependency_pages
 from torsion.server.core.depend.depend_text import describe
 from torsion.server.core.depend.dependency_rules import event_of, is_deadline
 from torsion.server.core.jobs import transitions
+from torsion.server.core.run import preemption
 from torsion.server.core.run.parts import live_parts
 from torsion.server.core.state import ServerState
 from torsion.server.core.tasks import task_dependencies
@@ -148,6 +149,8 @@ def why_running(state: ServerState, run: Run) -> Reason:
                     at=state.now + left,
                 )
             return because(ReasonKind.NODE_DOWN, node=node.name, fate=fate, at=state.now + left)
+    if preempted := preemption.comment_of(run):
+        return preempted
     if run.stop:
         return because(ReasonKind.STOPPING, cause=run.stop.reason, grace=run.stop.grace)
     if run.suspended:

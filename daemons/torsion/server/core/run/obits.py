@@ -28,7 +28,13 @@ from torsion.server.core.earlier_rows import upgraded_obit
 from torsion.server.core.jobs import job_records, retention, transitions
 from torsion.server.core.nodes import faults, restore
 from torsion.server.core.run import start, steps, stop, usage
-from torsion.server.core.run.parts import find_live_part, job_of, live_parts, with_parts
+from torsion.server.core.run.parts import (
+    find_live_part,
+    job_of,
+    live_parts,
+    order_modify,
+    with_parts,
+)
 from torsion.server.core.state import ServerState
 from torsion.server.core.tasks import task_dependencies
 
@@ -67,7 +73,7 @@ def on_part_report(
     elif repeat_orders and report.up:
         wanted = run.suspended, job_of(state, run).spec.resources
         if (report.suspended, report.resources) != wanted:
-            start.order_modify(state, run, part)
+            order_modify(state, run, part)
 
 
 def _on_unexpected_report(state: ServerState, node: Node, report: PartReport) -> None:

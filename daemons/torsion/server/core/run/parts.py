@@ -7,6 +7,7 @@ from torsion.model.job.ids import RunId
 from torsion.model.job.job import Job
 from torsion.model.job.run import Part, Run
 from torsion.model.job.states import LIVE_PART_STATES
+from torsion.protocol.mom import ModifyRun
 from torsion.server.core.state import ServerState
 
 
@@ -31,6 +32,12 @@ def with_parts(run: Run, *changed: Part) -> Run:
         return replace(run, parts=changed)
     by_node = {part.node: part for part in changed}
     return replace(run, parts=tuple(by_node.get(part.node, part) for part in run.parts))
+
+
+def order_modify(state: ServerState, run: Run, part: Part) -> None:
+    """Tells a node the run's current limits, and whether the run is suspended."""
+    resources = job_of(state, run).spec.resources
+    state.order(part.node, ModifyRun(run.id, run.suspended, resources))
 
 
 def nodes_of(run: Run) -> str:

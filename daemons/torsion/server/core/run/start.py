@@ -1,23 +1,25 @@
 """Starting runs: checking the scheduler's proposal, giving out slots, and sending the orders."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 
 from msgspec.structs import replace
 
 from torsion.formats.torque import accounting
+from torsion.model.cluster.node import Node
 from torsion.model.job.ids import RunId
 from torsion.model.job.job import Job
 from torsion.model.job.naming import job_name_of, stream_path_of
+from torsion.model.job.preemption import preemption_key
 from torsion.model.job.run import Part, PartState, Run
 from torsion.model.job.states import MemberEvent, PartEvent, advance_part, move_members
 from torsion.model.job.task import Task
-from torsion.model.resources.placement import NodeAllocation
+from torsion.model.resources.placement import FreeResources, NodeAllocation
 from torsion.model.sharing import ledger
-from torsion.protocol.mom import Launch, ModifyRun, StartRun
-from torsion.protocol.scheduler import MAX_PLACEMENTS, Proposal
+from torsion.protocol.mom import Launch, StartRun
+from torsion.protocol.scheduler import MAX_PLACEMENTS, Placement, Proposal
 from torsion.server.core.jobs import job_records, transitions
-from torsion.server.core.run import budgets
+from torsion.server.core.run import budgets, preemption
 from torsion.server.core.run.parts import job_of, nodes_of, with_parts
 from torsion.server.core.run.stop import kill_delay
 from torsion.server.core.state import ServerState
@@ -36,7 +38,7 @@ def on_proposal(state: ServerState, proposal: Proposal) -> None:
     for placement in proposal.placements:
         if effort >= MAX_PLACEMENTS:
             break  # the scheduler proposes the rest again
-        effort += 1
+        effort += 1 + len(placement.victims)
         job = state.jobs.get(placement.job)
         if job is None or not job.eligible or not 0 < placement.task <= len(job.tasks):
             continue
@@ -47,10 +49,30 @@ def on_proposal(state: ServerState, proposal: Proposal) -> None:
         job_for_task = job.for_task(task)
         unchanged = job_for_task.shape == placement.shape
         ready = allowed and waits and unchanged and budgets.may_start(state, job, task)
-        if ready and _fits(state, job_for_task, placement.shares):
-            run = start_run(state, job, task, placement.member, placement.shares)
-            how = "backfilled" if placement.backfilled else "Run"
-            job_records.trace(state, job, f"Job {how} on {nodes_of(run)}", placement.member, "L")
+        if ready and _may_start(state, job_for_task, placement.shares):
+            _place(state, job, task, placement)
+        elif claim := state.preemptions.get(_claim_key(placement)):
+            preemption.give_up_if_clear(state, claim)
+
+
+def _claim_key(placement: Placement) -> str:
+    return preemption_key(placement.job, placement.task, placement.member)
+
+
+def _place(state: ServerState, job: Job, task: Task, placement: Placement) -> None:
+    """Starts the member if its room is clear, or else preempts the placement's victims."""
+    job_for_task = job.for_task(task)
+    claim = state.preemptions.get(_claim_key(placement)) if state.preemptions else None
+    if placement.victims and not claim:
+        claim = preemption.preempt(state, job_for_task, placement)
+    held = claim and claim.shares == placement.shares and state.is_clear(claim)
+    if _is_free(state, job_for_task, placement.shares, state.unused if held else state.room):
+        lenders = claim.victims if claim and held else ()
+        run = start_run(state, job, task, placement.member, placement.shares, lenders)
+        how = "backfilled" if placement.backfilled else "Run"
+        job_records.trace(state, job, f"Job {how} on {nodes_of(run)}", placement.member, "L")
+    elif claim and held:
+        preemption.give_up(state, claim)
 
 
 def _extra_effort(job: Job, task: Task) -> int:
@@ -68,8 +90,8 @@ def within_cap(state: ServerState, job: Job) -> bool:
     return not cap or state.index.slots[job.number] + job.request.slots <= cap
 
 
-def _fits(state: ServerState, job: Job, allocations: Sequence[NodeAllocation]) -> bool:
-    """Whether the allocations are what one run asks for, and are free now."""
+def _may_start(state: ServerState, job: Job, allocations: Sequence[NodeAllocation]) -> bool:
+    """Whether the allocations are what one run asks for, and only room could be lacking."""
     request = job.request
     if not within_cap(state, job) or len({each.node for each in allocations}) != len(allocations):
         return False
@@ -77,12 +99,19 @@ def _fits(state: ServerState, job: Job, allocations: Sequence[NodeAllocation]) -
         return False
     if sum(each.gpus for each in allocations) != request.gpus:
         return False
+    return all((node := state.nodes.get(each.node)) and node.in_service for each in allocations)
+
+
+def _is_free(
+    state: ServerState,
+    job: Job,
+    allocations: Sequence[NodeAllocation],
+    room_on: Callable[[Node], FreeResources],
+) -> bool:
     for wanted in allocations:
-        node = state.nodes.get(wanted.node)
-        if node is None or not node.in_service:
-            return False
-        free = state.room(node)
-        if request.exclusive and free.slots < node.np:
+        node = state.nodes[wanted.node]
+        free = room_on(node)
+        if job.request.exclusive and free.slots < node.np:
             return False
         if wanted.slots > free.slots or wanted.gpus > free.gpus or wanted.memory > free.memory:
             return False
@@ -90,10 +119,19 @@ def _fits(state: ServerState, job: Job, allocations: Sequence[NodeAllocation]) -
 
 
 def start_run(
-    state: ServerState, job: Job, task: Task, member: int, allocations: Sequence[NodeAllocation]
+    state: ServerState,
+    job: Job,
+    task: Task,
+    member: int,
+    allocations: Sequence[NodeAllocation],
+    lenders: Sequence[RunId] = (),
 ) -> Run:
     """Sends the sisters, if there are any. `on_part_up` then sends the first part."""
-    parts = tuple(_allocate(state, each) for each in allocations)
+    if state.preemptions and (
+        claim := state.preemptions.get(preemption_key(job.number, task.id, member))
+    ):
+        state.drop(claim)
+    parts = tuple(_allocate(state, each, lenders) for each in allocations)
     return send_parts(state, new_run(state, job, task, member, parts), parts[1:] or parts)
 
 
@@ -111,10 +149,16 @@ def new_run(state: ServerState, job: Job, task: Task, member: int, parts: tuple[
     return replace(run, charge=charge) if charge else run
 
 
-def _allocate(state: ServerState, wanted: NodeAllocation) -> Part:
+def _allocate(state: ServerState, wanted: NodeAllocation, lenders: Sequence[RunId]) -> Part:
+    """Takes the slots of the job's suspended victims first, and those of other lenders last."""
     node, load = state.nodes[wanted.node], state.load(wanted.node)
     used_slots, used_gpus = load.slots.union(node.unknown_slots), load.gpus.union(node.unknown_gpus)
-    slots = islice((slot for slot in range(node.np) if slot not in used_slots), wanted.slots)
+    free: Iterator[int] = (slot for slot in range(node.np) if slot not in used_slots)
+    if load.lenders:
+        lent = load.lent_slots(node)
+        rank = {slot: -1 if run in lenders else 1 for run in lent for slot in lent[run]}
+        free = iter(sorted(free, key=lambda slot: rank.get(slot, 0)))
+    slots = sorted(islice(free, wanted.slots))
     gpus = islice((gpu for gpu in range(node.gpus) if gpu not in used_gpus), wanted.gpus)
     return Part(wanted.node, tuple(slots), tuple(gpus), wanted.memory, wanted.ranks)
 
@@ -160,12 +204,6 @@ def order_start(state: ServerState, run: Run, parts: Sequence[Part]) -> None:
         state.order(
             part.node, StartRun(launch, part.spool, start_report_may_wait=not expected_dependencies)
         )
-
-
-def order_modify(state: ServerState, run: Run, part: Part) -> None:
-    """Tells a node the run's current limits, and whether the run is suspended."""
-    resources = job_of(state, run).spec.resources
-    state.order(part.node, ModifyRun(run.id, run.suspended, resources))
 
 
 def request_start_reports(state: ServerState, job: Job) -> None:

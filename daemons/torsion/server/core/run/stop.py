@@ -50,4 +50,5 @@ def order_kill(state: ServerState, run: Run, part: Part) -> None:
     if run.stop and run.stop.by_another:  # an operator may allow more
         grace = run.stop.grace
     cause = run.obit.reason if run.obit and part.node == run.parts[0].node else None
-    state.order(part.node, KillRun(run.id, grace, part.spool, cause=cause))
+    signal = run.preempted.signal if run.preempted and run.lost_to_preemption else 0
+    state.order(part.node, KillRun(run.id, grace, part.spool, cause=cause, signal=signal))

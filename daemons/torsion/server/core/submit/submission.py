@@ -20,6 +20,7 @@ from torsion.protocol.store.tables import Counter
 from torsion.server.core.access import Requestor, find_queue, require_submit_host
 from torsion.server.core.depend import dependencies
 from torsion.server.core.jobs import job_records
+from torsion.server.core.run import preemption
 from torsion.server.core.state import NEXT_JOB, ServerState
 from torsion.server.core.submit import admission, quota, resource_checks, validation
 
@@ -95,6 +96,7 @@ def enter(
     verb = "Created" if job.configuring else "Queued"
     job_records.trace(state, job, f"Job {verb} at request of {requestor}, {about}")
     warnings = resource_checks.ineffective_hints(state, spec)
+    warnings += preemption.submit_warnings(state, job)
     for warning in [*qsub_warnings, *warnings][:_WARNINGS_KEPT]:
         job_records.trace(state, job, f"warning: {warning[:1000]}")
     if depend:
