@@ -30,6 +30,22 @@ argument_specs:
       pbs_web_key:
         type: str
         description: The path, on the head, of the private key for C(pbs_web_certificate).
+      pbs_web_pam_service:
+        type: str
+        description: 'The PAM service on the head that checks passwords for the Job Manager.
+          Default: it takes no passwords.'
+      pbs_web_pam_group:
+        type: str
+        description: A group that torsion_web needs for that PAM service, such as
+          C(shadow).
+      pbs_web_proxy_addresses:
+        type: list
+        description: "The addresses or networks of a proxy that may name the Job Manager's users.
+          Default: no proxy is trusted."
+      pbs_web_proxy_secret:
+        type: str
+        description: The path, on the head, of a file with the secret that this proxy
+          sends.
       torsion_cluster:
         type: dict
         required: true

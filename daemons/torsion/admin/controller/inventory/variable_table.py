@@ -311,6 +311,32 @@ CLUSTER_WIDE = (
         "The path, on the head, of the private key for `pbs_web_certificate`.",
     ),
     Variable(
+        "pbs_web_pam_service",
+        "str",
+        ("web",),
+        "The PAM service on the head that checks passwords for the Job Manager.",
+        if_unset="it takes no passwords",
+    ),
+    Variable(
+        "pbs_web_pam_group",
+        "str",
+        ("web",),
+        "A group that torsion_web needs for that PAM service, such as `shadow`.",
+    ),
+    Variable(
+        "pbs_web_proxy_addresses",
+        "list",
+        ("web",),
+        "The addresses or networks of a proxy that may name the Job Manager's users.",
+        if_unset="no proxy is trusted",
+    ),
+    Variable(
+        "pbs_web_proxy_secret",
+        "str",
+        ("web",),
+        "The path, on the head, of a file with the secret that this proxy sends.",
+    ),
+    Variable(
         "pbs_redis_port",
         "int",
         ("base", "redis"),

@@ -67,6 +67,10 @@ class Web(msgspec.Struct, frozen=True):
     url: str = ""  # as a browser is given it, with no slash at the end
     certificate: str = ""  # with `key`, the site's own files on the head
     key: str = ""
+    pam_service: str = ""
+    pam_group: str = ""
+    proxy_addresses: tuple[str, ...] = ()
+    proxy_secret: str = ""  # a file on the head
 
 
 class Site(msgspec.Struct, frozen=True):
