@@ -19,6 +19,7 @@ class Program(StrEnum):
     CLUSRUN_OUTPUT = "torsion.commands.hpc.answers"
     JOB_OUTPUT = "torsion.commands.hpc.gathering"
     JOB_WAIT = "torsion.commands.hpc.waiting"
+    WAITING_SBATCH = "torsion.commands.slurm.waiting"
 
 
 # Under torsion.commands.
@@ -32,6 +33,7 @@ MODULES = {
     Program.CLUSRUN_OUTPUT: "hpc.clusrun_output",
     Program.JOB_OUTPUT: "hpc.output",
     Program.JOB_WAIT: "hpc.wait",
+    Program.WAITING_SBATCH: "slurm.waiting",
 }
 
 if __name__ == "__main__":

@@ -20,6 +20,10 @@ RETRY_SECONDS = 30.0
 RETRY_SECONDS_ONCE_SENT = 90.0
 PULSE_SECONDS = 1.0
 HEADER_BYTES = 5
+SLURM_COMMANDS = (
+    "sacct", "sacctmgr", "salloc", "sbatch", "scancel", "scontrol", "seff", "sinfo", "squeue",
+    "srun",
+)  # fmt: skip
 
 # To trqauthd. CALL opens a command; ASK is one request of a Session.
 CALL, ASK, ANSWER, OS_ERROR = b"CA+-"
@@ -64,6 +68,11 @@ def cannot_connect(error: object, server: str = "default") -> str:
     "Connection refused". Without them it takes every job that is not listed for dead.
     """
     return f"cannot connect to server {server} (errno=111) Connection refused: {error}"
+
+
+def cannot_contact(error: object) -> str:
+    """Returns Slurm's message for an outage, followed by the cause."""
+    return f"error: Unable to contact slurm controller (connect failure): {error}"
 
 
 class AuthdUnavailable(Exception):
@@ -206,7 +215,8 @@ class _Relay:
                 if {"--help", "--version", "/?"}.intersection(asked):
                     self._exec([b"torsion.commands.framework.manual", *map(_encoded, sys.argv)])
                 if not retrying.pause(error, self._acted):
-                    self._print_error(cannot_connect(f"{error}; {outcome(self._acted)}"))
+                    outage = cannot_contact if self._name in SLURM_COMMANDS else cannot_connect
+                    self._print_error(outage(f"{error}; {outcome(self._acted)}"))
                     return self._unreachable_status
                 if retrying.overdue and not noted and posix.isatty(2):
                     self._print_error(f"{error}; retrying for {self._patience:g} s")

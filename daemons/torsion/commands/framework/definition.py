@@ -29,6 +29,7 @@ class Option:
     joins_number: bool = False  # it needs no value, but takes digits in the same word, as in -d3
     hidden: bool = False  # it works, but the help, the man page and completion leave it out
     required: bool = False
+    value_optional: bool = False  # it takes a value only in the same word, as in --nice=5
 
     @property
     def flag(self) -> str:
@@ -75,6 +76,17 @@ async def _ask_for_verb(call: Call, arguments: Arguments) -> int:
 
 
 @dataclass(frozen=True)
+class Conventions:
+    """How the commands of a dialect other than Torque's read options and report errors.
+
+    They read options as GNU's getopt_long does, so a long one may be abbreviated.
+    """
+
+    version: str  # what --version prints
+    report: Callable[["Command", Exception], tuple[str, int]]  # the text, and the exit status
+
+
+@dataclass(frozen=True)
 class Command:
     """A command, or one of its verbs.
 
@@ -100,6 +112,7 @@ class Command:
     verbs: tuple["Command", ...] = ()  # each named in full, as `job view`
     page_per_verb: bool = False  # each verb has a man page of its own, such as torsion-why
     refused_verbs: tuple[tuple[str, str], ...] = ()  # a verb of the original, and what to use
+    conventions: Conventions | None = None
 
     @property
     def unreachable_status(self) -> int:

@@ -27,8 +27,13 @@ _VARIABLES = (
 )
 
 
+def version_text(command: Command) -> str:
+    return command.conventions.version if command.conventions else VERSION_TEXT
+
+
 def offered_options(command: Command) -> list[Option]:
-    every = (*command.options, HELP, VERSION)
+    own = {option.flag for option in command.options}
+    every = (*command.options, *(each for each in (HELP, VERSION) if each.flag not in own))
     return [option for option in every if not (option.refused or option.hidden)]
 
 
@@ -37,7 +42,12 @@ def _refused(command: Command) -> list[Option]:
 
 
 def _label(command: Command, option: Option) -> str:
-    flags = ", ".join(spelled(command, flag) for flag in option.flags.split())
+    spellings = (
+        sorted(option.flags.split(), key=len) if command.conventions else option.flags.split()
+    )
+    flags = ", ".join(spelled(command, flag) for flag in spellings)
+    if option.value_optional:
+        return f"{flags}[={option.value}]"
     if command.slashes and option is HELP:
         return f"{flags}, {HELP.flag}"
     return f"{flags}{':' if command.slashes else ' '}{option.value}" if option.value else flags
@@ -154,4 +164,4 @@ if __name__ == "__main__":
     asked = all_commands()[PurePath(sys.argv[1]).name]
     with suppress(UsageError):
         asked, _ = choose_verb(asked, sys.argv[2:])
-    sys.stdout.write(VERSION_TEXT if sys.argv[2] == VERSION.flag else help_text(asked))
+    sys.stdout.write(version_text(asked) if sys.argv[2] == VERSION.flag else help_text(asked))

@@ -23,6 +23,8 @@ _TRUTHS = {
     "no": "false",
     "0": "false",
 }
+# By the identity of a command's options, which each entry keeps alive.
+_SPELLINGS: dict[int, tuple[tuple[Option, ...], dict[str, Option]]] = {}
 
 
 class UsageError(Exception):
@@ -31,8 +33,11 @@ class UsageError(Exception):
 
 def options_of(command: Command) -> dict[str, Option]:
     """Returns the command's options by each of their spellings."""
-    every = (HELP, VERSION, *command.options)
-    return {flag: option for option in every for flag in option.flags.split()}
+    if (key := id(command.options)) not in _SPELLINGS:
+        every = (HELP, VERSION, *command.options)
+        known = {flag: option for option in every for flag in option.flags.split()}
+        _SPELLINGS[key] = command.options, known
+    return _SPELLINGS[key][1]
 
 
 def spelled(command: Command, flag: str) -> str:
@@ -72,6 +77,8 @@ def parse(command: Command, words: Sequence[str]) -> Arguments:
             match := _SLASH_OPTION.fullmatch(word) or _DASH_OPTION.fullmatch(word)
         ):
             options.append(_take_named(command, match, rest, known))
+        elif command.conventions and is_option(word, known):
+            options += islice(_take_as_getopt_long(word, rest, known), MAX_OPTIONS + 1)
         elif not command.slashes and is_option(word, known):
             options += islice(take_options(word, rest, known), MAX_OPTIONS + 1)
         elif command.options_first and len(operands) >= command.own_operands:
@@ -136,6 +143,51 @@ def take_options(
             yield option.flag, word[position:]
             return
         yield option.flag, ""
+
+
+def _take_as_getopt_long(
+    word: str, rest: Iterator[str], known: dict[str, Option]
+) -> Iterator[tuple[str, str]]:
+    """Like `take_options`, with abbreviations, optional values and getopt's own messages."""
+    word = plain_option(word)
+    if word.startswith("--"):
+        typed, equals, value = word.partition("=")
+        flag = _unabbreviated(typed, word, known)
+        option = _find(flag, word, known)
+        if equals and not option.value:
+            raise UsageError(f"option '{flag}' doesn't allow an argument")
+        if option.value and not (equals or option.value_optional):
+            value = _required(rest, f"option '{flag}' requires an argument")
+        yield option.flag, value
+        return
+    for position, letter in enumerate(word[1:], 2):
+        if f"-{letter}" not in known:
+            raise UsageError(f"invalid option -- '{letter}'")
+        option, value = _find(f"-{letter}", word, known), word[position:]
+        if option.value and not (value or option.value_optional):
+            value = _required(rest, f"option requires an argument -- '{letter}'")
+        yield option.flag, value if option.value else ""
+        if option.value:
+            return
+
+
+def _unabbreviated(typed: str, word: str, known: dict[str, Option]) -> str:
+    if typed in known:
+        return typed
+    fitting = sorted(flag for flag in known if flag.startswith(typed))
+    if not fitting:
+        advice = did_you_mean(typed, (flag for flag in known if flag.startswith("--")))
+        raise UsageError(f"unrecognized option '{word[:80]}'{advice}")
+    if len({known[flag] for flag in fitting}) > 1:
+        choices = " ".join(f"'{flag}'" for flag in fitting)
+        raise UsageError(f"option '{word[:80]}' is ambiguous; possibilities: {choices}")
+    return fitting[0]
+
+
+def _required(rest: Iterator[str], message: str) -> str:
+    if (value := next(rest, None)) is None:
+        raise UsageError(message)
+    return value
 
 
 def _take_named(

@@ -6,7 +6,7 @@ from importlib import import_module
 
 from torsion.commands.framework.definition import Command
 
-_FAMILIES = ("torque.jobs", "torque.cluster", "torque.node", "maui", "hpc")
+_FAMILIES = ("torque.jobs", "torque.cluster", "torque.node", "maui", "hpc", "slurm")
 
 
 @cache

@@ -1,8 +1,10 @@
-"""The environment variables that the node gives a job: Torque's, PBS Pro's and MPI's."""
+"""The environment variables that the node gives a job: those of its dialect, and MPI's."""
 
 import os
 
 from torsion import __version__
+from torsion.formats import slurm
+from torsion.formats.slurm import variables as slurm_variables
 from torsion.model.job.run import Part, Run
 from torsion.model.job.spec import Environment
 from torsion.mom.node.node_config import NodeConfig
@@ -48,7 +50,30 @@ def imposed(node: NodeConfig, launch: Launch, part: Part, aux: str) -> Environme
     `aux` is the path of the node file. The GPU file and MPI's host file are named after it.
     """
     run, spec = launch.run, launch.spec
-    variables = {
+    is_slurms = spec.dialect == slurm.DIALECT
+    variables = slurm_variables.of_job(launch, part) if is_slurms else _torques(launch, part, aux)
+    variables |= {
+        "HOSTNAME": node.host,
+        "TORSION_RUN": run.id,
+        "TORSION_NODE": node.host,
+        "TORSION_NODE_HOME": node.home,
+        **dict.fromkeys(node.gpu_variables, ",".join(map(str, part.gpus))),
+        **_launchers(f"{node.home}/{LAUNCHER}", f"{aux}mpi"),
+    }
+    if is_one_rank(run):  # Most short jobs have one rank, and this saves them a file.
+        variables |= {"OMPI_MCA_orte_default_hostfile": aux, "OMPI_MCA_orte_set_default_slots": 1}
+    if not spec.interactive:
+        variables["ENVIRONMENT"] = "BATCH"
+    if node.config.local_nodes:
+        variables["TORSION_LOCAL_NODES"] = node.config.local_nodes
+    return {
+        name.encode(): str(value).replace("\0", "").encode() for name, value in variables.items()
+    }
+
+
+def _torques(launch: Launch, part: Part, aux: str) -> dict[str, object]:
+    run, spec = launch.run, launch.spec
+    variables: dict[str, object] = {
         "PBS_JOBID": launch.job_id,
         "PBS_JOBNAME": launch.job_name,
         "PBS_QUEUE": launch.queue,
@@ -67,17 +92,7 @@ def imposed(node: NodeConfig, launch: Launch, part: Part, aux: str) -> Environme
         "PBS_TASKNUM": 1,
         "PBS_MOMPORT": 15003,
         "PBS_VERSION": f"TORQUE-6.1.3-torsion-{__version__}",
-        "HOSTNAME": node.host,
-        "TORSION_RUN": run.id,
-        "TORSION_NODE": node.host,
-        "TORSION_NODE_HOME": node.home,
-        **dict.fromkeys(node.gpu_variables, ",".join(map(str, part.gpus))),
-        **_launchers(f"{node.home}/{LAUNCHER}", f"{aux}mpi"),
     }
-    if is_one_rank(run):  # Most short jobs have one rank, and this saves them a file.
-        variables |= {"OMPI_MCA_orte_default_hostfile": aux, "OMPI_MCA_orte_set_default_slots": 1}
-    if not spec.interactive:
-        variables["ENVIRONMENT"] = "BATCH"
     if spec.init_dir:
         variables["PBS_O_INITDIR"] = spec.init_dir
     if walltime := spec.request.walltime:
@@ -89,11 +104,7 @@ def imposed(node: NodeConfig, launch: Launch, part: Part, aux: str) -> Environme
     if "select" in spec.resources:
         threads = spec.request.chunks[0].threads
         variables |= {"NCPUS": threads, "OMP_NUM_THREADS": threads}
-    if node.config.local_nodes:
-        variables["TORSION_LOCAL_NODES"] = node.config.local_nodes
-    return {
-        name.encode(): str(value).replace("\0", "").encode() for name, value in variables.items()
-    }
+    return variables
 
 
 def _launchers(launcher: str, hostfile: str) -> dict[str, str]:

@@ -3,6 +3,7 @@
 import signal
 import sys
 import time
+from functools import partial
 
 from torsion.commands.framework.call import NoAnswer, ServerRefused
 from torsion.commands.framework.session import Session
@@ -17,15 +18,15 @@ _NOT_ITS_OWN_END = 3  # PBS Pro's status for a job that was deleted
 _LONGEST_PAUSE_SECONDS = 2.0
 
 
-def _print_note(text: str) -> None:
+def _print_note(command: str, text: str) -> None:
     if sys.stderr.isatty():
-        print(f"qsub: {text}", file=sys.stderr)
+        print(f"{command}: {text}", file=sys.stderr)
 
 
-def _final_row(job: JobRef) -> JobRow:
+def final_row(command: str, job: JobRef) -> JobRow:
     """Waits for the job to end. The job outlives any outage, so the wait does too."""
     started = time.monotonic()
-    with Session(on_delay=_print_note) as session:
+    with Session(on_delay=partial(_print_note, command)) as session:
         while True:
             try:
                 page = session.ask(ListJobs((job,)), JobListing)
@@ -41,7 +42,7 @@ def _final_row(job: JobRef) -> JobRow:
 
 def main(job_id: str) -> int:
     try:
-        row = _final_row(JobRef.parse(job_id))
+        row = final_row("qsub", JobRef.parse(job_id))
     except KeyboardInterrupt:
         print(f"qsub: no longer waiting, but {job_id} goes on; qdel stops it", file=sys.stderr)
         return 128 + signal.SIGINT

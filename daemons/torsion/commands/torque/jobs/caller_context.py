@@ -18,6 +18,8 @@ BAD_CONTEXT_STATUS = 3
 _HOST_PREFIX = re.compile(r"[A-Za-z0-9][\w.-]*:", re.ASCII)
 _LEADING_VARIABLE = re.compile(r"~(?=/|$)|\$(\w+)|\$\{(\w+)\}", re.ASCII)
 _COPIED = (b"HOME", b"LANG", b"LOGNAME", b"MAIL", b"PATH", b"SHELL", b"TZ")
+# MPI libraries and other programs choose their launcher by these.
+_SLURMS = (b"SLURM_", b"SLURMD_")
 # When a job submits with -V, these describe that job and would mislead the new one.
 _OF_THE_RUNNING_JOB = re.compile(
     rb"PBS_(?:O_\w+|ARRAY\w+|JOB\w+|N[PU]\w*|\w+FILE|\w+NUM|ENVIRONMENT|MOMPORT|QUEUE|WALLTIME)"
@@ -115,10 +117,11 @@ def job_environment(call: Call, choices: SubmitOptions, workdir: str, init_dir: 
         _encoded(f"PBS_O_{name}"): _encoded(value) for name, value in origin.items() if value
     }
     if "-V" in choices.last:
-        inside_job = own.get(b"PBS_JOBID")
+        inside_job = own.get(b"PBS_JOBID") or own.get(b"SLURM_JOB_ID")
         for name, value in own.items():
             scratch = name == b"TMPDIR" and inside_job and inside_job in value
-            if not (inside_job and _OF_THE_RUNNING_JOB.fullmatch(name)) and not scratch:
+            misleads = name.startswith(_SLURMS) or scratch
+            if not (inside_job and _OF_THE_RUNNING_JOB.fullmatch(name)) and not misleads:
                 variables.setdefault(name, value)
     variables |= chosen_variables(call, choices)
     size = sum(len(name) + len(value) + 2 for name, value in variables.items())

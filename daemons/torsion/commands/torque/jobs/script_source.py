@@ -63,20 +63,20 @@ async def load_script(
     prefix = unquoted(prefix)
     try:
         if submit_filter:
-            unfiltered = await _parse_without_blocking(call, runnable, saved)
+            unfiltered = await parse_without_blocking(call, runnable, saved)
             saved = _bounded(await _filtered(call, submit_filter, arguments, unfiltered), name)
-            await _parse_without_blocking(
+            await parse_without_blocking(
                 call, lambda script: _check_filtered(unfiltered, script, prefix), saved
             )
             name = name if saved == unfiltered else f"{name} (after the submit filter)"
-        return await _parse_without_blocking(
+        return await parse_without_blocking(
             call, lambda script: _source(script, name, prefix, known), saved
         )
     except ScriptError as error:
         raise Failure(f"{name}{f' line {error.line}' if error.line else ''}: {error}") from None
 
 
-async def _parse_without_blocking(
+async def parse_without_blocking(
     call: Call, read: Callable[[bytes], _Reading], script: bytes
 ) -> _Reading:
     if len(script) <= _QUICK_BYTES:

@@ -17,6 +17,10 @@ class ScriptError(ValueError):
         self.line = line
 
 
+class NotText(ScriptError):
+    """The file is a program, or other binary data."""
+
+
 def runnable(saved: bytes) -> bytes:
     """Removes a byte order mark and converts to Unix line ends. Embedded data is left as it is."""
     if saved.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
@@ -26,7 +30,7 @@ def runnable(saved: bytes) -> bytes:
             raise ScriptError("it starts as UTF-16 but is not; save it as UTF-8") from None
     saved = saved.removeprefix(codecs.BOM_UTF8)
     if saved.startswith(b"\x7fELF") or b"\0" in saved[:1024].partition(b"\n")[0]:
-        raise ScriptError("it is not a text script; to run a program, use qsub -- PROGRAM")
+        raise NotText("it is not a text script; to run a program, use qsub -- PROGRAM")
     if b"\r" not in saved:
         return saved
     if b"\n" not in saved:

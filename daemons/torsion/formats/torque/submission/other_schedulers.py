@@ -40,6 +40,8 @@ class ForeignDirective(NamedTuple):
         way_out = f"write them as {our_prefix} lines, such as {our_prefix} -l walltime=1:00:00"
         if self.scheduler == "Moab":
             way_out = f"msub's options are qsub's, so submit with qsub -C '{self.prefix}'"
+        elif self.scheduler == "Slurm":
+            way_out = f"submit it with sbatch, or {way_out}"
         return (
             f"{self.prefix} lines are for {self.scheduler}, and the script has no {our_prefix} "
             f"line, so what they ask for would be ignored; {way_out}. "

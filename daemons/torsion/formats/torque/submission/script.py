@@ -18,6 +18,7 @@ _MAX_WARNINGS = 5
 _TYPOGRAPHIC_OPTION = re.compile(rf"(?<=\s)[{DASHES}]-?[A-Za-z][\w-]{{0,40}}")
 # After a prefix, this tells a request from prose such as `#PBS settings end here`.
 _REQUEST = rf"\s*[-{DASHES}]{{1,2}} ?[A-Za-z]|\s+\w+ ?="
+_COMMENTED_OUT = re.compile(r"#sbatch .* [\w./][\w./-]*\.[a-z]+(?: [^-].*)?")  # a command line
 _COMMENT = re.compile(r"\s#")
 # In GBK, Big5 and Shift JIS, the second byte of a character may be a backslash.
 _CONTINUED = re.compile(r"(?<![\udc80-\udcff])\\\Z")
@@ -85,7 +86,7 @@ def _read_header(
     mistyped = re.compile(rf"(?i){sign}{re.escape(prefix.lstrip('#'))}:?(?:{_REQUEST})")
     for number, text in comments:
         script.foreign = script.foreign or foreign_directive(number, text)
-        if prefix and mistyped.match(text):
+        if prefix and mistyped.match(text) and not _COMMENTED_OUT.fullmatch(text):
             advice = f"start it with {prefix} and a blank, or with ## to switch it off"
             raise ScriptError(f"'{text[:60]}' would be only a comment; {advice}", number)
     return first_command

@@ -1,0 +1,1 @@
+"""Slurm's commands, which send the same requests as Torque's."""
