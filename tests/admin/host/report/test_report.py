@@ -175,3 +175,15 @@ def test_files_closed_to_the_user_are_not_taken_for_no_jobs():
         (home / "server_priv").chmod(0o700)
     assert done.returncode == 1
     assert "Permission denied; only root and pbs_server may read" in done.stderr
+
+
+def test_what_accounts_were_charged_includes_requeued_runs(tmp_path):
+    rest = "exec_host=n1/0 start_count={} cost_rate=9 cost={} charged_to=g1"
+    finished, requeued = (
+        ended(7, f"{ANN} account=g1", 0, 1, rest.format(attempt, cost))
+        for attempt, cost in ((2, 9 * HOUR), (1, HOUR // 2))
+    )
+    (path := tmp_path / "20260302").write_text(requeued.replace(";E;", ";R;") + finished)
+    jobs, _, slot_hours, *_, charged = figures(path)["account"]["g1"]
+    assert (jobs, slot_hours, charged) == (1, 1, 9.5)
+    assert report(path).stdout.splitlines()[-1].endswith(" 9.50")

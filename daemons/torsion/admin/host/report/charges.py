@@ -1,4 +1,4 @@
-"""Reads what one finished run used from its E record in the accounting file."""
+"""Reads what one finished run used from its E or R record in the accounting file."""
 
 import re
 from collections.abc import Callable
@@ -25,6 +25,8 @@ class Charge(NamedTuple):
     cput: int | None
     memory_used: int | None
     memory_asked: int  # 0 if it asked for none
+    cost: int | None  # the slot-seconds that its account was charged, if that has a balance
+    requeued: bool  # such a run counts only with its cost
 
 
 def charge_of(record: AccountingRecord) -> Charge:
@@ -63,6 +65,8 @@ def charge_of(record: AccountingRecord) -> Charge:
         cput=optional("resources_used.cput", parse_duration),
         memory_used=optional("resources_used.mem", parse_size),
         memory_asked=_memory_asked(record.each("Resource_List"), slots),
+        cost=required("cost", _whole) if "charged_to" in fields else None,
+        requeued=record.kind == "R",
     )
 
 

@@ -26,6 +26,7 @@ class Row(NamedTuple):
     mean_wait_seconds: int | None
     median_wait_seconds: int | None
     longest_wait_seconds: int | None
+    charged_hours: float | None  # None if no run had an account with a balance
 
 
 class Report(NamedTuple):
@@ -33,14 +34,24 @@ class Report(NamedTuple):
     by: dict[str, list[Row]]  # for each kind, the heaviest user of slots first
     only: Mapping[str, str]  # the filters, by kind
 
+    @property
+    def width(self) -> int:
+        """How many fields of a row are shown. The last is only for sites that keep balances."""
+        return len(Row._fields) - (self.total.charged_hours is None)
+
 
 class _Tally:
     def __init__(self) -> None:
         self.waits = array("q")
         self.failed = self.slot_seconds = self.gpu_seconds = 0
         self.cpu_used = self.cpu_held = self.memory_used = self.memory_held = 0
+        self.cost: int | None = None
 
     def add(self, charge: Charge) -> None:
+        if charge.cost is not None:
+            self.cost = (self.cost or 0) + charge.cost
+        if charge.requeued:
+            return
         self.waits.append(charge.wait)
         self.failed += charge.failed
         self.slot_seconds += charge.slots * charge.walltime
@@ -67,6 +78,7 @@ class _Tally:
             mean_wait_seconds=round(fmean(waits)) if waits else None,
             median_wait_seconds=round(median(waits)) if waits else None,
             longest_wait_seconds=max(waits, default=None),
+            charged_hours=None if self.cost is None else round(self.cost / _HOUR, 2),
         )
 
 
@@ -75,7 +87,7 @@ def sum_up(charges: Iterable[Charge], kinds: Sequence[str], only: Mapping[str, s
     total, everybody = _Tally(), 0
     tallies: dict[str, dict[str, _Tally]] = {kind: defaultdict(_Tally) for kind in kinds}
     for charge in charges:
-        everybody += charge.slots * charge.walltime
+        everybody += 0 if charge.requeued else charge.slots * charge.walltime
         if only.items() <= charge.names.items():
             total.add(charge)
             for kind, named in tallies.items():

@@ -13,7 +13,7 @@ from torsion.model.units import format_duration
 
 _HEADINGS = (
     "Jobs", "Failed", "Slot-hours", "Share", "GPU-hours", "CPU-hours", "CPU eff", "Mem eff",
-    "Mean wait", "Median wait", "Max wait",
+    "Mean wait", "Median wait", "Max wait", "Charged",
 )  # fmt: skip
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
@@ -23,13 +23,14 @@ def as_table(report: Report, period: Period) -> str:
     title = f"jobs that ended{since or ''}{until or ''}" if since or until else "finished jobs"
     if filters := " and ".join(f"{kind} {one_line(name)}" for kind, name in report.only.items()):
         title += f" for {filters}"
-    if not report.total.jobs:
+    if not (report.total.jobs or report.total.charged_hours):
         return f"There are no {title}.\n"
     lines: list[list[str]] = []
     for kind, rows in report.by.items():
         lines += [[], [kind.capitalize(), *_HEADINGS]]
         lines += [_cells(row, one_line(row.name) or "(none)") for row in rows]
     lines += [[], _cells(report.total, "Total")]
+    lines = [line[: report.width] for line in lines]
     widths = [max(map(cell_len, column)) for column in zip(*filter(None, lines), strict=True)]
     return "\n".join(
         [title[0].upper() + title[1:], *(_aligned(line, widths) for line in lines), ""]
@@ -61,9 +62,9 @@ def as_csv(report: Report, period: Period) -> str:
     text = io.StringIO()
     # Quoted, or a spreadsheet that splits at semicolons would find a new cell inside a name.
     writer = csv.writer(text, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
-    writer.writerow(("by", *Row._fields))
+    writer.writerow(("by", *Row._fields[: report.width]))
     for kind, rows in report.by.items():
-        writer.writerows((kind, _as_text(row.name), *row[1:]) for row in rows)
+        writer.writerows((kind, _as_text(row.name), *row[1 : report.width]) for row in rows)
     return text.getvalue()
 
 
@@ -74,12 +75,15 @@ def _as_text(name: str) -> str:
 
 
 def as_json(report: Report, period: Period) -> str:
-    total = report.total._asdict()
+    def fields(row: Row) -> dict[str, object]:
+        return dict(zip(Row._fields[: report.width], row, strict=False))
+
+    total = fields(report.total)
     del total["name"]
     document = {
         "from": period.first and period.first.isoformat(),
         "to": period.last and period.last.isoformat(),
         "total": total,
-        "by": {kind: [row._asdict() for row in rows] for kind, rows in report.by.items()},
+        "by": {kind: [fields(row) for row in rows] for kind, rows in report.by.items()},
     }
     return json.dumps(document, indent=2) + "\n"

@@ -72,7 +72,7 @@ class Reader:
             self._leave_out("the form is not that of a record", place)
 
     def _charge(self, record: AccountingRecord) -> Charge | None:
-        if not record.ends_a_run:
+        if not (record.ends_a_run or "charged_to" in record.fields):
             return None
         try:
             charge = charge_of(record)
