@@ -22,8 +22,9 @@ def usage_so_far(state: ServerState, run: Run) -> Usage:
 def live_usage(state: ServerState, run: Run) -> Usage:
     """Returns the usage so far, with a walltime that is as of now and not of the last heartbeat."""
     usage = usage_so_far(state, run)
-    clock_runs = not (run.suspended or run.obit)
-    return replace(usage, walltime=max(0.0, state.now - run.started_at)) if clock_runs else usage
+    if run.suspended or run.obit:
+        return usage
+    return replace(usage, walltime=max(0.0, state.now - run.started_at - run.paused_seconds))
 
 
 def settle(state: ServerState, job: Job, run: Run, obit: Obit) -> Run:
