@@ -1,6 +1,5 @@
 """A site's accounts and service levels, and who may use each."""
 
-from collections.abc import Iterable
 from functools import cached_property
 from typing import ClassVar
 
@@ -10,22 +9,23 @@ from torsion.model.cluster.settings import AttributeValues
 from torsion.model.job.spec import Identity
 from torsion.model.sharing.attributes import ACCOUNT_ATTRIBUTES, LEVEL_ATTRIBUTES
 
+Member = tuple[str, str]  # `users` or `groups`, and an entry of that list
+
+
+def entries_for(owner: Identity) -> list[Member]:
+    """The entries, any one of which would make this user a member."""
+    groups = (("groups", name_key(group)) for group in (owner.group, *owner.groups))
+    return [("users", "*"), ("users", name_key(owner.user)), *groups]
+
 
 class _Membership(AttributeValues, frozen=True):
+    @cached_property
+    def members(self) -> frozenset[Member]:
+        lists = "users", "groups"
+        return frozenset((each, name_key(name)) for each in lists for name in self.items(each))
+
     def names(self, owner: Identity) -> bool:
-        """Whether `users` has this user, or `groups` has one of the user's groups."""
-        if not self._users.isdisjoint(("*", name_key(owner.user))):
-            return True
-        groups = map(name_key, (owner.group, *owner.groups))
-        return bool(self._groups) and not self._groups.isdisjoint(groups)
-
-    @cached_property
-    def _users(self) -> frozenset[str]:
-        return _keys(self.items("users"))
-
-    @cached_property
-    def _groups(self) -> frozenset[str]:
-        return _keys(self.items("groups"))
+        return not self.members.isdisjoint(entries_for(owner))
 
 
 class Account(_Membership, frozen=True):
@@ -37,9 +37,5 @@ class ServiceLevel(_Membership, frozen=True):
 
     def admits(self, owner: Identity, account: str) -> bool:
         """A level that names nobody is open to everybody."""
-        restricted = self.text("users") or self.text("groups") or self.text("accounts")
+        restricted = self.members or self.text("accounts")
         return not restricted or self.names(owner) or account in self.items("accounts")
-
-
-def _keys(names: Iterable[str]) -> frozenset[str]:
-    return frozenset(map(name_key, names))

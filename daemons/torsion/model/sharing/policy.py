@@ -7,7 +7,7 @@ from torsion.model.cluster.account_names import share_key
 from torsion.model.cluster.settings import AttributeValues, Queue, ServerSettings
 from torsion.model.job.spec import Identity
 from torsion.model.resources.request import ResourceRequest
-from torsion.model.sharing.accounts import Account, ServiceLevel
+from torsion.model.sharing.accounts import Account, Member, ServiceLevel, entries_for
 from torsion.model.sharing.attributes import QUEUED_LIMIT, RUN_LIMIT, WAITING_LIMIT
 from torsion.model.sharing.consumer import Consumer
 from torsion.model.sharing.limits import SERVER, Limit, Rule, rules_of
@@ -33,6 +33,10 @@ class Prices(NamedTuple):
 class SharingPolicy:
     def __init__(self, settings: ServerSettings, queues: Mapping[str, Queue]) -> None:
         self.accounts = {name: Account(v) for name, v in settings.named("account").items()}
+        self._by_member: dict[Member, list[str]] = {}
+        for name, account in self.accounts.items():
+            for member in account.members:
+                self._by_member.setdefault(member, []).append(name)
         self.levels = {name: ServiceLevel(v) for name, v in settings.named("qos").items()}
         self.default_accounts = settings.each("default_account")
         self.requires_account = settings.flag("require_account")
@@ -54,7 +58,12 @@ class SharingPolicy:
         self.charges = bool(self.budgets or self.prices or self.levels)
 
     def accounts_of(self, owner: Identity) -> list[str]:
-        return [name for name in self.budgets if self.may_charge(owner, name)]
+        """The accounts with a balance that the user may name."""
+        if not self.accounts:
+            return list(self.budgets)
+        own = {name for each in entries_for(owner) for name in self._by_member.get(each, ())}
+        default = self.default_accounts.get(share_key(owner.user), "")
+        return sorted(own | {default} if default in self.budgets else own)
 
     def may_charge(self, owner: Identity, account: str) -> bool:
         """While a site lists no accounts, anybody may name any, also one that has a budget."""
