@@ -21,6 +21,7 @@ nav:
   - Running jobs:
       - users/user-guide.md
       - users/waiting-jobs.md
+      - users/accounts.md
       - users/job-environment.md
       - users/job-limits.md
       - users/output.md
@@ -42,6 +43,8 @@ nav:
       - operators/access.md
       - operators/security.md
       - operators/scheduling.md
+      - operators/usage-limits.md
+      - operators/budgets.md
       - operators/simulate.md
       - operators/nodes.md
       - operators/prologues.md
@@ -67,6 +70,7 @@ nav:
       - reference/inventory.md
       - reference/qmgr.md
       - reference/mom-config.md
+      - reference/accounting.md
       - reference/api.md
       - reference/from-torque.md
       - reference/limits.md
