@@ -1,5 +1,6 @@
 """Simulates a cluster for one seed: ten minutes of faults, after which every job must end."""
 
+from tests.simulation import budgets
 from tests.simulation.checker import Checker, require
 from tests.simulation.head import Scheduler, Server, Store
 from tests.simulation.node import Node
@@ -20,6 +21,7 @@ class Cluster:
         self.world = world = World(seed)
         self._clock_offset = 1_800_000_000.0
         self.store, self.checker = Store(), Checker(self)
+        self.budget_checker = budgets.BudgetChecker()
         self.users = Users(self)
         self.nodes = {name: Node(self, name, *size) for name, size in _NODES.items()}
         self.server = Service(world, lambda: Server(self))
@@ -36,13 +38,14 @@ class Cluster:
     def commit(self, commit):
         self.store.commit(commit)
         self.checker.on_commit(commit)
+        self.budget_checker.on_commit(commit)
         self.scheduler.process.follow(commit)
 
     def run(self):
         world = self.world
         nodes = "\n".join(f"{name} np={np} gpus={gpus}" for name, (np, gpus) in _NODES.items())
         world.calm = True
-        self.users.ask(Declare(directives(BATCH + _SETTINGS, nodes)))
+        self.users.ask(Declare(directives(BATCH + _SETTINGS + budgets.SETTINGS, nodes)))
         self._pass(10)
         world.calm = False
         self.users.every(1, self._second)

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from tests.simulation.world import Process, Service
 from torsion.model.cluster.node import Hardware
-from torsion.model.job.run import EndKind, ExitStatus, Obit
+from torsion.model.job.run import EndKind, ExitStatus, Obit, Usage
 from torsion.model.reasons import because
 from torsion.mom import events, state_machine
 from torsion.protocol import supervisor as supervisor_protocol
@@ -202,7 +202,7 @@ class Supervisor(Process):
         if self._stop:
             self._end(Obit(EndKind.WITHDRAWN))
             return
-        self._state = replace(self._state, up=True, session=7)
+        self._state, self._began_at = replace(self._state, up=True, session=7), self.world.now
         self.report()
         if self._first:
             self._checker.on_script_begun(self._run)
@@ -212,7 +212,7 @@ class Supervisor(Process):
     def _leave(self, status):
         if self._outcome:
             return
-        self._outcome = Obit(EndKind.EXITED, status)
+        self._outcome = Obit(EndKind.EXITED, status, usage=Usage(self.world.now - self._began_at))
         if self._first:
             self._checker.on_script_ended(self._run, status)
         self._awaits_release = self._copies_back and not (self._stop and self._stop.stale)

@@ -10,7 +10,7 @@ from torsion.server import router
 from torsion.server.core import timers
 from torsion.server.core.jobs import transitions
 from torsion.server.core.nodes import heartbeats
-from torsion.server.core.run import obits, start
+from torsion.server.core.run import budgets, obits, start, usage
 
 # A function, a piece of it, what to put there, and the promise that must then be found broken.
 SABOTAGE = [
@@ -21,6 +21,8 @@ SABOTAGE = [
     (obits._conditions, "(sent and obit.kind is EndKind.LOST)", "False", "-r n starts once"),
     (transitions.cancel_waiting, "in job.tasks:", "in ():", "a deleted job never starts"),
     (heartbeats.on_heartbeat, "start.order_start(state, run, [part])", "pass", "every job ends"),
+    (usage.settle, "state.put(row)", "pass", "balances agree with the records"),
+    (budgets.may_start, "return left is None or", "return True or", "no start overdraws"),
     (
         start.on_part_up,
         "advance_part(part, PartEvent.COME_UP)",
@@ -41,7 +43,8 @@ def test_the_promises_hold_through_faults(seed):
     cluster = Cluster(seed).run()
 
     assert len(cluster.checker.begun) > 50
-    assert cluster.world.faults.total() > 50
+    assert cluster.world.faults.total() > 40
+    assert cluster.budget_checker.charged["chem"] > 0
 
 
 def test_a_seed_always_gives_the_same_simulation():

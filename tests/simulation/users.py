@@ -2,6 +2,7 @@
 
 from itertools import count
 
+from tests.simulation import budgets
 from tests.simulation.world import Process
 from tests.support.server import ANA, BEN, ROOT, composed, directives, job, ref
 from torsion.model.job.ranges import Ranges
@@ -31,6 +32,7 @@ class Users(Process):
         request = requests.Request(str(next(self._ids)), "c", who, body)
         self._unanswered[request.id] = request
         self._checker.on_request(body)
+        self._cluster.budget_checker.on_request(body)
         if isinstance(body, requests.RerunJob | requests.RunJob | Requeue):
             self._forced.add(body.job.number)
         self._try(request, _TRIES)
@@ -42,13 +44,14 @@ class Users(Process):
 
     def act(self):
         if self._rng.random() < 0.3 and len(self._checker.unfinished) < 25:
-            self.ask(self._new_job(), self._rng.choice([ANA, BEN]))
+            self.ask(budgets.with_account(self._rng, self._new_job()), self._rng.choice([ANA, BEN]))
         if self._rng.random() < 0.25:
             self.ask(self._some_change(), self._rng.choice([ROOT, ROOT, ROOT, ANA]))
 
     def let_everything_run(self):
         """Undoes what people did on purpose to keep jobs from ending."""
         self.ask(_node_state("@default", "-="))
+        self.ask(budgets.more_budget())
         for each in list(self._checker.unfinished.values()):
             # Such a job outlives a broken dependency, and waits for a rerun of its parent.
             if each.number in self._forced and any(d.broken for d in each.dependencies):
