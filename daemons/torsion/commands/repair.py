@@ -10,6 +10,8 @@ from dataclasses import dataclass, field
 from graphlib import CycleError, TopologicalSorter
 from typing import NamedTuple, Protocol
 
+from msgspec.structs import replace
+
 from torsion.commands.framework.call import Expected, ServerRefused
 from torsion.model.errors import Code
 from torsion.model.job.ids import JobRef
@@ -76,13 +78,21 @@ def _untried(pipeline: dict[int, PipelineJob], tried: Container[int]) -> set[int
 
 async def downstream_of(ask: Ask, number: int) -> dict[int, PipelineJob]:
     """Returns the job and all that wait for it, directly or not."""
+    return await _walk(ask, number, ReadPipeline((), downstream_only=True))
+
+
+async def upstream_of(ask: Ask, number: int) -> dict[int, PipelineJob]:
+    return await _walk(ask, number, ReadPipeline((), upstream_only=True))
+
+
+async def _walk(ask: Ask, number: int, query: ReadPipeline) -> dict[int, PipelineJob]:
     found: dict[int, PipelineJob] = {}
     due, seen = [number], {number}
     while due:
         named = due[:MAX_NAMED_JOBS]
-        # A job that is named alone must exist, but a dependant may be hidden or just purged.
+        # A job that is named alone must exist, but a linked one may be hidden or just purged.
         try:
-            page = await ask(ReadPipeline(tuple(map(JobRef, named)), True), Pipeline)
+            page = await ask(replace(query, jobs=tuple(map(JobRef, named))), Pipeline)
         except ServerRefused as refusal:
             if refusal.code not in (Code.UNKNOWN_JOB, Code.UNAUTHORIZED):
                 raise

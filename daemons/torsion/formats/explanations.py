@@ -1,14 +1,16 @@
 """Writes the explanation of one job that `torsion why` prints."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime, tzinfo
 from math import floor
 
+from torsion.formats.job_use import JobUse, use_lines
 from torsion.formats.reasons import words
 from torsion.formats.torque.listings.jobs import elapsed
 from torsion.model.errors import listed
 from torsion.model.job.job import JobState
 from torsion.model.job.naming import job_name_of, stream_path_of, subtask_id_of
+from torsion.model.job.step import OTHER_STEPS, Step
 from torsion.model.reason_kinds import ReasonKind
 from torsion.model.reasons import Reason
 from torsion.model.text import one_line
@@ -39,7 +41,16 @@ _ESTIMATES = {
     Certainty.AT_LEAST: "not before {}, unless jobs end early",
     Certainty.OPEN_ENDED: "unknown, since jobs that it waits for have no walltime",
 }
+_WAITING = (JobState.QUEUED, JobState.HELD, JobState.WAITING)
+_REMEDIED = (
+    ReasonKind.OVER_TIME,
+    ReasonKind.OVER_MEMORY,
+    ReasonKind.MEMORY_RAN_OUT,
+    ReasonKind.TOTAL_CPUT_EXCEEDED,
+    ReasonKind.ARRAY_WITH_FAILURES,
+)
 _NAMED_NODES = 8
+_SHOWN_STEPS = 5
 
 Line = tuple[str, str]  # a label, which is empty on a continuation line, and its text
 
@@ -50,21 +61,48 @@ def explain_job(
     explanation: Explanation | None,
     now: float,
     zone: tzinfo | None,
+    use: JobUse | None = None,
+    remedies: Sequence[str] = (),
 ) -> str:
-    """`explanation` is what the scheduler adds about a job that may start."""
-    job, lines = row.job, list[Line]()
+    """`explanation` is what the scheduler adds about a job that may start.
+
+    `remedies` have whole commands, so they take the place of a reason's general advice to rerun.
+    """
+    job, lines, advice = row.job, list[Line](), list(remedies)
     if reason and reason.kind != ReasonKind.STARTED:
         cause, way_out = words(reason, zone)
         lines.append(("Cause", cause.removeprefix("Not Running: ")))
-        lines += [("What helps", way_out)] if way_out else []
+        if way_out and not (remedies and reason.kind in _REMEDIED):
+            advice.insert(0, way_out)
+    lines += _under("What helps", advice)
     if job.spec.resources:
         lines.append(("Asks for", ",".join(f"{k}={v}" for k, v in job.spec.resources.items())))
     if explanation and explanation.place:
         lines += _queue_position(explanation, now, zone)
     lines += _run(row, now, zone)
+    if use:
+        lines += use_lines(job, use)
+    if row.run and row.state not in _WAITING:
+        lines += _under("Steps", _steps(row.run.steps))
+    lines += _end(row, zone)
     heading = f"Job {row.id} ({job_name_of(job, row.member)}, {job.owner.user}, queue {job.queue})"
     body = (f"  {label + ':' * bool(label):12}{text}" for label, text in lines)
     return "".join(f"{one_line(text)}\n" for text in (f"{heading} {_STATES[row.state]}.", *body))
+
+
+def _under(label: str, texts: Iterable[str]) -> list[Line]:
+    return [("" if position else label, text) for position, text in enumerate(texts)]
+
+
+def _steps(steps: Sequence[Step]) -> Iterator[str]:
+    """Those that failed come first."""
+    numbered = [step for step in steps if step.number != OTHER_STEPS]
+    for step in sorted(numbered, key=lambda each: not each.status)[:_SHOWN_STEPS]:
+        outcome = f"exit status {step.status}" if step.ended_at else "running"
+        used = f"CPU time {format_duration(step.cput)}, memory {format_size(step.mem)}"
+        yield f"{step.number} ({step.name}): {outcome}{step.end and f' ({step.end})'}, {used}"
+    if len(steps) > _SHOWN_STEPS:
+        yield "and more"
 
 
 def node_reason_line(node_reason: NodeReason, zone: tzinfo | None, most: int = _NAMED_NODES) -> str:
@@ -108,17 +146,20 @@ def estimate_text(estimate: Estimate, now: float, zone: tzinfo | None) -> str:
 
 def _run(row: JobRow, now: float, zone: tzinfo | None) -> Iterator[Line]:
     request = row.job.request
-    waiting = row.state in (JobState.QUEUED, JobState.HELD, JobState.WAITING)
-    if row.run and not waiting:
+    if row.run and row.state not in _WAITING:
         hosts = listed((part.node for part in row.run.parts), _NAMED_NODES)
         yield "Started", f"{_time(row.run.started_at, zone)} on {hosts}"
         limit = f" of {format_duration(request.walltime)}" if request.walltime else ""
         used = [f"walltime {format_duration(elapsed(row, now))}{limit}"]
         if row.usage and row.usage.mem:  # none until its node first reports
-            limit = f" of {format_size(request.memory)}" if request.memory else ""
+            given = sum(part.memory for part in row.run.parts)  # A rerun may have asked for more.
+            limit = f" of {format_size(given)}" if given else ""
             used.append(f"CPU time {format_duration(row.usage.cput)}")
             used.append(f"memory {format_size(row.usage.mem)}{limit}")
         yield "Used", ", ".join(used)
+
+
+def _end(row: JobRow, zone: tzinfo | None) -> Iterator[Line]:
     if row.state is JobState.COMPLETE:
         status = "" if row.exit_status is None else f", with exit status {row.exit_status}"
         yield "Ended", _time(row.ended_at, zone) + status

@@ -33,9 +33,10 @@ async def read_pipeline(
         stored = upgraded_jobs(await history.jobs([n for n in numbers if n not in state.jobs]))
         jobs = filter(None, (state.jobs.get(number) or stored.get(number) for number in numbers))
         step = [_entry(state, requestor, job) for job in jobs if sees_all or requestor.owns(job)]
-        linked = await history.index.dependants([each.view.number for each in step])
+        parents = [] if query.upstream_only else [each.view.number for each in step]
+        linked = await history.index.dependants(parents)
+        linked.update(*map(state.index.dependants.of, parents))
         for each in step:
-            linked |= state.index.dependants.of(each.view.number)
             if not query.downstream_only:
                 linked.update(dependency.job for dependency in each.dependencies if dependency.job)
             work += len(each.dependencies) // _DEPENDENCIES_PER_JOB
@@ -43,7 +44,7 @@ async def read_pipeline(
         due += sorted(linked - seen)
         seen |= linked
         work += len(numbers) + _WORK_PER_STEP
-    return Pipeline(found, due, indexing=not indexed)
+    return Pipeline(found, due, indexing=not (indexed or query.upstream_only))
 
 
 def _entry(state: ServerState, requestor: Requestor, job: Job) -> PipelineJob:

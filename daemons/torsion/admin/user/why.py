@@ -1,21 +1,25 @@
 """`torsion why JOB`: says why a job waits, where it runs, or how it ended."""
 
+import asyncio
 import os
 
 from msgspec.structs import replace
 
-from torsion.commands.framework.call import NoAnswer
+from torsion.admin.user.remedies import remedies
+from torsion.commands.framework.call import Expected, NoAnswer
 from torsion.commands.framework.definition import Arguments
 from torsion.commands.framework.session import Session
+from torsion.commands.job_use import read_use
 from torsion.commands.torque.cluster.server_info import refuse_other_server
 from torsion.formats.explanations import explain_job
+from torsion.formats.job_use import JobUse
 from torsion.model.errors import Code, Failure, Refused
 from torsion.model.job.ids import JobRef
 from torsion.model.job.job import JobState
 from torsion.model.reason_kinds import ReasonKind
 from torsion.model.reasons import Reason, because
 from torsion.protocol.client.replies import Description, JobListing, JobRow
-from torsion.protocol.client.requests import AskScheduler, Describe, ListJobs
+from torsion.protocol.client.requests import AskScheduler, Body, Describe, ListJobs
 from torsion.protocol.client.sched_queries import Certainty, Estimate, Explain, Explanation
 
 _SCHEDULER_PATIENCE_SECONDS = 3.0
@@ -31,8 +35,19 @@ def run(arguments: Arguments) -> int:
     reason, explanation = row.reason, None
     if _is_the_schedulers(row):
         reason, explanation = _ask_the_scheduler(row)
-    print(explain_job(row, reason, explanation, page.now, None), end="")
+    use, advice = asyncio.run(_use_and_remedies(row))
+    print(explain_job(row, reason, explanation, page.now, None, use, advice), end="")
     return 0
+
+
+async def _use_and_remedies(row: JobRow) -> tuple[JobUse | None, list[str]]:
+    """These are shared with the commands that run in trqauthd, and so are asynchronous."""
+    with Session() as session:
+
+        async def ask(body: Body, expected: type[Expected]) -> Expected:
+            return session.ask(body, expected)
+
+        return await read_use(ask, row), await remedies(ask, row)
 
 
 def _page(ref: JobRef) -> JobListing:

@@ -7,6 +7,7 @@ from contextlib import suppress
 from torsion.commands.framework.call import Call, NoAnswer
 from torsion.commands.framework.definition import Arguments, Command, Option
 from torsion.commands.framework.session import Session
+from torsion.commands.held_jobs import fault_notice
 from torsion.commands.hpc.arguments import job_ids, read
 from torsion.commands.hpc.options import positive
 from torsion.commands.hpc.standalone import INTERRUPTED, print_error, run_program
@@ -17,6 +18,8 @@ from torsion.formats.hpc.progress import progress_line
 from torsion.formats.reasons import sentence
 from torsion.model.errors import Failure
 from torsion.model.job.ids import JobRef
+from torsion.protocol.client.replies import JobListing
+from torsion.protocol.client.requests import ListJobs
 from torsion.protocol.client.task_requests import ViewJob
 from torsion.protocol.client.task_views import JobView, JobWithTasks, Phase
 
@@ -51,8 +54,15 @@ def _report(job: JobView) -> None:
         print_error(_NAME, f"for the causes, see job listtasks {job.number} /expand /state:failed")
 
 
+def _fault_notice(session: Session, job: JobView) -> str:
+    if job.counts.running and not job.holds:
+        return ""
+    rows = session.ask(ListJobs((JobRef(job.number),)), JobListing).rows
+    return fault_notice(rows[0]) if rows else ""
+
+
 def _wait_for(session: Session, timeout: int, numbers: list[int]) -> int:
-    status, waiting = 0, numbers[::-1]
+    status, waiting, said = 0, numbers[::-1], ""
     try:
         for waited in poll(_LONGEST_PAUSE_SECONDS):
             with suppress(NoAnswer):  # the job outlives any outage, so the wait does too
@@ -65,6 +75,10 @@ def _wait_for(session: Session, timeout: int, numbers: list[int]) -> int:
                     waiting.pop()
                     if not waiting:
                         return status
+                if (notice := _fault_notice(session, detail.job)) and notice != said:
+                    _draw(None)
+                    print_error(_NAME, notice)
+                said = notice
                 _draw(detail)
             if timeout and waited >= timeout:
                 break
@@ -82,7 +96,8 @@ WAIT = Command(
     operands="JOB...",
     description="""\
 Waits for each job in turn, and prints how it ended. On a terminal it shows a progress bar, or why
-the job has not started. Ctrl-C ends the wait and leaves the job alone.
+the job has not started. If the job is held for a fault, it says so on stderr and goes on waiting.
+Ctrl-C ends the wait and leaves the job alone.
 
 The exit status is 0 if all Finished, 1 if one Failed or was Canceled, and 124 after /timeout.""",
     options=(Option("--timeout", "give up waiting after this long", "SECONDS"),),

@@ -49,10 +49,11 @@ class RunUse(Record, frozen=True, array_like=True):
     slots: int
     gpus: int
     memory_limit: int  # 0 for none
+    even_mem: int  # what -l mem, which is shared out by slots, must be to cover its fullest node
 
     @staticmethod
     def of(run: Run) -> "RunUse":
-        usage = run.usage
+        usage, slots = run.usage, run.slots
         return RunUse(
             run.id.member,
             run.obit.exit_status if run.obit else 0,
@@ -60,9 +61,10 @@ class RunUse(Record, frozen=True, array_like=True):
             usage.walltime,
             usage.cput,
             usage.mem,
-            run.slots,
+            slots,
             sum(len(part.gpus) for part in run.parts),
             sum(part.memory for part in run.parts),
+            max(part.usage.mem * slots // (len(part.slots) or 1) for part in run.parts),
         )
 
 
@@ -78,6 +80,7 @@ class ReadPipeline(Message, frozen=True, tag="ReadPipeline"):
 
     jobs: tuple[JobRef, ...]
     downstream_only: bool = False  # only the jobs that wait for them, directly or not
+    upstream_only: bool = False  # only those that they wait for
 
 
 class PipelineJob(Record, frozen=True):

@@ -116,8 +116,9 @@ COMMANDS = (
         summary="run jobs again",
         operands="JOB...",
         description="""\
-Stops running jobs and puts them back in the queue, under the same id. This takes an operator, and a
-job that was not submitted with -r n.
+Stops running jobs and puts them back in the queue, under the same id, unless they were submitted
+with -r n. A script can requeue itself with 'qrerun $PBS_JOBID'. To repeat work that has finished
+takes an operator.
 
 With --failed, a job's owner repairs a pipeline. The job runs again if it failed, or those of its
 tasks that did, even if it has left qstat. Every job that ended only because of that failure is
@@ -125,7 +126,7 @@ revived, with its dependencies, and work that succeeded is not repeated. qrerun 
 again, and says on stderr why any job is not revived.""",
         options=(
             Option("--failed", "only what failed, and what was ended because of it"),
-            Option("-f", "even if the job's node is down"),
+            Option("-f", "even if the job's node is down (for operators)"),
             Option(
                 "-l",
                 "new resources for the named jobs, as for qalter",

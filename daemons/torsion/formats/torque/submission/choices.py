@@ -20,7 +20,10 @@ from torsion.model.resources import resource_names
 from torsion.model.resources.extensions import read_hint
 from torsion.model.units import parse_count
 
-_DEPENDENCY = re.compile(r"(?:(?:after|before)(?:ok|notok|any|start)?(?:array)?|on|sync\w+) ?:")
+_DEPENDENCY = re.compile(
+    r"(?:(?:after|before)(?:ok|notok|any|start)?(?:array)?|aftercorr|afterleaving|on|sync\w+) ?:"
+    r"|singleton\b"
+)
 _CHOOSING_NODES = (*resource_names.EXTENSIONS, "feature", "host")
 _JOINERS = {"flags": ":", "gres": "+"}
 _SWITCHES = {"-n": "exclusive", "-f": "fault_tolerant", "-I": "interactive", "-X": "forward_x11"}
@@ -217,7 +220,7 @@ class SubmitOptions:
         if not _DEPENDENCY.match(value.lower()):  # the server reads the rest
             raise ValueError(
                 "write depend=TYPE:JOB[:JOB...], where TYPE is after, afterok, afternotok, "
-                "afterany, or one of their before... and ...array forms"
+                "afterany, aftercorr, or one of their before... and ...array forms"
             )
         earlier = self.last.get("depend")
         adds = earlier is not None and bool(earlier.where) == bool(given.where)

@@ -43,11 +43,14 @@ def rerun(state: ServerState, requestor: Requestor, job: Job, request: requests.
     if request.failed_only:
         again, revived = _to_repair(state, requestor, job, members, request.abandoned_only)
     else:
-        requestor.require(Role.OPERATOR, "qrerun without --failed")
         live = [r for r in selected_runs(state, job, members) if not r.stop or r.stop.requeue]
         # Finished members run again only if named, or if the whole job has finished.
         ended = {t.id: t.succeeded | t.failed | t.deleted for t in job.tasks}
         again, revived = _among(ended, members) if members or job.ended else {}, {}
+        if request.force:
+            requestor.require(Role.OPERATOR, "qrerun -f")
+        if again:
+            requestor.require(Role.OPERATOR, "qrerun of finished work without --failed")
         if not live and not again:
             raise bad_state(job.state)
     note, reason = note_of(job, request.message), because(ReasonKind.RERUN, by=str(requestor))
@@ -100,7 +103,8 @@ def _still_broken(state: ServerState, requestor: Requestor, dependency: Dependen
     detail = f"its dependency {describe(dependency, state.suffix)} still cannot hold"
     parent = state.jobs.get(dependency.job) or requestor.prefetched.jobs.get(dependency.job)
     if parent and (command := revival.command_to_fix(dependency, parent)):
-        detail += f"; run `{command}` first"
+        allowed = requestor.owns(parent) or requestor.role >= Role.OPERATOR
+        detail += f"; run `{command}` first" if allowed else "; its owner must rerun that job first"
     return Refused(Code.BAD_DEPENDENCY, detail)
 
 

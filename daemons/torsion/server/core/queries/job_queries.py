@@ -12,8 +12,6 @@ from torsion.model.job.naming import job_id_of, job_name_of
 from torsion.model.job.ranges import Ranges
 from torsion.model.job.run import Run
 from torsion.model.job.task import Task
-from torsion.model.reason_kinds import ReasonKind
-from torsion.model.reasons import because
 from torsion.model.resources import resource_names
 from torsion.protocol.client.job_summary import has_begun
 from torsion.protocol.client.replies import JobLine, JobListing, JobRow, Refusal
@@ -177,7 +175,8 @@ def _for_member(job: Job, member: int) -> Job:
     task = job.task_of(member)
     own = task.spec.members.only(member)
     retried = (own,) * (task.next_attempt(member) - 1)
-    return replace(job, tasks=(Task(task.spec, task.id, held=task.held & own, retried=retried),))
+    held, gated = task.held & own, task.gated & own
+    return replace(job, tasks=(Task(task.spec, task.id, held=held, retried=retried, gated=gated),))
 
 
 def _row_cost(job: Job) -> int:
@@ -286,7 +285,7 @@ def _row(state: ServerState, job: Job, member: int | None) -> JobRow:
     if job.has_members:
         if index in task.deleted:
             status = transitions.deleted_status(state)
-            reason = (job.composed and task.reason) or because(ReasonKind.TASK_DELETED)
+            reason = comments.why_deleted(state, job, index)
         else:
             status, reason = retention.run_not_kept(job, task, index)
         return JobRow(
