@@ -10,6 +10,7 @@ from torsion.commands.framework.session import Session
 from torsion.protocol.client.balances import Balance, BalanceList, ListBalances
 
 _HEADINGS = ("Account", "Budget", "Used", "Reserved", "Available", "Since", "Renews")
+_SMALL_BUDGET_SECONDS = 3600
 _AMOUNTS = ("budget", "used", "reserved", "available")
 
 
@@ -44,9 +45,10 @@ def _table(rows: list[Balance]) -> str:
 
 def _cells(row: Balance) -> tuple[str, ...]:
     amounts = (getattr(row, name) for name in _AMOUNTS)
+    digits = 4 if row.budget and row.budget < _SMALL_BUDGET_SECONDS else 2
     times = row.since, row.renews_at
     return (
         row.account + "*" * row.default,
-        *("-" if seconds is None else f"{seconds / 3600:.2f}" for seconds in amounts),
+        *("-" if seconds is None else f"{seconds / 3600:.{digits}f}" for seconds in amounts),
         *(f"{datetime.fromtimestamp(at):%Y-%m-%d %H:%M}" if at else "-" for at in times),
     )

@@ -1,6 +1,7 @@
 """Enforces the limits on what may run at once, and budgets. Each is a pool that runs draw on."""
 
 from collections.abc import Hashable
+from math import inf
 from weakref import WeakValueDictionary
 
 from torsion.model.job.run import Run
@@ -8,7 +9,7 @@ from torsion.model.sharing import ledger
 from torsion.model.sharing.limits import Limit
 from torsion.model.sharing.policy import limits_on
 from torsion.protocol.store.live_tables import ClusterWithoutJobs
-from torsion.sched.policy.timeline import OPEN_ENDED, Holding
+from torsion.sched.policy.timeline import Holding
 from torsion.sched.state.sched_job import Shape
 
 
@@ -47,7 +48,7 @@ class BudgetPool(Pool):
 
     def hold(self, holder: Hashable, until: float, count: int) -> None:
         """How much a run will refund is unknown, so no start is promised for its end."""
-        super().hold(holder, until + OPEN_ENDED, count)
+        super().hold(holder, inf, count)
 
 
 Claim = tuple[Pool, int]

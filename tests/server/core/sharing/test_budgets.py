@@ -15,6 +15,8 @@ from torsion.protocol.client import requests
 from torsion.protocol.client.balances import ListBalances
 from torsion.protocol.mom import PartReport
 from torsion.protocol.scheduler import Proposal
+from torsion.sched.explain.start_estimates import StartEstimator
+from torsion.sched.policy.cycle import run_cycle
 
 HOUR = 3600
 TWO_FOR_AN_HOUR = "ncpus=2,walltime=1:00:00"
@@ -53,6 +55,8 @@ def test_a_job_waits_for_a_refund_and_says_so_while_other_accounts_run(server):
         "Not Running: it may cost 2 slot-hours, and account chem has 1 available, since running "
         "jobs have reserved 4"
     )
+    estimator = StartEstimator(run_cycle(server.view, server.state.now))
+    assert estimator.of(numbers[2]) is None, "nobody knows how much will be refunded"
     end_after(server, runs[numbers[0]], 1800)
     assert [run.job for run in server.schedule()] == [numbers[2]]
 
