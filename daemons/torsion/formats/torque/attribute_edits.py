@@ -25,6 +25,7 @@ from torsion.model.cluster.attributes import (
     split_list,
 )
 from torsion.model.cluster.node import Node
+from torsion.model.cluster.pro_attributes import NODE_RULES, NODE_SYNONYMS, TWINS
 from torsion.model.cluster.settings import GROUP_LISTS, NODE_ATTRIBUTES, USER_LISTS
 from torsion.model.errors import Code, Refused, did_you_mean
 from torsion.model.job import windows_paths
@@ -47,7 +48,10 @@ _NODE_STATES = (
     "busy",
     "reserve",
     "state-unknown",
+    *("job-busy", "resv-exclusive", "stale", "provisioning", "wait-provisioning", "maintenance"),
+    *("sleep", "unresolvable", "offline_by_mom", "initializing"),
 )
+_RULES = tuple(attribute.name for attribute in NODE_RULES)
 _JOB_TYPES = (
     "interactive", "batch", "rerunable", "nonrerunable", "fault_tolerant", "fault_intolerant",
     "job_array",
@@ -90,6 +94,8 @@ def _by_lower_case(target: QmgrObject) -> dict[str, Attribute]:
 
 def resolve(target: QmgrObject, typed: str) -> tuple[Attribute, str]:
     """Returns the attribute, and the key under which its value is stored."""
+    if target is QmgrObject.NODE:
+        typed = NODE_SYNONYMS.get(typed.lower(), typed)
     name, dot, entry = typed.partition(".")
     attribute = _by_lower_case(target).get(name.lower())
     if attribute is None and name.lower() in _READ_ONLY:
@@ -111,10 +117,18 @@ def resolve(target: QmgrObject, typed: str) -> tuple[Attribute, str]:
     return attribute, attribute.name + dot + entry
 
 
+def stored_key(values: Values, key: str) -> str:
+    """The spelling of the key in `values`, since a resource's name has no letter case."""
+    if key in values or not key.startswith(("resources_", "default_chunk.")):
+        return key
+    return next((each for each in values if each.lower() == key.lower()), key)
+
+
 def assign(values: Values, attribute: Attribute, key: str, assignment: Assignment) -> None:
     operator, value = assignment.operator, assignment.value
     if operator not in ("", "=", "+=", "-="):
         raise Refused(Code.INVALID_REQUEST, f"'{operator[:8]}' is not =, += or -=")
+    key = stored_key(values, key)
     if not operator:
         for each in [each for each in values if key in (each, each.partition(".")[0])]:
             del values[each]
@@ -128,6 +142,7 @@ def assign(values: Values, attribute: Attribute, key: str, assignment: Assignmen
         raise resource_names.bad_value(key, value, error) from None
     if result and attribute.name not in _REPORTED:
         values[key] = result
+        values.pop(TWINS.get(key, ""), None)
     else:
         values.pop(key, None)
 
@@ -153,16 +168,31 @@ def _combined(attribute: Attribute, key: str, old: str, operator: str, typed: st
     if attribute.kind is AttributeKind.TEXT and not attribute.choices and operator == "+=":
         return f"{old}, {value}"
     if not re.fullmatch("-?[0-9]+", old) or not re.fullmatch("-?[0-9]+", value):
+        if attribute.kind is AttributeKind.RESOURCES and entry not in resource_names.RESERVED:
+            return _combined_strings(old, operator, value)
         raise ValueError(f"{operator} works on lists and on numbers that are set; use =")
     total = int(old) + int(value) * (1 if operator == "+=" else -1)
     return _combined(attribute, key, "", "=", str(total))
+
+
+def _combined_strings(old: str, operator: str, value: str) -> str:
+    """Adds to a string_array, or takes from it. The site's definition refuses any other type."""
+    items, given = split_list(old), split_list(value)
+    if operator == "-=" and not set(given) <= set(items):
+        raise ValueError(f"it is {old or 'not set'}, which does not list that; use =")
+    kept = [item for item in items if item not in given]
+    return ",".join(kept + given if operator == "+=" else kept)
 
 
 def resource_value(attribute: Attribute, resource: str, typed: str) -> str:
     """Returns the value in normal form. A default that would get every job refused is refused."""
     if attribute.name in ("max_user_res", "max_group_res"):
         return limit_lists.normal_amount(resource, typed)
+    if attribute.name == "resources_available" and resource not in resource_names.RESERVED:
+        return _stocked(typed)
     value = resource_names.normalize(resource, typed)
+    if attribute.name == "default_chunk":
+        _require_chunk_default(resource, value)
     if attribute.name in ("resources_max", "resources_min"):
         _require_quantity(resource, value)
     is_default = attribute.name == "resources_default"
@@ -179,6 +209,21 @@ def resource_value(attribute: Attribute, resource: str, typed: str) -> str:
     ):
         raise ValueError("no job can start in so little memory; give a unit, as in 4gb")
     return value
+
+
+def _stocked(typed: str) -> str:
+    """What there is of a site's resource. Its definition says more, once the request is whole."""
+    if not split_list(typed) or not typed.isprintable():
+        raise ValueError("give a value with no control characters, or use unset")
+    return ",".join(split_list(typed))
+
+
+def _require_chunk_default(resource: str, value: str) -> None:
+    if resource == "nchunk" and value != "1":
+        raise ValueError("a chunk with no count is one chunk; set resources_default.select")
+    if re.search("[:+#]", value):
+        raise ValueError("a value in a chunk cannot hold :, + or #")
+    parse_request({"select": f"1:{resource}={value}"}, strict=True)
 
 
 def _require_quantity(resource: str, value: str) -> None:
@@ -220,6 +265,11 @@ def _combined_list(attribute: Attribute, old: str, operator: str, value: str) ->
     return ",".join([old, *(item for item in items if f",{item}," not in f",{old},")])
 
 
+def is_node_extra(entry: str) -> bool:
+    """Whether it is one of a node's settings that a nodes file has no way to give."""
+    return entry in _RULES or entry.startswith("resources_available.")
+
+
 def node_values(node: Node) -> Values:
     values = {
         "state": "offline" * node.offline,
@@ -227,8 +277,9 @@ def node_values(node: Node) -> Values:
         "properties": ",".join(node.properties),
         "note": node.note,
         "gpus": str(node.gpus or ""),
+        **{f"resources_available.{name}": value for name, value in node.resources.items()},
     }
-    return {key: value for key, value in values.items() if value} | node.kept
+    return {key: value for key, value in values.items() if value} | node.rules | node.kept
 
 
 def with_node_values(node: Node, values: Values) -> Node:
@@ -239,7 +290,13 @@ def with_node_values(node: Node, values: Values) -> Node:
         properties=tuple(split_list(values.get("properties", ""))),
         note=values.get("note", ""),
         gpus=int(values.get("gpus", 0)),
-        kept={key: value for key, value in values.items() if not NODE_ATTRIBUTES[key].effective},
+        resources={key.partition(".")[2]: value for key, value in values.items() if "." in key},
+        rules={key: value for key, value in values.items() if key in _RULES},
+        kept={
+            key: value
+            for key, value in values.items()
+            if "." not in key and not NODE_ATTRIBUTES[key].effective
+        },
     )
 
 

@@ -42,7 +42,11 @@ _KNOWN = {
     target: {name.lower(): name for name in (*table, *_REPORTED.get(target, ()))}
     for target, table in ATTRIBUTES.items()
 }
-_PROSE = ("comment", "note", "status", "gpu_status", "jobs", "mail_subject_fmt", "mail_body_fmt")
+_PROSE = (
+    "comment", "note", "status", "gpu_status", "jobs", "mail_subject_fmt", "mail_body_fmt",
+    "license_count", "job_sort_formula", "default_qsub_arguments", "default_qdel_arguments",
+    "last_state_change_time", "last_used_time",
+)  # fmt: skip
 
 _OPERATOR = rf"[-+{DASHES}]?="
 # What follows the dot may be the name of a user or group, in quotes if it has a blank.
@@ -263,7 +267,9 @@ class _Reader:
             value = self._quoted()
             value = self._prose(target) if value is None else value
         else:
-            value = self._list(target, name) if is_list(target, name) else self._item(name)
+            # One of a node's resources may be a string_array.
+            many = is_list(target, name) or (target is QmgrObject.NODE and "." in name)
+            value = self._list(target, name) if many else self._item(name)
         return Assignment(name, plain_word(match["operator"]), value)
 
     def _item(self, attribute: str) -> str:

@@ -71,6 +71,16 @@ class Attribute(Record, frozen=True):
         return chosen[0]
 
 
+def ignored(kind: AttributeKind, names: str) -> list[Attribute]:
+    """These attributes are stored and printed, but have no effect."""
+    return [Attribute(name, kind, least=-1, effective=False) for name in names.split()]
+
+
+def refused(name: str, kind: AttributeKind, instead: str, *accepted: str) -> Attribute:
+    """This attribute is refused, unless the value is one of `accepted`."""
+    return Attribute(name, kind, least=-1, effective=False, instead=instead, accepted=accepted)
+
+
 def parse_flag(value: str) -> bool:
     if value.lower() in ("true", "t", "yes", "y", "1"):
         return True

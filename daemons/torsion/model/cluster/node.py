@@ -2,9 +2,14 @@
 
 from msgspec.structs import force_setattr
 
+from torsion.model.cluster.gpu_models import common_names
 from torsion.model.cluster.hostnames import short_name
 from torsion.model.reasons import Reason
 from torsion.model.record import Record
+from torsion.model.units import parse_size
+
+GPU_TYPE = "gpu_type"
+RUNS = "jobs at once"  # in `Node.stock`, of which each run takes one; no resource has this name
 
 
 class Hardware(Record, frozen=True):
@@ -15,6 +20,7 @@ class Hardware(Record, frozen=True):
     gpus: int = 0
     gpus_assumed: bool = False  # the inventory's count is taken on trust, as in a local cluster
     arch: str = ""  # as `uname -m` prints it
+    gpu_models: tuple[str, ...] = ()  # each that it has, as the driver names it
 
 
 class Node(Record, frozen=True):
@@ -25,6 +31,9 @@ class Node(Record, frozen=True):
     aliases: tuple[str, ...] = ()
     note: str = ""
     kept: dict[str, str] = {}  # Torque attributes that have no effect here
+    resources: dict[str, str] = {}  # its resources_available, other than slots and GPUs
+    rules: dict[str, str] = {}  # the attributes that say which jobs may use it, such as queue
+    stock: dict[str, int] = {}  # what runs use up, as the server works it out from those two
     hardware: Hardware = Hardware()
     spool: str = ""  # the random id of its spool, which changes if the disk is wiped
     # A node can be out of service in three separate ways, so that clearing one leaves the others.
@@ -60,9 +69,34 @@ class Node(Record, frozen=True):
         counted = self.hardware.cores and not self.hardware.gpus_assumed
         return min(self.gpus, self.hardware.gpus) if counted else self.gpus
 
+    @property
+    def memory(self) -> int:
+        """What jobs may have; 0 if unknown. As in OpenPBS, a setting overrides what was found."""
+        return (
+            parse_size(self.resources["mem"]) if "mem" in self.resources else self.hardware.memory
+        )
+
+    def values(self, name: str) -> tuple[str, ...]:
+        """What the node has of a resource that is matched, or of one of its rules."""
+        text = self.rules.get(name) or self.resources.get(name)
+        given = tuple(text.split(",")) if text else ()
+        if self.hardware.gpu_models and name.lower() == GPU_TYPE:
+            return (*given, *common_names(self.hardware.gpu_models))
+        return given
+
+    @property
+    def other_labels(self) -> tuple[str, ...]:
+        """The resources that a job may ask for by a bare word, as it does for a property."""
+        if not (self.resources or self.hardware.gpu_models):
+            return ()
+        true = (name for name, value in self.resources.items() if value == "True")
+        return (*true, *(x for name in (GPU_TYPE, "arch", "host") for x in self.values(name)))
+
     def has(self, label: str) -> bool:
         """As in Torque, a node's names count among its properties."""
         if label in self.properties or (label and label == self.hardware.arch):
             return True
         typed, name = label.lower(), self.name.lower()
-        return typed in (name, short_name(name), *self.aliases) or short_name(typed) == name
+        if typed in (name, short_name(name), *self.aliases) or short_name(typed) == name:
+            return True
+        return typed in map(str.lower, self.other_labels)

@@ -1,13 +1,23 @@
 """The attributes of the server and of its queues."""
 
+from collections.abc import Mapping
 from functools import cached_property
 from typing import ClassVar
 
 from msgspec.structs import replace
 
-from torsion.model.cluster.attributes import Attribute, AttributeKind, split_list, table
+from torsion.model.cluster.attributes import (
+    Attribute,
+    AttributeKind,
+    ignored,
+    refused,
+    split_list,
+    table,
+)
+from torsion.model.cluster.pro_attributes import PRO_NODE, PRO_QUEUE, PRO_SERVER
 from torsion.model.cluster.scheduler_settings import QUEUE_POLICY, SERVER_POLICY
 from torsion.model.record import Record
+from torsion.model.resources.site import SiteResources
 from torsion.model.sharing.attributes import QUEUE_SHARING, SERVER_SHARING
 from torsion.model.units import parse_duration
 
@@ -24,19 +34,10 @@ def _managers_only(name: str, kind: AttributeKind, default: str = "") -> Attribu
     return Attribute(name, kind, default, managers_only=True)
 
 
-def _ignored(kind: AttributeKind, names: str) -> list[Attribute]:
-    """These attributes of Torque's are stored and printed, but have no effect."""
-    return [Attribute(name, kind, least=-1, effective=False) for name in names.split()]
-
-
-def _refused(name: str, kind: AttributeKind, instead: str, *accepted: str) -> Attribute:
-    """This attribute of Torque's is refused, unless the value is one of `accepted`."""
-    return Attribute(name, kind, least=-1, effective=False, instead=instead, accepted=accepted)
-
-
 # The lists whose entries name users, and those whose entries name groups.
 USER_LISTS = ("acl_users", "acl_roots", "managers", "operators", "barred_users", "acl_user_hosts")
 GROUP_LISTS = ("acl_groups", "acl_group_hosts")
+_FOR_EVER = "999999999"  # seconds
 _NO_CHECKPOINTS = "jobs are not checkpointed, so a job must save its own state"
 _NO_CRAY = "there is no support for Cray's ALPS, so leave it out"
 _NO_GRES_CHANGE = "a running job's gres cannot be changed, so leave it out"
@@ -56,26 +57,26 @@ SERVER_ATTRIBUTES = table(
     _managers_only("managers", LIST),
     _managers_only("operators", LIST),
     Attribute("default_queue", TEXT),
-    *_ignored(NUMBER, "log_events"),
+    *ignored(NUMBER, "log_events"),
     _managers_only("mail_from", TEXT, "adm"),
     _managers_only("query_other_jobs", FLAG),
     Attribute("resources_available", RESOURCES),
     Attribute("resources_default", RESOURCES),
     Attribute("resources_max", RESOURCES),
-    *_ignored(RESOURCES, "resources_cost"),
-    *_ignored(NUMBER, "scheduler_iteration node_ping_rate node_check_rate tcp_timeout"),
+    *ignored(RESOURCES, "resources_cost"),
+    *ignored(NUMBER, "scheduler_iteration node_ping_rate node_check_rate tcp_timeout"),
     Attribute("comment", TEXT),
-    _refused("default_node", TEXT, "set resources_default.nodes or .neednodes", "1", "1#shared"),
+    refused("default_node", TEXT, "set resources_default.nodes or .neednodes", "1", "1#shared"),
     Attribute("node_pack", FLAG),
-    *_ignored(TEXT, "node_suffix"),
-    *_ignored(NUMBER, "job_stat_rate"),
-    *_ignored(FLAG, "poll_jobs"),
-    _refused("down_on_error", FLAG, "a health check that says ERROR takes its node out", "True"),
-    *_ignored(FLAG, "disable_server_id_check"),
-    *_ignored(NUMBER, "log_level"),
-    *_ignored(FLAG, "job_nanny"),
+    *ignored(TEXT, "node_suffix"),
+    *ignored(NUMBER, "job_stat_rate"),
+    *ignored(FLAG, "poll_jobs"),
+    refused("down_on_error", FLAG, "a health check that says ERROR takes its node out", "True"),
+    *ignored(FLAG, "disable_server_id_check"),
+    *ignored(NUMBER, "log_level"),
+    *ignored(FLAG, "job_nanny"),
     _managers_only("owner_purge", FLAG),
-    _refused("mom_job_sync", FLAG, "a node always ends jobs unknown to the server", "True"),
+    refused("mom_job_sync", FLAG, "a node always ends jobs unknown to the server", "True"),
     _managers_only("mail_domain", TEXT),
     Attribute("kill_delay", NUMBER, "30"),
     _managers_only("acl_logic_or", FLAG),
@@ -83,61 +84,61 @@ SERVER_ATTRIBUTES = table(
     Attribute("keep_completed", NUMBER, "300"),
     _managers_only("submit_hosts", LIST),
     _managers_only("allow_node_submit", FLAG, "True"),
-    _refused("allow_proxy_user", FLAG, "only root on a head may use qsub -u", "False"),
+    refused("allow_proxy_user", FLAG, "only root on a head may use qsub -u", "False"),
     _managers_only("auto_node_np", FLAG),
-    *_ignored(NUMBER, "log_file_max_size log_file_roll_depth log_keep_days"),
+    *ignored(NUMBER, "log_file_max_size log_file_roll_depth log_keep_days"),
     _managers_only("next_job_number", NUMBER),
     _managers_only("extra_resc", LIST),
-    *_ignored(TEXT, "server_name"),
+    *ignored(TEXT, "server_name"),
     _managers_only("accounting_keep_days", NUMBER),
     _managers_only("display_job_server_suffix", FLAG, "True"),
-    *_ignored(TEXT, "job_suffix_alias"),
+    *ignored(TEXT, "job_suffix_alias"),
     _managers_only("mail_subject_fmt", TEXT),
     _managers_only("mail_body_fmt", TEXT),
-    _refused("np_default", NUMBER, "give each node its np, or set auto_node_np", "0"),
-    *_ignored(NUMBER, "job_force_cancel_time"),
+    refused("np_default", NUMBER, "give each node its np, or set auto_node_np", "0"),
+    *ignored(NUMBER, "job_force_cancel_time"),
     _managers_only("max_job_array_size", NUMBER),
     _managers_only("max_slot_limit", NUMBER),
-    *_ignored(FLAG, "record_job_info record_job_script moab_array_compatible"),
+    *ignored(FLAG, "record_job_info record_job_script moab_array_compatible"),
     _managers_only("no_mail_force", FLAG),
     _managers_only("max_user_queuable", NUMBER),
     _managers_only("automatic_requeue_exit_code", NUMBER),
-    *_ignored(NUMBER, "nppcu"),
+    *ignored(NUMBER, "nppcu"),
     _managers_only("job_exclusive_on_use", FLAG),
     Attribute("exit_code_canceled_job", NUMBER, least=-999, managers_only=True),
-    *_ignored(NUMBER, "timeout_for_job_delete timeout_for_job_requeue"),
-    *_ignored(FLAG, "note_append_on_error"),
-    *_ignored(
+    *ignored(NUMBER, "timeout_for_job_delete timeout_for_job_requeue"),
+    *ignored(FLAG, "note_append_on_error"),
+    *ignored(
         NUMBER,
         """idle_slot_limit min_threads max_threads thread_idle_seconds job_start_timeout
         job_log_file_max_size job_log_file_roll_depth job_log_keep_days clone_batch_size
         clone_batch_delay lock_file_update_time lock_file_check_time tcp_incoming_timeout
         email_batch_seconds job_full_report_time job_sync_timeout system_cost""",
     ),
-    *_ignored(
+    *ignored(
         FLAG,
         """use_jobs_subdirs pass_cpuclock dont_write_nodes_file ghost_array_recovery
         interactive_jobs_can_roam job_must_report sched_min_interval""",
     ),
-    _refused("copy_on_rerun", FLAG, "have the job write each run's output to a file", "False"),
-    _refused("legacy_vmem", FLAG, "vmem always limits what a job maps on one node", "True"),
-    _refused("cgroup_per_task", FLAG, "a job has one cgroup on each node", "False"),
-    _refused("disable_automatic_requeue", FLAG, "submit such jobs with -r n", "False"),
-    _refused("cray_enabled", FLAG, _NO_CRAY, "False"),
-    _refused("gres_modifiers_enabled", FLAG, _NO_GRES_CHANGE, "False"),
+    refused("copy_on_rerun", FLAG, "have the job write each run's output to a file", "False"),
+    refused("legacy_vmem", FLAG, "vmem always limits what a job maps on one node", "True"),
+    refused("cgroup_per_task", FLAG, "a job has one cgroup on each node", "False"),
+    refused("disable_automatic_requeue", FLAG, "submit such jobs with -r n", "False"),
+    refused("cray_enabled", FLAG, _NO_CRAY, "False"),
+    refused("gres_modifiers_enabled", FLAG, _NO_GRES_CHANGE, "False"),
     _managers_only("acl_user_hosts", LIST),
     _managers_only("acl_group_hosts", LIST),
     # Only a manager may lift a stored one, since it still restricts who submits.
     replace(
-        _refused("authorized_users", LIST, "list them in acl_users, and set acl_user_enable"),
+        refused("authorized_users", LIST, "list them in acl_users, and set acl_user_enable"),
         managers_only=True,
     ),
     _managers_only("node_submit_exceptions", LIST),
-    _refused("gres_modifiers", LIST, _NO_GRES_CHANGE),
-    _refused("checkpoint_defaults", LIST, _NO_CHECKPOINTS, "none"),
-    *_ignored(TEXT, "lock_file checkpoint_dir sched_version credential_lifetime"),
-    _refused("default_gpu_mode", TEXT, "set it on the nodes with nvidia-smi", "shared", "default"),
-    *_ignored(TEXT, "sendmail_path mail_uid net_counter"),
+    refused("gres_modifiers", LIST, _NO_GRES_CHANGE),
+    refused("checkpoint_defaults", LIST, _NO_CHECKPOINTS, "none"),
+    *ignored(TEXT, "lock_file checkpoint_dir sched_version credential_lifetime"),
+    refused("default_gpu_mode", TEXT, "set it on the nodes with nvidia-smi", "shared", "default"),
+    *ignored(TEXT, "sendmail_path mail_uid net_counter"),
     _managers_only("max_user_jobs", NUMBER, "2000000"),
     _managers_only("max_user_megabytes", NUMBER, "2048"),
     _managers_only("admin_hosts", LIST),
@@ -150,6 +151,7 @@ SERVER_ATTRIBUTES = table(
     _managers_only("node_grace_period", NUMBER, "300"),
     _managers_only("history_days", NUMBER, "30"),
     _managers_only("history_megabytes", NUMBER, "512"),
+    *PRO_SERVER,
     *SERVER_POLICY,
     *SERVER_SHARING,
 )
@@ -179,23 +181,24 @@ QUEUE_ATTRIBUTES = table(
     Attribute("kill_delay", NUMBER),
     Attribute("keep_completed", NUMBER),
     Attribute("route_destinations", LIST),
-    _refused("route_held_jobs", FLAG, "a held job is routed like any other", "True"),
-    _refused("route_waiting_jobs", FLAG, "a job with -a is routed like any other", "True"),
-    *_ignored(NUMBER, "route_retry_time"),
+    refused("route_held_jobs", FLAG, "a held job is routed like any other", "True"),
+    refused("route_waiting_jobs", FLAG, "a job with -a is routed like any other", "True"),
+    *ignored(NUMBER, "route_retry_time"),
     Attribute("route_lifetime", NUMBER),
-    _refused("is_transit", FLAG, "a queue checks its limits; use a Route queue", "False"),
-    _refused("alt_router", FLAG, "list the queues in route_destinations", "False"),
-    _refused("ghost_queue", FLAG, "set enabled = False to take no more jobs", "False"),
-    *_ignored(FLAG, "rendezvous_retry"),
-    *_ignored(NUMBER, "checkpoint_min max_report"),
-    *_ignored(TEXT, "checkpoint_dir"),
-    _refused("checkpoint_defaults", TEXT, _NO_CHECKPOINTS, "none"),
+    refused("is_transit", FLAG, "a queue checks its limits; use a Route queue", "False"),
+    refused("alt_router", FLAG, "list the queues in route_destinations", "False"),
+    refused("ghost_queue", FLAG, "set enabled = False to take no more jobs", "False"),
+    *ignored(FLAG, "rendezvous_retry"),
+    *ignored(NUMBER, "checkpoint_min max_report"),
+    *ignored(TEXT, "checkpoint_dir"),
+    refused("checkpoint_defaults", TEXT, _NO_CHECKPOINTS, "none"),
     Attribute("features_required", LIST),
-    _refused("required_login_property", TEXT, _NO_CRAY),
+    refused("required_login_property", TEXT, _NO_CRAY),
     *(
-        _refused(f"req_information_{bound}", RESOURCES, f"set resources_{bound}")
+        refused(f"req_information_{bound}", RESOURCES, f"set resources_{bound}")
         for bound in ("max", "min", "default")
     ),
+    *PRO_QUEUE,
     *QUEUE_POLICY,
     *QUEUE_SHARING,
     Attribute("enabled", FLAG),
@@ -208,20 +211,29 @@ NODE_ATTRIBUTES = table(
     _managers_only("properties", LIST),
     Attribute("note", TEXT),
     Attribute("gpus", NUMBER),
-    *_ignored(NUMBER, "mom_service_port mom_manager_port"),
-    _refused("mics", NUMBER, "give the node a property for its coprocessors", "0"),
-    _refused("num_node_boards", NUMBER, _NO_NUMA, "0", "1"),
-    _refused("num_numa_nodes", NUMBER, _NO_NUMA, "0", "1"),
-    _refused("numa_board_str", TEXT, _NO_NUMA),
-    _refused("numa_gpu_node_str", TEXT, _NO_NUMA),
-    _refused("TTL", TEXT, "close the node from that time on with setres -s TIME", "0"),
-    _refused("acl", TEXT, "keep the node for those users with setres -u USERS"),
-    *_ignored(TEXT, "requestid"),
+    *ignored(NUMBER, "mom_service_port mom_manager_port"),
+    refused("mics", NUMBER, "give the node a property for its coprocessors", "0"),
+    refused("num_node_boards", NUMBER, _NO_NUMA, "0", "1"),
+    refused("num_numa_nodes", NUMBER, _NO_NUMA, "0", "1"),
+    refused("numa_board_str", TEXT, _NO_NUMA),
+    refused("numa_gpu_node_str", TEXT, _NO_NUMA),
+    refused("TTL", TEXT, "close the node from that time on with setres -s TIME", "0"),
+    refused("acl", TEXT, "keep the node for those users with setres -u USERS"),
+    *ignored(TEXT, "requestid"),
     # The node reports these itself. They appear in a dump, so setting them is no error.
-    *_ignored(TEXT, "status jobs gpu_status"),
-    _refused("power_state", TEXT, "take the node offline, then switch it off", "Running"),
-    _refused("ntype", TEXT, "raise np to let more jobs share the node", "cluster"),
+    *ignored(TEXT, "status jobs gpu_status"),
+    refused("power_state", TEXT, "take the node offline, then switch it off", "Running"),
+    refused("ntype", TEXT, "raise np to let more jobs share the node", "cluster", "PBS"),
+    *PRO_NODE,
 )
+
+
+def resources_of(
+    server: Mapping[str, str], defined: Mapping[str, Mapping[str, str]]
+) -> SiteResources:
+    """`server` holds the server's attributes, and `defined` those of each resource."""
+    stocked = (key.partition(".")[2] for key in server if key.startswith("resources_available."))
+    return SiteResources(defined, {*split_list(server.get("extra_resc", "")), *stocked})
 
 
 class AttributeValues(Record, frozen=True, dict=True, gc=True):
@@ -277,6 +289,27 @@ class ServerSettings(AttributeValues, frozen=True):
     restored: str = ""  # the text of `server_priv/restored` at the last restore
     skipped: tuple[tuple[int, int], ...] = ()  # job numbers that restores passed over: [from, to)
     objects: dict[str, dict[str, dict[str, str]]] = {}  # by kind and name; see object_kinds.py
+
+    @cached_property
+    def resources(self) -> SiteResources:
+        return resources_of(self.values, self.named("resource"))
+
+    @property
+    def history_seconds(self) -> int:
+        if not self.flag("job_history_enable"):
+            return 0
+        if "job_history_duration" in self.values:
+            return self.seconds("job_history_duration")
+        return (self.number("history_days") or 0) * 86400
+
+    @cached_property
+    def _texts(self) -> dict[str, str]:
+        """OpenPBS's names for two settings are read under Torsion's."""
+        texts = super()._texts
+        if seconds := texts["node_fail_requeue"]:
+            texts["node_grace_period"] = _FOR_EVER if seconds == "0" else str(max(1, int(seconds)))
+        texts["max_job_array_size"] = texts["max_array_size"] or texts["max_job_array_size"]
+        return texts
 
     def named(self, kind: str) -> dict[str, dict[str, str]]:
         """The attributes that are set on each object of a kind, by the object's name."""

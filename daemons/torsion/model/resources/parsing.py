@@ -6,17 +6,26 @@ from functools import lru_cache
 
 from msgspec.structs import replace
 
-from torsion.model.errors import did_you_mean
 from torsion.model.resources.extensions import conflict, node_labels, translated
+from torsion.model.resources.host_rules import RANGED_COUNT, parse_host_rules
 from torsion.model.resources.labels import PLAIN
 from torsion.model.resources.request import Arrangement, Chunk, EnforcedLimits, ResourceRequest
-from torsion.model.resources.resource_names import KNOWN, Resources, bad_value, limit
+from torsion.model.resources.resource_names import (
+    KNOWN,
+    RESERVED,
+    WIDTHS,
+    Resources,
+    bad_value,
+    limit,
+)
 from torsion.model.units import parse_count, parse_size
 
 GPU_MODES = ("default", "shared", "exclusive", "exclusive_process", "exclusive_thread")
 _LICENCE = r"([A-Za-z][\w.-]*)(?:[:+=]([0-9]{1,9}))?"
 _NODE_KEYS = ("ppn", "gpus", "mem")
-_SELECT_KEYS = ("ncpus", "mem", "vmem", "ngpus", "mpiprocs", "ompthreads", "host", "vnode")
+SELECT_KEYS = ("ncpus", "mem", "vmem", "ngpus", "mpiprocs", "ompthreads", "host", "vnode", "arch")
+# The resources of a whole job that replace one of default_chunk, besides that of its own name.
+_SAME_AS = {"mem": ("pmem", "host_mem"), "ngpus": ("gpus", "host_gpus")}
 
 
 def parse_request(
@@ -38,13 +47,17 @@ def _parse_request(
     if strict:
         resources, labels = translated(resources), node_labels(resources)
     chunks, arrangement = _chunks(resources)
-    for word in resources.get("place", "").lower().split(":"):
-        if word in ("excl", "exclhost"):
+    group = ""
+    for typed in resources.get("place", "").split(":"):
+        word = typed.lower()
+        if word.startswith("group=") and PLAIN.fullmatch(typed[6:]):
+            group = typed[6:]
+        elif word in ("excl", "exclhost", "whole"):
             exclusive = True
         elif word in ("free", "pack", "scatter", "vscatter"):
             arrangement = Arrangement(word.removeprefix("v"))
         elif word not in ("", "shared"):
-            advice = "use free, pack or scatter, and shared, excl or exclhost"
+            advice = "use free, pack or scatter, shared, excl or whole, and group=RESOURCE"
             raise bad_value("place", resources["place"], advice)
     for word in resources.get("nodes", "").lower().split("#")[1:]:
         if word not in ("excl", "shared"):
@@ -66,6 +79,8 @@ def _parse_request(
         reservation=resources.get("advres", ""),
         limits=parse_limits(resources),
         nice=limit(resources, "nice"),
+        named=tuple(each for each in items if each[0] not in RESERVED),
+        hosts=parse_host_rules(resources, chunks, arrangement, group),
     )
 
 
@@ -85,7 +100,7 @@ def chunk_vmem(resources: Resources) -> int:
     if "vmem=" not in resources.get("select", "").lower():
         return 0
     try:
-        parts = [_split(part) for part in resources["select"].split("+")]
+        parts = [_split(part) for part in _least(resources["select"]).split("+")]
         if not all("vmem" in settings for _, settings, _ in parts):
             raise ValueError("give vmem in every chunk or in none")
         return sum(count * parse_size(settings["vmem"]) for count, settings, _ in parts)
@@ -100,8 +115,11 @@ def _chunks(resources: Resources) -> tuple[list[Chunk], Arrangement]:
     for name in counts:
         if limit(resources, name) < 1:
             raise bad_value(name, resources[name], "a job needs at least one slot")
+    defaults = _chunk_defaults(resources)
     if "select" in resources:
-        source, chunks, arrangement = "select", _parse("select", resources), Arrangement.FREE
+        chunks = _parse("select", resources, defaults)
+        source, defaults, ranged = "select", {}, RANGED_COUNT.match(resources["select"])
+        arrangement = Arrangement.SCATTER if ranged else Arrangement.FREE
     elif "nodes" in resources:
         source, chunks, arrangement = "nodes", _parse("nodes", resources), Arrangement.SCATTER
         if counts and "ppn" not in resources["nodes"].lower() and sum(c.count for c in chunks) == 1:
@@ -117,16 +135,52 @@ def _chunks(resources: Resources) -> tuple[list[Chunk], Arrangement]:
     for name in counts:
         if limit(resources, name) != sum(chunk.count * chunk.slots for chunk in chunks):
             raise conflict(resources, source, name)
+    if defaults:
+        (default,) = _parse("select", {"select": "1"}, defaults)
+        has_width = any(name in resources for name in WIDTHS)
+        chunks = [_filled_in(chunk, default) for chunk in chunks] if has_width else [default]
     return chunks, arrangement
 
 
-def _parse(name: str, resources: Resources) -> list[Chunk]:
-    text = resources[name]
-    parse_chunk = _nodes_chunk if name == "nodes" else _select_chunk
+def _chunk_defaults(resources: Resources) -> dict[str, str]:
+    """What default_chunk gives, without that which the job asks for as a whole."""
+    if "default_chunk" not in resources:
+        return {}
+    given = {name.lower() for name in resources}
     try:
-        return [parse_chunk(*_split(part)) for part in text.partition("#")[0].split("+")]
+        defaults = _split(resources["default_chunk"])[1]
     except ValueError as error:
-        raise bad_value(name, text, error) from None
+        raise bad_value("default_chunk", resources["default_chunk"], error) from None
+    return {k: v for k, v in defaults.items() if given.isdisjoint((k, *_SAME_AS.get(k, ())))}
+
+
+def _filled_in(chunk: Chunk, default: Chunk) -> Chunk:
+    return replace(
+        chunk,
+        gpus=chunk.gpus or default.gpus,
+        memory=chunk.memory or default.memory,
+        labels=chunk.labels + default.labels,
+        named=tuple(dict(default.named + chunk.named).items()),
+    )
+
+
+def _parse(name: str, resources: Resources, defaults: Resources | None = None) -> list[Chunk]:
+    text = resources[name].partition("#")[0]
+    try:
+        if name == "nodes":
+            return [_nodes_chunk(*_split(part)) for part in text.split("+")]
+        return [
+            _select_chunk(count, {**(defaults or {}), **settings}, labels)
+            for count, settings, labels in map(_split, _least(text).split("+"))
+        ]
+    except ValueError as error:
+        raise bad_value(name, resources[name], error) from None
+
+
+def _least(select: str) -> str:
+    """`2-4:ncpus=8` as `2:ncpus=8`."""
+    ranged = RANGED_COUNT.match(select)
+    return ranged[1] + select[ranged.end() :] if ranged else select
 
 
 def _split(part: str) -> tuple[int, dict[str, str], list[str]]:
@@ -138,6 +192,8 @@ def _split(part: str) -> tuple[int, dict[str, str], list[str]]:
         key, equals, value = word.partition("=")
         if not PLAIN.fullmatch(key):
             raise ValueError(f"'{word}' is not a count, a host, a property or a setting")
+        if equals and not value:
+            raise ValueError(f"{key} has no value")
         if equals:
             settings[key.lower()] = value
         else:
@@ -154,24 +210,31 @@ def _count(settings: dict[str, str], key: str, default: int, least: int = 0) -> 
 
 def _nodes_chunk(count: int, settings: dict[str, str], labels: list[str]) -> Chunk:
     for key in settings:
-        if key in KNOWN and key not in _NODE_KEYS and key not in _SELECT_KEYS:
-            raise ValueError(f"{key} is a resource of its own; put a comma before it, not a colon")
-        if key not in _NODE_KEYS:
+        if key in SELECT_KEYS and key not in _NODE_KEYS:
             raise ValueError(f"nodes takes ppn, gpus and mem, not {key}")
+        if key in KNOWN and key not in _NODE_KEYS:
+            raise ValueError(f"{key} is a resource of its own; put a comma before it, not a colon")
     slots, gpus = _count(settings, "ppn", 1, least=1), _count(settings, "gpus", 0)
     wanted = tuple(label for label in labels if not (gpus and label in GPU_MODES))
-    return Chunk(count, slots, gpus, parse_size(settings.get("mem", "0")), slots, 0, wanted)
+    named = tuple(each for each in settings.items() if each[0] not in _NODE_KEYS)
+    return Chunk(count, slots, gpus, parse_size(settings.get("mem", "0")), slots, 0, wanted, named)
 
 
 def _select_chunk(count: int, settings: dict[str, str], labels: list[str]) -> Chunk:
+    named = []
     for key, value in settings.items():
         if key in ("host", "vnode"):
             labels.append(value)
+        elif key == "arch":
+            labels += node_labels({key: value})
+        elif key in SELECT_KEYS:
+            continue
         elif value.lower() == "true":
             labels.append(key)
-        elif key not in _SELECT_KEYS:
-            advice = did_you_mean(key, _SELECT_KEYS)
-            raise ValueError(f"a chunk takes {', '.join(_SELECT_KEYS)}, not {key}{advice}")
+        elif key in RESERVED or key == "ppn":
+            raise ValueError(f"a chunk takes {', '.join(SELECT_KEYS)}, not {key}")
+        else:
+            named.append((key, value))
     slots = _count(settings, "ncpus", 1, least=1)
     return Chunk(
         count=count,
@@ -181,6 +244,7 @@ def _select_chunk(count: int, settings: dict[str, str], labels: list[str]) -> Ch
         ranks=min(_count(settings, "mpiprocs", 1), 4096) or 1,
         threads=_count(settings, "ompthreads", slots, least=1),
         labels=tuple(labels),
+        named=tuple(named),
     )
 
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Mapping
 
+from torsion.model.cluster.attributes import parse_flag
 from torsion.model.errors import Code, Refused, did_you_mean
 from torsion.model.resources.warning_signal import parse_warning_signal
 from torsion.model.units import (
@@ -17,7 +18,11 @@ Resources = Mapping[str, str]
 
 TIMES = ("walltime", "cput", "pcput")
 SIZES = ("mem", "vmem", "pmem", "pvmem", "file")
-COUNTS = ("procs", "ncpus", "nodect", "procct", "gpus", "ngpus", "mpiprocs", "nice")
+COUNTS = (
+    "procs", "ncpus", "nodect", "procct", "gpus", "ngpus", "mpiprocs", "nice", "host_gpus",
+    "host_pieces",
+)  # fmt: skip
+OF_HOSTS = ("hosts", "host_pieces", "host_mem", "host_gpus", "required_hosts")
 # Each of these says how wide a job is, so a queue's default for one yields to any other.
 WIDTHS = ("nodes", "select", "procs", "ncpus", "mppwidth", "size")
 TEXTS = (
@@ -42,7 +47,7 @@ _HARMLESS_VALUES = {
 # These are refused, each with its way out. A job that was stored with one keeps it, with no effect.
 UNSUPPORTED = {
     "cpuclock": "the speed of the CPUs is not set; leave it out",
-    "ddisk": "disk space is not set aside; choose nodes that have it with feature=NAME",
+    "ddisk": "ask for the site's own resource for disk space; qmgr -c 'list resource' shows them",
     "deadline": "no time of completion is promised; ask an operator for a reservation",
     "depend": "write qsub -W depend=afterok:JOB",
     "geometry": "write nodes=1:ppn=A+1:ppn=B",
@@ -62,7 +67,9 @@ UNSUPPORTED = {
     "vcores": "write ncpus=N",
     "wcrequeue": "a job ends at its walltime; submit its sequel with qsub -W depend=afternotok:JOB",
 }
-KNOWN = frozenset((*TIMES, *SIZES, *COUNTS, *TEXTS, *EXTENSIONS, *HINTS, *UNSUPPORTED))
+# A site that defines one of these changes nothing. It may take any other name for its own use.
+RESERVED = frozenset((*TIMES, *SIZES, *COUNTS, *TEXTS, *OF_HOSTS, *WIDTHS, "wd", "default_chunk"))
+KNOWN = RESERVED.union(EXTENSIONS, HINTS, UNSUPPORTED)
 _ADVICE = {
     "ppn": "; ppn belongs inside nodes, as in nodes=1:ppn=4",
     "h_rt": "; here it is called walltime",
@@ -92,7 +99,11 @@ def normalize(name: str, value: str) -> str:
     try:
         if name in TIMES:
             return format_duration(parse_duration(value))
-        if name in SIZES:
+        if name == "host_mem" and value.lower() == "all":
+            return "all"
+        if name == "wd":
+            return str(parse_flag(value))
+        if name in SIZES or name == "host_mem":
             return normalize_size(value)
         if name == "signal":
             return str(parse_warning_signal(value))
@@ -111,6 +122,8 @@ def normalize_all(resources: Resources, site_resources: Collection[str]) -> dict
     for typed, value in resources.items():
         name = typed if typed in site_resources else typed.lower()
         if name not in KNOWN and name not in site_resources:
+            name = next((each for each in site_resources if each.lower() == name), name)
+        if name not in KNOWN and name not in site_resources:
             offered = KNOWN - UNSUPPORTED.keys()
             advice = _ADVICE.get(name) or did_you_mean(name, [*offered, *site_resources])
             shown = re.sub(r"[^\w.-]", "?", typed[:64])
@@ -124,7 +137,7 @@ def amount(name: str, value: str) -> int | None:
     """A normal value in seconds, bytes or units; None if it is not a quantity."""
     if name in TIMES:
         return parse_duration(value)
-    if name in SIZES:
+    if name in SIZES or (name == "host_mem" and value != "all"):
         return parse_size(value)
     return int(value) if re.fullmatch("-?[0-9]{1,9}", value) else None
 

@@ -3,20 +3,25 @@
 A demand takes the queue, the reservations and the nodes in service into account.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from dataclasses import replace as changed
+from functools import partial
+from itertools import chain
 
 from msgspec.structs import replace
 
+from torsion.model.cluster.node import RUNS
+from torsion.model.job.run import Part, Run
 from torsion.model.resources.labels import suits
 from torsion.model.resources.parsing import parse_request
-from torsion.model.resources.placement import FreeResources, place
-from torsion.model.resources.request import Arrangement, Chunk, ResourceRequest
+from torsion.model.resources.placement import FreeResources, NodeAllocation, place, summed
+from torsion.model.resources.request import Arrangement, Chunk, Counted, HostRules, ResourceRequest
 from torsion.protocol.store.live_tables import ClusterWithoutJobs
-from torsion.sched.policy.limits import Claim, Limits
+from torsion.sched.policy.limits import Claim, Limits, Pool
 from torsion.sched.policy.reservations import Access, Calendar, ClosedPeriods, lasting_amount
 from torsion.sched.policy.timeline import OPEN_ENDED, Amount
-from torsion.sched.state.nodes import SchedNode, SchedNodes
+from torsion.sched.state.nodes import SchedNode, SchedNodes, free_now
 from torsion.sched.state.sched_job import Shape
 
 
@@ -29,6 +34,15 @@ class Piece:
     exclusive: bool
     nodes: dict[SchedNode, None]  # in service, and with the right names and properties
     closed_periods: ClosedPeriods
+    counted: Counted = ()
+
+    def stocked(self, node: SchedNode, most: int, free: Callable[[Pool], int] = free_now) -> int:
+        """How many of `most` pieces the node's pools have enough for. `fits` leaves them out."""
+        if RUNS in node.pools and free(node.pools[RUNS]) < 1:
+            return 0
+        for name, amount in self.counted:
+            most = min(most, free(node.pools[name]) // amount if name in node.pools else 0)
+        return max(0, most)
 
     def fits(self, node: SchedNode, free: Amount) -> int:
         """How many such pieces fit into `free`."""
@@ -51,6 +65,29 @@ class Demand:
     slots: int
     duration: float
     possible: bool = False  # it fits the nodes in service once they are empty
+    # This gives the claims of a run that has been placed, where they depend on its nodes.
+    measure: Callable[[Sequence[NodeAllocation]], tuple[Claim, ...]] | None = None
+
+    @property
+    def countable(self) -> bool:
+        """Whether it fits wherever enough pieces do. If not, only `place` can tell."""
+        return len(self.pieces) == 1 and self.request.hosts is None
+
+    def placed(self, allocations: Sequence[NodeAllocation]) -> "Demand":
+        """The demand with all that it takes on these nodes."""
+        if self.measure is None:
+            return self
+        slots = sum(each.slots for each in allocations)
+        return changed(self, claims=self.measure(allocations), slots=slots)
+
+    def on_fewer_hosts(self, count: int) -> "Demand | None":
+        """The demand on fewer hosts than `count`, if the job allows that and it would save."""
+        hosts = self.request.hosts
+        if not hosts or count <= hosts.least or len(self.pieces) > 1:
+            return None
+        if not (hosts.grows or hosts.gpus or hosts.memory or hosts.whole):
+            return None
+        return changed(self, request=replace(self.request, hosts=replace(hosts, most=count - 1)))
 
     @property
     def closed_periods(self) -> ClosedPeriods:
@@ -82,38 +119,80 @@ class Demands:
         self._closed_periods: dict[object, ClosedPeriods] = {}
         self._pieces: dict[object, Piece] = {}
         self._possible: dict[object, bool] = {}
+        rows = [node.row for node in nodes.by_name.values()]
+        self._tied_queues = {row.rules["queue"] for row in rows if "queue" in row.rules}
+        self._any_for_one_node = any(row.values("no_multinode_jobs") == ("True",) for row in rows)
+        self._any_stock = any(row.stock for row in rows)
 
     def __len__(self) -> int:
         return len(self._possible)
 
     def of(self, shape: Shape) -> Demand:
+        """As in OpenPBS, a job that fits no group of node_group_key may span them."""
         request = self._request(shape)
+        for grouped in self._in_default_groups(shape, request):
+            if (demand := self._demand(shape, grouped)).possible:
+                return demand
+        return self._demand(shape, request)
+
+    def _in_default_groups(self, shape: Shape, request: ResourceRequest) -> list[ResourceRequest]:
+        settings, queue = self._cluster.settings, self._cluster.queues.get(shape.queue)
+        hosts = request.hosts or HostRules()
+        if not settings.flag("node_group_enable") or hosts.group or not _may_span(request):
+            return []
+        keys = (queue and queue.items("node_group_key")) or settings.items("node_group_key")
+        names = [found.name if (found := settings.resources.find(key)) else key for key in keys]
+        return [
+            replace(request, hosts=replace(hosts, group=name, ungrouped_too=True)) for name in names
+        ]
+
+    def _demand(self, shape: Shape, request: ResourceRequest) -> Demand:
         duration = self._cluster.longest_run(shape.queue, request.walltime) or OPEN_ENDED
         access = self._calendar.access(shape, duration)
         pieces = tuple(self._piece(request, chunk, shape.avoid, access) for chunk in request.chunks)
-        demand = Demand(request, pieces, self._limits.claims(shape), request.slots, duration)
-        key = pieces, tuple(chunk.count for chunk in request.chunks)
+        claims = partial(claims_of, self._cluster, self._nodes, self._limits, shape)
+        demand = Demand(request, pieces, claims(()), request.slots, duration)
+        if request.hosts or self._any_stock:
+            demand.measure = claims
+        key = pieces, tuple(chunk.count for chunk in request.chunks), request.hosts
         if key not in self._possible:
             self._possible[key] = place(request, _lasting_room(demand)) is not None
         demand.possible = self._possible[key]
         return demand
 
     def _request(self, shape: Shape) -> ResourceRequest:
-        request, queue = shape.request, self._cluster.queues.get(shape.queue)
+        request = self._cluster.settings.resources.bind(shape.request)
+        queue = self._cluster.queues.get(shape.queue)
         chunks = request.chunks
         if request.arrangement is Arrangement.PACK:
             ranks = sum(chunk.count * chunk.ranks for chunk in chunks)
             labels = tuple(label for chunk in chunks for label in chunk.labels)
-            chunks = (Chunk(1, request.slots, request.gpus, request.memory, ranks, labels=labels),)
+            counted = summed((n, c.count * each) for c in chunks for n, each in c.counted)
+            own = replace(request, hosts=None)  # without what it takes of its one host
+            whole = Chunk(1, own.slots, own.gpus, own.memory, ranks, labels=labels, counted=counted)
+            chunks = (whole,)
+        queue_labels = self._node_rules(shape, request)
         # The queue's properties apply even to a job that names its own neednodes, or that was
         # submitted before the queue had them.
         if queue and (required := queue.node_labels):
-            queue_labels = parse_request({"neednodes": required}).chunks[0].labels
+            queue_labels += parse_request({"neednodes": required}).chunks[0].labels
+        if queue_labels:
             chunks = tuple(
                 replace(chunk, labels=tuple(dict.fromkeys(chunk.labels + queue_labels)))
                 for chunk in chunks
             )
         return replace(request, chunks=chunks)
+
+    def _node_rules(self, shape: Shape, request: ResourceRequest) -> tuple[str, ...]:
+        """A queue that has nodes of its own uses only those, and no other queue uses them."""
+        labels = []
+        if shape.queue in self._tied_queues:
+            labels.append(f"queue={shape.queue}")
+        elif self._tied_queues:
+            labels.append(f"!queue={'|'.join(sorted(self._tied_queues))}")
+        if self._any_for_one_node and _may_span(request):
+            labels.append("!no_multinode_jobs=True")
+        return tuple(labels)
 
     def _piece(
         self,
@@ -125,14 +204,16 @@ class Demands:
         amount = chunk.slots, chunk.gpus, chunk.memory
         one_each = request.arrangement is not Arrangement.FREE
         where = chunk.labels, avoid, request.reservation
-        key = amount, one_each, request.exclusive, where, access
+        key = amount, one_each, request.exclusive, where, access, chunk.counted
         if key not in self._pieces:
             if where not in self._suited:
                 self._suited[where] = dict.fromkeys(self._suitable(*where))
             if access not in self._closed_periods:
                 self._closed_periods[access] = self._calendar.closed_periods(access)
             nodes, closed_periods = self._suited[where], self._closed_periods[access]
-            self._pieces[key] = Piece(amount, one_each, request.exclusive, nodes, closed_periods)
+            self._pieces[key] = Piece(
+                amount, one_each, request.exclusive, nodes, closed_periods, chunk.counted
+            )
         return self._pieces[key]
 
     def _suitable(
@@ -150,6 +231,37 @@ class Demands:
             for node in nodes
             if node.row.name not in avoid and all(suits(node.row, each) for each in labels)
         ]
+
+
+def claims_of(
+    cluster: ClusterWithoutJobs,
+    nodes: SchedNodes,
+    limits: Limits,
+    shape: Shape,
+    parts: Sequence[NodeAllocation | Part],
+    run: Run | None = None,
+) -> tuple[Claim, ...]:
+    """What a run with these parts draws on. With none, it is the least that any run draws."""
+    request = asked = shape.request
+    if asked.hosts and parts:
+        slots = sum(len(p.slots) if isinstance(p, Part) else p.slots for p in parts)
+        gpus = sum(len(p.gpus) if isinstance(p, Part) else p.gpus for p in parts)
+        request = asked.on_hosts(len(parts), slots, gpus)
+    request = cluster.settings.resources.bind(request)
+    claims = limits.claims(
+        shape if request is asked else replace(shape, request_or_traceback=request), run
+    )
+    stocked = [
+        (node, part) for part in parts if (node := nodes.by_name.get(part.node)) and node.pools
+    ]
+    if not stocked:
+        return claims
+    return (*claims, *chain.from_iterable(node.claims(part.counted) for node, part in stocked))
+
+
+def _may_span(request: ResourceRequest) -> bool:
+    grows = request.hosts is not None and request.hosts.grows
+    return grows or (request.pieces > 1 and request.arrangement is not Arrangement.PACK)
 
 
 def fits_when_empty(request: ResourceRequest, nodes: Iterable[SchedNode]) -> bool:

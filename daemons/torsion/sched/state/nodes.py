@@ -1,27 +1,35 @@
 """The nodes as the scheduler sees them: what each has free, and the order in which to fill them."""
 
 from bisect import bisect_left, insort
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from math import log2
 from statistics import median_low
 
 from torsion.model.cluster.hostnames import natural_order
-from torsion.model.cluster.node import Node
+from torsion.model.cluster.node import RUNS, Node
 from torsion.model.resources.placement import FreeResources
+from torsion.model.resources.request import Counted
+from torsion.model.sharing.limits import Limit
+from torsion.sched.policy.limits import Claim, Pool
 from torsion.sched.policy.timeline import OPEN_ENDED, Amount, FreeTimeline, Holding
 
 _MAX_AMOUNTS = 64  # The order of readiness is cached for this many amounts.
 _UNKNOWN_RUNS = "unknown runs"
 
 
+def free_now(pool: Pool) -> int:
+    return pool.free
+
+
 class SchedNode:
-    __slots__ = ("_timeline", "capacity", "free", "holdings", "index", "row", "scarcity")
+    __slots__ = ("_timeline", "capacity", "free", "holdings", "index", "pools", "row", "scarcity")
 
     def __init__(self, row: Node) -> None:
         self.row = row
         self.holdings: dict[Hashable, Holding] = {}
         self.capacity: Amount = (0, 0, 0)
         self.free: Amount = (0, 0, 0)
+        self.pools: dict[str, Pool] = {}  # one for each thing in the row's `stock`
         self.index = -1  # in `SchedNodes.in_service`, or -1 while it is out of service
         self.scarcity = 0  # higher for nodes to keep for the jobs that need them
         self._timeline: FreeTimeline | None = None
@@ -31,6 +39,17 @@ class SchedNode:
         if self._timeline is None:
             self._timeline = FreeTimeline.of(self.free, self.holdings.values())
         return self._timeline
+
+    def claims(self, counted: Counted) -> list[Claim]:
+        """What a run's part with these amounts takes of the node's pools."""
+        return [(self.pools[name], n) for name, n in (*counted, (RUNS, 1)) if name in self.pools]
+
+    def room(self, amount: Amount, free: Callable[[Pool], int] = free_now) -> FreeResources:
+        """For `place`: this amount, with what `free` says is left of each pool."""
+        stock = {name: free(pool) for name, pool in self.pools.items()} if self.pools else None
+        return FreeResources(
+            self.row, max(0, amount[0]), max(0, amount[1]), max(0, amount[2]), stock
+        )
 
     def add(self, amount: Amount, sign: int) -> None:
         slots, gpus, memory = self.free
@@ -74,6 +93,12 @@ class SchedNodes:
         node = self.by_name.setdefault(row.name, SchedNode(row))
         self._leave(node)
         room = FreeResources.whole(row)
+        if row.stock != {name: pool.limit.most for name, pool in node.pools.items()}:
+            # The view counts the node's runs again, which moves them to the new pools.
+            node.pools = {
+                name: Pool(Limit("resources_available", "", most, name, "", True), row.name)
+                for name, most in row.stock.items()
+            }
         node.add(node.capacity, -1)
         node.row, node.capacity, node.index = row, (room.slots, room.gpus, room.memory), -1
         node.add(node.capacity, +1)

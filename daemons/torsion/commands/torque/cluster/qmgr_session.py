@@ -189,7 +189,7 @@ def _objects(
             advice = did_you_mean(name, known) or f"; there are: {listed(known)}"
             raise Refused(Code.INVALID_REQUEST, f"there is no {kind} {name}{advice}")
         values = list(known[name].items())
-        pieces.append(_shown(statement, kind, name, values, values))
+        pieces.append(_shown(statement, kind, name, values, [*values]))
     return pieces
 
 

@@ -5,6 +5,7 @@ from datetime import tzinfo
 from torsion.formats.reasons import sentence
 from torsion.formats.torque.listings.documents import Attributes, plain
 from torsion.model.cluster.hostnames import short_name
+from torsion.model.cluster.node import GPU_TYPE, Node
 from torsion.model.job.ranges import Ranges
 from torsion.model.units import format_size
 from torsion.protocol.client.replies import NodeRow
@@ -12,6 +13,7 @@ from torsion.protocol.client.replies import NodeRow
 # Nothing listens on these. They are Torque's defaults, shown for the programs that read them.
 _PORTS = {"mom_service_port": "15002", "mom_manager_port": "15003"}
 _CONSTANT = {"power_state": "Running", "ntype": "cluster", **_PORTS}
+_ALWAYS_SHOWN = tuple(f"resources_available.{name}" for name in ("host", "mem", "vnode"))
 
 SUMMARY_HEADER = (
     "vnode           state           OS       hardware host            queue        mem     ncpus"
@@ -51,6 +53,8 @@ def node_attributes(row: NodeRow, zone: tzinfo) -> Attributes:
         ("note", note_of(row, zone)),
         *((name, node.kept.get(name, port)) for name, port in _PORTS.items()),
         ("gpus", node.gpus),
+        *_site_resources(node).items(),
+        *node.rules.items(),
         *((name, value) for name, value in node.kept.items() if name not in _CONSTANT),
     ]
     return [(name, value) for name, value in every if value]
@@ -66,17 +70,25 @@ def pro_node_attributes(row: NodeRow, zone: tzinfo, for_json: bool = False) -> A
         ("pcpus", node.hardware.cores or node.np),
         ("jobs", [job.job_id for job in jobs] if for_json else ", ".join(slots)),
         ("resources_available.host", short_name(node.name)),
-        ("resources_available.mem", f"{node.hardware.memory // 1024}kb"),
+        ("resources_available.mem", f"{node.memory // 1024}kb"),
         ("resources_available.ncpus", node.np),
         ("resources_available.ngpus", node.gpus),
         ("resources_available.vnode", node.name),
         *((f"resources_available.{name}", "True") for name in node.properties),
+        *(each for each in _site_resources(node).items() if each[0] not in _ALWAYS_SHOWN),
         ("resources_assigned.mem", f"{sum(job.memory for job in jobs) // 1024}kb"),
         ("resources_assigned.ncpus", len(slots)),
         ("resources_assigned.ngpus", sum(len(job.gpus) for job in jobs)),
+        *node.rules.items(),
         ("comment", note_of(row, zone)),
     ]
     return [(name, value) for name, value in every if value or value == 0]
+
+
+def _site_resources(node: Node) -> dict[str, str]:
+    """What was set, with the models of GPU that pbs_mom found."""
+    values = {name: ",".join(node.values(name)) for name in (*node.resources, GPU_TYPE)}
+    return {f"resources_available.{name}": value for name, value in values.items() if value}
 
 
 def _pro_state(row: NodeRow) -> str:
@@ -98,19 +110,19 @@ def summary_line(row: NodeRow, zone: tzinfo) -> str:
     system = plain(row.status.get("opsys", "--"))
     return (
         f"{node.name:<15} {_pro_state(row):<15} {system:<8.8} {'--':<8} {short_name(node.name):<15}"
-        f" {'--':<10} {_whole(node.hardware.memory):>8} {node.np:>7} {0:>7} {node.gpus:>7}"
-        f" {note_of(row, zone) or '--'}\n"
+        f" {node.rules.get('queue', '--'):<10} {_whole(node.memory):>8} {node.np:>7} {0:>7}"
+        f" {node.gpus:>7} {note_of(row, zone) or '--'}\n"
     )
 
 
 def jobs_line(row: NodeRow) -> str:
     node, jobs = row.node, row.jobs
     suspended = sum(job.suspended for job in jobs)
-    free_memory = max(0, node.hardware.memory - sum(job.memory for job in jobs))
+    free_memory = max(0, node.memory - sum(job.memory for job in jobs))
     free_slots = max(0, node.np - sum(len(job.slots) for job in jobs))
     free_slots = 0 if "job-exclusive" in row.states else free_slots
     free_gpus = max(0, node.gpus - sum(len(job.gpus) for job in jobs))
-    memory = f"{_whole(free_memory)}/{_whole(node.hardware.memory)}"
+    memory = f"{_whole(free_memory)}/{_whole(node.memory)}"
     ids = ",".join(job.job_id.partition(".")[0] for job in jobs)
     return (
         f"{node.name:<15} {_pro_state(row):<15} {len(jobs):>6} {len(jobs) - suspended:>5}"

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 
+from torsion.formats.torque.attribute_edits import node_values
 from torsion.formats.torque.config_text import quoted
 from torsion.formats.torque.listings.documents import Attributes, plain
 from torsion.formats.torque.qmgr_language import is_list
@@ -55,7 +56,7 @@ def node_settings(node: Node) -> Settings:
         "note": node.note,
         "gpus": str(node.gpus or ""),
     }
-    every |= {name: value for name, value in node.kept.items() if name not in every}
+    every |= {name: value for name, value in node_values(node).items() if name not in every}
     return [(name, value) for name, value in every.items() if value]
 
 

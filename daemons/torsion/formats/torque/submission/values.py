@@ -54,6 +54,8 @@ def parse_resources(text: str) -> list[tuple[str, str]]:
     pairs = []
     for item in filter(None, map(str.strip, _BETWEEN_RESOURCES.split(_QUOTE.sub("", text)))):
         name, equals, value = (part.strip() for part in item.partition("="))
+        if name.lower() == "wd" and not equals:
+            equals, value = "=", "True"
         if not name or not equals:
             raise ValueError(f"'{item[:60]}' is not name=value, such as walltime=01:00:00")
         pairs.append((name, re.sub(" ?([:+=]) ?", r"\1", value)))

@@ -1,14 +1,14 @@
 """Applies qmgr's commands, and the settings that the inventory declares."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from hashlib import blake2b
 
 from msgspec.structs import replace
 
 from torsion.formats.torque import attribute_edits
-from torsion.formats.torque.attribute_edits import Values
+from torsion.formats.torque.attribute_edits import Values, is_node_extra
 from torsion.formats.torque.qmgr_language import ATTRIBUTES
 from torsion.model.cluster.attributes import BY_RESOURCE
 from torsion.model.cluster.audit import EXISTENCE, Edits
@@ -16,7 +16,7 @@ from torsion.model.cluster.node import Node
 from torsion.model.cluster.object_kinds import OBJECT_KINDS
 from torsion.model.cluster.settings import Queue
 from torsion.model.errors import Code, Refused, did_you_mean
-from torsion.model.resources import resource_names
+from torsion.model.resources import resource_names, site_values
 from torsion.protocol.client.replies import Done
 from torsion.protocol.client.requests import Configure, Declare, QmgrCommand, QmgrObject
 from torsion.protocol.mom import RequestHeartbeat
@@ -24,8 +24,9 @@ from torsion.protocol.store.tables import Counter
 from torsion.server.core.access import Requestor, Role, find_node, find_queue, is_this_server
 from torsion.server.core.config import audit, scheduling_settings
 from torsion.server.core.config.sharing_checks import check_accounts
+from torsion.server.core.config.site_resources import check_definition, entries_for, jobs_using
 from torsion.server.core.state import NEXT_JOB, ServerState
-from torsion.server.core.submit.resource_checks import site_resources
+from torsion.server.core.submit.resource_checks import require_defined_defaults, site_resources
 
 Key = tuple[QmgrObject, str]
 _SERVER: Key = QmgrObject.SERVER, ""
@@ -93,12 +94,28 @@ class QmgrTransaction:
             code = Code.QUEUE_BUSY if target is QmgrObject.QUEUE else Code.INVALID_REQUEST
             raise Refused(code, f"{target} {name} has {count} unfinished jobs; wait, or qdel them")
         self._drafts[key] = None
+        if target is QmgrObject.QUEUE:
+            for node in self._state.nodes.values():
+                if node.rules.get("queue") == name:
+                    (self.draft((QmgrObject.NODE, node.name)) or {}).pop("queue", None)
+        if target is QmgrObject.RESOURCE and name.lower() not in resource_names.RESERVED:
+            for holder in self._holders():  # As in OpenPBS, its values go with it.
+                values = self.draft(holder) or {}
+                for entry in entries_for(values, name):
+                    del values[entry]
+
+    def _holders(self) -> Iterator[Key]:
+        """The objects that may have a value for one of the site's resources."""
+        yield _SERVER
+        yield from ((QmgrObject.QUEUE, name) for name in self._state.queues)
+        nodes = self._state.nodes.values()
+        yield from ((QmgrObject.NODE, node.name) for node in nodes if node.resources)
 
     def jobs_in(self, key: Key) -> int:
         target, name = key
         state = self._state
         if target in OBJECT_KINDS:
-            return 0
+            return jobs_using(state, name) if target is QmgrObject.RESOURCE else 0
         return len(
             state.index.in_queue[name] if target is QmgrObject.QUEUE else state.load(name).parts
         )
@@ -108,9 +125,8 @@ class QmgrTransaction:
         if target is QmgrObject.SERVER:
             yield _SERVER
             return
-        known = {QmgrObject.QUEUE: state.queues, QmgrObject.NODE: state.nodes}.get(
-            target, state.settings.named(target)
-        )
+        tables: dict[str, Collection[str]] = {"queue": state.queues, "node": state.nodes}
+        known = tables.get(target, state.settings.named(target))
         for typed in command.names:
             name = typed.partition("@")[0]
             if not name and command.verb != "create":
@@ -172,8 +188,15 @@ class QmgrTransaction:
         new_nodes = any(
             t is QmgrObject.NODE and name not in state.nodes for t, name in self._drafts
         )
+        redefined = any(
+            key[0] is QmgrObject.RESOURCE and values != self.stored(key)
+            for key, values in self._drafts.items()
+        )
+        for holder in self._holders() if redefined else ():
+            self.draft(holder)
         before = {key: self.stored(key) for key in self._drafts}
         self._store_objects()
+        self._apply_definitions(before)
         for key, values in self._drafts.items():
             self._store(key, values)
             self._report(key, before[key], self.stored(key))
@@ -215,20 +238,44 @@ class QmgrTransaction:
                 objects.setdefault(target.value, {})[name] = values
         self._state.put(replace(settings, objects={k: v for k, v in objects.items() if v}))
 
+    def _apply_definitions(self, before: dict[Key, Values | None]) -> None:
+        state = self._state
+        for (target, name), values in self._drafts.items():
+            if target is QmgrObject.RESOURCE and values is not None:
+                warning = check_definition(state, name, before[target, name], values)
+                self.warnings += filter(None, [warning])
+        for key, values in self._drafts.items():
+            if values:
+                with _naming(" ".join(key).strip()):
+                    of_node = key[0] is QmgrObject.NODE
+                    normal = site_values.normalized(state.settings.resources, values, of_node)
+                # The objects' row holds the draft itself, so it is changed in place.
+                if normal != values:
+                    values.clear()
+                    values.update(normal)
+
     def _store(self, key: Key, values: Values | None) -> None:
         state, (target, name) = self._state, key
+        if target is QmgrObject.NODE and values is not None:
+            self._store_node(name, values)
+            return
         if values == self.stored(key):
             return
         if target is QmgrObject.SERVER:
             state.put(replace(state.settings, values=values or {}))
         elif values is None:
             state.drop(state.queues[name] if target is QmgrObject.QUEUE else state.nodes[name])
-        elif target is QmgrObject.QUEUE:
+        else:
             last = max((queue.position for queue in state.queues.values()), default=0)
             queue = state.queues.get(name) or Queue(name=name, position=last + 1)
             state.put(replace(queue, values=values, modified_at=state.now))
-        else:
-            state.put(attribute_edits.with_node_values(state.nodes.get(name) or Node(name), values))
+
+    def _store_node(self, name: str, values: Values) -> None:
+        state = self._state
+        node = attribute_edits.with_node_values(state.nodes.get(name) or Node(name), values)
+        node = replace(node, stock=site_values.stock_of(state.settings.resources, node))
+        if node != state.nodes.get(name):
+            state.put(node)
             state.order(name, RequestHeartbeat())
 
     def _report(self, key: Key, old: Values | None, new: Values | None) -> None:
@@ -281,14 +328,26 @@ class QmgrTransaction:
                 for each in queue.items("route_destinations")
                 if not is_this_server(state, each.partition("@")[2])
             )
+        if target is QmgrObject.NODE:
+            if "queue" in values:
+                with _naming(f"node {name}"):
+                    find_queue(state, values["queue"])
+            return
+        require_defined_defaults(state, values)
         for entry in values:
             attribute, _, resource = entry.partition(".")
             described = ATTRIBUTES[target][attribute]
-            if described.kind in BY_RESOURCE and described.effective:
+            if (
+                described.kind in BY_RESOURCE
+                and described.effective
+                and attribute != "default_chunk"
+            ):
                 known = resource_names.KNOWN | site_resources(state)
                 if resource not in known:
                     detail = f"{entry}: there is no resource '{resource}'"
-                    advice = did_you_mean(resource, known) or "; define it in extra_resc first"
+                    advice = (
+                        did_you_mean(resource, known) or f"; first `create resource {resource}`"
+                    )
                     raise Refused(Code.UNKNOWN_RESOURCE, detail + advice)
 
 
@@ -324,7 +383,11 @@ def apply_inventory(state: ServerState, requestor: Requestor, request: Declare) 
 
 
 def nodes_digest(commands: Sequence[QmgrCommand]) -> str:
-    nodes = [(each.names, each.assignments) for each in commands if each.target is QmgrObject.NODE]
+    nodes = [
+        (each.names, each.assignments)
+        for each in commands
+        if each.target is QmgrObject.NODE and each.verb == "create"
+    ]
     return blake2b(repr(nodes).encode(), digest_size=16).hexdigest()
 
 
@@ -344,14 +407,20 @@ def declare(
         target, name, entry = setting.split(" ")
         key = QmgrObject(target), name
         values = edit.draft(key)
-        if only_nodes and key[0] is not QmgrObject.NODE:
+        if only_nodes and (key[0] is not QmgrObject.NODE or is_node_extra(entry)):
             declared[setting] = None
         elif values is None:
             continue
         elif key == _SERVER or f"{target} {name} " in declared:
-            values.pop(entry, None)
+            values.pop(attribute_edits.stored_key(values, entry), None)
         elif not edit.jobs_in(key):
             edit.delete(key)
+        elif key[0] in OBJECT_KINDS:
+            edit.warnings.append(
+                f"{target} {name} has left the inventory but jobs still use it; the next run "
+                "after they finish removes it"
+            )
+            declared.setdefault(f"{target} {name} gone")
         else:
             values |= {"enabled": "False"} if key[0] is QmgrObject.QUEUE else {"state": "offline"}
             edit.warnings.append(

@@ -4,16 +4,20 @@ import re
 from collections.abc import Iterable
 from math import ceil
 
-from torsion.model.errors import Code, Refused, did_you_mean
+from torsion.model.cluster.attributes import split_list
+from torsion.model.cluster.node import GPU_TYPE
+from torsion.model.errors import Code, Refused, did_you_mean, listed
 from torsion.model.job.job import Job
 from torsion.model.job.spec import JobSpec
+from torsion.model.resources.definitions import Definition
 from torsion.model.resources.extensions import read_hint
-from torsion.model.resources.parsing import GPU_MODES, chunk_vmem
+from torsion.model.resources.parsing import GPU_MODES, SELECT_KEYS, chunk_vmem, parse_request
 from torsion.model.resources.request import Arrangement, ResourceRequest
 from torsion.model.resources.resource_names import (
     HINTS,
     KNOWN,
     LEAST_MEMORY,
+    RESERVED,
     Resources,
     bad_value,
     limit,
@@ -23,12 +27,15 @@ from torsion.model.units import format_size
 from torsion.server.core.state import ServerState
 
 _MEMORY_LIMITS = ("mem", "pmem", "vmem", "pvmem")
-_MEMORY_SOURCES = ("nodes", "select", "mem", "pmem", "mppmem", "dmem")
+_MEMORY_SOURCES = ("nodes", "select", "mem", "pmem", "mppmem", "dmem", "host_mem")
 
 
 def site_resources(state: ServerState) -> set[str]:
     names = {*state.settings.items("extra_resc"), *state.settings.each("resources_available")}
-    return names.union(*(queue.each("resources_available") for queue in state.queues.values()))
+    return names.union(
+        state.settings.resources.names,
+        *(queue.each("resources_available") for queue in state.queues.values()),
+    )
 
 
 def checked_resources(
@@ -42,14 +49,79 @@ def checked_resources(
         except ValueError as error:
             raise bad_value("x", hint, error) from None
     resources = normalize_all(hinted | dict(typed), site_resources(state))
-    for name in resources.keys() - KNOWN:
+    site = state.settings.resources
+    for name in resources.keys() - RESERVED:
+        if definition := site.find(name):
+            resources[name] = _normal_value(definition, resources[name])
+            _require_askable(definition, resources[name])
+            continue
+        if name in KNOWN:
+            continue
         holders = (state.settings, *state.queues.values())
         counted = any(each.each("resources_available").get(name, "").isdigit() for each in holders)
         if counted and not re.fullmatch("[0-9]{1,9}", resources[name]):
             raise bad_value(name, resources[name], "write a whole number")
+    for source in resources.keys() & ("nodes", "select"):
+        for chunk in parse_request({source: resources[source]}).chunks:
+            for name in (*(name for name, _ in chunk.named), *chunk.labels):
+                if definition := site.find(name):
+                    _require_askable(definition, dict(chunk.named).get(name, "True"))
+    if "default_chunk" in resources:
+        raise bad_value("default_chunk", resources["default_chunk"], "put these in select")
     if vmem := chunk_vmem(resources):
         resources.setdefault("vmem", f"{ceil(vmem / 1024)}kb")
     return resources
+
+
+def _normal_value(definition: Definition, text: str) -> str:
+    try:
+        return definition.normalize(text)
+    except ValueError as error:
+        raise bad_value(definition.name, text, error) from None
+
+
+def _require_askable(definition: Definition, text: str) -> None:
+    if "r" in definition.flag or "i" in definition.flag:
+        raise bad_value(definition.name, text, "only the site's defaults set it; leave it out")
+
+
+def require_defined_defaults(state: ServerState, values: Resources) -> None:
+    """Refuses settings of the server or a queue that would get every job refused."""
+    for name in ("nodes", "select", "place"):
+        if text := values.get(f"resources_default.{name}"):
+            _require_defined(state, {name: text}, parse_request({name: text}))
+    for name in split_list(values.get("node_group_key", "")):
+        _require_group(state, name, "node_group_key", values["node_group_key"])
+
+
+def _require_defined(state: ServerState, asked: Resources, request: ResourceRequest) -> None:
+    """Checks the site's resources in the chunks, which the parser takes on trust."""
+    site = state.settings.resources
+    for name, text in (each for chunk in request.chunks for each in chunk.named):
+        source = next((each for each in ("select", "nodes") if each in asked), "default_chunk")
+        definition = site.find(name)
+        if definition and definition.on_nodes:
+            _normal_value(definition, text)
+            continue
+        if definition or name in site_resources(state) or name in KNOWN:
+            advice = f"{name} is for the whole job; put a comma before it, not a colon"
+        else:
+            built_in = SELECT_KEYS if source == "select" else ("ppn", "gpus", "mem")
+            own = (each for each in state.settings.named("resource") if each not in built_in)
+            known = [*built_in, GPU_TYPE, *(n for n in own if (x := site.find(n)) and x.on_nodes)]
+            taker = "a chunk" if source == "select" else source
+            advice = f"{taker} takes {listed(known, 30)}, not {name}{did_you_mean(name, known)}"
+        raise bad_value(source, asked.get(source, ""), advice)
+    if request.hosts and request.hosts.group:
+        _require_group(state, request.hosts.group, "place", asked["place"])
+
+
+def _require_group(state: ServerState, name: str, source: str, text: str) -> None:
+    definition = state.settings.resources.find(name)
+    if name not in ("host", "vnode") and not (definition and definition.on_nodes):
+        meant = did_you_mean(name, state.settings.resources.names)
+        advice = f"nodes have no resource {name}{meant}; qmgr -c 'list resource' shows those with h"
+        raise bad_value(source, text, advice)
 
 
 def require_honoured(state: ServerState, spec: JobSpec) -> None:
@@ -57,6 +129,8 @@ def require_honoured(state: ServerState, spec: JobSpec) -> None:
     if not spec.strict:
         return
     request, asked = spec.request, spec.resources
+    _require_defined(state, asked, request)
+    request = state.settings.resources.bind(request)
     _require_enough_memory(asked, request)
     if "mpiprocs" in asked:
         ranks = {chunk.ranks for chunk in request.chunks}
@@ -84,8 +158,9 @@ def _require_enough_memory(asked: Resources, request: ResourceRequest) -> None:
             unit = "gb" if int(number) < 256 else "mb"
             advice = f"{least}; check the unit, and write for instance {name}={number}{unit}"
             raise bad_value(name, asked[name], advice)
+    own = max(0, request.hosts.memory) if request.hosts else 0
     packed = request.arrangement is Arrangement.PACK
-    for share in [request.memory] if packed else (chunk.memory for chunk in request.chunks):
+    for share in [request.memory] if packed else (chunk.memory + own for chunk in request.chunks):
         if 0 < share < LEAST_MEMORY:
             given = ",".join(f"{n}={asked[n][:80]}" for n in _MEMORY_SOURCES if n in asked)
             detail = f"{given}: that leaves {format_size(share)} for a node, and {least} on each"
