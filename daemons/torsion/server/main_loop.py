@@ -172,7 +172,7 @@ class MainLoop:
     async def _trim_history(self) -> None:
         await self._committer.flush()  # a rerun may just have taken a job out of the history
         state, settings = self._state, self._state.settings
-        oldest = state.now - (settings.number("history_days") or 0) * 86400
+        oldest = state.now - settings.history_seconds
         budget = retention.history_budget(state) - state.index.kept_bytes
         try:
             if jobs := await self._history.overdue(oldest, budget, _PURGED_AT_ONCE):

@@ -116,6 +116,12 @@ WORDINGS: dict[str, Wording] = {
     ReasonKind.NODE_MEMORY_TAKEN: Wording(
         "busy: too little memory is free (it needs {wanted_bytes})"
     ),
+    ReasonKind.NODE_LACKS_VALUE: Wording("{resource} is {has}, and it needs {wanted}"),
+    ReasonKind.NODE_TOO_LITTLE_STOCK: Wording(
+        "too little {resource}: {has}, and it needs {wanted}"
+    ),
+    ReasonKind.NODE_STOCK_TAKEN: Wording("busy: too little {resource} is free (it needs {wanted})"),
+    ReasonKind.NODE_RUNS_ENOUGH: Wording("busy: the most jobs that may run there is {most}"),
     ReasonKind.NODE_KEPT: Wording("room is kept for job {job}"),
     ReasonKind.NODE_HELD: Wording("room is held for job {job}, which preempts others there"),
     ReasonKind.NODE_LENT: Wording("its idle slots belong to job {job}, which is suspended"),

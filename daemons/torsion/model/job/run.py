@@ -75,6 +75,7 @@ class Part(Record, frozen=True):
     state: PartState = PartState.UNSENT
     spool: str = ""  # the id of the node's spool when the part was sent
     usage: Usage = Usage()  # final, once the part has ended
+    counted: tuple[tuple[str, int], ...] = ()  # what it takes of the node's `stock`
     steps: tuple[Step, ...] = ()  # its share of each step; stored once the part has ended
 
 

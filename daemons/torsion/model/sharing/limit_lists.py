@@ -73,6 +73,8 @@ def normal_amount(resource: str, text: str) -> str:
         return format_duration(parse_duration(text))
     if resource in SIZES or (resource and resource not in KNOWN and text[-1:].isalpha()):
         return normalize_size(text)
+    if resource and resource not in KNOWN and re.fullmatch(r"[0-9]{1,9}\.[0-9]{1,6}", text):
+        return text  # The site's resource may be a float.
     return str(parse_count(text))
 
 

@@ -5,8 +5,10 @@ from typing import NamedTuple
 
 from torsion.model.cluster.account_names import share_key
 from torsion.model.cluster.settings import AttributeValues
+from torsion.model.resources.definitions import Definition
 from torsion.model.resources.request import Arrangement, ResourceRequest
-from torsion.model.resources.resource_names import KNOWN, amount
+from torsion.model.resources.resource_names import KNOWN
+from torsion.model.resources.site import SiteResources
 from torsion.model.sharing import limit_lists
 from torsion.model.sharing.attributes import RUN_LIMIT
 from torsion.model.sharing.consumer import Consumer
@@ -44,9 +46,10 @@ class Limit(NamedTuple):
     counted: bool = False  # it is the stock of a site's resource, which jobs wait for in line
     of_site: bool = False  # the unit is one of the site's resources
     in_list: bool = False
+    definition: Definition | None = None  # of that resource, if it has a type
 
     def drawn(self, request: ResourceRequest) -> int:
-        """How much of the limit one run takes."""
+        """How much of the limit one run takes. The request is from `SiteResources.bind`."""
         if self.of_site:
             return sum(n for name, n in request.counted if name.lower() == self.unit.lower())
         match self.unit:
@@ -70,7 +73,7 @@ class Limit(NamedTuple):
 
     def shown(self, count: int) -> int | str:
         if self.of_site:
-            return count
+            return self.definition.shown(count) if self.definition else count
         if self.unit in ("walltime", "cput"):
             return format_duration(count)
         return format_size(count) if self.unit in ("memory", "vmem") else count
@@ -104,35 +107,43 @@ class Rule(NamedTuple):
         return (limit, name) if limit and name else None
 
 
-def rules_of(values: AttributeValues, owner: str, attribute: str) -> tuple[Rule, ...]:
+def rules_of(
+    values: AttributeValues, owner: str, attribute: str, site: SiteResources
+) -> tuple[Rule, ...]:
     """`attribute` names a family of limits: max_run, max_queued or queued_jobs_threshold."""
-    shorthands = _shorthands(values, owner) if attribute == RUN_LIMIT else ()
+    shorthands = _shorthands(values, owner, site) if attribute == RUN_LIMIT else ()
     rules = [Rule(limit.per, {EACH if limit.per else ALL: limit}) for limit in shorthands]
     for resource, text in {"": values.text(attribute), **values.each(f"{attribute}_res")}.items():
         spelt = f"{attribute}_res.{resource}" if resource else attribute
         by_holder: dict[str, dict[str, Limit]] = {}
         for letter, name, most in limit_lists.entries(text):
-            limit = _limit(spelt, owner, resource, most, HOLDERS[letter])
+            limit = _limit(spelt, owner, resource, most, HOLDERS[letter], site)
             by_holder.setdefault(limit.per, {})[name] = limit._replace(in_list=True)
         rules += (Rule(*each) for each in by_holder.items())
     return tuple(rules)
 
 
-def _limit(attribute: str, owner: str, resource: str, most: str, per: str) -> Limit:
+def _limit(
+    attribute: str, owner: str, resource: str, most: str, per: str, site: SiteResources
+) -> Limit:
     unit = (_UNITS | _OTHER_UNITS).get(resource)
-    count = limit_lists.amount_of(resource, most)
-    return Limit(attribute, owner, count, unit or resource, per, of_site=unit is None)
+    count = site.amount(resource, most) if (definition := site.find(resource)) else None
+    count = limit_lists.amount_of(resource, most) if count is None else count
+    return Limit(
+        attribute, owner, count, unit or resource, per, of_site=unit is None, definition=definition
+    )
 
 
-def _shorthands(values: AttributeValues, owner: str) -> Iterator[Limit]:
+def _shorthands(values: AttributeValues, owner: str, site: SiteResources) -> Iterator[Limit]:
     for attribute, (unit, per) in _SHORTHANDS.items():
         if text := values.values.get(attribute):
             yield Limit(attribute, owner, int(text), unit, per)
     for attribute, per in _RESOURCE_SHORTHANDS.items():
         for name, text in values.each(attribute).items():
-            yield _limit(f"{attribute}.{name}", owner, name, text, per)
+            yield _limit(f"{attribute}.{name}", owner, name, text, per, site)
     for name, text in values.each("resources_available").items():
-        most, counted = amount(name, text), name not in KNOWN
-        if most is not None and (counted or name in _UNITS):
+        most, counted = site.amount(name, text), name not in KNOWN
+        if most is not None and site.counts(name) and (counted or name in _UNITS):
             unit = name if counted else _UNITS[name]
-            yield Limit(f"resources_available.{name}", owner, most, unit, "", counted, counted)
+            limit = Limit(f"resources_available.{name}", owner, most, unit, "", counted, counted)
+            yield limit._replace(definition=site.find(name))

@@ -46,13 +46,18 @@ class SharingPolicy:
             for name, queue in queues.items()
             if (prices := _prices(settings, queue)) != Prices()
         }
+        self.site = site = settings.resources
         owners: dict[str, AttributeValues] = {
             SERVER: settings,
             **{f"queue {name}": queue for name, queue in queues.items()},
             **{f"qos {name}": level for name, level in self.levels.items()},
         }
         self.run_rules, self.queued_rules, self.waiting_rules = (
-            {name: rules for name, each in owners.items() if (rules := rules_of(each, name, kind))}
+            {
+                name: rules
+                for name, each in owners.items()
+                if (rules := rules_of(each, name, kind, site))
+            }
             for kind in (RUN_LIMIT, QUEUED_LIMIT, WAITING_LIMIT)
         )
         self.charges = bool(self.budgets or self.prices or self.levels)

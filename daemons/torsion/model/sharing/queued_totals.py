@@ -19,6 +19,7 @@ class QueuedTotals:
 
     def __init__(self, policy: SharingPolicy, jobs: Iterable[Job]) -> None:
         self._rules = policy.queued_rules, policy.waiting_rules
+        self._site = policy.site
         self._totals = Counter[_Key]()
         # By shape: each limit, what one member draws, and whether it does so while it runs.
         self._draws: dict[str, list[tuple[_Key, int, bool]]] = {}
@@ -28,6 +29,7 @@ class QueuedTotals:
     def holds_for(self, policy: SharingPolicy) -> bool:
         rules = policy.queued_rules, policy.waiting_rules
         same, self._rules = rules == self._rules, rules  # The next test then compares identities.
+        self._site = policy.site
         return same
 
     def replace_job(self, old: Job | None, new: Job | None) -> None:
@@ -72,7 +74,7 @@ class QueuedTotals:
                 self._draws.clear()
             job = job.for_task(task)
             self._draws[shape] = [
-                (key, key[0].drawn(job.request), while_running)
+                (key, key[0].drawn(self._site.bind(job.request)), while_running)
                 for rules, while_running in zip(self._rules, (True, False), strict=True)
                 for key in limits_on(rules, Consumer.of(job))
             ]

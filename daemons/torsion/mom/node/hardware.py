@@ -1,6 +1,7 @@
 """Detects the node's hardware and load, from the kernel's files alone."""
 
 import os
+import re
 from contextlib import suppress
 from pathlib import Path
 
@@ -16,15 +17,35 @@ _VARIABLES = {_NVIDIA: "CUDA_VISIBLE_DEVICES", _AMD: "ROCR_VISIBLE_DEVICES"}
 
 def find_gpus(root: Path = Path("/")) -> list[str]:
     """Returns the PCI vendor of each GPU that has a compute driver."""
-    vendors = []
+    return [vendor for _, vendor in _gpu_devices(root)]
+
+
+def _gpu_devices(root: Path) -> list[tuple[Path, str]]:
+    gpus = []
     for device in sorted(root.glob("sys/bus/pci/devices/*")):
         with suppress(OSError):
             vendor, kind = ((device / name).read_text().strip() for name in ("vendor", "class"))
             driver = (device / "driver").readlink().name
             computes = driver == "nvidia" or (driver == "amdgpu" and (root / "dev/kfd").exists())
             if vendor in _VARIABLES and kind.startswith(_GPU_CLASSES) and computes:
-                vendors.append(vendor)
-    return vendors
+                gpus.append((device, vendor))
+    return gpus
+
+
+def find_gpu_models(root: Path = Path("/")) -> tuple[str, ...]:
+    """Returns each model among the GPUs, as its driver names it. An unnamed one is empty."""
+    models = set()
+    for device, vendor in _gpu_devices(root):
+        name = ""
+        with suppress(OSError):
+            if vendor == _AMD:
+                name = (device / "product_name").read_text(errors="replace")
+            else:
+                facts = root / "proc/driver/nvidia/gpus" / device.name / "information"
+                found = re.search("^Model:(.*)", facts.read_text(errors="replace"), re.MULTILINE)
+                name = found[1] if found else ""
+        models.add("" if name.strip() == "Unknown" else name.strip())
+    return tuple(sorted(models))
 
 
 def gpu_variables(vendors: list[str]) -> tuple[str, ...]:
@@ -36,7 +57,8 @@ def detect(gpus: list[str], memory: int, config: MomConfig) -> Hardware:
     """On a machine with no GPU, a local cluster's nodes may pretend to have some."""
     assumed = config.assume_gpus or bool(config.local_nodes and not gpus)
     cores = len(os.sched_getaffinity(0))
-    return Hardware(cores, memory, len(gpus), gpus_assumed=assumed, arch=os.uname().machine)
+    models = find_gpu_models() if gpus else ()
+    return Hardware(cores, memory, len(gpus), assumed, os.uname().machine, models)
 
 
 def status(hardware: Hardware) -> dict[str, str]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from torsion.model.cluster.fair_share_usage import FairShareUsage
-from torsion.model.cluster.node import Node
+from torsion.model.cluster.node import RUNS, Node
 from torsion.model.cluster.reservation import Reservation
 from torsion.model.cluster.settings import Queue, ServerSettings
 from torsion.model.job.ids import RunId
@@ -110,6 +110,8 @@ class ClusterWithoutJobs:
             room.slots = 0 if claim.exclusive else max(0, room.slots - share.slots)
             room.gpus = max(0, room.gpus - share.gpus)
             room.memory = max(0, room.memory - share.memory)
+            if node.stock:
+                room.stock = room.stock_after((*share.counted, (RUNS, 1)))
         return room
 
     def unused(self, node: Node) -> FreeResources:
@@ -121,6 +123,9 @@ class ClusterWithoutJobs:
             room.slots = 0 if load.exclusive else max(0, room.slots - len(load.slots))
             room.gpus = max(0, room.gpus - len(load.gpus))
             room.memory = max(0, room.memory - load.memory)
+            if node.stock:
+                parts = (part for part in load.parts.values() if part.slots)
+                room.stock = room.stock_after(x for p in parts for x in (*p.counted, (RUNS, 1)))
         return room
 
     def held_on(self, node: str) -> list[tuple[Preemption, NodeAllocation]]:

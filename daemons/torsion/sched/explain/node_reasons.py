@@ -1,10 +1,14 @@
 """Says for each node why it cannot take a job now, for `torsion why` and `checkjob -v`."""
 
+from msgspec.structs import replace
+
 from torsion.model.cluster.hostnames import natural_order
+from torsion.model.cluster.node import RUNS
 from torsion.model.reason_kinds import ReasonKind
 from torsion.model.reasons import Reason, because
-from torsion.model.resources.labels import PLAIN, suits
-from torsion.model.resources.request import Chunk
+from torsion.model.resources.labels import PLAIN, resource_of, suits
+from torsion.model.resources.request import ALL_MEMORY, Chunk, ResourceRequest
+from torsion.model.resources.site import SiteResources
 from torsion.protocol.client.sched_queries import NodeReason
 from torsion.sched.explain.pending_reasons import PendingExplainer
 from torsion.sched.policy.cycle import Cycle
@@ -20,10 +24,12 @@ _KINDS = (
     ReasonKind.NODE_NOT_LISTED,
     ReasonKind.NODE_IS_NOT,
     ReasonKind.NODE_LACKS,
+    ReasonKind.NODE_LACKS_VALUE,
     ReasonKind.NODE_OUTSIDE_RESERVATION,
     ReasonKind.NODE_TOO_FEW_SLOTS,
     ReasonKind.NODE_TOO_FEW_GPUS,
     ReasonKind.NODE_TOO_LITTLE_MEMORY,
+    ReasonKind.NODE_TOO_LITTLE_STOCK,
     ReasonKind.NODE_AVOIDED,
     ReasonKind.NODE_IS_OFFLINE,
     ReasonKind.NODE_IS_DOWN,
@@ -33,6 +39,8 @@ _KINDS = (
     ReasonKind.NODE_SLOTS_TAKEN,
     ReasonKind.NODE_GPUS_TAKEN,
     ReasonKind.NODE_MEMORY_TAKEN,
+    ReasonKind.NODE_STOCK_TAKEN,
+    ReasonKind.NODE_RUNS_ENOUGH,
     ReasonKind.NODE_KEPT,
     ReasonKind.NODE_HAS_ROOM,
 )
@@ -43,6 +51,7 @@ def node_verdicts(
 ) -> tuple[NodeReason, ...]:
     """Groups the nodes by reason. If the job's chunks differ, a node's best chunk counts."""
     demand, shape = cycle.view.demand(group), group.shape
+    site = cycle.view.cluster.settings.resources
     kept: dict[SchedNode, str] = {}
     for reserved, node in explainer.reserved_in_the_way(demand):
         if reserved.candidate.job == job:
@@ -52,16 +61,24 @@ def node_verdicts(
     inside = set(bound.nodes) if bound else None
 
     def reason_for(node: SchedNode, chunk: Chunk, piece: Piece) -> Reason:
+        chunk = _with_host_share(demand.request, node, chunk)
         if inside is not None and node.row.name not in inside:
             return because(
                 ReasonKind.NODE_OUTSIDE_RESERVATION, reservation=demand.request.reservation
             )
-        if reason := _unsuitable(cycle, node, chunk) or _unavailable(node, shape):
+        unfit = _unsuitable(cycle, node, chunk) or _ungrouped(demand.request, node)
+        if reason := unfit or _unavailable(node, shape):
             return reason
         if period := explainer.closed_period(demand, node):
             return because(ReasonKind.NODE_IS_RESERVED, reservation=period.reservation)
-        if not piece.fits(node, node.free):
+        if (
+            not piece.fits(node, node.free)
+            or chunk.gpus > max(0, node.free[1])
+            or chunk.memory > max(0, node.free[2])
+        ):
             return _in_use(node, chunk)
+        if reason := _out_of_stock(site, node, chunk):
+            return reason
         return (
             because(ReasonKind.NODE_KEPT, job=kept[node])
             if node in kept
@@ -87,6 +104,8 @@ def _nearness(reason: Reason) -> int:
 def _unsuitable(cycle: Cycle, node: SchedNode, chunk: Chunk) -> Reason | None:
     for label in chunk.labels:
         if not suits(node.row, label):
+            if name := resource_of(label):
+                return _lacks_value(node, label, name)
             if label.startswith("!"):
                 return because(ReasonKind.NODE_EXCLUDED)
             if not PLAIN.fullmatch(label):
@@ -103,6 +122,46 @@ def _unsuitable(cycle: Cycle, node: SchedNode, chunk: Chunk) -> Reason | None:
         return because(ReasonKind.NODE_TOO_FEW_GPUS, has=node.capacity[1], wanted=chunk.gpus)
     if node.capacity[2] < chunk.memory:
         return because(ReasonKind.NODE_TOO_LITTLE_MEMORY, wanted_bytes=chunk.memory)
+    shown = cycle.view.cluster.settings.resources.shown
+    for name, wanted in chunk.counted:
+        if (has := node.row.stock.get(name, 0)) < wanted:
+            figures = {"has": shown(name, has), "wanted": shown(name, wanted)}
+            return because(ReasonKind.NODE_TOO_LITTLE_STOCK, resource=name, **figures)
+    return None
+
+
+def _lacks_value(node: SchedNode, label: str, name: str) -> Reason:
+    has = ",".join(node.row.values(name)) or "not set"
+    wanted = f"other than {label.partition('=')[2]}" if label[0] == "!" else label.partition("=")[2]
+    wanted += " or more" * (">=" in label)
+    return because(ReasonKind.NODE_LACKS_VALUE, resource=name, has=has, wanted=wanted)
+
+
+def _with_host_share(request: ResourceRequest, node: SchedNode, chunk: Chunk) -> Chunk:
+    """One piece, with what the job takes once of each host."""
+    if not (hosts := request.hosts):
+        return chunk
+    memory = node.capacity[2] if hosts.memory == ALL_MEMORY else chunk.memory + hosts.memory
+    return replace(chunk, gpus=chunk.gpus + hosts.gpus, memory=memory)
+
+
+def _ungrouped(request: ResourceRequest, node: SchedNode) -> Reason | None:
+    hosts = request.hosts
+    if not hosts or hosts.ungrouped_too or hosts.group in ("", "host", "vnode"):
+        return None
+    if node.row.values(hosts.group):
+        return None
+    return because(ReasonKind.NODE_LACKS_VALUE, resource=hosts.group, has="not set", wanted="one")
+
+
+def _out_of_stock(site: SiteResources, node: SchedNode, chunk: Chunk) -> Reason | None:
+    for pool, wanted in node.claims(chunk.counted):
+        name = pool.limit.unit
+        if wanted > pool.free and name == RUNS:
+            return because(ReasonKind.NODE_RUNS_ENOUGH, most=pool.limit.most)
+        if wanted > pool.free:
+            shown = site.shown(name, wanted)
+            return because(ReasonKind.NODE_STOCK_TAKEN, resource=name, wanted=shown)
     return None
 
 

@@ -9,6 +9,8 @@ from torsion.model.reason_kinds import ReasonKind
 from torsion.model.reasons import Reason, because
 from torsion.model.resources.placement import FreeResources, place
 from torsion.model.resources.request import Arrangement, ResourceRequest
+from torsion.model.resources.site import SiteResources
+from torsion.model.resources.wording import amounts_in_words, hosts_in_words
 from torsion.model.units import format_size
 from torsion.sched.explain.limit_reasons import limit_reason
 from torsion.sched.policy.cycle import BackfillReservation, Cycle
@@ -91,6 +93,9 @@ class PendingExplainer:
     def job_id(self, reserved: BackfillReservation) -> str:
         return self._view.jobs[reserved.candidate.job].id
 
+    def _describe(self, demand: Demand) -> str:
+        return describe(demand.request, self._view.cluster.settings.resources)
+
     def _reservation_obstacle(self, demand: Demand, shape: Shape) -> Reason | None:
         """Why a job that names a reservation with `advres` cannot use it now."""
         name, now = demand.request.reservation, self._cycle.now
@@ -114,7 +119,7 @@ class PendingExplainer:
             and not demand.possible
             and fits_when_empty(demand.request, nodes_of(demand))
         ):
-            wanted, where = describe(demand.request), f"reservation {name}"
+            wanted, where = self._describe(demand), f"reservation {name}"
             return because(ReasonKind.NO_SUCH_NODES, wanted=wanted, where=where)
         if reservation.start > now:
             return because(
@@ -125,7 +130,7 @@ class PendingExplainer:
     def _missing_nodes(self, demand: Demand, shape: Shape) -> Reason | None:
         if demand.possible:
             return None
-        key = demand.pieces, demand.request.chunks
+        key = demand.pieces, demand.request.chunks, demand.request.hosts
         if key not in self._missing:
             self._missing[key] = self._why_nodes_are_missing(demand, shape)
         return self._missing[key]
@@ -142,9 +147,9 @@ class PendingExplainer:
             short = [node.row.name for node in nodes if node.row.usable_gpus < node.row.gpus]
             if request.gpus and short:
                 names = listed(sorted(short, key=natural_order), 5)
-                return because(ReasonKind.GPUS_MISSING, wanted=describe(request), nodes=names)
+                return because(ReasonKind.GPUS_MISSING, wanted=self._describe(demand), nodes=names)
             where = f"reservation {bound.name}" if bound else "the cluster"
-            return because(ReasonKind.NO_SUCH_NODES, wanted=describe(request), where=where)
+            return because(ReasonKind.NO_SUCH_NODES, wanted=self._describe(demand), where=where)
         nodes = [node for node in nodes if node.row.name not in shape.avoid]
         if not fits_when_empty(request, nodes):
             return because(ReasonKind.NODES_AVOIDED, nodes=listed(shape.avoid, 5))
@@ -154,7 +159,7 @@ class PendingExplainer:
             if node.index < 0 and any(map(FreeResources.whole(node.row).holds, request.chunks))
         )
         names = listed(sorted(out, key=natural_order), 5)
-        return because(ReasonKind.NODES_OUT, wanted=describe(request), nodes=names)
+        return because(ReasonKind.NODES_OUT, wanted=self._describe(demand), nodes=names)
 
     def _obstacle(self, demand: Demand) -> Reason:
         key = demand.pieces, demand.request, demand.claims
@@ -177,7 +182,7 @@ class PendingExplainer:
         )
         if demand.closed_periods and not fits_when_empty(demand.request, open_nodes):
             return self._reserved_nodes(demand)
-        return because(ReasonKind.NODES_BUSY, wanted=describe(demand.request))
+        return because(ReasonKind.NODES_BUSY, wanted=self._describe(demand))
 
     def _fits_now(self, demand: Demand, reserved_too: bool) -> bool:
         """Whether the demand would fit now if there were no backfill reservations."""
@@ -193,17 +198,17 @@ class PendingExplainer:
             self._cycle.backfill.work += 1
             return self._open_now(demand, node)
 
-        if len(demand.pieces) > 1:
+        if not demand.countable:
             suited = set(nodes_of(demand))
-            rooms = [
-                FreeResources(node.row, *(max(0, n) for n in free(node)))
-                for node in nodes
-                if node in suited
-            ]
+            rooms = (node.room(free(node)) for node in nodes if node in suited)
             return place(demand.request, rooms) is not None
         piece = demand.pieces[0]
         if (piece, end) not in self._room_now:
-            room = sum(piece.fits(node, free(node)) for node in nodes if node in piece.nodes)
+            room = sum(
+                piece.stocked(node, piece.fits(node, free(node)))
+                for node in nodes
+                if node in piece.nodes
+            )
             self._room_now[piece, end] = room
         return self._room_now[piece, end] >= demand.request.chunks[0].count
 
@@ -218,10 +223,10 @@ class PendingExplainer:
             every = (period for periods in demand.closed_periods.values() for period in periods)
             closed_periods = [period for period in every if period.end == inf]
         if not closed_periods:
-            return because(ReasonKind.NODES_BUSY, wanted=describe(demand.request))
+            return because(ReasonKind.NODES_BUSY, wanted=self._describe(demand))
         start, end, name = min(period[:3] for period in closed_periods)
         if name == demand.request.reservation:  # Its part is taken by its other jobs.
-            wanted = f"{describe(demand.request)} of reservation {name}"
+            wanted = f"{self._describe(demand)} of reservation {name}"
             return because(ReasonKind.NODES_BUSY, wanted=wanted)
         recurrence = self._view.calendar.rows[name].recurrence
         if recurrence and recurrence.longest_gap < demand.duration:
@@ -242,7 +247,7 @@ class PendingExplainer:
             ahead = (reserved for reserved, _ in self.reserved_in_the_way(demand))
         reserved = next(ahead, None)
         if reserved is None:
-            return because(ReasonKind.NODES_BUSY, wanted=describe(demand.request))
+            return because(ReasonKind.NODES_BUSY, wanted=self._describe(demand))
         job = self.job_id(reserved)
         if not demand.request.walltime:
             return because(ReasonKind.NO_WALLTIME_WOULD_DELAY, job=job)
@@ -251,13 +256,14 @@ class PendingExplainer:
         return because(ReasonKind.WOULD_DELAY, job=job, start_at=int(reserved.start))
 
 
-def describe(request: ResourceRequest) -> str:
+def describe(request: ResourceRequest, site: SiteResources) -> str:
     """A request in plain words, such as `2 nodes with 8 slots, 1 GPU, bigmem`."""
     parts = []
     for chunk in request.chunks[:4]:
         extras = [counted(chunk.gpus, "GPU")] if chunk.gpus else []
         extras += [f"{format_size(chunk.memory)} of memory"] if chunk.memory else []
-        extras += dict.fromkeys(chunk.labels)
+        extras += amounts_in_words(site, chunk)
+        extras += (label for label in dict.fromkeys(chunk.labels) if label[:7] != "!queue=")
         if request.arrangement is Arrangement.FREE and chunk.slots == 1 and not request.exclusive:
             unit = "slot"
         else:
@@ -265,7 +271,7 @@ def describe(request: ResourceRequest) -> str:
             unit = "chunk" if shared else "empty node" if request.exclusive else "node"
             extras.insert(0, counted(chunk.slots, "slot"))
         parts.append(counted(chunk.count, unit) + (f" with {', '.join(extras)}" if extras else ""))
-    return " and ".join(parts + ["more"] * (len(request.chunks) > 4))
+    return " and ".join(parts + ["more"] * (len(request.chunks) > 4)) + hosts_in_words(request)
 
 
 def counted(count: int, noun: str) -> str:

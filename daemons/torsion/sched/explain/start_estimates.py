@@ -42,7 +42,8 @@ class StartEstimator:
                 found := self._backfill.fit_later(demand)
             ):
                 start, allocations = found
-                self._backfill.reserve(demand, self._backfill.amounts(demand, allocations), start)
+                amounts = self._backfill.amounts(demand, allocations)
+                self._backfill.reserve(demand.placed(allocations), amounts, start)
                 self._estimates.setdefault(candidate.job, self._estimate(Certainty.FORECAST, start))
         return self._estimates.get(job)
 

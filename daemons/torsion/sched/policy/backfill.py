@@ -1,12 +1,13 @@
 """Finds where a job fits now, or else when, without delaying any backfill reservation."""
 
 from bisect import bisect_left
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 from heapq import heappop, heappush
 from itertools import islice
 from math import inf
 
-from torsion.model.resources.placement import FreeResources, NodeAllocation, place
+from torsion.model.resources.placement import NodeAllocation, place
 from torsion.sched.policy.demands import Demand, Piece, nodes_of
 from torsion.sched.policy.limits import Claim, Pool
 from torsion.sched.policy.reservations import ClosedPeriods, open_amount
@@ -50,16 +51,16 @@ class Backfill:
         for piece, chunk in zip(demand.pieces, demand.request.chunks, strict=True):
             if not (picks := self._pick_now(piece, chunk.count, end)):
                 return None
-        if picks and len(demand.pieces) == 1:
+        if picks and demand.countable:
             return _allocations(demand, picks)
-        return self._place(demand, (entry[-1] for entry in self._nodes.open), NOW, end)
+        return self._place_within_limits(
+            demand, lambda: (x[-1] for x in self._nodes.open), NOW, end
+        )
 
     def fit_later(self, demand: Demand) -> tuple[float, NodeAllocations] | None:
         if not demand.possible:
             return None
-        search = (
-            self._earliest_by_counting if len(demand.pieces) == 1 else self._earliest_by_bisection
-        )
+        search = self._earliest_by_counting if demand.countable else self._earliest_by_bisection
         start = self._enough_slots_at(demand)
         while found := search(demand, start):
             start = found[0]
@@ -110,8 +111,17 @@ class Backfill:
         """How many such pieces fit on the node from `start` to `end`."""
         self.work += 1
         if node in piece.closed_periods:
-            return piece.fits(node, self._open(piece.closed_periods, node, start, end))
-        return piece.fits(node, self._free(node, start, end))
+            most = piece.fits(node, self._open(piece.closed_periods, node, start, end))
+        else:
+            most = piece.fits(node, self._free(node, start, end))
+        if most and (node.pools or piece.counted):
+            return piece.stocked(node, most, partial(self._pool_free, start, end))
+        return most
+
+    def _pool_free(self, start: float, end: float, pool: Pool) -> int:
+        if start == NOW and pool not in self._pools:
+            return pool.free
+        return self._pool_timeline(pool).least(start, end)[0]
 
     def _enough_slots_at(self, demand: Demand) -> float:
         """When the cluster first has enough free slots. The search of the nodes begins there."""
@@ -247,12 +257,13 @@ class Backfill:
     def _earliest_by_bisection(
         self, demand: Demand, start: float
     ) -> tuple[float, NodeAllocations] | None:
-        """Searches for a job whose chunks differ, so that its pieces cannot be counted.
+        """Searches for a job whose pieces cannot just be counted, as when its chunks differ.
 
         It may miss an early gap between backfill reservations.
         """
         nodes = sorted(nodes_of(demand), key=lambda node: (node.scarcity, node.free[0]))
         steps = {at for node in nodes for at in (self._reserved.get(node) or node.timeline).times}
+        steps.update(at for pool, _ in demand.claims for at in self._pool_timeline(pool).times)
         steps.update(
             period.end
             for closed_periods in demand.closed_periods.values()
@@ -262,7 +273,9 @@ class Backfill:
         found: dict[float, NodeAllocations] = {}
 
         def fits_at(at: float) -> bool:
-            if allocations := self._place(demand, nodes, at, at + demand.duration):
+            if allocations := self._place_within_limits(
+                demand, nodes.copy, at, at + demand.duration
+            ):
                 found[at] = allocations
             return bool(allocations)
 
@@ -272,15 +285,26 @@ class Backfill:
     def _place(
         self, demand: Demand, nodes: Iterable[SchedNode], start: float, end: float
     ) -> NodeAllocations | None:
-        closed = demand.closed_periods
-        rooms = [
-            FreeResources(
-                node.row, *(max(0, each) for each in self._open(closed, node, start, end))
-            )
+        closed, free = demand.closed_periods, partial(self._pool_free, start, end)
+        rooms = (
+            node.room(self._open(closed, node, start, end), free)
             for node in nodes
             if any(node in p.nodes and self.fits(p, node, start, end) for p in demand.pieces)
-        ]
+        )
         return place(demand.request, rooms)
+
+    def _place_within_limits(
+        self, demand: Demand, nodes: Callable[[], Iterable[SchedNode]], start: float, end: float
+    ) -> NodeAllocations | None:
+        """A job that takes more with each host gets no more hosts than its limits allow."""
+        tried: Demand | None = demand
+        while tried and (found := self._place(tried, nodes(), start, end)):
+            if not demand.request.hosts:
+                return found
+            if not self.short_claim(demand.placed(found).claims, start, end):
+                return found
+            tried = tried.on_fewer_hosts(len(found))
+        return None
 
 
 def _choose(
@@ -300,9 +324,4 @@ def _choose(
 
 def _allocations(demand: Demand, picks: dict[SchedNode, int]) -> NodeAllocations:
     chunk = demand.request.chunks[0]
-    return tuple(
-        NodeAllocation(
-            node.row.name, chunk.slots * n, chunk.gpus * n, chunk.memory * n, chunk.ranks * n
-        )
-        for node, n in picks.items()
-    )
+    return tuple(NodeAllocation.of(node.row.name, chunk, n) for node, n in picks.items())

@@ -141,6 +141,7 @@ class Cycle:
             self.view.job_queue.skip_after_error(task.shape.key)
         if found is None:
             return inf
+        demand = demand.placed(found[1])
         start, amounts = found[0], self.backfill.amounts(demand, found[1])
         self.backfill.reserve(demand, amounts, start)
         self._backfill_reservations.append(BackfillReservation(candidate, demand, start, amounts))
@@ -150,6 +151,7 @@ class Cycle:
         (candidate, more), now = self._walk.take(), self.now
         if not more:
             self._emptied.add(group)
+        demand = demand.placed(allocations)
         amounts = self.backfill.amounts(demand, allocations)
         self.backfill.reserve(demand, amounts, NOW)
         until = now + demand.duration

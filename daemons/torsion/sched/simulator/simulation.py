@@ -109,7 +109,13 @@ class Simulation:
         load = self._cluster.load(allocation.node)
         slots = islice(filterfalse(load.slots.__contains__, count()), allocation.slots)
         gpus = islice(filterfalse(load.gpus.__contains__, count()), allocation.gpus)
-        return Part(allocation.node, tuple(slots), tuple(gpus), allocation.memory)
+        return Part(
+            allocation.node,
+            tuple(slots),
+            tuple(gpus),
+            allocation.memory,
+            counted=allocation.counted,
+        )
 
     def _finish(self, key: str, now: float) -> None:
         run = self._cluster.runs[key]

@@ -11,7 +11,7 @@ from torsion.model.job.job import Job
 from torsion.model.job.run import Run
 from torsion.protocol.store.live_tables import ClusterWithoutJobs, replace_row
 from torsion.protocol.store.tables import TABLE_OF, Change, Row, Table
-from torsion.sched.policy.demands import Demand, Demands
+from torsion.sched.policy.demands import Demand, Demands, claims_of
 from torsion.sched.policy.fairshare import FairShare, FairShareKeys
 from torsion.sched.policy.limits import Claim, Limits
 from torsion.sched.policy.reservations import Calendar
@@ -181,7 +181,7 @@ class ClusterView:
         shape = job.task(run.id.task).shape
         try:
             walltime = 0 if run.suspended else shape.request.walltime
-            claims = self._limits.claims(shape, run)
+            claims = claims_of(self.cluster, self.nodes, self._limits, shape, run.parts, run)
         except Exception:  # The run holds its nodes all the same.
             self.job_queue.skip_after_error(shape.key)
             walltime, claims = 0, ()

@@ -264,7 +264,7 @@ def run_now(state: ServerState, requestor: Requestor, job: Job, request: request
         job = state.jobs[job.number]
         job_for_task = job.for_task(job.task_of(member))
         allocations, capped = (
-            place(job_for_task.request, map(state.room, usable)),
+            place(state.settings.resources.bind(job_for_task.request), map(state.room, usable)),
             not start.within_cap(state, job_for_task),
         )
         if count and (allocations is None or capped):

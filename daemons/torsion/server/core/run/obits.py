@@ -304,7 +304,8 @@ def _requeue_elsewhere(state: ServerState, job: Job, run: Run, obit: Obit, cause
     """The job avoids this node from now on, and is held if it is unlikely to start anywhere."""
     avoid = tuple(dict.fromkeys((*job.avoid, run.ended_on)))
     others = (FreeResources.whole(node) for node in state.nodes.values() if node.name not in avoid)
-    hopeless = len(avoid) >= MAX_UNFIT_NODES or place(job.for_run(run).request, others) is None
+    request = state.settings.resources.bind(job.for_run(run).request)
+    hopeless = len(avoid) >= MAX_UNFIT_NODES or place(request, others) is None
     if hopeless and job.spec.interactive:
         _finish(state, job, run, obit, ExitStatus.START_FAILED, cause)
         return

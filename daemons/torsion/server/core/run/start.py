@@ -92,12 +92,11 @@ def within_cap(state: ServerState, job: Job) -> bool:
 
 def _may_start(state: ServerState, job: Job, allocations: Sequence[NodeAllocation]) -> bool:
     """Whether the allocations are what one run asks for, and only room could be lacking."""
-    request = job.request
+    slots, gpus = sum(each.slots for each in allocations), sum(each.gpus for each in allocations)
+    request = job.request.on_hosts(len(allocations), slots, gpus)
     if not within_cap(state, job) or len({each.node for each in allocations}) != len(allocations):
         return False
-    if sum(each.slots for each in allocations) != request.slots:
-        return False
-    if sum(each.gpus for each in allocations) != request.gpus:
+    if slots != request.slots or gpus != request.gpus:
         return False
     return all((node := state.nodes.get(each.node)) and node.in_service for each in allocations)
 
@@ -114,6 +113,8 @@ def _is_free(
         if job.request.exclusive and free.slots < node.np:
             return False
         if wanted.slots > free.slots or wanted.gpus > free.gpus or wanted.memory > free.memory:
+            return False
+        if (node.stock or wanted.counted) and not free.has_stock_for(wanted.counted):
             return False
     return True
 
@@ -160,7 +161,9 @@ def _allocate(state: ServerState, wanted: NodeAllocation, lenders: Sequence[RunI
         free = iter(sorted(free, key=lambda slot: rank.get(slot, 0)))
     slots = sorted(islice(free, wanted.slots))
     gpus = islice((gpu for gpu in range(node.gpus) if gpu not in used_gpus), wanted.gpus)
-    return Part(wanted.node, tuple(slots), tuple(gpus), wanted.memory, wanted.ranks)
+    return Part(
+        wanted.node, tuple(slots), tuple(gpus), wanted.memory, wanted.ranks, counted=wanted.counted
+    )
 
 
 def send_parts(state: ServerState, run: Run, parts: Sequence[Part]) -> Run:

@@ -22,7 +22,8 @@ from torsion.server.core.jobs import job_records, transitions
 from torsion.server.core.run import budgets
 from torsion.server.core.state import ServerState
 from torsion.server.core.submit import entitlements, quota
-from torsion.server.core.submit.feasibility import require_feasible
+from torsion.server.core.submit.chunk_defaults import chunk_defaults
+from torsion.server.core.submit.feasibility import require_available, require_feasible
 from torsion.server.core.submit.queue_limits import MEMORY_PER_PROCESS, require_within
 from torsion.server.core.submit.resource_checks import require_honoured
 
@@ -148,6 +149,10 @@ def _require_access(state: ServerState, job: Job, queue: Queue) -> None:
     if denied or (admitted_by and not (any if either else all)(admitted_by.values())):
         lists = " or ".join(name for name, admitted in admitted_by.items() if not admitted)
         raise deny(f"does not have {user}@{host} (group {job.group}) in its {lists}; ask a manager")
+    most = queue.number("max_array_size")
+    if most is not None and job.array and len(job.array.members) > most:
+        detail = f"Requested array size too large, limit is {most} in queue {queue.name}"
+        raise Refused(Code.BAD_ARRAY, f"{detail}; split it into several arrays")
     spec = job.spec
     for kind in (
         "interactive" if spec.interactive else "batch",
@@ -212,6 +217,7 @@ def fitted(state: ServerState, job: Job, queue: Queue) -> Job:
     most, defaults = _maxima(state, queue), queue.each("resources_default")
     if not queue.routes:
         defaults = _merged(state.settings.each("resources_default"), defaults)
+        defaults |= chunk_defaults(state, queue)
     resources = asked | _merged(defaults, asked)
     resources.pop("nodect", None)
     defaulted = tuple(name for name in resources if name not in asked)
@@ -222,6 +228,8 @@ def fitted(state: ServerState, job: Job, queue: Queue) -> Job:
     if "nodes" in resources or "select" in resources:
         resources["nodect"] = str(request.pieces)
     spec = replace(job.spec, resources=resources)
+    if resources.get("wd") == "True" and not spec.init_dir:
+        spec = replace(spec, init_dir=spec.workdir)
     job = replace(job, queue=queue.name, spec=spec, defaulted=defaulted)
     job = entitlements.with_default_account(state, job)
     require_fit(state, job, queue, job.tasks)
@@ -242,11 +250,13 @@ def require_fit(state: ServerState, job: Job, queue: Queue, tasks: Sequence[Task
         unasked = (*job_for_task.defaulted, "nodect")
         asked = {name: v for name, v in job_for_task.spec.resources.items() if name not in unasked}
         for owner, bound, limits in bounds:
+            sized = request.largest if bound == "max" else request
             for name, value in limits.items():
-                require_within(state, owner, bound, name, value, asked, request)
+                require_within(state, owner, bound, name, value, asked, sized)
         if state.sharing.levels:
             _require_within_level(state, job_for_task, queue)
         if not queue.routes:
+            require_available(state, request, queue, where)
             require_feasible(state, request)
             budgets.require_affordable(state, job_for_task)
         if 0 < cap < request.slots:
@@ -277,6 +287,10 @@ def _merged(weak: Resources, strong: Resources) -> dict[str, str]:
     if not strong.keys().isdisjoint(MEMORY_PER_PROCESS):
         hidden.add("mem")
     chunks = strong.get("nodes", "") + strong.get("select", "")
-    if "gpus=" in chunks or "gpu" in strong.get("gres", "").lower():
+    if "host_mem" in strong or (
+        chunks and all(":mem=" in f":{each}" for each in chunks.split("+"))
+    ):
+        hidden.update(("mem", "pmem"))
+    if "host_gpus" in strong or "gpus=" in chunks or "gpu" in strong.get("gres", "").lower():
         hidden.update(("gpus", "ngpus"))
     return {name: value for name, value in weak.items() if name not in hidden} | dict(strong)

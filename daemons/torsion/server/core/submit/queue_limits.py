@@ -73,6 +73,9 @@ def _comparisons(
             yield request.gpus, allowed, f"{request.gpus} GPUs"
         case "gres" | "software":
             yield from _of_generic_resources(name, value, request)
+        case _ if (site := state.settings.resources).find(name):
+            if (count := _count_of(name, site.bind(request))) or name in asked:
+                yield count, site.amount(name, value), f"{name}={site.shown(name, count)}"
         case _ if name not in KNOWN and value.isdigit():  # a counted resource of the site's
             if (count := _count_of(name, request)) or name in asked:
                 yield count, allowed, f"{name}={count}"
@@ -131,6 +134,7 @@ def _of_memory(
 ) -> Iterator[_Comparison]:
     """A limit on memory binds a job that asks for memory under another name, or in its chunks."""
     others = [each for each in ("mem", *MEMORY_PER_PROCESS) if each in asked and each != name]
+    others += ["host_mem"] * (asked.get("host_mem", "all") != "all")
     if not others and not any("mem=" in asked.get(each, "").lower() for each in WIDTHS):
         return
     if not request.memory:

@@ -50,7 +50,7 @@ def _node(row: NodeRow) -> Node:
         cores_busy=busy_cores(row),
         gpus=node.gpus,
         gpus_busy=busy_gpus(row),
-        memory_bytes=node.hardware.memory,
+        memory_bytes=node.memory,
         memory_assigned_bytes=sum(job.memory for job in row.jobs),
         load_average=float(load) if load else None,
         job_ids=sorted({JobRef.parse(job.job_id).number for job in row.jobs}),
