@@ -14,6 +14,7 @@ from torsion.commands.framework.parser import UsageError
 from torsion.commands.job_use import read_use
 from torsion.commands.torque.jobs.per_job import named_jobs
 from torsion.formats import job_history
+from torsion.formats.job_use import JobUse
 from torsion.formats.torque.submission.values import parse_choice
 from torsion.model.job.ids import JobRef
 from torsion.model.text import one_line
@@ -153,7 +154,7 @@ def _with_whole_jobs(rows: list[JobRow]) -> list[JobRow]:
 async def _with_use(call: Call, rows: list[JobRow]) -> list[job_history.Entry]:
     """Only an array needs more requests, so only those are worth sending side by side."""
     arrays = [row for row in rows if row.member is None and row.job.has_members]
-    uses = {}
+    uses: dict[str, JobUse | None] = {}
     for first in range(0, len(arrays), _ARRAYS_AT_ONCE):
         some = arrays[first : first + _ARRAYS_AT_ONCE]
         found = await asyncio.gather(*(read_use(call.ask, row) for row in some))

@@ -267,7 +267,7 @@ server refuses.""",
         Option("-V", "give the job all of your variables; those of -v win"),
         Option(
             "-W",
-            "depend=afterok:JOB[:JOB...] (or after, afternotok, afterany, before...), "
+            "depend=afterok:JOB[:JOB...] (or after, afternotok, afterany, aftercorr, before...), "
             "block=true to wait and exit as the job does, stagein= and stageout=LOCAL@HOST:REMOTE, "
             "group_list=GROUP, umask=022, x=HOSTLIST:NODE+NODE",
             "LIST",
