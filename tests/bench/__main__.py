@@ -7,7 +7,17 @@ from importlib import import_module
 from itertools import takewhile
 
 AT_SCALE = ("scale.flow", "scale.backlog")
-ON_THIS_MACHINE = ("peers", "node", "policy", "sharing", "sweeps", "web", "rendering", *AT_SCALE)
+ON_THIS_MACHINE = (
+    "peers",
+    "node",
+    "policy",
+    "sharing",
+    "sweeps",
+    "history",
+    "web",
+    "rendering",
+    *AT_SCALE,
+)
 ON_TEST_HOSTS = ("install", "failover")
 
 chosen = list(takewhile(lambda word: not word.startswith("-"), sys.argv[1:]))

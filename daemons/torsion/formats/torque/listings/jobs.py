@@ -201,6 +201,8 @@ def elapsed(row: JobRow, now: float) -> float:
 def _hold_types(row: JobRow) -> str:
     held_alone = row.member is not None and row.member in row.job.task_of(row.member).held
     holds = row.job.hold_types
+    if row.member is not None and row.member in row.job.task_of(row.member).gated:
+        return f"{holds.strip('sn')}s"
     return f"u{holds.strip('un')}" if held_alone else holds
 
 
