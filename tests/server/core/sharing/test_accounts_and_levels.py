@@ -111,6 +111,13 @@ def test_a_label_from_before_the_rules_gives_no_right(server, options, closed):
     assert f"ben may not use {closed}" in server.comment(number)
 
 
+def test_a_job_from_before_the_accounts_can_be_run_again(server):
+    server.finish(number := server.submit(), status=1)
+    server.qmgr("create account chem users = ana")
+    server.ok(requests.RerunJob(ref(number)), ROOT)
+    assert [run.job for run in server.schedule()] == [number]
+
+
 def test_only_managers_change_members_costs_and_budgets(site):
     site.qmgr("set server operators = ana@head")
     for command in (
