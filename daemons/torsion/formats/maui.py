@@ -11,7 +11,7 @@ from torsion.model.cluster.reservation import Reservation
 from torsion.model.job.job import JobState
 from torsion.model.job.naming import job_id_of
 from torsion.model.text import one_line
-from torsion.model.units import parse_duration
+from torsion.model.units import format_size, parse_duration
 from torsion.protocol.client.replies import JobRow
 from torsion.protocol.client.sched_queries import Explanation
 
@@ -150,7 +150,7 @@ def reservation_table(
     for each in sorted(reservations, key=lambda each: (each.start, each.name)):
         count += 1
         end = [span(each.end - now), span(each.end - each.start)] if each.end else [NO_LIMIT] * 2
-        size = f"{len(each.nodes)}/{sum(np.get(node, 0) for node in each.nodes)}"
+        size = f"{len(each.nodes)}/{sum(each.slots_on(np.get(node, 0)) for node in each.nodes)}"
         start = span(each.start - now), date(each.start, zone)
         yield layout.format(each.name, "User", "-", start[0], *end, size, start[1])
         lists = {"user": each.users, "group": each.groups, "account": each.accounts}
@@ -158,6 +158,15 @@ def reservation_table(
             f"{k} {name}" for k, v in (lists | {"queue": each.queues}).items() for name in v
         )
         yield one_line(f"    Admits: {', '.join(admitted) or 'nobody (maintenance)'}") + "\n"
+        if each.recurrence:
+            yield f"    Recurs: {each.recurrence}\n"
+        if each.partial:
+            taken = {
+                "slots": each.slots,
+                "gpus": each.gpus,
+                "mem": each.memory and format_size(each.memory),
+            }
+            yield f"    Of each node: {', '.join(f'{k}={v}' for k, v in taken.items() if v)}\n"
         if nodes:
             yield f"    Nodes: {' '.join(each.nodes)}\n"
     yield f"\n{count} reservation{'' if count == 1 else 's'} located\n"

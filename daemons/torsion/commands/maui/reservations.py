@@ -1,7 +1,11 @@
 """Maui's commands for reservations: setres, showres and releaseres."""
 
 import re
+from collections.abc import Iterable
 from datetime import datetime
+from functools import partial
+
+from msgspec.structs import replace
 
 from torsion.commands.framework.call import Call
 from torsion.commands.framework.definition import Arguments, Command, Option
@@ -10,8 +14,9 @@ from torsion.commands.torque.cluster.server_info import describe
 from torsion.formats import maui
 from torsion.model.cluster.reservation import Reservation
 from torsion.model.errors import Code, Failure, Refused, listed
+from torsion.model.resources.placement import FreeResources
 from torsion.model.text import one_line
-from torsion.model.units import parse_duration
+from torsion.model.units import parse_count, parse_duration, parse_size
 from torsion.protocol.client.replies import Done, NodeRow
 from torsion.protocol.client.requests import Reserve, Unreserve
 
@@ -30,21 +35,29 @@ async def setres(call: Call, arguments: Arguments) -> int:
     features = _names(arguments, "-f")
     rows = [row async for page in node_pages(call) for row in page.rows]
     rows = [row for row in rows if all(map(row.node.has, features))]
-    overlapping = [
-        each
-        for each in server.reservations
-        if each.start < (end or _LAST_TIME) and (each.end or _LAST_TIME) > start
-    ]
+    part = _part(arguments)
+    overlapping = [each for each in server.reservations if _overlaps(each, start, end)]
     taken = {node for each in overlapping for node in each.nodes}
-    chosen = {row.node.name: row for text in arguments.operands for row in _pick(text, rows, taken)}
+    chosen = {
+        row.node.name: row
+        for text in arguments.operands
+        for row in _pick(text, rows, taken, part[0])
+    }
+    _require_room(part, chosen.values())
     admitted = (_names(arguments, flag) for flag in ("-u", "-g", "-a", "-q"))
     wanted = Reservation(arguments.value("-n") or "", tuple(chosen), start, end, *admitted)
+    wanted = replace(wanted, slots=part[0], gpus=part[1], memory=part[2])
     name = (await call.ask(Reserve(wanted), Done)).lines[0]
-    slots = sum(row.node.np for row in chosen.values())
+    slots_on = {name: wanted.slots_on(row.node.np) for name, row in chosen.items()}
+    slots = sum(slots_on.values())
     size = f"{len(chosen)} node{'s' * (len(chosen) > 1)} ({slots} task{'s' * (slots > 1)})"
     await call.out(f"reservation created\n\nreservation '{name}' created on {size}\n")
-    await stream(call, (f"{node}:{row.node.np}\n" for node, row in chosen.items()))
-    if shared := [each.name for each in overlapping if chosen.keys() & each.nodes]:
+    await stream(call, (f"{node}:{count}\n" for node, count in slots_on.items()))
+    if shared := [
+        each.name
+        for each in overlapping
+        if chosen.keys() & each.nodes and not (each.partial and wanted.partial)
+    ]:
         note = f"it overlaps {listed(shared)}; only jobs that all of them admit can run there"
         await call.err(f"setres: {note}\n")
     if running := dict.fromkeys(t.job_id for row in chosen.values() for t in row.jobs):
@@ -80,6 +93,34 @@ async def releaseres(call: Call, arguments: Arguments) -> int:
     return status
 
 
+def _part(arguments: Arguments) -> tuple[int, int, int]:
+    """The slots, GPUs and memory to take of each node."""
+    count = partial(parse_count, least=1)
+    slots, gpus = arguments.read("--slots", count), arguments.read("--gpus", count)
+    memory = arguments.read("--mem", parse_size)
+    if memory == 0:  # It would mean the whole node.
+        raise Failure("--mem must be more than 0", 2)
+    return slots or 0, gpus or 0, memory or 0
+
+
+def _require_room(part: tuple[int, int, int], rows: Iterable[NodeRow]) -> None:
+    for row in rows:
+        whole = FreeResources.whole(row.node)
+        has = {"slots": whole.slots, "GPUs": row.node.gpus, "bytes of memory": whole.memory}
+        for (unit, most), wanted in zip(has.items(), part, strict=True):
+            if wanted > most:
+                detail = f"{row.node.name} has {most} {unit}, so {wanted} cannot be reserved there"
+                raise Refused(Code.BAD_VALUE, f"{detail}; reserve less, or other nodes")
+
+
+def _overlaps(reservation: Reservation, start: float, end: float | None) -> bool:
+    """The server gives the times of a recurring one's next occurrence, and more will follow."""
+    if reservation.recurrence:
+        reservation = replace(reservation, end=None)
+    period = next(reservation.periods(start), None)
+    return period is not None and period[0] < (end or _LAST_TIME)
+
+
 def _names(arguments: Arguments, flag: str) -> tuple[str, ...]:
     values = arguments.values(flag)
     # A directory's group may have a blank in its name, as `domain users` does.
@@ -111,9 +152,9 @@ def _period(arguments: Arguments, now: datetime) -> tuple[float, float | None]:
     return times["-s"], times.get("-e")
 
 
-def _pick(text: str, rows: list[NodeRow], taken: set[str]) -> list[NodeRow]:
+def _pick(text: str, rows: list[NodeRow], taken: set[str], each: int) -> list[NodeRow]:
     if tasks := _TASKS.fullmatch(text):
-        return _enough(int(tasks[1]), [row for row in rows if row.node.name not in taken])
+        return _enough(int(tasks[1]), [row for row in rows if row.node.name not in taken], each)
     if text.upper() == "ALL" and rows:
         return rows
     found = []
@@ -131,13 +172,13 @@ def _pick(text: str, rows: list[NodeRow], taken: set[str]) -> list[NodeRow]:
     return found
 
 
-def _enough(slots: int, rows: list[NodeRow]) -> list[NodeRow]:
-    """Chooses whole nodes for that many slots: idle before busy, and those with GPUs last."""
-    serving = (row for row in rows if row.node.in_service)
+def _enough(slots: int, rows: list[NodeRow], each: int) -> list[NodeRow]:
+    """Chooses nodes for that many slots: idle before busy, and those with GPUs last."""
+    serving = (row for row in rows if row.node.in_service and row.node.np >= each)
     chosen, total = [], 0
     for row in sorted(serving, key=lambda row: (row.node.gpus > 0, len(row.jobs))):
         chosen.append(row)
-        if (total := total + row.node.np) >= slots:
+        if (total := total + (each or row.node.np)) >= slots:
             return chosen
     detail = f"only {total} of the {slots} slots are in service and unreserved at that time"
     raise Refused(Code.BAD_VALUE, detail)
@@ -149,9 +190,10 @@ COMMANDS = (
         summary="reserve nodes for some users, or for maintenance",
         operands="NODES...",
         description="""\
-Sets whole nodes aside for a time. Jobs that match any of -u, -g, -a and -q may run on them then;
-with none of those, nobody may. Other jobs start on them only if they will end first. A job that is
-already running is never stopped. `qsub -l advres=NAME` keeps a job inside a reservation.
+Sets nodes, or a part of each, aside for a time. Jobs that match any of -u, -g, -a and -q may run
+there then; with none of those, nobody may. Other jobs start there only if they will end first. A
+job that is already running is never stopped. `qsub -l advres=NAME` keeps a job inside a
+reservation. For one that recurs every week, use qmgr's `create reservation`.
 
 NODES is ALL, names parted by commas, a regular expression that matches whole names, or TASKS==N
 for enough nodes to give N slots. Lists are parted by colons or commas.
@@ -168,7 +210,15 @@ TIME is HH:MM[:SS], HH:MM_MO/DD[/YY], YYYY-MM-DDTHH:MM, or +DURATION from now. D
             Option("-a", "admit these accounts", "ACCOUNTS"),
             Option("-q", "admit the jobs of these queues", "QUEUES"),
             Option("-f", "take only nodes with all of these properties", "PROPERTIES"),
-            Option("-Q", "there are no QOS levels; admit a queue with -q", "QOS", refused=True),
+            Option("--slots", "take this many slots of each node, and not the whole", "N"),
+            Option("--gpus", "take this many GPUs of each node", "N"),
+            Option("--mem", "take this much memory of each node", "SIZE"),
+            Option(
+                "-Q",
+                "a reservation cannot admit a service level; use -a or -q",
+                "QOS",
+                refused=True,
+            ),
         ),
         examples=(
             ("setres -n upgrade -s 08:00_03/14 -d 4:00:00 ALL", "empty the cluster for a morning"),
@@ -182,8 +232,9 @@ TIME is HH:MM[:SS], HH:MM_MO/DD[/YY], YYYY-MM-DDTHH:MM, or +DURATION from now. D
         summary="list reservations",
         operands="[NAME]...",
         description="""\
-Lists the reservations made with setres, and whom each admits. Start and End count from now, and
-N/P is nodes and slots. For the room that is kept for a waiting job, see showstart.""",
+Lists the reservations, and whom each admits. Start and End count from now, and are those of the
+next occurrence if it recurs. N/P is nodes and slots.
+For the room that is kept for a waiting job, see showstart.""",
         options=(Option("-n", "also list the nodes of each"),),
         examples=(("showres -n upgrade", "see which nodes the upgrade takes, and when"),),
         run=showres,

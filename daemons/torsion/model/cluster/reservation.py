@@ -78,6 +78,10 @@ class Reservation(Record, frozen=True):
     def partial(self) -> bool:
         return bool(self.slots or self.gpus or self.memory)
 
+    def slots_on(self, np: int) -> int:
+        """How many slots it takes of a node that has `np`."""
+        return min(self.slots, np) if self.partial else np
+
     def periods(self, after: float) -> Iterator[tuple[float, float]]:
         """The periods in which it holds, from the first that ends after this time."""
         last = self.end or inf

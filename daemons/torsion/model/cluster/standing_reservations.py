@@ -75,7 +75,13 @@ def _normal_zone(text: str) -> str:
 
 
 def _normal_nodes(text: str) -> str:
-    return any_of(",".join(text.replace(",", " ").split())).replace("|", ",")
+    return any_of(re.sub(r"[\s,]+", ",", text).strip(",")).replace("|", ",")
+
+
+def _normal_memory(text: str) -> str:
+    if not parse_size(text):
+        raise ValueError("it must be more than 0; unset it to reserve no memory")
+    return normalize_size(text)
 
 
 # `nodes` is printed last, so that a dump that is loaded line by line reserves nothing too early.
@@ -90,7 +96,7 @@ RESERVATION_ATTRIBUTES = table(
     *(Attribute(name, AttributeKind.LIST) for name in _ADMITTED),
     Attribute("slots", AttributeKind.NUMBER, least=1),
     Attribute("gpus", AttributeKind.NUMBER, least=1),
-    Attribute("mem", AttributeKind.TEXT, parse=normalize_size),
+    Attribute("mem", AttributeKind.TEXT, parse=_normal_memory),
     Attribute("node_count", AttributeKind.NUMBER, least=1),
     Attribute("nodes", AttributeKind.LIST, parse=_normal_nodes),
 )

@@ -67,7 +67,10 @@ def describe(state: ServerState, requestor: Requestor, query: Describe) -> Descr
             name: ClusterCounts(dict(+index.states[name]), dict(+index.assigned[name]))
             for name in (WHOLE_SERVER, *state.queues)
         },
-        reservations=sorted(state.reservations.values(), key=lambda each: each.start),
+        reservations=sorted(
+            (each.occurrence(state.now) for each in state.reservations.values()),
+            key=lambda each: each.start,
+        ),
         scheduler_running=state.soft_state.scheduler_running(state.seconds_since_load),
         role=requestor.role.name.lower(),
         caller=requestor.identity.user,
