@@ -1,6 +1,7 @@
 """The messages between pbs_sched and the server."""
 
 from torsion.model.job.ids import RunId
+from torsion.model.job.preemption import Preemption
 from torsion.model.reasons import Reason
 from torsion.model.record import Message, Record
 from torsion.model.resources.placement import NodeAllocation
@@ -20,6 +21,11 @@ class Placement(Record, frozen=True):
     shares: tuple[NodeAllocation, ...]
     backfilled: bool = False
     victims: tuple[RunId, ...] = ()  # to be preempted; the job starts once they have left
+
+    def claim(self, due_at: float, exclusive: bool) -> Preemption:
+        """The row that holds this placement's room until its victims have left."""
+        member = self.job, self.task, self.member
+        return Preemption(*member, self.shape, self.shares, self.victims, due_at, exclusive)
 
 
 class Proposal(Message, frozen=True, tag="Proposal"):

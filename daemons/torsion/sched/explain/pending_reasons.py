@@ -13,6 +13,7 @@ from torsion.model.resources.site import SiteResources
 from torsion.model.resources.wording import amounts_in_words, hosts_in_words
 from torsion.model.units import format_size
 from torsion.sched.explain.limit_reasons import limit_reason
+from torsion.sched.explain.preemption_reasons import why_not_preempting
 from torsion.sched.policy.cycle import BackfillReservation, Cycle
 from torsion.sched.policy.demands import Demand, Piece, fits_when_empty, nodes_of
 from torsion.sched.policy.reservations import ClosedPeriod, admits, open_amount
@@ -40,7 +41,7 @@ class PendingExplainer:
             self._reservation_obstacle(demand, shape)
             or self._missing_nodes(demand, shape)
             or limit_reason(demand.claims)
-            or self._obstacle(demand)
+            or self._obstacle(demand, shape.queue)
         )
 
     def reason_with_start(self, reserved: BackfillReservation, group: ShapeGroup) -> Reason:
@@ -161,10 +162,14 @@ class PendingExplainer:
         names = listed(sorted(out, key=natural_order), 5)
         return because(ReasonKind.NODES_OUT, wanted=self._describe(demand), nodes=names)
 
-    def _obstacle(self, demand: Demand) -> Reason:
-        key = demand.pieces, demand.request, demand.claims
+    def _obstacle(self, demand: Demand, queue: str) -> Reason:
+        preempts = queue in self._view.victims.preempts
+        key = demand.pieces, demand.request, demand.claims, preempts and queue
         if key not in self._obstacles:
-            self._obstacles[key] = self._no_room(demand)
+            reason = self._no_room(demand)
+            if preempts and reason.kind == ReasonKind.NODES_BUSY:
+                reason = why_not_preempting(self._cycle, demand, queue, reason)
+            self._obstacles[key] = reason
         return self._obstacles[key]
 
     def _no_room(self, demand: Demand) -> Reason:

@@ -6,6 +6,7 @@ from torsion.model.reason_kinds import ReasonKind
 from torsion.model.reasons import Reason, because
 from torsion.protocol.scheduler import PendingReasons
 from torsion.sched.explain.pending_reasons import PendingExplainer
+from torsion.sched.explain.preemption_reasons import claim_reasons
 from torsion.sched.policy.cycle import Cycle
 from torsion.sched.state.job_queue import ShapeGroup
 
@@ -72,7 +73,7 @@ class ReasonPublisher:
         self, cycle: Cycle, explainer: PendingExplainer
     ) -> dict[int, Reason | None]:
         """A job with a backfill reservation has a reason of its own, with its start time."""
-        before, self._by_job = self._by_job, {}
+        before, self._by_job = self._by_job, dict(claim_reasons(cycle.view))
         for reserved in explainer.backfill_reservations:
             # An array shows the reason of its next member.
             if (job := reserved.candidate.job) not in self._by_job:

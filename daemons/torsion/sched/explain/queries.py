@@ -18,6 +18,7 @@ from torsion.protocol.client.sched_queries import (
 from torsion.protocol.scheduler import SchedulerQuery
 from torsion.sched.explain.node_reasons import node_verdicts
 from torsion.sched.explain.pending_reasons import PendingExplainer
+from torsion.sched.explain.preemption_reasons import claim_reasons
 from torsion.sched.explain.start_estimates import StartEstimator
 from torsion.sched.policy.cycle import Cycle
 from torsion.sched.state.job_queue import ShapeGroup
@@ -50,6 +51,9 @@ def explain(cycle: Cycle, job: SchedJob) -> Explanation:
     reserved = next(
         (each for each in explainer.backfill_reservations if each.candidate.job == job.number), None
     )
+    reason = claim_reasons(view).get(job.number) or (
+        explainer.reason_with_start(reserved, group) if reserved else explainer.reason(group)
+    )
     order = partial(_order, now=cycle.now)
     groups = [each for each in view.job_queue.groups.values() if each.active]
     ahead = sum(
@@ -59,9 +63,7 @@ def explain(cycle: Cycle, job: SchedJob) -> Explanation:
         job=job.number,
         place=ahead + 1,
         line=sum(len(each.order_keys) for each in groups),
-        reason=explainer.reason_with_start(reserved, group)
-        if reserved
-        else explainer.reason(group),
+        reason=reason,
         points=view.job_queue.points(group, cycle.now - order_key[0]),
         shares=tuple(
             ShareOfUse(key.finished.kind, key.finished.name, key.share, key.target, key.points)

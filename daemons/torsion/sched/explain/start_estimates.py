@@ -20,11 +20,15 @@ class StartEstimator:
         for placement in cycle.placements:
             self._placed.add((placement.job, placement.task, placement.member))
             self._estimates[placement.job] = Estimate(Certainty.BOOKED, cycle.now)
+        for claim in cycle.view.cluster.preemptions.values():
+            self._placed.add((claim.job, claim.task, claim.member))
+            start = max(cycle.now, claim.due_at)
+            self._estimates.setdefault(claim.job, Estimate(Certainty.BOOKED, start))
         for candidate, _, start, _ in cycle.backfill_reservations():
             self._placed.add((candidate.job, candidate.task, candidate.member))
             self._estimates.setdefault(candidate.job, self._estimate(Certainty.BOOKED, start))
         self._backfill = cycle.backfill.copy()
-        self._walk = PriorityWalk(cycle.view.job_queue, cycle.now)
+        self._walk = PriorityWalk(cycle.view.job_queue, cycle.now, cycle.view.victims.preempts)
         self._candidates_left = _MAX_CANDIDATES
 
     def of(self, job: int) -> Estimate | None:

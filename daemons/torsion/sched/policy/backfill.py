@@ -12,7 +12,7 @@ from torsion.sched.policy.demands import Demand, Piece, nodes_of
 from torsion.sched.policy.limits import Claim, Pool
 from torsion.sched.policy.reservations import ClosedPeriods, open_amount
 from torsion.sched.policy.timeline import NOW, Amount, FreeTimeline
-from torsion.sched.state.cluster_view import NodeAmounts
+from torsion.sched.state.allocation import NodeAmounts
 from torsion.sched.state.nodes import SchedNode, SchedNodes
 
 NodeAllocations = tuple[NodeAllocation, ...]

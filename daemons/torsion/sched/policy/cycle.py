@@ -11,13 +11,19 @@ from itertools import product
 from math import inf
 from typing import NamedTuple
 
+from torsion.model.job.ids import RunId
+from torsion.model.job.preemption import preemption_key
 from torsion.protocol.scheduler import MAX_PLACEMENTS, Placement
 from torsion.sched.policy.backfill import Backfill, NodeAllocations
 from torsion.sched.policy.demands import Demand
+from torsion.sched.policy.preemption import Preemptor
 from torsion.sched.policy.priority import PriorityWalk
 from torsion.sched.policy.timeline import NOW, OPEN_ENDED
-from torsion.sched.state.cluster_view import Allocation, ClusterView, NodeAmounts
+from torsion.sched.state.allocation import Allocation, NodeAmounts
+from torsion.sched.state.cluster_view import ClusterView
 from torsion.sched.state.job_queue import Candidate, ShapeGroup
+
+_MAX_PREEMPTIONS = 64  # in one proposal, so that the first of many need not wait for the last
 
 
 class BackfillReservation(NamedTuple):
@@ -53,20 +59,43 @@ class Cycle:
         self._to_reserve: deque[tuple[Candidate, Demand]] = deque()
         self._reservations_left = view.backfill_depth
         self._emptied: set[ShapeGroup] = set()
+        self._preemptions = 0
+        self._kept_from_preemptors = 0  # how many backfill reservations were looked at for that
 
     def place_jobs(self) -> None:
-        while self.view.nodes.free_slots and self._walk and not self.cut_short:
+        self._start_preemptors()
+        while (
+            (self.view.nodes.free_slots or self._may_preempt())
+            and self._walk
+            and not self.cut_short
+        ):
             self._consider_next()
+
+    def _start_preemptors(self) -> None:
+        """Proposes each job whose victims have left, in the room that was held for it."""
+        for claim in self.view.cluster.preemptions.values():
+            if claim.job in self.view.jobs and self.view.cluster.is_clear(claim):
+                self.placements.append(
+                    Placement(claim.job, claim.task, claim.member, claim.shape, claim.shares)
+                )
+
+    def _may_preempt(self) -> bool:
+        victims = self.view.victims
+        return bool(victims.by_key) and any(map(victims.exist_for, self._walk.preempting_queues()))
+
+    @cached_property
+    def preemptor(self) -> Preemptor:
+        return Preemptor(self.view, self.now)
 
     @cached_property
     def _walk(self) -> PriorityWalk:
         """Sorting the groups is put off, since a full cluster needs it only for the reasons."""
-        return PriorityWalk(self.view.job_queue, self.now)
+        return PriorityWalk(self.view.job_queue, self.now, self.view.victims.preempts)
 
     @property
     def cut_short(self) -> bool:
         """Whether the proposal is full, so that another cycle may start more jobs."""
-        return len(self.placements) >= MAX_PLACEMENTS
+        return len(self.placements) >= MAX_PLACEMENTS or self._preemptions >= _MAX_PREEMPTIONS
 
     def backfill_reservations(self) -> list[BackfillReservation]:
         """Makes any that were put off, and returns all in order of priority."""
@@ -94,17 +123,64 @@ class Cycle:
     def _start_or_reserve(self, group: ShapeGroup) -> None:
         walk = self._walk
         demand = self.view.demand(group)
-        if demand.claims and demand.over_a_limit():
-            walk.drop_first_group()
-        elif allocations := self._fit(demand):
+        over_a_limit = demand.claims and demand.over_a_limit()
+        if self.view.cluster.preemptions and self._pass_preemptor(group, demand):
+            return
+        if not over_a_limit and (allocations := self._fit(demand)):
             self._start(group, demand, allocations)
-        elif self._reservations_left and self._may_reserve(demand):
+        elif group.shape.queue in self.view.victims.preempts and self._preempt(group, demand):
+            self._preemptions += 1
+        elif self._reservations_left and not over_a_limit and self._may_reserve(demand):
             self._to_reserve.append((walk.take()[0], demand))
             self._reservations_left -= 1
             if not self._reservations_left:
                 walk.drop_wider_than(self.view.nodes.free_slots)
         else:
             walk.drop_first_group()
+
+    def _pass_preemptor(self, group: ShapeGroup, demand: Demand) -> bool:
+        """A member for which room is held needs no more, but may start sooner somewhere else."""
+        cluster, candidate = self.view.cluster, self._walk.peek()
+        claim = cluster.preemptions.get(
+            preemption_key(candidate.job, candidate.task, candidate.member)
+        )
+        if claim is None:
+            return False
+        if not cluster.is_clear(claim) and (allocations := self._fit(demand)):
+            self._start(group, demand, allocations)
+        else:
+            self._walk.take()
+        return True
+
+    def _preempt(self, group: ShapeGroup, demand: Demand) -> bool:
+        queue, preemptor = group.shape.queue, self.preemptor
+        worthwhile = self.view.victims.exist_for(queue) and demand.possible
+        if not (worthwhile and preemptor.could_fit(demand, queue)):
+            return False
+        self._keep_room_from_preemptors(group)
+        if (plan := preemptor.plan(demand, queue)) is None:
+            return False
+        self._start(group, demand, plan.allocations, tuple(sorted(v.run.id for v in plan.victims)))
+        nodes = self.view.nodes.by_name
+        preemptor.commit(plan.victims, (nodes[share.node] for share in plan.allocations))
+        return True
+
+    def _keep_room_from_preemptors(self, group: ShapeGroup) -> None:
+        """A preemptor may delay a job ahead of it, unless that job's queue preempts too."""
+        preempts, jobs = self.view.victims.preempts, self.view.jobs
+
+        def preempts_too(candidate: Candidate) -> bool:
+            return jobs[candidate.job].task(candidate.task).shape.queue in preempts
+
+        while any(preempts_too(candidate) for candidate, _ in self._to_reserve):
+            self._reserve_next()
+        for candidate, demand, start, amounts in self._backfill_reservations[
+            self._kept_from_preemptors :
+        ]:
+            for node, amount in amounts if preempts_too(candidate) else ():
+                kept = self.preemptor.kept.setdefault(node, [])
+                kept.append((start, start + demand.duration, amount))
+        self._kept_from_preemptors = len(self._backfill_reservations)
 
     def _fit(self, demand: Demand) -> NodeAllocations | None:
         allocations, end = self.backfill.fit_now(demand), demand.end_if_started(self.now)
@@ -147,7 +223,13 @@ class Cycle:
         self._backfill_reservations.append(BackfillReservation(candidate, demand, start, amounts))
         return start
 
-    def _start(self, group: ShapeGroup, demand: Demand, allocations: NodeAllocations) -> None:
+    def _start(
+        self,
+        group: ShapeGroup,
+        demand: Demand,
+        allocations: NodeAllocations,
+        victims: tuple[RunId, ...] = (),
+    ) -> None:
         (candidate, more), now = self._walk.take(), self.now
         if not more:
             self._emptied.add(group)
@@ -169,5 +251,6 @@ class Cycle:
                 group.shape.key,
                 allocations,
                 backfilled,
+                victims,
             )
         )

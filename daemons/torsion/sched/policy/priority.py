@@ -1,43 +1,83 @@
 """Walks through the waiting members in order of priority, without visiting those that it skips."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 from heapq import heapify, heappop, heapreplace
 
 from torsion.sched.state.job_queue import Candidate, JobQueue, ShapeGroup
 from torsion.sched.state.sched_job import OrderKey
 
+_Entry = tuple[float, OrderKey, ShapeGroup]
+_OTHER_QUEUES = ""
+
 
 class PriorityWalk:
-    """A heap that holds the next member of each group."""
+    """Heaps that hold the next member of each group.
 
-    def __init__(self, job_queue: JobQueue, now: float) -> None:
+    A job is not reached while jobs that could preempt it are left, or it might start only to be
+    stopped. So each queue that preempts has a heap of its own, and all other queues share one.
+    """
+
+    def __init__(
+        self, job_queue: JobQueue, now: float, preempts: Mapping[str, Iterable[str]]
+    ) -> None:
         self._job_queue = job_queue
         self._now = now
         self._candidates: dict[ShapeGroup, tuple[Candidate, Iterator[Candidate]]] = {}
-        self._heap = [
-            self._entry(g, g.order_keys[0]) for g in job_queue.groups.values() if g.active
-        ]
-        heapify(self._heap)
+        entries = [self._entry(g, g.order_keys[0]) for g in job_queue.groups.values() if g.active]
+        self._heaps = {_OTHER_QUEUES: entries}
+        self._preemptors: defaultdict[str, list[str]] = defaultdict(list)
+        if preempts:
+            self._heaps = {name: [] for name in (_OTHER_QUEUES, *preempts)}
+            others = self._heaps[_OTHER_QUEUES]
+            for entry in entries:
+                self._heaps.get(entry[2].shape.queue, others).append(entry)
+            for name, victims in preempts.items():
+                for victim in victims:
+                    self._preemptors[victim].append(name)
+        for heap in self._heaps.values():
+            heapify(heap)
+        self._heap = entries  # the one that has the first member
 
     def __bool__(self) -> bool:
-        return bool(self._heap)
+        return any(self._heaps.values())
+
+    def preempting_queues(self) -> list[str]:
+        """Those that have members left."""
+        return [name for name, heap in self._heaps.items() if name and heap]
 
     def first(self) -> ShapeGroup:
+        """The other methods act on the group that this last returned."""
+        if not self._preemptors:
+            return self._top(self._heap)[2]
+        heaps = [heap for heap in self._heaps.values() if heap]
+        for _ in self._heaps:  # A chain of preemptors is no longer than this.
+            self._heap = min(heaps, key=self._top)
+            preemptors = self._preemptors.get(self._heap[0][2].shape.queue, ())
+            if not (heaps := [self._heaps[name] for name in preemptors if self._heaps[name]]):
+                break
+        return self._heap[0][2]
+
+    def _top(self, heap: list[_Entry]) -> _Entry:
         """A start costs its owner some fair share, so priorities may have dropped meanwhile."""
         while True:
-            minus_priority, order_key, group = self._heap[0]
+            minus_priority, order_key, group = heap[0]
             entry = self._entry(group, order_key)
             if entry[0] <= minus_priority:
-                return group
-            heapreplace(self._heap, entry)
+                return heap[0]
+            heapreplace(heap, entry)
 
-    def take(self) -> tuple[Candidate, bool]:
-        """Removes the first member, and also returns whether its group has more."""
+    def peek(self) -> Candidate:
         group = self._heap[0][2]
         if group not in self._candidates:
             candidates = self._job_queue.candidates(group)
             self._candidates[group] = next(candidates), candidates
-        candidate, candidates = self._candidates[group]
+        return self._candidates[group][0]
+
+    def take(self) -> tuple[Candidate, bool]:
+        """Removes the first member, and also returns whether its group has more."""
+        group, candidate = self._heap[0][2], self.peek()
+        candidates = self._candidates[group][1]
         if following := next(candidates, None):
             self._candidates[group] = following, candidates
             heapreplace(self._heap, self._entry(group, following.order_key))
@@ -49,12 +89,15 @@ class PriorityWalk:
         heappop(self._heap)
 
     def drop_inactive(self) -> None:
-        self._heap = [entry for entry in self._heap if entry[2].active]
-        heapify(self._heap)
+        for heap in self._heaps.values():
+            heap[:] = [entry for entry in heap if entry[2].active]
+            heapify(heap)
 
     def drop_wider_than(self, slots: int) -> None:
-        self._heap = [entry for entry in self._heap if entry[2].slots <= slots]
-        heapify(self._heap)
+        """Jobs that may preempt others stay, since they can make more room."""
+        heap = self._heaps[_OTHER_QUEUES]
+        heap[:] = [entry for entry in heap if entry[2].slots <= slots]
+        heapify(heap)
 
-    def _entry(self, group: ShapeGroup, order_key: OrderKey) -> tuple[float, OrderKey, ShapeGroup]:
+    def _entry(self, group: ShapeGroup, order_key: OrderKey) -> _Entry:
         return -group.priority(order_key[0], self._now), order_key, group

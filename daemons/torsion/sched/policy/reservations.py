@@ -1,6 +1,6 @@
 """Works out when reservations close a node to a job, wholly or in part."""
 
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Container, Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from itertools import pairwise, takewhile
 from math import inf
@@ -37,11 +37,12 @@ class ReservedPart:
     def amount(self) -> Amount:
         return self.reservation.slots, self.reservation.gpus, self.reservation.memory
 
-    def unused(self, node: SchedNode, at: float) -> list[int]:
+    def unused(self, node: SchedNode, at: float, gone: Container[Hashable]) -> list[int]:
         """What is left of it then. Admitted jobs use it before they use the rest of the node."""
         left = list(self.amount)
         for holder, (until, held) in node.holdings.items():
-            if until > at and (shape := self.shapes.get(holder)) and self._draws_on_it(shape):
+            shape = self.shapes.get(holder)
+            if until > at and holder not in gone and shape and self._draws_on_it(shape):
                 left = [max(0, have - taken) for have, taken in zip(left, held, strict=True)]
         return left
 
@@ -147,8 +148,12 @@ def open_amount(
     start: float,
     end: float,
     free_from: Callable[[float], Amount],
+    gone: Container[Hashable] = (),
 ) -> Amount:
-    """What a job may use of the node. `free_from` says what stays free from a time until `end`."""
+    """What a job may use of the node, if the runs in `gone` are preempted.
+
+    `free_from` says what stays free from a time until `end`.
+    """
     overlapping = [each for each in periods if each.start < end and each.end > start]
     if not overlapping:
         return free_from(start)
@@ -160,7 +165,7 @@ def open_amount(
         left = list(free_from(at))
         for each in overlapping:
             if each.part and each.start <= at < each.end:
-                _reduce(left, each.part, each.part.unused(node, at))
+                _reduce(left, each.part, each.part.unused(node, at, gone))
         least = list(map(min, least, left))
     return max(0, least[0]), max(0, least[1]), max(0, least[2])
 

@@ -1,40 +1,30 @@
 """The scheduler's copy of the cluster, with the indexes that make a cycle cheap."""
 
-from collections.abc import Hashable, Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Hashable, Iterable
 
 from msgspec.structs import replace
 
 from torsion.model.cluster.fair_share_usage import FairShareUsage
 from torsion.model.cluster.node import Node
+from torsion.model.job.ids import RunId
 from torsion.model.job.job import Job
-from torsion.model.job.run import Run
+from torsion.model.job.preemption import Preemption
+from torsion.model.job.run import Part, Run
+from torsion.model.resources.placement import NodeAllocation
 from torsion.protocol.store.live_tables import ClusterWithoutJobs, replace_row
 from torsion.protocol.store.tables import TABLE_OF, Change, Row, Table
 from torsion.sched.policy.demands import Demand, Demands, claims_of
-from torsion.sched.policy.fairshare import FairShare, FairShareKeys
-from torsion.sched.policy.limits import Claim, Limits
+from torsion.sched.policy.fairshare import FairShare
+from torsion.sched.policy.limits import Limits
 from torsion.sched.policy.reservations import Calendar
-from torsion.sched.policy.timeline import OPEN_ENDED, Amount
+from torsion.sched.policy.timeline import OPEN_ENDED
+from torsion.sched.state.allocation import Allocation
 from torsion.sched.state.job_queue import JobQueue, ShapeGroup
 from torsion.sched.state.nodes import SchedNode, SchedNodes
 from torsion.sched.state.sched_job import SchedJob, SchedJobMaker, Shape
+from torsion.sched.state.victims import Victims
 
 _MAX_DEMANDS = 50_000  # The cache also holds the demands of jobs that have left.
-
-NodeAmounts = Sequence[tuple[SchedNode, Amount]]
-
-
-class Allocation(NamedTuple):
-    """All that one run holds."""
-
-    amounts: NodeAmounts
-    claims: tuple[Claim, ...]
-    share_keys: FairShareKeys
-    rate: float  # its cost in slots, for fair share
-    since: float
-    until: float
-    shape: Shape
 
 
 class ClusterView:
@@ -44,6 +34,7 @@ class ClusterView:
         self.nodes = SchedNodes()
         self.fair_share = FairShare()
         self.job_queue = JobQueue(self.cluster, self.jobs, self.fair_share)
+        self.victims = Victims()
         self.backfill_depth = 0
         self._job_maker = SchedJobMaker()
         self._limits = Limits(self.cluster)
@@ -88,10 +79,13 @@ class ClusterView:
             self.job_queue.configure()
             limits, queues = Limits(self.cluster), self.cluster.queues
             delays = {name: self.cluster.queue_number(name, "kill_delay") for name in queues}
-            if delays != self._kill_delays or not self._limits.same_as(limits):
+            new_victims = self.victims.configure(self.cluster)
+            if new_victims or delays != self._kill_delays or not self._limits.same_as(limits):
                 self._limits, self._kill_delays = limits, delays
                 for key, run in self.cluster.runs.items():
                     self._on_run(key, run)
+                for key, claim in self.cluster.preemptions.items():
+                    self._on_preemption(key, claim)
         if (
             self._rearranged
             or len(self._demands) > _MAX_DEMANDS
@@ -144,6 +138,10 @@ class ClusterView:
         old = self.cluster.apply(table, key, row)
         if table is Table.RUNS:
             self._on_run(key, row if isinstance(row, Run) else None)
+            if self.cluster.preempted and isinstance(run := row or old, Run):
+                self._recount_lenders(run)
+        elif table is Table.PREEMPTIONS:
+            self._on_preemption(key, row if isinstance(row, Preemption) else None)
         elif isinstance(row, FairShareUsage):
             self.fair_share.record(row)
         elif isinstance(old, FairShareUsage):
@@ -160,42 +158,72 @@ class ClusterView:
             self._rearranged = True
 
     def _on_run(self, key: str, run: Run | None) -> None:
-        had = self._allocations.get(key)
         job = run and self.jobs.get(run.id.job)
         if run and not job:
             return  # A run never outlasts its job, so its removal follows.
         # A command from clusrun takes no slot, and counts against no limit.
         allocation = self._allocation(run, job) if run and job and run.slots else None
+        self._replace(key, allocation)
+        if self.victims.rules or self.victims.by_key:
+            self.victims.put(key, run, allocation)
+
+    def _recount_lenders(self, changed: Run) -> None:
+        """A suspended victim holds those of its slots that no other run is using."""
+        for part in changed.parts:
+            for lender in self.cluster.load(part.node).lenders.values():
+                self._on_run(lender.key, lender)
+
+    def _on_preemption(self, key: str, claim: Preemption | None) -> None:
+        """Room that is held for a job counts as its run, on top of the victims that are left."""
+        allocation = None
+        if claim and (job := self.jobs.get(claim.job)):
+            run_id = RunId(claim.job, claim.task, claim.member, 0)
+            parts = tuple(map(_part_for, claim.shares))
+            run = Run(run_id, parts, claim.due_at, claim.exclusive)
+            allocation = self._allocation(run, job)
+        self._replace((Table.PREEMPTIONS, key), allocation)
+
+    def _replace(self, holder: Hashable, allocation: Allocation | None) -> None:
+        had = self._allocations.get(holder)
         if allocation != had:
             if had:
-                self._vacate(key)
+                self._vacate(holder)
             if allocation:
-                self._occupy(key, allocation)
+                self._occupy(holder, allocation)
 
     def _allocation(self, run: Run, job: SchedJob) -> Allocation:
+        begun = run if run.id.attempt else None  # Otherwise it stands for room that is held.
         amounts = [
-            (node, (node.capacity[0] if run.exclusive else len(p.slots), len(p.gpus), p.memory))
-            for p in run.parts
-            if (node := self.nodes.by_name.get(p.node))
+            (node, (self._slots_held(run, part, node), len(part.gpus), part.memory))
+            for part in run.parts
+            if (node := self.nodes.by_name.get(part.node))
         ]
         shape = job.task(run.id.task).shape
         try:
             walltime = 0 if run.suspended else shape.request.walltime
-            claims = claims_of(self.cluster, self.nodes, self._limits, shape, run.parts, run)
+            claims = claims_of(self.cluster, self.nodes, self._limits, shape, run.parts, begun)
         except Exception:  # The run holds its nodes all the same.
             self.job_queue.skip_after_error(shape.key)
             walltime, claims = 0, ()
-        until = run.started_at + (self.cluster.longest_run(shape.queue, walltime) or OPEN_ENDED)
+        since = run.started_at + run.paused_seconds
+        until = since + (self.cluster.longest_run(shape.queue, walltime) or OPEN_ENDED)
+        if run.preempted and run.lost_to_preemption:
+            until = min(until, run.preempted.due_at)
         rate = run.charge.rate if run.charge else run.slots
         return Allocation(
             amounts,
             claims,
             self.fair_share.share_keys(shape),
-            rate,
-            run.started_at,
+            0 if run.lent_at else rate,
+            since,
             until,
             shape,
         )
+
+    def _slots_held(self, run: Run, part: Part, node: SchedNode) -> int:
+        if run.lent_at:
+            return len(self.cluster.load(part.node).lent_slots(node.row)[run.id])
+        return node.capacity[0] if run.exclusive else len(part.slots)
 
     def _occupy(self, holder: Hashable, allocation: Allocation) -> None:
         self._allocations[holder] = allocation
@@ -214,6 +242,16 @@ class ClusterView:
         for pool, _ in allocation.claims:
             pool.release(holder)
         self.fair_share.count_running(allocation.share_keys, -allocation.rate, allocation.since)
+
+
+def _part_for(share: NodeAllocation) -> Part:
+    return Part(
+        share.node,
+        tuple(range(share.slots)),
+        tuple(range(share.gpus)),
+        share.memory,
+        counted=share.counted,
+    )
 
 
 _TABLE_ORDER = {table: position for position, table in enumerate(Table)}

@@ -54,6 +54,7 @@ def build_site(workload: Workload, changes: SiteChanges) -> list[Row]:
     return [
         replace(state.settings, values=state.settings.values | {"scheduling": "True"}),
         *state.queues.values(),
+        *state.reservations.values(),
         *(replace(node, down=False, hardware=hardware) for node in state.nodes.values()),
     ]
 

@@ -4,7 +4,7 @@ import json
 import sys
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from itertools import chain
 from pathlib import Path
 
@@ -15,6 +15,7 @@ from torsion.commands.framework.definition import Arguments
 from torsion.formats.reasons import words
 from torsion.formats.workloads import read_workload
 from torsion.model.errors import Failure, Refused
+from torsion.model.job.preemption import PreemptMode
 from torsion.model.text import one_line
 from torsion.model.units import format_duration, parse_count, parse_size
 from torsion.model.workload import Workload
@@ -72,13 +73,21 @@ def run(arguments: Arguments) -> int:
     if not outcomes:
         raise Failure("no job could start")
     figures = measure(outcomes, hosts.slots)
+    preempted, lost_hours = simulation.preempted, simulation.lost_slot_seconds / 3600
     if "--json" in arguments:
-        counts = {"nodes": len(hosts.in_service), "slots": hosts.slots}
-        print(
-            json.dumps(counts | figures._asdict() | {"never_started": len(arrivals) - figures.jobs})
+        never = len(arrivals) - figures.jobs - preempted[PreemptMode.CANCEL]
+        losses = (
+            {"preempted": preempted, "lost_slot_hours": lost_hours}
+            if simulation.view.victims.rules
+            else {}
         )
+        counts = {"nodes": len(hosts.in_service), "slots": hosts.slots}
+        print(json.dumps(counts | figures._asdict() | {"never_started": never} | losses))
     else:
         print(_table(figures, len(hosts.in_service), hosts.slots, len(arrivals)))
+        if simulation.view.victims.rules:
+            rows = {f"Preempted: {mode}": str(preempted[mode]) for mode in PreemptMode}
+            print(_aligned(rows | {"Slot-hours lost": f"{lost_hours:.1f}"}))
     return 0
 
 
@@ -94,6 +103,10 @@ def _table(figures: Metrics, nodes: int, slots: int, jobs: int) -> str:
         "Longest wait": format_duration(figures.longest_wait),
         "Mean bounded slowdown": f"{figures.mean_bounded_slowdown:.2f}",
     }
+    return _aligned(rows)
+
+
+def _aligned(rows: Mapping[str, object]) -> str:
     return "\n".join(f"{name:22}{value:>16}" for name, value in rows.items())
 
 

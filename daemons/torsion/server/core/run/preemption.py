@@ -19,6 +19,7 @@ from torsion.model.reasons import Reason, because
 from torsion.model.resources.placement import NodeAllocation
 from torsion.protocol.mom import SignalRun
 from torsion.protocol.scheduler import Placement
+from torsion.protocol.store.lending import can_resume
 from torsion.server.core.jobs import job_records
 from torsion.server.core.run.parts import live_parts, nodes_of, order_modify
 from torsion.server.core.run.stop import stop_run
@@ -50,16 +51,7 @@ def preempt(state: ServerState, job: Job, placement: Placement) -> Preemption | 
             _give_notice(state, run, by, job.queue, mail=run.id.job not in mailed)
             mailed.add(run.id.job)
     runs = [state.runs[run.key] for run in victims]
-    claim = Preemption(
-        placement.job,
-        placement.task,
-        placement.member,
-        placement.shape,
-        placement.shares,
-        placement.victims,
-        max(state.now, *(_due_at(state, run) for run in runs)),
-        exclusive,
-    )
+    claim = placement.claim(max(state.now, *(_due_at(state, run) for run in runs)), exclusive)
     state.put(claim)
     names = ", ".join(state.id_of(state.jobs[run.id.job], run.id.member) for run in runs[:20])
     more = f" and {len(runs) - 20} more" if len(runs) > 20 else ""
@@ -162,7 +154,7 @@ def check_preemptions(state: ServerState) -> None:
         if not (mark := run.preempted) or run.stop or run.obit:
             continue
         if run.lent_at:
-            if _has_its_slots(state, run):
+            if can_resume(state, run):
                 _resume(state, run, mark)
         elif run.id not in wanted:
             state.put(replace(run, preempted=None))
@@ -192,18 +184,6 @@ def _still_wanted(state: ServerState, claim: Preemption) -> bool:
     waits = claim.member in task.waiting and task.startable and state.settings.flag("scheduling")
     unchanged = job.for_task(task).shape == claim.shape
     return bool(waits) and unchanged and all(node and node.in_service for node in nodes)
-
-
-def _has_its_slots(state: ServerState, run: Run) -> bool:
-    """Its processes are pinned to those very slots, so no others will do."""
-    for part in run.parts:
-        node, load = state.nodes[part.node], state.load(part.node)
-        if load.exclusive or (run.exclusive and load.slots) or load.slots.intersection(part.slots):
-            return False
-        needed = node.np if run.exclusive else len(part.slots)
-        if state.held_on(node.name) or len(load.lent_slots(node)[run.id]) < needed:
-            return False
-    return True
 
 
 def _resume(state: ServerState, run: Run, mark: Preempted) -> None:

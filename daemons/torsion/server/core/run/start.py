@@ -1,6 +1,6 @@
 """Starting runs: checking the scheduler's proposal, giving out slots, and sending the orders."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from itertools import islice
 
 from msgspec.structs import replace
@@ -18,6 +18,7 @@ from torsion.model.resources.placement import FreeResources, NodeAllocation
 from torsion.model.sharing import ledger
 from torsion.protocol.mom import Launch, StartRun
 from torsion.protocol.scheduler import MAX_PLACEMENTS, Placement, Proposal
+from torsion.protocol.store.lending import in_order_of_use
 from torsion.server.core.jobs import job_records, transitions
 from torsion.server.core.run import budgets, preemption
 from torsion.server.core.run.parts import job_of, nodes_of, with_parts
@@ -151,15 +152,10 @@ def new_run(state: ServerState, job: Job, task: Task, member: int, parts: tuple[
 
 
 def _allocate(state: ServerState, wanted: NodeAllocation, lenders: Sequence[RunId]) -> Part:
-    """Takes the slots of the job's suspended victims first, and those of other lenders last."""
     node, load = state.nodes[wanted.node], state.load(wanted.node)
     used_slots, used_gpus = load.slots.union(node.unknown_slots), load.gpus.union(node.unknown_gpus)
-    free: Iterator[int] = (slot for slot in range(node.np) if slot not in used_slots)
-    if load.lenders:
-        lent = load.lent_slots(node)
-        rank = {slot: -1 if run in lenders else 1 for run in lent for slot in lent[run]}
-        free = iter(sorted(free, key=lambda slot: rank.get(slot, 0)))
-    slots = sorted(islice(free, wanted.slots))
+    free = (slot for slot in range(node.np) if slot not in used_slots)
+    slots = sorted(islice(in_order_of_use(free, node, load, lenders), wanted.slots))
     gpus = islice((gpu for gpu in range(node.gpus) if gpu not in used_gpus), wanted.gpus)
     return Part(
         wanted.node, tuple(slots), tuple(gpus), wanted.memory, wanted.ranks, counted=wanted.counted
