@@ -264,7 +264,7 @@ class Server:
             (part.node, kind, unit)
             for run in state.runs.values()
             for part in run.parts
-            for kind, units in (("slot", part.slots), ("gpu", part.gpus))
+            for kind, units in (("slot", () if run.lent_at else part.slots), ("gpu", part.gpus))
             for unit in units
         ]
         assert len(taken) == len(set(taken)), "a slot or GPU was given twice"
