@@ -13,7 +13,7 @@ from torsion.model.cluster.settings import ServerSettings
 from torsion.model.job.job import Job
 from torsion.model.job.run import Run
 from torsion.model.resources.placement import FreeResources
-from torsion.model.resources.request import Arrangement, ResourceRequest
+from torsion.model.resources.request import ALL_MEMORY, Arrangement, HostRules, ResourceRequest
 from torsion.model.sharing.consumer import Consumer
 from torsion.model.sharing.periods import Period
 from torsion.model.sharing.policy import SharingPolicy
@@ -69,8 +69,15 @@ def next_renewal(tables: Tables, now: float) -> float:
 
 
 def highest_rate(tables: Tables, consumer: Consumer, request: ResourceRequest) -> float:
-    slots = _whole_nodes(tables, request) if request.exclusive else request.slots
-    return tables.sharing.rate(consumer, slots, request.gpus, request.memory)
+    """A job that takes all of something on its nodes is priced on the nodes that cost it most."""
+    slots, gpus, memory = request.slots, request.gpus, request.memory
+    hosts = request.hosts or HostRules()
+    if request.exclusive or hosts.memory == ALL_MEMORY:
+        whole = _whole_nodes(tables, tables.settings.resources.bind(request), hosts)
+        slots = max(slots, whole.slots) if request.exclusive else slots
+        gpus = max(gpus, whole.gpus) if hosts.whole else gpus
+        memory = whole.memory if hosts.memory == ALL_MEMORY else memory
+    return tables.sharing.rate(consumer, slots, gpus, memory)
 
 
 def most_cost(tables: Tables, consumer: Consumer, request: ResourceRequest) -> int:
@@ -79,18 +86,30 @@ def most_cost(tables: Tables, consumer: Consumer, request: ResourceRequest) -> i
     return round(rate * request.walltime) if request.walltime or not rate else UNBOUNDED
 
 
-def _whole_nodes(tables: Tables, request: ResourceRequest) -> int:
-    """The slots that a job holds if it has nodes to itself, on the nodes that cost it most."""
-    rooms, totals = [FreeResources.whole(node) for node in tables.nodes.values()], []
+class _Size(NamedTuple):
+    slots: int = 0
+    gpus: int = 0
+    memory: int = 0
+
+
+def _whole_nodes(tables: Tables, request: ResourceRequest, hosts: HostRules) -> _Size:
+    """The most that the job's nodes may have together, if the nodes of each chunk are alike."""
+    nodes = [node for node in tables.nodes.values() if node.usable_gpus >= hosts.gpus]
+    least, totals = hosts.least if len(request.chunks) == 1 else 1, []
     for chunk in request.chunks:
-        fits = {(room.holds(chunk), room.slots) for room in rooms}
-        if request.arrangement is not Arrangement.FREE:
-            count = chunk.count if request.arrangement is Arrangement.SCATTER else 1
-            sizes = [count * slots for pieces, slots in fits if pieces]
-        else:
-            sizes = [-(-chunk.count // pieces) * slots for pieces, slots in fits if pieces]
-        totals.append(max(sizes, default=0))
-    return max(request.slots, (max if request.arrangement is Arrangement.PACK else sum)(totals))
+        kinds = {
+            (pieces, _Size(node.np, node.usable_gpus, node.memory))
+            for node in nodes
+            if (pieces := FreeResources.whole(node).holds(chunk))
+        }
+        options = [_Size()]
+        for pieces, size in kinds:
+            on_each = {Arrangement.SCATTER: 1, Arrangement.PACK: chunk.count}
+            count = -(-chunk.count // on_each.get(request.arrangement, pieces))
+            options.append(_Size(*(max(count, least) * each for each in size)))
+        totals.append([max(column) for column in zip(*options, strict=True)])
+    together = max if request.arrangement is Arrangement.PACK else sum
+    return _Size(*map(together, zip(*totals, strict=True)))
 
 
 def held_slots(tables: Tables, run: Run) -> int:
@@ -107,6 +126,7 @@ def opening_charge(tables: Tables, job: Job, run: Run) -> RunCharge | None:
     rate = policy.rate(consumer, slots, gpus, memory)
     if consumer.account not in policy.budgets:
         return None if rate == slots else RunCharge(rate)
+    request = request.on_hosts(len(run.parts), run.slots, gpus)
     # The budget was checked against the estimate, so the run must not cost more.
     rate = min(rate, highest_rate(tables, consumer, request))
     return RunCharge(rate, consumer.account, round(rate * request.walltime))

@@ -3,6 +3,7 @@
 from datetime import datetime
 
 import pytest
+from msgspec.structs import replace
 
 from tests.support.server import ANA, BEN, ROOT, directives, job, ref
 from tests.support.sharing import balance, charges, end_after, why
@@ -157,6 +158,43 @@ def test_a_job_with_a_node_to_itself_pays_for_all_its_slots(server):
         server.submit("walltime=1:00:00", account="chem", exclusive=True)
     assert len(server.schedule()) == 1
     assert figures(server)[1] == 4 * HOUR
+
+
+@pytest.mark.parametrize(
+    ("resources", "rate"),
+    [
+        ("place=whole,gpus=1", 4 + 2 * 10),
+        ("procs=2,hosts=2,host_mem=2gb", 2 + 4 * 0.5),
+        ("host_mem=all", 1 + 8 * 0.5),
+        ("select=1-2:ncpus=3,place=scatter", 6),
+    ],
+)
+def test_a_job_whose_size_depends_on_its_nodes_pays_for_what_it_gets(server, resources, rate):
+    server.qmgr("set server gpu_cost = 10, memory_cost = 0.5")
+    server.submit(f"{resources},walltime=600", account="chem")
+    assert server.schedule()
+    assert figures(server)[1] == rate * 600
+
+
+def test_a_job_with_a_range_of_nodes_gets_no_more_than_the_budget_covers(server):
+    server.submit("select=1-2:ncpus=3,place=scatter,walltime=1:00:00", account="chem")
+    assert server.schedule()
+    assert figures(server)[1] == 3 * HOUR
+
+
+def test_a_run_that_is_preempted_is_free(make_server):
+    server = make_server("n1 np=2")
+    server.qmgr(
+        "create queue owners queue_type = e, enabled = t, started = t, preempts = batch\n"
+        "set server account_budget.chem = 5"
+    )
+    victim = server.submit(TWO_FOR_AN_HOUR, account="chem")
+    placement = server.placement(server.submit("ncpus=2", BEN, queue="owners"))
+    run = server.start(victim)
+    server.tell("", Proposal("p", [replace(placement, victims=(run,))]))
+    end_after(server, run, 900, status=271)
+    assert charges(server) == [("R", "chem", 0)]
+    assert figures(server) == (0, 0, 5 * HOUR)
 
 
 def test_members_and_tasks_reserve_one_by_one(server):

@@ -50,6 +50,27 @@ def test_a_limit_on_running_jobs_binds_those_that_it_names(server, setting, expe
     assert not server.schedule()
 
 
+@pytest.mark.parametrize(
+    ("definition", "most", "asked"),
+    [
+        ("type = size, flag = nh", "1tb", "select=2:ncpus=1:thing=200gb"),
+        ("type = float", "1.5", "thing=0.75"),
+        ("type = long, flag = q", "5", "thing=2"),
+    ],
+)
+def test_a_resource_of_the_site_can_be_limited(server, definition, most, asked):
+    server.qmgr(f"create resource thing {definition}")
+    if "nh" in definition:
+        server.qmgr("set node n1 resources_available.thing = 9tb")
+    server.qmgr(
+        f"set server max_run_res.thing = [u:ana={most}], max_queued_res.thing = [u:ben={most}]"
+    )
+    server.submit(asked, array="1-3")
+    server.refused(job(asked, array="1-3"), BEN)
+    server.submit(asked, BEN, array="1-2")
+    assert started(server) == (2, 2)
+
+
 def test_jobs_that_differ_only_in_project_are_limited_apart(server):
     server.qmgr("set server max_run = [p:PBS_GENERIC=1]")
     numbers = [server.submit(project=name) for name in "aab"]
@@ -90,6 +111,7 @@ def test_a_list_is_edited_by_name_and_prints_as_it_loads(server):
         ("max_run = [u:ana=1],[u:ana=2]", "two limits for one name"),
         ("max_run_res = [u:ana=1]", "max_run_res.NAME"),
         ("max_run_res.place = [u:ana=1]", "are added up"),
+        ("max_run_res.gpu_type = [u:ana=1]", "only an amount can be limited"),
         ("max_run_res.ncpu = [u:ana=1]", "did you mean ncpus"),
     ],
 )

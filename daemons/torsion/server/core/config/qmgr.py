@@ -23,7 +23,7 @@ from torsion.protocol.mom import RequestHeartbeat
 from torsion.protocol.store.tables import Counter
 from torsion.server.core.access import Requestor, Role, find_node, find_queue, is_this_server
 from torsion.server.core.config import audit, scheduling_settings
-from torsion.server.core.config.sharing_checks import check_accounts
+from torsion.server.core.config.sharing_checks import check_sharing
 from torsion.server.core.config.site_resources import check_definition, entries_for, jobs_using
 from torsion.server.core.state import NEXT_JOB, ServerState
 from torsion.server.core.submit.resource_checks import require_defined_defaults, site_resources
@@ -203,7 +203,7 @@ class QmgrTransaction:
         if new_nodes:
             state.sort_nodes()
         self._check_default_queue()
-        self.warnings += check_accounts(state, settings)
+        self.warnings += check_sharing(state, settings)
         for key, values in self._drafts.items():
             if values is not None:
                 self._check(key, values)

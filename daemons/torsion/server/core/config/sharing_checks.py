@@ -1,13 +1,20 @@
-"""Checks that the settings which name an account name one that exists."""
+"""Checks that settings name only accounts that exist, and limit only what can be added up."""
 
 from collections.abc import Iterator
+from itertools import chain
 
 from torsion.model.cluster.settings import ServerSettings
 from torsion.model.errors import Code, Refused, did_you_mean
 from torsion.server.core.state import ServerState
 
 
-def check_accounts(state: ServerState, before: ServerSettings) -> Iterator[str]:
+def check_sharing(state: ServerState, before: ServerSettings) -> list[str]:
+    """Raises Refused, or returns warnings. `before` has the settings from before the request."""
+    _check_limits(state)
+    return list(_check_accounts(state, before))
+
+
+def _check_accounts(state: ServerState, before: ServerSettings) -> Iterator[str]:
     """Refuses a new setting that names no account, and yields warnings about earlier ones."""
     accounts = state.settings.named("account")
     if not accounts or state.settings is before:
@@ -21,6 +28,16 @@ def check_accounts(state: ServerState, before: ServerSettings) -> Iterator[str]:
             raise Refused(Code.BAD_VALUE, f"{setting}: there is no account {account}{advice}")
         if account in listed_before or not listed_before:
             yield f"{setting} names {account}, which is not an account; create it, or unset that"
+
+
+def _check_limits(state: ServerState) -> None:
+    policy = state.sharing
+    for by_owner in (policy.run_rules, policy.queued_rules, policy.waiting_rules):
+        for rule in chain.from_iterable(by_owner.values()):
+            limit = next(iter(rule.by_name.values()))
+            if (resource := limit.definition) and not resource.is_quantity:
+                fault = f"only an amount can be limited, and {resource.name} is a {resource.type}"
+                raise Refused(Code.BAD_VALUE, f"{limit.attribute} ({limit.owner}): {fault}")
 
 
 def _references(settings: ServerSettings) -> Iterator[tuple[str, str]]:

@@ -1,5 +1,6 @@
 """Keeps runs within their accounts' budgets. `usage.settle` charges them when they end."""
 
+from collections.abc import Sequence
 from math import inf
 
 from msgspec.structs import replace
@@ -9,6 +10,7 @@ from torsion.model.job.job import Job
 from torsion.model.job.task import Task
 from torsion.model.reason_kinds import ReasonKind
 from torsion.model.reasons import because
+from torsion.model.resources.placement import NodeAllocation
 from torsion.model.sharing import ledger
 from torsion.model.sharing.consumer import Consumer
 from torsion.model.sharing.run_charge import slot_hours
@@ -56,7 +58,7 @@ def list_balances(state: ServerState, requestor: Requestor, query: ListBalances)
     )
 
 
-def may_start(state: ServerState, job: Job, task: Task) -> bool:
+def may_start(state: ServerState, job: Job, task: Task, shares: Sequence[NodeAllocation]) -> bool:
     """Whether the budget covers one more run. A job is held if its owner may no longer run it.
 
     The scheduler does not know a user's other groups, so only the server can tell that.
@@ -71,7 +73,9 @@ def may_start(state: ServerState, job: Job, task: Task) -> bool:
         transitions.hold(state, job, reason)
         return False
     left = _available(state, consumer.account)
-    return left is None or ledger.most_cost(state, consumer, job_for_task.request) <= max(0, left)
+    slots, gpus = sum(each.slots for each in shares), sum(each.gpus for each in shares)
+    request = job_for_task.request.on_hosts(len(shares), slots, gpus)
+    return left is None or ledger.most_cost(state, consumer, request) <= max(0, left)
 
 
 def require_affordable(state: ServerState, job: Job) -> None:

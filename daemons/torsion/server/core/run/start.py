@@ -49,7 +49,8 @@ def on_proposal(state: ServerState, proposal: Proposal) -> None:
         waits = placement.member in task.waiting and task.startable
         job_for_task = job.for_task(task)
         unchanged = job_for_task.shape == placement.shape
-        ready = allowed and waits and unchanged and budgets.may_start(state, job, task)
+        ready = allowed and waits and unchanged
+        ready = ready and budgets.may_start(state, job, task, placement.shares)
         if ready and _may_start(state, job_for_task, placement.shares):
             _place(state, job, task, placement)
         elif claim := state.preemptions.get(_claim_key(placement)):

@@ -273,7 +273,7 @@ def _require_within_level(state: ServerState, job: Job, queue: Queue) -> None:
         for name, value in level.each("resources_max").items():
             # A job with no walltime has no limit, unless a later queue gives it a default.
             given = asked if queue.routes or name != "walltime" else {name: "00:00:00"} | asked
-            require_within(state, f"qos {qos}", "max", name, value, given, job.request)
+            require_within(state, f"qos {qos}", "max", name, value, given, job.request.largest)
 
 
 def _maxima(state: ServerState, queue: Queue) -> dict[str, str]:
