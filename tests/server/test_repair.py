@@ -148,6 +148,30 @@ def test_a_rerun_over_a_limit_changes_nothing(server):
     assert "only ana" in server.refused(request, BEN).detail
 
 
+def test_a_rerun_that_its_account_cannot_afford_is_refused(server):
+    server.qmgr("set server account_budget.chem = 2")
+    server.finish(server.submit("walltime=1:00:00", account="chem"), -11)
+    with pytest.raises(ServerRefused, match="slot-hours"):
+        qrerun(server, 1, walltime="3:00:00")
+
+
+def test_a_job_whose_request_overtook_its_parents_is_revived_all_the_same(server):
+    server.submit()
+    for parent in (1, 2):
+        server.submit(depend=f"afterok:{parent}")
+    server.finish(1, 1)
+
+    async def with_job_2_late(body, expected):
+        if isinstance(body, RerunJob) and body.job.number == 2:
+            await asyncio.sleep(0)
+        return await asker(server)(body, expected)
+
+    assert revived(asyncio.run(repair(with_job_2_late, RerunJob(ref(1), failed_only=True)))) == [
+        2,
+        3,
+    ]
+
+
 def test_a_job_from_the_history_counts_against_the_quota_again(server):
     server.qmgr("set server max_user_jobs = 1")
     server.finish(server.submit(), 1)
@@ -160,10 +184,10 @@ def test_a_job_from_the_history_counts_against_the_quota_again(server):
 def test_tasks_that_are_running_keep_the_limits_that_they_started_with(server):
     server.submit("walltime=600,mem=1gb", array="1-2")
     server.finish(1, -11)
-    running = server.start(1)
+    server.start(1)
     qrerun(server, 1, walltime="20:00")
     assert server.row("1[1]").job.request.walltime == 1200
-    assert server.state.jobs[1].for_run(server.state.runs[str(running)]).request.walltime == 600
+    assert server.row("1[2]").job.request.walltime == 600
     server.ok(AlterJob(ref(1), fields={"resources": {"walltime": "300"}}))
     [(_, order)] = server.take_orders(ModifyRun)
     assert order.resources == {"walltime": "00:05:00", "mem": "1gb"}
@@ -176,6 +200,7 @@ def test_tasks_that_are_running_keep_the_limits_that_they_started_with(server):
         ("nodes=1:ppn=2:mem=1gb", {"mem": "4gb"}),
         ("ncpus=2,pmem=1gb", {"mem": "4gb"}),
         ("ncpus=2,mem=1gb", {"pmem": "2gb"}),
+        ("ncpus=2,host_mem=1gb", {"mem": "4gb"}),
     ],
 )
 def test_more_memory_takes_effect_however_the_job_had_asked(server, asked, given):

@@ -5,7 +5,7 @@ pipeline is too large for it. A repair that was cut short goes on when it is run
 """
 
 import asyncio
-from collections.abc import Container, Iterator
+from collections.abc import Container
 from dataclasses import dataclass, field
 from graphlib import CycleError, TopologicalSorter
 from typing import NamedTuple, Protocol
@@ -65,8 +65,9 @@ async def repair(ask: Ask, request: RerunJob) -> Repair:
     tried = {request.job.number}
     while due := _untried(pipeline := await downstream_of(ask, request.job.number), tried):
         tried |= due
-        for jobs in _parents_first(pipeline):
-            await _revive(ask, [each for each in jobs if each.view.number in due], result)
+        jobs = [pipeline[number] for number in _parents_first(pipeline) if number in due]
+        for first in range(0, len(jobs), _AT_ONCE):
+            await _revive_in_order(ask, jobs[first : first + _AT_ONCE], result)
     if nothing_failed and not (result.revived or any(each.is_error for each in result.left)):
         raise nothing_failed
     return result
@@ -107,37 +108,38 @@ async def _walk(ask: Ask, number: int, query: ReadPipeline) -> dict[int, Pipelin
     return found
 
 
-def _parents_first(pipeline: dict[int, PipelineJob]) -> Iterator[list[PipelineJob]]:
-    """Yields lists of jobs, each of which depends only on jobs in earlier lists."""
-    parents = {
-        number: {each.job for each in job.dependencies if each.job in pipeline}
-        for number, job in pipeline.items()
-    }
+def _parents_first(pipeline: dict[int, PipelineJob]) -> list[int]:
+    parents = {number: _parents(job) & pipeline.keys() for number, job in sorted(pipeline.items())}
     try:
-        (order := TopologicalSorter(parents)).prepare()
+        return list(TopologicalSorter(parents).static_order())
     except CycleError:  # Jobs that ended can form a circle. The server refuses to revive all of it.
-        yield from ([pipeline[number]] for number in sorted(pipeline))
-        return
-    while ready := sorted(order.get_ready()):
-        yield [pipeline[number] for number in ready]
-        order.done(*ready)
+        return list(parents)
 
 
-async def _revive(ask: Ask, jobs: list[PipelineJob], result: Repair) -> None:
-    async def revive(job: PipelineJob) -> Revived | Left:
-        number = job.view.number
-        if not job.controllable:
-            detail = f"it belongs to {job.view.owner}, who can run `qrerun --failed {number}`"
-            return Left(number, job.id, ServerRefused(Refusal(Code.UNAUTHORIZED, detail)))
-        try:
-            request = RerunJob(JobRef(number), failed_only=True, abandoned_only=True)
-            return Revived(number, (await ask(request, Done)).lines)
-        except ServerRefused as refusal:
-            return Left(number, job.id, refusal)
+def _parents(job: PipelineJob) -> set[int]:
+    return {each.job for each in job.dependencies}
 
-    for first in range(0, len(jobs), _AT_ONCE):
-        for outcome in await asyncio.gather(*map(revive, jobs[first : first + _AT_ONCE])):
-            if isinstance(outcome, Revived):
-                result.revived.append(outcome)
-            else:
-                result.left.append(outcome)
+
+async def _revive_in_order(ask: Ask, jobs: list[PipelineJob], result: Repair) -> None:
+    """Requests that are sent together arrive in order, unless one is lost and sent again."""
+    outcomes, revived = await asyncio.gather(*(_revive(ask, job) for job in jobs)), set[int]()
+    for job, first_try in zip(jobs, outcomes, strict=True):
+        overtook = isinstance(first_try, Left) and revived & _parents(job)
+        outcome = await _revive(ask, job) if overtook else first_try
+        if isinstance(outcome, Revived):
+            revived.add(outcome.job)
+            result.revived.append(outcome)
+        else:
+            result.left.append(outcome)
+
+
+async def _revive(ask: Ask, job: PipelineJob) -> Revived | Left:
+    number = job.view.number
+    if not job.controllable:
+        detail = f"it belongs to {job.view.owner}, who can run `qrerun --failed {number}`"
+        return Left(number, job.id, ServerRefused(Refusal(Code.UNAUTHORIZED, detail)))
+    try:
+        request = RerunJob(JobRef(number), failed_only=True, abandoned_only=True)
+        return Revived(number, (await ask(request, Done)).lines)
+    except ServerRefused as refusal:
+        return Left(number, job.id, refusal)

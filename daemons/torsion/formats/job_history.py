@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from msgspec.structs import asdict
 
-from torsion.formats.job_use import JobUse, as_list, has_one_request, use_lines
+from torsion.formats.job_use import JobUse, as_list, brief_lines, has_one_request, use_lines
 from torsion.model.job.job import JobState
 from torsion.model.job.naming import job_name_of
 from torsion.model.text import one_line
@@ -129,7 +129,7 @@ class Layout:
 
 
 class TableLayout(Layout):
-    """An array's spread follows its row. With `details`, so do the notes on any other job."""
+    """An array's spread follows its row. With `details`, every job has its full notes."""
 
     def __init__(self, zone: tzinfo, details: bool) -> None:
         super().__init__(zone)
@@ -147,7 +147,7 @@ class TableLayout(Layout):
         for cells, (row, use) in zip(rows, entries, strict=True):
             lines.append(self._line(cells))
             if use and (use.measured > 1 or self._details):
-                notes = use_lines(row.job, use)
+                notes = use_lines(row.job, use) if self._details else brief_lines(use)
                 lines += (f"    {label + ':' * bool(label):11}{text}" for label, text in notes)
         return "".join(f"{one_line(line)}\n" for line in lines)
 

@@ -1,7 +1,7 @@
 """Sums up what a job's runs used against its request, and works out a request that would fit."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from math import ceil
 
 from torsion.model.job.job import Job
@@ -48,7 +48,9 @@ class JobUse(Record, frozen=True):
 
     @property
     def cpu_efficiency(self) -> float | None:
-        return self.cpu_seconds / self.slot_seconds if self.slot_seconds else None
+        """None for runs of under a second, whose CPU time is mostly that of their start."""
+        measurable = self.slot_seconds and self.walltime.most >= 1
+        return self.cpu_seconds / self.slot_seconds if measurable else None
 
 
 def sum_up(job: Job, runs: Sequence[RunUse]) -> JobUse | None:
@@ -159,7 +161,7 @@ def use_lines(job: Job, use: JobUse) -> Iterator[tuple[str, str]]:
         yield "", f"walltime {_spread_text(use.walltime)}{asked}"
         yield "", f"CPU time {_spread_text(use.cput)}"
         asked = f", of {format_size(request.memory)}" if request and request.memory else ""
-        yield "", f"memory {_spread_text(use.mem, sizes=True)}{asked}"
+        yield "", f"memory {_spread_text(use.mem, format_size)}{asked}"
     else:
         yield "Waited", format_duration(use.wait.most)
     if use.cpu_efficiency is not None:
@@ -172,6 +174,18 @@ def use_lines(job: Job, use: JobUse) -> Iterator[tuple[str, str]]:
         yield "Next time", f"-l {as_list(use.suggestion)}"
 
 
-def _spread_text(spread: Spread, sizes: bool = False) -> str:
+def brief_lines(use: JobUse) -> Iterator[tuple[str, str]]:
+    """Says in two lines what `use_lines` says of an array, for a list of many jobs."""
+    walltime, memory = _range_text(use.walltime, format_duration), _range_text(use.mem, format_size)
+    yield "Spread", f"{use.measured} tasks; walltime {walltime}; memory {memory}"
+    if use.suggestion:
+        yield "Next time", f"-l {as_list(use.suggestion)}"
+
+
+def _range_text(spread: Spread, shown: Callable[[float], str]) -> str:
+    return f"{shown(spread.least)} to {shown(spread.most)}, median {shown(spread.median)}"
+
+
+def _spread_text(spread: Spread, shown: Callable[[float], str] = format_duration) -> str:
     figures = spread.least, spread.median, spread.p90, spread.most
-    return " / ".join(map(format_size if sizes else format_duration, figures))
+    return " / ".join(map(shown, figures))

@@ -1,17 +1,20 @@
 """qsig, qmsg and qrerun: the commands for jobs that have started."""
 
+from collections.abc import Callable, Sequence
 from datetime import datetime
 from itertools import chain
 
 from torsion.commands.framework.call import Call, ServerRefused, cause
 from torsion.commands.framework.definition import Arguments, Command, Option
 from torsion.commands.framework.parser import UsageError
-from torsion.commands.repair import Left, repair
+from torsion.commands.repair import Left, Repair, repair
 from torsion.commands.torque.jobs.per_job import TASKS, for_each, named_jobs, report, tasks
 from torsion.formats.torque.submission.choices import BadOption, GivenOption, SubmitOptions
+from torsion.model.errors import Code
 from torsion.model.job.ids import JobRef
 from torsion.model.text import one_line
-from torsion.protocol.client.requests import MessageJob, RerunJob, SignalJob
+from torsion.protocol.client.replies import Done
+from torsion.protocol.client.requests import AlterJob, MessageJob, RerunJob, SignalJob
 
 
 async def qsig(call: Call, arguments: Arguments) -> int:
@@ -40,18 +43,23 @@ async def qrerun(call: Call, arguments: Arguments) -> int:
     def request(job: JobRef) -> RerunJob:
         return RerunJob(job, members, force, failed_only, resources=resources)
 
-    if not failed_only:
-        return await for_each(call, "qrerun", arguments.operands, request)
-    jobs, status = await named_jobs(call, "qrerun", arguments.operands)
+    if failed_only:
+        return await _repair_each(call, arguments.operands, request)
+    return await for_each(call, "qrerun", arguments.operands, request)
+
+
+async def _repair_each(
+    call: Call, words: Sequence[str], request: Callable[[JobRef], RerunJob]
+) -> int:
+    jobs, status = await named_jobs(call, "qrerun", words)
     revived: set[int] = set()
     left: dict[int, Left] = {}
     for job in sorted(jobs, key=lambda each: each.number):  # parents come first
         try:
-            outcome = await repair(call.ask, request(job))
+            outcome = await _repair(call, request(job), job.number in revived)
         except ServerRefused as refusal:
-            if resources or job.number not in revived:
-                failure = await report(call, "qrerun", job, refusal)
-                status = status or failure
+            failure = await report(call, "qrerun", job, refusal)
+            status = status or failure
             continue
         revived.update(each.job for each in outcome.revived)
         left |= {each.job: each for each in outcome.left}
@@ -64,6 +72,19 @@ async def qrerun(call: Call, arguments: Arguments) -> int:
             )
             status = status or each.is_error * each.refusal.code.exit_status
     return status
+
+
+async def _repair(call: Call, request: RerunJob, just_revived: bool) -> Repair:
+    """A job that came back with an earlier one on the command line needs only its resources."""
+    try:
+        return await repair(call.ask, request)
+    except ServerRefused as refusal:
+        if not just_revived or refusal.code is not Code.BAD_STATE:
+            raise
+    if request.resources:
+        change = AlterJob(JobRef(request.job.number), fields={"resources": request.resources})
+        await call.ask(change, Done)
+    return Repair()
 
 
 async def _resources(call: Call, arguments: Arguments) -> dict[str, str]:

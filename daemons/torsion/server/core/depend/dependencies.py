@@ -148,7 +148,8 @@ def _on_lost(
     """Ends the members of an array whose counterparts did not succeed. The others go on."""
     if (gone := job.tasks[0].idle & lost) and not job.spec.outlives_broken_dependency:
         term = describe(dependency, state.suffix)
-        text = f"tasks {transitions.abridged(gone)} deleted, since {term} cannot hold for them"
+        which = "Task" if len(gone) == 1 else f"Tasks {transitions.abridged(gone)}"
+        text = f"{which} deleted as result of the dependency {term}"
         job_records.trace(state, job, text, gone.first if len(gone) == 1 else None)
         job, reason = revival.with_abandoned(job, gone), why_broken(state, dependency, parent)
         transitions.cancel_waiting(state, job, gone, reason, aborted=True)

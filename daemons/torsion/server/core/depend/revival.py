@@ -50,15 +50,14 @@ def obstacle(job: Job, dependencies: Sequence[Dependency]) -> Dependency | None:
     return dependency_pages.fatal(job, dependencies) or next(by_member, None)
 
 
-def command_to_fix(dependency: Dependency, parent: Job) -> str:
-    """Returns the command after which a broken dependency may hold, or nothing if none does."""
+def next_command(dependency: Dependency, parent: Job) -> str:
+    """Returns the command to run about a broken dependency, or nothing if none can help."""
     if event_of(dependency.kind) == "notok":
         return ""  # The parent succeeded.
     cancelled = any(task.deleted - task.abandoned for task in parent.tasks)
     if cancelled and not parent.stop_is_failure:
         return f"job requeue {parent.number}"
-    return (
-        f"qrerun --failed {parent.number}"
-        if any(t.failed or t.deleted for t in parent.tasks)
-        else ""
-    )
+    if cancelled or any(task.failed for task in parent.tasks):
+        return f"qrerun --failed {parent.number}"
+    # It was abandoned too, so the failure is further up.
+    return f"torsion why {parent.number}" if any(task.abandoned for task in parent.tasks) else ""

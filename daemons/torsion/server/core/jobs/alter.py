@@ -31,6 +31,9 @@ _OWNERS_ALONE = (
 
 
 def alter(state: ServerState, requestor: Requestor, job: Job, request: requests.AlterJob) -> None:
+    if job.ended and "resources" in request.fields and any(task.failed for task in job.tasks):
+        advice = f"; `qrerun --failed -l ... {job.number}` runs it again with other resources"
+        raise control.bad_state(JobState.COMPLETE, advice)
     control.require_unfinished(job)
     _require_whole(request, "altered")
     spec = _altered_spec(state, job, request)

@@ -13,7 +13,7 @@ from torsion.server.core.jobs import alter
 from torsion.server.core.run.parts import job_of
 from torsion.server.core.state import ServerState
 
-_MEMORY = ("mem", "pmem")
+_MEMORY = ("mem", "pmem", "host_mem")
 _CHUNK_MEMORY = re.compile(r":mem=[^:+#]*|(?<![^+])mem=[^:+#]*:", re.IGNORECASE)
 
 
@@ -31,15 +31,14 @@ def with_resources(state: ServerState, requestor: Requestor, job: Job, changes: 
 
 
 def _over_other_spellings(old: Resources, changes: Resources) -> dict[str, str]:
-    """The memory of a chunk wins over mem, and mem over pmem, so those would hide the change."""
+    """New memory replaces the old however that was spelt, or the old could hide the change."""
     given = {name.lower() for name, value in changes.items() if value}
-    hidden = {}
-    if given & set(_MEMORY) and given.isdisjoint(WIDTHS):
-        chunks = {name: _CHUNK_MEMORY.sub("", old[name]) for name in WIDTHS if name in old}
-        if any(text != old[name] for name, text in chunks.items()):
-            hidden = chunks
-    if "pmem" in given and "mem" not in given and "mem" in old:
-        hidden["mem"] = ""
+    if given.isdisjoint(_MEMORY):
+        return dict(changes)
+    hidden = {name: "" for name in _MEMORY if name in old and name not in given}
+    chunks = {name: _CHUNK_MEMORY.sub("", old[name]) for name in WIDTHS if name in old}
+    if given.isdisjoint(WIDTHS) and any(text != old[name] for name, text in chunks.items()):
+        hidden |= chunks
     return hidden | dict(changes)
 
 

@@ -59,6 +59,7 @@ def rerun(state: ServerState, requestor: Requestor, job: Job, request: requests.
     asked = ",".join(f"{name}={value}" for name, value in request.resources.items())
     if again or revived or asked:
         which = (f" (tasks {members})" if members else "") + (asked and f" with {asked}") + note
+        which += ", since its dependencies may hold again" * bool(revived and not again)
         both = {n: again.get(n, EMPTY) | revived.get(n, EMPTY) for n in again | revived}
         job = reopen(state, requestor, job, both, which, request.resources, keep_holds=not again)
     for run in live:
@@ -102,7 +103,7 @@ def _to_repair(
 def _still_broken(state: ServerState, requestor: Requestor, dependency: Dependency) -> Refused:
     detail = f"its dependency {describe(dependency, state.suffix)} still cannot hold"
     parent = state.jobs.get(dependency.job) or requestor.prefetched.jobs.get(dependency.job)
-    if parent and (command := revival.command_to_fix(dependency, parent)):
+    if parent and (command := revival.next_command(dependency, parent)):
         allowed = requestor.owns(parent) or requestor.role >= Role.OPERATOR
         detail += f"; run `{command}` first" if allowed else "; its owner must rerun that job first"
     return Refused(Code.BAD_DEPENDENCY, detail)

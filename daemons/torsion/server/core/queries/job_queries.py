@@ -277,7 +277,7 @@ def _row(state: ServerState, job: Job, member: int | None) -> JobRow:
     if not run and shown is not JobState.COMPLETE:
         reason = comments.why_waiting(state, job, member)
         return JobRow(job_id, job.for_task(task), shown, member, reason=reason, depend=depend)
-    job = job.for_task(task)
+    job = job.for_run(run) if run else job.for_task(task)
     if run:
         usage, reason = live_usage(state, run), comments.why_running(state, run)
         run = with_live_steps(state, run)
