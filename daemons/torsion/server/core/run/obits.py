@@ -287,7 +287,7 @@ def _requeue(state: ServerState, job: Job, run: Run, reason: Reason) -> Job:
     job = transitions.save(state, job if job.holds else replace(job, reason=reason))
     job_records.trace(state, job, sentence(reason), member)
     if run.began:
-        job_records.account(state, job, "R", accounting.requeued(job.for_task(task), run), member)
+        job_records.account(state, job, "R", accounting.requeued(job.for_run(run), run), member)
     if job.stopped:
         transitions.cancel_waiting(state, job, None, job.stopped, aborted=False)
     elif task.blocked:  # a task that it depends on was run again meanwhile, and may have failed
