@@ -11,6 +11,7 @@ from torsion.model.resources.request import ALL_MEMORY, Chunk, ResourceRequest
 from torsion.model.resources.site import SiteResources
 from torsion.protocol.client.sched_queries import NodeReason
 from torsion.sched.explain.pending_reasons import PendingExplainer
+from torsion.sched.explain.preemption_reasons import why_idle
 from torsion.sched.policy.cycle import Cycle
 from torsion.sched.policy.demands import Piece
 from torsion.sched.state.job_queue import ShapeGroup
@@ -41,6 +42,8 @@ _KINDS = (
     ReasonKind.NODE_MEMORY_TAKEN,
     ReasonKind.NODE_STOCK_TAKEN,
     ReasonKind.NODE_RUNS_ENOUGH,
+    ReasonKind.NODE_LENT,
+    ReasonKind.NODE_HELD,
     ReasonKind.NODE_KEPT,
     ReasonKind.NODE_HAS_ROOM,
 )
@@ -76,7 +79,9 @@ def node_verdicts(
             or chunk.gpus > max(0, node.free[1])
             or chunk.memory > max(0, node.free[2])
         ):
-            return _in_use(node, chunk)
+            unused = cycle.view.cluster.unused(node.row)
+            idle = piece.fits(node, (unused.slots, unused.gpus, unused.memory))
+            return (why_idle(cycle.view, node) if idle else None) or _in_use(node, chunk)
         if reason := _out_of_stock(site, node, chunk):
             return reason
         return (
