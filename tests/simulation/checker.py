@@ -65,7 +65,7 @@ class Checker:
             (part.node, kind, unit)
             for run in self.runs.values()
             for part in run.parts
-            for kind, units in (("slot", part.slots), ("GPU", part.gpus))
+            for kind, units in (("slot", () if run.lent_at else part.slots), ("GPU", part.gpus))
             for unit in units
         )
         for unit, times in taken.most_common(1):
@@ -134,5 +134,5 @@ class Checker:
         faulty = any(self._cluster.nodes[part.node].faulty_since(since) for part in run.parts)
         result = self._results.get(run.id)
         finished = result and result.obit.kind is EndKind.EXITED
-        excused = faulty or run.id.job in self._stopped
+        excused = faulty or run.lost_to_preemption or run.id.job in self._stopped
         require(finished or excused, "a run on sound nodes is not given up", run.id)

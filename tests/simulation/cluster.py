@@ -1,6 +1,6 @@
 """Simulates a cluster for one seed: ten minutes of faults, after which every job must end."""
 
-from tests.simulation import budgets
+from tests.simulation import budgets, preemption
 from tests.simulation.checker import Checker, require
 from tests.simulation.head import Scheduler, Server, Store
 from tests.simulation.node import Node
@@ -22,6 +22,7 @@ class Cluster:
         self._clock_offset = 1_800_000_000.0
         self.store, self.checker = Store(), Checker(self)
         self.budget_checker = budgets.BudgetChecker()
+        self.preemption_checker = preemption.PreemptionChecker()
         self.users = Users(self)
         self.nodes = {name: Node(self, name, *size) for name, size in _NODES.items()}
         self.server = Service(world, lambda: Server(self))
@@ -39,13 +40,16 @@ class Cluster:
         self.store.commit(commit)
         self.checker.on_commit(commit)
         self.budget_checker.on_commit(commit)
+        self.preemption_checker.on_commit(commit)
         self.scheduler.process.follow(commit)
 
     def run(self):
         world = self.world
         nodes = "\n".join(f"{name} np={np} gpus={gpus}" for name, (np, gpus) in _NODES.items())
         world.calm = True
-        self.users.ask(Declare(directives(BATCH + _SETTINGS + budgets.SETTINGS, nodes)))
+        self.users.ask(
+            Declare(directives(BATCH + _SETTINGS + budgets.SETTINGS + preemption.SETTINGS, nodes))
+        )
         self._pass(10)
         world.calm = False
         self.users.every(1, self._second)
@@ -78,4 +82,9 @@ class Cluster:
             for node in self.nodes.values()
             for run in (*node.disk, *node.supervisors, *node.mom.process.core.parts)
         )
-        return [*self.checker.unfinished, *self.checker.runs, *on_nodes]
+        return [
+            *self.checker.unfinished,
+            *self.checker.runs,
+            *on_nodes,
+            *self.preemption_checker.left_over,
+        ]

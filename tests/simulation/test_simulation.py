@@ -10,7 +10,7 @@ from torsion.server import router
 from torsion.server.core import timers
 from torsion.server.core.jobs import transitions
 from torsion.server.core.nodes import heartbeats
-from torsion.server.core.run import budgets, obits, start, usage
+from torsion.server.core.run import budgets, obits, preemption, start, usage
 
 # A function, a piece of it, what to put there, and the promise that must then be found broken.
 SABOTAGE = [
@@ -22,6 +22,8 @@ SABOTAGE = [
     (transitions.cancel_waiting, "in job.tasks:", "in ():", "a deleted job never starts"),
     (heartbeats.on_heartbeat, "start.order_start(state, run, [part])", "pass", "every job ends"),
     (usage.settle, "state.put(row)", "pass", "balances agree with the records"),
+    (preemption._give_notice, "elif job.spec.rerunnable:", "elif True:", "never requeued"),
+    (preemption.check_preemptions, "if can_resume(state, run):", "if False:", "every job ends"),
     (budgets.may_start, "return left is None or", "return True or", "no start overdraws"),
     (
         start.on_part_up,
@@ -45,6 +47,7 @@ def test_the_promises_hold_through_faults(seed):
     assert len(cluster.checker.begun) > 50
     assert cluster.world.faults.total() > 40
     assert cluster.budget_checker.charged["chem"] > 0
+    assert cluster.preemption_checker.victims
 
 
 def test_a_seed_always_gives_the_same_simulation():

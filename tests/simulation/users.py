@@ -2,7 +2,7 @@
 
 from itertools import count
 
-from tests.simulation import budgets
+from tests.simulation import budgets, preemption
 from tests.simulation.world import Process
 from tests.support.server import ANA, BEN, ROOT, composed, directives, job, ref
 from torsion.model.job.ranges import Ranges
@@ -44,7 +44,8 @@ class Users(Process):
 
     def act(self):
         if self._rng.random() < 0.3 and len(self._checker.unfinished) < 25:
-            self.ask(budgets.with_account(self._rng, self._new_job()), self._rng.choice([ANA, BEN]))
+            request = preemption.in_some_queue(self._rng, self._new_job())
+            self.ask(budgets.with_account(self._rng, request), self._rng.choice([ANA, BEN]))
         if self._rng.random() < 0.25:
             self.ask(self._some_change(), self._rng.choice([ROOT, ROOT, ROOT, ANA]))
 
