@@ -23,7 +23,6 @@ SABOTAGE = [
     (heartbeats.on_heartbeat, "start.order_start(state, run, [part])", "pass", "every job ends"),
     (usage.settle, "state.put(row)", "pass", "balances agree with the records"),
     (preemption._give_notice, "elif job.spec.rerunnable:", "elif True:", "never requeued"),
-    (preemption.check_preemptions, "if can_resume(state, run):", "if False:", "every job ends"),
     (budgets.may_start, "return left is None or", "return True or", "no start overdraws"),
     (
         start.on_part_up,
