@@ -2,7 +2,7 @@
 
 import random
 import time
-from statistics import median
+from statistics import fmean
 
 from tests.support.server import Server
 from torsion.model.job.spec import Identity
@@ -23,30 +23,37 @@ _EVERYTHING = "\n".join(
 )
 
 
-def measure(settings, waiting=4000, steps=200):
-    """Returns the CPU milliseconds of a submission, and of a cycle after a job has ended."""
-    rng, server = random.Random(1), Server("n[1-100] np=32")
-    server.qmgr(settings)
-    began = time.process_time()
-    for _ in range(waiting):
+class Site:
+    def __init__(self, settings):
+        self.submissions, self.cycles = [], []  # CPU seconds of each
+        self._rng, self._server, self._running = random.Random(1), Server("n[1-100] np=32"), []
+        self._server.qmgr(settings)
+
+    def submit(self):
+        rng = self._rng
         user = rng.randrange(_USERS)
         asked = f"ncpus={rng.choice((2, 8, 16))},walltime={rng.choice((600, 3600))},qos=normal"
-        server.submit(asked, Identity(f"u{user}", 1000 + user, f"g{user % _ACCOUNTS}"))
-    submission = (time.process_time() - began) / waiting
-    running, cycles = [], []
-    while started := server.schedule():
-        running += started
-    for _ in range(steps):
-        server.end(running.pop(rng.randrange(len(running))))
+        began = time.process_time()
+        self._server.submit(asked, Identity(f"u{user}", 1000 + user, f"g{user % _ACCOUNTS}"))
+        self.submissions.append(time.process_time() - began)
+
+    def end_a_job(self):
+        server, running = self._server, self._running
+        while started := server.schedule():
+            running += started
+        server.end(running.pop(self._rng.randrange(len(running))))
         began = time.process_time()
         run_cycle(server.view, server.state.now)
-        cycles.append(time.process_time() - began)
-        running += server.schedule()
-    return submission * 1000, median(cycles) * 1000
+        self.cycles.append(time.process_time() - began)
 
 
 def main():
     print(f"4,000 jobs of {_USERS} users in {_ACCOUNTS} groups, on 100 nodes of 32 slots")
-    for name, settings in (("none set", "set server comment = x"), ("all set", _EVERYTHING)):
-        submission, cycle = measure(settings)
-        print(f"{name:9} a submission {submission:.2f} ms, median cycle {cycle:.2f} ms of CPU")
+    sites = {"none set": Site("set server comment = x"), "all set": Site(_EVERYTHING)}
+    # The two take turns, so that other load on the machine slows both alike.
+    for step in [Site.submit] * 4000 + [Site.end_a_job] * 200:
+        for site in sites.values():
+            step(site)
+    for name, site in sites.items():
+        submission, cycle = (1000 * fmean(each) for each in (site.submissions, site.cycles))
+        print(f"{name:9} a submission {submission:.2f} ms, a cycle {cycle:.2f} ms of CPU")
