@@ -7,6 +7,7 @@ from functools import partial
 
 from torsion.commands.framework.call import NoAnswer, ServerRefused
 from torsion.commands.framework.session import Session
+from torsion.commands.held_jobs import fault_notice
 from torsion.formats.reasons import sentence
 from torsion.model.errors import Failure, Refused
 from torsion.model.job.ids import JobRef
@@ -25,7 +26,7 @@ def _print_note(command: str, text: str) -> None:
 
 def final_row(command: str, job: JobRef) -> JobRow:
     """Waits for the job to end. The job outlives any outage, so the wait does too."""
-    started = time.monotonic()
+    started, said = time.monotonic(), ""
     with Session(on_delay=partial(_print_note, command)) as session:
         while True:
             try:
@@ -37,6 +38,10 @@ def final_row(command: str, job: JobRef) -> JobRow:
                 raise ServerRefused(page.refusals[0])
             if page.rows[0].state is JobState.COMPLETE:
                 return page.rows[0]
+            # This goes to a pipe too, since the wait would otherwise never end and never say why.
+            if (notice := fault_notice(page.rows[0])) and notice != said:
+                print(f"{command}: {notice}", file=sys.stderr, flush=True)
+            said = notice
             time.sleep(min(0.02 + (time.monotonic() - started) / 10, _LONGEST_PAUSE_SECONDS))
 
 
