@@ -16,6 +16,10 @@ class Program(StrEnum):
     PBSDSH = "torsion.commands.node.pbsdsh"
     LAUNCHER = "torsion.commands.node.launcher"
     QPEEK = "torsion.commands.node.qpeek"
+    FREE_SLOTS = "torsion.commands.node.free_slots"
+    QSHELL = "torsion.commands.node.qshell"
+    SRUN = "torsion.commands.slurm.srun"
+    SALLOC = "torsion.commands.slurm.salloc"
     CLUSRUN_OUTPUT = "torsion.commands.hpc.answers"
     JOB_OUTPUT = "torsion.commands.hpc.gathering"
     JOB_WAIT = "torsion.commands.hpc.waiting"
@@ -30,6 +34,10 @@ MODULES = {
     Program.PBSDSH: "torque.node.pbsdsh",
     Program.LAUNCHER: "torque.node.launcher",
     Program.QPEEK: "torque.node.qpeek",
+    Program.FREE_SLOTS: "torque.node.free_slots",
+    Program.QSHELL: "torque.node.qshell",
+    Program.SRUN: "slurm.srun_program",
+    Program.SALLOC: "slurm.allocation",
     Program.CLUSRUN_OUTPUT: "hpc.clusrun_output",
     Program.JOB_OUTPUT: "hpc.output",
     Program.JOB_WAIT: "hpc.wait",
