@@ -7,7 +7,7 @@ from torsion.formats.slurm.conditions import FAILED
 from torsion.formats.slurm.errors import SlurmError
 from torsion.formats.slurm.geometry import NO_SUCH_NODES, geometry_of, number_of
 from torsion.formats.slurm.options import Options
-from torsion.formats.slurm.partitions import most_seconds, nodes_of
+from torsion.formats.slurm.partitions import partitions_of
 from torsion.formats.slurm.values import MEGABYTE
 from torsion.model.cluster.node import Node
 from torsion.model.errors import Code, Refused
@@ -61,12 +61,13 @@ def of_submission(
 
 def _misfit(options: Options, request: Submit, cluster: Description, every: Sequence[Node]) -> str:
     wanted = request.queue or cluster.settings.text("default_queue")
-    queue = next((each for each in cluster.queues if each.name == wanted), None)
-    if queue is None:
+    partition = next((each for each in partitions_of(cluster) if each.queue.name == wanted), None)
+    if partition is None:
         return ""
-    nodes, shape, resources = nodes_of(queue, every), geometry_of(options), request.spec.resources
+    nodes = [node for node in every if partition.has(node)]
+    shape, resources = geometry_of(options), request.spec.resources
     tasks = shape.tasks or (shape.least_nodes or 1) * (shape.tasks_per_node or 1)
-    limit, asked = most_seconds(queue, cluster.settings), number_of(options, "time") * 60
+    limit, asked = partition.most_seconds, number_of(options, "time") * 60
     names = {name for node in every for name in (node.name, *node.aliases)}
     known = names.union(*(node.properties for node in every))
     counted = cluster.settings.each("resources_available")
@@ -91,6 +92,6 @@ def _misfit(options: Options, request: Submit, cluster: Description, every: Sequ
             limit and "time" in options and not 0 < asked <= limit
         ),
     }
-    if memory > max((node.hardware.memory or memory for node in nodes), default=memory):
+    if memory > max((node.memory or memory for node in nodes), default=memory):
         return f"Memory specification can not be satisfied\n{NO_SUCH_NODES}"
     return next((FAILED + phrase for phrase, applies in checks.items() if applies), "")

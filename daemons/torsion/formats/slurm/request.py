@@ -13,7 +13,8 @@ from torsion.model.units import format_duration
 
 # The job keeps these as they were given, for its variables, its steps and its listings.
 _KEPT = (
-    *MEMORY, "constraint", "cpus-per-gpu", "cpus-per-task", "distribution", "exclude", "gpus",
+    *MEMORY, "constraint", "cpus-per-gpu", "cpus-per-task", "distribution", "exclude",
+    "exclusive", "gpus",
     "gpus-per-node", "gpus-per-task", "gres", "hint", "licenses", "mail-type", "mincpus", "nice",
     "nodelist", "nodes", "ntasks", "ntasks-per-core", "ntasks-per-gpu", "ntasks-per-node",
     "overcommit", "threads-per-core", "time-min", "command",

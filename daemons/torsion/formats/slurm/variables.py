@@ -111,7 +111,7 @@ def of_job(launch: Launch, part: Part) -> dict[str, object]:
         "OPEN_MODE": spec.output_mode[:1],
         "OVERCOMMIT": int("overcommit" in options),
         "RESTART_COUNT": run.id.attempt - 1,
-        **dict.fromkeys(("NTASKS", "NPROCS"), counts_tasks(options) and sum(tasks)),
+        **dict.fromkeys(("NTASKS", "NPROCS"), sum(tasks) * counts_tasks(options)),
     }
     variables |= {name: value for name, value in optional.items() if value}
     if options.get("hint") == "nomultithread":

@@ -1,0 +1,63 @@
+"""The options by which squeue, scancel and sacct choose among jobs."""
+
+from collections.abc import Callable, Iterable, Mapping
+
+from torsion.commands.framework.call import Call
+from torsion.commands.framework.definition import Arguments
+from torsion.commands.slurm.conventions import variable
+from torsion.formats.slurm import hostlists
+from torsion.formats.slurm.errors import SlurmError
+from torsion.formats.slurm.job_view import JobView
+
+# For each option, the values of a job of which one must be in the option's list.
+_VALUES: dict[str, Callable[[JobView], Iterable[str]]] = {
+    "--account": lambda view: (view.spec.account,),
+    "--constraints": lambda view: (view.features,),
+    "--group": lambda view: (view.job.group, str(view.context.group_ids.get(view.job.group))),
+    "--licenses": lambda view: (name for name, _ in view.job.request.counted),
+    "--name": lambda view: (view.spec.name,),
+    "--nodelist": lambda view: (part.node for part in (view.run.parts if view.run else ())),
+    "--partition": lambda view: (view.job.queue,),
+    "--qos": lambda view: (view.spec.resources.get("qos", ""),),
+    "--reservation": lambda view: (view.job.request.reservation,),
+    "--user": lambda view: (view.job.owner.user, str(view.job.owner.uid)),
+    "--wckey": lambda view: (view.spec.project,),
+}
+
+
+def with_variables(call: Call, arguments: Arguments, variables: Mapping[str, str]) -> Arguments:
+    """Puts the options that variables give before those of the command line."""
+    given = ((flag, variable(call, name)) for name, flag in variables.items())
+    options = tuple((flag, value) for flag, value in given if value)
+    return Arguments(arguments.words, options + arguments.options, arguments.operands)
+
+
+class JobFilters:
+    def __init__(self, call: Call, arguments: Arguments) -> None:
+        typed = {flag: value for flag, value in arguments.options if flag in _VALUES}
+        self.lists = {flag: set(filter(None, text.split(","))) for flag, text in typed.items()}
+        if "--me" in arguments:
+            self.lists["--user"] = {call.caller.user}
+        if "--nodelist" in typed:
+            self.lists["--nodelist"] = set(hosts_in(typed["--nodelist"]))
+
+    @property
+    def users(self) -> tuple[str, ...]:
+        """The names that the server can select by. It cannot if any user is given as a number."""
+        names = self.lists.get("--user", set())
+        return () if any(map(str.isdigit, names)) else tuple(sorted(names))
+
+    async def unknown_users(self, call: Call) -> list[str]:
+        others = (name for name in self.users[:100] if name != call.caller.user)
+        return [name for name in others if not await call.account(name)]
+
+    def admits(self, view: JobView) -> bool:
+        lists = self.lists.items()
+        return all(not wanted.isdisjoint(_VALUES[flag](view)) for flag, wanted in lists)
+
+
+def hosts_in(text: str) -> list[str]:
+    try:
+        return hostlists.expand(text)
+    except ValueError as error:
+        raise SlurmError(f"Invalid node name {text[:60]}", str(error)) from None
