@@ -96,6 +96,7 @@ class MainLoop:
                 with suppress(OSError):  # the last figure will do
                     state.memory_bytes = head_memory()  # a container's limit may be changed
                 await self._trim_history()
+                more_due |= state.seconds_since_load >= self._next_trim
             if more_due or self._inbox or self._queries or self._listings:
                 self._arrived.set()
                 await asyncio.sleep(0)
