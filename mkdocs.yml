@@ -21,6 +21,8 @@ nav:
   - Running jobs:
       - users/user-guide.md
       - users/waiting-jobs.md
+      - users/failures.md
+      - users/past-jobs.md
       - users/accounts.md
       - users/job-environment.md
       - users/job-limits.md
