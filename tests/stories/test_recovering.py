@@ -6,12 +6,14 @@ import re
 import shutil
 import signal
 import sys
+from contextlib import ExitStack
 
 import pytest
 
 from tests.stores.specimen import HERE as SPECIMENS
-from tests.support.cluster import TORSION, until
+from tests.support.cluster import TORSION, LocalCluster, open_folder, until
 from tests.support.nodes import output, wait_for
+from tests.support.releases import bring_up_previous, previous_release
 from tests.support.store import redis_call
 from torsion.bus.store import history_index
 
@@ -86,6 +88,30 @@ def test_the_advice_for_each_kind_of_wait_works(cluster):
         follow_advice(cluster, job_id)
     follow_advice(cluster, task, TIME="202001010000")
     assert all(succeeds(cluster, job_id) for job_id in (held, task, orphan, draft))
+
+
+@pytest.mark.parametrize(
+    "obstacle", ["qstop batch", "qmgr -c 'set server scheduling = False'", "qhold -h o {}"]
+)
+def test_the_advice_to_an_operator_works(cluster, obstacle):
+    job_id = cluster.submit("true", "-h")
+    cluster.run("sh", "-c", obstacle.format(job_id))
+    cluster.run("qrls", job_id)
+    follow_advice(cluster, job_id)
+    assert succeeds(cluster, job_id)
+
+
+def test_the_advice_for_an_array_at_its_limit_and_for_a_suspended_task_works(cluster):
+    go = cluster.work / "go-on"
+    array = cluster.submit(wait_for(go), "-t", "1-2%1")
+    first, second = (array.replace("[]", f"[{index}]") for index in (1, 2))
+    cluster.wait(first, "R")
+    follow_advice(cluster, second, N="2")
+    cluster.wait(second, "R")
+    cluster.run("qsig", "-s", "suspend", first)
+    follow_advice(cluster, first)
+    go.touch()
+    assert succeeds(cluster, array)
 
 
 def test_a_wait_on_a_job_that_is_held_for_a_fault_says_so_and_the_advice_works(cluster):
@@ -188,3 +214,37 @@ def test_a_history_with_no_indexes_is_found_whole_and_can_be_repaired(start_clus
     assert f"revived {second}" in cluster.run("qrerun", "--failed", first).stdout
     assert succeeds(cluster, second)
     until(lambda: redis_call(cluster, "ZCARD", history_index.BY_USER) == 5)
+
+
+@pytest.mark.slow
+def test_what_the_previous_release_stored_is_found_and_repaired_also_after_a_rollback(redis_server):
+    def switch_head(variables):
+        for name in ("pbs_server", "pbs_sched", "trqauthd"):
+            cluster.kill(name, signal.SIGTERM)
+        if variables:
+            bring_up_previous(cluster, variables)
+        else:
+            cluster.up()
+
+    def fail_a_pipeline():
+        first = cluster.submit("test -e fixed", "-d", ".", "-h")
+        second = cluster.submit("true", "-W", f"depend=afterok:{first}", "-t", "1-2")
+        third = cluster.submit("true", "-W", f"depend=afterok:{second}")
+        cluster.run("qrls", first)
+        until(lambda: not cluster.run("qstat").stdout)
+        return first, third
+
+    with previous_release() as previous, open_folder() as root, ExitStack() as stack:
+        cluster = LocalCluster(root)
+        stack.callback(cluster.down)
+        bring_up_previous(cluster, previous, "--nodes", 1)
+        cluster.qmgr("set server keep_completed = 0")
+        for jobs in (3, 6):
+            (cluster.work / "fixed").unlink(missing_ok=True)
+            first, last = fail_a_pipeline()
+            switch_head({})
+            assert len(json.loads(cluster.run("qhist", "--json").stdout)) == jobs
+            (cluster.work / "fixed").touch()
+            assert cluster.run("qrerun", "--failed", first).stdout.count("revived") == 2
+            assert succeeds(cluster, last)
+            switch_head(previous)

@@ -28,8 +28,8 @@ class Spread(Record, frozen=True):
     @staticmethod
     def of(values: list[float]) -> "Spread":
         values.sort()
-        median, p90 = (values[ceil(len(values) * share) - 1] for share in (0.5, 0.9))
-        return Spread(values[0], median, p90, values[-1])
+        last = len(values) - 1
+        return Spread(values[0], values[last // 2], values[last - (last + 1) // 10], values[last])
 
 
 class JobUse(Record, frozen=True):
@@ -57,6 +57,7 @@ def sum_up(job: Job, runs: Sequence[RunUse]) -> JobUse | None:
     """Returns None if no member has run."""
     if not runs:
         return None
+    alike = has_one_request(job)
     return JobUse(
         measured=len(runs),
         wait=Spread.of([_wait(job, run) for run in runs]),
@@ -66,8 +67,8 @@ def sum_up(job: Job, runs: Sequence[RunUse]) -> JobUse | None:
         cpu_seconds=sum(run.cput for run in runs),
         slot_seconds=sum(run.walltime * run.slots for run in runs),
         gpu_seconds=sum(run.walltime * run.gpus for run in runs),
-        suggestion=_suggestion(job, runs) if has_one_request(job) else {},
-        enough_slots=_enough_slots(runs) if has_one_request(job) else 0,
+        suggestion=_suggestion(job, runs) if alike else {},
+        enough_slots=_enough_slots(runs) if alike else 0,
     )
 
 
