@@ -20,7 +20,7 @@ from torsion.server.core.depend import depend_text
 from torsion.server.core.jobs import alter, control, reruns
 from torsion.server.core.queries import cluster_queries, file_queries, forwarding, task_queries
 from torsion.server.core.run import budgets
-from torsion.server.core.submit import submission
+from torsion.server.core.submit import submission, trial
 from torsion.server.core.tasks import clusrun, task_control, task_creation
 
 
@@ -93,6 +93,7 @@ _QUERY, _HISTORY = RouteKind.QUERY, RouteKind.HISTORY_QUERY
 ROUTES: dict[type, Route] = {
     # Torque's commands for jobs.
     requests.Submit: Route(_CHANGE, submission.submit, other_jobs=_parents),
+    requests.TrySubmit: Route(_CHANGE, trial.try_submit, other_jobs=_parents),
     requests.DeleteJob: Route(_JOB_CHANGE, control.delete, job=True),
     requests.HoldJob: Route(_JOB_CHANGE, control.hold, job=True),
     requests.ReleaseJob: Route(_JOB_CHANGE, control.release, job=True),

@@ -80,6 +80,7 @@ class JobSpec(Record, frozen=True):
     umask: int | None = None  # -W umask
     mail_points: str = "a"  # -m
     mail_users: tuple[str, ...] = ()  # -M
+    mail_at_percents: tuple[int, ...] = ()  # of its walltime, at which mail is sent
     shells: tuple[str, ...] = ()  # -S, each `path[@host]`
     group: str = ""  # -W group_list
     stage_in: tuple[str, ...] = ()  # -W stagein, each `local@host:remote`
@@ -99,6 +100,7 @@ class JobSpec(Record, frozen=True):
     dialect_options: dict[str, str] = {}
     # The script is executed with no shell around it, and its streams' paths are those of its node.
     direct: bool = False
+    login_profile: bool = False  # although `direct`, it is started by its owner's login shell
     input_path: str = ""  # its stdin, if it is `direct`
     output_mode: str = ""  # append or truncate; by default only a rerun appends
     soft_limits: dict[str, int] = {}  # by name, such as NOFILE; -1 for no limit

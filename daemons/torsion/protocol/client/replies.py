@@ -38,6 +38,16 @@ class Submitted(Message, frozen=True, tag="Submitted"):
     warnings: tuple[str, ...] = ()  # the server's; qsub has its own already
 
 
+class Forecast(Message, frozen=True, tag="Forecast"):
+    """Where a job would start, and when, if no job that waits went before it."""
+
+    number: int
+    queue: str
+    slots: int
+    nodes: tuple[str, ...] = ()
+    start_at: float = 0.0  # 0 if that depends on a job with no walltime, or a node that is out
+
+
 class JobRow(Record, frozen=True):
     """A plain job, the summary of an array, or one member of it."""
 
@@ -148,6 +158,7 @@ Result = (
     Refusal
     | Done
     | Submitted
+    | Forecast
     | JobListing
     | FoundJobs
     | UsePage

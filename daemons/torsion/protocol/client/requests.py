@@ -34,6 +34,10 @@ class Submit(Message, frozen=True, tag="Submit"):
     warnings: tuple[str, ...] = ()  # qsub's own, for the job's trace
 
 
+class TrySubmit(Submit, frozen=True, tag="TrySubmit"):
+    """Returns Forecast. It is refused as a Submit would be, but no job is made."""
+
+
 class JobRequest(Message, frozen=True):
     """Returns Done. In an array it applies to `job.member`, else `members`, else all members."""
 
@@ -254,6 +258,7 @@ TokenAction = IssueToken | RedeemLink | RevokeTokens
 Action = (
     TaskAction
     | Submit
+    | TrySubmit
     | JobAction
     | TokenAction
     | Configure

@@ -52,6 +52,8 @@ class SoftState:
     # Runs that a restored backup does not know, and of which a part has ended. See `restore`.
     ended_unknown_runs: set[RunId] = field(default_factory=set)
     set_aside: dict[str, dict[int | str, SetAside]] = field(default_factory=dict)  # by activity
+    # A heap of (when, the run's key, percent). See `run/walltime_mail.py`.
+    walltime_mail: list[tuple[float, str, int]] = field(default_factory=list)
     scheduler_steady: float | None = None
     scheduler_capabilities: tuple[str, ...] = ()
     waits_by_shape: dict[str, Reason] = field(default_factory=dict)

@@ -18,7 +18,7 @@ from torsion.server.core.depend import dependencies, dependency_pages
 from torsion.server.core.earlier_rows import upgraded_job
 from torsion.server.core.jobs import job_records, transitions
 from torsion.server.core.nodes import heartbeats
-from torsion.server.core.run import preemption, stop
+from torsion.server.core.run import preemption, stop, walltime_mail
 from torsion.server.core.state import ServerState
 from torsion.server.core.submit import admission
 from torsion.server.core.tasks import clusrun
@@ -53,6 +53,7 @@ def on_loaded(state: ServerState) -> None:
     for number in state.index.dependants.by_parent:
         if number in state.jobs:
             transitions.notify_dependants(state, state.jobs[number])
+    walltime_mail.on_loaded(state)
     for node in state.nodes.values():
         since = state.soft_state.down_steady if node.down else state.soft_state.heard_steady
         since[node.name] = state.seconds_since_load
@@ -71,6 +72,7 @@ def tick(state: ServerState) -> bool:
     activities: dict[str, Callable[[ServerState], object]] = {
         "checking for silent nodes": heartbeats.check_silence,
         "checking preemptions": preemption.check_preemptions,
+        "mailing about walltimes": walltime_mail.send_due,
         "routing jobs": admission.retry_routes,
         "dropping what has expired": _drop_expired,
         "releasing deferred jobs": _release_deferred,

@@ -17,7 +17,7 @@ from torsion.model.cluster.object_kinds import OBJECT_KINDS
 from torsion.model.cluster.settings import Queue
 from torsion.model.errors import Code, Refused, did_you_mean
 from torsion.model.resources import resource_names, site_values
-from torsion.protocol.client.replies import Done
+from torsion.protocol.client.replies import Done, Result
 from torsion.protocol.client.requests import Configure, Declare, QmgrCommand, QmgrObject
 from torsion.protocol.mom import RequestHeartbeat
 from torsion.protocol.store.tables import Counter
@@ -371,7 +371,7 @@ def configure(state: ServerState, requestor: Requestor, request: Configure) -> D
 class DryRun(Exception):
     """Carries the result of a dry run to the router, which undoes the request's changes."""
 
-    def __init__(self, done: Done) -> None:
+    def __init__(self, done: Result) -> None:
         self.done = done
 
 

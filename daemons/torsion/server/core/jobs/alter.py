@@ -19,14 +19,17 @@ from torsion.server.core.state import ServerState
 from torsion.server.core.submit import admission, quota, resource_checks, validation
 from torsion.server.core.submit.submission import retain_environment, variables_blob
 
-_FIXED = ("interactive", "forward_x11", "submit_args", "strict")
-_WHILE_RUNNING = ("name", "mail_points", "mail_users", "priority", "rerunnable", "kill_delay")
+_FIXED = ("interactive", "forward_x11", "submit_args", "strict", "dialect", "direct")
+_WHILE_RUNNING = (
+    "name", "mail_points", "mail_users", "priority", "rerunnable", "kill_delay", "comment",
+    "dialect_options",
+)  # fmt: skip
 _WHILE_TASKS_RUN = ("project", "max_cores", "runtime", "valid_exit_codes", "fail_on_task_failure")
 _LIMITS_WHILE_RUNNING = ("walltime", "cput", "signal")
 # Whoever could change these could run programs as the job's owner, or write the owner's files.
 _OWNERS_ALONE = (
     "shells", "workdir", "init_dir", "output_path", "error_path", "keep", "umask", "group",
-    "stage_in", "stage_out",
+    "stage_in", "stage_out", "input_path", "output_mode", "login_profile",
 )  # fmt: skip
 
 
@@ -41,7 +44,7 @@ def alter(state: ServerState, requestor: Requestor, job: Job, request: requests.
         _check_for_another(job, spec, request)
     if job.running:
         _check_while_running(requestor, job, spec, request)
-    if spec.name != job.spec.name and job.origin.has_output_files:
+    if spec.name != job.spec.name and job.origin.has_output_files and not spec.dialect:
         # As in Torque, the files keep the names that they were given at submission.
         paths = {"output_path": stream_path_of(job, "o"), "error_path": stream_path_of(job, "e")}
         spec = replace(spec, **{k: v for k, v in paths.items() if k not in request.fields})

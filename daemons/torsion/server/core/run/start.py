@@ -9,7 +9,7 @@ from torsion.formats.torque import accounting
 from torsion.model.cluster.node import Node
 from torsion.model.job.ids import RunId
 from torsion.model.job.job import Job
-from torsion.model.job.naming import job_name_of, stream_path_of
+from torsion.model.job.naming import filled_path, job_name_of, stream_path_of
 from torsion.model.job.preemption import preemption_key
 from torsion.model.job.run import Part, PartState, Run
 from torsion.model.job.states import MemberEvent, PartEvent, advance_part, move_members
@@ -20,7 +20,7 @@ from torsion.protocol.mom import Launch, StartRun
 from torsion.protocol.scheduler import MAX_PLACEMENTS, Placement, Proposal
 from torsion.protocol.store.lending import in_order_of_use
 from torsion.server.core.jobs import job_records, transitions
-from torsion.server.core.run import budgets, preemption
+from torsion.server.core.run import budgets, preemption, walltime_mail
 from torsion.server.core.run.parts import job_of, nodes_of, with_parts
 from torsion.server.core.run.stop import kill_delay
 from torsion.server.core.state import ServerState
@@ -173,17 +173,19 @@ def send_parts(state: ServerState, run: Run, parts: Sequence[Part]) -> Run:
 
 def launch_of(state: ServerState, job: Job, run: Run) -> Launch:
     """`job` has the resources of the run's own task."""
-    member = run.id.member
+    member, spec, node = run.id.member, job.spec, run.parts[0].node
+    if spec.input_path:
+        spec = replace(spec, input_path=filled_path(job, spec.input_path, member, node))
     return Launch(
         run=run,
         job_id=state.id_of(job, member),
         job_name=job_name_of(job, member),
         parent_id=state.id_of(job),
         owner=job.owner,
-        spec=job.spec,
+        spec=spec,
         task=job.task(run.id.task).spec,
-        output_path=stream_path_of(job, "o", member),
-        error_path=stream_path_of(job, "e", member),
+        output_path=stream_path_of(job, "o", member, node),
+        error_path=stream_path_of(job, "e", member, node),
         queue=job.queue,
         first_queue=job.first_queue or job.queue,
         submit_host=job.submit_host,
@@ -234,6 +236,7 @@ def _on_script_begun(state: ServerState, run: Run) -> None:
     job = job_of(state, run)
     job_records.account(state, job, "S", accounting.started(job, run), run.id.member)
     transitions.notify_dependants(state, job, job.members.only(run.id.member))
+    walltime_mail.schedule(state, job, run)
     if "b" in job.spec.mail_points:
         earlier = any(task.succeeded or task.failed for task in job.tasks)
         if not earlier and sum(each.began for each in state.runs_of(job.number)) == 1:

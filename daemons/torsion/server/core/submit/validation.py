@@ -31,6 +31,7 @@ from torsion.server.core.submit.resource_checks import checked_resources, requir
 LONGEST_RUNTIME = 10 * 366 * 86400
 _LONGEST_TEXT = 4096
 _MOST_ITEMS = 256
+_MOST_PERCENTS = 5
 _LAST_INDEX = 999_999_999
 _YEAR_3000 = 32503680000
 _FORMS = {
@@ -95,6 +96,10 @@ def checked_spec(
                 raise Refused(
                     Code.BAD_VALUE, f"{name} {value} is not between {least} and {most}", name
                 )
+        elif name == "mail_at_percents":
+            if len(value) > _MOST_PERCENTS or not all(0 < each < 100 for each in value):
+                detail = f"{name} takes at most {_MOST_PERCENTS} numbers, from 1 to 99"
+                raise Refused(Code.BAD_VALUE, detail)
         elif (
             (value or name == "name") and name != "submit_args" and isinstance(value, (str, tuple))
         ):
