@@ -37,10 +37,13 @@ def apply(session: Session, chore: Apply) -> ChoreResult:
 
 def admit(session: Session, chore: Admit) -> ChoreResult:
     new = set(chore.nodes) - set(all_nodes(session))
+    defined = session.ask(Describe(), Description).settings.named(QmgrObject.RESOURCE)
     directives = [
         replace(each, source="")
         for each in _directives(chore)
         if (each.target is QmgrObject.NODE and new.issuperset(each.names))
+        # A new node may have a resource that no other has had.
+        or (each.target is QmgrObject.RESOURCE and new and each.names[0] not in defined)
         or any(assignment.attribute == "host_aliases" for assignment in each.assignments)
     ]
     if chore.dry_run or not directives:

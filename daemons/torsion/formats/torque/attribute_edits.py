@@ -155,6 +155,8 @@ def _combined(attribute: Attribute, key: str, old: str, operator: str, typed: st
         raise ValueError(f"say which, as in {key}.NAME")
     if attribute.kind in LIMIT_LISTS:
         return limit_lists.combined(old, operator, typed, entry)
+    if attribute.name == "acl_hosts":  # Sites also join hosts as they do in a request for nodes.
+        typed = re.sub(r"(?<=\w)\+(?=\w)", ",", typed)
     if attribute.kind is AttributeKind.RESOURCES:
         value = resource_value(attribute, entry, typed)
     else:

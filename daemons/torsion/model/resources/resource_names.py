@@ -37,7 +37,7 @@ EXTENSIONS = (
 # These are labels, or ask for what every job gets anyway. They are kept and shown.
 HINTS = (
     "jgroup", "loglevel", "minpreempttime", "minwclimit", "nmatchpolicy", "other", "qos",
-    "queuejob", "rmtype", "sid", "var",
+    "preempt_targets", "queuejob", "rmtype", "sid", "site", "soft_walltime", "var",
 )  # fmt: skip
 _HARMLESS_VALUES = {
     "nmatchpolicy": ("exactnode", "nodes=N is always N nodes; for cores anywhere, write procs=N"),
@@ -52,6 +52,8 @@ UNSUPPORTED = {
     "depend": "write qsub -W depend=afterok:JOB",
     "geometry": "write nodes=1:ppn=A+1:ppn=B",
     "image": "nodes are not provisioned for a job; start a container in the script",
+    "max_walltime": "a job has one length; write walltime",
+    "min_walltime": "a job has one length; write walltime",
     "mppnodes": "write hostlist=NAME+NAME",
     "nallocpolicy": "the site's policy chooses the nodes; narrow them with feature= or hostlist=",
     "pref": "require the property with feature=NAME, or leave it out",

@@ -32,7 +32,7 @@ def normal_entry(site: SiteResources, entry: str, text: str, of_node: bool) -> t
             return entry.lower(), text
         if definition is None:
             advice = did_you_mean(name, [*built_in, *site.names])
-            advice = advice or f"; first `create resource {name} type=string,flag=h`"
+            advice = advice or f"; define it with `create resource {name}`, or in pbs_resources"
             raise Refused(Code.UNKNOWN_RESOURCE, f"{entry}: there is no resource '{name}'{advice}")
         if not (definition.on_nodes or of_node):
             advice = f"{name} is for a whole job, so set resources_default.{name}"

@@ -1,18 +1,15 @@
 """`torsion capture`: writes what qmgr changed into the inventory."""
 
-from collections.abc import Sequence
-
 from torsion.admin.controller.drift.ask_server import live_for
-from torsion.admin.controller.editing import draft, hosts, settings
+from torsion.admin.controller.editing import draft
+from torsion.admin.controller.editing.changes import apply_changes
 from torsion.admin.controller.editing.draft import InventoryEdit
 from torsion.admin.head.drift import differences
-from torsion.admin.head.drift.configuration import SERVER, Configuration, named
 from torsion.admin.head.drift.diff import line_for
 from torsion.admin.head.drift.differences import Cause, Difference
 from torsion.commands.framework.definition import Arguments
 from torsion.formats.torque.qmgr_language import ATTRIBUTES
 from torsion.model.cluster.attributes import split_list
-from torsion.model.cluster.object_kinds import OBJECT_KINDS
 from torsion.model.errors import Failure
 from torsion.model.text import one_line
 from torsion.protocol.client.requests import QmgrObject
@@ -32,7 +29,7 @@ def run(arguments: Arguments) -> int:
         if not taken:
             print("Nothing to capture.")
             return 0
-        _take(edit, taken, actual)
+        apply_changes(edit, [(each.key, each.attribute) for each in taken], actual)
         edit.finish("-n" in arguments)
     return 0
 
@@ -55,36 +52,3 @@ def _why_not(edit: InventoryEdit, difference: Difference) -> str:
     if is_new and all(host.name != name for host in site.hosts):
         return f"Ansible must know how to reach it: torsion node add {name} --address IP"
     return ""
-
-
-def _take(edit: InventoryEdit, taken: Sequence[Difference], actual: Configuration) -> None:
-    node_changes: dict[str, dict[str, str | None]] = {}
-    for each in taken:
-        (target, name), attribute = each.key, each.attribute
-        if attribute and target is QmgrObject.NODE:
-            node_changes.setdefault(attribute, {})[name] = each.live
-        elif attribute:
-            settings.set_attribute(edit, each.key, attribute, each.live)
-        elif each.live and target in OBJECT_KINDS:
-            settings.add_object(edit, each.key, actual[each.key])
-        elif target in OBJECT_KINDS:
-            settings.remove_object(edit, each.key)
-        elif each.live and target is QmgrObject.QUEUE:
-            # As qmgr has it: a queue is off until it is switched on.
-            switches = {
-                name: actual[each.key].get(name, "False") for name in ("enabled", "started")
-            }
-            settings.add_queue(edit, name, actual[each.key] | switches)
-        elif each.live:
-            hosts.add_nodes(edit, name, actual[each.key])
-        elif target is QmgrObject.NODE:
-            hosts.remove_node(edit, name)
-    for attribute, values in node_changes.items():
-        hosts.set_for_nodes(edit, attribute, values)
-    # Queues are removed last, when any new default queue is in place.
-    for each in taken:
-        if each.key[0] is QmgrObject.QUEUE and not each.attribute and not each.live:
-            if edit.after[SERVER].get("default_queue") == each.key[1]:
-                advice = "set default_queue with qmgr, and capture the server too"
-                raise Failure(f"{named(each.key)} is the inventory's default; {advice}")
-            settings.remove_object(edit, each.key)

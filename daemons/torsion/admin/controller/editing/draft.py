@@ -84,7 +84,11 @@ class InventoryEdit:
             now = hosts.get(host.name)
             if host.name not in self.moved:
                 same = now and host == replace(
-                    now, np=host.np, gpus=host.gpus, properties=host.properties
+                    now,
+                    np=host.np,
+                    gpus=host.gpus,
+                    properties=host.properties,
+                    attributes=host.attributes,
                 )
             else:
                 same = not now or (host.address, host.aliases) == (now.address, now.aliases)

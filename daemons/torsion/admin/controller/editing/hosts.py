@@ -6,15 +6,20 @@ from collections.abc import Mapping
 from torsion.admin.controller.editing.draft import InventoryEdit
 from torsion.admin.controller.editing.places import Place, hosts_in
 from torsion.admin.controller.editing.spelling import Scalar
-from torsion.admin.controller.editing.values import node_variables, typed
+from torsion.admin.controller.editing.values import node_variables, variable_for
 from torsion.admin.controller.inventory.ansible_internals import raw_variables
-from torsion.admin.controller.inventory.variables import CLIENTS, NODES, SERVERS
+from torsion.admin.controller.inventory.variables import (
+    CLIENTS,
+    NODES,
+    NODES_FILE_SPELLINGS,
+    SERVERS,
+)
 from torsion.admin.head.drift.configuration import Values
 from torsion.model.errors import Failure, listed
 from torsion.protocol.client.requests import QmgrObject
 
 _RANGE = re.compile(r"(?P<before>.*?)\[(?P<span>[^:\]]*:[^:\]]*)(?P<step>:[^\]]*)?\](?P<after>.*)")
-_NONE: dict[str, object] = {"gpus": 0, "properties": []}
+_NOTHING: dict[str, object] = {"pbs_gpus": 0, "pbs_properties": []}
 
 
 def add_nodes(
@@ -24,7 +29,7 @@ def add_nodes(
     more: Mapping[str, object] | None = None,
     group: str = NODES,
 ) -> None:
-    """`values` are the settings of the nodes file, and `more` are further host variables."""
+    """`values` are the nodes' settings, and `more` are further host variables."""
     groups = _node_groups(edit)
     if group not in groups:
         raise Failure(f"{group} is not within {NODES}; choose one of {listed(sorted(groups))}")
@@ -92,36 +97,51 @@ def without(pattern: str, host: str) -> list[str]:
 
 
 def set_for_nodes(edit: InventoryEdit, attribute: str, wanted: Mapping[str, str | None]) -> None:
+    change_nodes(edit, {name: {attribute: value} for name, value in wanted.items()})
+
+
+def change_nodes(edit: InventoryEdit, changes: Mapping[str, Mapping[str, str | None]]) -> None:
+    """Sets attributes of nodes. None unsets one."""
+    by_variable: dict[str, dict[str, object]] = {}
+    for name, changed in changes.items():
+        key = QmgrObject.NODE, name
+        edit.after[key] = {k: v for k, v in (edit.after[key] | dict(changed)).items() if v}
+        variables = node_variables(edit.after[key])
+        for variable in map(variable_for, changed):
+            # Nothing is written out too, since a group might otherwise give its own.
+            value = variables.get(variable, _NOTHING.get(variable, {}))
+            by_variable.setdefault(variable, {})[name] = value
+    for variable, wanted in by_variable.items():
+        _set_variable(edit, variable, wanted)
+
+
+def _set_variable(edit: InventoryEdit, ours: str, wanted: Mapping[str, object]) -> None:
     """What a group or a range gives is changed there only if that is right for all its nodes."""
     users: dict[tuple[Place | None, str], list[str]] = {}
     for name in wanted:
-        users.setdefault(_definition(edit, name, attribute), []).append(name)
+        users.setdefault(_definition(edit, name, ours), []).append(name)
     staying = [name for kind, name in edit.after if kind is QmgrObject.NODE and name not in wanted]
     for (place, variable), names in users.items():
-        values = {wanted[name] for name in names}
-        if place and len(values) == 1 and _is_only_for(edit, place, variable, names, staying):
-            _put(edit, place, variable, attribute, values.pop())
+        alike = all(wanted[name] == wanted[names[0]] for name in names)
+        if place and alike and _is_only_for(edit, place, variable, names, staying):
+            _put(edit, place, variable, wanted[names[0]])
             continue
         for name in names:
-            _put(edit, _own_place(edit, name, place), variable, attribute, wanted[name])
-    for name, value in wanted.items():
-        edit.after[QmgrObject.NODE, name].pop(attribute, None)
-        edit.after[QmgrObject.NODE, name] |= {attribute: value} if value else {}
+            _put(edit, _own_place(edit, name, place), variable, wanted[name])
 
 
-def _put(
-    edit: InventoryEdit, place: Place, variable: str, attribute: str, value: str | None
-) -> None:
-    # None is written out, since a group might otherwise give its own.
-    edit.put(
-        place, (variable,), typed(QmgrObject.NODE, attribute, value) if value else _NONE[attribute]
-    )
+def _put(edit: InventoryEdit, place: Place, variable: str, value: object) -> None:
+    given = place.document.get((*place.route, variable))
+    for name in given if isinstance(given, dict) else ():
+        edit.check_written_out(place, (*place.route, variable, name))
+    edit.put(place, (variable,), value)
 
 
-def _definition(edit: InventoryEdit, name: str, attribute: str) -> tuple[Place | None, str]:
-    """Returns where a node's attribute is defined, and the variable's spelling there."""
-    variable = f"pbs_{attribute}"
-    variable = attribute if attribute in raw_variables(edit.inventory.hostvars, name) else variable
+def _definition(edit: InventoryEdit, name: str, variable: str) -> tuple[Place | None, str]:
+    """Returns where a node's variable is defined, and its spelling there."""
+    short = variable.removeprefix("pbs_")
+    if short in NODES_FILE_SPELLINGS and short in raw_variables(edit.inventory.hostvars, name):
+        variable = short
     return edit.places.definition(name, variable), variable
 
 

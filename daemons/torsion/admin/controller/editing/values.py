@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+from torsion.admin.controller.inventory.variables import NODE_ATTRIBUTES, NODE_RESOURCES
+from torsion.formats.torque.attribute_edits import is_node_extra
 from torsion.formats.torque.qmgr_language import ATTRIBUTES
 from torsion.model.cluster.attributes import AttributeKind, split_list
 from torsion.protocol.client.requests import QmgrObject
@@ -30,4 +32,18 @@ def nested(target: QmgrObject, values: Mapping[str, str]) -> dict[str, Any]:
 
 
 def node_variables(values: Mapping[str, str]) -> dict[str, object]:
-    return {f"pbs_{name}": typed(QmgrObject.NODE, name, value) for name, value in values.items()}
+    variables: dict[str, Any] = {}
+    for entry, value in values.items():
+        data = typed(QmgrObject.NODE, entry, value)
+        if is_node_extra(entry):
+            variables.setdefault(variable_for(entry), {})[entry.partition(".")[2] or entry] = data
+        else:
+            variables[variable_for(entry)] = data
+    return variables
+
+
+def variable_for(entry: str) -> str:
+    """The host variable that holds one of a node's settings."""
+    if not is_node_extra(entry):
+        return f"pbs_{entry}"
+    return NODE_RESOURCES if "." in entry else NODE_ATTRIBUTES

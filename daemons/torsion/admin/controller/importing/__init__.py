@@ -1,1 +1,1 @@
-"""`torsion import`: makes an inventory from the files of a Torque site."""
+"""`torsion import`: makes an inventory from the files of Torque, OpenPBS, Maui or Slurm."""

@@ -1,4 +1,4 @@
-"""Finds the machines of a Torque site, each of which may go by several names."""
+"""Finds the machines of the old site, each of which may go by several names."""
 
 import ipaddress
 import re
@@ -54,6 +54,10 @@ def find_machines(old: OldSite, server: str, hosts: HostsFile) -> Machines:
     nodes = [
         Machine(name, old.line((QmgrObject.NODE, name))) for name in old.every(QmgrObject.NODE)
     ]
+    for node in nodes:  # OpenPBS gives a node's full name as its Mom.
+        mom = old.configuration[QmgrObject.NODE, node.name].get("Mom", "")
+        if _is_a_name(mom):
+            node.add_name(mom)
     lines: dict[str, list[int]] = {}
     for number, (_, names) in enumerate(hosts):
         for short in dict.fromkeys(map(_short, names)):
@@ -79,6 +83,8 @@ def find_machines(old: OldSite, server: str, hosts: HostsFile) -> Machines:
         for name in spellings(machine.name):
             machine.add_name(name)
     _choose_addresses(machines, server, hosts)
+    for machine in machines.all:
+        machine.login = old.logins.get(machine.name, machine.login)
     return machines
 
 

@@ -1,6 +1,8 @@
-"""Reads a Torque site's `print server` and nodes file, and keeps the line of each setting."""
+"""The configuration of the site that is imported, with the line that gave each setting."""
 
-from dataclasses import dataclass
+import re
+from collections.abc import Collection
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from torsion.admin.head.drift.configuration import (
@@ -12,18 +14,23 @@ from torsion.admin.head.drift.configuration import (
     named,
     read_site_file,
 )
-from torsion.formats.torque.attribute_edits import resolve
+from torsion.formats.torque.attribute_edits import assign, resolve
 from torsion.formats.torque.nodes_file import parse_nodes_file
 from torsion.formats.torque.qmgr_language import parse_declaration
 from torsion.model.cluster.audit import EXISTENCE
-from torsion.model.errors import Failure
-from torsion.protocol.client.requests import QmgrCommand, QmgrObject
+from torsion.model.errors import Failure, Refused
+from torsion.protocol.client.requests import Assignment, QmgrCommand, QmgrObject
+
+_PRINTED_NODE = re.compile(rb"^\W*create\W+node\W", re.IGNORECASE | re.MULTILINE)
 
 
 @dataclass(frozen=True)
 class OldSite:
     configuration: Configuration
     lines: dict[tuple[Key, str], str]  # such as dump:12, by object and attribute
+    notes: list[str] = field(default_factory=list)  # on what was changed on the way
+    left_out: list[str] = field(default_factory=list)  # each line that was not carried over
+    logins: dict[str, str] = field(default_factory=dict)  # the hosts that have another address
 
     @property
     def server(self) -> Values:
@@ -35,16 +42,44 @@ class OldSite:
     def line(self, key: Key, attribute: str = EXISTENCE) -> str:
         return self.lines.get((key, attribute)) or self.lines.get((key, EXISTENCE), "")
 
+    def create(self, key: Key, where: str) -> None:
+        self.configuration.setdefault(key, {})
+        self.lines.setdefault((key, EXISTENCE), where)
 
-def read_old_site(dump: Path, nodes_file: Path) -> OldSite:
-    """Raises Refused or Failure, naming the line."""
+    def set(self, key: Key, typed: str, value: object, where: str, operator: str = "=") -> None:
+        """Does what qmgr's `set` would. Raises Failure, naming `where`."""
+        try:
+            attribute, entry = resolve(key[0], typed)
+            assign(
+                self.configuration[key], attribute, entry, Assignment(typed, operator, str(value))
+            )
+        except Refused as refusal:
+            raise Failure(f"{where}: {refusal.detail}", 2) from None
+        self.lines[key, entry] = where
+
+    def confine(self, queue: str, nodes: Collection[str], where: str) -> None:
+        """Keeps a queue's jobs on these nodes, by a property that only they have."""
+        every = self.every(QmgrObject.NODE)
+        if every.keys() <= set(nodes):
+            return
+        label = f"for_{queue}"
+        for name in nodes:
+            self.set((QmgrObject.NODE, name), "properties", label, where, "+=")
+        self.set((QmgrObject.QUEUE, queue), "features_required", label, where, "+=")
+
+
+def read_old_site(dump: Path, nodes_file: Path | None) -> OldSite:
+    """Reads a site of Torque's or OpenPBS's. Raises Refused or Failure, naming the line."""
     commands = parse_declaration(read_site_file(dump), str(dump))
     if not any(each.target is QmgrObject.QUEUE and each.verb == "create" for each in commands):
         raise Failure(f"{dump} creates no queue; make it with: qmgr -c 'print server' > {dump}")
-    nodes = parse_nodes_file(read_site_file(nodes_file), str(nodes_file))
+    data = read_site_file(nodes_file) if nodes_file else b""
+    parse = parse_declaration if _PRINTED_NODE.search(data) else parse_nodes_file
+    nodes = parse(data, str(nodes_file))
     configuration = configuration_of([*nodes, *commands])
     if all(target is not QmgrObject.NODE for target, _ in configuration):
-        raise Failure(f"{nodes_file} lists no node; give the old head's server_priv/nodes")
+        advice = "server_priv/nodes, or what `qmgr -c 'print node @default'` prints"
+        raise Failure(f"{nodes_file or dump} lists no node; give --nodes the old head's {advice}")
     return OldSite(configuration, _lines([*nodes, *commands]))
 
 

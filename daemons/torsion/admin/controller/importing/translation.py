@@ -1,20 +1,23 @@
-"""Translates a Torque site into an inventory's data, with a note on whatever differs here."""
+"""Translates the old site into an inventory's data, with a note on whatever differs here."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 from torsion.admin.controller.editing.values import node_variables
 from torsion.admin.controller.importing.machines import Machine, Machines
 from torsion.admin.controller.importing.old_site import OldSite
 from torsion.admin.controller.inventory.variables import CLIENTS, NODES, SERVERS
-from torsion.admin.head.drift.configuration import NODE_SETTINGS, SERVER, Key, Values, named
+from torsion.admin.head.drift.configuration import SERVER, Key, Values, named, node_configuration
 from torsion.formats.torque.qmgr_language import ATTRIBUTES
 from torsion.model.cluster.account_names import host_of, split_host
 from torsion.model.cluster.attributes import AttributeKind, split_list
 from torsion.model.cluster.hostnames import HostNames, short_name
+from torsion.model.cluster.object_kinds import OBJECT_KINDS
 from torsion.model.errors import listed
 from torsion.model.resources import resource_names
 from torsion.protocol.client.requests import QmgrObject
 
+_NODES_SHOWN = 3  # for each attribute that has no effect
 _PEOPLE = ("managers", "operators")
 # Attributes of Torque's server whose work a variable does here.
 AS_VARIABLES = {"log_keep_days": "pbs_log_keep_days", "sendmail_path": "pbs_sendmail"}
@@ -24,7 +27,7 @@ def has_no_effect(target: QmgrObject, entry: str) -> bool:
     name, _, part = entry.partition(".")
     attribute = ATTRIBUTES[target][name]
     return not attribute.effective or (
-        attribute.kind is AttributeKind.RESOURCES and part in resource_names.HINTS
+        attribute.kind is AttributeKind.RESOURCES and part in resource_names.HINTS and part != "qos"
     )
 
 
@@ -32,7 +35,7 @@ class Translation:
     def __init__(self, old: OldSite, machines: Machines, server: str) -> None:
         self._old, self._machines = old, machines
         self._names = HostNames(f"{m.name}:{alias}" for m in machines.all for alias in m.aliases)
-        self.notes: list[str] = []
+        self.notes = list(old.notes)
         self.server_name = old.server.get("server_name", server)
         # In qmgr a switch is off until it is set, and in an inventory it is on.
         self.settings = {"scheduling": "False"} | old.server
@@ -41,6 +44,10 @@ class Translation:
             name: values | {each: values.get(each, "False") for each in ("enabled", "started")}
             for name, values in old.every(QmgrObject.QUEUE).items()
         }
+        self.nodes = {
+            name: _node_settings(name, v) for name, v in old.every(QmgrObject.NODE).items()
+        }
+        self.objects = {kind: old.every(QmgrObject(kind)) for kind in OBJECT_KINDS}
         for role in _PEOPLE:
             self._translate_role(role)
         for entry in self.variables:
@@ -52,18 +59,28 @@ class Translation:
         head = self._machines.head
         nodes = {}
         for node in self._machines.nodes:
-            values = self._old.configuration[QmgrObject.NODE, node.name]
-            slots = node_variables({k: values[k] for k in NODE_SETTINGS if k in values})
+            slots = node_variables(self.nodes[node.name])
             nodes[node.name] = slots if node is head else _identity(node) | slots
         clients = {client.name: _identity(client) for client in self._machines.clients}
         groups = {SERVERS: {head.name: _identity(head)}, NODES: nodes, CLIENTS: clients}
         return {group: hosts for group, hosts in groups.items() if hosts}
 
     def without_effect(self) -> Iterator[str]:
+        of_nodes = Counter[str]()
         for key, values in self._old.configuration.items():
             for entry, value in values.items():
-                if has_no_effect(key[0], entry) and entry not in ("server_name", *AS_VARIABLES):
+                if not has_no_effect(key[0], entry) or entry in (
+                    "server_name",
+                    "Mom",
+                    *AS_VARIABLES,
+                ):
+                    continue
+                of_nodes[entry] += key[0] is QmgrObject.NODE
+                if key[0] is not QmgrObject.NODE or of_nodes[entry] <= _NODES_SHOWN:
                     yield f"{self._old.line(key, entry)}: {named(key, entry)} = {value}"
+        for entry, count in of_nodes.items():
+            if count > _NODES_SHOWN:
+                yield f"{entry} of {count - _NODES_SHOWN} more nodes"
 
     def _translate_role(self, role: str) -> None:
         """An inventory refuses a manager on a host that it does not have."""
@@ -138,12 +155,25 @@ class Translation:
         if "default_queue" not in self.settings:
             yield f"there was no default_queue; now it is {next(iter(self.queues))}"
         if "next_job_number" not in self.settings:
-            yield "the dump has no next_job_number; set it, or job numbers start again"
+            yield "there is no next_job_number; set it, or job numbers start again"
+        if "node_fail_requeue" in self.settings and "dialect" not in self.settings:
+            yield "for OpenPBS's flags and states in qstat and pbsnodes, set dialect: pbspro"
         if self.settings["scheduling"] != "True":
             yield "scheduling was off, and no job starts until you set it to true"
         for name, values in self.queues.items():
             if "queue_type" not in values:
                 yield f"queue {name} had no queue_type, and now has the one that fits"
+
+
+def _node_settings(name: str, values: Values) -> Values:
+    """Leaves out what OpenPBS prints for every node, and what holds here without a setting."""
+    implied = {
+        "resources_available.host": (name, short_name(name)),
+        "resources_available.vnode": (name,),
+        "resources_available.arch": ("linux",),
+        "sharing": ("default_shared",),
+    }
+    return {k: v for k, v in node_configuration(values).items() if v not in implied.get(k, ())}
 
 
 def _identity(machine: Machine) -> dict[str, object]:

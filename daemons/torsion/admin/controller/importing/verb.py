@@ -7,16 +7,19 @@ from pathlib import Path
 from shutil import copy2
 
 from torsion.admin.controller.drift.declared import declared_by
-from torsion.admin.controller.editing import files
+from torsion.admin.controller.editing import draft, files
+from torsion.admin.controller.editing.changes import apply_changes
 from torsion.admin.controller.importing.machines import find_machines, read_hosts_file
+from torsion.admin.controller.importing.maui.policy import add_maui_policy
 from torsion.admin.controller.importing.old_site import OldSite, read_old_site
+from torsion.admin.controller.importing.slurm.site import read_slurm_site
 from torsion.admin.controller.importing.translation import Translation
 from torsion.admin.controller.importing.writing import Line, inventory_lines
 from torsion.admin.controller.inventory.hosts import HOST_NAME, HOST_NAME_ADVICE
 from torsion.admin.controller.inventory.loading import load
 from torsion.admin.controller.inventory.source import shown
 from torsion.admin.controller.site.templates import COLLECTION
-from torsion.admin.head.drift.configuration import NODE_SETTINGS, SERVER, named
+from torsion.admin.head.drift.configuration import SERVER, named
 from torsion.admin.head.drift.differences import unequal
 from torsion.commands.framework.definition import Arguments
 from torsion.model.errors import Failure, Refused, listed
@@ -25,21 +28,38 @@ from torsion.protocol.client.requests import QmgrObject
 
 _HOSTS = Path("inventory/hosts.yml")
 _SECOND_EXAMPLE = Path("inventory/six-hosts.yml")
+_LEFT_OUT = "These were not carried over:"
 _IMPLIED = ("default_queue", "queue_type", "host_aliases")
 
 
 def run(arguments: Arguments) -> int:
-    qmgr, nodes, server = (arguments.values(flag)[-1] for flag in ("--qmgr", "--nodes", "--server"))
-    hosts_file, dry_run = arguments.read("--hosts", Path), "-n" in arguments
+    qmgr, nodes, slurm, maui, hosts_file = (
+        arguments.read(flag, Path) for flag in ("--qmgr", "--nodes", "--slurm", "--maui", "--hosts")
+    )
+    server, dry_run = arguments.value("--server"), "-n" in arguments
+    if maui and not (qmgr or nodes or slurm or server or hosts_file):
+        return _add_policy(maui, dry_run)
+    if bool(qmgr) == bool(slurm) or (slurm and (nodes or maui)) or (qmgr and not server):
+        forms = "--qmgr DUMP --nodes FILE --server HOST, or --slurm FILE, or --maui FILE"
+        raise Failure(f"give {forms}; --maui may also go with --qmgr", 2)
     if not _HOSTS.is_file():
         raise Failure(f"there is no {_HOSTS} here; first: torsion init DIR && cd DIR", 2)
-    if not re.fullmatch(HOST_NAME, server, re.ASCII):
-        raise Failure(f"--server {server!a}: {HOST_NAME_ADVICE}", 2)
     try:
-        old = read_old_site(Path(qmgr), Path(nodes))
+        if slurm:
+            old, controller = read_slurm_site(slurm)
+            server = server or controller
+        else:
+            assert qmgr
+            old = read_old_site(qmgr, nodes)
+        if maui:
+            add_maui_policy(maui, old)
         hosts = read_hosts_file(hosts_file) if hosts_file else []
     except Refused as refusal:
         raise Failure(refusal.detail, 2) from None
+    if not server:
+        raise Failure(f"{slurm} has no SlurmctldHost; name the head with --server", 2)
+    if not re.fullmatch(HOST_NAME, server, re.ASCII):
+        raise Failure(f"--server {server!a}: {HOST_NAME_ADVICE}", 2)
     machines = find_machines(old, server, hosts)
     site = Translation(old, machines, server)
     lines = list(inventory_lines(old, machines, site))
@@ -48,6 +68,7 @@ def run(arguments: Arguments) -> int:
         _check(old, site, lines, text.encode())
         print(text + "\n" if dry_run else "", end="")
         _print("These settings have no effect here:", list(site.without_effect()))
+        _print(_LEFT_OUT, old.left_out)
         _print("Look at these:", site.notes)
         if dry_run:
             print("Nothing was written: this is a dry run.")
@@ -60,6 +81,26 @@ def run(arguments: Arguments) -> int:
             "Each host's name must resolve here. If not, add --hosts, or give it an ansible_host."
         )
     print("Next: ansible-playbook site.yml")
+    return 0
+
+
+def _add_policy(maui: Path, dry_run: bool) -> int:
+    with draft.opened(None) as edit:
+        site = OldSite({key: dict(values) for key, values in edit.before.items()}, {})
+        add_maui_policy(maui, site)
+        wanted = site.configuration
+        changes = [
+            (key, attribute)
+            for key, values in wanted.items()
+            for attribute, _, _ in unequal(key[0], edit.before.get(key), values)
+        ]
+        if changes:
+            apply_changes(edit, changes, wanted)
+            edit.finish(dry_run, "Next: ansible-playbook site.yml")
+        else:
+            print("The inventory has this policy already.")
+    _print(f"\n{_LEFT_OUT}", site.left_out)
+    _print("Look at these:", site.notes)
     return 0
 
 
@@ -77,10 +118,8 @@ def _check(old: OldSite, site: Translation, lines: Sequence[Line], text: bytes) 
     meant = {
         SERVER: site.settings,
         **{(QmgrObject.QUEUE, name): values for name, values in site.queues.items()},
-        **{
-            (QmgrObject.NODE, name): {k: v for k, v in values.items() if k in NODE_SETTINGS}
-            for name, values in old.every(QmgrObject.NODE).items()
-        },
+        **{(QmgrObject.NODE, name): values for name, values in site.nodes.items()},
+        **{key: values for key, values in old.configuration.items() if key[0] in site.objects},
     }
     if other := [
         named(key, attribute)

@@ -7,7 +7,8 @@ from torsion.admin.controller.editing.values import nested, typed
 from torsion.admin.controller.importing.machines import Machines
 from torsion.admin.controller.importing.old_site import OldSite
 from torsion.admin.controller.importing.translation import AS_VARIABLES, Translation, has_no_effect
-from torsion.admin.head.drift.configuration import SERVER, Key
+from torsion.admin.head.drift.configuration import SERVER, Key, Values
+from torsion.model.cluster.object_kinds import OBJECT_KINDS
 from torsion.protocol.client.requests import QmgrObject
 
 Line = tuple[str, str]  # its text, and where it came from
@@ -16,8 +17,8 @@ _OPENING = """\
 # Made by `torsion import`, and yours to edit. docs/reference/inventory.md lists the variables.
 # Ansible must be able to log in to each host and become root."""
 _CLOSING = """
-    # What Torque's two files do not say:
-    # pbs_shared_dirs: [/home]  # directories that every host mounts, as $usecp told pbs_mom
+    # What the imported files do not say:
+    # pbs_shared_dirs: [/home]  # directories that every host mounts
     # pbs_users: {alice: {uid: 2001}}  # accounts that site.yml should create"""
 _REMARKS = {"next_job_number": "  # the least; numbers never go back"}
 
@@ -36,14 +37,21 @@ def inventory_lines(old: OldSite, machines: Machines, site: Translation) -> Iter
     for entry, value in site.variables.items():
         data = as_data(typed(QmgrObject.SERVER, entry, value))
         yield f"    {block(AS_VARIABLES[entry], data)[0]}", old.line(SERVER, entry)
+    for kind, named in site.objects.items():
+        yield from _own(f"    {OBJECT_KINDS[kind].variable}:") if named else ()
+        yield from _objects(old, QmgrObject(kind), named)
     yield from _own("    pbs_queues:")
-    for name, values in site.queues.items():
-        key = QmgrObject.QUEUE, name
-        yield f"      {key_text(name, False)}:", old.line(key)
-        yield from _attributes(old, key, as_data(nested(QmgrObject.QUEUE, values)), " " * 8)
+    yield from _objects(old, QmgrObject.QUEUE, site.queues)
     yield from _own("\n    pbs_server_attributes:")
     yield from _attributes(old, SERVER, as_data(nested(QmgrObject.SERVER, site.settings)), " " * 6)
     yield from _own(_CLOSING)
+
+
+def _objects(old: OldSite, target: QmgrObject, named: dict[str, Values]) -> Iterator[Line]:
+    for name, values in named.items():
+        key = target, name
+        yield f"      {key_text(name, False)}:", old.line(key)
+        yield from _attributes(old, key, as_data(nested(target, values)), " " * 8)
 
 
 def _attributes(old: OldSite, key: Key, data: Data, indent: str, above: str = "") -> Iterator[Line]:
@@ -51,7 +59,7 @@ def _attributes(old: OldSite, key: Key, data: Data, indent: str, above: str = ""
     for name, value in data.items():
         entry = above + name
         if isinstance(value, dict):
-            yield f"{indent}{name}:", old.line(key)
+            yield f"{indent}{key_text(name, False)}:", old.line(key)
             yield from _attributes(old, key, value, f"{indent}  ", f"{name}.")
         else:
             remark = (

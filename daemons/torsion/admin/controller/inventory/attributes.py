@@ -81,8 +81,11 @@ class Attributes:
             part = part.lower() if part.lower() in resource_names.KNOWN else part
             if attribute.kind in LIMIT_LISTS:
                 normal = _limit_list(value, part)
-            else:
+            elif part in resource_names.KNOWN:
                 normal = resource_value(attribute, part, value.exact_text())
+            else:  # One of the site's own resources may be a boolean or a string_array.
+                text = ",".join(item.text() for item in value.items()) or value.text()
+                normal = resource_value(attribute, part, text)
         self._put(f"{attribute.name}.{part}", normal, value)
 
     def _put(self, name: str, normal: str, value: Value) -> None:
@@ -174,21 +177,26 @@ def check_references(
     server_name: str,
     queues: Mapping[str, Attributes],
     hosts: Sequence[Host],
+    defined: Collection[str],
     mistakes: Mistakes,
 ) -> None:
     """Checks that each queue, resource, property and host that a setting names is defined."""
     names = HostNames(split_list(server.values.get("host_aliases", "")))
     ours = [server_name, *(host.name for host in hosts if host.serves)]
-    site_resources = set(split_list(server.values.get("extra_resc", "")))
+    site_resources = {*defined, *split_list(server.values.get("extra_resc", ""))}
     for holder in (server, *queues.values()):
         site_resources |= {
             name for of, name, _ in holder.resources() if of == "resources_available"
         }
-    labels = {each for host in hosts for each in (*host.properties, *host.names)}
+    labels = {each for host in hosts for each in (*host.properties, *host.names)} | {*defined}
     for holder in (server, *queues.values()):
         for attribute, resource, source in holder.resources():
             with mistakes.noted(source):
                 value = holder.values[f"{attribute}.{resource}"]
+                if attribute == "default_chunk" or (
+                    attribute == "resources_available" and resource not in resource_names.KNOWN
+                ):
+                    continue  # The site's definitions say what these may be.
                 resource_names.normalize_all({resource: value}, site_resources)
                 _check_against_maximum(holder, attribute, resource)
                 if attribute == "resources_default" and resource in ("nodes", "neednodes"):

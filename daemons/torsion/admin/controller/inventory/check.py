@@ -5,6 +5,8 @@ from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from torsion.admin.controller.inventory.accounts import read_groups, read_users
 from torsion.admin.controller.inventory.attributes import (
     check_references,
@@ -17,6 +19,10 @@ from torsion.admin.controller.inventory.hosts import (
     HOST_NAME_ADVICE,
     HostReader,
     check_distinct,
+)
+from torsion.admin.controller.inventory.site_resources import (
+    checked_resources,
+    read_node_attributes,
 )
 from torsion.admin.controller.inventory.values import Fields, Mistake, Mistakes, Value
 from torsion.admin.controller.inventory.variables import (
@@ -79,8 +85,18 @@ def check_inventory(
     queues = read_queues(cluster)
     objects = read_objects(cluster)
     server = read_server(cluster, queues, hosts)
+    resources = checked_resources(server, objects.get("resource", {}), queues.values(), mistakes)
+    hosts = [
+        replace(
+            host,
+            attributes=read_node_attributes(Fields(entry.variables, mistakes), resources, queues),
+        )
+        if host.computes
+        else host
+        for host, entry in zip(hosts, members, strict=True)
+    ]
     server_name = cluster.read("pbs_server_name", _host_name, head.name)
-    check_references(server, server_name, queues, hosts, mistakes)
+    check_references(server, server_name, queues, hosts, resources.names, mistakes)
     groups = read_groups(cluster)
     redis_port = cluster.number("pbs_redis_port", 1024, 65535 - replicated, DEFAULT_REDIS_PORT)
     site = Site(

@@ -27,6 +27,7 @@ INSTALLING_ROLES = (
 )
 # Anybody who has written a nodes file types these, and must not be ignored.
 NODES_FILE_SPELLINGS = {"np": "pbs_np", "gpus": "pbs_gpus", "properties": "pbs_properties"}
+NODE_RESOURCES, NODE_ATTRIBUTES = "pbs_resources_available", "pbs_node_attributes"
 ANSIBLE_VARIABLES = ("ansible_host", "ansible_user")
 
 

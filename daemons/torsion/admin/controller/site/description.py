@@ -21,6 +21,7 @@ class Host(msgspec.Struct, frozen=True):
     np: int = 1
     gpus: int = 0
     properties: tuple[str, ...] = ()
+    attributes: dict[str, str] = {}  # its resources_available and rules, as qmgr takes them
     mom_options: tuple[tuple[str, str], ...] = ()
     job_environment: dict[str, str] = {}
     mom_scripts: dict[str, str] = {}  # the content of each, by its name in mom_priv

@@ -1,13 +1,16 @@
 """Configuration: all that qmgr can set, in one form for an inventory, a file and a live server."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from torsion.formats.torque import attribute_edits
 from torsion.formats.torque.config_text import MAX_SITE_BYTES
 from torsion.formats.torque.nodes_file import parse_nodes_file
 from torsion.formats.torque.qmgr_language import parse_declaration
+from torsion.model.cluster.settings import resources_of
 from torsion.model.errors import Code, Refused, did_you_mean
+from torsion.model.resources.site_values import normalized
 from torsion.protocol.client.requests import QmgrCommand, QmgrObject
 
 Key = tuple[QmgrObject, str]
@@ -15,8 +18,15 @@ Values = dict[str, str]
 Configuration = dict[Key, Values]
 
 SERVER: Key = QmgrObject.SERVER, ""
-NODE_SETTINGS = ("np", "gpus", "properties")  # a node's state and note are not configuration
+NODE_SETTINGS = ("np", "gpus", "properties")  # those of the nodes file
 SWITCHES = ("scheduling", "enabled", "started")  # off in qmgr unless set, and on in an inventory
+
+
+def node_configuration(values: Values) -> Values:
+    """A node's state and note are not configuration, and nor is what is only kept."""
+    return {
+        k: v for k, v in values.items() if k in NODE_SETTINGS or attribute_edits.is_node_extra(k)
+    }
 
 
 def named(key: Key, attribute: str = "") -> str:
@@ -43,6 +53,12 @@ def configuration_of(directives: Iterable[QmgrCommand]) -> Configuration:
             _apply(configuration, directive)
         except Refused as refusal:
             raise Refused(refusal.code, f"{directive.source}: {refusal.detail}") from None
+    defined = {name: v for (kind, name), v in configuration.items() if kind is QmgrObject.RESOURCE}
+    site = resources_of(configuration[SERVER], defined)
+    for key, values in configuration.items():
+        # A value that the definitions refuse stays as it is. The inventory's check names its line.
+        with suppress(Refused):
+            configuration[key] = normalized(site, values, key[0] is QmgrObject.NODE)
     for (target, _), values in configuration.items():
         if target is QmgrObject.NODE:
             values.setdefault("np", "1")

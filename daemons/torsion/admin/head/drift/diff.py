@@ -19,6 +19,7 @@ from torsion.admin.head.drift.configuration import (
 from torsion.admin.head.drift.differences import Cause, Difference
 from torsion.admin.installed_code import CONTROLLER, is_controller, require
 from torsion.commands.framework.definition import Arguments
+from torsion.formats.torque.attribute_edits import is_node_extra
 from torsion.formats.torque.qmgr_language import is_list
 from torsion.model.cluster.attributes import split_list
 from torsion.model.errors import Failure, Refused, listed
@@ -130,6 +131,10 @@ def _saved(arguments: Arguments, server: live.Live) -> Configuration | None:
     files = (path or Path(os.devnull) for path in (qmgr, nodes))
     saved = configuration_of(saved_directives(*files))
     has_nodes = any(target == "node" for target, _ in saved)
+    if not qmgr:  # A nodes file cannot give a node's resources or rules.
+        for key, values in server.configuration().items():
+            if key[0] == "node" and key in saved:
+                saved[key] |= {k: v for k, v in values.items() if is_node_extra(k)}
     return saved | {
         key: values
         for key, values in server.configuration().items()

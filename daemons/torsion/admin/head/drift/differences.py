@@ -12,7 +12,7 @@ from torsion.admin.head.drift.configuration import (
     Values,
 )
 from torsion.admin.head.drift.live import Live
-from torsion.formats.torque.attribute_edits import resolve
+from torsion.formats.torque.attribute_edits import is_node_extra, resolve
 from torsion.model.cluster.attributes import split_list
 from torsion.model.cluster.audit import EXISTENCE, Edited
 from torsion.model.errors import Failure, did_you_mean, listed
@@ -82,7 +82,7 @@ def unequal(
 
 def _equivalent(target: QmgrObject, attribute: str, declared: str | None, held: str | None) -> bool:
     if target is QmgrObject.NODE:
-        return attribute not in NODE_SETTINGS
+        return attribute not in NODE_SETTINGS and not is_node_extra(attribute)
     if attribute == "next_job_number":  # only a floor
         return int(declared or 0) <= int(held or 0)
     if attribute == "host_aliases":

@@ -2,7 +2,7 @@
 
 import msgspec
 
-from torsion.admin.head.drift.configuration import NODE_SETTINGS, SERVER, Configuration, Values
+from torsion.admin.head.drift.configuration import SERVER, Configuration, Values, node_configuration
 from torsion.admin.server_queries import all_nodes
 from torsion.commands.framework.session import Session
 from torsion.formats.torque.attribute_edits import node_values
@@ -37,7 +37,7 @@ def ask_here() -> Live:
     with Session() as session:
         server = session.ask(Describe(), Description)
         nodes = {
-            name: {k: v for k, v in node_values(row.node).items() if k in NODE_SETTINGS}
+            name: node_configuration(node_values(row.node))
             for name, row in all_nodes(session).items()
         }
         edits = None if server.role == "user" else _all_edits(session)

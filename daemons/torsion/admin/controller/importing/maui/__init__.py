@@ -1,0 +1,1 @@
+"""`torsion import --maui`: turns Maui's policy into settings."""

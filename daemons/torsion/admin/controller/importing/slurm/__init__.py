@@ -1,0 +1,1 @@
+"""`torsion import --slurm`: turns slurm.conf into the configuration of a site."""
