@@ -21,6 +21,10 @@ argument_specs:
         type: dict
         description: 'What the node has of each of C(pbs_resources), such as C({scratch: 2tb,
           switch: s1}).'
+      pbs_node_attributes:
+        type: dict
+        description: 'Which jobs the node takes: its C(queue), C(sharing), C(max_running) and
+          C(no_multinode_jobs). See Node.'
       pbs_aliases:
         type: list
         description: Further names of the host. List the host's own C(hostname) here if it

@@ -27,20 +27,28 @@ not exist. It replaces no file.""",
 
 _IMPORT = Command(
     name="torsion import",
-    summary="make the inventory from a Torque site's own files",
+    summary="make the inventory from the files of Torque, OpenPBS, Maui or Slurm",
     operands="",
     description="""\
-Makes an inventory from a Torque server's settings and nodes file, and lists the settings that
-have no effect here. Run it in a directory from `torsion init`. It replaces inventory/hosts.yml,
-and keeps a copy if you had edited that.""",
+Makes an inventory from the settings and nodes of a Torque or OpenPBS server, or from slurm.conf,
+and lists what it could not carry over. Run it in a directory from `torsion init`. It replaces
+inventory/hosts.yml, and keeps a copy if you had edited that.
+
+--maui adds Maui's policy to that import. By itself, it edits the inventory that is here.""",
     options=(
-        Option("--qmgr", "what `qmgr -c 'p s'` printed", "DUMP", required=True),
-        Option("--nodes", "the old server's server_priv/nodes", "FILE", required=True),
-        Option("--server", "the head's name", "HOST", required=True),
+        Option("--qmgr", "what `qmgr -c 'p s'` printed", "DUMP"),
+        Option("--nodes", "server_priv/nodes, or what `qmgr -c 'p n @default'` printed", "FILE"),
+        Option("--maui", "Maui's maui.cfg", "FILE"),
+        Option("--slurm", "Slurm's slurm.conf, in place of --qmgr and --nodes", "FILE"),
+        Option("--server", "the head's name; --qmgr needs it", "HOST"),
         Option("--hosts", "the head's /etc/hosts, for addresses and aliases", "FILE"),
         _DRY_RUN,
     ),
-    examples=(("torsion import --qmgr dump --nodes nodes --server head", "Import a site."),),
+    examples=(
+        ("torsion import --qmgr dump --nodes nodes --server head", "Import Torque or OpenPBS."),
+        ("torsion import --maui maui.cfg", "Add Maui's policy to the inventory."),
+        ("torsion import --slurm slurm.conf", "Import Slurm."),
+    ),
     entry_point="torsion.admin.controller.importing.verb:run",
 )
 

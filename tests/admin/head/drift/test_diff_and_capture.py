@@ -177,3 +177,21 @@ def test_a_named_object_goes_from_qmgr_to_the_inventory_and_back(lab, cluster):
     cluster.qmgr("delete resource scratch")
     lab.do("capture")
     assert lab.torsion("diff") == (0, "", "")
+
+
+def test_a_nodes_resources_are_compared_and_captured_for_that_node_alone(lab, cluster):
+    cluster.qmgr(
+        "create resource ssd type=boolean,flag=h\n"
+        'set node node2 resources_available.ssd=t,resources_available.gpu_type="a100,ampere"\n'
+        "set node fat queue = course"
+    )
+    assert (
+        "node2 resources_available.ssd: inventory (unset), server True" in lab.torsion("diff").out
+    )
+    lab.do("capture")
+    assert lab.torsion("diff") == (0, "", "")
+    assert [host.name for host in lab.site().nodes if host.attributes] == ["node2", "fat"]
+    assert lab.apply_to(cluster) == ""
+    cluster.qmgr("unset node node2 resources_available.ssd")
+    lab.do("capture")
+    assert lab.site().host("node2").attributes == {"resources_available.gpu_type": "a100,ampere"}

@@ -46,6 +46,13 @@ PER_HOST = (
         "What the node has of each of `pbs_resources`, such as `{scratch: 2tb, switch: s1}`.",
     ),
     Variable(
+        "pbs_node_attributes",
+        "dict",
+        ("queues",),
+        "Which jobs the node takes: its `queue`, `sharing`, `max_running` and `no_multinode_jobs`."
+        " See [Node](qmgr.md#node).",
+    ),
+    Variable(
         "pbs_address",
         "str",
         ("base", "redis", "ssh"),
