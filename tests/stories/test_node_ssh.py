@@ -103,7 +103,7 @@ def test_a_remote_command_lands_in_the_job_with_its_variables(cluster, host):
     remote = f"pbs_tmrsh {host} 'cat; echo \"$MINE\" $PBS_TASKNUM; cat /proc/self/cgroup; exit 9'"
     script = f"export MINE='a \"b\"'; cat /proc/self/cgroup >&2; echo in | {remote}"
     job = run_job(cluster, script)
-    assert job["out"] == f'in\na "b" 2\n{job["err"]}'
+    assert job["out"].replace("/step-0\n", "\n") == f'in\na "b" 2\n{job["err"]}'
     assert job["exit_status"] == "9"
 
 

@@ -2,6 +2,7 @@
 
 from torsion.model.job.ids import RunId
 from torsion.model.job.run import Obit
+from torsion.model.job.step import Step
 from torsion.model.reasons import Reason
 from torsion.model.record import Record
 from torsion.protocol.mom import FileQuery, MomQuery, Order, Report, StartRun
@@ -24,6 +25,7 @@ class SupervisorExited(Record, frozen=True):
     run: RunId
     recorded: bool
     obit: Obit | None = None
+    steps: tuple[Step, ...] = ()
 
 
 class HealthChecked(Record, frozen=True):

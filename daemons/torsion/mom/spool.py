@@ -10,6 +10,7 @@ from pathlib import Path
 from torsion.model.job.ids import RunId
 from torsion.mom.supervisor.containment.pids import PID_FILE_SUFFIX
 from torsion.mom.supervisor.run_record import DRAFT_SUFFIX, record_path
+from torsion.mom.supervisor.steps.saved_steps import STEPS_SUFFIX
 from torsion.protocol.attach import LAUNCHER, RUNS_DIRECTORY, SOCKET_SUFFIX
 from torsion.runtime.files import write_atomically
 
@@ -98,7 +99,8 @@ class Spool:
         Its record is not `reusable` while a supervisor may write to it.
         """
         path = record_path(self.home, run)
-        names = [path + DRAFT_SUFFIX, path, path + SOCKET_SUFFIX, path + PID_FILE_SUFFIX]
+        names = [path + DRAFT_SUFFIX, path, path + SOCKET_SUFFIX]
+        names += [path + PID_FILE_SUFFIX, path + STEPS_SUFFIX]
         if reusable and self._spares < _MAX_SPARES:
             with suppress(OSError):
                 os.rename(path, self._spare())

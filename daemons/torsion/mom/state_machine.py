@@ -137,8 +137,8 @@ class MomState:
                 if run in self.parts and self.parts[run].phase is PartPhase.ENDED:
                     del self.parts[run]
                     self._effects.append(DiscardRecord(run))
-            case mom_protocol.SignalRun(run, signal):
-                self._send_to_supervisor(run, SignalPart(signal))
+            case mom_protocol.SignalRun(run, signal, target, step):
+                self._send_to_supervisor(run, SignalPart(signal, target, step))
             case mom_protocol.ModifyRun(run, suspended, resources):
                 command = ModifyPart(suspended, resources, limits_of(resources))
                 self._send_to_supervisor(run, command)
@@ -203,7 +203,8 @@ class MomState:
             self._report(part)
         else:
             part.wants_to_deliver &= not kill.stale
-            self._send_to_supervisor(kill.run, KillPart(kill.grace, kill.stale, cause=kill.cause))
+            command = KillPart(kill.grace, kill.stale, cause=kill.cause, signal=kill.signal)
+            self._send_to_supervisor(kill.run, command)
 
     def _on_status(self, status: PartStatus) -> None:
         part, report = self.parts.get(status.report.run), status.report
@@ -233,6 +234,7 @@ class MomState:
         if part is None or part.phase not in (PartPhase.SUPERVISED, PartPhase.RECOVERING):
             return
         part.spawned_at = inf
+        part.report = replace(part.report, steps=exited.steps or part.report.steps)
         if exited.obit:
             self._on_obit(part, exited.obit)
         elif part.phase is PartPhase.RECOVERING or (part.report.up and not exited.recorded):
@@ -359,7 +361,8 @@ class MomState:
 
 def _urgent_fields(report: PartReport) -> object:
     """A change in these is reported at once, while usage waits for the next heartbeat."""
-    return report.up and (report.session, report.suspended, report.resources)
+    steps = [(step.number, step.ended_at) for step in report.steps]
+    return report.up and (report.session, report.suspended, report.resources, steps)
 
 
 def _kind(reason: Reason | None) -> str:

@@ -20,6 +20,7 @@ from torsion.mom.supervisor.containment import pids
 from torsion.mom.supervisor.containment.cgroup_root import remove_unused
 from torsion.mom.supervisor.loop import EventLoop
 from torsion.mom.supervisor.recovery import kill_part_processes
+from torsion.mom.supervisor.steps import saved_steps
 from torsion.protocol.attach import LARGEST_PACKET, SOCKET_SUFFIX
 from torsion.protocol.supervisor import (
     START,
@@ -167,9 +168,9 @@ class SupervisorClient:
             self._report_exit(run)
 
     def _report_exit(self, run: RunId) -> None:
-        recorded = run_record.read(run_record.record_path(self._home, run))
+        recorded = run_record.read(path := run_record.record_path(self._home, run))
         obit = recorded.final_obit if recorded else None
-        self._on_exited(SupervisorExited(run, recorded is not None, obit))
+        self._on_exited(SupervisorExited(run, recorded is not None, obit, saved_steps.load(path)))
 
 
 def _lists_no_processes(recorded: run_record.RecordContents | None) -> bool:

@@ -6,6 +6,7 @@ A supervisor may be older than the pbs_mom that adopts it, so the rules of `Reco
 from msgspec import field
 
 from torsion.model.job.ids import RunId
+from torsion.model.job.run import Part
 from torsion.model.job.spec import Environment
 from torsion.model.reasons import Reason
 from torsion.model.record import Message, Record
@@ -108,6 +109,16 @@ class LaunchSpec(Record, frozen=True):
     slots: tuple[int, ...] = ()
     gpus: tuple[int, ...] = ()
     is_trial: bool = False  # Whether this is the node's trial job.
+    parts: tuple[Part, ...] = ()  # All of the run's, for the first part to share out among steps.
+    part_index: int = 0
+    part_count: int = 1
+    first_node: str = ""
+    exclusive: bool = False
+    gpu_variables: tuple[str, ...] = ()  # The variables that list the GPUs which a process may use.
+    direct: bool = False  # As in JobSpec: no shell, the caller's variables, and literal paths.
+    dialect: str = ""
+    output_mode: str = ""  # As in JobSpec.
+    soft_limits: dict[str, int] = {}  # By name, such as NOFILE. -1 means that there is no limit.
 
 
 class WatchPart(Message, frozen=True, tag="Watch"):
@@ -119,6 +130,7 @@ class KillPart(Message, frozen=True, tag="Stop"):
     stale: bool = False
     reason: Reason | None = None  # This is set if pbs_mom, not the server, wants the part ended.
     cause: Reason | None = None  # This is KillRun.cause: the run has failed on another node.
+    signal: int = 0  # This is sent in place of SIGTERM.
 
 
 class EvictPart(Message, frozen=True, tag="Evict"):
@@ -127,6 +139,8 @@ class EvictPart(Message, frozen=True, tag="Evict"):
 
 class SignalPart(Message, frozen=True, tag="Kill"):
     signal: int
+    target: str = ""  # This and `step` are as in SignalRun.
+    step: int | None = None
 
 
 class ModifyPart(Message, frozen=True, tag="Retune"):

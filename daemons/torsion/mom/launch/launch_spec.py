@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 from fnmatch import fnmatchcase
 
 from torsion.model.cluster.hostnames import short_name
@@ -25,6 +26,9 @@ def launch_spec_of(node: NodeConfig, start: StartRun) -> LaunchSpec:
     if first and not (launch.task.command or start.definition or spec.interactive):
         script = f"{node.home}/mom_priv/jobs/{stem}.SC"
         files[script] = start.script
+    command = launch.task.command
+    if script and spec.direct:
+        command = (script, *shlex.split(launch.task.arguments))
     output_umask = config.job_output_file_umask if spec.umask is None else spec.umask
     ignored = tuple(name for name in RunLimits.__struct_fields__ if getattr(config, f"ign{name}"))
     launch_spec = LaunchSpec(
@@ -53,7 +57,7 @@ def launch_spec_of(node: NodeConfig, start: StartRun) -> LaunchSpec:
         tmpdir=_tmpdir(config.tmpdir, stem, run.started_at),
         script=script,
         arguments=launch.task.arguments,
-        command=launch.task.command,
+        command=command,
         shell=_shell(node.host, spec.shells),
         login=config.source_login_interactive if spec.interactive else config.source_login_batch,
         interactive=spec.interactive,
@@ -74,6 +78,17 @@ def launch_spec_of(node: NodeConfig, start: StartRun) -> LaunchSpec:
         job_name=launch.job_name,
         queue=launch.queue,
         account=spec.account,
+        parts=run.parts if first else (),
+        part_index=run.parts.index(part),
+        part_count=len(run.parts),
+        first_node=run.parts[0].node,
+        exclusive=run.exclusive,
+        direct=spec.direct,
+        dialect=spec.dialect,
+        stdin=spec.input_path,
+        output_mode=spec.output_mode,
+        soft_limits=spec.soft_limits,
+        gpu_variables=tuple(node.gpu_variables),
     )
     if start.definition:
         return with_definition(launch_spec, node, launch, start.definition, start.environment)
@@ -118,7 +133,7 @@ def _streams(node: NodeConfig, launch: Launch) -> tuple[FileLocation, ...]:
             member = f"-{run.member}" if launch.task.array else ""
             name = f"{spec.name.replace('/', '_')}.{letter}{run.job}{member}"
             locations[letter] = _location(node, f"{node.host}:{name}")
-        elif letter in spec.keep or node.config.spool_as_final_name:
+        elif letter in spec.keep or spec.direct or node.config.spool_as_final_name:
             locations[letter] = FileLocation(node.host, locations[letter].path, (("/", "/"),))
     return tuple(locations[letter] for letter in {"oe": "o", "eo": "e"}.get(spec.join, "oe"))
 

@@ -1,4 +1,4 @@
-"""A supervisor's socket, on which pbs_mom sends commands and the owner attaches processes."""
+"""A supervisor's socket, on which pbs_mom sends commands and the owner starts steps."""
 
 import os
 import socket
@@ -11,9 +11,13 @@ import msgspec
 
 from torsion.mom.supervisor.loop import EventLoop
 from torsion.protocol.attach import LARGEST_PACKET, Attach, AttachResult
+from torsion.protocol.steps import OpenStep, SignalStep, StepOpened, StepRefused, StepWaits
 from torsion.protocol.supervisor import SupervisorCommand, SupervisorMessage, WatchPart
 
-_DECODER = msgspec.msgpack.Decoder(SupervisorCommand | Attach)
+OwnerRequest = Attach | OpenStep | SignalStep
+OwnerReply = AttachResult | StepOpened | StepRefused | StepWaits | SignalStep
+
+_DECODER = msgspec.msgpack.Decoder(SupervisorCommand | OwnerRequest)
 _CREDENTIALS = struct.Struct("iII")
 _MAX_CLIENTS = 900  # This stays under the usual limit of 1024 descriptors.
 _SEND_FLAGS = int(socket.MSG_DONTWAIT | socket.MSG_NOSIGNAL)
@@ -27,10 +31,23 @@ class ControlConnection:
         self.uid: int = _CREDENTIALS.unpack(credentials)[1]
         self.on_hangup: Callable[[], None] | None = None
 
-    def send(self, message: SupervisorMessage | AttachResult) -> None:
+    def send(self, message: SupervisorMessage | OwnerReply) -> None:
         """Never blocks. If pbs_mom has fallen behind, it gets the next status instead."""
         with suppress(OSError):
             self.connection.send(msgspec.msgpack.encode(message), _SEND_FLAGS)
+
+
+def refuse(client: ControlConnection, request: OwnerRequest, cause: str) -> None:
+    if isinstance(request, Attach):
+        client.send(AttachResult(1, cause))
+    elif isinstance(request, OpenStep):
+        client.send(StepRefused(cause))
+
+
+def _is_well_formed(client: ControlConnection, request: OwnerRequest, files: list[int]) -> bool:
+    """A connection stands for one process or one step, and may carry any number of signals."""
+    expected = 3 + bool(request.descriptor_variable) if isinstance(request, Attach) else 0
+    return len(files) == expected and (isinstance(request, SignalStep) or not client.on_hangup)
 
 
 class ControlSocket:
@@ -40,13 +57,13 @@ class ControlSocket:
         listener: socket.socket,
         owner: int,
         on_command: Callable[[SupervisorCommand], None],
-        on_attach: Callable[[ControlConnection, Attach, list[int]], None],
+        on_request: Callable[[ControlConnection, OwnerRequest, list[int]], None],
     ) -> None:
         self._loop = loop
         self._listener = listener
         self._owner = owner
         self._on_command = on_command
-        self._on_attach = on_attach
+        self._on_request = on_request
         self._clients: set[ControlConnection] = set()
         self._watchers: set[ControlConnection] = set()
         listener.setblocking(False)
@@ -89,11 +106,11 @@ class ControlSocket:
             message = None
         except OSError:
             message = None
-        if isinstance(message, Attach):
-            if client.uid == self._owner and len(descriptors) == 3 and not client.on_hangup:
-                self._on_attach(client, message, descriptors)
+        if isinstance(message, OwnerRequest):
+            if client.uid == self._owner and _is_well_formed(client, message, descriptors):
+                self._on_request(client, message, descriptors)
             else:
-                client.send(AttachResult(1, "only the job's owner may join it"))
+                refuse(client, message, "only the job's owner may join it")
         elif message and client.uid == os.geteuid():
             if isinstance(message, WatchPart):
                 self._watchers.add(client)

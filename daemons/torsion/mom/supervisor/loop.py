@@ -12,13 +12,25 @@ from torsion.mom.supervisor import kernel
 from torsion.mom.supervisor.containment.pids import PidFile
 
 
+class ReapedUsage:
+    """What processes that have ended used: their CPU seconds, and the largest one's peak bytes."""
+
+    def __init__(self) -> None:
+        self.cput = 0.0
+        self.peak = 0
+
+    def add(self, cput: float, peak: int) -> None:
+        self.cput += cput
+        self.peak = max(self.peak, peak)
+
+
 class EventLoop:
     def __init__(self, pid_file: PidFile | None = None) -> None:
         self._pid_file = pid_file
         self.terminated = False
         self.childless = True  # An idle starter does not count as a child.
-        self.reaped_cput = 0.0  # This and `reaped_peak` count only the job's own processes.
-        self.reaped_peak = 0
+        self.reaped = ReapedUsage()  # This counts only the job's own processes.
+        self.last_reaped = (0.0, 0)  # An exit callback finds its own child's usage here.
         self.helpers: set[int] = set()  # These children work for the supervisor, not the job.
         self.starter = 0  # The starter's usage is not the job's, although that of its children is.
         self.starter_is_busy = False
@@ -81,10 +93,6 @@ class EventLoop:
         self._exit_callbacks[pid] = on_exit
         return True
 
-    def count(self, cput: float, peak: int) -> None:
-        self.reaped_cput += cput
-        self.reaped_peak = max(self.reaped_peak, peak)
-
     def run_until(self, done: Callable[[], object], seconds: float = inf) -> bool:
         """Serves events until `done` is true. Returns False if the time ran out first."""
         deadline = time.monotonic() + seconds
@@ -114,12 +122,13 @@ class EventLoop:
                 return
             if not pid:
                 break
+            self.last_reaped = used.ru_utime + used.ru_stime, used.ru_maxrss * 1024
             if pid == self.starter:
                 self.starter = 0
             elif pid in self.helpers:
                 self.helpers.remove(pid)
             else:
-                self.count(used.ru_utime + used.ru_stime, used.ru_maxrss * 1024)
+                self.reaped.add(*self.last_reaped)
             if on_exit := self._exit_callbacks.pop(pid, None):
                 on_exit(os.waitstatus_to_exitcode(status))
         if self.starter:

@@ -34,10 +34,12 @@ from torsion.mom.supervisor.files.output import JobOutput
 from torsion.mom.supervisor.loop import EventLoop
 from torsion.mom.supervisor.part_control import PartControl
 from torsion.mom.supervisor.processes.children import LaunchError, find_account
+from torsion.mom.supervisor.processes.environment import environment_of
 from torsion.mom.supervisor.processes.hooks import HookRunner, PrologueAborted
 from torsion.mom.supervisor.processes.job_processes import JobProcesses
 from torsion.mom.supervisor.processes.starter import SpawnedProcess, Starter
 from torsion.mom.supervisor.run_record import Account, RunRecord
+from torsion.mom.supervisor.steps import saved_steps
 from torsion.protocol.attach import SOCKET_SUFFIX
 from torsion.protocol.supervisor import LaunchSpec
 
@@ -126,7 +128,7 @@ class Supervisor:
         self._control = control
         self._cgroup_root = cgroup_root
         self._starter = starter
-        variables = workspace.environment_of(spec, record, {})
+        variables = environment_of(spec, record)
         self._output = control.output = JobOutput(loop, spec, record.account, variables)
         self._tracker = TRACKERS[record.containment](loop, record.cgroups)
         self._job = control.job = JobProcesses(loop, spec, record, self._tracker)
@@ -235,17 +237,24 @@ class Supervisor:
 
     def _is_over(self) -> bool:
         job = self._job
-        script_ended = job.leader is not None and job.leader.ended
-        return script_ended or bool(job.violation) or job.abandoned or self._control.must_stop()
+        return (
+            job.script_is_over()
+            or bool(job.violation)
+            or job.abandoned
+            or self._control.must_stop()
+        )
 
     # 4. End the processes
 
     def _end_processes(self) -> None:
         began = time.monotonic()
-        if not self._job.end(self._control.grace_seconds, lambda: time.monotonic() - began):
-            self._control.log(
-                "some of its processes outlive SIGKILL, probably on a hung file system"
-            )
+        job, control = self._job, self._control
+        if not job.end(
+            control.first_signal(), control.grace_seconds, lambda: time.monotonic() - began
+        ):
+            control.log("some of its processes outlive SIGKILL, probably on a hung file system")
+        if steps := job.steps.records():
+            saved_steps.save(self._record_path, steps)
 
     def _obit_of_job(self, exit_code: int | None) -> Obit:
         job, kill = self._job, self._control.kill

@@ -5,11 +5,9 @@ import signal
 from torsion.model.job.run import EndKind, ExitStatus, Obit
 from torsion.model.reason_kinds import ReasonKind
 from torsion.model.reasons import Reason, because
-from torsion.mom.supervisor.processes.children import LaunchError, system_error
+from torsion.mom.supervisor.processes.children import SIGNAL_BASE, LaunchError, system_error
 from torsion.mom.supervisor.processes.job_processes import JobProcesses
 from torsion.mom.supervisor.processes.starter import SpawnedProcess
-
-_SIGNAL_BASE = 256  # Torque adds this to the number of the signal that ended a job.
 
 
 def of_job(
@@ -27,7 +25,7 @@ def of_job(
     if exit_code is not None:
         if isinstance(leader, SpawnedProcess) and leader.lost:
             return Obit(EndKind.LOST, ExitStatus.LOST, because(ReasonKind.STARTER_KILLED), usage)
-        status = exit_code if exit_code >= 0 else _SIGNAL_BASE - exit_code
+        status = exit_code if exit_code >= 0 else SIGNAL_BASE - exit_code
         return Obit(EndKind.EXITED, status, None, usage)
     if node_shutting_down:
         return Obit(EndKind.LOST, ExitStatus.LOST, because(ReasonKind.NODE_SHUT_DOWN), usage)
@@ -35,9 +33,9 @@ def of_job(
         return Obit(EndKind.EXITED, 0, None, usage)
     if job.abandoned and not killed:
         reason = because(ReasonKind.TERMINAL_LOST)
-        return Obit(EndKind.EXITED, _SIGNAL_BASE + signal.SIGHUP, reason, usage)
+        return Obit(EndKind.EXITED, SIGNAL_BASE + signal.SIGHUP, reason, usage)
     last_signal = signal.SIGKILL if leader and leader.code == -signal.SIGKILL else signal.SIGTERM
-    return Obit(EndKind.EXITED, _SIGNAL_BASE + last_signal, None, usage)
+    return Obit(EndKind.EXITED, SIGNAL_BASE + last_signal, None, usage)
 
 
 def of_failed_start(job: JobProcesses, error: LaunchError | OSError) -> Obit:

@@ -1,19 +1,28 @@
 """Carries out pbs_mom's commands for one part, and reports the part's status to pbs_mom."""
 
+import signal
 import socket
 import time
 from contextlib import suppress
 
+from msgspec.structs import replace
+
 from torsion.model.job.run import Obit, Usage
 from torsion.model.reasons import Reason
 from torsion.mom.supervisor.containment.usage import REPORT_SECONDS
-from torsion.mom.supervisor.control_socket import ControlConnection, ControlSocket
+from torsion.mom.supervisor.control_socket import (
+    ControlConnection,
+    ControlSocket,
+    OwnerRequest,
+    refuse,
+)
 from torsion.mom.supervisor.files.output import JobOutput
 from torsion.mom.supervisor.loop import EventLoop
 from torsion.mom.supervisor.processes.children import describe
 from torsion.mom.supervisor.processes.job_processes import JobProcesses
-from torsion.protocol.attach import Attach, AttachResult
+from torsion.protocol.attach import Attach
 from torsion.protocol.mom import PartReport
+from torsion.protocol.steps import OpenStep
 from torsion.protocol.supervisor import (
     AckPartEnd,
     AllowDelivery,
@@ -32,6 +41,9 @@ from torsion.protocol.supervisor import (
 
 _FIRST_REPORT_SECONDS = 0.5
 _SHUTDOWN_GRACE_SECONDS = 2.0
+# So many starts and ends of steps are each reported at once. Later ones are reported together.
+_PROMPT_STEP_REPORTS = 32
+_STEP_REPORT_SECONDS = 1.0
 
 
 class PartControl:
@@ -50,13 +62,16 @@ class PartControl:
         self.system_error = False
         self._loop = loop
         self._spec = spec
-        self._socket = ControlSocket(loop, listener, spec.uid, self._on_command, self._on_attach)
+        self._socket = ControlSocket(loop, listener, spec.uid, self._on_command, self._on_request)
         self._resources = spec.resources
         self._obit: Obit | None = None
         self._early_modification: ModifyPart | None = None  # It came before the job had started.
         self._wants_to_deliver = False
         self._acknowledged = False
         self._reported_at = 0.0
+        self._step_changes = 0
+        self._step_report_is_due = False
+        self._check_number = 0
 
     @property
     def is_stale(self) -> bool:
@@ -77,13 +92,18 @@ class PartControl:
         grace = self.kill.grace if self.kill else self._spec.kill_delay
         return min(grace, _SHUTDOWN_GRACE_SECONDS) if self._loop.terminated else grace
 
+    def first_signal(self) -> int:
+        """Returns the signal that tells the job to end."""
+        return (self.kill and self.kill.signal) or signal.SIGTERM
+
     def on_job_started(self, job: JobProcesses) -> None:
         """Reports the start, and from then on checks the limits and reports usage regularly."""
         self.up = True
+        job.steps.on_change = self._on_step_changed
         if self._early_modification:
             self._on_command(self._early_modification)
         self.report()
-        self._loop.after(min(job.monitor.seconds_until_check(), 1.0), self._check_usage)
+        self._schedule_check(min(job.monitor.seconds_until_check(), 1.0))
 
     def wait_for_permission_to_deliver(self) -> None:
         self._wants_to_deliver = True
@@ -106,6 +126,7 @@ class PartControl:
             resources=self._resources,
             slots=spec.slots,
             gpus=spec.gpus,
+            steps=job.steps.records() if job else (),
         )
         self._reported_at = time.monotonic()
         status = PartStatus(
@@ -124,18 +145,39 @@ class PartControl:
     def close(self) -> None:
         self._socket.close()
 
-    def _check_usage(self) -> None:
-        if self.job and self.job.accepts_attach:
+    def _schedule_check(self, seconds: float) -> None:
+        """Replaces the check that was scheduled before."""
+        number = self._check_number = self._check_number + 1
+        self._loop.after(seconds, lambda: self._check_usage(number))
+
+    def _check_usage(self, number: int) -> None:
+        if self.job and self.job.accepts_attach and number == self._check_number:
             self.job.check_limits()
             if time.monotonic() - self._reported_at > REPORT_SECONDS / 4:
                 self.report()
-            self._loop.after(self.job.monitor.seconds_until_check(), self._check_usage)
+            self._schedule_check(self.job.monitor.seconds_until_check())
 
-    def _on_attach(self, client: ControlConnection, attach: Attach, stdio: list[int]) -> None:
-        if self.job:
-            self.job.attach(client, attach, stdio)
+    def _on_step_changed(self) -> None:
+        self._step_changes += 1
+        if self._step_changes <= _PROMPT_STEP_REPORTS:
+            self.report()
+        elif not self._step_report_is_due:
+            self._step_report_is_due = True
+            self._loop.after(_STEP_REPORT_SECONDS, self._report_steps)
+
+    def _report_steps(self) -> None:
+        self._step_report_is_due = False
+        self.report()
+
+    def _on_request(self, client: ControlConnection, asked: OwnerRequest, files: list[int]) -> None:
+        if not (self.job and self.job.accepts_attach):
+            refuse(client, asked, "the job is not running on this node")
+        elif isinstance(asked, Attach):
+            self.job.attach(client, asked, files)
+        elif isinstance(asked, OpenStep):
+            self.job.steps.open(client, asked)
         else:
-            client.send(AttachResult(1, "the job is not running on this node"))
+            self.job.steps.on_owners_signal(asked)
 
     def _on_command(self, command: SupervisorCommand) -> None:
         running_job = self.job if self.up and self.job and self.job.accepts_attach else None
@@ -148,11 +190,15 @@ class PartControl:
             case KillPart(grace, stale):
                 self.kill_cause = self.kill_cause or command.cause
                 known = self.kill or command
-                self.kill = KillPart(min(grace, known.grace), stale or known.stale, known.reason)
+                self.kill = replace(
+                    known, grace=min(grace, known.grace), stale=stale or known.stale
+                )
             case EvictPart():
                 self._loop.terminated = True
-            case SignalPart(number) if running_job:
-                running_job.signal(number)
+            case SignalPart(number, _, int(step)) if running_job:
+                running_job.steps.signal(step, number)
+            case SignalPart(number, target) if running_job:
+                running_job.signal(number, target)
             case ModifyPart() if running_job:
                 self._modify(running_job, command)
             case ModifyPart():
@@ -173,6 +219,9 @@ class PartControl:
     def _modify(self, job: JobProcesses, command: ModifyPart) -> None:
         self._resources = command.resources
         job.monitor.set_suspended(command.suspended)
+        if self._spec.first:
+            job.monitor.warning.set(command.resources, job.monitor.walltime)
+        self._schedule_check(0.0)
         try:
             job.monitor.set_limits(command.limits)
         except OSError as error:

@@ -15,6 +15,7 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
+from torsion.commands.steps import job_socket
 from torsion.commands.torque.node import remote_exec
 from torsion.commands.torque.node.remote_exec import RemoteExec, print_error
 from torsion.model.cluster.account_names import may_mean
@@ -59,7 +60,8 @@ def remote_shell(words: list[str]) -> int:
         where = remote_exec.locate_part(host)
     except KeyError:
         return print_error("this works only inside a job")
-    attach = Attach(tuple(map(os.fsencode, words)), by_shell=True, variables=forwarded_variables())
+    argv = tuple(map(os.fsencode, words))
+    attach = Attach(argv, by_shell=True, variables=forwarded_variables(), name="rsh")
     status = remote_exec.execute(RemoteExec(where, attach))
     if status in (_NOT_FOUND, remote_exec.UNREACHED) and not where.direct:
         _explain_unknown_host(host)
@@ -82,7 +84,7 @@ def newest_run(home: str, uid: int) -> str | None:
             if (status := path.stat()).st_uid == uid:
                 owned.append((status.st_mtime_ns, path.name.removesuffix(SOCKET_SUFFIX)))
     for _, run in sorted(owned, reverse=True):
-        with suppress(OSError), remote_exec.connect(home, run):
+        with suppress(OSError), job_socket.connect(home, run):
             return run
     return None
 
@@ -106,7 +108,7 @@ def gate(home: str, command: str) -> int:
     session = (b"SSH_", b"LC_", b"LANG", b"TERM", b"DISPLAY", b"XAUTHORITY")
     variables = {name: value for name, value in os.environb.items() if name.startswith(session)}
     argv = (os.fsencode(command),) if command else ()
-    attach = Attach(argv, by_shell=True, variables=variables, terminal=os.isatty(0))
+    attach = Attach(argv, by_shell=True, variables=variables, terminal=os.isatty(0), name="ssh")
     return remote_exec.execute(
         RemoteExec(RunLocation(socket.gethostname(), home, run, True), attach)
     )

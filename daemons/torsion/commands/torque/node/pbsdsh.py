@@ -1,22 +1,23 @@
 """pbsdsh and pbs_tmrsh: running programs on a job's nodes, inside the job."""
 
 import os
-import signal
 import sys
-from concurrent.futures import ThreadPoolExecutor
 from itertools import groupby
 from typing import NoReturn
+
+import msgspec
 
 from torsion.commands.framework.call import Call
 from torsion.commands.framework.definition import Arguments, Command, Option
 from torsion.commands.framework.parser import UsageError
 from torsion.commands.programs import Program
-from torsion.commands.torque.node import launcher, remote_exec
+from torsion.commands.steps.driver import Interrupted
+from torsion.commands.torque.node import copies, remote_exec
 from torsion.model.errors import Failure, listed
 from torsion.model.units import parse_count
-from torsion.protocol.attach import Attach
 
 _LARGEST_NODE_FILE = 64 << 20
+_MOST_EACH = 1_000_000
 
 
 def _job_variable(call: Call, name: bytes) -> str:
@@ -55,19 +56,42 @@ def choose_slots(hosts: list[str], arguments: Arguments) -> list[int]:
 
 
 async def pbsdsh(call: Call, arguments: Arguments) -> NoReturn:
-    if not arguments.operands:
+    file = arguments.value("-f")
+    if file is None and not arguments.operands:
         raise UsageError("name a program to run, as in pbsdsh -u hostname")
+    if file is not None and (arguments.operands or not file):
+        raise UsageError("-f takes a file of commands and no program, as in pbsdsh -f list.txt")
+    names_slots = any(flag in arguments for flag in ("-n", "-h", "-u"))
+    takes_free_slots = (file is not None or "-c" in arguments) and not names_slots
+    if not takes_free_slots and (file or "-g" in arguments):
+        raise UsageError("-f and -g take free slots: give -g with -c or -f, and no -n, -h or -u")
     path = _job_variable(call, b"PBS_NODEFILE")
     try:
         hosts = os.fsdecode(await call.read_file(path, _LARGEST_NODE_FILE)).split()
     except OSError as error:
         raise Failure(f"cannot read PBS_NODEFILE {path}: {error.strerror}") from None
-    by_host = groupby(choose_slots(hosts, arguments), hosts.__getitem__)
-    targets = [f"{host}:{','.join(map(str, slots))}" for host, slots in by_host]
-    settings = ",".join(arguments.values("-e")).split(",")
-    modes = ["serial" if "-s" in arguments else "", "all" if "-v" in arguments else "failures"]
-    modes += [",".join(setting for setting in settings if "=" in setting)]
-    await call.exec_program(Program.PBSDSH, [*modes, *targets, "--", *arguments.operands])
+    slots = [] if file else choose_slots(hosts, arguments)
+    by_host = groupby(slots, hosts.__getitem__)
+    targets = [f"{host}:{','.join(map(str, each))}" for host, each in by_host]
+    serial, report = "-s" in arguments, "all" if "-v" in arguments else "failures"
+    given = ",".join(arguments.values("-e")).split(",")
+    settings = ",".join(setting for setting in given if "=" in setting)
+    if not takes_free_slots:
+        words = ["serial" if serial else "", report, settings, *targets, "--", *arguments.operands]
+        await call.exec_program(Program.PBSDSH, words)
+    slots_each = _number(arguments, "-c", 1, _MOST_EACH) if "-c" in arguments else 0
+    asked = copies.FreeSlots(
+        count=slots_each if file else len(slots),
+        gpus=_number(arguments, "-g", 1, _MOST_EACH) if "-g" in arguments else 0,
+        file=os.fsencode(file or ""),
+        directory=os.fsencode(call.directory),
+        serial=serial,
+        report=report,
+        settings=os.fsencode(settings),
+        targets=tuple(targets),
+    )
+    packed = msgspec.msgpack.encode(asked).hex()
+    await call.exec_program(Program.FREE_SLOTS, [packed, *arguments.operands])
 
 
 async def pbs_tmrsh(call: Call, arguments: Arguments) -> NoReturn:
@@ -80,36 +104,41 @@ async def pbs_tmrsh(call: Call, arguments: Arguments) -> NoReturn:
 
 
 def run_on_slots(serial: str, report: str, settings: str, *words: str) -> int:
-    """The program that pbsdsh hands over to. It makes one connection to each node."""
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    """The program that pbsdsh hands over to, when its options name the slots."""
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     targets, program = words[: words.index("--")], words[words.index("--") + 1 :]
-    given = (os.fsencode(setting).partition(b"=") for setting in settings.split(",") if setting)
-    variables = launcher.forwarded_variables() | {name: value for name, _, value in given}
-    attach, remotes = Attach(tuple(map(os.fsencode, program)), variables=variables), []
-    for host, _, numbers in (target.rpartition(":") for target in targets):
-        slots = tuple(map(int, numbers.split(",")))
-        for batch in [(slot,) for slot in slots] if serial else [slots]:
-            remotes.append(
-                remote_exec.RemoteExec(remote_exec.locate_part(host), attach, batch, report)
-            )
-    with ThreadPoolExecutor(1 if serial else len(remotes)) as threads:
-        return next(filter(None, list(threads.map(remote_exec.execute, remotes))), 0)
+    driver, attach = copies.new_driver(), copies.attach_of(program, os.fsencode(settings))
+    try:
+        return copies.Copies(driver, report).run_on_named_slots(attach, targets, bool(serial))
+    except Interrupted:
+        return 128 + driver.ending_signal
+    except Failure as error:
+        return remote_exec.print_error(str(error))
+    finally:
+        driver.close()
 
 
 COMMANDS = (
     Command(
         name="pbsdsh",
         summary="run a program on a job's slots",
-        operands="PROGRAM [ARGUMENT...]",
+        operands="[PROGRAM [ARGUMENT...]]",
         description="""\
 Inside a job, runs PROGRAM once for each line of PBS_NODEFILE, on that line's node, with no shell.
 Each copy has the caller's variables and its own PBS_VNODENUM, counts in the job's usage and ends
-with the job. The exit status is that of the first copy that failed.""",
+with the job. The exit status is that of the first copy that failed.
+
+With -c or -f, the work goes to slots that no other step holds, and waits until enough are free. It
+runs in the current directory, on the cores of its own slots. -f runs each line of a file in your
+shell, on the next free slot, and prints each one's exit status on stderr.""",
         options=(
-            Option("-c", "only on the first COPIES slots", "COPIES"),
+            Option(
+                "-c", "only on this many free slots; with -f, the slots of each command", "COUNT"
+            ),
             Option("-E", "pass on all variables, which is always done"),
             Option("-e", "also set these variables", "NAME=VALUE,..."),
+            Option("-f", "run each line of this file, or of stdin for -, as a command", "FILE"),
+            Option("-g", "give each copy or command this many free GPUs; needs -c or -f", "GPUS"),
             Option("-h", "only once, on this host", "HOST"),
             Option("-n", "only on this slot, counted from 0", "SLOT"),
             Option("-o", "show the copies' output, which is always done"),
@@ -120,6 +149,8 @@ with the job. The exit status is that of the first copy that failed.""",
         examples=(
             ("pbsdsh -u mkdir /scratch/work", "Make a directory on each node of the job."),
             ("pbsdsh sh -c 'simulate $PBS_VNODENUM'", "Give each slot its own number."),
+            ("pbsdsh -f commands.txt", "Work through a list of commands on all of the slots."),
+            ("pbsdsh -c 1 -g 1 ./train &", "Start a program on the next free slot and GPU."),
         ),
         run=pbsdsh,
         options_first=True,

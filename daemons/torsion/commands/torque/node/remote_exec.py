@@ -12,6 +12,8 @@ import zlib
 import msgspec
 from msgspec.structs import replace
 
+from torsion.commands.steps.job_socket import UNREACHED as UNREACHED
+from torsion.commands.steps.job_socket import send_to_part, why_not_joined
 from torsion.commands.torque.node.terminal import Terminal
 from torsion.model.job.spec import Environment
 from torsion.model.record import Record
@@ -19,15 +21,11 @@ from torsion.model.text import one_line
 from torsion.protocol.attach import (
     LARGEST_PACKET,
     LAUNCHER,
-    RUNS_DIRECTORY,
-    SOCKET_SUFFIX,
     Attach,
     AttachResult,
 )
 from torsion.protocol.client.node_queries import RunLocation
-from torsion.runtime.sockets import short_address
 
-UNREACHED = 255  # as ssh exits when it never got as far as the command
 # Every user can read a command line, so the environment travels in a variable that sshd accepts.
 _ENVIRONMENT_VARIABLE = "TORSION_VARIABLES"
 # Only the system's ssh can prove this host, and a user's `Host *` is meant for other places.
@@ -46,6 +44,7 @@ class RemoteExec(Record, frozen=True):
     slots: tuple[int, ...] = (0,)  # a process for each
     # Whose exit status to print on stderr: "failures", "all" or nobody's.
     report: str = msgspec.field(default="", name="tally")
+    as_agent: bool = False  # Start nothing, but serve a step's driver on stdin and stdout.
 
 
 def locate_part(host: str) -> RunLocation:
@@ -63,6 +62,15 @@ def execute(remote: RemoteExec, x11: bool = False) -> int:
     """Runs the processes, and returns the exit status of the first that failed."""
     if remote.where.direct:
         return _attach(remote, x11)
+    command, variables = ssh_command(remote, x11)
+    try:
+        return subprocess.call(command, env=variables)
+    except OSError as error:
+        return print_error(f"cannot run ssh to reach {remote.where.node}: {error.strerror}")
+
+
+def ssh_command(remote: RemoteExec, x11: bool = False) -> tuple[list[str], dict[str, str]]:
+    """Returns the words and the environment of the ssh that calls `arrive` on the node."""
     bare = replace(remote, attach=replace(remote.attach, variables={}))
     arrival = shlex.join([f"{remote.where.home}/{LAUNCHER}", "--arrive", _pack(bare)])
     command = (os.environ.get("TORSION_SSH_COMMAND", "").strip() or _SSH).split()
@@ -71,12 +79,7 @@ def execute(remote: RemoteExec, x11: bool = False) -> int:
     variables = {
         name: text for name, text in os.environ.items() if not name.startswith(_NOT_FOR_SSH)
     }
-    try:
-        return subprocess.call(
-            command, env=variables | {_ENVIRONMENT_VARIABLE: _pack(remote.attach.variables)}
-        )
-    except OSError as error:
-        return print_error(f"cannot run ssh to reach {remote.where.node}: {error.strerror}")
+    return command, variables | {_ENVIRONMENT_VARIABLE: _pack(remote.attach.variables)}
 
 
 def arrive(packed: str, home: str) -> int:
@@ -87,25 +90,30 @@ def arrive(packed: str, home: str) -> int:
         variables = msgspec.msgpack.decode(carried, type=Environment)
     except (ValueError, zlib.error, msgspec.DecodeError):
         return print_error("--arrive is for Torsion's own use")
+    if remote.as_agent:
+        from torsion.commands.steps import agent  # MPI's launcher has no need of it.
+
+        return agent.serve(replace(remote.where, home=home), 0, 1)
     attach = replace(remote.attach, variables=variables)
     return _attach(replace(remote, where=replace(remote.where, home=home), attach=attach), x11=True)
 
 
-def connect(home: str, run: str) -> socket.socket:
-    """Raises OSError unless the run has a live part on the node that the caller may join."""
-    connection = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
-    try:
-        with short_address(f"{home}/{RUNS_DIRECTORY}/{run}{SOCKET_SUFFIX}") as address:
-            connection.connect(address)
-    except OSError:
-        connection.close()
-        raise
-    return connection
+def beside(first: RunLocation, node: str) -> RunLocation:
+    """Returns where the run's part on another node is, given where its first part is."""
+    home = f"{os.path.dirname(first.home)}/{node}" if first.direct else first.home
+    return first if node == first.node else replace(first, node=node, home=home)
 
 
 def print_error(text: str, status: int = UNREACHED) -> int:
     sys.stderr.write(f"torsion: {one_line(text)}\n")
     return status
+
+
+def report_end(node: str, slot: int, result: AttachResult, report: str) -> None:
+    if result.trouble:
+        print_error(f"{node}: {result.trouble}")
+    if report == "all" or (report and result.status):
+        sys.stderr.write(f"pbsdsh: task {slot} on {node} exit status {result.status}\n")
 
 
 def _attach(remote: RemoteExec, x11: bool) -> int:
@@ -117,30 +125,17 @@ def _attach(remote: RemoteExec, x11: bool) -> int:
     try:
         if attach.terminal:
             with Terminal() as terminal:
-                connection = _request_attach(where, attach, [terminal.far_end] * 3)
+                connection = send_to_part(where, attach, [terminal.far_end] * 3)
                 terminal.relay_until_readable(connection.fileno())
             return _wait_for_exit(remote, connection, 0)
         asked = {
-            slot: _request_attach(where, replace(attach, slot=slot), [0, 1, 2])
+            slot: send_to_part(where, replace(attach, slot=slot), [0, 1, 2])
             for slot in remote.slots
         }
-    except (FileNotFoundError, ConnectionError):
-        return print_error(f"the job is not running on {where.node}")
-    except PermissionError:
-        return print_error("only the job's owner may join it")
     except OSError as error:
-        return print_error(f"cannot join the job on {where.node}: {error.strerror}")
+        return print_error(why_not_joined(where, error))
     statuses = [_wait_for_exit(remote, connection, slot) for slot, connection in asked.items()]
     return next(filter(None, statuses), 0)
-
-
-def _request_attach(where: RunLocation, attach: Attach, stdio: list[int]) -> socket.socket:
-    packet = msgspec.msgpack.encode(attach)
-    if len(packet) > LARGEST_PACKET:
-        raise OSError(0, f"the command and its variables take more than {LARGEST_PACKET} bytes")
-    connection = connect(where.home, where.run)
-    socket.send_fds(connection, [packet], stdio)
-    return connection
 
 
 def _wait_for_exit(remote: RemoteExec, connection: socket.socket, slot: int) -> int:
@@ -159,12 +154,7 @@ def _wait_for_exit(remote: RemoteExec, connection: socket.socket, slot: int) -> 
         if data
         else AttachResult(UNREACHED, "the job has ended")
     )
-    if result.trouble:
-        print_error(f"{remote.where.node}: {result.trouble}")
-    if remote.report == "all" or (remote.report and result.status):
-        sys.stderr.write(
-            f"pbsdsh: task {slot} on {remote.where.node} exit status {result.status}\n"
-        )
+    report_end(remote.where.node, slot, result, remote.report)
     return result.status
 
 

@@ -18,6 +18,34 @@ def make_cgroup(directory: str) -> None:
         os.mkdir(directory, 0o755)
 
 
+def remove_cgroup(directory: str) -> None:
+    try:
+        os.rmdir(directory)
+    except OSError:  # It has cgroups beneath it, or an unkillable process.
+        for inner, _, _ in os.walk(directory, topdown=False):
+            with suppress(OSError):
+                os.rmdir(inner)
+
+
+def pids_in(directory: str) -> list[int]:
+    """Returns the processes of a cgroup, and of those beneath it, such as its steps'."""
+    directories = [directory]
+    with suppress(OSError):
+        if os.stat(directory).st_nlink > 2:  # Each directory in it adds a link.
+            directories = [inner for inner, _, _ in os.walk(directory)]
+    listed = b"".join(kernel.read(f"{each}/cgroup.procs") for each in directories)
+    # A process of another pid namespace is listed as 0, which to kill() means our own group.
+    return [int(pid) for pid in listed.split() if pid != b"0"]
+
+
+def cput_v1(directory: str) -> float:
+    return kernel.read_number(f"{directory}/cpuacct.usage") / 1e9
+
+
+def cput_v2(directory: str) -> float:
+    return kernel.read_field(kernel.read(f"{directory}/cpu.stat"), b"usage_usec") / 1e6
+
+
 def inherit_cpuset(directory: str) -> None:
     """In version 1 a cpuset takes no process until it has cores and memory nodes."""
     for name in ("cpuset.mems", "cpuset.cpus"):
@@ -45,18 +73,11 @@ class _Cgroup(ProcessTracker):
         return max(self._most_threads, *counts) > self.process_limit * 0.9
 
     def pids(self) -> list[int]:
-        listed = kernel.read(f"{next(iter(self.directories.values()))}/cgroup.procs")
-        # A process of another pid namespace is listed as 0, which to kill() means our own group.
-        return [int(pid) for pid in listed.split() if pid != b"0"]
+        return pids_in(next(iter(self.directories.values())))
 
     def remove(self) -> None:
         for directory in self.directories.values():
-            try:
-                os.rmdir(directory)
-            except OSError:  # The job created cgroups of its own, or has an unkillable process.
-                for inner, _, _ in os.walk(directory, topdown=False):
-                    with suppress(OSError):
-                        os.rmdir(inner)
+            remove_cgroup(directory)
 
     def _working_set(self, peak: int, held: int, cache: int) -> int:
         """Estimates peak memory without the page cache, which says little of what a job needs."""
@@ -89,7 +110,7 @@ class BareCgroup2(_Cgroup):
         return Usage(0.0, self._cput(), super()._sample(stats).mem)
 
     def _cput(self) -> float:
-        return kernel.read_field(kernel.read(self._file("cpu.stat")), b"usage_usec") / 1e6
+        return cput_v2(self.directories[UNIFIED])
 
     def _file(self, name: str) -> str:
         return f"{self.directories[UNIFIED]}/{name}"
@@ -223,7 +244,7 @@ class Cgroup1(_Cgroup):
         shared = kernel.read_field(stat, b"shmem")
         held, cache = kernel.read_field(stat, b"rss"), kernel.read_field(stat, b"cache")
         peak = kernel.read_number(self._file("memory.max_usage_in_bytes"))
-        cput = kernel.read_number(f"{self.directories['cpuacct']}/cpuacct.usage") / 1e9
+        cput = cput_v1(self.directories["cpuacct"])
         return Usage(0.0, cput, self._working_set(peak, held + shared, cache - shared))
 
     def _file(self, name: str) -> str:

@@ -31,6 +31,7 @@ class ProcessTracker:
     def __init__(self, loop: EventLoop, directories: dict[str, str]) -> None:
         self.directories = directories  # These are the part's cgroups, by controller.
         self.cores: list[int] = []
+        self.reaped = loop.reaped
         self._loop = loop
         self.process_limit = 0
         self._user_process_limit = 0
@@ -76,13 +77,17 @@ class ProcessTracker:
         if not self.directories:
             self._loop.note_processes(pids)
 
-    def enter(self) -> None:
-        """Moves the caller, a new child that is still root, into the part's cgroups and limits."""
+    def enter(self, step: "ProcessTracker | None" = None, slots: Iterable[int] = ()) -> None:
+        """Moves the caller, a new child that is still root, into the part's cgroups and limits.
+
+        It goes into the step's cgroup instead where there is one, and onto the cores of `slots`.
+        """
         self.set_inherited_limits()
-        for procs_file in self.procs_files.values():
+        for procs_file in (self.procs_files | (step.procs_files if step else {})).values():
             kernel.write(procs_file, 0)
         if self.cores:
-            os.sched_setaffinity(0, self.cores)
+            pinned = [self.cores[slot % len(self.cores)] for slot in slots]
+            os.sched_setaffinity(0, pinned or self.cores)
 
     def pids(self) -> list[int]:
         if self._loop.childless:
@@ -102,9 +107,13 @@ class ProcessTracker:
         self._unrelated_pids.clear()
         return self._loop.childless or not self.pids()
 
-    def signal(self, number: int) -> None:
+    def fresh_pids(self) -> list[int]:
+        """Unlike `pids`, this also finds a process that has reused an unrelated one's pid."""
         self._unrelated_pids.clear()
-        for pid in self.pids():
+        return self.pids()
+
+    def signal(self, number: int) -> None:
+        for pid in self.fresh_pids():
             with suppress(OSError):
                 os.kill(pid, number)
 
@@ -167,11 +176,11 @@ class ProcessTracker:
             # Pss is slower to read, but it counts a page that processes share only once.
             rollups = (kernel.read(f"/proc/{pid}/smaps_rollup") for pid in stats)
             resident = sum(kernel.read_field(rollup, b"Pss:") for rollup in rollups) * 1024
-        cput = self._loop.reaped_cput + ticks / TICKS
+        cput = self.reaped.cput + ticks / TICKS
         return Usage(0.0, cput, max(resident, self._largest_process()))
 
     def _largest_process(self) -> int:
         """Returns the peak memory of processes that have ended, which sampling may have missed."""
         # A child's peak starts at the size of the supervisor that it was forked from.
         own = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
-        return self._loop.reaped_peak if self._loop.reaped_peak > 2 * own else 0
+        return self.reaped.peak if self.reaped.peak > 2 * own else 0

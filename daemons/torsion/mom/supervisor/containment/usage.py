@@ -10,6 +10,7 @@ from torsion.model.job.run import EndKind, ExitStatus, Usage
 from torsion.model.reason_kinds import ReasonKind
 from torsion.model.reasons import Reason, because
 from torsion.mom.supervisor.containment.process_tracker import ProcessTracker
+from torsion.mom.supervisor.containment.warning_timer import WarningTimer
 from torsion.protocol.supervisor import LaunchSpec, RunLimits
 
 REPORT_SECONDS = 3.0
@@ -30,6 +31,7 @@ class LimitViolation(NamedTuple):
 class UsageMonitor:
     def __init__(self, spec: LaunchSpec, tracker: ProcessTracker) -> None:
         self.suspended = False
+        self.warning = WarningTimer(spec.resources if spec.first else {})
         self._spec = spec
         self._tracker = tracker
         self._limits = self._enforced(spec.limits)
@@ -72,7 +74,9 @@ class UsageMonitor:
             pause = _WATCH_SECONDS
         elif self._memory or self._limits.cput or self._limits.vmem or watched:
             pause = _CHECK_SECONDS
-        return pause if self._since is None else max(0.0, min(pause, self._time_left()))
+        if self._since is None:
+            return pause
+        return max(0.0, min(pause, self._time_left(), self.warning.seconds_left(self.walltime)))
 
     def kernel_violation(self, usage: Usage, script_killed: bool = False) -> LimitViolation | None:
         """Checks the limits that the kernel enforces, which may show only after the script ends."""

@@ -9,6 +9,7 @@ import os
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from typing import NamedTuple
 
 APPEND = os.O_WRONLY | os.O_APPEND | os.O_NOCTTY
 _CREATE = APPEND | os.O_CREAT | os.O_EXCL
@@ -20,15 +21,20 @@ class ForeignEntry(Exception):
     """Another user has put a file or link somewhere along the path."""
 
 
-def open_empty(path: bytes, new_inode: bool) -> tuple[int, bytes]:
-    """Returns a descriptor and its path, which is a new name if another user has taken `path`.
+class OldContent(NamedTuple):
+    """What becomes of the user's own file at the path. By default it is emptied."""
 
-    `new_inode` replaces the user's own file too, since an earlier run may still hold it open.
-    """
+    append: bool = False
+    new_inode: bool = False  # It is replaced, since an earlier run may still hold it open.
+    suffix: bytes = b""  # It is first renamed with this suffix, unless it is empty.
+
+
+def open_output(path: bytes, old: OldContent) -> tuple[int, bytes]:
+    """Returns a descriptor and its path, which is a new name if another user has taken `path`."""
     with suppress(FileExistsError):
         return os.open(path, _CREATE, 0o666), path
     with suppress(ForeignEntry, FileExistsError), _look_up(path) as (directory, name, entry):
-        return _open_entry(directory, name, entry, new_inode), path
+        return _open_entry(directory, name, entry, old), path
     beside = b"%s.%s" % (path, os.urandom(4).hex().encode())
     return os.open(beside, _CREATE, 0o666), beside
 
@@ -43,14 +49,22 @@ def is_own_file(path: bytes) -> bool:
     return False
 
 
-def _open_entry(directory: int, name: bytes, entry: os.stat_result | None, new_inode: bool) -> int:
+def _open_entry(directory: int, name: bytes, entry: os.stat_result | None, old: OldContent) -> int:
     if entry is None:
         return os.open(name, _CREATE, 0o666, dir_fd=directory)
     if stat.S_ISDIR(entry.st_mode) and (_is_ours(entry) or not _is_sticky(directory)):
         raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR))
     trusted = _is_trusted(entry, directory)
     replaceable = stat.S_ISREG(entry.st_mode) and os.access(name, os.W_OK, dir_fd=directory)
-    if replaceable and (new_inode or not trusted):
+    if trusted and old.append:
+        return os.open(name, APPEND | os.O_NOFOLLOW, dir_fd=directory)
+    if replaceable and trusted and old.suffix and entry.st_size:
+        try:
+            os.rename(name, name + old.suffix, src_dir_fd=directory, dst_dir_fd=directory)
+        except OSError:  # It cannot be kept apart, as in a read-only directory, so it is added to.
+            return os.open(name, APPEND | os.O_NOFOLLOW, dir_fd=directory)
+        return os.open(name, _CREATE, 0o666, dir_fd=directory)
+    if replaceable and (old.new_inode or not trusted):
         with suppress(PermissionError):  # The directory may be read-only or sticky.
             return _replace(directory, name)
     if not trusted:

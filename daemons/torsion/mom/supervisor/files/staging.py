@@ -10,7 +10,14 @@ from torsion.model.job.spec import Environment
 from torsion.model.reason_kinds import ReasonKind
 from torsion.mom.supervisor.files import transfers
 from torsion.mom.supervisor.files.destinations import ForeignEntry, is_own_file
-from torsion.mom.supervisor.files.streams import Stream, copy_into_place, diverted, expand, locate
+from torsion.mom.supervisor.files.streams import (
+    Stream,
+    copy_into_place,
+    diverted,
+    expand,
+    locate,
+    old_content,
+)
 from torsion.mom.supervisor.processes.children import (
     ChildResult,
     LaunchError,
@@ -84,7 +91,9 @@ def deliver(
     try:
         if host:
             os.chmod(stream.path, 0o666 & ~spec.output_umask)
-            kept = transfers.send(spec.copier, variables, stream.path, host, path)
+            kept = transfers.send(
+                spec.copier, variables, stream.path, host, path, old_content(spec).suffix
+            )
             send_result(ChildResult(note=diverted(stream.target, kept) if kept else None))
         else:
             os.umask(0o022 if spec.umask is None else spec.umask)

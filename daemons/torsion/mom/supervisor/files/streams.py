@@ -11,7 +11,7 @@ from typing import NamedTuple
 from torsion.model.job.spec import Environment
 from torsion.model.reason_kinds import ReasonKind
 from torsion.model.reasons import Reason
-from torsion.mom.supervisor.files.destinations import APPEND, open_empty
+from torsion.mom.supervisor.files.destinations import APPEND, OldContent, open_output
 from torsion.mom.supervisor.processes.children import ChildResult, LaunchError
 from torsion.mom.supervisor.run_record import write_all
 from torsion.protocol.client.node_queries import PEEK_BYTES
@@ -62,6 +62,8 @@ def locate(location: FileLocation, variables: Environment) -> tuple[bytes, bool]
 
 
 def route(spec: LaunchSpec, variables: Environment) -> list[Stream]:
+    if spec.direct:  # Its paths are taken literally.
+        variables = {b"HOME": b"/"}
     found = list(dict.fromkeys(locate(location, variables) for location in spec.streams))
     return [
         Stream(path) if local else Stream(os.fsencode(spooled), path)
@@ -75,15 +77,25 @@ def spool_paths(spec: LaunchSpec) -> tuple[str, ...]:
     return tuple(f"{spec.home}/spool/{spec.stem}.{suffix}" for suffix in suffixes)
 
 
+def old_content(spec: LaunchSpec) -> OldContent:
+    """Returns what becomes of a file that is already at the path of the job's output."""
+    is_rerun = spec.run.attempt > 1
+    if spec.output_mode == "append" or (is_rerun and spec.direct and not spec.output_mode):
+        return OldContent(append=True)
+    keeps = is_rerun and spec.output_mode != "truncate"
+    suffix = b".attempt%d" % (spec.run.attempt - 1) if keeps else b""
+    return OldContent(new_inode=is_rerun, suffix=suffix)
+
+
 def open_all(
     spec: LaunchSpec, streams: Sequence[Stream], texts: StreamTexts, tail: int
 ) -> tuple[list[int], ChildResult]:
     """Returns descriptors for stdout and stderr, and a result that identifies their files."""
     files, paths, note = [], [], None
     for index, stream in enumerate(streams):
-        new_inode = spec.run.attempt > 1 and not stream.target
+        old = OldContent() if stream.target else old_content(spec)
         try:
-            file, path, diversion = _open(spec, index, stream.path, new_inode, tail)
+            file, path, diversion = _open(spec, index, stream.path, old, tail)
         except OSError as error:
             if isinstance(error, FileNotFoundError) and not (stream.target or spec.is_task):
                 raise _MissingDirectory(index, stream.path, error) from None
@@ -116,26 +128,26 @@ def is_deleted(handle: int) -> bool:
 def copy_into_place(spec: LaunchSpec, index: int, source: bytes, path: bytes) -> ChildResult:
     """Replaces a stream's file with the content of `source`. Raises OSError."""
     with open(source, "rb") as content:
-        file, path, note = _open(spec, index, path, new_inode=True)
+        file, path, note = _open(spec, index, path, old_content(spec)._replace(new_inode=True))
         with open(file, "ab") as copy:
             shutil.copyfileobj(content, copy)
             return ChildResult(numbers=(os.fstat(file).st_ino,), paths=(path,), note=note)
 
 
 def _open(
-    spec: LaunchSpec, index: int, path: bytes, new_inode: bool, tail: int = -1
+    spec: LaunchSpec, index: int, path: bytes, old: OldContent, tail: int = -1
 ) -> tuple[int, bytes, Reason | None]:
     """Returns a descriptor, its path, and a note if that is not the path that was asked for."""
     if not path:
         return tail, path, None
     before = os.umask(spec.output_umask)
     try:
-        file, opened = open_empty(path, new_inode)
+        file, opened = open_output(path, old)
     except IsADirectoryError:
         if spec.is_task:
             raise
         path = os.path.join(path, name_in_directory(spec, index))
-        file, opened = open_empty(path, new_inode)
+        file, opened = open_output(path, old)
     finally:
         os.umask(before)
     return file, opened, None if opened == path else diverted(path, opened)

@@ -22,6 +22,7 @@ _SSH_FLAG_OF = {"-P": "-p"} | {f"-{letter}": f"-{letter}" for letter in "46CcFiJ
 _RECEIVE = (
     'umask 077; case $to in /*) ;; *) to=./$to;; esac; [ -d "$to" ] && to=$to/$name; '
     'own=$(find "$to" -prune -links 1 "(" -user "$(id -u)" -o -user 0 ")" 2>/dev/null); '
+    '[ -n "$own" -a -n "$old" -a -f "$to" -a -s "$to" ] && mv -f "$to" "$to$old" && own=; '
     'if [ -n "$own" ]; then cat >"$to" || exit; [ -f "$to" ] && chmod $mode "$to"; exit 0; fi; '
     'new=$(mktemp "$to.XXXXXXXX") || exit; '
     'cat >"$new" && chmod $mode "$new" || { rm -f "$new"; exit 1; }; '
@@ -34,11 +35,17 @@ class TransferFailed(Exception):
 
 
 def send(
-    copier: Sequence[str], variables: Environment, source: bytes, host: bytes, path: bytes
+    copier: Sequence[str],
+    variables: Environment,
+    source: bytes,
+    host: bytes,
+    path: bytes,
+    old: bytes = b"",
 ) -> bytes | None:
     """Copies one file, or raises TransferFailed.
 
-    If another user has taken `path`, it returns the name that the copy got instead.
+    If another user has taken `path`, it returns the name that the copy got instead. `old` is a
+    suffix under which the user's own file at `path` is kept.
     """
     if os.path.basename(copier[0]) != "scp":
         run_copier(copier, variables, [source], host + b":" + path)
@@ -48,7 +55,7 @@ def send(
     options = [_SSH_FLAG_OF[flag] + value for flag, value in flags if flag in _SSH_FLAG_OF]
     mode = stat.S_IMODE(os.stat(source).st_mode)
     names = f"to={_quoted(path)}; name={_quoted(os.path.basename(source))}"
-    command = f"sh -c '{names}; mode={mode:o}; {_RECEIVE}'"
+    command = f"sh -c '{names}; old={old.decode()}; mode={mode:o}; {_RECEIVE}'"
     argv = [ssh, "-xT", "-oBatchMode=yes", *options, "--", os.fsdecode(host), command]
     kept = re.search(rb"^kept-as:(.*)", _with_retries(argv, variables, source), re.MULTILINE)
     return host + b":" + kept[1] if kept else None

@@ -1,11 +1,10 @@
-"""Sets up and removes what a part has on its node: its files, TMPDIR, cores and environment."""
+"""Sets up and removes what a part has on its node: its files, TMPDIR and cores."""
 
 import fcntl
 import os
 from collections.abc import Iterator
 from contextlib import suppress
 
-from torsion.model.job.spec import Environment
 from torsion.model.reason_kinds import ReasonKind
 from torsion.model.reasons import Reason, because
 from torsion.mom.supervisor.loop import EventLoop
@@ -77,26 +76,6 @@ class CoreLocks:
         if self._file is not None:
             os.close(self._file)
             self._file = None
-
-
-def environment_of(spec: LaunchSpec, record: RunRecord, extra: Environment) -> Environment:
-    """Returns a job's environment. `extra` is that of an attaching process, such as pbsdsh's."""
-    account, tmpdir = record.account, os.fsencode(record.tmpdir)
-    variables = spec.variables | extra
-    # A TMPDIR of the user's choice is kept, but not one that another job or node made.
-    if variables.get(b"TMPDIR") == variables.get(b"PBS_TMPDIR") or not variables.get(b"TMPDIR"):
-        variables[b"TMPDIR"] = tmpdir
-    variables |= spec.imposed
-    variables[b"PBS_TMPDIR"] = tmpdir
-    variables[b"PBS_JOBCOOKIE"] = record.cookie
-    variables[b"HOME"] = variables[b"PBS_JOBDIR"] = os.fsencode(account.home)
-    variables[b"USER"] = variables[b"LOGNAME"] = os.fsencode(account.user)
-    variables[b"SHELL"] = os.fsencode(spec.shell or account.shell)
-    if spec.is_task:
-        workdir = variables[b"CCP_WORKDIR"] = os.fsencode(start_directory(spec, account))
-        if b":" not in workdir:  # As on Windows, a program in that directory needs no ./
-            variables[b"PATH"] += b":" + workdir
-    return variables
 
 
 def start_directory(spec: LaunchSpec, account: Account) -> str:

@@ -22,6 +22,8 @@ from torsion.mom.supervisor import kernel, packets
 from torsion.mom.supervisor.loop import EventLoop
 from torsion.mom.supervisor.run_record import Account
 
+SIGNAL_BASE = 256  # Torque adds this to the number of the signal that ended a job.
+EXIT_NOT_FOUND = 127
 _LONGEST_FIGURE = 400
 
 
@@ -95,6 +97,7 @@ class ChildProcess:
         self.result = ChildResult()
         self.has_reported = False  # It has sent all its results, and has exited or called exec.
         self.code: int | None = None  # This is the exit code, or the negated signal.
+        self.used = (0.0, 0)  # These are its CPU seconds and peak bytes, once it has ended.
         self._loop = loop
         self._on_end = on_end
         self._channel, theirs = packets.pair()
@@ -110,6 +113,12 @@ class ChildProcess:
     @property
     def ended(self) -> bool:
         return self.code is not None and self.has_reported
+
+    @property
+    def status(self) -> int:
+        """Its exit status as Torque gives it, or a shell's for a program that could not start."""
+        code = EXIT_NOT_FOUND if self.result.failure else self.code or 0
+        return code if code >= 0 else SIGNAL_BASE - code
 
     def signal(self, number: int = signal.SIGKILL) -> None:
         if self.code is None:
@@ -133,7 +142,7 @@ class ChildProcess:
             self._on_end(self)
 
     def _on_exit(self, code: int) -> None:
-        self.code = code
+        self.code, self.used = code, self._loop.last_reaped
         if self.ended:
             self._on_end(self)
 

@@ -5,12 +5,11 @@ import os
 import resource
 import shlex
 import termios
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple, NoReturn
 
 from torsion.model.job.spec import Environment
 from torsion.model.reason_kinds import ReasonKind
-from torsion.mom.supervisor.containment.process_tracker import ProcessTracker
 from torsion.mom.supervisor.files.streams import expand
 from torsion.mom.supervisor.files.workspace import start_directory
 from torsion.mom.supervisor.processes.children import LaunchError, execute, switch_user
@@ -22,8 +21,7 @@ _BOURNE = ("sh", "bash", "dash", "ash", "ksh", "mksh", "zsh")
 _C_SHELLS = ("csh", "tcsh", "bsd-csh")
 
 
-def enter(spec: LaunchSpec, account: Account, tracker: ProcessTracker) -> None:
-    tracker.enter()
+def become_owner(spec: LaunchSpec, account: Account) -> None:
     for kind, limit in spec.rlimits:
         hard = resource.getrlimit(kind)[1]
         most = limit if hard == resource.RLIM_INFINITY else min(limit, hard)
@@ -31,7 +29,25 @@ def enter(spec: LaunchSpec, account: Account, tracker: ProcessTracker) -> None:
     if spec.nice > 0:
         os.nice(spec.nice)
     switch_user(account)
+    _set_soft_limits(spec.soft_limits)
     set_umask_and_directory(spec, account)
+
+
+def soft_limits_to_set(wanted: Mapping[str, int]) -> dict[int, tuple[int, int]]:
+    """Returns the limits that differ from this process's own. None goes above its hard limit."""
+    changes = {}
+    for name, limit in wanted.items():
+        if (kind := getattr(resource, f"RLIMIT_{name}", None)) is not None:
+            soft, hard = resource.getrlimit(kind)
+            most = min((each for each in (limit, hard) if each >= 0), default=hard)
+            if most != soft:
+                changes[kind] = most, hard
+    return changes
+
+
+def _set_soft_limits(wanted: Mapping[str, int]) -> None:
+    for kind, limits in soft_limits_to_set(wanted).items():
+        resource.setrlimit(kind, limits)
 
 
 def set_umask_and_directory(spec: LaunchSpec, account: Account) -> None:
@@ -65,7 +81,8 @@ def batch_of(spec: LaunchSpec, variables: Environment) -> BatchCommand:
 
 def open_stdin(spec: LaunchSpec, batch: BatchCommand) -> int:
     if spec.stdin:
-        path = os.path.join(batch.variables[b"HOME"], expand(spec.stdin, batch.variables))
+        name = expand(spec.stdin, {} if spec.direct else batch.variables)
+        path = os.path.join(batch.variables[b"HOME"], name)
         try:
             return os.open(path, os.O_RDONLY | os.O_NOCTTY)
         except OSError as error:
@@ -120,10 +137,18 @@ def _restore_path(shell: str, command_dir: str) -> str:
 
 
 def run_attached(
-    spec: LaunchSpec, attach: Attach, variables: Environment, stdio: Sequence[int]
+    spec: LaunchSpec, attach: Attach, variables: Environment, files: Sequence[int]
 ) -> NoReturn:
-    for number, descriptor in enumerate(stdio):
+    for number, descriptor in enumerate(files[:3]):
         os.dup2(descriptor, number)
+    if attach.descriptor_variable:
+        os.set_inheritable(files[3], True)
+        variables[attach.descriptor_variable] = b"%d" % files[3]
+    if attach.umask is not None:
+        os.umask(attach.umask)
+    if attach.directory:
+        _enter_directory(attach.directory, variables)
+    _set_soft_limits(attach.soft_limits)
     if attach.terminal:
         fcntl.ioctl(0, termios.TIOCSCTTY, 0)
     shell = os.fsdecode(variables[b"SHELL"])
@@ -138,6 +163,17 @@ def run_attached(
     if attach.by_shell:
         execute(shell, [_shell_name(shell, False), "-c", b" ".join(attach.argv)], variables)
     execute(attach.argv[0], attach.argv, variables)
+
+
+def _enter_directory(path: bytes, variables: Environment) -> None:
+    """The caller's directory need not be on this node, and many commands do not care."""
+    try:
+        os.chdir(path)
+    except OSError as error:
+        path, wanted, node = os.getcwdb(), path, variables[b"TORSION_NODE"]
+        cause = os.strerror(error.errno or 0).encode()
+        write_all(2, b"torsion: %b: %b: %b; starting in %b\n" % (node, wanted, cause, path))
+    variables[b"PWD"] = path
 
 
 def _shell_name(shell: str, login: bool) -> str:

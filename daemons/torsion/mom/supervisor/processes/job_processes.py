@@ -7,29 +7,32 @@ from itertools import count
 
 from torsion.formats.torque.kill_notices import notice_of
 from torsion.model.job.run import Usage
+from torsion.model.job.step import SignalTarget
 from torsion.model.reason_kinds import ReasonKind
 from torsion.mom.supervisor import kernel
+from torsion.mom.supervisor.containment.pids import ProcessId
 from torsion.mom.supervisor.containment.process_tracker import ProcessTracker
 from torsion.mom.supervisor.containment.usage import LimitViolation, UsageMonitor
 from torsion.mom.supervisor.control_socket import ControlConnection
 from torsion.mom.supervisor.files import streams
 from torsion.mom.supervisor.files.output import FILE_SECONDS, JobOutput
-from torsion.mom.supervisor.files.workspace import environment_of
 from torsion.mom.supervisor.loop import EventLoop
-from torsion.mom.supervisor.processes import execution
+from torsion.mom.supervisor.processes import execution, signals
 from torsion.mom.supervisor.processes.children import (
+    EXIT_NOT_FOUND,
     ChildProcess,
     LaunchError,
     SendResult,
     describe,
 )
+from torsion.mom.supervisor.processes.environment import attached_environment, environment_of
 from torsion.mom.supervisor.processes.starter import SpawnedProcess, Starter
 from torsion.mom.supervisor.run_record import RunRecord, write_all
+from torsion.mom.supervisor.steps.part_steps import PartSteps
 from torsion.protocol.attach import Attach, AttachResult
 from torsion.protocol.supervisor import LaunchSpec
 
 _UNKILLABLE_SECONDS = 20.0
-_EXIT_NOT_FOUND = 127
 # These exit codes mean that SIGKILL ended the script itself, or its last command.
 _KILLED = (-signal.SIGKILL, 128 + signal.SIGKILL)
 
@@ -39,6 +42,7 @@ class JobProcesses:
         self, loop: EventLoop, spec: LaunchSpec, record: RunRecord, tracker: ProcessTracker
     ) -> None:
         self.monitor = UsageMonitor(spec, tracker)
+        self.steps = PartSteps(loop, spec, tracker)
         self.usage = Usage()
         self.violation: LimitViolation | None = None
         # The leader is the script's shell, or the shell of an interactive job.
@@ -50,6 +54,8 @@ class JobProcesses:
         self._record = record
         self._tracker = tracker
         self._task_numbers = count(2)
+        self._handlers: set[ProcessId] = set()  # These handle a signal that the job was sent.
+        self._fatal_codes: set[int] = set()  # A shell that died of such a signal has one of these.
         self._prologue_output: streams.StreamTexts = (b"", b"")
 
     def start(
@@ -70,10 +76,11 @@ class JobProcesses:
             self._prologue_output = texts
             return
 
-        batch = execution.batch_of(spec, environment_of(spec, self._record, {}))
+        batch = execution.batch_of(spec, environment_of(spec, self._record))
 
         def run(send_result: SendResult) -> None:
-            execution.enter(spec, self._record.account, self._tracker)
+            self._tracker.enter()
+            execution.become_owner(spec, self._record.account)
             stdin = execution.open_stdin(spec, batch)
             files, result = output.open_in_child(texts)
             send_result(result)
@@ -99,41 +106,37 @@ class JobProcesses:
         self._tracker.note_processes([leader.pid])
         self.monitor.set_running(True)
 
-    def attach(self, client: ControlConnection, attach: Attach, stdio: list[int]) -> None:
-        spec = self._spec
-        if not self.accepts_attach:
-            return client.send(AttachResult(1, "the job is not running on this node"))
-        if attach.leads and (self.leader or not (spec.first and spec.interactive)):
-            return client.send(AttachResult(1, "the job is not waiting for a terminal"))
-        task = 1 if attach.leads else next(self._task_numbers)
-        run = partial(self._run_attached, attach, stdio, task)
-        try:
-            child = ChildProcess(
-                self._loop, run, helper=False, on_end=partial(self._send_exit_status, client)
-            )
-        except OSError as error:
-            return client.send(AttachResult(1, f"cannot start a process: {describe(error)}"))
-        self._tracker.note_processes([child.pid])
-        self.monitor.set_running(True)
+    def attach(self, client: ControlConnection, attach: Attach, files: list[int]) -> None:
         if attach.leads:
-            self.leader = child
-
-        def on_hangup() -> None:
-            self.abandoned |= attach.leads and child.code is None
-            child.signal(signal.SIGHUP)
-
-        client.on_hangup = on_hangup
-        return None
+            self._attach_leader(client, attach, files)
+        else:
+            run = partial(self._run_attached, attach, files, next(self._task_numbers))
+            self.steps.start(client, attach, run, self._result_of)
+            self.monitor.set_running(True)
 
     def check_limits(self) -> None:
         self.usage = self.monitor.usage()
         self.violation = self.violation or self.monitor.violation(self.usage)
+        if not self.monitor.suspended and (due := self.monitor.warning.take(self.usage.walltime)):
+            self.signal(due.number, due.target, is_warning=True)
 
-    def signal(self, number: int) -> None:
-        self._tracker.signal(number)
+    def signal(self, number: int, target: str = SignalTarget.JOB, is_warning: bool = False) -> None:
+        if target == SignalTarget.SCRIPT:
+            if self.leader and self.leader.code is None:
+                self._signal_processes([self.leader.pid], number, is_warning)
+            return
+        self.steps.signal_all(number)
+        if target != SignalTarget.STEPS:
+            self._signal_processes(self._pids_outside_steps(), number, is_warning)
 
-    def end(self, grace: Callable[[], float], elapsed: Callable[[], float]) -> bool:
-        """Sends SIGTERM, and SIGKILL once `elapsed` passes `grace`, which may shrink meanwhile.
+    def script_is_over(self) -> bool:
+        """If a signal ended the script's shell, the programs that handle it may first finish."""
+        if not (self.leader and self.leader.ended):
+            return False
+        return not (self.leader.code in self._fatal_codes and signals.any_alive(self._handlers))
+
+    def end(self, number: int, grace: Callable[[], float], elapsed: Callable[[], float]) -> bool:
+        """Sends the signal, and SIGKILL once `elapsed` passes `grace`, which may shrink meanwhile.
 
         Returns whether all processes have ended.
         """
@@ -145,9 +148,11 @@ class JobProcesses:
         if not self._all_ended():
             self.usage = self.monitor.usage()
             self.violation = self.violation or self.monitor.kernel_violation(self.usage, killed)
-            self.signal(signal.SIGTERM)
+            outside_steps = self._pids_outside_steps()
+            self.steps.stop_all(number)
+            signals.deliver(outside_steps, number)
             self.monitor.set_suspended(False)
-            self.signal(signal.SIGCONT)
+            self._tracker.signal(signal.SIGCONT)
             if self._spec.interactive and self.leader:
                 self.leader.signal(signal.SIGHUP)  # An interactive shell ignores SIGTERM.
             while not self._all_ended() and elapsed() < grace():
@@ -155,6 +160,7 @@ class JobProcesses:
             while not self._all_ended() and elapsed() < grace() + _UNKILLABLE_SECONDS:
                 self._tracker.kill()
                 self._loop.run_until(self._all_ended, 0.1)
+        self.steps.finish_all()
         self.usage = self.monitor.usage()
         self.violation = self.violation or self.monitor.kernel_violation(self.usage, killed)
         return self._all_ended()
@@ -167,23 +173,61 @@ class JobProcesses:
             return False
         return self._tracker.empty()
 
-    def _send_exit_status(self, client: ControlConnection, child: ChildProcess) -> None:
-        if reason := child.result.failure:
-            client.send(AttachResult(_EXIT_NOT_FOUND, ": ".join(map(str, reason.figures.values()))))
-        elif child.code is not None:
-            if child.code and self.accepts_attach and not self._spec.first:
-                self.check_limits()
-            # The caller is told the reason, since the script may fail and end before the server can
-            # pass it to the first part.
-            notice = f"job killed: {notice_of(self.violation.reason)}" if self.violation else ""
-            status = child.code if child.code >= 0 else 128 - child.code
-            client.send(AttachResult(status, "" if self._spec.first else notice))
+    def _pids_outside_steps(self) -> list[int]:
+        in_steps = self.steps.pids()
+        return [pid for pid in self._tracker.fresh_pids() if pid not in in_steps]
 
-    def _run_attached(self, attach: Attach, stdio: list[int], task: int, _: SendResult) -> None:
-        execution.enter(self._spec, self._record.account, self._tracker)
-        variables = environment_of(self._spec, self._record, attach.variables)
-        variables[b"PBS_TASKNUM"], variables[b"PBS_VNODENUM"] = b"%d" % task, b"%d" % attach.slot
+    def _signal_processes(self, pids: list[int], number: int, is_warning: bool) -> None:
+        handlers = signals.deliver(pids, number, is_warning)
+        self._handlers = {*handlers, *(each for each in self._handlers if each.alive)}
+        self._fatal_codes |= {-number, 128 + number}
+
+    def _attach_leader(self, client: ControlConnection, attach: Attach, files: list[int]) -> None:
+        if self.leader or not (self._spec.first and self._spec.interactive):
+            return client.send(AttachResult(1, "the job is not waiting for a terminal"))
+        try:
+            leader = self.leader = ChildProcess(
+                self._loop,
+                lambda _: self._run_attached(attach, files, 1),
+                helper=False,
+                on_end=lambda child: client.send(self._result_of(child)),
+            )
+        except OSError as error:
+            return client.send(AttachResult(1, f"cannot start a process: {describe(error)}"))
+        self._tracker.note_processes([leader.pid])
+        self.monitor.set_running(True)
+
+        def on_hangup() -> None:
+            self.abandoned |= leader.code is None
+            leader.signal(signal.SIGHUP)
+
+        client.on_hangup = on_hangup
+        return None
+
+    def _result_of(self, child: ChildProcess) -> AttachResult:
+        if reason := child.result.failure:
+            return AttachResult(EXIT_NOT_FOUND, ": ".join(map(str, reason.figures.values())))
+        code = child.code or 0
+        if code and self.accepts_attach and not self._spec.first:
+            self.check_limits()
+        # The caller is told the reason, since the script may fail and end before the server can
+        # pass it to the first part.
+        notice = f"job killed: {notice_of(self.violation.reason)}" if self.violation else ""
+        status = code if code >= 0 else 128 - code
+        return AttachResult(status, "" if self._spec.first else notice, signal=max(0, -code))
+
+    def _run_attached(
+        self,
+        attach: Attach,
+        files: list[int],
+        task: int,
+        step_tracker: ProcessTracker | None = None,
+        step: int | None = None,
+    ) -> None:
+        self._tracker.enter(step_tracker, attach.pinned_slots)
+        execution.become_owner(self._spec, self._record.account)
+        variables = attached_environment(self._spec, self._record, attach, task, step)
         if attach.leads:
-            for descriptor, text in zip(stdio[1:], self._prologue_output, strict=True):
+            for descriptor, text in zip(files[1:], self._prologue_output, strict=False):
                 write_all(descriptor, text)
-        execution.run_attached(self._spec, attach, variables, stdio)
+        execution.run_attached(self._spec, attach, variables, files)

@@ -89,6 +89,7 @@ class Starter:
         self._account, self._last_part_at = account, now
         # A process cannot undo its limits, and an epilogue may look for the user's processes.
         needs_a_fork = spec.rlimits or spec.nice > 0 or spec.interactive or has_epilogues
+        needs_a_fork = needs_a_fork or bool(execution.soft_limits_to_set(spec.soft_limits))
         self.wanted = in_a_stream and spec.first and self._can_leave_cgroups and not needs_a_fork
         # Jobs inherit the starter's OOM score, which it cannot change once it is the user.
         score = oom_score_for(spec.memory)
@@ -204,7 +205,7 @@ class SpawnedProcess:
                 self.code = code
             case _Reaped(cput, peak):
                 self._disconnect()
-                self._loop.count(cput, peak)
+                self._loop.reaped.add(cput, peak)
                 self._loop.starter_is_busy = False
                 self._loop.reap()
             case _:

@@ -1,0 +1,48 @@
+"""The ranks of a step on one node. Either interface is offered, since any program may be MPI's."""
+
+import socket
+from collections.abc import Callable
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from torsion.commands.steps.mpi.events import WorldEvents
+from torsion.commands.steps.mpi.pmi import PmiServer
+from torsion.commands.steps.poller import Poller
+from torsion.protocol.attach import Attach
+from torsion.protocol.step_agent import Fence, FromAgent, StartProcesses
+
+
+class LocalWorld:
+    def __init__(
+        self, poller: Poller, asked: StartProcesses, node: str, send: Callable[[FromAgent], None]
+    ) -> None:
+        from torsion.commands.steps.mpi.pmix import PmixServer  # ctypes is slow to import.
+
+        assert asked.world
+        self._events = WorldEvents(asked.step, send)
+        self._pmi = PmiServer(poller, asked.world, node, self._events)
+        self._pmix: PmixServer | None = None
+        with suppress(FileNotFoundError):  # Without the library, no packaged Open MPI is here.
+            self._pmix = PmixServer(poller, asked.world, node, self._events)
+
+    def admit(self, rank: int, attach: Attach) -> tuple[Attach, socket.socket]:
+        """Returns the request with the rank's variables, and its end of its PMI connection."""
+        variables = self._pmi.variables(rank) | (self._pmix.variables(rank) if self._pmix else {})
+        attach = replace(attach, imposed=attach.imposed | variables, descriptor_variable=b"PMI_FD")
+        return attach, self._pmi.connect(rank)
+
+    def has_left(self, rank: int) -> bool:
+        if self._pmix:
+            self._pmix.take_events()
+        return rank in self._events.left
+
+    def on_fence_passed(self, fence: Fence) -> None:
+        server = self._pmi if fence.interface == PmiServer.NAME else self._pmix
+        if server:
+            server.pass_fence(fence.data)
+
+    def close(self) -> None:
+        self._pmi.close()
+        if self._pmix:
+            self._pmix.close()
