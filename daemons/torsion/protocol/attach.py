@@ -38,6 +38,7 @@ class Attach(Message, frozen=True, tag="Join"):
     # If this is set, a fourth descriptor comes with the packet, and this variable gives its number.
     descriptor_variable: bytes = b""
     pid_variable: bytes = b""  # If this is set, it gives the process its own pid.
+    searches_directory: bool = False  # A program that is not on PATH may be in `directory`.
 
 
 class AttachResult(Message, frozen=True, tag="Left"):

@@ -4,6 +4,8 @@ They travel over ssh's stdin and stdout, each after four bytes that give its len
 may be of different releases, so the rules of `Record` apply.
 """
 
+from msgspec.structs import replace
+
 from torsion.model.job.spec import Environment
 from torsion.model.record import Message, Record
 from torsion.protocol.attach import Attach, AttachResult
@@ -26,6 +28,7 @@ class StepProcess(Record, frozen=True):
     terminal: tuple[int, int] | None = None  # It gets a terminal of these rows and columns.
     # Files on its node for its stdin, stdout and stderr. An empty path means the driver's stream.
     files: tuple[bytes, bytes, bytes] = (b"", b"", b"")
+    argv: tuple[bytes, ...] = ()  # its own program, if that is not the step's
 
 
 class MpiWorld(Record, frozen=True):
@@ -33,6 +36,7 @@ class MpiWorld(Record, frozen=True):
 
     name: str
     ranks: dict[str, tuple[int, ...]]  # by node
+    offers_pmix: bool = True
 
 
 class StartProcesses(Message, frozen=True, tag="Start"):
@@ -42,6 +46,17 @@ class StartProcesses(Message, frozen=True, tag="Start"):
     by_line: bool = False  # Only whole lines are passed on, so that those of two never mix.
     append: bool = False  # The output files are added to, and not emptied.
     world: MpiWorld | None = None
+
+    def attach_of(self, process: StepProcess) -> Attach:
+        return replace(
+            self.attach,
+            argv=process.argv or self.attach.argv,
+            slot=process.slot,
+            pinned_slots=process.pinned_slots,
+            gpus=process.gpus,
+            imposed=self.attach.imposed | process.imposed,
+            terminal=process.terminal is not None,
+        )
 
 
 class CloseStep(Message, frozen=True, tag="Close"):

@@ -23,7 +23,7 @@ class StepRequest(Record, frozen=True):
 
     processes: Count = 0
     slots_each: Count = 1  # 0 for as many as one line of the node file stands for
-    fewest_nodes: Count = 0  # If this is set, the processes are spread evenly, and else packed.
+    fewest_nodes: Count = 0
     most_nodes: Count = 0
     most_per_node: Count = 0
     required_nodes: tuple[str, ...] = ()
@@ -33,6 +33,7 @@ class StepRequest(Record, frozen=True):
     gpus_each: Count = 0
     memory_per_node: Amount = 0
     memory_per_slot: Amount = 0
+    packed: bool = True  # The first nodes are filled first. Otherwise all get equally many.
     overlap: bool = False  # It neither waits for other steps nor keeps them waiting.
     overcommit: bool = False  # It may have more processes than the job has slots.
 
@@ -60,6 +61,7 @@ class StepShare(Record, frozen=True, array_like=True):
     first_line: int = 0  # the line of the node file at which the part begins, from 0
     slots_per_line: int = 1
     is_whole_part: bool = False  # It has all of the job's slots on the node.
+    gpus_of_part: tuple[int, ...] = ()
 
 
 class StepOpened(Message, frozen=True, tag="StepOpened"):

@@ -8,7 +8,6 @@ from contextlib import ExitStack, suppress
 from functools import partial
 
 import msgspec
-from msgspec.structs import replace
 
 from torsion.commands.steps import job_socket
 from torsion.commands.steps.mpi.world import LocalWorld
@@ -76,14 +75,7 @@ class AgentShare:
             self._world.close()
 
     def _attach(self, process: StepProcess, files: list[int], far_ends: ExitStack) -> None:
-        attach = replace(
-            self._asked.attach,
-            slot=process.slot,
-            pinned_slots=process.pinned_slots,
-            gpus=process.gpus,
-            imposed=self._asked.attach.imposed | process.imposed,
-            terminal=process.terminal is not None,
-        )
+        attach = self._asked.attach_of(process)
         try:
             if self._world:
                 attach, channel = self._world.admit(process.rank, attach)

@@ -41,14 +41,18 @@ def coordinator():
     ("asked", "layout"),
     [
         ({"processes": 5}, {"a": 4, "b": 1}),
-        ({"processes": 4, "fewest_nodes": 2}, {"a": 2, "b": 2}),
+        ({"processes": 4, "fewest_nodes": 2}, {"a": 3, "b": 1}),
+        ({"processes": 4, "fewest_nodes": 2, "packed": False}, {"a": 2, "b": 2}),
         ({"processes": 6, "fewest_nodes": 2}, {"a": 4, "b": 2}),
         ({"processes": 3, "slots_each": 2}, {"a": 2, "b": 1}),
         ({"processes": 3, "gpus_each": 1}, {"a": 2, "b": 1}),
         ({"processes": 2, "most_per_node": 1}, {"a": 1, "b": 1}),
         ({"processes": 1, "required_nodes": ("b",)}, {"b": 1}),
         ({"processes": 1, "excluded_nodes": ("a",)}, {"b": 1}),
-        ({"processes": 8, "fewest_nodes": 2, "overcommit": True}, {"a": 4, "b": 4}),
+        (
+            {"processes": 8, "fewest_nodes": 2, "overcommit": True, "packed": False},
+            {"a": 4, "b": 4},
+        ),
     ],
 )
 def test_a_step_is_laid_out_as_it_asks(asked, layout):

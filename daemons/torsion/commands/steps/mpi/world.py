@@ -1,13 +1,14 @@
 """The ranks of a step on one node. Either interface is offered, since any program may be MPI's."""
 
 import socket
+import sys
 from collections.abc import Callable
-from contextlib import suppress
 
 from msgspec.structs import replace
 
 from torsion.commands.steps.mpi.events import WorldEvents
 from torsion.commands.steps.mpi.pmi import PmiServer
+from torsion.commands.steps.mpi.pmix import PmixServer
 from torsion.commands.steps.poller import Poller
 from torsion.protocol.attach import Attach
 from torsion.protocol.step_agent import Fence, FromAgent, StartProcesses
@@ -17,14 +18,17 @@ class LocalWorld:
     def __init__(
         self, poller: Poller, asked: StartProcesses, node: str, send: Callable[[FromAgent], None]
     ) -> None:
-        from torsion.commands.steps.mpi.pmix import PmixServer  # ctypes is slow to import.
-
         assert asked.world
         self._events = WorldEvents(asked.step, send)
         self._pmi = PmiServer(poller, asked.world, node, self._events)
         self._pmix: PmixServer | None = None
-        with suppress(FileNotFoundError):  # Without the library, no packaged Open MPI is here.
-            self._pmix = PmixServer(poller, asked.world, node, self._events)
+        try:
+            if asked.world.offers_pmix:
+                self._pmix = PmixServer(poller, asked.world, node, self._events)
+        except FileNotFoundError:  # Without the library, no packaged Open MPI is here.
+            pass
+        except OSError as error:  # Most programs do not need it, and Open MPI refuses to start.
+            print(f"torsion: {node}: there is no PMIx: {error.strerror}", file=sys.stderr)
 
     def admit(self, rank: int, attach: Attach) -> tuple[Attach, socket.socket]:
         """Returns the request with the rank's variables, and its end of its PMI connection."""

@@ -8,6 +8,7 @@ import socket
 import subprocess
 import sys
 import zlib
+from collections.abc import Mapping
 
 import msgspec
 from msgspec.structs import replace
@@ -47,13 +48,13 @@ class RemoteExec(Record, frozen=True):
     as_agent: bool = False  # Start nothing, but serve a step's driver on stdin and stdout.
 
 
-def locate_part(host: str) -> RunLocation:
+def locate_part(host: str, variables: Mapping[str, str] = os.environ) -> RunLocation:
     """Returns where this job's part on `host` is. Raises KeyError outside a job."""
-    node, home = os.environ["TORSION_NODE"], os.environ["TORSION_NODE_HOME"]
-    run = os.environ["TORSION_RUN"]
+    node, home = variables["TORSION_NODE"], variables["TORSION_NODE_HOME"]
+    run = variables["TORSION_RUN"]
     if host.lower() in (node.lower(), "localhost"):
         return RunLocation(node, home, run, True)
-    if local_nodes := os.environ.get("TORSION_LOCAL_NODES"):
+    if local_nodes := variables.get("TORSION_LOCAL_NODES"):
         return RunLocation(host, f"{local_nodes}/{host}", run, True)
     return RunLocation(host, home, run, False)
 

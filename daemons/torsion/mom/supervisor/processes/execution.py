@@ -4,6 +4,7 @@ import fcntl
 import os
 import resource
 import shlex
+import shutil
 import termios
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, NoReturn
@@ -152,6 +153,8 @@ def run_attached(
     if attach.terminal:
         fcntl.ioctl(0, termios.TIOCSCTTY, 0)
     shell = os.fsdecode(variables[b"SHELL"])
+    if attach.leads and spec.command and spec.direct:
+        execute(spec.command[0], spec.command, variables)
     if attach.leads and spec.command:
         words = spec.command[0] if len(spec.command) == 1 else shlex.join(spec.command)
         line = _restore_path(os.path.basename(shell), spec.command_dir) + words
@@ -162,7 +165,11 @@ def run_attached(
         execute(shell, [_shell_name(shell, spec.login)], variables)
     if attach.by_shell:
         execute(shell, [_shell_name(shell, False), "-c", b" ".join(attach.argv)], variables)
-    execute(attach.argv[0], attach.argv, variables)
+    program = attach.argv[0]
+    is_here = attach.searches_directory and b"/" not in program and os.path.isfile(program)
+    if is_here and not shutil.which(program, path=variables[b"PATH"]):
+        program = b"./" + program
+    execute(program, attach.argv, variables)
 
 
 def _enter_directory(path: bytes, variables: Environment) -> None:

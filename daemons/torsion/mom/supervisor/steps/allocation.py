@@ -116,7 +116,7 @@ def _place(
     if not (chosen := _choose(rooms, request, overcommit)):
         return None
     capacities = [room.capacity(request, overcommit) for room in chosen]
-    counts = _deal(request.processes, capacities, evenly=request.fewest_nodes > 0)
+    counts = _deal(request.processes, capacities, evenly=not request.packed)
     gpus = _deal(request.gpus, [len(room.gpus) for room in chosen], evenly=True)
     return tuple(
         _share(room, request, count, most_gpus)
@@ -174,5 +174,6 @@ def _share(room: _Room, request: StepRequest, processes: int, gpus: int) -> Step
         memory=request.memory_per_node or request.memory_per_slot * each * processes,
         first_line=room.first_line,
         slots_per_line=per_line,
+        gpus_of_part=room.part.gpus,
         is_whole_part=len(slots) == len(room.part.slots),
     )
