@@ -27,6 +27,8 @@ nav:
       - users/job-environment.md
       - users/job-limits.md
       - users/output.md
+      - users/checkpoints.md
+      - users/steps.md
       - users/mpi.md
       - users/gpus.md
       - users/interactive-jobs.md
