@@ -180,6 +180,8 @@ class Heartbeat(Message, frozen=True, tag="Heartbeat"):
     leaving: bool = False  # pbs_mom is stopping; its jobs go on
     capabilities: tuple[str, ...] = ()  # see capabilities.py
     commit: bytes = b""  # the highest that any order to this node has carried
+    # Only for a while after the store has gone back: the runs that it may not know.
+    launches: tuple[Launch, ...] = ()
 
 
 class MomReply(Message, frozen=True, tag="Answer"):
