@@ -2,9 +2,18 @@
 
 from collections.abc import Iterable
 
-from torsion.model.job.job import Job
+from torsion.model.job.job import Job, JobState
 from torsion.model.job.task import Task
-from torsion.protocol.client.task_views import JobKind, JobView, MemberCounts, Phase
+from torsion.protocol.client.task_views import JobKind, JobView, MemberCounts, Phase, Status
+
+STATUS_OF = {
+    JobState.QUEUED: Status.QUEUED,
+    JobState.HELD: Status.HELD,
+    JobState.WAITING: Status.WAITING,
+    JobState.RUNNING: Status.RUNNING,
+    JobState.SUSPENDED: Status.SUSPENDED,
+    JobState.EXITING: Status.EXITING,
+}
 
 
 def counts_of(tasks: Iterable[Task]) -> MemberCounts:
@@ -20,6 +29,10 @@ def counts_of(tasks: Iterable[Task]) -> MemberCounts:
 
 def waiting_phase(job: Job) -> Phase:
     return Phase.CONFIGURING if job.configuring else Phase.QUEUED
+
+
+def waiting_status(job: Job) -> Status:
+    return Status.CONFIGURING if job.configuring else STATUS_OF[job.waiting_state]
 
 
 def task_phase(job: Job, task: Task) -> Phase:
@@ -48,8 +61,9 @@ def kind_of(job: Job) -> JobKind:
 
 
 def job_view_of(job: Job) -> JobView:
-    """Until the job has ended, the server must add its cores and its reason to this view."""
+    """Until the job has ended, the server must add its cores, status and reason to this view."""
     spec = job.spec
+    last_run = job.tasks[0].result if job.ended and not job.has_members else None
     return JobView(
         number=job.number,
         kind=kind_of(job),
@@ -62,7 +76,7 @@ def job_view_of(job: Job) -> JobView:
         tasks=len(job.tasks),
         created_at=job.created_at,
         submitted_at=0.0 if job.configuring else job.queued_at,
-        started_at=job.started_at,
+        started_at=last_run.started_at if last_run else job.started_at,
         ended_at=job.ended_at,
         project=spec.project,
         account=spec.account,

@@ -10,7 +10,7 @@ from torsion.model.job.ids import JobRef
 from torsion.model.job.spec import Environment, JobSpec
 from torsion.model.job.task_definition import TaskDefinition
 from torsion.model.record import Message
-from torsion.protocol.client.task_views import Phase
+from torsion.protocol.client.task_views import Phase, Status
 
 MAX_LISTED = 500  # rows in one answer; fewer may come, with a cursor
 MAX_COMMAND_NODES = 2000
@@ -100,7 +100,7 @@ class RunOnNodes(Message, frozen=True, tag="RunOnNodes"):
 class BrowseJobs(Message, frozen=True, tag="BrowseJobs"):
     """Returns JobList, newest first, with the history. Empty filters admit every job.
 
-    One answer looks at a few thousand jobs at most, so it may be short or empty and still have a
+    One answer looks at only so many jobs, so it may be short or empty and still have a
     cursor. Ask again with that until there are enough, or it is None.
     """
 
@@ -112,6 +112,8 @@ class BrowseJobs(Message, frozen=True, tag="BrowseJobs"):
     since: float = 0.0  # created then or later
     limit: int = 100
     cursor: int = 0  # only jobs with lower numbers; 0 for all
+    statuses: tuple[Status, ...] = ()
+    owners: bool = False  # also name the users who have had jobs in the listing
 
 
 class ViewJob(Message, frozen=True, tag="ViewJob"):
@@ -133,7 +135,7 @@ class ListTasks(Message, frozen=True, tag="ListTasks"):
 class ListSubtasks(Message, frozen=True, tag="ListSubtasks"):
     """Returns SubtaskList, in order, with basic tasks. Ask again until its cursor is None."""
 
-    job: JobRef
+    job: JobRef  # with a member, that one only
     task: int = 0  # of this one only
     sub: int = 0  # this one only
     phases: tuple[Phase, ...] = ()
@@ -141,6 +143,7 @@ class ListSubtasks(Message, frozen=True, tag="ListSubtasks"):
     limit: int = MAX_LISTED
     cursor: tuple[int, int] = (0, 0)  # the first (task, sub), so any page can be asked for
     ran: bool = False  # of the Canceled in `phases`, only those that were running then
+    statuses: tuple[Status, ...] = ()
 
 
 TaskChange = AddTasks | SubmitJob | Cancel | Requeue

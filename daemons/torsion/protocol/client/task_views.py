@@ -38,6 +38,21 @@ class Phase(StrEnum):
         return self in (Phase.FINISHED, Phase.FAILED, Phase.CANCELED)
 
 
+class Status(StrEnum):
+    """What work is doing at this moment. Until it ends, this is the state that qstat shows."""
+
+    CONFIGURING = "Configuring"
+    QUEUED = "Queued"
+    HELD = "Held"  # also while a dependency is unmet
+    WAITING = "Waiting"  # for its start time
+    RUNNING = "Running"
+    SUSPENDED = "Suspended"
+    EXITING = "Exiting"
+    FINISHED = "Finished"
+    FAILED = "Failed"
+    CANCELED = "Canceled"
+
+
 class JobKind(StrEnum):
     SCRIPT = "script"  # from qsub
     ARRAY = "array"  # from qsub -t or -J
@@ -53,6 +68,7 @@ class MemberCounts(Record, frozen=True):
     finished: int = 0
     failed: int = 0
     canceled: int = 0
+    held: int = 0  # of the queued
 
     @property
     def ended(self) -> int:
@@ -85,6 +101,8 @@ class JobView(Record, frozen=True):
     cores: int = 0  # in use now
     exit_status: int | None = None
     reason: Reason | None = None  # why it waits, how it is getting on, or how it ended
+    status: Status | None = None  # None once it has ended, since the phase then says it
+    held_members: int = 0  # those with a hold of their own
 
 
 class SubtaskView(Record, frozen=True):
@@ -119,6 +137,10 @@ class SubtaskView(Record, frozen=True):
     # The last of those bytes, if asked for. Empty although it printed, if the budget was spent.
     output: bytes = b""
     folded: bool = False  # its run was not stored, so it has no nodes, times or `printed`
+    status: Status | None = None  # as in JobView
+    walltime_limit: int = 0
+    memory_limit: int = 0  # over all its nodes
+    gpus: int = 0
 
     @property
     def id(self) -> str:
@@ -137,6 +159,8 @@ class TaskView(Record, frozen=True):
     ended_at: float = 0.0
     reason: Reason | None = None
     only: SubtaskView | None = None  # for a basic task, without its output
+    status: Status | None = None  # as in JobView
+    indices: str = ""  # of an array, such as `1,5,7`; cut short if there are many
 
     @property
     def id(self) -> str:
@@ -155,6 +179,7 @@ class JobList(Message, frozen=True, tag="JobList"):
     now: float
     jobs: list[JobView] = []
     cursor: int | None = None
+    owners: list[str] = []  # if asked for
 
 
 class JobWithTasks(Message, frozen=True, tag="JobDetail"):
@@ -169,6 +194,8 @@ class JobWithTasks(Message, frozen=True, tag="JobDetail"):
     fail_on_task_failure: bool = False
     nodes: tuple[str, ...] = ()  # in use now
     controllable: bool = False  # the caller may cancel it, and read its output and trace
+    defaulted: tuple[str, ...] = ()  # the resources that its queue filled in
+    exclusive: bool = False
 
 
 class TaskList(Message, frozen=True, tag="TaskList"):

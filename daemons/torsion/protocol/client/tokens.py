@@ -11,6 +11,7 @@ class IssueToken(Message, frozen=True, tag="IssueToken"):
     kind: TokenKind = TokenKind.PROGRAM
     seconds: float = 0.0  # 0 for no end, which only a program's may have
     label: str = ""
+    holder: str = ""  # from torsion_web, whose trqauthd then sends the request as this user
 
 
 class RedeemLink(Message, frozen=True, tag="RedeemLink"):

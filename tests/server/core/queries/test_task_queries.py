@@ -1,9 +1,14 @@
 """Every kind of job, seen as a holder of tasks."""
 
+from functools import partial
+
+from tests.support.counting import lines_run_by
 from tests.support.server import BEN, ROOT, ref
 from torsion.model.errors import Code
+from torsion.model.job.ranges import Ranges
 from torsion.model.job.sweeps import Sweep
 from torsion.model.job.task_definition import TaskDefinition
+from torsion.protocol.client.requests import HoldJob
 from torsion.protocol.client.task_requests import (
     BrowseJobs,
     Cancel,
@@ -11,7 +16,7 @@ from torsion.protocol.client.task_requests import (
     ListTasks,
     Requeue,
 )
-from torsion.protocol.client.task_views import JobKind, MemberCounts, Phase
+from torsion.protocol.client.task_views import JobKind, MemberCounts, Phase, Status
 from torsion.server.core.jobs import retention
 from torsion.server.core.queries import task_queries
 
@@ -152,3 +157,31 @@ def test_a_rerun_never_shows_the_output_of_an_earlier_attempt(server):
     assert server.subtasks(1)[0].output == b""
     server.finish(1)
     assert (server.subtasks(1)[0].output, server.phases(1)) == (b"", "Finished")
+
+
+def test_a_filter_by_status_finds_what_qstat_shows(server):
+    server.start(server.submit())
+    server.submit(hold=True)
+    server.submit(depend="afterok:1")
+    server.submit(not_before=server.state.now + 1000)
+    server.ok(HoldJob(ref(server.submit(array="1-2")), Ranges.parse("1-2")))
+    server.submit()
+    for status, letter in (
+        (Status.RUNNING, "R"),
+        (Status.HELD, "H"),
+        (Status.WAITING, "W"),
+        (Status.QUEUED, "Q"),
+    ):
+        shown = [row.job.number for row in server.page().rows if row.state == letter]
+        assert browse(server, statuses=(status,)) == shown[::-1] != []
+
+
+def test_a_search_only_glances_at_the_jobs_that_do_not_match(server):
+    for _ in range(300):
+        server.submit()
+    for filters in (
+        {"name": "absent"},
+        {"users": ("ben",)},
+        {"statuses": (Status.FAILED, Status.HELD)},
+    ):
+        assert lines_run_by(partial(browse, server, **filters)) < 3 * 300

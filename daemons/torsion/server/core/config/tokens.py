@@ -18,6 +18,8 @@ _LONGEST_LABEL = 200
 def issue(state: ServerState, requestor: Requestor, request: tokens.IssueToken) -> TokenList:
     if requestor.token:
         raise Refused(Code.UNAUTHORIZED, "a token cannot issue another; run `torsion token`")
+    if request.holder not in ("", requestor.identity.user):
+        raise Refused(Code.UNAUTHORIZED, f"{requestor} may not sign in another user")
     if len(request.label) > _LONGEST_LABEL:
         raise Refused(Code.BAD_VALUE, f"a token's label has at most {_LONGEST_LABEL} characters")
     return _add(state, requestor, request)

@@ -5,16 +5,21 @@ Whatever must be read from Redis is fetched by `torsion.server.history_queries`.
 
 import heapq
 from collections.abc import Iterator, Sequence
-from functools import partial
 from itertools import islice
 
 from msgspec.structs import replace
 
-from torsion.model.cluster.account_names import name_key, possible_names
-from torsion.model.job.job import Job
+from torsion.model.job.job import Job, run_state
 from torsion.model.job.ranges import Ranges
 from torsion.model.job.task import Task
-from torsion.protocol.client.job_summary import job_phase, job_view_of, task_phase, waiting_phase
+from torsion.protocol.client.job_summary import (
+    STATUS_OF,
+    job_phase,
+    job_view_of,
+    task_phase,
+    waiting_phase,
+    waiting_status,
+)
 from torsion.protocol.client.task_requests import (
     MAX_LISTED,
     BrowseJobs,
@@ -22,14 +27,17 @@ from torsion.protocol.client.task_requests import (
     ListTasks,
     ViewJob,
 )
-from torsion.protocol.client.task_views import JobList, JobView, JobWithTasks, Phase
+from torsion.protocol.client.task_views import JobList, JobView, JobWithTasks, Phase, Status
 from torsion.server.core import access
 from torsion.server.core.access import Requestor, Role
 from torsion.server.core.queries import comments, job_queries
+from torsion.server.core.queries.jobs_filter import JobsFilter
 from torsion.server.core.state import ServerState
 from torsion.server.core.tasks import task_control
 
-VISITS = 2000  # jobs looked at for one answer; a job of many tasks counts for more
+VISITS = 2000  # jobs looked at closely for one answer; a job of many tasks counts for more
+_SCREENED_BATCHES = 13  # of VISITS jobs each, at which one answer only glances
+_ENDED = frozenset[str](phase for phase in Phase if phase.ended)
 _TASKS_AT_ONCE = 200
 _COMMAND_OUTPUTS_AT_ONCE = 16
 _CLOCK_STEP_SECONDS = 3600  # by which a job may seem older than one with a lower number
@@ -37,69 +45,105 @@ _CLOCK_STEP_SECONDS = 3600  # by which a job may seem older than one with a lowe
 
 def history_wanted(state: ServerState, requestor: Requestor, query: BrowseJobs) -> int:
     """Returns how many of the history's jobs, from the cursor down, `browse` needs."""
-    if query.phases and not any(phase.ended for phase in query.phases):
+    if not _may_have_ended(query):
         return 0
-    unfiltered = replace(query, limit=0, cursor=0) == BrowseJobs(limit=0)
+    unfiltered = replace(query, limit=0, cursor=0, owners=False) == BrowseJobs(limit=0)
     if unfiltered and access.sees_all(state, requestor):
         return min(VISITS, _bounded(query.limit, MAX_LISTED) + 1)
     return VISITS
 
 
+def _may_have_ended(query: BrowseJobs) -> bool:
+    return all(not asked or _ENDED.intersection(asked) for asked in (query.phases, query.statuses))
+
+
 def browse(
     state: ServerState, requestor: Requestor, query: BrowseJobs, history: Sequence[JobView]
 ) -> JobList:
-    job_queries.checked_terms(query.users, query.phases)
-    live = map(state.jobs.get, state.index.numbers_below(query.cursor or state.next_job_number))
-    every: Iterator[Job | JobView] = heapq.merge(
-        filter(None, live), history, key=lambda each: -each.number
-    )
-    sees_all, caller = (
-        access.sees_all(state, requestor),
-        (requestor.identity.user, requestor.identity.uid),
-    )
-    most, name = _bounded(query.limit, MAX_LISTED), query.name.casefold()
-    is_host = partial(access.is_known_host, state)
-    users = {name_key(name) for typed in query.users for name in possible_names(typed, is_host)}
-    found: list[JobView] = []
-    work = last = 0
-    for each in every:
+    job_queries.checked_terms(query.users, query.phases, query.statuses)
+    jobs_filter = JobsFilter(state, requestor, query)
+    owners = jobs_filter.owners() if query.owners else []
+    most, found, work = _bounded(query.limit, MAX_LISTED), list[JobView](), 0
+    # Jobs below the floor are left to the next answer, since not all of the history's are here.
+    floor = history[-1].number if len(history) == VISITS else 0
+    for last, each in _candidates(state, jobs_filter, query, history, floor):
+        if each is None:
+            return JobList(state.now, found, last, owners)
         if len(found) >= most or work >= VISITS:
-            return JobList(state.now, found, last)
-        if each.created_at < query.since - _CLOCK_STEP_SECONDS:
-            return JobList(state.now, found)
-        work, last = work + 1, each.number
-        if isinstance(each, Job):
-            owner, spec = (each.owner.user, each.owner.uid), each.spec
-            texts = spec.name, spec.project
-        else:
-            owner, texts = (each.owner, each.owner_uid), (each.name, each.project)
-        if (
-            not (sees_all or owner == caller)
-            or (users and name_key(owner[0]) not in users)
-            or (query.queue and each.queue != query.queue)
-            or (query.project and texts[1] != query.project)
-            or name not in texts[0].casefold()
-            or each.created_at < query.since
+            return JobList(state.now, found, last + 1, owners)
+        work += 1 + (len(each.tasks) if isinstance(each, Job) else 0)
+        if not isinstance(each, Job):
+            found.append(each)
+        elif (not query.phases or job_phase(each) in query.phases) and (
+            not query.statuses or (job_status(state, each) or job_phase(each)) in query.statuses
         ):
-            continue
-        work += len(each.tasks) if isinstance(each, Job) else 0
-        phase = job_phase(each) if isinstance(each, Job) else each.phase
-        if not query.phases or phase in query.phases:
-            found.append(job_view(state, each) if isinstance(each, Job) else each)
-    return JobList(state.now, found, last if len(history) == VISITS else None)
+            found.append(job_view(state, each))
+    return JobList(state.now, found, None, owners)
+
+
+def _candidates(
+    state: ServerState,
+    jobs_filter: JobsFilter,
+    query: BrowseJobs,
+    history: Sequence[JobView],
+    floor: int,
+) -> Iterator[tuple[int, Job | JobView | None]]:
+    """Yields numbers with their jobs, newest first, and then (cursor, None) if more are left."""
+    numbers = state.index.numbers_below(query.cursor or state.next_job_number)
+    views, too_old = jobs_filter.of_history(history), query.since - _CLOCK_STEP_SECONDS
+    history_is_over = bool(history) and history[-1].created_at < too_old
+    for _ in range(_SCREENED_BATCHES):
+        batch = list(islice(numbers, VISITS))
+        live = list(filter(None, map(state.jobs.get, batch)))
+        low = max(floor, batch[-1] if len(batch) == VISITS else 0)
+        ended, views = [v for v in views if v.number >= low], [v for v in views if v.number < low]
+        both: Iterator[Job | JobView] = heapq.merge(
+            jobs_filter.of_live(live), ended, key=lambda each: -each.number
+        )
+        yield from ((each.number, each) for each in both if each.number >= low)
+        if not low or (low == floor and history_is_over):
+            return
+        if low == floor:
+            break
+        if live and live[-1].created_at < too_old:
+            return
+    yield low, None
+
+
+def job_status(state: ServerState, job: Job) -> Status | None:
+    """Returns None once the job has ended."""
+    if job.ended:
+        return None
+    if not job.running:
+        return waiting_status(job)
+    if len(job.members) > 1:
+        return Status.RUNNING
+    return STATUS_OF[run_state(state.runs_of(job.number)[0])]
 
 
 def job_view(state: ServerState, job: Job) -> JobView:
     view = job_view_of(job)
     if job.ended:
         return view
+    live = state.runs_of(job.number) if view.counts.total == 1 else []
     if job.has_members:
         reason = comments.progress_of(state, job)
-    elif live := state.runs_of(job.number):
+    elif live:
         reason = comments.why_running(state, live[0])
     else:
         reason = comments.why_waiting(state, job)
-    return replace(view, cores=state.index.slots[job.number], reason=reason)
+    if view.counts.total == 1:  # The time of a run that was requeued no longer counts.
+        view = replace(view, started_at=live[0].started_at if live else 0.0)
+    held = sum(len(task.held) for task in job.tasks)
+    all_held = waiting_status(job) is Status.HELD
+    return replace(
+        view,
+        status=job_status(state, job),
+        counts=replace(view.counts, held=view.counts.queued if all_held else held),
+        held_members=held - sum(len(task.gated) for task in job.tasks),
+        cores=state.index.slots[job.number],
+        reason=reason,
+    )
 
 
 def view_job(state: ServerState, requestor: Requestor, query: ViewJob) -> JobWithTasks:
@@ -118,6 +162,8 @@ def view_job(state: ServerState, requestor: Requestor, query: ViewJob) -> JobWit
         fail_on_task_failure=spec.fail_on_task_failure,
         nodes=tuple(nodes),
         controllable=may_see_details(requestor, job),
+        defaulted=job.defaulted,
+        exclusive=spec.exclusive,
     )
 
 
@@ -153,25 +199,39 @@ def cursor_at(job: Job, member: int) -> tuple[int, int]:
 
 def _members(state: ServerState, job: Job, query: ListSubtasks) -> Iterator[int]:
     named = task_control.named_members(job, query.task, query.sub)
+    if query.job.member is not None:
+        named = (named or job.members) & job.members.only(query.job.member)
+        if not named:
+            return
     first_task, first_sub = query.cursor
-    running = sorted(run.id.member for run in state.runs_of(job.number) if query.phases)
-    for task in [job.task(query.task)] if named else job.tasks:
+    runs = state.runs_of(job.number) if query.phases or query.statuses else []
+    running = sorted((run.id.member, STATUS_OF[run_state(run)]) for run in runs)
+    for task in [job.task_of(named.first)] if named else job.tasks:
         window = named or task.spec.members
         if task.id == first_task:
             first = task.spec.members.at(max(1, first_sub))
             window = Ranges() if first is None else window.starting_at(first)
         if task.id < first_task or not window:
             continue
-        sets = {
-            waiting_phase(job): task.idle,
-            Phase.FINISHED: task.succeeded,
-            Phase.FAILED: task.failed,
-            Phase.CANCELED: task.interrupted if query.ran else task.deleted,
-        }
-        wanted = [iter(members & window) for p, members in sets.items() if p in query.phases]
-        if Phase.RUNNING in query.phases and task.running:
-            wanted.append(filter(window.__contains__, running))
-        yield from heapq.merge(*wanted) if query.phases else window
+        if not (query.phases or query.statuses):
+            yield from window
+            continue
+        sets = (
+            (waiting_phase(job), waiting_status(job), task.waiting),
+            (waiting_phase(job), Status.HELD, task.held),
+            (Phase.FINISHED, Status.FINISHED, task.succeeded),
+            (Phase.FAILED, Status.FAILED, task.failed),
+            (Phase.CANCELED, Status.CANCELED, task.interrupted if query.ran else task.deleted),
+        )
+        wanted = [iter(members & window) for p, s, members in sets if _admits(query, p, s)]
+        if task.running:
+            live = (member for member, status in running if _admits(query, Phase.RUNNING, status))
+            wanted.append(filter(window.__contains__, live))
+        yield from heapq.merge(*wanted)
+
+
+def _admits(query: ListSubtasks, phase: Phase, status: Status) -> bool:
+    return phase in (query.phases or (phase,)) and status in (query.statuses or (status,))
 
 
 def _bounded(limit: int, most: int) -> int:

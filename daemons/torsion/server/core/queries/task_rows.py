@@ -1,20 +1,29 @@
 """Builds the rows that show a job's tasks and subtasks."""
 
 import shlex
+from itertools import islice
 
 from msgspec.structs import replace
 
 from torsion.model.job.ids import RunId
-from torsion.model.job.job import Job
+from torsion.model.job.job import Job, run_state
 from torsion.model.job.naming import job_name_of, stream_path_of
+from torsion.model.job.ranges import Ranges
 from torsion.model.job.run import Run
 from torsion.model.job.sweeps import Sweep
 from torsion.model.job.task import Task
 from torsion.model.job.task_definition import TaskDefinition
 from torsion.model.reason_kinds import ReasonKind
 from torsion.model.reasons import Reason, because
-from torsion.protocol.client.job_summary import counts_of, task_phase, waiting_phase
-from torsion.protocol.client.task_views import Phase, SubtaskView, TaskView
+from torsion.model.resources.request import ResourceRequest
+from torsion.protocol.client.job_summary import (
+    STATUS_OF,
+    counts_of,
+    task_phase,
+    waiting_phase,
+    waiting_status,
+)
+from torsion.protocol.client.task_views import Phase, Status, SubtaskView, TaskView
 from torsion.server.core.access import Requestor, Role
 from torsion.server.core.jobs import retention
 from torsion.server.core.queries import comments
@@ -22,6 +31,8 @@ from torsion.server.core.queries.task_queries import may_see_details
 from torsion.server.core.run.usage import live_usage
 from torsion.server.core.state import ServerState
 from torsion.server.core.tasks import task_control, task_dependencies
+
+_SPANS_NAMED = 10
 
 
 class TaskRowBuilder:
@@ -41,11 +52,13 @@ class TaskRowBuilder:
         self._definitions = definitions
         self._last_runs = last_runs
         self._unmet = task_dependencies.unmet_names(job)
+        self._waiting_status = waiting_status(job)
+        self._requests: dict[str, ResourceRequest] = {}
         self._waits: dict[object, Reason | None] = {}
 
     def task(self, task: Task) -> TaskView:
         job, definition = self._job, self._definition(task)
-        request, members = job.for_task(task).request, task.spec.members
+        request, members = self._request(task), task.spec.members
         only = None if task_control.is_sweep(job, task) else self.subtask(members.first)
         if only:
             reason = only.reason
@@ -53,19 +66,34 @@ class TaskRowBuilder:
             reason = self._why_waiting(task, None)
         else:
             reason = task.reason if task.deleted else None
+        counts, all_held = counts_of([task]), self._waiting_status is Status.HELD
         return TaskView(
             job=job.number,
             task=task.id,
             phase=task_phase(job, task),
-            counts=counts_of([task]),
+            counts=replace(counts, held=counts.queued if all_held else len(task.held)),
             definition=replace(
                 definition, cores=0 if job.from_clusrun else request.slots, runtime=request.walltime
             ),
-            started_at=task.started_at,
+            started_at=only.started_at if only else task.started_at,
             ended_at=task.ended_at,
             reason=reason,
             only=only,
+            status=only.status if only else self._status(task),
+            indices=_abridged(members) if job.array else "",
         )
+
+    def _status(self, task: Task) -> Status | None:
+        if task.over:
+            return None
+        if task.running:
+            return Status.RUNNING
+        return self._waiting_status if task.waiting else Status.HELD
+
+    def _request(self, task: Task) -> ResourceRequest:
+        if task.spec.shape not in self._requests:
+            self._requests[task.spec.shape] = self._job.for_task(task).request
+        return self._requests[task.spec.shape]
 
     def subtask(self, member: int) -> SubtaskView:
         job, task = self._job, self._job.task_of(member)
@@ -87,16 +115,19 @@ class TaskRowBuilder:
             stdout=definition.stdout,
             stderr=definition.stderr,
             nodes=task.spec.nodes[sub - 1 : sub],
+            walltime_limit=self._request(task).walltime,
         )
         if member in task.waiting or member in task.held:
-            return replace(view, reason=self._why_waiting(task, member))
+            status = Status.HELD if member in task.held else self._waiting_status
+            return replace(view, status=status, reason=self._why_waiting(task, member))
         return self._with_run(view, task, member)
 
     def _with_run(self, view: SubtaskView, task: Task, member: int) -> SubtaskView:
         state, job, attempt = self._state, self._job, task.next_attempt(member)
         if run := state.runs.get(str(RunId(job.number, task.id, member, attempt))):
             usage, reason = live_usage(state, run), comments.why_running(state, run)
-            view = replace(view, phase=Phase.RUNNING, usage=usage, reason=reason)
+            status = STATUS_OF[run_state(run)]
+            view = replace(view, phase=Phase.RUNNING, status=status, usage=usage, reason=reason)
         else:
             phase = Phase.FINISHED if member in task.succeeded else Phase.CANCELED
             view = replace(view, phase=Phase.FAILED if member in task.failed else phase)
@@ -119,7 +150,13 @@ class TaskRowBuilder:
             )
         nodes = tuple(part.node for part in run.parts)
         return replace(
-            view, nodes=nodes, cores=run.slots, attempt=attempt, started_at=run.started_at
+            view,
+            nodes=nodes,
+            cores=run.slots,
+            attempt=attempt,
+            started_at=run.started_at,
+            memory_limit=sum(part.memory for part in run.parts),
+            gpus=sum(len(part.gpus) for part in run.parts),
         )
 
     def _why_waiting(self, task: Task, member: int | None) -> Reason | None:
@@ -164,3 +201,8 @@ class TaskRowBuilder:
         letters = {"oe": "oo", "eo": "ee"}.get(job.spec.join, "oe")
         out, err = (stream_path_of(job, letter, member) for letter in letters)
         return replace(definition, stdout=out, stderr=err)
+
+
+def _abridged(members: Ranges) -> str:
+    first = Ranges.of(islice(members.stretches(), _SPANS_NAMED), members.step)
+    return str(first) if first.last == members.last else f"{first},…,{members.last}"

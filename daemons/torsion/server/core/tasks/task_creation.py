@@ -62,7 +62,9 @@ def create_all(state: ServerState, requestor: Requestor, request: CreateJobs) ->
             for each in alike:
                 accepted.append(_create(state, requestor, owner, spec, each))
     except Refused as refusal:
-        raise Refused(refusal.code, f"job {len(accepted) + 1} of these: {refusal.detail}") from None
+        detail = f"job {len(accepted) + 1} of these: {refusal.detail}"
+        field = f"jobs.{len(accepted)}.{refusal.field}".removesuffix(".")
+        raise Refused(refusal.code, detail, field) from None
     return replace(accepted[0], rest=tuple(accepted[1:]))
 
 
@@ -126,7 +128,8 @@ def _with_tasks(state: ServerState, job: Job, definitions: Sequence[TaskDefiniti
             spec = maker.spec_of(definition, first)
         except Refused as refusal:
             which = f"task {position} of these: " if len(definitions) > 1 else ""
-            raise Refused(refusal.code, which + refusal.detail) from None
+            field = f"tasks.{position - 1}.{refusal.field}".removesuffix(".")
+            raise Refused(refusal.code, which + refusal.detail, field) from None
         tasks.append(Task(spec, len(tasks) + 1, waiting=spec.members))
         first = spec.members.last + 1
     if len({task.spec.shape for task in tasks}) > MAX_TASK_SIZES:

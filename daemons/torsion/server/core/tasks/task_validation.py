@@ -36,11 +36,8 @@ class TaskMaker:
 
     def spec_of(self, definition: TaskDefinition, first: int) -> TaskSpec:
         """Stores the definition. `first` is the number of the task's first member."""
-        try:
-            _check(definition)
-            definition = self._mapped(definition)
-        except ValueError as error:
-            raise Refused(Code.BAD_VALUE, one_line(str(error))) from None
+        _check(definition)
+        definition = self._mapped(definition)
         members = Ranges(((first, first + (definition.sweep.size - 1 if definition.sweep else 0)),))
         array = Array(members, self._at_once)
         resources, shape = self._size(definition)
@@ -58,18 +55,22 @@ class TaskMaker:
     def _mapped(self, definition: TaskDefinition) -> TaskDefinition:
         """Applies path_map. Under a Windows directory, backslashes in relative paths are mapped."""
         paths = {name: path for name in _PATHS if (path := getattr(definition, name))}
-        for name, path in paths.items():
-            paths[name] = self._paths.path(path)
-            if is_windows(definition.workdir):
-                paths[name] = paths[name].replace("\\", "/")
-        return replace(definition, command=self._paths.command(definition.command), **paths)
+        try:
+            for name, path in paths.items():
+                paths[name] = self._paths.path(path)
+                if is_windows(definition.workdir):
+                    paths[name] = paths[name].replace("\\", "/")
+            name = "command"
+            return replace(definition, command=self._paths.command(definition.command), **paths)
+        except ValueError as error:
+            raise _bad(name, str(error)) from None
 
     def _size(self, definition: TaskDefinition) -> tuple[dict[str, str], str]:
         key = definition.cores, definition.runtime, *definition.resources.items()
         if key not in self._sizes:
             resources = checked_resources(self._state, definition.resources)
             if definition.cores and (widths := [name for name in WIDTHS if name in resources]):
-                raise Refused(Code.BAD_VALUE, f"give the task cores or {widths[0]}, not both")
+                raise _bad("cores", f"give the task cores or {widths[0]}, not both")
             if definition.cores:
                 resources["ncpus"] = str(definition.cores)
             if definition.runtime:
@@ -93,28 +94,36 @@ class TaskMaker:
             raise Refused(Code.BAD_VALUE, f"{detail} resources; add the task to a new job")
 
 
+def _bad(field: str, detail: str) -> Refused:
+    return Refused(Code.BAD_VALUE, one_line(detail), field)
+
+
 def _check(definition: TaskDefinition) -> None:
-    """Raises ValueError if the definition is not valid."""
     if (size := len(msgspec.msgpack.encode(definition))) > MAX_DEFINITION_BYTES:
-        raise ValueError(
+        raise _bad(
+            "command",
             f"the task's command line, paths and variables take {size} bytes, and the limit is "
-            f"{MAX_DEFINITION_BYTES}; put them in a script"
+            f"{MAX_DEFINITION_BYTES}; put them in a script",
         )
     if not definition.command.strip() or "\0" in definition.command:
-        raise ValueError("a task needs a command line, with no NUL in it")
+        raise _bad("command", "a task needs a command line, with no NUL in it")
     if definition.sweep:
-        definition.sweep.check()
+        try:
+            definition.sweep.check()
+        except ValueError as error:
+            raise _bad("sweep", str(error)) from None
     for name in (definition.name, *definition.depends_on):
         if len(name) > MAX_TASK_NAME or "," in name or not name.isprintable():
             advice = f"at most {MAX_TASK_NAME} printable characters, and no comma"
-            raise ValueError(f"the task name '{name[:MAX_TASK_NAME]}' may have {advice}")
+            field = "name" if name == definition.name else "depends_on"
+            raise _bad(field, f"the task name '{name[:MAX_TASK_NAME]}' may have {advice}")
     for stream in _PATHS:
         if not (path := getattr(definition, stream)).isprintable():
-            raise ValueError(f"the {stream} '{path[:80]}' may not hold control characters")
+            raise _bad(stream, f"the {stream} '{path[:80]}' may not hold control characters")
     if not 0 <= definition.cores <= 999_999:
-        raise ValueError(f"a task cannot have {definition.cores} cores; ask for 1 or more")
+        raise _bad("cores", f"a task cannot have {definition.cores} cores; ask for 1 or more")
     if not 0 <= definition.runtime <= validation.LONGEST_RUNTIME:
-        raise ValueError(f"a run time of {definition.runtime} s is not from 0 to ten years")
+        raise _bad("runtime", f"a run time of {definition.runtime} s is not from 0 to ten years")
     for name, value in definition.environment.items():
         if not re.fullmatch("[^=\0]+", name) or "\0" in value:
-            raise ValueError(f"{name[:80]!r} cannot be an environment variable")
+            raise _bad("environment", f"{name[:80]!r} cannot be an environment variable")
