@@ -11,7 +11,8 @@ from playwright.sync_api import expect
 from tests.support.browser import sign_in, visit
 from tests.support.paths import CHECKOUT
 from tests.support.web import Web
-from torsion.client import NewJob, NewTask, State, Sweep
+from tests.web.locators import button, field, link, names, output, start, state
+from torsion.client import State, Sweep
 
 SHARE = r"\\head\Applications"
 HOSTILE = "<img/src=x/onerror=alert(1)></code><script>alert(2)</script>"
@@ -23,39 +24,10 @@ def _share(cluster):
     cluster.qmgr(f'set server path_map += "{SHARE}={cluster.work}"')
 
 
-def start(client, name, command="true", sweep=None, **options):
-    tasks = [NewTask(command, sweep=sweep)]
-    return client.create_job(NewJob(name=name, tasks=tasks, submit=True, **options)).job_id
-
-
-def field(page, label):
-    return page.get_by_label(label, exact=True)
-
-
-def button(page, name):
-    return page.get_by_role("button", name=name, exact=True)
-
-
-def link(page, name):
-    return page.get_by_role("link", name=name, exact=True)
-
-
-def state(page):
-    return page.get_by_label("State of the job")
-
-
-def output(page):
-    return page.get_by_role("region", name="Output")
-
-
-def names(page):
-    return page.locator("tbody .opener")
-
-
 def test_the_fourth_subtask_of_the_asian_option_is_the_run_for_1_03(cluster, page):
     link(page, "New job").click()
     field(page, "Command line").fill("asian_options 1.0*")
-    field(page, "Working folder").fill(f'"{SHARE}"')  # as Windows copies a path
+    field(page, "Working directory").fill(f'"{SHARE}"')  # as Windows copies a path
     expect(page.locator(".expansions code")).to_have_text(
         [f"asian_options 1.0{digit}" for digit in range(10)]
     )
@@ -77,7 +49,7 @@ def test_bad_input_is_refused_at_its_field_and_creates_nothing(client, page):
     link(page, "New job").click()
     page.get_by_text("Resources, files and more").click()
     field(page, "Command line").fill("echo *")
-    field(page, "Working folder").fill(SHARE)
+    field(page, "Working directory").fill(SHARE)
     for typed, label, cause, good in (
         ("ten", "From", "whole number", "5"),
         ("2", "To", "the range 5-2 runs backwards", "9"),
@@ -93,11 +65,11 @@ def test_bad_input_is_refused_at_its_field_and_creates_nothing(client, page):
 
 
 def test_names_commands_and_output_stay_text(cluster, client, page):
-    job = start(client, HOSTILE, f"printf '%s\\033[31m\\a' '{HOSTILE}' # *", Sweep(1, 2))
+    job = start(client, HOSTILE, f"printf '%s\\033[31m\\001' '{HOSTILE}' # *", Sweep(1, 2))
     cluster.run("pbsnodes", "-N", HOSTILE, "node1")
     for address, place, text in (
         ("jobs", names(page).first, HOSTILE),
-        (f"jobs/{job}.1.2", output(page), f"{HOSTILE}\N{SYMBOL FOR BELL}"),
+        (f"jobs/{job}.1.2", output(page), f"{HOSTILE}\N{SYMBOL FOR START OF HEADING}"),
         (f"jobs/{job}/timeline", page.get_by_label("Events, oldest first"), HOSTILE),
         ("nodes?node=node1", page.get_by_role("region", name="node1"), HOSTILE),
         (f"jobs?user={HOSTILE}", field(page, "Owner"), HOSTILE),
@@ -200,7 +172,7 @@ def test_a_selection_is_canceled_children_first_and_requeued_parents_first(clien
     expect(page.locator("tbody .badge")).to_have_text(["Canceled", "Canceled"])
     field(page, "Select all on this page").check()
     button(page, "Requeue").click()
-    expect(page.locator("tbody .badge")).to_have_text(["Queued", "Running"])
+    expect(page.locator("tbody .badge")).to_have_text(["Held", "Running"])
 
     assert [url.partition("/jobs/")[2] for url in posted] == [
         *(f"{job}/cancel" for job in (child, parent)),
@@ -250,19 +222,18 @@ def test_a_link_works_once_and_leads_to_the_page_that_was_wanted(browser, web):
 @pytest.mark.slow
 def test_a_script_from_windows_shows_its_output_as_it_runs_and_after(cluster, page):
     script = "#PBS -N wave\r\necho in $PBS_O_WORKDIR\r\n"
-    script += 'until [ -e "$PBS_O_WORKDIR/go" ]; do sleep 0.1; done\r\n'
+    script += 'until [ -e "$PBS_O_WORKDIR/go" ]; do sleep 0.1; done\r\necho the last line\r\n'
     page.goto("/#/new/script")
     upload = {"name": "wave.pbs", "mimeType": "text/plain", "buffer": script.encode("utf-8-sig")}
     page.get_by_label("take it from a file").set_input_files(upload)
     expect(field(page, "Script")).to_have_value(script.replace("\r", ""))
-    field(page, "Working folder").fill(SHARE)
+    field(page, "Working directory").fill(SHARE)
     button(page, "Submit the script").click()
 
     expect(page.get_by_role("heading", name="wave")).to_be_visible()
     expect(output(page)).to_contain_text(f"in {cluster.work}")
     (cluster.work / "go").touch()
-    expect(page.locator(".note")).to_contain_text("stdout went to")
-    expect(output(page)).to_contain_text(f"in {cluster.work}")
+    expect(output(page)).to_have_text(f"in {cluster.work}\nthe last line")
 
 
 @pytest.mark.slow
@@ -314,7 +285,7 @@ def test_no_page_is_wider_than_a_phone(client, page):
     job = start(client, "w" * 200, f"echo {'w' * 300}*", Sweep(1, 60))
     client.wait(job, 120)
     page.set_viewport_size({"width": 360, "height": 700})
-    parts = [f"jobs/{job}{part}" for part in (".1.4", "/timeline", "/details")]
+    parts = [f"jobs/{job}{part}" for part in (".1.4", "/timeline", "/details", "/use", "/pipeline")]
     for address in (*parts, "jobs", "nodes", "load", "new/sweep", "new/script"):
         page.goto(f"/#/{address}")
         page.reload()

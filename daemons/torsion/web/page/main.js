@@ -3,12 +3,13 @@
 import { watching } from "./core/feeds.js";
 import { route } from "./core/route.js";
 import { focusOn, redraw, show } from "./core/screen.js";
+import { arrive } from "./core/scrolling.js";
 import { session, signedIn, takeLink } from "./core/session.js";
 import { listenToKeys } from "./parts/keys.js";
 import { notFound } from "./parts/notices.js";
 import { frame } from "./views/frame.js";
 import { jobPage } from "./views/job.js";
-import { jobList } from "./views/jobs.js";
+import { jobList, listAddress } from "./views/jobs.js";
 import { loadPage } from "./views/load.js";
 import { nodesPage } from "./views/nodes.js";
 import { scriptForm } from "./views/script-form.js";
@@ -34,9 +35,10 @@ let visited = pageName();
 addEventListener("hashchange", () => {
   takeLink();
   redraw();
-  if (pageName() === visited) return;
+  const newPage = pageName() !== visited;
+  arrive({ newPage, returning: newPage && visited.startsWith("jobs/") && location.hash === listAddress });
+  if (!newPage) return;
   visited = pageName();
-  scrollTo(0, 0);
   focusOn(route().section === "new" ? "main [data-first]" : "main", { preventScroll: true });
 });
 

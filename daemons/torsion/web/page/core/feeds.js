@@ -6,6 +6,7 @@ import { redraw } from "./screen.js";
 // A slow answer is asked for less often, so that an open tab takes little of a busy server's time.
 const REST_PER_WORK = 5;
 const LONGEST_REST_MS = 30_000;
+const RETRY_MS = 2000;
 const feeds = new Map();
 let watched = new Set();
 
@@ -39,10 +40,12 @@ class Feed {
     }
     if (signal.aborted) return;
     this.busy = false;
-    if (this.every === Infinity) return;
+    // Even what is asked only once is asked again after an outage.
+    const every = this.error?.passing ? Math.min(this.every, RETRY_MS) : this.every;
+    if (every === Infinity) return;
     const rest = Math.min(REST_PER_WORK * (performance.now() - began), LONGEST_REST_MS);
     const again = () => document.hidden || this.refresh();
-    this.#timer = setTimeout(again, Math.max(this.every, this.error ? 0 : rest));
+    this.#timer = setTimeout(again, Math.max(every, this.error ? 0 : rest));
   }
 
   stop() {
@@ -87,7 +90,7 @@ export function watching(describe) {
   return description;
 }
 
-export const refreshAll = () => feeds.forEach((feed) => feed.refresh());
+export const refreshAll = () => Promise.all([...feeds.values()].map((feed) => feed.refresh()));
 
 /** Why what is on the screen may be out of date. */
 export const outage = () =>

@@ -42,10 +42,6 @@ export function duration(seconds) {
 export const secondsBetween = (start, end) =>
   ((end ? Date.parse(end) : now()) - Date.parse(start)) / 1000;
 
-/** Of a job, a task or a subtask. */
-export const runTime = ({ started_at, ended_at }) =>
-  started_at ? duration(secondsBetween(started_at, ended_at)) : "";
-
 export function ago(at) {
   const seconds = secondsBetween(at);
   if (seconds < 60) return "just now";
@@ -64,12 +60,3 @@ export const pairs = (values) =>
   Object.entries(values)
     .map((pair) => pair.join("="))
     .join(", ");
-
-/** Without colour codes, with only the last state of a progress bar, and other controls visible. */
-export const printed = (text) =>
-  text
-    .replace(/\x1b\[[0-9;?]*[A-Za-z]/g, "")
-    .split("\n")
-    .map((line) => line.split("\r").findLast(Boolean) ?? "")
-    .join("\n")
-    .replace(/[\0-\x08\x0b-\x1f]/g, (control) => String.fromCharCode(0x2400 + control.charCodeAt(0)));

@@ -1,6 +1,7 @@
 // Redraws the whole page from its state, and looks after the focus.
 
 import { render } from "./dom.js";
+import { restoreScroll } from "./scrolling.js";
 
 let describe = () => null;
 let scheduled = false;
@@ -27,7 +28,7 @@ export function focusOn(selector, options) {
 function draw() {
   scheduled = false;
   const focused = document.activeElement;
-  const refuges = [...document.querySelectorAll("[tabindex='-1']")].filter((each) =>
+  const refuges = [...document.querySelectorAll("[tabindex='-1']:not(a, input)")].filter((each) =>
     each.contains(focused),
   );
   render(document.getElementById("app"), describe());
@@ -35,4 +36,5 @@ function draw() {
     refuges.findLast((each) => each.isConnected)?.focus({ preventScroll: true });
   if (wantedFocus) document.querySelector(wantedFocus.selector)?.focus(wantedFocus.options);
   wantedFocus = null;
+  restoreScroll();
 }

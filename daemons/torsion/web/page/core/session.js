@@ -1,16 +1,33 @@
-// Signing in by a link, and out. All tabs share one session.
+// Signing in and out. All tabs share one session.
 
-import { KEY_ITEM, post, request, sessionEvents } from "./api.js";
-import { refreshAll, watchPath } from "./feeds.js";
+import { KEY_ITEM, get, post, request, sessionEvents } from "./api.js";
+import { dropDrafts } from "./drafts.js";
+import { refreshAll, watch } from "./feeds.js";
 import { redraw } from "./screen.js";
 
 const RETURN_ITEM = `${KEY_ITEM} return`;
+const USER_ITEM = `${KEY_ITEM} user`;
 
-export const session = { signingIn: false, trouble: "" };
+/** `user` is whose data this tab holds. It outlasts an expired session, and so do their drafts. */
+export const session = { signingIn: false, trouble: "", user: localStorage.getItem(USER_ITEM) };
 export const signedIn = () => localStorage.getItem(KEY_ITEM) !== null;
 
 /** Who is signed in, and to which cluster; undefined until that is known. */
-export const caller = () => watchPath("me", 10_000).value;
+export const caller = () =>
+  watch("me", null, 10_000, async (signal) => {
+    const me = await get("me", {}, signal);
+    if (session.user === null) localStorage.setItem(USER_ITEM, (session.user = me.user));
+    return me;
+  }).value;
+
+/** Nothing of one user's may stay in the tab for the next: no draft, selection or answer. */
+function noticeUser() {
+  const user = localStorage.getItem(USER_ITEM);
+  if (session.user === null || session.user === user) return void (session.user = user);
+  session.signingIn = true; // Nothing more is drawn.
+  dropDrafts();
+  location.reload();
+}
 
 /** The link leads to the page that was wanted while signed out. */
 export function rememberAddress() {
@@ -21,22 +38,25 @@ export function rememberAddress() {
 export function takeLink() {
   const secret = /^#login=(.*)/.exec(location.hash)?.[1];
   if (secret === undefined) return;
-  history.replaceState(null, "", localStorage.getItem(RETURN_ITEM) ?? "#/jobs");
-  signIn(secret);
+  history.replaceState(history.state, "", localStorage.getItem(RETURN_ITEM) ?? "#/jobs");
+  signIn({ link: secret });
 }
 
-export async function signIn(secret) {
+/** `proof` is `{ link }`, `{ user, password }` or `{ proxy: true }`. */
+export async function signIn(proof) {
   Object.assign(session, { signingIn: true, trouble: "" });
   redraw();
   try {
-    localStorage.setItem(KEY_ITEM, (await post("session", { link: secret })).key);
+    const { user, key } = await post("session", proof);
+    localStorage.setItem(USER_ITEM, user);
+    localStorage.setItem(KEY_ITEM, key);
     localStorage.removeItem(RETURN_ITEM);
   } catch (error) {
-    session.trouble = error.passing
-      ? error.message
-      : "that link has been used, has expired or is not complete; make a new one";
+    const spent = "link" in proof && !error.passing;
+    session.trouble = spent ? "that link has been used, has expired or is not complete; make a new one" : error.message;
   }
   session.signingIn = false;
+  noticeUser();
   redraw();
 }
 
@@ -45,8 +65,10 @@ export async function signOut() {
     if (error.status !== 401) throw error;
   });
   localStorage.removeItem(KEY_ITEM);
+  localStorage.removeItem(USER_ITEM);
   history.replaceState(null, "", "#/jobs");
-  location.reload(); // drafts and selections go too
+  dropDrafts();
+  location.reload();
 }
 
 sessionEvents.addEventListener("expired", () => {
@@ -56,7 +78,8 @@ sessionEvents.addEventListener("expired", () => {
 });
 
 addEventListener("storage", ({ key }) => {
-  if (key !== KEY_ITEM) return;
+  if (key !== KEY_ITEM && key !== USER_ITEM) return;
+  noticeUser();
   if (signedIn()) refreshAll();
   redraw();
 });

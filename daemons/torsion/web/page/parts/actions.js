@@ -10,10 +10,15 @@ import { hasEnded } from "./status.js";
 
 const countsOf = (work) => work.counts ?? { [work.state.toLowerCase()]: 1 };
 
+// A dependency shows as a hold too, but no Release ends it.
+const isHeld = ({ reason }) => ["held", "tasks_held"].includes(reason?.kind);
+const canHold = (work) => (work.task_id ? work.state === "Queued" && !isHeld(work) : !hasEnded(work) && !work.holds && work.counts.queued > 0);
+const canRelease = (work) => (work.task_id ? isHeld(work) : !hasEnded(work) && (work.holds !== "" || work.held_members > 0));
+
 const ACTIONS = {
   submit: { label: "Submit", done: "Submitted", icon: "start", suits: (job) => job.counts.total > 0 },
-  hold: { label: "Hold", done: "Held", icon: "hold", suits: (job) => !hasEnded(job) && !job.holds && job.counts.queued > 0 },
-  release: { label: "Release", done: "Released", icon: "start", suits: (job) => !hasEnded(job) && job.holds !== "" },
+  hold: { label: "Hold", done: "Held", icon: "hold", suits: canHold },
+  release: { label: "Release", done: "Released", icon: "start", suits: canRelease },
   requeue: {
     label: "Requeue",
     done: "Requeued",
@@ -28,31 +33,33 @@ let acting = false;
 
 export const nounOf = (work) => (work.subtask_id ? "subtask" : work.task_id ? "task" : "job");
 
-function pathOf(work) {
+function pathOf(work, verb) {
   if (!work.task_id) return `jobs/${work.id}`;
   const task = `jobs/${work.job_id}/tasks/${work.task_id}`;
-  return work.subtask_id ? `${task}/subtasks/${work.subtask_id}` : task;
+  return work.subtask_id || verb === "hold" || verb === "release" ? `${task}/subtasks/${work.subtask_id}` : task;
 }
 
 const named = (targets) =>
   targets.length === 1 ? `${nounOf(targets[0])} ${targets[0].id}` : counted(targets.length, "job");
 
 /** It stays in place when it suits none of `candidates`, so that it keeps the focus. */
-export function actionButton(verb, candidates, { key = verb, suffix = "", primary = false } = {}) {
+export function actionButton(verb, candidates, { suffix = "", primary = false, onDone } = {}) {
   const action = ACTIONS[verb];
   const targets = candidates.filter(action.suits);
   return h(
     "button.button",
     {
-      key,
+      key: verb,
       type: "button",
       class: primary ? "primary" : "",
       title: action.hint,
+      "aria-label": suffix ? action.label + suffix : null,
       "aria-disabled": !targets.length,
-      onclick: () => targets.length && !acting && act(verb, targets),
+      // The second click of a double click would act on what the first has changed.
+      onclick: ({ detail: clicks }) => targets.length && clicks < 2 && !acting && act(verb, targets, onDone),
     },
     icon(action.icon),
-    action.label + suffix,
+    action.label + (suffix === " task" ? suffix : ""),
   );
 }
 
@@ -63,28 +70,35 @@ function inDependencyOrder(verb, targets) {
   return targets;
 }
 
-async function act(verb, targets) {
+async function act(verb, targets, onDone) {
   const body = verb === "cancel" ? await confirmCancel(targets) : undefined;
   if (body === null) return;
   acting = true;
   const done = [];
   const refusals = [];
+  let unsure = null;
   for (const target of inDependencyOrder(verb, targets)) {
-    const query = verb === "release" ? `?holds=${target.holds}` : "";
-    await post(`${pathOf(target)}/${verb}${query}`, body).then(
+    const query = verb === "release" && target.holds ? `?holds=${target.holds}` : "";
+    await post(`${pathOf(target, verb)}/${verb}${query}`, body).then(
       () => done.push(target),
-      (error) => refusals.push({ target, error }),
+      (error) => (error.passing ? (unsure = { target, error }) : refusals.push({ target, error })),
     );
-    if (refusals.at(-1)?.error.passing) break;
+    if (unsure) break;
   }
-  acting = false;
+  onDone?.();
   if (done.length) toast(`${ACTIONS[verb].done} ${named(done)}`);
   if (refusals.length) {
     const [{ target, error }] = refusals;
-    const others = targets.length - done.length - 1;
+    const others = refusals.length - 1;
     const more = others ? ` and ${others} more` : "";
     toast(`Could not ${verb} ${named([target])}${more}: ${error.message}`, "failed");
   }
+  if (unsure) {
+    const rest = targets.length - done.length - refusals.length - 1;
+    const outcome = `It is not known whether ${named([unsure.target])} was ${ACTIONS[verb].done.toLowerCase()}`;
+    toast(`${outcome}${rest ? `, and ${rest} more were left as they are` : ""}: ${unsure.error.message}`, "warning");
+  }
+  acting = false;
   refreshAll();
 }
 

@@ -1,39 +1,68 @@
-// A form that submits a job. It keeps its draft, and shows a refusal at the field that caused it.
+// A form that submits a job. It keeps its draft until then, and shows a refusal at its field.
 
 import { post } from "../core/api.js";
 import { h } from "../core/dom.js";
+import { draftOf, keepDraft } from "../core/drafts.js";
 import { watchPath } from "../core/feeds.js";
 import { route } from "../core/route.js";
 import { focusOn, redraw } from "../core/screen.js";
+import { caller, session } from "../core/session.js";
+import { balanceText, watchAccounts } from "./balances.js";
+import { inputAtFault, labelled, wholeNumber } from "./fields.js";
 import { icon } from "./icons.js";
-import { callout, prose } from "./notices.js";
+import { callout } from "./notices.js";
 import { toast } from "./overlays.js";
 import { switcher } from "./table.js";
 
-/** What the page can tell is wrong without asking the server. */
-export class Mistake extends Error {
-  constructor(field, message) {
-    super(message);
-    this.field = field;
-  }
-}
+const UNSURE = "It is not known whether the job was submitted";
+const shownKind = () => route().section === "new" && (route().subject === "script" ? "script" : "sweep");
 
 export class JobForm {
-  #error = null; // { field, message }; without a field it is about the whole
+  #error = null; // { input, message }; without an input it is about the whole
   #sending = false;
+  #unsure = false; // The draft was sent, and no answer came.
+  #unfolded = false;
+  #draftTaken = false;
 
-  /**
-   * A field is `{ label, hint, initial, placeholder, isPath, blame }`. A refusal is shown at the
-   * path that it starts with, or else at the first filled field whose `blame` matches it.
-   */
-  constructor(fields) {
-    this.fields = fields;
-    this.values = Object.fromEntries(Object.entries(fields).map(([name, { initial = "" }]) => [name, initial]));
+  /** A field is `{ label, hint, initial, placeholder, isPath, sends, folded }`. */
+  constructor(kind, fields) {
+    Object.assign(this, { kind, fields });
+    this.values = this.#initial();
+  }
+
+  #initial() {
+    return Object.fromEntries(Object.entries(this.fields).map(([name, { initial = "" }]) => [name, initial]));
+  }
+
+  #changed() {
+    const initial = this.#initial();
+    return Object.keys(this.fields).filter((name) => this.values[name] !== initial[name]);
+  }
+
+  /** A view calls this before it reads any value. */
+  takeDraft() {
+    if (this.#draftTaken || session.user === null) return;
+    this.#draftTaken = true;
+    const draft = draftOf(session.user, this.kind);
+    if (draft) this.fill(draft.values, draft.sent);
+  }
+
+  /** Starts afresh, with these values and no others. */
+  fill(values = {}, unsure = false) {
+    this.values = { ...this.#initial(), ...values };
+    [this.#error, this.#unsure] = [null, unsure];
+    this.#unfolded = this.#changed().some((name) => this.fields[name].folded);
+    this.#keep();
   }
 
   set(name, value) {
     this.values[name] = value;
     this.#error = null;
+    this.#keep();
+  }
+
+  #keep() {
+    this.kept = keepDraft(session.user, this.kind, { values: this.values, sent: this.#unsure || this.#sending });
     redraw();
   }
 
@@ -44,62 +73,60 @@ export class JobForm {
   }
 
   /** An empty field is `fallback`, if there is one. */
-  whole(name, fallback, least = 0) {
-    const text = this.text(name);
-    if (!text && fallback !== undefined) return fallback;
-    if (!/^(\d+|\d{1,3}(,\d{3})+)$/.test(text) || Number(text.replaceAll(",", "")) < least)
-      throw new Mistake(name, `give a whole number, ${least} or more`);
-    const value = Number(text.replaceAll(",", ""));
-    if (value > 999_999_999) throw new Mistake(name, "give at most 999,999,999");
-    return value;
+  whole(name, fallback, least = 0, most = undefined) {
+    return !this.text(name) && fallback !== undefined ? fallback : wholeNumber(name, this.text(name), least, most);
   }
 
-  blamed({ field, kind, message, passing }) {
-    const filled = passing ? [] : Object.keys(this.fields).filter((name) => this.values[name]);
-    const quoted = (name) => this.fields[name].isPath && message.startsWith(`${this.text(name)} `);
-    const described = (name) => this.fields[name].blame?.test(`${kind}: ${message}`);
-    return { field: field ?? filled.find(quoted) ?? filled.find(described), message };
+  placed(error) {
+    return { input: inputAtFault(error, this.fields), message: error.message };
   }
 
   refuse(error) {
-    this.#error = this.blamed(error);
-    const selector = this.#error.field ? `#field-${this.#error.field}` : "#refusal";
-    document.querySelector(selector).closest("details")?.setAttribute("open", "");
-    focusOn(selector);
+    const { input } = (this.#error = this.placed(error));
+    this.#unfolded ||= Boolean(this.fields[input]?.folded);
+    if (shownKind() === this.kind) focusOn(input ? `#field-${input}` : "#refusal");
   }
 
   /** `doubt` is a refusal that is known before anything is sent. */
-  field(name, { tag = "input", doubt, children, ...props } = {}) {
-    const { label, hint, placeholder } = this.fields[name];
-    const error = [this.#error, doubt].find((each) => each?.field === name);
-    const control = {
-      id: `field-${name}`,
-      value: this.values[name],
-      placeholder,
-      autocomplete: "off",
-      autocapitalize: "off",
-      spellcheck: "false",
-      "aria-invalid": Boolean(error),
-      "aria-describedby": `about-${name}`,
-      oninput: ({ target }) => this.set(name, target.value),
-    };
-    return h(
-      "div.field",
-      h("label", { for: control.id }, label),
-      h(tag, { ...control, ...props }, children),
-      h("p", { id: `about-${name}`, class: error ? "error" : "hint", "aria-live": "polite" }, error ? [icon("warning"), h("span", prose(error.message))] : hint && prose(hint)),
-    );
+  field(name, { doubt, hint = this.fields[name].hint, ...props } = {}) {
+    const error = [this.#error, doubt].find((each) => each?.input === name);
+    const oninput = ({ target }) => this.set(name, target.value);
+    return labelled(`field-${name}`, { ...this.fields[name], hint }, error?.message, { value: this.values[name], oninput, ...props });
   }
 
-  queueField() {
+  workdirField(doubt) {
+    return this.field("workdir", { doubt, class: "mono", placeholder: caller()?.home });
+  }
+
+  /** The name, the queue and the account, which a site that lists none has only as a label. */
+  whereFields(nameProps) {
     const queues = watchPath("queues", 30_000).value?.queues ?? [];
-    const option = ({ name, enabled }) => h("option", { value: name }, enabled ? name : `${name} (closed)`);
-    return this.field("queue", { tag: "select", children: [h("option", { value: "" }, "Default"), queues.map(option)] });
+    const accounts = watchAccounts();
+    const charged = accounts.find((each) => (this.values.account ? each.name === this.values.account : each.default));
+    const menu = (name, choices, hint) => {
+      const known = !this.values[name] || choices.some(([value]) => value === this.values[name]);
+      const all = [["", "Default"], ...choices, ...(known ? [] : [[this.values[name], this.values[name]]])];
+      return this.field(name, { tag: "select", hint, children: all.map(([value, text]) => h("option", { key: `=${value}`, value }, text)) });
+    };
+    return h(
+      "div.fields",
+      this.field("name", nameProps),
+      menu("queue", queues.map(({ name, enabled }) => [name, enabled ? name : `${name} (closed)`])),
+      accounts.length ? menu("account", accounts.map(({ name }) => [name, name]), charged && balanceText(charged)) : this.field("account"),
+    );
   }
 
   check(name) {
     const onchange = ({ target }) => this.set(name, target.checked);
     return h("label.check", h("input", { type: "checkbox", checked: Boolean(this.values[name]), onchange }), this.fields[name].label);
+  }
+
+  /** The fields that are rarely needed. While they are out of sight, it says which are set. */
+  fold(title, ...fields) {
+    const set = this.#changed().filter((name) => this.fields[name].folded).map((name) => this.fields[name].label);
+    const ontoggle = ({ target }) => ((this.#unfolded = target.open), redraw());
+    const summary = h("summary", title, !this.#unfolded && set.length > 0 && h("span.held.toned", ` · set: ${set.join(", ")}`));
+    return h("details", { open: this.#unfolded, ontoggle }, summary, fields);
   }
 
   /** The page. `request()` gives the path and the body to post, or throws a Mistake. */
@@ -114,52 +141,65 @@ export class JobForm {
     const kinds = [["sweep", "Sweep"], ["script", "Script"]].map(([name, text]) => ({
       label: [icon(name), text],
       href: `#/new/${name}`,
-      current: (route().subject === "script") === (name === "script"),
+      current: name === this.kind,
     }));
-    const general = this.#error && !this.#error.field && this.#error.message;
     const form = h(
       "form.card.padded.job-form",
-      { "aria-label": title, onsubmit, onkeydown },
+      { key: this.kind, "aria-label": title, onsubmit, onkeydown },
       fields,
-      h("div", { id: "refusal", role: "alert", tabindex: -1 }, general && callout("failed", general)),
-      h("div.actions", h("button.button.primary", { "aria-disabled": this.#sending }, this.#sending ? "Submitting…" : label)),
+      h("div", { id: "refusal", role: "alert", tabindex: -1 }, this.#notice()),
+      h(
+        "div.actions",
+        h("button.button.primary", { "aria-disabled": this.#sending }, this.#sending ? "Submitting…" : label),
+        !this.#sending && this.#changed().length > 0 && h("button.button.quiet", { type: "button", onclick: () => this.fill() }, "Clear the form"),
+        this.kept === false && h("span.muted", "The browser has no room to keep this draft."),
+      ),
     );
     return { title, content: [h("h1", "New job"), switcher("Kind of job", kinds, "tabs"), h("div.columns.composer", form, aside)] };
   }
 
+  #notice() {
+    const general = this.#error && !this.#error.input && this.#error.message;
+    if (!this.#unsure || this.#sending) return general && callout("failed", general);
+    const look = h("p", "Look in ", h("a", { href: "#/jobs" }, "the list of jobs"), " before you submit it again.");
+    return callout("warning", UNSURE, look, general && h("p.muted", general));
+  }
+
   async #send(request) {
-    this.#sending = true;
-    this.#error = null;
-    redraw();
+    [this.#sending, this.#error] = [true, null];
+    this.#keep();
     try {
       const { job_id, warnings } = await post(...request());
       toast(`Submitted job ${job_id}`);
       if (warnings.length) toast(warnings.join("; "), "warning");
-      location.hash = `#/jobs/${job_id}`;
+      this.fill();
+      if (shownKind() === this.kind) location.hash = `#/jobs/${job_id}`;
     } catch (error) {
-      if (document.querySelector(".job-form")) this.refuse(error);
-      else toast(`The job was not submitted: ${error.message}`, "failed");
+      this.#unsure ||= Boolean(error.passing);
+      this.refuse(error);
+      const outcome = error.passing ? UNSURE : `The ${this.kind} was not submitted`;
+      if (shownKind() !== this.kind) toast(`${outcome}: ${error.message}`, error.passing ? "warning" : "failed");
+    } finally {
+      this.#sending = false;
+      this.#keep();
     }
-    this.#sending = false;
-    redraw();
   }
 }
 
 /** Fields that both forms have. */
 export const COMMON = {
-  memory: { label: "Memory", placeholder: "4gb", blame: /\bmem(ory)?\b/ },
-  walltime: { label: "Time limit", placeholder: "HH:MM:SS", blame: /walltime|run ?time/ },
-  queue: { label: "Queue", blame: /queue/ },
-  workdir: { label: "Working folder", hint: "A folder that the nodes share. Your home folder if empty.", isPath: true, blame: /workdir|directory/ },
-  name: { label: "Job name", blame: /\bname\b|-N\b/ },
-  hold: { label: "Hold it until I release it", initial: false },
+  queue: { label: "Queue", sends: /^queue$/ },
+  account: { label: "Account", sends: /^account$/ },
+  workdir: {
+    label: "Working directory",
+    hint: "The job starts here, and its output files go here. The nodes must share it. Your home directory if empty.",
+    isPath: true,
+    sends: /workdir$/,
+  },
+  name: { label: "Job name", sends: /^name$/ },
 };
 
-/** A bare number would be bytes or seconds, which nobody means. */
-export function limitsOf(form) {
-  const [mem, walltime] = [form.text("memory").replaceAll(" ", ""), form.text("walltime")];
-  if (mem && !/^[\d.]+[a-z]+$/i.test(mem)) throw new Mistake("memory", "give a size with its unit, such as `500mb` or `4gb`");
-  if (walltime && !/^(\d+:){2,3}\d+$/.test(walltime))
-    throw new Mistake("walltime", "give hours, minutes and seconds, such as `01:30:00`");
-  return { ...(mem && { mem }), ...(walltime && { walltime }) };
-}
+export const HOLD = { label: "Hold it until I release it", initial: false };
+
+export const folded = (fields) =>
+  Object.fromEntries(Object.entries(fields).map(([name, field]) => [name, { ...field, folded: true }]));

@@ -1,4 +1,4 @@
-// Keyboard shortcuts. Everything can be done without them, by Tab and Enter.
+// Keyboard shortcuts. Everything can be done without them, by Tab, the arrows and Enter.
 
 import { h } from "../core/dom.js";
 import { ask } from "./overlays.js";
@@ -7,6 +7,8 @@ const PLACES = { j: "#/jobs", n: "#/nodes", l: "#/load", s: "#/new/sweep" };
 const HELP = [
   [["/"], "Search, or go to a number"],
   [["↑", "↓"], "Move through a list"],
+  [["←", "→"], "Move between a row's tick and its name"],
+  [["[", "]"], "Turn to the page before or after"],
   [["Enter"], "Open"],
   [["Esc"], "Close the output"],
   [["g", "j"], "Go to the jobs"],
@@ -36,6 +38,8 @@ export function listenToKeys() {
     if (key === "ArrowDown" || key === "ArrowUp") {
       if (moveInList(target, key === "ArrowDown" ? 1 : -1)) event.preventDefault();
     } else if (typing) return;
+    else if (key === "ArrowLeft" || key === "ArrowRight") target.closest("tbody tr")?.querySelector(key === "ArrowLeft" ? "input" : ".opener")?.focus();
+    else if (key === "[" || key === "]") document.querySelector(`[aria-keyshortcuts="${key}"]`)?.click();
     else if (key === "Escape") document.querySelector("[data-escape]")?.click();
     else if (going && Object.hasOwn(PLACES, key)) location.hash = PLACES[key];
     else if (key === "?") showKeys();

@@ -19,7 +19,14 @@ export function toast(text, look = "finished") {
 
 function showToasts(shown) {
   toasts = shown;
-  render(document.getElementById("toasts"), toasts);
+  const [strip, root] = [document.getElementById("toasts"), document.documentElement];
+  const atEnd = scrollY > 0 && scrollY + innerHeight >= root.scrollHeight - 2;
+  render(strip, toasts);
+  // The strip is the bottom edge of the page, and whatever was there moves up.
+  root.style.setProperty("--toasts", `${strip.offsetHeight}px`);
+  if (atEnd) scrollTo(0, root.scrollHeight);
+  const { top, bottom } = document.activeElement?.closest("button, a, input")?.getBoundingClientRect() ?? {};
+  if (!strip.contains(document.activeElement) && top < innerHeight && bottom > innerHeight - strip.offsetHeight) scrollBy(0, strip.offsetHeight);
 }
 
 export async function copy(text) {
@@ -55,6 +62,7 @@ export function ask({ title, body, dismiss, confirm }) {
     ),
   );
   dialog.returnValue = "";
+  dialog.oncancel = null;
   dialog.showModal();
   return new Promise((resolve) => {
     dialog.onclose = () => resolve(dialog.returnValue ? new FormData(dialog.firstChild) : null);

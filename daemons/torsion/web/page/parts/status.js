@@ -1,32 +1,46 @@
 // How a job, a task or a subtask is getting on.
 
 import { h } from "../core/dom.js";
-import { capital, number } from "../core/format.js";
+import { duration, number, secondsBetween } from "../core/format.js";
 import { icon } from "./icons.js";
 
 /** The API's counts, in the order of the progress bar. */
-export const COUNTS = ["finished", "failed", "canceled", "running", "queued"];
+export const COUNTS = ["finished", "failed", "canceled", "running", "queued", "held"];
 
 export const hasEnded = ({ state }) => ["Finished", "Failed", "Canceled"].includes(state);
 export const endedCount = (counts) => counts.finished + counts.failed + counts.canceled;
 
-/** The name of its icon and of its colour. */
-export const lookOf = (work) =>
-  work.holds && !hasEnded(work) && !work.counts.running ? "held" : work.state.toLowerCase();
+/** A filter's name stands for these of the API's statuses. */
+const FILTERED = {
+  Active: ["Configuring", "Queued", "Held", "Waiting", "Running", "Suspended", "Exiting"],
+  Running: ["Running", "Suspended", "Exiting"],
+  Queued: ["Configuring", "Queued", "Waiting"],
+};
+export const statusesIn = (filter = "") => filter.split(",").flatMap((name) => (Object.hasOwn(FILTERED, name) ? FILTERED[name] : name));
+
+/** The API counts those that are held among the queued. */
+export const countOf = (counts, name) => (/^queued$/i.test(name) ? counts.queued - counts.held : counts[name.toLowerCase()] ?? counts.total);
+
+/** The name of its icon and of its colour. The server decides it, from what qstat shows. */
+export const lookOf = ({ status }) => status.toLowerCase();
+export const isWaiting = ({ status }) => ["Configuring", "Queued", "Held", "Waiting"].includes(status);
 
 export function badge(work) {
-  const look = lookOf(work);
-  const alsoHeld = look === "running" && work.holds ? ", held" : "";
-  return h("span.badge", { class: look }, icon(look), capital(look) + alsoHeld);
+  const alsoHeld = !isWaiting(work) && work.holds ? ", held" : "";
+  return h("span.badge", { class: lookOf(work) }, icon(lookOf(work)), work.status + alsoHeld);
 }
 
+/** Of a job, a task or a subtask. The clock stands still while nothing of it runs. */
+export const runTime = (work) =>
+  work.started_at && !isWaiting(work) && work.status !== "Suspended" ? duration(secondsBetween(work.started_at, work.ended_at)) : "";
+
 export function progressBar(counts) {
-  const present = COUNTS.filter((name) => counts[name]);
-  const label = present.map((name) => `${number(counts[name])} ${name}`).join(", ") || "no tasks";
+  const present = COUNTS.filter((name) => countOf(counts, name));
+  const label = present.map((name) => `${number(countOf(counts, name))} ${name}`).join(", ") || "no tasks";
   return h(
     "span.bar",
     { role: "img", "aria-label": label, title: label },
-    present.map((name) => h("span", { key: name, class: name, style: { "flex-grow": counts[name] } })),
+    present.map((name) => h("span", { key: name, class: name, style: { "flex-grow": countOf(counts, name) } })),
   );
 }
 

@@ -13,10 +13,16 @@ export function table(label, columns, items, { current, stale } = {}) {
     );
   return h(
     "table",
-    { "aria-label": label, "aria-busy": Boolean(stale), tabindex: -1 },
+    { "aria-label": label, "aria-busy": Boolean(stale), tabindex: -1, after: oneTabStop },
     h("thead", h("tr", columns.map((column) => h("th", { scope: "col", class: column.class }, column.title)))),
     h("tbody", items.map(row)),
   );
+}
+
+/** Tab stops at one row and then leaves the table. The arrow keys reach the other rows. */
+function oneTabStop(table) {
+  const stop = table.querySelector("tr.current") ?? table.querySelector("tbody tr");
+  for (const control of table.querySelectorAll("tbody :is(a, input)")) control.tabIndex = stop.contains(control) ? 0 : -1;
 }
 
 function open({ target, currentTarget }) {
@@ -46,12 +52,12 @@ export const switcher = (label, choices, look = "segments") =>
 
 /** A page is `[label, address]`, with no address if there is no such page. */
 export function pager(summary, [backLabel, back], [onLabel, on]) {
-  const turn = (href, ...label) =>
-    h("button.button", { type: "button", "aria-disabled": !href, onclick: (event) => href && turnTo(href, event) }, label);
+  const turn = (href, key, ...label) =>
+    h("button.button", { type: "button", "aria-keyshortcuts": key, "aria-disabled": !href, onclick: (event) => href && turnTo(href, event) }, label);
   return h(
     "div.pager",
     h("span", summary),
-    (back || on) && h("div.actions", turn(back, icon("left"), backLabel), turn(on, onLabel, icon("right"))),
+    (back || on) && h("div.actions", turn(back, "[", icon("left"), backLabel), turn(on, "]", onLabel, icon("right"))),
   );
 }
 

@@ -52,7 +52,7 @@ const leave = () => signOut().catch((error) => toast(`You are still signed in: $
 function alert(me) {
   const error = outage();
   if (error)
-    return callout("warning", "Out of touch with the cluster, and trying again", h("p", prose(error.message), ". Running jobs are not affected."));
+    return callout("warning", "Out of touch with the cluster, and trying again", h("p", prose(error.message), ". What is shown here may be out of date."));
   if (me && !me.scheduler_running)
     return callout("warning", "The scheduler is not running, so no job will start", h("p", prose("An operator can find the cause with `torsion doctor`.")));
   return null;

@@ -1,33 +1,33 @@
-// One job: how it is getting on and why, above its tasks, its timeline or its details.
+// One job: how it is getting on and why, above one of its tabs.
 
+import { get } from "../core/api.js";
 import { h } from "../core/dom.js";
-import { watchPath } from "../core/feeds.js";
-import { counted, dayAndMinute, duration, exactly, moment, number, pairs, runTime, secondsBetween, some } from "../core/format.js";
+import { watch, watchPath } from "../core/feeds.js";
+import { counted, duration, exactly, moment, number, pairs, secondsBetween, some } from "../core/format.js";
 import { address, route } from "../core/route.js";
 import { actionButton } from "../parts/actions.js";
+import { secondsIn } from "../parts/fields.js";
 import { icon } from "../parts/icons.js";
 import { because, facts, literal, notFound, pending } from "../parts/notices.js";
-import { COUNTS, badge, endedCount, hasEnded, lookOf, progressBar, telling } from "../parts/status.js";
+import { COUNTS, badge, countOf, endedCount, hasEnded, lookOf, progressBar, runTime, telling } from "../parts/status.js";
 import { meter } from "../parts/summary.js";
 import { switcher } from "../parts/table.js";
+import { changeButton, rerunButton } from "./job-changes.js";
 import { listAddress } from "./jobs.js";
+import { pipelineOf } from "./pipeline.js";
 import { tasksOf } from "./tasks.js";
 import { timelineOf } from "./timeline.js";
+import { useOfJob } from "./use.js";
 
 const KINDS = { script: "Script", array: "Job array", tasks: "Job of tasks", command: "Command on nodes" };
 const HOLDS = { u: "user", o: "operator", s: "system" };
-const STARTS = {
-  booked: (at) => `Room is kept for it to start by ${at}.`,
-  forecast: (at) => `It should start about ${at}, if the jobs ahead use all their time.`,
-  at_least: (at) => `It will not start before ${at}, unless jobs end early.`,
-};
 
 export function jobPage() {
   const { subject, tab } = route();
   if (!/^\d{1,15}(\.\d{1,9}){0,2}$/.test(subject))
     return notFound("A job's address ends in its number, such as `33`, or in a subtask's, such as `33.1.4`.");
   const [id, taskId = 0, subtaskId = 0] = subject.split(".").map(Number);
-  const feed = watchPath(`jobs/${id}`, 1000);
+  const feed = watchPath(`jobs/${id}`, 1000, { outlook: false });
   const job = feed.value;
   if (feed.error?.status === 404) return notFound(feed.error.message);
   const trail = h("nav.trail", { "aria-label": "Breadcrumb" }, h("a", { href: listAddress }, "Jobs"), icon("right"), `Job ${id}`);
@@ -35,7 +35,9 @@ export function jobPage() {
   if (hasEnded(job)) feed.every = 5000;
 
   const panels = {
-    "": ["Tasks", () => tasksOf(job, taskId, subtaskId)],
+    "": [job.kind === "script" ? "Output" : "Tasks", () => tasksOf(job, taskId, subtaskId)],
+    use: ["Use", () => useOfJob(job)],
+    pipeline: ["Pipeline", () => pipelineOf(job)],
     timeline: ["Timeline", () => timelineOf(job)],
     details: ["Details", () => details(job)],
   };
@@ -67,9 +69,8 @@ const actions = (job) =>
     "div.actions",
     { role: "group", "aria-label": "Actions on the job", tabindex: -1 },
     job.state === "Configuring" && actionButton("submit", [job], { primary: true }),
-    actionButton(job.holds && !hasEnded(job) ? "release" : "hold", [job], { key: "hold" }),
-    actionButton("requeue", [job]),
-    actionButton("cancel", [job]),
+    changeButton(job),
+    ["hold", "release", "requeue", "cancel"].map((verb) => actionButton(verb, [job])),
   );
 
 function howFar(job) {
@@ -80,24 +81,24 @@ function howFar(job) {
 }
 
 function tally(counts) {
-  const entry = (name) => h("li", { key: name, class: name }, icon(name), `${number(counts[name])} ${name}`);
+  const entry = (name) => h("li", { key: name, class: name }, icon(name), `${number(countOf(counts, name))} ${name}`);
   return [
     h("span", h("strong", number(endedCount(counts))), ` of ${number(counts.total)} ended`),
     progressBar(counts),
-    h("ul.legend", COUNTS.filter((name) => counts[name]).map(entry)),
+    h("ul.legend", COUNTS.filter((name) => countOf(counts, name)).map(entry)),
   ];
 }
 
 /** All that is known of a single run's progress is how near it is to its time limit. */
 function timeUsed(job) {
-  const walltime = job.resources.walltime?.split(":").reduce((sum, part) => sum * 60 + Number(part), 0);
+  const walltime = secondsIn(job.resources.walltime);
   const limit = Math.min(job.runtime || Infinity, walltime || Infinity);
-  const used = job.started_at ? secondsBetween(job.started_at, job.ended_at) : 0;
+  const used = runTime(job) ? secondsBetween(job.started_at, job.ended_at) : 0;
   const limited = limit < Infinity;
   return [
-    job.started_at
+    runTime(job)
       ? h("span", h("strong", runTime(job)), limited ? ` of the ${duration(limit)} allowed` : " of run time")
-      : h("span", h("strong", hasEnded(job) ? "Never started" : "Not started"), limited && ` · may run for ${duration(limit)}`),
+      : h("span", h("strong", hasEnded(job) ? "Never started" : job.started_at ? job.status : "Not running"), limited && ` · may run for ${duration(limit)}`),
     limited && meter(used, limit),
   ];
 }
@@ -116,25 +117,33 @@ function milestones(job) {
   return h(
     "ol.milestones",
     step("Submitted", submitted_at, waited && `${started_at || ended_at ? "waited" : "waiting"} ${waited}`),
-    step("Started", started_at, started_at && `${ended_at ? "ran" : "running"} ${runTime(job)}`),
+    step("Started", started_at, started_at && (runTime(job) ? `${ended_at ? "ran" : "running"} ${runTime(job)}` : `now ${lookOf(job)}`)),
     step("Ended", ended_at),
   );
 }
 
+/** The scheduler is asked apart, so that the page never waits for it. */
+function watchOutlook(job) {
+  if (job.status !== "Queued") return job;
+  const { value } = watch(`outlook ${job.id}`, null, 3000, (signal) => get(`jobs/${job.id}`, {}, signal), [job.reason, job.resources]);
+  return value?.outlook ? value : job;
+}
+
 function explanation(job) {
-  const reason = telling(job);
+  const { outlook, ...latest } = watchOutlook(job);
+  const reason = telling(latest);
+  const canRerun = job.controllable && job.counts.failed > 0 && job.kind !== "command";
   if (!reason) return null;
-  const { outlook } = job;
-  const start = outlook?.start_at && STARTS[outlook.certainty]?.(dayAndMinute(outlook.start_at));
   return h(
     "div.why",
     { role: "note", "aria-label": "Reason" },
     because(
-      job.state === "Running" && !job.holds ? "info" : lookOf(job),
+      job.status === "Running" && !job.holds ? "info" : lookOf(job),
       reason,
-      outlook && h("p", `It is number ${number(outlook.place)} of ${number(outlook.line)} in line. `, start),
+      outlook && h("p", `It is number ${number(outlook.place)} of ${number(outlook.line)} in line.`, outlook.start && ` Start: ${outlook.start}.`),
       outlook?.nodes.length > 0 && h("ul", outlook.nodes.map((line) => h("li", line))),
     ),
+    canRerun && rerunButton(job, "Rerun with changes…"),
   );
 }
 
@@ -158,7 +167,7 @@ function details(job) {
       ["Exit status", job.exit_status],
     ]),
     group("Request", [
-      ["Working folder", literal(job.workdir)],
+      ["Working directory", literal(job.workdir)],
       ["Resources", literal(pairs(job.resources))],
       ["Priority", job.priority],
       ["Holds", [...job.holds].map((kind) => HOLDS[kind]).join(", ")],

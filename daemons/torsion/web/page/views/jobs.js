@@ -3,33 +3,28 @@
 import { get, now } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { watch, watchPath } from "../core/feeds.js";
-import { ago, counted, exactly, runTime } from "../core/format.js";
-import { adjust, here, route, wholeOption } from "../core/route.js";
+import { ago, counted, exactly } from "../core/format.js";
+import { adjust, here, pageTrail, route, wholeOption } from "../core/route.js";
 import { redraw } from "../core/screen.js";
 import { caller } from "../core/session.js";
 import { actionButton } from "../parts/actions.js";
+import { balances } from "../parts/balances.js";
+import { formDialog } from "../parts/form-dialog.js";
 import { icon } from "../parts/icons.js";
 import { empty, pending, prose } from "../parts/notices.js";
-import { badge, progress, telling } from "../parts/status.js";
+import { badge, progress, runTime, statusesIn, telling } from "../parts/status.js";
 import { summary } from "../parts/summary.js";
 import { keepingFocused, pager, searchBox, select, switcher, table } from "../parts/table.js";
 
 const PAGE = 50;
 const TYPING_MS = 200;
 const FILTERS = ["name", "state", "user", "queue", "project", "days"];
-const STATES = {
-  All: "",
-  Active: "Configuring,Queued,Running",
-  Running: "Running",
-  Queued: "Queued",
-  Finished: "Finished",
-  Failed: "Failed",
-  Canceled: "Canceled",
-};
+const STATES = ["", "Active", "Running", "Queued", "Held", "Finished", "Failed", "Canceled"];
+const FIRST_PAGE = { before: "", trail: "" };
+const SOMEONE_ELSE = ":"; // No user's name has a colon.
 const DAYS = [["", "Any time"], ["1", "Last 24 hours"], ["7", "Last 7 days"], ["30", "Last 30 days"]];
 
 const selected = new Set();
-const newerThan = new Map(); // a page's cursor → that of the page from which it was reached
 let typing = null; // { text, timer }, until the address has it
 
 /** Where the list was left, for the way back from a job. */
@@ -46,12 +41,15 @@ export function jobList() {
   listAddress = here({});
   const feed = watch("jobs", options, 2000, (...rest) => findJobs(options, ...rest));
   const jobs = feed.value?.jobs ?? [];
+  // A tick lasts only while its row is in sight, so that no action reaches a job unseen.
+  for (const id of selected) if (!jobs.some((job) => job.id === id)) selected.delete(id);
   const chosen = jobs.filter((job) => selected.has(job.id));
   return {
     title: "Jobs",
     content: [
       h("h1", "Jobs"),
       summary(watchPath("load", 4000).value?.current),
+      balances(3),
       h(
         "section.card.jobs",
         { "aria-label": "Job list" },
@@ -59,7 +57,7 @@ export function jobList() {
         shortcut(typing?.text ?? options.name),
         jobs.length ? table("Jobs", columns(jobs), jobs, feed) : nothing(feed, options),
         chosen.length > 0 && bulkActions(chosen),
-        jobs.length > 0 && pages(feed.value),
+        jobs.length > 0 && pages(feed),
       ),
     ],
   };
@@ -69,7 +67,7 @@ export function jobList() {
 async function findJobs({ name, state, user, queue, project }, signal, previous, publish) {
   const days = Math.min(wholeOption("days"), 10_000);
   const since = days ? new Date(now() - days * 86_400_000).toISOString() : "";
-  const query = { name: name?.trim(), state: state?.split(","), user, queue, project, since };
+  const query = { name: name?.trim(), status: statusesIn(state), user, queue, project, since };
   let [jobs, next] = [[], wholeOption("before")];
   for (;;) {
     const page = await get("jobs", { ...query, limit: PAGE - jobs.length, cursor: next }, signal);
@@ -81,17 +79,31 @@ async function findJobs({ name, state, user, queue, project }, signal, previous,
   return { jobs: await keepingFocused(jobs, previous?.jobs, reload, (a, b) => b.id - a.id), next };
 }
 
-const narrow = (changes) => adjust({ ...changes, before: "" });
+function narrow(changes) {
+  selected.clear();
+  adjust({ ...changes, ...FIRST_PAGE });
+}
+
+/** Someone whose jobs are all in the history may be missing from the menu. */
+const askForOwner = () =>
+  formDialog({
+    title: "Whose jobs?",
+    fields: { user: { label: "User name" } },
+    rows: [["user"]],
+    confirm: "Show their jobs",
+    send: (text) => narrow({ user: text("user") }),
+  });
 
 function filters(options, jobs) {
   const me = caller()?.user;
   const queues = watchPath("queues", 30_000).value?.queues ?? [];
-  const owners = [...new Set(jobs.map((job) => job.owner))].filter((name) => name !== me).sort();
+  const known = watchPath("owners", 30_000).value?.owners ?? [];
+  const owners = [...new Set([...known, ...jobs.map((job) => job.owner)])].filter((name) => name !== me).sort();
   const choice = (label, name, choices) =>
-    select(label, options[name] ?? "", choices, (value) => narrow({ [name]: value }));
-  const states = Object.entries(STATES).map(([label, state]) => ({
-    label,
-    href: here({ state, before: "" }),
+    select(label, options[name] ?? "", choices, (value) => (value === SOMEONE_ELSE ? (redraw(), askForOwner()) : narrow({ [name]: value })));
+  const states = STATES.map((state) => ({
+    label: state || "All",
+    href: here({ state, ...FIRST_PAGE }),
     current: state === (options.state ?? ""),
   }));
   return h(
@@ -102,7 +114,7 @@ function filters(options, jobs) {
       searchBox("Name or job number", { value: typing?.text ?? options.name ?? "", oninput: type }),
     ),
     switcher("State", states),
-    choice("Owner", "user", [["", "Everyone"], ...(me ? [[me, "My jobs"]] : []), ...owners.map((name) => [name, name])]),
+    choice("Owner", "user", [["", "Everyone"], ...(me ? [[me, "My jobs"]] : []), ...owners.map((name) => [name, name]), [SOMEONE_ELSE, "Someone else…"]]),
     choice("Queue", "queue", [["", "All queues"], ...queues.map(({ name }) => [name, name])]),
     options.project && choice("Project", "project", [["", "All projects"]]),
     choice("Created", "days", DAYS),
@@ -172,17 +184,16 @@ const bulkActions = (jobs) =>
     "div.bulk",
     { role: "group", "aria-label": "Selected jobs" },
     h("strong", `${counted(jobs.length, "job")} selected`),
-    h("div.actions", ["hold", "release", "requeue", "cancel"].map((verb) => actionButton(verb, jobs))),
+    h("div.actions", ["hold", "release", "requeue", "cancel"].map((verb) => actionButton(verb, jobs, { onDone: () => selected.clear() }))),
   );
 
-function pages({ jobs, next, searching }) {
+function pages({ value: { jobs, next, searching }, stale }) {
   const before = wholeOption("before");
-  if (next && !searching) newerThan.set(next, before);
-  const shown = searching ? "Searching older jobs…" : `${counted(jobs.length, "job")}, newest first`;
+  const { back, onward } = pageTrail(before);
   return pager(
-    shown,
-    [before && !newerThan.has(before) ? "Newest" : "Newer", before ? here({ before: newerThan.get(before) }) : null],
-    ["Older", next && !searching ? here({ before: next }) : null],
+    searching ? "Searching older jobs…" : `${counted(jobs.length, "job")}, newest first`,
+    [before && !back.known ? "Newest" : "Newer", before ? here({ before: back.cursor, trail: back.trail }) : null],
+    ["Older", next && !searching && !stale ? here({ before: next, trail: onward }) : null],
   );
 }
 
@@ -190,7 +201,7 @@ function nothing(feed, options) {
   if (!feed.value || feed.value.searching) return pending(feed);
   const button = (href, ...label) => h("a.button", { href }, label);
   if (options.before)
-    return empty("jobs", "No older jobs", "This is the end of the list.", button(here({ before: "" }), "Go to the newest"));
+    return empty("jobs", "No older jobs", "This is the end of the list.", button(here(FIRST_PAGE), "Go to the newest"));
   if (FILTERS.some((name) => options[name]))
     return empty("search", "No job matches", "Try a shorter name or fewer filters.", button("#/jobs", "Clear the filters"));
   return empty(

@@ -4,6 +4,7 @@ import { h } from "../core/dom.js";
 import { watchPath } from "../core/feeds.js";
 import { capital, number, pairs } from "../core/format.js";
 import { address, here, route } from "../core/route.js";
+import { balances } from "../parts/balances.js";
 import { chart } from "../parts/chart.js";
 import { pending } from "../parts/notices.js";
 import { summary } from "../parts/summary.js";
@@ -16,7 +17,7 @@ const CORES = [
 ];
 const WORK = [
   { field: "running", label: "Running", look: "running" },
-  { field: "queued", label: "Waiting", look: "held area dashed" },
+  { field: "queued", label: "Queued", look: "held area dashed" },
   { field: "held", label: "Held", look: "queued dotted" },
 ];
 
@@ -32,6 +33,7 @@ export function loadPage() {
     content: [
       h("div.heading", h("h1", "Load"), h("div.actions", switcher("Period", periods))),
       summary(feed.value?.current),
+      balances(),
       plot("Cores", CORES),
       plot("Tasks", WORK),
       queues(),
@@ -55,8 +57,10 @@ function queues() {
       ],
     },
     count("Running", "running"),
-    count("Waiting", "queued"),
+    count("Queued", "queued"),
     count("Held", "held"),
+    { ...count("Waiting", "waiting"), class: "amount from-medium" },
+    { ...count("Suspended", "suspended"), class: "amount from-medium" },
   ];
   const rows = feed.value?.queues.map((queue) => ({ ...queue, id: queue.name }));
   return h("section.card", rows ? table("Queues", columns, rows) : pending(feed, 2));

@@ -1,12 +1,16 @@
 // The nodes: a heat map, the one that is chosen, and why any is out.
 
+import { post } from "../core/api.js";
 import { h } from "../core/dom.js";
-import { watchPath } from "../core/feeds.js";
+import { refreshAll, watchPath } from "../core/feeds.js";
 import { counted, number, percent, size } from "../core/format.js";
 import { adjust, here, route } from "../core/route.js";
+import { caller } from "../core/session.js";
+import { formDialog } from "../parts/form-dialog.js";
 import { MEASURES, heatLegend, heatMap, isOut, nodeBadge, whyOut } from "../parts/heat-map.js";
 import { iconButton } from "../parts/icons.js";
 import { because, empty, facts, pending, prose } from "../parts/notices.js";
+import { toast } from "../parts/overlays.js";
 import { meter } from "../parts/summary.js";
 import { searchBox, select, switcher } from "../parts/table.js";
 
@@ -110,8 +114,27 @@ const oneNode = (node) =>
         ["Note", node.note],
         ["Jobs", node.job_ids.length ? links(node.job_ids, (id) => h("a", { key: id, href: `#/jobs/${id}` }, id)) : "none"],
       ]),
+      ["operator", "manager"].includes(caller()?.role) && nodeActions(node),
     ),
   );
+
+function nodeActions({ name, state, note, job_ids }) {
+  const path = `nodes/${encodeURIComponent(name)}`;
+  const takeOffline = () =>
+    formDialog({
+      title: `Take ${name} offline`,
+      intro: h("p", `It starts no more jobs.${job_ids.length ? ` The ${counted(job_ids.length, "job")} on it will run on.` : ""}`),
+      fields: { note: { label: "Note", value: note, hint: "Why it is out. Every user can read this." } },
+      rows: [["note"]],
+      confirm: "Take it offline",
+      send: (text) => post(`${path}/offline`, { note: text("note") }).then(() => toast(`${name} is offline`)),
+    });
+  const failed = (error) => toast(`${error.passing ? `It is not known whether ${name} is back` : `Could not bring ${name} back`}: ${error.message}`, "failed");
+  const bringBack = () => post(`${path}/online`).then(() => toast(`${name} is no longer offline`), failed).then(refreshAll);
+  const button = (label, suits, act) =>
+    h("button.button", { type: "button", "aria-disabled": !suits, onclick: ({ detail: clicks }) => suits && clicks < 2 && act() }, label);
+  return h("div.actions", button("Take offline…", state !== "offline", takeOffline), button("Bring back", state === "offline", bringBack));
+}
 
 function outOfService(nodes) {
   if (!nodes.length) return null;

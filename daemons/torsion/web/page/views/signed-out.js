@@ -1,8 +1,10 @@
 // How to sign in.
 
 import { h } from "../core/dom.js";
+import { watchPath } from "../core/feeds.js";
 import { redraw } from "../core/screen.js";
 import { rememberAddress, session, signIn } from "../core/session.js";
+import { labelled } from "../parts/fields.js";
 import { iconButton } from "../parts/icons.js";
 import { callout } from "../parts/notices.js";
 import { copy } from "../parts/overlays.js";
@@ -12,6 +14,7 @@ const COMMAND = "torsion web login";
 
 export function signedOut() {
   document.title = "Sign in · Torsion";
+  const { password, proxy_user } = watchPath("sign-in", Infinity).value ?? {};
   if (session.signingIn) return h("main.door", h("p", { role: "status" }, "Signing in…"));
   rememberAddress();
   return h(
@@ -20,8 +23,11 @@ export function signedOut() {
     h(
       "div.card",
       h("h1", "Sign in to the Job Manager"),
-      h("p.muted", "There is no password. Your account on the cluster vouches for you."),
+      !(password || proxy_user) && h("p.muted", "There is no password. Your account on the cluster vouches for you."),
       h("div", { role: "alert" }, session.trouble && callout("warning", session.trouble)),
+      proxy_user && h("button.button.primary", { type: "button", onclick: () => signIn({ proxy: true }) }, `Continue as ${proxy_user}`),
+      password && passwordForm(),
+      (password || proxy_user) && h("h2.or", "Or with a link"),
       h(
         "ol",
         h(
@@ -36,7 +42,7 @@ export function signedOut() {
             "form.inline",
             { onsubmit: useLink },
             h("input", { id: "link", name: "link", autocomplete: "off", spellcheck: "false", placeholder: "…/#login=…" }),
-            h("button.button.primary", "Sign in"),
+            h("button.button", { class: password || proxy_user ? "" : "primary" }, password ? "Use the link" : "Sign in"),
           ),
         ),
       ),
@@ -45,10 +51,27 @@ export function signedOut() {
   );
 }
 
+let typedUser = ""; // It is kept after a wrong password.
+
+function passwordForm() {
+  const onsubmit = (event) => {
+    event.preventDefault();
+    signIn({ user: typedUser, password: event.target.elements.password.value });
+  };
+  const oninput = ({ target }) => (typedUser = target.value);
+  return h(
+    "form.password",
+    { onsubmit },
+    labelled("user", { label: "User name" }, null, { autocomplete: "username", required: true, value: typedUser, oninput }),
+    labelled("password", { label: "Password" }, null, { type: "password", autocomplete: "current-password", required: true }),
+    h("button.button.primary", "Sign in"),
+  );
+}
+
 function useLink(event) {
   event.preventDefault();
   const secret = /#login=(\S+)/.exec(event.target.elements.link.value)?.[1];
-  if (secret) return signIn(secret);
+  if (secret) return signIn({ link: secret });
   session.trouble = `paste the whole link from \`${COMMAND}\`, which has \`#login=\` in it`;
   redraw();
 }

@@ -5,42 +5,48 @@ import { h } from "../core/dom.js";
 import { watch } from "../core/feeds.js";
 import { counted, number } from "../core/format.js";
 import { adjust, route } from "../core/route.js";
-import { redraw } from "../core/screen.js";
-import { caller } from "../core/session.js";
-import { COMMON, JobForm, Mistake, limitsOf } from "../parts/form.js";
+import { Mistake, RESOURCE_FIELDS, asClockTime, clockTime, resourceTexts, resourcesIn, secondsIn } from "../parts/fields.js";
+import { COMMON, HOLD, JobForm, folded } from "../parts/form.js";
 import { callout, empty, pending } from "../parts/notices.js";
 import { toast } from "../parts/overlays.js";
 
 const TYPING_MS = 150;
 const STARRED = ["command", "workdir", "stdin", "stdout", "stderr"];
 
-const form = new JobForm({
-  step: { label: "Step", initial: "1", blame: /has the step/ },
-  end: { label: "To", initial: "9", blame: /the range \d/ },
-  start: { label: "From", initial: "0" },
-  codes: { label: "Valid exit codes", placeholder: "0", hint: "Such as `0,2..5`", blame: /exit code/ },
-  memory: { ...COMMON.memory, label: "Memory for each" },
-  walltime: { ...COMMON.walltime, label: "Time limit for each" },
-  most: { label: "Cores in all, at most", placeholder: "No cap", blame: /max_cores|\bcap\b|at most \d+ cores/ },
-  cores: { label: "Cores for each", placeholder: "1", blame: /cores|ncpus|ppn|slots/ },
-  stdin: { label: "Input file", isPath: true, blame: /stdin/ },
-  stdout: { label: "Output file", placeholder: "result-*.txt", hint: "Without a file, the last 4 KB are kept and shown here.", isPath: true, blame: /stdout/ },
-  stderr: { label: "Error file", isPath: true, blame: /stderr/ },
-  project: { label: "Project", blame: /project/ },
-  variables: { label: "Variables", placeholder: "NAME=value", hint: "One on each line.", blame: /variable/ },
+const form = new JobForm("sweep", {
   command: {
     label: "Command line",
     placeholder: "asian_options 1.0*",
     hint: "Each `*` becomes the number. `***` pads it to three digits, and `^*` is a plain star.",
-    blame: /command/,
+    sends: /command$/,
   },
-  queue: COMMON.queue,
-  workdir: COMMON.workdir,
+  start: { label: "From", initial: "0", sends: /sweep\.start$/ },
+  end: { label: "To", initial: "9", sends: /sweep(\.end)?$/ },
+  step: { label: "Step", initial: "1", sends: /sweep\.step$/ },
+  ...COMMON,
   name: { ...COMMON.name, placeholder: "The program's name" },
-  hold: COMMON.hold,
+  ...folded({
+    cores: { label: "Cores for each", placeholder: "1", sends: /\.cores$/ },
+    memory: { ...RESOURCE_FIELDS.memory, label: "Memory for each" },
+    walltime: { ...RESOURCE_FIELDS.walltime, label: "Time limit for each" },
+    resources: { ...RESOURCE_FIELDS.resources, label: "Other resources for each", placeholder: "gpus=1" },
+    most: { label: "Cores in all, at most", placeholder: "No cap", sends: /^max_cores$/ },
+    runtime: { label: "Time limit in all", placeholder: "HH:MM:SS", sends: /^runtime$/ },
+    priority: { label: "Priority", placeholder: "0", sends: /^priority$/ },
+    codes: { label: "Valid exit codes", placeholder: "0", hint: "Such as `0,2..5`", sends: /valid_exit_codes$/ },
+    project: { label: "Project", sends: /^project$/ },
+    stdin: { label: "Input file", isPath: true, sends: /stdin$/ },
+    stdout: { label: "Output file", placeholder: "result-*.txt", hint: "Without a file, the last 4 KB are kept.", isPath: true, sends: /stdout$/ },
+    stderr: { label: "Error file", isPath: true, sends: /stderr$/ },
+    variables: { label: "Variables", placeholder: "NAME=value", hint: 'One on each line. In double quotes, `\\n` is a new line.', sends: /environment/ },
+    exclusive: { label: "Give each subtask a node to itself", initial: false },
+    failFast: { label: "Stop the job when a subtask fails", initial: false },
+    hold: HOLD,
+  }),
 });
 
 export function sweepForm() {
+  form.takeDraft();
   copyFrom(route().options.like);
   const { feed, doubt } = watchPreview();
   const field = (name, props) => form.field(name, { doubt, ...props });
@@ -53,17 +59,18 @@ export function sweepForm() {
     fields: [
       field("command", { class: "mono", "data-first": "" }),
       h("div.fields", count("start"), count("end"), count("step")),
-      field("workdir", { class: "mono", placeholder: caller()?.home }),
-      h("div.fields", field("name"), form.queueField()),
-      h(
-        "details",
-        h("summary", "Resources, files and more"),
+      form.workdirField(doubt),
+      form.whereFields(),
+      form.fold(
+        "Resources, files and more",
         h("div.fields", count("cores"), field("memory"), field("walltime")),
-        h("div.fields", count("most"), field("codes"), field("project")),
+        field("resources", { class: "mono" }),
+        h("div.fields", count("most"), field("runtime"), field("priority")),
+        h("div.fields", field("codes"), field("project")),
         field("stdout", { class: "mono" }),
         h("div.fields", field("stdin", { class: "mono" }), field("stderr", { class: "mono" })),
         field("variables", { tag: "textarea", class: "mono", rows: 2 }),
-        form.check("hold"),
+        ["exclusive", "failFast", "hold"].map((name) => form.check(name)),
       ),
     ],
     aside: h(
@@ -81,17 +88,25 @@ const texts = () => Object.fromEntries(STARRED.map((name) => [name, form.text(na
 function variables() {
   const lines = form.values.variables.split("\n").map((line) => line.trim()).filter(Boolean);
   const pair = (line) => {
-    const match = /^([A-Za-z_]\w*)\s*=\s*(.*)$/.exec(line);
+    const match = /^([^\s=]+)\s*=\s*(.*)$/s.exec(line);
     if (!match) throw new Mistake("variables", `'${line.slice(0, 40)}' is not NAME=value`);
-    return match.slice(1);
+    const [, name, value] = match;
+    try {
+      return [name, /^".*"$/.test(value) ? JSON.parse(value) : value];
+    } catch {
+      throw new Mistake("variables", `between the quotes of ${name}, write a backslash as \\\\ and a quote as \\"`);
+    }
   };
   return Object.fromEntries(lines.map(pair));
 }
 
+/** A value that a line would not keep as it is goes in quotes. */
+const variableLine = ([name, value]) => `${name}=${/^[\s"]|\s$|[\n\r]/.test(value) ? JSON.stringify(value) : value}`;
+
 function request() {
   if (!form.text("command")) throw new Mistake("command", "give the command line to run");
   const { workdir, ...rest } = texts();
-  // Only a task's folder has its stars expanded, and a relative one starts from the home folder.
+  // Only a task's directory has its stars expanded, and a relative one starts from the home directory.
   const starred = workdir.includes("*");
   const task = { ...rest, workdir: starred ? workdir.replace(/^~\/+/, "") : "", sweep: range(), cores: form.whole("cores", 0, 1), environment: variables() };
   const job = {
@@ -100,11 +115,16 @@ function request() {
     project: form.text("project"),
     workdir: starred ? "" : workdir,
     max_cores: form.whole("most", 0),
-    resources: limitsOf(form),
+    account: form.text("account"),
+    priority: form.whole("priority", 0, -1024, 1023),
+    runtime: secondsIn(clockTime("runtime", form.text("runtime"))),
+    resources: resourcesIn((name) => form.text(name)),
+    exclusive: form.values.exclusive,
+    fail_on_task_failure: form.values.failFast,
     valid_exit_codes: form.text("codes"),
     hold: form.values.hold,
   };
-  return ["jobs", { ...job, tasks: [task], submit: true }];
+  return ["jobs", { ...job, tasks: [task], submit: true, check_workdir: true }];
 }
 
 /** The server expands the stars, so the preview is what would run. */
@@ -113,18 +133,18 @@ function watchPreview() {
   try {
     task = { ...texts(), sweep: range() };
   } catch (mistake) {
-    return { doubt: form.blamed(mistake) };
+    return { doubt: form.placed(mistake) };
   }
   if (!task.command) return {};
   const feed = watch("preview", task, Infinity, async (signal) => {
     await new Promise((resolve) => setTimeout(resolve, TYPING_MS));
     return { task, ...(await post("previews", task, signal)) };
   });
-  return { feed, doubt: feed.error && !feed.error.passing && form.blamed(feed.error) };
+  return { feed, doubt: feed.error && !feed.error.passing && form.placed(feed.error) };
 }
 
 function preview(feed, doubt) {
-  if (doubt?.field) return empty("warning", "Nothing to show", `Correct the field “${form.fields[doubt.field].label}” first.`);
+  if (doubt?.input) return empty("warning", "Nothing to show", `Correct the field “${form.fields[doubt.input].label}” first.`);
   if (!feed) return empty("sweep", "One line, many runs", "Type a command line with a `*` in it to see each run here.");
   if (!feed.value) return pending(feed);
   const { task, total, subtasks } = feed.value;
@@ -165,28 +185,39 @@ async function copyFrom(id = "") {
   const [, jobId, taskId] = /^(\d+)\.(\d+)$/.exec(id) ?? [];
   if (!jobId) return;
   adjust({ like: "" });
+  form.fill(); // Nothing else can be submitted in its place meanwhile.
   try {
-    const [job, task] = await Promise.all([get(`jobs/${jobId}`), get(`jobs/${jobId}/tasks/${taskId}`)]);
-    const { mem = "", walltime = "", ...others } = { ...job.resources, ...task.resources };
-    const values = {
-      ...Object.fromEntries(STARRED.map((name) => [name, task[name]])),
-      ...task.sweep,
-      workdir: task.workdir || job.workdir,
-      name: job.name,
-      queue: job.queue,
-      project: job.project,
-      cores: task.cores > 1 ? task.cores : "",
-      most: job.max_cores || "",
-      memory: mem,
-      walltime: task.runtime ? `${Math.floor(task.runtime / 3600)}:${new Date(task.runtime * 1000).toISOString().slice(14, 19)}` : walltime,
-      codes: task.valid_exit_codes || job.valid_exit_codes,
-      variables: Object.entries(task.environment).map((pair) => pair.join("=")).join("\n"),
-    };
-    for (const [name, value] of Object.entries(values)) form.set(name, String(value));
-    const left = Object.keys(others).filter((name) => !["ncpus", "nodes", "nodect"].includes(name));
-    if (left.length) toast(`The form has no field for ${left.join(", ")}, which job ${jobId} asked for`, "warning");
+    const path = `jobs/${jobId}`;
+    const [job, task, { environment }] = await Promise.all([get(path, { outlook: false }), get(`${path}/tasks/${taskId}`), get(`${path}/environment`)]);
+    form.fill(valuesOf(job, task, environment));
+    if (task.depends_on.length) toast(`The new job will not wait for ${task.depends_on.join(", ")}, as task ${id} did`, "warning");
   } catch (error) {
     toast(`Could not copy task ${id}: ${error.message}`, "failed");
   }
-  redraw();
+}
+
+function valuesOf(job, task, environment) {
+  const isWidth = (name) => ["nodes", "select", "procs", "mppwidth", "size"].includes(name);
+  const asked = Object.entries(job.resources).filter(([name]) => !job.defaulted.includes(name));
+  const { ncpus, ...resources } = { ...Object.fromEntries(asked), ...task.resources };
+  const variables = Object.entries({ ...environment, ...task.environment }).filter(([name, value]) => value || !(name in task.environment));
+  const texts = {
+    ...Object.fromEntries(STARRED.map((name) => [name, task[name]])),
+    ...task.sweep,
+    ...resourceTexts(resources),
+    workdir: task.workdir || job.workdir,
+    name: job.name,
+    queue: job.queue,
+    account: job.account,
+    project: job.project,
+    priority: job.priority || "",
+    cores: task.cores > 1 && !Object.keys(resources).some(isWidth) ? task.cores : "",
+    most: job.max_cores || "",
+    walltime: task.runtime === job.runtime ? (resources.walltime ?? "") : asClockTime(task.runtime),
+    runtime: asClockTime(job.runtime),
+    codes: task.valid_exit_codes || job.valid_exit_codes,
+    variables: variables.map(variableLine).join("\n"),
+  };
+  const values = Object.fromEntries(Object.entries(texts).map(([name, value]) => [name, String(value)]));
+  return { ...values, exclusive: job.exclusive, failFast: job.fail_on_task_failure };
 }
