@@ -146,7 +146,7 @@ def test_a_running_script_shows_its_output_and_one_behind_it_its_start(cluster, 
     for job in (second, first):
         client.cancel(job)
         client.wait(job, 60)
-    assert f"{cluster.work}/script.o{first}" in client.output(first).note
+    assert client.output(first).path == f"{cluster.work}/script.o{first}"
 
 
 def test_a_script_is_read_as_qsub_reads_it(cluster, client):

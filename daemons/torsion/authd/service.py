@@ -5,12 +5,14 @@ import secrets
 import traceback
 
 import msgspec
+from msgspec.structs import replace
 
 from torsion.authd.accounts import Accounts
 from torsion.authd.connection import Connection
 from torsion.authd.forwarding import Forwarder
 from torsion.authd.rates import RateExceeded, RateLimiter
 from torsion.authd.relayed import RelayedCall, RelayReplaced
+from torsion.authd.web_sessions import holder_of
 from torsion.bus.channels.client import RequestChannel
 from torsion.commands import relay
 from torsion.commands.framework.call import NoAnswer
@@ -18,10 +20,11 @@ from torsion.commands.framework.registry import all_commands
 from torsion.commands.framework.runner import run_command
 from torsion.commands.framework.session import Ask
 from torsion.model.cluster.token_holders import TokenHolderCache
-from torsion.model.errors import Code, Failure
+from torsion.model.errors import Code, Failure, Refused
 from torsion.model.job.spec import MAX_ENVIRONMENT_BYTES, Identity
-from torsion.protocol.client.replies import Description, Refusal
+from torsion.protocol.client.replies import Description, Refusal, Result
 from torsion.protocol.client.requests import Describe
+from torsion.protocol.client.tokens import IssueToken
 from torsion.runtime.logs import Log
 from torsion.runtime.settings import Settings
 
@@ -131,6 +134,12 @@ class AuthdService:
             raise Failure(f"trqauthd cannot read the request: {error}") from None
         holder = ask.token and self._holders.of(ask.token)
         caller = await self._admit(connection, holder)
+        if isinstance(ask.body, IssueToken) and ask.body.holder:
+            try:
+                caller = await holder_of(ask.body, caller, self._settings, self._accounts)
+            except Refused as refusal:
+                return await _reply(connection, Refusal(refusal.code, refusal.detail))
+            ask = replace(ask, body=replace(ask.body, holder=caller.user))
         forwarder = Forwarder(self._client, connection, caller, ask.patience, ask.acted, True)
         if ask.token and not holder:
             found = await forwarder.ask(secrets.token_hex(12), Describe(), ask.token)
@@ -139,4 +148,8 @@ class AuthdService:
         result = await forwarder.ask(ask.id[:128], ask.body, ask.token)
         if isinstance(result, Refusal) and result.code is Code.BAD_TOKEN:
             self._holders.forget(ask.token)
-        await connection.send(relay.frame(relay.RESULT, msgspec.msgpack.encode(result)))
+        return await _reply(connection, result)
+
+
+async def _reply(connection: Connection, result: Result) -> None:
+    await connection.send(relay.frame(relay.RESULT, msgspec.msgpack.encode(result)))

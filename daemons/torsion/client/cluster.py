@@ -4,14 +4,14 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
-from torsion.client.shape import Shape, Why
+from torsion.client.bodies import ResponseBody, Why
 
 Period = Literal["hour", "day", "week", "month"]
 NodeState = Literal["idle", "busy", "full", "offline", "down"]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Caller(Shape):
+class Caller(ResponseBody):
     user: str
     role: str
     """`user`, `operator` or `manager`."""
@@ -24,7 +24,7 @@ class Caller(Shape):
 
 
 @dataclass(frozen=True, kw_only=True)
-class SignedIn(Shape):
+class SignedIn(ResponseBody):
     user: str
     key: str
     """To send as the header `X-Torsion-Key` with every request. The cookie is useless without."""
@@ -32,7 +32,16 @@ class SignedIn(Shape):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Queue(Shape):
+class SignInWays(ResponseBody):
+    """The ways to sign in besides a link."""
+
+    password: bool
+    proxy_user: str | None
+    """Who the site's proxy says that the caller is."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Queue(ResponseBody):
     """An array or a sweep counts by its subtasks."""
 
     name: str
@@ -46,17 +55,41 @@ class Queue(Shape):
     running: int
     queued: int
     held: int
+    waiting: int
+    """For a start time, from `qsub -a`."""
+    suspended: int
     resources_default: dict[str, str]
     resources_max: dict[str, str]
 
 
 @dataclass(frozen=True, kw_only=True)
-class QueueList(Shape):
+class QueueList(ResponseBody):
     queues: list[Queue]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Node(Shape):
+class Account(ResponseBody):
+    """Amounts are in slot-hours."""
+
+    name: str
+    default: bool
+    """The caller's jobs are charged to it unless they name another."""
+    budget: float | None
+    used: float
+    reserved: float
+    """By runs that have not ended."""
+    available: float | None
+    renews_at: datetime | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class AccountList(ResponseBody):
+    accounts: list[Account]
+    """Those that the caller may use, or all for an operator."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Node(ResponseBody):
     name: str
     state: NodeState
     reason: Why | None
@@ -74,12 +107,12 @@ class Node(Shape):
 
 
 @dataclass(frozen=True, kw_only=True)
-class NodeList(Shape):
+class NodeList(ResponseBody):
     nodes: list[Node]
 
 
 @dataclass(frozen=True, kw_only=True)
-class LoadPoint(Shape):
+class LoadPoint(ResponseBody):
     """Means over the step that begins at `at`. An array or a sweep counts by its subtasks."""
 
     at: datetime
@@ -89,10 +122,12 @@ class LoadPoint(Shape):
     running: float
     queued: float
     held: float
+    waiting: float = 0
+    suspended: float = 0
 
 
 @dataclass(frozen=True, kw_only=True)
-class Load(Shape):
+class Load(ResponseBody):
     step_seconds: int
     points: list[LoadPoint]
     """Oldest first, 360 at most. Steps in which nothing was measured are missing."""

@@ -6,22 +6,37 @@ import ssl
 import time
 from collections.abc import Iterable, Iterator
 from http.client import HTTPConnection, HTTPException, HTTPSConnection
-from typing import TypeVar
-from urllib.parse import urlencode, urlsplit
+from typing import BinaryIO, TypeVar
+from urllib.parse import quote, urlencode, urlsplit
 
 import msgspec
 
-from torsion.client.cluster import Caller, Load, Node, NodeList, Period, Queue, QueueList
+from torsion.client.bodies import Problem
+from torsion.client.cluster import (
+    Account,
+    AccountList,
+    Caller,
+    Load,
+    Node,
+    NodeList,
+    Period,
+    Queue,
+    QueueList,
+)
 from torsion.client.forms import (
     Cancellation,
     JobChanges,
+    Move,
     NewJob,
     NewJobs,
     NewScript,
     NewTask,
     NewTasks,
+    Offline,
+    Rerun,
 )
-from torsion.client.shape import Problem
+from torsion.client.output import Match, MatchPage, Output
+from torsion.client.repairs import Pipeline, Repair, Use
 from torsion.client.work import (
     Accepted,
     AcceptedJobs,
@@ -29,33 +44,37 @@ from torsion.client.work import (
     Job,
     JobDetail,
     JobPage,
-    Output,
+    Owners,
     Preview,
     Subtask,
     SubtaskPage,
     Task,
     TaskPage,
     Timeline,
+    Variables,
 )
 from torsion.model.job.spec import MAX_DEPENDENCIES
 from torsion.model.job.task_definition import MAX_BATCH, MAX_TASKS
-from torsion.protocol.client.task_views import Phase
+from torsion.protocol.client.task_views import Phase, Status
 
 _Answer = TypeVar("_Answer")
 _LONGEST_PAUSE = 2.0
+_PIECE_BYTES = 1 << 20
 _BATCH_LIMITS = MAX_BATCH, MAX_TASKS, MAX_DEPENDENCIES, 1 << 20  # the last is bytes
 
 
 class ApiError(Exception):
     """`status` is HTTP's, or 0 if there was no answer. `error` is a word for programs.
 
+    `field` names the part of the request that is at fault, or is None.
     After `create_jobs`, `accepted` has the jobs that were stored before the error.
     """
 
-    def __init__(self, status: int, error: str, message: str) -> None:
+    def __init__(self, status: int, error: str, message: str, field: str | None = None) -> None:
         super().__init__(message)
         self.status = status
         self.error = error
+        self.field = field
         self.accepted: list[Accepted] = []
 
 
@@ -83,8 +102,20 @@ class Client:
     def queues(self) -> list[Queue]:
         return self._get(QueueList, "queues").queues
 
+    def accounts(self) -> list[Account]:
+        return self._get(AccountList, "accounts").accounts
+
     def nodes(self) -> list[Node]:
         return self._get(NodeList, "nodes").nodes
+
+    def take_offline(self, node: str, note: str = "") -> None:
+        self._send("POST", f"nodes/{quote(node, safe='')}/offline", Offline(note))
+
+    def bring_online(self, node: str) -> None:
+        self._send("POST", f"nodes/{quote(node, safe='')}/online")
+
+    def owners(self) -> list[str]:
+        return self._get(Owners, "owners").owners
 
     def load(self, period: Period = "hour") -> Load:
         return self._get(Load, "load", period=period)
@@ -121,11 +152,15 @@ class Client:
     def modify(self, job: int, changes: JobChanges) -> None:
         self._send("PATCH", f"jobs/{job}", changes)
 
-    def hold(self, job: int) -> None:
-        self._send("POST", f"jobs/{job}/hold")
+    def move(self, job: int, queue: str) -> None:
+        self._send("POST", f"jobs/{job}/move", Move(queue))
 
-    def release(self, job: int) -> None:
-        self._send("POST", f"jobs/{job}/release")
+    def hold(self, job: int, task: int = 0, sub: int = 0) -> None:
+        """Holds a job, or one subtask."""
+        self._send("POST", f"{_path(job, task, sub)}/hold")
+
+    def release(self, job: int, task: int = 0, sub: int = 0) -> None:
+        self._send("POST", f"{_path(job, task, sub)}/release")
 
     def cancel(
         self, job: int, task: int = 0, sub: int = 0, *, how: Cancellation | None = None
@@ -135,11 +170,33 @@ class Client:
     def requeue(self, job: int, task: int = 0, sub: int = 0) -> None:
         self._send("POST", f"{_path(job, task, sub)}/requeue")
 
+    def rerun(self, job: int, resources: dict[str, str] | None = None) -> Repair:
+        """Reruns what failed, and revives the jobs that ended only because of that."""
+        return self._post(Repair, f"jobs/{job}/rerun", Rerun(resources or {}))
+
+    def pipeline(self, job: int) -> Pipeline:
+        return self._get(Pipeline, f"jobs/{job}/pipeline")
+
+    def use(self, job: int) -> Use:
+        return self._get(Use, f"jobs/{job}/use")
+
     def jobs(
-        self, *, states: Iterable[Phase] = (), user: str = "", name: str = "", queue: str = ""
+        self,
+        *,
+        states: Iterable[Phase] = (),
+        statuses: Iterable[Status] = (),
+        user: str = "",
+        name: str = "",
+        queue: str = "",
     ) -> Iterator[Job]:
         """Yields jobs, newest first, and fetches each page when it is needed."""
-        where = {"state": list(states), "user": user, "name": name, "queue": queue}
+        where = {
+            "state": list(states),
+            "status": list(statuses),
+            "user": user,
+            "name": name,
+            "queue": queue,
+        }
         cursor: int | None = 0
         while cursor is not None:
             page: JobPage = self._get(JobPage, "jobs", cursor=cursor, **where)
@@ -148,6 +205,9 @@ class Client:
 
     def job(self, job: int) -> JobDetail:
         return self._get(JobDetail, f"jobs/{job}")
+
+    def environment(self, job: int) -> dict[str, str]:
+        return self._get(Variables, f"jobs/{job}/environment").environment
 
     def timeline(self, job: int) -> list[Event]:
         return self._get(Timeline, f"jobs/{job}/timeline").events
@@ -160,9 +220,20 @@ class Client:
             cursor = page.next
 
     def subtasks(
-        self, job: int, task: int = 0, *, states: Iterable[Phase] = (), output: bool = False
+        self,
+        job: int,
+        task: int = 0,
+        *,
+        states: Iterable[Phase] = (),
+        statuses: Iterable[Status] = (),
+        output: bool = False,
     ) -> Iterator[Subtask]:
-        where = {"task": task, "state": list(states), "output": output and "true"}
+        where = {
+            "task": task,
+            "state": list(states),
+            "status": list(statuses),
+            "output": output and "true",
+        }
         cursor: str | None = ""
         while cursor is not None:
             page: SubtaskPage = self._get(
@@ -175,9 +246,35 @@ class Client:
         """Includes the kept output. `sub` counts from 1, and is 0 for a basic task."""
         return self._get(Subtask, f"jobs/{job}/tasks/{task}/subtasks/{sub}")
 
-    def output(self, job: int, task: int = 1, sub: int = 0, *, stream: str = "stdout") -> Output:
-        """Returns a subtask's output, also while it is still running."""
-        return self._get(Output, f"jobs/{job}/tasks/{task}/subtasks/{sub}/output", stream=stream)
+    def output(
+        self,
+        job: int,
+        task: int = 1,
+        sub: int = 0,
+        *,
+        stream: str = "stdout",
+        offset: int | None = None,
+    ) -> Output:
+        """Returns 64 KB of a subtask's output, by default the last, also while it is running."""
+        start = "" if offset is None else str(offset)
+        return self._get(Output, _output_path(job, task, sub), stream=stream, offset=start)
+
+    def search_output(
+        self, text: str, job: int, task: int = 1, sub: int = 0, *, stream: str = "stdout"
+    ) -> Iterator[Match]:
+        path = f"{_output_path(job, task, sub)}/matches"
+        cursor: str | None = ""
+        while cursor is not None:
+            page: MatchPage = self._get(MatchPage, path, text=text, stream=stream, cursor=cursor)
+            yield from page.matches
+            cursor = page.next
+
+    def download_output(
+        self, file: BinaryIO, job: int, task: int = 1, sub: int = 0, *, stream: str = "stdout"
+    ) -> None:
+        """Writes all of a stream's file to `file`."""
+        query = urlencode({"stream": stream})
+        self._send("GET", f"{_output_path(job, task, sub)}/file?{query}", into=file)
 
     def wait(self, job: int, timeout: float = float("inf")) -> JobDetail:
         """Waits until the job has ended, in any way. The wait survives a restart of the daemons."""
@@ -196,14 +293,16 @@ class Client:
             time.sleep(min(pause, left))
             pause = min(pause * 1.5, _LONGEST_PAUSE)
 
-    def _get(self, shape: type[_Answer], path: str, **query: object) -> _Answer:
+    def _get(self, answer: type[_Answer], path: str, **query: object) -> _Answer:
         given = urlencode({name: value for name, value in query.items() if value}, doseq=True)
-        return msgspec.json.decode(self._send("GET", f"{path}?{given}"), type=shape)
+        return msgspec.json.decode(self._send("GET", f"{path}?{given}"), type=answer)
 
-    def _post(self, shape: type[_Answer], path: str, form: object) -> _Answer:
-        return msgspec.json.decode(self._send("POST", path, form), type=shape)
+    def _post(self, answer: type[_Answer], path: str, form: object) -> _Answer:
+        return msgspec.json.decode(self._send("POST", path, form), type=answer)
 
-    def _send(self, method: str, path: str, form: object = None) -> bytes:
+    def _send(
+        self, method: str, path: str, form: object = None, into: BinaryIO | None = None
+    ) -> bytes:
         """Follows no redirect, so the token goes nowhere else."""
         host, seconds = self._url.netloc, self._timeout
         connection = (
@@ -216,6 +315,10 @@ class Client:
         try:
             connection.request(method, f"{self._url.path}/api/v1/{path}", body, headers)
             reply = connection.getresponse()
+            while into and reply.status < 300 and reply.length:
+                into.write(piece := reply.read(_PIECE_BYTES))
+                if not piece:
+                    raise HTTPException("the download broke off")
             content = reply.read()
         except ssl.SSLCertVerificationError as error:
             advice = "set TORSION_CA_FILE to a copy of the cluster's /etc/torsion/web-ca.crt"
@@ -231,7 +334,7 @@ class Client:
         except msgspec.DecodeError:
             said = f"{host} answered {reply.status} {reply.reason}; is it torsion_web?"
             raise ApiError(reply.status, "foreign", said) from None
-        raise ApiError(reply.status, problem.error, problem.message)
+        raise ApiError(reply.status, problem.error, problem.message, problem.field)
 
 
 def _batches(jobs: Iterable[NewJob]) -> Iterator[list[NewJob]]:
@@ -251,3 +354,7 @@ def _batches(jobs: Iterable[NewJob]) -> Iterator[list[NewJob]]:
 
 def _path(job: int, task: int, sub: int) -> str:
     return f"jobs/{job}" + f"/tasks/{task}" * bool(task or sub) + f"/subtasks/{sub}" * bool(sub)
+
+
+def _output_path(job: int, task: int, sub: int) -> str:
+    return f"jobs/{job}/tasks/{task}/subtasks/{sub}/output"

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from torsion.client.shape import Form, flag, whole
+from torsion.client.bodies import Form, flag, whole
 from torsion.model.job.task_definition import MAX_BATCH, MAX_DEFINITION_BYTES, MAX_TASKS
 
 _PRIORITY = whole(-1024, 1023)
@@ -74,6 +74,8 @@ class NewJob(Form):
     hold: bool = flag()
     depend: str = ""
     """On other jobs, as for `qsub -W depend=`: `afterok:31:32`."""
+    check_workdir: bool = flag()
+    """Refuse the job if you cannot enter its working directories on the nodes."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -91,6 +93,26 @@ class JobChanges(Form):
     priority: int | None = field(default=None, metadata=_PRIORITY)
     max_cores: int | None = field(default=None, metadata=whole())
     runtime: int | None = field(default=None, metadata=whole())
+    account: str | None = None
+    resources: dict[str, str] | None = None
+    """As for `qalter -l`: others stay, and an empty value unsets."""
+
+
+@dataclass(frozen=True)
+class Rerun(Form):
+    resources: dict[str, str] = field(default_factory=dict)
+    """As for `qrerun --failed -l`: others stay, and an empty value unsets."""
+
+
+@dataclass(frozen=True)
+class Move(Form):
+    queue: str = field(metadata={"min_length": 1})
+
+
+@dataclass(frozen=True)
+class Offline(Form):
+    note: str = ""
+    """Why, for everyone to read. If it is empty, the node keeps the note that it has."""
 
 
 @dataclass(frozen=True)
@@ -107,7 +129,12 @@ class NewScript(Form):
     resources: str = ""
     """As for `-l`: `nodes=1:ppn=4,walltime=01:00:00`."""
     options: list[str] = field(default_factory=list, metadata={"max_length": 1000})
-    """Further words for qsub, such as `["-t", "1-10"]`."""
+    """Further words for qsub, such as `["-j", "oe"]`."""
+    account: str = ""
+    array: str = ""
+    """As for `-t`."""
+    start_in_workdir: bool = flag()
+    """The script starts in `workdir`, as with `-d`, and not in the home directory."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -121,5 +148,11 @@ class Cancellation(Form):
 
 @dataclass(frozen=True, kw_only=True)
 class SignIn(Form):
-    link: str = field(metadata={"min_length": 1, "max_length": 200})
+    """Give a link, or a user and a password, or `proxy`."""
+
+    link: str = field(default="", metadata={"max_length": 200})
     """What follows `#login=` in the link from `torsion web login`."""
+    user: str = ""
+    password: str = field(default="", repr=False)
+    proxy: bool = flag()
+    """Sign in as the user whom the site's proxy names."""

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
-from torsion.client.shape import Shape, Why
+from torsion.client.bodies import ResponseBody, Why
 from torsion.protocol.client.sched_queries import Certainty
-from torsion.protocol.client.task_views import JobKind, Phase
+from torsion.protocol.client.task_views import JobKind, Phase, Status
 
 
 @dataclass(frozen=True, kw_only=True)
-class Accepted(Shape):
+class Accepted(ResponseBody):
     job_id: int
     task_ids: list[int]
     """The ids of the tasks that were just added."""
@@ -18,13 +18,13 @@ class Accepted(Shape):
 
 
 @dataclass(frozen=True, kw_only=True)
-class AcceptedJobs(Shape):
+class AcceptedJobs(ResponseBody):
     jobs: list[Accepted]
     """In the order of the request."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class Counts(Shape):
+class Counts(ResponseBody):
     """The number of subtasks in each state. A basic task counts as one."""
 
     queued: int
@@ -33,10 +33,12 @@ class Counts(Shape):
     failed: int
     canceled: int
     total: int
+    held: int
+    """Of the queued, those that a hold or a dependency keeps back."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class Job(Shape):
+class Job(ResponseBody):
     id: int
     kind: JobKind
     """`script` and `array` come from qsub, and `command` from clusrun."""
@@ -47,8 +49,12 @@ class Job(Shape):
     account: str
     priority: int
     state: Phase
+    status: Status
+    """What it is doing at this moment, as qstat shows it."""
     holds: str
     """Some of `u`, `o` and `s`, for user, operator and system; empty unless it is held."""
+    held_members: int
+    """How many of its subtasks have a hold of their own."""
     reason: Why | None
     """Why it waits, how it is getting on, or how it ended."""
     counts: Counts
@@ -64,7 +70,7 @@ class Job(Shape):
 
 
 @dataclass(frozen=True, kw_only=True)
-class JobPage(Shape):
+class JobPage(ResponseBody):
     now: datetime
     jobs: list[Job]
     """Newest first. With a filter, a page may be short or empty and still have a `next`."""
@@ -73,7 +79,18 @@ class JobPage(Shape):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Outlook(Shape):
+class Owners(ResponseBody):
+    owners: list[str]
+    """The users whose jobs the server has listed since it started, if the caller may see them."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Variables(ResponseBody):
+    environment: dict[str, str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Outlook(ResponseBody):
     """What the scheduler says of a job that is waiting to start."""
 
     place: int
@@ -82,6 +99,8 @@ class Outlook(Shape):
     start_at: datetime | None
     certainty: Certainty | None
     """`booked`: by then. `forecast`: about then. `at_least`: no sooner. `open_ended`: no time."""
+    start: str
+    """The estimate as `torsion why` words it; empty if the job's reason already has the time."""
     nodes: list[str]
     """Why each group of nodes cannot take it now."""
 
@@ -94,6 +113,9 @@ class JobDetail(Job):
     submit_host: str
     workdir: str
     resources: dict[str, str]
+    defaulted: list[str]
+    """The resources that its queue filled in."""
+    exclusive: bool
     runtime: int
     valid_exit_codes: str
     fail_on_task_failure: bool
@@ -105,7 +127,7 @@ class JobDetail(Job):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Event(Shape):
+class Event(ResponseBody):
     at: datetime
     source: Literal["server", "scheduler", "node", "accounting"]
     text: str
@@ -114,20 +136,20 @@ class Event(Shape):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Timeline(Shape):
+class Timeline(ResponseBody):
     events: list[Event]
     """Oldest first; the last 1,000 at most."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class Usage(Shape):
+class Usage(ResponseBody):
     wall_seconds: float
     cpu_seconds: float
     peak_memory_bytes: int
 
 
 @dataclass(frozen=True, kw_only=True)
-class Expansion(Shape):
+class Expansion(ResponseBody):
     """A task's texts with every `*` expanded."""
 
     subtask_id: int
@@ -143,7 +165,7 @@ class Expansion(Shape):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Preview(Shape):
+class Preview(ResponseBody):
     total: int
     subtasks: list[Expansion]
     """The first few, and the last."""
@@ -160,6 +182,8 @@ class Subtask(Expansion):
     member: int | None
     """Its number in the whole job, as in qstat's `33[4]`."""
     state: Phase
+    status: Status
+    """What it is doing at this moment, as qstat shows it."""
     reason: Why | None
     nodes: list[str]
     cores: int
@@ -168,6 +192,11 @@ class Subtask(Expansion):
     ended_at: datetime | None
     exit_code: int | None
     usage: Usage | None
+    walltime_limit: int
+    """In seconds; 0 for none."""
+    memory_limit_bytes: int
+    """Of its run, over all its nodes; 0 for none."""
+    gpus: int
     printed_bytes: int
     """Written to the streams that have no file, once it has ended."""
     output: str | None
@@ -175,7 +204,7 @@ class Subtask(Expansion):
 
 
 @dataclass(frozen=True, kw_only=True)
-class SubtaskPage(Shape):
+class SubtaskPage(ResponseBody):
     now: datetime
     subtasks: list[Subtask]
     next: str | None
@@ -183,14 +212,14 @@ class SubtaskPage(Shape):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Range(Shape):
+class Range(ResponseBody):
     start: int
     end: int
     step: int
 
 
 @dataclass(frozen=True, kw_only=True)
-class Task(Shape):
+class Task(ResponseBody):
     """As it was written, with its stars. Others see no command line, paths or variables."""
 
     id: str
@@ -199,10 +228,14 @@ class Task(Shape):
     task_id: int
     name: str
     state: Phase
+    status: Status
+    """What it is doing at this moment, as qstat shows it."""
     reason: Why | None
     counts: Counts
     command: str
     sweep: Range | None
+    indices: str
+    """Of an array, such as `1,5,7`, with `…` if there are many. An uneven one has no `sweep`."""
     depends_on: list[str]
     cores: int
     runtime: int
@@ -220,20 +253,8 @@ class Task(Shape):
 
 
 @dataclass(frozen=True, kw_only=True)
-class TaskPage(Shape):
+class TaskPage(ResponseBody):
     now: datetime
     tasks: list[Task]
     next: int | None
     """The `cursor` of the next page; null after the last."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class Output(Shape):
-    source: Literal["live", "kept", "none"]
-    """`live` is read from the node. `kept` is all that stays with an ended task, both streams."""
-    text: str
-    """Bytes that are not UTF-8 come as U+FFFD."""
-    next_offset: int | None
-    """While it is live, the `offset` at which to go on."""
-    note: str
-    """What is missing, and where it is; may be empty."""

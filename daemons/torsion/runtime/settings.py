@@ -36,6 +36,15 @@ class WebSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     address: str = ""  # the address to listen on, or empty for all addresses
     certificate: str = ""  # empty for plain HTTP, on loopback
     key: str = ""
+    pam_service: str = ""
+    proxy_addresses: tuple[str, ...] = ()
+    proxy_secret: str = ""  # the path of its file
+    account: str = "torsion-web"  # the one that trqauthd lets sign users in
+
+    @property
+    def signs_in(self) -> bool:
+        """Whether torsion_web may begin a session without a link."""
+        return bool(self.pam_service or self.proxy_addresses)
 
 
 class Credential(msgspec.Struct, frozen=True):

@@ -9,14 +9,16 @@ from starlette.types import ASGIApp
 
 import torsion.web
 from torsion import __version__
-from torsion.client.shape import Problem
+from torsion.client.bodies import Problem
 from torsion.runtime.logs import Log
 from torsion.runtime.settings import Settings, WebSettings
-from torsion.web.api.routes import cluster, jobs, metrics, sessions, tasks
+from torsion.web.api.routes import cluster, jobs, metrics, output, repairs, sessions, tasks
 from torsion.web.api.routes.parameters import refuse_unread
+from torsion.web.api.zones import note_zone
 from torsion.web.auth import WebContext
 from torsion.web.errors import explain_errors
 from torsion.web.middleware import RequestMiddleware
+from torsion.web.sign_in.site import SiteSignIn
 from torsion.web.stats.load_history import LoadHistory
 
 PREFIX = "/api/v1"
@@ -39,10 +41,12 @@ def build_app(settings: Settings, web: WebSettings, log: Log, history: LoadHisto
         generate_unique_id_function=lambda route: route.name,
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
-    app.state.context = WebContext(settings, web, history)
+    app.state.context = WebContext(settings, web, history, SiteSignIn(web, log))
     explain_errors(app)
-    for routes in (sessions, jobs, tasks, cluster):
-        app.include_router(routes.router, prefix=PREFIX, dependencies=[Depends(refuse_unread)])
+    for routes in (sessions, jobs, tasks, output, repairs, cluster):
+        app.include_router(
+            routes.router, prefix=PREFIX, dependencies=[Depends(refuse_unread), Depends(note_zone)]
+        )
     app.include_router(metrics.router)
     app.router.default = _page(otherwise=app.router.not_found)
     return RequestMiddleware(app, web.url, log)

@@ -11,11 +11,13 @@ from typing import Annotated
 
 from fastapi import Depends, Request
 from fastapi.security import APIKeyHeader, HTTPAuthorizationCredentials, HTTPBearer
+from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 
 from torsion.runtime.settings import Settings, WebSettings
-from torsion.web.api.server_client import ServerClient
+from torsion.web.api.server_client import ServerClient, account_of
 from torsion.web.limits.user_limits import UserLimits
+from torsion.web.sign_in.site import SiteSignIn
 from torsion.web.stats.load_history import LoadHistory
 
 _BEARER = HTTPBearer(
@@ -38,6 +40,7 @@ class WebContext:
     settings: Settings
     web: WebSettings
     history: LoadHistory
+    site_sign_in: SiteSignIn
     user_limits: UserLimits = field(default_factory=UserLimits)
 
     @property
@@ -82,7 +85,15 @@ async def _authenticate(
     if not secret:
         raise HTTPException(401, f"you are not signed in; {_ADVICE}")
     async with context.user_limits.admit(ServerClient(context.settings.socket, secret)) as server:
+        named = "" if bearer else context.site_sign_in.proxy_user(request)
+        if named and not await run_in_threadpool(_is_same_account, named, server.user):
+            raise HTTPException(401, f"the site's proxy now names {named[:64]}; sign in again")
         yield server
+
+
+def _is_same_account(named: str, user: str) -> bool:
+    """A session must not pass to the next person who uses the browser."""
+    return named == user or bool((account := account_of(named)) and account.pw_name == user)
 
 
 # A route with this parameter needs a signed-in user, and asks the server with that user's rights.

@@ -9,7 +9,7 @@ from starlette.exceptions import HTTPException
 from starlette.responses import Response
 from starlette.routing import Match
 
-from torsion.client.shape import Problem
+from torsion.client.bodies import Problem
 from torsion.commands.framework.call import NoAnswer, cause
 from torsion.model.errors import Code, Failure, Refused
 from torsion.model.text import one_line
@@ -40,11 +40,26 @@ _STATUSES = {
 _MOST_MISTAKES = 5
 
 
-def problem(status: int, message: str, error: str = "", code: int | None = None) -> Response:
+class FormFailure(Failure):
+    """A form's value is wrong, and the server was not asked."""
+
+    def __init__(self, message: str, field: str) -> None:
+        super().__init__(message)
+        self.field = field
+
+
+def problem(
+    status: int, message: str, error: str = "", code: int | None = None, field: str = ""
+) -> Response:
     text = one_line(message).encode(errors="backslashreplace").decode()
-    shape = Problem(error=error or _NAMES.get(status, "refused"), message=text, code=code)
+    body = Problem(
+        error=error or _NAMES.get(status, "refused"),
+        message=text,
+        code=code,
+        field=field.encode(errors="replace").decode() or None,
+    )
     headers = {"WWW-Authenticate": "Bearer"} if status == 401 else None
-    return Response(msgspec.json.encode(shape), status, headers, "application/json")
+    return Response(msgspec.json.encode(body), status, headers, "application/json")
 
 
 def explain_errors(app: FastAPI) -> None:
@@ -52,14 +67,15 @@ def explain_errors(app: FastAPI) -> None:
     async def refused(_: Request, error: Refused) -> Response:
         status = next((each for each, codes in _STATUSES.items() if error.code in codes), 422)
         name = "" if status == 401 else error.code.name.lower()
-        return problem(status, cause(error), name, error.code)
+        return problem(status, cause(error), name, error.code, error.field)
 
     @app.exception_handler(Failure)
     async def failed(_: Request, error: Failure) -> Response:
-        return problem(503 if isinstance(error, NoAnswer) else 422, str(error))
+        field = error.field if isinstance(error, FormFailure) else ""
+        return problem(503 if isinstance(error, NoAnswer) else 422, str(error), field=field)
 
     @app.exception_handler(RequestValidationError)
-    async def invalid(_: Request, error: RequestValidationError) -> Response:
+    async def invalid(request: Request, error: RequestValidationError) -> Response:
         mistakes = []
         for each in error.errors()[:_MOST_MISTAKES]:
             where = ".".join(map(str, each["loc"][1:] or each["loc"]))[:100]
@@ -69,10 +85,11 @@ def explain_errors(app: FastAPI) -> None:
                 return problem(400, "send the body with Content-Type: application/json")
             if each["type"] == "unexpected_keyword_argument":
                 each["msg"] = "there is no such field"
-            elif each["type"] != "missing":
+            elif each["type"] != "missing" and request.scope["route"].name != "sign_in":
                 where += f" = {each['input']!r:.60}"
             mistakes.append(f"{where}: {each['msg']}")
-        return problem(422, "; ".join(mistakes))
+        first = ".".join(map(str, error.errors()[0]["loc"][1:]))[:100]
+        return problem(422, "; ".join(mistakes), field=first)
 
     @app.exception_handler(HTTPException)
     async def other(request: Request, error: HTTPException) -> Response:

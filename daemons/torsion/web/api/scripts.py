@@ -5,11 +5,12 @@ import os
 import stat
 from collections.abc import Sequence
 from datetime import UTC, datetime
+from functools import partial
 from typing import NoReturn
 
 from torsion.client.forms import NewScript
 from torsion.client.work import Accepted
-from torsion.commands.framework.call import Expected, Finished
+from torsion.commands.framework.call import Expected, Finished, NoAnswer
 from torsion.commands.framework.definition import Arguments
 from torsion.commands.framework.parser import UsageError, options_of, parse
 from torsion.commands.programs import Program
@@ -23,8 +24,13 @@ from torsion.model.job.spec import Identity
 from torsion.protocol.client.replies import Description, Submitted
 from torsion.protocol.client.requests import Body, Describe, Submit
 from torsion.runtime.settings import Settings
+from torsion.web.api.directories import require_directory
+from torsion.web.api.fields import field_of_script, naming_fields
 from torsion.web.api.server_client import ServerClient, account_of
 from torsion.web.api.to_requests import from_home, on_the_nodes
+from torsion.web.errors import FormFailure
+
+_FIELDS = {"-N": "name", "-q": "queue", "-l": "resources", "-t": "array", "-A": "account"}
 
 
 class _Stored(Exception):
@@ -36,20 +42,41 @@ class _Stored(Exception):
 
 def submit_script(form: NewScript, server: ServerClient, settings: Settings) -> Accepted:
     call = _ScriptCall(form, server, settings)
-    fields = {"-N": form.name, "-q": form.queue, "-l": form.resources}
-    words = [word for flag, value in fields.items() if value for word in (flag, value)]
+    words = [
+        word for flag, name in _FIELDS.items() if (v := getattr(form, name)) for word in (flag, v)
+    ]
+    if form.start_in_workdir and form.workdir:
+        require_directory(server, call.directory, "workdir")
+        words += ["-d", "."]
     try:
         typed = parse(QSUB, [*words, *form.options])
         if typed.operands or typed.after_dashes is not None or "-x" in typed:
             raise UsageError("options takes qsub's options only; the script is the job's work")
         asyncio.run(call.qsub(Arguments(typed.words, typed.options, (form.file_name,), None)))
-    except (UsageError, BadOption) as error:
-        raise Failure(str(error)) from None
-    except Failure as error:  # qsub has worded a refusal, whose code decides the HTTP status.
-        raise error.__context__ if isinstance(error.__context__, Refused) else error from None
+    except (UsageError, BadOption, Failure) as error:
+        if isinstance(error, NoAnswer):
+            raise
+        with naming_fields(partial(field_of_script, form)):
+            raise _refusal(error, form, call) from None
     except _Stored as stored:
         return stored.accepted
     raise AssertionError("qsub ended without submitting")
+
+
+def _refusal(error: Exception, form: NewScript, call: "_ScriptCall") -> Exception:
+    """qsub words errors for a terminal. Their causes have the code and the field."""
+    causes: list[BaseException] = [error]
+    while causes[-1].__context__:
+        causes.append(causes[-1].__context__)
+    if refusals := [each for each in causes if isinstance(each, Refused)]:
+        first = refusals[0]
+        first.field = refusals[-1].field
+        return first
+    field = "script" if call.is_parsing_script else ""
+    for given in (each.given for each in causes if isinstance(each, BadOption)):
+        name = _FIELDS.get(given.flag, "workdir" if given.flag == "workdir" else "")
+        field = "script" if given.where else name if getattr(form, name, "") else "options"
+    return FormFailure(str(error), field)
 
 
 class _ScriptCall:
@@ -69,10 +96,13 @@ class _ScriptCall:
         self._script, self._server = form.script.encode(), server
         self._assumed_to_exist: set[str] = set()
         self._assume_existence = True
+        self.is_parsing_script = False
 
     async def qsub(self, arguments: Arguments) -> None:
         """Runs qsub. In a closed directory, -d and -w are assumed to exist, and -o to be a file."""
+        self.is_parsing_script = True
         source = await load_script(self, arguments, arguments.operands[0], "", options_of(QSUB))
+        self.is_parsing_script = False
         options = [*source.options, *(GivenOption(*option) for option in arguments.options)]
         last = {given.flag: given.clean() for given in options if given.flag in ("-d", "-w")}
         for given in (GivenOption("workdir", self.directory), *last.values()):

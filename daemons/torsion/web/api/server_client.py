@@ -3,12 +3,13 @@
 import pwd
 from dataclasses import dataclass
 
-from torsion.commands.framework.call import Expected
+from torsion.commands.framework.call import Expected, ServerRefused
 from torsion.commands.framework.session import Session
 from torsion.model.cluster.tokens import Token, digest_of
 from torsion.model.errors import Code, Refused
-from torsion.protocol.client.replies import NodePage, NodeRow
-from torsion.protocol.client.requests import Body, ListNodes
+from torsion.model.job.ids import JobRef
+from torsion.protocol.client.replies import JobListing, NodePage, NodeRow
+from torsion.protocol.client.requests import Body, ListJobs, ListNodes
 from torsion.protocol.client.tokens import ListTokens, TokenList
 
 RETRY_SECONDS = 10.0
@@ -17,7 +18,7 @@ RETRY_SECONDS = 10.0
 @dataclass(frozen=True, repr=False)
 class ServerClient:
     socket: str
-    secret: str  # empty for the daemon's own account, and so never for an HTTP request
+    secret: str  # empty for the daemon's own account, which only samples load and signs in
     patience: float = RETRY_SECONDS
     user: str = ""  # the token's holder
 
@@ -38,6 +39,12 @@ class ServerClient:
             rows += page.rows
         return rows
 
+    def listing_of(self, job: int, variables: bool = False) -> JobListing:
+        page = self.ask(ListJobs((JobRef(job),), variables=variables), JobListing)
+        if page.refusals:
+            raise ServerRefused(page.refusals[0])
+        return page
+
     def token(self) -> Token:
         digest = digest_of(self.secret)
         for token in self.ask(ListTokens(), TokenList).tokens:
@@ -49,5 +56,5 @@ class ServerClient:
 def account_of(user: str) -> pwd.struct_passwd | None:
     try:
         return pwd.getpwnam(user)
-    except KeyError:
+    except (KeyError, ValueError):
         return None

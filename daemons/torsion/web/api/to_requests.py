@@ -16,22 +16,26 @@ from torsion.protocol.client.task_requests import CreateJob
 _COPIED_FIELDS = set(TaskDefinition.__struct_fields__) - {"sweep", "depends_on"}
 
 
-def definition_of(task: NewTask) -> TaskDefinition:
+def definitions_of(tasks: list[NewTask]) -> tuple[TaskDefinition, ...]:
+    return tuple(definition_of(task, f"tasks.{position}.") for position, task in enumerate(tasks))
+
+
+def definition_of(task: NewTask, field_prefix: str = "") -> TaskDefinition:
     sweep = Sweep(**vars(task.sweep)) if task.sweep else None
     if sweep:
         try:
             sweep.check()
         except ValueError as error:
-            raise Refused(Code.BAD_VALUE, str(error)) from None
+            raise Refused(Code.BAD_VALUE, str(error), f"{field_prefix}sweep") from None
     same = {name: value for name, value in vars(task).items() if name in _COPIED_FIELDS}
     return TaskDefinition(**same, sweep=sweep, depends_on=tuple(task.depends_on))
 
 
-def on_the_nodes(path: str, server: Description) -> str:
+def on_the_nodes(path: str, server: Description, field: str = "workdir") -> str:
     try:
         return PathMap(server.settings.items("path_map")).path(path)
     except ValueError as error:
-        raise Refused(Code.BAD_VALUE, str(error)) from None
+        raise Refused(Code.BAD_VALUE, str(error), field) from None
 
 
 def from_home(path: str, home: str) -> str:
@@ -39,7 +43,7 @@ def from_home(path: str, home: str) -> str:
         return path
     if not home:
         detail = f"the head does not know your home directory, so '{path[:80]}' starts nowhere"
-        raise Refused(Code.BAD_VALUE, f"{detail}; give a workdir that starts with /")
+        raise Refused(Code.BAD_VALUE, f"{detail}; give a workdir that starts with /", "workdir")
     return posixpath.normpath(posixpath.join(home, re.sub(r"^~(/+|$)", "", path)))
 
 
@@ -60,7 +64,7 @@ def creation_of(job: NewJob, home: str) -> CreateJob:
         fail_on_task_failure=job.fail_on_task_failure,
     )
     environment = {name.encode(): value.encode() for name, value in job.environment.items()}
-    definitions = tuple(map(definition_of, job.tasks))
+    definitions = definitions_of(job.tasks)
     return CreateJob(spec, definitions, job.submit, environment, job.queue, job.hold, job.depend)
 
 
@@ -70,7 +74,8 @@ def creations_of(jobs: list[NewJob], home: str) -> tuple[CreateJob, ...]:
         for job in jobs:
             made.append(creation_of(job, home))
     except Refused as refusal:
-        raise Refused(refusal.code, f"job {len(made) + 1} of these: {refusal.detail}") from None
+        detail = f"job {len(made) + 1} of these: {refusal.detail}"
+        raise Refused(refusal.code, detail, f"jobs.{len(made)}.{refusal.field}") from None
     return tuple(made)
 
 

@@ -4,12 +4,13 @@ from datetime import UTC, datetime
 from typing import Any
 
 from torsion.client import work
-from torsion.client.shape import Why
+from torsion.client.bodies import Why
 from torsion.formats.reasons import quotation, words
 from torsion.model.job.task_definition import TaskDefinition
 from torsion.model.reason_kinds import ReasonKind
 from torsion.model.reasons import Reason
 from torsion.protocol.client import task_views
+from torsion.web.api.zones import READER_ZONE
 
 
 def moment(at: float) -> datetime:
@@ -24,9 +25,9 @@ def why(reason: Reason | None) -> Why | None:
     if reason is None:
         return None
     if reason.kind == ReasonKind.ARRAY_WAITS:  # The rest of this reason is counts, for qstat.
-        cause, _, advice = quotation(reason, "cause").partition("; ")
+        cause, _, advice = quotation(reason, "cause", READER_ZONE.get()).partition("; ")
     else:
-        cause, advice = words(reason)
+        cause, advice = words(reason, READER_ZONE.get())
     return Why(kind=reason.kind, cause=cause.removeprefix("Not Running: "), advice=advice)
 
 
@@ -51,6 +52,7 @@ def job(view: task_views.JobView) -> work.Job:
         id=view.number,
         counts=_counts(view.counts),
         task_count=view.tasks,
+        held_members=view.held_members,
         exit_status=view.exit_status,
         created_at=moment(view.created_at),
         submitted_at=moment_if(view.submitted_at),
@@ -61,7 +63,8 @@ def job_detail(view: task_views.JobWithTasks, outlook: work.Outlook | None) -> w
     return work.JobDetail(
         **vars(job(view.job)),
         **_copy_fields(view, "pbs_id submit_host workdir resources runtime valid_exit_codes"),
-        **_copy_fields(view, "fail_on_task_failure controllable"),
+        **_copy_fields(view, "fail_on_task_failure controllable exclusive"),
+        defaulted=list(view.defaulted),
         now=moment(view.now),
         nodes=list(view.nodes),
         outlook=outlook,
@@ -81,6 +84,7 @@ def task(view: task_views.TaskView) -> work.Task:
         sweep=work.Range(**_copy_fields(definition.sweep, "start end step"))
         if definition.sweep
         else None,
+        indices=view.indices,
         depends_on=list(definition.depends_on),
         run=subtask(view.only, with_output=False) if view.only else None,
     )
@@ -94,7 +98,8 @@ def subtask(view: task_views.SubtaskView, with_output: bool) -> work.Subtask:
         )
     return work.Subtask(
         **texts_of(view),
-        **_copy_fields(view, "id member value cores attempt exit_code"),
+        **_copy_fields(view, "id member value cores attempt exit_code walltime_limit gpus"),
+        memory_limit_bytes=view.memory_limit,
         **_progress(view),
         job_id=view.job,
         task_id=view.task,
@@ -107,7 +112,7 @@ def subtask(view: task_views.SubtaskView, with_output: bool) -> work.Subtask:
 
 
 def _counts(counts: task_views.MemberCounts) -> work.Counts:
-    return work.Counts(**_copy_fields(counts, "queued running finished failed canceled total"))
+    return work.Counts(**_copy_fields(counts, "queued running finished failed canceled total held"))
 
 
 def _progress(
@@ -115,6 +120,7 @@ def _progress(
 ) -> dict[str, Any]:
     return {
         "state": view.phase,
+        "status": view.status or task_views.Status(view.phase),
         "reason": why(view.reason),
         "started_at": moment_if(view.started_at),
         "ended_at": moment_if(view.ended_at),

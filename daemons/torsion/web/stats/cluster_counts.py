@@ -31,9 +31,11 @@ def work_in(counts: ClusterCounts) -> dict[str, int]:
         return sum(counts.states.get(state, 0) for state in states)
 
     return {
-        "running": count(JobState.RUNNING, JobState.SUSPENDED, JobState.EXITING),
+        "running": count(JobState.RUNNING, JobState.EXITING),
+        "suspended": count(JobState.SUSPENDED),
         "queued": count(JobState.QUEUED),
-        "held": count(JobState.HELD, JobState.WAITING),
+        "held": count(JobState.HELD),
+        "waiting": count(JobState.WAITING),
     }
 
 

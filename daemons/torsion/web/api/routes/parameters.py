@@ -6,12 +6,14 @@ from typing import Annotated
 from fastapi import HTTPException, Path, Query, Request
 from pydantic import AwareDatetime, BeforeValidator
 
-from torsion.client.shape import LARGEST_NUMBER
+from torsion.client.bodies import LARGEST_NUMBER
 from torsion.model.errors import listed
 from torsion.protocol.client.task_requests import MAX_LISTED
-from torsion.protocol.client.task_views import Phase
+from torsion.protocol.client.task_views import Phase, Status
 
 LARGEST_JOB = 10**15 - 1
+TASK = "/jobs/{job}/tasks/{task}"
+SUBTASK = TASK + "/subtasks/{sub}"
 
 
 async def refuse_unread(request: Request) -> None:
@@ -37,6 +39,7 @@ JobId = Annotated[int, Path(ge=0, le=LARGEST_JOB)]
 TaskId = Annotated[int, Path(ge=1, le=LARGEST_NUMBER)]
 SubtaskId = Annotated[int, Path(ge=0, le=LARGEST_NUMBER, description="0 for a basic task.")]
 States = Annotated[tuple[Phase, ...], Query(description="Any of these. Repeat it for several.")]
+Statuses = Annotated[tuple[Status, ...], Query(description="Any of these. Repeat it for several.")]
 Limit = Annotated[int, Query(ge=1, le=MAX_LISTED)]
 Since = Annotated[
     Annotated[AwareDatetime, BeforeValidator(_dated)] | None,

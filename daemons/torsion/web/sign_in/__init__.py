@@ -1,0 +1,1 @@
+"""Signing in without a link: by the site's password through PAM, or through its proxy."""
