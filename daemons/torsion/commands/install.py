@@ -7,7 +7,7 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from torsion.commands import relay
+from torsion.commands import relay, relay_step
 from torsion.commands.framework.completion import completion
 from torsion.commands.framework.definition import Command
 from torsion.commands.framework.manual import man_pages
@@ -24,6 +24,7 @@ def install(
     # Users may not write the bytecode, and compiling on each call would cost more than the call.
     with suppress(OSError):
         py_compile.compile(relay.__file__)
+        py_compile.compile(relay_step.__file__)
     written = []
     for command in all_commands().values():
         if _write(bin_directory / command.name, _launcher(command, socket), 0o755):

@@ -27,9 +27,9 @@ SLURM_COMMANDS = (
 # To trqauthd. CALL opens a command; ASK is one request of a Session.
 CALL, ASK, ANSWER, OS_ERROR = b"CA+-"
 # From trqauthd, each of which the relay answers.
-READ_FILE, READ_STDIN, RESOLVE, RUN = b"fidr"
+READ_FILE, READ_STDIN, RESOLVE, RUN, ASK_JOB = b"fidrj"
 # From trqauthd. ACTING comes before anything that could change the cluster is sent on.
-STDOUT, STDERR, NOTE, PULSE, ACTING, BUSY, EXEC, EXIT, FAILURE = b"12n.abex!"
+STDOUT, STDERR, NOTE, PULSE, ACTING, BUSY, EXEC, EXIT, FAILURE, STEP = b"12n.abex!s"
 # From trqauthd to a Session.
 RESULT, NO_ANSWER = b"=?"
 
@@ -241,6 +241,9 @@ class _Relay:
                 return 1
             elif verb == EXEC:
                 self._exec([b"torsion.commands.programs", *data.split(b"\0")])
+            elif verb == STEP:
+                authd.close()
+                self._exec([b"torsion.commands.programs", *_step_module().run(data)])
             elif verb != PULSE:
                 # The answer is kept for a retry, since stdin or a pipe can be read only once.
                 if (verb, data) not in self._answers:
@@ -281,6 +284,8 @@ class _Relay:
 
     def _answer(self, verb: int, data: bytes) -> tuple[int, bytes]:
         try:
+            if verb == ASK_JOB:
+                return ANSWER, _step_module().ask(data)
             if verb == RESOLVE:
                 handle = posix.open(data, posix.O_PATH | posix.O_DIRECTORY)
                 return ANSWER, posix.readlink(b"/proc/self/fd/%d" % handle)
@@ -326,6 +331,11 @@ class _Relay:
             _write(2, f"{self._name}: {text}\n".encode(errors="backslashreplace"))
         except OSError:
             pass
+
+
+def _step_module():  # type: ignore[no-untyped-def]
+    sys.path.insert(0, __file__.rpartition("/")[0])
+    return __import__("relay_step")
 
 
 def variables_in(environ: bytes) -> dict[bytes, bytes]:

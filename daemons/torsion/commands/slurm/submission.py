@@ -38,7 +38,7 @@ async def requests_of(call: Call, options: Options, **fields: Any) -> list[Submi
     `fields` are further ones of JobSpec. Raises SlurmError.
     """
     check_clusters(call, options.get("clusters"))
-    options = options | await _hosts_in_files(call, options)
+    options = options | await hosts_in_files(call, options)
     directory = os.path.normpath(os.path.join(call.directory, options.get("chdir", "")))
     specs = specs_of(options, directory, call.directory, datetime.now(call.zone))
     own = await _exported_file(call, options["export-file"]) if "export-file" in options else None
@@ -48,7 +48,7 @@ async def requests_of(call: Call, options: Options, **fields: Any) -> list[Submi
         environment[b"SLURM_JOB_GID"] = b"%d" % gid
     if dependency := options.get("dependency", ""):
         environment[b"SLURM_JOB_DEPENDENCY"] = dependency.encode(errors="replace")
-    fields = {"umask": call.umask, "soft_limits": await _limits(call, options)} | fields
+    fields = {"umask": call.umask, "soft_limits": await limits_of(call, options)} | fields
     array = values.parse_array(options["array"]) if "array" in options else None
     depend = conditions.dependency(dependency)[0]
     return [
@@ -90,7 +90,7 @@ async def _explained(call: Call, options: Options, request: Submit, refusal: Ref
     return refusals.of_submission(options, request, refusal, cluster)
 
 
-async def _hosts_in_files(call: Call, options: Options) -> Options:
+async def hosts_in_files(call: Call, options: Options) -> Options:
     paths = {
         name: options[name] for name in ("nodelist", "exclude") if "/" in options.get(name, "")
     }
@@ -127,7 +127,7 @@ async def _run_as(call: Call, user: str) -> Identity | None:
     raise SlurmError("Invalid --uid specification", f"there is no user called {user[:60]}", 255)
 
 
-async def _limits(call: Call, options: Options) -> dict[str, int]:
+async def limits_of(call: Call, options: Options) -> dict[str, int]:
     wanted = options.get("propagate", ",".join(LIMITS))
     if wanted == "NONE":
         return {}
