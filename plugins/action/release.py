@@ -22,6 +22,7 @@ class ActionModule(ClusterAction):
         parts = parts_for(run.site, run.site.host(host), CLIENTS in variables["group_names"])
         name = run.once("release name", lambda: release_name().encode()).read_text()
         arguments.update(name=f"{name}-py{python}", parts=parts)
+        arguments.setdefault("slurm_commands", run.site.slurm_commands)
         result = self.on_host(variables, **arguments)
         if result.pop("needs_packages", False) and not self._task.check_mode:
             directory = self._connection._shell.tmpdir or self._make_tmp_path()

@@ -27,6 +27,11 @@ argument_specs:
         default: true
         description: Whether Torsion creates the accounts. Set it to false if they come
           from a directory service such as LDAP.
+      pbs_slurm_commands:
+        type: bool
+        default: true
+        description: Whether the hosts get C(sbatch) and Slurm's other commands. A host on
+          which Slurm is installed keeps Slurm's own in any case.
       pbs_server_name:
         type: str
         description: "The suffix of job ids, and the name of the file that holds the secret.

@@ -36,6 +36,7 @@ APPLIED_BY_SITE = {
     "pbs_server_name": "cluster",
     "pbs_shared_dirs": ["/data"],
     "pbs_shared_home": True,
+    "pbs_slurm_commands": False,
     "pbs_ssh_admins": ["alice"],
     "pbs_ssh_needs_job": True,
     "pbs_time_servers": ["192.0.2.9"],

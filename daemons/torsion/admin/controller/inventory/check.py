@@ -119,6 +119,7 @@ def check_inventory(
         chrony=cluster.read("pbs_chrony", Value.flag, False),
         time_servers=cluster.each("pbs_time_servers", _time_server),
         local_accounts=cluster.read("pbs_local_accounts", Value.flag, True),
+        slurm_commands=cluster.read("pbs_slurm_commands", Value.flag, True),
         web=read_web(cluster, hosts[members.index(head)], {redis_port, redis_port + replicated}),
     )
     inventory = Inventory(

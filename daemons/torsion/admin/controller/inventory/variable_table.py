@@ -230,6 +230,14 @@ CLUSTER_WIDE = (
         default=True,
     ),
     Variable(
+        "pbs_slurm_commands",
+        "bool",
+        ("base",),
+        "Whether the hosts get `sbatch` and Slurm's other commands. A host on which Slurm is "
+        "installed keeps Slurm's own in any case.",
+        default=True,
+    ),
+    Variable(
         "pbs_chrony",
         "bool",
         ("chrony",),

@@ -92,6 +92,7 @@ class Site(msgspec.Struct, frozen=True):
     chrony: bool = False
     time_servers: tuple[str, ...] = ()
     local_accounts: bool = True
+    slurm_commands: bool = True
     web: Web = Web()
 
     @property

@@ -48,6 +48,7 @@ def _of_cluster(site: Site) -> dict[str, object]:
         "pbs_chrony": site.chrony,
         "pbs_time_servers": site.chrony and site.time_servers,
         "pbs_qsub_config": site.qsub_options,
+        "pbs_slurm_commands": not site.slurm_commands,
         "pbs_sendmail": site.sendmail,
         "pbs_log_keep_days": site.log_keep_days,
         "pbs_web": site.web.enabled,
