@@ -20,7 +20,8 @@ _WAITING = {
         "to try again, run `qrls '{job}'`",
     ),
     ReasonKind.RESTORED: Wording(
-        "Not Running: held, since it comes from a backup and may have run after that was taken",
+        "Not Running: held, since it comes from a backup or another outdated copy of the store, "
+        "and may have run since",
         "if it has not, an operator can run `qrls -h o '{job}'`",
     ),
     ReasonKind.RESTORED_BUT_RUNNING: Wording(
