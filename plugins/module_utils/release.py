@@ -26,6 +26,9 @@ Receipt = dict[str, str]  # the fingerprint of each file, by its path in the rel
 INTERPRETER = "venv/bin/python"
 _RELEASES_KEPT = 3
 _DISPLACED = ".before-torsion"
+SLURM_COMMANDS = (
+    "sacct", "salloc", "sbatch", "scancel", "scontrol", "seff", "sinfo", "squeue", "srun",
+)  # fmt: skip
 
 
 def fingerprint(content: bytes, mode: int) -> str:
@@ -95,6 +98,7 @@ class ReleaseStore:
         self.is_live = root == Path("/")
         self.directory = root / "opt/torsion"
         self._prefix = root / "usr/local"
+        self._without_slurm = self.directory / "without-slurm"
 
     def release(self, name: str) -> Release:
         return Release(self.directory / name)
@@ -132,6 +136,17 @@ class ReleaseStore:
     def mark_for_restart(self, release: Release) -> None:
         if self.is_live:
             set_marks("restart", release.daemons())
+
+    def offer_slurm_commands(self, offered: bool, dry_run: bool) -> list[str]:
+        """Records the site's choice, which `use` and the commands themselves then follow."""
+        if offered != self._without_slurm.exists():
+            return []
+        if offered and not dry_run:
+            self._without_slurm.unlink()
+        elif not dry_run:
+            self.directory.mkdir(parents=True, exist_ok=True)
+            write_atomically(self._without_slurm, b"", 0o644)
+        return [f"{'remove ' * offered}{self._without_slurm}"]
 
     def use(self, release: Release, parts: Collection[str], dry_run: bool) -> list[str]:
         """Switches to a release that has these parts whole. Returns what changes."""
@@ -176,6 +191,8 @@ class ReleaseStore:
 
     def _links(self, release: Release, parts: Collection[str]) -> dict[Path, str]:
         names = sorted(name for part in parts for name in release.receipt(part))
+        if self._without_slurm.exists() or self._has_slurm():
+            names = [name for name in names if Path(name).stem not in SLURM_COMMANDS]
         links = {
             self._prefix / n: self.directory / "current" / n for n in names if n[:5] != "venv/"
         }
@@ -183,6 +200,12 @@ class ReleaseStore:
             path: str(target) if self.is_live else os.path.relpath(target, path.parent)
             for path, target in links.items()
         }
+
+    def _has_slurm(self) -> bool:
+        """Links in /usr/local would hide its commands and its manual pages."""
+        directories = (self._prefix / "bin", self._prefix.parent / "bin")
+        paths = (directory / name for directory in directories for name in SLURM_COMMANDS)
+        return any(os.path.lexists(path) and not self._is_ours(path) for path in paths)
 
     def _linked(self) -> list[Path]:
         places = ("*bin/*", "share/man/*/*", "share/bash-completion/completions/*")

@@ -24,6 +24,9 @@ options:
     description: If false, the release is only put beside the one in use.
     type: bool
     default: true
+  slurm_commands:
+    description: Whether to offer Slurm's commands. By default the inventory decides.
+    type: bool
   use:
     description: Install nothing, and switch to this kept release, or to V(previous).
     type: str
@@ -118,6 +121,7 @@ def main() -> None:
         {
             "python": {"type": "path"},
             "switch": {"type": "bool", "default": True},
+            "slurm_commands": {"type": "bool"},
             "use": {},
             "state": {"choices": ["present", "absent"], "default": "present"},
             # The action plugin adds these.
@@ -133,7 +137,12 @@ def main() -> None:
     releases = ReleaseStore()
     before = releases.named("current")
     try:
+        offered = module.params["slurm_commands"]
+        chosen = (
+            [] if offered is None else releases.offer_slurm_commands(offered, module.check_mode)
+        )
         release, changes, needs_packages = converge(module, releases)
+        changes = chosen + changes
     except LookupError as error:
         module.fail_json(str(error))
     except OSError as error:

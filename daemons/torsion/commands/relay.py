@@ -14,6 +14,7 @@ import sys
 import time
 
 DEFAULT_SOCKET = "/run/torsion/trqauthd.sock"
+WITHOUT_SLURM = "/opt/torsion/without-slurm"  # It exists if `pbs_slurm_commands` is false.
 RETRY_SECONDS = 30.0
 # A change that may have been done is retried for this long. Three such waits can add up, and must
 # end before the server drops its receipt.
@@ -380,7 +381,37 @@ def _write(descriptor: int, data: bytes) -> None:
             time.sleep(0.002)
 
 
+def _give_way_to_slurm(name: str) -> None:
+    """Runs an installed Slurm's command of this name, wherever it comes on PATH.
+
+    In a job, or with a cluster that TORSION_SOCKET names, the caller means Torsion.
+    """
+    if b"TORSION_RUN" in posix.environ or b"TORSION_SOCKET" in posix.environ:
+        return
+    for directory in posix.environ.get(b"PATH", b"").split(b":"):
+        path = b"%b/%b" % (directory, _encoded(name))
+        if directory.startswith(b"/") and posix.access(path, posix.X_OK) and _is_slurms(path):
+            posix.execve(path, [path, *sys.argv[1:]], variables_in(_original_environ()))
+
+
+def _is_slurms(path: bytes) -> bool:
+    """A script may be a site's wrapper that calls us, so only a compiled program counts."""
+    try:
+        file = posix.open(path.replace(b"/seff", b"/sacct"), posix.O_RDONLY)
+        try:
+            return posix.read(file, 4) == b"\x7fELF"
+        finally:
+            posix.close(file)
+    except OSError:
+        return False
+
+
 def main(socket: str = DEFAULT_SOCKET, unreachable_status: int = 1) -> None:
+    if (name := sys.argv[0].rpartition("/")[2]) in SLURM_COMMANDS and socket == DEFAULT_SOCKET:
+        _give_way_to_slurm(name)
+        if posix.access(WITHOUT_SLURM, posix.F_OK) and b"TORSION_SOCKET" not in posix.environ:
+            _write(2, b"%b: this site has switched Slurm's commands off\n" % _encoded(name))
+            posix._exit(127)
     # Ctrl-C and a closed pipe end it as they end a C program; trqauthd then drops the command.
     _signal.signal(_signal.SIGPIPE, _signal.SIG_DFL)
     if _signal.getsignal(_signal.SIGINT) is _signal.default_int_handler:

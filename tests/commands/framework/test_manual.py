@@ -31,7 +31,7 @@ def offered(line):
 def test_help_names_every_flag_once_and_has_examples_that_parse(command):
     flags = [flag for option in command.options for flag in option.flags.split()]
     assert len(flags) == len(set(flags))
-    named = re.split(r"[\s,:]+", help_text(command))
+    named = re.split(r"[\s,:[]+", help_text(command))
     assert {spelled(command, flag) for flag in flags} <= set(named)
     assert command.examples
     for line, _ in command.examples:

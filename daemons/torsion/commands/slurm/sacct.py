@@ -189,7 +189,7 @@ its last run.
 In --format, a field's name may be abbreviated, and JobName%30 gives it a width.""",
     options=(
         Option("--account -A --accounts", "only jobs of these accounts", "LIST"),
-        Option("--allclusters -L --local --use-local-uid", "there is one cluster", hidden=True),
+        Option("--allclusters -L --local --use-local-uid", "there is one cluster"),
         Option("--allocations -X", "leave out the steps"),
         Option("--allusers -a", "the jobs of every user"),
         Option("--array", "a line for each task of an array that has not run"),
@@ -216,7 +216,7 @@ In --format, a field's name may be abbreviated, and JobName%30 gives it a width.
         Option("--state -s", "only jobs that were in these states between -S and -E", "LIST"),
         Option("--units", "show every size in this unit", "K|M|G|T|P"),
         Option("--user -u --uid", "only jobs of these users", "LIST"),
-        Option("--verbose -v", "there is nothing more to report", hidden=True),
+        Option("--verbose -v", "there is nothing more to report"),
         Option("--wckey -W --wckeys", "only jobs of these projects", "LIST"),
         conventions.VERSION_OPTION,
         refused("--associations -x", "choose with --user and --account", "LIST"),

@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Iterator
 from functools import partial
 
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from torsion.commands.framework.call import Call
 from torsion.commands.framework.definition import Arguments, Command, Option
@@ -15,14 +15,17 @@ from torsion.commands.slurm import submission
 from torsion.commands.slurm.conventions import SLURM, refused
 from torsion.commands.slurm.job_options import JOB_OPTIONS, given_in
 from torsion.commands.torque.jobs.script_source import parse_without_blocking
-from torsion.formats.slurm import directives, options
+from torsion.formats.slurm import directives, hostlists, options
+from torsion.formats.slurm.conditions import FAILED
 from torsion.formats.slurm.directives import Script
 from torsion.formats.slurm.errors import BAD_OPTION_STATUS, SlurmError
 from torsion.formats.slurm.options import Given, Options
+from torsion.formats.slurm.times import TimeFormat
 from torsion.model.job.ids import JobRef
 from torsion.model.job.spec import MAX_SCRIPT_BYTES
 from torsion.model.text import one_line
-from torsion.protocol.client.replies import Submitted
+from torsion.protocol.client.replies import Forecast, Submitted
+from torsion.protocol.client.requests import Submit, TrySubmit
 
 _LONGEST_SUBMIT_ARGS = 4096
 _MOST_WARNINGS = 20
@@ -56,8 +59,24 @@ async def sbatch(call: Call, arguments: Arguments) -> int:
         )
         for each in await submission.requests_of(call, chosen, direct=True, submit_args=submit_args)
     ]
+    if "test-only" in chosen:
+        return await _test_only(call, chosen, requests)
     submitted = await submission.submit(call, chosen, requests, Submitted)
     await _announce(call, chosen, submitted, warnings)
+    return 0
+
+
+async def _test_only(call: Call, chosen: Options, requests: list[Submit]) -> int:
+    trials = [TrySubmit(*astuple(request)) for request in requests]
+    try:
+        forecast = await submission.submit(call, chosen, trials, Forecast)
+    except SlurmError as error:
+        phrase = error.phrase.rpartition("\n")[2].removeprefix(FAILED)
+        raise SlurmError(f"allocation failure: {phrase}", error.cause, bare=True) from None
+    start = TimeFormat(call.zone, call.environment)(forecast.start_at)
+    nodes = hostlists.compress(forecast.nodes)
+    where = f"using {forecast.slots} processors on nodes {nodes} in partition {forecast.queue}"
+    await call.err(f"sbatch: Job {forecast.number} to start at {start} {where}\n")
     return 0
 
 

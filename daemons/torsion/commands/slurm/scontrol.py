@@ -117,6 +117,10 @@ async def _release(call: Call, job: JobId, view: JobView, words: Sequence[str]) 
 
 
 async def _requeue(call: Call, job: JobId, view: JobView, words: Sequence[str]) -> list[JobAction]:
+    if view.ended and not job.members and view.job.owner.user == call.caller.user:
+        failed = any(task.failed for task in view.job.tasks) and view.spec.rerunnable
+        if failed and not view.job.array:  # Its owner needs no operator for this.
+            return [requests.RerunJob(JobRef(job.number), failed_only=True)]
     return [requests.RerunJob(JobRef(job.number), job.members)]
 
 
@@ -228,11 +232,11 @@ MailType, MailUser, WCKey, WorkDir, StdIn, StdOut, StdErr and ArrayTaskThrottle.
 update NodeName=NODES takes State=DRAIN with a Reason, or State=RESUME. update PartitionName=QUEUE
 takes State=UP, DOWN, DRAIN or INACTIVE.""",
     options=(
-        Option("--all -a --hide --local --details -d", "nothing is hidden", hidden=True),
+        Option("--all -a --hide --local --details -d", "nothing is hidden"),
         conventions.CLUSTERS_OPTION,
         Option("--help -h --usage", "show this help"),
         Option("--oneliner -o", "print each record on one line"),
-        Option("--quiet -Q --verbose -v", "only errors are reported", hidden=True),
+        Option("--quiet -Q --verbose -v", "only errors are reported"),
         conventions.VERSION_OPTION,
         refused("--federation --sibling", NO_FEDERATION),
         refused("--json --yaml", "use --oneliner"),

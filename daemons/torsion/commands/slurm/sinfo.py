@@ -127,7 +127,7 @@ In a format, %P is the partition, %l its time limit, %D the number of nodes, %N 
 %t their state, %c CPUs, %m megabytes, %G GPUs, %f features and %E why they are out. %9P gives a
 field a width, and %.9P aligns it on the right. %all shows every field.""",
     options=(
-        Option("--all -a --hide --local --noconvert", "no partition is hidden", hidden=True),
+        Option("--all -a --hide --local --noconvert", "no partition is hidden"),
         conventions.CLUSTERS_OPTION,
         Option("--dead -d", "only nodes that are silent"),
         Option("--exact -e", "give nodes of different sizes a line each"),
@@ -145,7 +145,7 @@ field a width, and %.9P aligns it on the right. %all shows every field.""",
         Option("--sort -S", "the letters of the fields to sort by, such as P,-t", "LIST"),
         Option("--states -t", "only nodes in these states, such as idle,mix", "LIST"),
         Option("--summarize -s", "a line for each partition"),
-        Option("--verbose -v", "there is nothing more to report", hidden=True),
+        Option("--verbose -v", "there is nothing more to report"),
         conventions.USAGE_OPTION,
         conventions.VERSION_OPTION,
         refused("--federation", NO_FEDERATION),

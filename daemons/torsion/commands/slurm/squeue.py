@@ -173,7 +173,7 @@ time used, %l the limit, %D and %C the numbers of nodes and CPUs, %N the nodes a
 %9j gives a field a width, and %.9j aligns it on the right. %all shows every field.""",
     options=(
         Option("--account -A", "only jobs of these accounts", "LIST"),
-        Option("--all -a --hide --local --priority -P", "no partition is hidden", hidden=True),
+        Option("--all -a --hide --local --priority -P", "no partition is hidden"),
         Option("--array -r --array-unique", "a line for each task of an array"),
         conventions.CLUSTERS_OPTION,
         Option("--format -o", "the fields by their letters, such as '%i %.9T %j'", "FORMAT"),
@@ -195,7 +195,7 @@ time used, %l the limit, %D and %C the numbers of nodes and CPUs, %N the nodes a
         Option("--states -t", "only jobs in these states, such as PD,R or all", "LIST"),
         Option("--steps -s", "list running steps in place of jobs", "LIST", value_optional=True),
         Option("--user -u --users", "only jobs of these users", "LIST"),
-        Option("--verbose -v", "there is nothing more to report", hidden=True),
+        Option("--verbose -v", "there is nothing more to report"),
         conventions.USAGE_OPTION,
         conventions.VERSION_OPTION,
         refused("--federation --sibling", NO_FEDERATION),

@@ -2,7 +2,7 @@
 
 import os.path
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import Any
 
@@ -42,13 +42,15 @@ async def requests_of(call: Call, options: Options, **fields: Any) -> list[Submi
     directory = os.path.normpath(os.path.join(call.directory, options.get("chdir", "")))
     specs = specs_of(options, directory, call.directory, datetime.now(call.zone))
     own = await _exported_file(call, options["export-file"]) if "export-file" in options else None
-    environment, _ = variables.exported(own or call.environment, options.get("export", ""))
+    environment, complete = variables.exported(own or call.environment, options.get("export", ""))
     run_as = await _run_as(call, options["uid"]) if "uid" in options else None
     if (gid := await group_id(options.get("gid") or (run_as or call.caller).group)) is not None:
         environment[b"SLURM_JOB_GID"] = b"%d" % gid
     if dependency := options.get("dependency", ""):
         environment[b"SLURM_JOB_DEPENDENCY"] = dependency.encode(errors="replace")
     fields = {"umask": call.umask, "soft_limits": await limits_of(call, options)} | fields
+    if "get-user-env" in options or not (complete or own):
+        fields.setdefault("login_profile", True)
     array = values.parse_array(options["array"]) if "array" in options else None
     depend = conditions.dependency(dependency)[0]
     return [
@@ -67,7 +69,7 @@ async def requests_of(call: Call, options: Options, **fields: Any) -> list[Submi
 
 
 async def submit(
-    call: Call, options: Options, requests: list[Submit], expected: type[Expected]
+    call: Call, options: Options, requests: Sequence[Submit], expected: type[Expected]
 ) -> Expected:
     """Raises SlurmError, with the refusal of the first request."""
     refused: list[tuple[Submit, Refused]] = []

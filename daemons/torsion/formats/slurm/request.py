@@ -21,6 +21,7 @@ _KEPT = (
 )  # fmt: skip
 _MAIL_POINTS = {"BEGIN": "b", "END": "e", "FAIL": "af"}
 _MAIL_POINTS |= dict.fromkeys(("REQUEUE", "TIME_LIMIT", "INVALID_DEPEND"), "a")
+_MAIL_PERCENTS = {"TIME_LIMIT_50": 50, "TIME_LIMIT_80": 80, "TIME_LIMIT_90": 90}
 _DEFAULT_NICE = 100
 
 
@@ -68,7 +69,10 @@ def fields_of(options: Options, now: datetime) -> dict[str, Any]:
     if "mail-type" in options:
         types = options["mail-type"].split(",")
         points = {point for each in types for point in _MAIL_POINTS.get(each, "")}
-        fields["mail_points"] = "".join(sorted(points)) or "p"
+        percents = tuple(percent for name, percent in _MAIL_PERCENTS.items() if name in types)
+        fields["mail_points"] = "".join(sorted(points)) or ("a" if percents else "p")
+        if percents:
+            fields["mail_at_percents"] = percents
     if "mail-user" in options:
         fields["mail_users"] = tuple(options["mail-user"].replace(",", " ").split())
     return fields
