@@ -1,5 +1,6 @@
 """Refuses a request that the cluster could not meet even if it were empty."""
 
+import re
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import replace
@@ -60,7 +61,13 @@ def require_available(
     for name, text in request.named:
         definition, offered = site.find(name), split_list(available.get(name.lower(), ""))
         matched = definition and not (definition.is_quantity or definition.on_nodes)
-        if matched and offered and not set(split_list(text)) <= set(offered):
+        # Sites that name several in one request join them with + or a colon.
+        if (
+            matched
+            and offered
+            and text not in offered
+            and set(re.split("[,+:]", text)) - {*offered}
+        ):
             detail = f"it asks for {name}={text[:200]}{did_you_mean(text, offered)}, and {who} has "
             raise Refused(Code.EXCEEDS_LIMITS, detail + listed(offered, 30))
 

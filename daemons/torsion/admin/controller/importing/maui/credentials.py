@@ -21,7 +21,7 @@ _LIMITS = {
     "WC": "max_run_res.walltime",
 }
 # MAXJOB, and on a class or a QOS also MAXJOBPERUSER or MAXJOB[USER].
-_LIMIT = re.compile(rf"MAX({'|'.join(_LIMITS)})(?:(?:PER|\[)(USER|GROUP|ACCOUNT)(?:\]|COUNT)?)?")
+_LIMIT = re.compile(rf"MAX({'|'.join(_LIMITS)})S?(?:(?:PER|\[)(USER|GROUP|ACCOUNT)(?:\]|COUNT)?)?")
 _OF_EACH_JOB = {
     "MAX.WCLIMIT": "resources_max.walltime",
     "MAX.PROC": "resources_max.ncpus",
