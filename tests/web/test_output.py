@@ -37,8 +37,9 @@ def test_a_file_is_read_only_with_the_readers_own_rights(cluster, client, users)
     job = ended(cluster, owner, "echo private", "-W", "umask=077", user=users[0])
     path = cluster.work / f"STDIN.o{job}"
     assert owner.output(job).text == client.output(job).text == "private\n"
-    with pytest.raises(ApiError, match="another user's job"):
-        other.output(job)
+    assert other.output(job).note == f"only {users[0]} and the operators can read it"
+    with pytest.raises(ApiError, match="belongs to"):
+        other.download_output(io.BytesIO(), job)
 
     cluster.qmgr(f"set server operators += {users[1]}@localhost")
     assert "Permission denied" in other.output(job).note

@@ -82,6 +82,8 @@ def test_a_waiting_job_is_changed_and_moved_to_a_queue_that_allows_it(cluster, c
     job = qsub(cluster, "true", "-h", "-q", "short", "-l", "walltime=00:30:00,mem=64mb")
     page.goto(f"/#/jobs/{job}")
     button(page, "Change…").click()
+    field(page, "Priority").press("Escape")
+    button(page, "Change…").click()
     for label, typed in (("Time limit", "05:00:00"), ("Memory", ""), ("Priority", "-5")):
         field(page, label).fill(typed)
     button(page, "Change the job").click()

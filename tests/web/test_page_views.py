@@ -22,7 +22,7 @@ from tests.web.locators import (
     state,
     toasts,
 )
-from torsion.client import NewJob
+from torsion.client import NewJob, NewTask, Sweep
 
 
 def test_an_uneven_array_is_listed_and_found_by_its_indices(cluster, client, page):
@@ -211,3 +211,11 @@ def test_a_waiting_job_has_one_start_in_the_readers_zone_or_the_reason_for_none(
             else:
                 expect(reason(page)).to_contain_text("have no walltime")
             cluster.run("qdel", *reversed(jobs))
+
+
+@pytest.mark.slow
+def test_a_sweep_among_other_tasks_opens_with_a_click(client, page):
+    tasks = [NewTask("true"), NewTask("echo *", name="wide", sweep=Sweep(1, 2))]
+    page.goto(f"/#/jobs/{client.create_job(NewJob(tasks=tasks)).job_id}")
+    link(page, "wide").click()
+    expect(names(page)).to_have_text(["echo 1", "echo 2"])

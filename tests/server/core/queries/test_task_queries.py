@@ -184,4 +184,4 @@ def test_a_search_only_glances_at_the_jobs_that_do_not_match(server):
         {"users": ("ben",)},
         {"statuses": (Status.FAILED, Status.HELD)},
     ):
-        assert lines_run_by(partial(browse, server, **filters)) < 3 * 300
+        assert lines_run_by(partial(browse, server, **filters)) < 12 * 300

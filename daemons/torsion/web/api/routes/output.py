@@ -48,8 +48,11 @@ def get_output(
 ) -> Output:
     """Returns up to 64 KB of one stream: as it is written, from its file, or as it was kept."""
     run = find_subtask(server, job, task, sub)
-    output = None
-    if run.phase is Phase.RUNNING and (not _path(run, stream) or _is_owner(server, job)):
+    detail, output = server.ask(ViewJob(JobRef(job)), JobWithTasks), None
+    if not detail.controllable:
+        return _nothing(f"only {detail.job.owner} and the operators can read it")
+    # A run's supervisor is quicker than a reader, but it opens the file as the job's owner.
+    if run.phase is Phase.RUNNING and (not _path(run, stream) or detail.job.owner == server.user):
         try:
             question = AskRun(JobRef(job, run.member), Peek(_letter(stream), offset))
             output = _live(server.ask(question, Peeked))
@@ -59,11 +62,6 @@ def get_output(
             run = find_subtask(server, job, task, sub)  # It is just starting, or has just ended.
     output = output or _stored(server, run, stream, offset)
     return replace(output, has_file=bool(_path(run, stream)), joined=run.stdout == run.stderr)
-
-
-def _is_owner(server: ServerClient, job: int) -> bool:
-    """A run's supervisor is quicker than a reader, but it opens the file as the job's owner."""
-    return server.ask(ViewJob(JobRef(job)), JobWithTasks).job.owner == server.user
 
 
 def _letter(stream: StreamName) -> Literal["o", "e"]:

@@ -72,7 +72,8 @@ function update(element, { props, children }, old) {
     if (PROPERTIES.has(name)) {
       if (element[name] !== value) element[name] = value ?? "";
     } else if (value === old[name] || name === "key" || name === "after") continue;
-    else if (name.startsWith("on")) element[name] = value || null;
+    // A handler's result is dropped, since false would cancel the event.
+    else if (name.startsWith("on")) element[name] = value ? (event) => void value(event) : null;
     else if (name === "style") {
       for (const rule in { ...old.style, ...value })
         element.style.setProperty(rule, value?.[rule] ?? "");

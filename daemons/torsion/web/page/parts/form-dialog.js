@@ -58,7 +58,7 @@ export function formDialog({ title, intro, fields, rows, confirm, send }) {
 
   render(dialog);
   draw();
-  dialog.oncancel = (event) => sending && event.preventDefault();
+  dialog.oncancel = (event) => void (sending && event.preventDefault());
   dialog.onclose = () => (open = dialog.open);
   dialog.showModal();
 }

@@ -56,6 +56,8 @@ export function graph(label, nodes, allEdges) {
     const style = { left: `${places.get(id).x}px`, top: `${places.get(id).y}px`, width: `${WIDTH}px`, height: `${HEIGHT}px` };
     return h("li", { key: id, class: look, style }, h("a", { href, "aria-current": current ? "true" : null }, content));
   };
+  // Broken ones are drawn last, so that no other line hides them.
+  const { true: broken = [], false: others = [] } = Object.groupBy(edges, ({ look }) => look === "failed");
   const line = ({ from, to, look, label }) => h("path", { class: look, d: course(places.get(from), places.get(to)) }, h("title", label));
   return h(
     "div.graph",
@@ -63,7 +65,7 @@ export function graph(label, nodes, allEdges) {
     h(
       "div",
       { style: { width: `${width}px`, height: `${height}px` } },
-      h("svg", { width, height, "aria-hidden": true }, edges.map(line)),
+      h("svg", { width, height, "aria-hidden": true }, [others, broken].map((some) => some.map(line))),
       h("ol", columns.flat().map(box)),
     ),
   );

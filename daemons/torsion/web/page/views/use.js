@@ -46,7 +46,7 @@ export function useOfJob(job) {
   const many = measured.runs > 1;
   const resources = Object.entries(suggestion).map((pair) => pair.join("=")).join(",");
   return h(
-    "div.split",
+    "div.columns",
     h(
       "section.card.padded",
       { "aria-label": "Use" },
@@ -72,10 +72,10 @@ function spread(measured) {
     ["CPU time", measured.cpu_seconds, duration],
     ["Wait", measured.wait_seconds, duration],
   ].map(([id, figures, shown]) => ({ id, figures, shown }));
-  const column = (title, name, width = "") => ({ title, class: `amount ${width}`, cell: ({ figures, shown }) => shown(figures[name]) });
+  const column = (title, name) => ({ title, class: "amount", cell: ({ figures, shown }) => shown(figures[name]) });
   const columns = [
     { title: `Of ${counted(measured.runs, "run")}`, cell: ({ id }) => id },
-    column("Least", "least", "from-medium"),
+    column("Least", "least"),
     column("Median", "median"),
     column("90%", "p90"),
     column("Most", "most"),
