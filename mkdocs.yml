@@ -47,6 +47,7 @@ nav:
       - operators/access.md
       - operators/security.md
       - operators/scheduling.md
+      - operators/resources.md
       - operators/usage-limits.md
       - operators/budgets.md
       - operators/simulate.md

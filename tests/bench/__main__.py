@@ -12,6 +12,7 @@ ON_THIS_MACHINE = (
     "node",
     "policy",
     "sharing",
+    "resources",
     "sweeps",
     "history",
     "web",

@@ -1,6 +1,6 @@
 """Simulates a cluster for one seed: ten minutes of faults, after which every job must end."""
 
-from tests.simulation import budgets, preemption
+from tests.simulation import budgets, preemption, site_resources
 from tests.simulation.checker import Checker, require
 from tests.simulation.head import Scheduler, Server, Store
 from tests.simulation.node import Node
@@ -23,6 +23,7 @@ class Cluster:
         self.store, self.checker = Store(), Checker(self)
         self.budget_checker = budgets.BudgetChecker()
         self.preemption_checker = preemption.PreemptionChecker()
+        self.stock_checker = site_resources.StockChecker()
         self.users = Users(self)
         self.nodes = {name: Node(self, name, *size) for name, size in _NODES.items()}
         self.server = Service(world, lambda: Server(self))
@@ -41,15 +42,15 @@ class Cluster:
         self.checker.on_commit(commit)
         self.budget_checker.on_commit(commit)
         self.preemption_checker.on_commit(commit)
+        self.stock_checker.on_commit(commit)
         self.scheduler.process.follow(commit)
 
     def run(self):
         world = self.world
         nodes = "\n".join(f"{name} np={np} gpus={gpus}" for name, (np, gpus) in _NODES.items())
         world.calm = True
-        self.users.ask(
-            Declare(directives(BATCH + _SETTINGS + budgets.SETTINGS + preemption.SETTINGS, nodes))
-        )
+        features = budgets.SETTINGS + preemption.SETTINGS + site_resources.SETTINGS
+        self.users.ask(Declare(directives(BATCH + _SETTINGS + features, nodes)))
         self._pass(10)
         world.calm = False
         self.users.every(1, self._second)

@@ -2,7 +2,7 @@
 
 from itertools import count
 
-from tests.simulation import budgets, preemption
+from tests.simulation import budgets, preemption, site_resources
 from tests.simulation.world import Process
 from tests.support.server import ANA, BEN, ROOT, composed, directives, job, ref
 from torsion.model.job.ranges import Ranges
@@ -14,6 +14,7 @@ from torsion.protocol.client.task_requests import AddTasks, Cancel, Requeue, Sub
 _RETRY_SECONDS = 2
 _TRIES = 15
 _SHAPES = ("", "", "", "nodes=2:ppn=2", "nodes=3", "nodes=1:gpus=1", "nodes=2:gpus=1", "procs=5")
+_SHAPES += site_resources.SHAPES
 
 
 class Users(Process):

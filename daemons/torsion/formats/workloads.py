@@ -14,7 +14,7 @@ from torsion.formats.torque.accounting_reader import (
     slots_by_host,
 )
 from torsion.formats.torque.config_text import excerpt
-from torsion.model.cluster.node import Node
+from torsion.model.cluster.node import GPU_TYPE, Node
 from torsion.model.errors import Code, Refused
 from torsion.model.resources.parsing import parse_request
 from torsion.model.resources.request import ResourceRequest
@@ -154,11 +154,16 @@ def _resources(listed: dict[str, str]) -> Iterator[tuple[str, str]]:
 def _learn_nodes(record: AccountingRecord, request: ResourceRequest, workload: Workload) -> None:
     """A node has at least the slots, GPUs and properties that a job was seen to use on it."""
     everywhere = set.intersection(*(set(chunk.labels) for chunk in request.chunks))
+    named = set.intersection(*(set(chunk.named) for chunk in request.chunks))
+    named.update(each for each in request.named if each[0] == GPU_TYPE)
+    words = sorted((name, text) for name, text in named if re.fullmatch(r"[A-Za-z][\w.-]*", text))
     gpus = record.fields.get("exec_gpus", "")
     gpus_by_host = slots_by_host(gpus.replace("-gpu/", "/")) if gpus else {}
     for name, slots in slots_by_host(record.fields["exec_host"]).items():
         node = _grow(workload, name, max(slots, default=0) + 1)
         used = max(gpus_by_host.get(name, ()), default=min(c.gpus for c in request.chunks) - 1) + 1
+        for resource, word in words:
+            workload.values.setdefault(resource, {}).setdefault(name, {})[word] = None
         new = sorted(label for label in everywhere if not node.has(label))
         workload.nodes[name] = replace(
             node, gpus=max(node.gpus, used), properties=(*node.properties, *new)

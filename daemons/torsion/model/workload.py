@@ -22,4 +22,6 @@ class Arrival(Record, frozen=True):
 class Workload:
     arrivals: list[Arrival] = field(default_factory=list)
     nodes: dict[str, Node] = field(default_factory=dict)  # as far as the records show them
+    # The words that jobs asked of a site's resource, by the resource and the node that they got.
+    values: dict[str, dict[str, dict[str, None]]] = field(default_factory=dict)
     notes: Counter[str] = field(default_factory=Counter)  # how many records were left out, by cause

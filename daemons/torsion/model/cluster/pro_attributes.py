@@ -6,6 +6,7 @@ from torsion.model.cluster.attributes import Attribute, AttributeKind, ignored, 
 
 _FLAG, _NUMBER, _TEXT = AttributeKind.FLAG, AttributeKind.NUMBER, AttributeKind.TEXT
 _LIST, _RESOURCES = AttributeKind.LIST, AttributeKind.RESOURCES
+QSUB_DEFAULTS = "default_qsub_arguments"
 _NO_KERBEROS = "a user is known by the account on the submitting host, so leave it out"
 _SHARING = (
     "default_shared", "default_excl", "default_exclhost", "force_excl", "force_exclhost",
@@ -33,6 +34,12 @@ def _sharing(text: str) -> str:
     return text.lower()
 
 
+def _options(text: str) -> str:
+    if not re.match("-[A-Za-z]", text.strip()):
+        raise ValueError('write options of qsub, as in "-V -j oe"')
+    return text.strip()
+
+
 def _long_number(text: str) -> str:
     if not re.fullmatch("-?[0-9]{1,19}", text):
         raise ValueError("write a whole number")
@@ -45,6 +52,7 @@ PRO_SERVER = (
     Attribute("max_array_size", _NUMBER),
     Attribute("job_history_enable", _FLAG, "True", managers_only=True),
     Attribute("job_history_duration", AttributeKind.DURATION, managers_only=True),
+    Attribute(QSUB_DEFAULTS, _TEXT, parse=_options),
     Attribute("node_group_enable", _FLAG),
     Attribute("node_group_key", _LIST),
     *ignored(
@@ -67,7 +75,7 @@ PRO_SERVER = (
     *ignored(
         _TEXT,
         """mailer pbs_license_info pbs_license_file_location license_count job_sort_formula
-        default_qsub_arguments default_qdel_arguments provision_timeout resv_post_processing_time
+        default_qdel_arguments provision_timeout resv_post_processing_time
         job_requeue_timeout python_restart_min_interval jobscript_max_size est_start_time_freq
         cred_renew_tool cred_renew_period cred_renew_cache_period require_cred""",
     ),

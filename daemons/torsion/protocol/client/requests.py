@@ -32,6 +32,9 @@ class Submit(Message, frozen=True, tag="Submit"):
     depend: str = ""  # as typed after `depend=`
     run_as: Identity | None = None  # -u, for root on a server host
     warnings: tuple[str, ...] = ()  # qsub's own, for the job's trace
+    # The default_qsub_arguments that qsub has applied. If the server has others, its refusal gives
+    # them, so a site that sets none pays for no question. Other programs leave this None.
+    site_options: str | None = None
 
 
 class TrySubmit(Submit, frozen=True, tag="TrySubmit"):

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from torsion.admin.head.simulate.site_resources import drop_what_no_node_has, with_learned_values
 from torsion.formats.torque.config_text import MAX_SITE_BYTES
 from torsion.formats.torque.nodes_file import parse_nodes_file
 from torsion.formats.torque.qmgr_language import parse_declaration
@@ -50,12 +51,14 @@ def build_site(workload: Workload, changes: SiteChanges) -> list[Row]:
     for directive in _directives(changes):
         edit.apply(directive, lenient=True)
     edit.save()
+    nodes = with_learned_values(state.settings.resources, workload, list(state.nodes.values()))
+    drop_what_no_node_has(state.settings.resources, workload, nodes)
     hardware = Hardware(memory=changes.memory or 0)
     return [
         replace(state.settings, values=state.settings.values | {"scheduling": "True"}),
         *state.queues.values(),
         *state.reservations.values(),
-        *(replace(node, down=False, hardware=hardware) for node in state.nodes.values()),
+        *(replace(node, down=False, hardware=hardware) for node in nodes),
     ]
 
 

@@ -17,7 +17,12 @@ from torsion.commands.framework.parser import UsageError, options_of
 from torsion.commands.programs import Program
 from torsion.commands.torque.jobs import caller_context
 from torsion.commands.torque.jobs.options import with_job_options
-from torsion.commands.torque.jobs.script_source import Source, load_script, site_settings
+from torsion.commands.torque.jobs.script_source import (
+    Source,
+    load_script,
+    site_options,
+    site_settings,
+)
 from torsion.formats.torque.submission import values
 from torsion.formats.torque.submission.choices import (
     BadOption,
@@ -28,6 +33,7 @@ from torsion.formats.torque.submission.choices import (
 from torsion.formats.typography import unquoted
 from torsion.model.cluster.account_names import possible_names, same_name
 from torsion.model.cluster.hostnames import HostNames
+from torsion.model.cluster.pro_attributes import QSUB_DEFAULTS
 from torsion.model.errors import Code, Failure, Refused
 from torsion.model.job.spec import Array, Identity, JobSpec
 from torsion.model.resources.parsing import parse_request
@@ -48,12 +54,23 @@ async def qsub(call: Call, arguments: Arguments) -> int:
         call.retry_for(float(site["CLIENTRETRY"]))
     path, command = _script_or_command(arguments)
     source = await load_script(call, arguments, path, site.get("SUBMITFILTER", ""), _KNOWN)
-    typed = (GivenOption(flag, value) for flag, value in arguments.options)
-    try:
-        choices = SubmitOptions([*source.options, *typed], lambda: datetime.now(call.zone))
+    typed = [GivenOption(flag, value) for flag, value in arguments.options]
+
+    async def submit_with(defaults: str) -> tuple[SubmitOptions, Submit, Submitted]:
+        options = [*(site_options(defaults, _KNOWN) if defaults else ()), *source.options, *typed]
+        choices = SubmitOptions(options, lambda: datetime.now(call.zone))
         choices.fields.setdefault("name", _default_name(path, arguments.after_dashes))
         request = await _request(call, arguments, choices, source, command)
-        submitted = await _submit(call, choices, request)
+        request = msgspec.structs.replace(request, site_options=defaults)
+        try:
+            return choices, request, await _submit(call, choices, request)
+        except Refused as error:
+            if error.field != QSUB_DEFAULTS:
+                raise choices.with_script_lines(error) from None
+            return await submit_with(error.detail)
+
+    try:
+        choices, request, submitted = await submit_with("")
     except BadOption as error:
         if error.given.flag in ("-w", "-v"):
             raise Failure(str(error), caller_context.BAD_CONTEXT_STATUS) from None
@@ -224,10 +241,7 @@ async def _submit(call: Call, choices: SubmitOptions, request: Submit) -> Submit
     if "-b" in choices.last:
         with parsing_option(choices.last["-b"]) as seconds:
             call.retry_for(parse_count(seconds))
-    try:
-        return await call.ask(request, Submitted)
-    except Refused as error:
-        raise choices.with_script_lines(error) from None
+    return await call.ask(request, Submitted)
 
 
 QSUB = Command(

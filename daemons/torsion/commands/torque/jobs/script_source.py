@@ -18,6 +18,7 @@ from torsion.formats.torque.submission.line_endings import ScriptError, runnable
 from torsion.formats.torque.submission.script import DEFAULT_PREFIX, read_script, scan_script
 from torsion.formats.torque.submission.torque_cfg import check_submit_filter, parse_torque_cfg
 from torsion.formats.typography import unquoted
+from torsion.model.cluster.pro_attributes import QSUB_DEFAULTS
 from torsion.model.errors import Failure
 from torsion.model.job.spec import MAX_SCRIPT_BYTES
 
@@ -129,6 +130,16 @@ def _check_filtered(unfiltered: bytes, filtered: bytes, prefix: str) -> None:
         if not (prefix and left and original.foreign) or original.asks:
             return
         raise Failure(f"script line {original.foreign.line}: {original.foreign.refusal(prefix)}")
+
+
+def site_options(text: str, known: dict[str, Option]) -> list[GivenOption]:
+    """Reads the server's default_qsub_arguments, as if they were the script's first directive."""
+    try:
+        options = _source(f"{DEFAULT_PREFIX} {text}\n".encode(), "", DEFAULT_PREFIX, known).options
+    except (Failure, ScriptError) as error:
+        cause = str(error).partition(": ")[2] or error
+        raise Failure(f"the server's {QSUB_DEFAULTS}: {cause}; tell the operator") from None
+    return [option._replace(where=f"the server's {QSUB_DEFAULTS}") for option in options]
 
 
 def _source(saved: bytes, name: str, prefix: str, known: dict[str, Option]) -> Source:

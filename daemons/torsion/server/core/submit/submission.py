@@ -6,6 +6,7 @@ from hashlib import blake2b
 import msgspec
 from msgspec.structs import replace
 
+from torsion.model.cluster.pro_attributes import QSUB_DEFAULTS
 from torsion.model.cluster.settings import Queue
 from torsion.model.errors import Code, Refused
 from torsion.model.job.job import Job
@@ -29,6 +30,8 @@ _WARNINGS_KEPT = 20
 
 
 def submit(state: ServerState, requestor: Requestor, request: Submit) -> Submitted:
+    if request.site_options not in (None, options := state.settings.text(QSUB_DEFAULTS)):
+        raise Refused(Code.INVALID_REQUEST, options, QSUB_DEFAULTS)
     owner, queue = owner_of(state, requestor, request.run_as), queue_of(state, request.queue)
     spec = validation.checked_spec(state, request.spec, owner)
     task = _task(state, request)
