@@ -94,6 +94,7 @@ ROUTES: dict[type, Route] = {
     # Torque's commands for jobs.
     requests.Submit: Route(_CHANGE, submission.submit, other_jobs=_parents),
     requests.TrySubmit: Route(_CHANGE, trial.try_submit, other_jobs=_parents),
+    requests.AnnounceJob: Route(_CHANGE, submission.announce, other_jobs=_parents),
     requests.DeleteJob: Route(_JOB_CHANGE, control.delete, job=True),
     requests.HoldJob: Route(_JOB_CHANGE, control.hold, job=True),
     requests.ReleaseJob: Route(_JOB_CHANGE, control.release, job=True),

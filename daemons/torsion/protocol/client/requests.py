@@ -35,6 +35,17 @@ class Submit(Message, frozen=True, tag="Submit"):
     # The default_qsub_arguments that qsub has applied. If the server has others, its refusal gives
     # them, so a site that sets none pays for no question. Other programs leave this None.
     site_options: str | None = None
+    number: int = 0  # one that AnnounceJob has set aside
+
+
+class AnnounceJob(Message, frozen=True, tag="AnnounceJob"):
+    """Returns Submitted, but makes no job: it checks the submission and sets a number aside."""
+
+    submission: Submit
+
+    @property
+    def depend(self) -> str:
+        return self.submission.depend
 
 
 class TrySubmit(Submit, frozen=True, tag="TrySubmit"):
@@ -261,6 +272,7 @@ TokenAction = IssueToken | RedeemLink | RevokeTokens
 Action = (
     TaskAction
     | Submit
+    | AnnounceJob
     | TrySubmit
     | JobAction
     | TokenAction

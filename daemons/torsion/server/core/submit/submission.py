@@ -1,6 +1,7 @@
 """Handles qsub, as Torque's req_quejob.c does. `job new` shares most of these steps."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from hashlib import blake2b
 
 import msgspec
@@ -15,15 +16,14 @@ from torsion.model.job.task import Task
 from torsion.model.reason_kinds import ReasonKind
 from torsion.model.reasons import because
 from torsion.protocol.client.replies import Submitted
-from torsion.protocol.client.requests import Submit
+from torsion.protocol.client.requests import AnnounceJob, Submit
 from torsion.protocol.store.commits import BlobRef
-from torsion.protocol.store.tables import Counter
 from torsion.server.core.access import Requestor, find_queue, require_submit_host
 from torsion.server.core.depend import dependencies
 from torsion.server.core.jobs import job_records
 from torsion.server.core.run import preemption
-from torsion.server.core.state import NEXT_JOB, ServerState
-from torsion.server.core.submit import admission, quota, resource_checks, validation
+from torsion.server.core.state import ServerState
+from torsion.server.core.submit import admission, job_numbers, quota, resource_checks, validation
 
 _MAX_COMMAND_BYTES = 128 * 1024
 _WARNINGS_KEPT = 20
@@ -35,12 +35,26 @@ def submit(state: ServerState, requestor: Requestor, request: Submit) -> Submitt
     owner, queue = owner_of(state, requestor, request.run_as), queue_of(state, request.queue)
     spec = validation.checked_spec(state, request.spec, owner)
     task = _task(state, request)
-    job = new_job(state, requestor, owner, spec, request.environment, request.hold)
+    number = request.number and job_numbers.claim(state, requestor, request.number)
+    job = new_job(state, requestor, owner, spec, request.environment, request.hold, number)
     job = replace(job, tasks=(Task(task, waiting=task.members),))
     job, warnings = enter(state, requestor, job, queue, request.depend, request.warnings)
     blobs = {task.script: request.script} | variables_blob(job, request.environment)
     quota.charge(state, job.number, blobs)
     return Submitted(state.id_of(job), warnings)
+
+
+class _Undo(Exception):
+    pass
+
+
+def announce(state: ServerState, requestor: Requestor, request: AnnounceJob) -> Submitted:
+    """libtorque reports a refusal's cause only at this stage, so the submission is tried out."""
+    with suppress(_Undo), state.atomic():
+        submitted = submit(state, requestor, replace(request.submission, number=0))
+        raise _Undo
+    job_numbers.set_aside(state, requestor)
+    return submitted
 
 
 def queue_of(state: ServerState, typed: str) -> Queue:
@@ -57,9 +71,10 @@ def new_job(
     spec: JobSpec,
     environment: Environment,
     hold: bool,
+    number: int = 0,
 ) -> Job:
     """Returns a job that has no task or queue yet."""
-    number = state.next_job_number
+    number = number or state.next_job_number
     return Job(
         number=number,
         owner=owner,
@@ -104,7 +119,7 @@ def enter(
         job_records.trace(state, job, f"warning: {warning[:1000]}")
     if depend:
         dependencies.declare(state, requestor, job, depend)
-    state.put(Counter(NEXT_JOB, job.number + 1))
+    job_numbers.note_used(state, job.number)
     return job, tuple(warnings)
 
 
