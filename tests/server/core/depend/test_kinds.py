@@ -1,10 +1,13 @@
 """aftercorr, singleton, delays, alternatives, and jobs that outlive a broken dependency."""
 
+import random
+
 import pytest
 
 from tests.support.server import ROOT, job, ref
 from torsion.model.job.ranges import Ranges
 from torsion.protocol.client.requests import AlterJob, DeleteJob, HoldJob, ReleaseJob, RerunJob
+from torsion.protocol.client.task_requests import Requeue
 
 FREE, HELD, DOOMED = ("Q", None), ("H", None), ("C", 271)
 
@@ -91,6 +94,13 @@ def test_singletons_of_one_name_run_one_at_a_time_even_if_one_between_is_deleted
     assert server.status(first) == FREE
 
 
+def test_a_singleton_that_has_not_started_waits_again_for_an_earlier_one_that_is_rerun(server):
+    first, second = (server.submit(name="a", depend="singleton") for _ in range(2))
+    server.finish(first, 1)
+    server.ok(RerunJob(ref(first), failed_only=True))
+    assert (server.status(first), server.status(second)) == (FREE, HELD)
+
+
 @pytest.mark.parametrize("renamed", [1, 2])
 def test_a_singleton_goes_by_the_names_that_jobs_have_now(server, renamed):
     server.submit(name="a")
@@ -169,3 +179,44 @@ def test_a_system_release_frees_gated_tasks(server):
 def test_a_condition_that_means_nothing_is_refused(server, depend, said):
     server.submit(array="1-2")
     assert said in server.refused(job(array="1-2", depend=depend)).detail
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_no_mix_of_requests_lets_a_task_start_before_its_counterpart_has_succeeded(server, seed):
+    dice = random.Random(seed)
+
+    def conditions():
+        kinds = "aftercorr:{}", "aftercorr:{}", "afterok:{}", "afterleaving:{}+9", "singleton"
+        parents = (dice.randrange(server.state.next_job_number) or 1 for _ in range(2))
+        return ",".join(dice.choice(kinds).format(each) for each in parents)
+
+    server.submit(array="1-3")
+    for _ in range(80):
+        target = ref(dice.randrange(1, server.state.next_job_number))
+        some = dice.choice((None, Ranges.parse("2")))
+        options = {"name": dice.choice("abc"), "outlives_broken_dependency": dice.random() < 0.3}
+        array = dice.choice(("", "1-3", "2-6:2"))
+        choices = (
+            job(array=array, depend=conditions(), any_dependency=dice.random() < 0.2, **options),
+            *(kind(target, some) for kind in (HoldJob, ReleaseJob, ReleaseJob, DeleteJob)),
+            RerunJob(target, some, failed_only=True, resources={"walltime": "60"}),
+            AlterJob(target, depend=conditions()),
+            Requeue(target),
+        )
+        server.ask(dice.choices(choices, (3, 1, 1, 1, 1, 4, 1, 1))[0])
+        for run in server.schedule():
+            for each in server.state.jobs[run.job].dependencies:
+                parent = server.state.jobs.get(each.job) or server.history.get(each.job)
+                if each.kind == "aftercorr" and run.member in parent.members:
+                    assert run.member in parent.tasks[0].succeeded
+            server.up(run, server.state.runs[str(run)].parts[0].node)
+        for run in [each for each in server.state.runs.values() if dice.random() < 0.5]:
+            server.end(run.id, int(dice.random() < 0.3))
+        if dice.random() < 0.1:
+            server.restart()
+            server.wait(dice.choice((10, 330)))
+        for each in server.state.jobs.values():
+            task = each.tasks[0]
+            assert not task.gated - task.held
+            assert not task.abandoned - task.deleted
+        assert all(row.reason for row in server.page(members=True).rows + server.page().rows)

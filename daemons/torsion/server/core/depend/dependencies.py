@@ -265,6 +265,11 @@ def on_rerun(state: ServerState, job: Job) -> None:
         after = judged(state, child, before, job)
         if after != before and not (child.ended or after.broken):
             _change(state, child, waiter.position, after, job)
+    if state.index.namesakes and (later := state.jobs.get(state.index.namesakes.behind(job))):
+        for position, each in enumerate(list(dependency_pages.of(state, later))):
+            if each.kind == SINGLETON and not later.running:
+                _change(state, later, position, Dependency(SINGLETON, job.number), job)
+                break
     _require_no_circle(state, state.jobs[job.number])
 
 

@@ -1,6 +1,6 @@
 """An index of the unfinished jobs by owner and name, for `depend=singleton`."""
 
-from bisect import bisect_left, insort
+from bisect import bisect_left, bisect_right, insort
 from collections.abc import Iterable
 
 from torsion.model.job.job import Job
@@ -33,6 +33,12 @@ class Namesakes:
         if position := bisect_left(numbers, job.number):
             return numbers[position - 1]
         return next((each for each in self._running.get(_key(job), ()) if each != job.number), 0)
+
+    def behind(self, job: Job) -> int:
+        """Returns the nearest later job of its owner and name, or 0."""
+        numbers = self._unfinished.get(_key(job), [])
+        position = bisect_right(numbers, job.number)
+        return numbers[position] if position < len(numbers) else 0
 
 
 def _key(job: Job) -> _Key:
