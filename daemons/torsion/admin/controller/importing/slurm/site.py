@@ -250,6 +250,8 @@ def _add_preemption(slurm: SlurmConfig, site: OldSite, nodes: dict[str, set[str]
         entry = entry or slurm.parameters.get("PREEMPTMODE")
         modes = set(split_list(entry.read(str.lower))) if entry else set()
         mode = modes & {"requeue", "suspend", "cancel"}
+        if entry and modes - mode - {"off", "gang"}:
+            entry.leave("a victim is requeued, suspended or cancelled here; set preempt_mode")
         above = [
             n for n, tier in tiers.items() if tier > tiers[victim] and nodes[n] & nodes[victim]
         ]
