@@ -65,12 +65,12 @@ class Mom:
         self._log = log
         self._channel = mom_channel(settings, log)
         self._batcher = ReportBatcher(self._channel.post)
-        self._readers = FileReaders(self._channel.post)
         self._spool = Spool(home)
         self._hardware = Hardware()  # The first health check fills this in.
         self._health = HealthChecker(NodeConfig(settings.host, home), self._spool)
         self._state = MomState(self._spool.epoch())
         self._fork_client = ForkClient(settings.host, home)
+        self._readers = FileReaders(self._fork_client, self._channel.post)
         self._trial_jobs = TrialJobRunner(self._spool, self._fork_client, log.system)
         self._supervisors = SupervisorClient(
             home, self._fork_client, self._on_message, self._handle

@@ -14,6 +14,7 @@ from torsion.protocol.client.node_queries import Peek, Peeked
 from torsion.protocol.mom import PartReport
 
 START = b"start"  # This request asks the fork server for a supervisor.
+READ = b"read"  # This one asks it for a reader of a user's files.
 
 
 class ForkServerReady(Record, frozen=True):

@@ -1,8 +1,9 @@
 """The fork server, a small process that forks supervisors. It ends with pbs_mom; they do not.
 
-Its stdin is a socket, on which it takes two kinds of request. One is START, with a part's listening
-socket and a file that holds its launch spec. The other is the path of a run record to recover, with
-a socket that is closed when that is done.
+Its stdin is a socket, on which it takes three kinds of request. One is START, with a part's
+listening socket and a file that holds its launch spec. One is READ, with a socket for the answer
+and a file that holds a question about a user's files. The third is the path of a run record to
+recover, with a socket that is closed when that is done.
 
 Copying Python's pages is most of what a new supervisor costs. So a supervisor whose part has ended
 cleanly offers to take another, and exits if none comes within a few seconds. The last one stays, so
@@ -29,7 +30,7 @@ from torsion.mom.supervisor.main import supervise
 from torsion.mom.supervisor.processes.children import describe
 from torsion.mom.supervisor.processes.starter import STREAM_SECONDS, Starter
 from torsion.mom.supervisor.recovery import recover
-from torsion.protocol.supervisor import START, ForkServerReady, LaunchSpec, LogMessage
+from torsion.protocol.supervisor import READ, START, ForkServerReady, LaunchSpec, LogMessage
 
 _LAUNCH_SPEC = msgspec.msgpack.Decoder(LaunchSpec)
 _IDLE_SECONDS = 5.0
@@ -98,7 +99,7 @@ class _ForkServer:
                 idle.popleft()[1].close()
 
     def _hand_over(self, request: bytes, descriptors: list[int]) -> None:
-        while self._idle:
+        while self._idle and request != READ:
             with self._idle.pop()[1] as supervisor, suppress(OSError):
                 socket.send_fds(supervisor, [request], descriptors)
                 return
@@ -114,6 +115,11 @@ class _ForkServer:
             self._control.close()
             self._offers.close()
             os.setsid()
+            if request == READ:
+                from torsion.mom.user_files import reader  # Supervisors need not carry it.
+
+                reader.serve(*descriptors)
+                os._exit(0)
             while request == START and _run_part(descriptors, self._cgroup_root, self._starter):
                 request, descriptors = self._offer()
             self._starter.stop()

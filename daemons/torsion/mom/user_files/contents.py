@@ -11,6 +11,7 @@ from torsion.protocol.client.file_queries import FoundLine, OutputPiece, ReadOut
 
 MAX_FOUND = 100
 _SEARCHED_BYTES = 32 << 20  # in one request
+_SSH_SECONDS = 10  # Otherwise an ssh that hangs would outlive its reader.
 _BLOCK_BYTES = 1 << 20
 _CONTEXT_BYTES = 200  # of a long line, on each side of a match
 _MARK = b"torsion-file "  # A login script may print something first.
@@ -58,7 +59,13 @@ def open_over_ssh(ssh: str, host: bytes, path: bytes, owner: int, offset: int) -
     """The script goes to `sh` on its stdin, so that the user's login shell parses no path."""
     argv = [ssh, "-F/etc/ssh/ssh_config", "-xT", "-oBatchMode=yes", "--", os.fsdecode(host), "sh"]
     pipe, where = subprocess.PIPE, host + b":" + path
-    remote = subprocess.Popen(argv, stdin=pipe, stdout=pipe, stderr=subprocess.STDOUT)
+    remote = subprocess.Popen(
+        ["timeout", str(_SSH_SECONDS), *argv],
+        stdin=pipe,
+        stdout=pipe,
+        stderr=subprocess.STDOUT,
+        env={"PATH": os.defpath},
+    )
     assert remote.stdin
     assert remote.stdout
     with remote.stdin:

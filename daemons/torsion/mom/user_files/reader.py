@@ -2,15 +2,17 @@
 
 import os
 import pwd
-import sys
+import signal
 
 import msgspec
 
 from torsion.model.errors import Code, Refused
 from torsion.model.job.spec import Identity
 from torsion.model.record import Message, Record
+from torsion.mom.supervisor import kernel, packets
 from torsion.mom.supervisor.files import staging, streams
 from torsion.mom.supervisor.processes.children import LaunchError, find_account, switch_user
+from torsion.mom.supervisor.run_record import write_all
 from torsion.mom.user_files.contents import OpenFile, open_here, open_over_ssh, piece_of
 from torsion.protocol.client.file_queries import (
     DirectoryState,
@@ -20,6 +22,9 @@ from torsion.protocol.client.file_queries import (
     ReadOutput,
 )
 from torsion.protocol.supervisor import LaunchSpec
+
+READ_SECONDS = 8  # The web daemon gives up after 10.
+_NAME = b"pbs_reader"
 
 
 class ReaderRequest(Record, frozen=True):
@@ -34,8 +39,13 @@ class ReaderFailure(Message, frozen=True, tag="ReaderFailure"):
     detail: str
 
 
-def main() -> None:
-    request = msgspec.msgpack.decode(sys.stdin.buffer.read(), type=ReaderRequest)
+def serve(reply_socket: int, request_file: int) -> None:
+    """Runs in a fresh child of the fork server."""
+    signal.alarm(READ_SECONDS)  # It has no handler, so it also ends a wait for NFS.
+    kernel.name_process(_NAME)
+    request = msgspec.msgpack.decode(packets.read_memfd(request_file), type=ReaderRequest)
+    os.closerange(3, reply_socket)  # A user's process must hold no socket of the fork server's.
+    os.closerange(reply_socket + 1, os.sysconf("SC_OPEN_MAX"))
     answer: FileAnswer | ReaderFailure
     try:
         switch_user(find_account(request.reader.user, request.reader.uid, ""))
@@ -45,7 +55,7 @@ def main() -> None:
         answer = ReaderFailure(Code.BAD_USER, f"{request.node} cannot run a process as {who}")
     except Refused as refusal:
         answer = ReaderFailure(refusal.code, refusal.detail)
-    sys.stdout.buffer.write(msgspec.msgpack.encode(answer))
+    write_all(reply_socket, msgspec.msgpack.encode(answer))
 
 
 def _answer(request: ReaderRequest) -> FileAnswer:
