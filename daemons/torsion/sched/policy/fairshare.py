@@ -1,5 +1,7 @@
 """Tracks the recent use of users, groups and accounts, and turns it into points of priority."""
 
+from collections.abc import Collection
+
 from torsion.model.cluster.account_names import share_key
 from torsion.model.cluster.fair_share_usage import FairShareUsage
 from torsion.model.cluster.scheduler_settings import FAIRSHARE_KINDS
@@ -17,7 +19,8 @@ class FairShareKey:
     """What one user, group or account has used."""
 
     __slots__ = (
-        "finished", "over", "points", "running", "share", "slot_starts", "target", "waiting",
+        "capped", "finished", "members", "over", "points", "running", "share",
+        "slot_starts", "target", "waiting",
     )  # fmt: skip
 
     def __init__(self, kind: str, name: str) -> None:
@@ -25,11 +28,13 @@ class FairShareKey:
         self.running = 0.0  # the cost of its runs, in slots
         self.slot_starts = 0.0  # the sum of their start times
         self.waiting = 0  # how many shapes have waiting jobs
+        self.members = 0  # how many members of a user's jobs may start
         # `FairShare.assess` sets these. The share and the target are percentages.
         self.share = 0.0
         self.target = 0.0
         self.points = 0.0
         self.over = False
+        self.capped = False  # It is over its share, where the site has set targets.
 
 
 FairShareKeys = tuple[FairShareKey, FairShareKey, FairShareKey]
@@ -58,7 +63,7 @@ class FairShare:
             self._weights[kind] = (settings.number(f"fairshare_{kind}_weight") or 0) * bool(counts)
         self._everyone.finished = FairShareUsage("", "")
         for (kind, _), key in self._keys.items():
-            key.points, key.over = 0.0, False
+            key.points, key.over, key.capped = 0.0, False, False
             if kind == "user":
                 self._add_to_total(key.finished, +1)
 
@@ -90,6 +95,9 @@ class FairShare:
             else:
                 self._waiting[key.finished.kind].discard(key)
 
+    def count_members(self, user: str, change: int) -> None:
+        self._key("user", user).members += change
+
     def count_running(self, share_keys: FairShareKeys, rate: float, since: float) -> None:
         """`rate` is a run's cost in slots, and is negative when the run has ended."""
         for key in (*share_keys, self._everyone):
@@ -113,6 +121,11 @@ class FairShare:
                 key.target = targets.get(share_key(key.finished.name), rest)
                 key.share = self._score(key, now)
                 key.over = key.share > key.target + _ROUNDING_PERCENT
+                key.capped = key.over and bool(targets)
+
+    def waiting(self, kind: str) -> Collection[FairShareKey]:
+        """Those of this kind who have jobs waiting, if their fair share counts at all."""
+        return self._waiting[kind] if self._weights[kind] else ()
 
     def reassess(self, share_keys: FairShareKeys, now: float) -> None:
         """Updates an owner's points after one of its jobs has started within a cycle."""
