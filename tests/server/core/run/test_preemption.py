@@ -120,6 +120,12 @@ def test_a_job_that_is_not_rerunnable_is_told_at_submit_what_preemption_means():
     assert not site.ok(job(queue="owners", rerunnable=False)).warnings
 
 
+def test_a_job_cannot_ask_for_a_longer_least_running_time_than_its_queue_gives():
+    site = Site(victims="preempt_min_run_time = 60")
+    site.submit("minpreempttime=60", queue="scavenger")
+    assert "only 00:01:00" in site.refused(job("minpreempttime=61", queue="scavenger")).detail
+
+
 def test_nobody_is_preempted_for_a_job_that_still_could_not_start():
     site = Site()
     site.running("ncpus=3")

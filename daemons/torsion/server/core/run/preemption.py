@@ -11,12 +11,14 @@ from msgspec.structs import replace
 
 from torsion.formats.reasons import sentence
 from torsion.model.cluster.preemption_rules import VictimRules, preemptors_of
+from torsion.model.errors import Code, Refused
 from torsion.model.job.job import Job
 from torsion.model.job.preemption import STUCK_SECONDS, Preempted, Preemption, PreemptMode
 from torsion.model.job.run import Run, StopDecision
 from torsion.model.reason_kinds import ReasonKind
 from torsion.model.reasons import Reason, because
 from torsion.model.resources.placement import NodeAllocation
+from torsion.model.units import format_duration, parse_duration
 from torsion.protocol.mom import SignalRun
 from torsion.protocol.scheduler import Placement
 from torsion.protocol.store.lending import can_resume
@@ -196,6 +198,13 @@ def _resume(state: ServerState, run: Run, mark: Preempted) -> None:
     )
 
 
+def _is_within(duration: str, seconds: int) -> bool:
+    try:
+        return parse_duration(duration) <= seconds
+    except ValueError:
+        return False
+
+
 def comment_of(run: Run) -> Reason | None:
     """What is happening to a victim, unless it has since been stopped for another reason."""
     overtaken = run.stop and run.stop.reason.kind not in _STOP_KINDS
@@ -216,10 +225,21 @@ def why_preempted(mark: Preempted) -> Reason:
 
 
 def submit_warnings(state: ServerState, job: Job) -> list[str]:
-    """Tells the owner of a job that is not rerunnable what preemption would do to it."""
-    if job.spec.rerunnable or not (preemptors := preemptors_of(state.queues, job.queue)):
+    """Says what preemption would do to a job that is not rerunnable.
+
+    Raises Refused if the job asks for more protection than its queue gives.
+    """
+    protection = job.spec.resources.get("minpreempttime")
+    if job.spec.rerunnable and not protection:
         return []
-    if _rules(state, job.queue).mode is not PreemptMode.REQUEUE:
+    if not (preemptors := preemptors_of(state.queues, job.queue)):
+        return []
+    rules = _rules(state, job.queue)
+    if protection and not _is_within(protection, rules.min_run_seconds):
+        least = format_duration(rules.min_run_seconds)
+        detail = f"minpreempttime={protection[:40]}: queue {job.queue} promises a job only {least}"
+        raise Refused(Code.BAD_VALUE, f"{detail}; ask for no more, or use another queue")
+    if job.spec.rerunnable or rules.mode is not PreemptMode.REQUEUE:
         return []
     return [
         f"jobs of queue {job.queue} may be preempted by those of {', '.join(preemptors)}. This "
