@@ -5,14 +5,16 @@
 
 import random
 import time
+from itertools import product
 from statistics import median
 
+from tests.bench import scheduler_features
 from tests.support import scheduling as site
 from torsion.protocol.scheduler import MAX_PLACEMENTS
 from torsion.sched.simulator.metrics import measure
 from torsion.sched.simulator.simulation import Simulation
 
-SEEDS = (101, 102, 103)  # none of which the defaults were tuned on
+SEEDS = (101, 102, 103)
 
 
 def simulate(arrivals, policy, nodes):
@@ -22,15 +24,15 @@ def simulate(arrivals, policy, nodes):
 
 
 def against_easy():
-    print("10,000 jobs on 16 nodes of 8 slots, at 80% load")
-    print("seed  policy   utilisation  mean wait  longest wait  bounded slowdown")
-    for seed in SEEDS:
-        arrivals = site.seeded_workload(seed, 10_000, 128, load=0.8)
+    print("10,000 jobs on 16 nodes of 8 slots")
+    print("seed  load  policy   utilisation  mean wait  longest wait  bounded slowdown")
+    for seed, load in product(SEEDS, (0.7, 0.8, 0.9)):
+        arrivals = site.seeded_workload(seed, 10_000, 128, load)
         for name, policy in (("EASY", site.EASY), ("default", {})):
             got, _ = simulate(arrivals, policy, site.nodes(16, 8))
             waits = f"{got.mean_wait / 3600:8.2f} h  {got.longest_wait / 3600:10.1f} h"
             print(
-                f"{seed}   {name:8} {got.utilisation:11.1%} {waits}  "
+                f"{seed}   {load:.0%}   {name:8} {got.utilisation:11.1%} {waits}  "
                 f"{got.mean_bounded_slowdown:16.1f}",
                 flush=True,
             )
@@ -77,3 +79,4 @@ def main():
     against_easy()
     long_trace()
     large_cluster()
+    scheduler_features.main()

@@ -30,6 +30,7 @@ SERVER_POLICY = (
     Attribute("priority_age_weight", AttributeKind.NUMBER, "60"),
     Attribute("priority_expansion_weight", AttributeKind.NUMBER, "200"),
     Attribute("priority_size_weight", AttributeKind.NUMBER, "0", least=-1_000_000),
+    Attribute("priority_overdue_time", AttributeKind.DURATION, "08:00:00"),
     # Points for each percent of recent use below the target. Targets are percentages, by name.
     *(
         Attribute(f"fairshare_{kind}_weight", AttributeKind.NUMBER, "100")

@@ -32,6 +32,7 @@ class Backfill:
         # A failed search is remembered as the end of the run and the number of pieces that fit.
         self._shortfalls: dict[Piece, list[tuple[float, int]]] = {}
         self._all_slots: FreeTimeline | None = None  # never less than what is really free
+        self._open_now: dict[SchedNode, dict[tuple[int, float], Amount]] = {}  # a cache
         self.work = 0  # nodes examined
 
     def copy(self) -> "Backfill":
@@ -56,6 +57,12 @@ class Backfill:
         return self._place_within_limits(
             demand, lambda: (x[-1] for x in self._nodes.open), NOW, end
         )
+
+    def has_pieces_now(self, demand: Demand) -> bool:
+        """Whether enough of its first chunk's pieces fit now, whatever else it may lack."""
+        wanted, end = demand.request.chunks[0].count, demand.end_if_started(self._now)
+        enough_slots = demand.slots <= self._nodes.free_slots
+        return enough_slots and bool(self._pick_now(demand.pieces[0], wanted, end))
 
     def fit_later(self, demand: Demand) -> tuple[float, NodeAllocations] | None:
         if not demand.possible:
@@ -85,6 +92,7 @@ class Backfill:
         """Takes the resources from `start` on. If that is NOW, also call `ClusterView.assume`."""
         end = max(start, self._now) + demand.duration
         for node, amount in amounts:
+            self._open_now.pop(node, None)
             if start != NOW and node not in self._reserved:
                 self._reserved[node] = node.timeline.copy()
                 if node.free[0] > 0:
@@ -147,7 +155,12 @@ class Backfill:
         def free_from(at: float) -> Amount:
             return self._free(node, at if at > first else start, end)
 
-        return open_amount(closed_periods.get(node, ()), node, first, end, free_from)
+        if (periods := closed_periods.get(node)) is None:
+            return self._free(node, start, end)
+        known = self._open_now.setdefault(node, {}) if start == NOW else {}
+        if (key := (id(periods), end)) not in known:
+            known[key] = open_amount(periods, node, first, end, free_from)
+        return known[key]
 
     def _pool_timeline(self, pool: Pool) -> FreeTimeline:
         if pool not in self._pools:

@@ -23,6 +23,7 @@ from torsion.sched.state.allocation import Allocation, NodeAmounts
 from torsion.sched.state.cluster_view import ClusterView
 from torsion.sched.state.job_queue import Candidate, ShapeGroup
 
+_FAILURES_BEFORE_SIFTING = 16
 _MAX_PREEMPTIONS = 64  # in one proposal, so that the first of many need not wait for the last
 
 
@@ -57,9 +58,10 @@ class Cycle:
         self._backfill_reservations: list[BackfillReservation] = []
         # Finding when a job can start is expensive, so it is put off until it could matter.
         self._to_reserve: deque[tuple[Candidate, Demand]] = deque()
-        self._reservations_left = view.backfill_depth
+        self._reservations_left = self._urgent_reservations_left = view.backfill_depth
         self._emptied: set[ShapeGroup] = set()
         self._preemptions = 0
+        self._failures = 0  # groups that were given up since the last start
         self._kept_from_preemptors = 0  # how many backfill reservations were looked at for that
 
     def place_jobs(self) -> None:
@@ -131,12 +133,41 @@ class Cycle:
         elif group.shape.queue in self.view.victims.preempts and self._preempt(group, demand):
             self._preemptions += 1
         elif self._reservations_left and not over_a_limit and self._may_reserve(demand):
-            self._to_reserve.append((walk.take()[0], demand))
-            self._reservations_left -= 1
-            if not self._reservations_left:
-                walk.drop_wider_than(self.view.nodes.free_slots)
+            self._put_off_reservation(group, demand)
         else:
             walk.drop_first_group()
+            self._failures += not self._reservations_left
+            if self._failures == _FAILURES_BEFORE_SIFTING:
+                self._sift()
+
+    def _sift(self) -> None:
+        """Drops every group that lacks room, which costs far less than taking each in turn.
+
+        Idle room that few jobs may use, as in a reservation, would otherwise make every cycle long.
+        """
+        kinds = {group.room_kind: group for group in self._walk.groups()}
+        hopeless = {kind for kind, group in kinds.items() if self._lacks_room(group)}
+        self._walk.drop_kinds(hopeless)
+
+    def _lacks_room(self, group: ShapeGroup) -> bool:
+        demand, queue = group.demand, group.shape.queue
+        if demand is None or self.backfill.has_pieces_now(demand):
+            return False
+        return not (self.view.victims.exist_for(queue) and self.preemptor.could_fit(demand, queue))
+
+    def _put_off_reservation(self, group: ShapeGroup, demand: Demand) -> None:
+        """Urgent short jobs have a depth of their own, or they would leave none for a wide job."""
+        walk = self._walk
+        if not group.is_urgent(self.now - walk.first_since()):
+            self._reservations_left -= 1
+        elif self._urgent_reservations_left:
+            self._urgent_reservations_left -= 1
+        else:
+            walk.drop_first_group()
+            return
+        self._to_reserve.append((walk.take()[0], demand))
+        if not self._reservations_left:
+            walk.drop_wider_than(self.view.nodes.free_slots)
 
     def _pass_preemptor(self, group: ShapeGroup, demand: Demand) -> bool:
         """A member for which room is held needs no more, but may start sooner somewhere else."""
@@ -192,14 +223,23 @@ class Cycle:
     def _may_be_wanted(self, demand: Demand, allocations: NodeAllocations, end: float) -> bool:
         """Whether a job whose reservation was put off could use any of this before `end`."""
         nodes = [self.view.nodes.by_name[share.node] for share in allocations]
-        pools = {pool for pool, _ in demand.claims}
+        if demand.claims and self._limits_may_be_wanted(demand):
+            return True
         for _, ahead in self._to_reserve:
-            if any(pool in pools for pool, _ in ahead.claims):
-                return True
             for piece, node in product(ahead.pieces, nodes):
                 if node in piece.nodes and node.timeline.first_with(piece.amount) < end:
                     return True
         return False
+
+    def _limits_may_be_wanted(self, demand: Demand) -> bool:
+        """A limit does not matter if it has enough for this job and for all those ahead of it."""
+        spare = {pool: pool.free - count for pool, count in demand.claims}
+        put_off = [ahead for _, ahead in self._to_reserve]
+        for ahead in (*put_off, *(each.demand for each in self._backfill_reservations)):
+            for pool, count in ahead.claims:
+                if pool in spare:  # A job with rules for its hosts may yet claim more.
+                    spare[pool] -= pool.free + 1 if ahead.request.hosts else count
+        return any(spare.get(pool, 0) < 0 for ahead in put_off for pool, _ in ahead.claims)
 
     def _may_reserve(self, demand: Demand) -> bool:
         """A job gets a backfill reservation only if it waits for running jobs alone."""
@@ -231,6 +271,7 @@ class Cycle:
         victims: tuple[RunId, ...] = (),
     ) -> None:
         (candidate, more), now = self._walk.take(), self.now
+        self._failures = 0
         if not more:
             self._emptied.add(group)
         demand = demand.placed(allocations)
@@ -242,7 +283,7 @@ class Cycle:
             Allocation(amounts, demand.claims, group.share_keys, rate, now, until, group.shape)
         )
         self.view.fair_share.reassess(group.share_keys, now)
-        backfilled = self._reservations_left < self.view.backfill_depth
+        backfilled = bool(self._to_reserve or self._backfill_reservations)
         self.placements.append(
             Placement(
                 candidate.job,

@@ -66,10 +66,8 @@ class Preemptor:
         return count
 
     def _useful_nodes(self, piece: Piece) -> set[SchedNode]:
-        with_room = (entry[-1] for entry in self._view.nodes.open)
-        return (piece.nodes.keys() & self._view.victims.on_node.keys()).union(
-            filter(piece.nodes.__contains__, with_room)
-        )
+        with_room = [entry[-1] for entry in self._view.nodes.open if entry[-1] in piece.nodes]
+        return (piece.nodes.keys() & self._view.victims.on_node.keys()).union(with_room)
 
     def next_ready(self, demand: Demand, queue: str) -> float:
         """When the next of the runs that it could preempt has had its least running time."""

@@ -1,7 +1,7 @@
 """Walks through the waiting members in order of priority, without visiting those that it skips."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from heapq import heapify, heappop, heapreplace
 
 from torsion.sched.state.job_queue import Candidate, JobQueue, ShapeGroup
@@ -24,7 +24,11 @@ class PriorityWalk:
         self._job_queue = job_queue
         self._now = now
         self._candidates: dict[ShapeGroup, tuple[Candidate, Iterator[Candidate]]] = {}
-        entries = [self._entry(g, g.order_keys[0]) for g in job_queue.groups.values() if g.active]
+        entries = [
+            (-group.priority(group.order_keys[0][0], now), group.order_keys[0], group)
+            for group in job_queue.groups.values()
+            if group.active
+        ]
         self._heaps = {_OTHER_QUEUES: entries}
         self._preemptors: defaultdict[str, list[str]] = defaultdict(list)
         if preempts:
@@ -67,6 +71,10 @@ class PriorityWalk:
                 return heap[0]
             heapreplace(heap, entry)
 
+    def first_since(self) -> float:
+        """When the first member became eligible."""
+        return self._heap[0][1][0]
+
     def peek(self) -> Candidate:
         group = self._heap[0][2]
         if group not in self._candidates:
@@ -87,6 +95,14 @@ class PriorityWalk:
 
     def drop_first_group(self) -> None:
         heappop(self._heap)
+
+    def groups(self) -> list[ShapeGroup]:
+        return [entry[2] for heap in self._heaps.values() for entry in heap]
+
+    def drop_kinds(self, kinds: Container[int]) -> None:
+        for heap in self._heaps.values():
+            heap[:] = [entry for entry in heap if entry[2].room_kind not in kinds]
+            heapify(heap)
 
     def drop_inactive(self) -> None:
         for heap in self._heaps.values():

@@ -1,7 +1,7 @@
 """Works out when reservations close a node to a job, wholly or in part."""
 
 from collections.abc import Callable, Container, Hashable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise, takewhile
 from math import inf
 from typing import NamedTuple
@@ -32,6 +32,7 @@ class ReservedPart:
     reservation: Reservation
     inside: bool  # It is seen by a job that `advres` keeps within it.
     shapes: Mapping[Hashable, Shape]  # of everything that holds room on a node
+    _admitted: dict[str, bool] = field(default_factory=dict)  # by shape
 
     @property
     def amount(self) -> Amount:
@@ -49,7 +50,9 @@ class ReservedPart:
     def _draws_on_it(self, shape: Shape) -> bool:
         if self.inside:
             return shape.request.reservation == self.reservation.name
-        return admits(self.reservation, shape)
+        if (known := self._admitted.get(shape.key)) is None:
+            known = self._admitted[shape.key] = admits(self.reservation, shape)
+        return known
 
 
 class ClosedPeriod(NamedTuple):
@@ -159,10 +162,10 @@ def open_amount(
         return free_from(start)
     if any(each.part is None for each in overlapping):
         return _NOTHING
-    least = list(free_from(start))
+    least = list(free := free_from(start))
     # What is left for the job shrinks only when a period begins.
     for at in {max(start, each.start) for each in overlapping}:
-        left = list(free_from(at))
+        left = list(free_from(at) if at > start else free)
         for each in overlapping:
             if each.part and each.start <= at < each.end:
                 _reduce(left, each.part, each.part.unused(node, at, gone))

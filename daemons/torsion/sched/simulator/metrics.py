@@ -27,11 +27,11 @@ class Metrics(NamedTuple):
 
 
 def measure(results: Sequence[SimulationResult], slots: int) -> Metrics:
-    waits = sorted(each.start + each.paused - each.arrival.at for each in results)
+    waits = sorted(each.start - each.arrival.at for each in results)
     span = max(each.end for each in results) - min(each.arrival.at for each in results)
-    work = sum(_run_time(each) * sum(s.slots for s in each.shares) for each in results)
+    work = sum((each.end - each.start) * sum(s.slots for s in each.shares) for each in results)
     slowdowns = (
-        max(1, (each.end - each.arrival.at) / max(_run_time(each), SLOWDOWN_FLOOR_SECONDS))
+        max(1, (each.end - each.arrival.at) / max(each.end - each.start, SLOWDOWN_FLOOR_SECONDS))
         for each in results
     )
     return Metrics(
@@ -43,10 +43,6 @@ def measure(results: Sequence[SimulationResult], slots: int) -> Metrics:
         longest_wait=waits[-1],
         mean_bounded_slowdown=fmean(slowdowns),
     )
-
-
-def _run_time(result: SimulationResult) -> float:
-    return result.end - result.start - result.paused
 
 
 def at_load(arrivals: Sequence[Arrival], slots: int, load: float) -> list[Arrival]:

@@ -33,10 +33,9 @@ _RUNNING = (Task(TaskSpec(), running=1),)
 
 class SimulationResult(NamedTuple):
     arrival: Arrival
-    start: float
+    start: float  # of its last run, plus any time for which that was suspended
     end: float
     shares: tuple[NodeAllocation, ...]
-    paused: float = 0.0  # seconds between the start and the end for which it was suspended
 
 
 def put(row: Row) -> Change:
@@ -209,7 +208,7 @@ class Simulation:
             changes += map(put, ledger.closing_rows(self._cluster, job, run, now))
         self.view.apply(changes)
         if result and self._uncertain.pop(run.key) and not mark:
-            yield result._replace(paused=run.paused_seconds)
+            yield result._replace(start=result.start + run.paused_seconds)
 
     def _resume_victims(self) -> None:
         for run in sorted(self._cluster.preempted.values(), key=lambda run: (-run.lent_at, run.id)):

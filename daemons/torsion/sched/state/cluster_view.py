@@ -43,6 +43,7 @@ class ClusterView:
         self._demands = Demands(self.cluster, self.nodes, self._limits, self.calendar)
         self._allocations: dict[Hashable, Allocation] = {}
         self._kill_delays: dict[str, int] = {}  # by queue, as used for the allocations
+        self._room_kinds: dict[object, int] = {}
         self._assumed = 0
         self._reconfigured = self._rearranged = True
         self.load(kept for change in snapshot if change.row and (kept := self.keep(change.row)))
@@ -88,21 +89,32 @@ class ClusterView:
                     self._on_preemption(key, claim)
         if (
             self._rearranged
-            or len(self._demands) > _MAX_DEMANDS
+            or len(self._demands) + len(self._room_kinds) > _MAX_DEMANDS
             or not self.calendar.is_current(now)
         ):
             self.cluster.reservations = self.calendar.renew(now)
             self.nodes.arrange(spread=settings.text("node_pack") == "False")
             self._demands = Demands(self.cluster, self.nodes, self._limits, self.calendar)
             for group in self.job_queue.groups.values():
-                group.demand = None
+                group.demand, group.room_kind = None, 0
+            self._room_kinds.clear()
         self._reconfigured = self._rearranged = False
         self._limits.update_budgets(now)
         self.fair_share.assess(now, self.nodes.slots)
+        self.job_queue.assess(now, self.nodes.slots)
 
     def demand(self, group: ShapeGroup) -> Demand:
         if group.demand is None:
-            group.demand = self._demands.of(group.shape)
+            demand = group.demand = self._demands.of(group.shape)
+            queue, counts = group.shape.queue, tuple(c.count for c in demand.request.chunks)
+            room = (
+                demand.pieces,
+                counts,
+                demand.slots,
+                demand.duration,
+                queue in self.victims.preempts and queue,
+            )
+            group.room_kind = self._room_kinds.setdefault(room, len(self._room_kinds) + 1)
         return group.demand
 
     def assume(self, allocation: Allocation) -> None:

@@ -12,6 +12,7 @@ from torsion.model.cluster.settings import ServerSettings
 from torsion.protocol.store.live_tables import ClusterWithoutJobs
 from torsion.sched.policy.demands import Demand
 from torsion.sched.policy.fairshare import FairShare, FairShareKeys
+from torsion.sched.policy.overdue import Overdue
 from torsion.sched.policy.timeline import OPEN_ENDED
 from torsion.sched.state.sched_job import OrderKey, SchedJob, SchedTask
 
@@ -59,7 +60,9 @@ class ShapeGroup:
         "demand",
         "first_task_id",
         "fixed",
+        "job_queue",
         "order_keys",
+        "room_kind",
         "shape",
         "share_keys",
         "slots",
@@ -67,7 +70,8 @@ class ShapeGroup:
         "weights",
     )
 
-    def __init__(self, task: SchedTask, share_keys: FairShareKeys, weights: Weights) -> None:
+    def __init__(self, task: SchedTask, share_keys: FairShareKeys, job_queue: "JobQueue") -> None:
+        self.job_queue = job_queue
         self.shape = task.shape
         self.first_task_id = task.id
         self.share_keys = share_keys
@@ -75,26 +79,43 @@ class ShapeGroup:
         self.order_keys: list[OrderKey] = []
         self.active = False  # scheduling is on, and its queue runs jobs
         self.fixed = 0.0  # the points that do not change with time or use
-        self.weights = weights
-        self.walltime = max(task.shape.request.walltime or OPEN_ENDED, _SHORTEST_WALLTIME)
+        self.weights = job_queue.weights
+        self.walltime = task.shape.request.walltime or OPEN_ENDED
         self.demand: Demand | None = None  # see ClusterView.demand
+        self.room_kind = 0  # equal for groups that need the same room; 0 while there is no demand
 
     def __lt__(self, other: "ShapeGroup") -> bool:
         """Breaks a tie in priority, which only the tasks of one job can have."""
         return self.first_task_id < other.first_task_id
 
     def priority(self, since: float, now: float) -> float:
+        waited, overdue, age = now - since, self.job_queue.overdue, self.weights.age
+        points = self.fixed + age * waited / 3600
+        if waited > overdue.earliest:
+            instead = overdue.points(self.share_keys, self.walltime, self.slots, waited, age)
+            if instead is not None:
+                return points + instead
         user, group, account = self.share_keys
-        waited = now - since
-        growing = self.weights.age * waited / 3600 + self.expansion(waited)
-        return self.fixed + user.points + group.points + account.points + growing
+        points += user.points + group.points + account.points
+        return points + self.expansion(waited) if waited > _EXPANSION_GRACE_SECONDS else points
+
+    def is_urgent(self, waited: float) -> bool:
+        return self.job_queue.overdue.is_urgent(self.share_keys, self.walltime, self.slots, waited)
+
+    def overdue_points(self, waited: float) -> float:
+        """What being overdue adds to the points for fair share and expansion."""
+        keys, age = self.share_keys, self.weights.age
+        instead = self.job_queue.overdue.points(keys, self.walltime, self.slots, waited, age)
+        if instead is None:
+            return 0.0
+        return instead - sum(key.points for key in keys) - self.expansion(waited)
 
     def expansion(self, waited: float) -> float:
         """Owners over their share get no points, or many short jobs would outweigh fair share."""
         user, group, account = self.share_keys
         if user.over or group.over or account.over or waited <= _EXPANSION_GRACE_SECONDS:
             return 0.0
-        walltimes = (waited - _EXPANSION_GRACE_SECONDS) / self.walltime
+        walltimes = (waited - _EXPANSION_GRACE_SECONDS) / max(self.walltime, _SHORTEST_WALLTIME)
         return self.weights.expansion * min(walltimes, _MAX_EXPANSION)
 
 
@@ -105,12 +126,26 @@ class JobQueue:
         self._jobs = jobs
         self._cluster = cluster
         self._fair_share = fair_share
-        self._weights = Weights.of(cluster.settings)
+        self.weights = Weights.of(cluster.settings)
+        self.overdue = Overdue(0, fair_share, 0, 0, float)
+        self._overdue_time = 0
         self.groups: dict[str, ShapeGroup] = {}
         self.faults: dict[str, str] = {}  # the traceback for each shape that is skipped
 
+    def assess(self, now: float, slots: int) -> None:
+        """Call it for each cycle, once fair share is up to date."""
+
+        def longest_wait() -> float:
+            return now - min(
+                (group.order_keys[0][0] for group in self.groups.values()), default=now
+            )
+
+        expansion = self.weights.expansion * _MAX_EXPANSION
+        self.overdue = Overdue(self._overdue_time, self._fair_share, expansion, slots, longest_wait)
+
     def configure(self) -> None:
-        self._weights = Weights.of(self._cluster.settings)
+        self._overdue_time = self._cluster.settings.seconds("priority_overdue_time")
+        self.weights = Weights.of(self._cluster.settings)
         for group in self.groups.values():
             self._weigh(group)
 
@@ -126,6 +161,10 @@ class JobQueue:
     def replace(self, old: SchedJob | None, new: SchedJob | None) -> None:
         before, after = old and old.order_key, new and new.order_key
         left, entered = _by_shape(old), _by_shape(new)
+        for job, sign in ((old, -1), (new, 1)):
+            if job and job.order_key:
+                members = sum([task.startable for task in job.tasks])
+                self._fair_share.count_members(job.user, sign * members)
         stayed = left.keys() & entered.keys() if before == after else set()
         for shape in left:
             if before and shape not in stayed and shape in self.groups:
@@ -147,7 +186,7 @@ class JobQueue:
             self._fair_share.count_waiting(group.share_keys, -1)
 
     def _open(self, task: SchedTask) -> ShapeGroup:
-        group = ShapeGroup(task, self._fair_share.share_keys(task.shape), self._weights)
+        group = ShapeGroup(task, self._fair_share.share_keys(task.shape), self)
         self._weigh(group)
         self.groups[group.shape.key] = group
         self._fair_share.count_waiting(group.share_keys, +1)
@@ -165,7 +204,7 @@ class JobQueue:
 
     def points(self, group: ShapeGroup, waited: float) -> dict[str, float]:
         """The parts of `ShapeGroup.priority` other than fair share."""
-        shape, weights = group.shape, self._weights
+        shape, weights = group.shape, self.weights
         queue = self._cluster.queues.get(shape.queue)
         level = self._cluster.sharing.levels.get(shape.consumer.qos)
         return {
@@ -175,13 +214,14 @@ class JobQueue:
             "size": weights.size * log2(group.slots),
             "age": weights.age * waited / 3600,
             "expansion": group.expansion(waited),
+            **({"overdue": more} if (more := group.overdue_points(waited)) else {}),
         }
 
     def _weigh(self, group: ShapeGroup) -> None:
         queue = self._cluster.queues.get(group.shape.queue)
         runs_jobs = queue is not None and queue.flag("started") and not queue.routes
         group.active = runs_jobs and self._cluster.settings.flag("scheduling")
-        group.weights = self._weights
+        group.weights = self.weights
         group.fixed = sum(self.points(group, 0).values())
         self.faults.pop(group.shape.key, None)
 
