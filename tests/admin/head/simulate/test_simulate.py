@@ -85,3 +85,38 @@ def test_a_mistake_is_named_and_no_figures_are_printed(simulate, argv, message):
     status, out, complaint = simulate(*argv)
     assert (status in (1, 2), out) == (True, "")
     assert message in complaint
+
+
+# A job of queue 1 fills the machine for 1000 s. One of queue 2 comes after 100 s, and needs 50 s.
+LENT = "; MaxProcs: 4\n" + "".join(
+    f"{n} {at} -1 {runs} 4 -1 -1 4 {runs} -1 1 {n} 1 -1 {n} -1 -1 -1\n"
+    for n, at, runs in ((1, 0, 1000), (2, 100, 50))
+)
+
+
+@pytest.mark.parametrize(
+    ("victims", "expected"),
+    [
+        ("preempt_grace_time = 10", {"longest_wait": 160, "lost_slot_hours": 440 / 3600}),
+        ("preempt_mode = suspend", {"longest_wait": 50, "utilisation": 1, "lost_slot_hours": 0}),
+        ("preempt_mode = cancel", {"jobs": 1, "never_started": 0, "preempted": {"cancel": 1}}),
+        ("preempt_min_run_time = 500, kill_delay = 0", {"longest_wait": 550, "median_wait": 400}),
+    ],
+)
+def test_preemption_is_replayed(simulate, tmp_path, victims, expected):
+    (tmp_path / "lent.swf").write_text(LENT)
+    policy = "-c", "set queue q2 preempts = q1", "-c", f"set queue q1 {victims}"
+    figures = json.loads(simulate("lent.swf", *policy, "--json")[1])
+    assert {name: figures[name] for name in expected} == expected
+
+
+def test_a_standing_reservation_is_replayed(simulate):
+    reservation = "create reservation class nodes = ALL, time_zone = UTC, start_time = 00:03"
+    figures = json.loads(simulate("trace.swf", "-c", f"{reservation}, duration = 60", "--json")[1])
+    assert figures["longest_wait"] == 240 - 20
+
+    _, out, err = simulate(
+        "trace.swf", "-c", f"{reservation}, duration = 23:59:00".replace("00:03", "00:00")
+    )
+    assert not out
+    assert "recurs after at most 00:01:00" in err
