@@ -107,6 +107,29 @@ def test_a_remote_command_lands_in_the_job_with_its_variables(cluster, host):
     assert job["exit_status"] == "9"
 
 
+def test_srun_holds_its_job_and_carries_its_streams_over_ssh(cluster):
+    words = ("srun", "-n2", "-l", "sh", "-c", "cat; echo $MINE >&2; exit $SLURM_PROCID")
+    done = cluster.run(*words, input="in\n", env={"MINE": "x"}, check=False)
+    assert (sorted(done.stdout.splitlines()), done.returncode) == (["0: in", "1: in"], 1)
+    assert "1: x\n" in done.stderr
+
+
+def test_qshell_reaches_its_job_over_ssh(cluster):
+    job_id = cluster.submit("sleep 600")
+    until(lambda: cluster.job(job_id).get("session_id"))
+    said = cluster.run("qshell", job_id, "echo $PBS_JOBID").stdout
+    cluster.run("qdel", job_id)
+    assert said == f"{job_id}\n"
+
+
+def test_a_reruns_copied_output_does_not_replace_the_earlier_attempts(cluster):
+    script = "echo $TORSION_ATTEMPT; [ $TORSION_ATTEMPT = 2 ] || qrerun $PBS_JOBID"
+    job_id = cluster.submit(script, "-j", "oe", "-o", "twice")
+    until(lambda: cluster.job(job_id).get("exit_status"))
+    kept = {path.name: path.read_text() for path in cluster.work.glob("twice*")}
+    assert kept == {"twice.attempt1": "1\n", "twice": "2\n"}
+
+
 def test_a_jobs_own_openssl_reaches_its_ranks_but_not_ssh(cluster):
     (cluster.work / "libcrypto.so.3").write_text("of another version")
     script = f"export LD_LIBRARY_PATH={cluster.work}; pbs_tmrsh node1.lab 'echo $LD_LIBRARY_PATH'"

@@ -122,6 +122,13 @@ class RelayedCall:
         self._connection.post(relay.frame(relay.EXEC, words))
         raise RelayReplaced
 
+    async def ask_job(self, socket: str, packet: bytes) -> bytes:
+        return await self._request(relay.ASK_JOB, b"%b\0%b" % (_path(socket), packet))
+
+    async def run_step(self, data: bytes) -> NoReturn:
+        self._connection.post(relay.frame(relay.STEP, data))
+        raise RelayReplaced
+
     async def ask(self, body: Body, expected: type[Expected]) -> Expected:
         # A command that is retried may send other requests, as `qdel all` does. So a request's id
         # comes from its content, and not from its position. A submission is the exception: one

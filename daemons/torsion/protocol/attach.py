@@ -39,6 +39,7 @@ class Attach(Message, frozen=True, tag="Join"):
     descriptor_variable: bytes = b""
     pid_variable: bytes = b""  # If this is set, it gives the process its own pid.
     searches_directory: bool = False  # A program that is not on PATH may be in `directory`.
+    hidden_from_mpi: bytes = b""  # This variable is left out if the program is seen to use MPI.
 
 
 class AttachResult(Message, frozen=True, tag="Left"):

@@ -27,7 +27,7 @@ def launch_spec_of(node: NodeConfig, start: StartRun) -> LaunchSpec:
         script = f"{node.home}/mom_priv/jobs/{stem}.SC"
         files[script] = start.script
     command = launch.task.command
-    if script and spec.direct:
+    if script and spec.direct and not spec.login_profile:
         command = (script, *shlex.split(launch.task.arguments))
     output_umask = config.job_output_file_umask if spec.umask is None else spec.umask
     ignored = tuple(name for name in RunLimits.__struct_fields__ if getattr(config, f"ign{name}"))

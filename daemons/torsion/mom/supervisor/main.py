@@ -20,7 +20,6 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from torsion.formats.torque.kill_notices import notice_of
 from torsion.model.job.run import EndKind, ExitStatus, Obit
 from torsion.model.reason_kinds import ReasonKind
 from torsion.model.reasons import Reason, because
@@ -40,6 +39,7 @@ from torsion.mom.supervisor.processes.job_processes import JobProcesses
 from torsion.mom.supervisor.processes.starter import SpawnedProcess, Starter
 from torsion.mom.supervisor.run_record import Account, RunRecord
 from torsion.mom.supervisor.steps import saved_steps
+from torsion.mom.supervisor.stop_notices import notice_for
 from torsion.protocol.attach import SOCKET_SUFFIX
 from torsion.protocol.supervisor import LaunchSpec
 
@@ -134,6 +134,7 @@ class Supervisor:
         self._job = control.job = JobProcesses(loop, spec, record, self._tracker)
         self._hooks = HookRunner(loop, spec, record.account, variables)
         self._cores = workspace.CoreLocks(spec.cores_file)
+        self._was_cancelled = False
 
     def run(self) -> Obit:
         """Raises NameTaken, and leaves nothing behind, if the record's TMPDIR already exists."""
@@ -216,6 +217,7 @@ class Supervisor:
             reason = because(ReasonKind.NO_TERMINAL, waited_seconds=_TERMINAL_SECONDS)
             return Obit(EndKind.EXITED, ExitStatus.START_FAILED, reason)
         exit_code = self._wait_for_end()
+        self._was_cancelled = control.must_stop()
         self._end_processes()
         return self._obit_of_job(exit_code)
 
@@ -296,9 +298,8 @@ class Supervisor:
             for failure in hooks.run_epilogues(job.leader.pid if job.leader else 0, obit):
                 control.log(failure)
         out, err = hooks.take_output()
-        if notice := notice_of(job.violation.reason if job.violation else control.kill_cause):
-            err = f"=>> PBS: job killed: {notice}\n".encode() + err
-        self._output.append((out, err))
+        reason = job.violation.reason if job.violation else control.kill_cause
+        self._output.append((out, notice_for(self._spec, reason, self._was_cancelled) + err))
 
     # 6. Deliver
 

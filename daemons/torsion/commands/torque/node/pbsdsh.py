@@ -21,8 +21,10 @@ _MOST_EACH = 1_000_000
 
 
 def _job_variable(call: Call, name: bytes) -> str:
-    if not (b"TORSION_RUN" in call.environment and name in call.environment):
+    if b"TORSION_RUN" not in call.environment:
         raise Failure("this works only inside a job; submit it with qsub, or start with qsub -I")
+    if name not in call.environment:
+        raise Failure(f"this job has no {name.decode()}; in a job from sbatch, use srun")
     return os.fsdecode(call.environment[name])
 
 

@@ -4,7 +4,6 @@ import fcntl
 import os
 import resource
 import shlex
-import shutil
 import termios
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, NoReturn
@@ -13,6 +12,7 @@ from torsion.model.job.spec import Environment
 from torsion.model.reason_kinds import ReasonKind
 from torsion.mom.supervisor.files.streams import expand
 from torsion.mom.supervisor.files.workspace import start_directory
+from torsion.mom.supervisor.processes import programs
 from torsion.mom.supervisor.processes.children import LaunchError, execute, switch_user
 from torsion.mom.supervisor.run_record import Account, write_all
 from torsion.protocol.attach import Attach
@@ -75,6 +75,10 @@ def batch_of(spec: LaunchSpec, variables: Environment) -> BatchCommand:
         return BatchCommand(spec.command[0], spec.command, b"", variables)
     shell = os.fsdecode(variables[b"SHELL"])
     line = script_line(os.path.basename(shell), spec).encode()
+    if spec.direct:  # Its stdin is its own.
+        return BatchCommand(
+            shell, [_shell_name(shell, spec.login), "-c", line.decode()], b"", variables
+        )
     # Without -q, tcsh tries for job control and complains in every job's output.
     options = ["-q"] if os.path.basename(shell) == "tcsh" else []
     return BatchCommand(shell, [_shell_name(shell, spec.login), *options], line, variables)
@@ -165,10 +169,11 @@ def run_attached(
         execute(shell, [_shell_name(shell, spec.login)], variables)
     if attach.by_shell:
         execute(shell, [_shell_name(shell, False), "-c", b" ".join(attach.argv)], variables)
-    program = attach.argv[0]
-    is_here = attach.searches_directory and b"/" not in program and os.path.isfile(program)
-    if is_here and not shutil.which(program, path=variables[b"PATH"]):
-        program = b"./" + program
+    program, path = attach.argv[0], os.fsdecode(variables[b"PATH"])
+    if attach.searches_directory:
+        program = programs.on_path_or_here(program, path)
+    if attach.hidden_from_mpi and programs.uses_mpi(attach.argv, path):
+        variables.pop(attach.hidden_from_mpi, None)
     execute(program, attach.argv, variables)
 
 
