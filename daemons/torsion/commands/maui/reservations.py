@@ -44,9 +44,9 @@ async def setres(call: Call, arguments: Arguments) -> int:
         for row in _pick(text, rows, taken, part[0])
     }
     _require_room(part, chosen.values())
-    admitted = (_names(arguments, flag) for flag in ("-u", "-g", "-a", "-q"))
-    wanted = Reservation(arguments.value("-n") or "", tuple(chosen), start, end, *admitted)
-    wanted = replace(wanted, slots=part[0], gpus=part[1], memory=part[2])
+    users, groups, accounts, queues = (_names(arguments, f) for f in ("-u", "-g", "-a", "-q"))
+    name, admitted = arguments.value("-n") or "", (users, groups, accounts, queues)
+    wanted = Reservation(name, tuple(chosen), start, end, *admitted, *part)
     name = (await call.ask(Reserve(wanted), Done)).lines[0]
     slots_on = {name: wanted.slots_on(row.node.np) for name, row in chosen.items()}
     slots = sum(slots_on.values())

@@ -229,6 +229,41 @@ def test_a_licence_is_taken_from_the_victim_that_holds_it():
     assert site.victims() == [holder]
 
 
+def test_a_nodes_scratch_is_taken_from_the_victim_that_holds_it():
+    site = Site()
+    site.qmgr("create resource scratch type=size,flag=nh")
+    site.qmgr("set node n1 resources_available.scratch = 100gb")
+    holder = site.running("select=1:scratch=80gb")
+    site.running()
+    owner = site.owner("select=1:scratch=50gb")
+    assert site.victims() == [holder]
+    small = site.submit("select=1:scratch=60gb", BEN, queue="scavenger")
+    site.leave(holder)
+    site.cycle()
+    assert site.states(owner, small) == "RQ"
+
+
+def test_a_job_that_must_stay_on_one_switch_takes_its_victims_there():
+    site = Site("\n".join(f"n{n} np=4" for n in range(4)))
+    site.qmgr("create resource switch type=string,flag=h")
+    site.qmgr("set node n0,n3 resources_available.switch = a")
+    site.qmgr("set node n1,n2 resources_available.switch = b")
+    jobs = [site.running("ncpus=4") for _ in range(4)]
+    site.owner("select=2:ncpus=4,place=group=switch")
+    assert site.victims() == jobs[1:3]
+
+
+def test_a_job_that_needs_whole_nodes_suspends_all_that_run_there():
+    site = Site(victims="preempt_mode = suspend")
+    victims = site.running(), site.running()
+    owner = site.owner(exclusive=True)
+    site.wait(1)
+    assert site.states(*victims, owner) == "SSR"
+    site.leave(owner)
+    site.wait(1)
+    assert site.states(*victims) == "RR"
+
+
 def test_a_suspended_victim_lends_its_slots_and_keeps_its_memory():
     site = Site(victims="preempt_mode = suspend")
     victim = site.running("ncpus=4,mem=6gb")

@@ -205,6 +205,15 @@ def _is_within(duration: str, seconds: int) -> bool:
         return False
 
 
+def with_final_stop(job: Job, run: Run) -> Run:
+    """A victim that `qalter -r n` has changed during its grace time is cancelled after all."""
+    mark, stop = run.preempted, run.stop
+    if job.spec.rerunnable or not (mark and stop and stop.reason.kind == ReasonKind.PREEMPTED):
+        return run
+    reason = because(ReasonKind.PREEMPTED_NOT_RERUNNABLE, job=mark.by, queue=mark.queue)
+    return replace(run, stop=replace(stop, reason=reason, requeue=False))
+
+
 def comment_of(run: Run) -> Reason | None:
     """What is happening to a victim, unless it has since been stopped for another reason."""
     overtaken = run.stop and run.stop.reason.kind not in _STOP_KINDS
