@@ -112,6 +112,15 @@ def test_a_victim_that_must_not_be_requeued_is_cancelled(victims, rerunnable, ca
     assert f"Preempted by job {owner}.head" in mail.body
 
 
+def test_a_victim_that_is_made_not_rerunnable_in_its_grace_time_is_not_requeued():
+    site = Site()
+    victim = site.running("ncpus=4")
+    site.owner()
+    site.ok(requests.AlterJob(ref(victim), fields={"rerunnable": False}), BEN)
+    site.leave(victim)
+    assert site.states(victim) == "C"
+
+
 def test_a_job_that_is_not_rerunnable_is_told_at_submit_what_preemption_means():
     site = Site()
     [warning] = site.ok(job(queue="scavenger", rerunnable=False)).warnings

@@ -27,7 +27,7 @@ from torsion.protocol.store.commits import MemberEnded
 from torsion.server.core.earlier_rows import upgraded_obit
 from torsion.server.core.jobs import job_records, retention, transitions
 from torsion.server.core.nodes import faults, restore
-from torsion.server.core.run import start, steps, stop, usage
+from torsion.server.core.run import preemption, start, steps, stop, usage
 from torsion.server.core.run.parts import (
     find_live_part,
     job_of,
@@ -183,7 +183,7 @@ def on_run_over(state: ServerState, run: Run, obit: Obit) -> None:
     """Frees the run's slots, and finishes or requeues its member."""
     job = state.jobs[run.id.job]
     state.drop(run)
-    run = replace(run, ended_at=state.now)
+    run = preemption.with_final_stop(job, replace(run, ended_at=state.now))
     run = usage.settle(state, job, run, obit)
     cause = obit.reason or _exit_reason(obit.exit_status)
     stop_reason = run.stop.reason if run.stop else cause
