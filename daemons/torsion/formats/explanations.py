@@ -34,6 +34,7 @@ _POINTS = {
     "age": "time waited",
     "expansion": "time waited, against its walltime",
     "size": "size",
+    "overdue": "being overdue, which makes up for fair share and its walltime",
 }
 _ESTIMATES = {
     Certainty.BOOKED: "by {} unless it is overtaken; room is kept for it",
