@@ -10,6 +10,7 @@ from torsion.formats.torque.config_text import excerpt, lines_of, plain_word
 from torsion.model.errors import Failure
 
 _Value = TypeVar("_Value")
+_Default = TypeVar("_Default")
 
 
 @dataclass(eq=False)
@@ -43,7 +44,9 @@ class Entries(dict[str, Entry]):
     def first(self, *names: str) -> Entry | None:
         return next((self[name] for name in names if name in self), None)
 
-    def read(self, name: str, parse: Callable[[str], _Value], default: _Value) -> _Value:
+    def read(
+        self, name: str, parse: Callable[[str], _Value], default: _Default
+    ) -> _Value | _Default:
         return self[name].read(parse) if name in self else default
 
 

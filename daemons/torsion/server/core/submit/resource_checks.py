@@ -110,7 +110,8 @@ def _require_defined(state: ServerState, asked: Resources, request: ResourceRequ
             own = (each for each in state.settings.named("resource") if each not in built_in)
             known = [*built_in, GPU_TYPE, *(n for n in own if (x := site.find(n)) and x.on_nodes)]
             taker = "a chunk" if source == "select" else source
-            advice = f"{taker} takes {listed(known, 30)}, not {name}{did_you_mean(name, known)}"
+            offered = listed(dict.fromkeys(known), 30)
+            advice = f"{taker} takes {offered}, not {name}{did_you_mean(name, known)}"
         raise bad_value(source, asked.get(source, ""), advice)
     if request.hosts and request.hosts.group:
         _require_group(state, request.hosts.group, "place", asked["place"])

@@ -137,10 +137,10 @@ def _classes(maui: MauiConfig, site: OldSite) -> Iterator[tuple[str, Entries]]:
 
 
 def _add_class(site: OldSite, key: Key, entries: Entries) -> None:
-    for entry in entries.values():
-        _add_limit(site, key, entry, "")
-        if entry.name in _OF_EACH_JOB:
-            site.set(key, _OF_EACH_JOB[entry.name], entry.read(str), entry.where)
+    for each in entries.values():
+        _add_limit(site, key, each, "")
+        if each.name in _OF_EACH_JOB:
+            site.set(key, _OF_EACH_JOB[each.name], each.read(str), each.where)
     if entry := entries.get("PRIORITY"):
         site.set(key, "Priority", round(entry.read(number)), entry.where)
     if entry := entries.get("DEFAULT.FEATURES"):
@@ -159,7 +159,7 @@ def _add_preemption(maui: MauiConfig, site: OldSite, classes: dict[str, Entries]
     for name, entries in classes.items():
         level = maui.every("QOSCFG").get(entries["QDEF"].value) if "QDEF" in entries else None
         for entry in (
-            each[flag] for each in (entries, level or {}) for flag in _FLAGS if flag in each
+            each[flag] for each in (entries, level or Entries()) for flag in _FLAGS if flag in each
         ):
             for flag in flagged.keys() & words(entry.value.upper()):
                 flagged[flag][name] = entry
@@ -188,7 +188,7 @@ def _add_preemption(maui: MauiConfig, site: OldSite, classes: dict[str, Entries]
 def _add_nodes(maui: MauiConfig, site: OldSite) -> None:
     configured, known = maui.every("NODECFG"), site.every(QmgrObject.NODE)
     for name in known:
-        own = configured.get(name) or configured.get(name.partition(".")[0], {})
+        own = configured.get(name) or configured.get(name.partition(".")[0]) or Entries()
         entries = Entries({**configured.get("DEFAULT", {}), **own})
         if entry := entries.get("MAXJOB"):
             site.set((QmgrObject.NODE, name), "max_running", entry.read(str), entry.where)

@@ -86,7 +86,7 @@ def _admitted(site: OldSite, entries: Entries) -> _Settings:
     settings: _Settings = {}
     for name, ours in _ADMITTED.items():
         # A sign at the end only says whether the job prefers the reserved nodes.
-        items = [item.rstrip("+-=") for item in entries.read(name, words, [])]
+        items = [item.rstrip("+-=") for item in entries.read(name, words, ())]
         if any(item[:1] in "!^" or item[-1] == "*" or item == "[ALL]" for item in items):
             raise _Untranslatable(f"its {name} has more than names")
         if ours == "queues" and (unknown := set(items) - site.every(QmgrObject.QUEUE).keys()):
@@ -108,7 +108,7 @@ def _room(site: OldSite, entries: Entries) -> _Settings:
     nodes = [n for n in nodes if needed <= set(split_list(known[n].get("properties", "")))]
     if not nodes:
         raise _Untranslatable("no node fits it")
-    size = entries.read("RESOURCES", _task_size, {})
+    size = entries.read("RESOURCES", _task_size, None) or {}
     slots, each = max(0, size.get("PROCS", 0)), 1
     if slots and tasks:
         fitting = max(1, min(int(known[n]["np"]) for n in nodes) // slots)

@@ -75,8 +75,8 @@ def read_slurm_site(path: Path) -> tuple[OldSite, str]:
     site.left_out.extend(slurm.missing)
     for entry in slurm.entries:
         if not entry.taken and entry.value and _AS_HERE.get(entry.name) != entry.value.upper():
-            advice = (why for names, why in _WHY_NOT.items() if re.fullmatch(names, entry.name))
-            why = entry.why_not or next(advice, "")
+            causes = (why for names, why in _WHY_NOT.items() if re.fullmatch(names, entry.name))
+            why = entry.why_not or next(causes, "")
             site.left_out.append(f"{entry}: {why}" if why else str(entry))
     return site, head
 
@@ -233,7 +233,7 @@ def _add_parameters(parameters: Entries, site: OldSite, source: str) -> None:
     )
     if minutes := parameters.read("PRIORITYDECAYHALFLIFE", parse_minutes, 0):
         site.set(SERVER, "fairshare_half_life", minutes * 60, source)
-    for licence in parameters.read("LICENSES", split_list, []):
+    for licence in parameters.read("LICENSES", split_list, ()):
         name, _, count = licence.replace("*", ":").partition(":")
         site.set(SERVER, f"resources_available.{name}", count or 1, parameters["LICENSES"].where)
 
