@@ -26,4 +26,7 @@ def test_an_openpbs_dump_loads_and_its_jobs_run(cluster):
     refused = cluster.run("qsub", input=SCRIPT.replace("a100", "h100"), check=False)
     assert "line 2: " in refused.stderr
     assert "the values of gpu_type are: a100, ampere" in refused.stderr
-    assert "resources_available.scratch = 2tb" in cluster.run("pbsnodes", "node2").stdout
+    cluster.wait(cluster.submit(SCRIPT + "sleep 600\n"), "R")
+    shown = cluster.run("pbsnodes", "node2").stdout
+    assert "resources_available.scratch = 2tb" in shown
+    assert "resources_assigned.scratch = 200gb" in shown

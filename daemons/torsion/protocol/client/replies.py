@@ -111,6 +111,7 @@ class NodeRow(Record, frozen=True):
     status: dict[str, str] = {}  # from its last heartbeat, with the server's `rectime`
     clock_offset: float = 0.0  # the node's clock less the server's, at that heartbeat
     warning: Reason | None = None  # how its hardware differs from the inventory
+    assigned: dict[str, str] = {}  # what its runs hold of each counted resource of the site's
 
 
 class NodePage(Message, frozen=True, tag="NodePage"):

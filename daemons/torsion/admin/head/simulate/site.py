@@ -19,7 +19,7 @@ from torsion.model.workload import Workload
 from torsion.protocol.client.requests import QmgrCommand
 from torsion.protocol.store.tables import Row
 from torsion.server.core.access import PrefetchedHistory, Requestor, Role
-from torsion.server.core.config.qmgr import QmgrTransaction
+from torsion.server.core.config.transaction import QmgrTransaction
 from torsion.server.core.state import ServerIdentity, ServerState
 
 _MANAGER = Requestor(

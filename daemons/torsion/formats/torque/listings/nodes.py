@@ -54,6 +54,7 @@ def node_attributes(row: NodeRow, zone: tzinfo) -> Attributes:
         *((name, node.kept.get(name, port)) for name, port in _PORTS.items()),
         ("gpus", node.gpus),
         *_site_resources(node).items(),
+        *((f"resources_assigned.{name}", amount) for name, amount in row.assigned.items()),
         *node.rules.items(),
         *((name, value) for name, value in node.kept.items() if name not in _CONSTANT),
     ]
@@ -79,6 +80,7 @@ def pro_node_attributes(row: NodeRow, zone: tzinfo, for_json: bool = False) -> A
         ("resources_assigned.mem", f"{sum(job.memory for job in jobs) // 1024}kb"),
         ("resources_assigned.ncpus", len(slots)),
         ("resources_assigned.ngpus", sum(len(job.gpus) for job in jobs)),
+        *((f"resources_assigned.{name}", amount) for name, amount in row.assigned.items()),
         *node.rules.items(),
         ("comment", note_of(row, zone)),
     ]

@@ -41,7 +41,12 @@ def _node_row(state: ServerState, node: Node) -> NodeRow:
         for run_id, part in sorted(state.load(node.name).parts.items(), key=lambda i: i[1].slots)
         if part.slots
     )
-    row = NodeRow(node, tuple(states or ["free"]), comments.why_out(node), jobs)
+    assigned = {
+        name: state.settings.resources.shown(name, most - state.unused(node).left(name))
+        for name, most in node.stock.items()
+        if name in node.resources
+    }
+    row = NodeRow(node, tuple(states or ["free"]), comments.why_out(node), jobs, assigned=assigned)
     beat = state.soft_state.heartbeats.get(node.name)
     if beat is None or node.down:
         return row

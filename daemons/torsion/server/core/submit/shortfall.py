@@ -14,6 +14,6 @@ def short_resource(request: ResourceRequest, nodes: Collection[Node]) -> str:
             return "ncpus"
         if piece.gpus and all(piece.gpus > node.gpus for node in nodes):
             return "gpus"
-        if piece.memory and all(piece.memory > node.hardware.memory for node in nodes):
+        if piece.memory and all(piece.memory > node.memory for node in nodes):
             return "mem"
     return "nodes"
