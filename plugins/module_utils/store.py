@@ -12,7 +12,6 @@ ACCOUNTING = SERVER_FILES / "accounting"
 ACCOUNTING_GAP = SERVER_FILES / "accounting-gap"  # pbs_server's note that it has missed records
 PYTHON = "/opt/torsion/current/venv/bin/python"
 # torsion.bus.launch uses these files when there are three heads.
-FOUNDER = DATA / "founder"
 ROLE_FILES = (DATA / "redis.conf", DATA / "sentinel.conf")
 
 
@@ -56,7 +55,7 @@ def forget_role(module: Any) -> None:
     """Prepares for a new store. Sentinel is stopped first, or it would rewrite its file."""
     module.run_command(["systemctl", "disable", "--now", "torsion-sentinel"])
     module.run_command(["systemctl", "stop", "torsion-redis"])
-    for path in (*ROLE_FILES, FOUNDER):
+    for path in ROLE_FILES:
         path.unlink(missing_ok=True)
 
 

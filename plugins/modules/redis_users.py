@@ -39,12 +39,13 @@ from ansible_collections.torsion.cluster.plugins.module_utils.store import (
     redis_cli,
 )
 
+_UNLISTED = ("default", "replica")  # The replication managers make the replicas' logins.
 _FILES = {"redis": "users.acl", "sentinel": "sentinel.acl"}
 
 
 def rules_in(text: str) -> dict[str, list[str]]:
     users = (line.split() for line in text.splitlines() if line.startswith("user "))
-    return {name: rules for _, name, *rules in users if name != "default"}
+    return {name: rules for _, name, *rules in users if name.partition(":")[0] not in _UNLISTED}
 
 
 def passwords(rules: list[str]) -> set[str]:

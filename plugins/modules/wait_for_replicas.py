@@ -42,7 +42,7 @@ _PATIENCE_SECONDS = 120
 
 def why_not_ready(redis: dict[str, str], sentinel: dict[str, str], others: int) -> str:
     if not redis or not sentinel:
-        return f"{'Sentinel' if redis else 'Redis'} does not answer, or waits for a primary"
+        return f"{'Sentinel' if redis else 'Redis'} does not answer"
     if sentinel["flags"] != "master":
         return f"Sentinel does not reach the primary at {sentinel['ip']}"
     if redis["role"] == "master" and redis.get("min_slaves_good_slaves", "0") == "0":
@@ -64,7 +64,7 @@ def main() -> None:
         if time.monotonic() > deadline and redis.get("master_sync_in_progress") != "1":
             module.fail_json(
                 f"after {_PATIENCE_SECONDS} s, {problem}. Open pbs_redis_port and the next port"
-                " between the heads, and see `journalctl -u torsion-redis -u torsion-sentinel`"
+                " between the heads, and see `torsion heads status` on a head"
             )
         time.sleep(0.5)
     module.exit_json(changed=False)

@@ -6,10 +6,14 @@ import sys
 import time
 from pathlib import Path
 
+from tests.bench import long_queue
+from tests.support.cluster import until
 from tests.support.failover import FAULTS, await_health, fault, gather_lead, others, submitting
+from tests.support.lab import on, put
 from tests.support.paths import CHECKOUT
 
-TARGET_SECONDS = 15
+TARGET_SECONDS = 5
+QUEUED = 100_000
 
 
 def main():
@@ -18,6 +22,7 @@ def main():
         return
     try:
         molecule("converge")
+        fill_the_queue()
         measure()
     finally:
         molecule("destroy")
@@ -28,8 +33,33 @@ def molecule(verb):
     subprocess.run(argv, cwd=CHECKOUT, stdin=subprocess.DEVNULL, stdout=sys.stderr, check=True)
 
 
+def fill_the_queue():
+    on("head", f"qmgr -c '{long_queue.CREATE_QUEUE}'")
+    put("node1", "/tmp/fill.py", Path(long_queue.__file__).read_text())
+    on("node1", f"/opt/torsion/current/venv/bin/python /tmp/fill.py {QUEUED}")
+
+
+def settled_leader():
+    """Waits until both standbys have loaded the queue."""
+    leader = gather_lead()
+    latest = (
+        "grep -hE 'following the|serving as|started on' /var/spool/torque/server_logs/* | tail -1"
+    )
+    until(lambda: all("following" in on(head, latest).stdout for head in others(leader)), 300)
+    return leader
+
+
+def move():
+    leader = settled_leader()
+    with submitting() as submitter:
+        began = time.time()
+        on(leader, "torsion heads move")
+    return max(e.answered_at - e.asked_at for e in submitter.answers() if e.answered_at > began)
+
+
 def measure():
-    print(f"Seconds in each round. The target is {TARGET_SECONDS}.")
+    print(f"Seconds in each round, with {QUEUED:,} jobs queued. The target is {TARGET_SECONDS}.")
+    print(f"torsion heads move: the slowest qsub takes {_each([move(), move()])}", flush=True)
     for leads, rounds in ((True, 2), (False, 1)):
         for kind in FAULTS:
             outages, stalls, jobs = zip(*(once(kind, leads) for _ in range(rounds)), strict=True)
@@ -48,11 +78,10 @@ def _each(seconds):
 
 def once(kind, leads):
     """The leader has the primary Redis, the serving pbs_server and the planning pbs_sched."""
-    leader = gather_lead()
+    leader = settled_leader()
     with submitting() as submitter:
-        before = time.time()
         with fault(kind, leader if leads else others(leader)[0]) as began:
-            outage = submitter.served_after(began) - before
+            outage = submitter.served_after(began) - began
             returned = time.time()
         await_health()
     answers = submitter.answers()

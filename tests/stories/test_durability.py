@@ -15,7 +15,7 @@ from redis.asyncio.connection import SSLConnection
 
 from tests.support.cluster import until
 from torsion.bus.connection import RedisConnection
-from torsion.bus.store.store import LEASE_SECONDS
+from torsion.bus.store.lease import LEASE_SECONDS
 from torsion.runtime.settings import load_settings
 
 DAEMONS = ("redis", "pbs_server", "pbs_sched", "trqauthd", "pbs_mom@node1", "pbs_mom@node2")

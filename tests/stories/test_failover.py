@@ -17,6 +17,7 @@ from tests.support.heads import HEADS, three_heads
 from torsion.bus import redis_keys
 from torsion.bus.store.commit_commands import RECORDS_KEPT_FOR_STANDBY
 from torsion.formats.torque.accounting import GAP_NOTE
+from torsion.protocol.store.tables import Table
 
 pytestmark = pytest.mark.timeout(400)
 slow = pytest.mark.slow
@@ -207,11 +208,57 @@ def test_the_doctor_names_a_missing_replica_or_sentinel(heads):
         assert told().startswith(f"fault {other}: {part.title()} does not answer")
         heads.start(other, part)
         heads.await_health()
+
+
+@slow
+def test_a_sentinel_that_was_frozen_takes_part_in_the_next_failover_at_once(heads):
+    def tilted():
+        return "sentinel_tilt:1" in heads.redis(other, "INFO", "sentinel", sentinel=True)
+
+    other = next(each for each in HEADS if each != heads.primary())
+    log = heads.dir / other / "sentinel.out"
+    before = log.read_text().count("+tilt")
     heads.send(other, signal.SIGSTOP, "sentinel")
     time.sleep(2.5)  # Sentinel overlooks a shorter freeze
     heads.send(other, signal.SIGCONT, "sentinel")
-    until(lambda: told().startswith(f"warning {other}: Sentinel was frozen"))
-    until(lambda: told().startswith("ok"))
+    until(lambda: log.read_text().count("+tilt") > before)
+    until(lambda: not tilted(), 20)  # By default it would be 30 s.
+
+
+@slow
+def test_the_service_moves_off_a_head_on_request(heads):
+    head = heads.primary()
+    with no_job_lost_or_repeated(heads):
+        assert "has the primary Redis" in heads.torsion(head, "heads", "move").stdout
+        assert head not in (until(heads.primary), heads.leader())
+    lines = heads.torsion(head, "heads", "status").stdout.splitlines()
+    assert f"replica of {heads.primary()}" in lines[HEADS.index(head)]
+    until(lambda: "nothing to move" in heads.torsion(head, "heads", "move").stdout)
+    refused = heads.torsion(head, "heads", "force", "--yes", check=False)
+    assert (refused.returncode, "nothing to force" in refused.stderr) == (1, True)
+
+
+def test_a_standby_takes_over_with_what_it_has_followed(heads):
+    def loads():
+        logs = heads.dir.glob("head*/server_logs/*")
+        return {log.parts[-3]: log.read_text().count("following the store") for log in logs}
+
+    def scans():
+        counts = heads.redis(primary, "INFO", "commandstats")
+        return int(counts.partition("cmdstat_hscan:calls=")[2].partition(",")[0] or 0)
+
+    leader, primary = heads.leader(), heads.primary()
+    until(lambda: all(count for head, count in loads().items() if head != leader))
+    held = heads.submit("true", "-h")
+    dependant = heads.submit("true", "-W", f"depend=afterok:{held}")
+    before = scans()
+    heads.stop(leader, "server", number=signal.SIGTERM)
+    later = heads.submit("true", env=PATIENT)
+    assert scans() - before < len(Table)  # Only the format was read, and no table.
+    heads.start(leader, "server")
+    assert int(later.partition(".")[0]) == int(dependant.partition(".")[0]) + 1
+    heads.run("qrls", held)
+    assert heads.wait(dependant)["exit_status"] == "0"
 
 
 @slow
@@ -243,11 +290,8 @@ def test_a_head_that_boots_long_after_a_second_has_failed_does_not_come_to_lead(
     held = heads.submit("true", "-h", env=PATIENT)
     heads.stop(primary)
 
-    def orphaned_seconds():
-        facts = heads.redis(survivor, "INFO", "replication")
-        return int(facts.partition("master_link_down_since_seconds:")[2].partition("\n")[0] or 0)
-
-    until(lambda: orphaned_seconds() > 35, 60)  # past which a new Sentinel thinks it outdated
+    # It gives up its dead primary, or a new Sentinel would think it outdated.
+    until(lambda: heads.redis(survivor, "ROLE").startswith("master"))
     heads.start(first)
     until(lambda: "state=online" in heads.redis(survivor, "INFO", "replication"), 200)
     heads.start(primary)

@@ -5,7 +5,6 @@ import secrets
 import time
 from collections import Counter
 from contextlib import contextmanager
-from itertools import pairwise
 from typing import NamedTuple
 
 from testhosts import lab
@@ -50,37 +49,30 @@ def await_health():
 def gather_lead():
     """Moves the server's and the scheduler's leases to the primary's head, which it returns."""
     leader = await_health()
-    for action in ("stop", "start"):
-        for head in others(leader):
-            on(head, f"systemctl {action} pbs_server pbs_sched")
-        turn = f"{leader} {leader}".split()
-        until(lambda turn=turn: _holders(leader) == turn)
+    for key, holder in (("lease", f"'{leader} 0'"), ("scheduler-turn", leader)):
+        if _redis(leader, f"GET {key}")[0].partition(" ")[0] != leader:
+            _redis(leader, f"SET {key} {holder} EX 5")
+    until(lambda: _holders(leader) == [leader, leader])
     assert await_health() == leader
     return leader
 
 
 def make_primary(head):
-    """Causes a failover to `head`, in which the third head's Redis cannot be promoted."""
+    """Moves the primary to `head`, while the third head's Redis is stopped."""
     if (primary := await_health()) != head:
         (third,) = set(others(head)) - {primary}
-        _redis(third, "CONFIG SET replica-priority 0")
-        until(lambda: all(_knows_of_priority_0(each) for each in others(primary)))
-        with fault("freeze", primary):
-            until(lambda: _redis(head, "ROLE")[0] == "master")
-        _redis(third, "CONFIG SET replica-priority 100")
+        on(third, "systemctl stop torsion-redis")
+        on(primary, "torsion heads move")
+        on(third, "systemctl start torsion-redis")
         assert await_health() == head
-
-
-def _knows_of_priority_0(head):
-    return ("slave-priority", "0") in pairwise(_redis(head, "SENTINEL REPLICAS torsion", 15002))
 
 
 def _holders(head):
     return [line.partition(" ")[0] for line in _redis(head, "MGET lease scheduler-turn")]
 
 
-def _redis(head, command, port=15001):
-    login = f"--user admin --tls --cacert /etc/torsion/ca.crt -h {Host(head).address} -p {port}"
+def _redis(head, command):
+    login = f"--user admin --tls --cacert /etc/torsion/ca.crt -h {Host(head).address} -p 15001"
     ask = f"env $(cat /etc/torsion/secrets/redis-admin) redis-cli {login} {command}"
     return on(head, ask).stdout.splitlines()
 

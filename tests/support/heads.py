@@ -4,6 +4,7 @@ import os
 import pwd
 import random
 import secrets
+import shutil
 import signal
 import subprocess
 import sys
@@ -11,23 +12,23 @@ from contextlib import contextmanager, suppress
 
 from msgspec.structs import replace
 
-from tests.support.cluster import LocalCluster, open_folder, until
+from tests.support.cluster import TORSION, LocalCluster, open_folder, until
 from torsion.admin.controller.site.description import JOB_ENVIRONMENT, Host, Site
 from torsion.admin.controller.site.keys import Keys
 from torsion.admin.controller.site.templates import Templates
 from torsion.admin.layout import Layout
-from torsion.bus.launch import FOUNDER
 from torsion.mom.supervisor_client import evict
 
 HEADS = ("head1", "head2", "head3")
 ON_A_HEAD = ("redis", "sentinel", "server", "sched")
 NODE = "node1"
+REDIS_SERVER = os.environ.get("TORSION_TEST_REDIS", "redis-server")  # to try another, or Valkey
 
 
 @contextmanager
-def three_heads(heads=HEADS):
+def three_heads(heads=HEADS, program=REDIS_SERVER):
     with open_folder() as root:
-        cluster = Heads(root)
+        cluster = Heads(root, program)
         try:
             cluster.found(heads)
             yield cluster
@@ -38,8 +39,9 @@ def three_heads(heads=HEADS):
 class Heads(LocalCluster):
     """Commands run on the node, which is a host of the managers."""
 
-    def __init__(self, root):
+    def __init__(self, root, program):
         super().__init__(root)
+        self._program = program
         self.processes = {}
         self._keys = Keys(secrets.token_hex(32))
         self._subnet = f"127.{random.randrange(1, 255)}.{random.randrange(255)}"
@@ -48,7 +50,6 @@ class Heads(LocalCluster):
 
     def found(self, heads):
         self.render(heads)
-        (self.data(heads[0]) / FOUNDER).touch()
         for head in heads:
             self.start(head, *(part for part in ON_A_HEAD if len(heads) > 1 or part != "sentinel"))
         self.start(NODE, "authd", "mom")
@@ -118,24 +119,29 @@ class Heads(LocalCluster):
     def data(self, host):
         return self.dir / host / "data"
 
-    def start(self, host, *parts):
+    def start(self, host, *parts, env=None):
         home = self.dir / host
         config = ("--config", home / "torsion.toml")
         for part in parts or ON_A_HEAD:
             argv = [sys.executable, "-m", f"torsion.{part}", *config]
             if part in ("redis", "sentinel"):
                 launch = [sys.executable, "-m", "torsion.bus.launch", *config, part]
-                argv = [*launch, home / f"{part}.conf", self.data(host), "redis-server"]
+                argv = [*launch, home / f"{part}.conf", self.data(host), self._program]
                 argv += ["--sentinel"] * (part == "sentinel")
-                argv = argv if self.site.replicated else ["redis-server", home / "redis.conf"]
+                argv = argv if self.site.replicated else [self._program, home / "redis.conf"]
             with (home / f"{part}.out").open("ab") as log:
                 self.processes[host, part] = subprocess.Popen(
-                    argv, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True
+                    argv,
+                    stdin=subprocess.DEVNULL,
+                    stdout=log,
+                    stderr=log,
+                    start_new_session=True,
+                    env=self.env | (env or {}),
                 )
 
     def send(self, host, number, *parts):
         for part in parts or ON_A_HEAD:
-            self.processes[host, part].send_signal(number)
+            os.killpg(self.processes[host, part].pid, number)  # with Sentinel and Redis's forks
 
     def stop(self, host, *parts, number=signal.SIGKILL):
         self.send(host, number, *parts)
@@ -156,6 +162,16 @@ class Heads(LocalCluster):
         argv += ["-h", self.addresses[host], "-p", port, "--user", "admin", *command]
         password = {"REDISCLI_AUTH": self._keys.password("admin")}
         return self.run(*argv, env=password, check=False).stdout
+
+    def torsion(self, head, *words, **options):
+        config = {"TORSION_CONFIG": str(self.dir / head / "torsion.toml")}
+        return self.run(*TORSION, *words, env=config, **options)
+
+    def wipe(self, head):
+        """Gives a head that is down a new disk."""
+        shutil.rmtree(self.data(head))
+        self.data(head).mkdir()
+        (self.dir / head / "server_priv/last_commit").unlink(missing_ok=True)
 
     def primary(self):
         """Returns the head whose Redis both others follow, if there is one."""

@@ -8,6 +8,7 @@ import asyncio
 import gc
 import itertools
 import ssl
+import time
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from typing import Any, NoReturn
@@ -25,7 +26,7 @@ REPLY_SECONDS = 10.0
 PING_SECONDS = 8.0
 # With three heads there is another to turn to, so a silent one is given up sooner.
 _REPLICATED_REPLY_SECONDS = 5.0
-_REPLICATED_PING_SECONDS = 3.0
+_REPLICATED_PING_SECONDS = 2.0
 # asyncio and redis-py leave a closed connection as a cycle of 300 KB in a few objects, and Python
 # collects by the number of objects. Connections are closed in outages, and not in normal service.
 _CLOSINGS_PER_COLLECTION = 8
@@ -48,6 +49,10 @@ def _unavailable(
     if isinstance(cause, ConnectionRefusedError):
         return RedisUnavailable(f"{where} is not running")
     return RedisUnavailable(f"{where} failed: {str(error) or 'it does not answer'}")
+
+
+def parse_info(reply: bytes) -> dict[str, str]:
+    return dict(line.split(":", 1) for line in reply.decode().splitlines() if ":" in line)
 
 
 @asynccontextmanager
@@ -80,6 +85,7 @@ class RedisConnection:
     """Sends commands. Those that many asyncio tasks send at once share one round trip."""
 
     def __init__(self) -> None:
+        self.unanswered_since: float | None = None  # on the monotonic clock
         self._waiting: list[tuple[Sequence[Command], asyncio.Future[list[Any]]]] = []
         self._wake = asyncio.Event()
         self._failure: RedisUnavailable | None = None
@@ -121,19 +127,21 @@ class RedisConnection:
     async def _exchange(
         self, connection: SSLConnection, redis: RedisSettings, credential: Credential
     ) -> None:
-        timeout = _REPLICATED_REPLY_SECONDS if redis.replicated else REPLY_SECONDS
+        timeout = _reply_seconds(redis)
         try:
             while True:
                 await self._wake.wait()
                 self._wake.clear()
                 batch = self._waiting[:]
                 packed = b"".join(_packed(c) for commands, _ in batch for c in commands)
+                self.unanswered_since = time.monotonic()
                 async with asyncio.timeout(timeout):
                     await connection.send_packed_command(packed, check_health=False)
                     for commands, future in batch:
                         replies = [await connection.read_response() for _ in commands]
                         if not future.done():
                             future.set_result(replies)
+                self.unanswered_since = None
                 del self._waiting[: len(batch)]
         except (RedisError, OSError) as error:
             self._fail(_unavailable(redis, credential, error))
@@ -152,6 +160,7 @@ class Subscription:
     def __init__(
         self, connection: SSLConnection, redis: RedisSettings, credential: Credential
     ) -> None:
+        self.unanswered_since: float | None = None  # on the monotonic clock
         self._connection = connection
         self._redis = redis
         self._credential = credential
@@ -164,7 +173,7 @@ class Subscription:
         """A channel that ends in `*` is a pattern. Nothing sent after this returns is missed."""
         async with _connected(redis, credential) as connection:
             try:
-                async with asyncio.timeout(_silence_allowed(redis)):
+                async with asyncio.timeout(_reply_seconds(redis)):
                     for channel in channels:
                         verb = "PSUBSCRIBE" if channel[-1] == "*" else "SUBSCRIBE"
                         await connection.send_command(verb, channel)
@@ -178,14 +187,15 @@ class Subscription:
 
         It pings Redis now and then, since a connection that was cut only falls silent.
         """
-        heard = True
-        while heard:
-            heard = False
+        pause = _REPLICATED_PING_SECONDS if self._redis.replicated else PING_SECONDS
+        patience = _REPLICATED_REPLY_SECONDS if self._redis.replicated else PING_SECONDS
+        while not self.unanswered_since or time.monotonic() - self.unanswered_since < patience:
+            self.unanswered_since = self.unanswered_since or time.monotonic()
             # One timer serves many messages, since setting one costs more than reading a message.
             with suppress(TimeoutError):
-                async with asyncio.timeout(_silence_allowed(self._redis)):
+                async with asyncio.timeout(pause):
                     reply = await self._read("PING")
-                    heard = True
+                    self.unanswered_since = None
                     while True:
                         if reply[0] in (b"message", b"pmessage"):
                             on_message(reply[-2].decode(errors="replace"), reply[-1])
@@ -201,8 +211,8 @@ class Subscription:
             raise _unavailable(self._redis, self._credential, error) from error
 
 
-def _silence_allowed(redis: RedisSettings) -> float:
-    return _REPLICATED_PING_SECONDS if redis.replicated else PING_SECONDS
+def _reply_seconds(redis: RedisSettings) -> float:
+    return _REPLICATED_REPLY_SECONDS if redis.replicated else REPLY_SECONDS
 
 
 def _packed(command: Command) -> bytes:

@@ -4,12 +4,11 @@ import asyncio
 import socket
 import ssl
 from collections.abc import Sequence
+from contextlib import suppress
 from enum import StrEnum
 
-from msgspec.structs import replace
-
 from torsion.bus.connection import RedisConnection, RedisUnavailable
-from torsion.bus.failover import discovery, sentinels
+from torsion.bus.failover import discovery, promotion, roles, sentinels
 from torsion.model.record import Record
 from torsion.runtime.settings import Credential, RedisSettings
 
@@ -45,7 +44,8 @@ class ReplicationStatus(Record, frozen=True):
     follows: str = ""  # the head from which its Redis takes writes
     watches: str = ""  # the head that its Sentinel takes for the primary
     known: int = 0  # as in SentinelView
-    tilted: bool = False  # In TILT mode, a Sentinel distrusts its timers and starts no failover.
+    needed: bool = False  # The others cannot prove that they have all that it has.
+    diverged: bool = False  # It and another head each have commits that the other must not drop.
 
 
 async def replication_statuses(
@@ -53,19 +53,23 @@ async def replication_statuses(
 ) -> dict[str, ReplicationStatus]:
     names = dict(zip(redis.addresses, heads, strict=True))
 
+    async with roles.connect(redis, credential, redis.addresses) as connections:
+        reports = await roles.read_reports(connections)
+        needed = set(promotion.needed_heads(reports, redis.addresses) if len(reports) > 1 else ())
+        with suppress(RedisUnavailable):
+            for address in reports:
+                needed |= await discovery.needed_heads(connections[address], redis)
+
     async def look(instance: RedisSettings) -> ReplicationStatus:
-        info, view, own = await asyncio.gather(
-            discovery.read_info(instance, credential),
-            sentinels.read_view(instance, credential),
-            discovery.read_info(
-                replace(instance, port=redis.sentinel_port), credential, "sentinel"
-            ),
+        info, view = await asyncio.gather(
+            discovery.read_info(instance, credential), sentinels.read_view(instance, credential)
         )
         followed = info["master_host"] if info.get("master_link_status") == "up" else ""
         watched, known = (view.primary, view.known) if view else ("", 0)
         follows, watches = (names.get(each, each) for each in (followed, watched))
+        diverged = promotion.has_diverged(reports, instance.address)
         return ReplicationStatus(
-            info.get("role", ""), follows, watches, known, own.get("sentinel_tilt") == "1"
+            info.get("role", ""), follows, watches, known, instance.address in needed, diverged
         )
 
     found = await asyncio.gather(*(look(redis.at(address)) for address in names))

@@ -4,6 +4,7 @@ from torsion.protocol.store.tables import Table
 
 LEASE = "lease"
 EPOCH = "epoch"
+POSITION = "position"
 FORMAT = "format"
 FORMAT_COPY = "table:format"  # The scheduler's credential can read only keys named like tables.
 EVENTS = "events"
@@ -46,6 +47,15 @@ def accounting(host: str) -> str:
 
 def accounting_mark(host: str) -> str:
     return f"outbox:accounting-mark:{host}"
+
+
+def replica_login(address: str) -> str:
+    return f"replica:{address}"
+
+
+def needed_head(address: str) -> str:
+    """This channel has a listener while the cluster waits for the head. It carries nothing."""
+    return f"needed:{address}"
 
 
 def up(host: str) -> str:

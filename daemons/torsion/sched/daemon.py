@@ -14,7 +14,8 @@ from torsion.bus.channels.daemon import scheduler_channel
 from torsion.bus.connection import RedisConnection, RedisUnavailable
 from torsion.bus.failover.scheduler_lease import while_holding_lease
 from torsion.bus.reconnect import Reconnector
-from torsion.bus.store.event_log import EventLogReader
+from torsion.bus.store.event_log import EventLogReader, FellBehind
+from torsion.bus.store.store_format import AwaitingMigration
 from torsion.model.errors import Code
 from torsion.protocol.capabilities import OWN_CAPABILITIES
 from torsion.protocol.client.replies import Refusal
@@ -38,6 +39,8 @@ from torsion.sched.state.cluster_view import ClusterView
 _ANSWER_SECONDS = 1.0  # A proposal with no answer by then counts as lost.
 _RETRY_SECONDS = 0.25  # The time between attempts while no server listens.
 _FULL_UPDATE_SECONDS = 20.0
+_BLOCK_MILLISECONDS = 2000
+_REPLICATED_BLOCK_MILLISECONDS = 500  # A longer silence is taken for a sign of a failover.
 # After working out a batch of reasons, the scheduler pauses for this many times as long as that
 # took, so that starting jobs comes first.
 _REASONS_PAUSE_FACTOR = 4
@@ -58,28 +61,42 @@ class Scheduler:
         # These say when each activity is next due, on the monotonic clock.
         self._cycle_at = self._reasons_at = self._heartbeat_at = self._full_update_at = 0.0
 
-    async def run(self) -> None:
+    async def schedule(self) -> None:
         channel = asyncio.create_task(self._channel.run(self._on_query, self._resend_everything))
         try:
-            await first_to_end(asyncio.shield(channel), self._follow(), self._work())
+            await first_to_end(asyncio.shield(channel), self._work())
         finally:
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._send(PendingReasons(leaving=True)), _ANSWER_SECONDS)
+            # With three heads, a standby is about to schedule, and should not wait for this.
+            if not self._settings.redis.replicated:
+                with suppress(TimeoutError):
+                    leaving = self._send(PendingReasons(leaving=True))
+                    await asyncio.wait_for(leaving, _ANSWER_SECONDS)
             channel.cancel()
 
-    async def _follow(self) -> None:
+    async def follow(self) -> None:
+        """Keeps the view current, also in a standby and through a change of the primary."""
         credential = self._settings.credential("scheduler")
         reconnector = Reconnector(self._settings.redis, credential, self._log)
+        replicated = self._settings.redis.replicated
+        block = _REPLICATED_BLOCK_MILLISECONDS if replicated else _BLOCK_MILLISECONDS
+        followed: tuple[EventLogReader, ClusterView] | None = None
 
         async def load_and_follow(redis: RedisSettings) -> None:
+            nonlocal followed
             try:
                 async with RedisConnection.open(redis, credential) as connection:
-                    event_log = EventLogReader(connection)
-                    view = await self._load(event_log)
-                    reconnector.connected()
+                    if not (followed and await followed[0].resume(connection)):
+                        followed, reader = None, EventLogReader(connection)
+                        followed = reader, await self._load(reader)
+                    self._view = followed[1]
+                    self._resend_everything()
+                    reconnector.connected(connection)
                     while True:
-                        for event in await event_log.next_events():
-                            self._on_event(view, event)
+                        for event in await followed[0].next_events(block):
+                            self._on_event(followed[1], event)
+            except (FellBehind, AwaitingMigration):
+                followed = None
+                raise
             finally:
                 self._view = self._cycle = None
 
@@ -90,9 +107,8 @@ class Scheduler:
         # A thread loads the jobs, since a million would block the event loop for longer than the
         # connection to Redis may stay silent.
         await asyncio.to_thread(view.load, await event_log.read_rows(view.keep))
-        self._view, self._publisher = view, ReasonPublisher()
+        self._publisher = ReasonPublisher()
         self._log.system(f"loaded {len(view.jobs)} jobs, {len(view.cluster.nodes)} nodes")
-        self._resend_everything()
         return view
 
     def _on_event(self, view: ClusterView, event: LogEvent) -> None:
@@ -204,4 +220,5 @@ class Scheduler:
 async def serve(settings: Settings, log: Log) -> None:
     settings.credential("scheduler")
     notify_ready()
-    await while_holding_lease(settings, log, lambda: Scheduler(settings, log).run())
+    scheduler = Scheduler(settings, log)
+    await first_to_end(scheduler.follow(), while_holding_lease(settings, log, scheduler.schedule))

@@ -15,11 +15,11 @@ from torsion.bus.channels.server import ServerChannels
 from torsion.bus.connection import RedisConnection, RedisUnavailable
 from torsion.bus.failover.replication import ReplicatedWriter
 from torsion.bus.reconnect import Reconnector
-from torsion.bus.store import store_format
+from torsion.bus.store import lease, store_format
 from torsion.bus.store.history import HistoryStore
 from torsion.bus.store.migration import migrate
 from torsion.bus.store.outbox import AccountingOutbox, MailOutbox
-from torsion.bus.store.store import LEASE_SECONDS, LeaseHeld, Store
+from torsion.bus.store.store import Store
 from torsion.formats.torque.nodes_file import parse_nodes_file
 from torsion.model.errors import Refused
 from torsion.model.job.spec import Identity
@@ -34,11 +34,16 @@ from torsion.server.core.config import qmgr
 from torsion.server.core.nodes import restore
 from torsion.server.core.state import ServerIdentity, ServerState
 from torsion.server.core.submit import quota
+from torsion.server.lost_commits import LossCheck
 from torsion.server.mailer import Mailer
 from torsion.server.main_loop import MainLoop
 from torsion.server.memory import head_memory
+from torsion.server.standby import Standby
 
-_STANDBY_SECONDS = 0.25
+_STANDBY_SECONDS = 0.1
+_RENEWALS_PER_LEASE = 5
+_CONNECTING_SECONDS = 2.0
+_LONGEST_START_SECONDS = 60.0  # systemd waits for 90 s
 _RELEASE_SECONDS = 1.0
 
 
@@ -49,25 +54,42 @@ class ServerDaemon:
         self._credential = settings.credential("server")
         self._private_directory = Path(settings.home, "server_priv")
         self._accounting_writer = AccountingWriter(self._private_directory / "accounting", log)
+        self._site = ServerIdentity(
+            settings.server_name, settings.host, settings.server_hosts, settings.superusers
+        )
+        self._standby = Standby(self._site, log)
+        self._loss_check = LossCheck(settings, log)
 
     async def run(self) -> None:
-        notify_ready()
         await first_to_end(
             self._with_reconnection(self._serve, self._log),
             self._with_reconnection(self._write_accounting, None),
+            self._report_readiness(),
         )
+
+    async def _report_readiness(self) -> None:
+        """A standby is ready once it has loaded, so that the next head may then be restarted."""
+        if self._settings.redis.replicated:
+            deadline = time.monotonic() + _LONGEST_START_SECONDS
+            await asyncio.sleep(_CONNECTING_SECONDS)
+            while self._standby.loading and time.monotonic() < deadline:
+                await asyncio.sleep(_STANDBY_SECONDS)
+        notify_ready()
+        await asyncio.Event().wait()
 
     async def _with_reconnection(
         self, work: Callable[[ReplicatedWriter], Awaitable[None]], log: Log | None
     ) -> None:
         """Starts `work` again on a new connection to the primary whenever that fails."""
-        reconnector = Reconnector(self._settings.redis, self._credential, log)
+        reconnector = Reconnector(
+            self._settings.redis, self._credential, log, heads=self._settings.server_hosts
+        )
 
         async def connect_and_work(redis: RedisSettings) -> None:
             async with RedisConnection.open(redis, self._credential) as connection:
                 await connection.call("PING")  # This fails while Redis is still loading its data.
-                reconnector.connected()
-                await work(ReplicatedWriter(connection, redis, self._credential, log))
+                reconnector.connected(connection)
+                await work(ReplicatedWriter(connection, redis, self._credential))
 
         await reconnector.run(connect_and_work)
 
@@ -79,7 +101,8 @@ class ServerDaemon:
         store = await self._await_lease(writer)
         try:
             await first_to_end(
-                _keep_lease(store), self._run_as_leader(writer.redis, writer.connection, store)
+                _keep_lease(store, writer.redis),
+                self._run_as_leader(writer.redis, writer.connection, store),
             )
         except asyncio.CancelledError:
             await _release_lease(store)
@@ -87,21 +110,30 @@ class ServerDaemon:
         await _release_lease(store)
 
     async def _await_lease(self, writer: ReplicatedWriter) -> Store:
-        logged = ""
+        connection, redis, settings = writer.connection, writer.redis, self._settings
+        holder = ""
         while True:
-            try:
-                return await Store.acquire(writer, self._settings.host, self._settings.server_hosts)
-            except LeaseHeld as held:
-                if str(held) != logged:
-                    self._log.system(f"standing by: {(logged := str(held))}")
-                await asyncio.sleep(_STANDBY_SECONDS)
+            if redis.replicated:
+                await self._standby.follow(connection)
+            found = await lease.read(connection, redis)
+            if found.holder in ("", settings.host):
+                if await self._loss_check.may_serve(connection, redis, found) and (
+                    store := await Store.acquire(writer, settings, self._loss_check.witnesses)
+                ):
+                    return store
+                continue
+            if found.holder != holder:
+                holder = found.holder
+                self._log.system(f"standing by: pbs_server on {holder} holds the lease")
+            self._loss_check.note_service(found)
+            await asyncio.sleep(_STANDBY_SECONDS)
 
     async def _run_as_leader(
         self, redis: RedisSettings, connection: RedisConnection, store: Store
     ) -> None:
         log = self._log
         await migrate(connection, store, log)
-        state = await self._load(store)
+        state = await self._load(connection, store)
         size = f"{len(state.jobs)} jobs, {len(state.nodes)} nodes"
         log.system(f"serving as epoch {store.epoch}: {size}")
         memory = state.memory_bytes = head_memory()
@@ -123,33 +155,42 @@ class ServerDaemon:
             main_loop = MainLoop(state, store, HistoryStore(connection), channels, log, on_commit)
             await first_to_end(main_loop.run(), mailer.run())
 
-    async def _load(self, store: Store) -> ServerState:
-        settings = self._settings
-        site = ServerIdentity(
-            settings.server_name, settings.host, settings.server_hosts, settings.superusers
-        )
-        state = ServerState(site)
-        async for changes in store.load():
-            for change in changes:
-                timers.load_row(state, change)
+    async def _load(self, connection: RedisConnection, store: Store) -> ServerState:
+        if not (state := await self._standby.take(connection)):
+            state = ServerState(self._site)
+            async for changes in store.load():
+                for change in changes:
+                    timers.load_row(state, change)
         state.now = time.time()
-        if (marker := self._private_directory / "restored").exists():
-            if (text := marker.read_text(errors="replace")) != state.settings.restored:
-                self._log.system(restore.restore(state, text))
-                await store.commit(state.take().commit)
-            with suppress(OSError):
-                marker.unlink()
+        await self._allow_for_lost_commits(state, store)
         timers.on_loaded(state)
         return state
+
+    async def _allow_for_lost_commits(self, state: ServerState, store: Store) -> None:
+        marker, text = self._private_directory / "restored", state.settings.restored
+        if marked := marker.exists():
+            text = marker.read_text(errors="replace")
+        if from_backup := text != state.settings.restored:
+            cause = "restored from a backup"
+        elif store.position.awaits_restore:
+            cause = "an operator has told the cluster to go on without what a head may hold"
+        else:
+            cause = self._loss_check.witnesses.loss(store.position)
+        if cause:
+            self._log.error(f"{cause}: {restore.restore(state, text, not from_backup)}")
+            await store.commit(state.take().commit, restored=True)
+        if marked:
+            with suppress(OSError):
+                marker.unlink()
 
 
 async def serve(settings: Settings, log: Log) -> None:
     await ServerDaemon(settings, log).run()
 
 
-async def _keep_lease(store: Store) -> NoReturn:
+async def _keep_lease(store: Store, redis: RedisSettings) -> NoReturn:
     while True:
-        await asyncio.sleep(LEASE_SECONDS / 4)
+        await asyncio.sleep(lease.length_in_seconds(redis) / _RENEWALS_PER_LEASE)
         await store.renew()
 
 

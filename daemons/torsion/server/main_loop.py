@@ -5,6 +5,7 @@ import time
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import islice
 from typing import NoReturn
 
 from torsion.bus.channels.server import ServerChannels
@@ -16,6 +17,7 @@ from torsion.model.errors import Code
 from torsion.protocol.client.replies import Refusal, Reply
 from torsion.protocol.client.requests import Request
 from torsion.protocol.envelopes import Incoming, ToClient
+from torsion.protocol.mom import RequestHeartbeat
 from torsion.runtime.logs import Log
 from torsion.runtime.tasks import first_to_end
 from torsion.server import router
@@ -32,6 +34,7 @@ from torsion.server.routes import ROUTES
 
 _TICK_SECONDS = 0.5
 _TRIM_SECONDS = 2.0
+_WITNESSES = 2
 _FAILED_TRIM_SECONDS = 60.0
 _SLICE_SECONDS = 0.003  # how long messages are handled before Redis's replies are read
 _PURGED_AT_ONCE = 500
@@ -59,6 +62,7 @@ class MainLoop:
         self._arrived = asyncio.Event()
         self._loaded = time.monotonic()
         self._next_tick = self._next_trim = 0.0
+        self._witnessed_number = state.next_job_number
 
     async def run(self) -> None:
         """Serves until qterm."""
@@ -118,10 +122,20 @@ class MainLoop:
                     state.send(envelope)
         more_due = False
         if state.seconds_since_load >= self._next_tick:
+            self._tell_witnesses()
             guard.retry_due(state)
             more_due = guard.attempt_batch(state, "running timers", lambda: timers.tick(state))
             self._next_tick = state.seconds_since_load + (0 if more_due else _TICK_SECONDS * 0.9)
         return router.settle_dependencies(state) or more_due
+
+    def _tell_witnesses(self) -> None:
+        """Every order carries the last commit, but jobs that only wait cause no order."""
+        state = self._state
+        if state.next_job_number != self._witnessed_number:
+            self._witnessed_number = state.next_job_number
+            nodes = (n for n in state.soft_state.heard_steady if n not in state.site.server_hosts)
+            for node in islice(nodes, _WITNESSES):
+                state.order(node, RequestHeartbeat())
 
     async def _prefetch(self, incoming: Incoming) -> PrefetchedHistory:
         if not isinstance(incoming.message, Request):

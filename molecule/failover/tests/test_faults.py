@@ -1,9 +1,12 @@
 """Any one head may lose its power, freeze or be cut off."""
 
 import secrets
+import time
 
 import pytest
 
+from testhosts import lab
+from testhosts.host import Host
 from tests.support.cluster import until
 from tests.support.failover import (
     FAULTS,
@@ -33,6 +36,31 @@ def test_a_standby_fails_and_the_doctor_names_it(kind):
         submitter.served_after(began)
         told = diagnosis(leader)["failover"]
         assert (told["status"], told["hosts"]) == ("fault", [standby])
+
+
+def test_a_head_that_was_cut_off_returns_after_the_leader_has_died_and_nothing_is_lost():
+    leader = gather_lead()
+    outdated, survivor = others(leader)
+    with submitting() as submitter:
+        with fault("partition", outdated) as began:
+            submitter.served_after(began)
+            lab.power_cut(Host(leader))
+            on(survivor, "systemctl restart torsion-redis")
+        try:
+            submitter.served_after(time.time())
+        finally:
+            lab.power_on(Host(leader))
+
+
+def test_the_operator_moves_every_role_off_the_leader():
+    leader = gather_lead()
+    with submitting():
+        on(others(leader)[0], f"torsion heads move {leader}")
+    assert await_health() != leader
+    lines = on(leader, "torsion heads status").stdout.splitlines()
+    (own,) = (line for line in lines if line.split()[0] == leader)
+    assert "replica of" in own
+    assert "here" not in own
 
 
 def test_a_server_that_is_cut_off_neither_commits_nor_gives_orders():

@@ -1,6 +1,5 @@
 ---
-# Redis and Sentinel keep their roles in /var/lib/torsion-redis. No task touches those while two
-# heads have the store.
+# No task chooses the primary. The heads' replication managers do, from the stores that they have.
 - name: Configure Sentinel
   torsion.cluster.managed_files:
     restarts: [torsion-sentinel]
@@ -21,17 +20,6 @@
         vars: {account: "{{ redis_account }}", program: "{{ torsion_distribution.redis_program }}"}
       - {dest: /etc/torsion/redis/sentinel.acl, template: sentinel.acl.j2, restarts: false}
 
-- name: Let the empty heads wait for the first primary
-  torsion.cluster.redis_bootstrap:
-    founder: false
-  when: torsion_heads.founder not in ["", inventory_hostname]
-  any_errors_fatal: true
-
-- name: Make that head the first primary
-  torsion.cluster.redis_bootstrap:
-    founder: true
-  when: torsion_heads.founder == inventory_hostname
-
 - name: See whether a running Redis is to restart
   torsion.cluster.units:
     names: [torsion-redis]
@@ -39,13 +27,22 @@
   changed_when: false
   register: redis_due
 
-# A Redis that restarts forgets its offset, so Sentinel could take the one that is behind.
-- name: Allow no failover meanwhile
-  ansible.builtin.systemd_service:
-    name: torsion-sentinel
-    state: stopped
+# If Redis refuses a new secret, it reads the users from their file when it restarts.
+- name: Give the replication managers the rights that they need on every head
+  torsion.cluster.redis_users:
+  failed_when: false
+  when: inventory_hostname in torsion_heads.replicating
+
+- name: Restart the heads' Redis in turn, so that the service goes on
   when:
-    - >-
-      ansible_play_hosts | intersect(groups.pbs_servers)
-      | map('extract', hostvars, ['redis_due', 'interrupted']) | flatten | length > 0
+    - redis_due.interrupted | length > 0
+    - inventory_hostname in torsion_heads.replicating
     - not ansible_check_mode
+  block:
+    - name: Run the replication managers, which link a Redis that has restarted
+      torsion.cluster.units:
+        names: [torsion-sentinel]
+
+    - name: Restart Redis
+      torsion.cluster.restart_replica:
+      throttle: 1

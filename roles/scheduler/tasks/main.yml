@@ -16,3 +16,4 @@
 - name: Run pbs_sched
   torsion.cluster.units:
     names: [pbs_sched]
+  throttle: 1

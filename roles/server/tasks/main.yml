@@ -16,6 +16,7 @@
 - name: Run pbs_server
   torsion.cluster.units:
     names: [pbs_server]
+  throttle: 1  # Of three heads, a standby that has loaded is always there to take over.
   when: inventory_hostname not in torsion_heads.behind
 
 - name: Catch up on accounting

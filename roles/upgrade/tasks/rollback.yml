@@ -8,6 +8,24 @@
     restarts: "{{ upgrade_rollback_point.units }}"
     files: "{{ upgrade_rollback_point.files }}"
 
+# The earlier release's launcher may give Redis its role in another way, so both start afresh.
+- name: Restart Redis and Sentinel with its code
+  when: torsion_cluster.replicated and torsion_host.serves and not ansible_check_mode
+  block:
+    - name: Stop them  # noqa: command-instead-of-module
+      ansible.builtin.command: systemctl stop torsion-sentinel torsion-redis
+      changed_when: true
+
+    - name: Forget the role that Redis once had, since Sentinel knows the latest
+      ansible.builtin.copy:
+        dest: /var/lib/torsion-redis/redis.conf
+        content: ""
+        mode: "0600"
+
+    - name: Start them
+      torsion.cluster.units:
+        names: [torsion-redis, torsion-sentinel]
+
 - name: Restart its daemons
   torsion.cluster.units:
     names: "{{ upgrade_rollback_point.units }}"

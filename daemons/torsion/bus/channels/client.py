@@ -5,6 +5,7 @@ import secrets
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from math import inf
+from typing import Any
 
 from torsion.bus import redis_keys
 from torsion.bus.channels.daemon import DaemonChannel
@@ -18,6 +19,7 @@ from torsion.runtime.settings import Settings
 RETRY_SECONDS = 30.0
 _RETRY_SECONDS = 0.05
 _RESEND_SECONDS = 1.0
+_REPLICATED_RESEND_SECONDS = 0.4  # A standby may be serving by then.
 
 
 class Unreachable(Exception):
@@ -45,10 +47,14 @@ class RequestChannel:
         self._heads = ", ".join(settings.server_hosts)
         up, down = redis_keys.up(settings.host), redis_keys.to_client(settings.host, self._name)
         self._channel = DaemonChannel(settings, log, "host", up, down, Reply)
+        self._resend_seconds = (
+            _REPLICATED_RESEND_SECONDS if len(settings.server_hosts) > 1 else _RESEND_SECONDS
+        )
+        self._reconnected: asyncio.Future[Any] | None = None
         self._pending: dict[str, list[asyncio.Future[Result]]] = {}
 
     async def run(self) -> None:
-        await self._channel.run(self._on_reply)
+        await self._channel.run(self._on_reply, self._on_connect)
 
     async def ask(
         self,
@@ -79,8 +85,14 @@ class RequestChannel:
                 if heard:
                     patience = min(patience, waited + doubt)
                 maybe_done |= heard
-                pause = max(_RESEND_SECONDS, waited / 4) if heard else _RETRY_SECONDS + waited / 50
-                await asyncio.wait([answer], timeout=pause)
+                pause = _RETRY_SECONDS + waited / 50
+                if heard:
+                    pause = max(self._resend_seconds, waited / 4)
+                await asyncio.wait(
+                    [answer, self._next_connection()],
+                    timeout=pause,
+                    return_when=asyncio.FIRST_COMPLETED,
+                )
                 if answer.done():
                     return answer.result()
                 waited = loop.time() - started
@@ -104,6 +116,15 @@ class RequestChannel:
         except RedisUnavailable as error:
             return True, str(error)
         return False, f"pbs_server is not running on {self._heads}"
+
+    def _next_connection(self) -> "asyncio.Future[Any]":
+        """A new connection may lead to another server, so every request is repeated on it."""
+        self._reconnected = self._reconnected or asyncio.get_running_loop().create_future()
+        return self._reconnected
+
+    def _on_connect(self) -> None:
+        self._next_connection().set_result(None)
+        self._reconnected = None
 
     def _on_reply(self, reply: Reply) -> None:
         for answer in self._pending.get(reply.id, ()):

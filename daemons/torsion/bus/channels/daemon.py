@@ -3,18 +3,21 @@
 import asyncio
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from typing import Generic, NoReturn, TypeVar
 
 import msgspec
 
 from torsion.bus import redis_keys
 from torsion.bus.channels import DECODE_ERRORS
+from torsion.bus.channels.node_memory import NodeMemory
+from torsion.bus.channels.roll_call import ROLL_CALL
 from torsion.bus.connection import RedisConnection, RedisUnavailable, Subscription
 from torsion.bus.failover import discovery
 from torsion.bus.reconnect import Reconnector
 from torsion.model.record import Message
 from torsion.protocol.capabilities import missing_capability
-from torsion.protocol.mom import Order, UnreadableOrder
+from torsion.protocol.mom import Heartbeat, Order, UnreadableOrder
 from torsion.protocol.scheduler import SchedulerQuery
 from torsion.runtime.logs import Log
 from torsion.runtime.settings import RedisSettings, Settings
@@ -36,7 +39,7 @@ class DaemonChannel(Generic[Incoming]):
         self._down = down
         self._decoder = msgspec.msgpack.Decoder(incoming)
         self._reconnector = Reconnector(
-            settings.redis, self._credential, log, discovery.has_a_server
+            settings.redis, self._credential, log, discovery.has_a_server, settings.server_hosts
         )
         self._connection: RedisConnection | None = None
         self._broken: asyncio.Future[NoReturn] | None = None
@@ -68,7 +71,7 @@ class DaemonChannel(Generic[Incoming]):
                     Subscription.open(redis, self._credential, self._down) as subscription,
                     RedisConnection.open(redis, self._credential) as self._connection,
                 ):
-                    self._reconnector.connected()
+                    self._reconnector.connected(subscription, self._connection)
                     self._broken = asyncio.get_running_loop().create_future()
                     on_connect()
                     await first_to_end(subscription.listen(receive), self._broken)
@@ -118,6 +121,30 @@ class _OrderHeader(msgspec.Struct):
 
 
 class _MomChannel(DaemonChannel[Order]):
+    """Also answers a roll call, and adds what the node remembers of its orders to heartbeats."""
+
+    def __init__(self, settings: Settings, log: Log) -> None:
+        up, down = redis_keys.up(settings.host), redis_keys.to_mom(settings.host)
+        super().__init__(settings, log, "host", up, down, Order)
+        self._memory = NodeMemory(Path(settings.home, "mom_priv").absolute())
+
+    async def run(
+        self, on_message: Callable[[Order], None], on_connect: Callable[[], None] = lambda: None
+    ) -> None:
+        def receive(order: Order) -> None:
+            if order.epoch == ROLL_CALL.epoch:
+                on_connect()  # It sends a heartbeat.
+            else:
+                self._memory.note(order)
+                on_message(order)
+
+        await super().run(receive, on_connect)
+
+    async def send(self, message: Message) -> bool:
+        if isinstance(message, Heartbeat):
+            message = self._memory.add_to(message)
+        return await super().send(message)
+
     def _on_unreadable(self, data: bytes, error: Exception) -> None:
         """Also reports it to the server, whose log is where an operator looks first."""
         super()._on_unreadable(data, error)
@@ -129,8 +156,7 @@ class _MomChannel(DaemonChannel[Order]):
 
 
 def mom_channel(settings: Settings, log: Log) -> DaemonChannel[Order]:
-    host = settings.host
-    return _MomChannel(settings, log, "host", redis_keys.up(host), redis_keys.to_mom(host), Order)
+    return _MomChannel(settings, log)
 
 
 def scheduler_channel(settings: Settings, log: Log) -> DaemonChannel[SchedulerQuery]:

@@ -8,14 +8,14 @@ import msgspec
 
 from torsion.bus import redis_keys
 from torsion.bus.channels import DECODE_ERRORS
-from torsion.bus.connection import Command, RedisConnection, Subscription
+from torsion.bus.connection import Command, RedisConnection, RedisUnavailable, Subscription
 from torsion.bus.store.store import Store
 from torsion.model.errors import Code
 from torsion.protocol.capabilities import OWN_CAPABILITIES
 from torsion.protocol.client.replies import Refusal, Reply
 from torsion.protocol.client.requests import Request
 from torsion.protocol.envelopes import Incoming, ToClient, ToMom, ToScheduler
-from torsion.protocol.mom import Order, Report, UnreadableOrder
+from torsion.protocol.mom import Heartbeat, Order, Report, UnreadableOrder
 from torsion.protocol.scheduler import SchedulerMessage
 from torsion.runtime.logs import Log
 from torsion.runtime.settings import Credential, RedisSettings
@@ -69,6 +69,9 @@ class ServerChannels:
                 self._log.error(f"cannot read a message on {channel}: {error}")
                 self._refuse_unreadable(host, data, error)
                 return
+            message = incoming.message
+            if isinstance(message, Heartbeat) and self._store.lacks(host, message.commit):
+                raise RedisUnavailable(f"{host} has seen a commit that the store lacks")
             if isinstance(incoming.message, UnreadableOrder):
                 self._log.error(
                     f"pbs_mom on {host} ignored an order that it cannot read: "
@@ -88,7 +91,10 @@ class ServerChannels:
                     others.append(_reply(envelope))
                 case ToMom(node, instruction):
                     self._serial += 1
-                    order = Order(self._store.epoch, self._serial, instruction, OWN_CAPABILITIES)
+                    store = self._store
+                    order = Order(
+                        store.epoch, self._serial, instruction, OWN_CAPABILITIES, store.mark
+                    )
                     orders.append(("PUBLISH", redis_keys.to_mom(node), _encode(order)))
                 case ToScheduler(query):
                     others.append(("PUBLISH", redis_keys.TO_SCHEDULER, _encode(query)))

@@ -1,81 +1,77 @@
-"""Waits after each write until the write would survive a failover.
+"""Waits after each write until it is on the disks of the primary and of one replica."""
 
-Sentinel may promote either replica, going by offsets that can be seconds old. So a write waits for
-both, and then it does not matter which is promoted. A write may go on without one replica only if
-the Sentinels confirm that this replica is not being promoted. Otherwise the other replica would
-drop its copy of the write when it began to follow the new primary.
-"""
-
+import asyncio
 import time
 from collections.abc import Sequence
 from typing import Any
 
-from torsion.bus.connection import Command, RedisConnection, RedisUnavailable
-from torsion.bus.failover import sentinels
-from torsion.runtime.logs import Log
+from torsion.bus.connection import Command, RedisConnection, RedisUnavailable, parse_info
+from torsion.bus.failover import discovery
 from torsion.runtime.settings import Credential, RedisSettings
 
-_BOTH_REPLICAS_MILLISECONDS = 1000
-_ONE_REPLICA_MILLISECONDS = 2000
-_RECHECK_MILLISECONDS = 10
-_RECHECK_EVERY_SECONDS = 2.0
+_WAIT_MILLISECONDS = 3000
+_POLL_SECONDS = 0.01
 
 
 class ReplicatedWriter:
     def __init__(
-        self,
-        connection: RedisConnection,
-        redis: RedisSettings,
-        credential: Credential,
-        log: Log | None = None,
+        self, connection: RedisConnection, redis: RedisSettings, credential: Credential
     ) -> None:
         self.connection = connection
         self.redis = redis
         self._credential = credential
-        self._log = log
-        self._replicas_awaited = len(redis.addresses) - 1
-        self._rechecked_at = 0.0
+        self._has_waitaof: bool | None = None
+        self._syncs = ""
+        self._logging: set[str] = set()  # the Redis instances whose log on disk is whole
 
     async def write(self, commands: Sequence[Command]) -> list[Any]:
         """Returns the commands' replies. Raises RedisUnavailable if the outcome is unknown."""
         if not self.redis.replicated:
             return await self.connection.send(commands)
-        if self._replicas_awaited == 1:
-            await self._recheck_missing_replica()
-        expected_dependencies = self._replicas_awaited
-        timeout = (
-            _ONE_REPLICA_MILLISECONDS if expected_dependencies == 1 else _BOTH_REPLICAS_MILLISECONDS
-        )
-        # WAIT covers only the writes of its own connection.
-        *replies, copies = await self.connection.send(
-            [*commands, ("WAIT", expected_dependencies, timeout)]
-        )
-        if copies == 0 and expected_dependencies > 1:  # The write may be large, or the disks slow.
-            copies = await self.connection.call(
-                "WAIT", expected_dependencies, _ONE_REPLICA_MILLISECONDS
+        if self._has_waitaof is None:
+            self._has_waitaof = any(await self.connection.call("COMMAND", "INFO", "WAITAOF"))
+        # Waiting covers only the writes of its own connection.
+        wait = "WAIT", 1, _WAIT_MILLISECONDS
+        if self._has_waitaof:
+            # A replica tells of its fsync only when it is asked again, which WAITAOF does.
+            *replies, _, counts = await self.connection.send(
+                [*commands, wait, ("WAITAOF", 1, 1, _WAIT_MILLISECONDS // 2)]
             )
-        if copies == 0:
+            stored = all(counts)
+        else:
+            *replies, (_, offset, _), copies, role, stats = await self.connection.send(
+                [*commands, ("ROLE",), wait, ("ROLE",), ("INFO", "stats")]
+            )
+            stored = copies and await self._await_whole_logs(offset, role, stats)
+        if not stored:
             raise RedisUnavailable(f"no replica of Redis at {self.redis.address} has taken a write")
-        if copies < expected_dependencies:
-            await self._continue_with_one_replica()
         return replies
 
-    async def _recheck_missing_replica(self) -> None:
-        if time.monotonic() - self._rechecked_at >= _RECHECK_EVERY_SECONDS:
-            self._rechecked_at = time.monotonic()
-            if await self.connection.call("WAIT", 2, _RECHECK_MILLISECONDS) >= 2:
-                self._replicas_awaited = 2
-                if self._log:
-                    self._log.system("both replicas of Redis keep up again")
+    async def _await_whole_logs(self, offset: int, role: list[Any], stats: bytes) -> bool:
+        """Does for Redis 7.0 what WAITAOF does.
 
-    async def _continue_with_one_replica(self) -> None:
-        found = await sentinels.read_views(self.redis, self._credential)
-        if len(found) < 2:
-            raise RedisUnavailable(
-                "a replica of Redis is missing, and fewer than two Sentinels answer"
-            )
-        if max(found).primary != self.redis.address or any(each.failing_over for each in found):
-            raise RedisUnavailable(f"Sentinel is replacing the Redis at {self.redis.address}")
-        if self._replicas_awaited != 1 and self._log:
-            self._log.error("one replica of Redis is missing; a further fault could lose jobs")
-        self._replicas_awaited, self._rechecked_at = 1, time.monotonic()
+        A replica syncs its log before it acknowledges a write. But for a while after it has copied
+        the whole store, it acknowledges writes into a new log that a restart would not read.
+        """
+        deadline = time.monotonic() + _WAIT_MILLISECONDS / 1000
+        while role[0] == b"master" and time.monotonic() < deadline:
+            facts = parse_info(stats)
+            syncs = f"{facts['sync_full']} {facts['sync_partial_ok']}"
+            if syncs != self._syncs:
+                self._syncs, self._logging = syncs, self._logging & {self.redis.address}
+            holders = {ip.decode() for ip, _, taken in role[2] if int(taken) >= offset}
+            if self.redis.address in self._logging and holders & self._logging:
+                return True
+            unknown = {self.redis.address, *holders} - self._logging
+            whole = [each for each in unknown if await self._has_whole_log(each)]
+            if syncs == self._syncs:
+                self._logging.update(whole)
+            if len(whole) < len(unknown) or not whole:
+                await asyncio.sleep(_POLL_SECONDS)
+            role, stats = await self.connection.send([("ROLE",), ("INFO", "stats")])
+        return False
+
+    async def _has_whole_log(self, address: str) -> bool:
+        facts = await discovery.read_info(self.redis.at(address), self._credential, "persistence")
+        flags = "loading", "aof_enabled", "aof_rewrite_in_progress", "aof_rewrite_scheduled"
+        return [facts.get(flag) for flag in flags] == ["0", "1", "0", "0"]

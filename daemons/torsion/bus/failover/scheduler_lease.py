@@ -14,8 +14,8 @@ from torsion.runtime.logs import Log
 from torsion.runtime.settings import RedisSettings, Settings
 from torsion.runtime.tasks import first_to_end
 
-_LEASE_MILLISECONDS = 5000
-_RENEW_SECONDS = 1.0
+_LEASE_MILLISECONDS = 3000
+_RENEW_SECONDS = 0.5
 
 
 async def while_holding_lease(
@@ -30,9 +30,9 @@ async def while_holding_lease(
 
     async def claim_and_work(redis: RedisSettings) -> None:
         async with RedisConnection.open(redis, credential) as connection:
+            reconnector.connected(connection)
             while not await _claim(connection, settings.host):
                 await asyncio.sleep(_RENEW_SECONDS / 2)
-            reconnector.connected()
             log.system("scheduling from this host")
             await first_to_end(work(), _keep_lease(connection, settings.host))
 

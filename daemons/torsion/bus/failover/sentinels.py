@@ -1,6 +1,8 @@
-"""Asks the Sentinels which Redis they take for the primary."""
+"""Asks the Sentinels which Redis they take for the primary, and corrects them."""
 
 import asyncio
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -10,13 +12,26 @@ from torsion.bus.connection import RedisConnection, RedisUnavailable
 from torsion.runtime.settings import Credential, RedisSettings
 
 _TIMEOUT_SECONDS = 1.0
+# Only SENTINEL DEBUG sets these periods, in milliseconds. With the defaults, a failover takes two
+# seconds more, goes by offsets that are ten seconds old, and waits 30 s for a Sentinel that thawed.
+_PERIODS = {"ping-period": 400, "ask-period": 200, "info-period": 1000, "tilt-period": 500}
 
 
 class SentinelView(NamedTuple):
     epoch: int  # This numbers the failover that chose the primary. The highest one is right.
+    promoting: str  # the replica that it has chosen in a failover that is under way
     primary: str
-    failing_over: bool
     known: int = 0  # This counts the other heads whose Redis and Sentinel it both knows.
+
+
+def at(redis: RedisSettings, address: str) -> RedisSettings:
+    """Returns the settings with which to connect to a head's Sentinel."""
+    return replace(redis, address=address, port=redis.sentinel_port)
+
+
+def named_primary(views: Iterable[SentinelView]) -> str:
+    newest = max(views, default=None)
+    return (newest.promoting or newest.primary) if newest else ""
 
 
 async def read_views(redis: RedisSettings, credential: Credential) -> list[SentinelView]:
@@ -28,20 +43,43 @@ async def read_views(redis: RedisSettings, credential: Credential) -> list[Senti
 
 
 async def read_view(redis: RedisSettings, credential: Credential) -> SentinelView | None:
-    try:
+    with suppress(RedisUnavailable, TimeoutError):
         async with (
             asyncio.timeout(_TIMEOUT_SECONDS),
-            RedisConnection.open(
-                replace(redis, port=redis.sentinel_port), credential
-            ) as connection,
+            RedisConnection.open(at(redis, redis.address), credential) as connection,
         ):
-            words = [
-                word.decode()
-                for word in await connection.call("SENTINEL", "MASTER", redis_keys.GROUP)
-            ]
-    except (RedisUnavailable, TimeoutError):
-        return None
-    fields = dict(zip(words[::2], words[1::2], strict=True))
-    failing_over = "failover_in_progress" in fields["flags"]
+            return await ask(connection)
+    return None
+
+
+async def ask(connection: RedisConnection) -> SentinelView:
+    fields = _fields(await connection.call("SENTINEL", "MASTER", redis_keys.GROUP))
+    promoting = ""
+    if "failover_in_progress" in fields["flags"]:
+        replicas = map(_fields, await connection.call("SENTINEL", "REPLICAS", redis_keys.GROUP))
+        promoting = next((each["ip"] for each in replicas if "promoted" in each["flags"]), "")
     known = min(int(fields["num-slaves"]), int(fields["num-other-sentinels"]))
-    return SentinelView(int(fields["config-epoch"]), fields["ip"], failing_over, known)
+    return SentinelView(int(fields["config-epoch"]), promoting, fields["ip"], known)
+
+
+async def shorten_periods(connection: RedisConnection) -> None:
+    await connection.call("SENTINEL", "DEBUG", *(w for pair in _PERIODS.items() for w in pair))
+
+
+async def announce(
+    redis: RedisSettings, connections: Mapping[str, RedisConnection], primary: str
+) -> None:
+    """Tells the Sentinels of the primary, in the message with which they tell one another."""
+    ids = {address: await each.call("SENTINEL", "MYID") for address, each in connections.items()}
+    epoch = 1 + max([(await ask(each)).epoch for each in connections.values()], default=0)
+    for address, connection in connections.items():
+        # A Sentinel would take a message in its own name for one from a fourth.
+        if sender := next((each for each in ids if each != address), None):
+            hello = (sender, redis.sentinel_port, ids[sender].decode(), epoch)
+            text = ",".join(map(str, (*hello, redis_keys.GROUP, primary, redis.port, epoch)))
+            await connection.call("PUBLISH", "__sentinel__:hello", text)
+
+
+def _fields(reply: list[bytes]) -> dict[str, str]:
+    words = [word.decode() for word in reply]
+    return dict(zip(words[::2], words[1::2], strict=True))

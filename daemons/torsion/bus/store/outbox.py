@@ -1,16 +1,21 @@
 """Accounting records and mail wait in the store, committed with the change that caused them."""
 
+import asyncio
+
 import msgspec
 
 from torsion.bus import redis_keys
 from torsion.bus.connection import RedisConnection
 from torsion.bus.failover.replication import ReplicatedWriter
+from torsion.bus.store import position_keys
 from torsion.bus.store.commit_commands import RECORDS_KEPT_FOR_STANDBY
 from torsion.bus.store.store import Store
 from torsion.model.cluster.settings import ServerSettings
 from torsion.model.record import Record
 from torsion.protocol.store.commits import Accounted, Mail
 from torsion.protocol.store.tables import Table
+
+_POLL_SECONDS = 0.2
 
 _decode_record = msgspec.msgpack.Decoder(Accounted).decode
 
@@ -28,6 +33,7 @@ class AccountingOutbox:
     def __init__(self, writer: ReplicatedWriter, host: str) -> None:
         self.replicated = writer.redis.replicated
         self._writer = writer
+        self._safe_day = ""
         self._records, self._position_key = (
             redis_keys.accounting(host),
             redis_keys.accounting_mark(host),
@@ -44,7 +50,20 @@ class AccountingOutbox:
         )
         if records and self.replicated:
             await self.written(0, mark)  # Once this is replicated, so are the records.
+            if mark.day != self._safe_day:
+                await self._await_next_commit()
+                self._safe_day = mark.day
         return list(map(_decode_record, records)), mark
+
+    async def _await_next_commit(self) -> None:
+        """Only a later commit makes a mark safe from a failover.
+
+        Most marks may be lost, since an earlier one leads to the same place. A day's first may not.
+        """
+        connection = self._writer.connection
+        last = (await position_keys.read(connection)).commit
+        while (await position_keys.read(connection)).confirmed <= last:
+            await asyncio.sleep(_POLL_SECONDS)
 
     async def may_overflow(self) -> bool:
         """Returns whether the outbox is so full that a commit may drop its oldest records."""

@@ -7,15 +7,18 @@ from itertools import chain
 import msgspec
 
 from torsion.bus import redis_keys
-from torsion.bus.connection import Command, RedisUnavailable
+from torsion.bus.connection import Command
 from torsion.bus.failover.replication import ReplicatedWriter
-from torsion.bus.store import commit_commands, store_format
+from torsion.bus.store import commit_commands, lease, position_keys, store_format
+from torsion.bus.store.commit_marks import Mark, Witnesses
 from torsion.bus.store.event_log import LoggedEvent, scan
+from torsion.bus.store.lease import LeaseLost
+from torsion.bus.store.position import Position
 from torsion.model.job.job import Job
 from torsion.protocol.store.commits import Commit
 from torsion.protocol.store.tables import PRIVATE, Change, Table
+from torsion.runtime.settings import Settings
 
-LEASE_SECONDS = 6
 _EVENTS_KEPT = 5000
 _EVENT_BYTES_KEPT = 64 << 20  # A job of many tasks has a large row, which each change repeats.
 _COMMIT_KEYS = (
@@ -29,18 +32,6 @@ _COMMIT_KEYS = (
 _encode = msgspec.msgpack.Encoder().encode
 
 
-class LeaseLost(RedisUnavailable):
-    pass
-
-
-class LeaseHeld(RedisUnavailable):
-    pass
-
-
-def _script(name: str) -> str:
-    return files(__package__).joinpath(name).read_text(encoding="utf-8")
-
-
 class Store:
     """Writes to the store while this server holds the lease.
 
@@ -48,41 +39,52 @@ class Store:
     """
 
     def __init__(
-        self, writer: ReplicatedWriter, host: str, heads: Sequence[str], epoch: int, script: bytes
+        self,
+        writer: ReplicatedWriter,
+        settings: Settings,
+        witnesses: Witnesses,
+        position: Position,
+        script: bytes,
     ) -> None:
-        self.epoch = epoch
+        self.position = position  # as of the epoch's first commit
+        self.epoch = position.epoch
+        self.mark = b""  # of the last commit that changed the state
         self._writer = writer
         self._connection = writer.connection
-        self._host = host
-        self._heads = heads
-        self._holder = f"{host} {epoch}"
+        self._host = settings.host
+        self._heads = settings.server_hosts
+        self._witnesses = witnesses
+        self._holder = lease.holder_text(settings.host, self.epoch)
         self._script = script
+        self._commit, self._confirmed = position.commit, position.confirmed
 
     @staticmethod
-    async def acquire(writer: ReplicatedWriter, host: str, heads: Sequence[str]) -> "Store":
+    async def acquire(
+        writer: ReplicatedWriter, settings: Settings, witnesses: Witnesses
+    ) -> "Store | None":
+        """Returns None if another host holds the lease."""
         connection = writer.connection
-        await store_format.read(
-            connection
-        )  # This refuses a later format before anything is changed.
-        keys = redis_keys.LEASE, redis_keys.EPOCH
-        epoch = await connection.call(
-            "EVAL", _script("acquire.lua"), 2, *keys, host, LEASE_SECONDS * 1000
-        )
-        if isinstance(epoch, bytes):
-            raise LeaseHeld(f"pbs_server on {epoch.split()[0].decode()} holds the lease")
-        script = await connection.call("SCRIPT", "LOAD", _script("commit.lua"))
-        store = Store(writer, host, heads, epoch, script)
-        found = await store_format.read(
-            connection
-        )  # Only under the lease is it sure to stay the same.
+        await store_format.read(connection)  # This refuses a later format before any change.
+        source = files(__package__).joinpath("commit.lua").read_text(encoding="utf-8")
+        script = await connection.call("SCRIPT", "LOAD", source)
+        position = await lease.take(connection, writer.redis, settings.host, witnesses.last_epoch)
+        if not position:
+            return None
+        store = Store(writer, settings, witnesses, position, script)
+        found = await store_format.read(connection)  # Only under the lease is it sure to stay.
         # The empty event tells the scheduler of the new epoch, so that it checks the format again.
         # Once this write is replicated, so is whatever the last server left unconfirmed, and it is
         # safe to act on all that is loaded.
         await store.write([*store_format.commands_to_record(found.number), store._event("", [])])
         return store
 
+    def lacks(self, host: str, mark: bytes) -> bool:
+        """Whether the host's mark is of a commit that this store does not have."""
+        return self._witnesses.note(host, mark, self.position._replace(commit=self._commit))
+
     async def renew(self) -> None:
-        await self.write([("EXPIRE", redis_keys.LEASE, LEASE_SECONDS)])
+        seconds = lease.length_in_seconds(self._writer.redis)
+        await self.write([("EXPIRE", redis_keys.LEASE, seconds)])
 
     async def release(self) -> None:
         await self._connection.send([self._under_lease([("DEL", redis_keys.LEASE)])])
@@ -95,31 +97,45 @@ class Store:
     def load(self) -> AsyncIterator[list[Change]]:
         return scan(self._connection, Table)
 
-    async def commit(self, commit: Commit) -> None:
-        """Returns once the commit is on disk, and replicated if there are replicas."""
+    async def commit(self, commit: Commit, restored: bool = False) -> None:
+        """Returns once the commit is on disk, and replicated if there are replicas.
+
+        With `restored`, the commit allows for all the commits that the store may have lost.
+        """
         rows = [(c.table, c.key, _encode(c.row) if c.row else None) for c in commit.changes]
         commands = [
             *commit_commands.of_rows(rows),
             *commit_commands.of_writes(commit.writes, self._host, self._heads),
         ]
-        logged = [row for row in rows if row[0] not in PRIVATE]
-        if logged or commit.answered:
-            commands.append(self._event(commit.answered, logged))
+        if commit.answered or any(
+            self._writer.redis.replicated or r[0] not in PRIVATE for r in rows
+        ):
+            commands.append(self._event(commit.answered, rows))
+        if restored:
+            self.position = self.position._replace(restored=self.epoch)
+            commands += position_keys.record_epoch(self.position)
         await self.write(commands)
+        self.mark = self._witnesses.remember(Mark.of(self.position, self._confirmed))
 
     async def purge(self, jobs: Sequence[Job]) -> None:
         """Removes jobs from the history, with all that is kept about them."""
         await self.write(commit_commands.of_purge(jobs))
 
     async def write(self, commands: Iterable[Command]) -> None:
-        _require_lease(await self._writer.write([self._under_lease(commands)]))
+        self._commit = number = self._commit + 1
+        numbering = position_keys.record_commit(number, self._confirmed)
+        _require_lease(await self._writer.write([self._under_lease([*commands, numbering])]))
+        self._confirmed = max(self._confirmed, number)
 
     def _under_lease(self, commands: Iterable[Command]) -> Command:
         words = chain.from_iterable((len(command), *command) for command in commands)
         return "EVALSHA", self._script, len(_COMMIT_KEYS), *_COMMIT_KEYS, self._holder, *words
 
     def _event(self, answered: str, changes: list[commit_commands.EncodedChange]) -> Command:
-        event = _encode(LoggedEvent(self.epoch, answered, changes))
+        logged = LoggedEvent(self.epoch, answered, [c for c in changes if c[0] not in PRIVATE])
+        if self._writer.redis.replicated:
+            logged.private = [(place, c) for place, c in enumerate(changes) if c[0] in PRIVATE]
+        event = _encode(logged)
         kept = max(_EVENTS_KEPT // 10, min(_EVENTS_KEPT, _EVENT_BYTES_KEPT // len(event)))
         return "XADD", redis_keys.EVENTS, "MAXLEN", "~", kept, "0-*", "event", event
 

@@ -28,22 +28,22 @@ def chosen(*heads, purpose=Purpose.INSTALL, limit="abc"):
 
 
 @pytest.mark.parametrize(
-    ("heads", "taking_part", "founder", "behind"),
+    ("heads", "taking_part", "replicating", "behind"),
     [
-        ((BARE, BARE, BARE), "abc", "a", ""),
-        ((BARE, LONE, BARE), "bac", "b", "ac"),
-        ((REPLICA, REPLICA, PRIMARY), "cab", "", ""),
-        ((BARE, REPLICA, PRIMARY), "cba", "", "a"),
-        ((None, REPLICA, PRIMARY), "cb", "", ""),
-        ((None, BARE, REPLICA), "cb", "", "b"),
+        ((BARE, BARE, BARE), "abc", "", ""),
+        ((BARE, LONE, BARE), "bac", "", "ac"),
+        ((REPLICA, REPLICA, PRIMARY), "cab", "cab", ""),
+        ((BARE, REPLICA, PRIMARY), "cba", "cb", "a"),
+        ((None, REPLICA, PRIMARY), "cb", "cb", ""),
+        ((None, BARE, REPLICA), "cb", "c", "b"),
         ((BARE, BARE, REPLICA), "cab", "c", "ab"),
-        ((replace(PRIMARY, has_gap=True), REPLICA, REPLICA), "abc", "", "a"),
+        ((replace(PRIMARY, has_gap=True), REPLICA, REPLICA), "abc", "abc", "a"),
         ((BARE, BARE, replace(REPLICA, has_gap=True)), "cab", "c", "ab"),
     ],
 )
-def test_an_empty_head_begins_the_store_only_if_all_are_empty(heads, taking_part, founder, behind):
+def test_a_playbook_acts_through_the_fittest_head(heads, taking_part, replicating, behind):
     choice = chosen(*heads)
-    assert (choice.heads, choice.founder) == (list(taking_part), founder)
+    assert (choice.heads, choice.replicating) == (list(taking_part), tuple(replicating))
     assert choice.behind == tuple(behind)
 
 

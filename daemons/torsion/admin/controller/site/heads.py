@@ -37,7 +37,7 @@ class Head(msgspec.Struct, frozen=True):
 
 class Choice(msgspec.Struct, frozen=True):
     heads: list[str]  # those that take part; the playbook acts through the first
-    founder: str = ""  # the one from which the store begins, if no other has any
+    replicating: tuple[str, ...] = ()  # those that already run as one of three
     ledger: str = ""  # the newest
     accounting_source: str = ""  # one whose accounting files are the most complete
     behind: tuple[str, ...] = ()  # those that are to get them from it
@@ -51,7 +51,7 @@ class Choice(msgspec.Struct, frozen=True):
         return {
             "active": self.active,
             "available": self.heads,
-            "founder": self.founder,
+            "replicating": list(self.replicating),
             "accounting_source": self.accounting_source,
             "behind": list(self.behind),
         }
@@ -66,9 +66,8 @@ def choose(
     if purpose in (Purpose.RENEW, Purpose.RESTORE) and 0 < len(chosen) < len(every):
         raise Failure(f"the heads change together, so keep {listed(every)} in --limit")
     installing = chosen if purpose in (Purpose.INSTALL, Purpose.RESTORE) else []
-    founder = ""
     if installing:
-        founder = _founder(every, found, installing, purpose)
+        _check_stores(every, found, installing, purpose)
         _check_alike(site, found, purpose)
 
     def fitness(name: str) -> tuple[bool, ...]:
@@ -86,7 +85,7 @@ def choose(
     best = max(usable, key=accounting.__getitem__)
     return Choice(
         usable,
-        founder,
+        tuple(name for name in usable if found[name].has_role),
         max(ledgers, key=lambda text: Ledger.parse(text.encode()).serial, default=""),
         best,
         tuple(
@@ -112,17 +111,15 @@ def _check_enough(
         raise Failure(f"this takes {share} heads; {', and '.join(causes)}")
 
 
-def _founder(
+def _check_stores(
     every: list[str], found: Mapping[str, Head], installing: list[str], purpose: Purpose
-) -> str:
-    """Returns the head to begin from, or nothing if Sentinel is to choose the primary."""
+) -> None:
+    """Refuses heads that would never agree on a store, and would wait for good."""
     stores = [name for name, head in found.items() if head.has_store]
     lone = [name for name in stores if not found[name].has_role]
     missing = [name for name in every if name not in found or name not in installing]
-    if not missing and len(stores) <= 1:
-        return (stores or every)[0]
-    if purpose is Purpose.RESTORE:
-        return ""
+    if (not missing and len(stores) <= 1) or purpose is Purpose.RESTORE:
+        return
     if lone and len(stores) > 1:
         others = listed(name for name in stores if name != lone[0])
         raise Failure(
@@ -135,7 +132,6 @@ def _founder(
         raise Failure(
             f"{why}, so all three must answer and be within --limit; missing: {listed(missing)}"
         )
-    return ""
 
 
 def _check_alike(site: Site, found: Mapping[str, Head], purpose: Purpose) -> None:

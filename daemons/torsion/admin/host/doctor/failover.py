@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from torsion.admin.host.doctor.facts import ClusterFacts
-from torsion.admin.host.doctor.findings import RUN_SITE, Finding, fault, ok, start, warning
+from torsion.admin.host.doctor.findings import RUN_SITE, Finding, fault, ok, start
 from torsion.bus.probe import ReplicationStatus
 from torsion.model.errors import listed
 
@@ -18,11 +18,20 @@ def failover(cluster: ClusterFacts) -> list[Finding]:
     # A head that is cut off sees the least.
     view = max(views, key=lambda seen: sum(bool(each.role) for each in seen.values()))
     primaries = [head for head, each in view.items() if each.role == "master"]
-    findings += _parts(cluster, view, primaries)
+    findings += list(_stores(view)) or _parts(cluster, view, primaries)
     if findings:
         return findings
     others = " and ".join(head for head in view if head not in primaries)
     return [ok(f"has the primary Redis; {others} follow it, and three Sentinels watch", *primaries)]
+
+
+def _stores(view: dict[str, ReplicationStatus]) -> Iterator[Finding]:
+    if needed := [head for head, each in view.items() if each.needed]:
+        text = "may hold jobs that the other heads lack, so the cluster waits for it"
+        yield fault(text, "bring it back; if it is gone, see `torsion heads force`", *needed)
+    if diverged := [head for head, each in view.items() if each.diverged]:
+        text = "its store and another head's each have jobs that the other lacks"
+        yield fault(text, "choose one with `torsion heads force --keep HEAD`", *diverged)
 
 
 def _parts(
@@ -51,9 +60,6 @@ def _parts(
         elif each.known < len(view) - 1:
             fix = "open pbs_redis_port and the next port between the heads"
             yield fault("Sentinel has not heard of every other head", fix, head)
-        elif each.tilted:
-            text = "Sentinel was frozen or its clock has stepped, so a failover would be late"
-            yield warning(text, "wait 30 s", head)
 
 
 def _reach(cluster: ClusterFacts) -> Iterator[Finding]:

@@ -13,7 +13,7 @@ from torsion.model.reasons import Reason, because
 from torsion.protocol.mom import SILENCE_SECONDS, Heartbeat
 from torsion.server.core import guard
 from torsion.server.core.jobs import job_records
-from torsion.server.core.nodes import faults, restore
+from torsion.server.core.nodes import adoption, faults, restore
 from torsion.server.core.run import obits, start, stop
 from torsion.server.core.run.parts import find_live_part
 from torsion.server.core.soft_state import LastHeartbeat
@@ -35,6 +35,8 @@ def on_heartbeat(state: ServerState, node: Node, beat: Heartbeat) -> None:
     soft_state.heard_steady[node.name] = state.seconds_since_load
     soft_state.down_steady.pop(node.name, None)
     _update_node(state, node, beat)
+    for launch in beat.launches:
+        adoption.adopt(state, node, launch)
     for report in beat.parts:
         obits.on_part_report(state, state.nodes[node.name], report, repeat_orders=True)
     restore.set_aside_slots(state, state.nodes[node.name], beat.parts)

@@ -1,5 +1,6 @@
 """Keeps the server safe after a restore from a backup, which lacks whatever happened since.
 
+Any other store that has gone back in time is treated as a backup too.
 The backup's jobs may have run meanwhile, and other jobs may have been given numbers and started.
 So its jobs are held until someone releases them, and runs that it does not know are left alone.
 """
@@ -19,6 +20,7 @@ from torsion.protocol.store.tables import Counter
 from torsion.server.core.jobs import job_records, transitions
 from torsion.server.core.state import NEXT_JOB, ServerState
 
+ADOPTING = "adopting"  # a counter that is there if the last restore was not from a backup
 # Job numbers jump ahead, and by more for an older backup, so that a second restore of the same
 # backup passes the numbers that were given out after the first.
 _LEAST_SKIP = 1_000_000
@@ -26,8 +28,12 @@ _SKIP_PER_SECOND = 10
 _ROUND_NUMBER = 10_000
 
 
-def restore(state: ServerState, marker: str) -> str:
-    """Skips job numbers, revokes tokens and holds every job. Returns a line for the log."""
+def restore(state: ServerState, marker: str, adopt: bool = False) -> str:
+    """Skips job numbers, revokes tokens and holds every job. Returns a line for the log.
+
+    With `adopt`, the runs that nodes still have are taken into the store.
+    """
+    (state.put if adopt else state.drop)(Counter(ADOPTING, 1))
     first = state.next_job_number
     times = [job.modified_at for job in state.jobs.values()]
     times += [edit.at for edits in state.edits.values() for edit in edits.last.values()]
@@ -48,7 +54,7 @@ def restore(state: ServerState, marker: str) -> str:
         reason = because(ReasonKind.RESTORED, job=state.id_of(job))
         job_records.trace(state, job, sentence(reason))
         transitions.save(state, _held(job, "o", Restored.UNSEEN, reason))
-    return f"restored from a backup: {len(unfinished)} jobs held, the next number is {following}"
+    return f"{len(unfinished)} jobs held, the next number is {following}"
 
 
 def _presume_started(state: ServerState) -> None:

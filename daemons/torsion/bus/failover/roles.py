@@ -1,0 +1,134 @@
+"""Reads the role of a head's Redis, and changes it.
+
+No Redis has a standing login for replication, so being pointed at a primary, as Sentinel does,
+overwrites nothing. A replica gets its login from the primary that it has checked. The login dies
+with that primary's process, whose disk may be another at its next start. A Redis never both holds
+a login and has given one out, so it cannot go back to an old primary after it has been one itself.
+"""
+
+import asyncio
+import secrets
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from typing import Any
+
+from torsion.bus import redis_keys
+from torsion.bus.connection import Command, RedisConnection, RedisUnavailable, parse_info
+from torsion.bus.failover.promotion import RedisReport, may_follow
+from torsion.bus.store import position_keys
+from torsion.bus.store.position import Position
+from torsion.runtime.settings import Credential, RedisSettings
+
+Connections = Mapping[str, RedisConnection]  # by address
+
+ANSWER_SECONDS = 1.0
+_DROP_LOGIN: Command = "CONFIG", "SET", "masterauth", ""
+# A server's epoch ends with its connection, so every change of role closes the others.
+_CLOSE_CLIENTS: tuple[Command, ...] = (
+    ("CLIENT", "KILL", "TYPE", "normal"),
+    ("CLIENT", "KILL", "TYPE", "pubsub"),
+)
+
+
+@asynccontextmanager
+async def connect(
+    redis: RedisSettings, credential: Credential, addresses: Sequence[str]
+) -> AsyncIterator[Connections]:
+    """Connects to each Redis that answers promptly."""
+    connections: dict[str, RedisConnection] = {}
+
+    async def add(address: str) -> None:
+        with suppress(RedisUnavailable, TimeoutError):
+            async with asyncio.timeout(ANSWER_SECONDS):
+                opening = RedisConnection.open(redis.at(address), credential)
+                connections[address] = await stack.enter_async_context(opening)
+
+    async with AsyncExitStack() as stack:
+        await asyncio.gather(*map(add, addresses))
+        yield {address: connections[address] for address in addresses if address in connections}
+
+
+async def read_report(connection: RedisConnection, *commands: Command) -> RedisReport:
+    """Runs the commands in the same transaction. Raises if Redis is loading its data."""
+    info, *replies = await transaction(
+        connection, ("INFO", "replication"), *position_keys.READ, *commands
+    )
+    position = await position_keys.from_replies(connection, replies[: len(position_keys.READ)])
+    facts = parse_info(info)
+    return RedisReport(
+        position,
+        facts.get("master_host", ""),
+        facts.get("master_link_status") == "up" or facts.get("master_sync_in_progress") == "1",
+        int(facts.get("master_link_down_since_seconds", 0)),
+    )
+
+
+async def read_reports(connections: Connections) -> dict[str, RedisReport]:
+    """Leaves out each Redis that does not answer promptly."""
+
+    async def read(connection: RedisConnection) -> RedisReport | None:
+        with suppress(RedisUnavailable, TimeoutError):
+            async with asyncio.timeout(ANSWER_SECONDS):
+                return await read_report(connection)
+        return None
+
+    found = await asyncio.gather(*map(read, connections.values()))
+    return {address: each for address, each in zip(connections, found, strict=True) if each}
+
+
+async def drop_login(connection: RedisConnection) -> None:
+    """A link that is up stays up."""
+    await connection.call(*_DROP_LOGIN)
+
+
+async def promote(connection: RedisConnection) -> None:
+    await transaction(connection, ("REPLICAOF", "NO", "ONE"), _DROP_LOGIN, *_CLOSE_CLIENTS)
+
+
+async def follow(
+    redis: RedisSettings,
+    connections: Connections,
+    own: str,
+    primary: str,
+    before_copying: Callable[[Position, Position], None] = lambda own, primary: None,
+) -> bool:
+    """Makes `own` a replica of `primary`, if that loses nothing. Returns whether it did."""
+    connection = connections[own]
+    # First this Redis stops taking and giving writes, so that what is checked stays true. It is
+    # pointed at no port, since only a change of the address makes it connect at once later.
+    logins = [redis_keys.replica_login(address) for address in redis.addresses]
+    await transaction(
+        connection,
+        _DROP_LOGIN,
+        ("ACL", "DELUSER", *logins),
+        ("REPLICAOF", primary, 0),
+        *_CLOSE_CLIENTS,
+        ("CLIENT", "UNPAUSE"),
+    )
+    position = (await read_report(connection)).position
+    others = {each: other for each, other in connections.items() if each not in (own, primary)}
+    third = next((each.position for each in (await read_reports(others)).values()), None)
+    if (await read_report(connections[primary])).follows:
+        return False
+    login, password = redis_keys.replica_login(own), secrets.token_hex(32)
+    rights = "reset", "on", f">{password}", "+ping", "+psync", "+replconf"
+    theirs = await read_report(
+        connections[primary], _DROP_LOGIN, ("ACL", "SETUSER", login, *rights)
+    )
+    if theirs.follows or not may_follow(position, theirs.position, third):
+        return False
+    before_copying(position, theirs.position)
+    # If this Redis was promoted meanwhile, the connection has been closed and this fails.
+    await transaction(
+        connection,
+        ("CONFIG", "SET", "masteruser", login, "masterauth", password),
+        ("REPLICAOF", primary, redis.port),
+    )
+    return True
+
+
+async def transaction(connection: RedisConnection, *commands: Command) -> list[Any]:
+    replies: list[Any] = (await connection.send([("MULTI",), *commands, ("EXEC",)]))[-1]
+    if errors := [reply for reply in replies if isinstance(reply, Exception)]:
+        raise RedisUnavailable(f"Redis refused a command: {errors[0]}")
+    return replies
