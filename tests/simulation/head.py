@@ -3,11 +3,13 @@
 from itertools import count
 
 import msgspec
+from msgspec.structs import astuple
 
 from tests.simulation.checker import require
 from tests.simulation.world import Process
 from tests.support.checked_state import CheckedState
 from tests.support.server import SITE
+from torsion.bus.store.event_log import decode_change
 from torsion.protocol.client.requests import Request
 from torsion.protocol.envelopes import ToClient, ToMom
 from torsion.protocol.mom import Heartbeat, Order
@@ -29,12 +31,16 @@ class Store:
         self.rows = {table: {} for table in Table}
         self.history = {}
         self.epoch = 0
+        self.standby = None  # the state of a server that follows the commits, if there is one
 
     def commit(self, commit):
         for change in commit.changes:
             self.rows[change.table].pop(change.key, None)
             if change.row:
                 self.rows[change.table][change.key] = msgspec.msgpack.encode(change.row)
+            if self.standby:
+                data = self.rows[change.table].get(change.key)
+                self.standby.apply(*astuple(decode_change(change.table, change.key, data)))
         for write in commit.writes:
             if isinstance(write, commits.Archive):
                 self.history[write.job.number] = write.job
@@ -48,6 +54,13 @@ class Store:
                 yield Change(table, key, msgspec.msgpack.decode(data, type=ROW_TYPES[table]))
 
 
+def _loaded(changes):
+    state = CheckedState(SITE)
+    for change in changes:
+        state.apply(change.table, change.key, change.row)
+    return state
+
+
 class Server(Process):
     def __init__(self, cluster):
         super().__init__(cluster.world)
@@ -56,9 +69,9 @@ class Server(Process):
         self._epoch, self._serials = store.epoch, count(1)
         self._loaded_at = self.world.now
         self._inbox, self._busy, self._tick_due = [], False, False
-        self.state = CheckedState(SITE)
-        for change in store.load(Table, self.world.rng):
-            self.state.apply(change.table, change.key, change.row)
+        changes = list(store.load(Table, self.world.rng))
+        self.state = store.standby or _loaded(changes)
+        store.standby = _loaded(changes) if store.epoch % 2 else None
         self.state.now = cluster.wall_clock()
         timers.on_loaded(self.state)
         self.after(0, self.every, 2, self._tick)

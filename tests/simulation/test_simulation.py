@@ -1,10 +1,10 @@
 import inspect
-import textwrap
 
 import pytest
 
 from tests.simulation.checker import BrokenPromise
 from tests.simulation.cluster import Cluster
+from tests.simulation.sabotage import break_code
 from torsion.mom.state_machine import MomState
 from torsion.server import router
 from torsion.server.core import timers
@@ -68,10 +68,7 @@ def test_each_piece_of_code_that_is_to_be_broken_still_exists(function, old):
     [SABOTAGE[0], *(pytest.param(*each, marks=pytest.mark.slow) for each in SABOTAGE[1:])],
 )
 def test_code_that_is_broken_on_purpose_is_caught(monkeypatch, function, old, new, promise):
-    source = textwrap.dedent(inspect.getsource(function))
-    compiled = {}
-    exec(source.replace(old, new), function.__globals__, compiled)
-    monkeypatch.setattr(function, "__code__", compiled[function.__name__].__code__)
+    break_code(monkeypatch, function, old, new)
 
     with pytest.raises(BrokenPromise, match=promise):
         any(not Cluster(seed).run() for seed in range(60))
