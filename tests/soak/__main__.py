@@ -28,7 +28,7 @@ def main():
         except LabError as error:
             sys.exit(f"soak: {error}")
     evidence = Folder(options.judge or options.evidence).read()
-    sys.exit(0 if report(evidence, options.jobs, options.faults) else 1)
+    sys.exit(0 if report(evidence, options.jobs, options.faults, options.calm_jobs) else 1)
 
 
 def _conduct(options):
@@ -58,10 +58,11 @@ def _parser():
         formatter_class=argparse.ArgumentDefaultsHelpFormatter,
     )
     add, stamp = parser.add_argument, time.strftime("%Y%m%d-%H%M%S")
-    add("--jobs", type=int, default=50_000, help="in the time with faults; members count")
+    add("--jobs", type=int, default=100_000, help="in the time with faults; members count")
     add("--arrays", type=float, default=0.001, metavar="SHARE", help="of the submissions")
-    add("--faults", type=int, default=500, help="at least")
-    add("--minutes", type=float, default=32, help="of load, the last fifth with no faults")
+    add("--faults", type=int, default=1000, help="at least")
+    add("--minutes", type=float, default=55, help="of load with faults")
+    add("--calm-jobs", type=int, default=100_000, help="afterwards, in the life of one pbs_server")
     add("--seed", type=int, default=1, help="decides the jobs, and each host's series of faults")
     add("--only", type=re.compile, default="", metavar="PATTERN", help="of the faults' names")
     add("--head-pause", type=float, default=6, metavar="SECONDS", help="between faults of heads")

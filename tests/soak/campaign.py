@@ -14,7 +14,8 @@ from tests.soak.evidence import Fault, now
 from tests.soak.load import Load
 
 _RECOVERY_SECONDS = 150
-_CALM_SHARE = 0.2  # of the time, at the end, so that every daemon has a stretch in which to leak
+_OVERTIME = 1.25  # The faults may take this much longer than they were planned to.
+_STALLED_SECONDS = 120
 _FAULTS_AHEAD = 1.1  # of their timetable, since a fault of a head holds up the nodes' lanes
 _WATCH_SECONDS = 10
 
@@ -25,13 +26,13 @@ class Campaign:
         self._isolated = set()
         self._faults = 0
         self._lock = threading.Lock()
-        self._stop = threading.Event()
+        self._stop, self._done = threading.Event(), threading.Event()  # the faults, and the load
         self._began = now()
         self.load = Load(cluster, folder, options, self._usable, self._progress)
 
     def run(self):
         cluster, submitters = self._cluster, list(self.load.submitters())
-        deadline = self._began + self._options.minutes * 60
+        deadline = self._began + self._options.minutes * 60 * _OVERTIME
         on_heads = faults.ON_A_HEAD if len(cluster.heads) == 1 else faults.ON_THREE_HEADS
         # The daemons of the last node live through the whole campaign, to show a slow leak.
         gentle = [kind for kind in faults.ON_A_NODE if not kind.restarts]
@@ -39,15 +40,36 @@ class Campaign:
         lanes += [([node], faults.ON_A_NODE) for node in cluster.nodes[:-1]]
         with ThreadPoolExecutor(len(lanes) + len(submitters)) as pool:
             work = [pool.submit(self._lane, *lane) for lane in lanes]
-            work += [pool.submit(self.load.work, doors, self._stop) for doors in submitters]
+            loads = [pool.submit(self.load.work, doors, self._done) for doors in submitters]
             try:
-                while wait(work, _WATCH_SECONDS).not_done and now() < deadline:
+                while wait(work, _WATCH_SECONDS).not_done or self._is_behind():
                     self._watch()
+                    if now() > deadline:
+                        self._stop.set()
+                    time.sleep(_WATCH_SECONDS * all(each.done() for each in work))
+                self._calm()
             finally:
                 self._stop.set()
+                self._done.set()
+        work += loads
         for each in work:
             each.result()
         self._watch()
+
+    def _is_behind(self):
+        return self.load.submitted < self._options.jobs and not self._stop.is_set()
+
+    def _calm(self):
+        """Goes on with no fault and as fast as it can, so that a slow leak in any daemon shows."""
+        started, moved_at = self.load.started(), now()
+        self.load.paced = False
+        self._watch()
+        goal = self.load.started() + self._options.calm_jobs
+        while started < goal and now() - moved_at < _STALLED_SECONDS:
+            time.sleep(_WATCH_SECONDS)
+            if (latest := self.load.started()) > started:
+                started, moved_at = latest, now()
+            self._watch()
 
     def _usable(self, hosts):
         """Users avoid a host that is off or cut off, if they can."""
@@ -62,8 +84,8 @@ class Campaign:
                 self._folder.add(sample)
 
     def _progress(self):
-        """It is 1 when the jobs and faults that were asked for are due, and the calm begins."""
-        return (now() - self._began) / (self._options.minutes * 60 * (1 - _CALM_SHARE))
+        """It is 1 when the jobs and faults that were asked for are due, and the calm may begin."""
+        return (now() - self._began) / (self._options.minutes * 60)
 
     def _lane(self, hosts, kinds):
         dice, goal = random.Random(f"{self._options.seed} {hosts[0]}"), self._options.faults
@@ -80,7 +102,7 @@ class Campaign:
                 return
             host = self._choose_head(kind, dice) if on_heads else hosts[0]
             if self._inflict(kind, host, dice):
-                return  # a further fault would be a double one
+                return  # the cluster is broken already
 
     def _choose_head(self, kind, dice):
         """Mostly the one that matters."""

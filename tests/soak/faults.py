@@ -18,6 +18,8 @@ from tests.soak.evidence import FORGETS, INTERRUPTS, KILLS
 from torsion.protocol.mom import SILENCE_SECONDS
 
 _PAST_GRACE = SILENCE_SECONDS + GRACE_SECONDS + 3
+_SILENCES = {"freeze": (lab.freeze, lab.thaw), "partition": (lab.partition, lab.heal)}
+_OVERLAP_SECONDS = (0, 1, 2.5, 3, 5)  # Some fall inside a failover.
 _BALLAST = "/var/ballast"
 # Were any of it replayed, every live job would be gone.
 _TRANSACTION = "*1\r\n$5\r\nMULTI\r\n*2\r\n$3\r\nDEL\r\n$10\r\ntable:jobs\r\n*1\r\n$4\r\nEXEC\r\n"
@@ -101,6 +103,44 @@ def cut_all_heads(cluster, host, dice):
     return findings[cluster.heads.index(host)]
 
 
+def overlap(count, cluster, host, dice):
+    """Heads fail one after another, and return in any order. At most one loses its store."""
+    others = [head for head in cluster.heads if head != host]
+    failing = [host, *dice.sample(others, count - 1)]
+    dice.shuffle(failing)
+    ways = ["power cut", "freeze", "partition"]
+    chosen = [dice.choice([*ways, "lost store"]), *dice.choices(ways, k=count - 1)]
+    faults, begun = dict(zip(failing, dice.sample(chosen, count), strict=True)), []
+    try:
+        for head, way in faults.items():
+            _begin(way, cluster, head)
+            begun.append(head)
+            time.sleep(dice.choice(_OVERLAP_SECONDS))
+    finally:
+        for head in dice.sample(begun, len(begun)):
+            _end(faults[head], cluster, head)
+            time.sleep(dice.choice(_OVERLAP_SECONDS))
+
+
+def _begin(way, cluster, head):
+    if way in _SILENCES:
+        _SILENCES[way][0](Host(head))
+        return
+    cluster.note_power_cut(head)
+    power.cut(Host(head))
+    if way == "lost store":
+        volume.edit(Host(head), f"rm -rf .{STORE}/*")
+
+
+def _end(way, cluster, head):
+    if way in _SILENCES:
+        _SILENCES[way][1](Host(head))
+        return
+    power.switch_on(Host(head))
+    power.wait_until_ready(Host(head))
+    cluster.note_boot(head)
+
+
 def wipe_spool(cluster, host, dice):
     """Leaves what site.yml would put on a new disk."""
     folders = "aux spool undelivered mom_logs mom_priv/jobs mom_priv/runs"
@@ -148,10 +188,9 @@ def step_clock(cluster, host, dice):
 
 
 def _silences(weight, shortest, longest, suffix="", harm=""):
-    ways = {"freeze": (lab.freeze, lab.thaw), "partition": (lab.partition, lab.heal)}
     return [
         Kind(name + suffix, weight, partial(interrupt, *way, shortest, longest), harm, False, True)
-        for name, way in ways.items()
+        for name, way in _SILENCES.items()
     ]
 
 
@@ -190,4 +229,6 @@ ON_THREE_HEADS = [
     *ON_A_HEAD,
     _kill(SENTINEL, 2),
     Kind("power cut of all three", 1, cut_all_heads, isolates=True, all_heads=True),
+    Kind("overlapping faults of two", 6, partial(overlap, 2), isolates=True, all_heads=True),
+    Kind("overlapping faults of three", 4, partial(overlap, 3), isolates=True, all_heads=True),
 ]

@@ -33,7 +33,7 @@ class Judge:
     def verdicts(self):
         promises = {
             "no acknowledged job is lost": self._lost_jobs,
-            "a submission makes one job": self._repeated_jobs,
+            "a submission makes one job, and no number is given twice": self._repeated_jobs,
             "a job with -r n starts at most once": self._second_starts,
             "only a fault of its node makes a job start again": self._needless_reruns,
             "a job deleted while it waits never starts": self._started_though_deleted,

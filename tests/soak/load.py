@@ -4,6 +4,7 @@ import itertools
 import random
 import threading
 from contextlib import closing
+from math import inf
 
 from testhosts.power import SHARED_HOME
 from tests.soak.cluster import USERS
@@ -19,6 +20,7 @@ _DOORS = {"program": 88, "qsub": 10, "rest": 2}
 class Load:
     def __init__(self, cluster, folder, options, usable, progress):
         self.submitted = 0  # jobs that are to run, each member of an array for itself
+        self.paced = True  # by the campaign's timetable
         self._cluster, self._folder, self._options = cluster, folder, options
         self._usable, self._progress = usable, progress
         self._keys = itertools.count(1)
@@ -53,7 +55,7 @@ class Load:
         join_the_switch()
         with closing(doors):
             while not stop.is_set():
-                due = self._options.jobs * self._progress()
+                due = self._options.jobs * self._progress() if self.paced else inf
                 if self.submitted < min(due, self._started + _BACKLOG):
                     self._submit(doors)
                 elif not stop.wait(0.3):

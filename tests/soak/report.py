@@ -9,7 +9,7 @@ _SHOWN = 8
 _QUICK_SECONDS = 0.1
 
 
-def report(evidence, jobs, faults):
+def report(evidence, jobs, faults, calm_jobs):
     """Whether every promise held, in a campaign of at least that size."""
     judge = Judge(evidence)
     _print_faults(evidence)
@@ -24,6 +24,13 @@ def report(evidence, jobs, faults):
     short = reached[0] < jobs or reached[1] < faults
     size = f"the campaign has {jobs} jobs and {faults} faults"
     verdicts[size] = ["time ran out at {} and {}".format(*reached)] if short else []
+    life = max(
+        (span for (_, name), (_, span, _) in judge.memory().items() if name == "pbs_server"),
+        default=0,
+    )
+    verdicts[f"one pbs_server lives through {calm_jobs} jobs"] = [f"only {life}"] * (
+        life < calm_jobs
+    )
     print()
     for promise, breaches in verdicts.items():
         print(f"BROKEN  {promise}: {len(breaches)}" if breaches else f"ok      {promise}")

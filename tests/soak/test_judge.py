@@ -71,7 +71,7 @@ DAMAGE = {
         lambda e: setattr(e.aftermath.jobs[ONCE], "state", "Q"),
         lambda e: e.aftermath.jobs.pop(ONCE),
     ],
-    "a submission makes one job": [
+    "a submission makes one job, and no number is given twice": [
         lambda e: e.runs.append(Run(2, 1, "3.head", ["node1"], 100, 101)),
         lambda e: e.runs.append(Run(3, 0, AGAIN, ["node1"], 100, 101)),
     ],
