@@ -3,11 +3,11 @@
 Every host has all of these, so its help and man pages also describe the verbs that it lacks.
 """
 
-from torsion.admin.definitions import controller, host, inventory, user
+from torsion.admin.definitions import controller, heads, host, inventory, user
 from torsion.admin.definitions.common import SHORT_HELP
 from torsion.commands.framework.definition import Command
 
-_VERBS = (*user.VERBS, *host.VERBS, *inventory.VERBS, *controller.VERBS)
+_VERBS = (*user.VERBS, *host.VERBS, *heads.VERBS, *inventory.VERBS, *controller.VERBS)
 
 TORSION = Command(
     name="torsion",
