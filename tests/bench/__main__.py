@@ -10,6 +10,7 @@ AT_SCALE = ("scale.flow", "scale.backlog")
 ON_THIS_MACHINE = (
     "peers",
     "node",
+    "steps",
     "policy",
     "sharing",
     "resources",
