@@ -40,7 +40,7 @@ def test_failures_give_the_same_words_and_status(oracle):
 def test_streams_go_to_the_same_places(oracle):
     script = """
     echo in | srun -l cat | sort; echo in | srun -l -i 1 cat; srun -n1 -l printf unfinished
-    srun -o 'each-%s-%3t' printenv SLURM_PROCID; srun -o all-%J echo both; head each-* all-*
+    srun -o 'each-%s-%3t' printenv SLURM_PROCID; srun -o one-%J echo both; head each-* one-*
     printf '0 echo first %%t\\n* echo other %%t\\n' >programs; srun -l --multi-prog programs | sort
     """
     oracle.agree(in_a_job("-N1 -n2", script))

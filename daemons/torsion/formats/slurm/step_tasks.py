@@ -232,8 +232,7 @@ class StepTasks:
         if any(each.startswith(("no", "socket", "ldom")) for each in asked):
             return slots if self._is_exact else ()
         if asked or self._is_exact or self._request.slots_each > 1 or share.is_whole_part:
-            first = local * share.slots_each
-            return tuple(slots[(first + each) % len(slots)] for each in range(share.slots_each))
+            return _in_turn(slots, local * share.slots_each, share.slots_each)
         return ()
 
     def _gpus(self, share: StepShare, local: int) -> tuple[int, ...] | None:
@@ -248,7 +247,12 @@ class StepTasks:
         if not gpus or kind == "none" or not (each or sharing):
             return share.gpus or None
         first = local * each if each else local // sharing
-        return tuple(sorted({gpus[(first + n) % len(gpus)] for n in range(each or 1)}))
+        return _in_turn(gpus, first, each or 1)
+
+
+def _in_turn(items: tuple[int, ...], first: int, count: int) -> tuple[int, ...]:
+    """Goes round again if there are more tasks than items."""
+    return tuple(sorted(items[(first + n) % len(items)] for n in range(min(count, len(items)))))
 
 
 def _named(values: Mapping[str, object]) -> Environment:
