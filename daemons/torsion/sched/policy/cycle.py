@@ -146,7 +146,9 @@ class Cycle:
         Idle room that few jobs may use, as in a reservation, would otherwise make every cycle long.
         """
         kinds = {group.room_kind: group for group in self._walk.groups()}
-        hopeless = {kind for kind, group in kinds.items() if self._lacks_room(group)}
+        # What fails for a short job is known to fail for a longer one.
+        short_first = sorted(kinds.values(), key=lambda group: group.walltime)
+        hopeless = {group.room_kind for group in short_first if self._lacks_room(group)}
         self._walk.drop_kinds(hopeless)
 
     def _lacks_room(self, group: ShapeGroup) -> bool:

@@ -44,7 +44,7 @@ class PriorityWalk:
         self._heap = entries  # the one that has the first member
 
     def __bool__(self) -> bool:
-        return any(self._heaps.values())
+        return any(self._heaps.values()) if self._preemptors else bool(self._heap)
 
     def preempting_queues(self) -> list[str]:
         """Those that have members left."""
