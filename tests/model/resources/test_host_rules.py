@@ -59,4 +59,8 @@ def test_a_job_is_placed_by_its_rules_whenever_any_choice_of_hosts_allows_it(siz
 )
 def test_rules_that_contradict_the_chunks_are_refused(asked, words):
     with pytest.raises(Refused, match=words):
-        parse_request(asked)
+        parse_request(asked, strict=True)
+
+
+def test_a_stored_job_whose_site_had_such_a_name_for_a_label_still_parses():
+    assert parse_request({"hosts": "blue", "host_mem": "plenty"}).hosts is None

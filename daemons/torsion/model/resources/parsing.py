@@ -6,6 +6,7 @@ from functools import lru_cache
 
 from msgspec.structs import replace
 
+from torsion.model.errors import Refused
 from torsion.model.resources.extensions import conflict, node_labels, translated
 from torsion.model.resources.host_rules import RANGED_COUNT, parse_host_rules
 from torsion.model.resources.labels import PLAIN
@@ -70,6 +71,12 @@ def _parse_request(
             replace(chunk, gpus=max(chunk.gpus, gpus), labels=chunk.labels + labels)
             for chunk in chunks
         ]
+    try:
+        hosts = parse_host_rules(resources, chunks, arrangement, group)
+    except (Refused, ValueError):
+        if strict:
+            raise
+        hosts = None  # A stored job may have one of these names from the site's extra_resc.
     return ResourceRequest(
         chunks=tuple(_with_job_wide_resources(chunks, resources)),
         arrangement=arrangement,
@@ -80,7 +87,7 @@ def _parse_request(
         limits=parse_limits(resources),
         nice=limit(resources, "nice"),
         named=tuple(each for each in items if each[0] not in RESERVED),
-        hosts=parse_host_rules(resources, chunks, arrangement, group),
+        hosts=hosts,
     )
 
 
