@@ -102,6 +102,11 @@ def test_the_files_are_found_wherever_the_run_put_them(cluster, client):
         job = ended(cluster, client, "echo found", *options)
         found = client.output(job, 1, sub)
         assert (found.text, found.joined) == ("found\n", "-j" in options), options
+    job = int(
+        cluster.run("sbatch", "--parsable", "-o", "logs/%x-%j", "--wrap", "echo found").stdout
+    )
+    client.wait(job, 60)
+    assert client.output(job).text == "found\n"
     task = NewTask("echo out *; echo err >&2", sweep=Sweep(4, 5), stdout="logs/task-*")
     job = client.create_job(NewJob(tasks=[task], workdir=str(cluster.work), submit=True)).job_id
     client.wait(job, 60)

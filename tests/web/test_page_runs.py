@@ -65,7 +65,8 @@ def test_a_refusal_marks_the_field_that_caused_it(cluster, client, page):
     field(page, "Command line").fill("echo *")
     for label, bad, good in (
         ("Memory for each", "900tb", "64mb"),
-        ("Cores for each", "99", ""),
+        ("Cores for each", "99", "2"),
+        ("Other resources for each", "feature=absent", ""),
         ("Working directory", f"{cluster.work}/absent", ""),
     ):
         field(page, label).fill(bad)

@@ -78,6 +78,8 @@ def field_of_script(form: NewScript, field: str) -> str:
         typed = dict.fromkeys((each.partition("=")[0] for each in form.resources.split(",")), "")
         if found := _asked_as(field, typed):
             return found
+        if field == "resources.place" and typed.keys() - {"", "mem", "walltime"}:
+            return "resources"
     field = "workdir" if field == "init_dir" else field
     if field in ("name", "queue", "workdir", "array", "account") and getattr(form, field):
         return field

@@ -8,9 +8,11 @@ import pytest
 from tests.support.paths import CHECKOUT
 from torsion.admin.controller.inventory import loading
 from torsion.admin.controller.site.templates import Templates
+from torsion.admin.layout import Layout
 from torsion.formats.torque.nodes_file import parse_nodes_file
 from torsion.formats.torque.qmgr_language import parse_declaration
 from torsion.model.errors import Failure
+from torsion.runtime.settings import load_settings
 
 HOSTS = """\
 pbs_servers:
@@ -175,6 +177,9 @@ def test_text_reaches_the_server_as_it_was_written(read):
         ("pbs_job_environment: {DEBUG: yes}", "put it in quotes"),
         ("pbs_mpi: [intel]", "choose among openmpi, mpich"),
         ("pbs_web_key: /etc/ssl/head.key", "set pbs_web_certificate too"),
+        ("pbs_web_proxy_addresses: [192.0.2.9]", "set pbs_web_proxy_secret too"),
+        ("pbs_web_proxy_addresses: [proxy]\npbs_web_proxy_secret: /s", "an address or a network"),
+        ("pbs_web_pam_group: shadow", "set pbs_web_pam_service too"),
         ("pbs_web_url: head:8443", "such as https://"),
         ("pbs_accounting_keep_days: ever", "whole number"),
         ("pbs_qsub_config: {MAXREQUESTRATE: fast}", "whole number"),
@@ -205,3 +210,23 @@ def test_a_mistake_among_the_hosts_is_named(read, old, new, said):
 
 def test_one_run_names_every_mistake_once(read):
     assert len(mistakes(read, "pbs_gpus: many\npbs_userz: 1\npbs_queues: {q: {started: 7}}")) == 3
+
+
+def test_the_web_signs_users_in_only_if_the_inventory_asks(read):
+    def rendered(variables):
+        site = read(f"pbs_web: true\n{variables}")
+        toml, unit = (
+            Templates("").render(name, site=site, host=site.server, layout=Layout())
+            for name in ("torsion.toml.j2", "torsion_web.service.j2")
+        )
+        Path("toml").write_text(toml)
+        return load_settings(Path("toml")).web, unit
+
+    web, unit = rendered("")
+    assert (web.signs_in, "SupplementaryGroups" in unit) == (False, False)
+    web, unit = rendered(
+        "pbs_web_pam_service: sshd\npbs_web_pam_group: shadow\n"
+        "pbs_web_proxy_addresses: 192.0.2.9\npbs_web_proxy_secret: /etc/proxy"
+    )
+    assert (web.pam_service, web.proxy_addresses) == ("sshd", ("192.0.2.9/32",))
+    assert {"SupplementaryGroups=shadow", "LoadCredential=proxy:/etc/proxy"} <= {*unit.split()}

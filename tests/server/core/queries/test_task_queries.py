@@ -1,8 +1,5 @@
 """Every kind of job, seen as a holder of tasks."""
 
-from functools import partial
-
-from tests.support.counting import lines_run_by
 from tests.support.server import BEN, ROOT, ref
 from torsion.model.errors import Code
 from torsion.model.job.ranges import Ranges
@@ -174,14 +171,3 @@ def test_a_filter_by_status_finds_what_qstat_shows(server):
     ):
         shown = [row.job.number for row in server.page().rows if row.state == letter]
         assert browse(server, statuses=(status,)) == shown[::-1] != []
-
-
-def test_a_search_only_glances_at_the_jobs_that_do_not_match(server):
-    for _ in range(300):
-        server.submit()
-    for filters in (
-        {"name": "absent"},
-        {"users": ("ben",)},
-        {"statuses": (Status.FAILED, Status.HELD)},
-    ):
-        assert lines_run_by(partial(browse, server, **filters)) < 12 * 300

@@ -7,7 +7,7 @@ from torsion.model.resources.request import Arrangement, ResourceRequest
 
 
 def short_resource(request: ResourceRequest, nodes: Collection[Node]) -> str:
-    """Returns `nodes` if a property is lacking, or if the nodes are too few."""
+    """Returns `place` if no one amount is too large, as when a property is lacking."""
     packed = request.arrangement is Arrangement.PACK
     for piece in (request,) if packed else request.chunks:
         if all(piece.slots > node.np for node in nodes):
@@ -16,4 +16,4 @@ def short_resource(request: ResourceRequest, nodes: Collection[Node]) -> str:
             return "gpus"
         if piece.memory and all(piece.memory > node.memory for node in nodes):
             return "mem"
-    return "nodes"
+    return "place"

@@ -40,8 +40,9 @@ class Feed {
     }
     if (signal.aborted) return;
     this.busy = false;
+    const usual = typeof this.every === "function" ? this.every(this.value) : this.every;
     // Even what is asked only once is asked again after an outage.
-    const every = this.error?.passing ? Math.min(this.every, RETRY_MS) : this.every;
+    const every = this.error?.passing ? Math.min(usual, RETRY_MS) : usual;
     if (every === Infinity) return;
     const rest = Math.min(REST_PER_WORK * (performance.now() - began), LONGEST_REST_MS);
     const again = () => document.hidden || this.refresh();
@@ -56,6 +57,7 @@ class Feed {
 
 /**
  * `load(signal, previous, publish)` is called at once when `question` changes, and then `every` ms.
+ * `every` may be a function of the value.
  * Until it answers, the feed of that `name` keeps its last value, so nothing flickers.
  * A change in `cue` brings the next call forward.
  */

@@ -59,7 +59,7 @@ export const asClockTime = (seconds) =>
 export const RESOURCE_FIELDS = {
   memory: { label: "Memory", placeholder: "4gb", sends: /resources\.mem$/ },
   walltime: { label: "Time limit", placeholder: "HH:MM:SS", sends: /resources\.walltime$/ },
-  resources: { label: "Other resources", placeholder: "nodes=2:ppn=4", hint: "As for `qsub -l`.", sends: /resources\./ },
+  resources: { label: "Other resources", placeholder: "nodes=2:ppn=4", hint: "As for `qsub -l`.", sends: /resources\b/ },
 };
 
 /** What those three fields ask for. `text(name)` is what is typed into one. */

@@ -198,7 +198,8 @@ function pages({ value: { jobs, next, searching }, stale }) {
 }
 
 function nothing(feed, options) {
-  if (!feed.value || feed.value.searching) return pending(feed);
+  if (!feed.value) return pending(feed);
+  if (feed.value.searching) return empty("search", "No match so far", `Searching the jobs before number ${feed.value.next}…`);
   const button = (href, ...label) => h("a.button", { href }, label);
   if (options.before)
     return empty("jobs", "No older jobs", "This is the end of the list.", button(here(FIRST_PAGE), "Go to the newest"));

@@ -15,6 +15,7 @@ import { searchBox } from "../parts/table.js";
 const PIECE_BYTES = 65_536;
 const MOST_CHARACTERS = 250_000; // of live output
 const MOST_MATCHES = 500;
+const LIVE_MS = 1500;
 const RETRY_MS = 15_000;
 const scrolledUp = new WeakSet();
 
@@ -52,10 +53,12 @@ async function read(path, stream, at, previous, signal) {
 function pane(run, stream, title, streamNames, prompt) {
   const state = panes[stream];
   const path = `jobs/${run.job_id}/tasks/${run.task_id}/subtasks/${run.subtask_id}/output`;
-  const load = (signal, previous) => read(path, stream, state.at, previous, signal);
-  const feed = watch(`output ${panes.run} ${stream}`, [state.at, run.status], 1500, load);
+  // A node that does not answer is no outage of the cluster, and what was read stays in sight.
+  const load = (signal, previous) =>
+    read(path, stream, state.at, previous, signal).catch((error) => ({ ...previous, source: "none", note: error.message }));
+  const every = (output) => (!hasEnded(run) ? LIVE_MS : output?.source === "none" && output.note && run.attempt ? RETRY_MS : Infinity);
+  const feed = watch(`output ${panes.run} ${stream}`, [state.at, run.status], every, load);
   const output = feed.value;
-  if (output && output.source !== "live" && !feed.stale) feed.every = output.source === "none" && output.note ? (hasEnded(run) ? RETRY_MS : 1500) : Infinity;
   const isFile = output?.has_file && output.source !== "none" && Boolean(output.text || output.offset);
   const change = (changes) => (Object.assign(state, changes), redraw());
   const save = () => download(`${path}/file?stream=${stream}`, (output.path || run[stream]).split(/[/:]/).at(-1)).catch((error) => toast(`Could not download it: ${error.message}`, "failed"));
@@ -76,11 +79,11 @@ function pane(run, stream, title, streamNames, prompt) {
       prompt,
       state.listing ? matches(path, stream, state, change) : [text(feed, title, state), isFile && paging(output, state, change)],
     ),
-    output?.source !== "none" && output?.source !== "live" && output?.note && h("p.note", prose(output.note)),
+    output?.note && output.source !== "live" && (output.text || output.source !== "none") && h("p.note", prose(output.note)),
   );
 }
 
-function text({ value: output, error, stale }, title, { at, find }) {
+function text({ value: output, stale }, title, { at, find }) {
   const onscroll = ({ target }) => {
     const atEnd = target.scrollHeight - target.scrollTop - target.clientHeight < 8;
     scrolledUp[atEnd ? "delete" : "add"](target);
@@ -90,7 +93,7 @@ function text({ value: output, error, stale }, title, { at, find }) {
   return h(
     "pre",
     { key: `at ${at}`, role: "region", "aria-label": title, "aria-busy": stale, tabindex: 0, onscroll, after },
-    output?.text ? marked(output.shown, find) : h("span.silence", output ? silence : error ? capital(error.message) : "Loading…"),
+    output?.text ? marked(output.shown, find) : h("span.silence", output ? silence : "Loading…"),
   );
 }
 

@@ -14,7 +14,6 @@ const form = new JobForm("script", {
   ...COMMON,
   ...folded({
     ...RESOURCE_FIELDS,
-    resources: { ...RESOURCE_FIELDS.resources, sends: /^resources/ },
     array: { label: "Array", placeholder: "1-100", hint: "One run for each `$PBS_ARRAYID`.", sends: /^array$/ },
     hold: HOLD,
   }),

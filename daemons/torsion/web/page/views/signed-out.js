@@ -2,7 +2,7 @@
 
 import { h } from "../core/dom.js";
 import { watchPath } from "../core/feeds.js";
-import { redraw } from "../core/screen.js";
+import { focusOn, redraw } from "../core/screen.js";
 import { rememberAddress, session, signIn } from "../core/session.js";
 import { labelled } from "../parts/fields.js";
 import { iconButton } from "../parts/icons.js";
@@ -56,7 +56,7 @@ let typedUser = ""; // It is kept after a wrong password.
 function passwordForm() {
   const onsubmit = (event) => {
     event.preventDefault();
-    signIn({ user: typedUser, password: event.target.elements.password.value });
+    signIn({ user: typedUser, password: event.target.elements.password.value }).then(() => focusOn("#password"));
   };
   const oninput = ({ target }) => (typedUser = target.value);
   return h(
