@@ -47,6 +47,8 @@ nav:
       - operators/access.md
       - operators/security.md
       - operators/scheduling.md
+      - operators/preemption.md
+      - operators/reservations.md
       - operators/resources.md
       - operators/usage-limits.md
       - operators/budgets.md
