@@ -44,7 +44,7 @@ def jobs(cluster, users):
 
 def test_no_option_of_a_job_takes_a_control_character(cluster):
     for field, default in zip(JobSpec.__struct_fields__, JobSpec.__struct_defaults__, strict=True):
-        if isinstance(default, str | tuple) and field != "submit_args":
+        if isinstance(default, str | tuple) and field not in ("submit_args", "mail_at_percents"):
             text = "/x\x1b[2J"
             spec = JobSpec(**{field: text if isinstance(default, str) else (text,)})
             assert isinstance(ask(cluster, requests.Submit(spec, hold=True)), Refusal), field

@@ -17,7 +17,7 @@ for path in top.rglob("*.py"):
     print(importlib.import_module(".".join(words).removesuffix(".__init__")).__name__)
 """
 VERBS_OF = {
-    "common": {"doctor", "test", "token", "web", "why"},
+    "common": {"balance", "doctor", "test", "token", "web", "why"},
     "clients": {"report"},
     "server": {"diff", "simulate"},
 }
