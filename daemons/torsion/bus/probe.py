@@ -44,6 +44,7 @@ class ReplicationStatus(Record, frozen=True):
     follows: str = ""  # the head from which its Redis takes writes
     watches: str = ""  # the head that its Sentinel takes for the primary
     known: int = 0  # as in SentinelView
+    tilted: bool = False  # Only the first release's doctor sets this.
     needed: bool = False  # The others cannot prove that they have all that it has.
     diverged: bool = False  # It and another head each have commits that the other must not drop.
 
@@ -69,7 +70,12 @@ async def replication_statuses(
         follows, watches = (names.get(each, each) for each in (followed, watched))
         diverged = promotion.has_diverged(reports, instance.address)
         return ReplicationStatus(
-            info.get("role", ""), follows, watches, known, instance.address in needed, diverged
+            info.get("role", ""),
+            follows,
+            watches,
+            known,
+            needed=instance.address in needed,
+            diverged=diverged,
         )
 
     found = await asyncio.gather(*(look(redis.at(address)) for address in names))

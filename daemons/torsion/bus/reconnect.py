@@ -34,6 +34,7 @@ class Reconnector:
         self._log = log
         self._suitable = suitable
         self._heads = heads
+        self._successor: RedisSettings | None = None
         self._delay = 0.0
         self._watched: Sequence[RedisConnection | Subscription] = ()
 
@@ -43,10 +44,10 @@ class Reconnector:
         `work` opens its own connections, and calls `connected` once they have proved to work.
         """
         while True:
-            redis = await discovery.find(
+            redis = self._successor or await discovery.find(
                 self._redis, self._credential, self._suitable, self._note, self._heads
             )
-            self._watched = ()
+            self._watched, self._successor = (), None
             try:
                 if redis.replicated:
                     await first_to_end(work(redis), self._leave_when_replaced(redis))
@@ -71,6 +72,7 @@ class Reconnector:
         async def find_successor() -> None:
             found = await discovery.find(redis, self._credential, self._suitable, lambda _: None)
             if found.address != redis.address:
+                self._successor = found
                 raise RedisUnavailable(f"Redis at {redis.address} is silent, and has been replaced")
             await asyncio.sleep(_SUSPICIOUS_SECONDS)
 

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Sequence
+from itertools import compress
 from typing import Any
 
 from torsion.bus.connection import Command, RedisConnection, RedisUnavailable, parse_info
@@ -63,10 +64,9 @@ class ReplicatedWriter:
             if self.redis.address in self._logging and holders & self._logging:
                 return True
             unknown = {self.redis.address, *holders} - self._logging
-            whole = [each for each in unknown if await self._has_whole_log(each)]
-            if syncs == self._syncs:
-                self._logging.update(whole)
-            if len(whole) < len(unknown) or not whole:
+            whole = await asyncio.gather(*map(self._has_whole_log, unknown))
+            self._logging.update(compress(unknown, whole))
+            if not (whole and all(whole)):
                 await asyncio.sleep(_POLL_SECONDS)
             role, stats = await self.connection.send([("ROLE",), ("INFO", "stats")])
         return False

@@ -23,7 +23,7 @@ Connections = Mapping[str, RedisConnection]  # by address
 
 ANSWER_SECONDS = 1.0
 _DROP_LOGIN: Command = "CONFIG", "SET", "masterauth", ""
-# A server's epoch ends with its connection, so every change of role closes the others.
+# This sends a former primary's clients, and its server, to look for the next.
 _CLOSE_CLIENTS: tuple[Command, ...] = (
     ("CLIENT", "KILL", "TYPE", "normal"),
     ("CLIENT", "KILL", "TYPE", "pubsub"),
@@ -82,7 +82,7 @@ async def drop_login(connection: RedisConnection) -> None:
 
 
 async def promote(connection: RedisConnection) -> None:
-    await transaction(connection, ("REPLICAOF", "NO", "ONE"), _DROP_LOGIN, *_CLOSE_CLIENTS)
+    await transaction(connection, ("REPLICAOF", "NO", "ONE"), _DROP_LOGIN)
 
 
 async def follow(
@@ -96,13 +96,14 @@ async def follow(
     connection = connections[own]
     # First this Redis stops taking and giving writes, so that what is checked stays true. It is
     # pointed at no port, since only a change of the address makes it connect at once later.
-    logins = [redis_keys.replica_login(address) for address in redis.addresses]
+    withdrawing = "ACL", "DELUSER", *map(redis_keys.replica_login, redis.addresses)
+    was_replica = (await read_report(connection)).follows
     await transaction(
         connection,
         _DROP_LOGIN,
-        ("ACL", "DELUSER", *logins),
+        withdrawing,
         ("REPLICAOF", primary, 0),
-        *_CLOSE_CLIENTS,
+        *(() if was_replica else _CLOSE_CLIENTS),
         ("CLIENT", "UNPAUSE"),
     )
     position = (await read_report(connection)).position
@@ -118,17 +119,30 @@ async def follow(
     if theirs.follows or not may_follow(position, theirs.position, third):
         return False
     before_copying(position, theirs.position)
-    # If this Redis was promoted meanwhile, the connection has been closed and this fails.
-    await transaction(
+    # Sentinel may have promoted this Redis meanwhile, and it may even have served.
+    return await transaction_at(
         connection,
+        position,
+        withdrawing,
         ("CONFIG", "SET", "masteruser", login, "masterauth", password),
         ("REPLICAOF", primary, redis.port),
     )
-    return True
+
+
+async def transaction_at(
+    connection: RedisConnection, position: Position, *commands: Command
+) -> bool:
+    """Runs the commands only if the store is still at this position. Returns whether it was."""
+    watch = "WATCH", redis_keys.POSITION, redis_keys.EPOCH
+    _, *replies = await connection.send([watch, *position_keys.READ])
+    if await position_keys.from_replies(connection, replies) != position:
+        await connection.call("UNWATCH")
+        return False
+    return bool(await transaction(connection, *commands))
 
 
 async def transaction(connection: RedisConnection, *commands: Command) -> list[Any]:
-    replies: list[Any] = (await connection.send([("MULTI",), *commands, ("EXEC",)]))[-1]
+    replies: list[Any] = (await connection.send([("MULTI",), *commands, ("EXEC",)]))[-1] or []
     if errors := [reply for reply in replies if isinstance(reply, Exception)]:
         raise RedisUnavailable(f"Redis refused a command: {errors[0]}")
     return replies
