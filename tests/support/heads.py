@@ -42,6 +42,7 @@ class Heads(LocalCluster):
     def __init__(self, root, program):
         super().__init__(root)
         self._program = program
+        self.earlier_release = None  # a checkout whose daemons and Redis settings are to be used
         self.processes = {}
         self._keys = Keys(secrets.token_hex(32))
         self._subnet = f"127.{random.randrange(1, 255)}.{random.randrange(255)}"
@@ -50,6 +51,8 @@ class Heads(LocalCluster):
 
     def found(self, heads):
         self.render(heads)
+        if self.earlier_release:
+            (self.data(heads[0]) / "founder").touch()
         for head in heads:
             self.start(head, *(part for part in ON_A_HEAD if len(heads) > 1 or part != "sentinel"))
         self.start(NODE, "authd", "mom")
@@ -112,14 +115,19 @@ class Heads(LocalCluster):
         variables = {"site": site, "host": host, "layout": layout, "keys": self._keys}
         for name, template in files.items():
             (home / name).parent.mkdir(exist_ok=True)
-            (home / name).write_text(Templates("For a test.").render(f"{template}.j2", **variables))
+            earlier = self.earlier_release and template.endswith((".conf", ".acl"))
+            templates = Templates(
+                "For a test.", [self.earlier_release / "templates"] if earlier else ()
+            )
+            (home / name).write_text(templates.render(f"{template}.j2", **variables))
         for role, user in users.items():
             (home / role).write_text(self._keys.password(user))
 
     def data(self, host):
         return self.dir / host / "data"
 
-    def start(self, host, *parts, env=None):
+    def start(self, host, *parts):
+        env = {"PYTHONPATH": str(self.earlier_release / "daemons")} if self.earlier_release else {}
         home = self.dir / host
         config = ("--config", home / "torsion.toml")
         for part in parts or ON_A_HEAD:
@@ -136,7 +144,7 @@ class Heads(LocalCluster):
                     stdout=log,
                     stderr=log,
                     start_new_session=True,
-                    env=self.env | (env or {}),
+                    env=self.env | env,
                 )
 
     def send(self, host, number, *parts):

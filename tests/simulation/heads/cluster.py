@@ -173,7 +173,7 @@ class Heads:
         self.world.calm = True
         first, second = (head for head in self.heads.values() if head not in self.failed)
         first.recover()
-        self._pass(9)  # for what was under way
+        self._pass(15)  # for what was under way
         needed = promotion.needed_heads(first.reports(), list(self.heads))
         if not needed:
             self._await_service("two heads that can prove that they have everything serve")

@@ -10,7 +10,6 @@ from torsion.bus.failover.promotion import Action
 _DOWN_AFTER_SECONDS = 2
 _CONVERT_SECONDS = 8
 _WAIT_SECONDS = 3
-_CLOSE_CLIENTS = "CLIENT", "KILL"
 
 
 class Server:
@@ -65,6 +64,12 @@ class Sentinel:
         agreed = silent and any(peer.sentinel.misses(head.view) for peer in peers)
         if agreed or self._world.fault_occurs("needless failover", 0.002):
             self._fail_over()
+        if self._world.fault_occurs("Sentinel's command from long ago", 0.01):
+            target, other = self._world.rng.sample(list(head.cluster.heads), 2)
+            if redis := head.redis_at(target):
+                self._send(
+                    redis, "REPLICAOF", *self._world.rng.choice([(other, PORT), ("NO", "ONE")])
+                )
 
     def misses(self, view):
         return self._head.view == view and self._world.now - self._heard_at > _DOWN_AFTER_SECONDS
@@ -103,7 +108,6 @@ class Sentinel:
         def arrive():
             if redis.alive and self._head.reaches(redis.head):
                 redis.execute(command)
-                redis.execute(_CLOSE_CLIENTS)
 
         late = self._world.fault_occurs("Sentinel's command late", 0.05)
         redis.head.after(self._world.rng.uniform(0, 5) if late else 0.01, arrive)
@@ -138,6 +142,11 @@ async def _round_trip(connection, *commands):
     return connection.run(commands)
 
 
+async def _round_trip_at(connection, position, *commands):
+    await _Delay()
+    return connection.run(()).position == position and connection.run(commands)
+
+
 async def _read_reports(connections):
     reports = {}
     for address, connection in connections.items():
@@ -151,6 +160,7 @@ async def _read_reports(connections):
 def _on_the_model(function):
     """Returns the product's function, with its round trips going to the model of Redis."""
     names = {"transaction": _round_trip, "read_report": _round_trip, "read_reports": _read_reports}
+    names["transaction_at"] = _round_trip_at
     return FunctionType(function.__code__, vars(roles) | names, argdefs=function.__defaults__)
 
 
@@ -172,6 +182,9 @@ class Manager:
         action, primary = promotion.decide(head.name, reports, named)
         if action is not Action.NONE:
             self._act(action, primary, reports)
+        elif len(reports) > 1 and self._world.fault_occurs("manager acts on old reports", 0.01):
+            others = [name for name in reports if name != head.name]
+            self._act(Action.FOLLOW, self._world.rng.choice(others), reports)
         if primary != head.name or all(each.view[1] == primary for each in sentinels):
             self._agreed_at = self._world.now
         elif self._world.now - self._agreed_at > 1.5 and len(sentinels) > 1:
@@ -196,5 +209,5 @@ class Manager:
         except (StopIteration, RedisUnavailable):
             self._busy = False
             return
-        slow = self._world.fault_occurs("manager stalls", 0.03)
+        slow = self._world.fault_occurs("manager stalls", 0.05)
         self._head.after(self._world.rng.uniform(0, 8) if slow else 0.005, self._advance, work)

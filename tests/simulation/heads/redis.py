@@ -121,6 +121,7 @@ class Redis:
     def _repoint(self, address, port):
         self.unlink()
         self.follows, self.port = address, port
+        self.server = None  # A replica refuses its next write, and it then begins a new epoch.
 
     def _drop_replicas(self):
         replicas, self.replicas = self.replicas, []

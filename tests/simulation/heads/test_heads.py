@@ -25,6 +25,12 @@ SABOTAGE = [
     (promotion.choose_primary, "primary = address", "pass", "heads.* serve|no operator"),
     (roles.follow, "not may_follow(position, theirs.position, third)", "False", LOSS),
     (roles.follow, "connections[primary], _DROP_LOGIN,", "connections[primary],", LOSS),
+    (
+        roles.follow,
+        "transaction_at(\n        connection,\n        position,",
+        "transaction(connection,",
+        LOSS,
+    ),
     (Position.shares, "own == theirs or", "True or", LOSS),
     (Mark.is_missing_from, "epoch[:2] != (self.epoch, self.nonce)", "False", "is noticed"),
 ]
