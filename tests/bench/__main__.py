@@ -9,6 +9,7 @@ from itertools import takewhile
 AT_SCALE = ("scale.flow", "scale.backlog")
 ON_THIS_MACHINE = (
     "peers",
+    "slurm_commands",
     "node",
     "steps",
     "policy",

@@ -19,6 +19,7 @@ from torsion.protocol.client.node_queries import NodeAnswer
 from torsion.protocol.client.sched_queries import SchedulerAnswer
 from torsion.protocol.client.task_views import TaskResult
 from torsion.protocol.client.tokens import TokenList
+from torsion.protocol.client.waiting_lines import WaitingLine
 
 
 class Refusal(Message, frozen=True, tag="Refusal"):
@@ -86,6 +87,7 @@ class JobListing(Message, frozen=True, tag="JobPage"):
     dialect: str = "torque"
     cursor: tuple[int, int] | None = None
     lines: list[JobLine] = []  # in place of rows, if the query was `brief`
+    waiting: list[WaitingLine] = []
 
 
 class FoundJobs(Message, frozen=True, tag="FoundJobs"):

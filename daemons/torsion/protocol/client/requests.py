@@ -213,6 +213,7 @@ class ListJobs(Message, frozen=True, tag="ListJobs"):
     history: bool = False  # the jobs that have left the listing, in place of those in it
     cursor: Cursor = (0, 0)
     brief: bool = False  # reply with JobLines; named jobs still come as rows
+    waiting_lines: bool = False  # a waiting job with no members comes in JobListing.waiting
 
 
 MAX_NAMED_JOBS = 200

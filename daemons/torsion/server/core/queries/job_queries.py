@@ -12,6 +12,7 @@ from torsion.model.job.naming import job_id_of, job_name_of
 from torsion.model.job.ranges import Ranges
 from torsion.model.job.run import Run
 from torsion.model.job.task import Task
+from torsion.model.reason_kinds import ReasonKind
 from torsion.model.resources import resource_names
 from torsion.protocol.client.job_summary import has_begun
 from torsion.protocol.client.replies import JobLine, JobListing, JobRow, Refusal
@@ -23,6 +24,7 @@ from torsion.protocol.client.requests import (
     JobFilter,
     ListJobs,
 )
+from torsion.protocol.client.waiting_lines import WaitingLine, host_range
 from torsion.server.core import access
 from torsion.server.core.access import Requestor, Role
 from torsion.server.core.depend import dependencies
@@ -37,6 +39,7 @@ PAGE_LINES = 1000
 _PAGE_ROWS_WITH_VARIABLES = 100
 _PAGE_VISITS = 4000
 _BYTES_PER_VISIT = 1000
+_LIMITS = (ReasonKind.LIMIT_REACHED, ReasonKind.LIMIT_TOO_LOW)
 _LIVE_STATES = {JobState.RUNNING, JobState.SUSPENDED, JobState.EXITING}
 
 
@@ -45,11 +48,16 @@ def list_jobs(state: ServerState, requestor: Requestor, query: ListJobs) -> JobL
     search = _Search(state, requestor, query)
     rows: list[JobRow] = []
     lines: list[JobLine] = []
+    waiting: list[WaitingLine] = []
     if query.brief and not query.jobs:
         suffix = state.suffix
         lines = [_line(state, job, member, suffix) for job, member in search.matches(PAGE_LINES)]
+    elif query.waiting_lines:
+        others = _setting_aside_waiting(state, search, waiting)
+        rows = _rows(state, requestor, search, others, variables=False)
     else:
-        rows = _rows(state, requestor, search, query.variables)
+        most = _PAGE_ROWS_WITH_VARIABLES if query.variables else PAGE_ROWS
+        rows = _rows(state, requestor, search, search.matches(most), query.variables)
     readable = (row.job.number for row in rows if query.variables and _may_read(requestor, row.job))
     if query.history and search.cursor is None and len(requestor.prefetched.jobs) == PAGE_ROWS:
         search.cursor = max(requestor.prefetched.jobs) + 1, 0
@@ -58,6 +66,7 @@ def list_jobs(state: ServerState, requestor: Requestor, query: ListJobs) -> JobL
         now=state.now,
         rows=rows,
         lines=lines,
+        waiting=waiting,
         refusals=search.refusals,
         readable=frozenset(readable),
         comment=state.settings.text("comment"),
@@ -98,12 +107,36 @@ class _Search:
                     yield job, member
 
 
+def _setting_aside_waiting(
+    state: ServerState, search: _Search, lines: list[WaitingLine]
+) -> Iterator[tuple[Job, int | None]]:
+    """Adds a line for each match that can have one, and yields the others."""
+    sizes: dict[str, tuple[int, int, int, int]] = {}  # by shape
+    for job, member in search.matches(PAGE_LINES):
+        if job.has_members or not job.tasks[0].waiting.spans:
+            search.visits += _PAGE_VISITS // PAGE_ROWS
+            yield job, member
+            continue
+        if (size := sizes.get(job.shape)) is None:
+            request = job.request
+            size = sizes[job.shape] = request.slots, *host_range(request), request.walltime
+        spec, reason = job.spec, comments.why_waiting(state, job)
+        kind = reason.kind if reason else ""
+        about = job.number, spec.name, job.owner.user, job.queue, kind
+        order = bool(job.holds), spec.priority, job.rank
+        lines.append(WaitingLine(*about, *order, *size, reason if kind in _LIMITS else None))
+
+
 def _rows(
-    state: ServerState, requestor: Requestor, search: _Search, variables: bool
+    state: ServerState,
+    requestor: Requestor,
+    search: _Search,
+    matches: Iterator[tuple[Job, int | None]],
+    variables: bool,
 ) -> list[JobRow]:
     rows: list[JobRow] = []
     environments = set()
-    for job, member in search.matches(_PAGE_ROWS_WITH_VARIABLES if variables else PAGE_ROWS):
+    for job, member in matches:
         row = _row(state, job, member)
         if member is not None and rows and rows[-1].job.number == job.number:
             row = replace(row, job=_for_member(row.job, member))
