@@ -11,6 +11,7 @@ from torsion.model.job.job import Job
 from torsion.model.job.preemption import Preemption
 from torsion.model.job.run import Part, Run
 from torsion.model.resources.placement import NodeAllocation
+from torsion.model.resources.resource_names import limit
 from torsion.protocol.store.live_tables import ClusterWithoutJobs, replace_row
 from torsion.protocol.store.tables import TABLE_OF, Change, Row, Table
 from torsion.sched.policy.demands import Demand, Demands, claims_of
@@ -212,7 +213,9 @@ class ClusterView:
         ]
         shape = job.task(run.id.task).shape
         try:
-            walltime = 0 if run.suspended else shape.request.walltime
+            # A run keeps the limit that it started with when other members are rerun with another.
+            own = None if run.resources is None else limit(run.resources, "walltime")
+            walltime = 0 if run.suspended else shape.request.walltime if own is None else own
             claims = claims_of(self.cluster, self.nodes, self._limits, shape, run.parts, begun)
         except Exception:  # The run holds its nodes all the same.
             self.job_queue.skip_after_error(shape.key)
