@@ -17,17 +17,20 @@ _SLICE_SECONDS = 0.001
 _PASSES_BETWEEN_SLICES = 6  # of the event loop; as many as one step of a qsub takes
 
 
-class ServerCall(Protocol):
+class Asker(Protocol):
+    async def ask(self, body: Body, expected: type[Expected]) -> Expected: ...
+
+
+class ServerCall(Asker, Protocol):
     """The part of a Call that an ordinary program can offer too."""
 
     @property
     def zone(self) -> tzinfo: ...
     async def out(self, text: str) -> None: ...
     async def err(self, text: str) -> None: ...
-    async def ask(self, body: Body, expected: type[Expected]) -> Expected: ...
 
 
-async def job_pages(call: ServerCall, query: ListJobs) -> AsyncIterator[JobListing]:
+async def job_pages(call: Asker, query: ListJobs) -> AsyncIterator[JobListing]:
     """Yields the pages. The server makes the next while the caller lays this one out."""
     page = await call.ask(query, JobListing)
     while page.cursor is not None:
@@ -40,7 +43,7 @@ async def job_pages(call: ServerCall, query: ListJobs) -> AsyncIterator[JobListi
     yield page
 
 
-async def node_pages(call: ServerCall, names: Iterable[str] = ()) -> AsyncIterator[NodePage]:
+async def node_pages(call: Asker, names: Iterable[str] = ()) -> AsyncIterator[NodePage]:
     query = ListNodes(tuple(names))
     while True:
         page = await call.ask(query, NodePage)

@@ -1,7 +1,7 @@
 """Asks the server for its name, dialect and queues, and checks them against what was typed."""
 
 from torsion.commands.framework.call import Call
-from torsion.commands.torque.cluster.paging import ServerCall
+from torsion.commands.torque.cluster.paging import Asker
 from torsion.model.cluster.hostnames import HostNames, short_name
 from torsion.model.cluster.settings import Queue
 from torsion.model.errors import Code, Failure, Refused, did_you_mean
@@ -25,11 +25,11 @@ async def speaks_pro(call: Call) -> bool:
     return dialect == "pbspro"
 
 
-async def describe(call: ServerCall) -> Description:
+async def describe(call: Asker) -> Description:
     return await call.ask(Describe(), Description)
 
 
-async def check_server(call: ServerCall, typed: str) -> None:
+async def check_server(call: Asker, typed: str) -> None:
     """Refuses another server's name, so that a command meant for it does nothing here."""
     if _host_in(typed):
         refuse_other_server(await describe(call), typed)

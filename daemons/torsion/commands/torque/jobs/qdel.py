@@ -3,6 +3,7 @@
 from torsion.commands.framework.call import Call, ServerRefused
 from torsion.commands.framework.definition import Arguments, Command, Option
 from torsion.commands.framework.parser import UsageError
+from torsion.commands.torque.cluster.paging import Asker
 from torsion.commands.torque.jobs.per_job import TASKS, named_jobs, outcomes, report, tasks
 from torsion.model.errors import Code
 from torsion.model.job.ids import JobRef
@@ -20,10 +21,10 @@ def _seconds(arguments: Arguments, flag: str) -> int | None:
         raise UsageError(f"illegal {flag} value '{text}': write a number of seconds") from None
 
 
-async def _all_jobs(call: Call) -> list[JobRef]:
+async def deletable_jobs(call: Asker, user: str) -> list[JobRef]:
     """Returns the jobs that the caller may delete, waiting ones first so that none starts."""
     ordinary = (await call.ask(Describe(), Description)).role == "user"
-    where = JobFilter(users=(call.caller.user,) if ordinary else (), states="QHWRS")
+    where = JobFilter(users=(user,) if ordinary else (), states="QHWRS")
     found: list[tuple[bool, int, bool]] = []
     cursor: Cursor | None = (0, 0)
     while cursor is not None:
@@ -43,7 +44,7 @@ async def qdel(call: Call, arguments: Arguments) -> int:
     if everything and (members or len(arguments.operands) > 1):
         raise UsageError("'all' stands alone, with no other job and no -t")
     if everything:
-        jobs, status = await _all_jobs(call), 0
+        jobs, status = await deletable_jobs(call, call.caller.user), 0
         order = jobs
     else:
         jobs, status = await named_jobs(call, "qdel", arguments.operands)
