@@ -10,10 +10,11 @@ import msgspec
 
 from torsion.model.errors import Failure
 from torsion.runtime.files import write_atomically
-from torsion.runtime.settings import PATH_VARIABLE
+from torsion.runtime.loopback import LOOPBACK as LOOPBACK
+from torsion.runtime.settings import PATH_VARIABLE, LibtorqueSettings
 
 SERVER_HOST = "localhost"
-LOOPBACK = "127.0.0.1"
+LIBTORQUE_SOCKET = "/tmp/trqauthd-unix"
 
 
 class LocalSpec(msgspec.Struct, frozen=True):
@@ -21,6 +22,7 @@ class LocalSpec(msgspec.Struct, frozen=True):
     np: int = 4
     port: int = 0
     web_port: int = 0
+    libtorque: LibtorqueSettings | None = None
 
     @property
     def node_names(self) -> list[str]:

@@ -5,8 +5,11 @@ import gc
 import resource
 import socket
 import sys
+from contextlib import closing
 from pathlib import Path
 
+from torsion.authd.batch.listeners import listeners
+from torsion.authd.batch.service import BatchService
 from torsion.authd.connection import Connection, UsageByUser
 from torsion.authd.service import AuthdService
 from torsion.bus.channels.client import RequestChannel
@@ -44,11 +47,17 @@ async def serve(settings: Settings, log: Log) -> None:
         sock=_listen(Path(settings.socket)),
         backlog=_BACKLOG,
     )
-    notify_ready()
-    try:
+    with closing(listener), listeners(settings.libtorque) as sockets:
+        if sockets:
+            questions, requests = sockets
+            port = requests.getsockname()[1]
+            batch = BatchService(
+                settings, log, client, service.accounts, service.rate_limiter, usage, port
+            )
+            await asyncio.start_unix_server(batch.serve_question, sock=questions, backlog=_BACKLOG)
+            await asyncio.start_server(batch.serve_requests, sock=requests, backlog=_BACKLOG)
+        notify_ready()
         await client.run()
-    finally:
-        listener.close()
 
 
 def main() -> None:

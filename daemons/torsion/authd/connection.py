@@ -16,6 +16,12 @@ MAX_BYTES_PER_USER = 8 * MAX_FRAME_BYTES
 _UCRED = struct.Struct("iII")
 
 
+def uid_of(peer: socket.socket) -> int:
+    return int(
+        _UCRED.unpack(peer.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _UCRED.size))[1]
+    )
+
+
 class UsageByUser:
     """The connections and the buffered bytes that each uid holds now."""
 
@@ -41,9 +47,7 @@ class Connection(asyncio.Protocol):
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
-        peer = transport.get_extra_info("socket")
-        credentials = peer.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _UCRED.size)
-        self.uid: int = _UCRED.unpack(credentials)[1]
+        self.uid = uid_of(transport.get_extra_info("socket"))
         self._usage.connections[self.uid] += 1
         self._writable.set()
         self._keepalive = asyncio.get_running_loop().call_later(

@@ -56,8 +56,8 @@ class AuthdService:
         self._settings = settings
         self._log = log
         self._client = client
-        self._accounts = Accounts()
-        self._rate_limiter = RateLimiter(settings.home, log)
+        self.accounts = Accounts()  # libtorque's requests share this and the rate limiter.
+        self.rate_limiter = RateLimiter(settings.home, log)
         self._holders = TokenHolderCache()
         self._commands = all_commands()
 
@@ -102,8 +102,8 @@ class AuthdService:
 
         A request with a token counts against its holder, so that the web's users share no limit.
         """
-        self._rate_limiter.admit(holder or connection.uid)
-        caller = await self._accounts.find(connection.uid)
+        self.rate_limiter.admit(holder or connection.uid)
+        caller = await self.accounts.find(connection.uid)
         if caller is None:
             raise Failure(f"uid {connection.uid} has no account on {self._settings.host}")
         return caller
@@ -116,7 +116,7 @@ class AuthdService:
             return
         try:
             call = RelayedCall(
-                data, connection, caller, self._settings, self._client, self._accounts
+                data, connection, caller, self._settings, self._client, self.accounts
             )
         except ValueError:
             raise Failure(_UNREADABLE) from None
@@ -136,7 +136,7 @@ class AuthdService:
         caller = await self._admit(connection, holder)
         if isinstance(ask.body, IssueToken) and ask.body.holder:
             try:
-                caller = await holder_of(ask.body, caller, self._settings, self._accounts)
+                caller = await holder_of(ask.body, caller, self._settings, self.accounts)
             except Refused as refusal:
                 return await _reply(connection, Refusal(refusal.code, refusal.detail))
             ask = replace(ask, body=replace(ask.body, holder=caller.user))

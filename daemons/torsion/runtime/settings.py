@@ -47,6 +47,13 @@ class WebSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         return bool(self.pam_service or self.proxy_addresses)
 
 
+class LibtorqueSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """Where a local cluster serves libtorque. On a real host, systemd passes the sockets."""
+
+    socket: str
+    port: int
+
+
 class Credential(msgspec.Struct, frozen=True):
     user: str
     password: str
@@ -65,6 +72,7 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     log_keep_days: int = 30
     log_megabytes: int = 100  # A day's log is rotated at this size.
     web: WebSettings | None = None
+    libtorque: LibtorqueSettings | None = None
 
     def credential(self, role: str) -> Credential:
         """Reads the Redis login of a role (host, server, scheduler or peer) from its file."""

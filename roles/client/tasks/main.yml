@@ -6,6 +6,7 @@
       - {dest: /var/spool/torque/client_priv, directory: true, owner: torsion-authd, mode: "0750"}
       - {dest: /var/spool/torque/client_logs, directory: true, owner: torsion-authd, mode: "0700"}
       - {dest: /var/spool/torque/torque.cfg, template: torque.cfg.j2}
+      - {dest: /etc/systemd/system/trqauthd.socket, template: trqauthd.socket.j2}
       - {dest: /etc/systemd/system/trqauthd.service, template: trqauthd.service.j2}
 
 - name: Run trqauthd

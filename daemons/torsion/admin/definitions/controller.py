@@ -38,6 +38,8 @@ Starts whatever is not running, and returns when jobs can run. It needs redis-se
         _DIR,
         Option("--nodes", "node1 to nodeN (default: as last time, or at first 2)", "N"),
         Option("--np", "slots on each node (default: as last time, or at first 4)", "K"),
+        Option("--libtorque", "also serve programs linked against libtorque, from now on"),
+        Option("--no-libtorque", "stop serving them, since only one cluster on a machine can"),
     ),
     examples=(("torsion local up --nodes 3 --np 4", "Start three nodes of four slots."),),
     entry_point="torsion.admin.controller.local.verb:up",

@@ -54,6 +54,7 @@ def describe(directory: LocalDirectory, spec: LocalSpec) -> Site:
         superusers=tuple(dict.fromkeys(("root", user))),
         redis_port=spec.port,
         web=Web(True, spec.web_port, spec.url),
+        libtorque=spec.libtorque,
     )
 
 

@@ -15,8 +15,16 @@ from msgspec.structs import replace
 
 from torsion.admin.controller.local.files import write_files
 from torsion.admin.controller.local.processes import HEAD_DAEMONS, MOM_PREFIX, REDIS, WEB, Processes
-from torsion.admin.local_directory import LOOPBACK, SERVER_HOST, LocalDirectory, LocalSpec
+from torsion.admin.controller.site.description import BATCH_PORT
+from torsion.admin.local_directory import (
+    LIBTORQUE_SOCKET,
+    LOOPBACK,
+    SERVER_HOST,
+    LocalDirectory,
+    LocalSpec,
+)
 from torsion.admin.server_queries import all_nodes
+from torsion.authd.batch.listeners import is_in_use
 from torsion.bus.torn_log import cut_off_torn_write
 from torsion.commands.framework.session import Session
 from torsion.formats.torque.nodes_file import parse_nodes_file
@@ -31,12 +39,17 @@ from torsion.protocol.client.requests import (
     QmgrCommand,
     QmgrObject,
 )
+from torsion.runtime.daemon import AUTHD
+from torsion.runtime.settings import LibtorqueSettings
 
 _PATIENCE_SECONDS = 90
 _PORTS = range(20000, 32000)  # below those that the kernel hands to outgoing connections
 
 
-def bring_up(directory: LocalDirectory, nodes: int | None, np: int | None) -> LocalSpec:
+def bring_up(
+    directory: LocalDirectory, nodes: int | None, np: int | None, libtorque: str | None = None
+) -> LocalSpec:
+    """`libtorque` is the path of its socket, or empty to switch it off. None changes nothing."""
     redis_server = shutil.which("redis-server")
     if not redis_server:
         advice = "install Redis 7 or later, as with `sudo apt-get install redis-server`"
@@ -53,6 +66,7 @@ def bring_up(directory: LocalDirectory, nodes: int | None, np: int | None) -> Lo
             before = replace(before, port=_free_port(besides=before.web_port))
         if WEB not in processes.running() and not _is_free(before.web_port):
             before = replace(before, web_port=_free_port(besides=before.port))
+        before = _with_libtorque(before, libtorque, processes)
         directory.save_spec(before)
         spec = replace(before, nodes=nodes or before.nodes, np=np or before.np)
         # Nodes that are to go keep their MOMs until the server has agreed.
@@ -63,6 +77,25 @@ def bring_up(directory: LocalDirectory, nodes: int | None, np: int | None) -> Lo
         _while_alive(processes, lambda: _configure(directory, processes, before, spec))
         processes.stop(MOM_PREFIX + name for name in before.node_names[spec.nodes :])
     return spec
+
+
+def _with_libtorque(spec: LocalSpec, wanted: str | None, processes: Processes) -> LocalSpec:
+    current = spec.libtorque.socket if spec.libtorque else ""
+    path = current if wanted is None else wanted
+    if path == current and (not path or AUTHD.name in processes.running()):
+        return spec
+    if path and is_in_use(path):
+        advice = "stop the cluster or the trqauthd that has it, or use --no-libtorque"
+        raise Failure(f"{path} is in use, and libtorque knows no other path; {advice}")
+    processes.stop([AUTHD.name])
+    if not path:
+        return replace(spec, libtorque=None)
+    # Only the cluster that has libtorque's own path takes libtorque's own port.
+    usual = BATCH_PORT if path == LIBTORQUE_SOCKET else 0
+    port = spec.libtorque.port if spec.libtorque and path == current else usual
+    while not _is_free(port) or port == spec.web_port:
+        port = _free_port(besides=spec.port)
+    return replace(spec, libtorque=LibtorqueSettings(path, port))
 
 
 def _free_port(besides: int) -> int:

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from torsion.admin.controller.local.processes import Processes
-from torsion.admin.local_directory import LocalDirectory
+from torsion.admin.local_directory import LIBTORQUE_SOCKET, LocalDirectory
 from torsion.admin.option_values import number_up_to
 from torsion.commands.framework.definition import Arguments
 from torsion.model.errors import Failure
@@ -14,6 +14,7 @@ from torsion.model.text import one_line
 
 MOST_NODES = 200
 MOST_SLOTS = 4096
+_SOCKET_VARIABLE = "TORSION_LIBTORQUE_SOCKET"  # for a libtorque that was built with another path
 
 
 def up(arguments: Arguments) -> int:
@@ -23,10 +24,17 @@ def up(arguments: Arguments) -> int:
     nodes = arguments.read("--nodes", number_up_to(MOST_NODES))
     np = arguments.read("--np", number_up_to(MOST_SLOTS))
     directory = _directory(arguments)
-    spec = bring_up(directory, nodes, np)
+    if "--libtorque" in arguments and "--no-libtorque" in arguments:
+        raise Failure("give either --libtorque or --no-libtorque", 2)
+    libtorque = "" if "--no-libtorque" in arguments else None
+    if "--libtorque" in arguments:
+        libtorque = os.path.abspath(os.environ.get(_SOCKET_VARIABLE) or LIBTORQUE_SOCKET)
+    spec = bring_up(directory, nodes, np, libtorque)
     print(f"The cluster in {directory.path} is up: {spec}. To use it:")
     print(f'  eval "$({_command_line("env", directory)})"')
     print(f"  torsion web login    # for the Job Manager, at {spec.url}")
+    if spec.libtorque:
+        print(f"Programs linked against libtorque reach it at localhost:{spec.libtorque.port}.")
     closed = [each for each in directory.path.parents if not each.stat().st_mode & 0o001]
     if closed and os.geteuid() == 0:
         print(f"Other users cannot use it, since they cannot enter {closed[0]}.", file=sys.stderr)
@@ -37,6 +45,8 @@ def env(arguments: Arguments) -> int:
     directory = _existing_directory(arguments)
     for name, value in directory.variables().items():
         print(f"export {name}={shlex.quote(value)}")
+    if (spec := directory.load_spec()) and spec.libtorque:
+        print(f"export PBS_DEFAULT=localhost:{spec.libtorque.port}")
     print(f'export PATH={shlex.quote(str(directory.commands))}:"$PATH"')
     return 0
 

@@ -5,7 +5,10 @@ import math
 import msgspec
 
 from torsion.formats.torque.mom_config import parse_mom_config
+from torsion.runtime.settings import LibtorqueSettings
 
+BATCH_PORT = 15001  # libtorque dials this unless the server's name gives a port
+_SPARE_BATCH_PORT = 15005
 DEFAULT_REDIS_PORT = 15001  # the port that firewalls of Torque sites already leave open
 DEFAULT_WEB_PORT = 8443
 JOB_ENVIRONMENT = {"PATH": "/usr/local/bin:/usr/bin:/bin", "LANG": "C.UTF-8"}
@@ -94,6 +97,19 @@ class Site(msgspec.Struct, frozen=True):
     local_accounts: bool = True
     slurm_commands: bool = True
     web: Web = Web()
+    libtorque: LibtorqueSettings | None = None  # only in a local cluster
+
+    @property
+    def batch_port(self) -> int:
+        """The port on loopback at which trqauthd serves libtorque."""
+        if self.libtorque:
+            return self.libtorque.port
+        redis_is_there = self.server.address in ("127.0.0.1", "localhost")
+        return _SPARE_BATCH_PORT if redis_is_there and self.redis_port == BATCH_PORT else BATCH_PORT
+
+    @property
+    def batch_address(self) -> str:
+        return "localhost" if self.batch_port == BATCH_PORT else f"localhost:{self.batch_port}"
 
     @property
     def server(self) -> Host:
