@@ -13,6 +13,10 @@ import posix
 import sys
 import time
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    import types
+
 DEFAULT_SOCKET = "/run/torsion/trqauthd.sock"
 WITHOUT_SLURM = "/opt/torsion/without-slurm"  # It exists if `pbs_slurm_commands` is false.
 RETRY_SECONDS = 30.0
@@ -334,7 +338,7 @@ class _Relay:
             pass
 
 
-def _step_module():  # type: ignore[no-untyped-def]
+def _step_module() -> "types.ModuleType":
     sys.path.insert(0, __file__.rpartition("/")[0])
     return __import__("relay_step")
 
@@ -391,7 +395,8 @@ def _give_way_to_slurm(name: str) -> None:
     for directory in posix.environ.get(b"PATH", b"").split(b":"):
         path = b"%b/%b" % (directory, _encoded(name))
         if directory.startswith(b"/") and posix.access(path, posix.X_OK) and _is_slurms(path):
-            posix.execve(path, [path, *sys.argv[1:]], variables_in(_original_environ()))
+            argv = [path, *map(_encoded, sys.argv[1:])]
+            posix.execve(path, argv, variables_in(_original_environ()))
 
 
 def _is_slurms(path: bytes) -> bool:

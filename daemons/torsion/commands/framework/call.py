@@ -97,11 +97,5 @@ class Call(Protocol):
     async def exec_program(self, program: Program, arguments: Sequence[str]) -> NoReturn:
         """Replaces the relay with that program, for interactive and long commands."""
 
-    async def ask_job(self, socket: str, packet: bytes) -> bytes:
-        """Asks a job's supervisor as the caller, who keeps the connection. Raises OSError."""
-
-    async def run_step(self, data: bytes) -> NoReturn:
-        """Has the relay run a step, as `steps/in_relay.py` prepares it."""
-
     async def ask(self, body: Body, expected: type[Expected]) -> Expected:
         """Raises Refused for a Refusal, and NoAnswer once retrying has lasted too long."""
