@@ -135,7 +135,9 @@ class ReleaseStore:
 
     def mark_for_restart(self, release: Release) -> None:
         if self.is_live:
-            set_marks("restart", release.daemons())
+            # On one of three heads, this unit runs the release's replication manager.
+            has_manager = Path("/etc/systemd/system/torsion-sentinel.service").exists()
+            set_marks("restart", release.daemons() + ["torsion-sentinel"] * has_manager)
 
     def offer_slurm_commands(self, offered: bool, dry_run: bool) -> list[str]:
         """Records the site's choice, which `use` and the commands themselves then follow."""
