@@ -12,6 +12,7 @@ from tests.bench import peers_sides, peers_slurm
 from tests.bench.peers_account import as_ordinary_user
 from tests.bench.peers_chart import LABELS, chart
 from tests.bench.peers_rows import ROWS
+from tests.slurm import real_slurm
 
 
 def judged(row, figures):
@@ -52,7 +53,7 @@ def shown(name, result):
 
 def compare(names, without_slurm):
     report = {"user": getpass.getuser(), "cores": os.cpu_count(), "rows": {}}
-    absent = "--without-slurm was given" if without_slurm else peers_slurm.why_unavailable()
+    absent = "--without-slurm was given" if without_slurm else real_slurm.why_unavailable()
     for name in names:
         with ExitStack() as running:
             torsion = running.enter_context(peers_sides.running_torsion())

@@ -9,6 +9,7 @@ import re
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from difflib import unified_diff
 
 from tests.slurm.real_slurm import slurm_cluster
 from tests.support.nodes import cluster_without_profiles
@@ -46,6 +47,11 @@ await_end() { await "[ -z \\"\\$(squeue -h -j $1)\\" ]"; }
 submit() { sbatch --parsable "$@"; }
 """
 _TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d")
+# The lines on which Torsion adds the cause to Slurm's phrase, and the clock of a long listing.
+_OWN_LINES = re.compile(
+    r"^(?:s[a-z]+: (?!error|Terminating|unrecognized|invalid|option)|\w{3} \w{3} +\d+ \d\d:).*\n",
+    re.MULTILINE,
+)
 
 
 class Side:
@@ -83,10 +89,12 @@ class Oracle:
             return tuple(threads.map(lambda side: side.run(script), (self.torsion, self.slurm)))
 
     def agree(self, script):
-        """Asserts that both print the same, and returns it."""
+        """Asserts that both print the same, apart from `_OWN_LINES`, and returns Slurm's text."""
         ours, theirs = self.run(script)
-        assert ours.splitlines() == theirs.splitlines()
-        assert "never: " not in theirs
+        lines = (_OWN_LINES.sub("", text).splitlines() for text in (theirs, ours))
+        difference = "\n".join(unified_diff(*lines, "Slurm", "Torsion", n=2, lineterm=""))
+        assert not difference, difference
+        assert "never: " not in theirs, theirs
         return theirs
 
 

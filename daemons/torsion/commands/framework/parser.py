@@ -177,7 +177,10 @@ def _unabbreviated(typed: str, word: str, known: dict[str, Option]) -> str:
     fitting = sorted(flag for flag in known if flag.startswith(typed))
     if not fitting:
         advice = did_you_mean(typed, (flag for flag in known if flag.startswith("--")))
-        raise UsageError(f"unrecognized option '{word[:80]}'{advice}")
+        error = UsageError(f"unrecognized option '{word[:80]}'")
+        if advice:
+            error.add_note(advice.strip(" ()"))
+        raise error
     if len({known[flag] for flag in fitting}) > 1:
         choices = " ".join(f"'{flag}'" for flag in fitting)
         raise UsageError(f"option '{word[:80]}' is ambiguous; possibilities: {choices}")

@@ -19,7 +19,9 @@ def report(command: Command, error: Exception) -> tuple[str, int]:
     name = command.name
     if isinstance(error, UsageError):
         advice = f'Try "{name} --help" for more information'
-        return f"{name}: {one_line(str(error))}\n{advice}\n", command.usage_status
+        lines = (str(error), *getattr(error, "__notes__", ()))
+        text = "".join(f"{name}: {one_line(line)}\n" for line in lines)
+        return f"{text}{advice}\n", command.usage_status
     if isinstance(error, NoAnswer):
         return f"{name}: {one_line(cannot_contact(error))}\n", 1
     if isinstance(error, SlurmError):

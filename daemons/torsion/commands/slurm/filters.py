@@ -15,14 +15,18 @@ _VALUES: dict[str, Callable[[JobView], Iterable[str]]] = {
     "--constraints": lambda view: (view.features,),
     "--group": lambda view: (view.job.group, str(view.context.group_ids.get(view.job.group))),
     "--licenses": lambda view: (name for name, _ in view.job.request.counted),
-    "--name": lambda view: (view.spec.name,),
+    "--name": lambda view: (view.name,),
     "--nodelist": lambda view: (part.node for part in (view.run.parts if view.run else ())),
-    "--partition": lambda view: (view.job.queue,),
+    "--partition": lambda view: (view.queue,),
     "--qos": lambda view: (view.spec.resources.get("qos", ""),),
     "--reservation": lambda view: (view.job.request.reservation,),
-    "--user": lambda view: (view.job.owner.user, str(view.job.owner.uid)),
+    "--user": lambda view: (view.user,),
     "--wckey": lambda view: (view.spec.project,),
 }
+
+
+def _name_and_uid(view: JobView) -> tuple[str, str]:
+    return view.user, str(view.job.owner.uid)
 
 
 def with_variables(call: Call, arguments: Arguments, variables: Mapping[str, str]) -> Arguments:
@@ -38,14 +42,20 @@ class JobFilters:
         self.lists = {flag: set(filter(None, text.split(","))) for flag, text in typed.items()}
         if "--me" in arguments:
             self.lists["--user"] = {call.caller.user}
+        self._by_uid = any(map(str.isdigit, self.lists.get("--user", ())))
+        self._values = _VALUES | ({"--user": _name_and_uid} if self._by_uid else {})
         if "--nodelist" in typed:
             self.lists["--nodelist"] = set(hosts_in(typed["--nodelist"]))
 
     @property
     def users(self) -> tuple[str, ...]:
         """The names that the server can select by. It cannot if any user is given as a number."""
-        names = self.lists.get("--user", set())
-        return () if any(map(str.isdigit, names)) else tuple(sorted(names))
+        return () if self._by_uid else tuple(sorted(self.lists.get("--user", ())))
+
+    @property
+    def reads_only_lines(self) -> bool:
+        """Whether it can judge a BriefView."""
+        return self.lists.keys() <= {"--name", "--partition", "--user"} and not self._by_uid
 
     async def unknown_users(self, call: Call) -> list[str]:
         others = (name for name in self.users[:100] if name != call.caller.user)
@@ -53,7 +63,7 @@ class JobFilters:
 
     def admits(self, view: JobView) -> bool:
         lists = self.lists.items()
-        return all(not wanted.isdisjoint(_VALUES[flag](view)) for flag, wanted in lists)
+        return all(not wanted.isdisjoint(self._values[flag](view)) for flag, wanted in lists)
 
 
 def hosts_in(text: str) -> list[str]:

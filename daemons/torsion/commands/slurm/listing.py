@@ -1,12 +1,15 @@
 """Fetches jobs and nodes from the server as the views that Slurm's listings lay out."""
 
+import asyncio
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 
 from torsion.commands.framework.call import Call
+from torsion.commands.framework.threads import thread_of
 from torsion.commands.slurm.groups import group_id
 from torsion.commands.torque.cluster.paging import job_pages, node_pages
 from torsion.formats.slurm import ids, states
+from torsion.formats.slurm.brief_view import BriefView
 from torsion.formats.slurm.cluster_records import is_maintenance
 from torsion.formats.slurm.errors import SlurmError
 from torsion.formats.slurm.ids import JobId
@@ -17,13 +20,13 @@ from torsion.model.cluster.hostnames import natural_order
 from torsion.model.errors import Refused
 from torsion.model.job.ids import JobRef
 from torsion.model.job.ranges import Ranges
-from torsion.model.resources.request import Arrangement
 from torsion.protocol.client.replies import Description, JobRow
 from torsion.protocol.client.requests import MAX_NAMED_JOBS, AskScheduler, JobFilter, ListJobs
 from torsion.protocol.client.sched_queries import MAX_RANKED_JOBS, Rank, Ranking
 
 UNFINISHED = "EHQRSW"
 _LIVE = "ERS"
+_QUICK_SIZE = 2000
 
 
 def new_context(call: Call) -> Context:
@@ -64,6 +67,25 @@ async def rows_of(
             context.now = page.now
             rows += page.rows
     return rows
+
+
+async def listed_views(
+    call: Call, context: Context, where: JobFilter, ended: bool, brief: bool = False
+) -> list[JobView]:
+    """Returns every listed job that the filter admits. With `brief`, some may be BriefViews."""
+    views: list[JobView] = []
+    async for page in job_pages(call, ListJobs(where=where, waiting_lines=brief)):
+        context.now = page.now
+        views += [BriefView(context, line) for line in page.waiting]
+        views += await views_of(call, context, page.rows, ended)
+    return views
+
+
+async def without_blocking(call: Call, size: int, work: Callable[[], None]) -> None:
+    """Other users' commands share this event loop, so work on a long list goes to a thread."""
+    if size <= _QUICK_SIZE:
+        return work()
+    return await asyncio.get_running_loop().run_in_executor(thread_of(call.caller.uid), work)
 
 
 async def named_views(
@@ -134,8 +156,7 @@ def one_by_one(views: Iterable[JobView]) -> Iterable[JobView]:
 
 async def add_node_size(call: Call, context: Context, views: Sequence[JobView]) -> None:
     """How many nodes a job needs for tasks that may lie anywhere depends on their size."""
-    requests = (view.job.request for view in views if view.run is None)
-    if any(each.arrangement is Arrangement.FREE and each.pieces > 1 for each in requests):
+    if any(view.may_spread for view in views):
         sizes = [row.node.np async for page in node_pages(call) for row in page.rows]
         context.widest_node = max(sizes, default=0)
 

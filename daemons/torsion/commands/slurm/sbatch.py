@@ -125,7 +125,8 @@ def _read_script(name: str, saved: bytes) -> tuple[Script, list[Given]]:
         try:
             arguments = parse(SBATCH, words)
         except UsageError as error:
-            raise UsageError(f"{error} ({where})") from None
+            error.add_note(f"that is in {where}")
+            raise
         if arguments.operands:
             raise directives.stray_word(where, arguments.operands[0])
         if "--wrap" in arguments:

@@ -77,9 +77,7 @@ async def _selected(
         views = await listing.named_views(call, context, jobs, ended=False)
     else:
         where = JobFilter(users=filters.users, states=listing.UNFINISHED)
-        views = await listing.views_of(
-            call, context, await listing.rows_of(call, context, None, where), False
-        )
+        views = await listing.listed_views(call, context, where, ended=False)
     views = [
         view for view in views if view.state in wanted and not view.ended and filters.admits(view)
     ]

@@ -14,7 +14,7 @@ from torsion.formats.slurm.refusals import UNKNOWN_JOB
 from torsion.formats.slurm.times import TimeFormat
 from torsion.model.cluster.hostnames import natural_order
 from torsion.protocol.client.replies import Description
-from torsion.protocol.client.requests import Describe
+from torsion.protocol.client.requests import Describe, JobFilter
 
 _HOST_FILE_BYTES = 1 << 20
 _Records = Iterable[Iterable[Line]]
@@ -25,7 +25,7 @@ async def show(call: Call, words: Sequence[str], oneliner: bool) -> int:
     name = name or ",".join(words[1:])
     fitting = [each for each in (*_RECORDS, *_TEXTS) if each.startswith(entity.lower())]
     if not entity or not fitting:
-        phrase = f"invalid entity:{entity[:60]} for keyword:show"
+        phrase = f"invalid entity:{entity[:60]} for keyword:show "
         raise SlurmError(phrase, f"it shows {', '.join((*_RECORDS, *_TEXTS))}", bare=True)
     if fitting[0] in _TEXTS:
         await call.out(await _TEXTS[fitting[0]](call, name))
@@ -49,11 +49,7 @@ async def _jobs(call: Call, name: str) -> _Records:
         jobs = listing.parse_ids([name], f"scontrol_print_job error: {UNKNOWN_JOB}")
         if not (views := await listing.named_views(call, context, jobs)):
             raise SlurmError(f"slurm_load_jobs error: {UNKNOWN_JOB}", bare=True)
-    elif not (
-        views := await listing.views_of(
-            call, context, await listing.rows_of(call, context, None), True
-        )
-    ):
+    elif not (views := await listing.listed_views(call, context, JobFilter(), ended=True)):
         raise _Absent("No jobs in the system")
     await listing.add_node_size(call, context, views)
     await listing.add_group_ids(context, views)

@@ -12,6 +12,7 @@ from torsion.commands.slurm.filters import JobFilters, with_variables
 from torsion.commands.slurm.repeating import ITERATE, repeated
 from torsion.commands.torque.cluster.paging import node_pages, stream
 from torsion.formats.slurm import columns, squeue_fields, states
+from torsion.formats.slurm.brief_view import BRIEF_FIELDS
 from torsion.formats.slurm.columns import Column, Fields, Item
 from torsion.formats.slurm.errors import SlurmError
 from torsion.formats.slurm.ids import JobId
@@ -67,7 +68,12 @@ def _wanted_states(arguments: Arguments) -> set[str]:
 
 
 async def _views(
-    call: Call, context: Context, jobs: Sequence[JobId], filters: JobFilters, wanted: set[str]
+    call: Call,
+    context: Context,
+    jobs: Sequence[JobId],
+    filters: JobFilters,
+    wanted: set[str],
+    brief: bool = False,
 ) -> list[JobView]:
     ended = not wanted.isdisjoint(states.ENDED)
     if jobs:
@@ -79,13 +85,13 @@ async def _views(
         queues = filters.lists.get("--partition", set())
         where = JobFilter(min(queues) if len(queues) == 1 else "", filters.users, letters)
         try:
-            rows = await listing.rows_of(call, context, None, where)
+            views = await listing.listed_views(call, context, where, ended, brief)
         except Refused as error:
             if error.code is not Code.UNKNOWN_QUEUE:
                 raise
-            rows = []
-        views = await listing.views_of(call, context, rows, ended)
-    return [view for view in views if view.state in wanted and filters.admits(view)]
+            views = []
+    views = [view for view in views if view.state in wanted]
+    return list(filter(filters.admits, views)) if filters.lists else views
 
 
 def _columns(
@@ -111,7 +117,8 @@ async def _show_jobs(
     order = arguments.value("--sort") or ("S" if "--start" in arguments else "")
     context, letters = listing.new_context(call), columns.letters_in(shown, order)
     context.converts_sizes = "--noconvert" not in arguments
-    views = await _views(call, context, jobs, filters, _wanted_states(arguments))
+    brief = letters <= BRIEF_FIELDS | set(",+-") and filters.reads_only_lines
+    views = await _views(call, context, jobs, filters, _wanted_states(arguments), brief)
     await listing.add_node_size(call, context, views)
     if "G" in letters:
         await listing.add_group_ids(context, views)
@@ -119,7 +126,9 @@ async def _show_jobs(
         await listing.add_positions(call, context, views, estimates=bool(letters & set("Se")))
     if "--array" in arguments:
         views = list(listing.one_by_one(views))
-    JOBS.sort(views, order or _USUAL_ORDER)
+    await listing.without_blocking(
+        call, len(views), partial(JOBS.sort, views, order or _USUAL_ORDER)
+    )
     await _print(call, arguments, context, shown, views)
 
 

@@ -39,7 +39,10 @@ async def requests_of(call: Call, options: Options, **fields: Any) -> list[Submi
     """
     check_clusters(call, options.get("clusters"))
     options = options | await hosts_in_files(call, options)
-    directory = os.path.normpath(os.path.join(call.directory, options.get("chdir", "")))
+    await _check_hosts(call, options)
+    directory = (
+        os.path.join(call.directory, options["chdir"]) if options.get("chdir") else call.directory
+    )
     specs = specs_of(options, directory, call.directory, datetime.now(call.zone))
     own = await _exported_file(call, options["export-file"]) if "export-file" in options else None
     environment, complete = variables.exported(own or call.environment, options.get("export", ""))
@@ -90,6 +93,16 @@ async def _explained(call: Call, options: Options, request: Submit, refusal: Ref
         nodes = [row.node async for page in node_pages(call) for row in page.rows]
         cluster = await call.ask(Describe(), Description), nodes
     return refusals.of_submission(options, request, refusal, cluster)
+
+
+async def _check_hosts(call: Call, options: Options) -> None:
+    """The server takes a name that no node has, but in --exclude that hides a typing error."""
+    if names := hostlists.expand(f"{options.get('exclude', '')} {options.get('nodelist', '')}"):
+        try:
+            async for _ in node_pages(call, names):
+                pass
+        except Refused as error:
+            raise SlurmError(conditions.FAILED + refusals.phrase_of(error), error.detail) from None
 
 
 async def hosts_in_files(call: Call, options: Options) -> Options:

@@ -3,9 +3,8 @@
 from collections.abc import Iterator, Sequence
 
 from torsion.formats.slurm import VERSION, hostlists
-from torsion.formats.slurm.columns import pairs
+from torsion.formats.slurm.columns import NULL, pairs
 from torsion.formats.slurm.job_record import Line
-from torsion.formats.slurm.job_view import NULL
 from torsion.formats.slurm.node_view import NodeView
 from torsion.formats.slurm.partitions import Partition
 from torsion.formats.slurm.times import TimeFormat

@@ -1,7 +1,7 @@
 """The formats of squeue and sinfo: `-o '%.8i %j'` and `-O jobid:8,name`."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from string import ascii_lowercase, ascii_uppercase
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -17,6 +17,33 @@ _SORT_KEY = re.compile(r"([-+#]?)([A-Za-z])")
 _USUAL_WIDTH = 20
 _WIDEST = 10_000
 _MOST_COLUMNS = 500
+_LINES_AT_ONCE = 100
+
+
+class Uncut(str):
+    """A text that overflows a column that is aligned on the right. Other texts are cut short."""
+
+    def __format__(self, layout: str) -> str:
+        return format(str(self), layout.partition(".")[0] if layout[:1] == ">" else layout)
+
+
+class Starred(str):
+    """A name that keeps its last character when it is cut short."""
+
+    def __format__(self, layout: str) -> str:
+        width = int(layout.partition(".")[2] or len(self))
+        return format(self[:-1][: width - 1] + self[-1], layout)
+
+
+class _Null(str):
+    """As in C, this is shown whole or not at all in a column that is aligned on the left."""
+
+    def __format__(self, layout: str) -> str:
+        fits = layout[:1] != "<" or int(layout.partition(".")[2]) >= len(self)
+        return format(str(self) if fits else "", layout)
+
+
+NULL = _Null("(null)")
 
 
 class Field(NamedTuple, Generic[Item]):
@@ -24,7 +51,6 @@ class Field(NamedTuple, Generic[Item]):
     names: str  # for -O, with blanks between them
     heading: str
     text: Callable[[Item], object]
-    cut: bool = True  # whether a value loses what its width has no room for
     order: Callable[[Item], Any] | None = None  # for sorting, if not the text
 
 
@@ -95,26 +121,31 @@ def _width(digits: str) -> int:
 
 
 def heading(columns: Sequence[Column[Item]]) -> str:
-    cut = [
-        column._replace(field=column.field and column.field._replace(cut=True))
-        for column in columns
-    ]
-    return _template(cut).format(*(each.field.heading for each in columns if each.field))
+    return _template(columns).format(*(each.field.heading for each in columns if each.field))
 
 
-def lines(columns: Sequence[Column[Item]], items: Iterable[Item]) -> Iterable[str]:
+def lines(columns: Sequence[Column[Item]], items: Sequence[Item]) -> Iterator[str]:
+    """Yields several lines at a time, since working down each column is the quickest way."""
     template = _template(columns).format
     texts = [column.field.text for column in columns if column.field]
-    for item in items:
-        cells = [str(text(item)) for text in texts]
-        yield template(*(cells if "".join(cells).isprintable() else map(one_line, cells)))
+    for first in range(0, len(items), _LINES_AT_ONCE):
+        some = items[first : first + _LINES_AT_ONCE]
+        cells = [_printable(list(map(text, some))) for text in texts]
+        yield "".join(map(template, *cells)) if cells else template() * len(some)
+
+
+def _printable(cells: list[Any]) -> Iterable[str]:
+    try:
+        return cells if "".join(cells).isprintable() else map(one_line, cells)
+    except TypeError:  # Some are numbers.
+        return _printable([cell if isinstance(cell, str) else str(cell) for cell in cells])
 
 
 def _template(columns: Sequence[Column[Item]]) -> str:
     parts = []
     for field, width, right, suffix in columns:
         if field:
-            layout = f":{'>' if right else '<'}{width}{f'.{width}' if field.cut else ''}"
+            layout = f":{'>' if right else '<'}{width}.{width}"
             parts.append(f"{{{layout if width else ''}}}")
         parts.append(suffix.replace("{", "{{").replace("}", "}}"))
     return "".join(parts) + "\n"

@@ -5,8 +5,8 @@ from datetime import tzinfo
 
 from torsion.formats.reasons import sentence
 from torsion.formats.slurm import states
-from torsion.formats.slurm.columns import pairs
-from torsion.formats.slurm.job_view import NULL, JobView
+from torsion.formats.slurm.columns import NULL, pairs
+from torsion.formats.slurm.job_view import JobView
 from torsion.formats.slurm.values import UNLIMITED, clock
 from torsion.model.text import one_line
 
@@ -57,7 +57,7 @@ def job_lines(view: JobView, zone: tzinfo) -> Iterator[Line]:
         "TimeMin": clock(int(options["time-min"]) * 60) if "time-min" in options else "N/A",
     }
     yield {"SubmitTime": time(job.created_at), "EligibleTime": time(view.eligible_at)}
-    yield {"AccrueTime": time(view.eligible_at)}
+    yield {"AccrueTime": time(view.accrues_from)}
     yield {
         "StartTime": time(view.expected_start),
         "EndTime": time(view.expected_end),
@@ -86,6 +86,7 @@ def job_lines(view: JobView, zone: tzinfo) -> Iterator[Line]:
         )
     yield {"Power": ""}
     yield from _extras(view)
+    yield {}
 
 
 def _placement(view: JobView) -> Iterator[Line]:

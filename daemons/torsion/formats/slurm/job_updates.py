@@ -110,15 +110,18 @@ def _read(view: JobView, asked: Options) -> Options:
 def _fields(view: JobView, changed: Options, now: datetime) -> dict[str, Any]:
     fields, resources = request.fields_of(changed, now), request.resources_of(changed)
     resources |= {name: "" for option, name in _CLEARED.items() if changed.get(option) == ""}
-    before = view.options or _options_of_a_qsub_job(view)
+    before = view.options if view.spec.dialect else _options_of_a_qsub_job(view)
     resized = any(name in changed for name in MEMORY)
     merged = {k: v for k, v in before.items() if not (resized and k in MEMORY)} | changed
     if any(name in changed for name in _SHAPE):
         replaced: tuple[str, ...] = (
             _MEMORY_RESOURCES if any(name in merged for name in MEMORY) else ()
         )
-        shape = geometry.alternatives(merged)[0]
-        if view.options or not changed.keys().isdisjoint(_SHAPE[len(MEMORY) :]):
+        try:
+            shape = geometry.alternatives(merged)[0]
+        except SlurmError as error:
+            raise SlurmError(error.phrase.removeprefix(conditions.FAILED), error.cause) from None
+        if view.spec.dialect or not changed.keys().isdisjoint(_SHAPE[len(MEMORY) :]):
             replaced += _SHAPE_RESOURCES
         resources |= {name: "" for name in replaced if name in view.spec.resources}
         resources |= {name: value for name, value in shape.items() if name in replaced}

@@ -1,5 +1,6 @@
 """A job as Slurm's listings see it. The tasks of an array that have not run are one job."""
 
+import operator
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -15,11 +16,10 @@ from torsion.model.job.naming import filled_path, member_number_of, stream_path_
 from torsion.model.job.ranges import EMPTY, Ranges
 from torsion.model.job.run import Run, Usage
 from torsion.model.job.spec import JobSpec, TaskSpec
-from torsion.model.resources.request import Arrangement
 from torsion.protocol.client.replies import JobRow
 from torsion.protocol.client.sched_queries import QueuePosition
+from torsion.protocol.client.waiting_lines import host_range
 
-NULL = "(null)"
 _PARENT = re.compile(r"([0-9]+)(\[([0-9]*)\])?[^+]*(?:\+([0-9]+))?")
 
 
@@ -41,6 +41,9 @@ class Context:
         if self.unit or not self.converts_sizes:
             return values.size_in(amount, unit, self.unit or unit)
         return values.size(amount, unit)
+
+    def nodes_for(self, slots: int, least: int, most: int) -> int:
+        return max(least, min(most, -(slots // -(self.widest_node or slots))))
 
 
 class JobView:
@@ -66,6 +69,24 @@ class JobView:
         return JobView(
             self.context, replace(self.row, member=member), None, self.state, self.reason
         )
+
+    @property
+    def name(self) -> str:
+        return self.spec.name
+
+    @property
+    def user(self) -> str:
+        return self.job.owner.user
+
+    @property
+    def queue(self) -> str:
+        return self.job.queue
+
+    @property
+    def position(self) -> tuple[int, int, int]:
+        """For sorting, highest first. Slurm lists the latest of the held jobs first."""
+        job = self.job
+        return (0, 0, job.rank) if job.holds else (self.priority, job.spec.priority, -job.rank)
 
     @property
     def spec(self) -> JobSpec:
@@ -110,11 +131,12 @@ class JobView:
         if self.run:
             return len(self.run.parts)
         request = self.job.request
-        if request.arrangement is not Arrangement.FREE:
-            return request.pieces if request.arrangement is Arrangement.SCATTER else 1
-        least = int(self.spec.resources.get("hosts", "1").partition("-")[0])
-        filled = -(request.slots // -(self.context.widest_node or request.slots))
-        return max(least, min(filled, request.pieces))
+        return self.context.nodes_for(request.slots, *host_range(request))
+
+    @property
+    def may_spread(self) -> bool:
+        """Whether the number of its nodes depends on their size."""
+        return self.run is None and operator.ne(*host_range(self.job.request))
 
     @property
     def cpus(self) -> int:
@@ -129,13 +151,13 @@ class JobView:
     @property
     def cpus_per_task(self) -> int:
         chunk = self.job.request.chunks[0]
-        if self.options and "gpus-per-task" not in self.options:
+        if self.spec.dialect and "gpus-per-task" not in self.options:
             return int(self.options.get("cpus-per-task", 1))
         return max(1, chunk.slots // chunk.ranks)
 
     @property
     def cpus_per_node(self) -> int:
-        if self.options:
+        if self.spec.dialect:
             each = int(self.options.get("ntasks-per-node", 1)) * self.cpus_per_task
             return max(each, int(self.options.get("mincpus", 1)))
         return self.job.request.chunks[0].slots
@@ -176,7 +198,7 @@ class JobView:
             return f"gres:gpu:{self.options[scope]}"
         if scope != "gpus-per-node":
             return ""
-        if self.options:
+        if self.spec.dialect:
             return "gres:" * ("gres" in self.options) + self.options.get("gres", "")
         count = self.job.request.chunks[0].gpus
         return f"gres:gpu:{count}" if count else ""
@@ -213,6 +235,10 @@ class JobView:
         if self.reason == "BeginTime":
             return self.spec.not_before
         return self.job.eligible_at or (self.job.queued_at if self.run else 0.0)
+
+    @property
+    def accrues_from(self) -> float:
+        return 0.0 if self.reason == "BeginTime" else self.eligible_at
 
     @property
     def elapsed(self) -> int:

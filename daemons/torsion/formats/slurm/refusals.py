@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from torsion.formats.slurm import conditions, hostlists
+from torsion.formats.slurm import conditions
 from torsion.formats.slurm.conditions import FAILED
 from torsion.formats.slurm.errors import SlurmError
 from torsion.formats.slurm.geometry import NO_SUCH_NODES, geometry_of, number_of
@@ -73,9 +73,6 @@ def _misfit(options: Options, request: Submit, cluster: Description, every: Sequ
     counted = cluster.settings.each("resources_available")
     memory = max(number_of(options, "mem"), number_of(options, "mem-per-cpu")) * MEGABYTE
     checks = {
-        "Invalid node name specified": not names.issuperset(
-            (*shape.hosts, *hostlists.expand(options.get("exclude", "")))
-        ),
         conditions.BAD_FEATURE: not known.issuperset(
             resources.get("feature", "").replace("|", ":").replace(":", " ").split()
         ),

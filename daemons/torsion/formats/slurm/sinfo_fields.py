@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from torsion.formats.slurm import VERSION, hostlists
-from torsion.formats.slurm.columns import Column, Field, Fields
+from torsion.formats.slurm.columns import Column, Field, Fields, Starred
 from torsion.formats.slurm.node_view import SHORT_STATES, NodeView
 from torsion.formats.slurm.partitions import Partition
 from torsion.formats.slurm.times import TimeFormat
@@ -120,7 +120,12 @@ FIELDS = Fields[Group](
     _distinct("o", "nodeaddr", "NODE_ADDR", lambda n: n.node.name, ""),
     _ranged("O", "cpusload", "CPU_LOAD", lambda n: n.row.status.get("loadave", "N/A"), span=True),
     _fixed("p", "prioritytier", "PRIO_TIER", 1),
-    _of_partition("P", "partition", "PARTITION", lambda p: p.queue.name + "*" * p.is_default),
+    _of_partition(
+        "P",
+        "partition",
+        "PARTITION",
+        lambda p: Starred(f"{p.queue.name}*") if p.is_default else p.queue.name,
+    ),
     _fixed("r", "root", "ROOT", "no"),
     _of_partition("R", "partitionname", "PARTITION", lambda p: p.queue.name),
     _of_partition(

@@ -1,8 +1,11 @@
 """The fields of squeue's listings of jobs and of steps."""
 
+from operator import attrgetter
+
 from torsion.formats.slurm import states
-from torsion.formats.slurm.columns import Field, Fields, pairs
-from torsion.formats.slurm.job_view import NULL, JobView
+from torsion.formats.slurm.brief_view import BriefView
+from torsion.formats.slurm.columns import NULL, Field, Fields, Uncut, pairs
+from torsion.formats.slurm.job_view import JobView
 from torsion.formats.slurm.step_view import StepView
 from torsion.formats.slurm.values import UNLIMITED, short_clock
 
@@ -11,12 +14,13 @@ LONG = "%.18i %.9P %.8j %.8u %.8T %.10M %.9l %.6D %R"
 STARTS = "%.18i %.9P %.8j %.8u %.2t %.19S %.6D %20Y %R"
 STEPS = "%.15i %.8j %.9P %.8u %.9M %N"
 NONE = "N/A"
+_NO_TIME = short_clock(0)
 _WITH_A_REASON = (states.PENDING, states.FAILED, states.TIMEOUT, states.OUT_OF_MEMORY)
 _HIGHEST_PRIORITY = 2**32 - 1
 
 
 def _limit(view: JobView, used: int = 0) -> str:
-    return short_clock(view.time_limit - used) if view.time_limit else UNLIMITED
+    return Uncut(short_clock(view.time_limit - used)) if view.time_limit else UNLIMITED
 
 
 def _end(view: JobView) -> str:
@@ -34,11 +38,9 @@ def _wait_status(view: JobView) -> int:
     return status << 8 | signal
 
 
-def _by_priority(view: JobView) -> tuple[int, int, int]:
-    return view.priority, view.spec.priority, -view.job.rank
-
-
 def _by_id(view: JobView) -> tuple[int, int]:
+    if isinstance(view, BriefView):
+        return view.number, -1
     return view.job.number, -1 if view.row.member is None else view.row.member
 
 
@@ -67,7 +69,7 @@ JOBS = Fields[JobView](
     Field("c", "mincpus", "MIN_CPUS", lambda v: v.cpus_per_node),
     Field("C", "numcpus", "CPUS", lambda v: v.cpus),
     _fixed("d", "mintmpdisk", "MIN_TMP_DISK", 0),
-    Field("D", "numnodes", "NODES", lambda v: v.nodes),
+    Field("D", "numnodes", "NODES", attrgetter("nodes")),
     Field("e", "endtime", "END_TIME", _end, order=lambda v: v.expected_end or float("inf")),
     Field("E", "dependency", "DEPENDENCY", lambda v: v.dependency or NULL),
     Field("f", "feature", "FEATURES", lambda v: v.features or NULL),
@@ -78,19 +80,18 @@ JOBS = Fields[JobView](
         "h", "oversubscribe", "OVER_SUBSCRIBE", lambda v: "NO" if v.job.request.exclusive else "OK"
     ),
     _fixed("H", "sockets", "SOCKETS_PER_NODE", "*"),
-    Field("i", "jobarrayid", "JOBID", lambda v: v.id, order=_by_id),
+    Field("i", "jobarrayid", "JOBID", attrgetter("id"), order=_by_id),
     _fixed("I", "cores", "CORES_PER_SOCKET", "*"),
-    Field("j", "name", "NAME", lambda v: v.spec.name, order=lambda v: v.spec.name),
+    Field("j", "name", "NAME", attrgetter("name"), order=attrgetter("name")),
     Field("J", "threads", "THREADS_PER_CORE", lambda v: v.options.get("threads-per-core", "*")),
     Field("k", "comment", "COMMENT", lambda v: v.spec.comment or NULL),
     Field("K", "arraytaskid", "ARRAY_TASK_ID", lambda v: v.indices or NONE),
-    Field("l", "timelimit", "TIME_LIMIT", _limit, False, lambda v: v.time_limit or float("inf")),
+    Field("l", "timelimit", "TIME_LIMIT", _limit, lambda v: v.time_limit or float("inf")),
     Field(
         "L",
         "timeleft",
         "TIME_LEFT",
         lambda v: _limit(v, v.elapsed),
-        False,
         lambda v: (v.time_limit or float("inf")) - v.elapsed,
     ),
     Field(
@@ -100,9 +101,15 @@ JOBS = Fields[JobView](
         lambda v: v.context.size(v.least_memory[0]),
         order=lambda v: v.least_memory,
     ),
-    Field("M", "timeused", "TIME", lambda v: short_clock(v.elapsed), False, lambda v: v.elapsed),
-    Field("n", "reqnodes", "REQ_NODES", lambda v: v.hosts("nodelist", "hostlist")),
-    Field("N", "nodelist", "NODELIST", lambda v: v.nodelist, False),
+    Field(
+        "M",
+        "timeused",
+        "TIME",
+        lambda v: Uncut(short_clock(v.elapsed)) if v.run else _NO_TIME,
+        lambda v: v.elapsed,
+    ),
+    Field("n", "reqnodes", "REQ_NODES", lambda v: Uncut(v.hosts("nodelist", "hostlist"))),
+    Field("N", "nodelist", Uncut("NODELIST"), lambda v: Uncut(v.nodelist)),
     Field("o", "command", "COMMAND", lambda v: v.command or NULL),
     _fixed("O", "contiguous", "CONTIGUOUS", 0),
     Field(
@@ -110,17 +117,17 @@ JOBS = Fields[JobView](
         "priority",
         "PRIORITY",
         lambda v: f"{v.priority / _HIGHEST_PRIORITY:.14f}",
-        order=_by_priority,
+        order=attrgetter("position"),
     ),
-    Field("P", "partition", "PARTITION", lambda v: v.job.queue, order=lambda v: v.job.queue),
+    Field("P", "partition", "PARTITION", attrgetter("queue"), order=attrgetter("queue")),
     Field("q", "qos", "QOS", lambda v: v.spec.resources.get("qos", NULL)),
-    Field("Q", "prioritylong", "PRIORITY", lambda v: v.priority, order=_by_priority),
+    Field("Q", "prioritylong", "PRIORITY", lambda v: v.priority, order=attrgetter("position")),
     Field("r", "reason", "REASON", lambda v: v.reason),
     Field(
         "R",
         "reasonlist",
-        "NODELIST(REASON)",
-        lambda v: f"({v.reason})" if v.state in _WITH_A_REASON else v.nodelist,
+        Uncut("NODELIST(REASON)"),
+        lambda v: f"({v.reason})" if v.state in _WITH_A_REASON else Uncut(v.nodelist),
     ),
     _fixed("s", "selectjobinfo", "", ""),
     Field(
@@ -138,7 +145,7 @@ JOBS = Fields[JobView](
         order=lambda v: states.CODES[v.state],
     ),
     Field("T", "state", "STATE", lambda v: v.state),
-    Field("u", "username", "USER", lambda v: v.job.owner.user),
+    Field("u", "username", "USER", attrgetter("user")),
     Field("U", "userid", "UID", lambda v: v.job.owner.uid),
     Field("v", "reservation", "RESERVATION", lambda v: v.job.request.reservation or NULL),
     Field(
@@ -150,13 +157,13 @@ JOBS = Fields[JobView](
     ),
     Field("w", "wckey", "WCKEY", lambda v: v.spec.project or NULL),
     Field("W", "licenses", "LICENSES", lambda v: v.licenses or NULL),
-    Field("x", "excnodes", "EXC_NODES", lambda v: v.hosts("exclude", "excludenodes")),
+    Field("x", "excnodes", "EXC_NODES", lambda v: Uncut(v.hosts("exclude", "excludenodes"))),
     _fixed("X", "corespec", "CORE_SPEC", NONE),
     Field("y", "nice", "NICE", lambda v: -v.spec.priority, order=lambda v: -v.spec.priority),
-    _fixed("Y", "schednodes", "SCHEDNODES", NULL),
+    _fixed("Y", "schednodes", Uncut("SCHEDNODES"), NULL),
     Field("z", "sct", "S:C:T", lambda v: f"*:*:{v.options.get('threads-per-core', '*')}"),
     Field("Z", "workdir", "WORK_DIR", lambda v: v.directory),
-    Field("", "accruetime", "ACCRUE_TIME", lambda v: v.context.time(v.eligible_at, NONE)),
+    Field("", "accruetime", "ACCRUE_TIME", lambda v: v.context.time(v.accrues_from, NONE)),
     Field("", "eligibletime", "ELIGIBLE_TIME", lambda v: v.context.time(v.eligible_at, NONE)),
     Field("", "allocnodes", "ALLOC_NODES", lambda v: v.job.submit_host),
     Field("", "batchflag", "BATCH_FLAG", lambda v: int(not v.spec.interactive)),
@@ -209,8 +216,8 @@ STEP_FIELDS = Fields[StepView](
     Field("i", "stepid", "STEPID", lambda s: s.id, order=lambda s: (_by_id(s.job), s.step.number)),
     Field("j", "stepname", "NAME", lambda s: s.step.name),
     Field("l", "timelimit", "TIME_LIMIT", lambda s: UNLIMITED),
-    Field("M", "timeused", "TIME", lambda s: short_clock(s.elapsed), False),
-    Field("N", "nodes", "NODELIST", lambda s: s.nodelist, False),
+    Field("M", "timeused", "TIME", lambda s: Uncut(short_clock(s.elapsed))),
+    Field("N", "nodes", Uncut("NODELIST"), lambda s: Uncut(s.nodelist)),
     Field("P", "partition", "PARTITION", lambda s: s.job.job.queue),
     Field("S", "starttime", "START_TIME", lambda s: s.job.context.time(s.step.started_at)),
     Field("u", "username", "USER", lambda s: s.job.job.owner.user),

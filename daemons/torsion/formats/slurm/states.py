@@ -135,7 +135,11 @@ def why_pending(reason: Reason | None) -> str:
         unit = str(reason.figures.get("unit", "")).rstrip("s")
         names = _LIMITS.get(unit, ("QOSResourceLimit", "AssociationResourceLimit"))
         return names[not str(reason.figures.get("owner", "")).startswith("qos")]
-    return _WAITS.get(reason.kind, "Resources")
+    return name_of_wait(reason.kind)
+
+
+def name_of_wait(kind: str) -> str:
+    return _WAITS.get(kind, "Resources")
 
 
 def why_ended(state: str, status: int) -> str:

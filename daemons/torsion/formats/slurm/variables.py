@@ -19,7 +19,7 @@ _AS_GIVEN = (
 )  # fmt: skip
 # When a job submits another, these describe the first and would mislead the second.
 _OF_THE_RUNNING_JOB = re.compile(
-    rb"SLURM_(?:ARRAY|CPU|DIST|EXPORT|GPU|GTIDS|HINT|JOB|LAUNCH|LOCALID|MEM|NNODES|NODE|NPROCS"
+    rb"SLURM_(?:ARRAY|CPU|DIST|EXPORT|GET_USER|GPU|GTIDS|HINT|JOB|LAUNCH|LOCALID|MEM|NNODES|NODE|NPROCS"
     rb"|NTASKS|OPEN|OVERCOMMIT|PMI|PRIO|PROCID|PTY|RESTART|SRUN|STEP|SUBMIT|TASK|THREADS|TOPO)\w*"
     rb"|SLURMD_\w+|PBS_(?!CLIENTRETRY|DEFAULT|DPREFIX)\w+|PMIX?_\w+|CUDA_VISIBLE_DEVICES|NCPUS"
     rb"|HOSTNAME|(?:OMPI|PRTE)_MCA_\w+_default_hostfile"
@@ -48,6 +48,8 @@ def exported(own: Mapping[bytes, bytes], export: str) -> tuple[Environment, bool
             variables[name] = own[name]
     if items and export.upper() != "ALL":
         variables[b"SLURM_EXPORT_ENV"] = export.encode(errors="surrogateescape")
+    if items and export.upper() not in ("ALL", "NONE"):
+        variables[b"SLURM_GET_USER_ENV"] = b"1"
     return variables, everything
 
 
