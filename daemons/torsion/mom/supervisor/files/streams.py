@@ -62,8 +62,9 @@ def locate(location: FileLocation, variables: Environment) -> tuple[bytes, bool]
 
 
 def route(spec: LaunchSpec, variables: Environment) -> list[Stream]:
-    if spec.direct:  # Its paths are taken literally.
-        variables = {b"HOME": b"/"}
+    if spec.direct:  # Its paths are this node's own, and are taken literally.
+        paths = dict.fromkeys(location.path for location in spec.streams)
+        return [Stream(path.encode()) for path in paths]
     found = list(dict.fromkeys(locate(location, variables) for location in spec.streams))
     return [
         Stream(path) if local else Stream(os.fsencode(spooled), path)
