@@ -2,6 +2,7 @@
 
 HOST WORD...     as rsh, but inside this job's part on HOST: for MPI and pbs_tmrsh
 --arrive PACKED  what ssh runs on HOST to do that
+--task-manager   what a supervisor starts to serve its part's PBS_MOMPORT
 --admit          for pam_exec: succeeds if PAM_USER has a job here
 --gate           for sshd's ForceCommand: runs the session inside the user's newest job
 """
@@ -120,6 +121,11 @@ def main() -> None:
     match words:
         case ["--arrive", packed]:
             sys.exit(remote_exec.arrive(packed, home))
+        case ["--task-manager"]:
+            from torsion.commands.steps.task_manager import TaskManager  # It is slow to import.
+
+            TaskManager().run()
+            sys.exit()
         case ["--admit"]:
             sys.exit(admit(home, os.environ.get("PAM_USER", "")))
         case ["--gate"]:
