@@ -96,7 +96,7 @@ async def _sentinel_state(redis: RedisSettings, credential: Credential, copy: Pa
     if state and state[0].startswith("sentinel monitor"):
         return state
     views = await sentinels.read_views(redis, credential)
-    primary = sentinels.named_primary(views) or redis.addresses[0]
+    primary = max(views).primary if views else redis.addresses[0]
     replicas = (each for each in redis.addresses if each != primary)
     return [
         f"sentinel monitor {redis_keys.GROUP} {primary} {redis.port} {_QUORUM}",

@@ -43,7 +43,8 @@ class LossCheck:
         """Returns False, after a pause, while a head that is away may have what the store lacks."""
         position = lease.position
         # A disk goes back only while its Redis is down.
-        if not (self._nodes_were_asked or lease.same_redis or position.empty):
+        numbered = position.epochs and not position.unnumbered
+        if numbered and not (self._nodes_were_asked or lease.same_redis):
             marks = await call_the_roll(redis, self._credential, connection)
             for host, signed in marks.items():
                 self.witnesses.note(host, signed, position)

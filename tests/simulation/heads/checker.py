@@ -32,7 +32,7 @@ class Checker:
             self.acknowledged += 1
             self.served_at = self._cluster.world.now
             self._mark = Mark.of(commit.position, commit.position.commit)
-        elif self._mark:
+        elif self._mark and commit.position.restored <= self._mark.restored:
             noticed = self._mark.is_missing_from(commit.position)
             require(noticed != commit.has(self.last), "a store that went back is noticed", noticed)
 

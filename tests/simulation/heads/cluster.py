@@ -122,24 +122,24 @@ class Heads:
 
     def run(self):
         rng = self.world.rng
-        self._await_health()
+        self.await_health()
         for _ in range(_EPISODES):
             if rng.random() < 0.1:
                 self._one_fault()
             # The next faults may come before the heads have caught up from these.
             while self._overlapping_faults(rng.choice((2, 3))) or rng.random() < 0.4:
                 pass
-            self._await_health()
+            self.await_health()
         return self
 
     def _one_fault(self):
         self.world.calm = True
         head = self.world.rng.choice(list(self.heads.values()))
         self._fail(head)
-        self._pass(0.5)
-        self._await_service("any one head may fail with no operator")
+        self.pass_time(0.5)
+        self.await_service("any one head may fail with no operator")
         self._recover(head)
-        self._await_health()
+        self.await_health()
 
     def _overlapping_faults(self, count):
         world, rng = self.world, self.world.rng
@@ -164,23 +164,26 @@ class Heads:
             head.cut(rng.choice(head.others))
         if world.fault_occurs("clock step", 0.05):
             head.clock_offset += rng.choice((-3600, 3600))
+        if world.fault_occurs("manager dies", 0.1):
+            head.manager = None
         if head.redis and world.fault_occurs("server crash", 0.1):
             head.redis.server = None
-        self._pass(rng.choice(_PAUSES) * rng.uniform(0.8, 1.2))
+        self.pass_time(rng.choice(_PAUSES) * rng.uniform(0.8, 1.2))
 
     def _check_two_heads(self):
         """Two heads serve, or else they name the third. Then the operator may go on without it."""
         self.world.calm = True
         first, second = (head for head in self.heads.values() if head not in self.failed)
         first.recover()
-        self._pass(15)  # for what was under way
+        second.recover()
+        self.pass_time(15)  # for what was under way
         needed = promotion.needed_heads(first.reports(), list(self.heads))
         if not needed:
-            self._await_service("two heads that can prove that they have everything serve")
+            self.await_service("two heads that can prove that they have everything serve")
         else:
             require(needed == [h.name for h in self.failed], "the needed head is named", needed)
             if self.world.rng.random() < 0.3 and self._force([first, second]):
-                self._await_service("the cluster goes on once the operator says so")
+                self.await_service("the cluster goes on once the operator says so")
         self.world.calm = False
 
     def _force(self, heads):
@@ -196,7 +199,7 @@ class Heads:
         best.redis.write(operations.forced(best.redis.data.position, latest + 1))
         return True
 
-    def _await_health(self):
+    def await_health(self):
         self.world.calm = True
         heads = list(self.heads.values())
         for head in heads:
@@ -205,7 +208,7 @@ class Heads:
         while (
             sum(head.has_caught_up() for head in heads) < 2 or self.checker.served_at <= began + 1
         ):
-            self._pass(1)
+            self.pass_time(1)
             if self.world.now - began > _RECOVERY_SECONDS:
                 reports = heads[0].reports()
                 diverged = any(promotion.has_diverged(reports, name) for name in reports)
@@ -215,11 +218,11 @@ class Heads:
                 self._force(heads)
                 began = self.world.now
 
-    def _await_service(self, promise):
+    def await_service(self, promise):
         began = self.world.now
         while self.checker.served_at <= began:
             require(self.world.now - began < _RECOVERY_SECONDS, promise, self.failed.values())
-            self._pass(0.5)
+            self.pass_time(0.5)
 
     def _fail(self, head):
         self.failed[head] = fault = self.world.rng.choice(self._faults)
@@ -230,7 +233,7 @@ class Heads:
         del self.failed[head]
         head.recover()
 
-    def _pass(self, seconds):
+    def pass_time(self, seconds):
         world, end = self.world, self.world.now + seconds
         world.after(seconds, int)
         while world.now < end:

@@ -178,20 +178,21 @@ class Manager:
         reports = head.reports()
         sentinels = [each for each in head.cluster.heads.values() if each.sentinel]
         sentinels = [each for each in sentinels if head.reaches(each)]
-        epoch, named = max([each.view for each in sentinels])
+        named = promotion.named_primary([each.view for each in sentinels], reports)
         action, primary = promotion.decide(head.name, reports, named)
         if action is not Action.NONE:
-            self._act(action, primary, reports)
+            self.act(action, primary, reports)
         elif len(reports) > 1 and self._world.fault_occurs("manager acts on old reports", 0.01):
             others = [name for name in reports if name != head.name]
-            self._act(Action.FOLLOW, self._world.rng.choice(others), reports)
+            self.act(Action.FOLLOW, self._world.rng.choice(others), reports)
         if primary != head.name or all(each.view[1] == primary for each in sentinels):
             self._agreed_at = self._world.now
         elif self._world.now - self._agreed_at > 1.5 and len(sentinels) > 1:
+            epoch = max(each.view[0] for each in sentinels)
             for each in sentinels:
                 each.view = epoch + 1, primary
 
-    def _act(self, action, primary, reports):
+    def act(self, action, primary, reports):
         head = self._head
         connections = {name: _Connection(head, head.redis_at(name)) for name in reports}
         if action is Action.PROMOTE:

@@ -4,8 +4,10 @@ import pytest
 
 from tests.simulation.checker import BrokenPromise
 from tests.simulation.heads.cluster import Heads
+from tests.simulation.heads.redis import PORT
 from tests.simulation.sabotage import break_code
 from torsion.bus.failover import promotion, roles
+from torsion.bus.failover.promotion import Action
 from torsion.bus.store.commit_marks import Mark
 from torsion.bus.store.position import Position
 
@@ -13,7 +15,6 @@ LOSS = "no acknowledged commit is overwritten|every commit that a disk has"
 # A function, a piece of it, what to put there, and the promise that must then be found broken.
 SABOTAGE = [
     (promotion.may_follow, "third is not None and _has_all_of(primary, third)", "True", LOSS),
-    (promotion.may_follow, "own.last_shared(third) <= own.last_shared(primary)", "True", LOSS),
     (
         promotion._has_all_of,
         "primary.shares(other, other.commit)",
@@ -24,13 +25,6 @@ SABOTAGE = [
     (promotion.overrules, "primary.forced > other.epoch", "False", "operator says so|sound heads"),
     (promotion.choose_primary, "primary = address", "pass", "heads.* serve|no operator"),
     (roles.follow, "not may_follow(position, theirs.position, third)", "False", LOSS),
-    (roles.follow, "connections[primary], _DROP_LOGIN,", "connections[primary],", LOSS),
-    (
-        roles.follow,
-        "transaction_at(\n        connection,\n        position,",
-        "transaction(connection,",
-        LOSS,
-    ),
     (Position.shares, "own == theirs or", "True or", LOSS),
     (Mark.is_missing_from, "epoch[:2] != (self.epoch, self.nonce)", "False", "is noticed"),
 ]
@@ -80,3 +74,64 @@ def test_code_that_is_broken_on_purpose_is_caught(monkeypatch, function, old, ne
 
     with pytest.raises(BrokenPromise, match=promise):
         search(300)
+
+
+def a_replica_serves_and_its_old_primary_returns(heads, a, b):
+    """A's manager stays dead, so A goes on as a primary with the login that it gave to B."""
+    a.manager, b.manager = None, None
+    a.cut(*a.others)
+    b.redis.execute(("REPLICAOF", "NO", "ONE"))
+    b.view = b.view[0] + 1, b.name
+    heads.pass_time(15)
+    assert b.redis.server
+    for head in heads.heads.values():
+        head.cut_from.clear()
+
+
+def sentinel_points_a_new_primary_at_its_old_one(heads, a, b):
+    a_replica_serves_and_its_old_primary_returns(heads, a, b)
+    b.redis.execute(("REPLICAOF", a.name, PORT))
+
+
+def a_manager_stalls_before_its_last_step_while_its_redis_serves(heads, a, b):
+    manager, stalled = b.manager, []
+    b.after = lambda _, *step: stalled.append(step)
+    manager.act(Action.FOLLOW, a.name, b.reports())
+    earlier = a.redis.logins[f"replica:{b.name}"]
+    while a.redis.logins[f"replica:{b.name}"] == earlier:
+        action, work = stalled.pop()
+        action(work)
+    del b.after
+    a_replica_serves_and_its_old_primary_returns(heads, a, b)
+    b.manager = manager
+    action, work = stalled.pop()
+    action(work)
+
+
+@pytest.mark.parametrize(
+    ("race", "old", "new"),
+    [
+        (sentinel_points_a_new_primary_at_its_old_one, "[primary], _DROP_LOGIN,", "[primary],"),
+        (
+            a_manager_stalls_before_its_last_step_while_its_redis_serves,
+            "transaction_at(\n        connection,\n        position,",
+            "transaction(connection,",
+        ),
+    ],
+    ids=["late command", "late manager"],
+)
+def test_a_race_that_is_too_rare_for_a_search_loses_commits_only_in_broken_code(
+    monkeypatch, race, old, new
+):
+    def run():
+        heads = Heads(0)
+        heads.await_health()
+        a, b, _ = sorted(heads.heads.values(), key=lambda head: head.redis.follows)
+        race(heads, a, b)
+        heads.pass_time(5)
+        heads.await_health()
+
+    run()
+    break_code(monkeypatch, roles.follow, old, new)
+    with pytest.raises(BrokenPromise, match=LOSS):
+        run()

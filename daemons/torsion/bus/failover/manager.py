@@ -122,8 +122,8 @@ class ReplicationManager:
             await asyncio.sleep(_RECONNECT_SECONDS)
 
     def _decide(self, reports: Reports) -> Decision:
-        named = sentinels.named_primary(self._views.answers.values())
-        return promotion.decide(self._own, reports, named)
+        choices = (view.choice for view in self._views.answers.values())
+        return promotion.decide(self._own, reports, promotion.named_primary(choices, reports))
 
     async def _act(self, decision: Decision, addresses: list[str]) -> None:
         linking = decision.primary == self._linking_to and time.monotonic() < self._linking_until

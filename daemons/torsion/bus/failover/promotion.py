@@ -6,7 +6,7 @@ Sentinel promotes, as long as no Redis follows a primary that lacks one of its c
 `may_follow` is that rule. The rest of this module only makes the heads agree soon.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from enum import Enum, auto
 from itertools import permutations
 from typing import NamedTuple
@@ -89,6 +89,11 @@ def decide(own: str, reports: Reports, named: str) -> Decision:
     ) and _can_follow(reports, own, primary):
         action = Action.FOLLOW
     return Decision(action, primary)
+
+
+def named_primary(choices: Iterable[tuple[int, str]], reports: Reports) -> str:
+    """Takes each Sentinel's epoch and primary. Two may name different heads in one epoch."""
+    return max(((epoch, each in reports, each) for epoch, each in choices), default=(0, 0, ""))[2]
 
 
 def choose_primary(reports: Reports, named: str) -> str:

@@ -1,7 +1,7 @@
 """Asks the Sentinels which Redis they take for the primary, and corrects them."""
 
 import asyncio
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -23,15 +23,14 @@ class SentinelView(NamedTuple):
     primary: str
     known: int = 0  # This counts the other heads whose Redis and Sentinel it both knows.
 
+    @property
+    def choice(self) -> tuple[int, str]:
+        return (self.epoch + 1, self.promoting) if self.promoting else (self.epoch, self.primary)
+
 
 def at(redis: RedisSettings, address: str) -> RedisSettings:
     """Returns the settings with which to connect to a head's Sentinel."""
     return replace(redis, address=address, port=redis.sentinel_port)
-
-
-def named_primary(views: Iterable[SentinelView]) -> str:
-    newest = max(views, default=None)
-    return (newest.promoting or newest.primary) if newest else ""
 
 
 async def read_views(redis: RedisSettings, credential: Credential) -> list[SentinelView]:
