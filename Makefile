@@ -102,8 +102,9 @@ lab-down: venv ## Remove the test hosts
 
 simulation: venv ## Run the daemons' decisions through faults on a virtual clock
 	"$(BIN)/python" -m tests.simulation $(if $(SEED),--seed $(SEED) --steps 1)
+	"$(BIN)/python" -m tests.simulation.heads $(if $(SEED),--seed $(SEED) --steps 1)
 
-soak: venv ## Put seven loaded test hosts through real faults, for 40 minutes (needs root)
+soak: venv ## Put seven loaded test hosts through real faults, for an hour and a half (needs root)
 	PYTHONPATH=molecule/hosts "$(BIN)/python" -m tests.soak $(OPTIONS) </dev/null
 
 fuzz: venv ## Fuzz the parsers and the sockets with atheris, for a minute each
