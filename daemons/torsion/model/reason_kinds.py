@@ -58,6 +58,7 @@ class ReasonKind(StrEnum):
     SPOOL_WIPED = "spool_wiped"
     RECORD_VANISHED = "record_vanished"
     GPUS_DIFFER = "gpus_differ"
+    GPU_OUT = "gpu_out"
     CORES_DIFFER = "cores_differ"
 
     # Worded in formats/reasons/budgets.py.
@@ -80,6 +81,9 @@ class ReasonKind(StrEnum):
     BAD_MOM_CONFIG = "bad_mom_config"
     NO_SUPERVISORS = "no_supervisors"
     TRIAL_FAILED = "trial_failed"
+    GPU_VANISHED = "gpu_vanished"
+    GPU_UNUSABLE = "gpu_unusable"
+    GPU_FATAL_ERROR = "gpu_fatal_error"
     MOM_UNPRIVILEGED = "mom_unprivileged"
     ACCOUNT_UNKNOWN = "account_unknown"
     ACCOUNT_DIFFERS = "account_differs"

@@ -61,6 +61,7 @@ class StartRun(Message, frozen=True, tag="Start"):
     definition: TaskDefinition | None = field(default=None, name="recipe")  # in a job of tasks
     # No node, terminal or job waits to hear that the part is up.
     start_report_may_wait: bool = field(default=False, name="unawaited")
+    node_slots: int = 0  # The node's np, which tells whether a slot is a core or a thread.
 
 
 class KillRun(Message, frozen=True, tag="Halt"):

@@ -149,6 +149,7 @@ _NODES = {
         "WARNING: the inventory lists {listed} GPUs but pbs_mom finds {found}",
         "check the driver or correct the inventory",
     ),
+    ReasonKind.GPU_OUT: Wording("GPU {gpu} is out of service: {cause}"),
     ReasonKind.CORES_DIFFER: Wording("WARNING: np is {listed} but pbs_mom finds {found} cores"),
 }
 

@@ -38,6 +38,13 @@ WORDINGS: dict[str, Wording] = {
     ReasonKind.TRIAL_FAILED: Wording(
         "it cannot run jobs, not even a trial job of its own: {cause}", f"fix that and {_RETURNS}"
     ),
+    # Why a GPU is out of service.
+    ReasonKind.GPU_VANISHED: Wording("the driver no longer lists it at {address}"),
+    ReasonKind.GPU_UNUSABLE: Wording("the card at {address} cannot be used: {error}"),
+    ReasonKind.GPU_FATAL_ERROR: Wording(
+        "the card at {address} reported Xid {xid} ({meaning})",
+        "reset it and run momctl -C on the node, or reboot the node",
+    ),
     # Why a job did not start.
     ReasonKind.MOM_UNPRIVILEGED: Wording(
         "pbs_mom runs as uid {uid}, so it cannot run jobs of {user}",

@@ -75,7 +75,15 @@ def used(usage: Usage) -> dict[str, object]:
         "resources_used.mem": f"{usage.mem // 1024}kb",
         "resources_used.vmem": f"{usage.vmem // 1024}kb",
         "resources_used.walltime": format_duration(usage.walltime),
-    }
+    } | gpus_used(usage)
+
+
+def gpus_used(usage: Usage) -> dict[str, str]:
+    """Only what was measured is given, so that a missing figure is not taken for an idle GPU."""
+    values = {} if usage.gput is None else {"resources_used.gput": format_duration(usage.gput)}
+    if usage.gpu_mem:
+        values["resources_used.gpu_mem"] = f"{usage.gpu_mem // 1024}kb"
+    return values
 
 
 def day_of(record: Accounted) -> str:

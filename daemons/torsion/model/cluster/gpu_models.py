@@ -17,6 +17,9 @@ def common_names(models: tuple[str, ...]) -> tuple[str, ...]:
 
 def _names(model: str) -> list[str]:
     """`NVIDIA A100-SXM4-80GB` is a100, a100-80gb, and its whole name with and without the brand."""
+    card, is_slice, profile = model.lower().partition(" mig ")
+    if is_slice:  # A job that asks for an a100 must not get a seventh of one.
+        return [profile, *(f"{name}-{profile}" for name in _names(card)[:1])]
     whole = "_".join(re.findall(r"[\w.-]+", model.lower(), re.ASCII))
     words = [word for word in re.split("[_-]", whole) if word and word not in _BRANDS]
     at = next((n for n, word in enumerate(words) if re.search("[0-9]", word)), None)

@@ -12,15 +12,27 @@ GPU_TYPE = "gpu_type"
 RUNS = "jobs at once"  # in `Node.stock`, of which each run takes one; no resource has this name
 
 
+class Gpu(Record, frozen=True):
+    """A card, or one MIG slice of it."""
+
+    address: str  # the card's, on the PCI bus
+    uuid: str = ""
+    model: str = ""
+    memory: int = 0
+    fault: Reason | None = None  # No job is given it while this is set.
+
+
 class Hardware(Record, frozen=True):
     """What pbs_mom found on the node. The numbers are 0 until it first reports."""
 
     cores: int = 0
     memory: int = 0  # what jobs may have, after a reserve for the system
-    gpus: int = 0
+    gpus: int = 0  # those that work
     gpus_assumed: bool = False  # the inventory's count is taken on trust, as in a local cluster
     arch: str = ""  # as `uname -m` prints it
     gpu_models: tuple[str, ...] = ()  # each that it has, as the driver names it
+    gpu_list: tuple[Gpu, ...] = ()  # by number, with those that have failed
+    physical_cores: int = 0  # set if `cores` counts several threads of each
 
 
 class Node(Record, frozen=True):
@@ -68,6 +80,13 @@ class Node(Record, frozen=True):
         """The inventory's count, but no more than pbs_mom has found."""
         counted = self.hardware.cores and not self.hardware.gpus_assumed
         return min(self.gpus, self.hardware.gpus) if counted else self.gpus
+
+    @property
+    def gpu_numbers(self) -> list[int]:
+        """The numbers of the GPUs that jobs may be given."""
+        if self.hardware.gpus_assumed or not self.hardware.gpu_list:
+            return list(range(self.gpus))
+        return [n for n, gpu in enumerate(self.hardware.gpu_list) if not gpu.fault][: self.gpus]
 
     @property
     def memory(self) -> int:

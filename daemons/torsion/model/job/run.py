@@ -29,11 +29,16 @@ class Usage(Record, frozen=True):
     cput: float = 0.0
     mem: int = 0  # peak bytes
     vmem: int = 0
+    gput: float | None = None  # seconds in which its GPUs were busy; None if not measured
+    gpu_mem: int = 0  # peak bytes, on all its GPUs together
 
     def __add__(self, other: "Usage") -> "Usage":
         """The usage of two parts that ran side by side."""
         walltime = max(self.walltime, other.walltime)
-        return Usage(walltime, self.cput + other.cput, self.mem + other.mem, self.vmem + other.vmem)
+        gput = other.gput if self.gput is None else self.gput + (other.gput or 0.0)
+        mem, vmem = self.mem + other.mem, self.vmem + other.vmem
+        gpu_mem = self.gpu_mem + other.gpu_mem
+        return Usage(walltime, self.cput + other.cput, mem, vmem, gput, gpu_mem)
 
 
 class EndKind(StrEnum):

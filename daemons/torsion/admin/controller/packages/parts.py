@@ -22,7 +22,7 @@ PARTS = {
         programs={"bin/torsion": "torsion.admin.cli", "sbin/trqauthd": "torsion.authd.__main__"},
     ),
     "clients": PackagePart(("admin/host/report",), ("rich",)),
-    "mom": PackagePart(("mom",), programs={"sbin/pbs_mom": "torsion.mom.__main__"}),
+    "mom": PackagePart(("mom",), ("nvidia-ml-py",), {"sbin/pbs_mom": "torsion.mom.__main__"}),
     "server": PackagePart(
         ("server", "sched", "admin/head", "admin/chores"),
         programs={

@@ -8,6 +8,7 @@ from functools import lru_cache
 from msgspec.structs import asdict
 
 from torsion.formats.reasons import sentence
+from torsion.formats.torque.accounting import gpus_used
 from torsion.formats.torque.listings.documents import Attributes, Value
 from torsion.model.job.job import Job, JobState
 from torsion.model.job.naming import job_name_of, stream_path_of, subtask_id_of
@@ -215,6 +216,7 @@ def _usage(row: JobRow, options: ListingOptions) -> Attributes:
         ("resources_used.mem", f"{row.usage.mem // 1024}kb"),
         ("resources_used.vmem", f"{row.usage.vmem // 1024}kb"),
         ("resources_used.walltime", format_duration(row.usage.walltime)),
+        *gpus_used(row.usage).items(),
     ]
     if options.pro_attributes:
         percent = round(100 * row.usage.cput / max(row.usage.walltime, 1))

@@ -53,12 +53,33 @@ def node_attributes(row: NodeRow, zone: tzinfo) -> Attributes:
         ("note", note_of(row, zone)),
         *((name, node.kept.get(name, port)) for name, port in _PORTS.items()),
         ("gpus", node.gpus),
+        ("gpu_status", ",".join(_gpu_status(row))),
         *_site_resources(node).items(),
         *((f"resources_assigned.{name}", amount) for name, amount in row.assigned.items()),
         *node.rules.items(),
         *((name, value) for name, value in node.kept.items() if name not in _CONSTANT),
     ]
     return [(name, value) for name, value in every if value]
+
+
+def _gpu_status(row: NodeRow) -> list[str]:
+    """Returns an entry for each GPU, under Torque's names where it has them."""
+    taken = {gpu for job in row.jobs for gpu in job.gpus}
+    entries = []
+    for number, gpu in enumerate(row.node.hardware.gpu_list):
+        state = "Unavailable" if gpu.fault else "Exclusive" if number in taken else "Unallocated"
+        facts = {
+            "gpu_id": gpu.address,
+            "gpu_uuid": gpu.uuid,
+            "gpu_product_name": gpu.model,
+            "gpu_memory_total": gpu.memory and f"{gpu.memory >> 20} MB",
+            "gpu_state": state,
+            "gpu_fault": gpu.fault and sentence(gpu.fault),
+        }
+        values = {name: str(value).replace(",", "").split(";")[0] for name, value in facts.items()}
+        text = ";".join(f"{name}={values[name]}" for name in facts if facts[name])
+        entries.append(f"gpu[{number}]={text}")
+    return entries
 
 
 def pro_node_attributes(row: NodeRow, zone: tzinfo, for_json: bool = False) -> Attributes:

@@ -4,9 +4,25 @@ from msgspec.structs import replace
 
 from torsion.formats.reasons import sentence
 from torsion.model.cluster.node import Node
-from torsion.model.reasons import Reason
+from torsion.model.reason_kinds import ReasonKind
+from torsion.model.reasons import Reason, because
 from torsion.server.core.jobs import job_records
 from torsion.server.core.state import ServerState
+
+
+def failed_gpus(node: Node) -> list[Reason]:
+    listed = () if node.hardware.gpus_assumed else node.hardware.gpu_list
+    return [
+        because(ReasonKind.GPU_OUT, gpu=number, cause=gpu.fault)
+        for number, gpu in enumerate(listed)
+        if gpu.fault
+    ]
+
+
+def report_failed_gpus(state: ServerState, before: Node, node: Node) -> None:
+    known = failed_gpus(before)
+    if new := [sentence(each) for each in failed_gpus(node) if each not in known]:
+        job_records.mail_operator(state, node.name, f"has lost a GPU: {'; '.join(new)}")
 
 
 def set_fault(state: ServerState, node: Node, fault: Reason | None) -> None:

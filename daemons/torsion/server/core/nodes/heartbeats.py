@@ -79,14 +79,17 @@ def _update_node(state: ServerState, node: Node, beat: Heartbeat) -> None:
         state.log("node", node.name, "is up")
     if fresh.hardware != node.hardware and (difference := hardware_difference(fresh)):
         state.log("node", node.name, sentence(difference))
+        faults.report_failed_gpus(state, node, fresh)
     faults.set_fault(state, fresh, beat.fault)
 
 
 def hardware_difference(node: Node) -> Reason | None:
     found = node.hardware
+    if failed := faults.failed_gpus(node):
+        return failed[0]
     if found.cores and found.gpus != node.gpus and not found.gpus_assumed:
         return because(ReasonKind.GPUS_DIFFER, listed=node.gpus, found=found.gpus)
-    if found.cores and found.cores != node.np:
+    if found.cores and node.np not in (found.cores, found.physical_cores or found.cores):
         return because(ReasonKind.CORES_DIFFER, listed=node.np, found=found.cores)
     return None
 

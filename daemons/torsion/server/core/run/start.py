@@ -157,7 +157,7 @@ def _allocate(state: ServerState, wanted: NodeAllocation, lenders: Sequence[RunI
     used_slots, used_gpus = load.slots.union(node.unknown_slots), load.gpus.union(node.unknown_gpus)
     free = (slot for slot in range(node.np) if slot not in used_slots)
     slots = sorted(islice(in_order_of_use(free, node, load, lenders), wanted.slots))
-    gpus = islice((gpu for gpu in range(node.gpus) if gpu not in used_gpus), wanted.gpus)
+    gpus = islice((gpu for gpu in node.gpu_numbers if gpu not in used_gpus), wanted.gpus)
     return Part(
         wanted.node, tuple(slots), tuple(gpus), wanted.memory, wanted.ranks, counted=wanted.counted
     )
@@ -203,9 +203,14 @@ def order_start(state: ServerState, run: Run, parts: Sequence[Part]) -> None:
         len(run.parts) > 1 or job.spec.interactive or job.number in state.index.dependants
     )
     for part in parts:
-        state.order(
-            part.node, StartRun(launch, part.spool, start_report_may_wait=not expected_dependencies)
+        node = state.nodes.get(part.node)
+        order = StartRun(
+            launch,
+            part.spool,
+            start_report_may_wait=not expected_dependencies,
+            node_slots=node.np if node else 0,
         )
+        state.order(part.node, order)
 
 
 def request_start_reports(state: ServerState, job: Job) -> None:
