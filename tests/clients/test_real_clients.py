@@ -111,3 +111,65 @@ def test_snakemake_cancels_its_jobs_when_interrupted(cluster):
             assert cluster.wait("1")["exit_status"] == DELETED
         finally:
             run.kill()
+
+
+def ended_as(cluster, *jobs):
+    wait_until_idle(cluster)
+    listing = cluster.run("sacct", "-XnP", "-o", "state", "-j", ",".join(jobs)).stdout
+    return [line.split()[0] for line in listing.splitlines()]
+
+
+@needs("submitit")
+def test_submitit_learns_how_each_job_ended(cluster):
+    states = drive(cluster, "with_submitit.py")
+    assert states == ["COMPLETED", "COMPLETED", "FAILED", "CANCELLED"]
+
+
+@needs("dask_jobqueue")
+def test_dask_outlives_a_failed_slurm_worker_and_takes_the_other_down(cluster):
+    failed, other = drive(cluster, "with_dask_on_slurm.py")
+    assert ended_as(cluster, failed) == ["FAILED"]
+    assert ended_as(cluster, other) in (["CANCELLED"], ["COMPLETED"])  # it is told to stop first
+
+
+@needs("parsl")
+def test_parsl_watches_slurm_blocks_and_cancels_one(cluster):
+    assert ended_as(cluster, *drive(cluster, "with_parsl_on_slurm.py")) == ["CANCELLED"]
+
+
+@needs("psij")
+def test_psij_learns_how_each_slurm_job_ended(cluster):
+    assert drive(cluster, "with_psij.py", "slurm") == ["COMPLETED", "FAILED", "CANCELED", "3"]
+    assert (cluster.work / "result").read_text() == "done\n"
+
+
+def snakemake_on_slurm(cluster, target):
+    rules = SNAKEFILE.replace("PBS_JOBID", "SLURM_JOB_ID")
+    (cluster.work / "Snakefile").write_text(f'{rules}\nrule broken:\n    shell: "exit 3"\n')
+    return [
+        *("snakemake", target, "--jobs", "4", "--executor", "slurm"),
+        *("--slurm-init-seconds-before-status-checks", "1", "--seconds-between-status-checks", "1"),
+        *("--default-resources", "runtime=10", "mem_mb=1000"),
+    ]
+
+
+@needs("snakemake_executor_plugin_slurm")
+def test_snakemakes_slurm_executor_runs_a_workflow_and_reports_a_failure(cluster):
+    home = {"HOME": str(cluster.work)}
+    cluster.run(*snakemake_on_slurm(cluster, "total"), env=home)
+    assert sorted((cluster.work / "total").read_text().split()) == ["1", "2"]
+    broken = cluster.run(*snakemake_on_slurm(cluster, "broken"), env=home, check=False)
+    assert broken.returncode
+    assert "SLURM status is: 'FAILED'" in broken.stderr
+
+
+@needs("snakemake_executor_plugin_slurm")
+def test_snakemakes_slurm_executor_cancels_its_jobs_when_interrupted(cluster):
+    argv, env = snakemake_on_slurm(cluster, "endless"), cluster.env | {"HOME": str(cluster.work)}
+    with subprocess.Popen(argv, cwd=cluster.work, env=env) as run:
+        try:
+            until((cluster.work / "endless").exists, timeout=200)
+            run.send_signal(signal.SIGINT)
+            assert ended_as(cluster, "1") == ["CANCELLED"]
+        finally:
+            run.kill()

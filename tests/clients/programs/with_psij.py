@@ -8,9 +8,10 @@ from pathlib import Path
 
 from psij import Job, JobAttributes, JobExecutor, JobSpec, JobState, ResourceSpecV1
 from psij.executors.batch.pbs_base import PBSExecutorConfig
+from psij.executors.batch.slurm import SlurmExecutorConfig
 
 os.getlogin = getpass.getuser  # list() asks who is logged in, and in a test nobody is
-config = PBSExecutorConfig(
+config = (SlurmExecutorConfig if sys.argv[1] == "slurm" else PBSExecutorConfig)(
     work_directory=Path("psij").absolute(), queue_polling_interval=1, initial_queue_polling_delay=0
 )
 executor = JobExecutor.get_instance(sys.argv[1], config=config)
