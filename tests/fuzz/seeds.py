@@ -124,8 +124,41 @@ _BODIES = (
 )
 _ASKS = [msgspec.msgpack.encode(Ask("id", body, 1.0)) for body in _BODIES]
 _CALL = b"/\0id\x0018\x00012\0\x003\0qstat\0-f\x002\0TZ=CET-1CEST,M3.5.0,M10.5.0/3\0COLUMNS=80"
+_SBATCH_OPTIONS = """\
+-N 1-2 -n 3 -c1 --mem=1G -t 1-2:03 -J "a b" -A lab -p batch,other --qos=high --exclusive # remark
+--ntasks-per-node 2 --gres=gpu:1 --mem-per-gpu=9M --cpus-per-gpu=2 -C 'fat&(n1|n2)' -w n[1-2] -H
+-a 1-9:2,20%3 -o %x-%4A_%a.%N -e err --open-mode=append --export=ALL,A='b,c' --signal=B:USR1@30
+-d afterok:2:3,after:4_1+5,singleton -b now+2hours -L matlab:2 --nice=5 --mail-type=END,FAIL -x n2
+-G 2 --mincpus=2 -O -m block:cyclic --hint=nomultithread --propagate=STACK --test-only -b 0704"""
+# The digit picks the command, as `slurm_commands` does.
+_SLURM_COMMANDS = """\
+0 --wrap true -n2 --begin=2040-01-02T03:04 --comment=x
+1 -t all -o '%.18i %9P %j|%R %M %S %E' -S P,-t -u root -r
+1 -j 2,4_[1-2],4000000003 -O jobid:.9,tres-alloc,stdout -h
+1 -s -w n1
+2 -N -l -t idle,mix -n n[1-2] -S -c
+2 -o '%#P %.5a %G %C' -e -R
+3 -j 1,2.batch,4_1 -o JobID%-20,state,maxrss,reqtres -P --delimiter=, --units=G
+3 -a -S 1970-01-02 -E now -s F,R -l --name=STDIN
+4 -s USR1 -b 2 4_[1-2] 2.0
+4 -t PD --me -n STDIN
+5 update JobId=3 TimeLimit+=5 NumNodes=2 MinMemoryNode=9 Dependency=afterany:2 StdOut=%j Nice=3
+5 update NodeName=n[1-2] State=DRAIN Reason=why
+5 -o show job
+5 show node n1
+5 show hostlistsorted n2,n[03-04]
+5 hold 4_1,name=STDIN
+6 1"""
 
 SEEDS = {
+    "sbatch_script": [
+        f"#!/bin/sh\r\n#SBATCH {line}\n\ntrue\n".encode() for line in _SBATCH_OPTIONS.splitlines()
+    ],
+    "slurm_commands": [
+        bytes([int(line[0])]) + "\0".join(shlex.split(line[1:])).encode()
+        for line in _SLURM_COMMANDS.splitlines()
+    ],
+    "hostlist": [b"n[1-3,007-012],a[1-2]b[3,5] c,n9,n10"],
     "directives": [
         f"#!/bin/sh\r\n#PBS {line}\n\ncat <<E\n#PBS -l x\nE\n".encode()
         for line in (*_OPTIONS.split("\n", 5), *(f"-l {each}" for each in _RESOURCES.splitlines()))

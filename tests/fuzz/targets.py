@@ -8,6 +8,7 @@ from types import SimpleNamespace
 
 from tests.fuzz.in_process_authd import InProcessAuthd
 from torsion.commands import relay
+from torsion.formats.slurm import hostlists
 from torsion.formats.torque.listings.qmgr import set_commands
 from torsion.formats.torque.nodes_file import parse_nodes_file
 from torsion.formats.torque.qmgr_language import parse_declaration
@@ -19,11 +20,32 @@ from torsion.mom.supervisor.control_socket import ControlSocket
 from torsion.protocol.client.requests import QmgrObject
 
 authd = cache(InProcessAuthd)
+_SLURMS = b"sbatch squeue sinfo sacct scancel scontrol seff".split()
 
 
 def directives(script):
     """A script, through qsub to the scheduler."""
     authd().run(b"qsub", b"script", file=script)
+
+
+def sbatch_script(script):
+    """A script, through sbatch to the scheduler."""
+    authd().run(b"sbatch", b"script", file=script)
+
+
+def slurm_commands(line):
+    """The words of one of Slurm's commands, with a NUL after each. The first byte picks which."""
+    command = _SLURMS[line[0] % len(_SLURMS)] if line else _SLURMS[0]
+    authd().run(command, *line[1:].split(b"\0"), file=b"#!/bin/sh\n")
+
+
+def hostlist(data):
+    """A list such as n[1-4],m. Its short form must name the same hosts in the same order."""
+    try:
+        hosts = hostlists.expand(data.decode(errors="surrogateescape"))
+    except ValueError:
+        return
+    assert hostlists.expand(hostlists.compress(hosts)) == hosts
 
 
 def resources(data):
@@ -92,5 +114,17 @@ def job_socket(packet):
 
 TARGETS = {
     target.__name__: target
-    for target in (directives, resources, qmgr, nodes_file, frames, commands, requests, job_socket)
+    for target in (
+        directives,
+        resources,
+        qmgr,
+        nodes_file,
+        frames,
+        commands,
+        requests,
+        job_socket,
+        sbatch_script,
+        slurm_commands,
+        hostlist,
+    )
 }

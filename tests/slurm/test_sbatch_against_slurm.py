@@ -31,7 +31,12 @@ OTHERS = [
     ["--comment=note"],
     ["-C ib", "--constraint='fast|slow'", "-C 'ib&(fast|slow)'"],
     ["-L matlab", "--licenses=matlab:2"],
-    ["--mail-type=END,FAIL", "--mail-type=all --mail-user=a@example.org", "--mail-type=NONE"],
+    [
+        "--mail-type=END,FAIL",
+        "--mail-type=all --mail-user=a@example.org",
+        "--mail-type=NONE",
+        "--mail-type=END --mail-type=BEGIN",
+    ],
     ["--requeue", "--no-requeue"],
     ["--nice=5", "--nice"],
     ["--hint=compute_bound", "--ntasks-per-core=1"],

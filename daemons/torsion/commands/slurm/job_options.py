@@ -39,7 +39,11 @@ JOB_OPTIONS = (
     Option("--gpus -G", "GPUs for the whole job", "[TYPE:]COUNT"),
     Option("--gpus-per-node", "GPUs on each node", "[TYPE:]COUNT"),
     Option("--gpus-per-task", "GPUs for each task", "[TYPE:]COUNT"),
-    Option("--gres", "GPUs on each node", "gpu[:TYPE][:COUNT]"),
+    Option(
+        "--gres",
+        "GPUs on each node, or NAME:AMOUNT of a resource of the site's",
+        "gpu[:TYPE][:COUNT]",
+    ),
     Option("--gres-flags", "only disable-binding", "disable-binding"),
     Option("--hint", "sets SLURM_HINT; a CPU here is one of the node's slots", "HINT"),
     Option("--hold -H", "wait until scontrol release"),

@@ -52,7 +52,9 @@ async def requests_of(call: Call, options: Options, **fields: Any) -> list[Submi
     if dependency := options.get("dependency", ""):
         environment[b"SLURM_JOB_DEPENDENCY"] = dependency.encode(errors="replace")
     fields = {"umask": call.umask, "soft_limits": await limits_of(call, options)} | fields
-    if "get-user-env" in options or not (complete or own):
+    if "get-user-env" in options or not (
+        complete or own or options.get("export", "").upper() == "NIL"
+    ):
         fields.setdefault("login_profile", True)
     array = values.parse_array(options["array"]) if "array" in options else None
     depend = conditions.dependency(dependency)[0]
@@ -89,7 +91,7 @@ async def submit(
 
 async def _explained(call: Call, options: Options, request: Submit, refusal: Refused) -> SlurmError:
     cluster = None
-    if refusal.code in (Code.EXCEEDS_LIMITS, Code.BAD_VALUE):
+    if refusal.code in (Code.EXCEEDS_LIMITS, Code.BAD_VALUE, Code.UNKNOWN_RESOURCE):
         nodes = [row.node async for page in node_pages(call) for row in page.rows]
         cluster = await call.ask(Describe(), Description), nodes
     return refusals.of_submission(options, request, refusal, cluster)

@@ -1,5 +1,6 @@
 """Turns the options for nodes, tasks, CPUs, GPUs and memory into the resources of `-l`."""
 
+import re
 from collections.abc import Iterator
 from itertools import groupby, islice
 from typing import NamedTuple
@@ -12,7 +13,7 @@ BAD_GRES = "Invalid generic resource (gres) specification"
 NO_SUCH_NODES = "Batch job submission failed: Requested node configuration is not available"
 _MOST_ALTERNATIVES = 32
 _MOST_SPREAD_NODES = 65536
-_SIZING = ("nodes", "ntasks", "ntasks-per-node", "cpus-per-task", "mincpus", "nodelist")
+_SIZING = ("nodes", "ntasks", "ntasks-per-node", "cpus-per-task", "mincpus", "nodelist", "gres")
 
 Resources = dict[str, str]
 
@@ -40,15 +41,26 @@ def number_of(options: Options, name: str) -> int:
     return int(options.get(name) or 0)
 
 
-def generic_resources(options: Options) -> Iterator[tuple[str, str, int]]:
-    """Yields the name, type and count of each entry of --gres."""
+def generic_resources(options: Options) -> Iterator[tuple[str, str, str]]:
+    """Yields the name, type and amount of each entry of --gres."""
     for entry in options.get("gres", "").split(","):
         name, *rest = entry.removeprefix("gres:").removeprefix("gres/").split(":")
-        count = rest.pop() if rest and rest[-1].isdigit() and len(rest[-1]) < 10 else "1"
-        if len(rest) > 1:
-            raise SlurmError(BAD_GRES, f"--gres={entry[:60]}: end it with a count")
+        pattern = "[0-9]{1,9}" if name == "gpu" else "(?i)[0-9]{1,9}(?:[kmgtp]b?)?"
+        amount = rest.pop() if rest and re.fullmatch(pattern, rest[-1]) else "1"
+        if len(rest) > (name == "gpu"):
+            cause = f"--gres={entry[:60]}: write gpu[:TYPE]:COUNT, or NAME:AMOUNT"
+            raise SlurmError(BAD_GRES, cause)
         if name and name.lower() != "none":
-            yield name, "".join(rest), int(count)
+            yield name, "".join(rest), amount
+
+
+def site_resources(options: Options) -> dict[str, str]:
+    """What --gres asks of each node besides GPUs."""
+    return {
+        name: re.sub("(?<=[kmgtp])$", "b", amount.lower())
+        for name, _, amount in generic_resources(options)
+        if name != "gpu"
+    }
 
 
 def gpus_of(options: Options) -> Gpus:
@@ -59,7 +71,7 @@ def gpus_of(options: Options) -> Gpus:
         for model, _, count in [options[name].rpartition(":")]
     ]
     asked[:0] = (
-        ("gpus-per-node", model, count)
+        ("gpus-per-node", model, int(count))
         for name, model, count in generic_resources(options)
         if name == "gpu"
     )
@@ -90,7 +102,7 @@ def geometry_of(options: Options) -> Geometry:
             tasks = per_gpu * gpus.total
         else:
             gpus = gpus._replace(total=-(tasks // -per_gpu) or 1)
-    if gpus.per_task and not (tasks or per_node):
+    if gpus.per_task and not (tasks or per_node or least):
         phrase = "Failed to validate job spec. --gpus-per-task used without either --gpus or "
         raise SlurmError(f"{phrase}-n/--ntasks is not allowed.\n{BAD_GRES}")
     if "cpus-per-gpu" in options and "cpus-per-task" in options:
@@ -132,7 +144,7 @@ def alternatives(options: Options) -> list[Resources]:
     if tasks and gpus.total and not gpus.total % tasks and not gpus.per_node:
         gpus = gpus._replace(total=0, per_task=gpus.total // tasks)
         shape = shape._replace(gpus=gpus)
-    by_node = "overcommit" in options or "mincpus" in options
+    by_node = "overcommit" in options or "mincpus" in options or bool(site_resources(options))
     by_node |= "cpus-per-gpu" in options and not gpus.per_task
     if (gpus.total and not gpus.per_node) or (tasks and by_node):
         most = min(filter(None, (shape.most_nodes, tasks, gpus.total, _MOST_SPREAD_NODES)))
@@ -155,6 +167,7 @@ def _node(options: Options, shape: Geometry, tasks: int, gpus: int) -> tuple[str
     cpus = shape.cpus_per_task * (1 if "overcommit" in options else tasks)
     cpus = max(cpus, number_of(options, "mincpus"), gpus * number_of(options, "cpus-per-gpu"))
     text = f"ncpus={cpus}:mpiprocs={tasks}" + (f":ngpus={gpus}" if gpus else "")
+    text += "".join(f":{name}={amount}" for name, amount in site_resources(options).items())
     return text, gpus * number_of(options, "mem-per-gpu")
 
 

@@ -34,7 +34,7 @@ def job_lines(view: JobView, zone: tzinfo) -> Iterator[Line]:
     }
     yield {
         "Priority": view.priority,
-        "Nice": -spec.priority,
+        "Nice": view.nice,
         "Account": spec.account or NULL,
         "QOS": spec.resources.get("qos", NULL),
         **({"WCKey": spec.project} if spec.project else {}),

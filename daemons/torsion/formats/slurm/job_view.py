@@ -271,6 +271,12 @@ class JobView:
         return 0 if self.job.holds else max(1, round(position.priority) if position else 1)
 
     @property
+    def nice(self) -> int:
+        """A priority has a narrower range than Slurm's nice, so a larger one is shown as given."""
+        given, own = int(self.options.get("nice") or 0), -self.spec.priority
+        return given if abs(given) > abs(own) >= 1023 else own
+
+    @property
     def features(self) -> str:
         own = self.spec.resources.get("feature", "")
         return self.options.get("constraint", own.replace(":", "&")) if own else ""

@@ -27,6 +27,7 @@ _COUNTS = (
 _METHOD = r"\*|block|cyclic|fcyclic"
 _DISTRIBUTION = rf"(?:(?:{_METHOD}|arbitrary)(?::(?:{_METHOD})){{0,2}}|plane=[1-9][0-9]{{0,8}})"
 _GPUS = r"(?:[A-Za-z0-9][\w.-]*:)?[0-9]{1,9}"
+_SYNONYMS = {"START": "BEGIN", "ABORT": "FAIL", "FAILED": "FAIL"}
 _OPPOSITES = {"requeue": "no-requeue", "no-requeue": "requeue"}
 _OPPOSITES |= {"exclusive": "oversubscribe", "oversubscribe": "exclusive"}
 # Each option with the variable that sets it, after the command's own prefix.
@@ -88,6 +89,8 @@ def read(*sources: Iterable[Given]) -> Options:
         for given in source:
             options.pop(_OPPOSITES.get(given.name, ""), None)
             own.pop(_OPPOSITES.get(given.name, ""), None)
+            if given.name == "mail-type" and (earlier := (options | own).get(given.name)):
+                given = given._replace(value=f"{earlier},{given.value}")  # These add up.
             own[given.name] = _normal(given)
         if sum(name in own for name in MEMORY) > 1:
             phrase = "--mem, --mem-per-cpu, and --mem-per-gpu are mutually exclusive."
@@ -150,7 +153,8 @@ def _hosts(text: str) -> str:
 
 
 def _words(text: str, known: tuple[str, ...], every: tuple[str, ...]) -> str:
-    words = {word.strip().upper() for word in text.split(",")} - {""}
+    typed = [word.strip().upper() for word in text.split(",")]
+    words = {_SYNONYMS.get(word, word) for word in typed} - {""} if typed[-1] != "NONE" else set()
     if unknown := words - {*known, "ALL", "NONE"}:
         raise ValueError(f"'{min(unknown)[:40]}' is not NONE, ALL or one of {', '.join(known)}")
     chosen = (word for word in known if word in words or ("ALL" in words and word in every))

@@ -5,7 +5,13 @@ from collections.abc import Sequence
 from torsion.formats.slurm import conditions
 from torsion.formats.slurm.conditions import FAILED
 from torsion.formats.slurm.errors import SlurmError
-from torsion.formats.slurm.geometry import NO_SUCH_NODES, geometry_of, number_of
+from torsion.formats.slurm.geometry import (
+    BAD_GRES,
+    NO_SUCH_NODES,
+    geometry_of,
+    number_of,
+    site_resources,
+)
 from torsion.formats.slurm.options import Options
 from torsion.formats.slurm.partitions import partitions_of
 from torsion.formats.slurm.values import MEGABYTE
@@ -89,6 +95,9 @@ def _misfit(options: Options, request: Submit, cluster: Description, every: Sequ
             limit and "time" in options and not 0 < asked <= limit
         ),
     }
+    defined = {name.lower() for name in cluster.settings.objects.get("resource", ())}
+    if not defined.issuperset(name.lower() for name in site_resources(options)):
+        return BAD_GRES
     if memory > max((node.memory or memory for node in nodes), default=memory):
         return f"Memory specification can not be satisfied\n{NO_SUCH_NODES}"
     return next((FAILED + phrase for phrase, applies in checks.items() if applies), "")

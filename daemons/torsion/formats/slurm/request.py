@@ -89,10 +89,6 @@ def resources_of(options: Options) -> Resources:
         resources["excludenodes"] = "+".join(hostlists.expand(options["exclude"]))
     if counted := conditions.licences(options.get("licenses", "")):
         resources["software"] = "+".join(f"{name}:{count}" for name, count in counted)
-    for name, _, count in geometry.generic_resources(options):
-        if name != "gpu":
-            cause = f"--gres takes only gpu; for {count} of a resource that the site counts"
-            raise SlurmError(geometry.BAD_GRES, f"{cause}, write --licenses={name[:40]}:{count}")
     if signal := options.get("signal"):
         target = "script" if signal.startswith("B:") else "steps"
         resources["signal"] = f"{signal.removeprefix('B:')}:{target}"

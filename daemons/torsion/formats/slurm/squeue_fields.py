@@ -159,7 +159,7 @@ JOBS = Fields[JobView](
     Field("W", "licenses", "LICENSES", lambda v: v.licenses or NULL),
     Field("x", "excnodes", "EXC_NODES", lambda v: Uncut(v.hosts("exclude", "excludenodes"))),
     _fixed("X", "corespec", "CORE_SPEC", NONE),
-    Field("y", "nice", "NICE", lambda v: -v.spec.priority, order=lambda v: -v.spec.priority),
+    Field("y", "nice", "NICE", attrgetter("nice"), order=attrgetter("nice")),
     _fixed("Y", "schednodes", Uncut("SCHEDNODES"), NULL),
     Field("z", "sct", "S:C:T", lambda v: f"*:*:{v.options.get('threads-per-core', '*')}"),
     Field("Z", "workdir", "WORK_DIR", lambda v: v.directory),

@@ -48,7 +48,7 @@ def exported(own: Mapping[bytes, bytes], export: str) -> tuple[Environment, bool
             variables[name] = own[name]
     if items and export.upper() != "ALL":
         variables[b"SLURM_EXPORT_ENV"] = export.encode(errors="surrogateescape")
-    if items and export.upper() not in ("ALL", "NONE"):
+    if items and export.upper() not in ("ALL", "NONE", "NIL"):
         variables[b"SLURM_GET_USER_ENV"] = b"1"
     return variables, everything
 
