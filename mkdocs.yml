@@ -20,6 +20,7 @@ nav:
   - Home: index.md
   - Running jobs:
       - users/user-guide.md
+      - users/from-slurm.md
       - users/waiting-jobs.md
       - users/failures.md
       - users/past-jobs.md
