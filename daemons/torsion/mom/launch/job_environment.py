@@ -62,6 +62,10 @@ def imposed(node: NodeConfig, launch: Launch, part: Part, aux: str) -> Environme
     }
     if is_one_rank(run):  # Most short jobs have one rank, and this saves them a file.
         variables |= {"OMPI_MCA_orte_default_hostfile": aux, "OMPI_MCA_orte_set_default_slots": 1}
+    # Open MPI's tm components look for a node file that has the job's id for its name.
+    if len(run.parts) > 1 and not is_slurms and os.path.basename(aux) == launch.job_id:
+        variables |= dict.fromkeys(("OMPI_MCA_plm", "OMPI_MCA_ras"), "^slurm")
+        variables["OMPI_MCA_ras_tm_nodefile_dir"] = os.path.dirname(aux)
     if not spec.interactive:
         variables["ENVIRONMENT"] = "BATCH"
     if node.config.local_nodes:
@@ -90,7 +94,7 @@ def _torques(launch: Launch, part: Part, aux: str) -> dict[str, object]:
         "PBS_NODENUM": run.parts.index(part),
         "PBS_VNODENUM": 0,
         "PBS_TASKNUM": 1,
-        "PBS_MOMPORT": 15003,
+        "PBS_MOMPORT": 15003,  # The supervisor puts the port of its own part here.
         "PBS_VERSION": f"TORQUE-6.1.3-torsion-{__version__}",
     }
     if spec.init_dir:
@@ -109,7 +113,7 @@ def _torques(launch: Launch, part: Part, aux: str) -> dict[str, object]:
 
 def _launchers(launcher: str, hostfile: str) -> dict[str, str]:
     return {
-        # These are for Open MPI up to 4. A build for Torque would look for its TM interface.
+        # These are for Open MPI up to 4, unless `imposed` lets it choose the task manager.
         "OMPI_MCA_plm": "rsh",
         "OMPI_MCA_ras": "^tm",
         "OMPI_MCA_plm_rsh_agent": launcher,
