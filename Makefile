@@ -63,6 +63,7 @@ test-all: test ## Also the long suites, with real workflow engines and a live cl
 	@scripts/require qemu-system-x86_64:qemu-system-x86 /sbin/mkfs.ext4:e2fsprogs || true
 	"$(BIN)/pip" install --quiet --requirement tests/clients/requirements.txt
 	@$(MAKE) -s .venv/sdk/ready || echo "Without pwsh and dotnet, the SDKs' tests will be SKIPPED."
+	@$(MAKE) -s .venv/slurm/ready || echo "Without Debian's packages, Slurm's tests will be SKIPPED."
 	@$(MAKE) -s .venv/bin/promtool || echo "Without promtool, the alerts' test will be SKIPPED."
 	PATH="$$PATH:$(SDK)/bin:$(SDK)/lib/dotnet" "$(BIN)/pytest" -q -m slow
 ifdef ROOT
