@@ -20,8 +20,9 @@ from torsion.protocol.client.task_views import JobAccepted
 FEW, ENDED, SENDERS, ROUNDS = 200, 5000, 8, 5
 # From the change of address until the page has the element, by the browser's clock.
 TIMED = """async ([address, selector]) => {
-    const shows = (wanted) => new Promise((done) => {
+    const shows = (wanted) => new Promise((done, fail) => {
         const look = () => (document.querySelector(wanted) ? done() : requestAnimationFrame(look));
+        setTimeout(fail, 60_000, `${address} never showed ${wanted}`);
         look();
     });
     location.hash = "#/nowhere";

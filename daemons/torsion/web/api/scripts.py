@@ -142,6 +142,12 @@ class _ScriptCall:
     async def exec_program(self, program: Program, arguments: Sequence[str]) -> NoReturn:
         raise Failure("this needs a terminal; use qsub")
 
+    async def ask_job(self, socket: str, packet: bytes) -> bytes:
+        raise Failure("only a command inside a job can reach that job")
+
+    async def run_step(self, data: bytes) -> NoReturn:
+        raise Failure("only a command inside a job can start a step")
+
     def is_terminal(self, descriptor: int) -> bool:
         return False
 
