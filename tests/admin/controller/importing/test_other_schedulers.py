@@ -199,3 +199,11 @@ def test_slurms_nodes_partitions_and_gpus_become_an_inventory(folder):
     assert (queues["gpu"].text("preempts"), queues["gpu"].text("acl_groups")) == ("all", "ml")
     request = server.state.jobs[server.submit("software=matlab:4")].request
     assert (request.walltime, request.memory >> 20) == (1800, 1000)
+
+
+def test_a_line_of_slurms_may_be_continued_within_a_value(folder):
+    nodes = "SlurmctldHost=oak(192.0.2.1)\nNodeName=c[1-3] NodeAddr=192.0.2.1[1-3] \\\n  CPUs=2\n"
+    folder.write(nodes + "PartitionName=two Default=YES Nodes=\\\nc1,\\\nc2\n", "slurm.conf")
+    folder.do("import", "--slurm", "slurm.conf")
+    found = serving(folder).state.nodes.values()
+    assert [(node.name, node.np) for node in found if node.has("for_two")] == [("c1", 2), ("c2", 2)]

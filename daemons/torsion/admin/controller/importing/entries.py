@@ -50,18 +50,21 @@ class Entries(dict[str, Entry]):
         return self[name].read(parse) if name in self else default
 
 
-def logical_lines(path: Path) -> Iterator[tuple[str, str]]:
-    """Yields each line's place and its text, with no comment. A backslash continues a line."""
+def logical_lines(path: Path, joiner: str) -> Iterator[tuple[str, str]]:
+    """Yields each line's place and its text, with no comment.
+
+    A backslash continues a line, and `joiner` takes its place.
+    """
     pieces: list[str] = []
     for number, line in enumerate((*lines_of(read_site_file(path), str(path)), ""), 1):
         where = f"{path}:{number - len(pieces)}"
         try:
-            text = plain_word(line.partition("#")[0]).strip()
+            text = plain_word(line.partition("#")[0]).rstrip()
         except ValueError as error:
             raise Failure(f"{where}: {error}", 2) from None
         pieces.append(text.removesuffix("\\"))
         if not text.endswith("\\"):
-            if whole := " ".join(pieces).strip():
+            if whole := joiner.join(pieces).strip():
                 yield where, whole
             pieces = []
 

@@ -28,7 +28,7 @@ class MauiConfig:
         self.parameters = Entries()
         self._objects: dict[str, dict[str, Entries]] = {}
         self.repeats: dict[Entry, Entry] = {}  # each with the first entry of its name
-        for where, line in logical_lines(path):
+        for where, line in logical_lines(path, " "):
             self._read(where, line)
         if not self.entries:
             raise Failure(f"{path} has no settings; give the old head's maui.cfg", 2)

@@ -28,7 +28,7 @@ class SlurmConfig:
         return self._objects[kind]
 
     def _read(self, path: Path, depth: int) -> None:
-        for where, line in logical_lines(path):
+        for where, line in logical_lines(path, ""):  # Sites continue a line within a value.
             if included := _INCLUDE.fullmatch(line):
                 self._include(path, Path(included[1]), where, depth)
                 continue
