@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from decimal import Decimal
 from functools import cache
 
 from msgspec.structs import replace
@@ -56,6 +57,7 @@ _JOB_TYPES = (
     "interactive", "batch", "rerunable", "nonrerunable", "fault_tolerant", "fault_intolerant",
     "job_array",
 )  # fmt: skip
+_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
 _MAX_SLOTS = 65536
 _LONGEST_VALUE = 1 << 20
 _USER_ENTRY = (
@@ -169,12 +171,12 @@ def _combined(attribute: Attribute, key: str, old: str, operator: str, typed: st
         return value
     if attribute.kind is AttributeKind.TEXT and not attribute.choices and operator == "+=":
         return f"{old}, {value}"
-    if not re.fullmatch("-?[0-9]+", old) or not re.fullmatch("-?[0-9]+", value):
+    if not (_NUMBER.fullmatch(old) and _NUMBER.fullmatch(value)):
         if attribute.kind is AttributeKind.RESOURCES and entry not in resource_names.RESERVED:
             return _combined_strings(old, operator, value)
         raise ValueError(f"{operator} works on lists and on numbers that are set; use =")
-    total = int(old) + int(value) * (1 if operator == "+=" else -1)
-    return _combined(attribute, key, "", "=", str(total))
+    total = Decimal(old) + Decimal(value) * (1 if operator == "+=" else -1)
+    return _combined(attribute, key, "", "=", f"{total.normalize():f}")
 
 
 def _combined_strings(old: str, operator: str, value: str) -> str:

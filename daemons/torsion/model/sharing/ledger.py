@@ -136,7 +136,7 @@ def with_cost(run: Run, seconds: int) -> Run:
     """The time that a run takes to die after its walltime is free."""
     if not (charge := run.charge):
         return run
-    cost = round(charge.rate * seconds)
+    cost = max(round(charge.rate * seconds), int(charge.rate > 0))
     return replace(run, charge=replace(charge, charged=min(cost, charge.reserved or cost)))
 
 

@@ -260,3 +260,17 @@ def test_a_cluster_without_costs_or_accounts_stores_no_charge(make_server):
 )
 def test_a_wrong_setting_is_refused_with_the_way_out(server, command, words):
     assert words in server.refused(requests.Configure(directives(command)), ROOT).detail
+
+
+@pytest.mark.parametrize(("factor", "cost"), [(1, 2), (0.1, 1), (0, 0)])
+def test_a_run_of_less_than_a_second_is_not_free(server, factor, cost):
+    server.qmgr(f"set queue batch cost_factor = {factor}")
+    end_after(server, server.start(server.submit(TWO_FOR_AN_HOUR, account="chem")), 0.4)
+    assert figures(server)[0] == cost
+    assert charges(server) == [("E", "chem", cost)]
+
+
+def test_a_budget_with_decimals_can_be_added_to_and_taken_from(server):
+    for change in ("+= 0.5", "+= 2", "-= 0.25"):
+        server.qmgr(f"set server account_budget.chem {change}")
+    assert balance(server, "chem").budget == 7.25 * HOUR

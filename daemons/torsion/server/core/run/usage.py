@@ -34,7 +34,8 @@ def settle(state: ServerState, job: Job, run: Run, obit: Obit) -> Run:
     """
     if not (run.began and run.slots) or run.lost_to_preemption or _lost_to_node(state, run, obit):
         return run
-    run = ledger.with_cost(run, int(run.usage.walltime))
+    # The seconds are those of the accounting record, but a great many short runs must not be free.
+    run = ledger.with_cost(run, max(1, int(run.usage.walltime)))
     for row in ledger.closing_rows(state, job, run, state.now):
         state.put(row)
     return run
