@@ -274,3 +274,20 @@ def test_a_range_grows_only_as_far_as_a_limit_and_counts_in_full(site):
     site.submit("ncpus=1")
     assert placed(site) == ["n3:2 n4:2 n1:2"]
     assert placed(site) == []
+
+
+@pytest.mark.parametrize(
+    ("asked", "accepted"),
+    [
+        ("select=1:scratch=1gb,scratch=2gb", False),
+        ("select=1:gpu_type=a100,gpu_type=v100", False),
+        ("select=2:scratch=1gb,scratch=2gb", True),
+        ("select=1:gpu_type=a100,gpu_type=a100", True),
+        ("select=1:gpu_type=a100+1:ncpus=2,gpu_type=v100", True),
+    ],
+)
+def test_a_value_for_the_whole_job_that_every_chunk_overrides_is_refused(site, asked, accepted):
+    if accepted:
+        site.submit(asked)
+    else:
+        assert "select gives each chunk another" in site.refused(job(asked)).detail

@@ -1,7 +1,7 @@
 """Refuses resources that a job would not really get, and warns of those that have no effect."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from math import ceil
 
 from torsion.model.cluster.attributes import split_list
@@ -12,7 +12,7 @@ from torsion.model.job.spec import JobSpec
 from torsion.model.resources.definitions import Definition
 from torsion.model.resources.extensions import read_hint
 from torsion.model.resources.parsing import GPU_MODES, SELECT_KEYS, chunk_vmem, parse_request
-from torsion.model.resources.request import Arrangement, ResourceRequest
+from torsion.model.resources.request import Arrangement, Chunk, ResourceRequest
 from torsion.model.resources.resource_names import (
     HINTS,
     KNOWN,
@@ -23,6 +23,7 @@ from torsion.model.resources.resource_names import (
     limit,
     normalize_all,
 )
+from torsion.model.resources.site import SiteResources
 from torsion.model.units import format_size
 from torsion.server.core.state import ServerState
 
@@ -62,7 +63,9 @@ def checked_resources(
         if counted and not re.fullmatch("[0-9]{1,9}", resources[name]):
             raise bad_value(name, resources[name], "write a whole number")
     for source in resources.keys() & ("nodes", "select"):
-        for chunk in parse_request({source: resources[source]}).chunks:
+        chunks = parse_request({source: resources[source]}).chunks
+        _require_no_conflict(site, chunks, resources, source)
+        for chunk in chunks:
             for name in (*(name for name, _ in chunk.named), *chunk.labels):
                 if definition := site.find(name):
                     _require_askable(definition, dict(chunk.named).get(name, "True"))
@@ -71,6 +74,21 @@ def checked_resources(
     if vmem := chunk_vmem(resources):
         resources.setdefault("vmem", f"{ceil(vmem / 1024)}kb")
     return resources
+
+
+def _require_no_conflict(
+    site: SiteResources, chunks: Sequence[Chunk], resources: Resources, source: str
+) -> None:
+    """A value for the whole job would have no effect if each chunk had one of its own."""
+    own = [{name.lower(): text for name, text in chunk.named} for chunk in chunks]
+    for name, text in resources.items() if all(own) else ():
+        if not (definition := site.find(name)) or not all(name.lower() in each for each in own):
+            continue
+        values = [_normal_value(definition, each[name.lower()]) for each in own]
+        amounts = (site.amount(name, value) or 0 for value in values)
+        total = sum(chunk.count * amount for chunk, amount in zip(chunks, amounts, strict=True))
+        if set(values) != {text} and site.amount(name, text) != total:
+            raise bad_value(name, text, f"{source} gives each chunk another; leave one of them out")
 
 
 def _normal_value(definition: Definition, text: str) -> str:
