@@ -149,9 +149,11 @@ def reservation_table(
     count = 0
     for each in sorted(reservations, key=lambda each: (each.start, each.name)):
         count += 1
-        end = [span(each.end - now), span(each.end - each.start)] if each.end else [NO_LIMIT] * 2
+        length = span(each.end - each.start) if each.end and each.start else NO_LIMIT
+        end = span(each.end - now) if each.end else NO_LIMIT, length
         size = f"{len(each.nodes)}/{sum(each.slots_on(np.get(node, 0)) for node in each.nodes)}"
-        start = span(each.start - now), date(each.start, zone)
+        # A standing reservation with no times has always held.
+        start = (span(each.start - now), date(each.start, zone)) if each.start else ("-", "-")
         yield layout.format(each.name, "User", "-", start[0], *end, size, start[1])
         lists = {"user": each.users, "group": each.groups, "account": each.accounts}
         admitted = (

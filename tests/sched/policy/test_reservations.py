@@ -8,6 +8,8 @@ import pytest
 
 from tests.support.scheduling import EPOCH, GB, Bench, node
 from tests.support.server import ROOT, Server, directives
+from tests.support.sharing import why
+from torsion.formats.maui import reservation_table
 from torsion.model.cluster.reservation import Reservation
 from torsion.model.cluster.standing_reservations import RESERVATION_ATTRIBUTES, reservation_of
 from torsion.protocol.client import requests
@@ -150,3 +152,17 @@ def test_a_standing_reservation_follows_the_settings():
     assert "delete reservation class" in server.refused(requests.Unreserve("class"), ROOT).detail
     server.qmgr("delete reservation class")
     assert not server.state.reservations
+
+
+def test_a_job_is_not_told_of_a_reservation_on_nodes_that_it_cannot_use():
+    server = Server("n1 np=4\nn2 np=4")
+    server.qmgr("create reservation lent nodes = n1, slots = 2, users = stu")
+    server.qmgr("create reservation broken nodes = n2")
+    server.start(server.submit("nodes=n1:ppn=2"))
+    assert "reservation lent" in why(server, server.submit("nodes=n1:ppn=3"))
+
+
+def test_showres_gives_no_start_for_a_reservation_that_has_always_held():
+    always = reservation_of("lent", {"nodes": "ALL"}, [node("n1")])
+    line = list(reservation_table([always], {"n1": 4}, EPOCH, UTC, nodes=False))[3]
+    assert line.split() == ["lent", "User", "-", "-", "INFINITY", "INFINITY", "1/4", "-"]

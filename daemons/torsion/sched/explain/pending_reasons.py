@@ -218,14 +218,14 @@ class PendingExplainer:
         return self._room_now[piece, end] >= demand.request.chunks[0].count
 
     def _reserved_nodes(self, demand: Demand) -> Reason:
-        closed_periods = [
-            period
+        nodes = [
+            node
             for node in demand.closed_periods
             if any(node in p.nodes and p.fits(node, node.capacity) for p in demand.pieces)
-            and (period := self.closed_period(demand, node))
         ]
+        closed_periods = [period for node in nodes if (period := self.closed_period(demand, node))]
         if not closed_periods and not demand.possible:  # A part is reserved on nodes that are busy.
-            every = (period for periods in demand.closed_periods.values() for period in periods)
+            every = (period for node in nodes for period in demand.closed_periods[node])
             closed_periods = [period for period in every if period.end == inf]
         if not closed_periods:
             return because(ReasonKind.NODES_BUSY, wanted=self._describe(demand))
