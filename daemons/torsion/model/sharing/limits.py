@@ -6,7 +6,7 @@ from typing import NamedTuple
 from torsion.model.cluster.account_names import share_key
 from torsion.model.cluster.settings import AttributeValues
 from torsion.model.resources.definitions import Definition
-from torsion.model.resources.request import Arrangement, ResourceRequest
+from torsion.model.resources.request import Arrangement, Chunk, ResourceRequest
 from torsion.model.resources.resource_names import KNOWN
 from torsion.model.resources.site import SiteResources
 from torsion.model.sharing import limit_lists
@@ -48,15 +48,22 @@ class Limit(NamedTuple):
     in_list: bool = False
     definition: Definition | None = None  # of that resource, if it has a type
 
-    def drawn(self, request: ResourceRequest) -> int:
-        """How much of the limit one run takes. The request is from `SiteResources.bind`."""
+    @property
+    def counts_hosts(self) -> bool:
+        return self.unit == "nodes" and not self.of_site
+
+    def drawn(self, request: ResourceRequest, hosts: int = 0) -> int:
+        """How much of the limit one run takes. The request is from `SiteResources.bind`.
+
+        `hosts` is the number of the run's nodes, once it is known.
+        """
         if self.of_site:
             return sum(n for name, n in request.counted if name.lower() == self.unit.lower())
         match self.unit:
             case "slots":
                 return request.slots
             case "nodes":
-                return request.pieces if request.arrangement is Arrangement.SCATTER else 1
+                return hosts or _nodes_asked(request)
             case "GPUs":
                 return request.gpus
             case "memory":
@@ -90,6 +97,12 @@ class Limit(NamedTuple):
             return f"= {self.shown(count)}"
         letter = next(letter for letter, per in HOLDERS.items() if per == self.per)
         return f"+= [{letter}:{share_key(name) or ALL}={self.shown(count)}]"
+
+
+def _nodes_asked(request: ResourceRequest) -> int:
+    """As in OpenPBS, each chunk counts as a node. A bare number of slots has no chunks."""
+    bare = request.arrangement is Arrangement.FREE and request.chunks == (Chunk(request.slots),)
+    return 1 if bare or request.arrangement is Arrangement.PACK else request.pieces
 
 
 class Rule(NamedTuple):

@@ -15,7 +15,7 @@ def limit_reason(claims: Sequence[Claim]) -> Reason | None:
     short = [(pool, count) for pool, count in claims if count > pool.free]
     if not short:
         return None
-    pool, count = next((each for each in short if each[1] > _once_idle(each[0])), short[0])
+    pool, count = next((each for each in short if each[1] > each[0].once_idle), short[0])
     most = pool.limit.most
     if isinstance(pool, BudgetPool):
         return _budget_reason(pool, count)
@@ -27,15 +27,10 @@ def limit_reason(claims: Sequence[Claim]) -> Reason | None:
     return because(kind, **_figures(pool, count))
 
 
-def _once_idle(pool: Pool) -> int:
-    """The most that the pool can have when the running jobs have ended."""
-    return pool.limit.most - (pool.spending.used if isinstance(pool, BudgetPool) else 0)
-
-
 def _budget_reason(pool: BudgetPool, cost: int) -> Reason:
     if cost == UNBOUNDED:
         return because(ReasonKind.BUDGET_NEEDS_WALLTIME, account=pool.name)
-    left, budget, renews_at = _once_idle(pool), pool.limit.most, pool.spending.renews_at
+    left, budget, renews_at = pool.once_idle, pool.limit.most, pool.spending.renews_at
     figures = {"account": pool.name, "wanted": slot_hours(cost)}
     if cost <= left:
         available, reserved = slot_hours(max(0, pool.free)), slot_hours(left - pool.free)

@@ -310,12 +310,18 @@ class Backfill:
         self, demand: Demand, nodes: Callable[[], Iterable[SchedNode]], start: float, end: float
     ) -> NodeAllocations | None:
         """A job that takes more with each host gets no more hosts than its limits allow."""
+
+        def allowed(found: NodeAllocations) -> bool:
+            return not self.short_claim(demand.placed(found).claims, start, end)
+
         tried: Demand | None = demand
         while tried and (found := self._place(tried, nodes(), start, end)):
-            if not demand.request.hosts:
+            if not demand.may_claim_more or allowed(found):
                 return found
-            if not self.short_claim(demand.placed(found).claims, start, end):
-                return found
+            if demand.counts_hosts:
+                emptiest = sorted(nodes(), key=lambda node: -self._free(node, start, end)[0])
+                if (fewer := self._place(tried, emptiest, start, end)) and allowed(fewer):
+                    return fewer
             tried = tried.on_fewer_hosts(len(found))
         return None
 

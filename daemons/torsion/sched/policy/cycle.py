@@ -239,8 +239,8 @@ class Cycle:
         put_off = [ahead for _, ahead in self._to_reserve]
         for ahead in (*put_off, *(each.demand for each in self._backfill_reservations)):
             for pool, count in ahead.claims:
-                if pool in spare:  # A job with rules for its hosts may yet claim more.
-                    spare[pool] -= pool.free + 1 if ahead.request.hosts else count
+                if pool in spare:
+                    spare[pool] -= pool.free + 1 if ahead.may_claim_more else count
         return any(spare.get(pool, 0) < 0 for ahead in put_off for pool, _ in ahead.claims)
 
     def _may_reserve(self, demand: Demand) -> bool:

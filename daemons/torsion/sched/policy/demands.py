@@ -67,11 +67,17 @@ class Demand:
     possible: bool = False  # it fits the nodes in service once they are empty
     # This gives the claims of a run that has been placed, where they depend on its nodes.
     measure: Callable[[Sequence[NodeAllocation]], tuple[Claim, ...]] | None = None
+    counts_hosts: bool = False  # a limit counts its nodes, and its chunks may share them
 
     @property
     def countable(self) -> bool:
         """Whether it fits wherever enough pieces do. If not, only `place` can tell."""
-        return len(self.pieces) == 1 and self.request.hosts is None
+        return len(self.pieces) == 1 and not self.may_claim_more
+
+    @property
+    def may_claim_more(self) -> bool:
+        """Whether it can take more of a limit on some nodes than on others."""
+        return self.counts_hosts or self.request.hosts is not None
 
     def placed(self, allocations: Sequence[NodeAllocation]) -> "Demand":
         """The demand with all that it takes on these nodes."""
@@ -119,6 +125,7 @@ class Demands:
         self._closed_periods: dict[object, ClosedPeriods] = {}
         self._pieces: dict[object, Piece] = {}
         self._possible: dict[object, bool] = {}
+        self._on_fewest_hosts: dict[object, int] = {}
         rows = [node.row for node in nodes.by_name.values()]
         self._tied_queues = {row.rules["queue"] for row in rows if "queue" in row.rules}
         self._any_for_one_node = any(row.values("no_multinode_jobs") == ("True",) for row in rows)
@@ -158,6 +165,17 @@ class Demands:
         if key not in self._possible:
             self._possible[key] = place(request, _lasting_room(demand)) is not None
         demand.possible = self._possible[key]
+        shares_hosts = request.arrangement is Arrangement.FREE and request.pieces > 1
+        if shares_hosts and any(pool.limit.counts_hosts for pool, _ in demand.claims):
+            demand.measure, demand.counts_hosts = claims, True
+            if key not in self._on_fewest_hosts:
+                largest_first = sorted(_lasting_room(demand), key=lambda room: -room.slots)
+                self._on_fewest_hosts[key] = len(place(request, largest_first) or ())
+            fewest = self._on_fewest_hosts[key]
+            demand.claims = tuple(
+                (pool, fewest if pool.limit.counts_hosts else count)
+                for pool, count in demand.claims
+            )
         return demand
 
     def _request(self, shape: Shape) -> ResourceRequest:
@@ -248,9 +266,8 @@ def claims_of(
         gpus = sum(len(p.gpus) if isinstance(p, Part) else p.gpus for p in parts)
         request = asked.on_hosts(len(parts), slots, gpus)
     request = cluster.settings.resources.bind(request)
-    claims = limits.claims(
-        shape if request is asked else replace(shape, request_or_traceback=request), run
-    )
+    sized = shape if request is asked else replace(shape, request_or_traceback=request)
+    claims = limits.claims(sized, run, len(parts))
     stocked = [
         (node, part) for part in parts if (node := nodes.by_name.get(part.node)) and node.pools
     ]

@@ -24,6 +24,11 @@ class Pool:
         self.free = limit.most
         self.holdings: dict[Hashable, Holding] = {}
 
+    @property
+    def once_idle(self) -> int:
+        """The most that it can have when the running jobs have ended."""
+        return self.limit.most
+
     def hold(self, holder: Hashable, until: float, count: int) -> None:
         self.holdings[holder] = until, (count, 0, 0)
         self.free -= count
@@ -41,6 +46,10 @@ class BudgetPool(Pool):
         super().__init__(Limit("account_budget", "server", budget, "cost", "account"), account)
         self.spending = spending
         self.free -= spending.used
+
+    @property
+    def once_idle(self) -> int:
+        return self.limit.most - self.spending.used
 
     def update(self, spending: ledger.Spending) -> None:
         self.free += self.spending.used - spending.used
@@ -78,12 +87,12 @@ class Limits:
             pool.update(ledger.spending(self._cluster, account, now))
         self._now = now
 
-    def claims(self, shape: Shape, run: Run | None = None) -> tuple[Claim, ...]:
+    def claims(self, shape: Shape, run: Run | None, hosts: int) -> tuple[Claim, ...]:
         """The pools that `run`, or else a new run of this shape, draws on, each with the amount."""
         claims, cap = [], shape.max_cores
         own = [(Limit("max_cores", "", cap, "slots", "job"), shape.max_cores_job)] if cap else []
         for key in (*own, *limits_on(self._rules, shape.consumer)) if self._rules else own:
-            if count := key[0].drawn(shape.request):
+            if count := key[0].drawn(shape.request, hosts):
                 pool = self._pools.get(key) or self._pools.setdefault(key, Pool(*key))
                 claims.append((pool, count))
         if shape.account in self._budgets and (cost := self._reserved(shape, run)):

@@ -175,3 +175,31 @@ def test_a_job_waits_in_its_routing_queue_until_there_is_room(server):
     server.finish(first)
     server.wait(5)
     assert server.state.jobs[second].queue == "batch"
+
+
+@pytest.mark.parametrize("asked", ["select=2:ncpus=4", "procs=8", "nodes=2:ppn=4"])
+def test_a_limit_on_nodes_counts_those_that_a_job_is_on_however_it_asks(make_server, asked):
+    server = make_server("n[1-4] np=4")
+    server.qmgr("set server max_run_res.nodect = [u:ana=1],[u:ben=3]")
+    too_wide, _ = server.submit(asked, ANA), server.submit(asked, BEN, array="1-2")
+    assert started(server) == (0, 1)
+    assert "max_run_res.nodect" in why(server, too_wide)
+    assert not server.schedule()
+
+
+def test_a_job_under_a_limit_on_nodes_is_not_spread_over_more_of_them(make_server):
+    server = make_server("n[1-3] np=4")
+    server.qmgr("set server max_run_res.nodect = [u:ana=1]")
+    server.start(server.submit("nodes=n1:ppn=2+n2:ppn=2", BEN))
+    first = server.submit("select=4:ncpus=1", ANA)
+    server.schedule()
+    assert [part.node for part in server.state.runs_of(first)[0].parts] == ["n3"]
+    server.qmgr("set server max_run_res.nodect = [u:ana=2]")
+    server.submit("select=4:ncpus=1", ANA)
+    assert not server.schedule()
+
+
+def test_each_chunk_of_a_queued_job_counts_as_a_node(server):
+    server.qmgr("set server max_queued_res.nodect = [u:PBS_GENERIC=2]")
+    assert "this asks for 3" in server.refused(job("select=3:ncpus=2")).detail
+    server.submit("ncpus=8")
