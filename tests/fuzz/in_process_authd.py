@@ -1,6 +1,7 @@
 """Runs trqauthd's code in front of the server's decisions and the scheduler, with no sockets."""
 
 import asyncio
+import copyreg
 import os
 import pickle
 import struct
@@ -16,6 +17,7 @@ from torsion.authd.service import AuthdService
 from torsion.commands import relay
 from torsion.model.job.sweeps import Sweep
 from torsion.model.job.task_definition import TaskDefinition
+from torsion.model.resources.site import SiteResources
 from torsion.protocol.client.replies import Done, Result
 from torsion.protocol.client.requests import Query, Request
 from torsion.protocol.scheduler import Proposal
@@ -28,6 +30,17 @@ from torsion.server.queries import answer_query
 _SITE = "set server acl_roots = root, resources_available.matlab = 5, query_other_jobs = t"
 _SETTINGS = SimpleNamespace(host="head", server_name="head", home="/nonexistent")
 _FROM_THE_CALLER = (relay.READ_FILE, relay.READ_STDIN, relay.RESOLVE, relay.RUN)
+_KEPT_SITES = {}
+
+
+def _kept_site(key):
+    return _KEPT_SITES[key]
+
+
+# It holds a cache that cannot be pickled. It never changes, so copies of a server can share it.
+copyreg.pickle(
+    SiteResources, lambda site: (_kept_site, (id(_KEPT_SITES.setdefault(id(site), site)),))
+)
 
 
 @cache
