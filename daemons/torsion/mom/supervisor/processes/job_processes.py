@@ -29,6 +29,7 @@ from torsion.mom.supervisor.processes.environment import attached_environment, e
 from torsion.mom.supervisor.processes.starter import SpawnedProcess, Starter
 from torsion.mom.supervisor.run_record import RunRecord, write_all
 from torsion.mom.supervisor.steps.part_steps import PartSteps
+from torsion.mom.supervisor.steps.task_port import TaskPort, become_manager
 from torsion.protocol.attach import Attach, AttachResult
 from torsion.protocol.supervisor import LaunchSpec
 
@@ -54,6 +55,7 @@ class JobProcesses:
         self._record = record
         self._tracker = tracker
         self._task_numbers = count(2)
+        self._task_port: TaskPort | None = None
         self._handlers: set[ProcessId] = set()  # These handle a signal that the job was sent.
         self._fatal_codes: set[int] = set()  # A shell that died of such a signal has one of these.
         self._prologue_output: streams.StreamTexts = (b"", b"")
@@ -72,6 +74,10 @@ class JobProcesses:
         spec = self._spec
         kernel.adopt_orphans(True)
         self.accepts_attach = True
+        if b"PBS_MOMPORT" in spec.imposed:
+            run_manager = partial(self._run_task_manager, output)
+            self._task_port = TaskPort(self._loop, spec.uid, run_manager)
+            spec.imposed[b"PBS_MOMPORT"] = b"%d" % self._task_port.number
         if not spec.first or spec.interactive:
             self._prologue_output = texts
             return
@@ -141,6 +147,8 @@ class JobProcesses:
         Returns whether all processes have ended.
         """
         self.accepts_attach = False
+        if self._task_port:
+            self._task_port.close()
         self.monitor.set_running(False)
         killed = self.leader is not None and self.leader.code in _KILLED
         if self.leader and not self.leader.has_reported:
@@ -215,6 +223,11 @@ class JobProcesses:
         notice = f"job killed: {notice_of(self.violation.reason)}" if self.violation else ""
         status = code if code >= 0 else 128 - code
         return AttachResult(status, "" if self._spec.first else notice, signal=max(0, -code))
+
+    def _run_task_manager(self, output: JobOutput, channel: int) -> None:
+        self._tracker.enter()
+        execution.become_owner(self._spec, self._record.account)
+        become_manager(self._spec.home, environment_of(self._spec, self._record), output, channel)
 
     def _run_attached(
         self,
