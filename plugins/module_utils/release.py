@@ -27,7 +27,8 @@ INTERPRETER = "venv/bin/python"
 _RELEASES_KEPT = 3
 _DISPLACED = ".before-torsion"
 SLURM_COMMANDS = (
-    "sacct", "salloc", "sbatch", "scancel", "scontrol", "seff", "sinfo", "squeue", "srun",
+    "sacct", "sacctmgr", "salloc", "sbatch", "scancel", "scontrol", "seff", "sinfo", "squeue",
+    "srun", "sshare",
 )  # fmt: skip
 
 

@@ -149,7 +149,7 @@ def snakemake_on_slurm(cluster, target):
     return [
         *("snakemake", target, "--jobs", "4", "--executor", "slurm"),
         *("--slurm-init-seconds-before-status-checks", "1", "--seconds-between-status-checks", "1"),
-        *("--default-resources", "runtime=10", "mem_mb=1000"),
+        *("--default-resources", "runtime=10", "mem_mb=1000", "slurm_account=lab"),
     ]
 
 

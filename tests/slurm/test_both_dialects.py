@@ -127,3 +127,12 @@ def test_a_drained_node_is_offline_with_its_note(cluster):
 def test_a_refusal_has_slurms_phrase_and_the_cause(cluster, words, status, said):
     result = cluster.run("sbatch", *words, input="#!/bin/sh\ntrue\n", check=False)
     assert (result.returncode, said in result.stderr) == (status, True), result.stderr
+
+
+def test_sshare_lists_the_accounts_that_sbatch_takes(cluster):
+    cluster.qmgr("create account chem")
+    assert cluster.run("sshare", "-U", "--format", "Account%256", "-n").stdout.split() == ["chem"]
+    refused = cluster.run("sbatch", "-A", "other", "--wrap", "true", check=False).stderr
+    assert "Invalid account or account/partition combination specified" in refused
+    assert "sacctmgr is not supported" in cluster.run("sacctmgr", "-n", "list", check=False).stderr
+    cluster.qmgr("delete account chem")

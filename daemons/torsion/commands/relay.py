@@ -26,7 +26,8 @@ RETRY_SECONDS_ONCE_SENT = 90.0
 PULSE_SECONDS = 1.0
 HEADER_BYTES = 5
 SLURM_COMMANDS = (
-    "sacct", "salloc", "sbatch", "scancel", "scontrol", "seff", "sinfo", "squeue", "srun",
+    "sacct", "sacctmgr", "salloc", "sbatch", "scancel", "scontrol", "seff", "sinfo", "squeue",
+    "srun", "sshare",
 )  # fmt: skip
 
 # To trqauthd. CALL opens a command; ASK is one request of a Session.

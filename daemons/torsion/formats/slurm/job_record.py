@@ -75,9 +75,10 @@ def job_lines(view: JobView, zone: tzinfo) -> Iterator[Line]:
     yield {"WorkDir": view.directory}
     if spec.comment:
         yield {"Comment": f"{spec.comment} "}
-    if view.row.reason and view.state not in (states.RUNNING, states.COMPLETED):
+    reason = None if view.state in (states.RUNNING, states.COMPLETED) else view.row.reason
+    if cause := reason or (view.run and view.run.obit and view.run.obit.undelivered):
         # Programs take each word that has an equals sign for a field.
-        yield {"SystemComment": sentence(view.row.reason, zone).replace("=", " ")}
+        yield {"SystemComment": sentence(cause, zone).replace("=", " ")}
     if view.path("o"):
         yield from (
             {"StdErr": view.path("e")},

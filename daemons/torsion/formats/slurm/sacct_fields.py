@@ -250,17 +250,17 @@ class Layout(NamedTuple):
 
     def heading(self) -> str:
         if self.delimiter is not None:
-            return self._line(field.name for field in self.fields)
-        names = self._line(field.name[: abs(field.width)] for field in self.fields)
-        return names + self._line("-" * abs(field.width) for field in self.fields)
+            return self.line(field.name for field in self.fields)
+        names = self.line(field.name[: abs(field.width)] for field in self.fields)
+        return names + self.line("-" * abs(field.width) for field in self.fields)
 
     def of_job(self, view: JobView) -> str:
-        return self._line(field.of_job(view) for field in self.fields)
+        return self.line(field.of_job(view) for field in self.fields)
 
     def of_step(self, view: StepView) -> str:
-        return self._line(field.of_step(view) for field in self.fields)
+        return self.line(field.of_step(view) for field in self.fields)
 
-    def _line(self, values: Iterable[object]) -> str:
+    def line(self, values: Iterable[object]) -> str:
         texts = (one_line(str(value)) for value in values)
         if self.delimiter is not None:
             return self.delimiter.join(texts) + self.delimiter * self.ends_with_delimiter + "\n"
