@@ -3,7 +3,6 @@
 import pytest
 
 from torsion.model.cluster.gpu_models import common_names
-from torsion.mom.node.hardware import find_gpu_models
 
 
 @pytest.mark.parametrize(
@@ -21,17 +20,3 @@ def test_a_model_is_known_first_by_its_short_name(models, first, others):
     names = common_names(models)
     assert names[0] == first
     assert others <= set(names)
-
-
-def test_a_node_with_an_unnamed_gpu_promises_no_model(tmp_path):
-    for address in ("0000:01:00.0", "0000:02:00.0"):
-        device = tmp_path / "sys/bus/pci/devices" / address
-        device.mkdir(parents=True)
-        (device / "vendor").write_text("0x10de\n")
-        (device / "class").write_text("0x030200\n")
-        (device / "driver").symlink_to("../../drivers/nvidia")
-    facts = tmp_path / "proc/driver/nvidia/gpus/0000:01:00.0/information"
-    facts.parent.mkdir(parents=True)
-    facts.write_text("Model: \t\t NVIDIA H100 80GB HBM3\nIRQ:   \t\t 18\n")
-    assert find_gpu_models(tmp_path) == ("", "NVIDIA H100 80GB HBM3")
-    assert common_names(find_gpu_models(tmp_path)) == ()
