@@ -19,7 +19,7 @@ from tests.support.nodes import (
     recheck,
     run_job,
 )
-from torsion.mom.node.hardware import find_gpus
+from torsion.mom.gpus.cards import find_cards
 from torsion.mom.supervisor.containment.cgroup_root import own_cgroups
 
 SH = ("-S", "/bin/sh")
@@ -128,7 +128,7 @@ def test_one_users_bad_jobs_take_no_node_out(cluster):
 
 
 def test_a_node_hands_out_no_gpu_that_it_lacks_and_the_job_says_so(cluster):
-    found = len(find_gpus())
+    found = len(find_cards(Path("/")))
     configure(cluster, "node1", without=("$local_nodes",))  # as on a real node
     cluster.qmgr(f"set node node1 gpus = {found + 1}")
     until(lambda: f"pbs_mom finds {found}" in cluster.run("pbsnodes", "node1").stdout)

@@ -9,13 +9,14 @@ import time
 from collections import deque
 from collections.abc import Coroutine
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from torsion.bus.channels.daemon import mom_channel
 from torsion.bus.connection import RedisUnavailable
-from torsion.formats.reasons import sentence
+from torsion.formats.reasons import sentence, words
 from torsion.model.cluster.node import Hardware
 from torsion.model.errors import Code
 from torsion.model.job.ids import RunId
@@ -25,6 +26,8 @@ from torsion.model.reasons import Reason, because
 from torsion.mom import events
 from torsion.mom.events import Effect, Event
 from torsion.mom.fork_client import ForkClient, is_system_service
+from torsion.mom.gpus.survey import GpuSurvey
+from torsion.mom.launch.gpus import why_out
 from torsion.mom.launch.launch_spec import launch_spec_of
 from torsion.mom.node import hardware
 from torsion.mom.node.diagnosis import answer_on_node, diagnose
@@ -68,6 +71,7 @@ class Mom:
         self._spool = Spool(home)
         self._hardware = Hardware()  # The first health check fills this in.
         self._health = HealthChecker(NodeConfig(settings.host, home), self._spool)
+        self._gpus = GpuSurvey(home)
         self._state = MomState(self._spool.epoch())
         self._fork_client = ForkClient(settings.host, home)
         self._readers = FileReaders(self._fork_client, self._channel.post)
@@ -165,6 +169,12 @@ class Mom:
                 self._in_background(self._readers.answer(self._health.node, file_query))
 
     def _spawn(self, start: StartRun) -> None:
+        part = start.launch.run.part_on(self._settings.host)
+        if part and (reason := why_out(self._health.node, part.gpus)):
+            obit = Obit(EndKind.NODE_FAULT, ExitStatus.START_FAILED, reason)
+            report = PartReport(start.launch.run.id, start.spool, obit=obit)
+            self._handle(events.SupervisorReported(PartStatus(report, start.launch.job_id)))
+            return
         try:
             self._spool.reuse_spare_record(start.launch.run.id)
             self._supervisors.spawn(launch_spec_of(self._health.node, start))
@@ -196,7 +206,7 @@ class Mom:
         try:
             self._fork_client.ensure()
             result = await self._health.check(check, runs)
-            self._detect_hardware()
+            await self._detect_hardware()
             if not (result.fault or result.disk_fillers):
                 was_passing = not self._trial_jobs.fault
                 await self._trial_jobs.check(self._health.node, check.trial)
@@ -214,14 +224,23 @@ class Mom:
                 self._log.error(warning)
         self._handle(result)
 
-    def _detect_hardware(self) -> None:
+    async def _detect_hardware(self) -> None:
         """Runs at each health check, since a GPU's driver may load late and a card may fail."""
-        gpus, node = hardware.find_gpus(), self._health.node
-        self._health.node = replace(node, gpu_variables=hardware.gpu_variables(gpus))
+        look = partial(self._gpus.look, self._health.node, self._gpus_in_use())
+        failure = await self._health.failure_of("the driver", look)
+        self._gpus.update(self._gpus_in_use(), words(failure).cause if failure else "")
+        node = self._health.node = replace(
+            self._health.node, gpus=self._gpus.gpus, can_fence=self._fork_client.can_fence
+        )
         before = self._hardware
-        self._hardware = hardware.detect(gpus, self._fork_client.memory, node.config)
+        self._hardware = hardware.detect(node, self._fork_client.memory)
         if before.cores and self._hardware != before:
             self._apply(events.SendHeartbeat())
+
+    def _gpus_in_use(self) -> bool:
+        """A part that has not yet reported its slots may have GPUs too."""
+        reports = (part.report for part in self._state.parts.values())
+        return any(not each.obit and (each.gpus or not each.slots) for each in reports)
 
     async def _send_heartbeat(self, heartbeat: Heartbeat) -> None:
         with suppress(RedisUnavailable):
@@ -252,10 +271,13 @@ class Mom:
             where = RunLocation(node.host, node.home, str(query.run), bool(node.config.local_nodes))
             self._channel.post(MomReply(query.ticket, where))
             return
+        if query.question.recheck:
+            self._gpus.forget_errors()
         self._channel.post(MomReply(query.ticket, Diagnosis(self._diagnosis(query.question.level))))
 
     def _answer_local_momctl(self, question: Diagnose) -> Diagnosis:
         if question.recheck:
+            self._gpus.forget_errors()
             self._handle(events.Recheck())
         return Diagnosis(self._diagnosis(question.level), self._heartbeat().status)
 
@@ -267,6 +289,9 @@ class Mom:
             "MOM active": f"{time.monotonic() - self._began:.0f} seconds",
             "Containment": self._fork_client.containment,
         }
+        if self._gpus.gpus:
+            is_fenced = self._fork_client.can_fence and not self._hardware.gpus_assumed
+            facts["GPU Fence"] = "on" if is_fenced else "off, so a job can open any GPU"
         return tuple(diagnose(self._health.node, self._state, self._hardware, facts, level))
 
     def _in_background(self, work: Coroutine[None, None, None]) -> None:

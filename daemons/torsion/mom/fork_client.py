@@ -25,6 +25,7 @@ class ForkClient:
         # never weaken unnoticed.
         self.containment = ""
         self.memory = 0  # The memory that all jobs together may use, in bytes.
+        self.can_fence = False
         self._arguments = node, home
         self._process: subprocess.Popen[bytes] | None = None
         self._control: socket.socket | None = None
@@ -49,6 +50,7 @@ class ForkClient:
             self.stop()
             raise OSError(reply.error or f"the fork server ({command[0]}) did not start")
         self.containment, self.memory = reply.containment, reply.memory
+        self.can_fence = reply.can_fence
         return control
 
     def send(self, request: bytes, descriptors: Sequence[int]) -> None:

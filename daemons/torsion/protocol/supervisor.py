@@ -15,6 +15,7 @@ from torsion.protocol.mom import PartReport
 
 START = b"start"  # This request asks the fork server for a supervisor.
 READ = b"read"  # This one asks it for a reader of a user's files.
+Device = tuple[int, int]  # These are the major and minor numbers of a character device.
 
 
 class ForkServerReady(Record, frozen=True):
@@ -23,6 +24,7 @@ class ForkServerReady(Record, frozen=True):
     containment: str = ""
     memory: int = 0  # The memory that all jobs together may use, in bytes.
     error: str = ""  # If this is set, the fork server could not start and exits.
+    can_fence: bool = False  # Whether a job can be kept from opening a device.
 
 
 class RunLimits(Record, frozen=True):
@@ -55,6 +57,13 @@ class Hooks(Record, frozen=True):
     user: tuple[str, ...] = ()
     own: str = ""  # This is the job's own script, from `-l prologue=`.
     chosen: str = ""  # This is the script in `root` that `qsub -T` names.
+
+
+class GivenGpu(Record, frozen=True):
+    number: int
+    variable: str  # This variable lists it, under `name`.
+    name: str
+    numa_node: int = -1
 
 
 class LaunchSpec(Record, frozen=True):
@@ -120,6 +129,8 @@ class LaunchSpec(Record, frozen=True):
     dialect: str = ""
     output_mode: str = ""  # As in JobSpec.
     soft_limits: dict[str, int] = {}  # By name, such as NOFILE. -1 means that there is no limit.
+    given_gpus: tuple[GivenGpu, ...] = ()
+    denied_devices: tuple[Device, ...] = ()  # These belong to the GPUs that it was not given.
 
 
 class WatchPart(Message, frozen=True, tag="Watch"):

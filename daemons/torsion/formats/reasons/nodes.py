@@ -43,7 +43,7 @@ WORDINGS: dict[str, Wording] = {
     ReasonKind.GPU_UNUSABLE: Wording("the card at {address} cannot be used: {error}"),
     ReasonKind.GPU_FATAL_ERROR: Wording(
         "the card at {address} reported Xid {xid} ({meaning})",
-        "reset it and run momctl -C on the node, or reboot the node",
+        "reset it and run momctl -C for the node, or reboot the node",
     ),
     # Why a job did not start.
     ReasonKind.MOM_UNPRIVILEGED: Wording(

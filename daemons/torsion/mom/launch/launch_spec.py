@@ -6,7 +6,7 @@ import shlex
 from fnmatch import fnmatchcase
 
 from torsion.model.cluster.hostnames import short_name
-from torsion.mom.launch import job_environment
+from torsion.mom.launch import gpus, job_environment
 from torsion.mom.launch.limits import limits_of, rlimits_of
 from torsion.mom.launch.task_launch import with_definition
 from torsion.mom.node.node_config import NodeConfig
@@ -31,6 +31,7 @@ def launch_spec_of(node: NodeConfig, start: StartRun) -> LaunchSpec:
         command = (script, *shlex.split(launch.task.arguments))
     output_umask = config.job_output_file_umask if spec.umask is None else spec.umask
     ignored = tuple(name for name in RunLimits.__struct_fields__ if getattr(config, f"ign{name}"))
+    given_gpus = gpus.given_gpus(node, part.gpus)
     launch_spec = LaunchSpec(
         run=run.id,
         spool=start.spool,
@@ -42,7 +43,8 @@ def launch_spec_of(node: NodeConfig, start: StartRun) -> LaunchSpec:
         uid=launch.owner.uid,
         group=spec.group,
         variables=job_environment.inherited(node, start.environment),
-        imposed=job_environment.imposed(node, launch, part, aux),
+        imposed=job_environment.imposed(node, launch, part, aux)
+        | gpus.environment(node, given_gpus),
         files=files,
         resources=spec.resources,
         slots=part.slots,
@@ -88,7 +90,9 @@ def launch_spec_of(node: NodeConfig, start: StartRun) -> LaunchSpec:
         stdin=spec.input_path,
         output_mode=spec.output_mode,
         soft_limits=spec.soft_limits,
-        gpu_variables=tuple(node.gpu_variables),
+        gpu_variables=node.gpu_variables,
+        given_gpus=given_gpus,
+        denied_devices=gpus.denied_devices(node, part.gpus),
     )
     if start.definition:
         return with_definition(launch_spec, node, launch, start.definition, start.environment)

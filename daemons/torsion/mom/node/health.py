@@ -88,6 +88,10 @@ class HealthChecker:
             check_at_end=scripted and times.job_end,
         )
 
+    async def failure_of(self, subject: str, work: Callable[[], None]) -> Reason | None:
+        """Runs other work that may hang in the same way as a check."""
+        return await self._probe(subject, work)
+
     def _read_files(self) -> Reason | None:
         try:
             config = self._load("mom_priv/config", parse_mom_config)

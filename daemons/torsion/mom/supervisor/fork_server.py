@@ -25,6 +25,7 @@ import msgspec
 
 from torsion.mom.supervisor import kernel, packets
 from torsion.mom.supervisor.containment.cgroup_root import CgroupRoot, create_cgroup_root
+from torsion.mom.supervisor.containment.device_fence import can_fence
 from torsion.mom.supervisor.containment.pids import SUPERVISOR_NAME
 from torsion.mom.supervisor.main import supervise
 from torsion.mom.supervisor.processes.children import describe
@@ -57,9 +58,9 @@ def main() -> None:
         control.send(msgspec.msgpack.encode(ForkServerReady(error=describe(error))))
         return
     kernel.adopt_orphans(not cgroup_root.directories)  # Recovery finds orphans this way.
-    control.send(
-        msgspec.msgpack.encode(ForkServerReady(cgroup_root.containment, cgroup_root.memory))
-    )
+    fences = can_fence(cgroup_root.directories)
+    ready = ForkServerReady(cgroup_root.containment, cgroup_root.memory, can_fence=fences)
+    control.send(msgspec.msgpack.encode(ready))
     gc.collect()
     gc.freeze()  # Otherwise garbage collection would copy the pages that supervisors share.
     with suppress(ConnectionError):

@@ -19,14 +19,14 @@ _prctl.argtypes = [ctypes.c_int, ctypes.c_char_p, ctypes.c_ulong, ctypes.c_ulong
 
 
 def open_pidfd(pid: int) -> int:
-    return _system_call(_PIDFD_OPEN, pid, 0)
+    return system_call(_PIDFD_OPEN, pid, 0)
 
 
 def signal_pidfd(pidfd: int, number: int) -> None:
-    _system_call(_PIDFD_SEND_SIGNAL, pidfd, number, 0, 0)
+    system_call(_PIDFD_SEND_SIGNAL, pidfd, number, 0, 0)
 
 
-def _system_call(*arguments: int) -> int:
+def system_call(*arguments: int) -> int:
     result: int = _libc.syscall(*map(ctypes.c_long, arguments))
     if result < 0:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))

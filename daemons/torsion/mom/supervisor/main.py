@@ -132,7 +132,7 @@ class Supervisor:
         self._output = control.output = JobOutput(loop, spec, record.account, variables)
         self._tracker = TRACKERS[record.containment](loop, record.cgroups)
         self._job = control.job = JobProcesses(loop, spec, record, self._tracker)
-        self._hooks = HookRunner(loop, spec, record.account, variables)
+        self._hooks = HookRunner(loop, spec, record.account, variables, record.cgroups)
         self._cores = workspace.CoreLocks(spec.cores_file)
         self._was_cancelled = False
 
@@ -191,10 +191,10 @@ class Supervisor:
         if spec.is_trial:  # If the trial job kept its core, a real job might run unpinned.
             self._cores.release()
         try:
-            tracker.create(cores)
+            tracker.create(cores, spec.denied_devices)
         except OSError:  # Another program may have removed the parent cgroup while it was empty.
             cgroup_root.make()
-            tracker.create(cores)
+            tracker.create(cores, spec.denied_devices)
         limit = capacity.processes_for_part(cgroup_root.processes, len(spec.slots), not spec.cores)
         tracker.limit_processes(limit, cgroup_root.processes)
         if spec.memory:

@@ -21,7 +21,7 @@ from torsion.mom.supervisor.containment.cgroups import (
 )
 
 _V1_NEEDED = ("memory", "cpuacct", "freezer")
-_V1_OPTIONAL = ("cpuset", "pids")
+_V1_OPTIONAL = ("cpuset", "pids", "devices")
 _V2_WANTED = ("memory", "cpuset", "pids")
 # This file is under the node's home. Each line has the boot id, inode and path of a cgroup that
 # this node created.

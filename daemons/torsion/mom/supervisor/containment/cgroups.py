@@ -2,15 +2,18 @@
 
 import os
 import signal
+from collections.abc import Sequence
 from contextlib import suppress
 
 from torsion.model.job.run import Usage
 from torsion.mom.supervisor import kernel
+from torsion.mom.supervisor.containment import device_fence
 from torsion.mom.supervisor.containment.pids import ProcessStat
 from torsion.mom.supervisor.containment.process_tracker import ProcessTracker
+from torsion.protocol.supervisor import Device
 
 TREE, V1, V2, BARE_V2 = "process tree", "cgroup v1", "cgroup v2", "cgroup v2 without controllers"
-UNIFIED = "unified"
+UNIFIED = device_fence.UNIFIED
 
 
 def make_cgroup(directory: str) -> None:
@@ -93,9 +96,11 @@ class _Cgroup(ProcessTracker):
 class BareCgroup2(_Cgroup):
     """A v2 cgroup with no controllers, which can still list, freeze, kill and count CPU time."""
 
-    def create(self, cores: list[int]) -> None:
-        super().create(cores)
+    def create(self, cores: list[int], denied: Sequence[Device] = ()) -> None:
+        super().create(cores, denied)
         make_cgroup(self.directories[UNIFIED])
+        if denied:
+            device_fence.deny(self.directories, denied)
 
     def kill(self) -> None:
         try:
@@ -121,8 +126,8 @@ class Cgroup2(BareCgroup2):
     def watches_memory(self) -> bool:
         return False
 
-    def create(self, cores: list[int]) -> None:
-        super().create(cores)
+    def create(self, cores: list[int], denied: Sequence[Device] = ()) -> None:
+        super().create(cores, denied)
         if cores:
             # Without the cpuset controller, CPU affinity still applies.
             with suppress(FileNotFoundError):
@@ -188,12 +193,16 @@ class Cgroup1(_Cgroup):
     def watches_memory(self) -> bool:
         return False
 
-    def create(self, cores: list[int]) -> None:
-        super().create(cores)
+    def create(self, cores: list[int], denied: Sequence[Device] = ()) -> None:
+        super().create(cores, denied)
         if not cores:
             self.directories.pop("cpuset", None)
+        if not denied:
+            self.directories.pop(device_fence.DEVICES, None)
         for directory in self.directories.values():
             make_cgroup(directory)
+        if denied:
+            device_fence.deny(self.directories, denied)
         if cpuset := self.directories.get("cpuset"):
             inherit_cpuset(cpuset)
             kernel.write(f"{cpuset}/cpuset.cpus", ",".join(map(str, cores)))

@@ -4,13 +4,14 @@ import os
 import resource
 import signal
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
 from torsion.model.job.run import Usage
 from torsion.mom.supervisor import kernel
 from torsion.mom.supervisor.containment.pids import TICKS, ProcessStat, stat_of
 from torsion.mom.supervisor.loop import EventLoop
+from torsion.protocol.supervisor import Device
 
 _PAGE = os.sysconf("SC_PAGE_SIZE")
 
@@ -55,7 +56,7 @@ class ProcessTracker:
             name: f"{directory}/{self.PROCS_FILE}" for name, directory in self.directories.items()
         }
 
-    def create(self, cores: list[int]) -> None:
+    def create(self, cores: list[int], denied: Sequence[Device] = ()) -> None:
         self.cores = cores
         self._count_oom_kills()
 

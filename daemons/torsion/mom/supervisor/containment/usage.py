@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from torsion.model.job.run import EndKind, ExitStatus, Usage
 from torsion.model.reason_kinds import ReasonKind
 from torsion.model.reasons import Reason, because
+from torsion.mom.supervisor.containment.gpu_use import GpuUse
 from torsion.mom.supervisor.containment.process_tracker import ProcessTracker
 from torsion.mom.supervisor.containment.warning_timer import WarningTimer
 from torsion.protocol.supervisor import LaunchSpec, RunLimits
@@ -34,6 +35,7 @@ class UsageMonitor:
         self.warning = WarningTimer(spec.resources if spec.first else {})
         self._spec = spec
         self._tracker = tracker
+        self._gpu_use = GpuUse(spec)
         self._limits = self._enforced(spec.limits)
         self._memory = spec.memory
         self._elapsed = 0.0
@@ -65,7 +67,8 @@ class UsageMonitor:
 
     def usage(self) -> Usage:
         used = self._tracker.measure()
-        return Usage(self.walltime if self._spec.first else 0.0, used.cput, used.mem, used.vmem)
+        walltime = self.walltime if self._spec.first else 0.0
+        return self._gpu_use.added_to(Usage(walltime, used.cput, used.mem, used.vmem))
 
     def seconds_until_check(self) -> float:
         """Returns the seconds until the limits should next be checked."""

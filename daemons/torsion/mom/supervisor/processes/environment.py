@@ -1,12 +1,20 @@
 """Completes the environment of a job's processes with what only the supervisor knows."""
 
 import os
+from collections.abc import Sequence
 
 from torsion.model.job.spec import Environment
 from torsion.mom.supervisor.files.workspace import start_directory
 from torsion.mom.supervisor.run_record import RunRecord
 from torsion.protocol.attach import Attach
-from torsion.protocol.supervisor import LaunchSpec
+from torsion.protocol.supervisor import GivenGpu, LaunchSpec
+
+
+def gpu_environment(variables: Sequence[str], gpus: Sequence[GivenGpu]) -> Environment:
+    return {
+        variable.encode(): ",".join(gpu.name for gpu in gpus if gpu.variable == variable).encode()
+        for variable in variables
+    }
 
 
 def environment_of(
@@ -47,8 +55,8 @@ def attached_environment(
     if step is not None:
         variables[b"TORSION_STEP"] = b"%d" % step
     if attach.gpus is not None:
-        visible = ",".join(str(gpu) for gpu in attach.gpus if gpu in spec.gpus).encode()
-        variables |= dict.fromkeys(map(str.encode, spec.gpu_variables), visible)
+        own = [gpu for number in attach.gpus for gpu in spec.given_gpus if gpu.number == number]
+        variables |= gpu_environment(spec.gpu_variables, own)
     if attach.pid_variable:
         variables[attach.pid_variable] = b"%d" % os.getpid()
     return variables | attach.imposed

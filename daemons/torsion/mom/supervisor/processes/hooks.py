@@ -2,13 +2,15 @@
 
 import os
 import stat
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 
 from torsion.model.job.run import Obit, Usage
 from torsion.model.job.spec import Environment
 from torsion.model.reason_kinds import ReasonKind
 from torsion.mom.supervisor import kernel
+from torsion.mom.supervisor.containment import device_fence
+from torsion.mom.supervisor.containment.cgroups import make_cgroup, remove_cgroup
 from torsion.mom.supervisor.files.streams import StreamTexts
 from torsion.mom.supervisor.loop import EventLoop
 from torsion.mom.supervisor.processes.children import (
@@ -23,6 +25,7 @@ from torsion.protocol.supervisor import Hooks, LaunchSpec
 ROOT_PATH = b"/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _MAX_OUTPUT = 256 * 1024
 _ABORT = 1
+_KILL_SECONDS = 1.0
 # Root's scripts do not get these variables. The job's name is among their arguments.
 _USER_CHOSEN_VARIABLES = (
     b"PBS_O_WORKDIR", b"PBS_O_INITDIR", b"PBS_JOBNAME",
@@ -49,12 +52,23 @@ def why_untrusted(path: str, owner: int) -> str:
 
 class HookRunner:
     def __init__(
-        self, loop: EventLoop, spec: LaunchSpec, account: Account, variables: Environment
+        self,
+        loop: EventLoop,
+        spec: LaunchSpec,
+        account: Account,
+        variables: Environment,
+        cgroups: Mapping[str, str],
     ) -> None:
         self._loop = loop
         self._spec = spec
         self._account = account
         self._variables = variables
+        # The owner's scripts run outside the job's cgroup, so they need a fence of their own.
+        self._fence = {
+            name: f"{directory}.hook"
+            for name, directory in cgroups.items()
+            if spec.denied_devices and name in (device_fence.DEVICES, device_fence.UNIFIED)
+        }
         self._texts: StreamTexts = (b"", b"")
         self.begun = False
         self.failed_prologue = ""  # This is the path of the site's prologue, if one failed.
@@ -124,17 +138,21 @@ class HookRunner:
             self._loop, partial(self._execute, path, as_root, arguments, capture_files)
         )
         self._loop.run_until(lambda: child.ended or interrupted(), self._spec.hook_seconds)
+        code = child.code
         child.signal()
+        for directory in () if as_root else self._fence.values():
+            self._loop.run_until(lambda: child.ended, _KILL_SECONDS)
+            remove_cgroup(directory)
         out, err = (os.pread(file, _MAX_OUTPUT, 0) for file in capture_files)
         for file in capture_files:
             os.close(file)
         self._texts = (self._texts[0] + out, self._texts[1] + err)
         if child.result.failure:
             return None, str(child.result.failure.figures["error"])
-        if child.code is None:
+        if code is None:
             return None, f"it ran for more than {self._spec.hook_seconds} s"
         last_line = (err or out).decode(errors="replace").strip().rpartition("\n")[2][:200]
-        return child.code, f"exit status {child.code}" + (f": {last_line}" if last_line else "")
+        return code, f"exit status {code}" + (f": {last_line}" if last_line else "")
 
     def _execute(
         self, path: str, as_root: bool, arguments: list[str], capture_files: list[int], _: object
@@ -148,6 +166,10 @@ class HookRunner:
                 variables.pop(name, None)
         else:
             kernel.raise_oom_score(kernel.OOM_FIRST)  # It runs outside the job's limits.
+            for directory in self._fence.values():
+                make_cgroup(directory)
+                device_fence.deny(self._fence, spec.denied_devices)
+                kernel.write(f"{directory}/cgroup.procs", 0)
             switch_user(self._account)
             variables = self._variables
             if path in (spec.prologues.own, spec.epilogues.own):

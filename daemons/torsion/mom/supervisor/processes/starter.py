@@ -264,10 +264,11 @@ class _StarterProcess:
         spec, procs_files = request.spec, descriptors[: len(request.procs_files)]
         tail_pipe = descriptors[-1] if len(descriptors) > len(procs_files) else -1
         execution.set_umask_and_directory(spec, self._account)
-        stdin = execution.open_stdin(spec, request.batch)
-        files, result = open_all(spec, request.streams, request.texts, tail_pipe)
+        # The cgroups come first, since the owner may name a fenced device as a stream.
         for procs_file, path in zip(procs_files, request.procs_files.values(), strict=True):
             kernel.write_open(procs_file, path, 0)
+        stdin = execution.open_stdin(spec, request.batch)
+        files, result = open_all(spec, request.streams, request.texts, tail_pipe)
         if request.cores:
             os.sched_setaffinity(0, request.cores)
         pid = execution.spawn_batch(request.batch, (stdin, *files))

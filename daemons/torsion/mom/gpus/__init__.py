@@ -1,0 +1,1 @@
+"""Finds the node's GPUs, keeps their numbers steady, and watches their health and use."""

@@ -1,0 +1,92 @@
+"""Jobs on a node with made-up GPUs: two cards, and a third that is cut into two slices."""
+
+import os
+import shutil
+
+import pytest
+
+from tests.mom.gpus.made_up import CARD_MAJOR, SLICE_MAJOR, Machine, compile_nvml
+from tests.support.cluster import LocalCluster, open_folder, until
+from tests.support.nodes import configure, recheck, run_job, start_job, wait_for, write_script
+
+SH = ("-S", "/bin/sh")
+
+
+@pytest.fixture(scope="module")
+def cluster(redis_server):
+    if os.geteuid() != 0:
+        pytest.skip("making device nodes needs root")
+    with open_folder() as root:
+        cluster, machine = LocalCluster(root), Machine(root / "machine")
+        cluster.machine = machine
+        for number in range(3):
+            machine.add_card(bus=number + 1, minor=number)
+            machine.make_node(f"card{number}", CARD_MAJOR, number)
+        for index in range(2):
+            machine.add_slice(bus=3, minor=2, index=index)
+            machine.make_node(f"slice{index}", SLICE_MAJOR, 10 * index + 11)
+        library = compile_nvml(root)
+        cluster.env |= {"LD_LIBRARY_PATH": str(library.parent), "FAKE_NVML": str(machine.nvml)}
+        try:
+            cluster.up("--nodes", 1, "--np", 4)
+            options = f"$hardware_root {machine.root}", "$status_update_time 1"
+            configure(cluster, "node1", "$source_login_batch false", *options)
+            cluster.qmgr("set node node1 gpus = 4")
+            until(lambda: "gpu[3]" in node(cluster))
+            if "off, so" in cluster.run("momctl", "-d", "0", "-h", "node1").stdout:
+                pytest.skip("this machine's cgroups cannot fence devices")
+            yield cluster
+        finally:
+            cluster.down()
+
+
+def node(cluster):
+    return cluster.run("pbsnodes", "node1").stdout
+
+
+def report(cluster):
+    """Shell text that prints a job's GPUs, and the devices that the fence lets it reach."""
+    opened = r"LC_ALL=C cat * 2>&1 | sed -n 's/cat: \(.*\): No such device.*/\1/p'"
+    return f"cd {cluster.machine.root}/dev; echo $CUDA_VISIBLE_DEVICES: $({opened})"
+
+
+def test_a_job_can_open_only_its_own_gpus(cluster):
+    done = cluster.work / "done"
+    holder = start_job(cluster, f"echo; {wait_for(done)}", *SH, "-l", "nodes=1:gpus=1")
+    job = run_job(cluster, report(cluster), *SH, "-l", "nodes=1:gpus=2")
+    assert job["out"] == "GPU-2,MIG-3-0: card1 card2 slice0\n"
+    for _ in range(2):  # The second of two jobs in a row is spawned, not forked.
+        assert run_job(cluster, report(cluster), *SH)["out"] == ":\n"
+    facts = "gpu_uuid=GPU-1;gpu_product_name=NVIDIA A100-SXM4-40GB;gpu_memory_total=40960 MB"
+    assert f"{facts};gpu_state=Exclusive" in node(cluster)
+    done.touch()
+    cluster.wait(holder)
+
+
+def test_steps_and_the_owners_prologue_are_inside_the_fence(cluster):
+    script = write_script(cluster.work / "report", report(cluster))
+    resources = f"nodes=1:ppn=2:gpus=2,prologue={script},epilogue={script}"
+    job = run_job(cluster, f"pbsdsh -c 2 -g 1 {script} | sort", *SH, "-l", resources)
+    names = ["GPU-1,GPU-2", "GPU-1", "GPU-2", "GPU-1,GPU-2"]
+    assert job["out"].splitlines() == [f"{each}: card0 card1" for each in names]
+
+
+def test_use_is_recorded_and_a_card_that_fails_under_a_job_goes_out_alone(cluster):
+    done, machine = cluster.work / "measured", cluster.machine
+    machine.set(1, busy=100, used_mb=2048)
+    job_id = start_job(cluster, f"echo; {wait_for(done)}", *SH, "-l", "nodes=1:gpus=1")
+    recheck(cluster, "node1")
+    machine.set(1, xid=48)
+    until(lambda: cluster.job(job_id).get("resources_used.gput", "") > "00:00:00")
+    done.touch()
+    assert cluster.wait(job_id)["resources_used.gpu_mem"] == "2097152kb"
+    logs = cluster.dir / "server/server_priv/accounting"
+    until(lambda: any("resources_used.gpu_mem=2097152kb" in x.read_text() for x in logs.iterdir()))
+    until(
+        lambda: "GPU 0 is out of service: the card at 0000:01:00.0 reported Xid 48" in node(cluster)
+    )
+    assert run_job(cluster, report(cluster), *SH, "-l", "nodes=1:gpus=1")["out"] == "GPU-2: card1\n"
+    shutil.rmtree(machine.pci(2))
+    recheck(cluster, "node1")
+    until(lambda: "GPU 1 is out of service: the driver no longer lists it" in node(cluster))
+    assert node(cluster).count("Unavailable") == 1
