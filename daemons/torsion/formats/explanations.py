@@ -50,6 +50,7 @@ _REMEDIED = (
     ReasonKind.TOTAL_CPUT_EXCEEDED,
     ReasonKind.ARRAY_WITH_FAILURES,
 )
+_REQUEUES = (ReasonKind.PREEMPTED, ReasonKind.REQUEUED)
 _NAMED_NODES = 8
 _SHOWN_STEPS = 5
 
@@ -76,6 +77,8 @@ def explain_job(
         if way_out and not (remedies and reason.kind in _REMEDIED):
             advice.insert(0, way_out)
     lines += _under("What helps", advice)
+    if requeued := _why_requeued(row):
+        lines.append(("Last run", words(requeued, zone).cause))
     if job.spec.resources:
         lines.append(("Asks for", ",".join(f"{k}={v}" for k, v in job.spec.resources.items())))
     if explanation and explanation.place:
@@ -89,6 +92,15 @@ def explain_job(
     heading = f"Job {row.id} ({job_name_of(job, row.member)}, {job.owner.user}, queue {job.queue})"
     body = (f"  {label + ':' * bool(label):12}{text}" for label, text in lines)
     return "".join(f"{one_line(text)}\n" for text in (f"{heading} {_STATES[row.state]}.", *body))
+
+
+def _why_requeued(row: JobRow) -> Reason | None:
+    """An array keeps only its latest cause, which may be that of another member."""
+    job = row.job
+    if row.state not in _WAITING or not job.reason or job.reason.kind not in _REQUEUES:
+        return None
+    has_run = row.member is None or job.task_of(row.member).next_attempt(row.member) > 1
+    return job.reason if has_run else None
 
 
 def _under(label: str, texts: Iterable[str]) -> list[Line]:

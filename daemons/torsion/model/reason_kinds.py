@@ -62,6 +62,7 @@ class ReasonKind(StrEnum):
     CORES_DIFFER = "cores_differ"
 
     # Worded in formats/reasons/budgets.py.
+    LIMIT_KEPT = "limit_kept"
     BUDGET_RESERVED = "budget_reserved"
     BUDGET_RENEWS = "budget_renews"
     BUDGET_SPENT = "budget_spent"

@@ -41,6 +41,10 @@ WORDINGS: dict[str, Wording] = {
     ReasonKind.ROOM_KEPT: Wording(
         "Not Running: what it needs is kept for job {job}, which is ahead of it"
     ),
+    ReasonKind.LIMIT_KEPT: Wording(
+        "Not Running: what {who} has left of {attribute} is kept for job {job}, which is overdue",
+        "it waits until that job has started, or is held or deleted",
+    ),
     ReasonKind.LIMIT_REACHED: Wording(
         "Not Running: {who} is using {used} of the {most} {unit} allowed by {attribute} "
         "({owner}), and it needs {wanted} more",

@@ -91,6 +91,7 @@ class StopDecision(Record, frozen=True):
     grace: int  # seconds from SIGTERM to SIGKILL
     requeue: bool = False
     by_another: bool = False  # someone other than the owner asked, so the owner gets mail
+    preempts: bool = False  # it is that of `Run.preempted`, and no later one has replaced it
 
 
 class Run(Record, frozen=True):

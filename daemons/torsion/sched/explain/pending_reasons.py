@@ -41,6 +41,7 @@ class PendingExplainer:
             self._reservation_obstacle(demand, shape)
             or self._missing_nodes(demand, shape)
             or limit_reason(demand.claims)
+            or self._kept_limit(group)
             or self._obstacle(demand, shape.queue)
         )
 
@@ -127,6 +128,13 @@ class PendingExplainer:
                 ReasonKind.RESERVATION_NOT_BEGUN, reservation=name, start_at=reservation.start
             )
         return None
+
+    def _kept_limit(self, group: ShapeGroup) -> Reason | None:
+        if not (kept := self._cycle.kept_back.get(group)):
+            return None
+        limit, job = kept.pool.limit, self._view.jobs[kept.job].id
+        who = limit.holder(kept.pool.name)
+        return because(ReasonKind.LIMIT_KEPT, attribute=limit.attribute, who=who, job=job)
 
     def _missing_nodes(self, demand: Demand, shape: Shape) -> Reason | None:
         if demand.possible:

@@ -16,6 +16,7 @@ from torsion.model.job.preemption import preemption_key
 from torsion.protocol.scheduler import MAX_PLACEMENTS, Placement
 from torsion.sched.policy.backfill import Backfill, NodeAllocations
 from torsion.sched.policy.demands import Demand
+from torsion.sched.policy.kept_limits import KeptLimit, KeptLimits
 from torsion.sched.policy.preemption import Preemptor
 from torsion.sched.policy.priority import PriorityWalk
 from torsion.sched.policy.timeline import NOW, OPEN_ENDED
@@ -59,6 +60,8 @@ class Cycle:
         # Finding when a job can start is expensive, so it is put off until it could matter.
         self._to_reserve: deque[tuple[Candidate, Demand]] = deque()
         self._reservations_left = self._urgent_reservations_left = view.backfill_depth
+        self._kept_limits = KeptLimits()
+        self.kept_back: dict[ShapeGroup, KeptLimit] = {}  # by what is kept for an overdue job
         self._emptied: set[ShapeGroup] = set()
         self._preemptions = 0
         self._failures = 0  # groups that were given up since the last start
@@ -128,17 +131,32 @@ class Cycle:
         over_a_limit = demand.claims and demand.over_a_limit()
         if self.view.cluster.preemptions and self._pass_preemptor(group, demand):
             return
-        if not over_a_limit and (allocations := self._fit(demand)):
+        if self._kept_limits and self._is_kept_back(group, demand):
+            walk.drop_first_group()
+        elif not over_a_limit and (allocations := self._fit(demand)):
             self._start(group, demand, allocations)
         elif group.shape.queue in self.view.victims.preempts and self._preempt(group, demand):
             self._preemptions += 1
         elif self._reservations_left and not over_a_limit and self._may_reserve(demand):
             self._put_off_reservation(group, demand)
         else:
+            if over_a_limit and self.view.job_queue.overdue.covers(self.now - walk.first_since()):
+                self._keep_limits(group, demand)
             walk.drop_first_group()
             self._failures += not self._reservations_left
             if self._failures == _FAILURES_BEFORE_SIFTING:
                 self._sift()
+
+    def _keep_limits(self, group: ShapeGroup, demand: Demand) -> None:
+        if self._may_reserve(demand):
+            preempts = group.shape.queue in self.view.victims.preempts
+            self._kept_limits.keep(self._walk.peek().job, demand, preempts)
+
+    def _is_kept_back(self, group: ShapeGroup, demand: Demand) -> bool:
+        preempts = group.shape.queue in self.view.victims.preempts
+        if kept := self._kept_limits.in_the_way(demand, demand.end_if_started(self.now), preempts):
+            self.kept_back[group] = kept
+        return kept is not None
 
     def _sift(self) -> None:
         """Drops every group that lacks room, which costs far less than taking each in turn.

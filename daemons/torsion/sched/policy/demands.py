@@ -12,9 +12,9 @@ from itertools import chain
 from msgspec.structs import replace
 
 from torsion.model.cluster.node import RUNS
+from torsion.model.cluster.queue_nodes import QueueNodes, may_span, with_labels
 from torsion.model.job.run import Part, Run
 from torsion.model.resources.labels import suits
-from torsion.model.resources.parsing import parse_request
 from torsion.model.resources.placement import FreeResources, NodeAllocation, place, summed
 from torsion.model.resources.request import Arrangement, Chunk, Counted, HostRules, ResourceRequest
 from torsion.protocol.store.live_tables import ClusterWithoutJobs
@@ -127,8 +127,7 @@ class Demands:
         self._possible: dict[object, bool] = {}
         self._on_fewest_hosts: dict[object, int] = {}
         rows = [node.row for node in nodes.by_name.values()]
-        self._tied_queues = {row.rules["queue"] for row in rows if "queue" in row.rules}
-        self._any_for_one_node = any(row.values("no_multinode_jobs") == ("True",) for row in rows)
+        self._queue_nodes = QueueNodes(rows)
         self._any_stock = any(row.stock for row in rows)
 
     def __len__(self) -> int:
@@ -145,7 +144,7 @@ class Demands:
     def _in_default_groups(self, shape: Shape, request: ResourceRequest) -> list[ResourceRequest]:
         settings, queue = self._cluster.settings, self._cluster.queues.get(shape.queue)
         hosts = request.hosts or HostRules()
-        if not settings.flag("node_group_enable") or hosts.group or not _may_span(request):
+        if not settings.flag("node_group_enable") or hosts.group or not may_span(request):
             return []
         keys = (queue and queue.items("node_group_key")) or settings.items("node_group_key")
         names = [found.name if (found := settings.resources.find(key)) else key for key in keys]
@@ -189,28 +188,8 @@ class Demands:
             own = replace(request, hosts=None)  # without what it takes of its one host
             whole = Chunk(1, own.slots, own.gpus, own.memory, ranks, labels=labels, counted=counted)
             chunks = (whole,)
-        queue_labels = self._node_rules(shape, request)
-        # The queue's properties apply even to a job that names its own neednodes, or that was
-        # submitted before the queue had them.
-        if queue and (required := queue.node_labels):
-            queue_labels += parse_request({"neednodes": required}).chunks[0].labels
-        if queue_labels:
-            chunks = tuple(
-                replace(chunk, labels=tuple(dict.fromkeys(chunk.labels + queue_labels)))
-                for chunk in chunks
-            )
-        return replace(request, chunks=chunks)
-
-    def _node_rules(self, shape: Shape, request: ResourceRequest) -> tuple[str, ...]:
-        """A queue that has nodes of its own uses only those, and no other queue uses them."""
-        labels = []
-        if shape.queue in self._tied_queues:
-            labels.append(f"queue={shape.queue}")
-        elif self._tied_queues:
-            labels.append(f"!queue={'|'.join(sorted(self._tied_queues))}")
-        if self._any_for_one_node and _may_span(request):
-            labels.append("!no_multinode_jobs=True")
-        return tuple(labels)
+        labels = self._queue_nodes.labels(queue, request) if queue else ()
+        return with_labels(replace(request, chunks=chunks), labels)
 
     def _piece(
         self,
@@ -274,11 +253,6 @@ def claims_of(
     if not stocked:
         return claims
     return (*claims, *chain.from_iterable(node.claims(part.counted) for node, part in stocked))
-
-
-def _may_span(request: ResourceRequest) -> bool:
-    grows = request.hosts is not None and request.hosts.grows
-    return grows or (request.pieces > 1 and request.arrangement is not Arrangement.PACK)
 
 
 def fits_when_empty(request: ResourceRequest, nodes: Iterable[SchedNode]) -> bool:

@@ -56,6 +56,9 @@ class Overdue:
         users = self._fair_share.waiting("user")
         return any(user.members >= _FLOOD_MEMBERS and not user.over for user in users)
 
+    def covers(self, waited: float) -> bool:
+        return waited > self._after
+
     def is_urgent(self, owner: FairShareKeys, walltime: float, slots: int, waited: float) -> bool:
         """Whether this is a short job that goes ahead of all the other overdue ones."""
         if walltime > _SHORT_SECONDS or not self._most_expansion or waited <= self.earliest:
@@ -72,7 +75,7 @@ class Overdue:
         if walltime <= _SHORT_SECONDS and self.is_urgent(owner, walltime, slots, waited):
             return self._best_points + hourly * self._head_start / 3600
         user, group, account = owner
-        if waited <= self._after or user.capped or group.capped or account.capped:
+        if not self.covers(waited) or user.capped or group.capped or account.capped:
             return None
         if user.members >= _FLOOD_MEMBERS and self._has_its_part(user):
             return None

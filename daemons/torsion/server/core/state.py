@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from torsion.model.cluster.audit import Edits
 from torsion.model.cluster.hostnames import HostNames, natural_order
 from torsion.model.cluster.node import Node
+from torsion.model.cluster.queue_nodes import QueueNodes
 from torsion.model.cluster.settings import ServerSettings
 from torsion.model.cluster.tokens import Token
 from torsion.model.errors import Code, Refused
@@ -17,6 +18,7 @@ from torsion.model.job.naming import job_id_of
 from torsion.model.job.run import Run
 from torsion.model.resources.request import ResourceRequest
 from torsion.model.sharing.queued_totals import QueuedTotals
+from torsion.model.sharing.running_totals import RunningTotals
 from torsion.protocol.capabilities import missing_capability
 from torsion.protocol.envelopes import Outgoing, ToMom
 from torsion.protocol.mom import Instruction
@@ -71,11 +73,13 @@ class ServerState(Cluster):
         self.hosts = HostNames()
         self.index = Indexes()
         self.queued_totals: QueuedTotals | None = None  # made when a limit first needs them
+        self.running_totals: RunningTotals | None = None  # likewise
         self.soft_state = SoftState()
         self.feasible: dict[ResourceRequest, bool] = {}  # a cache, emptied when the nodes change
         self.memory_bytes: int | None = None  # the head's memory, which the main loop updates
         self.loaded_history_bytes = 0  # the history and the kept output, when the server started
         self.terminating = False
+        self._queue_nodes: QueueNodes | None = None
         self._interner = JobInterner()
         self._effects = PendingEffects()
         self._retained_bytes = 0
@@ -84,6 +88,12 @@ class ServerState(Cluster):
     @property
     def next_job_number(self) -> int:
         return self.counters[NEXT_JOB].value if NEXT_JOB in self.counters else 1
+
+    @property
+    def queue_nodes(self) -> QueueNodes:
+        if self._queue_nodes is None:
+            self._queue_nodes = QueueNodes(self.nodes.values())
+        return self._queue_nodes
 
     @property
     def pending(self) -> int:
@@ -115,6 +125,10 @@ class ServerState(Cluster):
             case Run() as run:
                 before = old if isinstance(old, Run) else None
                 self.index.replace_run(self.jobs[run.id.job], before, run if row else None)
+                if self.running_totals and row is None:
+                    self.running_totals.remove(run)
+                elif self.running_totals and before is None:
+                    self.running_totals.add(self.jobs[run.id.job], run)
             case Job() as job:
                 versions = old if isinstance(old, Job) else None, job if row else None
                 self.index.replace_job(*versions)
@@ -127,6 +141,7 @@ class ServerState(Cluster):
                 self.hosts = HostNames(self.settings.items("host_aliases"))
             case Node():
                 self.feasible.clear()
+                self._queue_nodes = None
         return old
 
     def sort_nodes(self) -> None:

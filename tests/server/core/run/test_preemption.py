@@ -343,3 +343,14 @@ def test_a_circle_of_queues_is_refused(setting, circle):
 def test_a_misspelt_queue_is_pointed_out():
     [warning] = Site().qmgr("set queue owners preempts = scavanger").warnings
     assert "scavenger" in warning
+
+
+def test_a_preemptor_with_idle_nodes_waits_for_the_licence_of_its_victim():
+    site = Site("n1 np=8")
+    site.qmgr("set server resources_available.matlab = 1")
+    victim = site.running("matlab=1")
+    owner = site.owner("matlab=1")
+    assert (site.victims(), site.states(owner)) == ([victim], "Q")
+    site.leave(victim)
+    site.cycle()
+    assert site.states(owner) == "R"

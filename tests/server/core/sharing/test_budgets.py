@@ -274,3 +274,25 @@ def test_a_budget_with_decimals_can_be_added_to_and_taken_from(server):
     for change in ("+= 0.5", "+= 2", "-= 0.25"):
         server.qmgr(f"set server account_budget.chem {change}")
     assert balance(server, "chem").budget == 7.25 * HOUR
+
+
+def test_cheap_jobs_stop_passing_a_costly_one_once_it_is_overdue(server):
+    server.qmgr("set server priority_overdue_time = 1:00:00")
+    running = server.start(server.submit("walltime=3:00:00", account="chem"))
+    costly = server.submit("walltime=3:00:00", account="chem")
+    server.submit("walltime=1:00:00", account="chem")
+    (early,) = server.schedule()
+    end_after(server, early, 60)
+    server.state.now += HOUR
+    late, others = (server.submit("walltime=20:00", account=name) for name in ("chem", "phys"))
+    assert [run.job for run in server.schedule()] == [others]
+    assert f"account chem has left of account_budget is kept for job {costly}" in why(server, late)
+    end_after(server, running, 0)
+    assert [run.job for run in server.schedule()] == [costly, late]
+
+
+def test_nothing_is_kept_for_an_overdue_job_that_no_refund_would_start(server):
+    server.submit("walltime=4:00:00", account="chem")
+    server.qmgr("set server account_budget.chem = 3")
+    server.state.now += 9 * HOUR
+    assert server.submit("walltime=1:00:00", account="chem") == server.schedule()[0].job

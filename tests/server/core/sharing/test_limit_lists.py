@@ -203,3 +203,38 @@ def test_each_chunk_of_a_queued_job_counts_as_a_node(server):
     server.qmgr("set server max_queued_res.nodect = [u:PBS_GENERIC=2]")
     assert "this asks for 3" in server.refused(job("select=3:ncpus=2")).detail
     server.submit("ncpus=8")
+
+
+@pytest.mark.parametrize("limit", ["max_run = [u:ana=1]", "max_run_res.ncpus = [o:PBS_ALL=3]"])
+def test_two_proposals_from_one_view_do_not_pass_a_limit_together(server, limit):
+    server.qmgr(f"set server {limit}")
+    first, second = server.submit("ncpus=2"), server.submit("ncpus=2")
+    run = server.start(first)
+    assert server.propose(second) is None
+    server.restart()
+    assert server.propose(second) is None
+    server.end(run)
+    assert server.propose(second)
+
+
+def test_a_run_that_is_shortened_does_not_keep_the_server_from_starting_another(server):
+    server.qmgr("set server max_run_res.walltime = [u:ana=3:00:00]")
+    first, second = server.submit("walltime=2:00:00"), server.submit("walltime=2:00:00")
+    server.start(first)
+    server.ok(requests.AlterJob(ref(first), fields={"resources": {"walltime": "1:00:00"}}))
+    assert server.propose(second) or server.propose(second)
+
+
+def test_smaller_jobs_pass_an_overdue_one_only_if_they_leave_its_limit_in_time(server):
+    server.qmgr("set server max_run_res.ngpus = [u:PBS_GENERIC=4]")
+    running = server.start(server.submit("nodes=1:gpus=1,walltime=10:00:00"))
+    wide = server.submit("nodes=1:gpus=4,walltime=1:00:00")
+    server.state.now += 9 * 3600
+    long, short = (server.submit(f"nodes=1:gpus=1,walltime={s}") for s in (7200, 600))
+    others = server.submit("nodes=1:gpus=1,walltime=7200", BEN)
+    runs = {run.job: run for run in server.schedule()}
+    assert set(runs) == {short, others}
+    assert f"user ana has left of max_run_res.ngpus is kept for job {wide}" in why(server, long)
+    server.end(running)
+    server.end(runs[short])
+    assert [run.job for run in server.schedule()] == [wide]

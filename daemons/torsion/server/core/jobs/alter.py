@@ -10,10 +10,12 @@ from torsion.model.job.naming import stream_path_of
 from torsion.model.job.spec import JobSpec
 from torsion.model.resources.resource_names import Resources, limit
 from torsion.protocol.client import requests
+from torsion.protocol.client.replies import Done
 from torsion.protocol.store.commits import BlobUnref
 from torsion.server.core.access import Requestor, Role, find_job, find_queue
 from torsion.server.core.depend import dependencies
 from torsion.server.core.jobs import control, job_records, transitions
+from torsion.server.core.run import preemption
 from torsion.server.core.run.parts import live_parts, order_modify
 from torsion.server.core.state import ServerState
 from torsion.server.core.submit import admission, quota, resource_checks, validation
@@ -33,7 +35,7 @@ _OWNERS_ALONE = (
 )  # fmt: skip
 
 
-def alter(state: ServerState, requestor: Requestor, job: Job, request: requests.AlterJob) -> None:
+def alter(state: ServerState, requestor: Requestor, job: Job, request: requests.AlterJob) -> Done:
     if job.ended and "resources" in request.fields and any(task.failed for task in job.tasks):
         advice = f"; `qrerun --failed -l ... {job.number}` runs it again with other resources"
         raise control.bad_state(JobState.COMPLETE, advice)
@@ -48,7 +50,7 @@ def alter(state: ServerState, requestor: Requestor, job: Job, request: requests.
         # As in Torque, the files keep the names that they were given at submission.
         paths = {"output_path": stream_path_of(job, "o"), "error_path": stream_path_of(job, "e")}
         spec = replace(spec, **{k: v for k, v in paths.items() if k not in request.fields})
-    before, given = job.spec, _given(job, spec, request)
+    unaltered, before, given = job, job.spec, _given(job, spec, request)
     job = replace(_with_spec(job, spec, given), deferred=spec.not_before > state.now)
     # An operator may lift one running job over its queue's limit.
     resized = given or "runtime" in request.fields
@@ -87,6 +89,7 @@ def alter(state: ServerState, requestor: Requestor, job: Job, request: requests.
             state.put(run := replace(run, resources=kept | changed))
         for part in live_parts(run):
             order_modify(state, run, part)
+    return Done(warnings=preemption.warn_of_change(state, unaltered))
 
 
 def with_resources(state: ServerState, requestor: Requestor, job: Job, changes: Resources) -> Job:
@@ -159,7 +162,7 @@ def _with_array_limit(state: ServerState, job: Job, most: int) -> Job:
     return transitions.with_task(job, replace(task, spec=replace(task.spec, array=array)))
 
 
-def move(state: ServerState, requestor: Requestor, job: Job, request: requests.MoveJob) -> None:
+def move(state: ServerState, requestor: Requestor, job: Job, request: requests.MoveJob) -> Done:
     _require_waiting(job, request)
     queue = find_queue(state, request.queue) or state.queues.get(
         state.settings.text("default_queue")
@@ -169,6 +172,7 @@ def move(state: ServerState, requestor: Requestor, job: Job, request: requests.M
     if queue.name != job.queue:
         job_records.trace(state, job, f"Job moved to {queue.name} at request of {requestor}")
         resource_checks.require_kill_delay(state, admission.enqueue(state, job, queue))
+    return Done(warnings=preemption.warn_of_change(state, job))
 
 
 def swap(state: ServerState, requestor: Requestor, job: Job, request: requests.OrderJob) -> None:
@@ -185,6 +189,7 @@ def swap(state: ServerState, requestor: Requestor, job: Job, request: requests.O
             transitions.save(state, moved)
         else:
             admission.enqueue(state, moved, state.queues[two.queue])
+            preemption.warn_of_change(state, one)
 
 
 def _require_waiting(job: Job, request: requests.JobRequest) -> None:

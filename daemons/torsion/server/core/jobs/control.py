@@ -6,6 +6,7 @@ from itertools import islice
 
 from msgspec.structs import replace
 
+from torsion.model.cluster.queue_nodes import with_labels
 from torsion.model.errors import Code, Refused, listed
 from torsion.model.job.holds import Restored
 from torsion.model.job.job import Job, JobState
@@ -263,14 +264,17 @@ def run_now(state: ServerState, requestor: Requestor, job: Job, request: request
     for count, member in enumerate(chosen):
         job = state.jobs[job.number]
         job_for_task = job.for_task(job.task_of(member))
-        allocations, capped = (
-            place(state.settings.resources.bind(job_for_task.request), map(state.room, usable)),
-            not start.within_cap(state, job_for_task),
-        )
+        asked = state.settings.resources.bind(job_for_task.request)
+        in_queue = with_labels(asked, state.queue_nodes.labels(state.queues[job.queue], asked))
+        allocations = place(in_queue, map(state.room, usable))
+        capped = not start.within_cap(state, job_for_task)
         if count and (allocations is None or capped):
             return
         if capped:
             raise Refused(Code.UNAVAILABLE, f"the job is at its cap of {job.spec.max_cores} cores")
+        if allocations is None and place(asked, map(state.room, usable)):
+            detail = f"the job fits now only on nodes that are not open to it in queue {job.queue}"
+            raise Refused(Code.UNAVAILABLE, f"{detail}; `torsion why {job.number}` says which")
         if allocations is None:
             free = listed(
                 f"{state.room(node).slots} on {node.name}"

@@ -28,11 +28,6 @@ from torsion.server.core.run.stop import stop_run
 from torsion.server.core.state import ServerState
 
 _HEADLINE = "Preempted by PBS Server"
-_STOP_KINDS = (
-    ReasonKind.PREEMPTED,
-    ReasonKind.PREEMPTED_AND_CANCELLED,
-    ReasonKind.PREEMPTED_NOT_RERUNNABLE,
-)
 
 
 def preempt(state: ServerState, job: Job, placement: Placement) -> Preemption | None:
@@ -122,7 +117,8 @@ def _give_notice(state: ServerState, run: Run, by: str, queue: str, mail: bool) 
         job_records.mail_owner(state, job, "a", _HEADLINE, reason, None)
     if mode is not PreemptMode.SUSPEND:
         requeue = mode is PreemptMode.REQUEUE
-        stop_run(state, run, StopDecision(reason, rules.grace, requeue, by_another=True))
+        decision = StopDecision(reason, rules.grace, requeue, by_another=True, preempts=True)
+        stop_run(state, run, decision)
         return
     if rules.signal:
         state.order(run.parts[0].node, SignalRun(run.id, rules.signal))
@@ -208,7 +204,7 @@ def _is_within(duration: str, seconds: int) -> bool:
 def with_final_stop(job: Job, run: Run) -> Run:
     """A victim that `qalter -r n` has changed during its grace time is cancelled after all."""
     mark, stop = run.preempted, run.stop
-    if job.spec.rerunnable or not (mark and stop and stop.reason.kind == ReasonKind.PREEMPTED):
+    if job.spec.rerunnable or not (mark and stop and stop.preempts and stop.requeue):
         return run
     reason = because(ReasonKind.PREEMPTED_NOT_RERUNNABLE, job=mark.by, queue=mark.queue)
     return replace(run, stop=replace(stop, reason=reason, requeue=False))
@@ -216,7 +212,7 @@ def with_final_stop(job: Job, run: Run) -> Run:
 
 def comment_of(run: Run) -> Reason | None:
     """What is happening to a victim, unless it has since been stopped for another reason."""
-    overtaken = run.stop and run.stop.reason.kind not in _STOP_KINDS
+    overtaken = run.stop and not run.stop.preempts
     return why_preempted(run.preempted) if run.preempted and not overtaken else None
 
 
@@ -233,24 +229,33 @@ def why_preempted(mark: Preempted) -> Reason:
     )
 
 
-def submit_warnings(state: ServerState, job: Job) -> list[str]:
-    """Says what preemption would do to a job that is not rerunnable.
-
-    Raises Refused if the job asks for more protection than its queue gives.
-    """
+def require_protection(state: ServerState, job: Job) -> None:
+    """Refuses a job that asks for a longer least running time than its queue promises."""
     protection = job.spec.resources.get("minpreempttime")
-    if job.spec.rerunnable and not protection:
+    if not (protection and preemptors_of(state.queues, job.queue)):
+        return
+    if not _is_within(protection, least := _rules(state, job.queue).min_run_seconds):
+        detail = f"minpreempttime={protection[:40]}: queue {job.queue} promises a job only "
+        advice = "ask for no more, or use another queue"
+        raise Refused(Code.BAD_VALUE, f"{detail}{format_duration(least)}; {advice}")
+
+
+def submit_warnings(state: ServerState, job: Job) -> list[str]:
+    """Says what preemption would do to a job that is not rerunnable."""
+    if job.spec.rerunnable or not (preemptors := preemptors_of(state.queues, job.queue)):
         return []
-    if not (preemptors := preemptors_of(state.queues, job.queue)):
-        return []
-    rules = _rules(state, job.queue)
-    if protection and not _is_within(protection, rules.min_run_seconds):
-        least = format_duration(rules.min_run_seconds)
-        detail = f"minpreempttime={protection[:40]}: queue {job.queue} promises a job only {least}"
-        raise Refused(Code.BAD_VALUE, f"{detail}; ask for no more, or use another queue")
-    if job.spec.rerunnable or rules.mode is not PreemptMode.REQUEUE:
+    if _rules(state, job.queue).mode is not PreemptMode.REQUEUE:
         return []
     return [
         f"jobs of queue {job.queue} may be preempted by those of {', '.join(preemptors)}. This "
         "job is not rerunnable (-r n), so it would then be cancelled, and not requeued"
     ]
+
+
+def warn_of_change(state: ServerState, before: Job) -> tuple[str, ...]:
+    """Traces and returns the warnings of `submit_warnings` that a move or a change has earned."""
+    job, known = state.jobs[before.number], submit_warnings(state, before)
+    warnings = tuple(each for each in submit_warnings(state, job) if each not in known)
+    for warning in warnings:
+        job_records.trace(state, job, f"warning: {warning}")
+    return warnings

@@ -16,6 +16,7 @@ from torsion.model.job.states import MemberEvent, PartEvent, advance_part, move_
 from torsion.model.job.task import Task
 from torsion.model.resources.placement import FreeResources, NodeAllocation
 from torsion.model.sharing import ledger
+from torsion.model.sharing.running_totals import RunningTotals
 from torsion.protocol.mom import Launch, StartRun
 from torsion.protocol.scheduler import MAX_PLACEMENTS, Placement, Proposal
 from torsion.protocol.store.lending import in_order_of_use
@@ -35,6 +36,7 @@ _ORDER_BYTES_PER_START = 64 * 1024
 def on_proposal(state: ServerState, proposal: Proposal) -> None:
     """The scheduler's view may be out of date, so each placement is checked before it starts."""
     state.answer_proposal(proposal.id)
+    _renew_running_totals(state)
     effort = 0
     for placement in proposal.placements:
         if effort >= MAX_PLACEMENTS:
@@ -57,6 +59,16 @@ def on_proposal(state: ServerState, proposal: Proposal) -> None:
             preemption.give_up_if_clear(state, claim)
 
 
+def _renew_running_totals(state: ServerState) -> None:
+    """They are also counted anew after a refusal, since qalter may have shortened a run."""
+    policy, totals = state.sharing, state.running_totals
+    if not policy.run_rules:
+        state.running_totals = None
+    elif totals is None or totals.refused or totals.policy is not policy:
+        runs = ((state.jobs[run.id.job], run) for run in state.runs.values())
+        state.running_totals = RunningTotals(policy, runs)
+
+
 def _claim_key(placement: Placement) -> str:
     return preemption_key(placement.job, placement.task, placement.member)
 
@@ -68,7 +80,9 @@ def _place(state: ServerState, job: Job, task: Task, placement: Placement) -> No
     if placement.victims and not claim:
         claim = preemption.preempt(state, job_for_task, placement)
     held = claim and claim.shares == placement.shares and state.is_clear(claim)
-    if _is_free(state, job_for_task, placement.shares, state.unused if held else state.room):
+    free = _is_free(state, job_for_task, placement.shares, state.unused if held else state.room)
+    totals = state.running_totals
+    if free and (totals is None or totals.has_room(job, task, placement.shares)):
         lenders = claim.victims if claim and held else ()
         run = start_run(state, job, task, placement.member, placement.shares, lenders)
         how = "backfilled" if placement.backfilled else "Run"

@@ -19,7 +19,7 @@ from torsion.server.core import guard
 from torsion.server.core.access import is_this_server
 from torsion.server.core.indexes import WHOLE_SERVER
 from torsion.server.core.jobs import job_records, transitions
-from torsion.server.core.run import budgets
+from torsion.server.core.run import budgets, preemption
 from torsion.server.core.state import ServerState
 from torsion.server.core.submit import entitlements, quota
 from torsion.server.core.submit.chunk_defaults import chunk_defaults
@@ -63,6 +63,7 @@ def _retry_route(state: ServerState, number: int) -> None:
         return
     if hops[-1].queue != queue.name:
         _record(state, job, hops[1:])
+        preemption.warn_of_change(state, job)
     elif 0 < (lifetime := queue.number("route_lifetime") or 0) < state.now - job.queued_at:
         cause = f"none had room within its route_lifetime, {lifetime} s"
         transitions.abort(state, job, because(ReasonKind.NO_ROUTE, queue=queue.name, cause=cause))
@@ -257,8 +258,9 @@ def require_fit(state: ServerState, job: Job, queue: Queue, tasks: Sequence[Task
             _require_within_level(state, job_for_task, queue)
         if not queue.routes:
             require_available(state, request, queue, where)
-            require_feasible(state, request)
+            require_feasible(state, request, queue)
             budgets.require_affordable(state, job_for_task)
+            preemption.require_protection(state, job_for_task)
         if 0 < cap < request.slots:
             detail = f"task {task.id} needs {request.slots} cores, and the job is capped at {cap}"
             raise Refused(

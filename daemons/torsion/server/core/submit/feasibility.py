@@ -9,7 +9,8 @@ from msgspec.structs import replace as changed
 
 from torsion.model.cluster.attributes import split_list
 from torsion.model.cluster.node import Node
-from torsion.model.cluster.settings import AttributeValues
+from torsion.model.cluster.queue_nodes import with_labels
+from torsion.model.cluster.settings import AttributeValues, Queue
 from torsion.model.errors import Code, Refused, did_you_mean, listed
 from torsion.model.resources.labels import PLAIN, resource_of, suits
 from torsion.model.resources.placement import FreeResources, place
@@ -23,7 +24,7 @@ from torsion.server.core.submit.shortfall import short_resource
 _CACHED_REQUESTS = 4096
 
 
-def require_feasible(state: ServerState, request: ResourceRequest) -> None:
+def require_feasible(state: ServerState, request: ResourceRequest, queue: Queue) -> None:
     """Nodes that are down or offline count too, since they may come back."""
     require_available(state, request, state.settings, "the cluster")
     site = state.settings.resources
@@ -31,18 +32,28 @@ def require_feasible(state: ServerState, request: ResourceRequest) -> None:
     if request.reservation and request.reservation not in state.reservations:
         detail = f"there is no reservation '{request.reservation}'; there are: "
         raise Refused(Code.EXCEEDS_LIMITS, detail + listed(state.reservations))
-    if request not in state.feasible:
+    labels = state.queue_nodes.labels(queue, request)
+    in_queue, nodes = with_labels(request, labels), state.nodes.values()
+    if in_queue not in state.feasible:
         if len(state.feasible) > _CACHED_REQUESTS:
             state.feasible.clear()
-        # A driver may come back too, so GPUs count as the inventory lists them.
-        empty_nodes = (
-            replace(FreeResources.whole(node), gpus=node.gpus) for node in state.nodes.values()
-        )
-        state.feasible[request] = place(request, empty_nodes) is not None
-    if not state.feasible[request]:
-        detail = f"cannot locate feasible nodes: {_shortfall(site, request, state.nodes.values())}"
-        field = f"resources.{short_resource(request, state.nodes.values())}"
-        raise Refused(Code.EXCEEDS_LIMITS, detail, field)
+        state.feasible[in_queue] = _fits_when_empty(in_queue, nodes)
+    if state.feasible[in_queue]:
+        return
+    if labels and _fits_when_empty(request, nodes):
+        own = [node.name for node in nodes if all(suits(node, each) for each in labels)]
+        names = f"only {listed(own)}" if own else "no node"
+        cause = f"in queue {queue.name} it may use {names}; choose another queue, or other nodes"
+    else:
+        cause = _shortfall(site, request, nodes)
+    field = f"resources.{short_resource(request, nodes)}"
+    raise Refused(Code.EXCEEDS_LIMITS, f"cannot locate feasible nodes: {cause}", field)
+
+
+def _fits_when_empty(request: ResourceRequest, nodes: Collection[Node]) -> bool:
+    """A driver may come back too, so GPUs count as the inventory lists them."""
+    empty_nodes = (replace(FreeResources.whole(node), gpus=node.gpus) for node in nodes)
+    return place(request, empty_nodes) is not None
 
 
 def require_available(
