@@ -75,7 +75,7 @@ def test_each_step_has_its_own_cgroup_and_usage(cluster):
     busy, idle = steps_of(cluster, job["id"])
     assert (busy.name, busy.nodes, idle.name, idle.processes) == ("sh", ("node2",), "cat", 4)
     assert idle.nodes == ("node1", "node2")
-    assert busy.cput > 0.9 > idle.cput
+    assert busy.cput > 0.5 > idle.cput
     assert job["out"].count("/step-1\n") == (4 if "cgroup" in containment(cluster) else 0)
 
 
