@@ -157,7 +157,8 @@ class PendingExplainer:
             if request.gpus and short:
                 names = listed(sorted(short, key=natural_order), 5)
                 return because(ReasonKind.GPUS_MISSING, wanted=self._describe(demand), nodes=names)
-            where = f"reservation {bound.name}" if bound else "the cluster"
+            tied = any("queue=" in label for label in request.chunks[0].labels)
+            where = f"reservation {bound.name}" if bound else "its queue" if tied else "the cluster"
             return because(ReasonKind.NO_SUCH_NODES, wanted=self._describe(demand), where=where)
         nodes = [node for node in nodes if node.row.name not in shape.avoid]
         if not fits_when_empty(request, nodes):

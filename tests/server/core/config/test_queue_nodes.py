@@ -3,6 +3,7 @@
 import pytest
 
 from tests.support.server import ROOT, job, ref
+from tests.support.sharing import why
 from torsion.protocol.client import requests
 
 
@@ -15,7 +16,6 @@ from torsion.protocol.client import requests
 def server(make_server, request):
     made = make_server("n1 np=4 a\nn2 np=4 a\nn3 np=4 b")
     made.qmgr("create queue own queue_type=e,enabled=t,started=t")
-    made.submit("nodes=2", queue="own")
     made.qmgr(request.param)
     return made
 
@@ -40,3 +40,10 @@ def test_qrun_keeps_to_the_nodes_of_the_queue(server):
     assert "not open to it in queue own" in refusal.detail
     server.ok(requests.RunJob(ref(number)), ROOT)
     assert server.state.runs_of(number)[0].parts[0].node == "n3"
+
+
+def test_a_job_that_was_queued_before_a_node_was_tied_is_told_what_its_queue_lacks(make_server):
+    server = make_server("n1 np=4\nn2 np=4")
+    number = server.submit("nodes=2")
+    server.qmgr("create queue own queue_type=e\nset node n2 queue = own")
+    assert "which its queue does not have" in why(server, number)

@@ -208,6 +208,12 @@ def altered(state: ServerState, job: Job) -> Job:
     return job
 
 
+def with_account(state: ServerState, job: Job) -> Job:
+    """New work in a job from before its owner had an account is charged like a new job."""
+    charged = entitlements.with_default_account(state, job)
+    return job if charged is job else transitions.with_shape(charged)
+
+
 def fitted(state: ServerState, job: Job, queue: Queue) -> Job:
     """Replaces the job's defaults with this queue's, and checks it against the queue's limits."""
     asked = {
