@@ -131,6 +131,8 @@ class LaunchSpec(Record, frozen=True):
     soft_limits: dict[str, int] = {}  # By name, such as NOFILE. -1 means that there is no limit.
     given_gpus: tuple[GivenGpu, ...] = ()
     denied_devices: tuple[Device, ...] = ()  # These belong to the GPUs that it was not given.
+    node_slots: int = 0  # As in StartRun.
+    hardware_root: str = "/"
 
 
 class WatchPart(Message, frozen=True, tag="Watch"):

@@ -6,13 +6,17 @@ from torsion import __version__
 from torsion.model.cluster.node import Hardware
 from torsion.mom.node.node_config import NodeConfig
 from torsion.mom.supervisor import kernel
+from torsion.mom.supervisor.containment.topology import read_cores
 
 
 def detect(node: NodeConfig, memory: int) -> Hardware:
     """On a machine with no GPU, a local cluster's nodes may pretend to have some."""
     gpus = tuple(each.gpu for each in node.gpus)
+    threads = frozenset(os.sched_getaffinity(0))
+    cores = len(read_cores(node.config.hardware_root, threads))
     return Hardware(
-        cores=len(os.sched_getaffinity(0)),
+        cores=len(threads),
+        physical_cores=cores if cores < len(threads) else 0,
         memory=memory,
         gpus=sum(not gpu.fault for gpu in gpus),
         gpus_assumed=node.config.assume_gpus or bool(node.config.local_nodes and not gpus),

@@ -27,6 +27,7 @@ from torsion.mom.supervisor import kernel, packets
 from torsion.mom.supervisor.containment.cgroup_root import CgroupRoot, create_cgroup_root
 from torsion.mom.supervisor.containment.device_fence import can_fence
 from torsion.mom.supervisor.containment.pids import SUPERVISOR_NAME
+from torsion.mom.supervisor.containment.topology import read_cores
 from torsion.mom.supervisor.main import supervise
 from torsion.mom.supervisor.processes.children import describe
 from torsion.mom.supervisor.processes.starter import STREAM_SECONDS, Starter
@@ -61,6 +62,7 @@ def main() -> None:
     fences = can_fence(cgroup_root.directories)
     ready = ForkServerReady(cgroup_root.containment, cgroup_root.memory, can_fence=fences)
     control.send(msgspec.msgpack.encode(ready))
+    read_cores("/", frozenset(os.sched_getaffinity(0)))  # Every supervisor inherits the result.
     gc.collect()
     gc.freeze()  # Otherwise garbage collection would copy the pages that supervisors share.
     with suppress(ConnectionError):

@@ -27,6 +27,7 @@ from torsion.mom.supervisor import kernel, obits, run_record
 from torsion.mom.supervisor.containment import capacity, pids
 from torsion.mom.supervisor.containment.cgroup_root import CgroupRoot
 from torsion.mom.supervisor.containment.cgroups import TRACKERS
+from torsion.mom.supervisor.containment.core_locks import CoreLocks
 from torsion.mom.supervisor.containment.usage import LimitViolation
 from torsion.mom.supervisor.files import streams, workspace
 from torsion.mom.supervisor.files.output import JobOutput
@@ -133,7 +134,7 @@ class Supervisor:
         self._tracker = TRACKERS[record.containment](loop, record.cgroups)
         self._job = control.job = JobProcesses(loop, spec, record, self._tracker)
         self._hooks = HookRunner(loop, spec, record.account, variables, record.cgroups)
-        self._cores = workspace.CoreLocks(spec.cores_file)
+        self._cores = CoreLocks()
         self._was_cancelled = False
 
     def run(self) -> Obit:
@@ -187,14 +188,14 @@ class Supervisor:
 
     def _create_cgroups(self) -> None:
         spec, cgroup_root, tracker = self._spec, self._cgroup_root, self._tracker
-        cores = self._cores.claim(spec.cores)
+        slots = self._cores.claim(spec)
         if spec.is_trial:  # If the trial job kept its core, a real job might run unpinned.
             self._cores.release()
         try:
-            tracker.create(cores, spec.denied_devices)
+            tracker.create(slots, spec.denied_devices)
         except OSError:  # Another program may have removed the parent cgroup while it was empty.
             cgroup_root.make()
-            tracker.create(cores, spec.denied_devices)
+            tracker.create(slots, spec.denied_devices)
         limit = capacity.processes_for_part(cgroup_root.processes, len(spec.slots), not spec.cores)
         tracker.limit_processes(limit, cgroup_root.processes)
         if spec.memory:

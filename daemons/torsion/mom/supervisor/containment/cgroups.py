@@ -10,6 +10,7 @@ from torsion.mom.supervisor import kernel
 from torsion.mom.supervisor.containment import device_fence
 from torsion.mom.supervisor.containment.pids import ProcessStat
 from torsion.mom.supervisor.containment.process_tracker import ProcessTracker
+from torsion.mom.supervisor.containment.topology import Threads
 from torsion.protocol.supervisor import Device
 
 TREE, V1, V2, BARE_V2 = "process tree", "cgroup v1", "cgroup v2", "cgroup v2 without controllers"
@@ -96,8 +97,8 @@ class _Cgroup(ProcessTracker):
 class BareCgroup2(_Cgroup):
     """A v2 cgroup with no controllers, which can still list, freeze, kill and count CPU time."""
 
-    def create(self, cores: list[int], denied: Sequence[Device] = ()) -> None:
-        super().create(cores, denied)
+    def create(self, slots: Sequence[Threads], denied: Sequence[Device] = ()) -> None:
+        super().create(slots, denied)
         make_cgroup(self.directories[UNIFIED])
         if denied:
             device_fence.deny(self.directories, denied)
@@ -126,12 +127,12 @@ class Cgroup2(BareCgroup2):
     def watches_memory(self) -> bool:
         return False
 
-    def create(self, cores: list[int], denied: Sequence[Device] = ()) -> None:
-        super().create(cores, denied)
-        if cores:
+    def create(self, slots: Sequence[Threads], denied: Sequence[Device] = ()) -> None:
+        super().create(slots, denied)
+        if slots:
             # Without the cpuset controller, CPU affinity still applies.
             with suppress(FileNotFoundError):
-                kernel.write(self._file("cpuset.cpus"), ",".join(map(str, cores)))
+                kernel.write(self._file("cpuset.cpus"), ",".join(map(str, self.cores)))
 
     def limit_memory(self, limit: int) -> None:
         super().limit_memory(limit)
@@ -193,9 +194,9 @@ class Cgroup1(_Cgroup):
     def watches_memory(self) -> bool:
         return False
 
-    def create(self, cores: list[int], denied: Sequence[Device] = ()) -> None:
-        super().create(cores, denied)
-        if not cores:
+    def create(self, slots: Sequence[Threads], denied: Sequence[Device] = ()) -> None:
+        super().create(slots, denied)
+        if not slots:
             self.directories.pop("cpuset", None)
         if not denied:
             self.directories.pop(device_fence.DEVICES, None)
@@ -205,7 +206,7 @@ class Cgroup1(_Cgroup):
             device_fence.deny(self.directories, denied)
         if cpuset := self.directories.get("cpuset"):
             inherit_cpuset(cpuset)
-            kernel.write(f"{cpuset}/cpuset.cpus", ",".join(map(str, cores)))
+            kernel.write(f"{cpuset}/cpuset.cpus", ",".join(map(str, self.cores)))
 
     def limit_memory(self, limit: int) -> None:
         names = ["memory.limit_in_bytes", "memory.memsw.limit_in_bytes"]

@@ -10,6 +10,7 @@ from contextlib import suppress
 from torsion.model.job.run import Usage
 from torsion.mom.supervisor import kernel
 from torsion.mom.supervisor.containment.pids import TICKS, ProcessStat, stat_of
+from torsion.mom.supervisor.containment.topology import Threads
 from torsion.mom.supervisor.loop import EventLoop
 from torsion.protocol.supervisor import Device
 
@@ -32,6 +33,7 @@ class ProcessTracker:
     def __init__(self, loop: EventLoop, directories: dict[str, str]) -> None:
         self.directories = directories  # These are the part's cgroups, by controller.
         self.cores: list[int] = []
+        self._slots: Sequence[Threads] = ()
         self.reaped = loop.reaped
         self._loop = loop
         self.process_limit = 0
@@ -56,8 +58,9 @@ class ProcessTracker:
             name: f"{directory}/{self.PROCS_FILE}" for name, directory in self.directories.items()
         }
 
-    def create(self, cores: list[int], denied: Sequence[Device] = ()) -> None:
-        self.cores = cores
+    def create(self, slots: Sequence[Threads], denied: Sequence[Device] = ()) -> None:
+        self._slots = slots
+        self.cores = [thread for slot in slots for thread in slot]
         self._count_oom_kills()
 
     def limit_memory(self, limit: int) -> None:
@@ -87,7 +90,7 @@ class ProcessTracker:
         for procs_file in (self.procs_files | (step.procs_files if step else {})).values():
             kernel.write(procs_file, 0)
         if self.cores:
-            pinned = [self.cores[slot % len(self.cores)] for slot in slots]
+            pinned = [each for slot in slots for each in self._slots[slot % len(self._slots)]]
             os.sched_setaffinity(0, pinned or self.cores)
 
     def pids(self) -> list[int]:

@@ -1,6 +1,5 @@
-"""Sets up and removes what a part has on its node: its files, TMPDIR and cores."""
+"""Sets up and removes what a part has on its node: its files and TMPDIR."""
 
-import fcntl
 import os
 from collections.abc import Iterator
 from contextlib import suppress
@@ -46,36 +45,6 @@ def create_user_file(path: str, data: bytes, account: Account, mode: int) -> Non
             os.fchown(file, account.uid, account.gid)
     finally:
         os.close(file)
-
-
-class CoreLocks:
-    """Claims cores for a part, by locking one byte of a shared file for each.
-
-    A claim thus ends with its process, and every pbs_mom that uses the file respects it.
-    """
-
-    def __init__(self, path: str) -> None:
-        self._path = path
-        self._file: int | None = None
-
-    def claim(self, count: int) -> list[int]:
-        """Returns cores that no other job has. If too few are free, the job gets none, unpinned."""
-        allowed, cores = sorted(os.sched_getaffinity(0)), []
-        if 0 < count <= len(allowed):
-            self._file = os.open(self._path, os.O_RDWR | os.O_CREAT, 0o600)
-            for core in allowed:
-                with suppress(BlockingIOError, PermissionError):
-                    fcntl.lockf(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, core)
-                    cores.append(core)
-                if len(cores) == count:
-                    return cores
-        self.release()
-        return []
-
-    def release(self) -> None:
-        if self._file is not None:
-            os.close(self._file)
-            self._file = None
 
 
 def start_directory(spec: LaunchSpec, account: Account) -> str:
