@@ -2,7 +2,11 @@
 
 import os
 import pwd
+import re
+import shutil
 import socket
+import subprocess
+import sys
 
 import pytest
 
@@ -32,9 +36,9 @@ def script_of(size, ending):
     return "#" * (size - len(ending) - 1) + "\n" + ending
 
 
-def ask_trqauthd(cluster, question):
+def ask_trqauthd(cluster, question, path=None):
     with socket.socket(socket.AF_UNIX) as connection:
-        connection.connect(settings_of(cluster)["socket"])
+        connection.connect(str(path or settings_of(cluster)["socket"]))
         connection.sendall(question.encode())
         return connection.makefile().read()
 
@@ -241,6 +245,28 @@ def test_stalled_and_malformed_clients_hold_up_nobody(cluster, client, data):
         stalled.socket.sendall(whole[:9])
         assert malformed.exchange(data).code == BAD_PROTOCOL
         assert client.exchange(whole).code == stalled.exchange(whole[9:]).code == 0
+
+
+def test_trqauthd_serves_the_sockets_that_systemd_passes_it(cluster):
+    activate = shutil.which("systemd-socket-activate") or pytest.skip("systemd is not installed")
+    (home := cluster.dir / "activated").mkdir()
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    text = (cluster.dir / "server/torsion.toml").read_text()
+    text = re.sub(r"\[libtorque\][^[]*", "", text)
+    text = re.sub(r"(?m)^(home|socket) = .*", rf'\1 = "{home}/\1"', text)
+    (home / "torsion.toml").write_text(text)
+    argv = [activate, "-l", f"127.0.0.1:{port}", "-l", home / "unix", sys.executable]
+    with subprocess.Popen(
+        [*argv, "-m", "torsion.authd", "--config", home / "torsion.toml"]
+    ) as authd:
+        try:
+            until((home / "unix").exists)
+            assert ask_trqauthd(cluster, "2|", home / "unix") == f"0|9|localhost|{port}|"
+            with BatchClient(cluster, port=port) as client:
+                assert "batch" in client.ok(Kind.QUEUE_STATUS, "", {})
+        finally:
+            authd.terminate()
 
 
 def test_a_second_cluster_leaves_the_socket_to_the_first(cluster):

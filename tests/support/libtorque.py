@@ -95,10 +95,10 @@ def socket_of(uid):
 
 
 class BatchClient:
-    def __init__(self, cluster, uid=None):
+    def __init__(self, cluster, uid=None, port=None):
         self.socket = socket.socket() if uid is None else socket_of(uid)
         self.socket.settimeout(60)
-        self.socket.connect(("127.0.0.1", settings_of(cluster)["port"]))
+        self.socket.connect(("127.0.0.1", port or settings_of(cluster)["port"]))
         self._decoder = codec.Decoder(read_reply, 1 << 30)
 
     def __enter__(self):
