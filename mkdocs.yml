@@ -45,6 +45,7 @@ nav:
       - operators/failover.md
       - operators/site-services.md
       - operators/web.md
+      - operators/libtorque.md
       - operators/access.md
       - operators/security.md
       - operators/scheduling.md

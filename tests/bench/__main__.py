@@ -18,6 +18,7 @@ ON_THIS_MACHINE = (
     "sweeps",
     "history",
     "web",
+    "libtorque",
     "rendering",
     *AT_SCALE,
 )
