@@ -153,6 +153,7 @@ def reopen(
         job = rerun_resources.with_resources(state, requestor, job, resources)
         job = admission.fitted(state, job, queue)
     else:
+        job = admission.with_account(state, job)
         admission.require_fit(state, job, queue, job.tasks)
     admission.require_room(state, job, queue, unfinished - before)
     job_records.trace(state, job, f"Job Rerun at request of {requestor}{which}")

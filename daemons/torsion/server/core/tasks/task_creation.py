@@ -77,7 +77,7 @@ def add_tasks(state: ServerState, requestor: Requestor, request: AddTasks) -> Jo
     if not request.tasks:
         raise Refused(Code.INVALID_REQUEST, "there is no task to add")
     before, queue = len(job.tasks), state.queues[job.queue]
-    job = _with_tasks(state, job, request.tasks)
+    job = _with_tasks(state, admission.with_account(state, job), request.tasks)
     added = job.tasks[before:]
     admission.require_room(state, job, queue, sum(task.unfinished for task in added) - (not before))
     admission.require_fit(state, job, queue, added)
