@@ -7,11 +7,13 @@ import shutil
 import socket
 import subprocess
 import sys
+from contextlib import ExitStack
 
 import pytest
 
 from tests.support.cluster import LocalCluster, until
 from tests.support.libtorque import BatchClient, encoded, request, settings_of
+from torsion.authd.connection import MAX_CONNECTIONS_PER_USER
 from torsion.formats.dis.batch_requests import SCRIPT_CHUNK_BYTES, Kind, ObjectKind, Operator
 from torsion.model.errors import Code
 from torsion.runtime import loopback
@@ -245,6 +247,20 @@ def test_stalled_and_malformed_clients_hold_up_nobody(cluster, client, data):
         stalled.socket.sendall(whole[:9])
         assert malformed.exchange(data).code == BAD_PROTOCOL
         assert client.exchange(whole).code == stalled.exchange(whole[9:]).code == 0
+
+
+def test_connections_and_requests_count_against_the_limits_of_commands(cluster, users):
+    uid, asked = pwd.getpwnam(users[1]).pw_uid, request(Kind.CHECKPOINT, SET, 2, "1", {})
+    with ExitStack() as stack:
+        clients = [
+            stack.enter_context(BatchClient(cluster, uid)) for _ in range(MAX_CONNECTIONS_PER_USER)
+        ]
+        assert clients[-1].exchange(asked).code == NOT_SUPPORTED
+        assert stack.enter_context(BatchClient(cluster, uid)).exchange(b"").code == Code.UNAVAILABLE
+        (limits := cluster.dir / "server/torque.cfg").write_text("MAXREQUESTRATE 1\n")
+        stack.callback(until, lambda: clients[0].exchange(asked).code == NOT_SUPPORTED)
+        stack.callback(limits.unlink)
+        until(lambda: "1 requests a second" in clients[0].exchange(asked).value)
 
 
 def test_trqauthd_serves_the_sockets_that_systemd_passes_it(cluster):

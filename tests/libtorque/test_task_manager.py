@@ -65,6 +65,12 @@ def test_a_task_on_a_sister_starts_tasks_of_its_own(job):
     assert f"nested on {job.hosts[0]}\n" in job.output.read_text()
 
 
+def test_in_an_interactive_job_a_task_writes_to_the_session(cluster):
+    session = cluster.run("qsub", "-I", "-x", f"{sys.executable} {tm.__file__}", check=False)
+    assert "nested on node" in session.stdout
+    assert session.returncode == 4
+
+
 def test_a_wrong_request_gets_torques_error(job):
     def error(command, *fields, **changes):
         asked = tm.message(job.variables | changes, command, *fields)

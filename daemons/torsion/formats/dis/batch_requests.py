@@ -1,7 +1,8 @@
 """The requests of Torque's batch protocol, as libtorque 6.1 sends them."""
 
+from collections.abc import Callable
 from enum import IntEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from torsion.formats.dis.codec import (
     Grammar,
@@ -120,7 +121,7 @@ def _read_attributes() -> Grammar[tuple[Attribute, ...]]:
     return read_list(_read_attribute, MOST_ATTRIBUTES, "attributes")
 
 
-_READERS = {
+_READERS: dict[str, Callable[[], Grammar[Any]]] = {
     "subject": read_text,
     "text": read_text,
     "verb": read_number,

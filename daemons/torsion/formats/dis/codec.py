@@ -92,6 +92,7 @@ class Decoder(Generic[T]):
         self._grammar = grammar
         self._most_bytes = most_bytes
         self._buffer = bytearray()
+        self._used = self._needed = 0
         self._begin()
 
     @property

@@ -1,7 +1,8 @@
 """The requests and replies of Torque's task manager (TM) protocol."""
 
+from collections.abc import Callable
 from enum import IntEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from torsion.formats.dis.codec import (
     Grammar,
@@ -61,7 +62,7 @@ def _read_variables() -> Grammar[tuple[bytes, ...]]:
     return tuple(variables)
 
 
-_READERS = {
+_READERS: dict[str, Callable[[], Grammar[Any]]] = {
     "node": read_number,
     "task": read_number,
     "signal": read_number,
