@@ -21,6 +21,7 @@ JOB_MEMORY_BYTES = 8192
 _SHAPE_MEMORY_BYTES = 6144  # the scheduler's group, and the fields that equal jobs share
 _BLOB_COPIES, _ROW_COPIES = 3, 8
 _HELD, _RUNNING, _COMPLETE = JobState.HELD, JobState.RUNNING, JobState.COMPLETE  # slow to look up
+_NEAR_THE_END = 10_000
 
 
 class Indexes:
@@ -149,14 +150,25 @@ class Indexes:
 
     def _add_to_orderings(self, job: Job, old: Job | None) -> None:
         if old is None:
-            self._in_order &= not self._numbers or self._numbers[-1] < job.number
-            self._numbers.append(job.number)
+            self._add_number(job.number)
         if job.deferred:
             heappush(self.deferred, (job.spec.not_before, job.number))
         if job.deadline and not (old and old.deadline == job.deadline):
             heappush(self.deadlines, (job.deadline, job.number))
         if job.ended:
             heappush(self.completed[job.queue], (job.ended_at, job.number))
+
+    def _add_number(self, number: int) -> None:
+        """A number that was set aside comes a little late, which must not cost a sort of all."""
+        numbers = self._numbers
+        if not numbers or numbers[-1] < number:
+            numbers.append(number)
+        elif self._in_order and numbers[-min(len(numbers), _NEAR_THE_END)] <= number:
+            if numbers[position := bisect_left(numbers, number)] != number:
+                numbers.insert(position, number)
+        else:
+            self._in_order = False
+            numbers.append(number)
 
     def numbers_from(self, first: int) -> Iterator[int]:
         for position in range(self._position(first), len(self._numbers)):

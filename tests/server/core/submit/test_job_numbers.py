@@ -19,6 +19,17 @@ def test_an_announced_job_keeps_its_id_past_other_jobs_and_a_restart():
     assert len(server.state.counters) == 1
 
 
+def test_jobs_that_come_out_of_turn_are_listed_once_and_need_no_sort():
+    server = Server()
+    server.submit()
+    for _ in range(3):
+        server.ok(AnnounceJob(job()))
+    for number in (4, 2, 3):
+        server.ok(replace(job(), number=number))
+    assert server.state.index._in_order
+    assert [row.job.number for row in server.page().rows] == [1, 2, 3, 4]
+
+
 def test_a_job_that_would_be_refused_is_refused_when_it_is_announced():
     server = Server()
     assert "nowhere" in str(server.refused(AnnounceJob(job(queue="nowhere"))))
