@@ -1,11 +1,12 @@
 import pytest
 
 from tests.support.server import ANA, BEN, ROOT, composed, directives, job, ref
-from tests.support.sharing import why
+from tests.support.sharing import balance, why
 from torsion.model.job.job import JobState
 from torsion.model.job.spec import Identity
 from torsion.model.job.task_definition import TaskDefinition
 from torsion.protocol.client import requests
+from torsion.protocol.client.task_requests import AddTasks
 
 CY = Identity("cy", 1003, "guests")
 
@@ -116,6 +117,17 @@ def test_a_job_from_before_the_accounts_can_be_run_again(server):
     server.qmgr("create account chem users = ana")
     server.ok(requests.RerunJob(ref(number)), ROOT)
     assert [run.job for run in server.schedule()] == [number]
+
+
+def test_new_work_in_a_job_from_before_the_accounts_is_charged(server):
+    server.finish(failed := server.submit("walltime=600"), status=1)
+    open_job = server.compose(TaskDefinition("true", runtime=600))
+    server.qmgr("create account chem users = ana\nset server account_budget.chem = 1")
+    server.ok(requests.RerunJob(ref(failed), failed_only=True))
+    server.ok(AddTasks(ref(open_job), [TaskDefinition("true", runtime=600)]))
+    assert [account_of(server, number) for number in (failed, open_job)] == ["chem", "chem"]
+    server.schedule()
+    assert balance(server, "chem").reserved == 3 * 600
 
 
 def test_only_managers_change_members_costs_and_budgets(site):

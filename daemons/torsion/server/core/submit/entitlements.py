@@ -18,8 +18,6 @@ def require_account(state: ServerState, job: Job) -> None:
     policy, account, user = state.sharing, job.spec.account, job.owner.user
     if (account and policy.may_charge(job.owner, account)) or job.from_clusrun:
         return
-    if not account and policy.default_account(job.owner):
-        return  # It was accepted before the owner had an account, and is now rerun or added to.
     own = policy.accounts_of(job.owner) if policy.accounts else []
     if not (account or own or policy.requires_account):
         return
