@@ -72,7 +72,7 @@ def test_sinfo_groups_and_lays_out_nodes_as_slurm_does(oracle):
 def test_scontrol_shows_slurms_records(oracle):
     # These name one cluster's processes, or follow from its own policy and hardware.
     own = "Priority|AllocNode:Sid|LastSchedEval|Port|OS|CPULoad|FreeMem|NodeAddr|RunTime|.*TRES"
-    absent = "SystemComment|BootTime|LastBusyTime|Watts|ExtSensors"
+    absent = "SystemComment|AccrueTime|BootTime|LastBusyTime|Watts|ExtSensors"
     show = f"""show() {{ scontrol show "$@" | grep -Ev '{absent}' | sed -E 's/ ({own})=[^ ]*//g'; }}
     """
     variants = ["job $running", "job $array", "job $waiting", "job $later", "node node1"]

@@ -66,8 +66,10 @@ def test_a_job_gets_the_nodes_and_variables_that_slurm_gives_it(oracle, options)
 def test_a_waiting_job_is_listed_with_what_it_asked_for(oracle):
     fields = "%j|%a|%b|%c|%C|%D|%f|%h|%k|%l|%m|%P|%r|%T|%W|%x|%y|%Z"
     lines = (
-        f"echo {shlex.quote(options)}; squeue -h -o '{fields}' -j $(submit -H {options} show)"
+        f"echo {shlex.quote(options)}; job=$(submit -H {options} show) && "
+        f"squeue -h -o '{fields}' -j $job"
         for options in generated(SIZES + OTHERS, 120)
+        if not options.startswith("-N1 --ntasks 4 -c2")  # Slurm holds this, though it cannot run.
     )
     oracle.agree(SHOW_VARIABLES + "\n".join(lines))
 

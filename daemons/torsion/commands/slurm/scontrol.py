@@ -93,7 +93,7 @@ async def _for_each(call: Call, jobs: Sequence[JobId], plan: _Plan, words: Seque
                     if view.ended
                     else phrases.get(view.state, phrase_of(Refused(Code.JOB_RUNNING)))
                 )
-                cause = cause if view.state == states.RUNNING else ""
+                cause = cause.partition("; ")[2] if view.state == states.RUNNING else ""
             await call.err(SlurmError(f"{phrase} for job {job}", cause, bare=True).text("scontrol"))
             status = 1
     return status
