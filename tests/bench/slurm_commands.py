@@ -11,36 +11,36 @@ LONG_QUEUE = 20_000
 _DAEMONS = ("trqauthd", "pbs_server")
 
 
-def _milliseconds(torsion, daemons, argv, calls):
+def _milliseconds(side, daemons, argv, calls):
     def spent():
         own = os.times()
         times = (daemon.cpu_times() for daemon in daemons)
         return own.children_user + own.children_system + sum(t.user + t.system for t in times)
 
-    argv = [torsion.cluster.dir / "bin" / argv[0], *argv[1:]]
-    torsion.run(argv)
+    argv = [side.cluster.dir / "bin" / argv[0], *argv[1:]]
+    side.run(argv)
     before = spent()
     for _ in range(calls):
-        torsion.run(argv)
+        side.run(argv)
     return (spent() - before) * 1000 / calls
 
 
 def main():
-    with running_torsion() as torsion:
-        pids = torsion.cluster.pids()
+    with running_torsion() as side:
+        pids = side.cluster.pids()
         daemons = [psutil.Process(pids[name]) for name in _DAEMONS]
-        script = torsion.work / "job"
+        script = side.work / "job"
         script.write_text("#!/bin/sh\n#PBS -l walltime=60\n#SBATCH -t 1\ntrue\n")
 
         def compare(what, torques, slurms, calls):
-            both = [_milliseconds(torsion, daemons, argv, calls) for argv in (torques, slurms)]
+            both = [_milliseconds(side, daemons, argv, calls) for argv in (torques, slurms)]
             print(f"{what}: {torques[0]} {both[0]:.1f} ms, {slurms[0]} {both[1]:.1f} ms")
 
         print(f"Processor time of the command, {' and '.join(_DAEMONS)}, for each call")
         compare("a submit", ["qsub", "-h", "-V", script], ["sbatch", "-H", script], CALLS)
         compare("one job", ["qstat", "1"], ["squeue", "-j", "1"], CALLS)
         compare(f"{2 * CALLS} jobs", ["qstat"], ["squeue"], CALLS)
-        torsion.fill(script, LONG_QUEUE)
+        side.fill(script, LONG_QUEUE)
         compare(f"{LONG_QUEUE} jobs", ["qstat"], ["squeue"], 3)
 
 

@@ -78,15 +78,15 @@ class Side:
 
 
 class Oracle:
-    def __init__(self, torsion, slurm):
-        self.torsion, self.slurm = torsion, slurm
+    def __init__(self, ours, slurm):
+        self.ours, self.slurm = ours, slurm
 
     def run(self, script):
         """Returns what Torsion and what Slurm printed. Both number their next job alike."""
         probe = int(self.slurm.run("submit -H --wrap true"))
-        self.torsion.run(f"qmgr -c 'set server next_job_number={probe + 1}'")
+        self.ours.run(f"qmgr -c 'set server next_job_number={probe + 1}'")
         with ThreadPoolExecutor() as threads:
-            return tuple(threads.map(lambda side: side.run(script), (self.torsion, self.slurm)))
+            return tuple(threads.map(lambda side: side.run(script), (self.ours, self.slurm)))
 
     def agree(self, script):
         """Asserts that both print the same, apart from `_OWN_LINES`, and returns Slurm's text."""
@@ -114,8 +114,8 @@ def slurm_side(name, memory):
 
 @contextmanager
 def running_oracle():
-    with torsion_side() as torsion:
+    with torsion_side() as ours:
         facts = "scontrol show config | sed -n 's/^ClusterName *= //p'; sinfo -h -n node1 -o %m"
-        name, memory = torsion.run(facts).split()[:2]
+        name, memory = ours.run(facts).split()[:2]
         with slurm_side(name, memory) as slurm:
-            yield Oracle(torsion, slurm)
+            yield Oracle(ours, slurm)
