@@ -57,7 +57,6 @@ def imposed(node: NodeConfig, launch: Launch, part: Part, aux: str) -> Environme
         "TORSION_RUN": run.id,
         "TORSION_NODE": node.host,
         "TORSION_NODE_HOME": node.home,
-        **dict.fromkeys(node.gpu_variables, ",".join(map(str, part.gpus))),
         **_launchers(f"{node.home}/{LAUNCHER}", f"{aux}mpi"),
     }
     if is_one_rank(run):  # Most short jobs have one rank, and this saves them a file.
