@@ -4,6 +4,7 @@ import shlex
 
 import msgspec
 
+from tests.fuzz import libtorque_targets
 from tests.support.server import composed, directives, job, ref
 from torsion.commands import relay
 from torsion.commands.framework.session import Ask
@@ -151,6 +152,7 @@ _SLURM_COMMANDS = """\
 6 1"""
 
 SEEDS = {
+    **libtorque_targets.SEEDS,
     "sbatch_script": [
         f"#!/bin/sh\r\n#SBATCH {line}\n\ntrue\n".encode() for line in _SBATCH_OPTIONS.splitlines()
     ],

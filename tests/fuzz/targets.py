@@ -6,6 +6,7 @@ from contextlib import suppress
 from functools import cache
 from types import SimpleNamespace
 
+from tests.fuzz import libtorque_targets
 from tests.fuzz.in_process_authd import InProcessAuthd
 from torsion.commands import relay
 from torsion.formats.slurm import hostlists
@@ -127,4 +128,4 @@ TARGETS = {
         slurm_commands,
         hostlist,
     )
-}
+} | libtorque_targets.TARGETS
