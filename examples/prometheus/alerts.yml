@@ -35,3 +35,17 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Jobs wait in the stopped queue {{ $labels.queue }}. `qstart` starts it."
+      - alert: TorsionGpuOut
+        expr: >-
+          torsion_node_gpus{state="out_of_service"} > 0
+          and ignoring (state) torsion_node_in_service == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "A GPU has failed or is missing. `pbsnodes {{ $labels.node }}` says why."
+      - alert: TorsionJobWaitsForDays
+        expr: torsion_queue_longest_wait_seconds > 3 * 86400
+        for: 10m
+        labels: {severity: info}
+        annotations:
+          summary: "A job has waited over three days in {{ $labels.queue }}. `torsion why` says why."

@@ -1,5 +1,6 @@
 """Nodes, queues, load and metrics."""
 
+import json
 import re
 import shutil
 import subprocess
@@ -13,6 +14,7 @@ from tests.support.paths import CHECKOUT
 from torsion.web.stats.load_history import PERIODS, POINTS, LoadHistory
 
 RULES = CHECKOUT / "examples/prometheus/alerts.yml"
+DASHBOARD = CHECKOUT / "examples/grafana/torsion.json"
 needs_promtool = pytest.mark.skipif(not shutil.which("promtool"), reason="promtool is missing")
 
 
@@ -48,13 +50,35 @@ def test_nodes_queues_and_metrics_agree_with_the_commands(cluster, web, client):
         (("torsion_cores", "out_of_service"), 4),
         (("torsion_jobs", "batch", "held"), 5),
         (("torsion_scheduler_up",), 1),
+        (("torsion_node_in_service", "node2"), 0),
+        (("torsion_node_cores", "node1", "idle"), 4),
+        (("torsion_queue_longest_wait_seconds", "batch"), 0),
     }
 
 
-def test_the_alert_rules_name_metrics_that_exist(web):
-    named = set(re.findall(r"\btorsion_(?!web)\w+", RULES.read_text()))
-    assert named
-    assert named <= {key[0] for key in metrics(web)}
+def test_the_rules_the_dashboard_and_the_manual_name_metrics_that_exist(cluster, web):
+    job_id = cluster.submit("sleep 600", "-l", "nodes=1:ppn=3")
+    user = cluster.wait(job_id, "R")["Job_Owner"].partition("@")[0]
+    found = metrics(web)
+    cluster.run("qdel", job_id)
+    assert found["torsion_user_cores", user] == found["torsion_queue_cores", "batch"] == 3
+    assert found["torsion_user_jobs", "running", user] == 1
+    assert found["torsion_wait_seconds_count", "batch"] == 1
+    exported = {key[0] for key in found}
+    for path in (RULES, DASHBOARD):
+        assert set() < set(re.findall(r"\btorsion_(?!web)\w+", path.read_text())) <= exported
+    manual = (CHECKOUT / "docs/operators/monitoring.md").read_text()
+    families = {re.sub("_(bucket|count|sum)$", "", name) for name in exported}
+    assert [name for name in families if f"`{name}`" not in manual] == []
+
+
+@pytest.mark.slow
+@needs_promtool
+def test_promtool_accepts_every_query_of_the_dashboard(tmp_path):
+    panels = json.loads(DASHBOARD.read_text().replace("$__rate_interval", "5m"))["panels"]
+    rules = [{"record": f"p{x['id']}", "expr": x["targets"][0]["expr"]} for x in panels]
+    (tmp_path / "rules").write_text(json.dumps({"groups": [{"name": "panels", "rules": rules}]}))
+    promtool("check", "rules", tmp_path / "rules")
 
 
 @pytest.mark.slow

@@ -14,11 +14,18 @@ from torsion.protocol.client.balances import ListBalances
 from torsion.protocol.client.file_queries import FindDirectory, ReadOutput
 from torsion.protocol.client.history import FindJobs, ReadPipeline, ReadUse
 from torsion.protocol.client.tokens import IssueToken, ListTokens, RedeemLink, RevokeTokens
+from torsion.protocol.client.workload import ListWorkload
 from torsion.server import history_queries, job_search, pipelines
 from torsion.server.core.config import audit, qmgr, qterm, reservations, tokens
 from torsion.server.core.depend import depend_text
 from torsion.server.core.jobs import alter, control, reruns
-from torsion.server.core.queries import cluster_queries, file_queries, forwarding, task_queries
+from torsion.server.core.queries import (
+    cluster_queries,
+    file_queries,
+    forwarding,
+    task_queries,
+    workload,
+)
 from torsion.server.core.run import budgets
 from torsion.server.core.submit import submission, trial
 from torsion.server.core.tasks import clusrun, task_control, task_creation
@@ -131,6 +138,7 @@ ROUTES: dict[type, Route] = {
     # Queries.
     requests.Describe: Route(_QUERY, cluster_queries.describe),
     requests.ListNodes: Route(_QUERY, cluster_queries.list_nodes, paged=_always),
+    ListWorkload: Route(_QUERY, workload.list_workload, paged=_always),
     ListBalances: Route(_QUERY, budgets.list_balances),
     ListTokens: Route(_QUERY, tokens.list_tokens),
     ListEdits: Route(_QUERY, audit.list_edits, paged=_always),

@@ -20,6 +20,7 @@ from torsion.protocol.client.sched_queries import SchedulerAnswer
 from torsion.protocol.client.task_views import TaskResult
 from torsion.protocol.client.tokens import TokenList
 from torsion.protocol.client.waiting_lines import WaitingLine
+from torsion.protocol.client.workload import WorkloadPage
 
 
 class Refusal(Message, frozen=True, tag="Refusal"):
@@ -172,6 +173,7 @@ Result = (
     | TokenList
     | EditPage
     | BalanceList
+    | WorkloadPage
     | TaskResult
     | NodeAnswer
     | FileAnswer

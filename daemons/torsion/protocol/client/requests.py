@@ -16,6 +16,7 @@ from torsion.protocol.client.node_queries import NodeQuestion, RunQuestion
 from torsion.protocol.client.sched_queries import SchedulerQuestion
 from torsion.protocol.client.task_requests import TaskAction, TaskQuery
 from torsion.protocol.client.tokens import IssueToken, ListTokens, RedeemLink, RevokeTokens
+from torsion.protocol.client.workload import ListWorkload
 
 
 class Submit(Message, frozen=True, tag="Submit"):
@@ -293,6 +294,7 @@ Query = (
     | ListTokens
     | ListEdits
     | ListBalances
+    | ListWorkload
 )
 Question = AskNode | AskRun | AskScheduler | FileQuestion
 Body = Action | Query | Question

@@ -11,6 +11,7 @@ from torsion.model.job.ids import RunId
 from torsion.model.job.run import Usage
 from torsion.model.job.step import Step
 from torsion.model.reasons import Reason
+from torsion.protocol.client.workload import Waits
 from torsion.protocol.scheduler import SCHEDULER_SILENCE_SECONDS, PendingReasons
 
 
@@ -58,6 +59,7 @@ class SoftState:
     scheduler_capabilities: tuple[str, ...] = ()
     waits_by_shape: dict[str, Reason] = field(default_factory=dict)
     waits_by_job: dict[int, Reason | None] = field(default_factory=dict)
+    waits_by_queue: dict[str, Waits] = field(default_factory=dict)  # for the metrics
 
     def scheduler_running(self, seconds_since_load: float) -> bool:
         heard = self.scheduler_steady

@@ -7,6 +7,7 @@ from torsion.protocol.client.requests import Describe
 from torsion.web.api.server_client import ServerClient
 
 _PATIENCE_SECONDS = 0.5  # The daemon cannot stop while a sample is under way.
+USE_STATES = ("busy", "idle", "out_of_service")
 
 
 def busy_cores(row: NodeRow) -> int:
@@ -17,6 +18,23 @@ def busy_cores(row: NodeRow) -> int:
 
 def busy_gpus(row: NodeRow) -> int:
     return len({gpu for job in row.jobs for gpu in job.gpus})
+
+
+def cores_by_state(row: NodeRow) -> dict[str, int]:
+    busy = busy_cores(row)
+    return _by_state(row, row.node.np, busy, row.node.np - busy)
+
+
+def gpus_by_state(row: NodeRow) -> dict[str, int]:
+    """A GPU that has failed or is missing is out of service, even on a healthy node."""
+    taken = {gpu for job in row.jobs for gpu in job.gpus}
+    idle = len(set(row.node.gpu_numbers[: row.node.usable_gpus]) - taken)
+    return _by_state(row, row.node.gpus, len(taken), idle)
+
+
+def _by_state(row: NodeRow, total: int, busy: int, idle: int) -> dict[str, int]:
+    idle = max(0, idle) if row.node.in_service else 0
+    return dict(zip(USE_STATES, (busy, idle, max(0, total - busy - idle)), strict=True))
 
 
 def node_state(row: NodeRow) -> NodeState:

@@ -21,6 +21,7 @@ from torsion.protocol.mom import Launch, StartRun
 from torsion.protocol.scheduler import MAX_PLACEMENTS, Placement, Proposal
 from torsion.protocol.store.lending import in_order_of_use
 from torsion.server.core.jobs import job_records, transitions
+from torsion.server.core.queries import workload
 from torsion.server.core.run import budgets, preemption, walltime_mail
 from torsion.server.core.run.parts import job_of, nodes_of, with_parts
 from torsion.server.core.run.stop import kill_delay
@@ -148,6 +149,8 @@ def start_run(
         claim := state.preemptions.get(preemption_key(job.number, task.id, member))
     ):
         state.drop(claim)
+    if not job.started_at:
+        workload.note_first_start(state, job)
     parts = tuple(_allocate(state, each, lenders) for each in allocations)
     return send_parts(state, new_run(state, job, task, member, parts), parts[1:] or parts)
 

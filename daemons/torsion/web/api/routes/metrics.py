@@ -1,4 +1,4 @@
-"""Metrics for Prometheus. Labels are queues and fixed words, never users, jobs or nodes."""
+"""Metrics for Prometheus. No label names a job, so the series do not grow with the work."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -13,31 +13,50 @@ from prometheus_client.registry import Collector
 from torsion.client.cluster import NodeState
 from torsion.protocol.client.replies import Description, NodeRow
 from torsion.protocol.client.requests import Describe
+from torsion.protocol.client.workload import ListWorkload, WorkloadPage
 from torsion.web.auth import UserClient
-from torsion.web.stats.cluster_counts import busy_cores, busy_gpus, node_state, work_in
+from torsion.web.stats.cluster_counts import (
+    USE_STATES,
+    cores_by_state,
+    gpus_by_state,
+    node_state,
+    work_in,
+)
+from torsion.web.stats.metric_families import gauge, gauge_by_state, of_each_node, of_workload
 
 router = APIRouter()
 
 
 @router.get("/metrics", include_in_schema=False)
 def get_metrics(server: UserClient) -> Response:
-    text = generate_latest(_ClusterCollector(server.ask(Describe(), Description), server.nodes()))
+    description, nodes = server.ask(Describe(), Description), server.nodes()
+    text = generate_latest(_ClusterCollector(description, nodes, _workload(server)))
     return Response(text, media_type="text/plain; version=0.0.4")
+
+
+def _workload(server: UserClient) -> list[WorkloadPage]:
+    pages = [server.ask(ListWorkload(), WorkloadPage)]
+    while (cursor := pages[-1].cursor) is not None:
+        pages.append(server.ask(ListWorkload(cursor), WorkloadPage))
+    return pages
 
 
 @dataclass(frozen=True)
 class _ClusterCollector(Collector):
     server: Description
     nodes: list[NodeRow]
+    workload: list[WorkloadPage]
 
     def collect(self) -> Iterator[Metric]:
         yield from self._of_server()
         yield from self._of_queues()
         yield from self._of_nodes()
+        yield from of_each_node(self.nodes)
+        yield from of_workload([queue.name for queue in self.server.queues], self.workload)
 
     def _of_server(self) -> Iterator[Metric]:
         server, settings = self.server, self.server.settings
-        yield _gauge("info", "The server's version.", "version", {server.version: 1})
+        yield gauge("info", "The server's version.", "version", {server.version: 1})
         for name, meaning, value in (
             ("scheduler_up", "Whether pbs_sched is running.", server.scheduler_running),
             ("scheduling", "The server's attribute scheduling.", settings.flag("scheduling")),
@@ -49,32 +68,18 @@ class _ClusterCollector(Collector):
     def _of_queues(self) -> Iterator[Metric]:
         queues = self.server.queues
         meaning = "Jobs, where an array or a sweep counts by its subtasks."
-        jobs = GaugeMetricFamily("torsion_jobs", meaning, labels=["queue", "state"])
-        for queue in queues:
-            for state, count in work_in(self.server.counts_by_queue[queue.name]).items():
-                jobs.add_metric([queue.name, state], count)
-        yield jobs
+        jobs = {queue.name: work_in(self.server.counts_by_queue[queue.name]) for queue in queues}
+        yield gauge_by_state("jobs", meaning, "queue", jobs)
         for flag, meaning in (("enabled", "accepts"), ("started", "starts")):
             flags: dict[str, int] = {queue.name: queue.flag(flag) for queue in queues}
-            yield _gauge(f"queue_{flag}", f"Whether the queue {meaning} jobs.", "queue", flags)
+            yield gauge(f"queue_{flag}", f"Whether the queue {meaning} jobs.", "queue", flags)
 
     def _of_nodes(self) -> Iterator[Metric]:
         states = dict.fromkeys(get_args(NodeState), 0) | Counter(map(node_state, self.nodes))
-        yield _gauge("nodes", "Compute nodes.", "state", states)
-        cores, gpus = (dict.fromkeys(("busy", "idle", "out_of_service"), 0) for _ in range(2))
+        yield gauge("nodes", "Compute nodes.", "state", states)
+        cores, gpus = (Counter(dict.fromkeys(USE_STATES, 0)) for _ in range(2))
         for row in self.nodes:
-            for tally, total, busy in (
-                (cores, row.node.np, busy_cores(row)),
-                (gpus, row.node.gpus, busy_gpus(row)),
-            ):
-                tally["busy"] += busy
-                tally["idle" if row.node.in_service else "out_of_service"] += max(0, total - busy)
-        yield _gauge("cores", "The nodes' slots.", "state", cores)
-        yield _gauge("gpus", "The nodes' GPUs.", "state", gpus)
-
-
-def _gauge(name: str, meaning: str, label: str, values: dict[str, int]) -> Metric:
-    gauge = GaugeMetricFamily(f"torsion_{name}", meaning, labels=[label])
-    for word, value in values.items():
-        gauge.add_metric([word], value)
-    return gauge
+            cores.update(cores_by_state(row))
+            gpus.update(gpus_by_state(row))
+        yield gauge("cores", "The nodes' slots.", "state", cores)
+        yield gauge("gpus", "The nodes' GPUs.", "state", gpus)
