@@ -40,8 +40,8 @@ def test_a_pattern_names_hosts(pattern, meant):
     [
         ("*,!haed", r"no host or group haed \(did you mean head"),
         ("n[11-13]", "no host or group n13"),
-        ("n[3-1]", r"cannot read \[3-1\]"),
-        ("n[1-999999][1-999999]", "more than 100,000"),
+        ("n[3-1]", r"cannot read n\[3-1\]"),
+        ("n[1-999999][1-999999]", "at most 65536 hosts"),
         ("head,&gpu", "leaves none"),
         ("", "leaves none"),
     ],

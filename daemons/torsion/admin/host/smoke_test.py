@@ -18,6 +18,7 @@ from itertools import islice
 from torsion.admin.server_queries import all_nodes
 from torsion.commands.framework.definition import Arguments
 from torsion.commands.framework.session import Session
+from torsion.formats.node_ranges import expand_nodes
 from torsion.formats.reasons import sentence
 from torsion.model.errors import Code, Refused
 from torsion.model.job.ids import JobRef
@@ -60,7 +61,7 @@ def run(arguments: Arguments) -> int:
         signal.signal(number, lambda number, _: sys.exit(128 + number))
     with Session() as session:
         server = session.ask(Describe(), Description)
-        names = list(dict.fromkeys(arguments.operands or all_nodes(session)))
+        names = list(dict.fromkeys(expand_nodes(arguments.operands) or all_nodes(session)))
         smoke_test = SmokeTest(session, server, names, "--offline" in arguments)
         with smoke_test.queue():
             while smoke_test.waiting or smoke_test.running:

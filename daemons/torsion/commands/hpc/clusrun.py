@@ -11,6 +11,7 @@ from torsion.commands.hpc.view import subtask_pages
 from torsion.commands.programs import Program
 from torsion.commands.torque.cluster.paging import node_pages
 from torsion.formats.hpc.values import parse_names
+from torsion.formats.slurm import hostlists
 from torsion.formats.torque.submission.values import parse_choice
 from torsion.model.cluster.hostnames import HostNames, natural_order
 from torsion.model.cluster.node import Node
@@ -30,12 +31,16 @@ def _is_in_group(node: Node, group: str) -> bool:
     return group.lower() in map(str.lower, node.properties)
 
 
+def _names(text: str) -> tuple[str, ...]:
+    return parse_names(",".join(hostlists.expand(text)) if "[" in text else text)
+
+
 def _matching(
     nodes: list[Node], arguments: Arguments, flag: str, matches: Callable[[Node, str], bool]
 ) -> set[str]:
     """A word that matches nothing is refused, since a typo in /exclude would spare no node."""
     names: set[str] = set()
-    for word in (word for words in read_all(arguments, flag, parse_names) for word in words):
+    for word in (word for words in read_all(arguments, flag, _names) for word in words):
         if not (found := {node.name for node in nodes if matches(node, word)}):
             known = (each for node in nodes for each in (node.name, *node.properties))
             raise Failure(f"/{flag[2:]}:{word[:60]} matches no node{did_you_mean(word, known)}")
@@ -103,7 +108,7 @@ COMMAND starts in your home directory. Several words stay one argument each; a s
 whole line for bash.""",
     options=(
         Option("--all", "on every node, which is the default"),
-        Option("--nodes", "on these; * stands for any letters", "NODE,..."),
+        Option("--nodes", "on these, such as node[01-16]; * stands for any letters", "NODE,..."),
         Option("--nodegroup", "on those with any of these properties", "NAME,..."),
         Option("--nodestate", "on those that are online, or offline", "STATE", _STATES),
         Option("--exclude", "not on these", "NODE,..."),

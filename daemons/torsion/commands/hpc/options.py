@@ -11,6 +11,7 @@ from torsion.commands.framework.parser import UsageError
 from torsion.commands.hpc.arguments import read, read_all
 from torsion.commands.hpc.command_line import check_star, joined
 from torsion.formats.hpc import values
+from torsion.formats.slurm import hostlists
 from torsion.formats.torque.submission.values import (
     parse_choice,
     parse_items,
@@ -122,6 +123,7 @@ def least(text: str) -> int:
 
 
 def _labels(text: str) -> tuple[str, ...]:
+    text = ",".join(hostlists.expand(text)) if "[" in text else text
     return parse_items(text, r"\w[\w.-]*", "names with commas between them")
 
 

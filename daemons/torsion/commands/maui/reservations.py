@@ -1,7 +1,7 @@
 """Maui's commands for reservations: setres, showres and releaseres."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 from functools import partial
 
@@ -12,6 +12,7 @@ from torsion.commands.framework.definition import Arguments, Command, Option
 from torsion.commands.torque.cluster.paging import node_pages, stream
 from torsion.commands.torque.cluster.server_info import describe
 from torsion.formats import maui
+from torsion.formats.node_ranges import expand_nodes
 from torsion.model.cluster.reservation import Reservation
 from torsion.model.errors import Code, Failure, Refused, listed
 from torsion.model.resources.placement import FreeResources
@@ -152,13 +153,20 @@ def _period(arguments: Arguments, now: datetime) -> tuple[float, float | None]:
     return times["-s"], times.get("-e")
 
 
+def _items(text: str) -> Iterator[str]:
+    """Splits at the commas, and expands each range that a regular expression would misread."""
+    for item in re.split(r",(?![0-9]*\}|[-0-9,]*\])", text):
+        is_range = re.search(r"\[(?:[-0-9]*,[-0-9,]*|[0-9]+-[0-9]{2,}|[0-9]{2,}-[0-9]+)\]", item)
+        yield from expand_nodes([item]) if is_range else [item]
+
+
 def _pick(text: str, rows: list[NodeRow], taken: set[str], each: int) -> list[NodeRow]:
     if tasks := _TASKS.fullmatch(text):
         return _enough(int(tasks[1]), [row for row in rows if row.node.name not in taken], each)
     if text.upper() == "ALL" and rows:
         return rows
     found = []
-    for item in re.split(r",(?![0-9]*\})", text):
+    for item in _items(text):
         try:
             pattern = re.compile(item, re.IGNORECASE)
         except (re.error, OverflowError) as error:
@@ -195,8 +203,9 @@ there then; with none of those, nobody may. Other jobs start there only if they 
 job that is already running is never stopped. `qsub -l advres=NAME` keeps a job inside a
 reservation. For one that recurs every week, use qmgr's `create reservation`.
 
-NODES is ALL, names parted by commas, a regular expression that matches whole names, or TASKS==N
-for enough nodes to give N slots. Lists are parted by colons or commas.
+NODES is ALL, names or ranges such as node[01-16] parted by commas, a regular expression that
+matches whole names, or TASKS==N for enough nodes to give N slots.
+Lists are parted by colons or commas.
 
 TIME is HH:MM[:SS], HH:MM_MO/DD[/YY], YYYY-MM-DDTHH:MM, or +DURATION from now. DURATION is
 [[[DD:]HH:]MM:]SS. Only operators and managers may reserve.""",

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain
 
+from torsion.formats.slurm import hostlists
 from torsion.formats.torque.config_text import (
     QUOTES,
     decoded,
@@ -55,6 +56,7 @@ _ATTRIBUTE = rf"[A-Za-z_]\w*+(?:\.(?:{_PART}))?"
 _BLANKS = re.compile(r"\s*")
 _END = re.compile(r"\s*+(?:$|[;#])")
 _WORD = re.compile(r"[^\s,;#]+")
+_RANGE = re.compile(r"(?:[^\s,;#\[\"']*+\[[-0-9,]++\])++[^\s,;#]*+")
 _COMMA = re.compile(r"\s*+,\s*+")
 _NAME_OF_ATTRIBUTE = re.compile(_ATTRIBUTE)
 _ASSIGNMENT = re.compile(rf"(?P<name>{_ATTRIBUTE})\s*+(?P<operator>{_OPERATOR})")
@@ -217,9 +219,9 @@ class _Reader:
             return ()
         if (attribute := _NAME_OF_ATTRIBUTE.match(self._line, start)) and " " in attribute[0]:
             return ()
-        names = [self._name()]
+        names = self._object_names(target)
         while self._take(_COMMA) and not _ASSIGNMENT.match(self._line, self._at):
-            names.append(self._name())
+            names += self._object_names(target)
         # `unset server comment` names no server, and `list queue Priority` no queue.
         if (
             verb in ("unset", "list", "print")
@@ -230,6 +232,13 @@ class _Reader:
             self._at = start
             return ()
         return tuple(names)
+
+    def _object_names(self, target: QmgrObject) -> list[str]:
+        """Takes one name, or a range of nodes such as node[01-16,20]."""
+        if target is not QmgrObject.NODE:
+            return [self._name()]
+        name = found[0] if (found := self._take(_RANGE)) else self._name()
+        return hostlists.expand(name) if "[" in name else [name]
 
     def _name(self) -> str:
         if not (name := self._quoted() or self._word()):

@@ -11,6 +11,7 @@ from torsion.admin.controller.inventory.hosts import HOST_NAME, HOST_NAME_ADVICE
 from torsion.admin.controller.inventory.variables import NODES
 from torsion.admin.head.drift.configuration import NODE_SETTINGS, configuration_of
 from torsion.commands.framework.definition import Arguments
+from torsion.formats.node_ranges import expand_nodes
 from torsion.formats.torque.nodes_file import MAX_NODES
 from torsion.model.errors import Failure, did_you_mean, listed
 from torsion.protocol.client.requests import Assignment, QmgrCommand, QmgrObject
@@ -36,7 +37,10 @@ def remove(arguments: Arguments) -> int:
 
 def _patterns_and_names(arguments: Arguments) -> tuple[list[str], list[str]]:
     # The nodes file's way to write a range is as good as Ansible's.
-    patterns = [re.sub(r"\[([0-9]+)-([0-9]+)\]", r"[\1:\2]", each) for each in arguments.operands]
+    words = []
+    for word in arguments.operands:  # Ansible has no way to write node[1-4,7].
+        words += expand_nodes([word]) if re.search(r"\[[-0-9]*,", word) else [word]
+    patterns = [re.sub(r"\[([0-9]+)-([0-9]+)\]", r"[\1:\2]", each) for each in words]
     return patterns, list(dict.fromkeys(name for each in patterns for name in _expanded(each)))
 
 

@@ -4,13 +4,13 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
-from itertools import groupby, islice
+from itertools import groupby
 
 from torsion.admin.controller.site.description import Host
+from torsion.formats.slurm import hostlists
 from torsion.model.cluster.hostnames import natural_order, short_name
 from torsion.model.errors import Failure, did_you_mean
 
-_MOST_NAMES = 100_000
 _TERM = re.compile(r"(?:\[[^\[\]]*\]|[^\s,:])+")
 _RANGES = re.compile(r"\[([0-9][-0-9:,\s]*)\]")
 
@@ -45,9 +45,7 @@ def select(
     terms: dict[str, list[set[str]]] = {"": [], "!": [], "&": []}
     for term in terms_of(pattern.lower()):
         sign = term[0] if term[0] in "!&" else ""
-        words = list(islice(_expanded(term[len(sign) :]), _MOST_NAMES + 1))
-        if len(words) > _MOST_NAMES:
-            raise Failure(f"{term} names more than {_MOST_NAMES:,} hosts; narrow it", 2)
+        words = _expanded(term[len(sign) :])
         terms[sign].append(set().union(*map(meant, words)))
     everyone = [{host.name for host in hosts}] if terms["!"] or terms["&"] else []
     chosen = set().union(*terms[""] or everyone).intersection(*terms["&"]).difference(*terms["!"])
@@ -56,17 +54,14 @@ def select(
     raise Failure(f"{pattern!r} leaves none of the cluster's {kind}s", 2)
 
 
-def _expanded(word: str) -> Iterator[str]:
-    if not (ranges := _RANGES.search(word)):
-        yield word
-        return
-    for each in ranges[1].split(","):
-        ends = re.fullmatch(r"\s*([0-9]{1,9})(?:[-:]([0-9]{1,9}))?\s*", each)
-        if not ends or int(ends[1]) > int(ends[2] or ends[1]):
-            raise Failure(f"cannot read {ranges[0]}; write a range like node[1-5,8]", 2)
-        for number in range(int(ends[1]), int(ends[2] or ends[1]) + 1):
-            start = f"{word[: ranges.start()]}{number:0{len(ends[1])}}"
-            yield from (start + rest for rest in _expanded(word[ranges.end() :]))
+def _expanded(word: str) -> list[str]:
+    """Ansible writes a range with a colon. Brackets around letters are a wildcard."""
+    if not _RANGES.search(word):
+        return [word]
+    try:
+        return hostlists.expand("".join(word.replace(":", "-").split()))
+    except ValueError as error:
+        raise Failure(f"cannot read {word}: {error}", 2) from None
 
 
 def folded(names: Iterable[str]) -> str:

@@ -8,6 +8,7 @@ from torsion.commands.framework.call import Call
 from torsion.commands.framework.definition import Arguments, Command, Option
 from torsion.commands.torque.cluster.paging import node_pages, stream
 from torsion.commands.torque.cluster.server_info import check_server, speaks_pro
+from torsion.formats.node_ranges import expand_nodes
 from torsion.formats.torque.listings import nodes
 from torsion.formats.torque.listings.documents import JsonDocument, delimited, xml_element
 from torsion.model.errors import Failure, Refused
@@ -85,7 +86,7 @@ async def _change(call: Call, arguments: Arguments) -> int:
 
 async def _named(call: Call, operands: list[str]) -> list[str]:
     """`:ib` stands for the nodes that have that property."""
-    names = [operand for operand in operands if not operand.startswith(":")]
+    names = expand_nodes(operand for operand in operands if not operand.startswith(":"))
     for label in (operand[1:] for operand in operands if operand.startswith(":")):
         rows = [row async for page in node_pages(call) for row in page.rows]
         if not (having := [row.node.name for row in rows if row.node.has(label)]):

@@ -4,6 +4,7 @@ from torsion.commands.framework.call import Call
 from torsion.commands.framework.definition import Arguments, Command, Option
 from torsion.commands.framework.parser import UsageError
 from torsion.commands.torque.jobs.per_job import TASKS, for_each, named_jobs, tasks
+from torsion.formats.node_ranges import expand_nodes
 from torsion.formats.torque.submission.values import parse_letters
 from torsion.protocol.client.requests import HoldJob, MoveJob, OrderJob, ReleaseJob, RunJob
 
@@ -53,7 +54,7 @@ async def qorder(call: Call, arguments: Arguments) -> int:
 
 
 async def qrun(call: Call, arguments: Arguments) -> int:
-    hosts = arguments.value("-H") or ""
+    hosts = "+".join(expand_nodes((arguments.value("-H") or "").split("+")))
     status = await for_each(call, "qrun", arguments.operands, lambda job: RunJob(job, hosts=hosts))
     return min(status, _QRUN_REFUSED)
 
@@ -109,7 +110,7 @@ Keeps jobs from starting until qrls. A running job goes on, and is held if it is
         description="Starts waiting jobs on free slots, ahead of the scheduler. For operators.",
         options=(
             Option("-a", "do not wait for the job to start; qrun never does"),
-            Option("-H", "on these nodes: NODE, or NODE+NODE...", "NODES"),
+            Option("-H", "on these nodes: NODE, NODE+NODE... or node[1-4]", "NODES"),
         ),
         examples=(
             ("qrun 41", "Start a job wherever it fits."),

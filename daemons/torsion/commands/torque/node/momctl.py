@@ -10,6 +10,8 @@ from torsion.commands.framework.call import Call, ServerRefused
 from torsion.commands.framework.definition import Arguments, Command, Option
 from torsion.commands.framework.parser import UsageError
 from torsion.commands.torque.node import own_mom
+from torsion.formats.node_ranges import expand_nodes
+from torsion.formats.slurm.ids import split_list
 from torsion.model.cluster.hostnames import short_name
 from torsion.model.errors import Code, Failure, Refused, listed
 from torsion.model.text import one_line
@@ -31,7 +33,7 @@ async def _hosts(call: Call, arguments: Arguments) -> list[str]:
         lines = data.decode("utf-8-sig", errors="replace").splitlines()
         words += [line.partition("#")[0] for line in lines]
     if "-h" in arguments or "-f" in arguments:
-        if hosts := " ".join(words).replace(",", " ").split():
+        if hosts := expand_nodes(split_list(" ".join(words))):
             return list(dict.fromkeys(hosts))
         raise Failure("the list of hosts is empty")
     if _is_own_mom(call, call.host):
@@ -134,7 +136,7 @@ the server is away.""",
                 joins_number=True,
             ),
             Option("-f", "the nodes that this file lists", "FILE"),
-            Option("-h", "these nodes", "NODE,..."),
+            Option("-h", "these nodes, such as node[01-16]", "NODE,..."),
             Option("-q", "show one figure that the node reports, such as loadave", "NAME"),
             Option("-r", "pbs_mom reads its configuration again by itself", "FILE", (), True),
             Option("-s", "use systemctl stop pbs_mom; its jobs go on", refused=True),

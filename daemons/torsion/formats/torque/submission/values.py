@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 
+from torsion.formats.slurm import hostlists
 from torsion.formats.typography import DOUBLE_QUOTES, SINGLE_QUOTES, unquoted
 from torsion.model.errors import did_you_mean
 from torsion.model.job.ranges import Ranges
@@ -58,7 +59,10 @@ def parse_resources(text: str) -> list[tuple[str, str]]:
             equals, value = "=", "True"
         if not name or not equals:
             raise ValueError(f"'{item[:60]}' is not name=value, such as walltime=01:00:00")
-        pairs.append((name, re.sub(" ?([:+=]) ?", r"\1", value)))
+        value = re.sub(" ?([:+=]) ?", r"\1", value)
+        if name.lower() == "nodes" and "[" in value:  # n[1-2]:ppn=4 is n1:ppn=4+n2:ppn=4.
+            value = "+".join(each for part in value.split("+") for each in hostlists.expand(part))
+        pairs.append((name, value))
     if not pairs:
         raise ValueError("write name=value, such as walltime=01:00:00")
     return pairs
