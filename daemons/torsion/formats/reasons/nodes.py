@@ -90,16 +90,16 @@ WORDINGS: dict[str, Wording] = {
     # Why a job ended.
     ReasonKind.OVER_TIME: Wording(
         "over its {resource} limit: used {used_seconds} of {limit_seconds}",
-        "ask for more with -l {resource}=",
+        "`torsion why` on the job says how much {resource} to ask for",
     ),
     ReasonKind.OVER_MEMORY: Wording(
         "over its memory limit: reached {used_bytes} with {resource}={limit_bytes}",
-        "ask for more with -l {resource}=",
+        "`torsion why` on the job says how much {resource} to ask for",
     ),
     ReasonKind.MEMORY_RAN_OUT: Wording(
         "the node ran out of memory, and a job that asked for none is ended first; "
         "it had reached {used_bytes}",
-        "ask for what it needs with -l mem=",
+        "`torsion why` on the job says how much mem to ask for",
     ),
     ReasonKind.MEMORY_TAKEN: Wording(
         "the node ran out of memory, although the job was within its {limit_bytes}",
