@@ -114,9 +114,18 @@ def test_a_password_signs_in_its_user_and_never_a_system_account(site, users):
     assert (me["user"], me["role"]) == (users[0], "user")
     for wrong in ("guess", "", f"{PASSWORD}\0more", "\ud800"):
         assert sign_in(users[0], wrong)[0] in (401, 422)
-    for name in ("root", "daemon", "nobody", "no-such-user"):
-        assert sign_in(name)[0] == 403
+    assert sign_in("root")[:2] == sign_in("root", "guess")[:2]
+    assert (sign_in("nobody")[0], sign_in("no-such-user")[0]) == (401, 403)
     assert not any(PASSWORD in path.read_text() for path in site.directory.glob("*_logs/*"))
+
+
+def test_a_manager_who_signs_in_by_password_is_only_an_operator(cluster, site, users):
+    cluster.qmgr(f"set server managers += {users[0]}@*")
+    try:
+        session = site.send("POST", "session", {"user": users[0], "password": PASSWORD})
+        assert site.send("GET", "me", **session_headers(session))[1]["role"] == "operator"
+    finally:
+        cluster.qmgr(f"set server managers -= {users[0]}@*")
 
 
 def test_only_the_proxy_with_its_secret_names_a_user(site, users):
@@ -127,6 +136,9 @@ def test_only_the_proxy_with_its_secret_names_a_user(site, users):
         {"X_Remote_User": ""},
     ):
         assert site.send("POST", "session", {"proxy": True}, **proxy | change)[0] == 401
+    for name in ("root", "daemon", "nobody"):
+        system = proxy | {"X_Remote_User": name}
+        assert site.send("POST", "session", {"proxy": True}, **system)[0] == 403
     assert site.send("GET", "me", **proxy)[0] == 401  # The header alone is no session.
     session = session_headers(site.send("POST", "session", {"proxy": True}, **proxy))
     assert site.send("GET", "me", **proxy, **session)[1]["user"] == users[0]

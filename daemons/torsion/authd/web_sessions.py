@@ -3,19 +3,13 @@
 This is the only request in which one account speaks for another, and only if the site asks for it.
 """
 
-import re
-from contextlib import suppress
-from pathlib import Path
-
 from torsion.authd.accounts import Accounts
 from torsion.model.cluster.tokens import TokenKind
 from torsion.model.errors import Code, Refused
 from torsion.model.job.spec import Identity
 from torsion.protocol.client.tokens import IssueToken
 from torsion.runtime.settings import Settings
-
-_USUAL_FIRST_UID = 1000
-_NOBODY = 65534
+from torsion.runtime.system_accounts import is_system_account
 
 
 async def holder_of(
@@ -30,15 +24,7 @@ async def holder_of(
     if holder is None:
         raise Refused(Code.BAD_USER, f"{request.holder[:64]} has no account on {settings.host}")
     # A job under a daemon's account could read that daemon's credential.
-    if holder.uid < _first_uid() or holder.uid == _NOBODY or holder.user in settings.superusers:
+    if is_system_account(holder.uid) or holder.user in settings.superusers:
         detail = f"{holder.user} is a system account, which signs in only with `torsion web login`"
         raise Refused(Code.BAD_USER, detail)
     return holder
-
-
-def _first_uid() -> int:
-    with suppress(OSError):
-        defaults = Path("/etc/login.defs").read_bytes()
-        if found := re.search(rb"(?m)^\s*UID_MIN\s+([1-9][0-9]*)", defaults):
-            return int(found[1])
-    return _USUAL_FIRST_UID

@@ -39,9 +39,8 @@ async def serve(settings: Settings, log: Log) -> None:
     history = LoadHistory(Path(settings.home, WEB.private, "load"))
 
     async def answer() -> None:
-        if not (
-            web.certificate or web.signs_in
-        ):  # This is a local cluster, whose page is rarely opened.
+        # A local cluster's page is rarely opened.
+        if not (web.certificate or web.signs_in):
             await _await_first_connection(listener)
         from torsion.web.http_server import WebServer  # slow to import
 

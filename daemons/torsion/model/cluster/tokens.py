@@ -11,6 +11,7 @@ from torsion.model.job.spec import Identity
 from torsion.model.record import Record
 
 MAX_TOKENS = 100  # of each kind, for one user
+SITE_SESSION_SECONDS = 12 * 3600  # Signing in again is easy, and the site may close the account.
 _ID_LENGTH = 12
 
 
@@ -28,6 +29,7 @@ class Token(Record, frozen=True):
     created_at: float
     expires_at: float = 0.0  # 0 for never
     label: str = ""
+    by_site: bool = False  # Only torsion_web has vouched for the holder, by password or proxy.
 
     @property
     def key(self) -> str:

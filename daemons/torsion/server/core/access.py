@@ -49,6 +49,12 @@ class Requestor:
         return (job.owner.user, job.owner.uid) == (self.identity.user, self.identity.uid)
 
     def require(self, role: Role, action: str) -> None:
+        if role is Role.MANAGER and self.token and self.token.by_site:
+            raise Refused(
+                Code.UNAUTHORIZED,
+                f"{action} needs manager rights, which a session by password or proxy never has; "
+                "a manager can sign in with `torsion web login`",
+            )
         if self.role < role:
             name = role.name.lower()
             raise Refused(
@@ -78,7 +84,10 @@ def sender_of(
         raise Refused(Code.BAD_TOKEN, f"the token is unknown, used, revoked or expired; {advice}")
     if token.kind is TokenKind.LINK and not isinstance(request.body, RedeemLink):
         raise Refused(Code.BAD_TOKEN, "a sign-in link is no token; open it in a browser")
-    return replace(identify(state, token.holder, token.host, prefetched), token=token)
+    holder = replace(identify(state, token.holder, token.host, prefetched), token=token)
+    if token.by_site:  # A break-in at torsion_web must not make anyone a manager.
+        return replace(holder, role=min(holder.role, Role.OPERATOR), superuser=False)
+    return holder
 
 
 def identify(

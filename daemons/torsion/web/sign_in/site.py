@@ -12,6 +12,7 @@ from starlette.exceptions import HTTPException
 
 from torsion.runtime.logs import EventBit, Log
 from torsion.runtime.settings import Misconfigured, WebSettings
+from torsion.runtime.system_accounts import is_system_account
 from torsion.web.api.server_client import account_of
 from torsion.web.sign_in.attempts import Attempts
 from torsion.web.sign_in.pam import Pam
@@ -76,6 +77,9 @@ class SiteSignIn:
                 known = await loop.run_in_executor(self._threads, account_of, user)
                 account = (known.pw_name if known else user).casefold()
                 self._attempts.begin(account, address, began)
+                # It could not sign in, but the answer would say whether root's password was right.
+                if known and is_system_account(known.pw_uid):
+                    raise PermissionError("it is a system account")
                 checked = await loop.run_in_executor(
                     self._threads, self._pam.authenticate, user, password, str(address)
                 )
@@ -83,7 +87,7 @@ class SiteSignIn:
             raise HTTPException(503, "the site's password service does not answer") from None
         except PermissionError as error:
             who = user if known else "an unknown name"  # It may be a password in the wrong field.
-            self._log.write(EventBit.SECURITY, "Req", str(address), f"PAM refused {who}: {error}")
+            self._log.write(EventBit.SECURITY, "Req", str(address), f"refused {who}: {error}")
             await asyncio.sleep(began + _FAILURE_SECONDS - time.monotonic())
             raise wrong from None
         self._attempts.succeeded(account, address, began)

@@ -35,6 +35,18 @@ def test_a_managers_token_from_a_compute_node_is_no_managers():
     assert server.ask(CHANGE, WEB, token=issue(server)) == Done()
 
 
+def test_a_session_that_the_web_daemon_began_is_short_and_never_a_managers():
+    server = Server()
+    server.qmgr("set server managers = ana@*")
+    bens, session = server.submit(who=BEN), {"kind": TokenKind.SESSION, "holder": "ana"}
+    too_long = IssueToken(digest_of("long"), seconds=13 * 3600, **session)
+    assert "lasts up to 43200 seconds" in server.refused(too_long).detail
+    secret = issue(server, seconds=12 * 3600, **session)
+    server.restart()
+    assert "`torsion web login`" in server.ask(RevokeTokens(user="ben"), WEB, token=secret).detail
+    assert isinstance(server.ask(requests.DeleteJob(ref(bens)), WEB, token=secret), Done)
+
+
 def test_a_token_outlasts_a_restart_and_its_secret_is_not_stored():
     server = Server()
     secret = issue(server)

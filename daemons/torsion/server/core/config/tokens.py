@@ -3,7 +3,7 @@
 import re
 
 from torsion.model.cluster.account_names import same_name
-from torsion.model.cluster.tokens import MAX_TOKENS, Token, TokenKind
+from torsion.model.cluster.tokens import MAX_TOKENS, SITE_SESSION_SECONDS, Token, TokenKind
 from torsion.model.errors import Code, Refused
 from torsion.protocol.client import tokens
 from torsion.protocol.client.tokens import TokenList
@@ -38,8 +38,9 @@ def _add(state: ServerState, requestor: Requestor, request: tokens.IssueToken) -
     kind, seconds = request.kind, request.seconds
     if not re.fullmatch("[0-9a-f]{64}", request.digest) or request.digest in state.tokens:
         raise Refused(Code.BAD_VALUE, "a token needs the SHA-256 digest of a new secret")
-    if not (0 < seconds <= _LONGEST_LIFE[kind] or (seconds == 0 and kind is TokenKind.PROGRAM)):
-        detail = f"a {kind} token lasts up to {_LONGEST_LIFE[kind]} seconds, not {seconds:g}"
+    longest = SITE_SESSION_SECONDS if request.holder else _LONGEST_LIFE[kind]
+    if not (0 < seconds <= longest or (seconds == 0 and kind is TokenKind.PROGRAM)):
+        detail = f"a {kind} token lasts up to {longest} seconds, not {seconds:g}"
         raise Refused(Code.BAD_VALUE, detail)
     _make_room(state, requestor, kind)
     expires_at = seconds and state.now + seconds
@@ -51,6 +52,7 @@ def _add(state: ServerState, requestor: Requestor, request: tokens.IssueToken) -
         state.now,
         expires_at,
         request.label,
+        by_site=bool(request.holder),
     )
     state.put(token)
     state.log("Svr", "PBS_Server", f"{kind} token {token.id} issued to {requestor}")

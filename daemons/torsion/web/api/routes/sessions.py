@@ -4,7 +4,7 @@ from fastapi import APIRouter, HTTPException, Request, Response
 
 from torsion.client.cluster import Caller, SignedIn, SignInWays
 from torsion.client.forms import SignIn
-from torsion.model.cluster.tokens import TokenKind, digest_of, new_secret
+from torsion.model.cluster.tokens import SITE_SESSION_SECONDS, TokenKind, digest_of, new_secret
 from torsion.protocol.client.replies import Description
 from torsion.protocol.client.requests import Describe
 from torsion.protocol.client.tokens import IssueToken, RedeemLink, RevokeTokens, TokenList
@@ -14,7 +14,6 @@ from torsion.web.auth import Context, UserClient, split_secret
 from torsion.web.sign_in.site import SiteSignIn
 
 SESSION_SECONDS = 7 * 86400
-SITE_SESSION_SECONDS = 12 * 3600  # Signing in again is easy, and the site may close the account.
 router = APIRouter(tags=["session"])
 
 
