@@ -61,3 +61,23 @@ def test_over_ssh_a_missing_or_foreign_file_is_refused(tmp_path, ssh):
         contents.open_over_ssh(ssh, b"h", os.fsencode(tmp_path / "absent"), os.getuid(), 0)
     with pytest.raises(PermissionError, match="not the job's output"):
         contents.open_over_ssh(ssh, b"h", os.fsencode(ssh), os.getuid() + 1, 0)
+
+
+def test_a_connection_that_breaks_adds_no_text_and_fails_a_search(tmp_path):
+    program = tmp_path / "ssh"
+    program.write_text(
+        f"#!/bin/sh\ncat >/dev/null; printf 'torsion-file {os.getuid()} 99 0 0\\nbegun'\n"
+        "echo 'Connection closed' >&2\n"
+    )
+    program.chmod(0o755)
+
+    def read(**question):
+        file = contents.open_over_ssh(str(program), b"h", b"out", os.getuid(), 0)
+        return contents.piece_of(file, ReadOutput(JobRef(1), "o", **question))
+
+    assert read(length=99).data == b"begun"
+    with pytest.raises(OSError, match="ended before the search did"):
+        read(find="absent")
+    program.write_text("#!/bin/sh\ncat >/dev/null; echo 'No route to host' >&2\n")
+    with pytest.raises(OSError, match="No route to host"):
+        read(length=99)

@@ -63,17 +63,19 @@ def open_over_ssh(ssh: str, host: bytes, path: bytes, owner: int, offset: int) -
         ["timeout", str(_SSH_SECONDS), *argv],
         stdin=pipe,
         stdout=pipe,
-        stderr=subprocess.STDOUT,
+        stderr=pipe,  # What ssh says when the connection breaks must not pass for the file's text.
         env={"PATH": os.defpath},
     )
     assert remote.stdin
     assert remote.stdout
+    assert remote.stderr
     with remote.stdin:
         names = f"file={shlex.quote(os.fsdecode(path))}; start={offset}"
         remote.stdin.write(os.fsencode(names + _SEND))
-    said = b"ssh said nothing"
+    said = b""
     while not (line := remote.stdout.readline(_CONTEXT_BYTES)).startswith(_MARK):
         if not line:
+            said = said or remote.stderr.read().strip().rpartition(b"\n")[2] or b"ssh said nothing"
             raise OSError(errno.EIO, said.decode(errors="replace"), where)
         said = line.strip() or said
     uid, size, modified_at, start = map(int, line.split()[1:])
@@ -106,8 +108,10 @@ def _search(
     block, lines = b"", 0
     while position < stop:
         more = content.read(min(_BLOCK_BYTES, size - position - len(block)))
+        if not more:
+            raise OSError(errno.EIO, "it ended before the search did; search again")
         block += more
-        last = not more or position + len(block) >= size
+        last = position + len(block) >= size
         # A block ends with a line. If it has none, a match across its end is left to the next.
         whole = len(block) if last else block.rfind(b"\n") + 1
         lowered, passed = block[: whole or None].lower(), 0
