@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from torsion.model.job.job import Job, JobState
+from torsion.model.job.ranges import Ranges
 from torsion.model.job.task import Task
 from torsion.protocol.client.task_views import JobKind, JobView, MemberCounts, Phase, Status
 
@@ -25,6 +26,12 @@ def counts_of(tasks: Iterable[Task]) -> MemberCounts:
         failed += len(task.failed)
         canceled += len(task.deleted)
     return MemberCounts(queued, running, finished, failed, canceled)
+
+
+def shown_as_held(task: Task) -> Ranges:
+    """As in qstat, the members that an array's limit keeps back count as held."""
+    array = task.spec.array
+    return task.idle if array and 0 < array.limit <= task.running else task.held
 
 
 def waiting_phase(job: Job) -> Phase:

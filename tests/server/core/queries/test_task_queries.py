@@ -171,3 +171,23 @@ def test_a_filter_by_status_finds_what_qstat_shows(server):
     ):
         shown = [row.job.number for row in server.page().rows if row.state == letter]
         assert browse(server, statuses=(status,)) == shown[::-1] != []
+
+
+def test_a_task_that_aftercorr_keeps_back_or_ends_has_the_reason_that_qstat_gives(server):
+    first = server.submit(array="1-2")
+    second = server.submit(array="1-2", depend=f"aftercorr:{first}")
+    server.finish(first, 1)
+    shown = [each.reason for each in server.subtasks(second)]
+    assert [each.kind for each in shown] == ["task_abandoned", "dependency_counterpart"]
+    assert shown == [server.row(f"{second}[{index}]").reason for index in (1, 2)]
+
+
+def test_the_tasks_past_an_arrays_limit_are_held_as_in_qstat(server):
+    number = server.submit(array="1-3%1")
+    server.start(number)
+    assert [server.status(f"{number}[{index}]")[0] for index in (1, 2, 3)] == ["R", "H", "H"]
+    assert [each.status for each in server.subtasks(number)] == ["Running", "Held", "Held"]
+    assert not server.subtasks(number, statuses=(Status.QUEUED,))
+    assert len(server.subtasks(number, statuses=(Status.HELD,))) == 2
+    [view] = server.query(BrowseJobs()).jobs
+    assert (view.counts.held, view.held_members) == (2, 0)

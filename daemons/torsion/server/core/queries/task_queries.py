@@ -16,6 +16,7 @@ from torsion.protocol.client.job_summary import (
     STATUS_OF,
     job_phase,
     job_view_of,
+    shown_as_held,
     task_phase,
     waiting_phase,
     waiting_status,
@@ -134,13 +135,13 @@ def job_view(state: ServerState, job: Job) -> JobView:
         reason = comments.why_waiting(state, job)
     if view.counts.total == 1:  # The time of a run that was requeued no longer counts.
         view = replace(view, started_at=live[0].started_at if live else 0.0)
-    held = sum(len(task.held) for task in job.tasks)
+    held = sum(len(shown_as_held(task)) for task in job.tasks)
     all_held = waiting_status(job) is Status.HELD
     return replace(
         view,
         status=job_status(state, job),
         counts=replace(view.counts, held=view.counts.queued if all_held else held),
-        held_members=held - sum(len(task.gated) for task in job.tasks),
+        held_members=sum(len(task.held) - len(task.gated) for task in job.tasks),
         cores=state.index.slots[job.number],
         reason=reason,
     )
@@ -216,9 +217,10 @@ def _members(state: ServerState, job: Job, query: ListSubtasks) -> Iterator[int]
         if not (query.phases or query.statuses):
             yield from window
             continue
+        held = shown_as_held(task)
         sets = (
-            (waiting_phase(job), waiting_status(job), task.waiting),
-            (waiting_phase(job), Status.HELD, task.held),
+            (waiting_phase(job), waiting_status(job), task.waiting - held),
+            (waiting_phase(job), Status.HELD, held),
             (Phase.FINISHED, Status.FINISHED, task.succeeded),
             (Phase.FAILED, Status.FAILED, task.failed),
             (Phase.CANCELED, Status.CANCELED, task.interrupted if query.ran else task.deleted),

@@ -19,6 +19,7 @@ from torsion.model.resources.request import ResourceRequest
 from torsion.protocol.client.job_summary import (
     STATUS_OF,
     counts_of,
+    shown_as_held,
     task_phase,
     waiting_phase,
     waiting_status,
@@ -66,12 +67,13 @@ class TaskRowBuilder:
             reason = self._why_waiting(task, None)
         else:
             reason = task.reason if task.deleted else None
-        counts, all_held = counts_of([task]), self._waiting_status is Status.HELD
+        counts = counts_of([task])
+        held = counts.queued if self._waiting_status is Status.HELD else len(shown_as_held(task))
         return TaskView(
             job=job.number,
             task=task.id,
             phase=task_phase(job, task),
-            counts=replace(counts, held=counts.queued if all_held else len(task.held)),
+            counts=replace(counts, held=held),
             definition=replace(
                 definition, cores=0 if job.from_clusrun else request.slots, runtime=request.walltime
             ),
@@ -118,7 +120,7 @@ class TaskRowBuilder:
             walltime_limit=self._request(task).walltime,
         )
         if member in task.waiting or member in task.held:
-            status = Status.HELD if member in task.held else self._waiting_status
+            status = Status.HELD if member in shown_as_held(task) else self._waiting_status
             return replace(view, status=status, reason=self._why_waiting(task, member))
         return self._with_run(view, task, member)
 
@@ -139,6 +141,8 @@ class TaskRowBuilder:
                         view, attempt=attempt, exit_code=code, reason=reason, folded=True
                     )
                 reason = task.reason or because(ReasonKind.TASK_DELETED)
+                if job.array and task.abandoned:  # Its members may have ended for several reasons.
+                    reason = comments.why_deleted(state, job, member)
                 return replace(view, reason=reason, ended_at=task.ended_at)
             view = replace(
                 view,
@@ -161,6 +165,8 @@ class TaskRowBuilder:
 
     def _why_waiting(self, task: Task, member: int | None) -> Reason | None:
         """The answer is cached for similar tasks, since finding it visits every task."""
+        if member is not None and member in task.gated:
+            return comments.why_waiting(self._state, self._job, member)
         if member is not None and member in task.held:
             return because(ReasonKind.TASKS_HELD, job=self._state.id_of(self._job, member))
         if task.blocked and self._job.eligible:
