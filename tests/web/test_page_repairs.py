@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 
 from tests.support.browser import sign_in, visit
 from tests.support.web import Web
-from tests.web.locators import button, field, link, output, qsub, state, toasts
+from tests.web.locators import button, field, link, output, qsub, reason, state, toasts
 from torsion.client import ApiError, NewJob, NewTask, State
 
 pytestmark = pytest.mark.slow
@@ -65,6 +65,23 @@ def test_a_pipeline_is_drawn_and_repaired_with_a_longer_limit(cluster, client, p
     expect(page.get_by_role("region", name="Use")).to_contain_text(
         re.compile("of 1m.*of 128 MB.*Next time")
     )
+
+
+def test_a_job_that_a_requeue_of_its_parent_left_behind_is_revived(cluster, client, page):
+    first = qsub(cluster, "test -e corrected", "-h", "-d", ".")
+    second = qsub(cluster, "true", "-W", f"depend=afterok:{first}")
+    last = qsub(cluster, "true", "-W", f"depend=afterok:{second}")
+    client.release(first)
+    page.goto(f"/#/jobs/{last}")
+    expect(reason(page).get_by_role("button")).to_have_text([f"Rerun job {first}…"])
+
+    (cluster.work / "corrected").touch()
+    page.goto(f"/#/jobs/{first}/pipeline")
+    expect(state(page)).to_have_text("Failed")
+    button(page, "Requeue").click()
+    button(page, f"Revive job {second}").dblclick()
+    expect(page.locator(".graph .badge")).to_have_text(["Finished"] * 3)
+    assert toasts(page).locator(".failed").count() == 0
 
 
 def test_the_tasks_of_a_job_are_drawn_in_their_order(client, page):

@@ -2,6 +2,7 @@
 
 import { get, post, request } from "../core/api.js";
 import { h } from "../core/dom.js";
+import { refreshAll } from "../core/feeds.js";
 import { some } from "../core/format.js";
 import { RESOURCE_FIELDS, resourceTexts, resourcesIn, wholeNumber } from "../parts/fields.js";
 import { formDialog } from "../parts/form-dialog.js";
@@ -12,12 +13,19 @@ import { hasEnded } from "../parts/status.js";
 
 /** `open` fetches what its dialog needs, so the dialog never shows values that are out of date. */
 function opener(symbol, label, open, { suits = true, primary = false } = {}) {
-  const onclick = () => suits && open().catch((error) => toast(error.message, "failed"));
+  const onclick = ({ detail: clicks }) => suits && clicks < 2 && open().catch((error) => toast(error.message, "failed"));
   return h("button.button", { key: label, type: "button", class: primary ? "primary" : "", "aria-disabled": !suits, onclick }, icon(symbol), label);
 }
 
 export const changeButton = (job) => opener("configuring", "Change…", () => change(job.id), { suits: !hasEnded(job) });
 export const rerunButton = (job, label) => opener("requeue", label, () => rerun(job.id), { primary: true });
+export const reviveButton = (job) => opener("requeue", `Revive job ${job.id}`, () => repair(job.id, {}).finally(refreshAll), { primary: true });
+
+async function repair(id, resources) {
+  const { revived, left } = await post(`jobs/${id}/rerun`, { resources });
+  toast(`Job ${id} runs again${revived.length ? `, and so ${revived.length > 1 ? "do jobs" : "does job"} ${some(revived, 8)} after it` : ""}`);
+  if (left.length) toast(`Not revived: ${left.map(({ job_id, message }) => `job ${job_id}: ${message}`).slice(0, 3).join("; ")}${left.length > 3 ? `; and ${left.length - 3} more` : ""}`, "warning");
+}
 
 function resourceFields(resources) {
   const texts = resourceTexts(resources);
@@ -70,11 +78,6 @@ async function change(id) {
 async function rerun(id) {
   const [job, { remedy, remedy_refusal }] = await Promise.all([get(`jobs/${id}`, { outlook: false }), get(`jobs/${id}/use`)]);
   const raised = Object.entries(remedy).map(([name, value]) => `\`${name}\` is raised${job.resources[name] ? ` from ${job.resources[name]}` : ""} to ${value}`);
-  const send = async (text) => {
-    const { revived, left } = await post(`jobs/${id}/rerun`, { resources: changedResources(job, text) });
-    toast(`Job ${id} runs again${revived.length ? `, and so ${revived.length > 1 ? "do jobs" : "does job"} ${some(revived, 8)} after it` : ""}`);
-    if (left.length) toast(`Not revived: ${left.map(({ job_id, message }) => `job ${job_id}: ${message}`).slice(0, 3).join("; ")}${left.length > 3 ? `; and ${left.length - 3} more` : ""}`, "warning");
-  };
   formDialog({
     title: `Rerun job ${id}`,
     intro: [
@@ -85,6 +88,6 @@ async function rerun(id) {
     fields: resourceFields({ ...job.resources, ...remedy }),
     rows: [["memory", "walltime"], ["resources"]],
     confirm: "Rerun",
-    send,
+    send: (text) => repair(id, changedResources(job, text)),
   });
 }

@@ -14,7 +14,7 @@ import { meter } from "../parts/summary.js";
 import { switcher } from "../parts/table.js";
 import { changeButton, rerunButton } from "./job-changes.js";
 import { listAddress } from "./jobs.js";
-import { pipelineOf } from "./pipeline.js";
+import { pipelineOf, repairsFor } from "./pipeline.js";
 import { tasksOf } from "./tasks.js";
 import { timelineOf } from "./timeline.js";
 import { useOfJob } from "./use.js";
@@ -57,7 +57,7 @@ export function jobPage() {
         h("span", { role: "status", "aria-label": "State of the job" }, badge(job)),
         job.controllable && actions(job),
       ),
-      h("section.card.overview", { "aria-label": "Progress" }, howFar(job), milestones(job), explanation(job)),
+      h("section.card.overview", { "aria-label": "Progress" }, howFar(job), milestones(job), explanation(job, shown !== "pipeline")),
       switcher("Parts of the job", tabs, "tabs"),
       h("div", { key: `panel ${shown}` }, panels[shown][1]()),
     ],
@@ -129,9 +129,11 @@ function watchOutlook(job) {
   return value?.outlook ? value : job;
 }
 
-function explanation(job) {
+/** The pipeline's tab has the repairs itself. */
+function explanation(job, withRepairs) {
   const { outlook, ...latest } = watchOutlook(job);
-  const reason = telling(latest);
+  const repairs = withRepairs && !job.counts.failed ? repairsFor(job) : [];
+  const reason = telling(latest) ?? (repairs.length ? job.reason : null);
   const canRerun = job.controllable && job.counts.failed > 0 && job.kind !== "command";
   if (!reason) return null;
   return h(
@@ -144,6 +146,7 @@ function explanation(job) {
       outlook?.nodes.length > 0 && h("ul", outlook.nodes.map((line) => h("li", line))),
     ),
     canRerun && rerunButton(job, "Rerun with changes…"),
+    repairs,
   );
 }
 

@@ -6,7 +6,7 @@ import { counted, some } from "../core/format.js";
 import { graph } from "../parts/graph.js";
 import { empty, pending } from "../parts/notices.js";
 import { badge, hasEnded, lookOf, progress } from "../parts/status.js";
-import { rerunButton } from "./job-changes.js";
+import { rerunButton, reviveButton } from "./job-changes.js";
 
 const MOST_TASKS = 200;
 const MOST_REPAIRS = 5;
@@ -18,8 +18,31 @@ const box = (number, name, work, after) => [
   h("span.reason", { title: after }, after),
 ];
 
+const watchPipeline = (job, every) => watchPath(`jobs/${job.id}/pipeline`, every, {}, job.status);
+
+/** The buttons that bring these jobs back: one for each failure, and for each job that a rerun has left behind. */
+function repairs(jobs) {
+  const byId = new Map(jobs.map((each) => [each.id, each]));
+  const isCause = ({ counts }) => counts.failed > 0 || counts.canceled > 0;
+  const blocks = ({ job_id, kind, met }) => !met && (kind.includes("notok") || !byId.has(job_id) || isCause(byId.get(job_id)));
+  const repair = (each) =>
+    each.counts.failed > 0 ? rerunButton(each, `Rerun job ${each.id}…`) : each.revivable && !each.depends_on.some(blocks) && reviveButton(each);
+  return jobs.filter((each) => each.controllable).sort((a, b) => a.id - b.id).map(repair).filter(Boolean).slice(0, MOST_REPAIRS);
+}
+
+/** For a job that a broken dependency has ended, the buttons that bring it back. */
+export function repairsFor(job) {
+  if (!hasEnded(job) || !job.counts.canceled) return [];
+  const byId = new Map(watchPipeline(job, 10_000).value?.jobs.map((each) => [each.id, each]));
+  if (!byId.get(job.id)?.revivable) return [];
+  const upstream = new Set([byId.get(job.id)]);
+  for (const { revivable, depends_on } of upstream)
+    for (const { job_id, met } of revivable ? depends_on : []) if (!met && byId.has(job_id)) upstream.add(byId.get(job_id));
+  return repairs([...upstream]);
+}
+
 export function pipelineOf(job) {
-  const feed = watchPath(`jobs/${job.id}/pipeline`, 3000, {}, job.status);
+  const feed = watchPipeline(job, 3000);
   if (!feed.value) return h("div.card", pending(feed));
   const cards = [feed.value.jobs.length > 1 && jobGraph(job, feed.value), job.task_count > 1 && taskGraph(job)];
   if (cards.some(Boolean)) return h("div.split", cards);
@@ -37,9 +60,7 @@ function jobGraph(job, { jobs, complete }) {
   const edges = jobs.flatMap(({ id, depends_on }) =>
     depends_on.map(({ job_id, kind, met, broken }) => ({ from: job_id, to: id, look: broken ? "failed" : met ? "finished" : "queued", label: kind })),
   );
-  const failed = jobs.filter((each) => each.controllable && each.counts.failed > 0).sort((a, b) => a.id - b.id);
   const revivable = jobs.filter((each) => each.revivable).length;
-  const repair = (each) => rerunButton(each, `Rerun job ${each.id}…`);
   return h(
     "section.card",
     { key: "jobs" },
@@ -50,7 +71,7 @@ function jobGraph(job, { jobs, complete }) {
         h("h2", complete ? counted(jobs.length, "job") : `The nearest ${counted(jobs.length, "job")}`),
         revivable > 0 && h("p.muted", `${counted(revivable, "job")} ended only because a dependency broke. Rerunning what failed brings ${revivable > 1 ? "them" : "it"} back.`),
       ),
-      h("div.actions", failed.slice(0, MOST_REPAIRS).map(repair)),
+      h("div.actions", repairs(jobs)),
     ),
     graph("Pipeline", nodes, edges),
     h("ul.legend.graph-legend", { "aria-label": "Legend" }, Object.entries(LINES).map(([look, text]) => h("li", h("span.swatch", { class: look }), text))),

@@ -37,7 +37,7 @@ const form = new JobForm("sweep", {
     project: { label: "Project", sends: /^project$/ },
     stdin: { label: "Input file", isPath: true, sends: /stdin$/ },
     stdout: { label: "Output file", placeholder: "result-*.txt", hint: "Without a file, the last 4 KB are kept.", isPath: true, sends: /stdout$/ },
-    stderr: { label: "Error file", isPath: true, sends: /stderr$/ },
+    stderr: { label: "Error file", hint: "With no file for either, errors are kept among the output.", isPath: true, sends: /stderr$/ },
     variables: { label: "Variables", placeholder: "NAME=value", hint: 'One on each line. In double quotes, `\\n` is a new line.', sends: /environment/ },
     exclusive: { label: "Give each subtask a node to itself", initial: false },
     failFast: { label: "Stop the job when a subtask fails", initial: false },
