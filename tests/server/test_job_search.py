@@ -89,13 +89,15 @@ def test_an_array_has_its_spread_and_a_request_that_covers_its_largest_task(serv
     assert use.walltime == Spread(600, 3000, 5400, 6000)
     lines = dict(use_lines(server.row(number).job, use))
     assert lines["CPU"] == "25% of 4 cores; 1 would do"
-    assert lines["Next time"] == "-l walltime=02:05:00,mem=1gb"
+    assert lines["Next time"] == "-l walltime=02:05:00,mem=1000mb"
 
 
 @pytest.mark.parametrize(
     ("asked", "status", "suggested"),
     [
         ("mem=1gb", -10, {"mem": "2gb"}),
+        ("mem=100mb", -10, {"mem": "200mb"}),
+        ("walltime=1:00:00,signal=USR1@300", 0, {"mem": "1280mb"}),
         ("ncpus=2,pmem=512mb", -10, {"pmem": "1gb"}),
         ("select=1:ncpus=2:mem=1gb", -10, {"select": "1:ncpus=2:mem=2gb"}),
         ("walltime=10:00", -11, {"walltime": "00:20:00"}),
@@ -114,4 +116,5 @@ def test_a_task_that_is_to_run_again_is_not_measured_by_its_failed_run(server):
     finish(server, number, 0, 10, 1)
     finish(server, number, 1, 99, 1)
     server.ok(RerunJob(ref(number), failed_only=True))
-    assert use_of(server, number).walltime.most == 10
+    use = use_of(server, number)
+    assert (use.walltime.most, use.suggestion) == (10, {})

@@ -225,6 +225,8 @@ def test_an_owner_may_requeue_a_running_job_but_not_repeat_a_finished_one(server
     server.end(run, 271)
     server.finish(1)
     assert "operator" in server.refused(RerunJob(ref(1))).detail
+    server.finish(server.submit(), 1)
+    assert server.refused(RerunJob(ref(2))).detail.startswith("add --failed")
 
 
 def test_a_pipeline_that_an_earlier_release_stored_is_repaired(server):

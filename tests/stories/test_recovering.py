@@ -6,6 +6,7 @@ import re
 import shutil
 import signal
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 import pytest
@@ -44,6 +45,7 @@ def test_one_printed_command_repairs_a_pipeline_that_ran_out_of_memory(cluster):
     last = cluster.submit("true", "-W", f"depend=afterok:{each}", "-N", "last")
     cluster.wait(each)
     assert cluster.wait(last)["exit_status"] == "271"
+    assert f"Failed:     {work.replace('[]', '[2]')}: over its memory limit" in why(cluster, work)
     assert follow_advice(cluster, last).splitlines() == [
         f"rerunning {work} (work), task 2, with mem=128mb",
         f"revived {each} (each), task 2",
@@ -69,9 +71,9 @@ def test_the_advice_for_each_kind_of_failure_works(cluster):
     ]
     assert not any([succeeds(cluster, job_id) for job_id in jobs])  # noqa: C419 (waits for all)
     flag.touch()
+    assert f"Failed:     {jobs[-1]}.1: Task exited with code 1\n" in why(cluster, jobs[-1])
     for job_id in jobs:
-        first = re.search("`((?:qrerun|job requeue).*?)`", why(cluster, job_id))[1]
-        cluster.run("sh", "-c", first)
+        follow_advice(cluster, job_id)
     assert all(succeeds(cluster, job_id) for job_id in jobs)
 
 
@@ -126,6 +128,38 @@ def test_a_wait_on_a_job_that_is_held_for_a_fault_says_so_and_the_advice_works(c
     directory.mkdir()
     follow_advice(cluster, job_id)
     assert cluster.run("job", "wait", job_id).stderr == ""
+
+
+def test_a_blocking_qsub_says_once_that_its_job_is_held_for_a_fault(cluster):
+    directory = cluster.work / "removed"
+    directory.mkdir()
+    said = cluster.work / "said"
+    submit = f"echo true | qsub -h -W block=true -d {directory} >id 2>{said}"
+    with ThreadPoolExecutor() as pool:
+        blocked = pool.submit(cluster.run, "sh", "-c", submit)
+        until(lambda: (cluster.work / "id").exists() and (cluster.work / "id").read_text())
+        job_id = (cluster.work / "id").read_text().strip()
+        try:
+            directory.rmdir()
+            cluster.run("qrls", job_id)
+            until(lambda: "could not start" in said.read_text())
+        finally:
+            directory.mkdir(exist_ok=True)
+            cluster.run("qrls", job_id)
+        blocked.result()
+    assert said.read_text().count(f"qsub: job {job_id} is not running: held, since") == 1
+
+
+def test_a_job_that_is_held_for_a_rerun_is_advised_the_limit_that_its_parent_needs(cluster):
+    parent = cluster.submit(HUNGRY, "-h", "-l", "mem=64mb")
+    after = f"afterok:{parent.partition('.')[0]}"
+    child = cluster.run("sbatch", "--parsable", "-d", after, "--wrap", "true").stdout.strip()
+    cluster.run("qrls", parent)
+    cluster.wait(parent)
+    rerun, other_condition = re.findall("`(.*?)`", why(cluster, child))
+    assert other_condition.startswith("qalter -W depend=")
+    assert "with mem=128mb" in cluster.run("sh", "-c", rerun).stdout
+    assert succeeds(cluster, child)
 
 
 def test_a_running_arrays_failed_task_is_rerun_with_more_while_the_rest_run_on(cluster):

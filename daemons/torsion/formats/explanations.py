@@ -43,12 +43,19 @@ _ESTIMATES = {
     Certainty.OPEN_ENDED: "unknown, since jobs that it waits for have no walltime",
 }
 _WAITING = (JobState.QUEUED, JobState.HELD, JobState.WAITING)
-_REMEDIED = (
+# The advice of these kinds leads to `torsion why` itself.
+_AT_A_LIMIT = (
     ReasonKind.OVER_TIME,
     ReasonKind.OVER_MEMORY,
     ReasonKind.MEMORY_RAN_OUT,
     ReasonKind.TOTAL_CPUT_EXCEEDED,
+)
+# The advice of these kinds is to rerun, which would run into the same limit, and revive no job.
+_REMEDIED = (
     ReasonKind.ARRAY_WITH_FAILURES,
+    ReasonKind.TASKS_WITH_FAILURES,
+    ReasonKind.FIRST_FAILURE,
+    ReasonKind.DEPENDENCY_AWAITS_RERUN,
 )
 _REQUEUES = (ReasonKind.PREEMPTED, ReasonKind.REQUEUED)
 _NAMED_NODES = 8
@@ -65,17 +72,21 @@ def explain_job(
     zone: tzinfo | None,
     use: JobUse | None = None,
     remedies: Sequence[str] = (),
+    failures: Sequence[JobRow] = (),
 ) -> str:
     """`explanation` is what the scheduler adds about a job that may start.
 
     `remedies` have whole commands, so they take the place of a reason's general advice to rerun.
+    `failures` are some of the job's members that failed.
     """
     job, lines, advice = row.job, list[Line](), list(remedies)
     if reason and reason.kind != ReasonKind.STARTED:
         cause, way_out = words(reason, zone)
         lines.append(("Cause", cause.removeprefix("Not Running: ")))
-        if way_out and not (remedies and reason.kind in _REMEDIED):
+        replaced = reason.kind in _AT_A_LIMIT or (remedies and reason.kind in _REMEDIED)
+        if way_out and not replaced:
             advice.insert(0, way_out)
+    lines += _under("Failed", _causes_of(failures, zone))
     lines += _under("What helps", advice)
     if requeued := _why_requeued(row):
         lines.append(("Last run", words(requeued, zone).cause))
@@ -107,12 +118,21 @@ def _under(label: str, texts: Iterable[str]) -> list[Line]:
     return [("" if position else label, text) for position, text in enumerate(texts)]
 
 
+def _causes_of(members: Sequence[JobRow], zone: tzinfo | None) -> Iterator[str]:
+    for row in members:
+        if row.reason and row.member is not None:
+            name = subtask_id_of(row.job, row.member) if row.job.composed else row.id
+            yield f"{name}: {words(row.reason, zone).cause}"
+
+
 def _steps(steps: Sequence[Step]) -> Iterator[str]:
     """Those that failed come first."""
     numbered = [step for step in steps if step.number != OTHER_STEPS]
     for step in sorted(numbered, key=lambda each: not each.status)[:_SHOWN_STEPS]:
         outcome = f"exit status {step.status}" if step.ended_at else "running"
-        used = f"CPU time {format_duration(step.cput)}, memory {format_size(step.mem)}"
+        used = f"CPU time {format_duration(step.cput)}"
+        if step.mem:  # A short step may end before its memory is sampled.
+            used += f", memory {format_size(step.mem)}"
         yield f"{step.number} ({step.name}): {outcome}{step.end and f' ({step.end})'}, {used}"
     if len(steps) > _SHOWN_STEPS:
         yield "and more"

@@ -83,10 +83,14 @@ def _wait(job: Job, run: RunUse) -> float:
 
 
 def _suggestion(job: Job, runs: Sequence[RunUse]) -> dict[str, str]:
-    """A run that crashed may have stopped short of its needs, so it is no evidence by itself."""
+    """A run that crashed may have stopped short of its needs, so it is no evidence by itself.
+
+    Nor are the first tasks of an array to end, since the most demanding ones end last.
+    """
     job, suggested = job.for_task(job.tasks[0]), {}
-    if any(not run.exit_status for run in runs):
-        suggested["walltime"] = _time_text(max(run.walltime for run in runs) * _HEADROOM)
+    if job.ended and any(not run.exit_status for run in runs):
+        if "signal" not in job.spec.resources:  # If it saves its state, this run was only the rest.
+            suggested["walltime"] = _time_text(max(run.walltime for run in runs) * _HEADROOM)
         if most := max(run.even_mem for run in runs):
             suggested["mem"] = _size_text(max(most * _HEADROOM, _LEAST_MEMORY))
     suggested |= raised_limits(job, runs, GROWTH)
@@ -138,7 +142,8 @@ def _enough_slots(runs: Sequence[RunUse]) -> int:
 
 def _size_text(size: float) -> str:
     """Rounds up by at most an eighth, to a size that a person would write."""
-    unit = max(_MEGABYTE, 1 << max(0, int(size).bit_length() - 4))
+    whole = _GIGABYTE if size >= _GIGABYTE else _MEGABYTE
+    unit = whole if size % whole == 0 else max(_MEGABYTE, 1 << max(0, int(size).bit_length() - 4))
     rounded = max(1, ceil(size / unit)) * unit
     return f"{rounded // _MEGABYTE}mb" if rounded % _GIGABYTE else f"{rounded // _GIGABYTE}gb"
 

@@ -7,6 +7,7 @@ from torsion.formats.job_use import as_list
 from torsion.model.errors import Code
 from torsion.model.job.ids import JobRef
 from torsion.model.job.job import JobState
+from torsion.model.reason_kinds import ReasonKind
 from torsion.protocol.client.history import PipelineJob
 from torsion.protocol.client.replies import Done, JobListing, JobRow
 from torsion.protocol.client.requests import ListJobs, RerunJob
@@ -26,6 +27,8 @@ async def remedies(ask: Ask, row: JobRow) -> list[str]:
         task = job.task_of(row.member)
         failed, abandoned = row.member in task.failed, row.member in task.abandoned
     own = [await _for_failure(ask, row)] if failed else []
+    if row.reason and row.reason.kind == ReasonKind.DEPENDENCY_AWAITS_RERUN:
+        return own + await _for_held(ask, job.number)
     return own + (await _for_abandoned(ask, job.number) if abandoned else [])
 
 
@@ -40,6 +43,23 @@ async def _for_failure(ask: Ask, row: JobRow) -> str:
     return f"once the cause is fixed, `qrerun --failed {name}` runs again what failed"
 
 
+async def _for_held(ask: Ask, number: int) -> list[str]:
+    """For a job that is not ended by a broken dependency, but waits for a rerun."""
+    causes = _first_failures(await upstream_of(ask, number), number)
+    if lines := await _for_failed_causes(ask, causes):
+        lines.append(f"or set another condition with `qalter -W depend=... {number}`")
+    return lines
+
+
+async def _for_failed_causes(ask: Ask, causes: list[PipelineJob]) -> list[str]:
+    failed = [each.view.number for each in causes if each.controllable and each.view.counts.failed]
+    if len(failed) > _MOST_CAUSES:
+        command = f"qrerun --failed {' '.join(map(str, failed))}"
+        return [f"`{command}` reruns the jobs that failed, and this one follows them"]
+    rows = (await ask(ListJobs(tuple(map(JobRef, failed))), JobListing)).rows if failed else []
+    return [f"job {row.job.number} failed; {await _for_failure(ask, row)}" for row in rows]
+
+
 async def _for_abandoned(ask: Ask, number: int) -> list[str]:
     causes = _first_failures(await upstream_of(ask, number), number)
     itself = f"`qrerun --failed {number}` revives this one"
@@ -49,13 +69,7 @@ async def _for_abandoned(ask: Ask, number: int) -> list[str]:
         if not each.controllable
     ][:_MOST_CAUSES]
     causes = [each for each in causes if each.controllable]
-    failed = [each.view.number for each in causes if each.view.counts.failed]
-    if len(failed) > _MOST_CAUSES:
-        command = f"qrerun --failed {' '.join(map(str, failed))}"
-        lines.append(f"`{command}` reruns the jobs that failed, and revives this one")
-    elif failed:
-        for row in (await ask(ListJobs(tuple(map(JobRef, failed))), JobListing)).rows:
-            lines.append(f"job {row.job.number} failed; {await _for_failure(ask, row)}")
+    lines += await _for_failed_causes(ask, causes)
     for each in causes[:_MOST_CAUSES]:
         if each.view.counts.canceled > each.abandoned and each.state is JobState.COMPLETE:
             parent = each.view.number

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+from itertools import chain, islice
 
 from msgspec.structs import replace
 
@@ -23,6 +24,7 @@ from torsion.protocol.client.requests import AskScheduler, Body, Describe, ListJ
 from torsion.protocol.client.sched_queries import Certainty, Estimate, Explain, Explanation
 
 _SCHEDULER_PATIENCE_SECONDS = 3.0
+_SHOWN_FAILURES = 3
 
 
 def run(arguments: Arguments) -> int:
@@ -36,8 +38,20 @@ def run(arguments: Arguments) -> int:
     if _is_the_schedulers(row):
         reason, explanation = _ask_the_scheduler(row)
     use, advice = asyncio.run(_use_and_remedies(row))
-    print(explain_job(row, reason, explanation, page.now, None, use, advice), end="")
+    failures = _first_failures(row)
+    print(explain_job(row, reason, explanation, page.now, None, use, advice, failures), end="")
     return 0
+
+
+def _first_failures(row: JobRow) -> list[JobRow]:
+    """A job's own reason only counts its members that failed."""
+    job = row.job
+    failed = islice(chain.from_iterable(task.failed for task in job.tasks), _SHOWN_FAILURES)
+    refs = tuple(JobRef(job.number, member) for member in failed)
+    if not (refs and job.has_members and row.member is None):
+        return []
+    with Session() as session:
+        return session.ask(ListJobs(refs), JobListing).rows
 
 
 async def _use_and_remedies(row: JobRow) -> tuple[JobUse | None, list[str]]:

@@ -111,7 +111,7 @@ _ENDED = {
     ReasonKind.SIGNALLED: Wording("Job was killed by {signal} (exit status {status})"),
     ReasonKind.TOTAL_CPUT_EXCEEDED: Wording(
         "job killed: cput {used} exceeded limit {limit}, counting all its nodes",
-        "ask for more with -l cput",
+        "`torsion why` on the job says how much cput to ask for",
     ),
     ReasonKind.DELETED: Wording("Job deleted at request of {by}{note}"),
     ReasonKind.TASK_DELETED: Wording("Task deleted before it ran"),

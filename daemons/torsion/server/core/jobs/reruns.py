@@ -50,7 +50,7 @@ def rerun(state: ServerState, requestor: Requestor, job: Job, request: requests.
         if request.force:
             requestor.require(Role.OPERATOR, "qrerun -f")
         if again:
-            requestor.require(Role.OPERATOR, "qrerun of finished work without --failed")
+            _require_right_to_repeat(requestor, job)
         if not live and not again:
             raise bad_state(job.state)
     note, reason = note_of(job, request.message), because(ReasonKind.RERUN, by=str(requestor))
@@ -72,6 +72,13 @@ def rerun(state: ServerState, requestor: Requestor, job: Job, request: requests.
     if request.dry_run:
         raise DryRun(done)
     return done
+
+
+def _require_right_to_repeat(requestor: Requestor, job: Job) -> None:
+    if requestor.role < Role.OPERATOR and any(t.failed or t.abandoned for t in job.tasks):
+        detail = "add --failed to run again what failed; only an operator may repeat all of a job"
+        raise Refused(Code.UNAUTHORIZED, detail)
+    requestor.require(Role.OPERATOR, "qrerun of finished work without --failed")
 
 
 def _among(by_task: _MembersByTask, members: Ranges | None) -> _MembersByTask:
