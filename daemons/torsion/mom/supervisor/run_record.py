@@ -40,6 +40,7 @@ class Account(Record, frozen=True):
     groups: tuple[int, ...]
     home: str
     shell: str
+    limits: tuple[tuple[int, int, int], ...] = ()  # Each is an RLIMIT, its soft and its hard value.
 
 
 class RunRecord(Record, frozen=True):
