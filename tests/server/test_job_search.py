@@ -1,14 +1,16 @@
 """FindJobs gives each matching job once and in order, and ReadUse what an array's tasks used."""
 
 import asyncio
+from datetime import UTC
 from itertools import product
 
 import pytest
 from msgspec.structs import replace
 
 from tests.server.asking import asker
-from tests.support.server import ANA, BEN, ref
+from tests.support.server import ANA, BEN, Server, ref
 from torsion.commands.job_use import read_use
+from torsion.formats.job_history import TableLayout
 from torsion.formats.job_use import Spread, use_lines
 from torsion.model.job.run import EndKind, Obit, Usage
 from torsion.protocol.client.history import FindJobs
@@ -67,9 +69,10 @@ def test_others_jobs_are_not_found_while_they_are_hidden(server):
     assert "query_other_jobs is off" in server.query(FindJobs(users=("ben",))).detail
 
 
-def finish(server, number, status, walltime, megabytes):
+def finish(server, number, status, walltime, megabytes, **gpu_use):
     run = server.start(number)
-    obit = Obit(EndKind.EXITED, status, usage=Usage(walltime, walltime, megabytes << 20))
+    usage = Usage(walltime, walltime, megabytes << 20, **gpu_use)
+    obit = Obit(EndKind.EXITED, status, usage=usage)
     node = server.state.runs[str(run)].parts[0].node
     server.tell(node, PartReport(run, f"spool-{node}", obit=obit))
 
@@ -118,3 +121,14 @@ def test_a_task_that_is_to_run_again_is_not_measured_by_its_failed_run(server):
     server.ok(RerunJob(ref(number), failed_only=True))
     use = use_of(server, number)
     assert (use.walltime.most, use.suggestion) == (10, {})
+
+
+def test_gpus_count_as_busy_or_idle_only_in_the_runs_that_were_sampled():
+    server = Server("n1 np=4 gpus=2")
+    number = server.submit("nodes=1:gpus=2", array="1-2")
+    finish(server, number, 0, 3600, 1, gput=1800, gpu_mem=3 << 30)
+    finish(server, number, 0, 3600, 1)
+    row, use = server.row(number), use_of(server, number)
+    said = dict(use_lines(row.job, use))["GPUs"]
+    assert said == "held for 4.00 GPU-hours, 25% busy, at most 3gb of their memory"
+    assert TableLayout(UTC, False).page([(row, use)]).splitlines()[1].split()[-2:] == ["2", "25%"]

@@ -71,7 +71,9 @@ def test_the_advice_for_each_kind_of_failure_works(cluster):
     ]
     assert not any([succeeds(cluster, job_id) for job_id in jobs])  # noqa: C419 (waits for all)
     flag.touch()
-    assert f"Failed:     {jobs[-1]}.1: Task exited with code 1\n" in why(cluster, jobs[-1])
+    told = why(cluster, jobs[-1])
+    assert f"Failed:     {jobs[-1]}.1: Task exited with code 1\n" in told
+    assert "Used:       walltime 00:0" in told
     for job_id in jobs:
         follow_advice(cluster, job_id)
     assert all(succeeds(cluster, job_id) for job_id in jobs)

@@ -69,6 +69,9 @@ class Measured(ResponseBody):
     enough_cores: int
     """0 unless every run left half of its cores idle."""
     gpu_seconds: float
+    gpu_efficiency: float | None
+    """The share of that time in which the GPUs were busy, if the nodes measured it."""
+    peak_gpu_memory_bytes: int
 
 
 @dataclass(frozen=True, kw_only=True)

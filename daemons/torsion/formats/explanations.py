@@ -95,6 +95,10 @@ def explain_job(
     if explanation and explanation.place:
         lines += _queue_position(explanation, now, zone)
     lines += _run(row, now, zone)
+    if use and use.measured == 1 and not row.run:  # A job of one task has no run of its own.
+        times = f"walltime {format_duration(use.walltime.most)}"
+        times += f", CPU time {format_duration(use.cput.most)}"
+        lines.append(("Used", f"{times}, memory {format_size(use.mem.most)}"))
     if use:
         lines += use_lines(job, use)
     if row.run and row.state not in _WAITING:

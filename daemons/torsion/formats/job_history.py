@@ -22,7 +22,7 @@ Entry = tuple[JobRow, JobUse | None]
 
 _HEADINGS = (
     "Job", "Name", "User", "State", "Exit", "Ended", "Wait", "Walltime", "of", "Cores", "CPU",
-    "Memory", "of", "GPUs",
+    "Memory", "of", "GPUs", "Busy",
 )  # fmt: skip
 _LEFT_ALIGNED = 4
 _NAME_COLUMNS = 24
@@ -63,6 +63,8 @@ class Figures(NamedTuple):
     memory_asked_bytes: int | None
     gpus_asked: int | None
     gpu_seconds: float | None
+    gpu_percent: float | None
+    gpu_memory_bytes: int | None
     suggested_request: str | None
 
 
@@ -75,7 +77,6 @@ def figures_of(row: JobRow, use: JobUse | None, zone: tzinfo) -> Figures:
     if whole and has_one_request(job):
         request = job.for_task(job.tasks[0]).request
     memory = sum(part.memory for part in row.run.parts) if row.run else request and request.memory
-    efficiency = use.cpu_efficiency if use else None
     return Figures(
         id=row.id,
         name=job_name_of(job, row.member),
@@ -94,13 +95,19 @@ def figures_of(row: JobRow, use: JobUse | None, zone: tzinfo) -> Figures:
         walltime_asked_seconds=request.walltime or None if request else None,
         cores_asked=request.slots if request else None,
         cpu_seconds=round(use.cpu_seconds, 1) if use else None,
-        cpu_percent=None if efficiency is None else round(100 * efficiency, 1),
+        cpu_percent=_percent(use.cpu_efficiency) if use else None,
         memory_bytes=int(use.mem.most) if use else None,
         memory_asked_bytes=memory or None,
         gpus_asked=request.gpus if request else None,
         gpu_seconds=round(use.gpu_seconds, 1) if use else None,
+        gpu_percent=_percent(use.gpu_efficiency) if use else None,
+        gpu_memory_bytes=use.gpu_mem or None if use else None,
         suggested_request=as_list(use.suggestion) if use and use.suggestion else None,
     )
+
+
+def _percent(share: float | None) -> float | None:
+    return None if share is None else round(100 * share, 1)
 
 
 def _phase(row: JobRow) -> Phase:
@@ -172,6 +179,7 @@ def _cells(each: Figures) -> list[str]:
         "-" if each.cpu_percent is None else f"{each.cpu_percent:.0f}%",
         *(format_size(n) if n else "-" for n in (each.memory_bytes, each.memory_asked_bytes)),
         str(each.gpus_asked or "-"),
+        "-" if each.gpu_percent is None else f"{each.gpu_percent:.0f}%",
     ]
 
 

@@ -42,7 +42,9 @@ class JobUse(Record, frozen=True):
     mem: Spread
     cpu_seconds: float
     slot_seconds: float
-    gpu_seconds: float
+    gpu_seconds: float  # for which GPUs were held
+    gpu_efficiency: float | None  # the busy share of that time, in the runs that have a figure
+    gpu_mem: int  # the most of any run
     suggestion: dict[str, str]  # values for -l; empty if no run shows what the job needs
     enough_slots: int  # 0 unless every run left half of its slots idle
 
@@ -67,6 +69,8 @@ def sum_up(job: Job, runs: Sequence[RunUse]) -> JobUse | None:
         cpu_seconds=sum(run.cput for run in runs),
         slot_seconds=sum(run.walltime * run.slots for run in runs),
         gpu_seconds=sum(run.walltime * run.gpus for run in runs),
+        gpu_efficiency=_gpu_efficiency(runs),
+        gpu_mem=max(run.gpu_mem for run in runs),
         suggestion=_suggestion(job, runs) if alike else {},
         enough_slots=_enough_slots(runs) if alike else 0,
     )
@@ -74,6 +78,12 @@ def sum_up(job: Job, runs: Sequence[RunUse]) -> JobUse | None:
 
 def has_one_request(job: Job) -> bool:
     return len({task.spec.shape for task in job.tasks}) == 1
+
+
+def _gpu_efficiency(runs: Sequence[RunUse]) -> float | None:
+    sampled = [run for run in runs if run.gput is not None]
+    held = sum(run.walltime * run.gpus for run in sampled)
+    return min(1.0, sum(run.gput or 0.0 for run in sampled) / held) if held else None
 
 
 def _wait(job: Job, run: RunUse) -> float:
@@ -175,7 +185,9 @@ def use_lines(job: Job, use: JobUse) -> Iterator[tuple[str, str]]:
         fewer = f"; {use.enough_slots} would do" if use.enough_slots else ""
         yield "CPU", f"{use.cpu_efficiency:.0%} of {cores}{fewer}"
     if use.gpu_seconds:
-        yield "GPUs", f"held for {use.gpu_seconds / 3600:.2f} GPU-hours"
+        busy = "" if use.gpu_efficiency is None else f", {use.gpu_efficiency:.0%} busy"
+        memory = f", at most {format_size(use.gpu_mem)} of their memory" if use.gpu_mem else ""
+        yield "GPUs", f"held for {use.gpu_seconds / 3600:.2f} GPU-hours{busy}{memory}"
     if use.suggestion:
         yield "Next time", f"-l {as_list(use.suggestion)}"
 

@@ -50,6 +50,8 @@ class RunUse(Record, frozen=True, array_like=True):
     gpus: int
     memory_limit: int  # 0 for none
     even_mem: int  # what -l mem, which is shared out by slots, must be to cover its fullest node
+    gput: float | None = None  # seconds in which its GPUs were busy; None if not measured
+    gpu_mem: int = 0
 
     @staticmethod
     def of(run: Run) -> "RunUse":
@@ -65,6 +67,8 @@ class RunUse(Record, frozen=True, array_like=True):
             sum(len(part.gpus) for part in run.parts),
             sum(part.memory for part in run.parts),
             max(part.usage.mem * slots // (len(part.slots) or 1) for part in run.parts),
+            usage.gput,
+            usage.gpu_mem,
         )
 
 

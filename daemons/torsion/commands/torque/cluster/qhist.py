@@ -172,7 +172,7 @@ COMMANDS = (
         description=f"""\
 Lists your jobs that ended in the last {_DEFAULT_DAYS} days, latest first. Each has its exit
 status, its wait, and the walltime, cores and memory that it used beside what it asked for. CPU is
-the share of its cores' time that it kept busy.
+the share of its cores' time that it kept busy, and Busy is the same for its GPUs.
 
 An array's row has the median wait of its tasks, and the most walltime and memory of any. Beneath
 it are their spread and a suggested request. A job that is named gets a suggestion too.

@@ -100,6 +100,8 @@ def _measured(use: JobUse) -> repairs.Measured:
         cpu_efficiency=use.cpu_efficiency,
         enough_cores=use.enough_slots,
         gpu_seconds=use.gpu_seconds,
+        gpu_efficiency=use.gpu_efficiency,
+        peak_gpu_memory_bytes=use.gpu_mem,
     )
 
 

@@ -57,6 +57,8 @@ export function useOfJob(job) {
         limited(many ? "Most memory" : "Peak memory", measured.peak_memory_bytes.most, asked?.memory_limit_bytes, size),
         measured.cpu_efficiency !== null && cpu(measured.cpu_efficiency, asked?.cores),
         measured.gpu_seconds > 0 && gauge("GPUs", number(measured.gpu_seconds / 3600), "GPU-hours held"),
+        measured.gpu_efficiency !== null && gauge("GPUs busy", percent(measured.gpu_efficiency, 1), "of that time", measured.gpu_efficiency, 1, false),
+        measured.peak_gpu_memory_bytes > 0 && gauge("GPU memory", size(measured.peak_gpu_memory_bytes), "at most"),
       ),
       measured.enough_cores > 0 && h("p", `${counted(measured.enough_cores, "core")} would do.`),
       resources && h("p.advice", "Next time, ask for", h("code", `-l ${resources}`), iconButton("copy", "Copy the request", { onclick: () => copy(`-l ${resources}`) })),
