@@ -62,7 +62,12 @@ RECORD = DIRECTORY / "way-back.json"
 CURRENT = Path("/opt/torsion/current")
 UNITS = ("pbs_server", "pbs_sched", "pbs_mom", "trqauthd", "torsion_web")
 # Credentials are left out, since they depend on the secret and not on the release.
-SETTINGS = ("/etc/torsion/torsion.toml", *(f"/etc/systemd/system/{u}.service" for u in UNITS))
+SETTINGS = (
+    "/etc/torsion/torsion.toml",
+    "/var/spool/torque/server_name",
+    "/etc/systemd/system/trqauthd.socket",
+    *(f"/etc/systemd/system/{unit}.service" for unit in UNITS),
+)
 
 
 def main() -> None:

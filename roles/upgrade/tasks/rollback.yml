@@ -26,6 +26,22 @@
       torsion.cluster.units:
         names: [torsion-redis, torsion-sentinel]
 
+# Otherwise programs would connect to it, and wait for an answer that never comes.
+- name: Remove the socket for libtorque, if that release does not serve it
+  vars:
+    upgrade_socket: /etc/systemd/system/trqauthd.socket
+  when: upgrade_socket not in upgrade_rollback_point.files | map(attribute='dest')
+  block:
+    - name: Stop it  # noqa: command-instead-of-module
+      ansible.builtin.command:
+        cmd: systemctl disable --now trqauthd.socket
+        removes: "{{ upgrade_socket }}"
+
+    - name: Remove its unit
+      torsion.cluster.managed_files:
+        files: []
+        put_back: ["{{ upgrade_socket }}"]
+
 - name: Restart its daemons
   torsion.cluster.units:
     names: "{{ upgrade_rollback_point.units }}"
