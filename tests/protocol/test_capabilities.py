@@ -50,7 +50,7 @@ def test_the_server_orders_a_node_only_while_it_announces_the_capability(monkeyp
 
     server.beat("n1", capabilities=(NEEDED.value,))
     assert is_sent()
-    server.beat("n1")  # The node was rolled back.
+    server.beat("n1", capabilities=())  # The node was rolled back.
     assert not is_sent()
     assert f"n1 has not announced the capability {NEEDED}" in server.replies[-1].result.detail
 
@@ -58,6 +58,6 @@ def test_the_server_orders_a_node_only_while_it_announces_the_capability(monkeyp
 def test_pbsnodes_shows_what_each_node_has_announced():
     server = Server()
     server.beat("n1", capabilities=(NEEDED.value, "from-the-future"))
-    server.beat("n2")
+    server.beat("n2", capabilities=())
     shown = [row.status.get("capabilities") for row in server.query(ListNodes()).rows]
     assert shown == [f"{NEEDED} from-the-future", None]

@@ -15,6 +15,7 @@ from torsion.model.job.ranges import Ranges
 from torsion.model.job.run import EndKind, Obit, PartState
 from torsion.model.job.spec import Array, Identity, JobSpec
 from torsion.model.resources.placement import place
+from torsion.protocol.capabilities import OWN_CAPABILITIES
 from torsion.protocol.client import requests
 from torsion.protocol.client.replies import Refusal
 from torsion.protocol.client.task_requests import CreateJob, ListSubtasks, ViewJob
@@ -136,6 +137,7 @@ class Server:
     def beat(self, node, parts=(), spool=None, **options):
         hardware = Hardware(self.state.nodes[node].np, 8 << 30, self.state.nodes[node].gpus)
         spool = f"spool-{node}" if spool is None else spool
+        options.setdefault("capabilities", OWN_CAPABILITIES)
         self.tell(node, Heartbeat(spool, self.state.now, hardware, list(parts), **options))
 
     def placement(self, number):

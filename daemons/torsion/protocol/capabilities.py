@@ -8,6 +8,7 @@ travel as plain strings, so that a daemon can ignore those that it does not know
 from collections.abc import Collection
 from enum import Enum, StrEnum
 
+from torsion.model.job.spec import JobSpec
 from torsion.model.record import Message
 from torsion.protocol.client.file_queries import FindDirectory, ReadOutput
 from torsion.protocol.mom import FileQuery, UnreadableOrder
@@ -16,6 +17,8 @@ from torsion.protocol.mom import FileQuery, UnreadableOrder
 class Capability(StrEnum):
     UNREADABLE_ORDERS = "unreadable-orders"
     USER_FILES = "user-files"
+    DIRECT_JOBS = "direct-jobs"
+    WARNING_SIGNALS = "warning-signals"
 
 
 # Every daemon of this release announces these.
@@ -35,3 +38,9 @@ def missing_capability(sent: Message | Enum, announced: Collection[str]) -> Capa
     """
     required = REQUIRED.get(sent if isinstance(sent, Enum) else type(sent))
     return None if required in announced else required
+
+
+def needed_to_run(spec: JobSpec) -> tuple[str, ...]:
+    """An earlier pbs_mom ignores these parts of a job, and so would run it wrongly."""
+    needed = (Capability.DIRECT_JOBS.value,) if spec.direct else ()
+    return (*needed, Capability.WARNING_SIGNALS.value) if "signal" in spec.resources else needed

@@ -26,6 +26,11 @@ WORDINGS: dict[str, Wording] = {
         "Not Running: it failed to start on {nodes}, and the other nodes are not enough",
         "`tracejob` says what went wrong there",
     ),
+    ReasonKind.NODES_NOT_UPGRADED: Wording(
+        "Not Running: the earlier release of pbs_mom on {nodes} would run it wrongly, and the "
+        "other nodes are not enough",
+        "it can start once an operator has upgraded those nodes",
+    ),
     ReasonKind.NO_SUCH_NODES: Wording(
         "Not Running: it needs {wanted}, which {where} does not have",
         "ask for less with `qalter -l`, or delete it",
@@ -113,6 +118,7 @@ WORDINGS: dict[str, Wording] = {
     ReasonKind.NODE_IS_OFFLINE: Wording("offline"),
     ReasonKind.NODE_IS_DOWN: Wording("down"),
     ReasonKind.NODE_IS_SICK: Wording("out of service with a fault"),
+    ReasonKind.NODE_NOT_UPGRADED: Wording("its pbs_mom must be upgraded to run this job"),
     ReasonKind.NODE_IS_RESERVED: Wording("closed to it by reservation {reservation}"),
     ReasonKind.NODE_NOT_EMPTY: Wording("busy: it needs a node to itself"),
     ReasonKind.NODE_SLOTS_TAKEN: Wording("busy: too few slots are free (it needs {wanted})"),

@@ -77,7 +77,7 @@ _WAITS = _by_kind({
     "ReqNodeNotAvail": (
         Kind.NODES_OUT, Kind.NODES_AVOIDED, Kind.GPUS_MISSING, Kind.NODES_RESERVED,
         Kind.NODES_RESERVED_UNTIL, Kind.RUNS_INTO_RESERVATION, Kind.NO_WALLTIME_BEFORE_RESERVATION,
-        Kind.LONGER_THAN_GAP,
+        Kind.LONGER_THAN_GAP, Kind.NODES_NOT_UPGRADED,
     ),
     "BadConstraints": (Kind.NO_SUCH_NODES,),
     "Licenses": (Kind.COUNTED_IN_USE,),

@@ -57,6 +57,7 @@ class Node(Record, frozen=True):
     # These are in use by runs that started after the backup from which the server was restored.
     unknown_slots: tuple[int, ...] = ()
     unknown_gpus: tuple[int, ...] = ()
+    capabilities: tuple[str, ...] = ()  # those that its pbs_mom last announced
 
     def __post_init__(self) -> None:
         if self.kept and self.unenforced_limits:
@@ -94,6 +95,9 @@ class Node(Record, frozen=True):
         return (
             parse_size(self.resources["mem"]) if "mem" in self.resources else self.hardware.memory
         )
+
+    def is_capable(self, needed: tuple[str, ...]) -> bool:
+        return all(each in self.capabilities for each in needed)
 
     def values(self, name: str) -> tuple[str, ...]:
         """What the node has of a resource that is matched, or of one of its rules."""

@@ -35,6 +35,7 @@ _KINDS = (
     ReasonKind.NODE_IS_OFFLINE,
     ReasonKind.NODE_IS_DOWN,
     ReasonKind.NODE_IS_SICK,
+    ReasonKind.NODE_NOT_UPGRADED,
     ReasonKind.NODE_IS_RESERVED,
     ReasonKind.NODE_NOT_EMPTY,
     ReasonKind.NODE_SLOTS_TAKEN,
@@ -177,7 +178,10 @@ def _unavailable(node: SchedNode, shape: Shape) -> Reason | None:
         return because(ReasonKind.NODE_IS_OFFLINE)
     if node.row.down:
         return because(ReasonKind.NODE_IS_DOWN)
-    return because(ReasonKind.NODE_IS_SICK) if node.row.fault else None
+    if node.row.fault:
+        return because(ReasonKind.NODE_IS_SICK)
+    is_capable = node.row.is_capable(shape.capabilities)
+    return None if is_capable else because(ReasonKind.NODE_NOT_UPGRADED)
 
 
 def _in_use(node: SchedNode, chunk: Chunk) -> Reason:

@@ -163,6 +163,15 @@ class PendingExplainer:
         nodes = [node for node in nodes if node.row.name not in shape.avoid]
         if not fits_when_empty(request, nodes):
             return because(ReasonKind.NODES_AVOIDED, nodes=listed(shape.avoid, 5))
+        if fits_when_empty(request, (node for node in nodes if node.index >= 0)):
+            earlier = [
+                node.row.name
+                for node in nodes
+                if not node.row.is_capable(shape.capabilities)
+                and any(map(FreeResources.whole(node.row).holds, request.chunks))
+            ]
+            names = listed(sorted(earlier, key=natural_order), 5)
+            return because(ReasonKind.NODES_NOT_UPGRADED, nodes=names)
         out = (
             node.row.name
             for node in nodes

@@ -155,7 +155,7 @@ class Demands:
     def _demand(self, shape: Shape, request: ResourceRequest) -> Demand:
         duration = self._cluster.longest_run(shape.queue, request.walltime) or OPEN_ENDED
         access = self._calendar.access(shape, duration)
-        pieces = tuple(self._piece(request, chunk, shape.avoid, access) for chunk in request.chunks)
+        pieces = tuple(self._piece(request, chunk, shape, access) for chunk in request.chunks)
         claims = partial(claims_of, self._cluster, self._nodes, self._limits, shape)
         demand = Demand(request, pieces, claims(()), request.slots, duration)
         if request.hosts or self._any_stock:
@@ -195,12 +195,12 @@ class Demands:
         self,
         request: ResourceRequest,
         chunk: Chunk,
-        avoid: tuple[str, ...],
+        shape: Shape,
         access: Access,
     ) -> Piece:
         amount = chunk.slots, chunk.gpus, chunk.memory
         one_each = request.arrangement is not Arrangement.FREE
-        where = chunk.labels, avoid, request.reservation
+        where = chunk.labels, shape.avoid, request.reservation, shape.capabilities
         key = amount, one_each, request.exclusive, where, access, chunk.counted
         if key not in self._pieces:
             if where not in self._suited:
@@ -214,13 +214,15 @@ class Demands:
         return self._pieces[key]
 
     def _suitable(
-        self, labels: tuple[str, ...], avoid: tuple[str, ...], bound: str
+        self, labels: tuple[str, ...], avoid: tuple[str, ...], bound: str, needed: tuple[str, ...]
     ) -> list[SchedNode]:
         nodes = self._nodes.in_service
         if bound:
             reservation = self._cluster.reservations.get(bound)
             inside = set(reservation.nodes if reservation else ())
             nodes = [node for node in nodes if node.row.name in inside]
+        if needed:
+            nodes = [node for node in nodes if node.row.is_capable(needed)]
         if not labels and not avoid:
             return nodes
         return [

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from torsion.model.cluster.node import Node
 from torsion.model.job.ids import RunId
 from torsion.model.job.job import Job
 from torsion.model.job.preemption import Preempted, PreemptMode, preemption_key
@@ -19,6 +20,7 @@ from torsion.model.job.task import Task
 from torsion.model.resources.placement import NodeAllocation
 from torsion.model.sharing import ledger
 from torsion.model.workload import Arrival
+from torsion.protocol.capabilities import OWN_CAPABILITIES
 from torsion.protocol.scheduler import Placement
 from torsion.protocol.store.lending import can_resume, in_order_of_use
 from torsion.protocol.store.tables import TABLE_OF, Change, Row, Table
@@ -42,6 +44,11 @@ def put(row: Row) -> Change:
     return Change(TABLE_OF[type(row)], row.key, row)
 
 
+def _upgraded(row: Row) -> Row:
+    """A simulated node can run any job."""
+    return replace(row, capabilities=OWN_CAPABILITIES) if isinstance(row, Node) else row
+
+
 class Simulation:
     """`site` has the settings, queues, nodes and reservations. Jobs are numbered from 1 in the
     order of `arrivals`, which must be by time. `watch` sees each cycle before it takes effect.
@@ -53,7 +60,7 @@ class Simulation:
         arrivals: Sequence[Arrival],
         watch: Callable[[Cycle], None] = lambda cycle: None,
     ) -> None:
-        self.view = ClusterView(map(put, site))
+        self.view = ClusterView(put(_upgraded(row)) for row in site)
         self._cluster = self.view.cluster
         self._arrivals = arrivals
         self._arrived = 0

@@ -14,6 +14,7 @@ from torsion.model.job.ranges import Ranges
 from torsion.model.job.task import Task
 from torsion.model.resources.request import ResourceRequest
 from torsion.model.sharing.consumer import Consumer
+from torsion.protocol.capabilities import needed_to_run
 
 _MAX_SHAPES = 50_000  # The cache also holds the shapes of jobs that have left.
 
@@ -36,6 +37,7 @@ class Shape(Struct, frozen=True, gc=False):
     max_cores_job: str  # the number of that job, which has a shape of its own if it has a limit
     consumer: Consumer
     request_or_traceback: ResourceRequest | str
+    capabilities: tuple[str, ...] = ()  # what the pbs_mom of each of its nodes must have
 
     @property
     def request(self) -> ResourceRequest:
@@ -111,5 +113,6 @@ class SchedJobMaker:
             max_cores_job=job.key if job.spec.max_cores else "",
             consumer=Consumer.of(job.for_task(task)),
             request_or_traceback=request,
+            capabilities=needed_to_run(job.for_task(task).spec),
         )
         return shape

@@ -17,6 +17,7 @@ from torsion.model.job.task import Task
 from torsion.model.reason_kinds import ReasonKind
 from torsion.model.reasons import because
 from torsion.model.resources.placement import place
+from torsion.protocol.capabilities import needed_to_run
 from torsion.protocol.client import requests
 from torsion.protocol.mom import MessageRun, SignalRun
 from torsion.protocol.scheduler import MAX_PLACEMENTS
@@ -266,12 +267,17 @@ def run_now(state: ServerState, requestor: Requestor, job: Job, request: request
         job_for_task = job.for_task(job.task_of(member))
         asked = state.settings.resources.bind(job_for_task.request)
         in_queue = with_labels(asked, state.queue_nodes.labels(state.queues[job.queue], asked))
-        allocations = place(in_queue, map(state.room, usable))
+        capabilities = needed_to_run(job_for_task.spec)
+        capable = (node for node in usable if node.is_capable(capabilities))
+        allocations = place(in_queue, map(state.room, capable))
         capped = not start.within_cap(state, job_for_task)
         if count and (allocations is None or capped):
             return
         if capped:
             raise Refused(Code.UNAVAILABLE, f"the job is at its cap of {job.spec.max_cores} cores")
+        if allocations is None and place(in_queue, map(state.room, usable)):
+            detail = "the job fits now only on nodes whose pbs_mom must be upgraded to run it"
+            raise Refused(Code.UNAVAILABLE, f"{detail}; `torsion why {job.number}` says which")
         if allocations is None and place(asked, map(state.room, usable)):
             detail = f"the job fits now only on nodes that are not open to it in queue {job.queue}"
             raise Refused(Code.UNAVAILABLE, f"{detail}; `torsion why {job.number}` says which")

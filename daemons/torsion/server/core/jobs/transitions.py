@@ -41,7 +41,7 @@ def with_shape(job: Job) -> Job:
     what = sorted(spec.resources.items()), spec.exclusive, spec.strict, job.avoid
     runtime = spec.runtime and (spec.runtime, "walltime" in job.defaulted)
     cap = spec.max_cores and (spec.max_cores, job.number)
-    text = repr((who, what, runtime, cap)) + spec.project
+    text = repr((who, what, runtime, cap)) + spec.project + "\0" * spec.direct
     return replace(job, shape=blake2b(text.encode(), digest_size=8).hexdigest())
 
 

@@ -69,6 +69,7 @@ def _update_node(state: ServerState, node: Node, beat: Heartbeat) -> None:
         node,
         np=beat.hardware.cores if automatic else node.np,
         hardware=beat.hardware,
+        capabilities=beat.capabilities,
         spool=beat.spool or node.spool,
         down=False,
         down_reason=None,

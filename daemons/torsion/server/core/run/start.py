@@ -17,6 +17,7 @@ from torsion.model.job.task import Task
 from torsion.model.resources.placement import FreeResources, NodeAllocation
 from torsion.model.sharing import ledger
 from torsion.model.sharing.running_totals import RunningTotals
+from torsion.protocol.capabilities import needed_to_run
 from torsion.protocol.mom import Launch, StartRun
 from torsion.protocol.scheduler import MAX_PLACEMENTS, Placement, Proposal
 from torsion.protocol.store.lending import in_order_of_use
@@ -115,7 +116,8 @@ def _may_start(state: ServerState, job: Job, allocations: Sequence[NodeAllocatio
         return False
     if slots != request.slots or gpus != request.gpus:
         return False
-    return all((node := state.nodes.get(each.node)) and node.in_service for each in allocations)
+    nodes, needed = (state.nodes.get(each.node) for each in allocations), needed_to_run(job.spec)
+    return all(node and node.in_service and node.is_capable(needed) for node in nodes)
 
 
 def _is_free(
