@@ -6,6 +6,7 @@ import signal
 import subprocess
 import tempfile
 from collections.abc import Sequence
+from contextlib import suppress
 
 from torsion.model.reason_kinds import ReasonKind
 from torsion.model.reasons import Reason, because
@@ -50,8 +51,26 @@ def check_shared(path: str) -> Reason | None:
     except OSError as error:
         return because(ReasonKind.SHARED_DIRECTORY_FAILED, path=path, error=error.strerror or "")
     real = f"{os.path.realpath(path)}/"
-    mounted = any(real.startswith(f"{mount.point}/") for mount in kernel.mounts())
+    mounts = kernel.mounts()
+    if any(mount.kind == "autofs" and f"{mount.point}/" == real for mount in mounts):
+        _ask_file_servers([mount for mount in mounts if mount.point.startswith(real)])
+    mounted = any(real.startswith(f"{mount.point}/") for mount in mounts)
     return None if mounted or real == "//" else because(ReasonKind.NOT_MOUNTED, path=path)
+
+
+def _ask_file_servers(mounts: list[kernel.Mount]) -> None:
+    """autofs answers for its own directory, so one mount of each server beneath it is asked too.
+
+    Only a hang counts. An error may be one user's, whose home has been deleted.
+    """
+    by_server: dict[str, str] = {}
+    for mount in mounts:
+        if mount.kind != "autofs":
+            server = next((x for x in mount.options if x.startswith("addr=")), mount.device)
+            by_server.setdefault(server, mount.point)
+    for point in by_server.values():
+        with suppress(OSError):
+            os.statvfs(point)
 
 
 def check_account(user: str) -> Reason | None:
