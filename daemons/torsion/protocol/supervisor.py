@@ -66,6 +66,16 @@ class GivenGpu(Record, frozen=True):
     numa_node: int = -1
 
 
+class LimitRule(Record, frozen=True):
+    """A line of limits.conf."""
+
+    domain: str
+    name: str = ""  # Such as NOFILE. If it is empty, the domain is exempt from every rule.
+    value: int = -1  # This is in the kernel's units. -1 means that there is no limit.
+    soft: bool = True
+    hard: bool = True
+
+
 class LaunchSpec(Record, frozen=True):
     """All that a supervisor needs to run one part: a StartRun order, worked out for this node."""
 
@@ -133,6 +143,7 @@ class LaunchSpec(Record, frozen=True):
     denied_devices: tuple[Device, ...] = ()  # These belong to the GPUs that it was not given.
     node_slots: int = 0  # As in StartRun.
     hardware_root: str = "/"
+    limit_rules: tuple[LimitRule, ...] = ()
 
 
 class WatchPart(Message, frozen=True, tag="Watch"):

@@ -66,6 +66,7 @@ class MomConfig(Record, frozen=True):
     ignvmem: bool = False
     assume_gpus: bool = False
     hardware_root: str = "/"
+    limits_file: str = "/etc/security/limits.conf"
     source_login_batch: bool = True
     source_login_interactive: bool = True
     job_output_file_umask: int | None = 0o077  # None for the job's own
@@ -117,7 +118,7 @@ def _umask(text: str) -> int | None:
 _LISTS = ("usecp", "shared_dir", "check_account")
 _READERS: dict[str, Callable[[str], Any]] = {
     **dict.fromkeys(("shared_dir", "command_dir", "local_nodes"), _path),
-    **dict.fromkeys(("tmpdir", "node_check_script", "hardware_root"), _path),
+    **dict.fromkeys(("tmpdir", "node_check_script", "hardware_root", "limits_file"), _path),
     **dict.fromkeys(("ignwalltime", "igncput", "ignmem", "ignvmem", "down_on_error"), _boolean),
     **dict.fromkeys(("source_login_batch", "source_login_interactive"), _boolean),
     **dict.fromkeys(("status_update_time", "prologalarm"), lambda text: parse_count(text, 1)),

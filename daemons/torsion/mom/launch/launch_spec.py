@@ -92,6 +92,7 @@ def launch_spec_of(node: NodeConfig, start: StartRun) -> LaunchSpec:
         soft_limits=spec.soft_limits,
         gpu_variables=node.gpu_variables,
         given_gpus=given_gpus,
+        limit_rules=node.limit_rules,
         node_slots=start.node_slots,
         hardware_root=config.hardware_root,
         denied_devices=gpus.denied_devices(node, part.gpus),

@@ -13,6 +13,7 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
+from torsion.formats.pam_limits import parse_limits
 from torsion.formats.torque.mom_config import parse_environment, parse_mom_config
 from torsion.model.job.ids import RunId
 from torsion.model.reason_kinds import ReasonKind
@@ -25,6 +26,7 @@ from torsion.mom.spool import Spool
 from torsion.mom.supervisor.files.workspace import SYSTEM_TMP
 from torsion.mom.supervisor.processes.children import system_error
 from torsion.protocol.attach import RUNS_DIRECTORY
+from torsion.protocol.supervisor import LimitRule
 
 ANSWER_SECONDS = 10.0
 SCRIPT_SECONDS = 60.0
@@ -96,7 +98,11 @@ class HealthChecker:
         try:
             config = self._load("mom_priv/config", parse_mom_config)
             environment = self._load("pbs_environment", parse_environment)
-            self.node = replace(self.node, config=config, environment=environment)
+            rules, warnings = self._load_limits(Path(config.limits_file))
+            config = replace(config, warnings=(*config.warnings, *warnings))
+            self.node = replace(
+                self.node, config=config, environment=environment, limit_rules=rules
+            )
             self._spool.prepare()
         except ValueError as error:
             return because(ReasonKind.BAD_MOM_CONFIG, error=str(error))
@@ -106,6 +112,12 @@ class HealthChecker:
         finally:
             self._identity = self._spool.identity()
         return None
+
+    def _load_limits(self, path: Path) -> tuple[tuple[LimitRule, ...], list[str]]:
+        files = (path, *sorted((path.parent / "limits.d").glob("*.conf")))
+        parsed = [self._load(str(file), parse_limits) for file in files]
+        rules = tuple(rule for found, _ in parsed for rule in found)
+        return rules, [warning for _, warnings in parsed for warning in warnings]
 
     def _load(self, name: str, parse: Callable[[bytes, str], Parsed]) -> Parsed:
         path = Path(self.node.home, name)

@@ -4,6 +4,7 @@ from torsion.formats.torque.mom_config import MomConfig
 from torsion.model.job.spec import Environment
 from torsion.model.record import Record
 from torsion.mom.gpus.cards import CUDA, LocalGpu
+from torsion.protocol.supervisor import LimitRule
 
 
 class NodeConfig(Record, frozen=True):
@@ -11,6 +12,7 @@ class NodeConfig(Record, frozen=True):
     home: str
     config: MomConfig = MomConfig()
     environment: Environment = {}  # This is read from the file pbs_environment.
+    limit_rules: tuple[LimitRule, ...] = ()
     gpus: tuple[LocalGpu, ...] = ()  # by number
     can_fence: bool = False  # Whether a job can be kept from opening a device.
 

@@ -37,6 +37,8 @@ from torsion.mom.supervisor.processes.children import LaunchError, find_account
 from torsion.mom.supervisor.processes.environment import environment_of
 from torsion.mom.supervisor.processes.hooks import HookRunner, PrologueAborted
 from torsion.mom.supervisor.processes.job_processes import JobProcesses
+from torsion.mom.supervisor.processes.login_limits import with_limits
+from torsion.mom.supervisor.processes.modules import with_module_command
 from torsion.mom.supervisor.processes.starter import SpawnedProcess, Starter
 from torsion.mom.supervisor.run_record import Account, RunRecord
 from torsion.mom.supervisor.steps import saved_steps
@@ -86,7 +88,7 @@ def _look_up_account(spec: LaunchSpec) -> Account:
     # Nothing has been started or recorded yet, so SIGALRM is a safe way out of a lookup that hangs.
     signal.alarm(_LOOKUP_SECONDS)
     try:
-        account = find_account(spec.user, spec.uid, spec.group)
+        account = with_limits(find_account(spec.user, spec.uid, spec.group), spec.limit_rules)
         with suppress(OSError):
             os.lstat(spec.tmpdir)  # A site's $tmpdir may be on a mount that hangs too.
         return account
@@ -173,6 +175,8 @@ class Supervisor:
             workspace.create_user_directory(path := record.tmpdir, account)
             for path, data in self._spec.files.items():
                 mode = 0o700 if path.endswith(".SC") else 0o644
+                if path == self._spec.script:
+                    data = with_module_command(data, self._spec.shell or account.shell)
                 workspace.create_user_file(path, data, account, mode)
             for path in self._output.spooled:
                 workspace.create_user_file(path, b"", account, 0o600)

@@ -12,7 +12,7 @@ from torsion.model.job.spec import Environment
 from torsion.model.reason_kinds import ReasonKind
 from torsion.mom.supervisor.files.streams import expand
 from torsion.mom.supervisor.files.workspace import start_directory
-from torsion.mom.supervisor.processes import programs
+from torsion.mom.supervisor.processes import login_limits, programs
 from torsion.mom.supervisor.processes.children import LaunchError, execute, switch_user
 from torsion.mom.supervisor.run_record import Account, write_all
 from torsion.protocol.attach import Attach
@@ -23,6 +23,7 @@ _C_SHELLS = ("csh", "tcsh", "bsd-csh")
 
 
 def become_owner(spec: LaunchSpec, account: Account) -> None:
+    login_limits.apply(account)
     for kind, limit in spec.rlimits:
         hard = resource.getrlimit(kind)[1]
         most = limit if hard == resource.RLIM_INFINITY else min(limit, hard)
@@ -34,12 +35,17 @@ def become_owner(spec: LaunchSpec, account: Account) -> None:
     set_umask_and_directory(spec, account)
 
 
-def soft_limits_to_set(wanted: Mapping[str, int]) -> dict[int, tuple[int, int]]:
-    """Returns the limits that differ from this process's own. None goes above its hard limit."""
-    changes = {}
+def soft_limits_to_set(
+    wanted: Mapping[str, int], of_login: Sequence[tuple[int, int, int]] = ()
+) -> dict[int, tuple[int, int]]:
+    """Returns the limits that differ from those in force. None goes above its hard limit.
+
+    `of_login` has those that will by then have replaced this process's own.
+    """
+    changes, replaced = {}, {kind: (soft, hard) for kind, soft, hard in of_login}
     for name, limit in wanted.items():
         if (kind := getattr(resource, f"RLIMIT_{name}", None)) is not None:
-            soft, hard = resource.getrlimit(kind)
+            soft, hard = replaced.get(kind) or resource.getrlimit(kind)
             most = min((each for each in (limit, hard) if each >= 0), default=hard)
             if most != soft:
                 changes[kind] = most, hard

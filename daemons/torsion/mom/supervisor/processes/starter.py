@@ -24,7 +24,7 @@ from torsion.mom.supervisor.containment.process_tracker import ProcessTracker, o
 from torsion.mom.supervisor.files.output import JobOutput
 from torsion.mom.supervisor.files.streams import Stream, StreamTexts, open_all
 from torsion.mom.supervisor.loop import EventLoop
-from torsion.mom.supervisor.processes import execution
+from torsion.mom.supervisor.processes import execution, login_limits
 from torsion.mom.supervisor.processes.children import ChildResult, switch_user, work_and_exit
 from torsion.mom.supervisor.run_record import Account
 from torsion.protocol.supervisor import LaunchSpec
@@ -89,7 +89,8 @@ class Starter:
         self._account, self._last_part_at = account, now
         # A process cannot undo its limits, and an epilogue may look for the user's processes.
         needs_a_fork = spec.rlimits or spec.nice > 0 or spec.interactive or has_epilogues
-        needs_a_fork = needs_a_fork or bool(execution.soft_limits_to_set(spec.soft_limits))
+        soft_limits = execution.soft_limits_to_set(spec.soft_limits, account.limits)
+        needs_a_fork = needs_a_fork or bool(soft_limits) or login_limits.binds_a_starter(account)
         self.wanted = in_a_stream and spec.first and self._can_leave_cgroups and not needs_a_fork
         # Jobs inherit the starter's OOM score, which it cannot change once it is the user.
         score = oom_score_for(spec.memory)
@@ -247,6 +248,7 @@ class _StarterProcess:
             name: os.open(path, os.O_WRONLY) for name, path in self._return_paths.items()
         }
         tracker.set_inherited_limits()
+        login_limits.apply(self._account)
         switch_user(self._account)
         kernel.forbid_tracing()  # Its descriptors would let a job leave its cgroups.
         while descriptors := packets.receive(self._channel)[1]:
