@@ -43,7 +43,7 @@ def await_link(module: AnsibleModule) -> None:
         facts = replication(module)
         if facts.get("master_link_status") == "up" or int(facts.get("min_slaves_good_slaves", 0)):
             return
-        if facts.get("master_sync_in_progress") == "1":
+        if int(facts.get("master_sync_read_bytes", 0)):
             deadline = time.monotonic() + _LINKING_SECONDS
         time.sleep(0.25)
 

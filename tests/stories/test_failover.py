@@ -168,9 +168,11 @@ def test_a_head_that_was_away_for_too_many_records_says_that_it_may_lack_some(he
     private, config = (heads.dir / away / name for name in ("server_priv", "torsion.toml"))
     heads.stop(away, "server", number=signal.SIGTERM)
     heads.wait(heads.submit("true", env=PATIENT))
-    fill = "local r = redis.call('LINDEX', KEYS[1], 0) for _ = 1, ARGV[1] do"
-    fill += " redis.call('RPUSH', KEYS[1], r) end"
-    heads.redis(heads.primary(), "EVAL", fill, "1", outbox, str(RECORDS_KEPT_FOR_STANDBY))
+    # It fills in batches, since Sentinel would take a Redis that is busy for long for dead.
+    fill = "local r = {} for n = 1, 5000 do r[n] = redis.call('LINDEX', KEYS[1], 0) end"
+    fill += " return redis.call('RPUSH', KEYS[1], unpack(r))"
+    primary = until(heads.primary)
+    until(lambda: int(heads.redis(primary, "EVAL", fill, "1", outbox)) >= RECORDS_KEPT_FOR_STANDBY)
     heads.start(away, "server")
     until((private / GAP_NOTE).exists)
     told = heads.run(*TORSION, "doctor", env={"TORSION_CONFIG": str(config)}, check=False)

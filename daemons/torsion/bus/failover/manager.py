@@ -96,7 +96,7 @@ class ReplicationManager:
     async def _manage(self) -> NoReturn:
         await self._drop_login()
         while True:
-            reports, now = self._reports.answers, time.monotonic()
+            reports, now = roles.with_copies(self._reports.answers), time.monotonic()
             steady = bool(promotion.working_primary(reports))
             if steady:
                 self._worked_at = now
@@ -184,7 +184,7 @@ class ReplicationManager:
                     await first_to_end(subscription.listen(print), self._until_changed(needed))
 
     def _needed(self) -> list[str]:
-        reports = self._reports.answers
+        reports = roles.with_copies(self._reports.answers)
         return promotion.needed_heads(reports, self._redis.addresses) if len(reports) > 1 else []
 
     async def _until_changed(self, needed: list[str]) -> None:

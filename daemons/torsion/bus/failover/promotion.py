@@ -22,6 +22,8 @@ class RedisReport(NamedTuple):
     follows: str = ""  # the address of its primary, or nothing if it is a primary itself
     linked: bool = False  # It takes that primary's writes, or is copying its store.
     unlinked_seconds: int = 0
+    copying: bool = False  # It says so; see `roles.with_copies`.
+    replicas: tuple[str, ...] = ()  # the addresses that it serves as their primary
 
 
 Reports = Mapping[str, RedisReport]  # by address, for the heads whose Redis answers

@@ -7,6 +7,7 @@ a login and has given one out, so it cannot go back to an old primary after it h
 """
 
 import asyncio
+import re
 import secrets
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
@@ -14,7 +15,7 @@ from typing import Any
 
 from torsion.bus import redis_keys
 from torsion.bus.connection import Command, RedisConnection, RedisUnavailable, parse_info
-from torsion.bus.failover.promotion import RedisReport, may_follow
+from torsion.bus.failover.promotion import RedisReport, Reports, may_follow
 from torsion.bus.store import position_keys
 from torsion.bus.store.position import Position
 from torsion.runtime.settings import Credential, RedisSettings
@@ -22,6 +23,7 @@ from torsion.runtime.settings import Credential, RedisSettings
 Connections = Mapping[str, RedisConnection]  # by address
 
 ANSWER_SECONDS = 1.0
+_REPLICA = re.compile(r"^slave\d+:ip=([^,]+),", re.MULTILINE)
 _DROP_LOGIN: Command = "CONFIG", "SET", "masterauth", ""
 # This sends a former primary's clients, and its server, to look for the next.
 _CLOSE_CLIENTS: tuple[Command, ...] = (
@@ -58,9 +60,24 @@ async def read_report(connection: RedisConnection, *commands: Command) -> RedisR
     return RedisReport(
         position,
         facts.get("master_host", ""),
-        facts.get("master_link_status") == "up" or facts.get("master_sync_in_progress") == "1",
+        facts.get("master_link_status") == "up",
         int(facts.get("master_link_down_since_seconds", 0)),
+        facts.get("master_sync_in_progress") == "1",
+        tuple(_REPLICA.findall(info.decode())),
     )
+
+
+def with_copies(reports: Reports) -> dict[str, RedisReport]:
+    """Counts a copy that is under way as a link, if the primary agrees.
+
+    Valkey also says that it is copying while the primary refuses its login.
+    """
+    return {
+        address: each._replace(linked=True)
+        if each.copying and each.follows in reports and address in reports[each.follows].replicas
+        else each
+        for address, each in reports.items()
+    }
 
 
 async def read_reports(connections: Connections) -> dict[str, RedisReport]:
@@ -73,7 +90,7 @@ async def read_reports(connections: Connections) -> dict[str, RedisReport]:
         return None
 
     found = await asyncio.gather(*map(read, connections.values()))
-    return {address: each for address, each in zip(connections, found, strict=True) if each}
+    return with_copies({a: each for a, each in zip(connections, found, strict=True) if each})
 
 
 async def drop_login(connection: RedisConnection) -> None:
