@@ -61,3 +61,14 @@ def test_pbsnodes_shows_what_each_node_has_announced():
     server.beat("n2", capabilities=())
     shown = [row.status.get("capabilities") for row in server.query(ListNodes()).rows]
     assert shown == [f"{NEEDED} from-the-future", None]
+
+
+@pytest.mark.parametrize("upgraded", [("n1",), ("n2",), ("n1", "n2")])
+def test_open_mpi_uses_the_task_manager_only_if_every_node_has_it(upgraded):
+    server = Server()
+    for node in upgraded:
+        server.beat(node, capabilities=capabilities.OWN_CAPABILITIES)
+    server.submit("nodes=2:ppn=4")
+    server.propose(1)
+    launches = [order.launch for _, order in server.take_orders()]
+    assert {launch.sisters_take_tasks for launch in launches} == {len(upgraded) == 2}

@@ -19,6 +19,7 @@ class Capability(StrEnum):
     USER_FILES = "user-files"
     DIRECT_JOBS = "direct-jobs"
     WARNING_SIGNALS = "warning-signals"
+    TASK_MANAGER = "task-manager"  # Another node's task manager can start tasks here.
 
 
 # Every daemon of this release announces these.

@@ -49,6 +49,7 @@ class Launch(Record, frozen=True):
     server: str
     kill_delay: int
     environment: str  # the hash of StartRun.environment
+    sisters_take_tasks: bool = False  # It has other nodes, and tm_spawn works on each of them.
 
 
 class StartRun(Message, frozen=True, tag="Start"):

@@ -62,7 +62,7 @@ def imposed(node: NodeConfig, launch: Launch, part: Part, aux: str) -> Environme
     if is_one_rank(run):  # Most short jobs have one rank, and this saves them a file.
         variables |= {"OMPI_MCA_orte_default_hostfile": aux, "OMPI_MCA_orte_set_default_slots": 1}
     # Open MPI's tm components look for a node file that has the job's id for its name.
-    if len(run.parts) > 1 and not is_slurms and os.path.basename(aux) == launch.job_id:
+    if launch.sisters_take_tasks and not is_slurms and os.path.basename(aux) == launch.job_id:
         variables |= dict.fromkeys(("OMPI_MCA_plm", "OMPI_MCA_ras"), "^slurm")
         variables["OMPI_MCA_ras_tm_nodefile_dir"] = os.path.dirname(aux)
     if not spec.interactive:

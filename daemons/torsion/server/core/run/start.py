@@ -17,7 +17,7 @@ from torsion.model.job.task import Task
 from torsion.model.resources.placement import FreeResources, NodeAllocation
 from torsion.model.sharing import ledger
 from torsion.model.sharing.running_totals import RunningTotals
-from torsion.protocol.capabilities import needed_to_run
+from torsion.protocol.capabilities import Capability, needed_to_run
 from torsion.protocol.mom import Launch, StartRun
 from torsion.protocol.scheduler import MAX_PLACEMENTS, Placement, Proposal
 from torsion.protocol.store.lending import in_order_of_use
@@ -211,7 +211,13 @@ def launch_of(state: ServerState, job: Job, run: Run) -> Launch:
         server=state.site.name,
         kill_delay=kill_delay(state, job),
         environment=job.environment,
+        sisters_take_tasks=len(run.parts) > 1 and all(_takes_tasks(state, p) for p in run.parts),
     )
+
+
+def _takes_tasks(state: ServerState, part: Part) -> bool:
+    beat = state.soft_state.heartbeats.get(part.node)
+    return beat is not None and Capability.TASK_MANAGER in beat.capabilities
 
 
 def order_start(state: ServerState, run: Run, parts: Sequence[Part]) -> None:
