@@ -83,7 +83,7 @@ def test_a_client_that_dies_before_its_commit_leaves_no_job(cluster, client):
     for queue_job, script, size in (
         (Kind.QUEUE_JOB, Kind.SCRIPT, 10),
         (Kind.QUEUE_JOB_2, Kind.SCRIPT_2, 0),
-        (Kind.QUEUE_JOB_2, Kind.SCRIPT_2, SCRIPT_CHUNK_BYTES),
+        (Kind.QUEUE_JOB, Kind.SCRIPT, SCRIPT_CHUNK_BYTES),
     ):
         with BatchClient(cluster) as dying:
             ids.append(dying.ok(queue_job, "", "", {}))
@@ -92,6 +92,32 @@ def test_a_client_that_dies_before_its_commit_leaves_no_job(cluster, client):
             assert dying.socket.recv(1) == b""
     assert held(client) not in ids
     assert {client.ask(Kind.JOB_STATUS, each, {}).code for each in ids} == {Code.UNKNOWN_JOB}
+
+
+@pytest.mark.parametrize("sent", [100, None])
+def test_a_client_that_dies_before_the_reply_to_a_chunk_leaves_no_job(cluster, client, sent):
+    with BatchClient(cluster) as dying:
+        job_id = dying.ok(Kind.QUEUE_JOB_2, "", "", {})
+        dying.send_script(job_id, chunk := "#" * SCRIPT_CHUNK_BYTES)
+        dying.socket.sendall(request(Kind.SCRIPT_2, 1, 0, len(chunk), job_id, chunk)[:sent])
+    held(client)
+    assert not exists(cluster, job_id)
+
+
+def test_a_client_that_exits_after_a_full_chunk_finds_its_job_held(cluster, client):
+    with BatchClient(cluster) as exiting:
+        job_id = exiting.submit(script_of(SCRIPT_CHUNK_BYTES, "exit 4\n"))
+    until(lambda: client.ask(Kind.JOB_STATUS, job_id, {}).code == 0)
+    assert client.job(job_id)["job_state"] == "H"
+    assert "may be cut short" in cluster.run("tracejob", job_id).stdout
+    assert on_job(client, Kind.RELEASE, job_id, {"Hold_Types": "u"}) == 0
+    assert cluster.wait(job_id)["exit_status"] == "4"
+
+
+def test_an_empty_script_makes_a_job(cluster, client):
+    job_id = client.submit("")
+    client.disconnect()
+    assert cluster.wait(job_id)["exit_status"] == "0"
 
 
 def test_a_script_that_fills_its_last_chunk_is_committed_by_the_next_request(cluster, client):

@@ -71,6 +71,10 @@ def test_a_script_of_any_size_arrives_whole(cluster, torque, size):
     assert cluster.wait(torque("qsub", script).stdout.strip())["exit_status"] == "5"
 
 
+def test_an_empty_script_makes_a_job(cluster, torque):
+    assert cluster.wait(torque("qsub", input="").stdout.strip())["exit_status"] == "0"
+
+
 def test_jobs_are_held_altered_selected_and_deleted(cluster, torque):
     first = torque("qsub", "-h", input="true").stdout.strip()
     number = first.partition(".")[0]

@@ -55,9 +55,11 @@ class BatchCall:
             raise Refused(Code.BAD_USER, f"uid {self.uid} has no account on {self.host}")
         return caller
 
-    async def ask(self, body: Body, expected: type[Expected]) -> Expected:
+    async def ask(
+        self, body: Body, expected: type[Expected], patience: float | None = None
+    ) -> Expected:
         request_id, caller = f"{self._id}.{next(self._serials)}", await self.caller()
-        patience = relay.RETRY_SECONDS
+        patience = patience or relay.RETRY_SECONDS
         try:
             result = await self._client.ask(request_id, caller, body, patience, None, "", patience)
         except Unreachable as error:

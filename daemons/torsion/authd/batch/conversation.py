@@ -44,14 +44,17 @@ class Conversation:
         """Returns when the connection is to be closed. Raises OSError."""
         try:
             while request := await self._next_request():
-                if request.kind not in (*_SCRIPTS, *_COMMITS):
-                    await self._commit_if_whole()
+                believed = self._submission.may_be_whole or self._submission.may_be_empty
+                if believed and request.kind not in (*_SCRIPTS, *_COMMITS):
+                    await self._commit_unasked()
                 if request.kind == Kind.DISCONNECT:
                     return
                 await self._reply(request)
                 if request.kind not in batch_requests.FIELDS:  # Its body cannot be skipped.
                     return
                 await asyncio.sleep(0)
+            if self._submission.may_be_whole and not self._decoder.held:
+                await self._commit_unasked(client_has_gone=True)
         except (Malformed, Refused) as error:
             await self._send(self._refusal(error))
         finally:
@@ -68,19 +71,18 @@ class Conversation:
             except TimeoutError:
                 if decoder.held:
                     raise Malformed(f"its rest did not come within {STALL_SECONDS:g} s") from None
-                await self._commit_if_whole()
+                await self._commit_unasked()
                 continue
             if not data:
                 return None
             decoder.feed(data)
         return request
 
-    async def _commit_if_whole(self) -> None:
-        if self._submission.may_be_whole:
-            try:
-                await self._submission.commit_unasked()
-            except (Refused, BatchError, NoAnswer) as error:  # No request is there to refuse.
-                self._log.error(f"a job that uid {self._call.uid} submitted is lost: {error}")
+    async def _commit_unasked(self, client_has_gone: bool = False) -> None:
+        try:
+            await self._submission.commit_unasked(client_has_gone)
+        except (Refused, BatchError, NoAnswer) as error:  # No request is there to refuse.
+            self._log.error(f"a job that uid {self._call.uid} submitted is lost: {error}")
 
     async def _reply(self, request: BatchRequest) -> None:
         try:

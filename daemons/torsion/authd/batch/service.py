@@ -4,7 +4,6 @@ import asyncio
 import socket
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
-from functools import partial
 
 from torsion.authd.accounts import Accounts
 from torsion.authd.batch.call import BatchCall
@@ -53,6 +52,14 @@ class BatchService:
     async def serve_requests(
         self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
     ) -> None:
+        connection: socket.socket = writer.get_extra_info("socket")
+
+        async def receive() -> bytes:
+            """Raises OSError if the client has gone without reading its last reply."""
+            if not (data := await reader.read(_READ_BYTES)):
+                connection.getpeername()  # Such a client's end has answered with a reset.
+            return data
+
         async def send(data: bytes) -> None:
             writer.write(data)
             await writer.drain()
@@ -60,7 +67,7 @@ class BatchService:
         # Each reply has reached the kernel before the next step, so an abort loses none of it.
         writer.transport.set_write_buffer_limits(0)
         try:
-            if not (peer := loopback.peer_of(writer.get_extra_info("socket"))):
+            if not (peer := loopback.peer_of(connection)):
                 return
             with self._counted(peer.uid) as admitted, suppress(OSError):
                 if not admitted:
@@ -69,7 +76,6 @@ class BatchService:
                 call = BatchCall(
                     peer.uid, self._settings, self._client, self._accounts, self._usage
                 )
-                receive = partial(reader.read, _READ_BYTES)
                 await Conversation(call, self._rate_limiter, self._log, receive, send).run()
         except asyncio.CancelledError:  # trqauthd is stopping, and asyncio would log a traceback.
             pass

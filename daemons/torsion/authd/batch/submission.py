@@ -5,7 +5,7 @@ sets a number aside. Nothing is stored until the job is committed.
 
 Older clients end with a commit. libtorque 6.1 sends none, and takes the reply to the script's last
 chunk for it. A chunk that is not full is the last. After a full one, only the client's next request
-or its silence shows that the script has ended.
+or its silence shows that the script has ended. An empty script has no chunk at all.
 """
 
 import asyncio
@@ -29,6 +29,12 @@ from torsion.protocol.client.replies import Done, Submitted
 from torsion.protocol.client.requests import AnnounceJob, DeleteJob, Submit
 
 SILENCE_SECONDS = 10.0
+# A client that has its id cannot be told of a failure. libtorque itself waits 300 s for a reply.
+_UNASKED_PATIENCE_SECONDS = 240.0
+_MAY_BE_CUT = (
+    "the job is held, since its program exited without pbs_disconnect and its script may be cut"
+    f" short at a multiple of {SCRIPT_CHUNK_BYTES} bytes; if pbs_submit returned this id, use qrls"
+)
 
 
 class Submission:
@@ -36,6 +42,7 @@ class Submission:
 
     def __init__(self, call: BatchCall) -> None:
         self.may_be_whole = False  # The client may believe that it has committed the job.
+        self.may_be_empty = False  # It believes so too if no chunk follows.
         self._call = call
         self._id = ""
         self._request: Submit | None = None  # It is None once the job has been committed.
@@ -53,9 +60,11 @@ class Submission:
         self._call.hold("job", self._attribute_bytes)
         self._id = (await self._call.ask(AnnounceJob(submit), Submitted)).id
         self._request = replace(submit, number=job_named(self._id).number)
+        self.may_be_empty = request.kind == Kind.QUEUE_JOB_2
         return batch_replies.named(Choice.QUEUED, self._id)
 
     async def add_chunk(self, request: BatchRequest) -> bytes:
+        self.may_be_empty = False
         self._check_id(request)
         try:
             await self._add(request)
@@ -75,8 +84,14 @@ class Submission:
         await self._store()
         return batch_replies.named(Choice.COMMITTED, self._id)
 
-    async def commit_unasked(self) -> None:
-        await self._store()
+    async def commit_unasked(self, client_has_gone: bool) -> None:
+        """A client that exits after its last chunk looks like one that dies between two.
+
+        So its job is neither dropped nor run, but held.
+        """
+        if client_has_gone and (request := self._request):
+            self._request = replace(request, hold=True, warnings=(_MAY_BE_CUT, *request.warnings))
+        await self._store(_UNASKED_PATIENCE_SECONDS)
         self._end_was_guessed = True
 
     async def _add(self, request: BatchRequest) -> None:
@@ -93,11 +108,11 @@ class Submission:
             raise Refused(Code.BAD_VALUE, f"{over}; keep the data in a file of its own")
         self._call.hold("job", self._attribute_bytes + len(self._script))
 
-    async def _store(self) -> None:
+    async def _store(self, patience: float | None = None) -> None:
         if self._request:
             submit = replace(self._request, script=bytes(self._script))
             try:
-                stored = await self._call.ask(submit, Submitted)
+                stored = await self._call.ask(submit, Submitted, patience)
             finally:
                 self._forget()
             self._id = stored.id
@@ -109,7 +124,7 @@ class Submission:
 
     def _forget(self) -> None:
         self._id, self._request, self._script, self._chunks = "", None, bytearray(), 0
-        self.may_be_whole = self._end_was_guessed = False
+        self.may_be_whole = self.may_be_empty = self._end_was_guessed = False
         self._call.hold("job", 0)
 
 
