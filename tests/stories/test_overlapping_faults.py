@@ -2,6 +2,7 @@
 
 import shutil
 import signal
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -157,3 +158,20 @@ def test_two_new_heads_begin_from_the_one_disk_that_is_left(heads):
     heads.start(c)
     assert listed_jobs(heads) == [job]
     heads.await_health()
+
+
+def test_a_head_that_thaws_beside_two_new_disks_asks_the_nodes_before_it_serves(heads):
+    a = heads.primary()
+    heads.lead_from(a)
+    heads.send(a, signal.SIGSTOP)
+    lost = heads.submit("true", env=PATIENT)
+    heads.wait(lost)
+    for head in (others := [each for each in HEADS if each != a]):
+        heads.stop(head)
+        heads.wipe(head)
+    for head in others:
+        heads.start(head)
+    with ThreadPoolExecutor() as pool:
+        waiting = pool.submit(heads.submit, "true", env=PATIENT)
+        heads.send(a, signal.SIGCONT)
+        assert number(waiting.result()) > 1_000_000

@@ -21,6 +21,13 @@ def test_no_number_is_given_twice_and_no_job_runs_twice(start_cluster, directori
         for daemon in ("pbs_server", "pbs_sched", "redis"):
             cluster.kill(daemon)
 
+    def go_back():
+        cut_the_heads_power()
+        for name in directories:
+            shutil.rmtree(cluster.dir / name)
+            shutil.copytree(snapshot / name, cluster.dir / name)
+        cluster.up()
+
     cluster.qmgr("set server scheduling = False")
     job = cluster.submit(f"echo $PBS_JOBID >> {starts}", "-r", "n")
     cut_the_heads_power()
@@ -31,11 +38,7 @@ def test_no_number_is_given_twice_and_no_job_runs_twice(start_cluster, directori
     cluster.qmgr("set server scheduling = True")
     cluster.wait(job)
     forgotten = cluster.submit("true", "-h")
-    cut_the_heads_power()
-    for name in directories:
-        shutil.rmtree(cluster.dir / name)
-        (snapshot / name).rename(cluster.dir / name)
-    cluster.up()
+    go_back()
 
     cluster.qmgr("set server scheduling = True")
     later = cluster.submit("true")
@@ -45,8 +48,8 @@ def test_no_number_is_given_twice_and_no_job_runs_twice(start_cluster, directori
     assert starts.read_text().split() == [job]
     until(lambda: "the store has gone back in time" in logged(cluster, "server_logs"))
 
-    cluster.run("qrls", "-h", "o", job)
-    cluster.wait(job)
     cut_the_heads_power()
     cluster.up()
     assert logged(cluster, "server_logs").count("gone back") == 1
+    go_back()
+    assert cluster.submit("true") not in (forgotten, later)

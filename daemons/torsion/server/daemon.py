@@ -41,6 +41,7 @@ from torsion.server.memory import head_memory
 from torsion.server.standby import Standby
 
 _STANDBY_SECONDS = 0.1
+_NOTE_SECONDS = 1.0
 _RENEWALS_PER_LEASE = 5
 _CONNECTING_SECONDS = 2.0
 _LONGEST_START_SECONDS = 60.0  # systemd waits for 90 s
@@ -125,7 +126,7 @@ class ServerDaemon:
             if found.holder != holder:
                 holder = found.holder
                 self._log.system(f"standing by: pbs_server on {holder} holds the lease")
-            self._loss_check.note_service(found)
+            self._loss_check.note_other_server(found, self._standby.next_job_number)
             await asyncio.sleep(_STANDBY_SECONDS)
 
     async def _run_as_leader(
@@ -153,7 +154,12 @@ class ServerDaemon:
 
         async with ServerChannels.open(redis, self._credential, connection, store, log) as channels:
             main_loop = MainLoop(state, store, HistoryStore(connection), channels, log, on_commit)
-            await first_to_end(main_loop.run(), mailer.run())
+            await first_to_end(main_loop.run(), mailer.run(), self._note_service(state))
+
+    async def _note_service(self, state: ServerState) -> NoReturn:
+        while True:
+            self._loss_check.note_service(state.next_job_number)
+            await asyncio.sleep(_NOTE_SECONDS)
 
     async def _load(self, connection: RedisConnection, store: Store) -> ServerState:
         if not (state := await self._standby.take(connection)):
@@ -177,7 +183,10 @@ class ServerDaemon:
         else:
             cause = self._loss_check.witnesses.loss(store.position)
         if cause:
-            self._log.error(f"{cause}: {restore.restore(state, text, not from_backup)}")
+            witnesses = self._loss_check.witnesses
+            done = restore.restore(state, text, not from_backup, witnesses.next_job)
+            self._log.error(f"{cause}: {done}")
+            witnesses.note_next_job(state.next_job_number)
             await store.commit(state.take().commit, restored=True)
         if marked:
             with suppress(OSError):

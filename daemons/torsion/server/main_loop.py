@@ -133,7 +133,8 @@ class MainLoop:
         state = self._state
         if state.next_job_number != self._witnessed_number:
             self._witnessed_number = state.next_job_number
-            nodes = (n for n in state.soft_state.heard_steady if n not in state.site.server_hosts)
+            latest = reversed(state.soft_state.heard_steady)
+            nodes = (node for node in latest if node not in state.site.server_hosts)
             for node in islice(nodes, _WITNESSES):
                 state.order(node, RequestHeartbeat())
 

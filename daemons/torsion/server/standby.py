@@ -30,6 +30,10 @@ class Standby:
         self._connection: RedisConnection | None = None
         self._changes_left = 0.0
 
+    @property
+    def next_job_number(self) -> int:
+        return self._state.next_job_number if self._state else 0
+
     async def follow(self, connection: RedisConnection) -> None:
         """Brings the copy up to date, and loads it first if there is none."""
         if await self._catch_up(connection) and self._changes_left > 0:

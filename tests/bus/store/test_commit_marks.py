@@ -15,6 +15,21 @@ def test_a_lost_commit_is_missed_even_after_its_number_has_been_given_again():
     assert not LATER.is_missing_from(went_on._replace(restored=2000))
 
 
+def test_a_store_from_before_the_upgrade_has_gone_back_unless_the_earlier_release_wrote_since():
+    before = Position(unnumbered=(1000, 5))
+    upgraded = before.in_new_epoch(2000, nonce=1)
+    mark = Mark.of(upgraded._replace(commit=20), 20)
+    rolled_back = upgraded._replace(unnumbered=(3000, 9))
+    for position, missing in ((before, True), (rolled_back, False)):
+        assert mark.is_missing_from(position) is missing
+        assert mark.is_missing_from(position.in_new_epoch(4000, nonce=2)) is missing
+
+
+def test_a_node_that_knows_only_a_store_from_long_ago_raises_no_alarm(tmp_path):
+    witnesses, reinstalled = Witnesses("head", SERVER, tmp_path), Position().in_new_epoch(5000, 9)
+    assert not witnesses.note("n1", MarkSigner(SERVER).sign(LATER), reinstalled)
+
+
 def test_a_node_cannot_make_up_a_commit(tmp_path):
     witnesses = Witnesses("head", SERVER, tmp_path)
     genuine = MarkSigner(SERVER).sign(LATER)

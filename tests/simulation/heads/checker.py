@@ -11,6 +11,7 @@ class Checker:
         self.last = EMPTY  # the last commit that a user was told of
         self.served_at = 0.0
         self.acknowledged = 0
+        self.is_one_chain = True  # No commit that was confirmed has been lost or given up.
         self._mark = None  # as a node keeps it
 
     def on_overwrite(self, old, new):
@@ -44,7 +45,7 @@ class Checker:
                     commit.acknowledged, commit = False, commit.parent
 
     def _check_that_it_was_lost(self, commit, disks):
-        lost = self.last
+        lost, self.is_one_chain = self.last, False
         while not commit.has(lost):
             kept = lost.acknowledged and any(disk.has(lost) for disk in disks)
             require(not kept, "the store has every commit that a disk has", lost.position.commit)

@@ -178,10 +178,23 @@ class Heads:
         second.recover()
         self.pass_time(15)  # for what was under way
         needed = promotion.needed_heads(first.reports(), list(self.heads))
-        if not needed:
+        own, other = first.redis.data, second.redis.data
+        whole = EMPTY not in (own, other)
+        if not needed or (whole and (own.has(other) or other.has(own))):
             self.await_service("two heads that can prove that they have everything serve")
         else:
-            require(needed == [h.name for h in self.failed], "the needed head is named", needed)
+            if whole:  # Each has commits of its own, and neither knows of one that was confirmed.
+                latest = own if own.position.confirmed > other.position.confirmed else other
+                while latest.position.commit > max(
+                    own.position.confirmed, other.position.confirmed
+                ):
+                    latest = latest.parent
+                in_doubt = own.has(latest) and other.has(latest)
+                rivals = (
+                    own.position.forced != other.position.forced or not self.checker.is_one_chain
+                )
+                require(in_doubt or rivals, "two heads that can prove it serve", needed)
+                self.world.faults["two whole disks wait for the third"] += 1
             if self.world.rng.random() < 0.3 and self._force([first, second]):
                 self.await_service("the cluster goes on once the operator says so")
         self.world.calm = False

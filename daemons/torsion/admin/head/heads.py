@@ -89,6 +89,8 @@ def force(arguments: Arguments) -> int:
             print("Nothing was changed. To go on, run this again with --yes.")
             return 1
         await heads.force(chosen, reports)
+        if not await heads.await_service(chosen):
+            raise Failure("the store was chosen, but no pbs_server serves; see `torsion doctor`")
         print(f"The cluster goes on from the store on {heads.names[chosen]}.")
         return 0
 

@@ -150,7 +150,8 @@ class ReplicationManager:
 
     def _set_aside_if_overruled(self, own: Position, primary: Position) -> None:
         """Keeps a copy that an operator gave up. Redis only ever adds to a file or deletes it."""
-        if promotion.overrules(primary, own) and not primary.shares(own, own.commit):
+        has_more = own.unnumbered or not primary.shares(own, own.commit)
+        if has_more and promotion.overrules(primary, own):
             aside = self._data / f"set-aside-{own.epoch}-{own.commit}"
             aside.mkdir(exist_ok=True)
             for path in (self._data / "appendonlydir").iterdir():

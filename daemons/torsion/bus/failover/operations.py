@@ -101,23 +101,20 @@ class Heads:
     async def force(self, chosen: str, reports: Reports) -> None:
         """Makes this head's copy the store, whatever the others hold."""
         connection = self.connections[chosen]
-        if reports[chosen].follows:
-            await roles.promote(connection)
+        await roles.promote(connection)
         latest = max(report.position.epoch for report in reports.values())
-        # With no replica, Redis takes no write. No server can confirm one meanwhile either.
-        await connection.call("CONFIG", "SET", "min-replicas-to-write", 0)
-        try:
-            await _begin_forced_epoch(connection, max(latest + 1, int(time.time() * 1000)))
-        finally:
-            await connection.call("CONFIG", "SET", "min-replicas-to-write", 1)
+        await _write_alone(connection, ("DEL", redis_keys.LEASE))  # This stops a server's commits.
+        at_least = max(latest + 1, int(time.time() * 1000))
+        position = forced(await position_keys.read(connection), at_least)
+        await _write_alone(
+            connection, ("DEL", redis_keys.LEASE), *position_keys.record_epoch(position)
+        )
 
 
-async def _begin_forced_epoch(connection: RedisConnection, at_least: int) -> None:
-    await connection.call("DEL", redis_keys.LEASE)  # This stops any server's commits.
-    position = forced(await position_keys.read(connection), at_least)
-    await roles.transaction(
-        connection, ("DEL", redis_keys.LEASE), *position_keys.record_epoch(position)
-    )
+async def _write_alone(connection: RedisConnection, *commands: Command) -> None:
+    """With no replica, Redis takes no write. All is sent at once, so the setting is put back."""
+    setting = "CONFIG", "SET", "min-replicas-to-write"
+    await connection.send([(*setting, 0), ("MULTI",), *commands, ("EXEC",), (*setting, 1)])
 
 
 def forced(position: Position, at_least: int) -> Position:

@@ -9,6 +9,7 @@ import hashlib
 import hmac
 import os
 import struct
+import time
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -17,9 +18,10 @@ from torsion.bus.store.position import Position
 from torsion.runtime.settings import Credential
 
 FILE_NAME = "last_commit"
+_NEW_STORE_MILLISECONDS = 3_600_000
 _KEY_ID_BYTES = 4
 _SIGNATURE_BYTES = 12
-_FIELDS = struct.Struct(">4Q")
+_FIELDS = struct.Struct(">5Q")
 _RESTORED = slice(_KEY_ID_BYTES, _KEY_ID_BYTES + 8)
 _MARK_BYTES = _KEY_ID_BYTES + _FIELDS.size + _SIGNATURE_BYTES
 
@@ -29,6 +31,7 @@ class Mark(NamedTuple):
     commit: int
     epoch: int
     nonce: int
+    next_job: int = 0  # about where the job numbers stood
 
     @staticmethod
     def of(position: Position, commit: int) -> "Mark":
@@ -38,7 +41,9 @@ class Mark(NamedTuple):
 
     def is_missing_from(self, position: Position) -> bool:
         """A commit from before the last restore does not count, since that allowed for it."""
-        if position.unnumbered or self.epoch < position.restored:
+        if position.unnumbered:  # Only a store that was once unnumbered can go back to that.
+            return bool(self.restored) and self.epoch > position.epoch
+        if self.restored < position.restored:
             return False
         if self.commit > position.commit:
             return True
@@ -94,6 +99,7 @@ class Witnesses:
     """What a server knows of the commits that its own head and the nodes have seen."""
 
     def __init__(self, host: str, credential: Credential, directory: Path) -> None:
+        self.next_job = 0  # the highest job number that this server or any mark has told of
         self._host = host
         self._signer = MarkSigner(credential)
         self._own = MarkFile(directory)
@@ -104,16 +110,25 @@ class Witnesses:
         return max((mark.epoch for mark in self._reported.values()), default=0)
 
     def remember(self, mark: Mark) -> bytes:
-        self._own.note(signed := self._signer.sign(mark))
+        self._own.note(signed := self._signer.sign(mark._replace(next_job=self.next_job)))
         return signed
 
     def note(self, host: str, signed: bytes, position: Position) -> bool:
         """Returns whether the host has seen a commit that the store lacks."""
         mark = self._signer.verify(signed)
-        if mark and mark.is_missing_from(position):
+        if not mark:
+            return False
+        self.note_next_job(mark.next_job)
+        # A node that was off while the cluster was installed anew knows only of an earlier store.
+        oldest = position.epochs[0].number if position.epochs else 0
+        if mark.epoch < oldest < time.time() * 1000 - _NEW_STORE_MILLISECONDS:
+            return False
+        if missing := mark.is_missing_from(position):
             self._reported[host] = mark
-            return True
-        return False
+        return missing
+
+    def note_next_job(self, number: int) -> None:
+        self.next_job = max(self.next_job, number)
 
     def loss(self, position: Position) -> str:
         """Says which commit the store lacks, if it is known to lack one."""

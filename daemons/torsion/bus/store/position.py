@@ -72,6 +72,6 @@ class Position(NamedTuple):
         return self._replace(
             epochs=(*self.epochs[dropped:], epoch),
             commit=epoch.first_commit,
-            restored=epoch.number if self.unnumbered else self.restored,
+            restored=self.epoch + 1 if self.unnumbered else self.restored,
             unnumbered=None,
         )

@@ -10,7 +10,7 @@ from torsion.model.job.ids import RunId
 from torsion.model.job.run import PartState
 from torsion.model.reason_kinds import ReasonKind
 from torsion.model.reasons import Reason, because
-from torsion.protocol.mom import SILENCE_SECONDS, Heartbeat
+from torsion.protocol.mom import SILENCE_SECONDS, Heartbeat, RequestHeartbeat
 from torsion.server.core import guard
 from torsion.server.core.jobs import job_records
 from torsion.server.core.nodes import adoption, faults, restore
@@ -35,6 +35,8 @@ def on_heartbeat(state: ServerState, node: Node, beat: Heartbeat) -> None:
     soft_state.heard_steady[node.name] = state.seconds_since_load
     soft_state.down_steady.pop(node.name, None)
     _update_node(state, node, beat)
+    if node.down and beat.parts and restore.ADOPTING in state.counters:
+        state.order(node.name, RequestHeartbeat())  # From any order it learns of the restore.
     for launch in beat.launches:
         adoption.adopt(state, node, launch)
     for report in beat.parts:

@@ -28,17 +28,18 @@ _SKIP_PER_SECOND = 10
 _ROUND_NUMBER = 10_000
 
 
-def restore(state: ServerState, marker: str, adopt: bool = False) -> str:
+def restore(state: ServerState, marker: str, adopt: bool = False, next_job: int = 0) -> str:
     """Skips job numbers, revokes tokens and holds every job. Returns a line for the log.
 
-    With `adopt`, the runs that nodes still have are taken into the store.
+    With `adopt`, the runs that nodes still have are taken into the store. `next_job` is where
+    the job numbers are known to have stood.
     """
     (state.put if adopt else state.drop)(Counter(ADOPTING, 1))
     first = state.next_job_number
     times = [job.modified_at for job in state.jobs.values()]
     times += [edit.at for edits in state.edits.values() for edit in edits.last.values()]
     age = max(0.0, state.now - max(times, default=state.now))
-    past = first + _LEAST_SKIP + int(age * _SKIP_PER_SECOND)
+    past = max(first, next_job) + _LEAST_SKIP + int(age * _SKIP_PER_SECOND)
     following = past - past % _ROUND_NUMBER + _ROUND_NUMBER
     state.put(Counter(NEXT_JOB, following))
     skipped = (*state.settings.skipped, (first, following))
