@@ -12,6 +12,13 @@ def has_numbered_commits():
     return [not on(head, "torsion heads status", check=False).returncode for head in HEADS]
 
 
+def serves_libtorque():
+    """Returns whether the socket's path is there and its unit runs, on a head and on a node."""
+    checks = "test -S /tmp/trqauthd-unix", "systemctl is-active trqauthd.socket"
+    hosts = "head", "node1"
+    return {not on(host, each, check=False).returncode for host in hosts for each in checks}
+
+
 def outlives_its_leader(submitter):
     with fault("freeze", gather_lead()) as began:
         submitter.served_after(began)
@@ -29,12 +36,14 @@ def test_the_previous_release_is_upgraded_and_rolled_back_with_jobs_running(site
         site.play("upgrade")
         await_health()
         assert has_numbered_commits() == [True] * 3
+        assert serves_libtorque() == {True}
         pause = max(each.answered_at - each.asked_at for each in submitter.answers())
         print(f"the slowest qsub during the upgrade took {pause:.1f} s")
         outlives_its_leader(submitter)
         await_health()
         site.play("rollback")
         await_health()
+        assert serves_libtorque() == {False}
         outlives_its_leader(submitter)
         await_health()
         site.play("upgrade")
