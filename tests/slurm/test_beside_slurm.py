@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from ansible_collections.torsion.cluster.plugins.module_utils import release
-from torsion.commands import relay
+from torsion.commands import relay, relay_slurm
 from torsion.commands.framework.registry import all_commands
 from torsion.commands.install import install
 
@@ -59,6 +59,15 @@ def test_a_slurm_that_comes_later_on_the_path_is_run_except_in_a_job(tmp_path):
     assert run("-c", "echo theirs") == "theirs\n"
     in_job = {"TORSION_RUN": "1.1.0.1", "TORSION_SOCKET": os.devnull}
     assert run("--version", **in_job) == "slurm 22.05.8\n"
+
+
+def test_the_relay_and_the_installer_agree_on_the_switch(tmp_path, monkeypatch):
+    monkeypatch.setattr(relay_slurm, "WITHOUT_SLURM", f"{tmp_path}{relay_slurm.WITHOUT_SLURM}")
+    monkeypatch.delenv("TORSION_SOCKET", raising=False)
+    store = release.ReleaseStore(tmp_path)
+    for offered in (False, True):
+        store.offer_slurm_commands(offered, dry_run=False)
+        assert relay_slurm.is_switched_off() is not offered
 
 
 def test_the_installer_and_the_relay_know_every_one_of_the_commands():

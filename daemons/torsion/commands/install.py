@@ -7,7 +7,7 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from torsion.commands import relay, relay_step
+from torsion.commands import relay, relay_programs, relay_slurm, relay_step
 from torsion.commands.framework.completion import completion
 from torsion.commands.framework.definition import Command
 from torsion.commands.framework.manual import man_pages
@@ -23,8 +23,8 @@ def install(
     """Installs every relayed command, and returns the files that it had to write."""
     # Users may not write the bytecode, and compiling on each call would cost more than the call.
     with suppress(OSError):
-        py_compile.compile(relay.__file__)
-        py_compile.compile(relay_step.__file__)
+        for module in (relay, relay_programs, relay_slurm, relay_step):
+            py_compile.compile(str(module.__file__))
     written = []
     for command in all_commands().values():
         if _write(bin_directory / command.name, _launcher(command, socket), 0o755):

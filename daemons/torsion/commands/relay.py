@@ -18,7 +18,6 @@ if TYPE_CHECKING:
     import types
 
 DEFAULT_SOCKET = "/run/torsion/trqauthd.sock"
-WITHOUT_SLURM = "/opt/torsion/without-slurm"  # It exists if `pbs_slurm_commands` is false.
 RETRY_SECONDS = 30.0
 # A change that may have been done is retried for this long. Three such waits can add up, and must
 # end before the server drops its receipt.
@@ -41,10 +40,6 @@ RESULT, NO_ANSWER = b"=?"
 
 _TAIL_BYTES = 4096
 _LONGEST_SOCKET_PATH = 107
-_RUN_MODULE = (
-    "import runpy, sys; sys.path.insert(0, sys.argv.pop(1)); "
-    "runpy.run_module(sys.argv.pop(1), run_name='__main__', alter_sys=True)"
-)
 
 
 def frame(verb: int, data: bytes = b"") -> bytes:
@@ -249,7 +244,7 @@ class _Relay:
                 self._exec([b"torsion.commands.programs", *data.split(b"\0")])
             elif verb == STEP:
                 authd.close()
-                self._exec([b"torsion.commands.programs", *_step_module().run(data)])
+                self._exec([b"torsion.commands.programs", *_sibling("relay_step").run(data)])
             elif verb != PULSE:
                 # The answer is kept for a retry, since stdin or a pipe can be read only once.
                 if (verb, data) not in self._answers:
@@ -291,43 +286,24 @@ class _Relay:
     def _answer(self, verb: int, data: bytes) -> tuple[int, bytes]:
         try:
             if verb == ASK_JOB:
-                return ANSWER, _step_module().ask(data)
+                return ANSWER, _sibling("relay_step").ask(data)
             if verb == RESOLVE:
                 handle = posix.open(data, posix.O_PATH | posix.O_DIRECTORY)
                 return ANSWER, posix.readlink(b"/proc/self/fd/%d" % handle)
             number, _, rest = data.partition(b"\0")
             if verb == RUN:
                 *argv, stdin = rest.split(b"\0", int(number))
-                return ANSWER, self._run(argv, stdin)
+                return ANSWER, _sibling("relay_programs").run(argv, stdin, self._variables())
             source = 0 if verb == READ_STDIN else posix.open(rest, posix.O_RDONLY)
             return ANSWER, _read(source, int(number))
         except OSError as error:
             return OS_ERROR, b"%d" % (error.errno or 0)
 
-    def _run(self, argv: list[bytes], stdin: bytes) -> bytes:
-        import subprocess
-
-        _signal.signal(_signal.SIGPIPE, _signal.SIG_IGN)  # the program need not read its input
-        try:
-            done = subprocess.run(argv, input=stdin, stdout=-1, env=self._variables())
-        finally:
-            _signal.signal(_signal.SIGPIPE, _signal.SIG_DFL)
-        return b"%d\0%b" % (done.returncode, done.stdout)
-
     def _exec(self, words: list[bytes]) -> None:
         variables = self._variables()
         if self._socket != DEFAULT_SOCKET:
             variables[b"TORSION_SOCKET"] = _encoded(self._socket)
-        package_directory = __file__.rsplit("/", 3)[0]
-        argv: list[str | bytes] = [
-            sys.executable,
-            "-I",
-            "-c",
-            _RUN_MODULE,
-            package_directory,
-            *words,
-        ]
-        posix.execve(sys.executable, argv, variables)
+        _sibling("relay_programs").become(words, variables)
 
     def _variables(self) -> dict[bytes, bytes]:
         return variables_in(self._environ)
@@ -339,9 +315,13 @@ class _Relay:
             pass
 
 
-def _step_module() -> "types.ModuleType":
+def _sibling(name: str) -> "types.ModuleType":
+    """Imports a part of the relay that most commands do without, and none of its packages."""
     sys.path.insert(0, __file__.rpartition("/")[0])
-    return __import__("relay_step")
+    try:
+        return __import__(name)
+    finally:
+        del sys.path[0]
 
 
 def variables_in(environ: bytes) -> dict[bytes, bytes]:
@@ -386,38 +366,19 @@ def _write(descriptor: int, data: bytes) -> None:
             time.sleep(0.002)
 
 
-def _give_way_to_slurm(name: str) -> None:
-    """Runs an installed Slurm's command of this name, wherever it comes on PATH.
-
-    In a job, or with a cluster that TORSION_SOCKET names, the caller means Torsion.
-    """
-    if b"TORSION_RUN" in posix.environ or b"TORSION_SOCKET" in posix.environ:
-        return
-    for directory in posix.environ.get(b"PATH", b"").split(b":"):
-        path = b"%b/%b" % (directory, _encoded(name))
-        if directory.startswith(b"/") and posix.access(path, posix.X_OK) and _is_slurms(path):
-            argv = [path, *map(_encoded, sys.argv[1:])]
-            posix.execve(path, argv, variables_in(_original_environ()))
-
-
-def _is_slurms(path: bytes) -> bool:
-    """A script may be a site's wrapper that calls us, so only a compiled program counts."""
-    try:
-        file = posix.open(path.replace(b"/seff", b"/sacct"), posix.O_RDONLY)
-        try:
-            return posix.read(file, 4) == b"\x7fELF"
-        finally:
-            posix.close(file)
-    except OSError:
-        return False
+def _give_way_to_slurm(name: bytes) -> None:
+    """Returns only if Torsion is to answer to this name."""
+    slurm = _sibling("relay_slurm")
+    if path := slurm.installed_command(name):
+        posix.execve(path, [path, *map(_encoded, sys.argv[1:])], variables_in(_original_environ()))
+    if slurm.is_switched_off():
+        _write(2, b"%b: this site has switched Slurm's commands off\n" % name)
+        posix._exit(127)
 
 
 def main(socket: str = DEFAULT_SOCKET, unreachable_status: int = 1) -> None:
     if (name := sys.argv[0].rpartition("/")[2]) in SLURM_COMMANDS and socket == DEFAULT_SOCKET:
-        _give_way_to_slurm(name)
-        if posix.access(WITHOUT_SLURM, posix.F_OK) and b"TORSION_SOCKET" not in posix.environ:
-            _write(2, b"%b: this site has switched Slurm's commands off\n" % _encoded(name))
-            posix._exit(127)
+        _give_way_to_slurm(_encoded(name))
     # Ctrl-C and a closed pipe end it as they end a C program; trqauthd then drops the command.
     _signal.signal(_signal.SIGPIPE, _signal.SIG_DFL)
     if _signal.getsignal(_signal.SIGINT) is _signal.default_int_handler:
