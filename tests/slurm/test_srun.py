@@ -60,6 +60,8 @@ def test_srun_forms_one_mpi_world_across_nodes(cluster, mpi_program):
     ("command", "expected"),
     [
         ("srun -N1 -n1 {}", ["0/1:0:1"]),
+        ("echo 'exec {}' > $FLAVOUR.sh; srun -N1 -n1 sh $FLAVOUR.sh", ["0/1:0:1"]),
+        ("srun -N1 -n1 srun -N2 -n3 --overlap {}", SPREAD),
         ("srun -N1 -n1 --mpi=pmix {}", ["0/1:0:1"]),
         ("srun -m cyclic {}", ["0/3:3:2", "1/3:3:1", "2/3:3:2"]),
         ("mpirun.$FLAVOUR {}", SPREAD),
