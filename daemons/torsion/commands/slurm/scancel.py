@@ -2,6 +2,7 @@
 
 import asyncio
 import signal
+from collections import defaultdict
 from collections.abc import Sequence
 
 from torsion.commands.framework.call import Call
@@ -35,6 +36,8 @@ async def scancel(call: Call, arguments: Arguments) -> int:
         listing.parse_ids(arguments.operands, "Invalid job id {}"),
         JobFilters(call, arguments),
     )
+    if arguments.operands and not jobs:  # An unset variable must not stand for every job.
+        raise SlurmError(f"Invalid job id {arguments.operands[0][:60]}", "the id is empty")
     number = _signal(arguments)
     for name in await filters.unknown_users(call):
         raise SlurmError(f"Invalid user name: {name[:60]}")
@@ -68,7 +71,9 @@ async def _selected(
     call: Call, arguments: Arguments, jobs: Sequence[JobId], filters: JobFilters
 ) -> list[JobId]:
     try:
-        wanted = states.parse_states(arguments.value("--state") or "") or states.UNFINISHED
+        typed = arguments.value("--state")
+        if not (wanted := states.UNFINISHED if typed is None else states.parse_states(typed)):
+            raise ValueError(typed)
     except ValueError as error:
         phrase = f"Invalid job state specified: {error}"
         raise SlurmError(phrase, "use PENDING, RUNNING or SUSPENDED", bare=True) from None
@@ -83,7 +88,9 @@ async def _selected(
     ]
     # Waiting jobs go first, or they would start in the place of those that are ended.
     views.sort(key=lambda view: view.state != states.PENDING)
-    steps = {job.number: job.step for job in jobs}
+    steps = defaultdict(list)
+    for job in jobs:
+        steps[job.number].append(job.step)
     in_part = (
         "--state" in arguments or "--nodelist" in arguments or any(job.members for job in jobs)
     )
@@ -91,8 +98,9 @@ async def _selected(
     for view in views:
         member = view.row.member
         members = view.members or (None if member is None else Ranges.of([(member, member)]))
-        found.append(
-            JobId(view.job.number, members if in_part else None, steps.get(view.job.number, ""))
+        found += (
+            JobId(view.job.number, members if in_part else None, step)
+            for step in steps.get(view.job.number, [""])
         )
     return list(dict.fromkeys(found))
 
