@@ -40,6 +40,14 @@ def test_scontrol_and_scancel_control_a_job_from_qsub(cluster):
     assert cluster.job(job)["job_state"] == "C"
 
 
+def test_an_empty_word_never_stands_for_every_job(cluster):
+    job = sbatch(cluster, "-H", "-J", "", "--wrap", "true")
+    for words in (["--me", ""], ["--state="]):
+        assert cluster.run("scancel", *words, check=False).returncode == 1
+    assert listed(cluster, job, "%j %T") == "wrap PENDING"
+    cluster.run("scancel", job)
+
+
 def test_a_long_queues_short_lines_agree_with_whole_rows(cluster):
     jobs = [sbatch(cluster, "-H", *size, "--wrap", "true") for size in (["-n7"], ["-N2", "-t9"])]
     fields = "%i %A %P %j %u %t %T %M %l %D %C %N %R %r"
@@ -73,6 +81,7 @@ def test_sacct_and_seff_say_how_an_arrays_tasks_ended(cluster):
     )
     report = cluster.run("seff", f"{job}_2").stdout
     assert "State: FAILED (exit code 3)\nCores: 1\n" in report
+    assert not re.search(r"[1-9][\d.]*% of 00:00:00", report)
     assert re.search(r"Memory Efficiency: [\d.]+% of 64.00 MB\n", report)
 
 
@@ -90,6 +99,30 @@ def test_a_job_whose_dependency_cannot_hold_waits(cluster):
     job = sbatch(cluster, "-d", f"afterok:{failing}", "--wrap", "true")
     until(lambda: listed(cluster, job, "%T %r") == "PENDING DependencyNeverSatisfied")
     cluster.run("scancel", job)
+
+
+def test_an_array_task_whose_counterpart_failed_can_never_start(cluster):
+    first = sbatch(cluster, "-a", "1", "--wrap", "false")
+    job = sbatch(cluster, "-a", "1", "-d", f"aftercorr:{first}", "--wrap", "true")
+    until(lambda: listed(cluster, job, "%T %r") == "PENDING DependencyNeverSatisfied")
+    cluster.run("scancel", job)
+
+
+def test_an_allocation_with_no_shell_is_no_batch_job(cluster):
+    job = cluster.run("salloc", "--no-shell").stderr.split()[-1]
+    assert not cluster.run("squeue", "-hs", "-j", job).stdout
+    assert accounted(cluster, "-j", job, "-o", "jobid") == [job]
+    assert {"BatchFlag=0", "Command=(null)"} <= {
+        *cluster.run("scontrol", "show", "job", job).stdout.split()
+    }
+    cluster.run("scancel", job)
+
+
+def test_a_jobs_binding_of_gpus_holds_for_its_steps(cluster):
+    cluster.qmgr("set node node1 gpus=2")
+    options = "-W", "-o", "bound", "-N1", "-n2", "--gres=gpu:2", "--gpu-bind=single:1"
+    sbatch(cluster, *options, "--wrap", "srun -l printenv SLURM_STEP_GPUS | sort")
+    assert (cluster.work / "bound").read_text() == "0: 0\n1: 1\n"
 
 
 def test_test_only_makes_no_job(cluster):

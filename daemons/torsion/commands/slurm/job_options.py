@@ -35,7 +35,7 @@ JOB_OPTIONS = (
     Option("--exclude -x", "never use these nodes", "NODES"),
     Option("--exclusive", "take every CPU and GPU of each node", "user", value_optional=True),
     Option("--gid", "run with this one of your groups", "GROUP"),
-    Option("--gpu-bind", "only none, which is what happens anyway", "none"),
+    Option("--gpu-bind", "which GPUs a task sees: none, per_task:GPUS or single:TASKS", "TYPE"),
     Option("--gpus -G", "GPUs for the whole job", "[TYPE:]COUNT"),
     Option("--gpus-per-node", "GPUs on each node", "[TYPE:]COUNT"),
     Option("--gpus-per-task", "GPUs for each task", "[TYPE:]COUNT"),

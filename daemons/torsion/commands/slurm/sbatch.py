@@ -43,9 +43,8 @@ async def sbatch(call: Call, arguments: Arguments) -> int:
     if script.is_for_qsub and "ignore-pbs" not in chosen:
         cause = "submit it with qsub, or add --ignore-pbs to leave those lines unread"
         raise SlurmError(f"{path or 'the script'} has #PBS lines and no #SBATCH line", cause)
-    chosen.setdefault(
-        "job-name", "wrap" if "wrap" in chosen else os.path.basename(path) or "sbatch"
-    )
+    if not chosen.get("job-name", "").strip():
+        chosen["job-name"] = "wrap" if "wrap" in chosen else os.path.basename(path) or "sbatch"
     if path:
         chosen["command"] = os.path.join(call.directory, path.removeprefix("./"))
     words = one_line(shlex.join(arguments.words))[:_LONGEST_SUBMIT_ARGS]

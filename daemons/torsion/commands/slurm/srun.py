@@ -179,7 +179,7 @@ async def _hand_over(call: Call, invocation: Invocation) -> int:
     await call.exec_program(Program.SRUN, [msgspec.msgpack.encode(invocation).hex()])
 
 
-_OWN_MEANING = ("--exclusive", "--gpu-bind", "--distribution", "--job-name", "--time")
+_OWN_MEANING = ("--exclusive", "--distribution", "--job-name", "--time")
 _IN_THE_SCRIPT = "run it in the task's own script"
 
 SRUN = Command(
@@ -217,7 +217,6 @@ The exit status is the highest of the tasks', or 128 plus the signal that ended 
             value_optional=True,
         ),
         Option("--export", "ALL, NONE, or [ALL,]NAME[=VALUE],...", "VARIABLES"),
-        Option("--gpu-bind", "which GPUs a task sees: none, per_task:GPUS or single:TASKS", "TYPE"),
         Option("--help -h --usage", "show this help"),
         salloc.IMMEDIATE,
         Option("--input -i", "a file for stdin, or all, none or the rank that gets it", "PATTERN"),

@@ -23,10 +23,10 @@ def report(view: JobView) -> Iterator[str]:
         yield "Efficiency not available for jobs in the PENDING state."
         return
     usage, given = view.usage, view.megabytes * MEGABYTE
-    core_seconds = (usage.walltime or view.elapsed) * view.cpus
+    core_seconds = view.elapsed * view.cpus
     yield f"CPU Utilized: {clock(usage.cput)}"
     share = _percent(usage.cput, core_seconds)
-    yield f"CPU Efficiency: {share} of {clock(view.elapsed * view.cpus)} core-walltime"
+    yield f"CPU Efficiency: {share} of {clock(core_seconds)} core-walltime"
     yield f"Job Wall-clock time: {clock(view.elapsed)}"
     yield f"Memory Utilized: {_size(usage.mem)}"
     each = ""

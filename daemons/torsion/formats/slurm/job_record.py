@@ -47,7 +47,7 @@ def job_lines(view: JobView, zone: tzinfo) -> Iterator[Line]:
     yield {
         "Requeue": int(spec.rerunnable),
         "Restarts": view.restarts,
-        "BatchFlag": int(not spec.interactive),
+        "BatchFlag": int(view.is_batch),
         "Reboot": 0,
         "ExitCode": "{}:{}".format(*view.exit_code),
     }

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from torsion.formats.slurm import DIALECT, hostlists, states, values
 from torsion.formats.slurm.filenames import NO_INDEX
-from torsion.formats.slurm.options import Options
+from torsion.formats.slurm.options import Options, stored
 from torsion.formats.slurm.times import TimeFormat
 from torsion.model.job.job import Job
 from torsion.model.job.naming import filled_path, member_number_of, stream_path_of
@@ -94,7 +94,12 @@ class JobView:
 
     @property
     def options(self) -> Options:
-        return self.spec.dialect_options if self.spec.dialect == DIALECT else {}
+        return stored(self.spec.dialect_options) if self.spec.dialect == DIALECT else {}
+
+    @property
+    def is_batch(self) -> bool:
+        """Whether it runs a script, and does not merely hold its nodes for salloc or srun."""
+        return not (self.spec.interactive or "no-shell" in self.spec.dialect_options)
 
     @property
     def run(self) -> Run | None:
@@ -291,7 +296,7 @@ class JobView:
 
     @property
     def command(self) -> str:
-        task = self.job.tasks[0].spec if self.job.tasks else TaskSpec()
+        task = self.job.tasks[0].spec if self.job.tasks and self.is_batch else TaskSpec()
         return " ".join(filter(None, (self.options.get("command"), task.arguments, *task.command)))
 
     @property
@@ -304,7 +309,7 @@ class JobView:
         node = self.run.parts[0].node if self.run else ""
         if stream == "i":
             return filled_path(self.job, self.spec.input_path, member, node) or "/dev/null"
-        if self.spec.interactive or self.job.composed:
+        if not self.is_batch or self.job.composed:
             return ""
         letter = stream if self.spec.join == "n" else self.spec.join[0]
         return stream_path_of(self.job, letter, member, node).partition(":")[2]
@@ -339,10 +344,13 @@ def views_of_idle_members(context: Context, row: JobRow, among: Ranges | None) -
             found |= getattr(task, name)
         return found if among is None else found & among
 
-    gated = members("gated")
+    gated, lost = members("gated"), EMPTY
+    for each in row.job.dependencies:
+        lost |= each.detail.lost
     groups = (
         (members("waiting"), states.PENDING, ""),
-        (gated, states.PENDING, "Dependency"),
+        (gated - lost, states.PENDING, "Dependency"),
+        (gated & lost, states.PENDING, "DependencyNeverSatisfied"),
         (members("held") - gated, states.PENDING, "JobHeldUser"),
         (members("never_run"), states.CANCELLED, "None"),
     )

@@ -6,6 +6,7 @@ sizes in megabytes, and a switch as an empty text.
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import lru_cache
 from typing import NamedTuple
 
 from torsion.formats.slurm import hostlists, values
@@ -20,10 +21,18 @@ MAIL_TYPES = (
     "INVALID_DEPEND", "BEGIN", "END", "FAIL", "REQUEUE", "STAGE_OUT", "TIME_LIMIT",
     "TIME_LIMIT_90", "TIME_LIMIT_80", "TIME_LIMIT_50", "ARRAY_TASKS",
 )  # fmt: skip
+GPU_BINDING = (
+    r"(?:verbose,)?(?:none|closest|(?:per_task|single):[1-9][0-9]{0,3})",
+    "write none, closest, per_task:GPUS or single:TASKS",
+)
 _COUNTS = (
     "cpus-per-gpu", "cpus-per-task", "mincpus", "ntasks", "ntasks-per-core", "ntasks-per-gpu",
     "ntasks-per-node", "threads-per-core",
 )  # fmt: skip
+_COMPUTED_WITH = frozenset(
+    (*_COUNTS, *MEMORY, "gpus", "gpus-per-node", "gpus-per-task", "nice", "nodes", "time-min")
+)
+_LONGEST_VALUE = 300
 _METHOD = r"\*|block|cyclic|fcyclic"
 _DISTRIBUTION = rf"(?:(?:{_METHOD}|arbitrary)(?::(?:{_METHOD})){{0,2}}|plane=[1-9][0-9]{{0,8}})"
 _GPUS = r"(?:[A-Za-z0-9][\w.-]*:)?[0-9]{1,9}"
@@ -99,6 +108,23 @@ def read(*sources: Iterable[Given]) -> Options:
             options = {name: value for name, value in options.items() if name not in MEMORY}
         options |= own
     return options
+
+
+def stored(options: Options) -> Options:
+    """Leaves out what is not in normal form, since any program may have sent a job's options."""
+    return {
+        name: value
+        for name, value in options.items()
+        if name not in _COMPUTED_WITH or (len(value) <= _LONGEST_VALUE and _is_normal(name, value))
+    }
+
+
+@lru_cache(maxsize=1024)
+def _is_normal(name: str, value: str) -> bool:
+    try:
+        return _PARSERS[name](value) == value
+    except ValueError:
+        return False
 
 
 def _normal(given: Given) -> str:
@@ -194,7 +220,7 @@ _PARSERS: dict[str, Callable[[str], str]] = {
         f"{_DISTRIBUTION}(?:,(?:no)?pack)?|(?:no)?pack", "write block, cyclic or plane=SIZE"
     ),
     "exclusive": _matching("|user|mcs|exclusive", "write --exclusive, with no value"),
-    "gpu-bind": _matching("(?:verbose,)?none", "only none is supported; see --gpus-per-task"),
+    "gpu-bind": _matching(*GPU_BINDING),
     "gres": _matching(
         r"(?:,?[A-Za-z][\w./-]*+(?::[\w.-]++){0,2})*+", "write gpu[:TYPE]:COUNT", fold=False
     ),

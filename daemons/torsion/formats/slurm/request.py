@@ -14,10 +14,9 @@ from torsion.model.units import format_duration
 # The job keeps these as they were given, for its variables, its steps and its listings.
 _KEPT = (
     *MEMORY, "constraint", "cpus-per-gpu", "cpus-per-task", "distribution", "exclude",
-    "exclusive", "gpus",
-    "gpus-per-node", "gpus-per-task", "gres", "hint", "licenses", "mail-type", "mincpus", "nice",
-    "nodelist", "nodes", "ntasks", "ntasks-per-core", "ntasks-per-gpu", "ntasks-per-node",
-    "overcommit", "threads-per-core", "time-min", "command",
+    "exclusive", "gpu-bind", "gpus", "gpus-per-node", "gpus-per-task", "gres", "hint", "licenses",
+    "mail-type", "mincpus", "nice", "no-shell", "nodelist", "nodes", "ntasks", "ntasks-per-core",
+    "ntasks-per-gpu", "ntasks-per-node", "overcommit", "threads-per-core", "time-min", "command",
 )  # fmt: skip
 _MAIL_POINTS = {"BEGIN": "b", "END": "e", "FAIL": "af"}
 _MAIL_POINTS |= dict.fromkeys(("REQUEUE", "TIME_LIMIT", "INVALID_DEPEND"), "a")

@@ -166,7 +166,7 @@ JOBS = Fields[JobView](
     Field("", "accruetime", "ACCRUE_TIME", lambda v: v.context.time(v.accrues_from, NONE)),
     Field("", "eligibletime", "ELIGIBLE_TIME", lambda v: v.context.time(v.eligible_at, NONE)),
     Field("", "allocnodes", "ALLOC_NODES", lambda v: v.job.submit_host),
-    Field("", "batchflag", "BATCH_FLAG", lambda v: int(not v.spec.interactive)),
+    Field("", "batchflag", "BATCH_FLAG", lambda v: int(v.is_batch)),
     Field("", "cluster", "CLUSTER", lambda v: v.context.cluster),
     Field("", "cpus-per-task cpuspertask", "CPUS_PER_TASK", lambda v: v.cpus_per_task),
     Field("", "exit_code", "EXIT_CODE", _wait_status),

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from torsion.formats.slurm import hostlists, values
 from torsion.formats.slurm.errors import BAD_OPTION_STATUS, SlurmError
 from torsion.formats.slurm.geometry import gpus_of, number_of
-from torsion.formats.slurm.options import Given, Options, from_variables
+from torsion.formats.slurm.options import GPU_BINDING, Given, Options, from_variables
 from torsion.formats.slurm.values import MEGABYTE
 from torsion.protocol.steps import StepRequest
 
@@ -43,10 +43,7 @@ _FOR_STEPS = ("overcommit", "open-mode", "gpu-bind", "gres")
 _BINDING = r"(?:(?:q(?:uiet)?|v(?:erbose)?|no(?:ne)?|rank|(?:thread|core|socket|ldom)s?)(?:,|$))+"
 _FORMS = {
     "cpu-bind": (_BINDING, "write none or cores; a task cannot choose its cores by number"),
-    "gpu-bind": (
-        r"(?:verbose,)?(?:none|closest|(?:per_task|single):[1-9][0-9]{0,3})",
-        "write none, closest, per_task:GPUS or single:TASKS",
-    ),
+    "gpu-bind": GPU_BINDING,
     "immediate": ("[0-9]{0,9}", "write a number of seconds"),
     "kill-on-bad-exit": ("[0-9]{0,9}", "write 0 or 1"),
     "mpi": (r"none|pmi2|pmix(?:_v[0-9])?|list", f"write one of {', '.join(MPI_TYPES)}"),
@@ -88,8 +85,7 @@ def checked(given: Given) -> Given:
     if not re.fullmatch(pattern, value := given.value.strip().lower()):
         phrase = f"Invalid --{given.name} specification"
         raise SlurmError(phrase, f"{given.shown}: {advice}", BAD_OPTION_STATUS)
-    # What is checked here is not checked again as the job's option of the same name.
-    return given._replace(name=given.name.replace("gpu-bind", "task-gpus"), value=value)
+    return given._replace(value=value)
 
 
 def requests_of(own: Options, of_job: Options, nodes: list[str]) -> list[StepRequest]:

@@ -238,7 +238,7 @@ class StepTasks:
     def _gpus(self, share: StepShare, local: int) -> tuple[int, ...] | None:
         """Returns None if the task sees all of the job's GPUs on its node."""
         options = self._options
-        kind, _, number = options.get("task-gpus", "").removeprefix("verbose,").partition(":")
+        kind, _, number = options.get("gpu-bind", "").removeprefix("verbose,").partition(":")
         if options.get("gres", "").lower() == "none":
             return ()
         gpus = share.gpus or share.gpus_of_part

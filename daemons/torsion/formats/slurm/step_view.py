@@ -54,7 +54,7 @@ def steps_of(job: JobView) -> Iterator[StepView]:
     if not (run := job.run):
         return
     steps, first = run.steps, run.parts[0]
-    if not job.spec.interactive:
+    if job.is_batch:
         status, signal = job.exit_code
         usage = first.usage if job.ended else job.usage
         batch = Step(

@@ -4,8 +4,8 @@ import re
 from collections.abc import Mapping
 
 from torsion.formats.slurm import hostlists
-from torsion.formats.slurm.geometry import gpus_of, number_of
-from torsion.formats.slurm.options import Options
+from torsion.formats.slurm.geometry import number_of
+from torsion.formats.slurm.options import Options, stored
 from torsion.formats.slurm.values import MEGABYTE
 from torsion.model.job.naming import member_number_of
 from torsion.model.job.run import Part, Run
@@ -13,7 +13,7 @@ from torsion.model.job.spec import Environment
 from torsion.protocol.mom import Launch
 
 _AS_GIVEN = (
-    "cpus-per-gpu", "cpus-per-task", "gpus", "gpus-per-node", "gpus-per-task", "hint",
+    "cpus-per-gpu", "cpus-per-task", "gpu-bind", "gpus", "gpus-per-node", "gpus-per-task", "hint",
     "mem-per-cpu", "mem-per-gpu", "ntasks-per-core", "ntasks-per-gpu", "ntasks-per-node",
     "threads-per-core",
 )  # fmt: skip
@@ -63,11 +63,11 @@ def tasks_per_node(options: Options, run: Run) -> list[int]:
 
 def counts_tasks(options: Options) -> bool:
     named = any(name in options for name in ("ntasks", "ntasks-per-node", "ntasks-per-gpu"))
-    return named or bool(gpus_of(options).per_task)
+    return named or bool(int(options.get("gpus-per-task", "0").rpartition(":")[2]))
 
 
 def of_job(launch: Launch, part: Part) -> dict[str, object]:
-    run, spec, options = launch.run, launch.spec, launch.spec.dialect_options
+    run, spec, options = launch.run, launch.spec, stored(launch.spec.dialect_options)
     array, nodes = launch.task.array, hostlists.compress(each.node for each in run.parts)
     number = member_number_of(run.id.job, run.id.member if array else None)
     tasks = tasks_per_node(options, run)
