@@ -8,6 +8,7 @@ from types import SimpleNamespace
 
 from tests.fuzz import libtorque_targets
 from tests.fuzz.in_process_authd import InProcessAuthd
+from tests.fuzz.step_targets import srun_step
 from torsion.commands import relay
 from torsion.formats.slurm import hostlists
 from torsion.formats.torque.listings.qmgr import set_commands
@@ -21,7 +22,7 @@ from torsion.mom.supervisor.control_socket import ControlSocket
 from torsion.protocol.client.requests import QmgrObject
 
 authd = cache(InProcessAuthd)
-_SLURMS = b"sbatch squeue sinfo sacct scancel scontrol seff".split()
+_SLURMS = b"sbatch squeue sinfo sacct scancel scontrol seff srun salloc".split()
 
 
 def directives(script):
@@ -126,6 +127,7 @@ TARGETS = {
         job_socket,
         sbatch_script,
         slurm_commands,
+        srun_step,
         hostlist,
     )
 } | libtorque_targets.TARGETS
