@@ -9,6 +9,7 @@ from torsion.model.job.job import Job, JobState
 from torsion.model.job.naming import stream_path_of
 from torsion.model.job.spec import JobSpec
 from torsion.model.resources.resource_names import Resources, limit
+from torsion.protocol.capabilities import needed_to_run
 from torsion.protocol.client import requests
 from torsion.protocol.client.replies import Done
 from torsion.protocol.store.commits import BlobUnref
@@ -46,6 +47,7 @@ def alter(state: ServerState, requestor: Requestor, job: Job, request: requests.
         _check_for_another(job, spec, request)
     if job.running:
         _check_while_running(requestor, job, spec, request)
+        _require_capable_nodes(state, job, spec)
     if spec.name != job.spec.name and job.origin.has_output_files and not spec.dialect:
         # As in Torque, the files keep the names that they were given at submission.
         paths = {"output_path": stream_path_of(job, "o"), "error_path": stream_path_of(job, "e")}
@@ -131,6 +133,15 @@ def _check_for_another(job: Job, spec: JobSpec, request: requests.AlterJob) -> N
     if denied:
         who = f"only {job.owner.user}, or root on a server host,"
         raise Refused(Code.UNAUTHORIZED, f"{who} may change the job's {', '.join(denied)}")
+
+
+def _require_capable_nodes(state: ServerState, job: Job, spec: JobSpec) -> None:
+    if spec.resources.get("signal") == job.spec.resources.get("signal"):
+        return
+    for part in (part for run in state.runs_of(job.number) for part in live_parts(run)):
+        if (node := state.nodes.get(part.node)) and not node.is_capable(needed_to_run(spec)):
+            detail = f"Resource_List.signal; the earlier release of pbs_mom on {node.name}"
+            raise Refused(Code.JOB_RUNNING, f"{detail} would not send it, so use qsig")
 
 
 def _check_while_running(
