@@ -10,15 +10,21 @@ from torsion.admin.controller.site.installed import differences, digests
 
 APPLIED_BY_RECONFIGURE = {
     "pbs_accounting_keep_days": 9,
+    "pbs_accounts": {"chem": {"users": ["alice"]}},
     "pbs_default_queue": "batch",
     "pbs_gpus": 2,
     "pbs_groups": {"chemistry": {"gid": 3000}},
     "pbs_local_accounts": False,
     "pbs_managers": ["alice"],
+    "pbs_node_attributes": {"max_running": 2},
     "pbs_np": 7,
     "pbs_operators": ["alice"],
     "pbs_properties": ["fast"],
+    "pbs_qos": {"high": {"priority": 5}},
     "pbs_queues": {"short": {}},
+    "pbs_reservations": {"class": {"days": "tue", "nodes": "n1", "users": "alice"}},
+    "pbs_resources": {"scratch": {"type": "size", "flag": "nh"}, "seats": {"type": "long"}},
+    "pbs_resources_available": {"scratch": "2tb"},
     "pbs_server_attributes": {"query_other_jobs": True},
     "pbs_users": {"alice": {"uid": 2001}},
 }
@@ -44,7 +50,11 @@ APPLIED_BY_SITE = {
     "pbs_web": False,
     "pbs_web_certificate": "/other.crt",
     "pbs_web_key": "/other.key",
+    "pbs_web_pam_group": "shadow",
+    "pbs_web_pam_service": "sshd",
     "pbs_web_port": 9443,
+    "pbs_web_proxy_addresses": ["192.0.2.6"],
+    "pbs_web_proxy_secret": "/other.secret",
     "pbs_web_url": "https://jobs.example.com",
 }
 # reconfigure applies names and addresses, but for a head's. The rest only steer a run.
@@ -59,6 +69,9 @@ OTHERS = (
 )
 BASE = {"pbs_np": 1, "pbs_chrony": True, "pbs_web": True}
 BASE |= {"pbs_web_certificate": "/web.crt", "pbs_web_key": "/web.key"}
+BASE |= {"pbs_web_proxy_addresses": ["192.0.2.5"], "pbs_web_proxy_secret": "/proxy.secret"}
+BASE |= {"pbs_web_pam_service": "login"}
+BASE |= {"pbs_resources": {"scratch": {"type": "size", "flag": "nh"}}}
 
 
 @pytest.fixture

@@ -56,6 +56,10 @@ def _of_cluster(site: Site) -> dict[str, object]:
         "pbs_web_url": site.web.enabled and site.web.url,
         "pbs_web_certificate": site.web.enabled and site.web.certificate,
         "pbs_web_key": site.web.enabled and site.web.key,
+        "pbs_web_pam_service": site.web.enabled and site.web.pam_service,
+        "pbs_web_pam_group": site.web.enabled and site.web.pam_group,
+        "pbs_web_proxy_addresses": site.web.enabled and site.web.proxy_addresses,
+        "pbs_web_proxy_secret": site.web.enabled and site.web.proxy_secret,
     }
 
 
