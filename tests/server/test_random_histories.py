@@ -20,7 +20,7 @@ from torsion.protocol.client.task_requests import (
     RunOnNodes,
     SubmitJob,
 )
-from torsion.protocol.client.task_views import MemberCounts
+from torsion.protocol.client.task_views import MemberCounts, Status
 from torsion.protocol.scheduler import Proposal
 from torsion.sched.simulator.simulation import put
 from torsion.sched.state.cluster_view import ClusterView
@@ -168,7 +168,8 @@ def test_jobs_of_tasks_keep_their_order_and_cap_and_can_always_be_seen_and_ended
     for number in range(1, server.state.next_job_number):
         seen, rows = server.overview(number), server.subtasks(number)
         phases = Counter(row.phase.lower().replace("configuring", "queued") for row in rows)
-        assert MemberCounts(**phases) == seen.counts
+        held = sum(row.status is Status.HELD for row in rows)
+        assert MemberCounts(**phases, held=held) == seen.counts
         assert len(server.query(ListTasks(ref(number))).tasks) == seen.tasks
         assert len(server.page(jobs=(ref(number),), members=True).rows) == (len(rows) or 1)
         server.ask(requests.DeleteJob(ref(number), purge=True), ROOT)

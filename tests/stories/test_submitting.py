@@ -158,7 +158,7 @@ def test_a_blocking_qsub_says_that_its_job_was_deleted(cluster):
         ("-l mem=4", 168, "mem=4b: a job needs at least 4mb of memory"),
         ("-l gres=gpu:1", 190, "gpu"),
         ("-W x=HOSTLIST:n77", 190, "n77"),
-        ("-l signal=USR1@300", 168, "signal is not supported"),
+        ("-l signal=KILL@300", 168, "no program can handle SIGKILL"),
         ("-K 86400", 190, "kill_delay"),
         ("-c periodic", 2, "not checkpointed"),
         ("-v BANDS=red,blue", 3, "NAME='a,b'"),
