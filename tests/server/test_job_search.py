@@ -132,3 +132,15 @@ def test_gpus_count_as_busy_or_idle_only_in_the_runs_that_were_sampled():
     said = dict(use_lines(row.job, use))["GPUs"]
     assert said == "held for 4.00 GPU-hours, 25% busy, at most 3gb of their memory"
     assert TableLayout(UTC, False).page([(row, use)]).splitlines()[1].split()[-2:] == ["2", "25%"]
+
+
+@pytest.mark.parametrize(
+    ("asked", "suggested"),
+    [
+        ("mem=1gb", "--time=00:13:00 --mem=500M"),
+        ("select=1:ncpus=2,mem=1gb", "--time=00:13:00 --mem-per-cpu=250M"),
+    ],
+)
+def test_a_job_from_sbatch_gets_its_suggestion_in_sbatchs_options(server, asked, suggested):
+    finish(server, server.submit(asked, dialect="slurm"), 0, 600, 400)
+    assert dict(use_lines(server.row(1).job, use_of(server, 1)))["Next time"] == suggested

@@ -92,6 +92,8 @@ class Use(ResponseBody):
     """Null if its tasks ask for different resources."""
     suggestion: dict[str, str]
     """Resources that would fit such a job next time."""
+    suggested_options: str
+    """The same, as options of `qsub`, or of `sbatch` if that submitted the job; may be empty."""
     remedy: dict[str, str]
     """For a rerun, higher values of the limits at which members were killed."""
     remedy_refusal: str

@@ -154,7 +154,7 @@ class TableLayout(Layout):
         for cells, (row, use) in zip(rows, entries, strict=True):
             lines.append(self._line(cells))
             if use and (use.measured > 1 or self._details):
-                notes = use_lines(row.job, use) if self._details else brief_lines(use)
+                notes = (use_lines if self._details else brief_lines)(row.job, use)
                 lines += (f"    {label + ':' * bool(label):11}{text}" for label, text in notes)
         return "".join(f"{one_line(line)}\n" for line in lines)
 

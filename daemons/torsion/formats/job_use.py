@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from math import ceil
 
+from torsion.formats.slurm import DIALECT as SLURM
 from torsion.model.job.job import Job
 from torsion.model.job.run import ExitStatus
 from torsion.model.record import Record
@@ -16,6 +17,7 @@ GROWTH = 2.0  # over a limit at which a run was killed, so that its need is unkn
 _MEGABYTE, _GIGABYTE = 1 << 20, 1 << 30
 _LEAST_MEMORY = 64 * _MEGABYTE
 _SHORTEST_CPU_SAMPLE_SECONDS = 60  # A shorter run is mostly start-up, and says little about cores.
+_SBATCH_SIZES = {"mem": "--mem", "pmem": "--mem-per-cpu"}
 _CHUNK_MEMORY = re.compile(r"\bmem=([^:+#]+)", re.IGNORECASE)
 
 
@@ -116,6 +118,8 @@ def _memory_as_asked(job: Job, total: int) -> dict[str, str]:
     def scaled(size: re.Match[str]) -> str:
         return f"mem={_size_text(parse_size(size[1]) * total / request.memory)}"
 
+    if job.spec.dialect == SLURM and "select" in resources:  # sbatch has no total over nodes.
+        return {"pmem": _size_text(total / request.slots)}
     for name in ("select", "nodes"):
         if request.memory and _CHUNK_MEMORY.search(resources.get(name, "")):
             return {name: _CHUNK_MEMORY.sub(scaled, resources[name])}
@@ -167,6 +171,16 @@ def as_list(resources: dict[str, str]) -> str:
     return ",".join(f"{name}={value}" for name, value in resources.items())
 
 
+def as_options(job: Job, resources: dict[str, str]) -> str:
+    """Spells a suggestion for the command that submitted the job."""
+    if job.spec.dialect != SLURM or resources.keys() - {"walltime", *_SBATCH_SIZES}:
+        return f"-l {as_list(resources)}"
+    return " ".join(
+        f"--time={value}" if name == "walltime" else f"{_SBATCH_SIZES[name]}={value[:-1].upper()}"
+        for name, value in resources.items()
+    )
+
+
 def use_lines(job: Job, use: JobUse) -> Iterator[tuple[str, str]]:
     """Yields each label and its text. One run has only what its walltime and memory do not say."""
     request = job.for_task(job.tasks[0]).request if has_one_request(job) else None
@@ -189,15 +203,15 @@ def use_lines(job: Job, use: JobUse) -> Iterator[tuple[str, str]]:
         memory = f", at most {format_size(use.gpu_mem)} of their memory" if use.gpu_mem else ""
         yield "GPUs", f"held for {use.gpu_seconds / 3600:.2f} GPU-hours{busy}{memory}"
     if use.suggestion:
-        yield "Next time", f"-l {as_list(use.suggestion)}"
+        yield "Next time", as_options(job, use.suggestion)
 
 
-def brief_lines(use: JobUse) -> Iterator[tuple[str, str]]:
+def brief_lines(job: Job, use: JobUse) -> Iterator[tuple[str, str]]:
     """Says in two lines what `use_lines` says of an array, for a list of many jobs."""
     walltime, memory = _range_text(use.walltime, format_duration), _range_text(use.mem, format_size)
     yield "Spread", f"{use.measured} tasks; walltime {walltime}; memory {memory}"
     if use.suggestion:
-        yield "Next time", f"-l {as_list(use.suggestion)}"
+        yield "Next time", as_options(job, use.suggestion)
 
 
 def _range_text(spread: Spread, shown: Callable[[float], str]) -> str:

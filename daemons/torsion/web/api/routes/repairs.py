@@ -10,7 +10,7 @@ from torsion.client.forms import Rerun
 from torsion.commands import job_use
 from torsion.commands.framework.call import Expected, ServerRefused, cause
 from torsion.commands.repair import Ask, repair
-from torsion.formats.job_use import JobUse, has_one_request
+from torsion.formats.job_use import JobUse, as_options, has_one_request
 from torsion.model.job.ids import JobRef
 from torsion.model.job.job import Job
 from torsion.protocol.client.history import Pipeline, PipelineJob, ReadPipeline
@@ -83,6 +83,7 @@ def get_use(server: UserClient, job: JobId) -> repairs.Use:
         measured=_measured(use) if use else None,
         asked=_asked(row.job) if has_one_request(row.job) else None,
         suggestion=use.suggestion if use else {},
+        suggested_options=as_options(row.job, use.suggestion) if use and use.suggestion else "",
         remedy=remedy,
         remedy_refusal=refusal,
     )

@@ -41,10 +41,9 @@ export function useOfRun({ usage, cores, walltime_limit, memory_limit_bytes }) {
 export function useOfJob(job) {
   const feed = watchPath(`jobs/${job.id}/use`, hasEnded(job) ? Infinity : 10_000, {}, job.ended_at);
   if (!feed.value) return h("div.card", pending(feed));
-  const { measured, asked, suggestion } = feed.value;
+  const { measured, asked, suggested_options: options } = feed.value;
   if (!measured) return h("div.card", empty("load", "Nothing is measured yet", "This shows what the job used against its request, once a run of it has ended."));
   const many = measured.runs > 1;
-  const resources = Object.entries(suggestion).map((pair) => pair.join("=")).join(",");
   return h(
     "div.columns",
     h(
@@ -61,7 +60,7 @@ export function useOfJob(job) {
         measured.peak_gpu_memory_bytes > 0 && gauge("GPU memory", size(measured.peak_gpu_memory_bytes), "at most"),
       ),
       measured.enough_cores > 0 && h("p", `${counted(measured.enough_cores, "core")} would do.`),
-      resources && h("p.advice", "Next time, ask for", h("code", `-l ${resources}`), iconButton("copy", "Copy the request", { onclick: () => copy(`-l ${resources}`) })),
+      options && h("p.advice", "Next time, ask for", h("code", options), iconButton("copy", "Copy the request", { onclick: () => copy(options) })),
     ),
     many && spread(measured),
   );
