@@ -5,12 +5,17 @@ import subprocess
 from contextlib import ExitStack
 
 import pytest
+from hypothesis import HealthCheck, settings
 
 from tests.support.cluster import open_folder
 from tests.support.nodes import cluster_without_profiles
 
 # A shell's background job ignores SIGINT, and so would the commands that the tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+# Hypothesis would fail an example for its time by the clock, which a busy machine stretches.
+settings.register_profile("untimed", deadline=None, suppress_health_check=[HealthCheck.too_slow])
+settings.load_profile("untimed")
 
 
 @pytest.fixture(scope="session")
