@@ -19,7 +19,7 @@ for path in top.rglob("*.py"):
 VERBS_OF = {
     "common": {"balance", "doctor", "test", "token", "web", "why"},
     "clients": {"report"},
-    "server": {"diff", "simulate"},
+    "server": {"diff", "heads", "simulate"},
 }
 
 
