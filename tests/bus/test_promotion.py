@@ -2,6 +2,7 @@
 
 import pytest
 
+from torsion.bus.failover.operations import forced
 from torsion.bus.failover.promotion import (
     Action,
     RedisReport,
@@ -56,3 +57,10 @@ def test_the_previous_releases_stores_are_ordered_by_their_epoch_and_last_event(
     rolled_back = SERVED._replace(unnumbered=(3000, 7))
     assert may_follow(SERVED, rolled_back, None)
     assert not may_follow(rolled_back, SERVED, None)
+
+
+def test_a_primary_that_thaws_after_a_force_and_begins_an_epoch_alone_is_still_overruled():
+    chosen = forced(COMMON, 5000)
+    thawed = SERVED.in_new_epoch(6000, nonce=3)
+    assert may_follow(thawed, chosen, None)
+    assert not may_follow(thawed._replace(commit=14, confirmed=13), chosen, None)

@@ -12,12 +12,16 @@ class Checker:
         self.served_at = 0.0
         self.acknowledged = 0
         self.is_one_chain = True  # No commit that was confirmed has been lost or given up.
+        self._chosen = EMPTY  # the copy that the operator last chose
         self._mark = None  # as a node keeps it
 
     def on_overwrite(self, old, new):
         while old.parent and not old.acknowledged:
             old = old.parent
-        require(new.has(old), "no acknowledged commit is overwritten", old.position.commit)
+        given_up = new.has(self._chosen) and not old.has(self._chosen)
+        require(
+            new.has(old) or given_up, "no acknowledged commit is overwritten", old.position.commit
+        )
 
     def must_restore(self, position):
         return position.awaits_restore or (self._mark and self._mark.is_missing_from(position))
@@ -39,6 +43,7 @@ class Checker:
 
     def on_forced(self, chosen):
         """The operator has given up whatever the chosen copy lacks."""
+        self._chosen, self.is_one_chain = chosen, False
         for head in self._cluster.heads.values():
             for commit in (self.last, head.disk, head.redis.data if head.redis else EMPTY):
                 while not chosen.has(commit):
@@ -48,5 +53,6 @@ class Checker:
         lost, self.is_one_chain = self.last, False
         while not commit.has(lost):
             kept = lost.acknowledged and any(disk.has(lost) for disk in disks)
+            kept &= lost.has(self._chosen) or not commit.has(self._chosen)
             require(not kept, "the store has every commit that a disk has", lost.position.commit)
             lost = lost.parent

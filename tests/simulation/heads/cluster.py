@@ -204,12 +204,12 @@ class Heads:
         if best.redis.data is EMPTY:
             return False
         self.world.faults["operator's force"] += 1
-        self.checker.on_forced(best.redis.data)
         for command in (("REPLICAOF", "NO", "ONE"), ("CLIENT", "KILL")):
             best.redis.execute(command)
         # The operator's clock is right, and later than any head's has been.
         latest = max(each.disk.position.epoch for each in self.heads.values())
-        best.redis.write(operations.forced(best.redis.data.position, latest + 1))
+        chosen = best.redis.write(operations.forced(best.redis.data.position, latest + 1))
+        self.checker.on_forced(chosen)
         return True
 
     def await_health(self):

@@ -22,7 +22,7 @@ SABOTAGE = [
         LOSS,
     ),
     (promotion._has_all_of, " and not primary.shares(other, primary.confirmed)", "", LOSS),
-    (promotion.overrules, "primary.forced > other.epoch", "False", "operator says so|sound heads"),
+    (promotion.overrules, "primary.forced > max(", "0 > max(", "operator says so|sound heads"),
     (promotion.choose_primary, "primary = address", "pass", "heads.* serve|no operator"),
     (roles.follow, "not may_follow(position, theirs.position, third)", "False", LOSS),
     (Position.shares, "own == theirs or", "True or", LOSS),

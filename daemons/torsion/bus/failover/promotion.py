@@ -72,8 +72,14 @@ def _has_all_of(primary: Position, other: Position) -> bool:
 
 
 def overrules(primary: Position, other: Position) -> bool:
-    """Whether an operator chose `primary` after the last epoch of `other` had begun."""
-    return primary.forced > other.epoch
+    """Whether an operator chose `primary` after the last epoch in which `other` served.
+
+    A primary that thaws may begin an epoch alone, and that does not count.
+    """
+    if other.unnumbered:
+        return primary.forced > other.epoch
+    served = other.epoch_of(other.confirmed)
+    return primary.forced > max(other.forced, served.number if served else 0)
 
 
 def decide(own: str, reports: Reports, named: str) -> Decision:
