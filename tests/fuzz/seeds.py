@@ -152,10 +152,12 @@ _SLURM_COMMANDS = """\
 6 1
 7 -N2 -n3 -t5 -I3 --mpi=pmix -l -o %j.%t -K1 --export=ALL,A=b true
 7 --jobid=2 --overlap --pty bash
+7 --jobid= true
 8 -n2 --no-shell -K15 -J x"""
 _STEPS = """\
 -N1-2 -n3 -c1 -m plane=2 --cpu-bind=v,cores -o %x.%J.%3t -e none -i 0 -l --mem-per-cpu=1G -t 1:30
 -n2 --gpus-per-task=1 --gpu-bind=single:2 -w n[1-2] --exact -W5 -K --export=NONE,A='b,c'
+--mem-per-cpu=99999999999T
 -O -n9 -r1 -x n1 --gres=gpu:1 --ntasks-per-gpu=2 --ntasks-per-node=9 --mpi=none --whole -E -u"""
 _PROGRAMS = "0 first %t\n# why\n1-2,5 'second one' %o\n* rest\n"
 

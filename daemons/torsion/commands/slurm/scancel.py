@@ -94,7 +94,7 @@ async def _selected(
     in_part = (
         "--state" in arguments or "--nodelist" in arguments or any(job.members for job in jobs)
     )
-    found = []
+    found: list[JobId] = []
     for view in views:
         member = view.row.member
         members = view.members or (None if member is None else Ranges.of([(member, member)]))

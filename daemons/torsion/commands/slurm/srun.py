@@ -118,7 +118,8 @@ async def _target(call: Call, typed: str) -> TargetJob:
             return await _own_job(call, int(own[0]), wanted)
     except (ValueError, KeyError, OSError) as error:
         raise SlurmError(f"Invalid job id {typed[:60]}", str(error)) from None
-    assert wanted
+    if not wanted:
+        raise SlurmError("Invalid job id", "--jobid is empty; give the id of a running job")
     number = member_number_of(wanted.number, wanted.member)
     page = await call.ask(ListJobs((wanted.ref,)), JobListing)
     phrase = f"Unable to confirm allocation for job {number}"

@@ -11,7 +11,7 @@ from torsion.model.job.ranges import Ranges
 from torsion.model.job.run import Part
 from torsion.protocol.steps import MOST_PER_NODE, StepRefused, StepRequest, StepShare
 
-_NO_LIMIT = 1 << 62
+_NO_LIMIT = (1 << 60) - 1  # the most that a message may name
 
 
 @dataclass
