@@ -66,8 +66,8 @@ def test_pbsnodes_shows_what_each_node_has_announced():
 @pytest.mark.parametrize("upgraded", [("n1",), ("n2",), ("n1", "n2")])
 def test_open_mpi_uses_the_task_manager_only_if_every_node_has_it(upgraded):
     server = Server()
-    for node in upgraded:
-        server.beat(node, capabilities=capabilities.OWN_CAPABILITIES)
+    for node in ("n1", "n2"):
+        server.beat(node, capabilities=capabilities.OWN_CAPABILITIES if node in upgraded else ())
     server.submit("nodes=2:ppn=4")
     server.propose(1)
     launches = [order.launch for _, order in server.take_orders()]

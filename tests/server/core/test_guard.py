@@ -14,7 +14,7 @@ from torsion.sched.policy.cycle import run_cycle
 from torsion.sched.policy.demands import Demands
 from torsion.sched.policy.limits import Limits
 from torsion.sched.state.job_queue import JobQueue
-from torsion.server.core.depend import dependencies, dependency_pages
+from torsion.server.core.depend import dependencies, dependency_pages, dependency_rules
 from torsion.server.core.jobs import transitions
 from torsion.server.core.nodes import heartbeats
 from torsion.server.core.run import stop
@@ -68,7 +68,7 @@ def test_a_dependant_that_hits_a_bug_is_reported_once_and_settled_when_that_is_o
 def test_a_parent_that_hits_a_bug_holds_up_only_its_own_dependants(server, plant_bug, monkeypatch):
     parents = [server.submit(), server.submit()]
     children = [server.submit(depend=f"afterok:{parent}") for parent in parents]
-    plant_bug(dependencies, "holds", parents[0])
+    plant_bug(dependency_rules, "holds", parents[0])
     for parent in parents:
         server.finish(parent)
     server.wait(400)

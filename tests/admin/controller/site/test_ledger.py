@@ -13,7 +13,7 @@ from torsion.model.errors import Failure
 
 HEAD = Host("head", "192.0.2.1", serves=True, login="deploy")
 N1, N2 = (Host(f"n{number}", f"192.0.2.1{number}", computes=True) for number in (1, 2))
-SITE = Site("head", (HEAD, N1, N2), {}, {}, (User("alice", 2001), User("deploy", 2002)))
+SITE = Site("head", (HEAD, N1, N2), {}, {}, users=(User("alice", 2001), User("deploy", 2002)))
 SMALLER = replace(SITE, hosts=(HEAD, N1))
 INSTALLED = Ledger().following(SITE).with_keys({"n1": "type one", "n2": "type two root@n2"})
 
