@@ -3,7 +3,7 @@
 import asyncio
 
 from torsion.commands.framework.call import ServerRefused
-from torsion.commands.repair import Ask
+from torsion.commands.repair import AskServer
 from torsion.formats.job_use import GROWTH, JobUse, raised_limits, sum_up
 from torsion.model.errors import Code
 from torsion.model.job.ids import JobRef
@@ -16,7 +16,7 @@ _FACTORS = (GROWTH, 1.5, 1.25, 1.1)
 _SUMMED_IN_PLACE = 2000  # More runs than this would hold up the daemon's other callers.
 
 
-async def read_runs(ask: Ask, row: JobRow) -> list[RunUse]:
+async def read_runs(ask: AskServer, row: JobRow) -> list[RunUse]:
     """Returns the last run of each member of the row that has run and ended."""
     if row.member is not None or not row.job.has_members:
         ran = row.run if row.state is JobState.COMPLETE else None
@@ -30,7 +30,7 @@ async def read_runs(ask: Ask, row: JobRow) -> list[RunUse]:
     return list(runs.values())
 
 
-async def read_use(ask: Ask, row: JobRow) -> JobUse | None:
+async def read_use(ask: AskServer, row: JobRow) -> JobUse | None:
     """Returns None if nothing of the job has run and ended."""
     runs = await read_runs(ask, row)
     if len(runs) > _SUMMED_IN_PLACE:
@@ -38,7 +38,7 @@ async def read_use(ask: Ask, row: JobRow) -> JobUse | None:
     return sum_up(row.job, runs)
 
 
-async def remedy(ask: Ask, row: JobRow) -> dict[str, str]:
+async def remedy(ask: AskServer, row: JobRow) -> dict[str, str]:
     """Returns values for -l that raise the limits at which members were killed, if any were.
 
     The server tries each proposal without keeping it, so that a queue's maximum is respected.

@@ -23,7 +23,7 @@ _AT_ONCE = 64  # requests that travel together share a commit
 _INDEXING_PAUSE_SECONDS = 0.5
 
 
-class Ask(Protocol):
+class AskServer(Protocol):
     async def __call__(self, body: Body, expected: type[Expected], /) -> Expected: ...
 
 
@@ -52,7 +52,7 @@ class Repair:
     left: list[Left] = field(default_factory=list)
 
 
-async def repair(ask: Ask, request: RerunJob) -> Repair:
+async def repair(ask: AskServer, request: RerunJob) -> Repair:
     """Raises ServerRefused if the job cannot be rerun, or if there is nothing to repair."""
     result, nothing_failed = Repair(), None
     try:
@@ -77,16 +77,16 @@ def _untried(pipeline: dict[int, PipelineJob], tried: Container[int]) -> set[int
     return {number for number, job in pipeline.items() if job.abandoned and number not in tried}
 
 
-async def downstream_of(ask: Ask, number: int) -> dict[int, PipelineJob]:
+async def downstream_of(ask: AskServer, number: int) -> dict[int, PipelineJob]:
     """Returns the job and all that wait for it, directly or not."""
     return await _walk(ask, number, ReadPipeline((), downstream_only=True))
 
 
-async def upstream_of(ask: Ask, number: int) -> dict[int, PipelineJob]:
+async def upstream_of(ask: AskServer, number: int) -> dict[int, PipelineJob]:
     return await _walk(ask, number, ReadPipeline((), upstream_only=True))
 
 
-async def _walk(ask: Ask, number: int, query: ReadPipeline) -> dict[int, PipelineJob]:
+async def _walk(ask: AskServer, number: int, query: ReadPipeline) -> dict[int, PipelineJob]:
     found: dict[int, PipelineJob] = {}
     due, seen = [number], {number}
     while due:
@@ -120,7 +120,7 @@ def _parents(job: PipelineJob) -> set[int]:
     return {each.job for each in job.dependencies}
 
 
-async def _revive_in_order(ask: Ask, jobs: list[PipelineJob], result: Repair) -> None:
+async def _revive_in_order(ask: AskServer, jobs: list[PipelineJob], result: Repair) -> None:
     """Requests that are sent together arrive in order, unless one is lost and sent again."""
     outcomes, revived = await asyncio.gather(*(_revive(ask, job) for job in jobs)), set[int]()
     for job, first_try in zip(jobs, outcomes, strict=True):
@@ -133,7 +133,7 @@ async def _revive_in_order(ask: Ask, jobs: list[PipelineJob], result: Repair) ->
             result.left.append(outcome)
 
 
-async def _revive(ask: Ask, job: PipelineJob) -> Revived | Left:
+async def _revive(ask: AskServer, job: PipelineJob) -> Revived | Left:
     number = job.view.number
     if not job.controllable:
         detail = f"it belongs to {job.view.owner}, who can run `qrerun --failed {number}`"

@@ -121,7 +121,7 @@ def _phase(row: JobRow) -> Phase:
     return Phase.FAILED if row.member in task.failed else Phase.CANCELED
 
 
-class Layout:
+class HistoryLayout:
     def __init__(self, zone: tzinfo) -> None:
         self.zone = zone
 
@@ -135,7 +135,7 @@ class Layout:
         return ""
 
 
-class TableLayout(Layout):
+class TableLayout(HistoryLayout):
     """An array's spread follows its row. With `details`, every job has its full notes."""
 
     def __init__(self, zone: tzinfo, details: bool) -> None:
@@ -183,7 +183,7 @@ def _cells(each: Figures) -> list[str]:
     ]
 
 
-class CsvLayout(Layout):
+class CsvLayout(HistoryLayout):
     def opening(self) -> str:
         return ",".join(Figures._fields) + "\n"
 
@@ -201,7 +201,7 @@ def _inert(text: str) -> str:
     return "'" * text.lstrip().startswith(("=", "+", "-", "@")) + one_line(text)
 
 
-class JsonLayout(Layout):
+class JsonLayout(HistoryLayout):
     """One list, with a line for each job."""
 
     _separator = ""

@@ -2,7 +2,7 @@
 
 from torsion.commands.framework.call import ServerRefused, cause
 from torsion.commands.job_use import remedy
-from torsion.commands.repair import Ask, upstream_of
+from torsion.commands.repair import AskServer, upstream_of
 from torsion.formats.job_use import as_list
 from torsion.model.errors import Code
 from torsion.model.job.ids import JobRef
@@ -15,7 +15,7 @@ from torsion.protocol.client.requests import ListJobs, RerunJob
 _MOST_CAUSES = 3  # More failed jobs than this share one command.
 
 
-async def remedies(ask: Ask, row: JobRow) -> list[str]:
+async def remedies(ask: AskServer, row: JobRow) -> list[str]:
     """Returns a line of advice for each failure, be it the job's own or one that ended it."""
     job = row.job
     if job.spec.interactive or job.from_clusrun or not job.tasks:
@@ -32,7 +32,7 @@ async def remedies(ask: Ask, row: JobRow) -> list[str]:
     return own + (await _for_abandoned(ask, job.number) if abandoned else [])
 
 
-async def _for_failure(ask: Ask, row: JobRow) -> str:
+async def _for_failure(ask: AskServer, row: JobRow) -> str:
     name = str(row.job.number) if row.member is None else f"'{row.job.number}[{row.member}]'"
     try:
         resources = await remedy(ask, row)
@@ -43,7 +43,7 @@ async def _for_failure(ask: Ask, row: JobRow) -> str:
     return f"once the cause is fixed, `qrerun --failed {name}` runs again what failed"
 
 
-async def _for_held(ask: Ask, number: int) -> list[str]:
+async def _for_held(ask: AskServer, number: int) -> list[str]:
     """For a job that is not ended by a broken dependency, but waits for a rerun."""
     causes = _first_failures(await upstream_of(ask, number), number)
     if lines := await _for_failed_causes(ask, causes):
@@ -51,7 +51,7 @@ async def _for_held(ask: Ask, number: int) -> list[str]:
     return lines
 
 
-async def _for_failed_causes(ask: Ask, causes: list[PipelineJob]) -> list[str]:
+async def _for_failed_causes(ask: AskServer, causes: list[PipelineJob]) -> list[str]:
     failed = [each.view.number for each in causes if each.controllable and each.view.counts.failed]
     if len(failed) > _MOST_CAUSES:
         command = f"qrerun --failed {' '.join(map(str, failed))}"
@@ -60,7 +60,7 @@ async def _for_failed_causes(ask: Ask, causes: list[PipelineJob]) -> list[str]:
     return [f"job {row.job.number} failed; {await _for_failure(ask, row)}" for row in rows]
 
 
-async def _for_abandoned(ask: Ask, number: int) -> list[str]:
+async def _for_abandoned(ask: AskServer, number: int) -> list[str]:
     causes = _first_failures(await upstream_of(ask, number), number)
     itself = f"`qrerun --failed {number}` revives this one"
     lines = [
@@ -95,7 +95,7 @@ def _first_failures(pipeline: dict[int, PipelineJob], number: int) -> list[Pipel
     return sorted(causes, key=lambda each: each.view.number)
 
 
-async def _for_itself(ask: Ask, number: int) -> list[str]:
+async def _for_itself(ask: AskServer, number: int) -> list[str]:
     try:
         await ask(RerunJob(JobRef(number), failed_only=True, dry_run=True), Done)
     except ServerRefused as refusal:

@@ -5,7 +5,7 @@ from torsion.commands.framework.definition import Arguments, Command, Option
 from torsion.commands.slurm import conventions
 from torsion.commands.slurm.conventions import SLURM
 from torsion.formats.slurm.errors import SlurmError
-from torsion.formats.slurm.sacct_fields import Layout, parse_format
+from torsion.formats.slurm.sacct_fields import SacctLayout, parse_format
 from torsion.protocol.client.balances import BalanceList, ListBalances
 
 
@@ -14,7 +14,7 @@ async def sshare(call: Call, arguments: Arguments) -> int:
     if others := [field.name for field in fields if field.name not in ("Account", "User")]:
         raise SlurmError(f'Invalid field requested: "{others[0]}"', "use Account and User")
     parsable = "--parsable" in arguments or "--parsable2" in arguments
-    layout = Layout(fields, "|" if parsable else None, "--parsable" in arguments)
+    layout = SacctLayout(fields, "|" if parsable else None, "--parsable" in arguments)
     lines = [] if "--noheader" in arguments else [layout.heading()]
     for row in (await call.ask(ListBalances(), BalanceList)).rows:
         values = {"Account": row.account, "User": call.caller.user}

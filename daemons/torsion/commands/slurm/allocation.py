@@ -48,7 +48,7 @@ _QUIET_SECONDS = 1.0  # A job that starts within this time is not announced as w
 _END_SECONDS = 2.0
 
 
-class Allocation:
+class JobAllocation:
     """Entering it waits for the job to start. Raises Failure, having deleted the job."""
 
     def __init__(self, command: str, job_id: str, options: Options) -> None:
@@ -163,7 +163,7 @@ class Allocation:
         }
 
 
-def _run_command(held: Allocation, options: Options, directory: str, words: list[str]) -> int:
+def _run_command(held: JobAllocation, options: Options, directory: str, words: list[str]) -> int:
     with open("/proc/self/environ", "rb") as file:  # In the C locale, Python adds to os.environ.
         environment = variables_in(file.read()) | held.variables
     words = words or [os.environ.get("SHELL") or "/bin/sh"]
@@ -192,7 +192,7 @@ def _run_command(held: Allocation, options: Options, directory: str, words: list
 def main(job_id: str, packed: str, directory: str, *words: str) -> int:
     options = msgspec.json.decode(packed, type=Options)
     try:
-        with Allocation("salloc", job_id, options) as held:
+        with JobAllocation("salloc", job_id, options) as held:
             held.note(f"Granted job allocation {held.number}")
             if "no-shell" in options:
                 return 0

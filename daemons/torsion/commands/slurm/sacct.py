@@ -19,7 +19,7 @@ from torsion.formats.slurm import sacct_fields, states
 from torsion.formats.slurm.errors import SlurmError
 from torsion.formats.slurm.ids import JobId
 from torsion.formats.slurm.job_view import Context, JobView
-from torsion.formats.slurm.sacct_fields import FIELDS, Layout
+from torsion.formats.slurm.sacct_fields import FIELDS, SacctLayout
 from torsion.formats.slurm.step_view import steps_of
 from torsion.formats.slurm.times import parse_time
 from torsion.protocol.client.history import FindJobs
@@ -89,7 +89,7 @@ async def sacct(call: Call, arguments: Arguments) -> int:
     return 0
 
 
-def _layout(call: Call, arguments: Arguments) -> Layout:
+def _layout(call: Call, arguments: Arguments) -> SacctLayout:
     formats = {"--brief": sacct_fields.BRIEF, "--long": sacct_fields.LONG}
     typed = [
         formats.get(flag, value)
@@ -100,9 +100,9 @@ def _layout(call: Call, arguments: Arguments) -> Layout:
     fields = sacct_fields.parse_format(text)
     forms = [flag for flag, _ in arguments.options if flag.startswith("--parsable")]
     if not forms:
-        return Layout(fields)
+        return SacctLayout(fields)
     delimiter = arguments.value("--delimiter")
-    return Layout(fields, "|" if delimiter is None else delimiter, forms[-1] == "--parsable")
+    return SacctLayout(fields, "|" if delimiter is None else delimiter, forms[-1] == "--parsable")
 
 
 def _window(call: Call, arguments: Arguments, by_id: bool) -> _Window:
@@ -163,7 +163,7 @@ async def _add_cancellers(call: Call, context: Context, views: Sequence[JobView]
 
 
 def _lines(
-    arguments: Arguments, layout: Layout, views: Sequence[JobView], jobs: Sequence[JobId]
+    arguments: Arguments, layout: SacctLayout, views: Sequence[JobView], jobs: Sequence[JobId]
 ) -> Iterator[str]:
     if "--noheader" not in arguments:
         yield layout.heading()

@@ -17,7 +17,7 @@ from torsion.commands.slurm.job_options import JOB_OPTIONS, given_in
 from torsion.commands.torque.jobs.script_source import parse_without_blocking
 from torsion.formats.slurm import directives, hostlists, options
 from torsion.formats.slurm.conditions import FAILED
-from torsion.formats.slurm.directives import Script
+from torsion.formats.slurm.directives import SbatchScript
 from torsion.formats.slurm.errors import BAD_OPTION_STATUS, SlurmError
 from torsion.formats.slurm.options import Given, Options
 from torsion.formats.slurm.times import TimeFormat
@@ -102,11 +102,11 @@ def _from_variables(call: Call) -> Iterator[Given]:
         yield given
 
 
-async def _script(call: Call, arguments: Arguments, path: str) -> tuple[Script, list[Given]]:
+async def _script(call: Call, arguments: Arguments, path: str) -> tuple[SbatchScript, list[Given]]:
     if (command := arguments.value("--wrap")) is not None:
         if path:
             raise SlurmError("Script arguments not permitted with --wrap option")
-        return Script(_WRAPPER % command.encode(errors="surrogateescape"), [], [], False), []
+        return SbatchScript(_WRAPPER % command.encode(errors="surrogateescape"), [], [], False), []
     try:
         most = MAX_SCRIPT_BYTES + 1
         saved = await (call.read_file(path, most) if path else call.read_stdin(most))
@@ -118,7 +118,7 @@ async def _script(call: Call, arguments: Arguments, path: str) -> tuple[Script, 
     return await parse_without_blocking(call, partial(_read_script, path or "script"), saved)
 
 
-def _read_script(name: str, saved: bytes) -> tuple[Script, list[Given]]:
+def _read_script(name: str, saved: bytes) -> tuple[SbatchScript, list[Given]]:
     script, found = directives.read_script(saved, name, options_of(SBATCH)), list[Given]()
     for where, words in script.directives:
         try:

@@ -13,7 +13,7 @@ from torsion.commands.slurm.repeating import ITERATE, repeated
 from torsion.commands.torque.cluster.paging import node_pages, stream
 from torsion.formats.slurm import columns, squeue_fields, states
 from torsion.formats.slurm.brief_view import BRIEF_FIELDS
-from torsion.formats.slurm.columns import Column, Fields, Item
+from torsion.formats.slurm.columns import Column, FieldTable, Item
 from torsion.formats.slurm.errors import SlurmError
 from torsion.formats.slurm.ids import JobId
 from torsion.formats.slurm.job_view import Context, JobView
@@ -95,7 +95,7 @@ async def _views(
 
 
 def _columns(
-    call: Call, arguments: Arguments, fields: Fields[Item], usual: str
+    call: Call, arguments: Arguments, fields: FieldTable[Item], usual: str
 ) -> list[Column[Item]]:
     chosen = [each for each in arguments.options if each[0] in ("--format", "--Format")]
     if not chosen and usual == squeue_fields.USUAL:

@@ -258,9 +258,9 @@ def _run(invocation: Invocation) -> int:
     plan = invocation.plan
     if invocation.target:
         return _Srun(plan, invocation.target, environment).run()
-    from torsion.commands.slurm.allocation import Allocation  # Most steps need no server.
+    from torsion.commands.slurm.allocation import JobAllocation  # Most steps need no server.
 
-    with Allocation("srun", invocation.own_job, plan.options) as held:
+    with JobAllocation("srun", invocation.own_job, plan.options) as held:
         target = TargetJob(held.number, held.first, held.nodes)
         own = {name: value for name, value in plan.options.items() if name not in _OF_ITS_JOB}
         held.status = _Srun(replace(plan, options=own), target, environment | held.variables).run()

@@ -13,7 +13,7 @@ from torsion.commands.steps import job_socket
 from torsion.commands.steps.agent_share import AgentShare
 from torsion.commands.steps.poller import (
     CHUNK_BYTES,
-    Poller,
+    StepPoller,
     framed,
     ignore_forwarded_signals,
     take_frames,
@@ -43,7 +43,7 @@ class _Agent:
         self._where = where
         self._source = source
         self._sink = sink
-        self._poller = Poller()
+        self._poller = StepPoller()
         self._buffer = bytearray()
         self._driver_gone = False
         self._opened: dict[int, socket.socket] = {}  # The connection of each holds its share.

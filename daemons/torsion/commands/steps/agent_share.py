@@ -11,7 +11,7 @@ import msgspec
 
 from torsion.commands.steps import job_socket
 from torsion.commands.steps.mpi.world import LocalWorld
-from torsion.commands.steps.poller import Poller, write_all
+from torsion.commands.steps.poller import StepPoller, write_all
 from torsion.commands.steps.streams import OutputPipe, SharedInput
 from torsion.protocol import step_agent
 from torsion.protocol.attach import AttachResult
@@ -26,7 +26,7 @@ _RESULT = msgspec.msgpack.Decoder(AttachResult)
 class AgentShare:
     def __init__(
         self,
-        poller: Poller,
+        poller: StepPoller,
         where: RunLocation,
         asked: StartProcesses,
         send: Callable[[FromAgent], None],

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from torsion.commands.steps.job_socket import UNREACHED
 from torsion.commands.steps.link import AgentLink
-from torsion.commands.steps.poller import CHUNK_BYTES, FORWARDED_SIGNALS, Poller, write_all
+from torsion.commands.steps.poller import CHUNK_BYTES, FORWARDED_SIGNALS, StepPoller, write_all
 from torsion.model.errors import Failure
 from torsion.protocol import step_agent
 from torsion.protocol.attach import AttachResult
@@ -47,7 +47,7 @@ class RunningStep:
 
 class StepDriver:
     def __init__(self, first: RunLocation, locate: Callable[[str], RunLocation]) -> None:
-        self.poller = Poller()
+        self.poller = StepPoller()
         self.steps: dict[int, RunningStep] = {}
         self.ending_signal = 0  # the last of ENDING_SIGNALS that this process got
         self.on_resize: Callable[[], None] = lambda: None

@@ -11,7 +11,7 @@ import msgspec
 from torsion.commands.steps import agent
 from torsion.commands.steps.poller import (
     CHUNK_BYTES,
-    Poller,
+    StepPoller,
     framed,
     ignore_forwarded_signals,
     take_frames,
@@ -27,7 +27,7 @@ _FROM_AGENT: msgspec.msgpack.Decoder[FromAgent] = msgspec.msgpack.Decoder(FromAg
 class AgentLink:
     def __init__(
         self,
-        poller: Poller,
+        poller: StepPoller,
         where: RunLocation,
         on_message: Callable[["AgentLink", FromAgent], None],
         on_lost: Callable[["AgentLink"], None],

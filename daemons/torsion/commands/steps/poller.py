@@ -20,7 +20,7 @@ FORWARDED_SIGNALS = (
 _LENGTH_BYTES = 4
 
 
-class Poller:
+class StepPoller:
     def __init__(self) -> None:
         self._poll = select.poll()
         self._handlers: dict[int, Callable[[], object]] = {}

@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Callable
 from functools import partial
 
-from torsion.commands.steps.poller import CHUNK_BYTES, Poller
+from torsion.commands.steps.poller import CHUNK_BYTES, StepPoller
 
 
 class OutputPipe:
@@ -13,7 +13,7 @@ class OutputPipe:
 
     def __init__(
         self,
-        poller: Poller,
+        poller: StepPoller,
         descriptor: int,
         write: Callable[[bytes], None],
         label: bytes,
@@ -73,7 +73,7 @@ class SharedInput:
     A rank that never reads must not hold up one that does, so what it has not taken is in a file.
     """
 
-    def __init__(self, poller: Poller, on_taken: Callable[[int], None]) -> None:
+    def __init__(self, poller: StepPoller, on_taken: Callable[[int], None]) -> None:
         self._poller = poller
         self._on_taken = on_taken
         self._file = -1

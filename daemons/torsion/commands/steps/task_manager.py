@@ -14,11 +14,11 @@ from functools import partial
 from pathlib import Path
 
 from torsion.commands.steps.driver import Interrupted, RunningStep, StepDriver
-from torsion.commands.steps.poller import CHUNK_BYTES, Poller
+from torsion.commands.steps.poller import CHUNK_BYTES, StepPoller
 from torsion.commands.steps.task_output import TaskOutput
 from torsion.commands.torque.node import remote_exec
 from torsion.formats.dis import codec, task_messages
-from torsion.formats.dis.task_messages import Command, TaskError, TaskRequest, failure, success
+from torsion.formats.dis.task_messages import TaskCommand, TaskError, TaskRequest, failure, success
 from torsion.model.errors import Failure
 from torsion.protocol.attach import Attach
 from torsion.protocol.step_agent import ProcessEnded, StartProcesses, StepProcess
@@ -35,7 +35,7 @@ _MOST_UNSENT_BYTES = 16 << 20
 class _Client:
     """One connection. A client that does not read its replies holds up no other."""
 
-    def __init__(self, poller: Poller, descriptor: int, inode: int) -> None:
+    def __init__(self, poller: StepPoller, descriptor: int, inode: int) -> None:
         self.inode = inode  # of the caller's own end
         self.is_open = True
         self._poller = poller
@@ -133,7 +133,7 @@ class TaskManager:
 
     def _serve(self, client: _Client, request: TaskRequest) -> None:
         ours = os.environb[b"PBS_JOBID"], os.environb[b"PBS_JOBCOOKIE"]
-        if request.command in (Command.ADOPT, Command.ADOPT_BY_OTHER_ID):
+        if request.command in (TaskCommand.ADOPT, TaskCommand.ADOPT_BY_OTHER_ID):
             client.send(task_messages.NOT_ADOPTED)
         elif request.command not in task_messages.FIELDS:  # Its body cannot be skipped.
             client.send(failure(request.event, TaskError.UNKNOWN_COMMAND))
@@ -149,30 +149,30 @@ class TaskManager:
         """Returns no bytes for an obit that must wait for its task's end."""
         event, task = request.event, self._tasks.get(request.task)
         match request.command:
-            case Command.INIT:
+            case TaskCommand.INIT:
                 nodes = range(len(self._hosts))
                 is_script = request.caller == _SCRIPT_TASK
                 parent = (-1, 0) if is_script else (0, _SCRIPT_TASK)  # its node and its task
                 tail = codec.string(request.job_id) + b"".join(map(codec.number, parent))
                 return success(event, len(nodes), *nodes) + tail
-            case Command.TASKS:
+            case TaskCommand.TASKS:
                 host = self._hosts[request.node]
                 running = (key for key, each in self._tasks.items() if each.step)
                 here = (key for key in running if self._hosts[self._tasks[key].node] == host)
                 return success(event, *here, 0)
-            case Command.SPAWN:
+            case TaskCommand.SPAWN:
                 return self._spawn(client, request)
-            case Command.OBIT if task and task.step:
+            case TaskCommand.OBIT if task and task.step:
                 task.waiters.append((client, event))
                 return b""
-            case Command.OBIT if task:
+            case TaskCommand.OBIT if task:
                 return success(event, task.status)
-            case Command.SIGNAL if task and 0 <= request.signal < signal.NSIG:
+            case TaskCommand.SIGNAL if task and 0 <= request.signal < signal.NSIG:
                 if task.step and request.signal:
                     asked = SignalStep(task.step.number, here=True, signal=request.signal)
                     self._driver.tell_nodes(task.step, asked)
                 return success(event)
-            case Command.OBIT | Command.SIGNAL:
+            case TaskCommand.OBIT | TaskCommand.SIGNAL:
                 return failure(event, TaskError.NOT_FOUND)
         return failure(event, TaskError.NOT_IMPLEMENTED)
 

@@ -21,7 +21,7 @@ _OKAY, _ERROR = 0, 999
 NOT_ADOPTED = number(_ERROR)  # tm_adopt reads only this number.
 
 
-class Command(IntEnum):
+class TaskCommand(IntEnum):
     INIT = 100
     TASKS = 101
     SPAWN = 102
@@ -73,16 +73,16 @@ _READERS: dict[str, Callable[[], Grammar[Any]]] = {
 }
 # The fields of each body, in order. Those that begin with an underscore are read and left out.
 FIELDS: dict[int, tuple[str, ...]] = {
-    Command.INIT: (),
-    Command.TASKS: ("node",),
-    Command.SPAWN: ("node", "argv", "variables"),
-    Command.SIGNAL: ("node", "task", "signal"),
-    Command.OBIT: ("node", "task"),
-    Command.RESOURCES: ("node",),
-    Command.PUBLISH: ("_bytes", "_bytes"),
-    Command.SUBSCRIBE: ("node", "task", "_bytes"),
-    Command.ADOPT_BY_OTHER_ID: ("_number", "_number", "_bytes"),
-    Command.ADOPT: ("_number", "_number", "_bytes"),
+    TaskCommand.INIT: (),
+    TaskCommand.TASKS: ("node",),
+    TaskCommand.SPAWN: ("node", "argv", "variables"),
+    TaskCommand.SIGNAL: ("node", "task", "signal"),
+    TaskCommand.OBIT: ("node", "task"),
+    TaskCommand.RESOURCES: ("node",),
+    TaskCommand.PUBLISH: ("_bytes", "_bytes"),
+    TaskCommand.SUBSCRIBE: ("node", "task", "_bytes"),
+    TaskCommand.ADOPT_BY_OTHER_ID: ("_number", "_number", "_bytes"),
+    TaskCommand.ADOPT: ("_number", "_number", "_bytes"),
 }
 
 

@@ -61,7 +61,7 @@ class Column(NamedTuple, Generic[Item]):
     suffix: str = ""
 
 
-class Fields(Generic[Item]):
+class FieldTable(Generic[Item]):
     def __init__(self, noun: str, *fields: Field[Item]) -> None:
         self._noun = noun
         self.by_letter = {field.letter: field for field in fields if field.letter}

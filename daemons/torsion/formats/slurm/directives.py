@@ -29,14 +29,14 @@ _SPACED_EQUALS = re.compile(
 _PBS_DIRECTIVE = re.compile(rb"^#PBS[ \t]+-", re.MULTILINE)
 
 
-class Script(NamedTuple):
+class SbatchScript(NamedTuple):
     content: bytes  # what will run
     directives: list[tuple[str, list[str]]]  # where each one is, and its words
     warnings: list[str]
     is_for_qsub: bool  # it has #PBS lines and no #SBATCH line
 
 
-def read_script(saved: bytes, name: str, long_options: Collection[str]) -> Script:
+def read_script(saved: bytes, name: str, long_options: Collection[str]) -> SbatchScript:
     """Raises SlurmError."""
     if not saved.strip():
         raise SlurmError(
@@ -61,7 +61,7 @@ def read_script(saved: bytes, name: str, long_options: Collection[str]) -> Scrip
     for number, text in script.directives:
         where = f"{name} line {number}"
         directives.append((where, [_plain(word, long_options) for word in _words(text, where)]))
-    return Script(
+    return SbatchScript(
         script.content,
         directives,
         [f"{name} line {number}: {text}" for number, text in script.warnings],

@@ -32,15 +32,15 @@ def _blank(_: object) -> str:
     return ""
 
 
-class Field(NamedTuple):
+class SacctField(NamedTuple):
     name: str
     width: int  # negative to align on the left
     of_job: Callable[[JobView], object] = _blank
     of_step: Callable[[StepView], object] = _blank
 
 
-def _both(name: str, width: int, of_job: Callable[[JobView], object]) -> Field:
-    return Field(name, width, of_job, lambda step: of_job(step.job))
+def _both(name: str, width: int, of_job: Callable[[JobView], object]) -> SacctField:
+    return SacctField(name, width, of_job, lambda step: of_job(step.job))
 
 
 def _cpu_time(seconds: float) -> str:
@@ -107,64 +107,64 @@ def _allocated_cpus(view: JobView) -> int:
     return view.cpus if view.run or not view.ended else 0
 
 
-def _unmeasured(width: int, *names: str) -> Iterator[Field]:
-    return (Field(name, width) for name in names)
+def _unmeasured(width: int, *names: str) -> Iterator[SacctField]:
+    return (SacctField(name, width) for name in names)
 
 
 _OWN_FIELDS = (
     _both("Account", 10, lambda v: v.spec.account),
-    Field("AllocCPUS", 10, _allocated_cpus, lambda s: s.step.slots),
-    Field("AllocNodes", 10, lambda v: v.nodes if v.run else 0, lambda s: len(s.step.nodes)),
-    Field("AllocTRES", 10, lambda v: _resources(v, True) if v.run else "", _step_resources),
-    Field("AveCPU", 10, _blank, lambda s: clock(s.step.cput / max(1, s.step.processes))),
-    Field("AveRSS", 10, _blank, _memory_used),
+    SacctField("AllocCPUS", 10, _allocated_cpus, lambda s: s.step.slots),
+    SacctField("AllocNodes", 10, lambda v: v.nodes if v.run else 0, lambda s: len(s.step.nodes)),
+    SacctField("AllocTRES", 10, lambda v: _resources(v, True) if v.run else "", _step_resources),
+    SacctField("AveCPU", 10, _blank, lambda s: clock(s.step.cput / max(1, s.step.processes))),
+    SacctField("AveRSS", 10, _blank, _memory_used),
     _both("Cluster", 10, lambda v: v.context.cluster),
-    Field("Comment", 14, lambda v: v.spec.comment),
-    Field("Constraints", 19, lambda v: v.features),
-    Field(
+    SacctField("Comment", 14, lambda v: v.spec.comment),
+    SacctField("Constraints", 19, lambda v: v.features),
+    SacctField(
         "CPUTime",
         10,
         lambda v: clock(v.elapsed * v.cpus),
         lambda s: clock(s.elapsed * s.step.slots),
     ),
-    Field("CPUTimeRAW", 10, lambda v: v.elapsed * v.cpus, lambda s: s.elapsed * s.step.slots),
-    Field("DerivedExitCode", 15, _derived_exit_code),
-    Field("Elapsed", 10, lambda v: clock(v.elapsed), lambda s: clock(s.elapsed)),
-    Field("ElapsedRaw", 10, lambda v: v.elapsed, lambda s: s.elapsed),
-    Field(
+    SacctField("CPUTimeRAW", 10, lambda v: v.elapsed * v.cpus, lambda s: s.elapsed * s.step.slots),
+    SacctField("DerivedExitCode", 15, _derived_exit_code),
+    SacctField("Elapsed", 10, lambda v: clock(v.elapsed), lambda s: clock(s.elapsed)),
+    SacctField("ElapsedRaw", 10, lambda v: v.elapsed, lambda s: s.elapsed),
+    SacctField(
         "Eligible",
         19,
         lambda v: v.context.time(v.eligible_at),
         lambda s: s.job.context.time(s.step.started_at),
     ),
-    Field(
+    SacctField(
         "End", 19, lambda v: v.context.time(v.ended_at), lambda s: s.job.context.time(s.ended_at)
     ),
-    Field("ExitCode", 8, _job_exit_code, lambda s: _exit_code(*s.exit_code)),
-    Field("GID", 6, lambda v: v.context.group_ids.get(v.job.group, "")),
-    Field("Group", 9, lambda v: v.job.group),
-    Field("JobID", -12, lambda v: v.id, lambda s: s.id),
-    Field("JobIDRaw", -12, lambda v: v.number, lambda s: f"{s.job.number}.{s.label}"),
-    Field("JobName", 10, lambda v: v.spec.name, lambda s: s.step.name),
-    Field("MaxRSS", 10, _blank, _memory_used),
-    Field("MaxRSSNode", 10, _blank, lambda s: s.nodelist if len(s.step.nodes) == 1 else ""),
-    Field("NCPUS", 10, lambda v: v.cpus, lambda s: s.step.slots),
-    Field("NNodes", 8, lambda v: v.nodes, lambda s: len(s.step.nodes)),
-    Field("NodeList", 15, lambda v: v.nodelist or "None assigned", lambda s: s.nodelist),
-    Field("NTasks", 8, _blank, lambda s: s.step.processes),
-    Field("Partition", 10, lambda v: v.job.queue),
-    Field("Priority", 10, lambda v: v.priority),
-    Field("QOS", 10, lambda v: v.spec.resources.get("qos", "")),
-    Field("Reason", 22, lambda v: v.reason if v.state == states.PENDING else "None"),
-    Field("ReqCPUS", 8, lambda v: v.job.request.slots, lambda s: s.step.slots),
-    Field("ReqMem", 10, lambda v: v.context.size(v.megabytes)),
-    Field("ReqNodes", 8, lambda v: v.nodes, lambda s: len(s.step.nodes)),
-    Field("ReqTRES", 10, lambda v: _resources(v, False)),
-    Field("Reservation", 20, lambda v: v.job.request.reservation),
-    Field("Reserved", 10, lambda v: clock(_waited(v))),
-    Field("ResvCPU", 10, lambda v: clock(_waited(v) * v.cpus)),
-    Field("ResvCPURAW", 10, lambda v: _waited(v) * v.cpus),
-    Field(
+    SacctField("ExitCode", 8, _job_exit_code, lambda s: _exit_code(*s.exit_code)),
+    SacctField("GID", 6, lambda v: v.context.group_ids.get(v.job.group, "")),
+    SacctField("Group", 9, lambda v: v.job.group),
+    SacctField("JobID", -12, lambda v: v.id, lambda s: s.id),
+    SacctField("JobIDRaw", -12, lambda v: v.number, lambda s: f"{s.job.number}.{s.label}"),
+    SacctField("JobName", 10, lambda v: v.spec.name, lambda s: s.step.name),
+    SacctField("MaxRSS", 10, _blank, _memory_used),
+    SacctField("MaxRSSNode", 10, _blank, lambda s: s.nodelist if len(s.step.nodes) == 1 else ""),
+    SacctField("NCPUS", 10, lambda v: v.cpus, lambda s: s.step.slots),
+    SacctField("NNodes", 8, lambda v: v.nodes, lambda s: len(s.step.nodes)),
+    SacctField("NodeList", 15, lambda v: v.nodelist or "None assigned", lambda s: s.nodelist),
+    SacctField("NTasks", 8, _blank, lambda s: s.step.processes),
+    SacctField("Partition", 10, lambda v: v.job.queue),
+    SacctField("Priority", 10, lambda v: v.priority),
+    SacctField("QOS", 10, lambda v: v.spec.resources.get("qos", "")),
+    SacctField("Reason", 22, lambda v: v.reason if v.state == states.PENDING else "None"),
+    SacctField("ReqCPUS", 8, lambda v: v.job.request.slots, lambda s: s.step.slots),
+    SacctField("ReqMem", 10, lambda v: v.context.size(v.megabytes)),
+    SacctField("ReqNodes", 8, lambda v: v.nodes, lambda s: len(s.step.nodes)),
+    SacctField("ReqTRES", 10, lambda v: _resources(v, False)),
+    SacctField("Reservation", 20, lambda v: v.job.request.reservation),
+    SacctField("Reserved", 10, lambda v: clock(_waited(v))),
+    SacctField("ResvCPU", 10, lambda v: clock(_waited(v) * v.cpus)),
+    SacctField("ResvCPURAW", 10, lambda v: _waited(v) * v.cpus),
+    SacctField(
         "Start",
         19,
         lambda v: v.context.time(
@@ -172,14 +172,14 @@ _OWN_FIELDS = (
         ),
         lambda s: s.job.context.time(s.step.started_at),
     ),
-    Field("State", 10, _state, lambda s: s.state),
-    Field(
+    SacctField("State", 10, _state, lambda s: s.state),
+    SacctField(
         "Submit",
         19,
         lambda v: v.context.time(v.job.created_at),
         lambda s: s.job.context.time(s.step.started_at),
     ),
-    Field(
+    SacctField(
         "SubmitLine",
         20,
         lambda v: (
@@ -187,14 +187,14 @@ _OWN_FIELDS = (
         ),
     ),
     _both("Suspended", 10, lambda v: clock(v.run.paused_seconds if v.run else 0)),
-    Field("Timelimit", 10, lambda v: clock(v.time_limit) if v.time_limit else UNLIMITED),
-    Field("TimelimitRaw", 10, lambda v: -(v.time_limit // -60) or UNLIMITED),
-    Field("TotalCPU", 10, lambda v: _cpu_time(v.usage.cput), lambda s: _cpu_time(s.step.cput)),
-    Field("TRESUsageInTot", 14, _blank, _step_usage),
-    Field("UID", 6, lambda v: v.job.owner.uid),
-    Field("User", 9, lambda v: v.job.owner.user),
-    Field("WCKey", 10, lambda v: v.spec.project),
-    Field("WorkDir", 20, lambda v: v.directory),
+    SacctField("Timelimit", 10, lambda v: clock(v.time_limit) if v.time_limit else UNLIMITED),
+    SacctField("TimelimitRaw", 10, lambda v: -(v.time_limit // -60) or UNLIMITED),
+    SacctField("TotalCPU", 10, lambda v: _cpu_time(v.usage.cput), lambda s: _cpu_time(s.step.cput)),
+    SacctField("TRESUsageInTot", 14, _blank, _step_usage),
+    SacctField("UID", 6, lambda v: v.job.owner.uid),
+    SacctField("User", 9, lambda v: v.job.owner.user),
+    SacctField("WCKey", 10, lambda v: v.spec.project),
+    SacctField("WorkDir", 20, lambda v: v.directory),
 )
 _BLANK_FIELDS = (
     *_unmeasured(6, "QOSRAW"),
@@ -214,7 +214,7 @@ _BLANK_FIELDS = (
     *_unmeasured(17, "ConsumedEnergyRaw"),
     *_unmeasured(19, "Container", "Flags"),
     *(
-        Field(name, len(name))
+        SacctField(name, len(name))
         for way in ("In", "Out")
         for measure in ("Ave", "Max", "MaxNode", "MaxTask", "Min", "MinNode", "MinTask")
         for name in [f"TRESUsage{way}{measure}"]
@@ -224,9 +224,9 @@ FIELDS = sorted((*_OWN_FIELDS, *_BLANK_FIELDS), key=lambda field: field.name.low
 _LATER_NAMES = {"planned": "reserved", "allocgres": "alloctres", "reqgres": "reqtres"}
 
 
-def parse_format(text: str) -> list[Field]:
+def parse_format(text: str) -> list[SacctField]:
     """A name may be abbreviated, and `%-20` after it sets its width and side."""
-    fields: list[Field] = []
+    fields: list[SacctField] = []
     for item in re.findall(r"[^,\s]+", text)[:_MOST_FIELDS]:
         name, _, width = item.lower().partition("%")
         name = _LATER_NAMES.get(name, name)
@@ -243,8 +243,8 @@ def parse_format(text: str) -> list[Field]:
     return fields
 
 
-class Layout(NamedTuple):
-    fields: Sequence[Field]
+class SacctLayout(NamedTuple):
+    fields: Sequence[SacctField]
     delimiter: str | None = None  # None for a table
     ends_with_delimiter: bool = False
 
@@ -267,7 +267,7 @@ class Layout(NamedTuple):
         return "".join(map(_cell, texts, self.fields)) + "\n"
 
 
-def _cell(text: str, field: Field) -> str:
+def _cell(text: str, field: SacctField) -> str:
     width = abs(field.width)
     text = f"{text[: width - 1]}+" if len(text) > width else text
     return f"{text.ljust(width) if field.width < 0 else text.rjust(width)} "

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from torsion.formats.slurm import VERSION, hostlists
-from torsion.formats.slurm.columns import Column, Field, Fields, Starred
+from torsion.formats.slurm.columns import Column, Field, FieldTable, Starred
 from torsion.formats.slurm.node_view import SHORT_STATES, NodeView
 from torsion.formats.slurm.partitions import Partition
 from torsion.formats.slurm.times import TimeFormat
@@ -82,7 +82,7 @@ def _since(group: Group) -> str:
     return group.time(node.down_since if node and node.down else 0)
 
 
-FIELDS = Fields[Group](
+FIELDS = FieldTable[Group](
     "node",
     _of_partition("a", "available", "AVAIL", lambda p: p.state.lower().removesuffix("ive")),
     Field("A", "nodeai", "NODES(A/I)", lambda g: _slashed(_node_counts(g)[:2])),

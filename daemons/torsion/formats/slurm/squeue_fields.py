@@ -4,7 +4,7 @@ from operator import attrgetter
 
 from torsion.formats.slurm import states
 from torsion.formats.slurm.brief_view import BriefView
-from torsion.formats.slurm.columns import NULL, Field, Fields, Uncut, pairs
+from torsion.formats.slurm.columns import NULL, Field, FieldTable, Uncut, pairs
 from torsion.formats.slurm.job_view import JobView
 from torsion.formats.slurm.step_view import StepView
 from torsion.formats.slurm.values import UNLIMITED, short_clock
@@ -60,7 +60,7 @@ def _gpu_option(names: str, heading: str, option: str) -> Field[JobView]:
     return Field("", names, heading, text)
 
 
-JOBS = Fields[JobView](
+JOBS = FieldTable[JobView](
     "job",
     Field("a", "account", "ACCOUNT", lambda v: v.spec.account or NULL),
     Field("A", "jobid", "JOBID", lambda v: v.number),
@@ -209,7 +209,7 @@ JOBS = Fields[JobView](
     ),
 )
 
-STEP_FIELDS = Fields[StepView](
+STEP_FIELDS = FieldTable[StepView](
     "job step",
     Field("A", "numtasks", "TASKS", lambda s: s.step.processes),
     Field("b", "gres tres-per-node", "TRES_PER_JOB", lambda s: s.job.gpus("gpus-per-node") or NONE),

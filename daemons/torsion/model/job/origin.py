@@ -5,7 +5,7 @@ from typing import NamedTuple
 from torsion.model.reason_kinds import ReasonKind
 
 
-class Origin(NamedTuple):
+class JobOrigin(NamedTuple):
     # Its one task is a script. Otherwise each task has a TaskDefinition, with its own command.
     has_script: bool
     # Its stdout and stderr go to files. Otherwise the store keeps each task's output.
@@ -17,7 +17,7 @@ class Origin(NamedTuple):
     longest_deletion_note: int
 
 
-FROM_QSUB = Origin(
+FROM_QSUB = JobOrigin(
     has_script=True,
     has_output_files=True,
     may_grow=False,
@@ -25,7 +25,7 @@ FROM_QSUB = Origin(
     member_limit_reason=ReasonKind.ARRAY_LIMIT,
     longest_deletion_note=4096,
 )
-FROM_TASKS = Origin(
+FROM_TASKS = JobOrigin(
     has_script=False,
     has_output_files=False,
     may_grow=True,

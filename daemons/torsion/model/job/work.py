@@ -9,7 +9,7 @@ from typing import Self
 
 from msgspec.structs import replace
 
-from torsion.model.job.origin import FROM_QSUB, FROM_TASKS, Origin
+from torsion.model.job.origin import FROM_QSUB, FROM_TASKS, JobOrigin
 from torsion.model.job.ranges import EMPTY, Ranges
 from torsion.model.job.run import Run
 from torsion.model.job.spec import Array, Identity, JobSpec
@@ -48,7 +48,7 @@ class JobWork(Record, frozen=True):
         return str(self.number)
 
     @property
-    def origin(self) -> Origin:
+    def origin(self) -> JobOrigin:
         return FROM_TASKS if self.composed else FROM_QSUB
 
     @property

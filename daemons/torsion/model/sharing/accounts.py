@@ -28,7 +28,7 @@ class _Membership(AttributeValues, frozen=True):
         return not self.members.isdisjoint(entries_for(owner))
 
 
-class Account(_Membership, frozen=True):
+class SiteAccount(_Membership, frozen=True):
     ATTRIBUTES: ClassVar[dict[str, Attribute]] = ACCOUNT_ATTRIBUTES
 
 

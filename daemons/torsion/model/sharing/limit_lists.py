@@ -27,7 +27,7 @@ _FORM = (
 )
 
 
-class Entry(NamedTuple):
+class LimitEntry(NamedTuple):
     letter: str
     name: str
     amount: str
@@ -36,7 +36,7 @@ class Entry(NamedTuple):
         return f"[{self.letter}:{self.name}={self.amount}]"
 
 
-def entries(text: str) -> Iterator[Entry]:
+def entries(text: str) -> Iterator[LimitEntry]:
     """Reads a list. The brackets may be left out, since YAML takes them for its own."""
     for item in filter(None, map(str.strip, re.split(r"[\[\],]", text))):
         found = _ENTRY.fullmatch(item)
@@ -46,7 +46,7 @@ def entries(text: str) -> Iterator[Entry]:
         name = name.upper() if name.upper() in (EACH, ALL) else name
         if (letter == "o") != (name == ALL) or not re.fullmatch(r"\w[\w.@\\$-]{0,255}", name):
             raise ValueError(_FORM)
-        yield Entry(letter, name, found[3] or "")
+        yield LimitEntry(letter, name, found[3] or "")
 
 
 def combined(old: str, operator: str, typed: str, resource: str = "") -> str:

@@ -7,7 +7,7 @@ from torsion.model.cluster.account_names import share_key
 from torsion.model.cluster.settings import AttributeValues, Queue, ServerSettings
 from torsion.model.job.spec import Identity
 from torsion.model.resources.request import ResourceRequest
-from torsion.model.sharing.accounts import Account, Member, ServiceLevel, entries_for
+from torsion.model.sharing.accounts import Member, ServiceLevel, SiteAccount, entries_for
 from torsion.model.sharing.attributes import QUEUED_LIMIT, RUN_LIMIT, WAITING_LIMIT
 from torsion.model.sharing.consumer import Consumer
 from torsion.model.sharing.limits import SERVER, Limit, Rule, rules_of
@@ -32,7 +32,7 @@ class Prices(NamedTuple):
 
 class SharingPolicy:
     def __init__(self, settings: ServerSettings, queues: Mapping[str, Queue]) -> None:
-        self.accounts = {name: Account(v) for name, v in settings.named("account").items()}
+        self.accounts = {name: SiteAccount(v) for name, v in settings.named("account").items()}
         self._by_member: dict[Member, list[str]] = {}
         for name, account in self.accounts.items():
             for member in account.members:

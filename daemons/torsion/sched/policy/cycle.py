@@ -20,7 +20,7 @@ from torsion.sched.policy.kept_limits import KeptLimit, KeptLimits
 from torsion.sched.policy.preemption import Preemptor
 from torsion.sched.policy.priority import PriorityWalk
 from torsion.sched.policy.timeline import NOW, OPEN_ENDED
-from torsion.sched.state.allocation import Allocation, NodeAmounts
+from torsion.sched.state.allocation import NodeAmounts, SchedAllocation
 from torsion.sched.state.cluster_view import ClusterView
 from torsion.sched.state.job_queue import Candidate, ShapeGroup
 
@@ -300,7 +300,7 @@ class Cycle:
         until = now + demand.duration
         rate = self.view.cluster.sharing.rate_asked(group.shape.consumer, demand.request)
         self.view.assume(
-            Allocation(amounts, demand.claims, group.share_keys, rate, now, until, group.shape)
+            SchedAllocation(amounts, demand.claims, group.share_keys, rate, now, until, group.shape)
         )
         self.view.fair_share.reassess(group.share_keys, now)
         backfilled = bool(self._to_reserve or self._backfill_reservations)

@@ -12,7 +12,7 @@ from torsion.sched.state.sched_job import Shape
 NodeAmounts = Sequence[tuple[SchedNode, Amount]]
 
 
-class Allocation(NamedTuple):
+class SchedAllocation(NamedTuple):
     amounts: NodeAmounts
     claims: tuple[Claim, ...]
     share_keys: FairShareKeys

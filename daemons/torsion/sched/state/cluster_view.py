@@ -19,7 +19,7 @@ from torsion.sched.policy.fairshare import FairShare
 from torsion.sched.policy.limits import Limits
 from torsion.sched.policy.reservations import Calendar
 from torsion.sched.policy.timeline import OPEN_ENDED
-from torsion.sched.state.allocation import Allocation
+from torsion.sched.state.allocation import SchedAllocation
 from torsion.sched.state.job_queue import JobQueue, ShapeGroup
 from torsion.sched.state.nodes import SchedNode, SchedNodes
 from torsion.sched.state.sched_job import SchedJob, SchedJobMaker, Shape
@@ -42,7 +42,7 @@ class ClusterView:
         self._holder_shapes: dict[Hashable, Shape] = {}
         self.calendar = Calendar(self.nodes, self._holder_shapes)
         self._demands = Demands(self.cluster, self.nodes, self._limits, self.calendar)
-        self._allocations: dict[Hashable, Allocation] = {}
+        self._allocations: dict[Hashable, SchedAllocation] = {}
         self._kill_delays: dict[str, int] = {}  # by queue, as used for the allocations
         self._room_kinds: dict[object, int] = {}
         self._assumed = 0
@@ -118,7 +118,7 @@ class ClusterView:
             group.room_kind = self._room_kinds.setdefault(room, len(self._room_kinds) + 1)
         return group.demand
 
-    def assume(self, allocation: Allocation) -> None:
+    def assume(self, allocation: SchedAllocation) -> None:
         """Counts a proposed start as made, until the next change or cycle."""
         self._occupy(self._assumed, allocation)
         self._assumed += 1
@@ -196,7 +196,7 @@ class ClusterView:
             allocation = self._allocation(run, job)
         self._replace((Table.PREEMPTIONS, key), allocation)
 
-    def _replace(self, holder: Hashable, allocation: Allocation | None) -> None:
+    def _replace(self, holder: Hashable, allocation: SchedAllocation | None) -> None:
         had = self._allocations.get(holder)
         if allocation != had:
             if had:
@@ -204,7 +204,7 @@ class ClusterView:
             if allocation:
                 self._occupy(holder, allocation)
 
-    def _allocation(self, run: Run, job: SchedJob) -> Allocation:
+    def _allocation(self, run: Run, job: SchedJob) -> SchedAllocation:
         begun = run if run.id.attempt else None  # Otherwise it stands for room that is held.
         amounts = [
             (node, (self._slots_held(run, part, node), len(part.gpus), part.memory))
@@ -225,7 +225,7 @@ class ClusterView:
         if run.preempted and run.lost_to_preemption:
             until = min(until, run.preempted.due_at)
         rate = run.charge.rate if run.charge else run.slots
-        return Allocation(
+        return SchedAllocation(
             amounts,
             claims,
             self.fair_share.share_keys(shape),
@@ -240,7 +240,7 @@ class ClusterView:
             return len(self.cluster.load(part.node).lent_slots(node.row)[run.id])
         return node.capacity[0] if run.exclusive else len(part.slots)
 
-    def _occupy(self, holder: Hashable, allocation: Allocation) -> None:
+    def _occupy(self, holder: Hashable, allocation: SchedAllocation) -> None:
         self._allocations[holder] = allocation
         self._holder_shapes[holder] = allocation.shape
         for node, amount in allocation.amounts:

@@ -9,7 +9,7 @@ from torsion.model.job.run import Run
 from torsion.protocol.store.live_tables import ClusterWithoutJobs
 from torsion.sched.policy.limits import Pool
 from torsion.sched.policy.timeline import Amount
-from torsion.sched.state.allocation import Allocation
+from torsion.sched.state.allocation import SchedAllocation
 from torsion.sched.state.nodes import SchedNode
 
 
@@ -69,7 +69,7 @@ class Victims:
     def exist_for(self, queue: str) -> bool:
         return any(self.slots[name] for name in self.preempts.get(queue, ()))
 
-    def put(self, key: str, run: Run | None, held: Allocation | None) -> None:
+    def put(self, key: str, run: Run | None, held: SchedAllocation | None) -> None:
         if old := self.by_key.pop(key, None):
             self._count(old, -1)
             for node in old.amounts:
@@ -92,7 +92,7 @@ class Victims:
                 totals[node] = total
 
 
-def _victim(run: Run, held: Allocation, rules: VictimRules) -> Victim:
+def _victim(run: Run, held: SchedAllocation, rules: VictimRules) -> Victim:
     """A suspended run gives up only its slots. It keeps its memory, GPUs and licences."""
     ends = (run.preempted or rules).mode is not PreemptMode.SUSPEND
     amounts = {node: amount if ends else (amount[0], 0, 0) for node, amount in held.amounts}

@@ -96,10 +96,6 @@ def without(pattern: str, host: str) -> list[str]:
     return [*spanning(items[:at]), *inner, *spanning(items[at + 1 :])]
 
 
-def set_for_nodes(edit: InventoryEdit, attribute: str, wanted: Mapping[str, str | None]) -> None:
-    change_nodes(edit, {name: {attribute: value} for name, value in wanted.items()})
-
-
 def change_nodes(edit: InventoryEdit, changes: Mapping[str, Mapping[str, str | None]]) -> None:
     """Sets attributes of nodes. None unsets one."""
     by_variable: dict[str, dict[str, object]] = {}

@@ -14,7 +14,7 @@ _Default = TypeVar("_Default")
 
 
 @dataclass(eq=False)
-class Entry:
+class ConfigEntry:
     where: str  # such as maui.cfg:12
     subject: str  # what it is about, as in USERCFG[ana] or PartitionName=gpu; may be empty
     name: str  # in upper case
@@ -38,10 +38,10 @@ class Entry:
         self.taken, self.why_not = False, why
 
 
-class Entries(dict[str, Entry]):
+class Entries(dict[str, ConfigEntry]):
     """The entries about one subject, by name."""
 
-    def first(self, *names: str) -> Entry | None:
+    def first(self, *names: str) -> ConfigEntry | None:
         return next((self[name] for name in names if name in self), None)
 
     def read(

@@ -7,7 +7,7 @@ import json
 from rich.cells import cell_len
 
 from torsion.admin.host.report.figures import Report, Row
-from torsion.admin.host.report.sources import Period
+from torsion.admin.host.report.sources import ReportPeriod
 from torsion.model.text import one_line
 from torsion.model.units import format_duration
 
@@ -18,7 +18,7 @@ _HEADINGS = (
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
 
-def as_table(report: Report, period: Period) -> str:
+def as_table(report: Report, period: ReportPeriod) -> str:
     since, until = period.first and f" from {period.first}", period.last and f" to {period.last}"
     title = f"jobs that ended{since or ''}{until or ''}" if since or until else "finished jobs"
     if filters := " and ".join(f"{kind} {one_line(name)}" for kind, name in report.only.items()):
@@ -58,7 +58,7 @@ def _aligned(cells: list[str], widths: list[int]) -> str:
     return "  ".join([name, *map(str.rjust, cells[1:], widths[1:])])
 
 
-def as_csv(report: Report, period: Period) -> str:
+def as_csv(report: Report, period: ReportPeriod) -> str:
     text = io.StringIO()
     # Quoted, or a spreadsheet that splits at semicolons would find a new cell inside a name.
     writer = csv.writer(text, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
@@ -74,7 +74,7 @@ def _as_text(name: str) -> str:
     return f"'{name}" if name.lstrip().startswith(_FORMULA_STARTS) else name
 
 
-def as_json(report: Report, period: Period) -> str:
+def as_json(report: Report, period: ReportPeriod) -> str:
     def fields(row: Row) -> dict[str, object]:
         return dict(zip(Row._fields[: report.width], row, strict=False))
 

@@ -18,7 +18,7 @@ _ONE_DAY = timedelta(days=1)
 _LAST_TIME = 2**37
 
 
-class Period(NamedTuple):
+class ReportPeriod(NamedTuple):
     """Whole days in this machine's time zone, with both ends. None leaves an end open."""
 
     first: date | None
@@ -29,7 +29,7 @@ class Period(NamedTuple):
 
 
 class Reader:
-    def __init__(self, period: Period) -> None:
+    def __init__(self, period: ReportPeriod) -> None:
         self._period = period
         self._seen: set[tuple[str, ...]] = set()
         self._left_out: Counter[str] = Counter()
@@ -57,7 +57,7 @@ class Reader:
         if entries and not days:
             raise Failure(f"{named} has no file named YYYYMMDD; name the accounting files")
         # The server may be in another time zone, and may hear of an end long after it.
-        since = Period(self._period.first, None)
+        since = ReportPeriod(self._period.first, None)
         return [path for path, day in days.items() if since.has(day, _ONE_DAY)]
 
     def _records(self, path: Path) -> Iterator[AccountingRecord]:

@@ -9,7 +9,7 @@ from torsion.admin.definitions.host import DEFAULT_REPORT_DAYS
 from torsion.admin.host.report import layouts
 from torsion.admin.host.report.charges import KINDS
 from torsion.admin.host.report.figures import sum_up
-from torsion.admin.host.report.sources import Period, Reader, own_files
+from torsion.admin.host.report.sources import Reader, ReportPeriod, own_files
 from torsion.admin.option_values import number_up_to, one_of
 from torsion.commands.framework.definition import Arguments
 from torsion.model.errors import Failure, did_you_mean
@@ -35,7 +35,7 @@ def run(arguments: Arguments) -> int:
     return 0
 
 
-def _period(arguments: Arguments) -> Period:
+def _period(arguments: Arguments) -> ReportPeriod:
     first, last = arguments.read("--from", _day), arguments.read("--to", _day)
     month = arguments.read("--month", _month)
     days, today = arguments.read("--days", number_up_to(_MOST_DAYS)), date.today()
@@ -44,10 +44,10 @@ def _period(arguments: Arguments) -> Period:
     if first and last and first > last:
         raise Failure(f"--from {first} is after --to {last}", 2)
     if month:
-        return Period(month, month.replace(day=monthrange(month.year, month.month)[1]))
+        return ReportPeriod(month, month.replace(day=monthrange(month.year, month.month)[1]))
     if days or not (first or last or arguments.operands):
-        return Period(today - timedelta(days=(days or DEFAULT_REPORT_DAYS) - 1), today)
-    return Period(first, last)
+        return ReportPeriod(today - timedelta(days=(days or DEFAULT_REPORT_DAYS) - 1), today)
+    return ReportPeriod(first, last)
 
 
 def _kinds(text: str) -> list[str]:

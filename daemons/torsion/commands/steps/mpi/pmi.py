@@ -9,7 +9,7 @@ from functools import partial
 from itertools import groupby
 
 from torsion.commands.steps.mpi.events import WorldEvents
-from torsion.commands.steps.poller import CHUNK_BYTES, Poller
+from torsion.commands.steps.poller import CHUNK_BYTES, StepPoller
 from torsion.model.job.spec import Environment
 from torsion.protocol.step_agent import MpiWorld
 
@@ -25,7 +25,7 @@ _UNSUPPORTED = {
 class PmiServer:
     NAME = "pmi"
 
-    def __init__(self, poller: Poller, world: MpiWorld, node: str, events: WorldEvents) -> None:
+    def __init__(self, poller: StepPoller, world: MpiWorld, node: str, events: WorldEvents) -> None:
         self._poller = poller
         self._world = world
         self._events = events

@@ -15,7 +15,7 @@ from ctypes import CFUNCTYPE, POINTER, c_char_p, c_int, c_size_t, c_uint16, c_ui
 from functools import partial
 
 from torsion.commands.steps.mpi.events import WorldEvents
-from torsion.commands.steps.poller import Poller
+from torsion.commands.steps.poller import StepPoller
 from torsion.model.job.spec import Environment
 from torsion.protocol.step_agent import MpiWorld
 
@@ -54,7 +54,7 @@ _OnFence = CFUNCTYPE(
 class PmixServer:
     NAME = "pmix"
 
-    def __init__(self, poller: Poller, world: MpiWorld, node: str, events: WorldEvents) -> None:
+    def __init__(self, poller: StepPoller, world: MpiWorld, node: str, events: WorldEvents) -> None:
         """Raises FileNotFoundError if the node has no libpmix, and OSError if it fails."""
         try:
             self._library = ctypes.CDLL(_LIBRARY, ctypes.RTLD_GLOBAL)

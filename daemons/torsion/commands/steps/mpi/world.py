@@ -9,14 +9,18 @@ from msgspec.structs import replace
 from torsion.commands.steps.mpi.events import WorldEvents
 from torsion.commands.steps.mpi.pmi import PmiServer
 from torsion.commands.steps.mpi.pmix import PmixServer
-from torsion.commands.steps.poller import Poller
+from torsion.commands.steps.poller import StepPoller
 from torsion.protocol.attach import Attach
 from torsion.protocol.step_agent import Fence, FromAgent, StartProcesses
 
 
 class LocalWorld:
     def __init__(
-        self, poller: Poller, asked: StartProcesses, node: str, send: Callable[[FromAgent], None]
+        self,
+        poller: StepPoller,
+        asked: StartProcesses,
+        node: str,
+        send: Callable[[FromAgent], None],
     ) -> None:
         assert asked.world
         self._events = WorldEvents(asked.step, send)

@@ -58,7 +58,7 @@ async def qhist(call: Call, arguments: Arguments) -> int:
     return status
 
 
-def _layout(call: Call, arguments: Arguments) -> job_history.Layout:
+def _layout(call: Call, arguments: Arguments) -> job_history.HistoryLayout:
     name = arguments.read("--format", lambda text: parse_choice(text, "table", "csv", "json"))
     if name == "csv" or "--csv" in arguments:
         return job_history.CsvLayout(call.zone)

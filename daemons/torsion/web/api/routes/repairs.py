@@ -9,7 +9,7 @@ from torsion.client import repairs
 from torsion.client.forms import Rerun
 from torsion.commands import job_use
 from torsion.commands.framework.call import Expected, ServerRefused, cause
-from torsion.commands.repair import Ask, repair
+from torsion.commands.repair import AskServer, repair
 from torsion.formats.job_use import JobUse, as_options, has_one_request
 from torsion.model.job.ids import JobRef
 from torsion.model.job.job import Job
@@ -25,7 +25,7 @@ from torsion.web.auth import UserClient
 router = APIRouter(tags=["jobs"])
 
 
-def _asker(server: ServerClient) -> Ask:
+def _asker(server: ServerClient) -> AskServer:
     """It blocks, as the handler's own thread may, so a user takes one connection at a time."""
 
     async def ask(body: Body, expected: type[Expected], /) -> Expected:

@@ -4,7 +4,12 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from torsion.admin.controller.importing.entries import Entries, Entry, logical_lines, unreadable
+from torsion.admin.controller.importing.entries import (
+    ConfigEntry,
+    Entries,
+    logical_lines,
+    unreadable,
+)
 from torsion.model.errors import Failure
 
 _LINE = re.compile(r"([A-Za-z][\w.]*)\s*(?:\[\s*([^\]]*?)\s*\])?(?:\s*=\s*|\s+|$|(?<=\]))(.*)")
@@ -24,10 +29,10 @@ _OLD_NAMES = {
 
 class MauiConfig:
     def __init__(self, path: Path) -> None:
-        self.entries: list[Entry] = []
+        self.entries: list[ConfigEntry] = []
         self.parameters = Entries()
         self._objects: dict[str, dict[str, Entries]] = {}
-        self.repeats: dict[Entry, Entry] = {}  # each with the first entry of its name
+        self.repeats: dict[ConfigEntry, ConfigEntry] = {}  # each with the first entry of its name
         for where, line in logical_lines(path, " "):
             self._read(where, line)
         if not self.entries:
@@ -46,16 +51,16 @@ class MauiConfig:
             entries = self._objects.setdefault(name, {}).setdefault(index, Entries())
             for attribute, value in _attributes(where, rest):
                 subject, typed = f"{name}[{index}]", f"{attribute}={value}"
-                self._add(entries, Entry(where, subject, attribute.upper(), value, typed))
+                self._add(entries, ConfigEntry(where, subject, attribute.upper(), value, typed))
         elif index is not None and name.startswith("SR"):  # as before SRCFG, in SRDAYS[test]
             entries = self._objects.setdefault("SRCFG", {}).setdefault(index, Entries())
-            self._add(entries, Entry(where, "", name[2:], rest, " ".join(line.split())))
+            self._add(entries, ConfigEntry(where, "", name[2:], rest, " ".join(line.split())))
         else:
             # The index 0 is the default partition, which is the only one here.
             name = _OLD_NAMES.get(name, name) + (f"[{index}]" if index not in (None, "0") else "")
-            self._add(self.parameters, Entry(where, "", name, rest, " ".join(line.split())))
+            self._add(self.parameters, ConfigEntry(where, "", name, rest, " ".join(line.split())))
 
-    def _add(self, entries: Entries, entry: Entry) -> None:
+    def _add(self, entries: Entries, entry: ConfigEntry) -> None:
         self.entries.append(entry)
         first = entries.setdefault(entry.name, entry)
         if first is entry:

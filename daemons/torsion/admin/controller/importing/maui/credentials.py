@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from torsion.admin.controller.importing.entries import Entries, Entry
+from torsion.admin.controller.importing.entries import ConfigEntry, Entries
 from torsion.admin.controller.importing.maui.config import MauiConfig, number, words
 from torsion.admin.controller.importing.maui.reservations import listed_nodes
 from torsion.admin.controller.importing.old_site import OldSite
@@ -55,7 +55,7 @@ def add_credentials(maui: MauiConfig, site: OldSite) -> None:
     _add_nodes(maui, site)
 
 
-def _add_limit(site: OldSite, key: Key, entry: Entry, holder: str) -> None:
+def _add_limit(site: OldSite, key: Key, entry: ConfigEntry, holder: str) -> None:
     """`holder` is as in a list of limits. Without one, the entry's name says whom it binds."""
     found = _LIMIT.fullmatch(entry.name)
     if not found or (holder and found[2]):
@@ -118,7 +118,7 @@ def _add_levels(maui: MauiConfig, site: OldSite) -> None:
             entry.leave(f"only a queue has a default level; they may ask with -l qos={entry.value}")
 
 
-def _grants(maui: MauiConfig) -> Iterator[tuple[str, str, Entry]]:
+def _grants(maui: MauiConfig) -> Iterator[tuple[str, str, ConfigEntry]]:
     """Each QLIST and QDEF, with the kind and name of its holder. A class has no kind."""
     for section, kind in (_HOLDERS | {"CLASSCFG": ""}).items():
         for who, entries in maui.every(section).items():
@@ -155,7 +155,7 @@ def _add_class(site: OldSite, key: Key, entries: Entries) -> None:
 
 def _add_preemption(maui: MauiConfig, site: OldSite, classes: dict[str, Entries]) -> None:
     """Only queues preempt here, so a QOS's flags count for the classes that have it by default."""
-    flagged: dict[str, dict[str, Entry]] = {"PREEMPTOR": {}, "PREEMPTEE": {}}
+    flagged: dict[str, dict[str, ConfigEntry]] = {"PREEMPTOR": {}, "PREEMPTEE": {}}
     for name, entries in classes.items():
         level = maui.every("QOSCFG").get(entries["QDEF"].value) if "QDEF" in entries else None
         for entry in (

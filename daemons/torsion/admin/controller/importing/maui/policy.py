@@ -4,7 +4,7 @@ import re
 from math import log
 from pathlib import Path
 
-from torsion.admin.controller.importing.entries import Entries, Entry
+from torsion.admin.controller.importing.entries import ConfigEntry, Entries
 from torsion.admin.controller.importing.maui.config import MauiConfig, number
 from torsion.admin.controller.importing.maui.credentials import add_credentials
 from torsion.admin.controller.importing.maui.reservations import add_reservations
@@ -80,7 +80,7 @@ def add_maui_policy(path: Path, site: OldSite) -> None:
     site.left_out.extend(f"{each}: {_why_not(each)}" for each in maui.entries if not each.taken)
 
 
-def _why_not(entry: Entry) -> str:
+def _why_not(entry: ConfigEntry) -> str:
     text = f"{entry.subject} {entry.name}"
     return entry.why_not or next(why for each, why in _WHY_NOT.items() if re.fullmatch(each, text))
 

@@ -2,7 +2,7 @@
 
 import re
 
-from torsion.admin.controller.importing.entries import Entries, Entry
+from torsion.admin.controller.importing.entries import ConfigEntry, Entries
 from torsion.admin.controller.importing.maui.config import MauiConfig, words
 from torsion.admin.controller.importing.old_site import OldSite
 from torsion.model.cluster.attributes import split_list
@@ -41,7 +41,7 @@ def add_reservations(maui: MauiConfig, site: OldSite) -> None:
         entries.read("DEPTH", str, "")  # Every occurrence is reserved here, however far ahead.
 
 
-def listed_nodes(site: OldSite, entry: Entry) -> list[str]:
+def listed_nodes(site: OldSite, entry: ConfigEntry) -> list[str]:
     """The nodes that a HOSTLIST names. Each of its items is a name or a regular expression."""
     known = list(site.every(QmgrObject.NODE))
     names = {each: node for node in known for each in (node.partition(".")[0], node)}

@@ -3,7 +3,12 @@
 import re
 from pathlib import Path
 
-from torsion.admin.controller.importing.entries import Entries, Entry, logical_lines, unreadable
+from torsion.admin.controller.importing.entries import (
+    ConfigEntry,
+    Entries,
+    logical_lines,
+    unreadable,
+)
 from torsion.model.errors import Failure
 
 _PAIR = re.compile(r'\s*([A-Za-z]\w*)\s*=(?:\s*"([^"]*)"|(?:\s+(?!\s|\w+=))?([^\s"]*))')
@@ -15,9 +20,9 @@ _OBJECTS = ("NODENAME", "PARTITIONNAME", "NODESET", "DOWNNODES", "FRONTENDNAME")
 
 class SlurmConfig:
     def __init__(self, path: Path) -> None:
-        self.entries: list[Entry] = []
+        self.entries: list[ConfigEntry] = []
         self.parameters = Entries()  # As in Slurm, the last value holds.
-        self.controllers: list[Entry] = []
+        self.controllers: list[ConfigEntry] = []
         self.missing: list[str] = []  # a note on each included file that is not here
         self._objects: dict[str, list[Entries]] = {kind: [] for kind in _OBJECTS}
         self._defaults: dict[str, Entries] = {kind: Entries() for kind in _OBJECTS}
@@ -47,7 +52,7 @@ class SlurmConfig:
                 whole = {**self._defaults[first.name], **given, first.name: first}
                 self._objects[first.name].append(Entries(whole))
 
-    def _add_parameters(self, entries: list[Entry]) -> None:
+    def _add_parameters(self, entries: list[ConfigEntry]) -> None:
         for entry in entries:
             if entry.name in ("SLURMCTLDHOST", "CONTROLMACHINE"):
                 self.controllers.append(entry)
@@ -66,11 +71,11 @@ class SlurmConfig:
             self.missing.append(f"{where}: Include {named}: copy that file to {beside}")
 
 
-def _entries(where: str, line: str) -> list[Entry]:
+def _entries(where: str, line: str) -> list[ConfigEntry]:
     entries, at = [], 0
     while at < len(line):
         if not (pair := _PAIR.match(line, at)):
             raise unreadable(where, line[at:].strip(), "Name=Value")
         value, at = pair[3] if pair[2] is None else pair[2], pair.end()
-        entries.append(Entry(where, "", pair[1].upper(), value, f"{pair[1]}={value}"))
+        entries.append(ConfigEntry(where, "", pair[1].upper(), value, f"{pair[1]}={value}"))
     return entries

@@ -4,7 +4,7 @@ import re
 from math import prod
 from pathlib import Path
 
-from torsion.admin.controller.importing.entries import Entries, Entry
+from torsion.admin.controller.importing.entries import ConfigEntry, Entries
 from torsion.admin.controller.importing.old_site import OldSite
 from torsion.admin.controller.importing.slurm.config import SlurmConfig
 from torsion.admin.head.drift.configuration import SERVER, Key
@@ -134,7 +134,7 @@ def _slots(entries: Entries) -> int:
     return given.read(parse_count) if given else total
 
 
-def _gpus(gres: Entry | None) -> dict[str, str]:
+def _gpus(gres: ConfigEntry | None) -> dict[str, str]:
     if gres is None:
         return {}
     items = split_list(re.sub(r"\([^)]*\)", "", gres.read(str)))  # without the sockets, as (S:0-1)
@@ -195,7 +195,7 @@ def _partition_state(text: str) -> tuple[bool, bool]:
 
 
 def _named_nodes(
-    slurm: SlurmConfig, site: OldSite, entry: Entry, in_set: bool = False
+    slurm: SlurmConfig, site: OldSite, entry: ConfigEntry, in_set: bool = False
 ) -> list[str]:
     known = site.every(_NODE)
     sets = {} if in_set else {each["NODESET"].read(str): each for each in slurm.every("NODESET")}
