@@ -14,7 +14,7 @@ import pytest
 from tests.support.cluster import LocalCluster, until
 from tests.support.libtorque import BatchClient, encoded, request, settings_of
 from torsion.authd.connection import MAX_CONNECTIONS_PER_USER
-from torsion.formats.dis.batch_requests import SCRIPT_CHUNK_BYTES, Kind, ObjectKind, Operator
+from torsion.formats.dis.batch_requests import SCRIPT_CHUNK_BYTES, BatchObject, Kind, Operator
 from torsion.model.errors import Code
 from torsion.runtime import loopback
 
@@ -27,7 +27,7 @@ def held(client, **attributes):
 
 
 def on_job(client, kind, job_id, attributes=(), **options):
-    return client.ask(kind, SET, ObjectKind.JOB, job_id, attributes, **options).code
+    return client.ask(kind, SET, BatchObject.JOB, job_id, attributes, **options).code
 
 
 def exists(cluster, job_id):
@@ -169,7 +169,9 @@ def test_the_user_is_the_connections_owner_whatever_the_message_says(cluster, cl
         assert client.job(held(theirs))["euser"] == users[0]
         assert on_job(theirs, Kind.DELETE, roots) == Code.UNAUTHORIZED
         assert "Variable_List" not in theirs.job(roots)
-        assert theirs.ask(Kind.MANAGER, CREATE, ObjectKind.QUEUE, "q", {}).code == Code.UNAUTHORIZED
+        assert (
+            theirs.ask(Kind.MANAGER, CREATE, BatchObject.QUEUE, "q", {}).code == Code.UNAUTHORIZED
+        )
         assert theirs.ask(Kind.QUEUE_JOB_2, "", "", {"proxy_user": "root"}).code == Code.BAD_USER
 
 
@@ -185,7 +187,7 @@ def test_a_socket_that_has_been_closed_has_no_owner():
 
 def test_waiting_jobs_are_altered_moved_ordered_selected_and_deleted(client):
     settings = {"queue_type": "execution", "enabled": "true"}
-    client.ok(Kind.MANAGER, CREATE, ObjectKind.QUEUE, "stopped", settings)
+    client.ok(Kind.MANAGER, CREATE, BatchObject.QUEUE, "stopped", settings)
     first, second = held(client), client.submit(queue="stopped@localhost:15001")
     client.ok(Kind.MOVE, first, "stopped")
     client.ok(Kind.ORDER, first, second)
@@ -220,7 +222,9 @@ def test_an_array_is_listed_by_member_or_as_a_whole_and_deleted_in_part(client):
 
 
 def test_a_job_is_run_told_rerun_and_signalled(cluster, client):
-    client.ok(Kind.MANAGER, CREATE, ObjectKind.QUEUE, "manual", {"queue_type": "e", "enabled": "t"})
+    client.ok(
+        Kind.MANAGER, CREATE, BatchObject.QUEUE, "manual", {"queue_type": "e", "enabled": "t"}
+    )
     log = cluster.work / "told.out"
     job_id = client.submit("exec sleep 600\n", "manual", Output_Path=str(log), Join_Path="oe")
     client.ok(Kind.RUN, job_id, "node2", 0)
@@ -243,16 +247,16 @@ def test_a_manager_changes_nodes_and_the_server(client):
         client.ok(Kind.MANAGER, verb, target, name, attributes)
 
     offline, label = ("state", "offline"), ("properties", "ib", Operator.INCR)
-    change(SET, ObjectKind.NODE, "node2", (*offline, Operator.INCR), label)
+    change(SET, BatchObject.NODE, "node2", (*offline, Operator.INCR), label)
     assert node()["state"] == "offline"
     assert list(client.ok(Kind.NODE_STATUS, ":ib", {})) == ["node2"]
     change(
-        SET, ObjectKind.NODE, "node2", (*offline, Operator.DECR), ("state", "down", Operator.INCR)
+        SET, BatchObject.NODE, "node2", (*offline, Operator.DECR), ("state", "down", Operator.INCR)
     )
     assert node()["state"] == "free"
-    change(SET, ObjectKind.SERVER, "", ("resources_max.mem", "9tb", Operator.SET))
+    change(SET, BatchObject.SERVER, "", ("resources_max.mem", "9tb", Operator.SET))
     assert client.ok(Kind.SERVER_STATUS, "", {})["localhost"]["resources_max.mem"] == "9tb"
-    change(UNSET, ObjectKind.SERVER, "", ("resources_max.mem", "", Operator.SET))
+    change(UNSET, BatchObject.SERVER, "", ("resources_max.mem", "", Operator.SET))
     assert "resources_max.mem" not in client.ok(Kind.SERVER_STATUS, "", {})["localhost"]
     assert client.ask(Kind.NODE_STATUS, "node9", {}).code == Code.UNKNOWN_NODE
 

@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.server import Server
 from torsion.formats.slurm import DIALECT, job_record, variables
-from torsion.formats.slurm.job_view import Context, JobView
+from torsion.formats.slurm.job_view import Context, SlurmJob
 from torsion.formats.slurm.times import TimeFormat
 
 NAMES = (
@@ -22,7 +22,7 @@ def test_malformed_options_harm_neither_a_listing_nor_the_node(value):
     server.propose(number)
     ((_, order),) = server.take_orders()
     assert variables.of_job(order.launch, order.launch.run.parts[0])["SLURM_JOB_ID"] == number
-    view = JobView(Context(TimeFormat(UTC, {})), server.row(number))
+    view = SlurmJob(Context(TimeFormat(UTC, {})), server.row(number))
     shown = job_record.record(job_record.job_lines(view, UTC), oneliner=True)
     assert shown.strip().isprintable()
     assert "CPUs/Task=1 " in shown

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from tests.support.nodes import cluster_without_profiles
 from torsion.formats.dis import codec
-from torsion.formats.dis.batch_replies import Choice
+from torsion.formats.dis.batch_replies import ReplyKind
 from torsion.formats.dis.batch_requests import SCRIPT_CHUNK_BYTES, Kind, Operator
 
 
@@ -77,11 +77,11 @@ def read_reply():
         header.append((yield from codec.read_number()))
     protocol, version, code, _, choice = header
     assert (protocol, version) == (2, 2)
-    if choice == Choice.SELECTION:
+    if choice == ReplyKind.SELECTION:
         return Reply(code, list((yield from codec.read_list(codec.read_text, 1 << 20, "ids"))))
-    if choice == Choice.STATUS:
+    if choice == ReplyKind.STATUS:
         return Reply(code, dict((yield from codec.read_list(_read_entry, 1 << 20, "entries"))))
-    return Reply(code, None if choice == Choice.NOTHING else (yield from codec.read_text()))
+    return Reply(code, None if choice == ReplyKind.NOTHING else (yield from codec.read_text()))
 
 
 def socket_of(uid):

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from tests.support.libtorque import encoded, read_reply, request
 from torsion.formats.dis import batch_replies, batch_requests, codec, task_messages, vouching
-from torsion.formats.dis.batch_requests import Attribute, BatchRequest, Kind, ObjectKind
+from torsion.formats.dis.batch_requests import BatchAttribute, BatchObject, BatchRequest, Kind
 from torsion.formats.dis.job_attributes import JobAttributes, without_loopback
 
 NUMBERS = st.integers(-(1 << 63), (1 << 64) - 1)
@@ -40,7 +40,7 @@ def test_what_is_written_reads_back_however_it_is_split(numbers, strings, step):
 
 @given(
     TEXTS,
-    st.lists(st.builds(Attribute, NAMES, NAMES | st.just(""), TEXTS, st.integers(0, 9))),
+    st.lists(st.builds(BatchAttribute, NAMES, NAMES | st.just(""), TEXTS, st.integers(0, 9))),
     TEXTS,
 )
 def test_a_request_is_whole_only_with_its_last_byte(queue, attributes, extension):
@@ -53,8 +53,8 @@ def test_a_request_is_whole_only_with_its_last_byte(queue, attributes, extension
 
 @given(st.dictionaries(NAMES, st.text(max_size=20)), st.text(max_size=20))
 def test_a_reply_holds_no_nul_whatever_a_user_has_stored(values, name):
-    entry = batch_replies.StatusWriter(ObjectKind.JOB, ()).entry(name, [*values.items()])
-    data = b"".join(batch_replies.listing(batch_replies.Choice.STATUS, [entry]))
+    entry = batch_replies.StatusWriter(BatchObject.JOB, ()).entry(name, [*values.items()])
+    data = b"".join(batch_replies.listing(batch_replies.ReplyKind.STATUS, [entry]))
     ((_, entries),) = decoded(read_reply, data)
     assert b"\0" not in data
     assert [list(each) for each in entries.values()] == [list(values)]
@@ -101,7 +101,7 @@ def test_a_bad_count_or_length_is_refused_before_its_bytes_come(data):
 def test_escaped_variables_arrive_unchanged(variables):
     pairs = (f"{name}={value}" for name, value in variables.items())
     text = ",".join(pair.replace("\\", "\\\\").replace(",", "\\,") for pair in pairs)
-    found = JobAttributes([Attribute("Variable_List", "", text)]).environment
+    found = JobAttributes([BatchAttribute("Variable_List", "", text)]).environment
     assert found == {name.encode(): value.encode() for name, value in variables.items()}
 
 
@@ -109,4 +109,7 @@ def test_the_name_that_libtorque_dialled_stands_for_this_server():
     names = ("41.localhost:15005", "41.head@localhost", "q@127.0.0.1", "41.localhost2")
     assert list(map(without_loopback, names)) == ["41", "41.head", "q", "41.localhost2"]
     depend = r"afterok:1.localhost:2:3.localhost\:15005@localhost\:15005:4.head"
-    assert JobAttributes([Attribute("depend", "", depend)]).choices.depend == "afterok:1:2:3:4.head"
+    assert (
+        JobAttributes([BatchAttribute("depend", "", depend)]).choices.depend
+        == "afterok:1:2:3:4.head"
+    )

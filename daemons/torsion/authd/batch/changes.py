@@ -5,7 +5,13 @@ from torsion.authd.batch.submission import home_of, read_attributes, stream_path
 from torsion.commands.framework.call import ServerRefused
 from torsion.commands.torque.jobs.qdel import deletable_jobs
 from torsion.formats.dis.batch_replies import NotSupported
-from torsion.formats.dis.batch_requests import Attribute, BatchRequest, Kind, ObjectKind, Operator
+from torsion.formats.dis.batch_requests import (
+    BatchAttribute,
+    BatchObject,
+    BatchRequest,
+    Kind,
+    Operator,
+)
 from torsion.formats.dis.job_attributes import ONLY_AT_SUBMISSION, without_loopback
 from torsion.formats.torque.submission.values import parse_letters, split_limit
 from torsion.model.errors import Code, Refused
@@ -22,9 +28,9 @@ KINDS = (
 )
 _VERBS = {0: "create", 1: "delete", 2: "set", 3: "unset"}
 _TARGETS: dict[int, QmgrObject] = {
-    ObjectKind.SERVER: QmgrObject.SERVER,
-    ObjectKind.QUEUE: QmgrObject.QUEUE,
-    ObjectKind.NODE: QmgrObject.NODE,
+    BatchObject.SERVER: QmgrObject.SERVER,
+    BatchObject.QUEUE: QmgrObject.QUEUE,
+    BatchObject.NODE: QmgrObject.NODE,
 }
 _SIGNS: dict[int, str] = {Operator.INCR: "+=", Operator.DECR: "-=", Operator.UNSET: ""}
 _STREAMS = {0: "e", 1: "o", 2: "e", 3: "oe"}
@@ -145,7 +151,7 @@ def _directive(request: BatchRequest) -> QmgrCommand:
     return QmgrCommand(verb, target, names, tuple(_assignment(verb, each) for each in attributes))
 
 
-def _assignment(verb: str, attribute: Attribute) -> Assignment:
+def _assignment(verb: str, attribute: BatchAttribute) -> Assignment:
     clears_note = attribute.name == "note" and attribute.value in ("", "n")
     sign = "" if verb == "unset" or clears_note else _SIGNS.get(attribute.operator, "=")
     return Assignment(attribute.full_name, sign, attribute.value if sign else "")

@@ -10,8 +10,8 @@ from torsion.commands.framework.call import ServerRefused
 from torsion.commands.torque.cluster.paging import job_pages, node_pages
 from torsion.commands.torque.cluster.server_info import describe, queue_named
 from torsion.formats.dis import batch_replies, codec
-from torsion.formats.dis.batch_replies import Choice, StatusWriter
-from torsion.formats.dis.batch_requests import BatchRequest, Kind, ObjectKind
+from torsion.formats.dis.batch_replies import ReplyKind, StatusWriter
+from torsion.formats.dis.batch_requests import BatchObject, BatchRequest, Kind
 from torsion.formats.dis.job_attributes import without_loopback
 from torsion.formats.dis.selection import filter_of
 from torsion.formats.torque.listings.jobs import ListingOptions, job_attributes
@@ -35,14 +35,14 @@ async def answer(call: BatchCall, request: BatchRequest) -> list[bytes]:
             call.hold("reply", size)
             await asyncio.sleep(0)
     call.hold("reply", size)
-    choice = Choice.SELECTION if request.kind == Kind.SELECT else Choice.STATUS
+    choice = ReplyKind.SELECTION if request.kind == Kind.SELECT else ReplyKind.STATUS
     return batch_replies.listing(choice, entries)
 
 
 async def locate(call: BatchCall, request: BatchRequest) -> bytes:
     page = await call.ask(ListJobs((job_named(request.subject),)), JobListing)
     _raise_refusal(page)
-    return batch_replies.named(Choice.LOCATION, page.server)
+    return batch_replies.named(ReplyKind.LOCATION, page.server)
 
 
 def _raise_refusal(page: JobListing) -> None:
@@ -63,7 +63,7 @@ def _query(request: BatchRequest) -> ListJobs:
 
 
 async def _jobs(call: BatchCall, request: BatchRequest) -> AsyncIterator[bytes]:
-    writer = StatusWriter(ObjectKind.JOB, request.wanted)
+    writer = StatusWriter(BatchObject.JOB, request.wanted)
     options = ListingOptions(call.zone, epochs=True)
     is_condensed = request.extension.endswith("C")  # as qstat asks for its tables
     variables = not is_condensed and any(map(writer.wants, _PRIVATE))
@@ -80,20 +80,20 @@ async def _ids(call: BatchCall, request: BatchRequest) -> AsyncIterator[bytes]:
 
 
 async def _queues(call: BatchCall, request: BatchRequest) -> AsyncIterator[bytes]:
-    writer, server = StatusWriter(ObjectKind.QUEUE, request.wanted), await describe(call)
+    writer, server = StatusWriter(BatchObject.QUEUE, request.wanted), await describe(call)
     name = request.subject.partition("@")[0]
     for queue in [queue_named(server, name)] if name else server.queues:
         yield writer.entry(queue.name, queue_attributes(server, queue))
 
 
 async def _server(call: BatchCall, request: BatchRequest) -> AsyncIterator[bytes]:
-    writer, server = StatusWriter(ObjectKind.SERVER, request.wanted), await describe(call)
+    writer, server = StatusWriter(BatchObject.SERVER, request.wanted), await describe(call)
     yield writer.entry(server.server, server_attributes(server))
 
 
 async def _nodes(call: BatchCall, request: BatchRequest) -> AsyncIterator[bytes]:
     """`:ib` stands for the nodes that have that property, and `:ALL` for every node."""
-    writer, zone = StatusWriter(ObjectKind.NODE, request.wanted), call.zone
+    writer, zone = StatusWriter(BatchObject.NODE, request.wanted), call.zone
     name, _, label = request.subject.partition("@")[0].partition(":")
     label, found = "" if label == "ALL" else label, False
     async for page in node_pages(call, [name] if name else []):

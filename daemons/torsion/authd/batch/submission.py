@@ -18,7 +18,7 @@ from msgspec.structs import replace
 from torsion.authd.batch.call import BatchCall, job_named
 from torsion.commands.framework.threads import thread_of
 from torsion.formats.dis import batch_replies
-from torsion.formats.dis.batch_replies import Choice, NotSupported
+from torsion.formats.dis.batch_replies import NotSupported, ReplyKind
 from torsion.formats.dis.batch_requests import SCRIPT_CHUNK_BYTES, BatchRequest, Kind
 from torsion.formats.dis.job_attributes import JobAttributes, without_loopback
 from torsion.model.cluster.account_names import may_mean
@@ -61,7 +61,7 @@ class Submission:
         self._id = (await self._call.ask(AnnounceJob(submit), Submitted)).id
         self._request = replace(submit, number=job_named(self._id).number)
         self.may_be_empty = request.kind == Kind.QUEUE_JOB_2
-        return batch_replies.named(Choice.QUEUED, self._id)
+        return batch_replies.named(ReplyKind.QUEUED, self._id)
 
     async def add_chunk(self, request: BatchRequest) -> bytes:
         self.may_be_empty = False
@@ -80,9 +80,9 @@ class Submission:
     async def commit(self, request: BatchRequest) -> bytes:
         self._check_id(request)
         if request.kind == Kind.READY_TO_COMMIT:
-            return batch_replies.named(Choice.READY, self._id)
+            return batch_replies.named(ReplyKind.READY, self._id)
         await self._store()
-        return batch_replies.named(Choice.COMMITTED, self._id)
+        return batch_replies.named(ReplyKind.COMMITTED, self._id)
 
     async def commit_unasked(self, client_has_gone: bool) -> None:
         """A client that exits after its last chunk looks like one that dies between two.

@@ -7,10 +7,10 @@ from torsion.commands.framework.definition import Arguments
 from torsion.commands.slurm.conventions import variable
 from torsion.formats.slurm import hostlists
 from torsion.formats.slurm.errors import SlurmError
-from torsion.formats.slurm.job_view import JobView
+from torsion.formats.slurm.job_view import SlurmJob
 
 # For each option, the values of a job of which one must be in the option's list.
-_VALUES: dict[str, Callable[[JobView], Iterable[str]]] = {
+_VALUES: dict[str, Callable[[SlurmJob], Iterable[str]]] = {
     "--account": lambda view: (view.spec.account,),
     "--constraints": lambda view: (view.features,),
     "--group": lambda view: (view.job.group, str(view.context.group_ids.get(view.job.group))),
@@ -25,7 +25,7 @@ _VALUES: dict[str, Callable[[JobView], Iterable[str]]] = {
 }
 
 
-def _name_and_uid(view: JobView) -> tuple[str, str]:
+def _name_and_uid(view: SlurmJob) -> tuple[str, str]:
     return view.user, str(view.job.owner.uid)
 
 
@@ -61,7 +61,7 @@ class JobFilters:
         others = (name for name in self.users[:100] if name != call.caller.user)
         return [name for name in others if not await call.account(name)]
 
-    def admits(self, view: JobView) -> bool:
+    def admits(self, view: SlurmJob) -> bool:
         lists = self.lists.items()
         return all(not wanted.isdisjoint(self._values[flag](view)) for flag, wanted in lists)
 

@@ -13,7 +13,7 @@ from torsion.formats.slurm.brief_view import BriefView
 from torsion.formats.slurm.cluster_records import is_maintenance
 from torsion.formats.slurm.errors import SlurmError
 from torsion.formats.slurm.ids import JobId
-from torsion.formats.slurm.job_view import Context, JobView, views_of_idle_members
+from torsion.formats.slurm.job_view import Context, SlurmJob, views_of_idle_members
 from torsion.formats.slurm.node_view import NodeView
 from torsion.formats.slurm.times import TimeFormat
 from torsion.model.cluster.hostnames import natural_order
@@ -71,9 +71,9 @@ async def rows_of(
 
 async def listed_views(
     call: Call, context: Context, where: JobFilter, ended: bool, brief: bool = False
-) -> list[JobView]:
+) -> list[SlurmJob]:
     """Returns every listed job that the filter admits. With `brief`, some may be BriefViews."""
-    views: list[JobView] = []
+    views: list[SlurmJob] = []
     async for page in job_pages(call, ListJobs(where=where, waiting_lines=brief)):
         context.now = page.now
         views += [BriefView(context, line) for line in page.waiting]
@@ -90,7 +90,7 @@ async def without_blocking(call: Call, size: int, work: Callable[[], None]) -> N
 
 async def named_views(
     call: Call, context: Context, jobs: Sequence[JobId], ended: bool = True
-) -> list[JobView]:
+) -> list[SlurmJob]:
     """Unless `ended` is set, an array's tasks that have ended may be left out."""
     whole: dict[int, Ranges | None] = {}
     for job in jobs:
@@ -111,7 +111,7 @@ async def views_of(
     rows: Sequence[JobRow],
     ended: bool,
     among: dict[int, Ranges | None] | None = None,
-) -> list[JobView]:
+) -> list[SlurmJob]:
     """Spreads each array into its tasks that have run, and the groups of those that have not."""
     arrays = [row for row in rows if row.job.has_members and row.member is None]
     begun = [JobRef(row.job.number) for row in arrays if _has_run(row, ended)]
@@ -122,7 +122,7 @@ async def views_of(
     views = []
     for row in rows:
         if row.member is not None or not row.job.has_members:
-            views.append(JobView(context, row))
+            views.append(SlurmJob(context, row))
             continue
         job, chosen = row.job, (among or {}).get(row.job.number)
         ran = [
@@ -136,7 +136,7 @@ async def views_of(
         started = Ranges.of(((each.member or 0,) * 2 for each in ran), job.members.step)
         rest = (job.members if chosen is None else job.members & chosen) - started
         views += views_of_idle_members(context, row, rest)
-        views += (JobView(context, each) for each in ran)
+        views += (SlurmJob(context, each) for each in ran)
     return views
 
 
@@ -145,7 +145,7 @@ def _has_run(row: JobRow, ended: bool) -> bool:
     return any(t.running or (ended and (t.succeeded or t.failed or t.interrupted)) for t in tasks)
 
 
-def one_by_one(views: Iterable[JobView]) -> Iterable[JobView]:
+def one_by_one(views: Iterable[SlurmJob]) -> Iterable[SlurmJob]:
     """Gives each of an array's waiting tasks a view of its own."""
     for view in views:
         if view.members is None:
@@ -154,20 +154,20 @@ def one_by_one(views: Iterable[JobView]) -> Iterable[JobView]:
             yield from (view.of_member(member) for member in view.members)
 
 
-async def add_node_size(call: Call, context: Context, views: Sequence[JobView]) -> None:
+async def add_node_size(call: Call, context: Context, views: Sequence[SlurmJob]) -> None:
     """How many nodes a job needs for tasks that may lie anywhere depends on their size."""
     if any(view.may_spread for view in views):
         sizes = [row.node.np async for page in node_pages(call) for row in page.rows]
         context.widest_node = max(sizes, default=0)
 
 
-async def add_group_ids(context: Context, views: Sequence[JobView]) -> None:
+async def add_group_ids(context: Context, views: Sequence[SlurmJob]) -> None:
     for group in {view.job.group for view in views}:
         context.group_ids[group] = await group_id(group)
 
 
 async def add_positions(
-    call: Call, context: Context, views: Sequence[JobView], estimates: bool
+    call: Call, context: Context, views: Sequence[SlurmJob], estimates: bool
 ) -> None:
     waiting = list({v.job.number for v in views if v.state == states.PENDING and v.job.eligible})
     for first in range(0, len(waiting), MAX_RANKED_JOBS):

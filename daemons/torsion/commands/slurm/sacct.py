@@ -18,7 +18,7 @@ from torsion.commands.torque.cluster.paging import stream
 from torsion.formats.slurm import sacct_fields, states
 from torsion.formats.slurm.errors import SlurmError
 from torsion.formats.slurm.ids import JobId
-from torsion.formats.slurm.job_view import Context, JobView
+from torsion.formats.slurm.job_view import Context, SlurmJob
 from torsion.formats.slurm.sacct_fields import FIELDS, SacctLayout
 from torsion.formats.slurm.step_view import steps_of
 from torsion.formats.slurm.times import parse_time
@@ -33,7 +33,7 @@ class _Window(NamedTuple):
     end: float
     states: set[str]
 
-    def admits(self, view: JobView) -> bool:
+    def admits(self, view: SlurmJob) -> bool:
         """Whether the job existed in this window, or was in one of the states in it."""
         ended_at, run = view.ended_at or inf, view.run
         if not self.states:
@@ -135,7 +135,7 @@ def _window(call: Call, arguments: Arguments, by_id: bool) -> _Window:
 
 async def _found(
     call: Call, context: Context, window: _Window, filters: JobFilters
-) -> list[JobView]:
+) -> list[SlurmJob]:
     query = FindJobs(
         users=filters.users,
         accounts=tuple(filters.lists.get("--account", ())),
@@ -154,7 +154,7 @@ async def _found(
         query = replace(query, cursor=page.cursor)
 
 
-async def _add_cancellers(call: Call, context: Context, views: Sequence[JobView]) -> None:
+async def _add_cancellers(call: Call, context: Context, views: Sequence[SlurmJob]) -> None:
     context.user_ids = {view.job.owner.user: view.job.owner.uid for view in views}
     cancelled = (view for view in views if view.state == states.CANCELLED)
     for name in set(map(sacct_fields.canceller_of, cancelled)) - {"", *context.user_ids}:
@@ -163,7 +163,7 @@ async def _add_cancellers(call: Call, context: Context, views: Sequence[JobView]
 
 
 def _lines(
-    arguments: Arguments, layout: SacctLayout, views: Sequence[JobView], jobs: Sequence[JobId]
+    arguments: Arguments, layout: SacctLayout, views: Sequence[SlurmJob], jobs: Sequence[JobId]
 ) -> Iterator[str]:
     if "--noheader" not in arguments:
         yield layout.heading()

@@ -11,7 +11,7 @@ from torsion.commands.slurm.filters import hosts_in
 from torsion.formats.slurm import cluster_records, job_updates, states
 from torsion.formats.slurm.errors import SlurmError
 from torsion.formats.slurm.ids import JobId
-from torsion.formats.slurm.job_view import JobView
+from torsion.formats.slurm.job_view import SlurmJob
 from torsion.formats.slurm.refusals import UNKNOWN_JOB, phrase_of
 from torsion.model.errors import Code, Refused
 from torsion.model.job.ids import JobRef
@@ -32,7 +32,7 @@ _ELSEWHERE = {
     "write": "a job's script cannot be read back",
 }
 # The requests for one job. The text is the rest of the command line.
-_Plan = Callable[[Call, JobId, JobView, Sequence[str]], Awaitable[Sequence[JobAction]]]
+_Plan = Callable[[Call, JobId, SlurmJob, Sequence[str]], Awaitable[Sequence[JobAction]]]
 
 
 async def scontrol(call: Call, arguments: Arguments) -> int:
@@ -78,7 +78,7 @@ async def _for_each(call: Call, jobs: Sequence[JobId], plan: _Plan, words: Seque
     status, context = 0, listing.new_context(call)
     for job in jobs:
         rows = await listing.rows_of(call, context, [job.ref])
-        view = JobView(context, rows[0]) if rows else None
+        view = SlurmJob(context, rows[0]) if rows else None
         try:
             if view is None:
                 raise Refused(Code.UNKNOWN_JOB)
@@ -99,7 +99,7 @@ async def _for_each(call: Call, jobs: Sequence[JobId], plan: _Plan, words: Seque
     return status
 
 
-async def _hold(call: Call, job: JobId, view: JobView, words: Sequence[str]) -> list[JobAction]:
+async def _hold(call: Call, job: JobId, view: SlurmJob, words: Sequence[str]) -> list[JobAction]:
     """As in Slurm, the owner cannot release the hold that an operator has placed."""
     by_staff = (call.caller.uid == 0 or view.job.owner.user != call.caller.user) and not job.members
     if by_staff:
@@ -107,16 +107,16 @@ async def _hold(call: Call, job: JobId, view: JobView, words: Sequence[str]) -> 
     return [requests.HoldJob(JobRef(job.number), job.members, "o" if by_staff else "u")]
 
 
-async def _uhold(call: Call, job: JobId, view: JobView, words: Sequence[str]) -> list[JobAction]:
+async def _uhold(call: Call, job: JobId, view: SlurmJob, words: Sequence[str]) -> list[JobAction]:
     return [requests.HoldJob(JobRef(job.number), job.members)]
 
 
-async def _release(call: Call, job: JobId, view: JobView, words: Sequence[str]) -> list[JobAction]:
+async def _release(call: Call, job: JobId, view: SlurmJob, words: Sequence[str]) -> list[JobAction]:
     kinds = "u" if job.members else "".join(sorted({"u", *view.job.holds}))
     return [requests.ReleaseJob(JobRef(job.number), job.members, kinds)]
 
 
-async def _requeue(call: Call, job: JobId, view: JobView, words: Sequence[str]) -> list[JobAction]:
+async def _requeue(call: Call, job: JobId, view: SlurmJob, words: Sequence[str]) -> list[JobAction]:
     if view.ended and not job.members and view.job.owner.user == call.caller.user:
         failed = any(task.failed for task in view.job.tasks) and view.spec.rerunnable
         if failed and not view.job.array:  # Its owner needs no operator for this.
@@ -125,7 +125,7 @@ async def _requeue(call: Call, job: JobId, view: JobView, words: Sequence[str]) 
 
 
 async def _requeue_held(
-    call: Call, job: JobId, view: JobView, words: Sequence[str]
+    call: Call, job: JobId, view: SlurmJob, words: Sequence[str]
 ) -> list[JobAction]:
     if view.ended or job.members or view.state == states.PENDING:
         raise SlurmError("requeuehold takes a whole job that runs", "use requeue, and then hold")
@@ -133,17 +133,17 @@ async def _requeue_held(
 
 
 def _signalling(word: str) -> _Plan:
-    async def plan(call: Call, job: JobId, view: JobView, words: Sequence[str]) -> list[JobAction]:
+    async def plan(call: Call, job: JobId, view: SlurmJob, words: Sequence[str]) -> list[JobAction]:
         return [requests.SignalJob(JobRef(job.number), job.members, word)]
 
     return plan
 
 
-async def _notify(call: Call, job: JobId, view: JobView, words: Sequence[str]) -> list[JobAction]:
+async def _notify(call: Call, job: JobId, view: SlurmJob, words: Sequence[str]) -> list[JobAction]:
     return [requests.MessageJob(JobRef(job.number), job.members, " ".join(words))]
 
 
-async def _alter(call: Call, job: JobId, view: JobView, words: Sequence[str]) -> list[JobAction]:
+async def _alter(call: Call, job: JobId, view: SlurmJob, words: Sequence[str]) -> list[JobAction]:
     asked = dict(map(job_updates.option_of, words))
     return job_updates.requests_for(view, job, asked, datetime.now(call.zone))
 

@@ -16,7 +16,7 @@ from torsion.formats.slurm.brief_view import BRIEF_FIELDS
 from torsion.formats.slurm.columns import Column, FieldTable, Item
 from torsion.formats.slurm.errors import SlurmError
 from torsion.formats.slurm.ids import JobId
-from torsion.formats.slurm.job_view import Context, JobView
+from torsion.formats.slurm.job_view import Context, SlurmJob
 from torsion.formats.slurm.refusals import UNKNOWN_JOB
 from torsion.formats.slurm.squeue_fields import JOBS, STEP_FIELDS
 from torsion.formats.slurm.step_view import steps_of
@@ -74,7 +74,7 @@ async def _views(
     filters: JobFilters,
     wanted: set[str],
     brief: bool = False,
-) -> list[JobView]:
+) -> list[SlurmJob]:
     ended = not wanted.isdisjoint(states.ENDED)
     if jobs:
         views = await listing.named_views(call, context, jobs, ended)

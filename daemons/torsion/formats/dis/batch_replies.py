@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from enum import IntEnum
 
-from torsion.formats.dis.batch_requests import PROTOCOL, VERSION, Attribute, ObjectKind
+from torsion.formats.dis.batch_requests import PROTOCOL, VERSION, BatchAttribute, BatchObject
 from torsion.formats.dis.codec import number, text
 from torsion.formats.torque.listings.documents import Attributes, Value, plain
 
@@ -11,7 +11,7 @@ _REMEMBERED = 4096
 _LONGEST_REMEMBERED = 4096
 
 
-class Choice(IntEnum):
+class ReplyKind(IntEnum):
     NOTHING = 1
     QUEUED = 2
     READY = 3
@@ -44,30 +44,30 @@ class ServerDown(BatchError):
     code, heading = 15062, "Server is down"
 
 
-def _header(choice: Choice, code: int = 0) -> bytes:
+def _header(choice: ReplyKind, code: int = 0) -> bytes:
     return b"".join(map(number, (PROTOCOL, VERSION, code, 0, choice)))
 
 
-DONE = _header(Choice.NOTHING)
+DONE = _header(ReplyKind.NOTHING)
 
 
 def refusal(code: int, message: str) -> bytes:
-    return _header(Choice.TEXT, code) + text(message)
+    return _header(ReplyKind.TEXT, code) + text(message)
 
 
-def named(choice: Choice, name: str) -> bytes:
+def named(choice: ReplyKind, name: str) -> bytes:
     """A reply that holds a job's id, or the name of its server."""
     return _header(choice) + text(name)
 
 
-def listing(choice: Choice, entries: Sequence[bytes]) -> list[bytes]:
+def listing(choice: ReplyKind, entries: Sequence[bytes]) -> list[bytes]:
     return [_header(choice) + number(len(entries)), *entries]
 
 
 class StatusWriter:
     """Writes the entries of one status reply. Most jobs share most values, so it keeps some."""
 
-    def __init__(self, kind: ObjectKind, wanted: Iterable[Attribute]) -> None:
+    def __init__(self, kind: BatchObject, wanted: Iterable[BatchAttribute]) -> None:
         self._kind = number(kind)
         self._wanted = {each.full_name.lower() for each in wanted if each.name}
         self._known: dict[tuple[str, Value], bytes] = {}

@@ -77,14 +77,14 @@ class Operator(IntEnum):
     LT = 9
 
 
-class ObjectKind(IntEnum):
+class BatchObject(IntEnum):
     SERVER = 0
     QUEUE = 1
     JOB = 2
     NODE = 3
 
 
-class Attribute(NamedTuple):
+class BatchAttribute(NamedTuple):
     name: str
     resource: str = ""
     value: str = ""
@@ -102,22 +102,22 @@ class BatchRequest(NamedTuple):
     subject: str = ""  # the job, queue or node
     text: str = ""  # a destination, a signal, a message, or a second job
     verb: int = 0  # of a manager's request
-    target: int = 0  # an ObjectKind
+    target: int = 0  # a BatchObject
     option: int = 0  # a message's streams, or the position of a script's chunk
-    attributes: tuple[Attribute, ...] = ()
-    wanted: tuple[Attribute, ...] = ()  # the attributes to report; all if there are none
+    attributes: tuple[BatchAttribute, ...] = ()
+    wanted: tuple[BatchAttribute, ...] = ()  # the attributes to report; all if there are none
     data: bytes = b""
     extension: str = ""
 
 
-def _read_attribute() -> Grammar[Attribute]:
+def _read_attribute() -> Grammar[BatchAttribute]:
     yield from read_number()  # the size of its three strings together
     name = yield from read_text()
     resource = (yield from read_text()) if (yield from read_number()) else ""
-    return Attribute(name, resource, (yield from read_text()), (yield from read_number()))
+    return BatchAttribute(name, resource, (yield from read_text()), (yield from read_number()))
 
 
-def _read_attributes() -> Grammar[tuple[Attribute, ...]]:
+def _read_attributes() -> Grammar[tuple[BatchAttribute, ...]]:
     return read_list(_read_attribute, MOST_ATTRIBUTES, "attributes")
 
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from datetime import UTC, datetime
 
 from torsion.formats.dis.batch_replies import NotSupported
-from torsion.formats.dis.batch_requests import Attribute, Operator
+from torsion.formats.dis.batch_requests import BatchAttribute, Operator
 from torsion.formats.torque.submission import values
 from torsion.formats.torque.submission.choices import (
     BadOption,
@@ -80,7 +80,7 @@ def without_loopback(name: str) -> str:
 class JobAttributes:
     """Raises BadOption, NotSupported and Refused."""
 
-    def __init__(self, attributes: Iterable[Attribute]) -> None:
+    def __init__(self, attributes: Iterable[BatchAttribute]) -> None:
         self.environment: Environment = {}
         self.given: dict[str, GivenOption] = {}
         options = [option for each in attributes for option in self._read(each)]
@@ -124,7 +124,7 @@ class JobAttributes:
             paths[_STREAMS[name]] = path if found else os.path.join(base, path)
         return paths
 
-    def _read(self, attribute: Attribute) -> Iterator[GivenOption]:
+    def _read(self, attribute: BatchAttribute) -> Iterator[GivenOption]:
         name, value = attribute.name, attribute.value
         given = GivenOption(name, value)
         if attribute.operator in (Operator.INCR, Operator.DECR):

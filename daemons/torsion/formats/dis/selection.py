@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from torsion.formats.dis.batch_replies import NotSupported
-from torsion.formats.dis.batch_requests import Attribute, Operator
+from torsion.formats.dis.batch_requests import BatchAttribute, Operator
 from torsion.formats.dis.job_attributes import without_loopback
 from torsion.formats.torque.submission.values import parse_letters, parse_priority
 from torsion.model.cluster.attributes import parse_flag, split_list
@@ -33,7 +33,7 @@ _EQUALITIES: dict[str, tuple[str, Any]] = {
 }
 
 
-def filter_of(conditions: Iterable[Attribute]) -> JobFilter:
+def filter_of(conditions: Iterable[BatchAttribute]) -> JobFilter:
     """Raises Refused and NotSupported. A condition is never left out, since it may guard a qdel."""
     fields: dict[str, Any] = {}
     comparisons = []
@@ -64,7 +64,7 @@ def _states(earlier: str | None, typed: str, among: bool) -> str:
     return "".join(each for each in every if (each in letters) == among) or _IN_TRANSIT
 
 
-def _comparison(condition: Attribute, operator: str) -> Comparison:
+def _comparison(condition: BatchAttribute, operator: str) -> Comparison:
     resource, value = condition.resource, condition.value
     if condition.name == "Priority":
         return Comparison("priority", operator, str(parse_priority(value)))

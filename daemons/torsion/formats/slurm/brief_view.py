@@ -4,13 +4,13 @@
 # mypy: disable-error-code="misc"
 
 from torsion.formats.slurm import states
-from torsion.formats.slurm.job_view import Context, JobView
+from torsion.formats.slurm.job_view import Context, SlurmJob
 from torsion.protocol.client.waiting_lines import WaitingLine
 
 BRIEF_FIELDS = frozenset("ACDijlMNPrRtTu")
 
 
-class BriefView(JobView):
+class BriefView(SlurmJob):
     """It has only what squeue's fields with the letters in `BRIEF_FIELDS` need."""
 
     __slots__ = ("cpus", "id", "line", "name", "number", "position", "queue", "time_limit", "user")

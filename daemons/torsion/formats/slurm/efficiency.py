@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from torsion.formats.slurm import states
-from torsion.formats.slurm.job_view import JobView
+from torsion.formats.slurm.job_view import SlurmJob
 from torsion.formats.slurm.values import MEGABYTE, clock
 
 
-def report(view: JobView) -> Iterator[str]:
+def report(view: SlurmJob) -> Iterator[str]:
     yield f"Job ID: {view.number}"
     if view.indices:
         yield f"Array Job ID: {view.id}"

@@ -6,7 +6,7 @@ from datetime import tzinfo
 from torsion.formats.reasons import sentence
 from torsion.formats.slurm import states
 from torsion.formats.slurm.columns import NULL, pairs
-from torsion.formats.slurm.job_view import JobView
+from torsion.formats.slurm.job_view import SlurmJob
 from torsion.formats.slurm.values import UNLIMITED, clock
 from torsion.model.text import one_line
 
@@ -18,7 +18,7 @@ def record(lines: Iterable[Line], oneliner: bool) -> str:
     return " ".join(texts) + "\n" if oneliner else "\n   ".join(texts) + "\n\n"
 
 
-def job_lines(view: JobView, zone: tzinfo) -> Iterator[Line]:
+def job_lines(view: SlurmJob, zone: tzinfo) -> Iterator[Line]:
     job, spec, time, options = view.job, view.spec, view.context.time, view.options
     array: dict[str, object] = (
         {"ArrayJobId": job.number, "ArrayTaskId": view.indices} if view.indices else {}
@@ -90,7 +90,7 @@ def job_lines(view: JobView, zone: tzinfo) -> Iterator[Line]:
     yield {}
 
 
-def _placement(view: JobView) -> Iterator[Line]:
+def _placement(view: SlurmJob) -> Iterator[Line]:
     options, (memory, per_cpu) = view.options, view.least_memory
     yield {
         "ReqNodeList": view.hosts("nodelist", "hostlist") or NULL,
@@ -125,7 +125,7 @@ def _placement(view: JobView) -> Iterator[Line]:
     }
 
 
-def _extras(view: JobView) -> Iterator[Line]:
+def _extras(view: SlurmJob) -> Iterator[Line]:
     options = view.options
     for name, option in (("CpusPerTres", "cpus-per-gpu"), ("MemPerTres", "mem-per-gpu")):
         if option in options:

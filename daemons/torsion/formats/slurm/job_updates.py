@@ -6,7 +6,7 @@ from typing import Any
 from torsion.formats.slurm import conditions, filenames, geometry, options, request, values
 from torsion.formats.slurm.errors import SlurmError
 from torsion.formats.slurm.ids import JobId
-from torsion.formats.slurm.job_view import JobView
+from torsion.formats.slurm.job_view import SlurmJob
 from torsion.formats.slurm.options import MEMORY, Given, Options
 from torsion.model.job.ids import JobRef
 from torsion.model.resources.request import Arrangement
@@ -58,7 +58,7 @@ def option_of(word: str) -> tuple[str, str]:
     return _OPTIONS.get(name, fitting[0]), typed[len(name) :] + value
 
 
-def requests_for(view: JobView, job: JobId, asked: Options, now: datetime) -> list[JobAction]:
+def requests_for(view: SlurmJob, job: JobId, asked: Options, now: datetime) -> list[JobAction]:
     asked, ref = dict(asked), JobRef(job.number)
     requests: list[JobAction] = []
     if (priority := asked.pop("priority", None)) is not None:
@@ -84,7 +84,7 @@ def _count(name: str, text: str) -> int:
         raise SlurmError(f"Invalid {name} value: {text[:60]}", str(error)) from None
 
 
-def _read(view: JobView, asked: Options) -> Options:
+def _read(view: SlurmJob, asked: Options) -> Options:
     sign = asked.get("time", "")[:1]
     relative = sign in ("+", "-") and asked["time"] != "-1"
     if relative:
@@ -107,7 +107,7 @@ def _read(view: JobView, asked: Options) -> Options:
     return changed
 
 
-def _fields(view: JobView, changed: Options, now: datetime) -> dict[str, Any]:
+def _fields(view: SlurmJob, changed: Options, now: datetime) -> dict[str, Any]:
     fields, resources = request.fields_of(changed, now), request.resources_of(changed)
     resources |= {name: "" for option, name in _CLEARED.items() if changed.get(option) == ""}
     before = view.options if view.spec.dialect else _options_of_a_qsub_job(view)
@@ -141,7 +141,7 @@ def _fields(view: JobView, changed: Options, now: datetime) -> dict[str, Any]:
     return fields | ({"join": "n"} if "error" in changed else {})
 
 
-def _options_of_a_qsub_job(view: JobView) -> Options:
+def _options_of_a_qsub_job(view: SlurmJob) -> Options:
     wanted = view.job.request
     chunk = wanted.chunks[0]
     found = {"exclusive": ""} if wanted.exclusive else {}

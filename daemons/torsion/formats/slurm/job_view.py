@@ -46,7 +46,7 @@ class Context:
         return max(least, min(most, -(slots // -(self.widest_node or slots))))
 
 
-class JobView:
+class SlurmJob:
     __slots__ = ("context", "job", "members", "reason", "row", "state")
 
     def __init__(
@@ -65,8 +65,8 @@ class JobView:
             reason = states.why_pending(row.reason)
         self.reason = reason or states.why_ended(state, row.exit_status or 0)
 
-    def of_member(self, member: int) -> "JobView":
-        return JobView(
+    def of_member(self, member: int) -> "SlurmJob":
+        return SlurmJob(
             self.context, replace(self.row, member=member), None, self.state, self.reason
         )
 
@@ -335,7 +335,9 @@ class JobView:
                     yield f"{kind}:{found[1]}{member}{delay}({outcome})"
 
 
-def views_of_idle_members(context: Context, row: JobRow, among: Ranges | None) -> Iterator[JobView]:
+def views_of_idle_members(
+    context: Context, row: JobRow, among: Ranges | None
+) -> Iterator[SlurmJob]:
     """Yields what has not run of an array: the tasks that wait, are held, or were cancelled."""
 
     def members(name: str) -> Ranges:
@@ -354,4 +356,4 @@ def views_of_idle_members(context: Context, row: JobRow, among: Ranges | None) -
         (members("held") - gated, states.PENDING, "JobHeldUser"),
         (members("never_run"), states.CANCELLED, "None"),
     )
-    return (JobView(context, row, *group) for group in groups if group[0])
+    return (SlurmJob(context, row, *group) for group in groups if group[0])

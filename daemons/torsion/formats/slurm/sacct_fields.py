@@ -7,7 +7,7 @@ from typing import NamedTuple
 from torsion.formats.slurm import states
 from torsion.formats.slurm.columns import pairs
 from torsion.formats.slurm.errors import SlurmError
-from torsion.formats.slurm.job_view import JobView
+from torsion.formats.slurm.job_view import SlurmJob
 from torsion.formats.slurm.step_view import StepView
 from torsion.formats.slurm.values import UNLIMITED, clock
 from torsion.model.text import one_line
@@ -35,11 +35,11 @@ def _blank(_: object) -> str:
 class SacctField(NamedTuple):
     name: str
     width: int  # negative to align on the left
-    of_job: Callable[[JobView], object] = _blank
+    of_job: Callable[[SlurmJob], object] = _blank
     of_step: Callable[[StepView], object] = _blank
 
 
-def _both(name: str, width: int, of_job: Callable[[JobView], object]) -> SacctField:
+def _both(name: str, width: int, of_job: Callable[[SlurmJob], object]) -> SacctField:
     return SacctField(name, width, of_job, lambda step: of_job(step.job))
 
 
@@ -48,12 +48,12 @@ def _cpu_time(seconds: float) -> str:
     return f"{clock(seconds)[3:]}.{fraction:03}" if fraction and seconds < 3600 else clock(seconds)
 
 
-def canceller_of(view: JobView) -> str:
+def canceller_of(view: SlurmJob) -> str:
     cause = states.cause_of_end(view.row) or view.job.stopped
     return str(cause.figures.get("by", "")).rpartition("@")[0] if cause else ""
 
 
-def _state(view: JobView) -> str:
+def _state(view: SlurmJob) -> str:
     if view.state == states.COMPLETING:  # Slurm's accounting does not know that state.
         return states.RUNNING
     uid = view.context.user_ids.get(canceller_of(view)) if view.state == states.CANCELLED else None
@@ -64,17 +64,17 @@ def _exit_code(status: int, signal: int) -> str:
     return f"{status % 128}:{signal}"
 
 
-def _job_exit_code(view: JobView) -> str:
+def _job_exit_code(view: SlurmJob) -> str:
     stopped = view.state in (states.CANCELLED, states.TIMEOUT, states.PREEMPTED)
     return "0:0" if stopped else _exit_code(*view.exit_code)
 
 
-def _derived_exit_code(view: JobView) -> str:
+def _derived_exit_code(view: SlurmJob) -> str:
     status = max((step.status for step in view.run.steps), default=0) if view.run else 0
     return _exit_code(*states.exit_code(states.FAILED, status))
 
 
-def _resources(view: JobView, allocated: bool) -> str:
+def _resources(view: SlurmJob, allocated: bool) -> str:
     return pairs(dict(sorted(view.resources(allocated).items())), ",")
 
 
@@ -97,13 +97,13 @@ def _step_usage(view: StepView) -> str:
     return f"cpu={clock(view.step.cput)},mem={memory}" if view.ended_at else ""
 
 
-def _waited(view: JobView) -> int:
+def _waited(view: SlurmJob) -> int:
     if not view.eligible_at:
         return 0
     return max(0, int(view.started_at or view.context.now) - int(view.eligible_at))
 
 
-def _allocated_cpus(view: JobView) -> int:
+def _allocated_cpus(view: SlurmJob) -> int:
     return view.cpus if view.run or not view.ended else 0
 
 
@@ -254,7 +254,7 @@ class SacctLayout(NamedTuple):
         names = self.line(field.name[: abs(field.width)] for field in self.fields)
         return names + self.line("-" * abs(field.width) for field in self.fields)
 
-    def of_job(self, view: JobView) -> str:
+    def of_job(self, view: SlurmJob) -> str:
         return self.line(field.of_job(view) for field in self.fields)
 
     def of_step(self, view: StepView) -> str:

@@ -5,7 +5,7 @@ from operator import attrgetter
 from torsion.formats.slurm import states
 from torsion.formats.slurm.brief_view import BriefView
 from torsion.formats.slurm.columns import NULL, Field, FieldTable, Uncut, pairs
-from torsion.formats.slurm.job_view import JobView
+from torsion.formats.slurm.job_view import SlurmJob
 from torsion.formats.slurm.step_view import StepView
 from torsion.formats.slurm.values import UNLIMITED, short_clock
 
@@ -19,48 +19,48 @@ _WITH_A_REASON = (states.PENDING, states.FAILED, states.TIMEOUT, states.OUT_OF_M
 _HIGHEST_PRIORITY = 2**32 - 1
 
 
-def _limit(view: JobView, used: int = 0) -> str:
+def _limit(view: SlurmJob, used: int = 0) -> str:
     return Uncut(short_clock(view.time_limit - used)) if view.time_limit else UNLIMITED
 
 
-def _end(view: JobView) -> str:
+def _end(view: SlurmJob) -> str:
     endless = view.run and not view.expected_end
     return "NONE" if endless else view.context.time(view.expected_end, NONE)
 
 
-def _gid(view: JobView) -> object:
+def _gid(view: SlurmJob) -> object:
     gid = view.context.group_ids.get(view.job.group)
     return NONE if gid is None else gid
 
 
-def _wait_status(view: JobView) -> int:
+def _wait_status(view: SlurmJob) -> int:
     status, signal = view.exit_code
     return status << 8 | signal
 
 
-def _by_id(view: JobView) -> tuple[int, int]:
+def _by_id(view: SlurmJob) -> tuple[int, int]:
     if isinstance(view, BriefView):
         return view.number, -1
     return view.job.number, -1 if view.row.member is None else view.row.member
 
 
-def _fixed(letter: str, names: str, heading: str, text: object) -> Field[JobView]:
+def _fixed(letter: str, names: str, heading: str, text: object) -> Field[SlurmJob]:
     """A field of something that Torsion does not have."""
     return Field(letter, names, heading, lambda _: text)
 
 
-def _option(names: str, heading: str, option: str, default: object) -> Field[JobView]:
+def _option(names: str, heading: str, option: str, default: object) -> Field[SlurmJob]:
     return Field("", names, heading, lambda view: view.options.get(option, default))
 
 
-def _gpu_option(names: str, heading: str, option: str) -> Field[JobView]:
-    def text(view: JobView) -> str:
+def _gpu_option(names: str, heading: str, option: str) -> Field[SlurmJob]:
+    def text(view: SlurmJob) -> str:
         return f"gres:gpu:{view.options[option]}" if option in view.options else NONE
 
     return Field("", names, heading, text)
 
 
-JOBS = FieldTable[JobView](
+JOBS = FieldTable[SlurmJob](
     "job",
     Field("a", "account", "ACCOUNT", lambda v: v.spec.account or NULL),
     Field("A", "jobid", "JOBID", lambda v: v.number),

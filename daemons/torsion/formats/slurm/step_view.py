@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from torsion.formats.slurm import hostlists, states
-from torsion.formats.slurm.job_view import JobView
+from torsion.formats.slurm.job_view import SlurmJob
 from torsion.model.job.step import OTHER_STEPS, Step, StepEnd
 
 _BATCH = -2
@@ -12,7 +12,7 @@ _LABELS = {_BATCH: "batch", OTHER_STEPS: "others"}
 
 
 class StepView(NamedTuple):
-    job: JobView
+    job: SlurmJob
     step: Step
 
     @property
@@ -50,7 +50,7 @@ class StepView(NamedTuple):
         return states.exit_code(self.state, self.step.status)
 
 
-def steps_of(job: JobView) -> Iterator[StepView]:
+def steps_of(job: SlurmJob) -> Iterator[StepView]:
     if not (run := job.run):
         return
     steps, first = run.steps, run.parts[0]
