@@ -120,7 +120,7 @@ SERVER_ATTRIBUTES = table(
         """use_jobs_subdirs pass_cpuclock dont_write_nodes_file ghost_array_recovery
         interactive_jobs_can_roam job_must_report sched_min_interval""",
     ),
-    refused("copy_on_rerun", FLAG, "have the job write each run's output to a file", "False"),
+    refused("copy_on_rerun", FLAG, "a rerun keeps the earlier output as FILE.attemptN", "False"),
     refused("legacy_vmem", FLAG, "vmem always limits what a job maps on one node", "True"),
     refused("cgroup_per_task", FLAG, "a job has one cgroup on each node", "False"),
     refused("disable_automatic_requeue", FLAG, "submit such jobs with -r n", "False"),
