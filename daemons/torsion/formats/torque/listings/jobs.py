@@ -312,6 +312,7 @@ def _task_attributes(row: JobRow) -> list[tuple[str, Value | None]]:
     if row.member is not None:
         return [("task_id", subtask_id_of(job, row.member))]
     counts = asdict(counts_of(job.tasks))
+    del counts["held"]  # These are among the queued, and `counts_of` does not tell them apart.
     return [
         ("task_count", len(job.tasks)),
         ("task_state_count", " ".join(f"{name.title()}:{n}" for name, n in counts.items())),
