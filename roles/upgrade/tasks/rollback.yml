@@ -10,7 +10,10 @@
 
 # The earlier release's launcher may give Redis its role in another way, so both start afresh.
 - name: Restart Redis and Sentinel with its code
-  when: torsion_cluster.replicated and torsion_host.serves and not ansible_check_mode
+  when:
+    - torsion_cluster.replicated
+    - inventory_hostname in groups.pbs_servers
+    - not ansible_check_mode
   block:
     - name: Stop them  # noqa: command-instead-of-module
       ansible.builtin.command: systemctl stop torsion-sentinel torsion-redis
