@@ -40,7 +40,6 @@ from ansible_collections.torsion.cluster.plugins.module_utils.store import (
     ACCOUNTING,
     ACCOUNTING_GAP,
     DATA,
-    SERVER_FILES,
     SETTINGS,
     has_store,
     replication,
@@ -49,6 +48,11 @@ from ansible_collections.torsion.cluster.plugins.module_utils.store import (
 
 def text_of(path: Path) -> str:
     return path.read_text(errors="replace") if path.exists() else ""
+
+
+def server_name() -> str:
+    """The file server_name is for libtorque, and does not name the cluster."""
+    return "".join(re.findall(r'^server_name = "(.*)"$', text_of(SETTINGS / "torsion.toml"), re.M))
 
 
 def system() -> str:
@@ -68,7 +72,7 @@ def main() -> None:
     facts = replication(module) if installed else {}
     has_role = (DATA / "redis.conf").exists()
     head = {
-        "server_name": text_of(SERVER_FILES.with_name("server_name")).strip(),
+        "server_name": server_name(),
         "installed": installed,
         "has_authd": not module.run_command(["systemctl", "is-active", "trqauthd"])[0],
         "has_store": has_store(),
