@@ -5,11 +5,12 @@ from contextlib import suppress
 import msgspec
 
 from torsion.commands.framework.parser import UsageError, parse
-from torsion.commands.slurm.job_options import given_in
-from torsion.commands.slurm.srun import SRUN
-from torsion.formats.slurm import options, step_options
+from torsion.commands.slurm.submit.job_options import given_in
+from torsion.commands.slurm.submit.srun import SRUN
 from torsion.formats.slurm.errors import SlurmError
-from torsion.formats.slurm.step_tasks import StepPlan, StepTasks
+from torsion.formats.slurm.steps import step_options
+from torsion.formats.slurm.steps.step_tasks import StepPlan, StepTasks
+from torsion.formats.slurm.submission import options
 from torsion.model.job.run import Part
 from torsion.mom.supervisor.steps.allocation import Allocation
 from torsion.protocol.attach import Attach

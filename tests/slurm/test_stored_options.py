@@ -5,8 +5,9 @@ from datetime import UTC
 import pytest
 
 from tests.support.server import Server
-from torsion.formats.slurm import DIALECT, job_record, variables
-from torsion.formats.slurm.job_view import Context, SlurmJob
+from torsion.formats.slurm import DIALECT, variables
+from torsion.formats.slurm.listings import job_record
+from torsion.formats.slurm.listings.job_view import Context, SlurmJob
 from torsion.formats.slurm.times import TimeFormat
 
 NAMES = (

@@ -5,11 +5,12 @@ from datetime import UTC, datetime
 import pytest
 
 from torsion.commands.framework.parser import options_of
-from torsion.commands.slurm.sbatch import SBATCH
-from torsion.formats.slurm import conditions, geometry, hostlists, ids, options, values
-from torsion.formats.slurm.directives import read_script
+from torsion.commands.slurm.submit.sbatch import SBATCH
+from torsion.formats.slurm import hostlists, ids, values
 from torsion.formats.slurm.errors import SlurmError
-from torsion.formats.slurm.options import Given
+from torsion.formats.slurm.submission import conditions, geometry, options
+from torsion.formats.slurm.submission.directives import read_script
+from torsion.formats.slurm.submission.options import Given
 from torsion.formats.slurm.times import parse_time
 from torsion.formats.slurm.variables import exported
 from torsion.model.resources.parsing import parse_request

@@ -36,12 +36,12 @@ MODULES = {
     Program.QPEEK: "torque.node.qpeek",
     Program.FREE_SLOTS: "torque.node.free_slots",
     Program.QSHELL: "torque.node.qshell",
-    Program.SRUN: "slurm.srun_program",
-    Program.SALLOC: "slurm.allocation",
+    Program.SRUN: "slurm.submit.srun_program",
+    Program.SALLOC: "slurm.submit.allocation",
     Program.CLUSRUN_OUTPUT: "hpc.clusrun_output",
     Program.JOB_OUTPUT: "hpc.output",
     Program.JOB_WAIT: "hpc.wait",
-    Program.WAITING_SBATCH: "slurm.waiting",
+    Program.WAITING_SBATCH: "slurm.submit.waiting",
 }
 
 if __name__ == "__main__":

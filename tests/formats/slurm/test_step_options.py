@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.fuzz.step_targets import check_step
-from torsion.formats.slurm import step_options
 from torsion.formats.slurm.errors import SlurmError
-from torsion.formats.slurm.options import Given
+from torsion.formats.slurm.steps import step_options
+from torsion.formats.slurm.submission.options import Given
 
 NAMES = (
     "ntasks nodes cpus-per-task ntasks-per-node ntasks-per-gpu gpus gpus-per-task gres mem "

@@ -6,7 +6,16 @@ from importlib import import_module
 
 from torsion.commands.framework.definition import Command
 
-_FAMILIES = ("torque.jobs", "torque.cluster", "torque.node", "maui", "hpc", "slurm")
+_FAMILIES = (
+    "torque.jobs",
+    "torque.cluster",
+    "torque.node",
+    "maui",
+    "hpc",
+    "slurm.submit",
+    "slurm.listings",
+    "slurm.control",
+)
 
 
 @cache

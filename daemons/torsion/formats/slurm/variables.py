@@ -4,8 +4,8 @@ import re
 from collections.abc import Mapping
 
 from torsion.formats.slurm import hostlists
-from torsion.formats.slurm.geometry import number_of
-from torsion.formats.slurm.options import Options, stored
+from torsion.formats.slurm.submission.geometry import number_of
+from torsion.formats.slurm.submission.options import Options, stored
 from torsion.formats.slurm.values import MEGABYTE
 from torsion.model.job.naming import member_number_of
 from torsion.model.job.run import Part, Run

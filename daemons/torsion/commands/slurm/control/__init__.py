@@ -1,0 +1,1 @@
+"""The commands that end or change jobs, nodes and partitions."""

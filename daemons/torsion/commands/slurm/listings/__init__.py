@@ -1,0 +1,1 @@
+"""The commands that list jobs, nodes and accounts."""

@@ -1,0 +1,1 @@
+"""The commands that submit jobs and start steps, and the programs that they hand over to."""

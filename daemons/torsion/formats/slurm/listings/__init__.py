@@ -1,0 +1,1 @@
+"""Slurm's views and layouts of jobs, steps, nodes and partitions."""
