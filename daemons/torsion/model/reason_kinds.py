@@ -77,6 +77,7 @@ class ReasonKind(StrEnum):
     SHARED_DIRECTORY_FAILED = "shared_directory_failed"
     CHECK_HUNG = "check_hung"
     ACCOUNT_MISSING = "account_missing"
+    SSSD_FAILED = "sssd_failed"
     CHECK_SCRIPT_FAILED = "check_script_failed"
     PROLOGUE_BROKEN = "prologue_broken"
     BAD_MOM_CONFIG = "bad_mom_config"

@@ -27,6 +27,10 @@ WORDINGS: dict[str, Wording] = {
         "the node does not know the account {user}",
         f"run site.yml or fix its name service, and {_RETURNS}",
     ),
+    ReasonKind.SSSD_FAILED: Wording(
+        "SSSD does not say whether {domain} is online: {error}",
+        f"check sssd.service and the packages sssd-tools and sssd-dbus, and {_RETURNS}",
+    ),
     ReasonKind.CHECK_SCRIPT_FAILED: Wording("{path} says: {error}", f"once it passes, {_RETURNS}"),
     ReasonKind.PROLOGUE_BROKEN: Wording(
         "{path} fails for any job: {error}", f"fix it and {_RETURNS}"

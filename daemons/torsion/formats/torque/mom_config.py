@@ -49,6 +49,7 @@ class MomConfig(Record, frozen=True):
     usecp: tuple[CopyRule, ...] = ()
     shared_dir: tuple[str, ...] = ()
     check_account: tuple[str, ...] = ()
+    sssd_domain: tuple[str, ...] = ()
     command_dir: str = ""
     local_nodes: str = ""
     tmpdir: str = ""
@@ -115,14 +116,14 @@ def _umask(text: str) -> int | None:
     return int(text, 8)
 
 
-_LISTS = ("usecp", "shared_dir", "check_account")
+_LISTS = ("usecp", "shared_dir", "check_account", "sssd_domain")
 _READERS: dict[str, Callable[[str], Any]] = {
     **dict.fromkeys(("shared_dir", "command_dir", "local_nodes"), _path),
     **dict.fromkeys(("tmpdir", "node_check_script", "hardware_root", "limits_file"), _path),
     **dict.fromkeys(("ignwalltime", "igncput", "ignmem", "ignvmem", "down_on_error"), _boolean),
     **dict.fromkeys(("source_login_batch", "source_login_interactive"), _boolean),
     **dict.fromkeys(("status_update_time", "prologalarm"), lambda text: parse_count(text, 1)),
-    **dict.fromkeys(("check_account", "nodefile_suffix"), _word),
+    **dict.fromkeys(("check_account", "sssd_domain", "nodefile_suffix"), _word),
     **dict.fromkeys(("spool_as_final_name", "assume_gpus"), _boolean),
     "usecp": _copy_rule,
     "rcpcmd": lambda text: tuple(shlex.split(text)),

@@ -15,6 +15,8 @@ from torsion.mom.supervisor.processes.hooks import ROOT_PATH, why_untrusted
 
 _MIN_INODES = 64
 _LONGEST_MESSAGE = 300
+_UNKNOWN_USER = "torsion-health-check"
+_SSSD_ONLINE, _SSSD_OFFLINE = "status: Online", "status: Offline"
 _DUMMY_JOB_ARGUMENTS = ("0.health-check", "nobody", "nogroup", "health-check", "", "", "", "")
 
 
@@ -79,6 +81,37 @@ def check_account(user: str) -> Reason | None:
     except KeyError:
         return because(ReasonKind.ACCOUNT_MISSING, user=user)
     return None
+
+
+def directory_service(domain: str) -> str:
+    """How a node's note names an SSSD domain."""
+    return f"the directory service of {domain}"
+
+
+def check_sssd_domain(domain: str, seconds: float) -> Reason | None:
+    """Without its server SSSD answers from a cache, and takes every other user for unknown."""
+    # SSSD notices an outage only when it asks the server, which it must for an unknown name.
+    with suppress(KeyError):
+        pwd.getpwnam(f"{_UNKNOWN_USER}@{domain}")
+    try:
+        asked = subprocess.run(
+            ["sssctl", "domain-status", "--online", domain],
+            env={b"PATH": ROOT_PATH},
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            timeout=seconds,
+        )
+        output = " ".join(asked.stdout.decode(errors="replace").split())
+    except subprocess.TimeoutExpired:
+        output = _SSSD_OFFLINE
+    except OSError as failure:
+        output = f"sssctl cannot be run: {failure.strerror}"
+    if _SSSD_ONLINE in output:
+        return None
+    if _SSSD_OFFLINE in output:
+        return because(ReasonKind.CHECK_HUNG, subject=directory_service(domain))
+    return because(ReasonKind.SSSD_FAILED, domain=domain, error=output[-_LONGEST_MESSAGE:])
 
 
 def check_script(path: str, seconds: float) -> Reason | None:

@@ -61,6 +61,10 @@ class HealthChecker:
                 for p in config.shared_dir
             },
             **{
+                checks.directory_service(d): partial(checks.check_sssd_domain, d, SCRIPT_SECONDS)
+                for d in config.sssd_domain
+            },
+            **{
                 f"the lookup of account {user}": partial(checks.check_account, user)
                 for user in config.check_account
             },
