@@ -1,6 +1,7 @@
 """Looks up accounts in threads, so that a slow directory service delays only those who need it."""
 
 import asyncio
+import ctypes
 import grp
 import os
 import pwd
@@ -12,6 +13,7 @@ from torsion.model.job.spec import Identity
 _CACHE_SECONDS = 5.0
 _LOOKUP_SECONDS = 30.0
 _THREADS = ThreadPoolExecutor(16, "accounts")
+_libc = ctypes.CDLL(None)
 
 
 class Accounts:
@@ -42,8 +44,18 @@ def _look_up(user: int | str) -> Identity | None:
         account = pwd.getpwuid(user) if isinstance(user, int) else pwd.getpwnam(user)
     except (KeyError, ValueError):
         return None
-    groups = tuple(map(_group_name, os.getgrouplist(account.pw_name, account.pw_gid)))
+    groups = tuple(map(_group_name, _group_ids(account.pw_name, account.pw_gid)))
     return Identity(account.pw_name, account.pw_uid, _group_name(account.pw_gid), groups)
+
+
+def _group_ids(user: str, gid: int) -> list[int]:
+    """os.getgrouplist keeps every other thread from running while it waits for the directory."""
+    room = ctypes.c_int(256)
+    while True:
+        ids = (ctypes.c_uint * room.value)()
+        # If there are more groups, it fails and sets `room` to their number.
+        if _libc.getgrouplist(os.fsencode(user), ctypes.c_uint(gid), ids, ctypes.byref(room)) >= 0:
+            return ids[: room.value]
 
 
 def _group_name(gid: int) -> str:
