@@ -11,6 +11,14 @@ def test_records_stand_once_wherever_a_crash_cut_the_write(tmp_path, written_bef
     assert path.read_bytes() == b"old\n" + records
 
 
+@pytest.mark.parametrize("left", [b"\0", b"on\0\0\0\0", b"\0\0\0\0two\n", bytes(12), bytes(40)])
+def test_zeros_that_a_power_cut_left_are_replaced(tmp_path, left):
+    path, records = tmp_path / "20270101", b"one\ntwo\nsix\n"
+    path.write_bytes(b"old\n" + left)
+    assert append_once(path, 4, records) == 16
+    assert path.read_bytes() == b"old\n" + records
+
+
 @pytest.mark.parametrize("found", [b"", b"old\nan operator's line\n"])
 def test_a_file_that_was_moved_or_edited_is_appended_to(tmp_path, found):
     path = tmp_path / "20270101"

@@ -48,7 +48,9 @@ class ForkClient:
         reply = msgspec.msgpack.decode(data, type=ForkServerReady) if data else ForkServerReady()
         if not reply.containment:
             self.stop()
-            raise OSError(reply.error or f"the fork server ({command[0]}) did not start")
+            if reply.error:
+                raise OSError(reply.error)
+            raise ChildProcessError(f"the fork server ({command[0]}) did not start")
         self.containment, self.memory = reply.containment, reply.memory
         self.can_fence = reply.can_fence
         return control

@@ -30,6 +30,9 @@ def append_once(path: Path, offset: int, data: bytes) -> int:
         size = file.tell()
         file.seek(offset)
         found = file.read(len(data))
+        if b"\0" in found and all(a in (0, b) for a, b in zip(found, data, strict=False)):
+            # A power cut may keep a file's new length, with zeros in place of some of its data.
+            size, found = file.truncate(offset), b""
         # Otherwise someone has moved or edited the file, and all that we can do is append.
         intact = offset <= size and data.startswith(found)
         file.write(data[len(found) :] if intact else data)

@@ -126,7 +126,8 @@ def remove_unused(home: str) -> None:
     and pid, and so use the same name for its cgroups.
     """
     path = f"{home}/{_OWNED_FILE}"
-    lines, in_use = os.fsdecode(kernel.read(path)).splitlines(), []
+    # A power cut may leave zeros in place of what was written last.
+    lines, in_use = os.fsdecode(kernel.read(path)).replace("\0", "\n").splitlines(), []
     for line in lines:
         directory = line.split(" ", 2)[-1]
         try:
