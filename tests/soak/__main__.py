@@ -3,8 +3,11 @@
 import argparse
 import os
 import re
+import signal
 import sys
 import time
+import traceback
+from contextlib import contextmanager
 from pathlib import Path
 
 from testhosts import lab
@@ -40,15 +43,33 @@ def _conduct(options):
         if not options.skip_install:
             cluster.install()
         cluster.forget_logs()
-        campaign = Campaign(cluster, folder, options)
+        campaign, failures = Campaign(cluster, folder, options), []
         try:
-            campaign.run()
-            inspect(cluster, folder)
+            with _on_interrupt(campaign.interrupt):
+                campaign.run()
+        except Exception:
+            failures.append(traceback.format_exc())
+        try:
+            inspect(cluster, folder, failures)
         finally:
-            campaign.load.started()
+            campaign.load.count_starts()
     finally:
         if not options.keep:
             lab.destroy(options.owner)
+
+
+@contextmanager
+def _on_interrupt(wind_up):
+    def handle(*_):
+        os.write(2, b"Lifting the faults, and then judging what has been done so far\n")
+        wind_up()
+
+    earlier = {each: signal.signal(each, handle) for each in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield
+    finally:
+        for each, handler in earlier.items():
+            signal.signal(each, handler)
 
 
 def _parser():
@@ -59,15 +80,15 @@ def _parser():
     )
     add, stamp = parser.add_argument, time.strftime("%Y%m%d-%H%M%S")
     add("--jobs", type=int, default=100_000, help="in the time with faults; members count")
-    add("--arrays", type=float, default=0.001, metavar="SHARE", help="of the submissions")
+    add("--members", type=float, default=0.6, metavar="SHARE", help="of those jobs, in arrays")
     add("--faults", type=int, default=1000, help="at least")
-    add("--minutes", type=float, default=55, help="of load with faults")
+    add("--minutes", type=float, default=20, help="of load with faults")
     add("--calm-jobs", type=int, default=100_000, help="afterwards, in the life of one pbs_server")
     add("--seed", type=int, default=1, help="decides the jobs, and each host's series of faults")
     add("--only", type=re.compile, default="", metavar="PATTERN", help="of the faults' names")
-    add("--head-pause", type=float, default=6, metavar="SECONDS", help="between faults of heads")
+    add("--head-pause", type=float, default=1, metavar="SECONDS", help="between faults of heads")
     add("--heads", nargs="+", default=["head", "head2", "head3"], help="one or three")
-    add("--nodes", nargs="+", default=["node1", "node2", "node3", "node4"], help="two or more")
+    add("--nodes", nargs="+", default=[f"node{n}" for n in range(1, 9)], help="two or more")
     add("--owner", default=str(CHECKOUT), help="of the test hosts")
     add("--keep", action="store_true", help="leave the hosts running")
     add("--skip-install", action="store_true", help="on hosts that were kept")

@@ -14,106 +14,135 @@ from tests.soak.evidence import Fault, now
 from tests.soak.load import Load
 
 _RECOVERY_SECONDS = 150
-_OVERTIME = 1.25  # The faults may take this much longer than they were planned to.
+_OVERTIME = 1.15  # The faults may take this much longer than they were planned to.
 _STALLED_SECONDS = 120
-_FAULTS_AHEAD = 1.1  # of their timetable, since a fault of a head holds up the nodes' lanes
-_WATCH_SECONDS = 10
+_FAULTS_AHEAD = 1.05  # of their timetable, since a fault of a head holds up the nodes' lanes
+_JOBS_BEHIND = 0.02  # The heads' lane waits while this share of all the jobs is overdue,
+_CATCHING_UP_SECONDS = 30  # but no longer than this.
+_TICK_SECONDS = 0.25
+_WATCH_SECONDS = 20
+_SETTLING_SECONDS = 330  # The server keeps five minutes of receipts, so their number follows late.
 
 
 class Campaign:
     def __init__(self, cluster, folder, options):
         self._cluster, self._folder, self._options = cluster, folder, options
         self._isolated = set()
-        self._faults = 0
+        self._faults = self._of_heads = 0
         self._lock = threading.Lock()
         self._stop, self._done = threading.Event(), threading.Event()  # the faults, and the load
+        self._interrupted = False
         self._began = now()
+        self._calm_began = None
         self.load = Load(cluster, folder, options, self._usable, self._progress)
+
+    def interrupt(self):
+        """Ends the campaign once the faults that are under way have been lifted."""
+        self._interrupted = True
 
     def run(self):
         cluster, submitters = self._cluster, list(self.load.submitters())
-        deadline = self._began + self._options.minutes * 60 * _OVERTIME
         on_heads = faults.ON_A_HEAD if len(cluster.heads) == 1 else faults.ON_THREE_HEADS
         # The daemons of the last node live through the whole campaign, to show a slow leak.
         gentle = [kind for kind in faults.ON_A_NODE if not kind.restarts]
         lanes = [(cluster.heads, on_heads), (cluster.nodes[-1:], gentle)]
         lanes += [([node], faults.ON_A_NODE) for node in cluster.nodes[:-1]]
-        with ThreadPoolExecutor(len(lanes) + len(submitters)) as pool:
-            work = [pool.submit(self._lane, *lane) for lane in lanes]
-            loads = [pool.submit(self.load.work, doors, self._done) for doors in submitters]
+        with ThreadPoolExecutor(len(lanes) + len(submitters) + 1) as pool:
+            faulting = [pool.submit(self._lane, *lane) for lane in lanes]
+            others = [pool.submit(self.load.work, doors, self._done) for doors in submitters]
+            others.append(pool.submit(self._keep_watching))
             try:
-                while wait(work, _WATCH_SECONDS).not_done or self._is_behind():
-                    self._watch()
-                    if now() > deadline:
-                        self._stop.set()
-                    time.sleep(_WATCH_SECONDS * all(each.done() for each in work))
+                while not self._has_had_enough():
+                    self._tick()
+                self._stop.set()
+                while wait(faulting, 0).not_done:
+                    self._tick()
                 self._calm()
             finally:
                 self._stop.set()
                 self._done.set()
-        work += loads
-        for each in work:
+        for each in faulting + others:
             each.result()
-        self._watch()
 
-    def _is_behind(self):
-        return self.load.submitted < self._options.jobs and not self._stop.is_set()
+    def _tick(self):
+        time.sleep(_TICK_SECONDS)
+        self.load.count_starts()
+
+    def _has_had_enough(self):
+        options = self._options
+        reached = self._faults >= options.faults and self.load.submitted >= options.jobs
+        return self._interrupted or self._progress() >= (1 if reached else _OVERTIME)
 
     def _calm(self):
         """Goes on with no fault and as fast as it can, so that a slow leak in any daemon shows."""
-        started, moved_at = self.load.started(), now()
-        self.load.paced = False
+        load = self.load
+        load.calm, self._calm_began = True, now()
         self._watch()
-        goal = self.load.started() + self._options.calm_jobs
-        while started < goal and now() - moved_at < _STALLED_SECONDS:
-            time.sleep(_WATCH_SECONDS)
-            if (latest := self.load.started()) > started:
-                started, moved_at = latest, now()
-            self._watch()
+        load.count_starts()
+        goal = load.started + self._options.calm_jobs
+        while load.started < goal and now() - load.moved_at < _STALLED_SECONDS:
+            if self._interrupted:
+                break
+            self._tick()
+        self._watch()
 
     def _usable(self, hosts):
         """Users avoid a host that is off or cut off, if they can."""
         with self._lock:
             return [host for host in hosts if host not in self._isolated] or hosts
 
+    def _keep_watching(self):
+        while not self._done.wait(_WATCH_SECONDS):
+            self._watch()
+
     def _watch(self):
-        started = self.load.started()
-        print(f"{now() - self._began:5.0f} s: {started} runs, {self._faults} faults", flush=True)
-        for host in set(self._cluster.hosts) - self._isolated:
-            for sample in memory.samples(self._cluster, host, started):
-                self._folder.add(sample)
+        started, calm = self.load.started, self._calm_began
+        counts = "calm" if calm else f"{self._faults} faults, {self._of_heads} of heads"
+        print(f"{now() - self._began:5.0f} s: {started} runs, {counts}", flush=True)
+        settling = bool(calm) and now() < calm + _SETTLING_SECONDS
+        for host in self._cluster.hosts:
+            if host not in self._isolated:
+                for sample in memory.samples(self._cluster, host, started):
+                    self._folder.add(replace(sample, settling=settling))
 
     def _progress(self):
         """It is 1 when the jobs and faults that were asked for are due, and the calm may begin."""
         return (now() - self._began) / (self._options.minutes * 60)
 
     def _lane(self, hosts, kinds):
-        dice, goal = random.Random(f"{self._options.seed} {hosts[0]}"), self._options.faults
+        dice, options = random.Random(f"{self._options.seed} {hosts[0]}"), self._options
         on_heads = hosts == self._cluster.heads
-        kinds = [kind for kind in kinds if goal and self._options.only.search(kind.name)]
+        kinds = [kind for kind in kinds if options.faults and options.only.search(kind.name)]
         for kind in _deal(kinds, dice):
-            # The heads' lane is paced by itself, or the nodes' quicker faults would crowd it out.
-            pause = self._options.head_pause if on_heads else 0.5
-            self._stop.wait(dice.uniform(0, 2 * pause))
-            while not on_heads and self._faults > goal * self._progress() * _FAULTS_AHEAD:
-                if self._stop.wait(dice.uniform(0.2, 1)):
-                    return
-            if self._stop.is_set() or (self._faults >= goal and self._progress() >= 1):
+            (self._await_heads_turn if on_heads else self._await_nodes_turn)(dice)
+            if self._stop.is_set():
                 return
-            host = self._choose_head(kind, dice) if on_heads else hosts[0]
-            if self._inflict(kind, host, dice):
-                return  # the cluster is broken already
+            if kind.seconds > (1 - self._progress()) * options.minutes * 60:
+                continue  # The calm would have to wait for it.
+            self._inflict(kind, self._choose_head(kind, dice) if on_heads else hosts[0], dice)
+
+    def _await_heads_turn(self, dice):
+        """The heads fail as often as the load's timetable allows, since they interrupt it."""
+        self._stop.wait(dice.uniform(0, 2 * self._options.head_pause))
+        deadline, jobs = now() + _CATCHING_UP_SECONDS, self._options.jobs
+        while self.load.submitted < jobs * (self._progress() - _JOBS_BEHIND):
+            if self._stop.wait(_TICK_SECONDS) or now() > deadline:
+                return
+
+    def _await_nodes_turn(self, dice):
+        while not self._stop.wait(dice.uniform(0.1, 1)):
+            if self._faults <= self._options.faults * self._progress() * _FAULTS_AHEAD:
+                return
 
     def _choose_head(self, kind, dice):
         """Mostly the one that matters."""
         cluster = self._cluster
-        primary = cluster.primary()
+        primary, leader = cluster.primary(), cluster.leader()
         busy = [head for head in cluster.heads if Host(head).address == primary]
-        busy = [cluster.leader()] if "pbs_" in kind.name else busy
-        return dice.choice([*cluster.heads, *busy, cluster.leader(), *busy])
+        busy = [leader] if "pbs_" in kind.name else busy
+        return dice.choice([*cluster.heads, *busy, leader, *busy])
 
     def _inflict(self, kind, host, dice):
-        """Why the host did not come back, if it did not."""
         fault = Fault(kind.name, host, now(), 0.0, 0.0, kind.harm)
         struck = self._cluster.heads if kind.all_heads else [host]
         with self._lock:
@@ -121,23 +150,28 @@ class Campaign:
         try:
             findings = kind.inflict(self._cluster, host, dice) or {}
             fault = replace(fault, ended=now(), **findings)
-            fault.trouble = "".join(map(self._await_recovery, struck))
+            fault.trouble = self._await_recovery(struck)
         except faults.NoVictim:
-            return ""
+            return
         except Exception:
             fault.ended, fault.trouble = now(), traceback.format_exc()
         fault.recovered = now()
         self._folder.add(fault)
         with self._lock:
             self._faults += 1
-            self._isolated.difference_update(() if fault.trouble else struck)
-        if fault.trouble:
+            self._of_heads += host in self._cluster.heads
+        if fault.trouble:  # That breaks a promise, but the others can still be tried.
             print(f"{host} after {kind.name}: {fault.trouble}", flush=True)
-        return fault.trouble
+            self._cluster.revive(struck)
+            while self._await_recovery(struck) and not self._stop.is_set():
+                pass
+        with self._lock:
+            self._isolated.difference_update(struck)
 
-    def _await_recovery(self, host):
+    def _await_recovery(self, hosts):
+        """Why a host did not come back, if one did not."""
         deadline = now() + _RECOVERY_SECONDS
-        while (ailment := self._cluster.ailment(host)) and now() < deadline:
+        while (ailment := self._cluster.ailment(hosts)) and now() < deadline:
             time.sleep(1)
         return ailment
 

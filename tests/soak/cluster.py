@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ruamel.yaml import YAML
 
-from testhosts import cgroups, lab, volume
+from testhosts import cgroups, lab, power, volume
 from testhosts.host import DEFAULT_SUITE, Host
 from testhosts.machine import STATE, LabError, run
 from tests.support.lab import CONNECTION, playbook
@@ -45,9 +45,24 @@ class Cluster:
         for host in self.hosts:
             if not volume.exists(Host(host)):  # filling its disk would fill this machine's
                 raise LabError(f"{host} has no volume of its own: destroy the hosts first")
+        self.revive(self.hosts)
+
+    def revive(self, hosts):
+        """Lifts whatever fault is left."""
+        for host in hosts:
+            power.switch_on(Host(host))
             lab.heal(Host(host))
             lab.thaw(Host(host))
-            self.note_boot(host)
+        for host in hosts:
+            if host not in self._inits:
+                power.wait_until_ready(Host(host))
+                self.note_boot(host)
+
+    def path(self, host, path):
+        """Where this machine sees a file of the host's. Reading it there starts no process."""
+        if not (init := self._inits.get(host)):
+            raise LabError(f"{host} is off")
+        return Path(f"/proc/{init}/root{path}")
 
     def note_boot(self, host):
         self._inits[host] = cgroups.init_of(Host(host))
@@ -80,6 +95,7 @@ class Cluster:
             "pbs_server_attributes": {
                 "node_grace_period": GRACE_SECONDS,
                 "keep_completed": 20,
+                "history_megabytes": 2048,  # The judge asks for every job at the end.
                 "mail_domain": "never",
             },
         }
@@ -114,11 +130,11 @@ class Cluster:
 
     def command(self, host, *argv, user=None):
         """Enters the host directly, since ssh would cost more than the commands that it ran."""
-        if host not in self._inits:
+        if not (init := self._inits.get(host)):
             raise LabError(f"{host} is off")
         identity = [f"--setuid={USERS[user]}", f"--setgid={USERS[user]}"] if user else []
         where = f"--wdns=/home/{user}" if user else "--wdns=/"
-        return ["nsenter", f"--target={self._inits[host]}", *_NAMESPACES, where, *identity, *argv]
+        return ["nsenter", f"--target={init}", *_NAMESPACES, where, *identity, *argv]
 
     def run(self, host, *argv, user=None, text="", patience=30):
         variables = {"PATH": _PATH, "PBS_CLIENTRETRY": str(patience)}
@@ -128,6 +144,7 @@ class Cluster:
             capture_output=True,
             text=True,
             errors="replace",
+            process_group=0,  # Ctrl-C is for the campaign, which then lifts its faults.
             env=variables | ({"HOME": f"/home/{user}"} if user else {}),
         )
 
@@ -166,11 +183,12 @@ class Cluster:
     def primary(self):
         return self.redis_facts(self.heads[0]).get("master_host") or Host(self.heads[0]).address
 
-    def ailment(self, host):
-        """What keeps the host from being as it was installed, if anything does."""
-        if missing := set(self.units(host)) - set(self.daemons(host)):
-            return f"not running: {', '.join(sorted(missing))}"
-        if host in self.nodes:
+    def ailment(self, hosts):
+        """What keeps a node, or some heads, from being as they were installed, if anything does."""
+        for host in hosts:
+            if missing := set(self.units(host)) - set(self.daemons(host)):
+                return f"not running on {host}: {', '.join(sorted(missing))}"
+        if (host := hosts[0]) in self.nodes:
             listing = self.run(host, "pbsnodes", "-ln", patience=5)
             out = [line for line in listing.stdout.splitlines() if line.split()[0] == host]
             return listing.stderr.strip() or "".join(out)
@@ -178,7 +196,7 @@ class Cluster:
         return (
             (self._replication_trouble() if len(self.heads) > 1 else "")
             or self.run(host, "qstat", "-B", patience=5).stderr.strip()
-            or self._doctors_faults(host)
+            or next(filter(None, map(self._doctors_faults, hosts)), "")
         )
 
     def _doctors_faults(self, head):

@@ -37,27 +37,28 @@ exit $(( (KEY * 7 + member) % 100 ))
 
 
 class Doors:
-    """For one user in one thread."""
+    """For one user on one node, in one thread."""
 
-    def __init__(self, cluster, user, runs, usable, dice):
-        self._cluster, self._user, self._runs = cluster, user, runs
+    def __init__(self, cluster, user, node, runs, usable, dice):
+        self.user, self.node = user, node
+        self._cluster, self._runs = cluster, runs
         self._usable, self._dice = usable, dice
-        self._program, self._program_host = None, ""
+        self._program = None
         self._web = {}
         self.last_host = ""
 
     def sign_in(self, authority):
         head = self._cluster.heads[0]
-        token = self._cluster.run(head, "torsion", "token", "create", user=self._user).stdout
+        token = self._cluster.run(head, "torsion", "token", "create", user=self.user).stdout
         for each in self._cluster.heads:
             self._web[each] = Client(f"https://{Host(each).address}:8443", token, ca_file=authority)
         settings = tomllib.loads(self._cluster.shell(head, "cat /etc/torsion/torsion.toml"))
         self._server_name = settings["server_name"]
 
     def command(self, *argv, text=""):
-        host = self.last_host = self._dice.choice(self._usable(self._cluster.nodes))
+        self.last_host = self.node
         try:
-            done = self._cluster.run(host, *argv, user=self._user, text=text)
+            done = self._cluster.run(self.node, *argv, user=self.user, text=text)
         except LabError:
             return "", "its host went off"
         failure = done.stderr.strip() or "its host went off"
@@ -89,6 +90,7 @@ class Doors:
         with suppress(BrokenPipeError, LabError):
             program = self._running_program()
             program.stdin.write(msgspec.json.encode(request) + b"\n")
+            program.stdin.flush()
             if answer := program.stdout.readline():
                 return tuple(json.loads(answer))
         self.close()
@@ -100,14 +102,12 @@ class Doors:
             self._program = None
 
     def _running_program(self):
-        usable = self._usable(self._cluster.nodes)
-        if self._program and (self._program_host not in usable or self._program.poll() is not None):
+        self.last_host = self.node
+        if self._program and self._program.poll() is not None:
             self.close()
         if not self._program:
-            host = self._program_host = self._dice.choice(usable)
-            argv = self._cluster.command(host, _PYTHON, "-I", "-c", _PROGRAM, user=self._user)
-            self._program = Popen(argv, 0, stdin=PIPE, stdout=PIPE, stderr=DEVNULL)
-        self.last_host = self._program_host
+            argv = self._cluster.command(self.node, _PYTHON, "-I", "-c", _PROGRAM, user=self.user)
+            self._program = Popen(argv, stdin=PIPE, stdout=PIPE, stderr=DEVNULL, process_group=0)
         return self._program
 
     def _variables(self, job):

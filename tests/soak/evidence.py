@@ -28,6 +28,7 @@ class Submission(Struct):
     deleted: bool | None = None  # whether qdel succeeded, if it was tried
     said: str = ""
     host: str = ""  # that took it from the user
+    calm: bool = False  # It came after the faults.
 
 
 class Fault(Struct):
@@ -40,6 +41,7 @@ class Fault(Struct):
     trouble: str = ""  # why the host did not come back by itself
     victim: int | None = None  # if it can harm one job alone: its number, or 0 for none
     unsynced_lost: bool | None = None  # whether a file written just before a power cut was gone
+    course: str = ""  # of overlapping faults
 
 
 INTERRUPTS = "interrupts"  # only one that is just being started
@@ -65,7 +67,8 @@ class Memory(Struct):
     jobs: int  # how many had started
     used: int  # bytes
     history: int = 0  # of those, what the history accounts for
-    leads: bool = False  # a standby that takes over loads the jobs
+    leads: bool = False  # a standby keeps less than the daemon that serves
+    settling: bool = False  # The rate of jobs has lately changed.
 
 
 class Listed(Struct):
@@ -78,13 +81,14 @@ class Listed(Struct):
 
 class Aftermath(Struct):
     jobs: dict[str, Listed] = {}
-    accounting: dict[str, list[str]] = {}  # by head
+    accounting: dict[str, list[str]] = {}  # by head; each has a file of its own in the evidence
     busy_nodes: list[str] = []
     filled_every_slot: bool = False
     remains: list[str] = []
     tracebacks: list[str] = []
     synced: dict[str, list[float]] = {}  # by head, when its Redis had synced a job
     acknowledged: float = 0.0  # and when qsub printed that job's id
+    failures: list[str] = []  # of the harness itself
 
 
 class Evidence(Struct):
@@ -105,19 +109,20 @@ class Folder:
         with self._lock, self._file(type(record)).open("ab") as file:
             file.write(msgspec.json.encode(record) + b"\n")
 
+    def accounting(self, head):
+        return self.path / f"{head}.accounting"
+
     def read(self):
-        return Evidence(
-            self._all(Submission),
-            self._all(Fault),
-            parse_runs(self.runs.read_text()),
-            self._all(Memory),
-            (self._all(Aftermath) or [Aftermath()])[-1],
-        )
+        found = (self.all(Aftermath) or [Aftermath()])[-1]
+        for file in sorted(self.path.glob(self.accounting("*").name)):
+            found.accounting[file.stem] = file.read_text(errors="replace").splitlines()
+        runs = parse_runs(self.runs.read_text())
+        return Evidence(self.all(Submission), self.all(Fault), runs, self.all(Memory), found)
 
     def _file(self, kind):
         return self.path / f"{kind.__name__.lower()}.jsonl"
 
-    def _all(self, kind):
+    def all(self, kind):
         file = self._file(kind)
         return msgspec.json.Decoder(kind).decode_lines(file.read_bytes()) if file.exists() else []
 

@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from math import inf
 from typing import NamedTuple
 
 from testhosts import lab, power, volume
@@ -37,6 +38,7 @@ class Kind(NamedTuple):
     restarts: bool = True  # whether it ends a daemon
     isolates: bool = False  # whether users cannot work on the host meanwhile
     all_heads: bool = False
+    seconds: float = -inf  # that it lasts at least, if that is long
 
 
 def kill_daemon(unit, cluster, host, dice):
@@ -117,9 +119,12 @@ def overlap(count, cluster, host, dice):
             begun.append(head)
             time.sleep(dice.choice(_OVERLAP_SECONDS))
     finally:
-        for head in dice.sample(begun, len(begun)):
+        dice.shuffle(begun)
+        for head in begun:
             _end(faults[head], cluster, head)
-            time.sleep(dice.choice(_OVERLAP_SECONDS))
+            time.sleep(dice.choice(_OVERLAP_SECONDS) * (head != begun[-1]))
+    failed = ", ".join(f"{way} of {head}" for head, way in faults.items())
+    return {"course": f"{failed}; back come {', '.join(begun)}"}
 
 
 def _begin(way, cluster, head):
@@ -188,8 +193,9 @@ def step_clock(cluster, host, dice):
 
 
 def _silences(weight, shortest, longest, suffix="", harm=""):
+    alike = {"restarts": False, "isolates": True, "seconds": shortest if harm else -inf}
     return [
-        Kind(name + suffix, weight, partial(interrupt, *way, shortest, longest), harm, False, True)
+        Kind(name + suffix, weight, partial(interrupt, *way, shortest, longest), harm, **alike)
         for name, way in _SILENCES.items()
     ]
 
@@ -229,6 +235,6 @@ ON_THREE_HEADS = [
     *ON_A_HEAD,
     _kill(SENTINEL, 2),
     Kind("power cut of all three", 1, cut_all_heads, isolates=True, all_heads=True),
-    Kind("overlapping faults of two", 6, partial(overlap, 2), isolates=True, all_heads=True),
-    Kind("overlapping faults of three", 4, partial(overlap, 3), isolates=True, all_heads=True),
+    Kind("overlapping faults of two", 20, partial(overlap, 2), isolates=True, all_heads=True),
+    Kind("overlapping faults of three", 16, partial(overlap, 3), isolates=True, all_heads=True),
 ]

@@ -3,9 +3,13 @@
 import re
 import subprocess
 import time
+import traceback
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from itertools import cycle
 
 from tests.soak.cluster import REDIS, SLOTS, SPOOL, USERS
-from tests.soak.evidence import Aftermath, Listed, now
+from tests.soak.evidence import Aftermath, Listed, Submission, now
 
 _USER = next(iter(USERS))
 _DRAIN_SECONDS = 120
@@ -22,26 +26,64 @@ cd {SPOOL}; find aux spool mom_priv/jobs mom_priv/runs -mindepth 1 -name '[0-9]*
 """
 
 
-def inspect(cluster, folder):
-    """Writes down what it has after each step."""
-    found, head = Aftermath(), cluster.heads[0]
-    submissions = folder.read().submissions
-    _drain(cluster, submissions)
-    found.jobs = _listing(cluster, [each.id for each in submissions if each.id])
+def inspect(cluster, folder, failures):
+    """A step that fails is written down, and the others are still taken."""
+    found = Aftermath(failures=failures)
+    for step in _STEPS:
+        began = now()
+        try:
+            step(cluster, folder, found)
+        except Exception:
+            found.failures.append(traceback.format_exc())
+        print(f"{now() - began:5.0f} s to {step.__name__.replace('_', ' ').strip()}", flush=True)
     folder.add(found)
-    nodes = cluster.shell(head, "pbsnodes -a").strip().split("\n\n")
+
+
+def _let_the_jobs_end(cluster, folder, found):
+    cluster.revive(cluster.hosts)
+    _drain(cluster, folder.all(Submission))
+
+
+def _list_the_jobs(cluster, folder, found):
+    ids = [each.id for each in folder.all(Submission) if each.id]
+    pages = [ids[first : first + _IDS_AT_ONCE] for first in range(0, len(ids), _IDS_AT_ONCE)]
+    with ThreadPoolExecutor(len(cluster.heads)) as pool:
+        for jobs in pool.map(partial(_listing, cluster), cycle(cluster.heads), pages):
+            found.jobs |= jobs
+
+
+def _look_at_the_nodes(cluster, folder, found):
+    nodes = cluster.shell(cluster.heads[0], "pbsnodes -a").strip().split("\n\n")
     found.busy_nodes = [each for each in nodes if "state = free\n" not in each or " jobs =" in each]
     found.filled_every_slot = _fill_every_slot(cluster)
     found.remains = _once_settled(lambda: _remains(cluster))
-    for each in cluster.heads:
-        files = f"cat {SPOOL}/server_priv/accounting/*"
-        found.accounting[each] = cluster.shell(each, files).splitlines()
+
+
+def _copy_the_accounting(cluster, folder, found):
+    for head in cluster.heads:
+        with folder.accounting(head).open("wb") as copy:
+            for day in sorted(cluster.path(head, f"{SPOOL}/server_priv/accounting").glob("[!.]*")):
+                copy.write(day.read_bytes())
+
+
+def _copy_the_logs(cluster, folder, found):
     for host, log in cluster.everywhere(lambda host: _log(cluster, host)).items():
         (folder.path / f"{host}.log").write_text(log)
         found.tracebacks += [f"{host}: {line}" for line in log.splitlines() if "Traceback" in line]
-    folder.add(found)
+
+
+def _time_the_syncs(cluster, folder, found):
     found.synced, found.acknowledged = _trace_a_submission(cluster)
-    folder.add(found)
+
+
+_STEPS = (
+    _let_the_jobs_end,
+    _list_the_jobs,
+    _look_at_the_nodes,
+    _copy_the_accounting,
+    _copy_the_logs,
+    _time_the_syncs,
+)
 
 
 def _drain(cluster, submissions):
@@ -57,15 +99,13 @@ def _drain(cluster, submissions):
         time.sleep(1)
 
 
-def _listing(cluster, ids):
+def _listing(cluster, head, ids):
     jobs = {}
-    for first in range(0, len(ids), _IDS_AT_ONCE):
-        asked = ids[first : first + _IDS_AT_ONCE]
-        for block in cluster.run(cluster.heads[0], "qstat", "-f1t", *asked).stdout.split("\n\n"):
-            if facts := dict(_WANTED.findall(block)):
-                status = int(facts["exit_status"]) if "exit_status" in facts else None
-                job_id = block.split("\n")[0].removeprefix("Job Id: ")
-                jobs[job_id] = Listed(facts["job_state"], status, facts.get("comment", ""))
+    for block in cluster.run(head, "qstat", "-f1t", *ids).stdout.split("\n\n"):
+        if facts := dict(_WANTED.findall(block)):
+            status = int(facts["exit_status"]) if "exit_status" in facts else None
+            job_id = block.split("\n")[0].removeprefix("Job Id: ")
+            jobs[job_id] = Listed(facts["job_state"], status, facts.get("comment", ""))
     return jobs
 
 

@@ -45,6 +45,7 @@ class Judge:
             "no daemon logs a traceback": lambda: self._found.tracebacks,
             "memory is flat": self._growth,
             "a job is synced before its id is printed": self._early_replies,
+            "the harness itself does not fail": lambda: self._found.failures,
         }
         return {promise: list(breaches()) for promise, breaches in promises.items()}
 
@@ -177,19 +178,19 @@ class Judge:
     def memory(self):
         """Each daemon's growth in bytes, and over how many jobs, in its longest life in one role.
 
-        That is from the middle third of the life to the last, each by its smallest sample, since
-        work in progress comes and goes and a leak does not.
+        The first third of the life is left out. Each end of the rest counts by its smallest
+        sample, since work in progress comes and goes and a leak does not.
         """
         samples = sorted(self._evidence.memory, key=lambda each: (each.host, each.daemon))
         lives = [(who, list(life)) for who, life in groupby(samples, _life_of)]
         longest = {}
         for (host, daemon, *_), life in sorted(lives, key=lambda item: _span(item[1])):
-            if third := len(life) // 3:
-                middle, last = (
-                    min(each.used - each.history for each in part)
-                    for part in (life[third:-third], life[-third:])
-                )
-                longest[host, daemon] = last - middle, _span(life), life[-1]
+            if len(life) >= 3:
+                rest = life[len(life) // 3 :]
+                settled = [each for each in rest if not each.settling]
+                sizes = [each.used - each.history for each in (settled[1:] and settled) or rest]
+                end = max(1, len(sizes) // 3)
+                longest[host, daemon] = min(sizes[-end:]) - min(sizes[:end]), _span(life), life[-1]
         return longest
 
     def _growth(self):

@@ -13,14 +13,14 @@ _LEASES = {"pbs_server": redis_keys.LEASE, "pbs_sched": redis_keys.SCHEDULER_LEA
 
 def samples(cluster, host, jobs):
     """None of what a fault has just taken away."""
-    with suppress(LabError, KeyError, ValueError):
+    with suppress(LabError, OSError, KeyError, IndexError, ValueError):
         for daemon, pid in cluster.daemons(host).items():
             if daemon == REDIS:
                 yield Memory(host, daemon, pid, jobs, *_of_redis(cluster, host))
             else:
-                status = cluster.shell(host, f"exec grep RssAnon /proc/{pid}/status")
-                used, leads = int(status.split()[1]) << 10, _leads(cluster, host, daemon)
-                yield Memory(host, daemon, pid, jobs, used, leads=leads)
+                status = cluster.path(host, f"/proc/{pid}/status").read_text()
+                used = int(status.partition("RssAnon:")[2].split()[0]) << 10
+                yield Memory(host, daemon, pid, jobs, used, leads=_leads(cluster, host, daemon))
 
 
 def _leads(cluster, host, daemon):

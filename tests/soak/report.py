@@ -6,7 +6,7 @@ from statistics import median
 from tests.soak.judge import LOST, Judge
 
 _SHOWN = 8
-_QUICK_SECONDS = 0.1
+_QUICK_SECONDS = 1.0
 
 
 def report(evidence, jobs, faults, calm_jobs):
@@ -20,9 +20,9 @@ def report(evidence, jobs, faults, calm_jobs):
         size = f"{last.used / 2**20:.0f} MB{history}"
         print(f"  {host:8}{daemon:18}{span:7} jobs {growth / 2**20:+6.1f} MB, to {size}")
     verdicts = judge.verdicts()
-    reached = sum(1 for _ in judge.jobs()), len(evidence.faults)
+    reached = sum(not job.calm for job, *_ in judge.jobs()), len(evidence.faults)
     short = reached[0] < jobs or reached[1] < faults
-    size = f"the campaign has {jobs} jobs and {faults} faults"
+    size = f"the campaign has {jobs} jobs among {faults} faults"
     verdicts[size] = ["time ran out at {} and {}".format(*reached)] if short else []
     life = max(
         (span for (_, name), (_, span, _) in judge.memory().items() if name == "pbs_server"),
@@ -42,13 +42,11 @@ def report(evidence, jobs, faults, calm_jobs):
 def _print_faults(evidence):
     faults, kinds = evidence.faults, defaultdict(list)
     slow = [each for each in evidence.submissions if each.ended - each.began > _QUICK_SECONDS]
-    held_up = [
-        each
-        for each in slow
-        if not any(fault.host == each.host and _overlap(fault, each) for fault in faults)
-    ]
+    of_host = defaultdict(list)
     for fault in faults:
+        of_host[fault.host].append(fault)
         kinds[fault.host.rstrip("0123456789"), fault.kind].append(fault)
+    held_up = [job for job in slow if not any(_overlap(f, job) for f in of_host[job.host])]
     print(f"\n{len(faults)} faults: median and longest time from its end until the host was well,")
     print("and on heads the longest wait of a submission on a host that had no fault itself")
     for (where, kind), alike in sorted(kinds.items()):
@@ -71,7 +69,9 @@ def _print_jobs(evidence, judge):
         counts.update(
             {
                 "jobs, each member of an array for itself": 1,
+                "in the calm": job.calm,
                 "members of arrays": bool(job.members),
+                "members of arrays, with -r n": bool(job.members) and not job.rerunnable,
                 f"separate jobs by {job.door}": not job.members,
                 "with -r n": not job.rerunnable,
                 "on two nodes": job.nodes > 1,

@@ -107,6 +107,7 @@ DAMAGE = {
     "no process, cgroup or file is left behind": [lambda e: e.aftermath.remains.append("sleep")],
     "every host comes back by itself": [lambda e: setattr(e.faults[0], "trouble", "down")],
     "no daemon logs a traceback": [lambda e: e.aftermath.tracebacks.append("Traceback")],
+    "the harness itself does not fail": [lambda e: e.aftermath.failures.append("Traceback")],
     "memory is flat": [leak, lambda e: e.memory.clear()],
     "a job is synced before its id is printed": [
         lambda e: e.aftermath.synced.update(head2=[]),
