@@ -10,6 +10,7 @@ from contextlib import suppress
 from torsion.model.job.run import Usage
 from torsion.mom.supervisor import kernel
 from torsion.mom.supervisor.containment.pids import TICKS, ProcessStat, stat_of
+from torsion.mom.supervisor.containment.pinning import pin
 from torsion.mom.supervisor.containment.topology import Threads
 from torsion.mom.supervisor.loop import EventLoop
 from torsion.protocol.supervisor import Device
@@ -63,6 +64,9 @@ class ProcessTracker:
         self.cores = [thread for slot in slots for thread in slot]
         self._count_oom_kills()
 
+    def prepare_fence(self) -> None:
+        """Makes sure that there is a cgroup beneath which a step can be denied devices."""
+
     def limit_memory(self, limit: int) -> None:
         self._memory = limit
 
@@ -91,7 +95,7 @@ class ProcessTracker:
             kernel.write(procs_file, 0)
         if self.cores:
             pinned = [each for slot in slots for each in self._slots[slot % len(self._slots)]]
-            os.sched_setaffinity(0, pinned or self.cores)
+            pin(pinned or self.cores)
 
     def pids(self) -> list[int]:
         if self._loop.childless:

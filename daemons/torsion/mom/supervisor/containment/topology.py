@@ -22,10 +22,7 @@ class Core(NamedTuple):
 def read_cores(root: str, allowed: frozenset[int]) -> tuple[Core, ...]:
     """Returns the cores with only their `allowed` threads. One that is not described has one."""
     system = f"{root}/sys/devices/system"
-    numa_nodes: dict[int, int] = {}
-    for directory in sorted(glob.glob(f"{glob.escape(system)}/node/node[0-9]*")):
-        for thread in _in_mask(f"{directory}/cpumap"):
-            numa_nodes.setdefault(thread, int(directory.rpartition("node")[2]))
+    numa_nodes = numa_nodes_of_threads(root)
     cores, left = [], set(allowed)
     for thread in sorted(allowed):
         if thread in left:
@@ -35,6 +32,16 @@ def read_cores(root: str, allowed: frozenset[int]) -> tuple[Core, ...]:
             cores.append(Core(socket, numa_nodes.get(thread, 0), tuple(sorted(threads))))
             left -= threads
     return tuple(cores)
+
+
+@lru_cache(maxsize=2)
+def numa_nodes_of_threads(root: str) -> dict[int, int]:
+    """Returns nothing for a machine that has only NUMA node 0."""
+    nodes: dict[int, int] = {}
+    for directory in sorted(glob.glob(f"{glob.escape(root)}/sys/devices/system/node/node[0-9]*")):
+        for thread in _in_mask(f"{directory}/cpumap"):
+            nodes.setdefault(thread, int(directory.rpartition("node")[2]))
+    return nodes if any(nodes.values()) else {}
 
 
 def _in_mask(path: str) -> set[int]:
