@@ -1,15 +1,16 @@
 """Choosing cores, on the kernel's files for machines that number their threads differently."""
 
+import fcntl
+import multiprocessing
 import os
 import random
-import subprocess
-import sys
 
 import pytest
 from msgspec.structs import replace
 
 from tests.mom.gpus.made_up import write
 from tests.mom.orders import start
+from torsion.model.job.run import Part
 from torsion.mom.launch.launch_spec import launch_spec_of
 from torsion.mom.node.node_config import NodeConfig
 from torsion.mom.supervisor.containment.core_locks import CoreLocks
@@ -102,17 +103,54 @@ def test_a_job_stays_in_one_numa_node_and_goes_beside_its_gpus():
     assert nodes(2, taken={24, 25, 26, 27}, near={6}) == {4}
 
 
-def test_a_claim_follows_the_gpu_and_avoids_what_another_process_holds(tmp_path, monkeypatch):
+@pytest.fixture
+def claim(tmp_path, monkeypatch):
+    """Claims cores in a new process, which holds them until `claim.end` kills it."""
     lay_out(tmp_path, MACHINES["siblings far apart"])
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(32)))
-    spec = launch_spec_of(NodeConfig("node1", "/pbs"), replace(start(), node_slots=16))
-    spec = replace(spec, cores=2, cores_file=f"{tmp_path}/locks", hardware_root=str(tmp_path))
-    spec = replace(spec, given_gpus=(GivenGpu(0, "", "", numa_node=1),))
-    hold = "import fcntl, sys\nf = open(sys.argv[1], 'w')\n"
-    hold += "for n in 25, 8, 11: fcntl.lockf(f, fcntl.LOCK_EX, 1, n)\nprint(flush=True); input()"
-    argv, locks = [sys.executable, "-IS", "-c", hold, spec.cores_file], CoreLocks()
-    with subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as other:
-        other.stdout.readline()
-        assert locks.claim(spec) == [(10, 26), (12, 28)]
-        locks.release()
-        other.communicate(b"\n")
+    holders = []
+
+    def hold(spec, pipe):
+        pipe.send(CoreLocks().claim(spec))
+        pipe.recv()
+
+    def claim(*slots, home="/pbs", **changes):
+        order = replace(start(parts=(Part("node1", slots),)), node_slots=16)
+        spec = launch_spec_of(NodeConfig("node1", home), order)
+        spec = replace(spec, cores_file=f"{tmp_path}/locks", hardware_root=str(tmp_path), **changes)
+        ours, theirs = multiprocessing.Pipe()
+        holders.append(
+            multiprocessing.get_context("fork").Process(target=hold, args=(spec, theirs))
+        )
+        holders[-1].start()
+        return ours.recv()
+
+    def end(index):
+        holders[index].kill()
+        holders[index].join()
+
+    claim.end = end
+    yield claim
+    for index in range(len(holders)):
+        end(index)
+
+
+def test_a_claim_follows_the_gpu_and_avoids_what_the_previous_release_holds(claim, tmp_path):
+    with open(tmp_path / "locks", "w") as file:
+        for thread in (25, 8, 11):
+            fcntl.lockf(file, fcntl.LOCK_EX, 1, thread)
+        assert claim(0, 1, given_gpus=(GivenGpu(0, "", "", numa_node=1),)) == [(10, 26), (12, 28)]
+
+
+def test_a_job_that_borrows_a_suspended_jobs_slots_gets_the_same_cores(claim):
+    lender = claim(*range(2, 14))
+    borrower = claim(0, 3, 13)
+    assert borrower[1:] == [lender[1], lender[11]]
+    assert not flat(borrower[:1]) & flat(lender)
+    claim.end(0)  # The lender is deleted, and the borrower keeps what it has.
+    rest = claim(1, 2, *range(4, 13), 14, 15)
+    assert (len(rest), flat(rest) | flat(borrower)) == (13, set(range(32)))
+
+
+def test_the_nodes_of_a_local_cluster_lend_each_other_nothing(claim):
+    assert claim(0, home="/node1") != claim(0, home="/node2")
