@@ -13,6 +13,7 @@ from torsion.mom.supervisor import kernel, run_record
 from torsion.mom.supervisor.containment import pids
 from torsion.mom.supervisor.containment.cgroup_root import CgroupRoot
 from torsion.mom.supervisor.containment.cgroups import TRACKERS
+from torsion.mom.supervisor.containment.hook_fence import HookFence
 from torsion.mom.supervisor.files import workspace
 from torsion.mom.supervisor.loop import EventLoop
 from torsion.mom.supervisor.run_record import RunRecord
@@ -63,6 +64,7 @@ def kill_part_processes(
             tracker.kill()
         loop.run_once(0.05)
     tracker.remove()
+    HookFence(record.cgroups).remove(loop)
     parents = {name: directory.rpartition("/")[0] for name, directory in record.cgroups.items()}
     if not (spared and parents.items() <= spared.directories.items()):
         CgroupRoot(record.containment, parents).remove()
