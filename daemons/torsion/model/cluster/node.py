@@ -1,5 +1,7 @@
 """A compute node as the server stores it."""
 
+from collections.abc import Collection
+
 from msgspec.structs import force_setattr
 
 from torsion.model.cluster.gpu_models import common_names
@@ -88,6 +90,12 @@ class Node(Record, frozen=True):
         if self.hardware.gpus_assumed or not self.hardware.gpu_list:
             return list(range(self.gpus))
         return [n for n, gpu in enumerate(self.hardware.gpu_list) if not gpu.fault][: self.gpus]
+
+    def working_among(self, gpus: Collection[int]) -> int:
+        """Counts a run's GPUs against `usable_gpus`, which already leaves out those that failed."""
+        if not gpus or self.hardware.gpus_assumed:
+            return len(gpus)
+        return len(gpus) - sum(n in gpus for n, x in enumerate(self.hardware.gpu_list) if x.fault)
 
     @property
     def memory(self) -> int:

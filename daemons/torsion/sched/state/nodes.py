@@ -105,7 +105,7 @@ class SchedNodes:
         if _UNKNOWN_RUNS in node.holdings:
             self.release(node, _UNKNOWN_RUNS)
         if row.unknown_slots:
-            taken = len(row.unknown_slots), len(row.unknown_gpus), 0
+            taken = len(row.unknown_slots), row.working_among(row.unknown_gpus), 0
             self.hold(node, _UNKNOWN_RUNS, OPEN_ENDED, taken)
 
     def remove(self, name: str) -> None:
