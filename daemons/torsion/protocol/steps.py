@@ -100,3 +100,4 @@ class StepMembership(Record, frozen=True):
     memory: Amount = 0
     seconds: Count = 0  # its time limit
     ends_whole: bool = False  # Whatever its processes leave behind is killed when they have ended.
+    only_gpus: tuple[int, ...] | None = None  # It cannot open the job's other GPUs on the node.

@@ -49,7 +49,8 @@ def _processes(share: StepShare, gpus_each: int) -> Iterator[StepProcess]:
 def _starts(opened: StepOpened, attach: Attach, gpus_each: int) -> dict[str, StartProcesses]:
     starts = {}
     for share in opened.shares:
-        step = StepMembership(opened.number, share.processes, len(share.slots), len(share.gpus))
+        size = share.processes, len(share.slots), len(share.gpus)
+        step = StepMembership(opened.number, *size, only_gpus=share.gpus or None)
         processes = tuple(_processes(share, gpus_each))
         starts[share.node] = StartProcesses(opened.number, replace(attach, step=step), processes)
     return starts

@@ -162,6 +162,7 @@ class StepTasks:
             share.memory,
             seconds=min(number_of(options, "time") * 60, (1 << 24) - 1),
             ends_whole=True,
+            only_gpus=() if _wants_no_gpus(options) else share.gpus or None,
         )
         return Attach(
             plan.argv,
@@ -240,7 +241,7 @@ class StepTasks:
         """Returns None if the task sees all of the job's GPUs on its node."""
         options = self._options
         kind, _, number = options.get("gpu-bind", "").removeprefix("verbose,").partition(":")
-        if options.get("gres", "").lower() == "none":
+        if _wants_no_gpus(options):
             return ()
         gpus = share.gpus or share.gpus_of_part
         each = int(number) if kind == "per_task" else self._request.gpus_each
@@ -249,6 +250,10 @@ class StepTasks:
             return share.gpus or None
         first = local * each if each else local // sharing
         return _in_turn(gpus, first, each or 1)
+
+
+def _wants_no_gpus(options: Options) -> bool:
+    return options.get("gres", "").lower() == "none"
 
 
 def _in_turn(items: tuple[int, ...], first: int, count: int) -> tuple[int, ...]:

@@ -189,6 +189,7 @@ class Cgroup1(_Cgroup):
     # Moving one thread, unlike moving a whole process, does not wait for a kernel-wide lock.
     PROCS_FILE = "tasks"
     _oom_events: tuple[_OomEvents, ...] = ()  # These are the cgroup root's and the job's.
+    _unused_fence = ""  # Where its devices cgroup would be, if it was denied nothing.
 
     @property
     def watches_memory(self) -> bool:
@@ -199,7 +200,7 @@ class Cgroup1(_Cgroup):
         if not slots:
             self.directories.pop("cpuset", None)
         if not denied:
-            self.directories.pop(device_fence.DEVICES, None)
+            self._unused_fence = self.directories.pop(device_fence.DEVICES, "")
         for directory in self.directories.values():
             make_cgroup(directory)
         if denied:
@@ -207,6 +208,11 @@ class Cgroup1(_Cgroup):
         if cpuset := self.directories.get("cpuset"):
             inherit_cpuset(cpuset)
             kernel.write(f"{cpuset}/cpuset.cpus", ",".join(map(str, self.cores)))
+
+    def prepare_fence(self) -> None:
+        if self._unused_fence:
+            make_cgroup(self._unused_fence)
+            self.directories[device_fence.DEVICES] = self._unused_fence
 
     def limit_memory(self, limit: int) -> None:
         names = ["memory.limit_in_bytes", "memory.memsw.limit_in_bytes"]

@@ -6,25 +6,32 @@ step's memory is sampled, as a part's is without cgroups.
 """
 
 import signal
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
 from torsion.model.job.run import Usage
-from torsion.mom.supervisor.containment import cgroups
+from torsion.mom.supervisor.containment import cgroups, device_fence
 from torsion.mom.supervisor.containment.pids import ProcessStat, stat_of
 from torsion.mom.supervisor.containment.process_tracker import ProcessTracker
 from torsion.mom.supervisor.loop import EventLoop, ReapedUsage
 from torsion.mom.supervisor.processes.signals import with_descendants
+from torsion.protocol.supervisor import Device
 
 
 class StepTracker(ProcessTracker):
-    def __init__(self, loop: EventLoop, part: ProcessTracker, number: int) -> None:
-        """Creates the step's cgroup, if the part has cgroups. Raises OSError."""
+    def __init__(
+        self, loop: EventLoop, part: ProcessTracker, number: int, denied: Sequence[Device] = ()
+    ) -> None:
+        """Creates the step's cgroups, if the part has cgroups. Raises OSError."""
+        controllers = ["cpuacct", cgroups.UNIFIED]
+        if denied:
+            part.prepare_fence()
+            controllers.append(device_fence.DEVICES)
         directories = {
-            controller: f"{directory}/step-{number}"
-            for controller, directory in part.directories.items()
-            if controller in ("cpuacct", cgroups.UNIFIED)
+            controller: f"{part.directories[controller]}/step-{number}"
+            for controller in controllers
+            if controller in part.directories
         }
         super().__init__(loop, directories)
         self.PROCS_FILE = part.PROCS_FILE
@@ -32,8 +39,10 @@ class StepTracker(ProcessTracker):
         self._part = part
         self._directory = next(iter(directories.values()), "")
         self._sessions: set[int] = set()
-        if self._directory:
-            cgroups.make_cgroup(self._directory)
+        for directory in directories.values():
+            cgroups.make_cgroup(directory)
+        if denied:
+            device_fence.deny(directories, denied)
 
     def note_processes(self, pids: Iterable[int]) -> None:
         self._part.note_processes(pids)
@@ -58,8 +67,8 @@ class StepTracker(ProcessTracker):
         self.signal(signal.SIGKILL)
 
     def remove(self) -> None:
-        if self._directory:
-            cgroups.remove_cgroup(self._directory)
+        for directory in self.directories.values():
+            cgroups.remove_cgroup(directory)
 
     def _count_oom_kills(self) -> None:
         """The part accounts for these."""
