@@ -8,7 +8,7 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { OK, UNINITIALIZED, NOT_SUPPORTED = 3, NOT_FOUND = 6, TIMEOUT = 10 };
+enum { OK, UNINITIALIZED, INVALID_ARGUMENT, NOT_SUPPORTED = 3, NOT_FOUND = 6, TIMEOUT = 10 };
 typedef const char *Device;
 typedef unsigned long long Wide;
 static Device watched[64];
@@ -60,7 +60,9 @@ int nvmlDeviceGetHandleByPciBusId_v2(const char *address, Device *card) {
 int nvmlDeviceGetUUID(Device d, char *value, unsigned size) { return fact(d, "uuid", value, size); }
 int nvmlDeviceGetName(Device d, char *value, unsigned size) { return fact(d, "name", value, size); }
 int nvmlDeviceGetMinorNumber(Device d, unsigned *value) { return number(d, "minor", value); }
-int nvmlDeviceGetUtilizationRates(Device d, unsigned *rates) { return number(d, "busy", rates); }
+int nvmlDeviceGetUtilizationRates(Device d, unsigned *rates) {
+    return number(d, "gi", rates) ? number(d, "busy", rates) : INVALID_ARGUMENT;
+}
 int nvmlDeviceGetGpuInstanceId(Device d, unsigned *value) { return number(d, "gi", value); }
 int nvmlDeviceGetComputeInstanceId(Device d, unsigned *value) { return number(d, "ci", value); }
 int nvmlDeviceGetMigMode(Device d, unsigned *now, unsigned *next) { return number(d, "mig", now); }
@@ -74,6 +76,12 @@ int nvmlDeviceGetMigDeviceHandleByIndex(Device card, unsigned index, Device *sli
 
 int nvmlDeviceGetRemappedRows(Device d, unsigned *a, unsigned *b, unsigned *c, unsigned *failed) {
     return number(d, "remap_failed", failed);
+}
+
+struct Field { unsigned id, scope; Wide at, latency; unsigned kind, result, value; };
+int nvmlDeviceGetFieldValues(Device d, int count, struct Field *field) {
+    field->result = field->id == 230 ? number(d, "recovery", &field->value) : INVALID_ARGUMENT;
+    return OK;
 }
 
 int nvmlDeviceGetMemoryInfo(Device d, struct { Wide total, free, used; } *memory) {

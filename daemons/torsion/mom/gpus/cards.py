@@ -20,6 +20,7 @@ class LocalGpu(Record, frozen=True):
     variable: str = CUDA  # The vendor's library reads from this which GPUs to use.
     devices: tuple[Device, ...] = ()  # A job needs all of these. A card's slices share some.
     numa_node: int = -1
+    groups: tuple[int, ...] = ()  # Only the members of these may open its device files.
 
 
 def find_cards(root: Path) -> list[LocalGpu]:
@@ -51,7 +52,10 @@ def slice_devices(root: Path, minor: int, instance: int, compute: int) -> list[D
 def _described(root: Path, card: Path, variable: str) -> LocalGpu:
     numbers = (re.fullmatch(r"(\d+):(\d+)", _text(file)) for file in card.glob("drm/*/dev"))
     devices = [(int(each[1]), int(each[2])) for each in numbers if each]
+    groups: tuple[int, ...] = ()
     if variable == ROCM:
+        renderers = (root / "dev/dri" / each.name for each in card.glob("drm/renderD*"))
+        groups = _groups_needed(root / "dev/kfd", *renderers)
         memory = int(_text(card / "mem_info_vram_total") or 0)
         gpu = Gpu(card.name, "", _text(card / "product_name"), memory)
     else:
@@ -61,7 +65,17 @@ def _described(root: Path, card: Path, variable: str) -> LocalGpu:
         gpu = Gpu(card.name, "" if "?" in uuid else uuid, "" if model == "Unknown" else model)
         if minor.isdigit():
             devices.append(card_device(root, int(minor)))
-    return LocalGpu(gpu, variable, tuple(sorted(devices)), int(_text(card / "numa_node") or -1))
+    numa_node = int(_text(card / "numa_node") or -1)
+    return LocalGpu(gpu, variable, tuple(sorted(devices)), numa_node, groups)
+
+
+def _groups_needed(*files: Path) -> tuple[int, ...]:
+    """Debian keeps AMD's devices for the group render, to which a directory's users do not belong.
+
+    Root's group opens much else, so no job is given it.
+    """
+    statuses = (file.stat() for file in files if file.exists())
+    return tuple(sorted({x.st_gid for x in statuses if x.st_gid and x.st_mode & 0o066 == 0o060}))
 
 
 def _major(root: Path, driver: str) -> int:

@@ -15,8 +15,9 @@ from torsion.mom.gpus.cards import LocalGpu, card_device, slice_devices
 from torsion.mom.gpus.roster import unusable
 from torsion.mom.supervisor.containment.gpu_use import GpuReading
 
-# After these errors a card needs a reset. The others are mostly a program's own faults, such as a
-# bad address, and no job may be able to take a card out.
+# These are the errors for which NVIDIA's DCGM fails a card, and 62, which is PMU_HALT_ERROR in the
+# driver's source. The others are mostly a program's own faults, such as a bad address, and no job
+# may be able to take a card out.
 _FATAL_XIDS = {
     48: "a double-bit memory error",
     62: "its micro-controller halted",
@@ -27,6 +28,14 @@ _FATAL_XIDS = {
     119: "its system processor timed out",
     120: "its system processor failed",
     140: "an unrecovered memory error",
+}
+# A recent driver says what a card needs, whichever error led to that and whoever heard it.
+_RECOVERIES = {
+    pynvml.NVML_GPU_RECOVERY_ACTION_GPU_RESET: "its driver asks for a reset",
+    pynvml.NVML_GPU_RECOVERY_ACTION_DRAIN_AND_RESET: "its driver asks for a reset once it is idle",
+    pynvml.NVML_GPU_RECOVERY_ACTION_NODE_REBOOT: "its driver asks for a reboot of the node",
+    pynvml.NVML_GPU_RECOVERY_ACTION_BUS_RESET: "its driver asks for a reset of its bus",
+    pynvml.NVML_GPU_RECOVERY_ACTION_SYSTEM_REBOOT: "its driver asks for a reboot of the system",
 }
 _MOST_EVENTS = 1000  # A failing card can report without end.
 Handle = Any
@@ -68,12 +77,11 @@ class NvidiaSession:
         return errors
 
     def readings(self) -> dict[str, GpuReading]:
-        """Returns them by UUID. NVML does not say how busy a slice is."""
+        """Returns them by UUID."""
         readings = {}
         for uuid, handle in self._handles.items():
             with suppress(pynvml.NVMLError):
-                rates = _if_supported(pynvml.nvmlDeviceGetUtilizationRates, handle)
-                readings[uuid] = GpuReading(rates.gpu / 100 if rates else None, _used(handle))
+                readings[uuid] = GpuReading(_busy(handle), _used(handle))
         return readings
 
     def close(self) -> None:
@@ -99,9 +107,8 @@ class NvidiaSession:
             kinds = pynvml.nvmlEventTypeXidCriticalError
             _if_supported(pynvml.nvmlDeviceRegisterEvents, handle, kinds, self._events)
             self._watched[card.gpu.uuid] = card.gpu.address
-        rows = _if_supported(pynvml.nvmlDeviceGetRemappedRows, handle)
-        if rows and rows[3]:
-            return [unusable(card, "it has bad memory that it could not remap")]
+        if damage := _damage(handle):
+            return [unusable(card, damage)]
         mode = _if_supported(pynvml.nvmlDeviceGetMigMode, handle)
         if not mode or mode[0] != pynvml.NVML_DEVICE_MIG_ENABLE:
             return [card]
@@ -127,6 +134,28 @@ def _slice_handles(card: Handle) -> Iterator[Handle]:
     for index in range(pynvml.nvmlDeviceGetMaxMigDeviceCount(card)):
         with suppress(pynvml.NVMLError_NotFound):
             yield pynvml.nvmlDeviceGetMigDeviceHandleByIndex(card, index)
+
+
+def _damage(card: Handle) -> str:
+    """Returns an empty string if the driver knows of none."""
+    rows = _if_supported(pynvml.nvmlDeviceGetRemappedRows, card)
+    if rows and rows[3]:
+        return "it has bad memory that it could not remap"
+    with suppress(pynvml.NVMLError):  # An older driver does not know the field.
+        [field] = pynvml.nvmlDeviceGetFieldValues(
+            card, [pynvml.NVML_FI_DEV_GET_GPU_RECOVERY_ACTION]
+        )
+        if field.nvmlReturn == pynvml.NVML_SUCCESS:
+            return _RECOVERIES.get(field.value.uiVal, "")
+    return ""
+
+
+def _busy(handle: Handle) -> float | None:
+    """NVML does not say how busy a slice is, and no error here may cost the figure for memory."""
+    try:
+        return int(pynvml.nvmlDeviceGetUtilizationRates(handle).gpu) / 100
+    except pynvml.NVMLError:
+        return None
 
 
 def _used(handle: Handle) -> int:
