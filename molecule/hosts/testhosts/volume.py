@@ -9,7 +9,7 @@ from pathlib import Path
 from testhosts.host import Host
 from testhosts.machine import run, wait_until
 
-_SIZE = "1500M"  # of a sparse file
+_SIZE = "4G"  # of a sparse file
 _EXT4_IOC_SHUTDOWN = 0x8004587D
 _WITHOUT_FLUSHING = struct.pack("I", 2)
 
