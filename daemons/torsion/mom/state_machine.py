@@ -20,7 +20,7 @@ SUPERVISED   an obit is reported, or found in the run record      ENDED       th
 RECOVERING   the recovery ends                                    ENDED       LOST, or recorded
 DIAGNOSING   a check finds a fault                                ENDED       NODE_FAULT
              a check finds a job that is filling a disk           WAITING
-             the node has repaired itself, or the error may end   WAITING
+             the node has recovered, or the error may end         WAITING
              a check passes, so the job itself is at fault        ENDED       CANNOT_START
              KillRun                                              ENDED       WITHDRAWN
 ENDED        AckObit                                              (unknown)
@@ -84,6 +84,7 @@ class MomState:
         self._heartbeat_delivered_at = -inf
         self._in_touch_since = inf
         self._short_job_ended_at = -inf
+        self._fault_seen_at = -inf
 
     @property
     def spool(self) -> str:
@@ -267,6 +268,8 @@ class MomState:
     def _on_health_checked(self, health: HealthChecked) -> None:
         before, self.health = self.health, health
         self._checks.on_check_ended()
+        if health.fault:
+            self._fault_seen_at = self._now
         if before is None or (before.fault, before.spool) != (health.fault, health.spool):
             self._send_heartbeat()
         if _kind(health.fault) != _kind(before.fault if before else None):
@@ -290,14 +293,19 @@ class MomState:
         elif part.needs_check > self._checks.ended:
             return
         elif part.phase is PartPhase.DIAGNOSING and part.failure:
-            repaired = health.recoveries > part.recoveries
-            if part.can_restart and (repaired or (part.system_error and not part.restarts)):
+            if part.can_restart and self._may_start_next_time(part, part.failure, health):
                 self._restart(part)
                 self._decide_after_check(part, health)
             else:
                 self._end(part, part.failure)
         elif part.start and not health.disk_fillers:
             self._spawn(part, part.start)
+
+    def _may_start_next_time(self, part: TrackedPart, failure: Obit, health: HealthChecked) -> bool:
+        recovered = health.recoveries > part.recoveries or self._fault_seen_at > part.ordered_at
+        # For 90 seconds after its restart, an NFS server passes the check and opens no file.
+        hung = _kind(failure.reason) == ReasonKind.START_HUNG
+        return recovered or hung or (part.system_error and not part.restarts)
 
     def _restart(self, part: TrackedPart) -> None:
         part.phase, part.restarts = PartPhase.WAITING, part.restarts + 1
