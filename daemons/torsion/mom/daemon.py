@@ -88,6 +88,9 @@ class Mom:
         try:
             self._fork_client.ensure()
             runs = self._spool.runs()
+        except ChildProcessError as error:  # It may have been killed, so systemd should try again.
+            self._log.error(str(error))
+            raise SystemExit(f"pbs_mom: {error}") from None
         except OSError as error:
             raise Misconfigured(
                 f"cannot take charge of {self._spool.home}: {describe(error)}"
