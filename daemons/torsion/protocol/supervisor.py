@@ -64,6 +64,9 @@ class GivenGpu(Record, frozen=True):
     variable: str  # This variable lists it, under `name`.
     name: str
     numa_node: int = -1
+    address: str = ""  # the card's, on the PCI bus
+    devices: tuple[Device, ...] = ()  # This is empty if the node cannot fence them.
+    groups: tuple[int, ...] = ()  # Only the members of these may open its device files.
 
 
 class LimitRule(Record, frozen=True):

@@ -89,6 +89,8 @@ def _look_up_account(spec: LaunchSpec) -> Account:
     signal.alarm(_LOOKUP_SECONDS)
     try:
         account = with_limits(find_account(spec.user, spec.uid, spec.group), spec.limit_rules)
+        if groups := {group for gpu in spec.given_gpus for group in gpu.groups}:
+            account = replace(account, groups=tuple(sorted({*account.groups, *groups})))
         with suppress(OSError):
             os.lstat(spec.tmpdir)  # A site's $tmpdir may be on a mount that hangs too.
         return account

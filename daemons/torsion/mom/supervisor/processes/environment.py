@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from torsion.model.job.spec import Environment
 from torsion.mom.supervisor.files.workspace import start_directory
 from torsion.mom.supervisor.run_record import RunRecord
+from torsion.mom.supervisor.steps.gpus import visible_gpus
 from torsion.protocol.attach import Attach
 from torsion.protocol.supervisor import GivenGpu, LaunchSpec
 
@@ -55,7 +56,8 @@ def attached_environment(
     if step is not None:
         variables[b"TORSION_STEP"] = b"%d" % step
     if attach.gpus is not None:
-        own = [gpu for number in attach.gpus for gpu in spec.given_gpus if gpu.number == number]
+        visible = visible_gpus(spec.given_gpus, attach.step)
+        own = [gpu for number in attach.gpus for gpu in visible if gpu.number == number]
         variables |= gpu_environment(spec.gpu_variables, own)
     if attach.pid_variable:
         variables[attach.pid_variable] = b"%d" % os.getpid()

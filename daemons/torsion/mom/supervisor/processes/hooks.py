@@ -9,8 +9,7 @@ from torsion.model.job.run import Obit, Usage
 from torsion.model.job.spec import Environment
 from torsion.model.reason_kinds import ReasonKind
 from torsion.mom.supervisor import kernel
-from torsion.mom.supervisor.containment import device_fence
-from torsion.mom.supervisor.containment.cgroups import make_cgroup, remove_cgroup
+from torsion.mom.supervisor.containment.hook_fence import HookFence
 from torsion.mom.supervisor.files.streams import StreamTexts
 from torsion.mom.supervisor.loop import EventLoop
 from torsion.mom.supervisor.processes.children import (
@@ -25,7 +24,6 @@ from torsion.protocol.supervisor import Hooks, LaunchSpec
 ROOT_PATH = b"/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _MAX_OUTPUT = 256 * 1024
 _ABORT = 1
-_KILL_SECONDS = 1.0
 # Root's scripts do not get these variables. The job's name is among their arguments.
 _USER_CHOSEN_VARIABLES = (
     b"PBS_O_WORKDIR", b"PBS_O_INITDIR", b"PBS_JOBNAME",
@@ -63,12 +61,8 @@ class HookRunner:
         self._spec = spec
         self._account = account
         self._variables = variables
-        # The owner's scripts run outside the job's cgroup, so they need a fence of their own.
-        self._fence = {
-            name: f"{directory}.hook"
-            for name, directory in cgroups.items()
-            if spec.denied_devices and name in (device_fence.DEVICES, device_fence.UNIFIED)
-        }
+        has_fence = spec.denied_devices or any(gpu.devices for gpu in spec.given_gpus)
+        self._fence = HookFence(cgroups if has_fence else {})
         self._texts: StreamTexts = (b"", b"")
         self.begun = False
         self.failed_prologue = ""  # This is the path of the site's prologue, if one failed.
@@ -121,6 +115,7 @@ class HookRunner:
             code, error = self._run(path, as_root, arguments, lambda: False)
             if code != 0:
                 failures.append(f"{path} failed: {error}")
+        self._fence.remove(self._loop)
         return failures
 
     def _identity(self) -> list[str]:
@@ -140,9 +135,6 @@ class HookRunner:
         self._loop.run_until(lambda: child.ended or interrupted(), self._spec.hook_seconds)
         code = child.code
         child.signal()
-        for directory in () if as_root else self._fence.values():
-            self._loop.run_until(lambda: child.ended, _KILL_SECONDS)
-            remove_cgroup(directory)
         out, err = (os.pread(file, _MAX_OUTPUT, 0) for file in capture_files)
         for file in capture_files:
             os.close(file)
@@ -166,10 +158,7 @@ class HookRunner:
                 variables.pop(name, None)
         else:
             kernel.raise_oom_score(kernel.OOM_FIRST)  # It runs outside the job's limits.
-            for directory in self._fence.values():
-                make_cgroup(directory)
-                device_fence.deny(self._fence, spec.denied_devices)
-                kernel.write(f"{directory}/cgroup.procs", 0)
+            self._fence.enter(spec.denied_devices)
             switch_user(self._account)
             variables = self._variables
             if path in (spec.prologues.own, spec.epilogues.own):

@@ -20,6 +20,7 @@ from msgspec.structs import replace
 
 from torsion.model.record import Message, Record
 from torsion.mom.supervisor import kernel, packets
+from torsion.mom.supervisor.containment.pinning import pin
 from torsion.mom.supervisor.containment.process_tracker import ProcessTracker, oom_score_for
 from torsion.mom.supervisor.files.output import JobOutput
 from torsion.mom.supervisor.files.streams import Stream, StreamTexts, open_all
@@ -272,13 +273,13 @@ class _StarterProcess:
         stdin = execution.open_stdin(spec, request.batch)
         files, result = open_all(spec, request.streams, request.texts, tail_pipe)
         if request.cores:
-            os.sched_setaffinity(0, request.cores)
+            pin(request.cores)
         pid = execution.spawn_batch(request.batch, (stdin, *files))
         try:
             for controller in request.procs_files:
                 kernel.write_open(self._return_files[controller], self._return_paths[controller], 0)
             if request.cores:
-                os.sched_setaffinity(0, self._all_cores)
+                pin(self._all_cores)
             os.chdir("/")
             for descriptor in {stdin, *files, *descriptors}:
                 os.close(descriptor)

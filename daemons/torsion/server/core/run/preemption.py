@@ -84,7 +84,8 @@ def _would_fit(
             room.slots += len(lent[run.id]) if run.lent_at else own
             rules = run.preempted or _rules(state, state.jobs[run.id.job].queue)
             if rules.mode is not PreemptMode.SUSPEND:
-                room.gpus, room.memory = room.gpus + len(part.gpus), room.memory + part.memory
+                room.gpus += node.working_among(part.gpus)
+                room.memory += part.memory
     enough_slots = room.slots >= (node.np if exclusive else share.slots)
     return enough_slots and max(0, room.gpus) >= share.gpus and max(0, room.memory) >= share.memory
 
