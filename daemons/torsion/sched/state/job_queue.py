@@ -1,7 +1,6 @@
 """Groups the jobs that may start by shape, and works out their priorities."""
 
 import traceback
-from bisect import bisect_left, insort
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import islice
@@ -14,6 +13,7 @@ from torsion.sched.policy.demands import Demand
 from torsion.sched.policy.fairshare import FairShare, FairShareKeys
 from torsion.sched.policy.overdue import Overdue
 from torsion.sched.policy.timeline import OPEN_ENDED
+from torsion.sched.state.order_keys import OrderKeys
 from torsion.sched.state.sched_job import OrderKey, SchedJob, SchedTask
 
 # Expansion is how many times its own walltime a job has waited. It moves short jobs forward.
@@ -76,7 +76,7 @@ class ShapeGroup:
         self.first_task_id = task.id
         self.share_keys = share_keys
         self.slots = task.shape.request.slots
-        self.order_keys: list[OrderKey] = []
+        self.order_keys = OrderKeys()
         self.active = False  # scheduling is on, and its queue runs jobs
         self.fixed = 0.0  # the points that do not change with time or use
         self.weights = job_queue.weights
@@ -137,7 +137,7 @@ class JobQueue:
 
         def longest_wait() -> float:
             return now - min(
-                (group.order_keys[0][0] for group in self.groups.values()), default=now
+                (group.order_keys.first[0] for group in self.groups.values()), default=now
             )
 
         expansion = self.weights.expansion * _MAX_EXPANSION
@@ -172,15 +172,12 @@ class JobQueue:
         for shape, task in entered.items():
             if after and shape not in stayed:
                 try:
-                    insort((self.groups.get(shape) or self._open(task)).order_keys, after)
+                    (self.groups.get(shape) or self._open(task)).order_keys.add(after)
                 except Exception:
                     self.skip_after_error(shape)
 
     def _leave(self, group: ShapeGroup, order_key: OrderKey) -> None:
-        position = bisect_left(group.order_keys, order_key)
-        # The job is not there if adding it raised an exception.
-        if group.order_keys[position : position + 1] == [order_key]:
-            del group.order_keys[position]
+        group.order_keys.discard(order_key)  # It is not there if adding it raised an exception.
         if not group.order_keys:
             del self.groups[group.shape.key]
             self._fair_share.count_waiting(group.share_keys, -1)
