@@ -1,6 +1,8 @@
 """A directory service that hangs counts as an outage, so commands try again."""
 
 import asyncio
+import os
+import pwd
 import threading
 from types import SimpleNamespace
 
@@ -23,3 +25,10 @@ def test_a_command_is_told_to_try_again_while_accounts_cannot_be_looked_up(tmp_p
     finally:
         answered.set()
     assert closings[0] == (relay.BUSY, "this host's account database does not answer for 1000")
+
+
+def test_groups_are_found_without_the_call_that_stops_every_thread(monkeypatch):
+    user = pwd.getpwuid(os.getuid())
+    expected = tuple(map(accounts._group_name, os.getgrouplist(user.pw_name, user.pw_gid)))
+    monkeypatch.delattr(os, "getgrouplist")
+    assert asyncio.run(accounts.Accounts().find(user.pw_uid)).groups == expected

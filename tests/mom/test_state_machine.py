@@ -215,6 +215,25 @@ def test_starts_that_failed_before_the_node_repaired_itself_are_tried_again(mom)
     assert obits(mom(repaired)) == [CANNOT_START]
 
 
+def test_a_job_is_not_blamed_for_an_outage_that_ended_while_it_was_starting(mom):
+    mom.order(start())
+    mom.now += 1
+    mom.check(FAULTY)
+    mom.check(HEALTHY)
+    mom.reported(obit=CANNOT_START)
+    assert mom(HEALTHY) == [DiscardRecord(RUN), Spawn(start())]
+
+
+def test_a_start_that_hangs_outlasts_the_grace_period_of_a_file_server(mom):
+    hung = Obit(EndKind.CANNOT_START, -1, because("start_hung"))
+    mom.order(start())
+    for _ in range(3):
+        mom.reported(obit=hung)
+        assert mom(HEALTHY) == [DiscardRecord(RUN), Spawn(start())]
+    mom.reported(obit=hung)
+    assert obits(mom(HEALTHY)) == [hung]
+
+
 def test_a_start_that_met_a_passing_system_error_is_tried_once_more(mom):
     mom.order(start())
     mom.reported(obit=CANNOT_START, system_error=True)
