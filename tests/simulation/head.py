@@ -104,7 +104,7 @@ class Server(Process):
             router.handle(state, incoming, PrefetchedHistory(jobs))
         dependencies.settle(state)
         if self._tick_due:
-            self._tick_due = timers.tick(state)
+            self._tick_due = timers.tick(state) | timers.archive(state)
         effects = state.take()
         require(not state.unlisted, "every change of state is in the tables", state.unlisted)
         assert not state.soft_state.set_aside, effects.log

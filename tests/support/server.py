@@ -186,6 +186,7 @@ class Server:
                 self.tell("", PendingReasons())
             guard.retry_due(self.state)
             timers.tick(self.state)
+            timers.archive(self.state)
             router.settle_dependencies(self.state)
             self._commit()
 

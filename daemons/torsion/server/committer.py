@@ -41,31 +41,32 @@ class GroupCommitter:
         self._on_outbox = on_outbox
         self._submitted = asyncio.Event()
         self._taken = asyncio.Event()
-        self._idle = asyncio.Event()
-        self._idle.set()
+        # Each of these is set once its commit is stored, and its replies and orders are sent.
+        self._under_way, self._next = asyncio.Event(), asyncio.Event()
+        self._under_way.set()
 
     async def run(self) -> NoReturn:
         while True:
             await self._submitted.wait()
             self._submitted.clear()
             self._taken.set()
+            self._under_way, self._next = self._next, asyncio.Event()
             await self._commit_and_send(self._state.take())
-            if not self._submitted.is_set():
-                self._idle.set()
+            self._under_way.set()
 
     async def submit(self) -> None:
         """Has the pending changes committed soon. It waits only if there are very many."""
         if pending := self._state.pending:
-            self._idle.clear()
             self._taken.clear()
             self._submitted.set()
             if pending >= _MOST_PENDING:
                 await self._taken.wait()
 
     async def flush(self) -> None:
-        """Returns once the store holds all that is in memory."""
+        """Returns once the store holds all that was in memory at the call."""
+        done = self._next if self._state.pending else self._under_way
         await self.submit()
-        await self._idle.wait()
+        await done.wait()
 
     async def _commit_and_send(self, effects: PendingEffects) -> None:
         commit, outgoing = effects.commit, effects.outgoing
@@ -80,8 +81,11 @@ class GroupCommitter:
             for each in launches
             for digest in (each.task.script or each.task.definition, each.environment)
         }
+        blobs = {}
         if not commit:
             blobs = await self._history.blobs(digests)
+        elif not digests:
+            await self._store.commit(commit)
         else:
             # This is one round trip. The blobs are read first, since the commit may remove one.
             blobs, _ = await asyncio.gather(

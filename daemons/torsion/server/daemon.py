@@ -153,7 +153,7 @@ class ServerDaemon:
             mailer.wake.set()
 
         async with ServerChannels.open(redis, self._credential, connection, store, log) as channels:
-            main_loop = MainLoop(state, store, HistoryStore(connection), channels, log, on_commit)
+            main_loop = MainLoop(state, store, connection, channels, log, on_commit)
             await first_to_end(main_loop.run(), mailer.run(), self._note_service(state))
 
     async def _note_service(self, state: ServerState) -> NoReturn:

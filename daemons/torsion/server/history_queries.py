@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from torsion.bus.store.history import HistoryStore
+from torsion.model.job.ids import RunId
 from torsion.model.job.job import Job
 from torsion.model.job.naming import subtask_id_of
 from torsion.protocol.client.replies import JobListing, Trace, TraceLine
@@ -81,6 +82,8 @@ async def browse_jobs(
 ) -> JobList:
     most = task_queries.history_wanted(state, requestor, query)
     views = await history.views_below(query.cursor or state.next_job_number, most)
+    if any(view.number in state.jobs for view in views):  # It was rerun while they were read.
+        views = await history.views_below(query.cursor or state.next_job_number, most)
     return task_queries.browse(state, requestor, query, views)
 
 
@@ -126,9 +129,14 @@ async def _row_builder(
     members: Sequence[int],
 ) -> TaskRowBuilder:
     tasks = list(map(job.task_of, members))
+    # These are taken together with the job, since a run may end while Redis is read.
+    live_runs = {
+        member: state.runs.get(str(RunId(job.number, task.id, member, task.next_attempt(member))))
+        for task, member in zip(tasks, members, strict=True)
+    }
     definitions = await history.definitions(
         {task.spec.definition for task in tasks if task.spec.definition}
     )
     keys = [(job.number, task.id, member) for task, member in zip(tasks, members, strict=True)]
     last_runs = dict(zip(members, await history.member_runs(keys), strict=True))
-    return TaskRowBuilder(state, requestor, job, definitions, last_runs)
+    return TaskRowBuilder(state, requestor, job, definitions, live_runs, last_runs)

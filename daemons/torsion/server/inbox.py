@@ -1,6 +1,6 @@
 """The queue of incoming messages. Senders are served in rotation, so a flood delays its sender."""
 
-from collections import Counter, OrderedDict
+from collections import OrderedDict
 from itertools import count
 
 from torsion.model.job.spec import MAX_SCRIPT_BYTES
@@ -16,13 +16,17 @@ MAX_BYTES_PER_SENDER = 8 * MAX_SCRIPT_BYTES
 Sender = tuple[str, str]  # a host and a user, who is empty for a daemon's own messages
 
 
+class _Waiting(OrderedDict[str | int, tuple[Incoming, int]]):
+    """One sender's messages, each with its size."""
+
+    bytes = 0
+
+
 class Inbox:
     """Each sender's messages leave in the order in which they came."""
 
     def __init__(self) -> None:
-        self._by_sender: OrderedDict[Sender, OrderedDict[str | int, tuple[Incoming, int]]]
-        self._by_sender = OrderedDict()
-        self._bytes: Counter[Sender] = Counter()
+        self._by_sender: OrderedDict[Sender, _Waiting] = OrderedDict()
         self._count = 0
         self._serials = count()
 
@@ -31,21 +35,22 @@ class Inbox:
 
     def add(self, sender: Sender, incoming: Incoming, size: int) -> None:
         """A repeated request replaces the waiting copy, since it may want the reply elsewhere."""
-        message, waiting = incoming.message, self._by_sender.get(sender) or OrderedDict()
+        message, waiting = incoming.message, self._by_sender.get(sender)
         key = message.id if isinstance(message, Request) else next(self._serials)
-        if key in waiting:
-            self._bytes[sender] -= waiting[key][1]
-        elif waiting and (
+        if waiting is None:
+            waiting = self._by_sender[sender] = _Waiting()
+        elif key in waiting:
+            waiting.bytes -= waiting[key][1]
+            self._count -= 1
+        elif (
             self._count >= MAX_WAITING
             or len(waiting) >= MAX_WAITING_PER_SENDER
-            or self._bytes[sender] + size > MAX_BYTES_PER_SENDER
+            or waiting.bytes + size > MAX_BYTES_PER_SENDER
         ):
             return
-        else:
-            self._count += 1
         waiting[key] = incoming, size
-        self._by_sender[sender] = waiting
-        self._bytes[sender] += size
+        waiting.bytes += size
+        self._count += 1
 
     def take(self) -> Incoming:
         sender, waiting = self._by_sender.popitem(last=False)
@@ -53,7 +58,5 @@ class Inbox:
         self._count -= 1
         if waiting:
             self._by_sender[sender] = waiting
-            self._bytes[sender] -= size
-        else:
-            del self._bytes[sender]
+            waiting.bytes -= size
         return incoming

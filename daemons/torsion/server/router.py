@@ -4,6 +4,7 @@ Like the handlers, this does no I/O. The main loop asks it what a request needs 
 and fetches that first. Queries are answered by `queries`.
 """
 
+import traceback
 from collections.abc import Mapping
 
 from torsion.model.errors import Code, Refused
@@ -22,7 +23,7 @@ from torsion.server.core.nodes import heartbeats
 from torsion.server.core.queries import forwarding
 from torsion.server.core.run import obits, start
 from torsion.server.core.soft_state import Ticket
-from torsion.server.core.state import ServerState
+from torsion.server.core.state import FAULT, ServerState
 from torsion.server.routes import ROUTES, Route, RouteKind
 
 NOTHING_PREFETCHED = PrefetchedHistory()
@@ -33,6 +34,8 @@ def handle(
 ) -> None:
     """Handles any message but a query. If it raises, no row has changed and nothing is sent."""
     host, message = incoming
+    if isinstance(message, Heartbeat) and heartbeats.note_if_idle(state, host, message):
+        return
     with state.atomic():
         match message:
             case Request():
@@ -47,7 +50,19 @@ def handle(
                 start.on_proposal(state, message)
             case PendingReasons():
                 _on_pending_reasons(state, message)
-    settle_dependencies(state)
+    if state.index.unsettled or state.index.dependants.delays:
+        settle_dependencies(state)
+
+
+def report_internal_error(state: ServerState, incoming: Incoming) -> None:
+    """A bug in one handler must not stop the server, or leave a client without a reply."""
+    host, message = incoming
+    state.log(
+        FAULT, "PBS_Server", f"{type(message).__name__} from {host}: {traceback.format_exc()}"
+    )
+    if isinstance(message, Request):
+        refusal = Refusal(Code.INTERNAL, "nothing was changed; the server's log has the details")
+        state.send(ToClient(host, message.client, Reply(message.id, refusal)))
 
 
 def settle_dependencies(state: ServerState) -> bool:
@@ -110,6 +125,14 @@ def refusal_of(state: ServerState, body: Body, refusal: Refused) -> Refusal:
     ref = ROUTES[type(body)].job_of(body)
     return Refusal(
         refusal.code, refusal.detail, ref.full(state.suffix) if ref else "", refusal.field
+    )
+
+
+def needs_prefetch(state: ServerState, body: Body) -> bool:
+    return bool(
+        jobs_to_prefetch(state, body)
+        or environments_to_prefetch(state, body)
+        or parents_to_prefetch(state, body, {})
     )
 
 

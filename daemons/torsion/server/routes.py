@@ -42,9 +42,10 @@ class RouteKind(Enum):
     JOB_CHANGE = auto()
     # handler(state, requestor, ticket, body) passes a question on, and returns whom it asked.
     FORWARDED = auto()
-    # handler(state, requestor, body) reads memory, between commits.
+    # handler(state, requestor, body) reads memory. Its reply waits for the next commit.
     QUERY = auto()
-    # await handler(state, history, requestor, body) also reads the history in Redis.
+    # await handler(state, history, requestor, body) also reads the history in Redis. The state may
+    # change meanwhile, but no job enters the history.
     HISTORY_QUERY = auto()
 
 

@@ -41,6 +41,7 @@ class ServerChannels:
         self._store = store
         self._log = log
         self._serial = 0
+        self._checked_marks: dict[str, bytes] = {}  # by host, the last that the store did not lack
 
     @staticmethod
     @asynccontextmanager
@@ -70,12 +71,14 @@ class ServerChannels:
                 self._refuse_unreadable(host, data, error)
                 return
             message = incoming.message
-            if isinstance(message, Heartbeat) and self._store.lacks(host, message.commit):
-                raise RedisUnavailable(f"{host} has seen a commit that the store lacks")
-            if isinstance(incoming.message, UnreadableOrder):
+            if isinstance(message, Heartbeat) and message.commit != self._checked_marks.get(host):
+                if self._store.lacks(host, message.commit):
+                    raise RedisUnavailable(f"{host} has seen a commit that the store lacks")
+                self._checked_marks[host] = message.commit
+            if isinstance(message, UnreadableOrder):
                 self._log.error(
                     f"pbs_mom on {host} ignored an order that it cannot read: "
-                    f"{incoming.message.error[:_LONGEST_ERROR]}; upgrade that node"
+                    f"{message.error[:_LONGEST_ERROR]}; upgrade that node"
                 )
             else:
                 on_message(incoming, len(data))

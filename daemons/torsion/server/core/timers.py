@@ -76,13 +76,17 @@ def tick(state: ServerState) -> bool:
         "routing jobs": admission.retry_routes,
         "dropping what has expired": _drop_expired,
         "releasing deferred jobs": _release_deferred,
-        "moving jobs to the history": _archive,
         "dropping receipts": _drop_receipts,
         "stopping jobs that are over their run time": _stop_overdue,
         "starting commands from clusrun": clusrun.start_some,
     }
     more = [guard.attempt_batch(state, name, partial(do, state)) for name, do in activities.items()]
     return any(more)
+
+
+def archive(state: ServerState) -> bool:
+    """Moves jobs to the history once keep_completed has passed. Returns whether more are due."""
+    return guard.attempt_batch(state, "moving jobs to the history", partial(_archive, state))
 
 
 def _drop_expired(state: ServerState) -> None:

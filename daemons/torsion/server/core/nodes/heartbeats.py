@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from torsion.formats.reasons import sentence
 from torsion.model.cluster.node import Node
 from torsion.model.job.ids import RunId
-from torsion.model.job.run import PartState
+from torsion.model.job.run import PartState, Usage
 from torsion.model.reason_kinds import ReasonKind
 from torsion.model.reasons import Reason, because
 from torsion.protocol.mom import SILENCE_SECONDS, Heartbeat, RequestHeartbeat
@@ -23,18 +23,48 @@ from torsion.server.core.state import ServerState
 _MISSES_BEFORE_LOST = 3
 
 
-def on_heartbeat(state: ServerState, node: Node, beat: Heartbeat) -> None:
-    """Compares the parts that the node reports with those it should have, and repairs the gaps."""
+def note_if_idle(state: ServerState, name: str, beat: Heartbeat) -> bool:
+    """Handles the commonest heartbeat, which has no parts and no news. Returns whether it did."""
+    node = state.nodes.get(name)
+    if node is None or beat.parts or beat.launches or beat.leaving or state.load(name).parts:
+        return False
+    if node.unknown_slots or node.unknown_gpus or not _is_as_reported(state, node, beat):
+        return False
+    _note_heard(state, name, beat, {})
+    return True
+
+
+def _is_as_reported(state: ServerState, node: Node, beat: Heartbeat) -> bool:
+    return (
+        not node.down
+        and node.spool == beat.spool
+        and node.fault == beat.fault
+        and node.hardware == beat.hardware
+        and node.capabilities == beat.capabilities
+        and (node.np == beat.hardware.cores or not state.settings.flag("auto_node_np"))
+    )
+
+
+def _note_heard(
+    state: ServerState, name: str, beat: Heartbeat, usage: dict[RunId, Usage]
+) -> LastHeartbeat:
     soft_state = state.soft_state
-    earlier = soft_state.heartbeats.get(node.name)
-    usage = {report.run: report.usage for report in beat.parts}
-    latest = soft_state.heartbeats[node.name] = LastHeartbeat(
+    latest = soft_state.heartbeats[name] = LastHeartbeat(
         state.now, beat.at - state.now, beat.status, usage, {}, beat.capabilities
     )
-    soft_state.heard_steady.pop(node.name, None)
-    soft_state.heard_steady[node.name] = state.seconds_since_load
-    soft_state.down_steady.pop(node.name, None)
-    _update_node(state, node, beat)
+    soft_state.heard_steady.pop(name, None)
+    soft_state.heard_steady[name] = state.seconds_since_load
+    soft_state.down_steady.pop(name, None)
+    return latest
+
+
+def on_heartbeat(state: ServerState, node: Node, beat: Heartbeat) -> None:
+    """Compares the parts that the node reports with those it should have, and repairs the gaps."""
+    earlier = state.soft_state.heartbeats.get(node.name)
+    usage = {report.run: report.usage for report in beat.parts}
+    latest = _note_heard(state, node.name, beat, usage)
+    if not _is_as_reported(state, node, beat):
+        _update_node(state, node, beat)
     if node.down and beat.parts and restore.ADOPTING in state.counters:
         state.order(node.name, RequestHeartbeat())  # From any order it learns of the restore.
     for launch in beat.launches:

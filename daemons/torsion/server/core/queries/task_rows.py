@@ -5,7 +5,6 @@ from itertools import islice
 
 from msgspec.structs import replace
 
-from torsion.model.job.ids import RunId
 from torsion.model.job.job import Job, run_state
 from torsion.model.job.naming import job_name_of, stream_path_of
 from torsion.model.job.ranges import Ranges
@@ -37,7 +36,7 @@ _SPANS_NAMED = 10
 
 
 class TaskRowBuilder:
-    """Shows one job's tasks to one requestor, given their definitions and their ended runs."""
+    """Shows one job's tasks to one requestor, given their definitions and their runs."""
 
     def __init__(
         self,
@@ -45,12 +44,14 @@ class TaskRowBuilder:
         requestor: Requestor,
         job: Job,
         definitions: dict[str, TaskDefinition],
+        live_runs: dict[int, Run | None],
         last_runs: dict[int, Run | None],
     ) -> None:
         self._state = state
         self._requestor = requestor
         self._job = job
         self._definitions = definitions
+        self._live_runs = live_runs
         self._last_runs = last_runs
         self._unmet = task_dependencies.unmet_names(job)
         self._waiting_status = waiting_status(job)
@@ -126,7 +127,7 @@ class TaskRowBuilder:
 
     def _with_run(self, view: SubtaskView, task: Task, member: int) -> SubtaskView:
         state, job, attempt = self._state, self._job, task.next_attempt(member)
-        if run := state.runs.get(str(RunId(job.number, task.id, member, attempt))):
+        if run := self._live_runs.get(member):
             usage, reason = live_usage(state, run), comments.why_running(state, run)
             status = STATUS_OF[run_state(run)]
             view = replace(view, phase=Phase.RUNNING, status=status, usage=usage, reason=reason)
