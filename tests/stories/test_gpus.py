@@ -2,11 +2,13 @@
 
 import os
 import shutil
+import signal
+from pathlib import Path
 
 import pytest
 
 from tests.mom.gpus.made_up import CARD_MAJOR, SLICE_MAJOR, Machine, compile_nvml
-from tests.support.cluster import LocalCluster, open_folder, until
+from tests.support.cluster import LocalCluster, has_ended, open_folder, until
 from tests.support.nodes import configure, recheck, run_job, start_job, wait_for, write_script
 
 SH = ("-S", "/bin/sh")
@@ -69,6 +71,43 @@ def test_steps_and_the_owners_prologue_are_inside_the_fence(cluster):
     job = run_job(cluster, f"pbsdsh -c 2 -g 1 {script} | sort", *SH, "-l", resources)
     names = ["GPU-1,GPU-2", "GPU-1", "GPU-2", "GPU-1,GPU-2"]
     assert job["out"].splitlines() == [f"{each}: card0 card1" for each in names]
+
+
+def test_a_step_cannot_open_the_gpus_that_its_job_keeps_for_other_steps(cluster):
+    script = write_script(cluster.work / "report", report(cluster))
+    steps = (
+        f"{each} {script}" for each in ("pbsdsh -c 1 -g 1", "srun --gres=none", "srun -G 2", "")
+    )
+    # With every GPU of the node, the job itself has no fence.
+    job = run_job(cluster, "\n".join(steps), *SH, "-l", "nodes=1:gpus=4")
+    assert job["out"].splitlines() == [
+        "GPU-1: card0",
+        ":",
+        "GPU-1,GPU-2: card0 card1",
+        "GPU-1,GPU-2,MIG-3-0,MIG-3-1: card0 card1 card2 slice0 slice1",
+    ]
+
+
+@pytest.mark.parametrize("supervisor_dies", [False, True])
+def test_nothing_of_the_owners_prologue_outlasts_a_job_with_gpus(cluster, supervisor_dies):
+    noted = cluster.work / f"detached-{supervisor_dies}"
+    text = f"setsid sleep 600 >/dev/null 2>&1 &\necho $! $PPID >{noted}"
+    prologue = write_script(cluster.work / "detach", text + "; sleep 600" * supervisor_dies)
+    resources = f"nodes=1:gpus=1,prologue={prologue}"
+    job_id = cluster.submit("true", *SH, "-r", "n", "-l", resources)
+    detached, supervisor = map(int, until(lambda: noted.exists() and noted.read_text().split()))
+    if supervisor_dies:
+        assert any(hook_cgroups(cluster))
+        os.kill(supervisor, signal.SIGKILL)
+    until(lambda: has_ended(detached))
+    cluster.run("qdel", job_id, check=False)
+    cluster.wait(job_id)
+    assert not any(hook_cgroups(cluster))
+
+
+def hook_cgroups(cluster):
+    owned = (cluster.dir / "nodes/node1/mom_priv/.cgroups").read_text().splitlines()
+    return (each for line in owned for each in Path(line.split(" ", 2)[2]).glob("job-*.hook"))
 
 
 def test_use_is_recorded_and_a_card_that_fails_under_a_job_goes_out_alone(cluster):

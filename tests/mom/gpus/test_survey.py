@@ -1,6 +1,7 @@
 """Finding, numbering and watching GPUs, through NVIDIA's Python module and a stand-in library."""
 
 import ctypes
+import os
 import shutil
 import time
 
@@ -23,6 +24,8 @@ from torsion.mom.node.hardware import detect
 from torsion.mom.node.node_config import NodeConfig
 from torsion.mom.supervisor import kernel
 from torsion.mom.supervisor.containment import gpu_use
+from torsion.mom.supervisor.steps import gpus as step_gpus
+from torsion.protocol.steps import StepMembership
 
 
 @pytest.fixture(scope="module")
@@ -115,12 +118,33 @@ def test_a_card_that_vanishes_keeps_its_number_across_a_restart_and_returns(two)
 
 @pytest.mark.parametrize(
     ("facts", "cause"),
-    [({"error": 15}, "GPU is lost"), ({"remap_failed": 1}, "remap"), ({"mig": 1}, "no slices")],
+    [
+        ({"error": 15}, "GPU is lost"),
+        ({"remap_failed": 1}, "remap"),
+        ({"mig": 1}, "no slices"),
+        ({"recovery": 1}, "asks for a reset"),
+        ({"recovery": 2}, "asks for a reboot"),
+    ],
 )
 def test_a_broken_card_is_out_with_its_cause_and_stays_fenced(two, facts, cause):
     two.set(1, **facts)
     broken, other = two.check()
     assert (cause in broken, other, two.spec(1).denied_devices) == (True, "GPU-2", ((60, 1),))
+
+
+@pytest.mark.parametrize("recovery", [0, 3], ids=["none", "only a pause in peer traffic"])
+def test_a_card_that_needs_no_reset_stays_in_service(two, recovery):
+    two.set(1, recovery=recovery)
+    assert two.check() == ["GPU-1", "GPU-2"]
+
+
+def test_a_slices_memory_is_sampled_although_its_load_cannot_be(two):
+    two.add_slice(1, minor=1, index=0)
+    write(two.nvml / address(1) / "mig0", used_mb=3)
+    two.check(in_use=True)
+    data = (two.root / "mom_priv/.gpu-sample").read_bytes()
+    readings = msgspec.msgpack.decode(data, type=gpu_use.GpuSample).readings
+    assert readings["MIG-1-0"] == gpu_use.GpuReading(None, 3 << 20)
 
 
 def test_a_driver_that_does_not_match_its_library_takes_every_card_out(two):
@@ -184,17 +208,46 @@ def test_only_cards_with_a_compute_driver_count_and_an_unnamed_one_promises_no_m
     assert common_names(("", A100)) == ()
 
 
-def test_amd_cards_are_counted_among_those_that_the_job_can_open(host):
+def add_amd_cards(host, count):
     write(host.root / "dev", kfd="")
-    for bus in (1, 2):
+    for bus in range(1, count + 1):
         host.add_pci(bus, vendor="0x1002", driver="amdgpu", mem_info_vram_total=1 << 36)
         write(host.pci(bus) / f"drm/renderD{127 + bus}", dev=f"226:{127 + bus}\n")
     host.check()
+
+
+def test_amd_cards_are_counted_among_those_that_the_job_can_open(host):
+    add_amd_cards(host, 2)
     spec = host.spec(1)
     assert (spec.imposed[b"ROCR_VISIBLE_DEVICES"], spec.denied_devices) == (b"0", ((226, 128),))
     assert b"CUDA_VISIBLE_DEVICES" not in spec.imposed
     host.node = replace(host.node, can_fence=False)
     assert host.spec(1).imposed[b"ROCR_VISIBLE_DEVICES"] == b"1"
+
+
+def test_a_steps_amd_cards_are_counted_among_those_that_the_step_can_open(host):
+    add_amd_cards(host, 4)
+    given, step = host.spec(1, 2, 3).given_gpus, StepMembership(0, only_gpus=(2, 3))
+    assert step_gpus.denied_devices(given, step) == [(226, 129)]
+    assert {x.number: x.name for x in step_gpus.visible_gpus(given, step)} == {2: "0", 3: "1"}
+    assert step_gpus.denied_devices(given, StepMembership(0)) == []
+    host.node = replace(host.node, can_fence=False)
+    given = host.spec(1, 2, 3).given_gpus
+    assert {x.number: x.name for x in step_gpus.visible_gpus(given, step)}[3] == "3"
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="giving a file to another group needs root")
+@pytest.mark.parametrize(
+    ("group", "mode", "given"), [(105, 0o660, (105,)), (105, 0o666, ()), (0, 0o660, ())]
+)
+def test_a_job_is_given_the_group_without_which_it_could_not_open_its_amd_card(
+    host, group, mode, given
+):
+    add_amd_cards(host, 1)
+    os.chown(host.root / "dev/kfd", 0, group)
+    os.chmod(host.root / "dev/kfd", mode)
+    host.check()
+    assert host.spec(0).given_gpus[0].groups == given
 
 
 def test_a_part_counts_each_sample_of_its_own_gpus_once(two, monkeypatch):

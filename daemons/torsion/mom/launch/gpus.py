@@ -25,7 +25,17 @@ def given_gpus(node: NodeConfig, numbers: tuple[int, ...]) -> tuple[GivenGpu, ..
         own = node.gpus[number]
         alike = (each for each in visible if each.variable == own.variable)
         place = sum(each.gpu.address < own.gpu.address for each in alike)
-        given.append(GivenGpu(number, own.variable, own.gpu.uuid or str(place), own.numa_node))
+        given.append(
+            GivenGpu(
+                number=number,
+                variable=own.variable,
+                name=own.gpu.uuid or str(place),
+                numa_node=own.numa_node,
+                address=own.gpu.address,
+                devices=own.devices if node.can_fence else (),
+                groups=own.groups,
+            )
+        )
     return tuple(given)
 
 

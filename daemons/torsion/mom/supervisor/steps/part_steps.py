@@ -17,6 +17,7 @@ from torsion.mom.supervisor.loop import EventLoop
 from torsion.mom.supervisor.processes.children import ChildProcess, describe
 from torsion.mom.supervisor.steps.allocation import Allocation
 from torsion.mom.supervisor.steps.coordinator import StepCoordinator, step_numbers
+from torsion.mom.supervisor.steps.gpus import denied_devices
 from torsion.mom.supervisor.steps.records import StepRecords
 from torsion.mom.supervisor.steps.share import RunningShare
 from torsion.protocol.attach import Attach, AttachResult
@@ -132,7 +133,8 @@ class PartSteps:
                 slots=membership.slots,
                 gpus=membership.gpus,
             )
-            tracker = StepTracker(self._loop, self._tracker, number)
+            denied = denied_devices(spec.given_gpus, membership)
+            tracker = StepTracker(self._loop, self._tracker, number, denied)
             share = self._shares[number] = RunningShare(
                 record, membership, tracker, spec.kill_delay
             )
