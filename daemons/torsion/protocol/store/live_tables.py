@@ -118,10 +118,11 @@ class ClusterWithoutJobs:
         """Returns what no run uses, including what is held for preemptors and suspended runs."""
         room, load = FreeResources.whole(node), self._loads.get(node.name)
         room.slots = max(0, room.slots - len(node.unknown_slots))
-        room.gpus = max(0, room.gpus - len(node.unknown_gpus))
+        if room.gpus:
+            held = (*node.unknown_gpus, *(load.gpus if load else ()))
+            room.gpus = max(0, room.gpus - node.working_among(held))
         if load:
             room.slots = 0 if load.exclusive else max(0, room.slots - len(load.slots))
-            room.gpus = max(0, room.gpus - len(load.gpus))
             room.memory = max(0, room.memory - load.memory)
             if node.stock:
                 parts = (part for part in load.parts.values() if part.slots)

@@ -207,7 +207,7 @@ class ClusterView:
     def _allocation(self, run: Run, job: SchedJob) -> SchedAllocation:
         begun = run if run.id.attempt else None  # Otherwise it stands for room that is held.
         amounts = [
-            (node, (self._slots_held(run, part, node), len(part.gpus), part.memory))
+            (node, (self._slots_held(run, part, node), _gpus_held(run, part, node), part.memory))
             for part in run.parts
             if (node := self.nodes.by_name.get(part.node))
         ]
@@ -257,6 +257,11 @@ class ClusterView:
         for pool, _ in allocation.claims:
             pool.release(holder)
         self.fair_share.count_running(allocation.share_keys, -allocation.rate, allocation.since)
+
+
+def _gpus_held(run: Run, part: Part, node: SchedNode) -> int:
+    """Room that is held has no attempt yet, and its GPUs' numbers are made up."""
+    return node.row.working_among(part.gpus) if part.gpus and run.id.attempt else len(part.gpus)
 
 
 def _part_for(share: NodeAllocation) -> Part:
