@@ -19,6 +19,14 @@
       ansible.builtin.import_role:
         name: torsion.cluster.preflight
 
+    - name: Compare the inventory's accounts with the directory's
+      ansible.builtin.import_role:
+        name: torsion.cluster.site_services
+        tasks_from: ldap_accounts
+        rolespec_validate: false
+      when: torsion_cluster.ldap
+      any_errors_fatal: true
+
 - name: Change the live server, all or nothing
   hosts: ~pbs_(servers|nodes|clients)$
   gather_facts: false

@@ -13,7 +13,8 @@ from pathlib import Path
 
 from ruamel.yaml import YAML
 
-from torsion.admin.controller.inventory.variable_table import CLUSTER_WIDE, PER_HOST, Variable
+from torsion.admin.controller.inventory.variable import Variable
+from torsion.admin.controller.inventory.variable_table import CLUSTER_WIDE, PER_HOST
 
 CHECKOUT = Path(__file__).parents[1]
 REFERENCE = CHECKOUT / "docs/reference/inventory.md"
@@ -22,6 +23,10 @@ EVERY_HOST, HEADS, NODES = "every host", "the heads", "the compute nodes"
 
 # Each role that site.yml applies, with the hosts that get it and what it does.
 HOST_ROLES = {
+    "site_services": (
+        EVERY_HOST,
+        "Set up the firewall, SSSD, mounts, Lmod, Apptainer and mail, if the inventory asks",
+    ),
     "base": (EVERY_HOST, "Install the packages, the accounts, Torsion's code and its settings"),
     "chrony": (EVERY_HOST, "Synchronize the clocks with chrony, if pbs_chrony is true"),
     "shared_home": (EVERY_HOST, "Export the head's /home and mount it, if pbs_shared_home is true"),

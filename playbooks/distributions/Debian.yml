@@ -27,3 +27,25 @@ chrony_options: -F 1
 mpi_packages:
   openmpi: {run: [openmpi-bin], build: [libopenmpi-dev]}
   mpich: {run: [mpich], build: [libmpich-dev]}
+
+firewall: firewalld
+ca_bundle: /etc/ssl/certs/ca-certificates.crt
+csh_profile_directory: /etc/csh/cshrc.d
+lmod_package: lmod
+service_packages:
+  ldap: [sssd-ldap, sssd-tools, sssd-dbus, libnss-sss, libpam-sss, ldap-utils]
+  nfs: [nfs-common]
+  autofs: [autofs]
+  tls: [ca-certificates]
+  sasl: [libsasl2-modules]
+# The preflight gives this advice if no repository of the host has the package.
+packages_from_elsewhere:
+  apptainer: >-
+    set pbs_apptainer_package to the URL or path of a .deb from
+    github.com/apptainer/apptainer/releases
+
+# systemd starts SSSD's responders, and its sockets fail if sssd.conf lists them too.
+sssd_services: []
+sssd_steps: []
+# From 2.10, SSSD's unit gives the file this mode at each start.
+sssd_config_mode: "0640"

@@ -27,3 +27,24 @@ chrony_options: -F 2
 mpi_packages:
   openmpi: {run: [openmpi], build: [openmpi-devel]}
   mpich: {run: [mpich], build: [mpich-devel]}
+
+firewall: firewalld
+ca_bundle: /etc/pki/tls/certs/ca-bundle.crt
+csh_profile_directory: /etc/profile.d
+lmod_package: Lmod
+service_packages:
+  ldap: [sssd-ldap, sssd-tools, sssd-dbus, sssd-client, authselect, openldap-clients]
+  nfs: [nfs-utils]
+  autofs: [autofs]
+  tls: [ca-certificates]
+  sasl: [cyrus-sasl-plain]
+packages_from_elsewhere:
+  Lmod: enable the repositories EPEL and CRB, or install it yourself
+  apptainer: enable the repository EPEL, or install it yourself
+
+sssd_services: [nss, pam]
+sssd_steps:
+  - unless: authselect current --raw | grep -q ^sssd
+    run: authselect select sssd --force --backup=before-torsion
+    undo: authselect backup-restore before-torsion && authselect backup-remove before-torsion
+sssd_config_mode: "0600"

@@ -58,6 +58,8 @@ class ActionModule(ActionBase):  # type: ignore[misc]
             "groups": site.groups,
             "shared_dirs": site.shared_dirs,
             "shared_home": site.shared_home,
+            "ldap": bool(site.services.ldap),
+            "firewall": site.services.firewall,
             "chrony": site.chrony,
             "time_servers": site.time_servers,
             "local_accounts": site.local_accounts,

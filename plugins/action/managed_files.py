@@ -10,12 +10,5 @@ from torsion.admin.controller.site.playbook_run import PlaybookRun
 
 class ActionModule(ClusterAction):
     def act(self, run: PlaybookRun, host: str, variables: Variables) -> Result:
-        files = [dict(file) for file in self._task.args["files"]]
-        for file in files:
-            if template := file.pop("template", None):
-                extra = file.pop("vars", {})
-                text = run.render(
-                    template, host, self._task.check_mode, variables["hostvars"], **extra
-                )
-                file["secret" if file.pop("sensitive", False) else "content"] = text
+        files = self.rendered(self._task.args["files"], run, host, variables)
         return self.on_host(variables, **{**self._task.args, "files": files})

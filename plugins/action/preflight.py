@@ -10,13 +10,21 @@ from ansible_collections.torsion.cluster.plugins.plugin_utils.action import (
 from torsion.admin.controller.inventory.variables import CLIENTS
 from torsion.admin.controller.site.distributions import distribution_of, packages_of
 from torsion.admin.controller.site.playbook_run import PlaybookRun
+from torsion.admin.controller.site.service_plan import (
+    described,
+    mount_plan,
+    mounts_of,
+    service_packages,
+    services_of,
+)
 from torsion.model.errors import Failure
 
 
 class ActionModule(ClusterAction):
     def act(self, run: PlaybookRun, host: str, variables: Variables) -> Result:
         site = run.site
-        described = msgspec.to_builtins(site.host(host))
+        member = site.host(host)
+        settings, mounts = msgspec.to_builtins(member), mounts_of(site, member)
         try:
             data = distribution_of(variables["ansible_facts"])
         except Failure as unknown:
@@ -24,16 +32,20 @@ class ActionModule(ClusterAction):
         result = self.on_host(
             variables,
             **self._task.args,
-            host=described,
+            host=settings,
             users=msgspec.to_builtins(site.users),
             groups=site.groups,
             distribution=data,
-            packages=packages_of(data, site, site.host(host), CLIENTS in variables["group_names"]),
+            packages=packages_of(data, site, member, CLIENTS in variables["group_names"]),
             head=[site.server.address, *site.server.names],
             shared_home=site.shared_home,
             local_accounts=site.local_accounts,
+            services=services_of(site, member),
+            service_packages=service_packages(data, site, member),
+            mounts=list(map(described, mounts)),
         )
         if result.get("failed"):
             return result
         findings = result["findings"] | {"several_hosts": len(site.hosts) > 1}
-        return {**result, "findings": findings, "distribution": data, "host": described}
+        findings["services"] |= mount_plan(mounts)
+        return {**result, "findings": findings, "distribution": data, "host": settings}

@@ -11,6 +11,8 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
+from ansible.module_utils.basic import AnsibleModule
+
 # A unit is marked before its files change and until it has restarted. Unlike a handler, a mark
 # outlasts a run that is interrupted. A reboot clears it, and restarts the unit too.
 _MARKS = Path("/run/torsion-stale")
@@ -23,6 +25,10 @@ def find(look_up: Callable[[Any], Any], key: object) -> Any:
         return look_up(key)
     except KeyError:
         return None
+
+
+def is_active(module: AnsibleModule, unit: str) -> bool:
+    return not module.run_command(["systemctl", "is-active", unit])[0]
 
 
 def mark(action: str, unit: str) -> Path:

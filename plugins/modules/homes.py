@@ -109,17 +109,45 @@ def generate(key: Path) -> None:
             draft.with_suffix(".pub").rename(key.with_suffix(".pub"))
 
 
+def seen(home: Path) -> Iterator[str]:
+    if os.path.lexists(home):
+        yield str(home)
+
+
+def make_directory(home: Path) -> Iterator[str]:
+    home.mkdir(exist_ok=True)
+    yield str(home)
+
+
+def make_home(account: pwd.struct_passwd, home: Path) -> str:
+    """Returns why it cannot be made. The owner tries first, since root may be squashed."""
+    if "error" not in as_user(account, lambda: make_directory(home)):
+        return ""
+    try:
+        home.mkdir(parents=True, exist_ok=True)
+        os.chown(home, account.pw_uid, account.pw_gid, follow_symlinks=False)
+    except OSError as error:
+        with suppress(OSError):  # a squashed root may make a directory, and not give it away
+            home.rmdir()
+        return str(error.strerror)
+    return ""
+
+
 def converge(module: AnsibleModule, user: dict[str, Any]) -> list[str]:
     account = find(pwd.getpwnam, user["name"])
     home = Path(account.pw_dir if account else user["home"] or f"/home/{user['name']}")
     if any(Path(directory) in (home, *home.parents) for directory in module.params["skip_under"]):
         return []
-    new = not os.path.lexists(home)
-    if module.check_mode and (new or not account):
+    if module.check_mode and not account:
         return [str(home)]
-    if new:
-        home.mkdir(parents=True, exist_ok=True)
-        os.chown(home, account.pw_uid, account.pw_gid, follow_symlinks=False)
+    # A file server that squashes root may show the home only to its owner.
+    new = not os.path.lexists(home) and not as_user(account, lambda: seen(home)).get("changes")
+    if new and module.check_mode:
+        return [str(home)]
+    if new and (fault := make_home(account, home)):
+        advice = f"if it is on a file server, create it there for uid {account.pw_uid}"
+        module.warn(f"{user['name']} has no home, as {home} cannot be made ({fault}); {advice}")
+        return []
     result = as_user(account, lambda: set_up_home(home, new, user["ssh_keys"], module.check_mode))
     if "error" in result:  # one user's full quota must not stop the run
         module.warn(f"the SSH keys of {user['name']} were left as they are: {result['error']}")
@@ -137,10 +165,7 @@ def main() -> None:
     os.umask(0o022)
     changes = []
     for user in module.params["users"]:
-        try:
-            changes += converge(module, user)
-        except OSError as error:
-            module.fail_json(f"cannot make the home of {user['name']}: {error}")
+        changes += converge(module, user)
     module.exit_json(
         changed=bool(changes), diff={"prepared": "\n".join(changes)} if changes else {}
     )

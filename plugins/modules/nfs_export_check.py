@@ -2,7 +2,7 @@ from __future__ import annotations
 
 DOCUMENTATION = """
 module: nfs_export_check
-short_description: Mount the head's /home for a moment, where it can do no harm
+short_description: Mount NFS exports for a moment, where they can do no harm
 description:
   - The permanent mount waits for ever for its server, so this module finds its faults first.
   - The collection's roles use this module. It may change in any release.
@@ -12,9 +12,10 @@ attributes:
     description: Can run with C(--check), and then changes nothing.
     support: none
 options:
-  address:
-    description: The address of the head.
-    type: str
+  mounts:
+    description: The mounts, each with its C(path), C(source) and C(options).
+    type: list
+    elements: dict
     required: true
   login:
     description: The account that Ansible must still be able to log in as.
@@ -25,7 +26,8 @@ options:
 EXAMPLES = """
 - name: Try the export
   torsion.cluster.nfs_export_check:
-    address: 192.0.2.1
+    mounts:
+      - {path: /home, source: "192.0.2.1:/home", options: vers=4}
     login: admin
 """
 
@@ -40,42 +42,47 @@ from pathlib import Path
 
 from ansible.module_utils.basic import AnsibleModule
 
-_FAIL_FAST_OPTIONS = "vers=4,ro,nosuid,nodev,soft,retry=0,timeo=100,retrans=1"
+_FAIL_FAST_OPTIONS = "ro,nosuid,nodev,soft,retry=0,timeo=100,retrans=1"
 
 
-def lockout(account: pwd.struct_passwd, export: Path) -> str:
-    """Returns why the mount would keep the account from logging in with a key, if it would."""
+def lockout(account: pwd.struct_passwd, export: Path, path: str, source: str) -> str:
+    """Returns why a mount at `path` would keep the account from logging in, if it would."""
     home = Path(account.pw_dir)
-    if Path("/home") not in home.parents:
+    if not home.is_relative_to(path):
         return ""
-    there = export / home.relative_to("/home")
-    if there.is_dir() and there.stat().st_uid == account.pw_uid:
+    there = export / home.relative_to(path)
+    if os.path.isdir(there) and there.stat().st_uid == account.pw_uid:
         return ""
     return (
-        f"the head has no {home} that belongs to uid {account.pw_uid}, so the mount would lock"
-        f" Ansible's login {account.pw_name} out of this host; copy that directory to the head,"
-        " or give the account a home outside /home"
+        f"{source} has no {home} that belongs to uid {account.pw_uid}, so the mount would lock"
+        f" Ansible's login {account.pw_name} out of this host; copy that directory there,"
+        f" or give the account a home outside {path}"
     )
 
 
-def main() -> None:
-    module = AnsibleModule({"address": {"required": True}, "login": {"required": True}})
-    address = module.params["address"]
-    source = f"[{address}]:/home" if ":" in address else f"{address}:/home"
+def try_mount(module: AnsibleModule, mount: dict[str, str]) -> None:
+    account = pwd.getpwnam(module.params["login"])
+    source = mount["source"].removesuffix("&")
+    options = ",".join(filter(None, (mount["options"], _FAIL_FAST_OPTIONS)))
     # A TemporaryDirectory would try to empty the export if it were still mounted.
-    place = tempfile.mkdtemp(prefix="torsion-home-", dir="/run")
-    status, _, output = module.run_command(
-        ["mount", "-t", "nfs", "-o", _FAIL_FAST_OPTIONS, source, place]
-    )
+    place = tempfile.mkdtemp(prefix="torsion-mount-", dir="/run")
+    status, _, output = module.run_command(["mount", "-t", "nfs", "-o", options, source, place])
     try:
         if status:
-            advice = "check `exportfs -v` on the head, its port 2049, and that this kernel has NFS"
+            advice = "check `exportfs -v` on the server, its port 2049, and that Linux has NFS"
             module.fail_json(f"cannot mount {source} ({' '.join(output.split())}); {advice}")
-        if problem := lockout(pwd.getpwnam(module.params["login"]), Path(place)):
+        if problem := lockout(account, Path(place), mount["path"], source):
             module.fail_json(problem)
     finally:
         module.run_command(["umount", "--lazy", place])
         os.rmdir(place)
+
+
+def main() -> None:
+    mounts = {"type": "list", "elements": "dict", "required": True}
+    module = AnsibleModule({"mounts": mounts, "login": {"required": True}})
+    for mount in module.params["mounts"]:
+        try_mount(module, mount)
     module.exit_json(changed=False)
 
 

@@ -49,10 +49,10 @@ distribution:
   returned: success
 """
 
-import grp
 import os
 import pwd
 import re
+import shutil
 import socket
 from collections.abc import Iterator
 from pathlib import Path
@@ -60,22 +60,25 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ansible_collections.torsion.cluster.plugins.module_utils.host import find
+from ansible_collections.torsion.cluster.plugins.module_utils import service_problems
+from ansible_collections.torsion.cluster.plugins.module_utils.accounts import (
+    account_problems,
+    directory_problems,
+)
+from ansible_collections.torsion.cluster.plugins.module_utils.firewall import host_firewall
 from ansible_collections.torsion.cluster.plugins.module_utils.shared_home import (
     is_heads,
     local_files,
     mount_problems,
     mounted_at,
 )
+from ansible_collections.torsion.cluster.plugins.module_utils.site_service import recorded_services
 
 HOST_KEY = "/etc/ssh/ssh_host_ed25519_key"
 HOME = Path("/home")
 _MANUAL_PAGE = "the manual's site-services.md"
 LAST_SERVER = "/var/spool/torque/mom_priv/runs/epoch"  # pbs_mom writes it at its first order
 OLDEST = {"Python": "3.11", "Redis": "7.0", "glibc": "2.34"}
-# Debian 13 cannot create such an account or group, and a local one would hide the directory's.
-_DIRECTORY_NAME = re.compile(r"[@\\ ]")
-_JOIN = "only a directory gives such a name, so join the host to it, or correct the inventory"
 # These files show that a feature was once on, so its role has something to undo or report.
 _TRACES = {
     "chrony": "/etc/chrony.torsion.conf",
@@ -87,54 +90,6 @@ _TRACES = {
 
 def text_of(path: str) -> str:
     return Path(path).read_text().strip() if os.access(path, os.R_OK) else ""
-
-
-def account_problems(users: list[dict[str, Any]], groups: dict[str, int]) -> Iterator[str]:
-    wanted_groups = dict(groups)
-    for user in users:
-        name, uid = user["name"], user["uid"]
-        account, holder = find(pwd.getpwnam, name), find(pwd.getpwuid, uid)
-        if account and account.pw_name != name:
-            yield f"this host spells {name} as {account.pw_name}; write it so in pbs_users"
-        elif not account and _DIRECTORY_NAME.search(name):
-            yield f"`getent passwd {name}` finds nobody here; {_JOIN}"
-        elif account and account.pw_uid != uid:
-            advice = "change pbs_users, or the account and its files (usermod --uid)"
-            yield f"{name} has uid {account.pw_uid} here, not {uid}; {advice}"
-        elif holder and not account:
-            yield f"uid {uid} is {holder.pw_name}'s here; give {name} another in pbs_users"
-        elif not (account or user["group"] or find(grp.getgrnam, name)):
-            wanted_groups.setdefault(name, uid)
-        for group in filter(None, (user["group"], *user["groups"])):
-            own = any(each["name"] == group and not each["group"] for each in users)
-            if not (group in groups or own or find(grp.getgrnam, group)):
-                yield f"{name}'s group {group} does not exist here; add it to pbs_groups"
-    for name, gid in wanted_groups.items():
-        existing, holder = find(grp.getgrnam, name), find(grp.getgrgid, gid)
-        if not existing and _DIRECTORY_NAME.search(name):
-            yield f"`getent group {name}` finds nothing here; {_JOIN}"
-        elif existing and existing.gr_gid != gid:
-            yield f"the group {name} has gid {existing.gr_gid} here, not {gid}; change one"
-        elif holder and not existing:
-            yield f"gid {gid} is {holder.gr_name}'s here; give {name} another id in the inventory"
-
-
-def directory_problems(users: list[dict[str, Any]], groups: dict[str, int]) -> Iterator[str]:
-    """Torsion creates no account here, so each one in the inventory must exist already."""
-    advice = (
-        "join the host to the directory, or correct the inventory (pbs_local_accounts is false)"
-    )
-    for user in users:
-        name, account = user["name"], find(pwd.getpwnam, user["name"])
-        if not account:
-            yield f"`getent passwd {name}` finds nobody here; {advice}"
-        elif account.pw_uid != user["uid"]:
-            yield f"{name} has uid {account.pw_uid} here, not {user['uid']}; correct pbs_users"
-    for name, gid in groups.items():
-        if not (group := find(grp.getgrnam, name)):
-            yield f"`getent group {name}` finds nothing here; {advice}"
-        elif group.gr_gid != gid:
-            yield f"the group {name} has gid {group.gr_gid} here, not {gid}; correct pbs_groups"
 
 
 def numbers(text: str) -> list[int]:
@@ -201,8 +156,9 @@ def problems(params: dict[str, Any]) -> Iterator[str]:
             " with torsion.cluster.restore, or begin with no jobs and from job 1 with"
             " `-e torsion_force=true`"
         )
-    accounts = account_problems if params["local_accounts"] else directory_problems
-    yield from accounts(params["users"], params["groups"])
+    if "ldap" not in params["services"]:  # or else they are compared once SSSD runs
+        accounts = account_problems if params["local_accounts"] else directory_problems
+        yield from accounts(params["users"], params["groups"])
 
 
 def warnings(params: dict[str, Any], mount: tuple[str, str], traces: list[str]) -> Iterator[str]:
@@ -216,7 +172,8 @@ def warnings(params: dict[str, Any], mount: tuple[str, str], traces: list[str]) 
     if text_of("/sys/fs/selinux/enforce") == "1":
         yield f"SELinux is enforcing, and Torsion brings no policy; see {_MANUAL_PAGE}"
     if not params["shared_home"]:
-        if left := [_TRACES[each] for each in ("export", "mount") if each in traces]:
+        left = [_TRACES[each] for each in ("export", "mount") if each in traces]
+        if left and not any(each["path"] == str(HOME) for each in params["mounts"]):
             yield f"pbs_shared_home is off, but {name} has {left[0]}; see {_MANUAL_PAGE}"
     elif host["hide_local_home"] and not (host["serves"] or mount[0]) and local_files(HOME):
         yield f"the head's /home will hide what {name} has there: {local_files(HOME)}"
@@ -240,6 +197,29 @@ def missing_packages(module: AnsibleModule, wanted: list[str]) -> list[str]:
     return [each for each, name in names.items() if f"{name}=installed" not in present]
 
 
+def survey_services(module: AnsibleModule, table: str) -> tuple[dict[str, Any], list[str]]:
+    """Returns the findings for the role site_services, and the problems."""
+    params, data = module.params, module.params["distribution"]
+    wanted, recorded = params["services"], recorded_services()
+    findings = {"wanted": wanted, "dropped": [name for name in recorded if name not in wanted]}
+    packages = {**params["service_packages"], "firewall": []}
+    if "firewall" in wanted:
+        packages["firewall"] = [host_firewall(module, data["firewall"])]
+    if shutil.which("apptainer"):
+        packages["apptainer"] = []
+    every = [name for names in packages.values() for name in names]
+    missing = missing_packages(module, every) if every else []
+    new = [name for name in wanted if name not in recorded]
+    found = [
+        *service_problems.takeover_problems(module, new, data["firewall"]),
+        *service_problems.package_problems(module, missing, data),
+    ]
+    for mount in params["mounts"]:
+        found += service_problems.mount_problems(mount, table, params["host"]["hide_local_home"])
+    lacking = {key: [name for name in names if name in missing] for key, names in packages.items()}
+    return {**findings, "missing_packages": lacking, "mounts": params["mounts"]}, found
+
+
 def main() -> None:
     module = AnsibleModule(
         {
@@ -254,14 +234,19 @@ def main() -> None:
             "head": {"type": "list", "elements": "str", "required": True},
             "shared_home": {"type": "bool", "required": True},
             "local_accounts": {"type": "bool", "required": True},
+            "services": {"type": "list", "elements": "str", "required": True},
+            "service_packages": {"type": "dict", "required": True},
+            "mounts": {"type": "list", "elements": "dict", "required": True},
         },
         supports_check_mode=True,
     )
     params, data = module.params, module.params["distribution"]
     installed = versions(module)
-    mount = mounted_at(HOME, Path("/proc/mounts").read_text(errors="replace"))
+    table = Path("/proc/mounts").read_text(errors="replace")
+    mount = mounted_at(HOME, table)
     traces = [role for role, path in _TRACES.items() if os.path.exists(path)]
-    found = [*problems(params), *version_problems(installed, data)]
+    services, unfit = survey_services(module, table)
+    found = [*problems(params), *version_problems(installed, data), *unfit]
     if params["shared_home"]:
         found += home_problems(params, mount)
     for warning in warnings(params, mount, traces):
@@ -272,9 +257,10 @@ def main() -> None:
         "missing_packages": [name for name in missing if name in params["packages"]],
         "has_chrony": data["chrony_package"] not in missing,
         "has_heads_home": is_heads(mount, params["head"]),
-        "head_address": params["head"][0],
+        "head_address": f"[{params['head'][0]}]" if ":" in params["head"][0] else params["head"][0],
         "in_container": os.path.exists("/run/systemd/container"),
         "traces": traces,
+        "services": services,
         "open_logs": open_logs(),
         "login": pwd.getpwuid(os.getuid()).pw_name,
         "host_key": text_of(f"{HOST_KEY}.pub"),

@@ -38,8 +38,13 @@ from pathlib import Path
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ansible_collections.torsion.cluster.plugins.module_utils.host import find, renewal
+from ansible_collections.torsion.cluster.plugins.module_utils.host import find, is_active, renewal
 from ansible_collections.torsion.cluster.plugins.module_utils.journal import DIRECTORY, Journal
+from ansible_collections.torsion.cluster.plugins.module_utils.site_service import (
+    SiteService,
+    recorded_services,
+    reporting_failures,
+)
 
 UNITS = Path("/etc/systemd/system")
 STORE = Path("/var/lib/torsion-redis/appendonlydir")  # its directory may be a disk of the site's
@@ -53,6 +58,13 @@ def run(module: AnsibleModule, *argv: str) -> str:
         if status:
             module.warn(f"{' '.join(argv)}: {stderr.strip()}")
     return " ".join(argv)
+
+
+def undo_services(module: AnsibleModule) -> Iterator[str]:
+    for name in recorded_services():
+        service = SiteService(module, name)
+        service.remove()
+        yield from (diff["prepared"] for diff in service.diffs)
 
 
 def undo(module: AnsibleModule, journal: Journal) -> Iterator[str]:
@@ -84,10 +96,6 @@ def undo(module: AnsibleModule, journal: Journal) -> Iterator[str]:
             journal.undo_directory(path)
 
 
-def is_active(module: AnsibleModule, unit: str) -> bool:
-    return not module.run_command(["systemctl", "is-active", unit])[0]
-
-
 def data_directories(journal: Journal) -> list[Path]:
     made = [path for path in journal.directories(made=True) if path.is_relative_to("/var")]
     every = [path for path in (*made, STORE, DIRECTORY) if path.exists()]
@@ -96,9 +104,10 @@ def data_directories(journal: Journal) -> list[Path]:
 
 def main() -> None:
     module = AnsibleModule({"purge": {"type": "bool", "default": False}}, supports_check_mode=True)
-    try:
+    with reporting_failures(module):
+        done = list(undo_services(module))
         journal = Journal()
-        done = list(undo(module, journal))
+        done += undo(module, journal)
         data = data_directories(journal)
         if module.params["purge"]:
             for path in sorted(data, key=DIRECTORY.__eq__):  # the journal goes last
@@ -106,8 +115,6 @@ def main() -> None:
                 if not module.check_mode:
                     shutil.rmtree(path)
             done += [run(module, "userdel", name) for name in ACCOUNTS if find(pwd.getpwnam, name)]
-    except OSError as error:
-        module.fail_json(f"{error.filename}: {error.strerror}; fix that, and run this again")
     module.exit_json(
         changed=bool(done),
         kept=[] if module.params["purge"] else list(map(str, data)),

@@ -1,5 +1,6 @@
 """The base classes of the action plugins. They run on the controller, which has `torsion`."""
 
+from collections.abc import Iterable
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -79,6 +80,18 @@ class ClusterAction(TorsionAction):
     def act(self, run: PlaybookRun, host: str, variables: Variables) -> Result:
         """`host` is the one that the task is delegated to, or else its own."""
         raise NotImplementedError
+
+    def rendered(
+        self, files: Iterable[Variables], run: PlaybookRun, host: str, variables: Variables
+    ) -> list[Variables]:
+        """Returns files as managed_files takes them, with each template replaced by its text."""
+        copies, dry_run = [dict(file) for file in files], self._task.check_mode
+        for file in copies:
+            if template := file.pop("template", None):
+                extra = file.pop("vars", {})
+                text = run.render(template, host, dry_run, variables["hostvars"], **extra)
+                file["secret" if file.pop("sensitive", False) else "content"] = text
+        return copies
 
     def perform(self, variables: Variables) -> Result:
         host = "".join(self._task.delegate_to or variables["inventory_hostname"])

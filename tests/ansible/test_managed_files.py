@@ -9,7 +9,7 @@ from ansible_collections.torsion.cluster.plugins.module_utils.host import (
     write_atomically,
 )
 from ansible_collections.torsion.cluster.plugins.module_utils.journal import Journal
-from ansible_collections.torsion.cluster.plugins.modules.managed_files import off_loopback
+from ansible_collections.torsion.cluster.plugins.module_utils.managed_paths import off_loopback
 from torsion.admin.controller.site.keys import Keys
 
 

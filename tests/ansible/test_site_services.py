@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import pytest
 from msgspec.structs import replace
 
-from ansible_collections.torsion.cluster.plugins.module_utils import shared_home
+from ansible_collections.torsion.cluster.plugins.module_utils import accounts, shared_home
 from ansible_collections.torsion.cluster.plugins.modules import preflight
 from ansible_collections.torsion.cluster.plugins.modules.nfs_export_check import lockout
 from tests.support.cluster import until
@@ -91,7 +91,7 @@ def test_too_old_a_redis_or_python_is_refused_by_name():
 
 def test_an_account_that_the_directory_lacks_or_numbers_otherwise_is_named():
     users = [{"name": "root", "uid": 0}, {"name": "daemon", "uid": 2001}, {"name": "no1", "uid": 9}]
-    found = list(preflight.directory_problems(users, {"root": 0, "no-such-group": 3000}))
+    found = list(accounts.directory_problems(users, {"root": 0, "no-such-group": 3000}))
     assert [problem.partition(";")[0] for problem in found] == [
         f"daemon has uid {pwd.getpwnam('daemon').pw_uid} here, not 2001",
         "`getent passwd no1` finds nobody here",
@@ -125,14 +125,15 @@ def test_only_the_heads_home_counts_as_mounted(source, heads):
 
 
 def test_a_mount_that_would_take_away_ansibles_home_is_refused(tmp_path):
-    def account(home, uid=0):
-        return SimpleNamespace(pw_name="ops", pw_dir=home, pw_uid=os.getuid() + uid)
+    def problem(home, uid=0):
+        account = SimpleNamespace(pw_name="ops", pw_dir=home, pw_uid=os.getuid() + uid)
+        return lockout(account, tmp_path, "/home", "head:/home")
 
-    assert not lockout(account("/var/lib/ops"), tmp_path)
-    assert "would lock Ansible's login ops out" in lockout(account("/home/ops"), tmp_path)
+    assert not problem("/var/lib/ops")
+    assert "would lock Ansible's login ops out" in problem("/home/ops")
     (tmp_path / "ops").mkdir()
-    assert not lockout(account("/home/ops"), tmp_path)
-    assert lockout(account("/home/ops", uid=1), tmp_path)
+    assert not problem("/home/ops")
+    assert problem("/home/ops", uid=1)
 
 
 def test_home_is_exported_to_the_clusters_hosts_alone():

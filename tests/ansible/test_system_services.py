@@ -7,11 +7,12 @@ from types import SimpleNamespace
 import pytest
 from msgspec.structs import replace
 
-from ansible_collections.torsion.cluster.plugins.action.ssh_exemptions import networks_of
+from ansible_collections.torsion.cluster.plugins.module_utils import accounts
 from ansible_collections.torsion.cluster.plugins.module_utils import host as host_utils
-from ansible_collections.torsion.cluster.plugins.modules import preflight, ssh_exemptions, units
+from ansible_collections.torsion.cluster.plugins.modules import ssh_exemptions, units
 from tests.support.cluster import until
 from torsion.admin.controller.site.description import Host, Site, User
+from torsion.admin.controller.site.firewall import networks_of
 from torsion.admin.controller.site.keys import Keys, Trust
 from torsion.admin.controller.site.templates import Templates
 from torsion.admin.layout import Layout
@@ -37,7 +38,7 @@ def test_logind_gets_a_signal_and_no_restart(tmp_path, monkeypatch, action):
 def test_just_the_hosts_addresses_are_exempt_from_penalties():
     more = Host("n2", "192.0.2.3"), Host("n3", "2001:db8::3")
     site = replace(SITE, hosts=(*SITE.hosts, *more))
-    assert networks_of(site) == "192.0.2.1/32,192.0.2.2/31,2001:db8::3/128"
+    assert networks_of(site.hosts) == ("192.0.2.1/32", "192.0.2.2/31", "2001:db8::3/128")
 
 
 def test_the_sites_own_exemptions_stay_in_force(tmp_path):
@@ -82,5 +83,5 @@ def test_a_directorys_names_are_not_misread_by_sshd_or_pam():
 def test_a_directorys_account_is_never_created_on_a_host():
     user = dict.fromkeys(User.__struct_fields__, "")
     user |= {"name": "carol@ad.example.com", "uid": 54321}
-    problems = list(preflight.account_problems([user], {"hpc@ad.example.com": 54322}))
+    problems = list(accounts.account_problems([user], {"hpc@ad.example.com": 54322}))
     assert ["join the host" in problem for problem in problems] == [True, True]

@@ -7,18 +7,9 @@
   when: torsion_distribution.redis_package in torsion_preflight.missing_packages
 
 - name: Install the distribution's packages
-  ansible.builtin.package:
-    name: "{{ torsion_preflight.missing_packages }}"
-    update_cache: true
-  environment: {NEEDRESTART_SUSPEND: "1"}  # or Ubuntu's apt would restart the machine's services
-  when: torsion_preflight.missing_packages | length > 0 and not ansible_check_mode
-
-# A dry run cannot ask the package manager, whose lists may be empty until they are updated.
-- name: Name the packages that a real run installs
-  ansible.builtin.debug:
-    var: torsion_preflight.missing_packages
-  changed_when: true
-  when: torsion_preflight.missing_packages | length > 0 and ansible_check_mode
+  ansible.builtin.import_tasks: packages.yml
+  vars:
+    base_packages: "{{ torsion_preflight.missing_packages }}"
 
 - name: Create groups and accounts
   ansible.builtin.import_tasks: accounts.yml

@@ -1,5 +1,11 @@
 ---
 # site and add_node both take their roles from here and from daemons.yml.
+- name: Set up the site's services, ahead of the accounts and homes that may come from them
+  ansible.builtin.import_role:
+    name: torsion.cluster.site_services
+    rolespec_validate: false
+  tags: site_services
+
 - name: Install the packages, the accounts and the code
   ansible.builtin.import_role:
     name: torsion.cluster.base

@@ -7,8 +7,8 @@ argument_specs:
       pbs_hide_local_home:
         type: bool
         default: false
-        description: Whether the shared C(/home) may cover files that this host has in its
-          own C(/home).
+        description: Whether the shared C(/home), or one from C(pbs_mounts), may cover
+          files that this host has in its own C(/home).
       pbs_shared_home:
         type: bool
         default: false

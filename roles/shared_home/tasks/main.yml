@@ -8,7 +8,8 @@
   block:
     - name: Try it where it can do no harm
       torsion.cluster.nfs_export_check:
-        address: "{{ torsion_preflight.head_address }}"
+        mounts:
+          - {path: /home, source: "{{ torsion_preflight.head_address }}:/home", options: vers=4}
         login: "{{ torsion_preflight.login }}"
       when: not (torsion_preflight.has_heads_home or ansible_check_mode)
 

@@ -76,7 +76,7 @@ def test_a_manager_is_one_on_each_of_three_heads(read):
 def test_three_heads_export_no_homes_and_keep_a_port_for_sentinel(read):
     variables = "pbs_shared_home: true\npbs_web: true\npbs_web_port: 15002"
     homes, port = mistakes(read, variables, with_heads(3))
-    assert ("pbs_shared_dirs" in homes, "Sentinel" in port) == (True, True)
+    assert ("pbs_mounts" in homes, "Sentinel" in port) == (True, True)
 
 
 def test_the_inventory_of_the_checkout_is_one_machine_on_loopback():

@@ -7,6 +7,7 @@ import pytest
 from torsion.admin.controller.inventory.loading import load
 from torsion.admin.controller.inventory.variables import VARIABLES
 from torsion.admin.controller.site.installed import differences, digests
+from torsion.admin.controller.site.keys import Keys
 
 APPLIED_BY_RECONFIGURE = {
     "pbs_accounting_keep_days": 9,
@@ -29,6 +30,23 @@ APPLIED_BY_RECONFIGURE = {
     "pbs_users": {"alice": {"uid": 2001}},
 }
 APPLIED_BY_SITE = {
+    "pbs_apptainer": False,
+    "pbs_apptainer_package": "apptainer-suid",
+    "pbs_firewall": True,
+    "pbs_ldap_base": "dc=other",
+    "pbs_ldap_bind_dn": "cn=other",
+    "pbs_ldap_ca": "ca.crt",
+    "pbs_ldap_domain": "example.org",
+    "pbs_ldap_options": {"ldap_schema": "ad"},
+    "pbs_ldap_tls": False,
+    "pbs_ldap_uri": "ldap://other",
+    "pbs_lmod": False,
+    "pbs_mail_relay": "other:587",
+    "pbs_mail_relay_ca": "ca.crt",
+    "pbs_mail_relay_tls": False,
+    "pbs_mail_relay_user": "other",
+    "pbs_module_path": ["/apps/modules"],
+    "pbs_mounts": {"/apps": "nas:/apps"},
     "pbs_chrony": False,
     "pbs_job_environment": {"TZ": "UTC"},
     "pbs_log_keep_days": 0,
@@ -57,12 +75,15 @@ APPLIED_BY_SITE = {
     "pbs_web_proxy_secret": "/other.secret",
     "pbs_web_url": "https://jobs.example.com",
 }
-# reconfigure applies names and addresses, but for a head's. The rest only steer a run.
+# reconfigure applies names and addresses, but for a head's. A password gets no digest. The rest
+# only steer a run.
 OTHERS = (
     "address",
     "aliases",
     "domain",
     "hide_local_home",
+    "ldap_password",
+    "mail_relay_password",
     "replace_secret",
     "secret",
     "test_jobs",
@@ -70,13 +91,22 @@ OTHERS = (
 BASE = {"pbs_np": 1, "pbs_chrony": True, "pbs_web": True}
 BASE |= {"pbs_web_certificate": "/web.crt", "pbs_web_key": "/web.key"}
 BASE |= {"pbs_web_proxy_addresses": ["192.0.2.5"], "pbs_web_proxy_secret": "/proxy.secret"}
-BASE |= {"pbs_web_pam_service": "login"}
+BASE |= {"pbs_web_pam_service": "login", "pbs_apptainer": True, "pbs_lmod": True}
+BASE |= {"pbs_ldap_uri": "ldap://ldap", "pbs_ldap_base": "dc=example"}
 BASE |= {"pbs_resources": {"scratch": {"type": "size", "flag": "nh"}}}
+RELAY = {"pbs_mail_relay": "smtp"}
+NEEDED = {
+    "pbs_ldap_bind_dn": {"pbs_ldap_password": "word"},
+    "pbs_mail_relay_ca": RELAY,
+    "pbs_mail_relay_tls": RELAY,
+    "pbs_mail_relay_user": RELAY | {"pbs_mail_relay_password": "word"},
+}
 
 
 @pytest.fixture
 def record(tmp_path):
     (tmp_path / "prologue").write_text("#!/bin/sh\n")
+    (tmp_path / "ca.crt").write_text(Keys("secret").tls_authority())
 
     def record(nodes=("n1",), clients=(), head="192.0.2.1", **variables):
         groups = {"pbs_servers": ["head"], "pbs_nodes": nodes, "pbs_clients": clients}
@@ -96,7 +126,7 @@ def test_it_is_settled_for_every_variable_which_playbook_applies_it():
 
 @pytest.mark.parametrize(("name", "value"), APPLIED_BY_SITE.items())
 def test_a_variable_that_is_set_or_taken_back_is_named(record, name, value):
-    before, after = record(), record(**{name: value})
+    before, after = record(), record(**NEEDED.get(name, {}) | {name: value})
     assert "n1" in differences(before, after)[name]
     assert differences(after, before) == differences(before, after)
 

@@ -20,6 +20,7 @@ from torsion.admin.controller.inventory.hosts import (
     HostReader,
     check_distinct,
 )
+from torsion.admin.controller.inventory.services import read_services
 from torsion.admin.controller.inventory.site_resources import (
     checked_resources,
     read_node_attributes,
@@ -35,7 +36,7 @@ from torsion.admin.controller.inventory.variables import (
     Entry,
 )
 from torsion.admin.controller.inventory.web import read_web
-from torsion.admin.controller.site.description import DEFAULT_REDIS_PORT, Site
+from torsion.admin.controller.site.description import DEFAULT_REDIS_PORT, SENDMAIL, Site
 from torsion.admin.controller.site.keys import SHORTEST_SECRET
 from torsion.model.errors import did_you_mean, listed
 
@@ -73,12 +74,15 @@ def check_inventory(
     replicated = sum(SERVERS in entry.groups for entry in members) > 1
     if shared_home and replicated:
         fault = "with three heads, /home would still go down with the one that exports it"
-        advice = "mount it from a file server, and list it in pbs_shared_dirs"
+        advice = "mount it from a file server with pbs_mounts"
         mistakes.add(cluster.values["pbs_shared_home"].mistake(f"{fault}; {advice}"))
     if shared_home and "/home" not in shared_dirs:
         shared_dirs += ("/home",)
+    services = read_services(cluster, directory, shared_home)
+    shared_dirs += tuple(each.path for each in services.mounts if each.path not in shared_dirs)
     domain = cluster.read("pbs_domain", _host_name, "")
-    reader = HostReader(mistakes, domain, shared_dirs, len(members) == 1, directory, look_up)
+    alone = len(members) == 1
+    reader = HostReader(mistakes, domain, shared_dirs, services, alone, directory, look_up)
     hosts = [reader.read(entry) for entry in members]
     check_distinct(members, hosts, mistakes)
 
@@ -113,7 +117,7 @@ def check_inventory(
         shared_dirs=shared_dirs,
         qsub_options=cluster.collection("pbs_qsub_config", _qsub_options),
         redis_port=redis_port,
-        sendmail=cluster.read("pbs_sendmail", Value.path, "/usr/sbin/sendmail"),
+        sendmail=cluster.read("pbs_sendmail", Value.path, SENDMAIL),
         log_keep_days=cluster.number("pbs_log_keep_days", 0, 36500, 30),
         shared_home=shared_home,
         chrony=cluster.read("pbs_chrony", Value.flag, False),
@@ -121,6 +125,7 @@ def check_inventory(
         local_accounts=cluster.read("pbs_local_accounts", Value.flag, True),
         slurm_commands=cluster.read("pbs_slurm_commands", Value.flag, True),
         web=read_web(cluster, hosts[members.index(head)], {redis_port, redis_port + replicated}),
+        services=services,
     )
     inventory = Inventory(
         site,

@@ -18,6 +18,7 @@ from torsion.admin.controller.inventory.variables import (
     Entry,
 )
 from torsion.admin.controller.site.description import JOB_ENVIRONMENT, Host
+from torsion.admin.controller.site.services import Services
 from torsion.formats.torque.mom_config import parse_mom_config
 from torsion.model.cluster.hostnames import short_name
 from torsion.model.errors import did_you_mean
@@ -41,6 +42,7 @@ class HostReader:
     mistakes: Mistakes
     domain: str
     shared_dirs: tuple[str, ...]
+    services: Services
     alone: bool  # whether the cluster is one machine
     directory: Path  # the inventory's, where the paths of scripts start
     look_up: Container[str] | None  # the hosts whose names are resolved; None for all
@@ -70,6 +72,7 @@ class HostReader:
             ),
             mom_options=(
                 *self._storage_options(entry),
+                *self._service_checks(),
                 *([_NODE_CHECK] if "node_check" in scripts else []),
                 *fields.collection("pbs_mom_config", self._mom_options),
             ),
@@ -87,6 +90,7 @@ class HostReader:
             undelivered_keep_days=fields.number("pbs_undelivered_keep_days", 0, 36500, 0),
             login=fields.read("ansible_user", Value.text, ""),
             submits=CLIENTS in entry.groups,
+            apptainer=_apptainer(fields),
         )
 
     def _respelled(self, entry: Entry) -> dict[str, Value]:
@@ -124,6 +128,13 @@ class HostReader:
         if SERVERS in entry.groups:  # it may be the file server, with nothing mounted there
             return [("usecp", f"*:{path} {path}") for path in self.shared_dirs]
         return [("shared_dir", path) for path in self.shared_dirs]
+
+    def _service_checks(self) -> list[tuple[str, str]]:
+        """With these options a node notices that the file server or the directory is down."""
+        checks = [("shared_dir", each.probe) for each in self.services.mounts if each.wildcard]
+        if self.services.ldap:
+            checks.append(("sssd_domain", self.services.ldap.sssd_domain))
+        return checks
 
     def _mom_options(self, config: Value) -> list[tuple[str, str]]:
         options = []
@@ -176,6 +187,13 @@ def _mpi(value: Value) -> str:
     if value.text().lower() not in _MPI:
         raise value.mistake(f"choose among {', '.join(_MPI)}; name any other in pbs_packages")
     return value.text().lower()
+
+
+def _apptainer(fields: Fields) -> str:
+    pattern = r"\w[\w.+-]*|(?:https://|/)\S+\.(?:deb|rpm)"
+    advice = "give a package's bare name, or the https URL or absolute path of a .deb or .rpm"
+    package = fields.read("pbs_apptainer_package", lambda v: v.matching(pattern, advice), "")
+    return (package or "apptainer") if fields.read("pbs_apptainer", Value.flag, False) else ""
 
 
 def _check_mom_option(name: str, value: str) -> None:

@@ -1,7 +1,7 @@
 """A value of the inventory with the place that it came from, and the mistakes found so far."""
 
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TypeVar
@@ -35,7 +35,7 @@ class Value:
 
     def mistake(self, advice: object) -> Mistake:
         shown = self.name
-        if isinstance(self.data, str) and "secret" not in self.name.lower():
+        if isinstance(self.data, str) and not re.search("(?i)secret|passw", self.name):
             shown += f' is "{self.data if len(self.data) <= 60 else self.data[:57] + "..."}"'
         return Mistake(one_line(f"{self.where}: {shown}: {advice}"))
 
@@ -147,6 +147,12 @@ class Fields:
             if name not in known:
                 advice = did_you_mean(name, known) or f"; there are {listed(known, 30)}"
                 self.mistakes.add(value.mistake(f"there is no such {kind}{advice}"))
+
+    def require(self, needs: Iterable[tuple[str, str]]) -> None:
+        """Notes a mistake for each pair of names of which only the first is set."""
+        for name, other in needs:
+            if name in self.values and other not in self.values:
+                self.mistakes.add(self.values[name].mistake(f"set {other} too"))
 
     def collection(self, name: str, reader: Callable[[Value], Result]) -> Result:
         """Reads a list or a mapping. The default is what `reader` returns for an empty value."""

@@ -5,17 +5,11 @@ of docs/reference/inventory.md, and each host role's argument spec and README, f
 script after a change.
 """
 
-from typing import NamedTuple
-
-
-class Variable(NamedTuple):
-    name: str
-    type: str  # as in an argument spec; `raw` takes a mapping or a list of mappings with names
-    roles: tuple[str, ...]  # those that apply it
-    description: str  # Markdown, with links that start at docs/reference
-    default: str | int | bool | None = None
-    if_unset: str = "none"  # the default in words, where it is no plain value
-
+from torsion.admin.controller.inventory.service_variables import (
+    SERVICES_CLUSTER_WIDE,
+    SERVICES_PER_HOST,
+)
+from torsion.admin.controller.inventory.variable import Variable
 
 PER_HOST = (
     Variable(
@@ -80,9 +74,9 @@ PER_HOST = (
     Variable(
         "pbs_hide_local_home",
         "bool",
-        ("shared_home",),
-        "Whether the [shared `/home`](../operators/site-services.md#shared-home) may cover "
-        "files that this host has in its own `/home`.",
+        ("shared_home", "site_services"),
+        "Whether the [shared `/home`](../operators/site-services.md#shared-home), or one from "
+        "`pbs_mounts`, may cover files that this host has in its own `/home`.",
         default=False,
     ),
     Variable(
@@ -131,6 +125,7 @@ PER_HOST = (
         "The users who are exempt from `pbs_ssh_needs_job`, besides root and the account that"
         " Ansible logs in as.",
     ),
+    *SERVICES_PER_HOST,
 )
 
 CLUSTER_WIDE = (
@@ -251,6 +246,7 @@ CLUSTER_WIDE = (
         "The NTP servers from which chrony gets the time.",
         if_unset="the distribution's",
     ),
+    *SERVICES_CLUSTER_WIDE,
     Variable(
         "pbs_domain",
         "str",

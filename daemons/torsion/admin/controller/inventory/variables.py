@@ -13,6 +13,7 @@ HOST_VARIABLES = tuple(sorted(variable.name for variable in PER_HOST))
 VARIABLES = (*CLUSTER_VARIABLES, *HOST_VARIABLES)
 # The roles whose variables reach a host only through site.yml, add_node or upgrade.
 INSTALLING_ROLES = (
+    "site_services",
     "base",
     "chrony",
     "shared_home",

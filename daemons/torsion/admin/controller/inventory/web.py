@@ -17,9 +17,7 @@ def read_web(cluster: Fields, head: Host, redis_ports: set[int]) -> Web:
         given = cluster.values.get("pbs_web_port") or cluster.values["pbs_redis_port"]
         whose = "Redis" if port == min(redis_ports) else "Sentinel, on the port after Redis's,"
         cluster.mistakes.add(given.mistake(f"{whose} and the web server need a port each"))
-    for name, other in _NEEDS:
-        if name in cluster.values and other not in cluster.values:
-            cluster.mistakes.add(cluster.values[name].mistake(f"set {other} too"))
+    cluster.require(_NEEDS)
     certificate, key = (cluster.read(name, Value.path, "") for name in _PAIR)
     url = cluster.read("pbs_web_url", _url, f"https://{head.names[0]}:{port}")
     return Web(

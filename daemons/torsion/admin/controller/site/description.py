@@ -4,6 +4,7 @@ import math
 
 import msgspec
 
+from torsion.admin.controller.site.services import Services
 from torsion.formats.torque.mom_config import parse_mom_config
 from torsion.runtime.settings import LibtorqueSettings
 
@@ -11,6 +12,7 @@ BATCH_PORT = 15001  # libtorque dials this unless the server's name gives a port
 _SPARE_BATCH_PORT = 15005
 DEFAULT_REDIS_PORT = 15001  # the port that firewalls of Torque sites already leave open
 DEFAULT_WEB_PORT = 8443
+SENDMAIL = "/usr/sbin/sendmail"
 JOB_ENVIRONMENT = {"PATH": "/usr/local/bin:/usr/bin:/bin", "LANG": "C.UTF-8"}
 _HOSTS_A_STEP = 5000
 
@@ -36,6 +38,7 @@ class Host(msgspec.Struct, frozen=True):
     undelivered_keep_days: int = 0
     login: str = ""  # the account that Ansible uses
     submits: bool = False  # it is in pbs_clients
+    apptainer: str = ""  # its package, if the host is to have it
 
     @property
     def tmpdir(self) -> str:
@@ -48,6 +51,9 @@ class Host(msgspec.Struct, frozen=True):
         """Every spelling, with a full name first, as /etc/hosts wants them."""
         spellings = dict.fromkeys((self.name, *self.aliases))
         return sorted(spellings, key=lambda name: "." not in name)
+
+    def is_called(self, name: str) -> bool:
+        return name.lower() in (self.name.lower(), *self.aliases, self.address)
 
 
 class User(msgspec.Struct, frozen=True):
@@ -89,7 +95,7 @@ class Site(msgspec.Struct, frozen=True):
     qsub_options: dict[str, str] = {}  # torque.cfg
     superusers: tuple[str, ...] = ("root",)
     redis_port: int = DEFAULT_REDIS_PORT
-    sendmail: str = "/usr/sbin/sendmail"
+    sendmail: str = SENDMAIL
     log_keep_days: int = 30
     shared_home: bool = False
     chrony: bool = False
@@ -97,6 +103,7 @@ class Site(msgspec.Struct, frozen=True):
     local_accounts: bool = True
     slurm_commands: bool = True
     web: Web = Web()
+    services: Services = Services()
     libtorque: LibtorqueSettings | None = None  # only in a local cluster
 
     @property

@@ -12,6 +12,7 @@ from pathlib import Path
 import msgspec
 
 from torsion.admin.controller.site.description import Host, Site
+from torsion.admin.controller.site.services import Services
 
 # reconfigure renders these too.
 _LIVE_TEMPLATES = ("nodes.j2", "server.qmgr.j2")
@@ -39,7 +40,7 @@ def differences(recorded: Mapping[str, str], wanted: Mapping[str, str]) -> dict[
 
 
 def _of_cluster(site: Site) -> dict[str, object]:
-    return {
+    return _of_services(site.services) | {
         "pbs_servers": [(head.name, head.address) for head in site.servers],
         "pbs_server_name": site.server_name,
         "pbs_redis_port": site.redis_port,
@@ -63,6 +64,28 @@ def _of_cluster(site: Site) -> dict[str, object]:
     }
 
 
+def _of_services(services: Services) -> dict[str, object]:
+    """The passwords are left out, since a digest would let anybody test guesses."""
+    ldap, relay = services.ldap, services.mail_relay
+    return {
+        "pbs_mounts": services.mounts,
+        "pbs_ldap_uri": ldap and ldap.uris,
+        "pbs_ldap_base": ldap and ldap.base,
+        "pbs_ldap_domain": ldap and ldap.domain,
+        "pbs_ldap_tls": ldap and not ldap.tls,
+        "pbs_ldap_ca": ldap and ldap.ca,
+        "pbs_ldap_bind_dn": ldap and ldap.bind_dn,
+        "pbs_ldap_options": ldap and ldap.options,
+        "pbs_firewall": services.firewall,
+        "pbs_lmod": services.lmod,
+        "pbs_module_path": services.lmod and services.module_path,
+        "pbs_mail_relay": relay and relay.next_hop,
+        "pbs_mail_relay_tls": relay and not relay.tls,
+        "pbs_mail_relay_ca": relay and relay.ca,
+        "pbs_mail_relay_user": relay and relay.user,
+    }
+
+
 def _of_host(site: Site, host: Host) -> dict[str, object]:
     of_node = {
         "pbs_nodes": True,
@@ -76,6 +99,8 @@ def _of_host(site: Site, host: Host) -> dict[str, object]:
         "pbs_aliases": host.serves and site.web.enabled and host.aliases,  # in the certificate
         "pbs_packages": host.packages,
         "pbs_mpi": host.mpi,
+        "pbs_apptainer": bool(host.apptainer),
+        "pbs_apptainer_package": host.apptainer != "apptainer" and host.apptainer,
         "pbs_ssh_needs_job": host.ssh_needs_job,
         "pbs_ssh_admins": host.ssh_admins,
     }

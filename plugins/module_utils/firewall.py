@@ -1,0 +1,123 @@
+"""Giving firewalld or ufw the cluster's rules, beside those that the site has."""
+
+from __future__ import annotations
+
+import re
+import shutil
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ansible.module_utils.basic import AnsibleModule
+
+from ansible_collections.torsion.cluster.plugins.module_utils.host import is_active, mark
+from ansible_collections.torsion.cluster.plugins.module_utils.site_service import SiteService, Step
+
+# A policy applies ahead of every zone, so no zone of the site's has to change.
+POLICY = "/etc/firewalld/policies/torsion.xml"
+_UFW_SETTINGS = Path("/etc/ufw/ufw.conf")
+_PROGRAMS = {"firewalld": "/usr/sbin/firewalld", "ufw": "/usr/sbin/ufw"}
+_SWITCHES = {
+    "firewalld": Step("systemctl enable --now firewalld", "systemctl disable --now firewalld"),
+    "ufw": Step("ufw --force enable", "ufw disable"),
+}
+
+
+class Opening(NamedTuple):
+    source: str  # a network; empty for any address
+    port: str  # empty for all ports and protocols
+    protocol: str
+
+
+def is_on(module: AnsibleModule, tool: str) -> bool:
+    if tool == "firewalld":
+        return is_active(module, "firewalld")
+    return _UFW_SETTINGS.exists() and "\nENABLED=yes" in f"\n{_UFW_SETTINGS.read_text()}"
+
+
+def host_firewall(module: AnsibleModule, usual: str) -> str:
+    """Returns the firewall that is on, or else one that is installed, preferring the `usual`."""
+    return max(
+        _PROGRAMS,
+        key=lambda tool: (is_installed(tool), is_on(module, tool), tool == usual),
+    )
+
+
+def is_installed(tool: str) -> bool:
+    return Path(_PROGRAMS[tool]).exists()
+
+
+def ssh_ports(module: AnsibleModule) -> set[str]:
+    """Returns the ports of sshd, including those on which systemd listens for it."""
+    sshd = module.run_command([shutil.which("sshd") or "/usr/sbin/sshd", "-T"])[1]
+    listed = ["systemctl", "list-sockets", "--no-legend", "ssh.socket", "sshd.socket"]
+    sockets = module.run_command(listed)[1]
+    found = re.findall(r"(?m)^listenaddress \S+:([0-9]+)", sshd)
+    return {*found, *re.findall(r"(?m)^[0-9.:a-f\[\]]+:([0-9]+) ", sockets)} or {"22"}
+
+
+def openings(rules: Iterable[dict[str, Any]], ssh: Iterable[str], public: bool) -> list[Opening]:
+    """With `public`, anybody may reach sshd, as they could before there was a firewall."""
+    found = [Opening("", port, "tcp") for port in ssh if public]
+    for rule in rules:
+        if rule["port"] != "ssh" or not public:
+            found += [
+                Opening(source, port, rule["protocol"])
+                for port in (ssh if rule["port"] == "ssh" else [rule["port"]])
+                for source in rule["sources"] or [""]
+            ]
+    return found
+
+
+def policy_lines(wanted: Iterable[Opening]) -> Iterator[str]:
+    yield '<?xml version="1.0" encoding="utf-8"?>'
+    yield '<policy target="CONTINUE" priority="-1">'
+    yield "  <description>From Torsion's inventory. site.yml undoes any edit.</description>"
+    yield '  <ingress-zone name="ANY"/>'
+    yield '  <egress-zone name="HOST"/>'
+    for source, number, protocol in wanted:
+        port = f'<port port="{number}" protocol="{protocol}"/>' if number else ""
+        if source:
+            family = "ipv6" if ":" in source else "ipv4"
+            yield f'  <rule family="{family}"><source address="{source}"/>{port}<accept/></rule>'
+        else:
+            yield f"  {port}"
+    yield "</policy>"
+
+
+def ufw_rule(opening: Opening) -> str:
+    """Returns the rule as `ufw show added` spells it."""
+    source, port, protocol = opening
+    if not source:
+        return f"allow {port}/{protocol}"
+    address = source.removesuffix("/128" if ":" in source else "/32")
+    return f"allow from {address}" + (f" to any port {port} proto {protocol}" if port else "")
+
+
+def apply_rules(module: AnsibleModule, firewall: dict[str, Any]) -> SiteService:
+    """Before the package is installed, this prepares for a firewall that starts at once."""
+    service, tool = SiteService(module, "firewall"), host_firewall(module, firewall["usual"])
+    switch = _SWITCHES[tool]._replace(done=is_on(module, tool))
+    # A firewall that the site had switched on keeps its own say on who may log in.
+    public = not switch.done or service.will_undo(switch.undo)
+    ssh = sorted({*ssh_ports(module), *firewall["login_ports"]})
+    wanted = openings(firewall["rules"], ssh, public)
+    files, steps = [], []
+    if tool == "firewalld":
+        files = [{"dest": POLICY, "content": "".join(f"{line}\n" for line in policy_lines(wanted))}]
+    elif is_installed(tool):
+        shown = module.run_command(["ufw", "show", "added"], check_rc=True)[1]
+        added = {line.partition(" comment ")[0] for line in shown.splitlines()}
+        steps = [
+            Step(f"ufw {rule} comment Torsion", f"ufw delete {rule}", f"ufw {rule}" in added)
+            for rule in map(ufw_rule, wanted)
+        ]
+    steps.append(switch if is_installed(tool) else switch._replace(run=""))
+    service.keep_files(files, (), ["firewalld"])
+    service.apply(steps)
+    service.undo_unlisted(steps)  # last, so that no host is shut out in between
+    if (due := mark("reload", "firewalld")).exists() and not module.check_mode:
+        if switch.done:
+            service.run("firewall-cmd --reload")
+        due.unlink()
+    return service

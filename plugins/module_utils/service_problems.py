@@ -1,0 +1,75 @@
+"""What would keep a host from getting the site's services. Nothing here needs root."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from ansible.module_utils.basic import AnsibleModule
+
+from ansible_collections.torsion.cluster.plugins.module_utils.firewall import host_firewall, is_on
+from ansible_collections.torsion.cluster.plugins.module_utils.host import is_active
+from ansible_collections.torsion.cluster.plugins.module_utils.shared_home import local_files
+
+_SENDMAIL = "/usr/sbin/sendmail"
+_RULE_LOADERS = ("nftables", "iptables", "netfilter-persistent")
+
+
+def mount_problems(mount: dict[str, Any], table: str, may_hide_home: bool) -> Iterator[str]:
+    """`table` is the text of /proc/mounts. The directory itself is not touched once mounted."""
+    path = mount["path"]
+    rows = [row for row in map(str.split, table.splitlines()) if row[1] == path]
+    if rows:
+        source, _, kind, options = rows[0][:4]
+        unit = Path("/etc/systemd/system", mount["unit"])
+        if kind == "autofs" and source.startswith("/etc/auto.torsion"):
+            if not mount["autofs"] or mount["wildcard"] != ("indirect" in options.split(",")):
+                advice = "take it out of pbs_mounts for one run of site.yml, and then put it back"
+                yield f"autofs cannot change the way in which {path} is mounted; {advice}"
+        elif not (unit.exists() and "Description=Torsion: a mount" in unit.read_text()):
+            advice = "unmount it for good, or list it in pbs_shared_dirs in place of pbs_mounts"
+            yield f"{path} is already a mount of {source} ({kind}); {advice}"
+    elif os.path.islink(path):
+        yield f"{path} is a link to {os.readlink(path)}; name that in pbs_mounts, or remove it"
+    elif os.path.isfile(path):
+        yield f"{path} is a file; remove it, or choose another path in pbs_mounts"
+    elif (files := local_files(Path(path))) and not (path == "/home" and may_hide_home):
+        advice = "move that to the file server"
+        advice += ", or set pbs_hide_local_home: true for this host" if path == "/home" else ""
+        yield f"mounting {path} would hide what this host has there ({files}); {advice}"
+
+
+def takeover_problems(module: AnsibleModule, new: list[str], usual_firewall: str) -> Iterator[str]:
+    """Yields a problem for each of the `new` services that the site provides in its own way."""
+    if "ldap" in new and is_active(module, "sssd"):
+        advice = "stop it, or unset pbs_ldap_uri and keep your own settings"
+        yield f"this host runs an SSSD that Torsion has not configured; {advice}"
+    if "mail" in new and os.path.exists(_SENDMAIL) and not _has_idle_postfix(module):
+        advice = "remove its package, or unset pbs_mail_relay and give that program the relay"
+        yield f"this head has a mail program already, as {_SENDMAIL}; {advice}"
+    if "firewall" in new and not is_on(module, tool := host_firewall(module, usual_firewall)):
+        for unit in _RULE_LOADERS:
+            if is_active(module, unit):
+                advice = "disable it, or unset pbs_firewall and open the ports of ports.md there"
+                yield f"{unit}.service loads firewall rules that {tool} would override; {advice}"
+
+
+def _has_idle_postfix(module: AnsibleModule) -> bool:
+    return os.path.exists("/usr/sbin/postfix") and not is_active(module, "postfix")
+
+
+def package_problems(
+    module: AnsibleModule, missing: list[str], data: dict[str, Any]
+) -> Iterator[str]:
+    """Yields a problem for each package that the distribution lacks and no added source has."""
+    for name, advice in data["packages_from_elsewhere"].items():
+        if name not in missing:
+            continue
+        if data["package_format"] == "deb":
+            offered = bool(module.run_command(["apt-cache", "show", name])[1])
+        else:  # dnf would have to download its lists to say more
+            offered = "epel" in module.run_command(["dnf", "repolist", "--enabled"])[1].lower()
+        if not offered:
+            yield f"{data['name']} has no package {name} of its own; {advice}"

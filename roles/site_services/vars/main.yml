@@ -1,0 +1,2 @@
+---
+site_services_missing: "{{ torsion_preflight.services.missing_packages }}"
