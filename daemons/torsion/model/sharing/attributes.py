@@ -3,7 +3,7 @@
 import re
 from decimal import Decimal
 
-from torsion.model.cluster.attributes import Attribute, AttributeKind, table
+from torsion.model.cluster.attributes import Attribute, AttributeKind, refused, table
 from torsion.model.sharing.periods import normal_period, normal_start
 
 NAME = r"\w[\w.-]{0,63}"  # of an account or a service level
@@ -31,22 +31,29 @@ def _members(name: str) -> Attribute:
     return Attribute(name, AttributeKind.LIST, managers_only=True)
 
 
-def _limit_lists(name: str, suffix: str = "") -> tuple[Attribute, Attribute]:
+def _limit_lists(name: str) -> tuple[Attribute, Attribute]:
     return (
-        Attribute(f"{name}{suffix}", AttributeKind.LIMITS, effective=not suffix),
-        Attribute(f"{name}_res{suffix}", AttributeKind.RESOURCE_LIMITS, effective=not suffix),
+        Attribute(name, AttributeKind.LIMITS),
+        Attribute(f"{name}_res", AttributeKind.RESOURCE_LIMITS),
     )
 
 
+def _soft(hard: str, kind: AttributeKind) -> Attribute:
+    """In OpenPBS, the jobs of whoever is over a soft limit are the first to be preempted."""
+    instead = (
+        f"leave it out, or set {hard} on one queue and let that preempt another for further jobs"
+    )
+    return refused(f"{hard}_soft", kind, instead)
+
+
 _LIMITS = (*_limit_lists(RUN_LIMIT), *_limit_lists(QUEUED_LIMIT), *_limit_lists(WAITING_LIMIT))
-# OpenPBS's soft limits only choose the victims of preemption, which the queues decide here.
 _OPENPBS = (
     *_LIMITS,
     Attribute("max_user_res", AttributeKind.RESOURCES),
     Attribute("max_group_res", AttributeKind.RESOURCES),
-    *_limit_lists(RUN_LIMIT, "_soft"),
+    *(_soft(each.name, each.kind) for each in _limit_lists(RUN_LIMIT)),
     *(
-        Attribute(f"max_{holder}_{what}_soft", kind, effective=False)
+        _soft(f"max_{holder}_{what}", kind)
         for holder in ("user", "group")
         for what, kind in (("run", AttributeKind.NUMBER), ("res", AttributeKind.RESOURCES))
     ),

@@ -97,6 +97,22 @@ def test_an_openpbs_site_keeps_its_resources_limits_and_ties(folder):
 
 
 @pytest.mark.parametrize(
+    "setting",
+    [
+        'server max_run_soft = "[u:PBS_GENERIC=4]"',
+        'queue workq max_run_res_soft.ncpus = "[g:lab=64]"',
+        "queue workq max_user_res_soft.mem = 8gb",
+    ],
+)
+def test_a_soft_limit_is_refused_with_its_line_and_the_way_out(folder, setting):
+    folder.write(f"{openpbs.SERVER}set {setting}\n", "dump")
+    folder.write(openpbs.NODES, "nodes")
+    said = folder.refused("import", "--qmgr", "dump", "--nodes", "nodes", "--server", "oak")
+    assert f"dump:{len(openpbs.SERVER.splitlines()) + 1}" in said
+    assert "_soft is not supported; leave it out, or set max_" in said
+
+
+@pytest.mark.parametrize(
     ("variables", "words"),
     [
         ("pbs_resources_available: {scrach: 1gb}", "did you mean scratch"),

@@ -38,7 +38,6 @@ def started(server):
         ("server max_run_res.walltime = [u:ana=3:00:00]", (3, 4)),
         ("queue batch max_user_res.ncpus = 2", (1, 1)),
         ("server max_group_res.ngpus = 3", (3, 3)),
-        ("server max_run_soft = [u:PBS_GENERIC=1]", (4, 4)),
     ],
 )
 def test_a_limit_on_running_jobs_binds_those_that_it_names(server, setting, expected):
