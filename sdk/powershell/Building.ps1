@@ -59,8 +59,6 @@ function New-HpcJob {
         if (-not $FailDependentTasks) {
             Deny '-FailDependentTasks $false is not supported: a task never runs after one that it depends on has failed'
         }
-        $nodes = @(Split-Name $RequestedNodes)
-        if ($nodes.Count -gt 1) { Deny '-RequestedNodes takes one node; for several, give them a property and use -NodeGroups' }
         $job = (Connect-Scheduler $Scheduler).CreateJob()
         $job.Name = $Name
         $job.Project = $Project
@@ -73,7 +71,7 @@ function New-HpcJob {
         $job.FailOnTaskFailure = $FailOnTaskFailure
         Copy-Pair JobEnv $JobEnv $job.EnvironmentVariables ';'
         Copy-Pair Resources $Resources $job.Resources ','
-        if ($nodes) { $job.Resources['host'] = $nodes[0] }
+        if ($RequestedNodes) { $job.Resources['hostlist'] = (Split-Name $RequestedNodes) -join ',' }
         if ($NodeGroups) { $job.Resources['feature'] = (Split-Name $NodeGroups) -join ':' }
         foreach ($parent in $ParentJobIds) { $job.ParentJobIds.Add($parent) }
         $job.Scheduler.AddJob($job)

@@ -44,6 +44,32 @@ def test_a_job_can_be_put_on_a_range(cluster):
     assert cluster.wait(job_id)["exec_host"] == "node2/0+node1/0"
 
 
+def test_a_job_can_be_kept_within_a_range(cluster):
+    cluster.qmgr("set server scheduling = true")
+    asked = ("hostlist=n[08,09]+node[2-2]", "select=1:host=node[2-2]", "excludenodes=node[1-1]")
+    jobs = [cluster.submit("true", "-l", each) for each in asked]
+    assert {cluster.wait(job)["exec_host"][:5] for job in jobs} == {"node2"}
+    said = cluster.run("job", "submit", "/requestednodes:n[08-09],node2", "echo $CCP_NODES").stdout
+    number = re.search(r"\d+", said)[0]
+    cluster.run("job", "wait", number)
+    assert cluster.run("job", "output", number).stdout == "1 node2 1\n"
+
+
+def test_slurms_commands_drain_list_and_resume_a_range(cluster):
+    cluster.run("scontrol", "update", "nodename=node[1-2]", "state=drain", "reason=dust")
+    assert (
+        cluster.run("sinfo", "-hR", "-n", "node[1,2]", "-o", "%E %N").stdout == "dust node[1-2]\n"
+    )
+    cluster.run("scontrol", "update", "nodename=node[1,2]", "state=resume")
+    assert cluster.run("scontrol", "show", "node", "node[1-2]").stdout.count("State=IDLE ") == 2
+
+
+def test_a_standing_reservation_takes_a_range(cluster):
+    cluster.qmgr('create reservation c days = tue, start_time = 14:00, nodes = "n[08,10-11]"')
+    listed = cluster.run("scontrol", "show", "reservation", "c").stdout
+    assert "Nodes=n[08,10-11] " in listed
+
+
 @pytest.mark.parametrize(
     "argv", [("pbsnodes", "n[9-8]"), ("qmgr", "-c", "list node n[9-8]"), ("qsub", "-lnodes=n[9-8]")]
 )

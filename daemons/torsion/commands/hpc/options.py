@@ -53,7 +53,7 @@ JOB_OPTIONS = (
     _RESOURCES,
     _EXCLUSIVE,
     Option("--nodegroup", "run only on nodes that have all these properties", "NAME,..."),
-    Option("--requestednodes", "run only on this node", "NODE"),
+    Option("--requestednodes", "run only on some of these, such as node[01-16]", "NODE,..."),
     Option("--jobenv", "variables for every task; may be repeated", "'A=1;B=2'"),
     _EXIT_CODES,
     Option("--failontaskfailure", "the first task to fail stops the rest"),
@@ -127,13 +127,6 @@ def _labels(text: str) -> tuple[str, ...]:
     return parse_items(text, r"\w[\w.-]*", "names with commas between them")
 
 
-def _one_node(text: str) -> str:
-    node, *others = _labels(text)
-    if others:
-        raise ValueError("name one node; for several, give them a property and use /nodegroup")
-    return node
-
-
 def _path(text: str) -> str:
     if not parse_text(text):
         raise ValueError("give a path")
@@ -174,8 +167,8 @@ def job_fields(call: Call, arguments: Arguments, mail_points: str = "a") -> dict
     resources = _resources(arguments)
     if groups := read(arguments, "--nodegroup", _labels):
         resources["feature"] = ":".join(groups)
-    if node := read(arguments, "--requestednodes", _one_node):
-        resources["host"] = node
+    if nodes := read(arguments, "--requestednodes", _labels):
+        resources["hostlist"] = hostlists.compress(nodes)
     fields["resources"] = resources or None
     for flag, letter in MAIL_SWITCHES.items():
         if flag in arguments:
