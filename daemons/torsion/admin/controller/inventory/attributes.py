@@ -56,6 +56,7 @@ class Attributes:
             elif part:
                 raise value.mistake(f"{attribute.name} has no parts; drop .{part}")
             elif attribute.kind is AttributeKind.LIMITS:
+                attribute.require_supported(typed)
                 self._put(attribute.name, _limit_list(value, ""), value)
             elif attribute.kind is AttributeKind.LIST:
                 items = [item.text() for item in list_items(attribute.name, value)]
