@@ -13,6 +13,7 @@ class ReasonKind(StrEnum):
     RESTORED = "restored"
     RESTORED_BUT_RUNNING = "restored_but_running"
     RESTORED_BUT_RAN = "restored_but_ran"
+    LOST_WITH_STORE = "lost_with_store"
     AWAITED = "awaited"
     DEPENDENCY = "dependency"
     DEPENDENCY_AWAITS_RERUN = "dependency_awaits_rerun"

@@ -126,7 +126,7 @@ class _MomChannel(DaemonChannel[Order]):
     def __init__(self, settings: Settings, log: Log) -> None:
         up, down = redis_keys.up(settings.host), redis_keys.to_mom(settings.host)
         super().__init__(settings, log, "host", up, down, Order)
-        self._memory = NodeMemory(Path(settings.home, "mom_priv").absolute())
+        self._memory = NodeMemory(Path(settings.home, "mom_priv").absolute(), settings.host)
 
     async def run(
         self, on_message: Callable[[Order], None], on_connect: Callable[[], None] = lambda: None

@@ -33,6 +33,10 @@ _WAITING = {
         "ended with status {status}",
         "run `qdel '{job}'`, or to run it again `qrls '{job}'`",
     ),
+    ReasonKind.LOST_WITH_STORE: Wording(
+        "Lost when the store went back in time, and it may or may not have run before that",
+        "look for its output, and submit it anew if there is none",
+    ),
     ReasonKind.AWAITED: Wording(
         "Not Running: jobs that have yet to name it in a before or syncwith dependency: {count}"
     ),

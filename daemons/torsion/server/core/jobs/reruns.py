@@ -28,6 +28,7 @@ from torsion.server.core.jobs.control import (
     selection,
     with_holds,
 )
+from torsion.server.core.nodes import remade_jobs
 from torsion.server.core.run import obits, stop
 from torsion.server.core.state import ServerState
 from torsion.server.core.submit import admission, quota
@@ -144,6 +145,9 @@ def reopen(
     """Queues the ended members in `again`, and any tasks that were skipped."""
     if job.from_clusrun:
         raise Refused(Code.NOT_RERUNNABLE, "it came from clusrun; run that again")
+    if any(remade_jobs.is_remade(job.task(each)) for each in again):
+        detail = "what it ran was lost when the store went back in time; submit it anew"
+        raise Refused(Code.NOT_RERUNNABLE, detail)
     if job.queue not in state.queues:
         raise Refused(Code.UNKNOWN_QUEUE, f"its queue {job.queue} is gone; submit the job anew")
     queue, archived = state.queues[job.queue], job.number not in state.jobs

@@ -1,21 +1,21 @@
 """Adopts the runs that nodes still have after the store has gone back to before their start.
 
-The node gives the run's Launch, from which its job is made again if the store lacks that too. What
-cannot be adopted is left to run, as `restore` describes.
+The node gives the run's Launch, from which `remade_jobs` makes its job if the store lacks that too.
+What cannot be adopted is left to run, as `restore` describes.
 """
 
 from msgspec.structs import replace
 
 from torsion.model.cluster.node import Node
+from torsion.model.job.ids import RunId
 from torsion.model.job.job import Job
 from torsion.model.job.run import PartState
-from torsion.model.job.task import Task
+from torsion.model.job.states import MemberEvent, move_members
 from torsion.protocol.mom import Launch
 from torsion.server.core.jobs import job_records, transitions
-from torsion.server.core.nodes import restore
+from torsion.server.core.nodes import remade_jobs, restore
 from torsion.server.core.run import start
 from torsion.server.core.state import ServerState
-from torsion.server.core.submit import submission
 
 
 def adopt(state: ServerState, node: Node, launch: Launch) -> None:
@@ -30,12 +30,12 @@ def adopt(state: ServerState, node: Node, launch: Launch) -> None:
         load = state.load(part.node)
         if part.node not in state.nodes or load.slots & {*part.slots} or load.gpus & {*part.gpus}:
             return
-    job = state.jobs.get(run.id.job) or _made_again(state, launch)
-    if (
-        not job
-        or run.id.task > len(job.tasks)
-        or run.id.member not in job.task(run.id.task).waiting
-    ):
+    job = state.jobs.get(run.id.job)
+    if job and run.id.task <= len(job.tasks) and not remade_jobs.is_remade(job.task(run.id.task)):
+        job = _with_member_waiting(job, run.id)
+    else:
+        job = remade_jobs.with_member(state, launch)
+    if not job:
         return
     task = job.task(run.id.task)
     while task.next_attempt(run.id.member) < run.id.attempt:
@@ -49,27 +49,8 @@ def adopt(state: ServerState, node: Node, launch: Launch) -> None:
     job_records.trace(state, job, text, run.id.member)
 
 
-def _made_again(state: ServerState, launch: Launch) -> Job | None:
-    """Only a plain job, and one that cannot run again, since its script is lost."""
-    number, task = launch.run.id.job, launch.task
-    skipped = any(first <= number < following for first, following in state.settings.skipped)
-    if task.array or task.definition or launch.queue not in state.queues or not skipped:
-        return None
-    if launch.run.id.member not in task.members or launch.run.id.task != 1:
-        return None
-    at = launch.run.started_at
-    job = Job(
-        number=number,
-        owner=launch.owner,
-        submit_host=launch.submit_host,
-        queue=launch.queue,
-        spec=replace(launch.spec, rerunnable=False),
-        tasks=(Task(replace(task, script=""), waiting=task.members),),
-        environment=submission.retain_environment(state, {}),
-        created_at=at,
-        modified_at=state.now,
-        queued_at=at,
-        rank=number,
-        started_at=at,
-    )
-    return transitions.with_shape(job)
+def _with_member_waiting(job: Job, run: RunId) -> Job | None:
+    task = job.task(run.task)
+    if held := task.held & task.spec.members.only(run.member):
+        task = move_members(task, MemberEvent.RELEASE, held, gated=task.gated - held)
+    return transitions.with_task(job, task) if run.member in task.waiting else None

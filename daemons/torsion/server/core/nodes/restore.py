@@ -18,6 +18,7 @@ from torsion.model.reasons import Reason, because
 from torsion.protocol.mom import KillRun, PartReport
 from torsion.protocol.store.tables import Counter
 from torsion.server.core.jobs import job_records, transitions
+from torsion.server.core.nodes import remade_jobs
 from torsion.server.core.state import NEXT_JOB, ServerState
 
 ADOPTING = "adopting"  # a counter that is there if the last restore was not from a backup
@@ -71,6 +72,8 @@ def _presume_started(state: ServerState) -> None:
 def started_since_backup(state: ServerState, run: RunId) -> bool:
     """Whether a run that is not live here is newer than the backup. If not, it is stale."""
     if job := state.jobs.get(run.job):
+        if remade_jobs.awaits(job, run):
+            return True
         if not job.restored or not 1 <= run.task <= len(job.tasks):
             return bool(job.restored and job.holds) and job.origin.may_grow  # a newer task
         task = job.task(run.task)

@@ -106,7 +106,7 @@ def _why_gated(state: ServerState, job: Job, member: int) -> Reason:
 def why_deleted(state: ServerState, job: Job, member: int) -> Reason:
     """Says why a member of an array or a composed job was deleted before it ran."""
     task = job.task_of(member)
-    if job.composed and task.reason:
+    if task.reason and (job.composed or task.reason.kind == ReasonKind.LOST_WITH_STORE):
         return task.reason
     if member in task.abandoned:
         causes = (

@@ -167,6 +167,9 @@ def variables_blob(job: Job, environment: Environment) -> dict[str, bytes]:
 
 def retain(state: ServerState, data: bytes) -> str:
     """Stores a blob, or one more reference to it, and returns its hash."""
-    digest = blake2b(data, digest_size=16).hexdigest()
-    state.write(BlobRef(digest, data))
+    state.write(BlobRef(digest := digest_of(data), data))
     return digest
+
+
+def digest_of(data: bytes) -> str:
+    return blake2b(data, digest_size=16).hexdigest()
