@@ -7,8 +7,11 @@ and only to another bash. But both systems set MODULESHOME, under which each she
 import os
 import re
 
+# A file that the script sources may use the command too.
 _USES_MODULES = re.compile(
-    rb"(?:^|[;&|(]|\bthen|\bdo)[ \t]*+(?:module|ml)[ \t]++[-\w$\"']", re.MULTILINE
+    rb"(?:^|[;&|(){!`]|\b(?:if|elif|then|else|do|time|eval))[ \t]*+"
+    rb"(?:module|ml|source|\.)[ \t]++[-\w$\"'./~]",
+    re.MULTILINE,
 )
 _FIRST_COMMAND = re.compile(rb"^[ \t]*+[^#\s]", re.MULTILINE)
 _INTERPRETER = re.compile(rb"#![ \t]*(?:\S*/env[ \t]+(?:-\S+[ \t]+)*)?(?:\S*/)?(\S+)")
@@ -25,7 +28,7 @@ _CSH = (
 def with_module_command(script: bytes, login_shell: str) -> bytes:
     """Adds the definition before the first command, and so after the directives.
 
-    A script that does not use the command is left as it is, and pays nothing.
+    A script that cannot use the command is left as it is, and pays nothing.
     """
     if not (_USES_MODULES.search(script) and (first := _FIRST_COMMAND.search(script))):
         return script
