@@ -47,6 +47,8 @@ GUARDED = {
     ("to_mom.instruction", "<FileQuery>"): Capability.USER_FILES,
     ("request<Request>.body", "<FindDirectory>"): Capability.USER_FILES,
     ("request<Request>.body", "<ReadOutput>"): Capability.USER_FILES,
+    ("to_mom.instruction", "<RecallSeries>"): Capability.SERIES,
+    ("to_mom.instruction", "<RepeatSeries>"): Capability.SERIES,
 }
 # New requests and their answers need no capability. An earlier server refuses a request that it
 # cannot read, and an answer goes only to the one who asked.

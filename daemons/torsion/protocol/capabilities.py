@@ -11,7 +11,7 @@ from enum import Enum, StrEnum
 from torsion.model.job.spec import JobSpec
 from torsion.model.record import Message
 from torsion.protocol.client.file_queries import FindDirectory, ReadOutput
-from torsion.protocol.mom import FileQuery, UnreadableOrder
+from torsion.protocol.mom import FileQuery, RecallSeries, RepeatSeries, UnreadableOrder
 
 
 class Capability(StrEnum):
@@ -20,6 +20,7 @@ class Capability(StrEnum):
     DIRECT_JOBS = "direct-jobs"
     WARNING_SIGNALS = "warning-signals"
     TASK_MANAGER = "task-manager"  # Another node's task manager can start tasks here.
+    SERIES = "series"
 
 
 # Every daemon of this release announces these.
@@ -29,6 +30,7 @@ OWN_CAPABILITIES = tuple(capability.value for capability in Capability)
 REQUIRED: dict[type[Message] | Enum, Capability] = {
     UnreadableOrder: Capability.UNREADABLE_ORDERS,
     **dict.fromkeys((FileQuery, FindDirectory, ReadOutput), Capability.USER_FILES),
+    **dict.fromkeys((RecallSeries, RepeatSeries), Capability.SERIES),
 }
 
 

@@ -5,6 +5,10 @@ A heartbeat lists every part that the node has a record of. The server answers a
 the order that fixes it: StartRun for a part that never arrived, KillRun for one that must end, and
 AckObit for one whose obit is committed. pbs_mom keeps a part's record from before the part starts
 until AckObit.
+
+The members of a series (`model/job/series.py`) share one record. Its reports name the member that
+is current, and carry those that have ended since the last report. None of these is acknowledged:
+the server asks for them again if it finds a gap, and the last member's AckObit covers them all.
 """
 
 from msgspec import field
@@ -63,6 +67,7 @@ class StartRun(Message, frozen=True, tag="Start"):
     # No node, terminal or job waits to hear that the part is up.
     start_report_may_wait: bool = field(default=False, name="unawaited")
     node_slots: int = 0  # The node's np, which tells whether a slot is a core or a thread.
+    input_path: str = ""  # For a series: JobSpec.input_path, with its placeholders.
 
 
 class KillRun(Message, frozen=True, tag="Halt"):
@@ -107,6 +112,19 @@ class MessageRun(Message, frozen=True, tag="Write"):
     streams: str
 
 
+class RecallSeries(Message, frozen=True, tag="RecallSeries"):
+    """Start no further member of the series that began with this run, and report at once."""
+
+    run: RunId
+
+
+class RepeatSeries(Message, frozen=True, tag="RepeatSeries"):
+    """Report again the ends in the series that began with this run, from that member's on."""
+
+    run: RunId
+    member: int
+
+
 class MomQuery(Message, frozen=True, tag="Ask"):
     """A user's question about the node or one of its runs. The MomReply repeats the ticket."""
 
@@ -135,6 +153,8 @@ Instruction = (
     | SignalRun
     | ModifyRun
     | MessageRun
+    | RecallSeries
+    | RepeatSeries
     | MomQuery
     | FileQuery
     | RequestHeartbeat
@@ -151,6 +171,26 @@ class Order(Record, frozen=True):
     commit: bytes = b""  # the store's latest commit; see bus/store/commit_marks.py
 
 
+class EndedMember(Record, frozen=True, array_like=True):
+    """A member of a series that exited by itself, and after which the node started another."""
+
+    member: int
+    following: int
+    at: float  # in seconds since the series began, so that no two hosts' clocks are compared
+    session: int
+    obit: Obit
+    steps: tuple[Step, ...] = ()
+
+
+class SeriesProgress(Record, frozen=True):
+    first: int  # as in Series
+    # How many members may start after the current one. With an obit: how many may have started
+    # without a trace. The node gives back the rest.
+    may_follow: int
+    ended: tuple[EndedMember, ...] = ()  # the last of those before the current one
+    is_repeat: bool = False  # It answers RepeatSeries, so it has all that the node can tell.
+
+
 class PartReport(Message, frozen=True, tag="PartReport"):
     """The state of a part. It is sent when the part comes up or ends, and in every heartbeat."""
 
@@ -165,6 +205,12 @@ class PartReport(Message, frozen=True, tag="PartReport"):
     slots: tuple[int, ...] = ()  # as in the Launch, for a server that does not know the run
     gpus: tuple[int, ...] = ()
     steps: tuple[Step, ...] = ()  # this part's share of each
+    series: SeriesProgress | None = None
+
+    @property
+    def first_run(self) -> RunId:
+        """The run that the node was ordered to start, under which it keeps the part's record."""
+        return self.run.of_member(self.series.first) if self.series else self.run
 
 
 class Heartbeat(Message, frozen=True, tag="Heartbeat"):

@@ -21,6 +21,7 @@ class Placement(Record, frozen=True):
     shares: tuple[NodeAllocation, ...]
     backfilled: bool = False
     victims: tuple[RunId, ...] = ()  # to be preempted; the job starts once they have left
+    series: bool = False  # Nothing else needs the room soon, so further members may follow in it.
 
     def claim(self, due_at: float, exclusive: bool) -> Preemption:
         """The row that holds this placement's room until its victims have left."""
@@ -33,6 +34,7 @@ class Proposal(Message, frozen=True, tag="Proposal"):
 
     id: str
     placements: list[Placement]
+    recalls: list[RunId] = []  # the first runs of the series that are in another job's way
 
 
 class PendingReasons(Message, frozen=True, tag="Outlook"):

@@ -25,12 +25,21 @@ class Bitmap(NamedTuple):
         least = self.offset * 8 + (first & -first).bit_length() - 1
         return least, (self.offset + len(self.data) - 1) * 8 + last.bit_length() - 1
 
-    def flipped(self, number: int) -> "Bitmap":
-        offset = min(self.offset, number // 8)
-        data, position = bytearray(self.offset - offset) + self.data, number // 8 - offset
-        data += bytes(max(0, position + 1 - len(data)))
-        data[position] ^= 1 << number % 8
-        return Bitmap(offset, bytes(data)).trimmed()
+    def with_span(self, low: int, high: int, present: bool) -> tuple["Bitmap", int]:
+        """Adds or removes those numbers, and also returns by how many the set has grown."""
+        first, length = low // 8, high // 8 + 1 - low // 8
+        old, span = self.as_integer(first, length), (1 << high + 1 - low) - 1 << low % 8
+        new = old | span if present else old & ~span
+        start, end = first - self.offset, first - self.offset + length
+        pieces = (
+            self.data[: max(0, start)],
+            bytes(max(0, start - len(self.data))),
+            new.to_bytes(length, "little"),
+            bytes(max(0, -end)),
+            self.data[max(0, end) :],
+        )
+        changed = Bitmap(min(self.offset, first), b"".join(pieces)).trimmed()
+        return changed, new.bit_count() - old.bit_count()
 
     def as_integer(self, offset: int, length: int) -> int:
         """The part that lies in those bytes."""

@@ -66,3 +66,7 @@ class RunId(Record, frozen=True, order=True, array_like=True):
 
     def __str__(self) -> str:
         return f"{self.job}.{self.task}.{self.member}.{self.attempt}"
+
+    def of_member(self, member: int) -> "RunId":
+        """The same attempt at another member of the task."""
+        return RunId(self.job, self.task, member, self.attempt)

@@ -1,15 +1,17 @@
 """Sets of array indices, kept as spans so that a million members cost as much as one."""
 
 import re
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
+from operator import itemgetter
 
 from torsion.model.job.bitmaps import Bitmap, Span, integer_of
 from torsion.model.record import Record
 
 _MOST_SPANS = 128
 _MOST_BITS = 1 << 21
+_LOW, _HIGH = itemgetter(0), itemgetter(1)
 _ITEM = re.compile(r"([0-9]{1,9})(?:-([0-9]{1,9})(?::([0-9]{1,9}))?)?")
 
 
@@ -97,17 +99,19 @@ class Ranges(Record, frozen=True):
         return bool(self.spans)
 
     def __len__(self) -> int:
-        size = self.size
-        for low, high in () if size else self.spans:
-            size += (high - low) // self.step + 1
-        return size
+        if self.size:
+            return self.size
+        width = 0
+        for low, high in self.spans:
+            width += high - low
+        return width // self.step + len(self.spans)
 
     def __iter__(self) -> Iterator[int]:
         for low, high in self.stretches():
             yield from range(low, high + 1, self.step)
 
     def __contains__(self, number: int) -> bool:
-        position = bisect_right(self.spans, number, key=lambda span: span[0])
+        position = bisect_right(self.spans, number, key=_LOW)
         if not position:
             return False
         low, high = self.spans[position - 1]
@@ -119,9 +123,11 @@ class Ranges(Record, frozen=True):
     def __or__(self, other: "Ranges") -> "Ranges":
         if not (self and other):
             return self or other
+        if self._is_one_span(other) and not self.bits and len(self.spans) < _MOST_SPANS:
+            return self._joined(*other.spans[0])
         if (self.bits or other.bits) and (window := self._window(other)):
-            if other.first == other.last and self.bits:
-                return self if other.first in self else self._flipped(other.first, +1)
+            if self._is_one_span(other):
+                return self._with_bits(*other.spans[0], present=True)
             both = self._as_integer(self, window) | self._as_integer(other, window)
             return self._from_integer(both, window)
         return Ranges.of((*self.stretches(), *other.stretches()), max(self.step, other.step))
@@ -131,9 +137,15 @@ class Ranges(Record, frozen=True):
             return self
         if self == other:
             return EMPTY
+        if self._is_one_span(other):
+            low, high = max(self.first, other.first), min(self.last, other.last)
+            if low > high:
+                return self
+            if self.bits:
+                return self._with_bits(low, high, present=False)
+            if len(self.spans) < _MOST_SPANS:
+                return self._cut(low, high)
         if (self.bits or other.bits) and (window := self._window(self)):
-            if other.first == other.last and self.bits:
-                return self._flipped(other.first, -1) if other.first in self else self
             left = self._as_integer(self, window) & ~self._as_integer(other, window)
             return self._from_integer(left, window)
         edges = [-1, *(edge for span in other.stretches() for edge in span), 2**62]
@@ -157,6 +169,15 @@ class Ranges(Record, frozen=True):
     def only(self, number: int) -> "Ranges":
         """A set of that one member, with this set's step."""
         return Ranges(((number, number),), self.step)
+
+    def head(self, count: int) -> "Ranges":
+        """Its `count` least numbers."""
+        spans = []
+        for low, high in self.stretches() if count > 0 else ():
+            spans.append((low, min(high, low + (count - 1) * self.step)))
+            if (count := count - (high - low) // self.step - 1) <= 0:
+                break
+        return Ranges.of(spans, self.step)
 
     def starting_at(self, number: int) -> "Ranges":
         return self if not self or number <= self.first else self & Ranges(((number, 2**62),))
@@ -197,8 +218,32 @@ class Ranges(Record, frozen=True):
             return Ranges(tuple(packed.stretches()), self.step)
         return packed
 
-    def _flipped(self, number: int, change: int) -> "Ranges":
-        return self._packed(self._bitmap.flipped(number // self.step), self.size + change)
+    def _is_one_span(self, other: "Ranges") -> bool:
+        """Most changes are of one span of the same array, and need not visit the other spans."""
+        if len(other.spans) > 1 or other.bits or (other.first - self.first) % self.step:
+            return False
+        return other.step == self.step or other.first == other.last
+
+    def _joined(self, low: int, high: int) -> "Ranges":
+        spans, step = self.spans, self.step
+        start = bisect_left(spans, low - step, key=_HIGH)
+        end = bisect_right(spans, high + step, key=_LOW)
+        if start < end:
+            low, high = min(low, spans[start][0]), max(high, spans[end - 1][1])
+        return Ranges((*spans[:start], (low, high), *spans[end:]), step)
+
+    def _cut(self, low: int, high: int) -> "Ranges":
+        spans, step = self.spans, self.step
+        start, end = bisect_left(spans, low, key=_HIGH), bisect_right(spans, high, key=_LOW)
+        if start == end:
+            return self
+        ends = (spans[start][0], low - step), (high + step, spans[end - 1][1])
+        left = (*spans[:start], *[each for each in ends if each[0] <= each[1]], *spans[end:])
+        return Ranges(left, step) if left else EMPTY
+
+    def _with_bits(self, low: int, high: int, present: bool) -> "Ranges":
+        bitmap, growth = self._bitmap.with_span(low // self.step, high // self.step, present)
+        return self._packed(bitmap, self.size + growth) if growth else self
 
     def _packed(self, bitmap: Bitmap, size: int) -> "Ranges":
         if not size:

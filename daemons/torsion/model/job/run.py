@@ -6,6 +6,7 @@ from msgspec import field
 
 from torsion.model.job.ids import RunId
 from torsion.model.job.preemption import Preempted, PreemptMode
+from torsion.model.job.series import Series
 from torsion.model.job.step import Step, merged
 from torsion.model.reasons import Reason
 from torsion.model.record import Record
@@ -110,6 +111,7 @@ class Run(Record, frozen=True):
     charge: RunCharge | None = None  # None if it costs just its slots, and has no balance
     preempted: Preempted | None = None
     paused_seconds: float = 0.0  # spent suspended for other jobs, up to its last resumption
+    series: Series | None = None
 
     @property
     def lost_to_preemption(self) -> bool:
@@ -126,6 +128,11 @@ class Run(Record, frozen=True):
     @property
     def key(self) -> str:
         return str(self.id)
+
+    @property
+    def first_id(self) -> RunId:
+        """The id of the run that its series began with, or else its own."""
+        return self.id.of_member(self.series.first) if self.series else self.id
 
     @property
     def slots(self) -> int:

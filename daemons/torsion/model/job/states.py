@@ -60,7 +60,10 @@ JOB_TRANSITIONS: dict[JobState | None, dict[JobState, str]] = {
 }
 
 RUN_TRANSITIONS: dict[JobState | None, dict[JobState, str]] = {
-    None: {JobState.RUNNING: "a member is started"},
+    None: {
+        JobState.RUNNING: "a member is started, or a series passes on to it",
+        JobState.SUSPENDED: "a series that is being suspended passes on to it",
+    },
     JobState.RUNNING: {
         JobState.SUSPENDED: "qsig -s suspend, or preemption",
         JobState.EXITING: "the run gets its obit while other parts are live",
@@ -90,6 +93,7 @@ class MemberEvent(StrEnum):
     HOLD = auto()  # qhold -t, or depend=aftercorr
     RELEASE = auto()
     START = auto()
+    START_IN_SERIES = auto()  # its node has started it, perhaps before it heard of qhold or qdel
     REQUEUE = auto()
     SUCCEED = auto()
     FAIL = auto()
@@ -103,6 +107,10 @@ MEMBER_TRANSITIONS: dict[MemberEvent, tuple[tuple[MemberState, ...], MemberState
     MemberEvent.HOLD: ((MemberState.WAITING,), MemberState.HELD),
     MemberEvent.RELEASE: ((MemberState.HELD,), MemberState.WAITING),
     MemberEvent.START: ((MemberState.WAITING,), MemberState.RUNNING),
+    MemberEvent.START_IN_SERIES: (
+        (MemberState.WAITING, MemberState.HELD, MemberState.DELETED),
+        MemberState.RUNNING,
+    ),
     MemberEvent.REQUEUE: ((MemberState.RUNNING,), MemberState.WAITING),
     MemberEvent.SUCCEED: ((MemberState.RUNNING,), MemberState.SUCCEEDED),
     MemberEvent.FAIL: ((MemberState.RUNNING,), MemberState.FAILED),

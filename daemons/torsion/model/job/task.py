@@ -30,6 +30,15 @@ class Task(Record, frozen=True):
     # The members that were deleted only since a dependency on another job could no longer hold.
     abandoned: Ranges = EMPTY
     abandoned_held: Ranges = EMPTY  # those of them that `qhold -t` held at the time
+    # The members that a series has, so that a node may start them at any moment. They are waiting,
+    # unless they were held or deleted since and the node has yet to give them back.
+    lined_up: Ranges = EMPTY
+    pace: float = 0.0  # the seconds that recent members took, if they were short
+
+    @property
+    def placeable(self) -> Ranges:
+        """The waiting members that no series has."""
+        return self.waiting - self.lined_up if self.lined_up.spans else self.waiting
 
     @property
     def idle(self) -> Ranges:
@@ -53,10 +62,10 @@ class Task(Record, frozen=True):
         """How many members may start now, if the job may."""
         if self.blocked or self.spec.nodes or not self.waiting.spans:
             return 0
-        array = self.spec.array
-        if array and array.limit:
-            return max(0, min(len(self.waiting), array.limit - self.running))
-        return len(self.waiting)
+        array, count = self.spec.array, len(self.waiting)
+        if self.lined_up.spans:
+            count = max(0, count - len(self.lined_up))
+        return max(0, min(count, array.limit - self.running)) if array and array.limit else count
 
     def next_attempt(self, member: int) -> int:
         return 1 + sum(member in members for members in self.retried)
