@@ -20,6 +20,7 @@ from torsion.sched.policy.limits import Limits
 from torsion.sched.policy.reservations import Calendar
 from torsion.sched.policy.timeline import OPEN_ENDED
 from torsion.sched.state.allocation import SchedAllocation
+from torsion.sched.state.families import Families
 from torsion.sched.state.job_queue import JobQueue, ShapeGroup
 from torsion.sched.state.nodes import SchedNode, SchedNodes
 from torsion.sched.state.sched_job import SchedJob, SchedJobMaker, Shape
@@ -35,6 +36,7 @@ class ClusterView:
         self.nodes = SchedNodes()
         self.fair_share = FairShare()
         self.job_queue = JobQueue(self.cluster, self.jobs, self.fair_share)
+        self.families = Families(self.job_queue)
         self.victims = Victims()
         self.backfill_depth = 0
         self._job_maker = SchedJobMaker()
@@ -74,7 +76,7 @@ class ClusterView:
     def prepare(self, now: float) -> None:
         """Rebuilds the indexes before a cycle, once for any number of changes to the settings."""
         self._forget_assumptions()
-        settings = self.cluster.settings
+        settings, groups = self.cluster.settings, self.job_queue.groups
         if self._reconfigured:
             self.backfill_depth = settings.number("backfill_depth") or 0
             self.fair_share.configure(settings)
@@ -90,14 +92,15 @@ class ClusterView:
                     self._on_preemption(key, claim)
         if (
             self._rearranged
-            or len(self._demands) + len(self._room_kinds) > _MAX_DEMANDS
+            or len(self._demands) + len(self._room_kinds) > _MAX_DEMANDS + 4 * len(groups)
             or not self.calendar.is_current(now)
         ):
             self.cluster.reservations = self.calendar.renew(now)
             self.nodes.arrange(spread=settings.text("node_pack") == "False")
             self._demands = Demands(self.cluster, self.nodes, self._limits, self.calendar)
-            for group in self.job_queue.groups.values():
+            for group in groups.values():
                 group.demand, group.room_kind = None, 0
+            self.families.forget_bounds()
             self._room_kinds.clear()
         self._reconfigured = self._rearranged = False
         self._limits.update_budgets(now)

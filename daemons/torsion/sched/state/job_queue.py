@@ -1,7 +1,7 @@
 """Groups the jobs that may start by shape, and works out their priorities."""
 
 import traceback
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import islice
 from math import log2
@@ -131,6 +131,8 @@ class JobQueue:
         self._overdue_time = 0
         self.groups: dict[str, ShapeGroup] = {}
         self.faults: dict[str, str] = {}  # the traceback for each shape that is skipped
+        # It must be called whenever a job has entered or left a group.
+        self.on_change: Callable[[ShapeGroup], None] = lambda group: None
 
     def assess(self, now: float, slots: int) -> None:
         """Call it for each cycle, once fair share is up to date."""
@@ -172,12 +174,15 @@ class JobQueue:
         for shape, task in entered.items():
             if after and shape not in stayed:
                 try:
-                    (self.groups.get(shape) or self._open(task)).order_keys.add(after)
+                    group = self.groups.get(shape) or self._open(task)
+                    group.order_keys.add(after)
+                    self.on_change(group)
                 except Exception:
                     self.skip_after_error(shape)
 
     def _leave(self, group: ShapeGroup, order_key: OrderKey) -> None:
         group.order_keys.discard(order_key)  # It is not there if adding it raised an exception.
+        self.on_change(group)
         if not group.order_keys:
             del self.groups[group.shape.key]
             self._fair_share.count_waiting(group.share_keys, -1)
