@@ -14,6 +14,7 @@ from torsion.model.job.preemption import Preemption
 from torsion.model.job.run import Part, Run
 from torsion.model.resources.placement import FreeResources, NodeAllocation
 from torsion.model.sharing.policy import SharingPolicy
+from torsion.protocol.store.series_index import SeriesIndex
 from torsion.protocol.store.tables import Row, Table
 
 
@@ -51,6 +52,7 @@ class ClusterWithoutJobs:
         self.consumption: dict[str, FairShareUsage] = {}
         self.runs: dict[str, Run] = {}  # live ones only
         self.preempted: dict[str, Run] = {}  # those of them that make room for other jobs
+        self.series = SeriesIndex()
         self.preemptions: dict[str, Preemption] = {}
         self._held: dict[str, dict[str, NodeAllocation]] = {}  # for preemptions, by node
         self._loads: dict[str, NodeLoad] = {}
@@ -146,6 +148,8 @@ class ClusterWithoutJobs:
             self.reserved[run.charge.account] += run.charge.reserved
         if run.preempted:
             self.preempted[key] = run
+        if run.series:
+            self.series.add(run)
         for part in run.parts:
             load = self._loads[part.node] = self.load(part.node)
             load.parts[run.id] = part
@@ -159,6 +163,8 @@ class ClusterWithoutJobs:
 
     def _vacate(self, key: str, run: Run) -> None:
         self.preempted.pop(key, None)
+        if run.series:
+            self.series.remove(run)
         if run.charge:
             self.reserved[run.charge.account] -= run.charge.reserved
         del self._runs_by_job[run.id.job][key]

@@ -204,6 +204,12 @@ class JobQueue:
     def group_of(self, task: SchedTask) -> ShapeGroup:
         return self.groups[task.shape.key]
 
+    def group_for(self, task: SchedTask) -> ShapeGroup:
+        """A task whose members are all in series is in no group, so it gets one for now."""
+        if (group := self.groups.get(task.shape.key)) is None:
+            self._weigh(group := ShapeGroup(task, self._fair_share.share_keys(task.shape), self))
+        return group
+
     def points(self, group: ShapeGroup, waited: float) -> dict[str, float]:
         """The parts of `ShapeGroup.priority` other than fair share."""
         shape, weights = group.shape, self.weights

@@ -52,6 +52,7 @@ class SchedTask(Struct, frozen=True, gc=False):
     shape: Shape
     waiting: Ranges
     startable: int  # how many of the waiting members may start, if the job may
+    is_short: bool = False  # Its members may run in series.
 
 
 class SchedJob(Struct, frozen=True, gc=False):
@@ -90,7 +91,7 @@ class SchedJobMaker:
     def _task(self, job: Job, task: Task) -> SchedTask:
         key = job.shape + task.spec.shape
         shape = self._shapes.get(key) or self._new_shape(key, job, task)
-        return SchedTask(task.id, shape, task.waiting, task.startable)
+        return SchedTask(task.id, shape, task.placeable, task.startable, bool(task.pace))
 
     def _new_shape(self, key: str, job: Job, task: Task) -> Shape:
         if len(self._shapes) >= _MAX_SHAPES:
