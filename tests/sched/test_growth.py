@@ -1,10 +1,11 @@
 """The work of a cycle, counted in lines run, against the size of what did not change."""
 
 import msgspec
+import pytest
 from msgspec.structs import replace
 
 from tests.support.counting import bytes_held_by, lines_run_by
-from tests.support.scheduling import Bench, nodes
+from tests.support.scheduling import GB, Bench, node, nodes
 from tests.support.server import Server, job
 from torsion.model.job.job import Job
 from torsion.protocol.scheduler import MAX_PLACEMENTS
@@ -106,3 +107,46 @@ def test_a_full_cluster_is_planned_without_a_look_at_the_queue():
         return lines_run_by(bench.cycle)
 
     assert cost(1000) == cost(10)
+
+
+_BACKLOGS = {
+    "walltimes": lambda n: {"walltime": 7200 + n * 7919 % 20_000},
+    "memory": lambda n: {"walltime": 7200, "mem": f"{40_000 + n * 7919 % 20_000}mb"},
+    "each host's memory": lambda n: {"walltime": 600, "host_mem": f"{40_000 + n}mb"},
+    "both": lambda n: {"walltime": 7200 + n * 31 % 997, "mem": f"{100 + n * 7919 % 20_000}mb"},
+    "over a limit": lambda n: {"walltime": 60 + n, "ncpus": 4, "user": "ben"},
+}
+
+
+@pytest.mark.parametrize("backlog", _BACKLOGS)
+def test_a_short_job_costs_about_the_same_behind_many_shapes_as_behind_one(backlog):
+    """A walltime or a memory size that differs for each job makes a shape of each."""
+
+    def cost(jobs, shapes):
+        bench = Bench(node("n1", 8, 64 * GB), policy={"max_user_slots": 8})
+        bench.start(user="ben", ncpus=6, mem="32gb", walltime="2:00:00")
+        bench.submit("dee", ncpus=8, walltime="1:00:00", p=1023)
+        for n in range(jobs):
+            bench.now += 0.001
+            bench.submit(**_BACKLOGS[backlog](n % shapes))
+        bench.now += 600
+        publisher = ReasonPublisher()
+
+        def explain():
+            bench.now += 0.01
+            cycle = bench.cycle()
+            publisher.outdate()
+            while not publisher.current:
+                publisher.update(cycle)
+
+        def short_job():
+            number = bench.start(user="cy", walltime=60)
+            explain()
+            bench.finish(number)
+            explain()
+
+        explain()
+        short_job()
+        return lines_run_by(short_job)
+
+    assert cost(2000, 2000) < 3 * cost(20, 1)

@@ -38,6 +38,7 @@ from torsion.sched.state.cluster_view import ClusterView
 
 _ANSWER_SECONDS = 1.0  # A proposal with no answer by then counts as lost.
 _RETRY_SECONDS = 0.25  # The time between attempts while no server listens.
+_PUT_OFF_SECONDS = 0.25  # The time until reasons that were put off are looked at again.
 _FULL_UPDATE_SECONDS = 20.0
 _BLOCK_MILLISECONDS = 2000
 _REPLICATED_BLOCK_MILLISECONDS = 500  # A longer silence is taken for a sign of a failover.
@@ -191,6 +192,8 @@ class Scheduler:
             self._reasons_at, self._full_update_at = began + SCHEDULER_HEARTBEAT_SECONDS, 0.0
             return PendingReasons()
         self._reasons_at = time.monotonic() + _REASONS_PAUSE_FACTOR * (time.monotonic() - began)
+        if self._publisher.has_put_off and not self._proposal:
+            self._cycle_at = min(self._cycle_at, began + _PUT_OFF_SECONDS)
         return changes
 
     async def _send(self, message: PendingReasons | Proposal) -> bool:

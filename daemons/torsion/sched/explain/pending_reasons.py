@@ -16,6 +16,7 @@ from torsion.sched.explain.limit_reasons import limit_reason
 from torsion.sched.explain.preemption_reasons import why_not_preempting
 from torsion.sched.policy.cycle import BackfillReservation, Cycle
 from torsion.sched.policy.demands import Demand, Piece, fits_when_empty, nodes_of
+from torsion.sched.policy.kept_limits import KeptLimit
 from torsion.sched.policy.reservations import ClosedPeriod, admits, open_amount
 from torsion.sched.policy.timeline import NOW, Amount
 from torsion.sched.state.job_queue import ShapeGroup
@@ -28,6 +29,7 @@ class PendingExplainer:
         self._cycle = cycle
         self._view = cycle.view
         self.backfill_reservations = cycle.backfill_reservations()
+        self.asked = 0  # how many reasons have been worked out
         self._room_now: dict[tuple[Piece, float], int] = {}
         self._obstacles: dict[object, Reason] = {}
         self._missing: dict[object, Reason | None] = {}
@@ -36,14 +38,18 @@ class PendingExplainer:
         """Names the most lasting obstacle, since removing a lesser one would not help."""
         if not self._cycle.leaves_waiting(group):
             return because(ReasonKind.ABOUT_TO_START)
+        self.asked += 1
         demand, shape = self._view.demand(group), group.shape
-        return (
+        reason = (
             self._reservation_obstacle(demand, shape)
             or self._missing_nodes(demand, shape)
             or limit_reason(demand.claims)
-            or self._kept_limit(group)
+            or self._kept_limit(self._cycle.kept_back.get(group))
             or self._obstacle(demand, shape.queue)
         )
+        if reason.kind == ReasonKind.ABOUT_TO_START:  # The cycle may have skipped its branch.
+            return self._kept_limit(self._cycle.limit_in_the_way(group, demand)) or reason
+        return reason
 
     def reason_with_start(self, reserved: BackfillReservation, group: ShapeGroup) -> Reason:
         """Adds the reserved start time to the group's reason, if the job waits for busy nodes."""
@@ -129,8 +135,8 @@ class PendingExplainer:
             )
         return None
 
-    def _kept_limit(self, group: ShapeGroup) -> Reason | None:
-        if not (kept := self._cycle.kept_back.get(group)):
+    def _kept_limit(self, kept: KeptLimit | None) -> Reason | None:
+        if not kept:
             return None
         limit, job = kept.pool.limit, self._view.jobs[kept.job].id
         who = limit.holder(kept.pool.name)

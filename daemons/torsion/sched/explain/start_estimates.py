@@ -28,16 +28,16 @@ class StartEstimator:
             self._placed.add((candidate.job, candidate.task, candidate.member))
             self._estimates.setdefault(candidate.job, self._estimate(Certainty.BOOKED, start))
         self._backfill = cycle.backfill.copy()
-        self._walk = PriorityWalk(cycle.view.job_queue, cycle.now, cycle.view.victims.preempts)
+        self._walk = PriorityWalk(cycle.view, cycle.now)
         self._candidates_left = _MAX_CANDIDATES
 
     def of(self, job: int) -> Estimate | None:
         """Returns None if the job is too far back in the queue, or cannot start as things are."""
-        while job not in self._estimates and self._walk and self._candidates_left:
-            if self._backfill.work > _MAX_WORK:
+        while job not in self._estimates and self._candidates_left:
+            if self._backfill.work > _MAX_WORK or not (group := self._walk.first()):
                 break
             self._candidates_left -= 1
-            demand = self._cycle.view.demand(self._walk.first())
+            demand = self._cycle.view.demand(group)
             if not demand.possible:
                 self._walk.drop_first_group()
                 continue

@@ -64,6 +64,19 @@ class Backfill:
         enough_slots = demand.slots <= self._nodes.free_slots
         return enough_slots and bool(self._pick_now(demand.pieces[0], wanted, end))
 
+    def may_fit_now(self, demand: Demand) -> bool:
+        """If not, `fit_now` finds nothing for this demand, nor with more walltime or memory."""
+        end, hosts = demand.end_if_started(self._now), demand.request.hosts
+        if demand.slots > self._nodes.free_slots or self.short_claim(demand.claims, NOW, end):
+            return False
+        chunks = zip(demand.pieces, demand.request.chunks, strict=True)
+        if not all(self._pick_now(piece, chunk.count, end) for piece, chunk in chunks):
+            return False
+        # Several chunks are placed by trial, and a larger job may span the site's node groups.
+        if not hosts or len(demand.pieces) > 1 or hosts.ungrouped_too:
+            return True
+        return bool(self._place(demand, (entry[-1] for entry in self._nodes.open), NOW, end))
+
     def fit_later(self, demand: Demand) -> tuple[float, NodeAllocations] | None:
         if not demand.possible:
             return None

@@ -22,6 +22,7 @@ from torsion.sched.policy.priority import PriorityWalk
 from torsion.sched.policy.timeline import NOW, OPEN_ENDED
 from torsion.sched.state.allocation import NodeAmounts, SchedAllocation
 from torsion.sched.state.cluster_view import ClusterView
+from torsion.sched.state.families import Branch
 from torsion.sched.state.job_queue import Candidate, ShapeGroup
 
 _FAILURES_BEFORE_SIFTING = 16
@@ -63,6 +64,7 @@ class Cycle:
         self._kept_limits = KeptLimits()
         self.kept_back: dict[ShapeGroup, KeptLimit] = {}  # by what is kept for an overdue job
         self._emptied: set[ShapeGroup] = set()
+        self._hopeless: set[Branch] = set()  # the roots of families that are done with
         self._preemptions = 0
         self._failures = 0  # groups that were given up since the last start
         self._kept_from_preemptors = 0  # how many backfill reservations were looked at for that
@@ -71,10 +73,10 @@ class Cycle:
         self._start_preemptors()
         while (
             (self.view.nodes.free_slots or self._may_preempt())
-            and self._walk
             and not self.cut_short
+            and (group := self._walk.first())
         ):
-            self._consider_next()
+            self._consider(group)
 
     def _start_preemptors(self) -> None:
         """Proposes each job whose victims have left, in the room that was held for it."""
@@ -95,7 +97,7 @@ class Cycle:
     @cached_property
     def _walk(self) -> PriorityWalk:
         """Sorting the groups is put off, since a full cluster needs it only for the reasons."""
-        return PriorityWalk(self.view.job_queue, self.now, self.view.victims.preempts)
+        return PriorityWalk(self.view, self.now, self._skips)
 
     @property
     def cut_short(self) -> bool:
@@ -104,8 +106,8 @@ class Cycle:
 
     def backfill_reservations(self) -> list[BackfillReservation]:
         """Makes any that were put off, and returns all in order of priority."""
-        while self._walk and self._reservations_left and not self.cut_short:
-            self._consider_next()
+        while self._reservations_left and not self.cut_short and (group := self._walk.first()):
+            self._consider(group)
         while self._to_reserve:
             self._reserve_next()
         return self._backfill_reservations
@@ -117,8 +119,37 @@ class Cycle:
         """A time is unknown if it depends on the end of a job that has no walltime."""
         return time < self.now + OPEN_ENDED / 2
 
-    def _consider_next(self) -> None:
-        group = self._walk.first()
+    def _skips(self, branch: Branch) -> bool:
+        """A branch whose floor cannot be judged is opened, so that the fault finds its shape."""
+        if self._hopeless and branch.root in self._hopeless:
+            return True
+        try:
+            skipped = self._is_hopeless(branch)
+            if skipped and branch.parent and self._is_hopeless(branch.root):
+                self._hopeless.add(branch.root)
+        except Exception:
+            return False
+        return skipped
+
+    def _is_hopeless(self, branch: Branch) -> bool:
+        """Whether `_start_or_reserve` would merely drop each of its groups."""
+        view, floor = self.view, branch.floor
+        demand, queue = view.demand(floor), floor.shape.queue
+        if not view.cluster.preemptions and self.limit_in_the_way(floor, demand):
+            return True
+        if self._reservations_left and not demand.over_a_limit() and self._may_reserve(demand):
+            return False
+        if self.backfill.may_fit_now(demand):
+            return False
+        if view.victims.exist_for(queue) and self.preemptor.could_fit(demand, queue):
+            return False
+        if view.job_queue.overdue.covers(self.now - branch.bounds.first[0]):
+            most = view.demand(branch.ceiling)
+            keeps = most.over_a_limit() and self._kept_limits.may_keep(demand, most)
+            return not (keeps and self._may_reserve(demand))
+        return True
+
+    def _consider(self, group: ShapeGroup) -> None:
         try:
             self._start_or_reserve(group)
         except Exception:
@@ -153,10 +184,13 @@ class Cycle:
             self._kept_limits.keep(self._walk.peek().job, demand, preempts)
 
     def _is_kept_back(self, group: ShapeGroup, demand: Demand) -> bool:
-        preempts = group.shape.queue in self.view.victims.preempts
-        if kept := self._kept_limits.in_the_way(demand, demand.end_if_started(self.now), preempts):
+        if kept := self.limit_in_the_way(group, demand):
             self.kept_back[group] = kept
         return kept is not None
+
+    def limit_in_the_way(self, group: ShapeGroup, demand: Demand) -> KeptLimit | None:
+        preempts = group.shape.queue in self.view.victims.preempts
+        return self._kept_limits.in_the_way(demand, demand.end_if_started(self.now), preempts)
 
     def _sift(self) -> None:
         """Drops every group that lacks room, which costs far less than taking each in turn.

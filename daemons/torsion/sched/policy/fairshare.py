@@ -50,6 +50,7 @@ class FairShare:
         self._weights: dict[str, int] = {}
         self._targets: dict[str, dict[str, int]] = {}
         self._total = self._scale = 1.0
+        self.reassessments = 0
 
     def configure(self, settings: ServerSettings) -> None:
         self._half_life = settings.seconds("fairshare_half_life")
@@ -129,6 +130,7 @@ class FairShare:
 
     def reassess(self, share_keys: FairShareKeys, now: float) -> None:
         """Updates an owner's points after one of its jobs has started within a cycle."""
+        self.reassessments += 1
         for key in filter(self.counts, share_keys):
             self._score(key, now)
 

@@ -38,6 +38,12 @@ class KeptLimits(dict[Pool, KeptLimit]):
                 pool, job, NOW if isinstance(pool, BudgetPool) else start, preempts
             )
 
+    def may_keep(self, least: Demand, most: Demand) -> bool:
+        """Whether `keep` might keep anything for a job whose claims are between these."""
+        if any(count > pool.once_idle for pool, count in least.claims):
+            return False
+        return any(0 < pool.free < count and pool not in self for pool, count in most.claims)
+
     def in_the_way(self, demand: Demand, end: float, preempts: bool) -> KeptLimit | None:
         """As with room on nodes, a preemptor gives way only to a job that preempts too."""
         for pool, _ in demand.claims:

@@ -1,37 +1,45 @@
 """Walks through the waiting members in order of priority, without visiting those that it skips."""
 
 from collections import defaultdict
-from collections.abc import Container, Iterable, Iterator, Mapping
-from heapq import heapify, heappop, heapreplace
+from collections.abc import Callable, Container, Iterator
+from heapq import heapify, heappop, heappush, heapreplace
 
-from torsion.sched.state.job_queue import Candidate, JobQueue, ShapeGroup
+from torsion.sched.state.cluster_view import ClusterView
+from torsion.sched.state.families import Branch
+from torsion.sched.state.job_queue import Candidate, ShapeGroup
 from torsion.sched.state.sched_job import OrderKey
 
-_Entry = tuple[float, OrderKey, ShapeGroup]
+# With a branch, the group is its floor, and the entry sorts ahead of every member of the branch.
+_Entry = tuple[float, OrderKey, ShapeGroup, Branch | None]
 _OTHER_QUEUES = ""
 
 
 class PriorityWalk:
-    """Heaps that hold the next member of each group.
+    """Heaps that hold the next member of each group, and the branches that are not yet opened.
 
     A job is not reached while jobs that could preempt it are left, or it might start only to be
     stopped. So each queue that preempts has a heap of its own, and all other queues share one.
     """
 
     def __init__(
-        self, job_queue: JobQueue, now: float, preempts: Mapping[str, Iterable[str]]
+        self, view: ClusterView, now: float, skip: Callable[[Branch], bool] = lambda branch: False
     ) -> None:
-        self._job_queue = job_queue
+        """When a branch comes first, `skip` says whether to leave out all of its groups."""
+        self._job_queue = view.job_queue
+        self._fair_share, self._reassessments = view.fair_share, view.fair_share.reassessments
         self._now = now
+        self._skip = skip
         self._candidates: dict[ShapeGroup, tuple[Candidate, Iterator[Candidate]]] = {}
-        entries = [
-            (-group.priority(group.order_keys[0][0], now), group.order_keys[0], group)
-            for group in job_queue.groups.values()
+        groups, roots = view.families.split_by_size()
+        entries: list[_Entry] = [
+            (-group.priority((first := group.order_keys.first)[0], now), first, group, None)
+            for group in groups
             if group.active
         ]
+        entries += [self._branch_entry(root) for root in roots if root.bounds.active]
         self._heaps = {_OTHER_QUEUES: entries}
         self._preemptors: defaultdict[str, list[str]] = defaultdict(list)
-        if preempts:
+        if preempts := view.victims.preempts:
             self._heaps = {name: [] for name in (_OTHER_QUEUES, *preempts)}
             others = self._heaps[_OTHER_QUEUES]
             for entry in entries:
@@ -43,33 +51,55 @@ class PriorityWalk:
             heapify(heap)
         self._heap = entries  # the one that has the first member
 
-    def __bool__(self) -> bool:
-        return any(self._heaps.values()) if self._preemptors else bool(self._heap)
-
     def preempting_queues(self) -> list[str]:
         """Those that have members left."""
         return [name for name, heap in self._heaps.items() if name and heap]
 
-    def first(self) -> ShapeGroup:
+    def first(self) -> ShapeGroup | None:
         """The other methods act on the group that this last returned."""
+        while self._choose_heap():
+            _, _, group, branch = self._heap[0]
+            if branch is None:
+                return group
+            heappop(self._heap)
+            # A job that cannot start still brings forward the jobs that could preempt it.
+            if self._heaps_of_preemptors(group) or not self._skip(branch):
+                self._open(branch)
+        return None
+
+    def _choose_heap(self) -> bool:
         if not self._preemptors:
-            return self._top(self._heap)[2]
+            return bool(self._heap and self._top(self._heap))
         heaps = [heap for heap in self._heaps.values() if heap]
+        if not heaps:
+            return False
         for _ in self._heaps:  # A chain of preemptors is no longer than this.
             self._heap = min(heaps, key=self._top)
-            preemptors = self._preemptors.get(self._heap[0][2].shape.queue, ())
-            if not (heaps := [self._heaps[name] for name in preemptors if self._heaps[name]]):
+            _, _, group, branch = self._heap[0]
+            if branch or not (heaps := self._heaps_of_preemptors(group)):
                 break
-        return self._heap[0][2]
+        return True
+
+    def _heaps_of_preemptors(self, group: ShapeGroup) -> list[list[_Entry]]:
+        names = self._preemptors.get(group.shape.queue, ())
+        return [self._heaps[name] for name in names if self._heaps[name]]
+
+    def _open(self, branch: Branch) -> None:
+        if (group := branch.group) and group.active:
+            heappush(self._heap, self._entry(group, group.order_keys.first))
+        for child in branch.children:
+            if child.bounds.active:
+                heappush(self._heap, self._branch_entry(child))
 
     def _top(self, heap: list[_Entry]) -> _Entry:
         """A start costs its owner some fair share, so priorities may have dropped meanwhile."""
-        while True:
-            minus_priority, order_key, group = heap[0]
-            entry = self._entry(group, order_key)
+        while self._fair_share.reassessments != self._reassessments:
+            minus_priority, order_key, group, branch = heap[0]
+            entry = self._entry(group, order_key, branch)
             if entry[0] <= minus_priority:
-                return heap[0]
+                break
             heapreplace(heap, entry)
+        return heap[0]
 
     def first_since(self) -> float:
         """When the first member became eligible."""
@@ -97,7 +127,8 @@ class PriorityWalk:
         heappop(self._heap)
 
     def groups(self) -> list[ShapeGroup]:
-        return [entry[2] for heap in self._heaps.values() for entry in heap]
+        """Those that are left, other than in branches."""
+        return [entry[2] for heap in self._heaps.values() for entry in heap if not entry[3]]
 
     def drop_kinds(self, kinds: Container[int]) -> None:
         for heap in self._heaps.values():
@@ -106,7 +137,7 @@ class PriorityWalk:
 
     def drop_inactive(self) -> None:
         for heap in self._heaps.values():
-            heap[:] = [entry for entry in heap if entry[2].active]
+            heap[:] = [entry for entry in heap if entry[3] or entry[2].active]
             heapify(heap)
 
     def drop_wider_than(self, slots: int) -> None:
@@ -115,5 +146,10 @@ class PriorityWalk:
         heap[:] = [entry for entry in heap if entry[2].slots <= slots]
         heapify(heap)
 
-    def _entry(self, group: ShapeGroup, order_key: OrderKey) -> _Entry:
-        return -group.priority(order_key[0], self._now), order_key, group
+    def _entry(
+        self, group: ShapeGroup, order_key: OrderKey, branch: Branch | None = None
+    ) -> _Entry:
+        return -group.priority(order_key[0], self._now), order_key, group, branch
+
+    def _branch_entry(self, branch: Branch) -> _Entry:
+        return self._entry(branch.floor, branch.bounds.first, branch)
