@@ -30,6 +30,7 @@ class ReasonKind(StrEnum):
     SCHEDULER_FAULT = "scheduler_fault"
     ARRAY_LIMIT = "array_limit"
     UNSEEN = "unseen"
+    LINED_UP = "lined_up"
     REQUEUED = "requeued"
     RERUN = "rerun"
     RERUN_WITH_NOTE = "rerun_with_note"

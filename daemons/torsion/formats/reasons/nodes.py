@@ -124,7 +124,7 @@ WORDINGS: dict[str, Wording] = {
     ReasonKind.NODE_SHUT_DOWN: Wording("its node was shut down"),
     ReasonKind.NODE_REBOOTED: Wording("its node restarted"),
     ReasonKind.RUN_INTERRUPTED: Wording("its node restarted, or its supervisor there was killed"),
-    ReasonKind.STARTER_KILLED: Wording("its pbs_starter there was killed while starting it"),
+    ReasonKind.STARTER_KILLED: Wording("its pbs_worker there was killed while starting it"),
     # What became of its files.
     ReasonKind.OUTPUT_UNDELIVERED: Wording("its output could not be copied to {target}: {error}"),
     ReasonKind.OUTPUT_STRANDED: Wording(
