@@ -24,6 +24,9 @@ class EventBit(IntEnum):
     SCHED = 64
 
 
+_DIGITS = {event: f"{event.value:02d}" for event in EventBit}
+
+
 def remove_old_days(directory: Path, keep_days: int) -> None:
     oldest = time.strftime("%Y%m%d", time.localtime(time.time() - keep_days * 86400))
     for path in directory.glob("[0-9]" * 8 + "*"):
@@ -62,9 +65,12 @@ class Log:
         local = time.localtime(now)
         stamp = f"{time.strftime('%m/%d/%Y %H:%M:%S', local)}.{int(now % 1 * 1000):03d}"
         source = f"{self._daemon:>10.10}.{os.getpid()}"
+        openings = {event: f"{stamp};{digits};{source}" for event, digits in _DIGITS.items()}
         lines = "".join(
-            one_line(f"{stamp};{event.value:02d};{source};{category};{subject};{text}") + "\n"
-            for event, category, subject, text in entries
+            [
+                f"{openings[event]};{one_line(f'{category};{subject};{text}')}\n"
+                for event, category, subject, text in entries
+            ]
         )
         with suppress(OSError):
             file = self._open(time.strftime("%Y%m%d", local))

@@ -17,6 +17,7 @@ from torsion.runtime.logs import EventBit, Log
 from torsion.server.core.state import FAULT, LogLine, PendingEffects, ServerState
 
 _EVENT_BITS = {"Job": EventBit.JOB, "Req": EventBit.SECURITY, FAULT: EventBit.ERROR}
+_OTHER_EVENTS = EventBit.ADMIN
 # The main loop waits once this much is pending, since a larger commit would block the event loop.
 _MOST_PENDING = 1500
 
@@ -101,7 +102,7 @@ class GroupCommitter:
                 effects.log.append(LogLine(FAULT, f"job {start.launch.job_id}", problem))
         if effects.log:
             self._log.write_all(
-                (_EVENT_BITS.get(line.category, EventBit.ADMIN), *line) for line in effects.log
+                (_EVENT_BITS.get(line.category, _OTHER_EVENTS), *line) for line in effects.log
             )
         await self._channels.send(outgoing)
         if any(isinstance(write, (Accounted, Mail)) for write in commit.writes):

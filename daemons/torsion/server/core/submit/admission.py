@@ -21,7 +21,7 @@ from torsion.server.core.indexes import WHOLE_SERVER
 from torsion.server.core.jobs import job_records, transitions
 from torsion.server.core.run import budgets, preemption
 from torsion.server.core.state import ServerState
-from torsion.server.core.submit import entitlements, quota
+from torsion.server.core.submit import check_cache, entitlements, quota
 from torsion.server.core.submit.chunk_defaults import chunk_defaults
 from torsion.server.core.submit.feasibility import require_available, require_feasible
 from torsion.server.core.submit.queue_limits import MEMORY_PER_PROCESS, require_within
@@ -154,6 +154,8 @@ def _require_access(state: ServerState, job: Job, queue: Queue) -> None:
     if most is not None and job.array and len(job.array.members) > most:
         detail = f"Requested array size too large, limit is {most} in queue {queue.name}"
         raise Refused(Code.BAD_ARRAY, f"{detail}; split it into several arrays")
+    if not (disallowed := queue.items("disallowed_types")):
+        return
     spec = job.spec
     for kind in (
         "interactive" if spec.interactive else "batch",
@@ -161,7 +163,7 @@ def _require_access(state: ServerState, job: Job, queue: Queue) -> None:
         "fault_tolerant" if spec.fault_tolerant else "fault_intolerant",
         "job_array" if job.array or any(task.spec.swept for task in job.tasks) else "",
     ):
-        if kind in queue.items("disallowed_types"):
+        if kind in disallowed:
             raise deny(f"does not take jobs of type {kind}; choose another queue")
 
 
@@ -216,11 +218,28 @@ def with_account(state: ServerState, job: Job) -> Job:
 
 def fitted(state: ServerState, job: Job, queue: Queue) -> Job:
     """Replaces the job's defaults with this queue's, and checks it against the queue's limits."""
-    asked = {
-        name: value
-        for name, value in job.spec.resources.items()
-        if name not in job.defaulted and name != "nodect"
-    }
+    known, key = check_cache.results(state), _request_key("defaults", job, queue)
+    if (found := known.get(key)) is None:
+        found = known[key] = _with_defaults(state, job, queue)
+    resources, defaulted = found
+    spec = replace(job.spec, resources=resources)
+    if resources.get("wd") == "True" and not spec.init_dir:
+        spec = replace(spec, init_dir=spec.workdir)
+    job = replace(job, queue=queue.name, spec=spec, defaulted=defaulted)
+    job = entitlements.with_default_account(state, job)
+    require_fit(state, job, queue, job.tasks)
+    # What a routing queue fills in goes on with the job, as if it had been asked for.
+    return transitions.with_shape(replace(job, defaulted=()) if queue.routes else job)
+
+
+def _request_key(check: str, job: Job, queue: Queue) -> object:
+    spec = job.spec
+    return check, queue.name, job.defaulted, spec.exclusive, spec.strict, *spec.resources.items()
+
+
+def _with_defaults(state: ServerState, job: Job, queue: Queue) -> tuple[Resources, tuple[str, ...]]:
+    """Returns the job's resources in this queue, and the names of those that are defaults."""
+    asked = _asked(job)
     most, defaults = _maxima(state, queue), queue.each("resources_default")
     if not queue.routes:
         defaults = _merged(state.settings.each("resources_default"), defaults)
@@ -234,44 +253,50 @@ def fitted(state: ServerState, job: Job, queue: Queue) -> Job:
     request = parse_request(resources, job.spec.exclusive, job.spec.strict)
     if "nodes" in resources or "select" in resources:
         resources["nodect"] = str(request.pieces)
-    spec = replace(job.spec, resources=resources)
-    if resources.get("wd") == "True" and not spec.init_dir:
-        spec = replace(spec, init_dir=spec.workdir)
-    job = replace(job, queue=queue.name, spec=spec, defaulted=defaulted)
-    job = entitlements.with_default_account(state, job)
-    require_fit(state, job, queue, job.tasks)
-    # What a routing queue fills in goes on with the job, as if it had been asked for.
-    return transitions.with_shape(replace(job, defaulted=()) if queue.routes else job)
+    return resources, defaulted
+
+
+def _asked(job: Job) -> dict[str, str]:
+    unasked = (*job.defaulted, "nodect")
+    return {name: value for name, value in job.spec.resources.items() if name not in unasked}
 
 
 def require_fit(state: ServerState, job: Job, queue: Queue, tasks: Sequence[Task]) -> None:
     """Each of the tasks must be within the queue's limits, the cluster's size and the job's cap."""
-    where = f"queue {queue.name}"
-    bounds = [(where, "max", _maxima(state, queue)), (where, "min", queue.each("resources_min"))]
     entitlements.require_account(state, job)
     entitlements.require_level(state, job)
+    known, routes, cap = check_cache.results(state), queue.routes, job.spec.max_cores
     for task in {task.spec.shape: task for task in tasks if not task.over}.values():
         job_for_task = job.for_task(task)
-        require_honoured(state, job_for_task.spec)
-        request, cap = job_for_task.request, job.spec.max_cores
-        unasked = (*job_for_task.defaulted, "nodect")
-        asked = {name: v for name, v in job_for_task.spec.resources.items() if name not in unasked}
-        for owner, bound, limits in bounds:
-            sized = request.largest if bound == "max" else request
-            for name, value in limits.items():
-                require_within(state, owner, bound, name, value, asked, sized)
+        key = _request_key("fit", job_for_task, queue)
+        if is_new := key not in known:
+            _require_within_queue(state, job_for_task, queue)
         if state.sharing.levels:
             _require_within_level(state, job_for_task, queue)
-        if not queue.routes:
-            require_available(state, request, queue, where)
-            require_feasible(state, request, queue)
+        if is_new:
+            request = job_for_task.request
+            if not routes:
+                require_available(state, request, queue, f"queue {queue.name}")
+                require_feasible(state, request, queue)
+            if not request.reservation:  # That may end.
+                known[key] = True
+        if not routes:
             budgets.require_affordable(state, job_for_task)
             preemption.require_protection(state, job_for_task)
-        if 0 < cap < request.slots:
-            detail = f"task {task.id} needs {request.slots} cores, and the job is capped at {cap}"
+        if cap and cap < (slots := job_for_task.request.slots):
+            detail = f"task {task.id} needs {slots} cores, and the job is capped at {cap}"
             raise Refused(
                 Code.EXCEEDS_LIMITS, f"{detail}; raise the cap, or ask for fewer", "max_cores"
             )
+
+
+def _require_within_queue(state: ServerState, job: Job, queue: Queue) -> None:
+    require_honoured(state, job.spec)
+    request, asked, owner = job.request, _asked(job), f"queue {queue.name}"
+    for name, value in _maxima(state, queue).items():
+        require_within(state, owner, "max", name, value, asked, request.largest)
+    for name, value in queue.each("resources_min").items():
+        require_within(state, owner, "min", name, value, asked, request)
 
 
 def _require_within_level(state: ServerState, job: Job, queue: Queue) -> None:

@@ -2,6 +2,8 @@
 
 import re
 from functools import partial
+from itertools import compress
+from operator import ne
 
 import msgspec
 from msgspec.structs import astuple, replace
@@ -26,6 +28,7 @@ from torsion.model.resources.resource_names import EXTENSIONS, WIDTHS, bad_value
 from torsion.model.text import one_line
 from torsion.server.core.access import is_known_host
 from torsion.server.core.state import ServerState
+from torsion.server.core.submit import check_cache
 from torsion.server.core.submit.resource_checks import checked_resources, require_honoured
 
 LONGEST_RUNTIME = 10 * 366 * 86400
@@ -86,10 +89,9 @@ def checked_spec(
     spec, title = _with_mapped_directories(state, spec), spec.name
     if composed or spec.dialect:  # only Torque's names may hold no blanks
         spec = replace(spec, name=title.strip().replace(" ", "_"))
-    accepted = astuple(before or _NEW)
-    for name, value, old in zip(spec.__struct_fields__, astuple(spec), accepted, strict=True):
-        if value == old:
-            continue
+    values, accepted = astuple(spec), astuple(before or _NEW)
+    fields = zip(spec.__struct_fields__, values, strict=True)
+    for name, value in compress(fields, map(ne, values, accepted)):
         if name in _BOUNDS and value is not None:
             least, most = _BOUNDS[name]
             if not least <= value <= most:
@@ -117,6 +119,16 @@ def checked_spec(
 
 
 def _with_resources(state: ServerState, spec: JobSpec, before: JobSpec | None) -> JobSpec:
+    if before:
+        return _with_changed_resources(state, spec, before)
+    known, key = check_cache.results(state), ("typed", spec.hints, *spec.resources.items())
+    if (found := known.get(key)) is None:
+        checked = _with_changed_resources(state, spec, None)
+        found = known[key] = checked.resources, checked.strict
+    return replace(spec, resources=found[0], strict=found[1])
+
+
+def _with_changed_resources(state: ServerState, spec: JobSpec, before: JobSpec | None) -> JobSpec:
     dropped = {name.lower() for name, value in spec.resources.items() if before and not value}
     before = before or _NEW
     typed = {name: value for name, value in spec.resources.items() if name.lower() not in dropped}
@@ -132,6 +144,8 @@ def _with_resources(state: ServerState, spec: JobSpec, before: JobSpec | None) -
 
 def _own_group(state: ServerState, typed: str, owner: Identity) -> str:
     """Returns the one of the owner's groups that `GROUP[@HOST],...` names."""
+    if not typed:
+        return ""
     chosen = set()
     for entry in split_list(typed):
         group = name_among(entry, (owner.group, *owner.groups), partial(is_known_host, state))
