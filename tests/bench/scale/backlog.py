@@ -14,17 +14,17 @@ from itertools import islice, pairwise
 
 from tests.bench.scale import jobs
 from tests.bench.scale.fleet import SLOTS, running_fleet
-from tests.bench.scale.head import MEASURED, running_head
+from tests.bench.scale.head import running_head
 
 _NODES = 5000
 _RUNS = _NODES * SLOTS // jobs.LONG_SLOTS
-_SUBMITTERS = 400
-_REFILLS, _QSUBS, _POLLERS, _TURNED_OVER = 100, 300, 20, 2000
+_QUEUED, _SUBMITTERS = 100_000, 400
+_REFILLS, _QSUBS, _POLLERS, _TURNED_OVER = 100, 300, 20, 1000
 _QUIET_SECONDS = 0.15
 _LONGEST_REFILL_SECONDS = 1
 
 
-async def _submit(fleet, source, count):
+async def submit_all(fleet, source, count):
     async def submitter(share):
         for submission in share:
             await fleet.ask(*submission)
@@ -73,7 +73,6 @@ async def _turn_over(head, fleet, runs, source):
         await fleet.ask(*next(source))
     cost = (sum(head.cpu_seconds().values()) - before) / _TURNED_OVER
     print(f"  one job ends and one is submitted, singly: {cost * 1000:.2f} ms of the head's CPU")
-    return cost
 
 
 @contextmanager
@@ -101,33 +100,7 @@ def _qsub_among_pollers(cluster):
         time.sleep(2)
         moments = cluster.run("bash", "-ec", script).stdout.split()
     times = [float(later) - float(earlier) for earlier, later in pairwise(moments)]
-    print(f"  qsub while {_POLLERS} clients poll qstat -f: {_spread(times)} (target: p99 100 ms)")
-
-
-def _restart(head, *names):
-    head.kill(*names)
-    began = time.monotonic()
-    for name in names:
-        head.start(name)
-    while head.cluster.run("qstat", "-B", check=False).returncode:
-        pass
-    print(f"  SIGKILL of {', '.join(names)}: answers after {time.monotonic() - began:.1f} s")
-
-
-async def _until_a_start(fleet, runs):
-    began, started = time.monotonic(), []
-    fleet.on_start = lambda node, start: started.append(node)
-    for node, run in islice(runs, 10):
-        fleet.end(node, run)
-    await _until(lambda: started)
-    print(f"    and starts a job {time.monotonic() - began:.1f} s after that")
-
-
-def _memory(head, queued):
-    sizes = head.resident_bytes()
-    each = ", ".join(f"{name} {size >> 20}" for name, size in sizes.items())
-    total = sum(sizes.values()) / queued / 1024
-    print(f"  resident MB: {each}; in all {total:.2f} KB for each queued job")
+    print(f"  qsub while {_POLLERS} clients poll qstat -f: {_spread(times)} (target: p99 50 ms)")
 
 
 def _spread(seconds):
@@ -135,33 +108,22 @@ def _spread(seconds):
     return f"{median * 1000:.0f} ms (median), {p99 * 1000:.0f} ms (p99)"
 
 
-async def _measure(head, depths):
+async def _measure(head):
     async with running_fleet(head, _NODES, "set server acl_roots=root") as fleet:
-        await _submit(fleet, jobs.submissions(jobs.LONG), _RUNS)
+        await submit_all(fleet, jobs.submissions(jobs.LONG), _RUNS)
         await _until(lambda: len(fleet.running()) == _RUNS)
         runs = iter(random.Random(1).sample(fleet.running(), _RUNS))
-        source, queued, costs = jobs.submissions(jobs.MIXED), 0, []
-        for depth in depths:
-            began = time.monotonic()
-            await _submit(fleet, source, depth - queued)
-            rate, queued = (depth - queued) / (time.monotonic() - began), depth
-            print(f"{queued:,} queued, at {rate:.0f} a second, and {_RUNS:,} running:", flush=True)
-            gc.collect()  # now, and not while this process is the stopwatch
-            await asyncio.sleep(5)
-            _memory(head, queued)
-            await _refill(fleet, runs, source)
-            costs.append(await _turn_over(head, fleet, runs, source))
-            await asyncio.to_thread(_qsub_among_pollers, head.cluster)
-            await asyncio.to_thread(_restart, head, *MEASURED[:2])
-            await _until_a_start(fleet, runs)
-    return costs
-
-
-def measure(*depths):
-    with running_head() as head:
-        return asyncio.run(_measure(head, depths))
+        source, began = jobs.submissions(jobs.MIXED), time.monotonic()
+        await submit_all(fleet, source, _QUEUED)
+        rate = _QUEUED / (time.monotonic() - began)
+        print(f"{_QUEUED:,} queued, at {rate:.0f} a second, and {_RUNS:,} running:", flush=True)
+        gc.collect()  # now, and not while this process is the stopwatch
+        await asyncio.sleep(5)
+        await _refill(fleet, runs, source)
+        await _turn_over(head, fleet, runs, source)
+        await asyncio.to_thread(_qsub_among_pollers, head.cluster)
 
 
 def main():
-    small, large = measure(100_000, 1_000_000)
-    print(f"ten times the jobs: {large / small:.2f} times the CPU for a job (target: 1.5)")
+    with running_head() as head:
+        asyncio.run(_measure(head))

@@ -4,6 +4,7 @@ They share two connections, where real hosts each have their own.
 """
 
 import asyncio
+import gc
 import random
 import time
 from contextlib import asynccontextmanager
@@ -20,6 +21,7 @@ from torsion.model.cluster.node import Hardware
 from torsion.model.job.run import EndKind, Obit, Usage
 from torsion.model.job.spec import Identity
 from torsion.mom.node import hardware
+from torsion.protocol.capabilities import OWN_CAPABILITIES
 from torsion.protocol.client.replies import Refusal, Reply
 from torsion.protocol.client.requests import Configure, Declare, Request
 from torsion.protocol.mom import (
@@ -44,14 +46,15 @@ _order, _reply = msgspec.msgpack.Decoder(Order).decode, msgspec.msgpack.Decoder(
 
 
 @asynccontextmanager
-async def running_fleet(head, node_count, settings=""):
+async def running_fleet(head, node_count, settings="", kind=None):
     redis, credential = head.settings.redis, head.settings.credential("server")
     channels = redis_keys.to_mom("*") + "*", redis_keys.to_client(SERVER_HOST, "bench")
+    gc.set_threshold(100_000)  # This process shares the cores with the head.
     async with (
         RedisConnection.open(redis, credential) as link,
         Subscription.open(redis, credential, *channels) as subscription,
     ):
-        fleet = Fleet(link, [f"node{number}" for number in range(1, node_count + 1)])
+        fleet = (kind or Fleet)(link, [f"node{number}" for number in range(1, node_count + 1)])
         life = asyncio.create_task(first_to_end(subscription.listen(fleet.hear), fleet.beat()))
         owner = asyncio.current_task()
         life.add_done_callback(
@@ -65,12 +68,17 @@ async def running_fleet(head, node_count, settings=""):
 
 
 class Fleet:
+    capabilities = OWN_CAPABILITIES
+
     def __init__(self, link, nodes):
         self._link = link
         self._parts = {node: {} for node in nodes}
         self._status = hardware.status(_HARDWARE)
         self._ids = count()
         self._asked = {}
+        self._outbox = []
+        self._marks = {}  # by node, of the last commit that an order told it of
+        self._timers = {}
         self.on_start = lambda node, start: None
         self.on_forget = lambda: None
 
@@ -80,7 +88,9 @@ class Fleet:
         server = "set server scheduling=t,default_queue=batch,query_other_jobs=t\n"
         declared = parse_declaration((batch + server + settings).encode(), "settings")
         await self.ask(Declare((*declared, *parse_nodes_file(nodes, "nodes"))))
-        await asyncio.sleep(HEARTBEAT_SECONDS + 1)
+        for node in self._parts:
+            self._send_heartbeat(node, time.time())
+        await self.configure("set server scheduling=t")  # The server takes its senders in turn.
 
     async def configure(self, text):
         await self.ask(Configure(parse_declaration(text.encode(), "settings")))
@@ -113,7 +123,9 @@ class Fleet:
 
     def hear(self, channel, data):
         if channel.endswith(":mom"):
-            self._obey(channel.split(":")[1], _order(data).instruction)
+            node, order = channel.split(":")[1], _order(data)
+            self._marks[node] = order.commit
+            self._obey(node, order.instruction)
         elif (answer := self._asked.pop((reply := _reply(data)).id, None)) and not answer.done():
             answer.set_result(reply.result)
 
@@ -122,12 +134,10 @@ class Fleet:
         dice, loop = random.Random(1), asyncio.get_running_loop()
 
         def beat(node, error):
-            now, parts = time.time() + error, list(self._parts[node].values())
-            message = Heartbeat(f"spool-{node}", now, _HARDWARE, parts, None, self._status)
-            self._publish(node, message)
+            self._send_heartbeat(node, now := time.time() + error)
             timers[node] = loop.call_later(until_next_heartbeat(now), beat, node, error)
 
-        timers = {
+        timers = self._timers = {
             node: loop.call_later(
                 dice.uniform(0, HEARTBEAT_SECONDS), beat, node, dice.gauss(0, _CLOCK_ERROR_SECONDS)
             )
@@ -138,6 +148,20 @@ class Fleet:
         finally:
             for timer in timers.values():
                 timer.cancel()
+
+    def silence(self, node):
+        """The node sends one last heartbeat."""
+        self._timers[node].cancel()
+        self._send_heartbeat(node, time.time())
+
+    def _send_heartbeat(self, node, now):
+        parts, mark = list(self._parts[node].values()), self._marks.get(node, self._first_mark())
+        about = f"spool-{node}", now, _HARDWARE, parts, None, self._status
+        self._publish(node, Heartbeat(*about, capabilities=self.capabilities, commit=mark))
+
+    def _first_mark(self):
+        """A real node has had an order since it was installed."""
+        return next(iter(self._marks.values()), b"")
 
     def _obey(self, node, order):
         parts = self._parts[node]
@@ -154,4 +178,10 @@ class Fleet:
         self._publish(node, report)
 
     def _publish(self, host, message):
-        self._link.post([("PUBLISH", redis_keys.up(host), _encode(message))])
+        if not self._outbox:
+            asyncio.get_running_loop().call_soon(self._send_outbox)
+        self._outbox.append(("PUBLISH", redis_keys.up(host), _encode(message)))
+
+    def _send_outbox(self):
+        commands, self._outbox = self._outbox, []
+        self._link.post(commands)

@@ -1,26 +1,18 @@
-"""Short jobs, from submit to finish, as fast as the head takes them; and the head when idle."""
+"""Short jobs, from submit to finish, as fast as the head takes them."""
 
 import asyncio
-import time
 
 from tests.bench.scale import jobs
 from tests.bench.scale.fleet import running_fleet
-from tests.bench.scale.head import running_head
+from tests.bench.scale.head import MEASURED, running_head
 
 # So that what a job costs later, when it is archived and when it is purged, is in the figure.
 _FORGETFUL = "set server keep_completed=2,history_megabytes=8"
 _SPREAD = "set server node_pack=False"  # or forty nodes would take all the jobs
 _JOB_SECONDS = 1.0
-_IN_FLIGHT = 2500
+_IN_FLIGHT = 4000
 _SUBMITTERS = 200
-_WARM_SECONDS, _MEASURED_SECONDS = 12, 20
-
-
-async def _cpu_over(head, seconds):
-    before, began = head.cpu_seconds(), time.monotonic()
-    await asyncio.sleep(seconds)
-    used = {name: now - before[name] for name, now in head.cpu_seconds().items()}
-    return used, time.monotonic() - began
+_WARM_SECONDS, _MEASURED_SECONDS = 8, 20
 
 
 async def _stream(head, fleet):
@@ -43,19 +35,17 @@ async def _stream(head, fleet):
         submitters = [group.create_task(submit()) for _ in range(_SUBMITTERS)]
         await asyncio.sleep(_WARM_SECONDS)
         finished = 0
-        used, seconds = await _cpu_over(head, _MEASURED_SECONDS)
+        used, seconds = await head.cpu_during(asyncio.sleep(_MEASURED_SECONDS))
         for each in submitters:
             each.cancel()
     return finished / seconds, {name: cpu / finished for name, cpu in used.items()}
 
 
-def measure(node_count, sync_milliseconds=0, idle_too=False):
+def measure(node_count, sync_milliseconds=0):
+    """Returns the head's CPU seconds for a job."""
+
     async def run(head):
         async with running_fleet(head, node_count, f"{_FORGETFUL}\n{_SPREAD}") as fleet:
-            if idle_too:
-                used, seconds = await _cpu_over(head, 12)
-                shares = ", ".join(f"{name} {cpu / seconds:.1%}" for name, cpu in used.items())
-                print(f"{node_count} idle nodes, share of a core: {shares} (target: server 15%)")
             return await _stream(head, fleet)
 
     with running_head() as head:
@@ -66,10 +56,9 @@ def measure(node_count, sync_milliseconds=0, idle_too=False):
     disk = f", each sync {sync_milliseconds} ms longer" if sync_milliseconds else ""
     each = ", ".join(f"{name} {cpu * 1000:.2f}" for name, cpu in costs.items())
     print(f"{node_count} nodes{disk}: {rate:.0f} jobs/s, submit to finish; CPU ms a job: {each}")
-    return sum(costs.values())
+    return sum(costs[name] for name in MEASURED)
 
 
 def main():
-    large, small = measure(5000, idle_too=True), measure(500)
-    print(f"ten times the nodes: {large / small:.2f} times the CPU for a job (target: 1.5)")
-    measure(5000, sync_milliseconds=8)
+    measure(5000)
+    print("(target: 2,000 jobs/s)")

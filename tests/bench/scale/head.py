@@ -5,6 +5,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import time
 from contextlib import contextmanager
 
 import psutil
@@ -43,6 +44,13 @@ class Head:
     def cpu_seconds(self):
         """With the children that rewrite Redis's log."""
         return {name: sum(self.process(name).cpu_times()[:4]) for name in MEASURED}
+
+    async def cpu_during(self, work):
+        """Returns each daemon's CPU seconds, with this process's as `fleet`, and the seconds."""
+        before, began = self.cpu_seconds() | {"fleet": time.process_time()}, time.monotonic()
+        await work
+        after = self.cpu_seconds() | {"fleet": time.process_time()}
+        return {name: after[name] - before[name] for name in after}, time.monotonic() - began
 
     def resident_bytes(self):
         return {name: self.process(name).memory_info().rss for name in MEASURED}
