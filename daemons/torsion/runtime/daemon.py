@@ -52,6 +52,7 @@ class Daemon:
             log.system(f"{self.name} {__version__} started on {settings.host}")
             # The default, 700, makes the collector search a daemon's many jobs too often.
             gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
+            gc.freeze()  # Searching the modules too would delay every daemon in a failover.
             asyncio.run(_until_signalled(serve(settings, log), log))
             log.system(f"{self.name} stopped")
         except Misconfigured as error:
