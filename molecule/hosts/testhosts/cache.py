@@ -1,4 +1,4 @@
-"""The slow parts, built once per recipe: the hosts' image and their package repository."""
+"""The slow parts, built once per recipe: the hosts' images and package repositories."""
 
 import hashlib
 import shutil
@@ -8,6 +8,7 @@ from pathlib import Path
 from testhosts.machine import CACHE, debian_mirror, run
 
 RECIPES = Path(__file__).parent / "recipes"
+_KERNEL_MODULES = Path("/usr/lib/uml/modules")
 
 
 def image(suite: str) -> Path:
@@ -17,6 +18,19 @@ def image(suite: str) -> Path:
 def repository(suite: str) -> Path:
     """What the hosts see as /srv/repo: the packages that their image lacks, and MPI programs."""
     return _build("repository", suite, [image(suite), RECIPES / "packages", RECIPES / "hello.c"])
+
+
+def site_repository(suite: str) -> Path:
+    """The same for hosts with their own kernel, which also need a site's services."""
+    lists = [RECIPES / "site-packages", RECIPES / "hello.c"]
+    return _build("repository", suite, [image(suite), *lists])
+
+
+def disk(suite: str) -> Path:
+    """The root file system of a host with its own kernel, as disk.img."""
+    (modules,) = _KERNEL_MODULES.glob("*/modules.builtin")
+    recipes = [RECIPES / "site-packages", RECIPES / "apptainer.sh"]
+    return _build("disk", suite, [image(suite), site_repository(suite), *recipes, modules.parent])
 
 
 def _build(kind: str, suite: str, inputs: list[Path]) -> Path:
@@ -31,7 +45,7 @@ def _build(kind: str, suite: str, inputs: list[Path]) -> Path:
         return built
 
     print(f"Building {built}, which takes a few minutes, once.", file=sys.stderr)
-    partial = CACHE / "partial"
+    partial = CACHE / f"partial-{kind}-{suite}"
     if partial.exists():
         shutil.rmtree(partial)
     partial.mkdir(parents=True)

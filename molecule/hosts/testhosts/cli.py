@@ -38,7 +38,7 @@ def _dispatch(arguments: argparse.Namespace) -> None:
     match arguments.verb:
         case "up":
             suites = dict(map(parse_host, arguments.hosts))
-            lab.up(suites, arguments.owner, arguments.own_volumes)
+            lab.up(suites, arguments.owner, arguments.own_volumes, arguments.own_kernels)
         case "ssh":
             power.require(Host(arguments.host))
             os.execv(ssh.WRAPPER, [ssh.WRAPPER, arguments.host, *arguments.command])
@@ -56,7 +56,13 @@ def _parser() -> argparse.ArgumentParser:
     up = verbs.add_parser("up", help="create and boot hosts, and wait until they are ready")
     up.add_argument("hosts", nargs="+", metavar="HOST[:SUITE]")
     up.add_argument("--owner", default=_CHECKOUT, help="whose they are (default: this checkout)")
-    up.add_argument(
+    kinds = up.add_mutually_exclusive_group()
+    kinds.add_argument(
+        "--own-kernels",
+        action="store_true",
+        help="boot new hosts on User-Mode Linux, which has NFS, autofs and cgroup v2",
+    )
+    kinds.add_argument(
         "--own-volumes",
         action="store_true",
         help="give new hosts disks that can be filled, and lose unsynced writes in a power cut",

@@ -5,7 +5,7 @@ import shutil
 import uuid
 from pathlib import Path
 
-from testhosts import cache, ssh, volume
+from testhosts import cache, ssh, uml, volume
 from testhosts.host import Host
 from testhosts.machine import LabError
 
@@ -20,14 +20,20 @@ Type=oneshot
 RemainAfterExit=yes
 ExecStart=/bin/sh -ec 'findmnt -ln -t cgroup -o TARGET | xargs -rn1 mount -o remount,bind,rw'
 """
+_CONTAINER_FILES = {
+    "fstab": "/srv/home /home none bind 0 0\n",
+    "systemd/system/writable-cgroups.service": _CGROUPS_UNIT,
+    "systemd/system/sysinit.target.d/cgroups.conf": "[Unit]\nWants=writable-cgroups.service\n",
+}
 
 
 def exists(host: Host) -> bool:
     return (host.directory / "image").exists()
 
 
-def ensure(host: Host, suite: str, own_volume: bool = False) -> None:
-    image, repository = cache.image(suite), cache.repository(suite)
+def ensure(host: Host, suite: str, own_volume: bool = False, own_kernel: bool = False) -> None:
+    image = cache.image(suite)
+    repository = cache.site_repository(suite) if own_kernel else cache.repository(suite)
     if exists(host):
         if (current := (host.directory / "repository").readlink()) != repository:
             raise LabError(f"{host.name} has {current}, not {repository}: destroy the hosts first")
@@ -36,22 +42,23 @@ def ensure(host: Host, suite: str, own_volume: bool = False) -> None:
         shutil.rmtree(host.directory)
     for name in ("changes", "work", "root"):
         (host.directory / name).mkdir(parents=True)
-    _give_identity(host, host.directory / "changes")
+    system_files = uml.system_files(host, repository) if own_kernel else _CONTAINER_FILES
+    _give_identity(host, host.directory / "changes", system_files)
     _admit_ansible(image, host.directory / "changes")
-    if own_volume:
+    if own_kernel:
+        uml.create(host, suite)
+    elif own_volume:
         volume.create(host)
     (host.directory / "repository").symlink_to(repository)
     (host.directory / "image").symlink_to(image)  # Last, as it marks the disk complete.
 
 
-def _give_identity(host: Host, root: Path) -> None:
+def _give_identity(host: Host, root: Path, system_files: dict[str, str]) -> None:
     files = {
         "hostname": f"{host.name}\n",
         "hosts": f"127.0.0.1 localhost\n127.0.1.1 {host.name}\n",  # As Debian's installer does.
         "machine-id": f"{uuid.uuid4().hex}\n",
-        "fstab": "/srv/home /home none bind 0 0\n",
-        "systemd/system/writable-cgroups.service": _CGROUPS_UNIT,
-        "systemd/system/sysinit.target.d/cgroups.conf": "[Unit]\nWants=writable-cgroups.service\n",
+        **system_files,
     }
     for name, text in files.items():
         (root / "etc" / name).parent.mkdir(parents=True, exist_ok=True)

@@ -9,6 +9,8 @@ from testhosts.machine import STATE, LabError
 SUBNET = "10.77.0"
 DEFAULT_SUITE = "bookworm"
 _LAST_OCTETS = {
+    "files": 2,
+    "ldap": 3,
     "head": 10,
     **{f"head{number}": 10 + number for number in range(2, 10)},
     **{f"node{number}": 100 + number for number in range(1, 100)},
@@ -21,7 +23,8 @@ class Host:
 
     def __post_init__(self) -> None:
         if self.name not in _LAST_OCTETS:
-            raise LabError(f"{self.name!r} is no test host: use head, head2..9 or node1..99")
+            names = "head, head2..9, node1..99, files or ldap"
+            raise LabError(f"{self.name!r} is no test host: use {names}")
 
     @property
     def address(self) -> str:

@@ -1,25 +1,30 @@
 """The machine's one set of test hosts, and who it belongs to."""
 
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 
-from testhosts import cache, cgroups, disk, machine, network, power, ssh, volume
+from testhosts import cache, cgroups, disk, machine, network, power, ssh, uml, volume
 from testhosts.host import Host, existing_hosts
 from testhosts.machine import STATE, LabError
 
 _OWNER = STATE / "owner"
 
 
-def up(suites: dict[Host, str], owner: str, own_volumes: bool = False) -> None:
+def up(
+    suites: dict[Host, str], owner: str, own_volumes: bool = False, own_kernels: bool = False
+) -> None:
     """Create the hosts that are missing, boot those that are off, and wait for them all."""
     with machine.exclusive():
         _refuse_if_taken(owner)
         machine.install_missing_programs()
-        for suite in set(suites.values()):
-            cache.repository(suite)
+        if own_kernels:
+            machine.install_missing_programs(uml.PACKAGE_OF_PROGRAM)
+        with ThreadPoolExecutor() as pool:  # A build keeps only one core busy.
+            list(pool.map(cache.disk if own_kernels else cache.repository, set(suites.values())))
         if not (_OWNER.exists() and network.switch_exists()):
             _start_afresh(owner)
         for host, suite in suites.items():
-            disk.ensure(host, suite, own_volumes)
+            disk.ensure(host, suite, own_volumes, own_kernels)
             power.switch_on(host)
         ssh.configure_client()
         for host in suites:
@@ -39,7 +44,7 @@ def power_cut(host: Host) -> None:
 
 
 def freeze(host: Host) -> None:
-    """Its kernel still accepts connections, and nothing answers them."""
+    """A container still accepts connections, and nothing answers them."""
     power.require_running(host)
     cgroups.set_frozen(host, True)
 
@@ -65,10 +70,10 @@ def replace(host: Host) -> None:
     with machine.exclusive():
         power.require(host)
         suite = (host.directory / "image").readlink().name.split("-")[1]
-        own_volume = volume.exists(host)
+        own_volume, own_kernel = volume.exists(host), uml.exists(host)
         power.cut(host)
         shutil.rmtree(host.directory)
-        disk.ensure(host, suite, own_volume)
+        disk.ensure(host, suite, own_volume, own_kernel)
         power.switch_on(host)
         power.wait_until_ready(host)
 

@@ -6,7 +6,7 @@ import shlex
 import shutil
 import subprocess
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -63,10 +63,8 @@ def exclusive() -> Iterator[None]:
         yield
 
 
-def install_missing_programs() -> None:
-    missing = [
-        package for program, package in PACKAGE_OF_PROGRAM.items() if not shutil.which(program)
-    ]
+def install_missing_programs(packages: Mapping[str, str] = PACKAGE_OF_PROGRAM) -> None:
+    missing = [package for program, package in packages.items() if not shutil.which(program)]
     if missing:
         run("apt-get", "update")
         run("apt-get", "install", "--yes", "--no-install-recommends", *missing)

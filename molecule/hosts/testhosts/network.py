@@ -1,6 +1,7 @@
 """A bridge in a network namespace of its own, with no route to or from the machine."""
 
 import os
+import re
 import signal
 from contextlib import suppress
 from pathlib import Path
@@ -44,8 +45,15 @@ def plug_in(host: Host) -> None:
     _ip(inside, "link set eth0 up")
 
 
+def plug_in_tap(host: Host) -> None:
+    """For a host with its own kernel, which opens the device."""
+    _ip(SWITCH, f"tuntap add dev {host.name} mode tap")
+    # User-Mode Linux would cut off a packet that is longer than the MTU.
+    _ip(SWITCH, f"link set dev {host.name} up master bridge0 gso_max_segs 1")
+
+
 def unplug(host: Host) -> None:
-    if switch_exists() and f" {host.name}@" in _ip(SWITCH, "link show"):
+    if switch_exists() and re.search(f": {host.name}[@:]", _ip(SWITCH, "link show")):
         _ip(SWITCH, f"link delete dev {host.name}")
     _remove_namespace(namespace_of(host))
 

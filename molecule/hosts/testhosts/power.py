@@ -4,7 +4,7 @@ import subprocess
 from contextlib import suppress
 from pathlib import Path
 
-from testhosts import cgroups, disk, network, ssh, volume
+from testhosts import cgroups, disk, network, ssh, uml, volume
 from testhosts.host import Host
 from testhosts.machine import STATE, LabError, wait_until
 
@@ -17,12 +17,18 @@ def switch_on(host: Host) -> None:
     if cgroups.has_processes(host):
         return
     cut(host)  # What a host that powered itself off has left.
-    network.plug_in(host)
+    command: list[str | Path]
+    if uml.exists(host):
+        network.plug_in_tap(host)
+        command = [*uml.boot_command(host)]
+    else:
+        network.plug_in(host)
+        script = _BOOT_SCRIPT.read_text()
+        command = ["unshare", "--mount", "bash", "-c", script, "boot", host.name, SHARED_HOME]
     groups = cgroups.create(host)
     with (host.directory / "console.log").open("a") as console:
-        detached = ("setsid", "--fork", "unshare", "--mount")
         subprocess.run(
-            [*detached, "bash", "-c", _BOOT_SCRIPT.read_text(), "boot", host.name, SHARED_HOME],
+            ["setsid", "--fork", *command],
             cwd=host.directory,
             env={"PATH": "/usr/sbin:/usr/bin:/sbin:/bin"},
             stdin=subprocess.DEVNULL,
