@@ -147,7 +147,7 @@ def test_no_job_vanishes_and_none_that_is_not_rerunnable_starts_twice(seed):
     for _ in range(200):
         dice.choices([act, schedule, report, disturb], [6, 3, 10, 1])[0](server, dice)
         server.check()
-    jobs = server.history | server.state.jobs
+    jobs = {**server.history, **server.state.jobs}
     assert sorted(jobs) == list(range(1, server.state.next_job_number))
     starts = Counter(job_id for kind, job_id in server.accounting() if kind == "S")
     assert starts

@@ -1,9 +1,13 @@
 """A stand-in for HistoryStore, which keeps in dictionaries what that keeps in Redis."""
 
+from collections import Counter
+
 from torsion.bus.store.history import decode_definition, decode_environment
 from torsion.bus.store.history_index import BY_USER
 from torsion.protocol.client.job_summary import job_phase, job_view_of
 from torsion.protocol.store import commits
+from torsion.protocol.store.blobs import blobs_of
+from torsion.protocol.store.packs import Contents
 
 
 class FakeHistoryIndex:
@@ -36,6 +40,7 @@ class FakeHistoryStore:
         self.history = history
         self.kept = {}
         self._blobs = {}
+        self.blob_uses = Counter()
         self._runs = {}
         self._traces = {}
         self.index = FakeHistoryIndex(history)
@@ -48,12 +53,27 @@ class FakeHistoryStore:
                 del self.history[number]
             case commits.BlobRef(digest, data):
                 self._blobs[digest] = data
+                self.blob_uses[digest] += 1
+            case commits.BlobUnref(digest):
+                self.blob_uses[digest] -= 1
+            case commits.TracePacked(number, count):
+                del self._traces[number][:count]
+            case commits.TraceUnpacked(number, lines):
+                self._traces[number][:0] = lines
             case commits.MemberEnded(run):
                 self._runs[run.id.job, run.id.task, run.id.member] = run
             case commits.Traced(number, line):
                 self._traces.setdefault(number, []).append(line)
             case commits.OutputKept(number, member, data):
                 self.kept[number, member] = data
+
+    def contents(self, job):
+        """What PackStore would read."""
+        own = {each: self._blobs[each] for each in blobs_of(job) if self.blob_uses[each] == 1}
+        return Contents(job, self._traces[job.number][:20], own)
+
+    def _in_use(self, digests):
+        return [(each, self._blobs[each]) for each in digests if self.blob_uses[each] > 0]
 
     async def jobs(self, numbers):
         return {number: self.history[number] for number in numbers if number in self.history}
@@ -63,10 +83,10 @@ class FakeHistoryStore:
         return [job_view_of(self.history[each]) for each in numbers[:most]]
 
     async def definitions(self, digests):
-        return {digest: decode_definition(self._blobs[digest]) for digest in digests}
+        return {digest: decode_definition(data) for digest, data in self._in_use(digests)}
 
     def variables(self, digests):
-        return {digest: decode_environment(self._blobs[digest]) for digest in digests}
+        return {digest: decode_environment(data) for digest, data in self._in_use(digests)}
 
     async def environments(self, digests):
         return self.variables(digests)

@@ -7,6 +7,7 @@ EPOCH = "epoch"
 POSITION = "position"
 FORMAT = "format"
 FORMAT_COPY = "table:format"  # The scheduler's credential can read only keys named like tables.
+KEEP_UNPACKED = "keep-unpacked"
 EVENTS = "events"
 BLOBS = "blobs"
 BLOB_USES = "blob-uses"
@@ -56,6 +57,11 @@ def replica_login(address: str) -> str:
 def needed_head(address: str) -> str:
     """This channel has a listener while the cluster waits for the head. It carries nothing."""
     return f"needed:{address}"
+
+
+def pack_reader(host: str, daemon: str) -> str:
+    """This channel has a listener while that daemon runs and reads packs. It carries nothing."""
+    return f"reads-packs:{host}:{daemon}"
 
 
 def up(host: str) -> str:

@@ -19,6 +19,7 @@ from torsion.bus.store import lease, store_format
 from torsion.bus.store.history import HistoryStore
 from torsion.bus.store.migration import migrate
 from torsion.bus.store.outbox import AccountingOutbox, MailOutbox
+from torsion.bus.store.pack_store import announce_reader
 from torsion.bus.store.store import Store
 from torsion.formats.torque.nodes_file import parse_nodes_file
 from torsion.model.errors import Refused
@@ -66,6 +67,7 @@ class ServerDaemon:
             self._with_reconnection(self._serve, self._log),
             self._with_reconnection(self._write_accounting, None),
             self._report_readiness(),
+            announce_reader(self._settings, "server"),
         )
 
     async def _report_readiness(self) -> None:
@@ -188,6 +190,8 @@ class ServerDaemon:
             self._log.error(f"{cause}: {done}")
             witnesses.note_next_job(state.next_job_number)
             await store.commit(state.take().commit, restored=True)
+        while restore.hold_more_jobs(state):
+            await store.commit(state.take().commit)
         if marked:
             with suppress(OSError):
                 marker.unlink()

@@ -4,11 +4,11 @@ What needs only memory is left to `torsion.server.core.queries`.
 """
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
-from torsion.bus.store.history import HistoryStore
+from torsion.bus.store.history import HistoryStore, decode_definition, decode_environment
 from torsion.model.job.ids import RunId
 from torsion.model.job.job import Job
 from torsion.model.job.naming import subtask_id_of
@@ -41,10 +41,13 @@ async def list_jobs(
     if query.history and not query.jobs:
         jobs = upgraded_jobs(await history.jobs_from(query.cursor[0], job_queries.PAGE_ROWS))
         requestor = dataclasses.replace(requestor, prefetched=PrefetchedHistory(jobs))
-    return await _with_stored_details(history, job_queries.list_jobs(state, requestor, query))
+    page = job_queries.list_jobs(state, requestor, query)
+    return await _with_stored_details(history, page, state.jobs.packed_blobs(page.readable))
 
 
-async def _with_stored_details(history: HistoryStore, page: JobListing) -> JobListing:
+async def _with_stored_details(
+    history: HistoryStore, page: JobListing, packed: Mapping[str, bytes]
+) -> JobListing:
     """Adds the last runs of ended members, and the environment variables."""
     rows = page.rows
     lacking = [position for position, row in enumerate(rows) if job_queries.lacks_last_run(row)]
@@ -55,7 +58,9 @@ async def _with_stored_details(history: HistoryStore, page: JobListing) -> JobLi
     for position, run in zip(lacking, await history.member_runs(members), strict=True):
         rows[position] = job_queries.with_last_run(rows[position], run)
     digests = {row.job.environment for row in rows if row.job.number in page.readable}
-    return replace(page, environments=await history.environments(digests))
+    environments = {each: decode_environment(packed[each]) for each in digests if each in packed}
+    environments |= await history.environments(digests - environments.keys())
+    return replace(page, environments=environments)
 
 
 async def read_trace(
@@ -64,7 +69,9 @@ async def read_trace(
     job, member = access.find_job(state, requestor, query.job), query.job.member
     if not requestor.owns(job):
         requestor.require(Role.OPERATOR, "tracing another user's job")
-    lines = await history.trace(job.number)
+    first = packed.trace if (packed := state.jobs.contents(job.number)) else ()
+    # The job may leave its pack while Redis is read, which then has those lines too.
+    lines = [*first, *(line for line in await history.trace(job.number) if line not in first)]
     wanted = [line for line in lines if member is None or line.member in (None, member)]
     if job.composed:
         wanted = [_naming_its_task(job, line) for line in wanted]
@@ -134,9 +141,10 @@ async def _row_builder(
         member: state.runs.get(str(RunId(job.number, task.id, member, task.next_attempt(member))))
         for task, member in zip(tasks, members, strict=True)
     }
-    definitions = await history.definitions(
-        {task.spec.definition for task in tasks if task.spec.definition}
-    )
+    digests = {task.spec.definition for task in tasks if task.spec.definition}
+    packed = state.jobs.packed_blobs([job.number])
+    definitions = {each: decode_definition(packed[each]) for each in digests if each in packed}
+    definitions |= await history.definitions(digests - definitions.keys())
     keys = [(job.number, task.id, member) for task, member in zip(tasks, members, strict=True)]
     last_runs = dict(zip(members, await history.member_runs(keys), strict=True))
     return TaskRowBuilder(state, requestor, job, definitions, live_runs, last_runs)

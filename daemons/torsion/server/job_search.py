@@ -76,7 +76,7 @@ def _unfinished(
     below = query.cursor[1] if query.cursor else state.next_job_number
     positions, visits = list[Position](), 0
     for number in state.index.numbers_below(below):
-        job, visits = state.jobs.get(number), visits + 1
+        job, visits = state.jobs.outline(number), visits + 1
         if job and not job.ended and (not users or job.owner.user in users):
             positions.append((0.0, number))
         if visits >= _PAGE_VISITS or len(positions) >= _PAGE_ENTRIES:

@@ -105,7 +105,7 @@ def test_this_release_refuses_a_half_migrated_store_and_names_the_way_out(cluste
     refused = cluster.run(*SERVER, check=False)
     assert refused.returncode == EXIT_MISCONFIGURED
     for said in (refused.stderr, logged(cluster, "sched_logs")):
-        assert "the store has format 1, half migrated to 2, and this version reads up to 1" in said
+        assert "the store has format 1, half migrated to 2, and this version reads up to 2" in said
         assert "the backup that the upgrade took" in said
         assert "Traceback" not in said
     assert redis_call(cluster, "GET", "epoch") == epoch

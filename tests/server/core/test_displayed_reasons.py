@@ -20,6 +20,7 @@ from torsion.protocol.store.tables import Table
 
 # These choose words, or give an earlier release's records the state that they lack.
 MAY_READ_REASONS = {
+    "server/core/packing.py",  # keeps the kind in an outline, for squeue to show
     "server/core/earlier_rows.py",
     "server/core/queries/job_queries.py",  # It only passes the kind on, for squeue to show.
     "sched/explain/node_reasons.py",

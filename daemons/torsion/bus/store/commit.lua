@@ -26,6 +26,12 @@ function helpers.USE(digest, change, data)
   end
 end
 
+function helpers.UNLESS(key, ...)
+  if redis.call('EXISTS', key) == 0 then
+    redis.call(...)
+  end
+end
+
 function helpers.TRACE(trace, most, ...)
   if redis.call('RPUSH', trace, ...) > tonumber(most) then
     redis.call('LTRIM', trace, '-' .. most, -1)

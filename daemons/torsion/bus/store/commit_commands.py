@@ -12,6 +12,7 @@ from torsion.bus.store import history_index
 from torsion.model.job.job import Job
 from torsion.protocol.client.job_summary import job_view_of
 from torsion.protocol.store import commits
+from torsion.protocol.store.blobs import blobs_of
 from torsion.protocol.store.tables import Table
 
 EncodedChange = tuple[Table, str, bytes | None]
@@ -63,6 +64,12 @@ def of_writes(writes: Iterable[commits.Write], host: str, heads: Sequence[str]) 
                 archived[write.job.number] = write.job
             case commits.Unarchive():
                 unarchived.append(write.stored)
+            case commits.TracePacked():
+                commands.append(("LTRIM", redis_keys.trace(write.job), write.count, -1))
+            case commits.TraceUnpacked():
+                if write.lines:
+                    last_first = map(_encode, reversed(write.lines))
+                    commands.append(("LPUSH", redis_keys.trace(write.job), *last_first))
             case _:
                 commands += _unbatched(write)
     for number, lines in traces.items():
@@ -87,7 +94,7 @@ def of_purge(jobs: Sequence[Job]) -> list[Command]:
     keys = [
         key(n) for n in numbers for key in (redis_keys.members, redis_keys.output, redis_keys.trace)
     ]
-    uses = Counter(digest for job in jobs for digest in _blobs_of(job))
+    uses = Counter(digest for job in jobs for digest in blobs_of(job))
     return [
         *_out_of_history(jobs),
         *_in_batches(("UNLINK",), keys),
@@ -121,7 +128,7 @@ def _into_history(jobs: Sequence[Job]) -> Iterator[Command]:
         size = len(record) + len(view) + job.kept_bytes + _HISTORY_OVERHEAD_BYTES
         size += history_index.bytes_for(job)
         keys = redis_keys.members(job.number), redis_keys.trace(job.number)
-        yield "CHARGE", job.number, size, *keys, *_blobs_of(job)
+        yield "CHARGE", job.number, size, *keys, *blobs_of(job)
 
 
 def _out_of_history(jobs: Sequence[Job]) -> Iterator[Command]:
@@ -132,11 +139,6 @@ def _out_of_history(jobs: Sequence[Job]) -> Iterator[Command]:
     yield from _in_batches(("ZREM", redis_keys.HISTORY_BY_NUMBER), numbers)
     yield from _in_batches(("ZREM", redis_keys.HISTORY_BY_END), numbers)
     yield from _in_batches(("REFUND",), numbers)
-
-
-def _blobs_of(job: Job) -> list[str]:
-    digests = (task.spec.script or task.spec.definition for task in job.tasks)
-    return [job.environment, *filter(None, digests)]
 
 
 def _paired(firsts: Iterable[Word], seconds: Iterable[Word]) -> list[Word]:

@@ -12,6 +12,7 @@ from torsion.bus.store.commit_commands import EncodedChange
 from torsion.protocol.store.tables import FOLLOWED, ROW_TYPES, Change, LogEvent, Row, Table
 
 _SCAN_ROWS = 2000
+_SCAN_LARGE_ROWS = dict.fromkeys((Table.REQUESTS, Table.PACKS, Table.RECEIPT_PACKS), 50)
 _EVENTS_AT_ONCE = 200
 _DECODERS = {table: msgspec.msgpack.Decoder(row_type) for table, row_type in ROW_TYPES.items()}
 
@@ -48,10 +49,10 @@ async def _scan_encoded(
     connection: RedisConnection, tables: Iterable[Table]
 ) -> AsyncIterator[list[tuple[Table, str, bytes]]]:
     for table in tables:
-        cursor = b"0"
+        cursor, count = b"0", _SCAN_LARGE_ROWS.get(table, _SCAN_ROWS)
         while True:
             cursor, flat = await connection.call(
-                "HSCAN", redis_keys.table(table), cursor, "COUNT", _SCAN_ROWS
+                "HSCAN", redis_keys.table(table), cursor, "COUNT", count
             )
             pairs = zip(flat[::2], flat[1::2], strict=True)
             yield [(table, key.decode(), value) for key, value in pairs]

@@ -9,6 +9,8 @@ from torsion.bus.connection import Command, RedisConnection, RedisUnavailable
 from torsion.runtime.settings import Misconfigured
 
 CURRENT = 1  # Raise this only together with a step in migration.py.
+# This is format 1 with packs. It needs no step, since both are read as they are: see pack_store.py.
+PACKED = 2
 
 _POLL_SECONDS = 0.25
 _TEXT = re.compile(r"([1-9][0-9]*)(, half migrated to [0-9]+)?")
@@ -69,8 +71,9 @@ def _parse(stored: bytes) -> StoreFormat:
     match = _TEXT.fullmatch(text)
     if match:
         found = StoreFormat(int(match[1]), migrating=bool(match[2]))
-        if found <= StoreFormat(CURRENT):
+        if found <= StoreFormat(CURRENT) or found == StoreFormat(PACKED):
             return found
+    latest = max(CURRENT, PACKED)
     raise Misconfigured(
-        f"the store has format {text}, and this version reads up to {CURRENT}; {_WAY_OUT}"
+        f"the store has format {text}, and this version reads up to {latest}; {_WAY_OUT}"
     )

@@ -23,6 +23,9 @@ class JobState(StrEnum):
     COMPLETE = "C"
 
 
+_QUEUED, _HELD, _WAITING = JobState.QUEUED, JobState.HELD, JobState.WAITING  # slow to look up
+
+
 class Job(JobHolds, frozen=True):
     eligible_at: float = 0.0
     started_at: float = 0.0  # of its first run since it was submitted or reopened
@@ -55,10 +58,12 @@ class Job(JobHolds, frozen=True):
 
     @property
     def waiting_state(self) -> JobState:
-        held = self.holds or self.configuring or self.awaits_others
-        if held or not any(task.waiting.spans for task in self.tasks):
-            return JobState.HELD
-        return JobState.WAITING if self.deferred else JobState.QUEUED
+        depends = self.dependencies or self.expected_dependencies
+        if not (self.holds or self.configuring or (depends and self.awaits_others)):
+            for task in self.tasks:
+                if task.waiting.spans:
+                    return _WAITING if self.deferred else _QUEUED
+        return _HELD
 
     @property
     def state(self) -> JobState:

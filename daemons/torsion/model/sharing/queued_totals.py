@@ -17,14 +17,15 @@ _MAX_SHAPES = 50_000
 class QueuedTotals:
     """It holds for one set of rules. Each member of an array counts as a job, as in OpenPBS."""
 
-    def __init__(self, policy: SharingPolicy, jobs: Iterable[Job]) -> None:
+    def __init__(self, policy: SharingPolicy, jobs: Iterable[tuple[Job, int]]) -> None:
+        """Each job comes with the number of jobs that it stands for."""
         self._rules = policy.queued_rules, policy.waiting_rules
         self._site = policy.site
         self._totals = Counter[_Key]()
         # By shape: each limit, what one member draws, and whether it does so while it runs.
         self._draws: dict[str, list[tuple[_Key, int, bool]]] = {}
-        for job in jobs:
-            self.replace_job(None, job)
+        for job, count in jobs:
+            self.add(job, count)
 
     def holds_for(self, policy: SharingPolicy) -> bool:
         rules = policy.queued_rules, policy.waiting_rules
@@ -33,8 +34,14 @@ class QueuedTotals:
         return same
 
     def replace_job(self, old: Job | None, new: Job | None) -> None:
-        for key, change in self._changes(old, new).items():
-            if total := self._totals.pop(key, 0) + change:
+        self._count(self._changes(old, new), 1)
+
+    def add(self, job: Job, count: int) -> None:
+        self._count(self._changes(None, job), count)
+
+    def _count(self, changes: Counter[_Key], times: int) -> None:
+        for key, change in changes.items():
+            if total := self._totals.pop(key, 0) + change * times:
                 self._totals[key] = total
 
     def require_room(self, old: Job | None, new: Job) -> None:

@@ -1,11 +1,13 @@
 """What the server's decisions ask the store to keep, besides the rows of its tables."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from torsion.model.job.job import Job
 from torsion.model.job.run import Run
 from torsion.model.record import Record
 from torsion.protocol.client.replies import TraceLine
+from torsion.protocol.store.packs import Contents
 from torsion.protocol.store.tables import Change
 
 
@@ -37,6 +39,20 @@ class Traced(Record, frozen=True):
     line: TraceLine
 
 
+class TracePacked(Record, frozen=True):
+    """The first lines of the job's trace have gone into its pack."""
+
+    job: int
+    count: int
+
+
+class TraceUnpacked(Record, frozen=True):
+    """They come back, and go before any lines that have been added since."""
+
+    job: int
+    lines: Sequence[TraceLine]
+
+
 class Accounted(Record, frozen=True):
     at: float
     text: str  # `T;job id;details`
@@ -63,8 +79,23 @@ class Unarchive(Record, frozen=True):
 
 
 Write = (
-    BlobRef | BlobUnref | MemberEnded | OutputKept | Traced | Accounted | Mail | Archive | Unarchive
+    BlobRef
+    | BlobUnref
+    | MemberEnded
+    | OutputKept
+    | Traced
+    | TracePacked
+    | TraceUnpacked
+    | Accounted
+    | Mail
+    | Archive
+    | Unarchive
 )
+
+
+def writes_to_unpack(contents: Contents) -> list[Write]:
+    blobs = (BlobRef(digest, data) for digest, data in contents.blobs.items())
+    return [TraceUnpacked(contents.job.number, contents.trace), *blobs]
 
 
 @dataclass

@@ -14,8 +14,9 @@ from torsion.model.job.preemption import Preemption
 from torsion.model.job.run import Part, Run
 from torsion.model.resources.placement import FreeResources, NodeAllocation
 from torsion.model.sharing.policy import SharingPolicy
+from torsion.protocol.store.job_table import JobTable
 from torsion.protocol.store.series_index import SeriesIndex
-from torsion.protocol.store.tables import Row, Table
+from torsion.protocol.store.tables import PACK_TABLES, Row, Table
 
 
 @dataclass(slots=True)
@@ -189,11 +190,15 @@ class Cluster(ClusterWithoutJobs):
 
     def __init__(self) -> None:
         super().__init__()
-        self.jobs: dict[int, Job] = {}  # This includes those that have ended but are still listed.
+        self.jobs = JobTable()
 
     def apply(self, table: Table, key: str, row: Row | None) -> Row | None:
         if table == Table.JOBS:
-            return replace_row(self.jobs, row.number if isinstance(row, Job) else int(key), row)
+            return replace_row(
+                self.jobs.rows, row.number if isinstance(row, Job) else int(key), row
+            )
+        if table in PACK_TABLES:
+            return self.jobs.apply_to_packs(table, key, row).old
         return super().apply(table, key, row)
 
 

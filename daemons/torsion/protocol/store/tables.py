@@ -14,6 +14,7 @@ from torsion.model.job.preemption import Preemption
 from torsion.model.job.run import Run
 from torsion.model.record import Record
 from torsion.protocol.client.replies import Result
+from torsion.protocol.store.packs import Gaps, Pack, SharedRequest
 
 
 class Counter(Record, frozen=True):
@@ -29,13 +30,29 @@ class Receipt(Record, frozen=True):
     at: float
 
 
-_PrivateRow = Counter | Receipt | Token | Edits | DependencyPage
+class ReceiptPack(Record, frozen=True):
+    """Many receipts, which are dropped together."""
+
+    id: int
+    at: float  # of the latest
+    digests: bytes  # of their keys
+    data: bytes  # the receipts, compressed
+
+    @property
+    def key(self) -> str:
+        return str(self.id)
+
+
+_PrivateRow = Counter | Receipt | ReceiptPack | Token | Edits | DependencyPage
 Row = (
     ServerSettings
     | Queue
     | Node
     | Reservation
     | FairShareUsage
+    | SharedRequest
+    | Gaps
+    | Pack
     | Job
     | Run
     | Preemption
@@ -51,11 +68,15 @@ class Table(StrEnum):
     NODES = "nodes"
     RESERVATIONS = "reservations"
     CONSUMPTION = "consumption"
+    REQUESTS = "requests"
+    GAPS = "gaps"
+    PACKS = "packs"
     JOBS = "jobs"
     RUNS = "runs"
     PREEMPTIONS = "preemptions"
     COUNTERS = "counters"
     RECEIPTS = "receipts"
+    RECEIPT_PACKS = "receipt-packs"
     TOKENS = "tokens"
     EDITS = "edits"
     CONDITIONS = "conditions"
@@ -67,19 +88,35 @@ ROW_TYPES: dict[Table, type[Row]] = {
     Table.NODES: Node,
     Table.RESERVATIONS: Reservation,
     Table.CONSUMPTION: FairShareUsage,
+    Table.REQUESTS: SharedRequest,
+    Table.GAPS: Gaps,
+    Table.PACKS: Pack,
     Table.JOBS: Job,
     Table.RUNS: Run,
     Table.PREEMPTIONS: Preemption,
     Table.COUNTERS: Counter,
     Table.RECEIPTS: Receipt,
+    Table.RECEIPT_PACKS: ReceiptPack,
     Table.TOKENS: Token,
     Table.EDITS: Edits,
     Table.CONDITIONS: DependencyPage,
 }
 TABLE_OF = {row_type: table for table, row_type in ROW_TYPES.items()}
 # Only the server reads these, so they stay out of the event log.
-PRIVATE = (Table.COUNTERS, Table.RECEIPTS, Table.TOKENS, Table.EDITS, Table.CONDITIONS)
+PRIVATE = frozenset(
+    (
+        Table.COUNTERS,
+        Table.RECEIPTS,
+        Table.RECEIPT_PACKS,
+        Table.TOKENS,
+        Table.EDITS,
+        Table.CONDITIONS,
+    )
+)
 FOLLOWED = tuple(table for table in Table if table not in PRIVATE)
+# A commit is so ordered that whoever follows it never has a pack without its requests and gaps,
+# and never has a job both in a pack and as a row.
+PACK_TABLES = (Table.REQUESTS, Table.GAPS, Table.PACKS)
 
 
 class Change(Record, frozen=True):
@@ -89,7 +126,7 @@ class Change(Record, frozen=True):
 
 
 class LogEvent(Record, frozen=True):
-    """One commit: removals first, then the other changes in the order of `Table`."""
+    """One commit: removals first, but for shared requests, then the rest in `Table`'s order."""
 
     epoch: int
     changes: list[Change]

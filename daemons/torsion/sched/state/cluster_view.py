@@ -13,7 +13,8 @@ from torsion.model.job.run import Part, Run
 from torsion.model.resources.placement import NodeAllocation
 from torsion.model.resources.resource_names import limit
 from torsion.protocol.store.live_tables import ClusterWithoutJobs, replace_row
-from torsion.protocol.store.tables import TABLE_OF, Change, Row, Table
+from torsion.protocol.store.packs import Gaps, Pack, SharedRequest
+from torsion.protocol.store.tables import PACK_TABLES, TABLE_OF, Change, Row, Table
 from torsion.sched.policy.demands import Demand, Demands, claims_of
 from torsion.sched.policy.fairshare import FairShare
 from torsion.sched.policy.limits import Limits
@@ -24,6 +25,7 @@ from torsion.sched.state.families import Families
 from torsion.sched.state.job_queue import JobQueue, ShapeGroup
 from torsion.sched.state.nodes import SchedNode, SchedNodes
 from torsion.sched.state.sched_job import SchedJob, SchedJobMaker, Shape
+from torsion.sched.state.sched_jobs import SchedJobs
 from torsion.sched.state.victims import Victims
 
 _MAX_DEMANDS = 50_000  # The cache also holds the demands of jobs that have left.
@@ -32,7 +34,7 @@ _MAX_DEMANDS = 50_000  # The cache also holds the demands of jobs that have left
 class ClusterView:
     def __init__(self, snapshot: Iterable[Change] = ()) -> None:
         self.cluster = ClusterWithoutJobs()
-        self.jobs: dict[int, SchedJob] = {}  # those that have not ended
+        self.jobs = SchedJobs()  # those that have not ended
         self.nodes = SchedNodes()
         self.fair_share = FairShare()
         self.job_queue = JobQueue(self.cluster, self.jobs, self.fair_share)
@@ -53,25 +55,45 @@ class ClusterView:
 
     def keep(self, row: Row) -> Row | SchedJob | None:
         """What `load` needs of a row. Calling it on each row as it is read saves memory."""
-        return self._sched_job(row) if isinstance(row, Job) else row
+        match row:
+            case Job():
+                return self._sched_job(row)
+            case SharedRequest():
+                return self._job_maker.make(row.outline)
+            case Pack():
+                return replace(row, names=b"", data=b"")
+        return row
 
     def load(self, rows: Iterable[Row | SchedJob]) -> None:
         """Fills an empty view with what `keep` made of the rows of a snapshot."""
         for row in sorted(rows, key=_loading_order):
-            if isinstance(row, SchedJob):
-                self._on_job(row.number, row)
-            else:
-                self._on_row(TABLE_OF[type(row)], row.key, row)
+            match row:
+                case SchedJob() if row.number < 0:
+                    self.jobs.requests[-row.number] = row
+                case SchedJob():
+                    self.job_queue.replace(self._on_job(row.number, row), row)
+                case Pack() | Gaps():
+                    self.jobs.packs.apply(TABLE_OF[type(row)], row.key, row)
+                case _:
+                    self._on_row(TABLE_OF[type(row)], row.key, row)
+        self.job_queue.add_packed(self.jobs.packed_order_keys())
 
     def apply(self, changes: Iterable[Change]) -> None:
+        """The queue learns only of the net change, so a job that is packed keeps its place."""
         self._forget_assumptions()
+        before: dict[int, SchedJob | None] = {}
         for change in changes:
-            if isinstance(change.row, Job):
-                self._on_job(change.row.number, self._sched_job(change.row))
+            if isinstance(row := change.row, Job):
+                before.setdefault(row.number, self._on_job(row.number, self._sched_job(row)))
             elif change.table is Table.JOBS:
-                self._on_job(int(change.key), None)
+                before.setdefault(int(change.key), self._on_job(int(change.key), None))
+            elif change.table in PACK_TABLES:
+                self._on_packs(change, before)
             else:
-                self._on_row(change.table, change.key, change.row)
+                self._on_row(change.table, change.key, row)
+        for number, old in before.items():
+            if (new := self.jobs.get(number)) != old:
+                self.job_queue.replace(old, new)
 
     def prepare(self, now: float) -> None:
         """Rebuilds the indexes before a cycle, once for any number of changes to the settings."""
@@ -134,17 +156,29 @@ class ClusterView:
     def _sched_job(self, job: Job) -> SchedJob | None:
         return None if job.ended else self._job_maker.make(job)
 
-    def _on_job(self, number: int, new: SchedJob | None) -> None:
-        old = self.jobs.get(number)
+    def _on_job(self, number: int, new: SchedJob | None) -> SchedJob | None:
+        """Returns the job that was there."""
+        old = self.jobs.rows.get(number)
         if new:
-            self.jobs[number] = new
+            self.jobs.rows[number] = new
         elif old:
-            del self.jobs[number]
-        self.job_queue.replace(old, new)
+            del self.jobs.rows[number]
         # A change to the job, such as a longer walltime, changes the shape of every task.
         if old and new and old.tasks and old.tasks[0].shape.key != new.tasks[0].shape.key:
             for run in self.cluster.runs_of(number):
                 self._on_run(run.key, run)
+        return old
+
+    def _on_packs(self, change: Change, before: dict[int, SchedJob | None]) -> None:
+        jobs, row = self.jobs, change.row and self.keep(change.row)
+        if isinstance(row, SchedJob):
+            jobs.requests[-row.number] = row
+        elif change.table is Table.REQUESTS:
+            jobs.requests.pop(int(change.key), None)
+        else:
+            moved = jobs.packs.apply(change.table, change.key, row)
+            for number, entry in moved.jobs:
+                before.setdefault(number, jobs.packed(number, entry) if moved.sign < 0 else None)
 
     def _on_row(self, table: Table, key: str, row: Row | None) -> None:
         if table is Table.RESERVATIONS:  # `prepare` gives `cluster` their next occurrences.

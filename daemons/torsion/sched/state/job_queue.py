@@ -1,7 +1,7 @@
 """Groups the jobs that may start by shape, and works out their priorities."""
 
 import traceback
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import islice
 from math import log2
@@ -13,7 +13,7 @@ from torsion.sched.policy.demands import Demand
 from torsion.sched.policy.fairshare import FairShare, FairShareKeys
 from torsion.sched.policy.overdue import Overdue
 from torsion.sched.policy.timeline import OPEN_ENDED
-from torsion.sched.state.order_keys import OrderKeys
+from torsion.sched.state.order_keys import ENCODED_KEY, OrderKeys
 from torsion.sched.state.sched_job import OrderKey, SchedJob, SchedTask
 
 # Expansion is how many times its own walltime a job has waited. It moves short jobs forward.
@@ -179,6 +179,21 @@ class JobQueue:
                     self.on_change(group)
                 except Exception:
                     self.skip_after_error(shape)
+
+    def add_packed(self, requests: Iterable[tuple[SchedJob, bytearray]]) -> None:
+        """Loads the jobs of each shared request, given their encoded order keys."""
+        by_shape: dict[str, tuple[SchedTask, bytearray]] = {}
+        for job, keys in requests:
+            [task] = job.tasks
+            self._fair_share.count_members(job.user, task.startable * len(keys) // ENCODED_KEY.size)
+            by_shape.setdefault(task.shape.key, (task, bytearray()))[1].extend(keys)
+        for shape, (task, keys) in by_shape.items():
+            try:
+                group = self.groups.get(shape) or self._open(task)
+                group.order_keys.add_encoded(keys)
+                self.on_change(group)
+            except Exception:
+                self.skip_after_error(shape)
 
     def _leave(self, group: ShapeGroup, order_key: OrderKey) -> None:
         group.order_keys.discard(order_key)  # It is not there if adding it raised an exception.

@@ -1,13 +1,17 @@
 """Indexes and totals over the server's jobs, so that no request has to visit every job."""
 
+from array import array
 from bisect import bisect_left
 from collections import Counter, OrderedDict, defaultdict
-from collections.abc import Container, Iterator
+from collections.abc import Iterable, Iterator
 from heapq import heappush
+from itertools import groupby
+from operator import itemgetter
 
 from torsion.model.job.job import Job, JobState, run_state
 from torsion.model.job.run import Run
 from torsion.model.job.task import Task
+from torsion.protocol.store.packs import PAGE_SIZE, SharedRequest
 from torsion.server.core.depend.dependants import Dependants
 from torsion.server.core.depend.namesakes import Namesakes
 from torsion.server.core.jobs.ended_jobs import EndedJobs
@@ -15,9 +19,13 @@ from torsion.server.core.jobs.ended_jobs import EndedJobs
 WHOLE_SERVER = ""
 LARGE_BYTES = 4096  # anything smaller does not count against max_user_megabytes
 TASKS_WEIGHT = ".tasks"  # after the job's key, names its tasks' size in `Job.quota_bytes`
+# In a shared request, these take the place of the job's key and of the hashes of its own blobs.
+OWN_ROW, OWN_BLOB = "row", "blob"
 # What a job takes in pbs_server, pbs_sched and Redis together. Redis counts twice, since it forks
 # to rewrite its log. Scripts and variables are in Redis alone, and the rest is also decoded.
 JOB_MEMORY_BYTES = 8192
+# A packed job takes a tenth of this, but qdel or a rollback may unpack all of them at once.
+_PACKED_MEMORY_BYTES = 4096
 _SHAPE_MEMORY_BYTES = 6144  # the scheduler's group, and the fields that equal jobs share
 _BLOB_COPIES, _ROW_COPIES = 3, 8
 _HELD, _RUNNING, _COMPLETE = JobState.HELD, JobState.RUNNING, JobState.COMPLETE  # slow to look up
@@ -35,12 +43,14 @@ class Indexes:
         self.stored_bytes: Counter[str] = Counter()  # by user, with each blob counted once
         self.memory: Counter[str] = Counter()  # bytes that jobs take on the head, by user
         self.total_memory = 0
-        self._shapes: Counter[str] = Counter()  # how many listed jobs have each
-        self._uses: Counter[tuple[str, str]] = Counter()  # by user and key of a job's quota_bytes
+        self.shapes: Counter[str] = Counter()  # how many listed jobs have each
+        self._uses: Counter[tuple[str, str]] = Counter()  # by user and hash of a blob
         self.dependants = Dependants()
         self.namesakes: Namesakes | None = None
         self.ended = EndedJobs()
-        self.in_queue: defaultdict[str, set[int]] = defaultdict(set)  # unfinished jobs
+        self.in_queue: defaultdict[str, set[int]] = defaultdict(set)  # unfinished rows
+        self.packed_in_queue = Counter[str]()
+        self.changed_pages: set[int] = set()  # for the packer to look at
         self.deferred: list[tuple[float, int]] = []  # a heap of (not_before, job)
         self.completed: defaultdict[str, list[tuple[float, int]]] = defaultdict(list)  # heaps
         # By job, the members whose dependants have yet to be checked. None is the whole job.
@@ -50,7 +60,7 @@ class Indexes:
         self.from_clusrun: set[int] = set()  # jobs from clusrun that have nodes left to start on
         self.slots: Counter[int] = Counter()  # in use, by job
         self.kept_bytes = 0  # the kept output of the jobs in memory
-        self._numbers: list[int] = []
+        self._numbers = array("q")
         self._in_order = True  # False after loading, or after a job came back from the history
 
     def replace_job(self, old: Job | None, new: Job | None) -> None:
@@ -62,8 +72,10 @@ class Indexes:
         for job, tasks, sign in ((old, removed, -1), (new, added, 1)):
             if job:
                 self._count_job(job, tasks, sign)
+                if job.exit_status is None:
+                    _mark(self.in_queue[job.queue], job.number, sign)
                 if not (old and new) or old.shape != new.shape:
-                    self._count_row(job, sign)
+                    self._count_shape(job, sign, JOB_MEMORY_BYTES)
                 if job.quota_bytes:
                     self._count_quota(job, sign)
         if (job := new or old) and (job.dependencies or (old and old.dependencies)):
@@ -74,20 +86,33 @@ class Indexes:
         if new:
             self._add_to_orderings(new, old)
 
-    def _count_row(self, job: Job, sign: int) -> None:
-        before = self._shapes.pop(job.shape, 0)
+    def count_packed(self, request: SharedRequest, change: int, total: int) -> None:
+        """Counts the jobs that have entered or left packs. `total` is how many the request has."""
+        job = request.outline
+        self._count_job(job, job.tasks, change)
+        self._count_shape(job, change, _PACKED_MEMORY_BYTES)
+        self._count_quota(job, change)
+        self.packed_in_queue[job.queue] += change
+        own_bytes = _SHAPE_MEMORY_BYTES + _BLOB_COPIES * len(request.sample)
+        self._count_memory(job.owner.user, own_bytes * (bool(total) - bool(total - change)))
+
+    def _count_shape(self, job: Job, sign: int, job_bytes: int) -> None:
+        before = self.shapes.pop(job.shape, 0)
         if after := before + sign:
-            self._shapes[job.shape] = after
+            self.shapes[job.shape] = after
         for_shape = _SHAPE_MEMORY_BYTES * (bool(after) - bool(before))
-        self._count_memory(job.owner.user, sign * JOB_MEMORY_BYTES + for_shape)
+        self._count_memory(job.owner.user, sign * job_bytes + for_shape)
 
     def _count_quota(self, job: Job, sign: int) -> None:
         user = job.owner.user
         for key, size in job.quota_bytes.items():
-            before = self._uses.pop((user, key), 0)
-            if after := before + sign:
-                self._uses[user, key] = after
-            added, is_blob = size * (bool(after) - bool(before)), key.partition(".")[0] != job.key
+            name, added = key.partition(".")[0], size * sign
+            is_blob = name not in (job.key, OWN_ROW)
+            if is_blob and name != OWN_BLOB:
+                before = self._uses.pop((user, key), 0)
+                if after := before + sign:
+                    self._uses[user, key] = after
+                added = size * (bool(after) - bool(before))
             if size >= LARGE_BYTES or key.endswith(TASKS_WEIGHT):
                 self.stored_bytes[user] += added
             self._count_memory(user, added * (_BLOB_COPIES if is_blob else _ROW_COPIES))
@@ -124,7 +149,6 @@ class Indexes:
                 _mark(self.from_clusrun, job.number, sign)
         if not job.ended:
             self.open_jobs[job.owner.user] += sign
-            _mark(self.in_queue[job.queue], job.number, sign)
 
     def replace_run(self, job: Job, old: Run | None, new: Run | None) -> None:
         """A run's slots and memory never change, so they are counted only as it comes and goes."""
@@ -151,6 +175,7 @@ class Indexes:
     def _add_to_orderings(self, job: Job, old: Job | None) -> None:
         if old is None:
             self._add_number(job.number)
+        self.changed_pages.add(job.number // PAGE_SIZE)
         if job.deferred:
             heappush(self.deferred, (job.spec.not_before, job.number))
         if job.deadline and not (old and old.deadline == job.deadline):
@@ -163,12 +188,23 @@ class Indexes:
         numbers = self._numbers
         if not numbers or numbers[-1] < number:
             numbers.append(number)
-        elif self._in_order and numbers[-min(len(numbers), _NEAR_THE_END)] <= number:
-            if numbers[position := bisect_left(numbers, number)] != number:
-                numbers.insert(position, number)
+        elif self._in_order and numbers[position := bisect_left(numbers, number)] == number:
+            pass  # It was in a pack.
+        elif self._in_order and len(numbers) - position <= _NEAR_THE_END:
+            numbers.insert(position, number)
         else:
             self._in_order = False
             numbers.append(number)
+
+    def add_packed_numbers(self, numbers: list[int]) -> None:
+        """They are in order, and are here already unless their pack is being loaded."""
+        known = self._numbers
+        if self._in_order and known and numbers and known[-1] >= numbers[0]:
+            first = bisect_left(known, numbers[0])
+            if set(known[first : first + PAGE_SIZE]).issuperset(numbers):
+                return
+            self._in_order = False
+        known.extend(numbers)
 
     def numbers_from(self, first: int) -> Iterator[int]:
         for position in range(self._position(first), len(self._numbers)):
@@ -180,12 +216,17 @@ class Indexes:
 
     def _position(self, number: int) -> int:
         if not self._in_order:
-            self._numbers, self._in_order = sorted(set(self._numbers)), True
+            self._set_numbers(self._numbers)
         return bisect_left(self._numbers, number)
 
-    def compact(self, live: Container[int], live_count: int) -> None:
+    def compact(self, live: Iterable[int], live_count: int) -> None:
         if len(self._numbers) > 2 * live_count + 1000:
-            self._numbers = [number for number in self._numbers if number in live]
+            self._set_numbers(live)
+            self.changed_pages &= {number // PAGE_SIZE for number in self._numbers}
+
+    def _set_numbers(self, numbers: Iterable[int]) -> None:
+        distinct = map(itemgetter(0), groupby(sorted(numbers)))
+        self._numbers, self._in_order = array("q", distinct), True
 
 
 def _counted_under(job: Job) -> tuple[str, JobState, int]:

@@ -1,9 +1,8 @@
 """The server's state in memory, and the journal of its changes since the last commit."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import collections
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from torsion.model.cluster.audit import Edits
 from torsion.model.cluster.hostnames import HostNames, natural_order
@@ -22,9 +21,20 @@ from torsion.model.sharing.running_totals import RunningTotals
 from torsion.protocol.capabilities import missing_capability
 from torsion.protocol.envelopes import Outgoing, ToMom
 from torsion.protocol.mom import Instruction
-from torsion.protocol.store.commits import BlobRef, Commit, Write
-from torsion.protocol.store.live_tables import Cluster, replace_row
-from torsion.protocol.store.tables import PRIVATE, TABLE_OF, Change, Counter, Receipt, Row, Table
+from torsion.protocol.store.commits import BlobRef, Commit, Write, writes_to_unpack
+from torsion.protocol.store.live_tables import Cluster, ClusterWithoutJobs, replace_row
+from torsion.protocol.store.packs import Gaps, Pack
+from torsion.protocol.store.receipts import Receipts
+from torsion.protocol.store.tables import (
+    PACK_TABLES,
+    PRIVATE,
+    TABLE_OF,
+    Change,
+    Counter,
+    ReceiptPack,
+    Row,
+    Table,
+)
 from torsion.server.core.indexes import Indexes
 from torsion.server.core.interning import JobInterner
 from torsion.server.core.soft_state import SoftState
@@ -33,6 +43,7 @@ NEXT_JOB = "next_job_number"
 FAULT = "fault"  # the category of a log line about a bug
 _BYTES_PER_EFFECT = 8192
 _TABLE_ORDER = {table: position for position, table in enumerate(Table)}
+_JOBS, _PACKS = Table.JOBS, Table.PACKS  # slow to look up
 
 
 @dataclass(frozen=True)
@@ -67,7 +78,7 @@ class ServerState(Cluster):
         self.seconds_since_load = 0.0  # on a monotonic clock
         self.loaded_at = 0.0  # by the wall clock
         self.counters: dict[str, Counter] = {}
-        self.receipts: dict[str, Receipt] = {}
+        self.receipts = Receipts()
         self.tokens: dict[str, Token] = {}
         self.edits: dict[str, Edits] = {}
         self.hosts = HostNames()
@@ -81,6 +92,7 @@ class ServerState(Cluster):
         self.terminating = False
         self._queue_nodes: QueueNodes | None = None
         self._interner = JobInterner()
+        self._uncounted = collections.Counter[int]()  # packed jobs, by their shared request
         self._effects = PendingEffects()
         self._retained_bytes = 0
         self._journal: list[tuple[Table, str, Row | None, Row | None]] = []
@@ -112,30 +124,23 @@ class ServerState(Cluster):
         return job_id_of(job, self.suffix, member)
 
     def apply(self, table: Table, key: str, row: Row | None) -> Row | None:
-        if table is Table.CONDITIONS:
-            page = row if isinstance(row, DependencyPage) else None
-            number, position = map(int, key.split("."))
-            return self.index.dependants.replace_page(self.jobs.get(number), number, position, page)
+        if self._uncounted and table is not _PACKS:
+            self.count_packed()
+        if table is _JOBS:
+            return self._apply_job(key, row if isinstance(row, Job) else None)
         if table in PRIVATE:
-            return replace_row(getattr(self, table), key, row)
-        if isinstance(row, Job) and row.number not in self.jobs:
-            row = self._interner.shared(row)
-        old = super().apply(table, key, row)
+            return self._apply_private(table, key, row)
+        if table in PACK_TABLES:
+            return self._apply_to_packs(table, key, row)
+        old = ClusterWithoutJobs.apply(self, table, key, row)
         match row or old:
             case Run() as run:
-                before = old if isinstance(old, Run) else None
-                self.index.replace_run(self.jobs[run.id.job], before, run if row else None)
+                job, before = self.jobs[run.id.job], old if isinstance(old, Run) else None
+                self.index.replace_run(job, before, run if row else None)
                 if self.running_totals and row is None:
                     self.running_totals.remove(run)
                 elif self.running_totals and before is None:
-                    self.running_totals.add(self.jobs[run.id.job], run)
-            case Job() as job:
-                versions = old if isinstance(old, Job) else None, job if row else None
-                self.index.replace_job(*versions)
-                if self.queued_totals:
-                    self.queued_totals.replace_job(*versions)
-                if row is None:
-                    self._interner.forget(job.number)
+                    self.running_totals.add(job, run)
             case ServerSettings():
                 self.suffix = self.site.name * self.settings.flag("display_job_server_suffix")
                 self.hosts = HostNames(self.settings.items("host_aliases"))
@@ -143,6 +148,50 @@ class ServerState(Cluster):
                 self.feasible.clear()
                 self._queue_nodes = None
         return old
+
+    def _apply_job(self, key: str, job: Job | None) -> Job | None:
+        rows = self.jobs.rows
+        if job:
+            if (old := rows.get(job.number)) is None:
+                job = self._interner.shared(job)
+            rows[job.number] = job
+        elif old := rows.pop(int(key), None):
+            self._interner.forget(old.number)
+        self.index.replace_job(old, job)
+        if self.queued_totals:
+            self.queued_totals.replace_job(old, job)
+        return old
+
+    def _apply_private(self, table: Table, key: str, row: Row | None) -> Row | None:
+        if table is Table.CONDITIONS:
+            page = row if isinstance(row, DependencyPage) else None
+            number, position = map(int, key.split("."))
+            return self.index.dependants.replace_page(self.jobs.get(number), number, position, page)
+        if table is Table.RECEIPT_PACKS:
+            pack = row if isinstance(row, ReceiptPack) else None
+            return self.receipts.replace_pack(int(key), pack)
+        return replace_row(getattr(self, table), key, row)
+
+    def _apply_to_packs(self, table: Table, key: str, row: Row | None) -> Row | None:
+        old, pack, jobs, sign = self.jobs.apply_to_packs(table, key, row)
+        if pack and jobs:
+            count = self._uncounted.update if sign > 0 else self._uncounted.subtract
+            count([entry[0] for _, entry in jobs])
+            if sign > 0:
+                self.index.add_packed_numbers([number for number, _ in jobs])
+            if namesakes := self.index.namesakes:
+                for job in self.jobs.outlines_in(pack, jobs):
+                    namesakes.replace_job(*((None, job) if sign > 0 else (job, None)))
+        return old
+
+    def count_packed(self) -> None:
+        """Adds the last packs to the totals. A load does so once for all, and not for each job."""
+        while self._uncounted:
+            request_id, change = self._uncounted.popitem()
+            request = self.jobs.requests[request_id]
+            self.index.count_packed(request, change, self.jobs.uses[request_id])
+            if self.queued_totals:
+                self.queued_totals.add(request.outline, change)
 
     def sort_nodes(self) -> None:
         self.nodes = {name: self.nodes[name] for name in sorted(self.nodes, key=natural_order)}
@@ -152,6 +201,27 @@ class ServerState(Cluster):
 
     def drop(self, row: Row) -> None:
         self._change(TABLE_OF[type(row)], row.key, None)
+
+    def drop_pack(self, pack: Pack) -> None:
+        self.drop(pack)
+        if gaps := self.jobs.packs.gaps.get(pack.id):
+            self.drop(gaps)
+
+    def _unpack(self, number: int) -> None:
+        """Takes the job out of its pack, if any, and puts its trace and blobs back in the store."""
+        jobs = self.jobs
+        if not ((found := jobs.packs.find(number)) and (contents := jobs.contents(number))):
+            return
+        for write in writes_to_unpack(contents):
+            self.write(write)
+        pack, position = found
+        gaps = jobs.packs.gaps_in(pack) + pack.slots[position : position + 1]
+        if len(gaps) < len(pack.slots):
+            self.put(Gaps(pack.id, gaps))
+        else:
+            self.drop_pack(pack)
+        if not jobs.uses[request := pack.entry(position)[0]]:
+            self.drop(jobs.requests[request])
 
     def write(self, write: Write) -> None:
         self._effects.commit.writes.append(write)
@@ -175,24 +245,24 @@ class ServerState(Cluster):
     def answer_proposal(self, proposal: str) -> None:
         self._effects.commit.answered = proposal
 
-    @contextmanager
-    def atomic(self) -> Iterator[None]:
+    def atomic(self) -> "_Atomic":
         """If the block raises, its rows and effects are undone. Changes to soft state are not."""
+        return _Atomic(self)
+
+    def _savepoint(self) -> tuple[int, int, int, int]:
         effects = self._effects
-        pending: list[list[Any]] = [effects.commit.writes, effects.outgoing, effects.log]
-        journalled, lengths = len(self._journal), [len(each) for each in pending]
-        try:
-            yield
-        except BaseException:
-            undone = self._journal[journalled:]
-            del self._journal[journalled:]
-            for table, key, old, _ in reversed(undone):
-                self.apply(table, key, old)
-            if any(table is Table.NODES for table, *_ in undone):
-                self.sort_nodes()
-            for each, length in zip(pending, lengths, strict=True):
-                del each[length:]
-            raise
+        writes = effects.commit.writes
+        return len(self._journal), len(writes), len(effects.outgoing), len(effects.log)
+
+    def _undo_to(self, journalled: int, writes: int, outgoing: int, logged: int) -> None:
+        undone, effects = self._journal[journalled:], self._effects
+        del self._journal[journalled:]
+        for table, key, old, _ in reversed(undone):
+            self.apply(table, key, old)
+        self.count_packed()
+        if any(table is Table.NODES for table, *_ in undone):
+            self.sort_nodes()
+        del effects.commit.writes[writes:], effects.outgoing[outgoing:], effects.log[logged:]
 
     def take(self) -> PendingEffects:
         """Returns all that must be committed, sent and logged, and starts a new journal."""
@@ -204,10 +274,33 @@ class ServerState(Cluster):
         return effects
 
     def _change(self, table: Table, key: str, row: Row | None) -> None:
+        if table is _JOBS and self.jobs.packs.by_page:
+            self._unpack(int(key))
         self._journal.append((table, key, self.apply(table, key, row), row))
+        if self._uncounted:
+            self.count_packed()
+
+
+class _Atomic:
+    """A class is three times as quick as `contextmanager`, and each message enters it twice."""
+
+    __slots__ = ("_savepoint", "_state")
+
+    def __init__(self, state: ServerState) -> None:
+        self._state = state
+
+    def __enter__(self) -> None:
+        self._savepoint = self._state._savepoint()
+
+    def __exit__(self, raised: type[BaseException] | None, *_: object) -> None:
+        if raised:
+            self._state._undo_to(*self._savepoint)
 
 
 def _event_order(change: Change) -> int:
     """A run is removed before its job is, and before its slots go to another run."""
     position = _TABLE_ORDER[change.table]
-    return position if change.row else -1 - position
+    if change.row:
+        return position
+    # A shared request goes last, since its last job may leave by a change to a pack's gaps.
+    return len(_TABLE_ORDER) if change.table is Table.REQUESTS else -1 - position

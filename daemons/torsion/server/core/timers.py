@@ -42,12 +42,12 @@ def load_row(state: ServerState, change: Change) -> None:
 def on_loaded(state: ServerState) -> None:
     """Sorts and upgrades the loaded rows, and asks for heartbeats, which are not stored."""
     state.sort_nodes()
-    state.receipts = dict(sorted(state.receipts.items(), key=lambda item: item[1].at))
-    state.loaded_at = max([state.now, *(receipt.at for receipt in state.receipts.values())])
+    state.count_packed()
+    state.loaded_at = max(state.now, state.receipts.sort())
     pages = state.index.dependants.pages
     for number in [number for number in pages if number not in state.jobs]:
         dependency_pages.drop_pages(state, number)
-    for job in list(state.jobs.values()):
+    for job in list(state.jobs.rows.values()):
         if job.reason or job.stopped or job.composed or job.dependencies or job.number in pages:
             guard.attempt(state, "loading a job", job.number, partial(_upgrade, state, job.number))
     for number in state.index.dependants.by_parent:
@@ -168,6 +168,9 @@ def _drop_receipts(state: ServerState) -> bool:
     ):  # the clock may have stepped before the restart
         return False
     latest = state.loaded_at + state.seconds_since_load - RECEIPT_SECONDS
+    if (pack := next(iter(state.receipts.packs.values()), None)) and pack.at < latest:
+        state.drop(pack)
+        return True
     oldest = islice(state.receipts.values(), _JOBS_AT_ONCE)
     expired = list(takewhile(lambda receipt: receipt.at < latest, oldest))
     for receipt in expired:

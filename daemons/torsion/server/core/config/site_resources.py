@@ -16,7 +16,8 @@ def jobs_using(state: ServerState, name: str) -> int:
     """How many unfinished jobs ask for the resource."""
     if name.lower() in RESERVED:
         return 0
-    return sum(not job.ended and _asks_for(job, name.lower()) for job in state.jobs.values())
+    jobs = state.jobs.counted()
+    return sum(count for job, count in jobs if not job.ended and _asks_for(job, name.lower()))
 
 
 def _asks_for(job: Job, name: str) -> bool:

@@ -114,9 +114,9 @@ class QmgrTransaction:
         state = self._state
         if target in OBJECT_KINDS:
             return jobs_using(state, name) if target is QmgrObject.RESOURCE else 0
-        return len(
-            state.index.in_queue[name] if target is QmgrObject.QUEUE else state.load(name).parts
-        )
+        if target is QmgrObject.QUEUE:
+            return len(state.index.in_queue[name]) + state.index.packed_in_queue[name]
+        return len(state.load(name).parts)
 
     def _keys(self, command: QmgrCommand) -> Iterator[Key]:
         state, target = self._state, command.target

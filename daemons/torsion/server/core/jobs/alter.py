@@ -7,7 +7,7 @@ from torsion.model.errors import Code, Refused
 from torsion.model.job.ids import JobRef
 from torsion.model.job.job import Job, JobState
 from torsion.model.job.naming import stream_path_of
-from torsion.model.job.spec import JobSpec
+from torsion.model.job.spec import Environment, JobSpec
 from torsion.model.resources.resource_names import Resources, limit
 from torsion.protocol.capabilities import needed_to_run
 from torsion.protocol.client import requests
@@ -70,7 +70,10 @@ def alter(state: ServerState, requestor: Requestor, job: Job, request: requests.
         job = _with_array_limit(state, job, request.array_limit)
     blobs = {}
     if request.environment:
-        merged = requestor.prefetched.environments[job.environment] | request.environment
+        if packed := state.jobs.packed_blobs([job.number]).get(job.environment):
+            merged = msgspec.msgpack.decode(packed, type=Environment) | request.environment
+        else:
+            merged = requestor.prefetched.environments[job.environment] | request.environment
         digest = retain_environment(state, merged)
         state.write(BlobUnref(job.environment))
         job = replace(job, environment=digest)

@@ -5,6 +5,8 @@ The backup's jobs may have run meanwhile, and other jobs may have been given num
 So its jobs are held until someone releases them, and runs that it does not know are left alone.
 """
 
+from itertools import islice
+
 from msgspec.structs import replace
 
 from torsion.formats.reasons import sentence
@@ -22,6 +24,8 @@ from torsion.server.core.nodes import remade_jobs
 from torsion.server.core.state import NEXT_JOB, ServerState
 
 ADOPTING = "adopting"  # a counter that is there if the last restore was not from a backup
+_HOLDING = "holding"  # a counter with the next job's number, while some have yet to be held
+_HELD_AT_ONCE = 2000
 # Job numbers jump ahead, and by more for an older backup, so that a second restore of the same
 # backup passes the numbers that were given out after the first.
 _LEAST_SKIP = 1_000_000
@@ -30,14 +34,14 @@ _ROUND_NUMBER = 10_000
 
 
 def restore(state: ServerState, marker: str, adopt: bool = False, next_job: int = 0) -> str:
-    """Skips job numbers, revokes tokens and holds every job. Returns a line for the log.
+    """Skips job numbers, revokes tokens and begins to hold the jobs. Returns a line for the log.
 
     With `adopt`, the runs that nodes still have are taken into the store. `next_job` is where
-    the job numbers are known to have stood.
+    the job numbers are known to have stood. `hold_more_jobs` must finish before the server serves.
     """
     (state.put if adopt else state.drop)(Counter(ADOPTING, 1))
     first = state.next_job_number
-    times = [job.modified_at for job in state.jobs.values()]
+    times = [max(job.modified_at, job.created_at) for job in state.jobs.outlines()]
     times += [edit.at for edits in state.edits.values() for edit in edits.last.values()]
     age = max(0.0, state.now - max(times, default=state.now))
     past = max(first, next_job) + _LEAST_SKIP + int(age * _SKIP_PER_SECOND)
@@ -51,12 +55,26 @@ def restore(state: ServerState, marker: str, adopt: bool = False, next_job: int 
         unheard = because(ReasonKind.UNHEARD_SINCE_RESTORE)
         state.put(replace(node, down=True, down_since=state.now, down_reason=unheard))
     _presume_started(state)
-    unfinished = [job for job in state.jobs.values() if not job.ended]
-    for job in unfinished:
-        reason = because(ReasonKind.RESTORED, job=state.id_of(job))
-        job_records.trace(state, job, sentence(reason))
-        transitions.save(state, _held(job, "o", Restored.UNSEEN, reason))
-    return f"{len(unfinished)} jobs held, the next number is {following}"
+    state.put(Counter(_HOLDING, 0))
+    hold_more_jobs(state)
+    return f"{state.index.open_jobs.total()} jobs held, the next number is {following}"
+
+
+def hold_more_jobs(state: ServerState) -> bool:
+    """Holds as many as one commit should take. Returns False if none was left to hold."""
+    if not (holding := state.counters.get(_HOLDING)):
+        return False
+    numbers = list(islice(state.index.numbers_from(holding.value), _HELD_AT_ONCE))
+    for job in filter(None, map(state.jobs.get, numbers)):
+        if not job.ended:
+            reason = because(ReasonKind.RESTORED, job=state.id_of(job))
+            job_records.trace(state, job, sentence(reason))
+            transitions.save(state, _held(job, "o", Restored.UNSEEN, reason))
+    if len(numbers) < _HELD_AT_ONCE:
+        state.drop(holding)
+    else:
+        state.put(Counter(_HOLDING, numbers[-1] + 1))
+    return True
 
 
 def _presume_started(state: ServerState) -> None:

@@ -136,7 +136,8 @@ def _rows(
 ) -> list[JobRow]:
     rows: list[JobRow] = []
     environments = set()
-    for job, member in matches:
+    for outline, member in matches:
+        job = state.jobs.get(outline.number) or outline
         row = _row(state, job, member)
         if member is not None and rows and rows[-1].job.number == job.number:
             row = replace(row, job=_for_member(row.job, member))
@@ -165,7 +166,7 @@ def checked_terms(*lists: Sized) -> int:
 def _candidates(
     state: ServerState, requestor: Requestor, query: ListJobs, refusals: list[Refusal]
 ) -> Iterator[tuple[int, Job | None, int | None]]:
-    """Yields each (position for a cursor, job, member)."""
+    """Yields each (position for a cursor, job, member). A packed job may come as its outline."""
     first, first_member = query.cursor
     only_live = bool(query.where.states) and set(query.where.states) <= _LIVE_STATES
 
@@ -196,11 +197,12 @@ def _candidates(
         for number in sorted(requestor.prefetched.jobs):
             yield from spread(number, requestor.prefetched.jobs[number])
     else:
+        row, outline = state.jobs.rows.get, state.jobs.outline
         for number in state.index.numbers_from(first):
             if query.members:
-                yield from spread(number, state.jobs.get(number))
+                yield from spread(number, row(number) or outline(number))
             else:
-                yield number, state.jobs.get(number), None
+                yield number, row(number) or outline(number), None
 
 
 def _for_member(job: Job, member: int) -> Job:

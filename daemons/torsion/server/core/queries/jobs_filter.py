@@ -6,6 +6,7 @@ much. A live job that passes may still be in another state than was asked for.
 
 from collections.abc import Callable, Sequence
 from functools import cache, partial
+from operator import attrgetter
 
 from torsion.model.cluster.account_names import name_key, possible_names
 from torsion.model.job.job import Job, JobState
@@ -31,6 +32,7 @@ class JobsFilter:
         is_host = partial(access.is_known_host, state)
         users = {name_key(name) for typed in query.users for name in possible_names(typed, is_host)}
         self._is_wanted: Callable[[str], bool] = cache(lambda user: name_key(user) in users)
+        self._screened_requests, self._wanted_requests = set[int](), set[int]()
 
     def owners(self) -> list[str]:
         everyone = sorted(self._state.index.memory)[:_MOST_OWNERS]
@@ -50,8 +52,26 @@ class JobsFilter:
             and all(not asked or view.phase in asked for asked in (query.phases, query.statuses))
         ]
 
-    def of_live(self, jobs: list[Job]) -> list[Job]:
-        query, name = self._query, self._name
+    def of_live(self, numbers: list[int]) -> list[Job]:
+        """Returns the outlines of the jobs that pass. The numbers go down, with none left out."""
+        table, name, since = self._state.jobs, self._name, self._query.since
+        jobs = self._of_like_jobs(list(filter(None, map(table.rows.get, numbers))))
+        if numbers and (packed := table.search_packs(numbers[-1], numbers[0], name, self._wanted)):
+            jobs = sorted(jobs + packed, key=attrgetter("number"), reverse=True)
+        if name:
+            jobs = [job for job in jobs if name in job.spec.name.casefold()]
+        return [job for job in jobs if job.created_at >= since] if since else jobs
+
+    def _wanted(self, requests: set[int]) -> set[int]:
+        if new := requests - self._screened_requests:
+            outlines = [self._state.jobs.requests[each].outline for each in new]
+            self._wanted_requests.update(-job.number for job in self._of_like_jobs(outlines))
+            self._screened_requests |= new
+        return requests & self._wanted_requests
+
+    def _of_like_jobs(self, jobs: list[Job]) -> list[Job]:
+        """Makes the tests that give the same result for all jobs of one shared request."""
+        query = self._query
         if not self._sees_all:
             uid, user = self._caller.uid, self._caller.user
             jobs = [job for job in jobs if job.owner.uid == uid and job.owner.user == user]
@@ -59,12 +79,8 @@ class JobsFilter:
             jobs = [job for job in jobs if job.queue == query.queue]
         if query.project:
             jobs = [job for job in jobs if job.spec.project == query.project]
-        if name:
-            jobs = [job for job in jobs if name in job.spec.name.casefold()]
         if query.users:
             jobs = [job for job in jobs if self._is_wanted(job.owner.user)]
-        if query.since:
-            jobs = [job for job in jobs if job.created_at >= query.since]
         if query.statuses:
             jobs = self._possibly_in(set(query.statuses), jobs)
         if query.phases:

@@ -78,7 +78,7 @@ def browse(
         elif (not query.phases or job_phase(each) in query.phases) and (
             not query.statuses or (job_status(state, each) or job_phase(each)) in query.statuses
         ):
-            found.append(job_view(state, each))
+            found.append(job_view(state, state.jobs[each.number]))
     return JobList(state.now, found, None, owners)
 
 
@@ -89,24 +89,24 @@ def _candidates(
     history: Sequence[JobView],
     floor: int,
 ) -> Iterator[tuple[int, Job | JobView | None]]:
-    """Yields numbers with their jobs, newest first, and then (cursor, None) if more are left."""
+    """Yields numbers with their outlines, newest first, then (cursor, None) if more are left."""
     numbers = state.index.numbers_below(query.cursor or state.next_job_number)
     views, too_old = jobs_filter.of_history(history), query.since - _CLOCK_STEP_SECONDS
     history_is_over = bool(history) and history[-1].created_at < too_old
     for _ in range(_SCREENED_BATCHES):
         batch = list(islice(numbers, VISITS))
-        live = list(filter(None, map(state.jobs.get, batch)))
         low = max(floor, batch[-1] if len(batch) == VISITS else 0)
         ended, views = [v for v in views if v.number >= low], [v for v in views if v.number < low]
         both: Iterator[Job | JobView] = heapq.merge(
-            jobs_filter.of_live(live), ended, key=lambda each: -each.number
+            jobs_filter.of_live(batch), ended, key=lambda each: -each.number
         )
         yield from ((each.number, each) for each in both if each.number >= low)
         if not low or (low == floor and history_is_over):
             return
         if low == floor:
             break
-        if live and live[-1].created_at < too_old:
+        last = query.since and next(filter(None, map(state.jobs.get, reversed(batch))), None)
+        if last and last.created_at < too_old:
             return
     yield low, None
 

@@ -32,7 +32,7 @@ def list_workload(state: ServerState, requestor: Requestor, query: ListWorkload)
         if effort >= _PAGE_EFFORT:
             return WorkloadPage(list(work.values()), cursor=number)
         effort += 1
-        if (job := state.jobs.get(number)) and not job.ended:
+        if (job := state.jobs.outline(number)) and not job.ended:
             key = job.queue, job.owner.user if may_see_all or requestor.owns(job) else ""
             work[key] = _with_job(state, job, work.get(key) or UserWork(*key))
             effort += len(job.tasks) + job.running

@@ -52,5 +52,5 @@ def require_queue_space(state: ServerState, job: Job) -> None:
     if not (policy.queued_rules or policy.waiting_rules) or job.from_clusrun:
         return
     if not (state.queued_totals and state.queued_totals.holds_for(policy)):
-        state.queued_totals = QueuedTotals(policy, state.jobs.values())
+        state.queued_totals = QueuedTotals(policy, state.jobs.counted())
     state.queued_totals.require_room(state.jobs.get(job.number), job)

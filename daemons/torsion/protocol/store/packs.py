@@ -1,0 +1,162 @@
+"""The rows that hold a long queue's waiting jobs in little room, and how a job is put into one.
+
+A job is either a row of the jobs' table or an entry of a pack, and never both. Its entry has only
+what sets it apart from a `SharedRequest`, which is stored once for all the jobs that are like it.
+"""
+
+import zlib
+from collections.abc import Sequence
+from struct import Struct
+from typing import NamedTuple
+
+from msgspec import Raw
+from msgspec.msgpack import Decoder, Encoder
+
+from torsion.model.job.job import Job
+from torsion.model.record import Record
+from torsion.protocol.client.replies import TraceLine
+from torsion.protocol.store.blobs import blob_digest
+
+PAGE_SIZE = 256  # Job numbers are divided into pages, so that a job's slot in its page is one byte.
+# A job's shared request, its created_at and eligible_at, and where its part of `Pack.data` ends.
+ENTRY = Struct("<IddI")
+Entry = tuple[int, float, float, int]
+
+_RAW_DEFLATE = -zlib.MAX_WBITS
+_MEMORY_LEVEL = 4  # The default's tables take longer to clear than a job takes to compress.
+_PLACEHOLDERS = [b"\xc1\xc1\xc1%c" % n for n in range(8)]  # Neither MessagePack nor UTF-8 uses c1.
+_SHORTEST_CUT = 3
+
+_encode = Encoder().encode
+_parts = Decoder(tuple[bytes, list[bytes]]).decode
+_job_and_trace = Decoder(tuple[Job, list[TraceLine]]).decode
+_job_alone = Decoder(tuple[Job, Raw]).decode
+
+
+class SharedRequest(Record, frozen=True):
+    """All that some packed jobs have in common. It is deleted with the last of them."""
+
+    id: int
+    digest: bytes  # of what it stands for, so that the next such job finds it
+    outline: Job  # with the fields that differ left empty, and with minus `id` for its number
+    sample: bytes  # the first job's text, which is the dictionary for compressing the others'
+
+    @property
+    def key(self) -> str:
+        return str(self.id)
+
+
+class Pack(Record, frozen=True):
+    """The packed jobs of one page, in order. It never changes, but a new one may replace it."""
+
+    id: int
+    page: int
+    slots: bytes
+    entries: bytes  # an ENTRY for each job
+    names: bytes  # compressed, with NUL between them
+    data: bytes
+
+    @property
+    def key(self) -> str:
+        return str(self.id)
+
+    def entry(self, position: int) -> Entry:
+        return ENTRY.unpack_from(self.entries, position * ENTRY.size)
+
+    def joined_names(self) -> str:
+        return zlib.decompress(self.names).decode()
+
+    def compressed(self, position: int) -> bytes:
+        start = self.entry(position - 1)[3] if position else 0
+        return self.data[start : self.entry(position)[3]]
+
+
+class Gaps(Record, frozen=True):
+    """The slots of a pack whose jobs have left it. This spares a start from rewriting the pack."""
+
+    pack: int
+    slots: bytes
+
+    @property
+    def key(self) -> str:
+        return str(self.pack)
+
+
+class Contents(NamedTuple):
+    """What a pack holds of one job. The store has none of it anywhere else."""
+
+    job: Job
+    trace: Sequence[TraceLine]  # its first lines
+    blobs: dict[str, bytes]  # by hash, its script and variables, unless other jobs use them too
+
+
+class PackedJob(NamedTuple):
+    number: int
+    request: int
+    created_at: float
+    eligible_at: float
+    name: str
+    compressed: bytes
+
+
+def new_pack(pack_id: int, jobs: Sequence[PackedJob]) -> Pack:
+    """The jobs are of one page, and in order."""
+    entries, end = bytearray(), 0
+    for job in jobs:
+        end += len(job.compressed)
+        entries += ENTRY.pack(job.request, job.created_at, job.eligible_at, end)
+    return Pack(
+        id=pack_id,
+        page=jobs[0].number // PAGE_SIZE,
+        slots=bytes(job.number % PAGE_SIZE for job in jobs),
+        entries=bytes(entries),
+        names=zlib.compress("\0".join(job.name for job in jobs).encode()),
+        data=b"".join(job.compressed for job in jobs),
+    )
+
+
+def text_of(contents: Contents) -> bytes | None:
+    """Encodes the contents without the values that follow from the job's entry and its blobs.
+
+    Returns None for the rare job that holds a placeholder's bytes, and so would not come back.
+    """
+    job, blobs = contents.job, list(contents.blobs.values())
+    whole = text = _encode((job, contents.trace))
+    cuts = _cuts(job.number, job.created_at, list(map(blob_digest, blobs)))
+    for value, placeholder in cuts:
+        text = text.replace(value, placeholder)
+    return _encode((text, blobs)) if _filled(text, cuts) == whole else None
+
+
+def compress(text: bytes, request: SharedRequest) -> bytes:
+    deflater = zlib.compressobj(wbits=_RAW_DEFLATE, memLevel=_MEMORY_LEVEL, zdict=request.sample)
+    return deflater.compress(text) + deflater.flush()
+
+
+def read_contents(pack: Pack, position: int, request: SharedRequest) -> Contents:
+    text, blobs = _expanded(pack, position, request)
+    return Contents(*_job_and_trace(text), blobs)
+
+
+def read_job(pack: Pack, position: int, request: SharedRequest) -> Job:
+    return _job_alone(_expanded(pack, position, request)[0])[0]
+
+
+def _expanded(pack: Pack, position: int, request: SharedRequest) -> tuple[bytes, dict[str, bytes]]:
+    inflater = zlib.decompressobj(_RAW_DEFLATE, request.sample)
+    text, blobs = _parts(inflater.decompress(pack.compressed(position)))
+    digests = list(map(blob_digest, blobs))
+    cuts = _cuts(pack.page * PAGE_SIZE + pack.slots[position], pack.entry(position)[1], digests)
+    return _filled(text, cuts), dict(zip(digests, blobs, strict=True))
+
+
+def _cuts(number: int, created_at: float, digests: list[str]) -> list[tuple[bytes, bytes]]:
+    values = [_encode(number), _encode(float(created_at)), *map(str.encode, digests)]
+    pairs = zip(values, _PLACEHOLDERS, strict=False)
+    return [pair for pair in pairs if len(pair[0]) >= _SHORTEST_CUT]
+
+
+def _filled(text: bytes, cuts: list[tuple[bytes, bytes]]) -> bytes:
+    for value, placeholder in reversed(cuts):
+        text = text.replace(placeholder, value)
+    return text
