@@ -1,14 +1,16 @@
-"""A small store with some of everything. `python -m tests.stores.specimen` writes this format's.
+"""A small store with some of everything. `python -m tests.stores.specimen NAME` writes a specimen.
 
-A specimen is never written again once its format is released: every later release must open it.
+The store is packed if NAME begins with format-2. A specimen is never written again: every later
+release must open it.
 """
 
 import json
 import shutil
+import sys
 from pathlib import Path
 
 from tests.support.cluster import TORSION, running_cluster, until
-from torsion.bus.store import store_format
+from tests.support.packing import pack
 
 HERE = Path(__file__).parent
 SETTINGS = """
@@ -21,6 +23,8 @@ set node node2 note = "by the window"
 # Each shows what is stored, and nothing that depends on the day or on who asks.
 VIEWS = (
     *(f"qstat -f -1 {job}" for job in ("1", "2[]", "2[1]", "2[2]", "3", "4", "5", "6[]", "7")),
+    *("qstat -f -1 8", "qstat -f -1 9", "squeue -j 8 -o %j,%k,%r"),
+    "tracejob 4",
     "qmgr -c 'print queue long'",
     "qmgr -c 'print queue inbox'",
     "qmgr -c 'print node node2'",
@@ -54,19 +58,25 @@ def fill(cluster):
     qsub("-q long -a 209901010000")
     shell(cluster, "qdel 6[3]; setres -n upgrade -s 08:00_03/14/2099 -d 4:00:00 node2")
     cluster.run(*TORSION, "token", "create", "laptop")
+    shell(
+        cluster, "sbatch -H -J slurm --comment=kept --signal=USR1@30 -t 5 -o /dev/null --wrap true"
+    )
+    qsub("-W depend=singleton -N slurm")
 
 
-def main():
+def main(name):
     with running_cluster() as cluster:
         fill(cluster)
         views = {command: shell(cluster, command).splitlines() for command in VIEWS}
+        if name.startswith("format-2"):
+            pack(cluster)
         cluster.down()
         data = cluster.dir / "redis/appendonlydir"
-        target = HERE / f"format-{store_format.CURRENT}"
+        target = HERE / name
         shutil.copytree(data, target / data.name)
     text = json.dumps(views, indent=1, ensure_ascii=False)
     (target / "seen.json").write_text(text + "\n")
 
 
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1])
