@@ -8,7 +8,8 @@ from torsion.protocol.client import requests
 from torsion.protocol.client.replies import Done, Refusal, Submitted
 from torsion.protocol.client.task_requests import Cancel, CreateJob, Requeue
 from torsion.protocol.store import commits
-from torsion.protocol.store.tables import Table
+from torsion.protocol.store.job_table import JobTable
+from torsion.protocol.store.tables import PACK_TABLES, Table
 
 _NEVER_RAN = (EndKind.WITHDRAWN, EndKind.CANNOT_START, EndKind.NODE_FAULT)
 
@@ -27,6 +28,7 @@ class Checker:
         self._cluster = cluster
         self.jobs, self.unfinished, self.runs = {}, {}, {}
         self.begun = set()
+        self.packed, self.times_packed = JobTable(), 0
         self._numbers = {}  # by name, which is a request's own
         self._committed_at, self._results, self._statuses = {}, {}, {}
         self._starts = Counter()
@@ -55,6 +57,15 @@ class Checker:
         for write in commit.writes:
             if isinstance(write, commits.MemberEnded):
                 self._note_result(write.run)
+        moved = []
+        for change in commit.changes:
+            if change.table in PACK_TABLES:
+                moved += self.packed.apply_to_packs(change.table, change.key, change.row).jobs
+        rows = self._cluster.store.rows[Table.JOBS]
+        for number, _ in moved:
+            places = (number in self.packed) + (str(number) in rows)
+            archived = number in self._cluster.store.history
+            require(places + archived == 1, "a job is in one place", number)
         for change in commit.changes:
             if change.table is Table.JOBS:
                 self._note_job(int(change.key), change.row)
@@ -87,6 +98,10 @@ class Checker:
         self._statuses[run] = status
 
     def _note_job(self, number, job):
+        if job is None and (packed := self.packed.get(number)):
+            require(packed == self.jobs[number], "packing changes no job", number)
+            self.times_packed += 1
+            return
         if job is None:
             require(number in self._cluster.store.history, "no job vanishes", number)
             require(number not in self.unfinished, "no job vanishes", number)

@@ -9,6 +9,7 @@ from tests.simulation.world import LATEST_SECONDS, Service, World
 from tests.support.server import BATCH, directives
 from torsion.protocol.client.requests import Declare
 from torsion.protocol.envelopes import Incoming
+from torsion.protocol.store.tables import PACK_TABLES
 
 _NODES = {"n1": (4, 2), "n2": (4, 1), "n3": (2, 0), "n4": (8, 0)}  # slots and GPUs
 _SETTINGS = "set server node_grace_period = 60, keep_completed = 30"
@@ -87,5 +88,6 @@ class Cluster:
             *self.checker.unfinished,
             *self.checker.runs,
             *on_nodes,
+            *(key for table in PACK_TABLES for key in self.store.rows[table]),
             *self.preemption_checker.left_over,
         ]

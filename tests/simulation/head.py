@@ -8,18 +8,19 @@ from msgspec.structs import astuple
 from tests.simulation.checker import require
 from tests.simulation.world import Process
 from tests.support.checked_state import CheckedState
+from tests.support.history import FakeHistoryStore
 from tests.support.server import SITE
 from torsion.bus.store.event_log import decode_change
 from torsion.protocol.client.requests import Request
 from torsion.protocol.envelopes import ToClient, ToMom
-from torsion.protocol.mom import Heartbeat, Order
+from torsion.protocol.mom import Heartbeat, Order, StartRun
 from torsion.protocol.scheduler import SCHEDULER_HEARTBEAT_SECONDS, PendingReasons, Proposal
-from torsion.protocol.store import commits
+from torsion.protocol.store.packs import PAGE_SIZE
 from torsion.protocol.store.tables import FOLLOWED, ROW_TYPES, Change, Table
 from torsion.sched.policy.cycle import run_cycle
 from torsion.sched.state.cluster_view import ClusterView
 from torsion.server import router
-from torsion.server.core import timers
+from torsion.server.core import packing, timers
 from torsion.server.core.access import PrefetchedHistory
 from torsion.server.core.depend import dependencies
 
@@ -30,6 +31,7 @@ class Store:
     def __init__(self):
         self.rows = {table: {} for table in Table}
         self.history = {}
+        self.rest = FakeHistoryStore(self.history)
         self.epoch = 0
         self.standby = None  # the state of a server that follows the commits, if there is one
 
@@ -42,10 +44,7 @@ class Store:
                 data = self.rows[change.table].get(change.key)
                 self.standby.apply(*astuple(decode_change(change.table, change.key, data)))
         for write in commit.writes:
-            if isinstance(write, commits.Archive):
-                self.history[write.job.number] = write.job
-            elif isinstance(write, commits.Unarchive):
-                del self.history[write.job]
+            self.rest.take(write)
 
     def load(self, tables, rng):
         """Redis returns a table's rows in no order."""
@@ -95,6 +94,7 @@ class Server(Process):
             self.world.now - self._loaded_at,
         )
         batch, self._inbox = self._inbox, []
+        to_pack = self._read_for_packing() if self._tick_due else {}
         for incoming in batch:
             body = incoming.message.body if isinstance(incoming.message, Request) else None
             wanted = router.jobs_to_prefetch(state, body) if body else ()
@@ -105,6 +105,10 @@ class Server(Process):
         dependencies.settle(state)
         if self._tick_due:
             self._tick_due = timers.tick(state) | timers.archive(state)
+        for page, contents in to_pack.items():
+            packing.pack_page(state, page, contents)
+        if to_pack and state.receipts:
+            packing.pack_receipts(state, list(state.receipts.values()))
         effects = state.take()
         require(not state.unlisted, "every change of state is in the tables", state.unlisted)
         assert not state.soft_state.set_aside, effects.log
@@ -113,6 +117,15 @@ class Server(Process):
             self.after(_SYNC_SECONDS, self._commit, effects)
         else:
             self._send_outgoing(effects)
+
+    def _read_for_packing(self):
+        """The queue is short here, so any job that could be packed is, at half of the ticks."""
+        state, by_page = self.state, {}
+        for job in state.jobs.rows.values() if self.world.rng.random() < 0.5 else ():
+            if packing.only_waits(job):
+                contents = self._cluster.store.rest.contents(job)
+                by_page.setdefault(job.number // PAGE_SIZE, []).append(contents)
+        return by_page
 
     def _commit(self, effects):
         if self.world.fault_occurs("server crash before a commit", 0.002):
@@ -131,6 +144,10 @@ class Server(Process):
             if isinstance(envelope, ToClient):
                 self.world.send(self._cluster.users, envelope.reply)
             elif isinstance(envelope, ToMom):
+                if isinstance(start := envelope.instruction, StartRun):
+                    script = start.launch.task.script or start.launch.task.definition
+                    uses = self._cluster.store.rest.blob_uses[script]
+                    require(uses > 0, "a job that starts has its script", start.launch.job_id)
                 order = Order(self._epoch, next(self._serials), envelope.instruction)
                 self._cluster.nodes[envelope.node].deliver(order)
 

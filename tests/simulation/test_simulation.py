@@ -11,11 +11,13 @@ from torsion.server.core import timers
 from torsion.server.core.jobs import transitions
 from torsion.server.core.nodes import heartbeats
 from torsion.server.core.run import budgets, obits, preemption, start, usage
+from torsion.server.core.state import ServerState
 
 # A function, a piece of it, what to put there, and the promise that must then be found broken.
 SABOTAGE = [
     (timers._archive, "state.write(Archive(job))", "", "no job vanishes"),
     (router._on_request, "key in state.receipts", "False", "a request makes one job"),
+    (ServerState._unpack, "self.write(write)", "pass", "has its script"),
     (start._allocate, " if slot not in used_slots", "", "no slot or GPU is given twice: .*slot"),
     (start._allocate, " if gpu not in used_gpus", "", "no slot or GPU is given twice: .*GPU"),
     (obits._conditions, "(sent and obit.kind is EndKind.LOST)", "False", "-r n starts once"),
@@ -47,6 +49,7 @@ def test_the_promises_hold_through_faults(seed):
     assert cluster.world.faults.total() > 40
     assert cluster.budget_checker.charged["chem"] > 0
     assert cluster.preemption_checker.victims
+    assert cluster.checker.times_packed > 20
 
 
 def test_a_seed_always_gives_the_same_simulation():
