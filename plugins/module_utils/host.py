@@ -1,6 +1,7 @@
 """Helpers for the modules: restart marks, atomic writes, and marked blocks in files.
 
-Modules run on hosts with whatever Python Ansible finds, so they cannot import `torsion`.
+Modules run on hosts with whatever Python Ansible finds, so they cannot import `torsion`. The
+packages' installer includes this file, so it cannot import `ansible` either.
 """
 
 from __future__ import annotations
@@ -10,8 +11,6 @@ import tempfile
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
-
-from ansible.module_utils.basic import AnsibleModule
 
 # A unit is marked before its files change and until it has restarted. Unlike a handler, a mark
 # outlasts a run that is interrupted. A reboot clears it, and restarts the unit too.
@@ -27,7 +26,7 @@ def find(look_up: Callable[[Any], Any], key: object) -> Any:
         return None
 
 
-def is_active(module: AnsibleModule, unit: str) -> bool:
+def is_active(module: Any, unit: str) -> bool:
     return not module.run_command(["systemctl", "is-active", unit])[0]
 
 
