@@ -1,7 +1,5 @@
 ---
 # Takes back the last upgrade: on the other hosts, and then on the head. Jobs run on.
-# If the upgrade changed the store's format, the old pbs_server refuses the store. In that case, run
-# torsion.cluster.restore with the backup that the upgrade took.
 - name: Check the inventory
   ansible.builtin.import_playbook: check.yml
   vars: {inventory_playbook: rollback}

@@ -1,4 +1,17 @@
 ---
+# The earlier release refuses a store in which a long queue has been packed. Nothing is packed while
+# a head still has that release, which lacks this program, or while a failed upgrade keeps Redis down.
+- name: Unpack the store
+  ansible.builtin.command: /opt/torsion/current/venv/bin/python -I -m torsion.admin.chores.unpack
+  when: inventory_hostname in groups.pbs_servers
+  throttle: 1
+  register: upgrade_unpacked
+  changed_when: upgrade_unpacked.stdout is match('unpacked')
+  failed_when:
+    - upgrade_unpacked.rc != 0
+    - "'No module named' not in upgrade_unpacked.stderr"
+    - upgrade_failure is not defined or 'no Redis takes writes' not in upgrade_unpacked.stderr
+
 - name: Switch to the release from before the upgrade
   torsion.cluster.release:
     use: "{{ upgrade_rollback_point.release }}"
