@@ -126,12 +126,12 @@ class Heads(LocalCluster):
     def data(self, host):
         return self.dir / host / "data"
 
-    def start(self, host, *parts):
+    def start(self, host, *parts, modules=None):
         env = {"PYTHONPATH": str(self.earlier_release / "daemons")} if self.earlier_release else {}
         home = self.dir / host
         config = ("--config", home / "torsion.toml")
         for part in parts or ON_A_HEAD:
-            argv = [sys.executable, "-m", f"torsion.{part}", *config]
+            argv = [sys.executable, "-m", (modules or {}).get(part, f"torsion.{part}"), *config]
             if part in ("redis", "sentinel"):
                 launch = [sys.executable, "-m", "torsion.bus.launch", *config, part]
                 argv = [*launch, home / f"{part}.conf", self.data(host), self._program]
