@@ -15,6 +15,7 @@ from torsion.bus.connection import RedisConnection, RedisUnavailable
 from torsion.bus.failover.scheduler_lease import while_holding_lease
 from torsion.bus.reconnect import Reconnector
 from torsion.bus.store.event_log import EventLogReader, FellBehind
+from torsion.bus.store.pack_store import announce_reader
 from torsion.bus.store.store_format import AwaitingMigration
 from torsion.model.errors import Code
 from torsion.protocol.capabilities import OWN_CAPABILITIES
@@ -224,4 +225,8 @@ async def serve(settings: Settings, log: Log) -> None:
     settings.credential("scheduler")
     notify_ready()
     scheduler = Scheduler(settings, log)
-    await first_to_end(scheduler.follow(), while_holding_lease(settings, log, scheduler.schedule))
+    await first_to_end(
+        scheduler.follow(),
+        while_holding_lease(settings, log, scheduler.schedule),
+        announce_reader(settings, "scheduler"),
+    )

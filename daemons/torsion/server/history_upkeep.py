@@ -1,4 +1,4 @@
-"""Moves ended jobs to the history, and trims it.
+"""Moves ended jobs to the history, trims it, and has a long queue packed.
 
 The query loop does this between queries, which could otherwise miss a job that was on its way.
 """
@@ -17,6 +17,7 @@ from torsion.server.core.earlier_rows import upgraded_job
 from torsion.server.core.jobs import retention
 from torsion.server.core.state import ServerState
 from torsion.server.memory import head_memory
+from torsion.server.packer import Packer
 
 _ARCHIVE_SECONDS = 0.45
 _TRIM_SECONDS = 2.0
@@ -31,6 +32,7 @@ class HistoryUpkeep:
         store: Store,
         history: HistoryStore,
         committer: GroupCommitter,
+        packer: Packer,
         log: Log,
     ) -> None:
         # A change that names a job in the history holds this, so that the job stays where it is.
@@ -39,6 +41,7 @@ class HistoryUpkeep:
         self._store = store
         self._history = history
         self._committer = committer
+        self._packer = packer
         self._log = log
         self._next_archive = self._next_trim = 0.0
 
@@ -56,7 +59,11 @@ class HistoryUpkeep:
             async with self.lock:
                 pause = await self._trim()
             self._next_trim = state.seconds_since_load + pause
-        return state.seconds_since_load >= min(self._next_archive, self._next_trim)
+        if state.seconds_since_load >= self._packer.due_at:
+            async with self.lock:
+                await self._packer.step()
+        due_at = min(self._next_archive, self._next_trim, self._packer.due_at)
+        return state.seconds_since_load >= due_at
 
     async def _trim(self) -> float:
         """Returns the seconds until it is next due."""

@@ -9,6 +9,7 @@ from typing import NoReturn
 from torsion.bus.channels.server import ServerChannels
 from torsion.bus.connection import RedisConnection, RedisUnavailable
 from torsion.bus.store.history import HistoryStore
+from torsion.bus.store.pack_store import PackStore
 from torsion.bus.store.store import Store
 from torsion.model.cluster.tokens import digest_of
 from torsion.protocol.client.requests import Body, Request
@@ -25,6 +26,7 @@ from torsion.server.core.earlier_rows import upgraded_jobs
 from torsion.server.core.state import ServerState
 from torsion.server.history_upkeep import HistoryUpkeep
 from torsion.server.inbox import Inbox
+from torsion.server.packer import Packer
 from torsion.server.query_loop import CaughtUpConnection, QueryLoop
 from torsion.server.routes import ROUTES
 
@@ -50,7 +52,9 @@ class MainLoop:
         self._committer = committer = GroupCommitter(
             state, store, history, channels, log, on_outbox
         )
-        self._upkeep = HistoryUpkeep(state, store, history, committer, log)
+        packs = PackStore(connection, store, state.site.server_hosts)
+        packer = Packer(state, packs, committer, log)
+        self._upkeep = HistoryUpkeep(state, store, history, committer, packer, log)
         caught_up = HistoryStore(CaughtUpConnection(connection, committer))
         self._queries = QueryLoop(state, caught_up, committer, self._upkeep, self._clock)
         self._inbox = Inbox()
