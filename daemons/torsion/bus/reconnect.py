@@ -27,6 +27,7 @@ class Reconnector:
         log: Log | None,
         suitable: discovery.Test = discovery.takes_writes,
         heads: Sequence[str] = (),
+        urgent: bool = True,
     ) -> None:
         self.last_error = ""  # This is empty before the first attempt and while connected.
         self._redis = redis
@@ -34,6 +35,8 @@ class Reconnector:
         self._log = log
         self._suitable = suitable
         self._heads = heads
+        # In a failover every daemon connects at once, so what can wait lets the others go first.
+        self._least_delay = _LONGEST_DELAY_SECONDS if redis.replicated and not urgent else 0.0
         self._successor: RedisSettings | None = None
         self._delay = 0.0
         self._watched: Sequence[RedisConnection | Subscription] = ()
@@ -57,7 +60,7 @@ class Reconnector:
             except RedisUnavailable as error:
                 self._note(str(error))
             self._delay = min(_LONGEST_DELAY_SECONDS, self._delay * 2 + _FIRST_DELAY_SECONDS)
-            await asyncio.sleep(self._delay)
+            await asyncio.sleep(max(self._delay, self._least_delay))
 
     def connected(self, *watched: RedisConnection | Subscription) -> None:
         """Ends the outage, so that the next one is logged and is retried without delay."""

@@ -96,7 +96,11 @@ class LossCheck:
             return True
         # One of the replicas may be frozen, so this waits only for the first two that have run on.
         asking = [
-            asyncio.create_task(discovery.read_info(redis.at(each), self._credential, "server"))
+            asyncio.create_task(
+                discovery.info_of(connection, "server")
+                if each == redis.address
+                else discovery.read_info(redis.at(each), self._credential, "server")
+            )
             for each in present
         ]
         running = 0

@@ -158,7 +158,11 @@ def _run(verb: Verb) -> int:
         names = dict(zip(redis.addresses, settings.server_hosts, strict=True))
         async with roles.connect(redis, credential, redis.addresses) as connections:
             reports = await roles.read_reports(connections)
-            return await verb(settings, Heads(redis, names, connections), reports)
+            heads = Heads(redis, names, connections)
+            try:
+                return await verb(settings, heads, reports)
+            finally:
+                await heads.send_clients_on()
 
     try:
         return asyncio.run(connect_and_run(load_settings(default_path())))

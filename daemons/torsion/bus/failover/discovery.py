@@ -21,7 +21,7 @@ Test = Callable[[RedisConnection], Awaitable[bool]]
 
 async def takes_writes(connection: RedisConnection) -> bool:
     """Tests for the real primary. One that was cut off or replaced has no replica that keeps up."""
-    info = await _info(connection, "replication")
+    info = await info_of(connection, "replication")
     return info["role"] == "master" and int(info.get("min_slaves_good_slaves", 0)) > 0
 
 
@@ -31,7 +31,7 @@ async def has_a_server(connection: RedisConnection) -> bool:
     return bool(listeners)
 
 
-async def _info(connection: RedisConnection, section: str) -> dict[str, str]:
+async def info_of(connection: RedisConnection, section: str) -> dict[str, str]:
     return parse_info(await connection.call("INFO", section))
 
 
@@ -48,7 +48,7 @@ async def read_info(
     """Returns a section of Redis's INFO, which is empty if Redis does not answer."""
     try:
         async with RedisConnection.open(redis, credential) as connection:
-            return await _info(connection, section)
+            return await info_of(connection, section)
     except RedisUnavailable:
         return {}
 

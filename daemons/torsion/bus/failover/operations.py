@@ -3,10 +3,11 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import NamedTuple
 
 from torsion.bus import redis_keys
-from torsion.bus.connection import Command, RedisConnection
+from torsion.bus.connection import Command, RedisConnection, RedisUnavailable
 from torsion.bus.failover import discovery, promotion, roles
 from torsion.bus.failover.promotion import Reports
 from torsion.bus.store import lease, position_keys
@@ -18,6 +19,7 @@ _RESERVED_MILLISECONDS = 2000  # If the chosen standby has not taken over by the
 _PAUSE_MILLISECONDS = 1500  # Sentinel would take a longer pause for a failure.
 _POLL_SECONDS = 0.01
 _SERVICE_SECONDS = 60.0
+_RUSH_SECONDS = 0.7
 
 
 class Leaders(NamedTuple):
@@ -35,6 +37,7 @@ class Heads:
         self.names = names  # by address
         self.connections = connections
         self._redis = redis
+        self._demoted: set[str] = set()
 
     async def leaders(self, reports: Reports) -> Leaders:
         if not (primary := promotion.working_primary(reports)):
@@ -86,8 +89,19 @@ class Heads:
             raise Failure(f"Redis on {self.names[successor]} is lagging; try again in a moment")
         await roles.promote(new)
         pair = {primary: old, successor: new}
-        if not await roles.follow(self._redis, pair, primary, successor):
+        # If all clients came at once, their handshakes would hold up the link and the new server.
+        # Those that have something to say find the new primary by themselves.
+        self._demoted.add(primary)
+        if not await roles.follow(self._redis, pair, primary, successor, keep_clients=True):
             raise Failure("the heads changed roles meanwhile; see `torsion heads status`")
+
+    async def send_clients_on(self) -> None:
+        """Closes the connections that are left on a former primary, once the rush is over."""
+        for address in self._demoted:
+            await asyncio.sleep(_RUSH_SECONDS)
+            with suppress(RedisUnavailable):
+                if (await roles.read_report(self.connections[address])).follows:
+                    await self.connections[address].send(roles.CLOSE_CLIENTS)
 
     async def await_service(self, primary: str) -> bool:
         connection = self.connections[primary]

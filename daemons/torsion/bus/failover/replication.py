@@ -72,6 +72,10 @@ class ReplicatedWriter:
         return False
 
     async def _has_whole_log(self, address: str) -> bool:
-        facts = await discovery.read_info(self.redis.at(address), self._credential, "persistence")
+        facts = await (
+            discovery.info_of(self.connection, "persistence")
+            if address == self.redis.address
+            else discovery.read_info(self.redis.at(address), self._credential, "persistence")
+        )
         flags = "loading", "aof_enabled", "aof_rewrite_in_progress", "aof_rewrite_scheduled"
         return [facts.get(flag) for flag in flags] == ["0", "1", "0", "0"]

@@ -26,7 +26,7 @@ ANSWER_SECONDS = 1.0
 _REPLICA = re.compile(r"^slave\d+:ip=([^,]+),", re.MULTILINE)
 _DROP_LOGIN: Command = "CONFIG", "SET", "masterauth", ""
 # This sends a former primary's clients, and its server, to look for the next.
-_CLOSE_CLIENTS: tuple[Command, ...] = (
+CLOSE_CLIENTS: tuple[Command, ...] = (
     ("CLIENT", "KILL", "TYPE", "normal"),
     ("CLIENT", "KILL", "TYPE", "pubsub"),
 )
@@ -108,6 +108,7 @@ async def follow(
     own: str,
     primary: str,
     before_copying: Callable[[Position, Position], None] = lambda own, primary: None,
+    keep_clients: bool = False,
 ) -> bool:
     """Makes `own` a replica of `primary`, if that loses nothing. Returns whether it did."""
     connection = connections[own]
@@ -120,7 +121,7 @@ async def follow(
         _DROP_LOGIN,
         withdrawing,
         ("REPLICAOF", primary, 0),
-        *(() if was_replica else _CLOSE_CLIENTS),
+        *(() if was_replica or keep_clients else CLOSE_CLIENTS),
         ("CLIENT", "UNPAUSE"),
     )
     position = (await read_report(connection)).position
