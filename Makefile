@@ -8,7 +8,7 @@ export PATH := $(BIN):$(PATH)
 TEST_PROGRAMS := redis-server:redis-server tcsh:tcsh strace:strace man:man-db git:git \
 	ssh:openssh-client /usr/sbin/sshd:openssh-server \
 	gcc:gcc mpirun.openmpi:openmpi-bin mpiexec.mpich:mpich :libopenmpi-dev :libmpich-dev \
-	xauth:xauth chromium:chromium
+	xauth:xauth chromium:chromium :libfaketime
 ROOT := $(filter 0,$(shell id -u))
 scenario = : > molecule/failures.txt; \
 	"$(BIN)/molecule" test --scenario-name $(1) </dev/null || { cat molecule/failures.txt; false; }
@@ -105,7 +105,7 @@ simulation: venv ## Run the daemons' decisions through faults on a virtual clock
 	"$(BIN)/python" -m tests.simulation $(if $(SEED),--seed $(SEED) --steps 1)
 	"$(BIN)/python" -m tests.simulation.heads $(if $(SEED),--seed $(SEED) --steps 1)
 
-soak: venv ## Put seven loaded test hosts through real faults, for an hour and a half (needs root)
+soak: venv ## Put eleven loaded test hosts through real faults, for about 40 minutes (needs root)
 	PYTHONPATH=molecule/hosts "$(BIN)/python" -m tests.soak $(OPTIONS) </dev/null
 
 fuzz: venv ## Fuzz the parsers and the sockets with atheris, for a minute each

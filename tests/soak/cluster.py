@@ -11,7 +11,8 @@ from ruamel.yaml import YAML
 
 from testhosts import cgroups, lab, power, volume
 from testhosts.host import DEFAULT_SUITE, Host
-from testhosts.machine import STATE, LabError, run
+from testhosts.machine import STATE, LabError
+from tests.support import false_clock
 from tests.support.lab import CONNECTION, playbook
 from tests.support.paths import CHECKOUT
 
@@ -26,13 +27,10 @@ _PATH = "/usr/local/bin:/usr/local/sbin:/usr/bin:/usr/sbin"
 _CHECKS_OF_HEADS = ("trqauthd", "redis", "failover", "server", "scheduler", "disk")
 _REAL_WAITS = "/usr/lib/real_waits.so"
 _NAMESPACES = ("--mount", "--uts", "--ipc", "--net", "--pid", "--cgroup")
-# libfaketime cannot start under Redis's jemalloc, so the C library's allocator goes before that.
-# real_waits.c says what it is for.
-_FALSE_CLOCK = f"""[Service]
-Environment=LD_PRELOAD={_REAL_WAITS}:/usr/$LIB/faketime/libfaketimeMT.so.1:libc.so.6
-Environment=FAKETIME_TIMESTAMP_FILE={CLOCK} FAKETIME_CACHE_DURATION=1
-Environment=FAKETIME_DONT_FAKE_MONOTONIC=1 NO_FAKE_STAT=1
-"""
+_FALSE_CLOCK = "[Service]\n" + "".join(
+    f"Environment={name}={value}\n"
+    for name, value in false_clock.variables(_REAL_WAITS, CLOCK).items()
+)
 
 
 class Cluster:
@@ -74,7 +72,7 @@ class Cluster:
         path = STATE / "soak" / "hosts.yml"
         path.parent.mkdir(exist_ok=True)
         library = path.with_name("real_waits.so")
-        run("gcc", "-shared", "-fPIC", "-o", library, Path(__file__).with_name("real_waits.c"))
+        false_clock.build_library(library)
         self.everywhere(lambda host: self._falsify_clock(host, library))
         YAML().dump(self._inventory(), path)
         options = (f"--inventory={path}", f"--extra-vars={json.dumps(CONNECTION)}")

@@ -98,6 +98,7 @@ class Load:
         match shape := "array" if dice.random() < self._share_of_arrays else _draw(_SHAPES, dice):
             case "array":
                 job.door, job.members = "qsub", dice.choice(_ARRAY_SIZES)
+                job.rerunnable = dice.random() < 0.8  # Only those start in series, as most do.
                 job.seconds = dice.choice((0, 1, 3)) if job.members < 50 else 0
             case "long":
                 job.seconds = dice.choice((1, 2, 3, 5, 8, 20))

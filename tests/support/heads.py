@@ -44,6 +44,7 @@ class Heads(LocalCluster):
         self._program = program
         self.earlier_release = None  # a checkout whose daemons and Redis settings are to be used
         self.processes = {}
+        self.variables = {}  # by host, for its daemons
         self._keys = Keys(secrets.token_hex(32))
         self._subnet = f"127.{random.randrange(1, 255)}.{random.randrange(255)}"
         self.addresses = {name: f"{self._subnet}.{n}" for n, name in enumerate(HEADS, 1)}
@@ -144,7 +145,7 @@ class Heads(LocalCluster):
                     stdout=log,
                     stderr=log,
                     start_new_session=True,
-                    env=self.env | env,
+                    env=self.env | env | self.variables.get(host, {}),
                 )
 
     def send(self, host, number, *parts):

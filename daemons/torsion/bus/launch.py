@@ -8,6 +8,7 @@ of state. Redis always starts as a primary with no replica, which takes no write
 import argparse
 import asyncio
 import ctypes
+import gc
 import os
 import re
 import signal
@@ -39,6 +40,11 @@ _POLL_SECONDS = 0.1
 _CLOCK_POLL_SECONDS = 0.25
 _CLOCK_STEP_SECONDS = 0.5
 _PR_SET_PDEATHSIG = 1
+_TUNING_ATTEMPTS = 3
+_UNTUNED = (
+    "SENTINEL DEBUG is refused, so a failover loses nothing but takes 2 s more, or 30 s more"
+    " after a head was frozen"
+)
 
 
 def main() -> None:
@@ -64,6 +70,7 @@ def main() -> None:
             os.execvp(argv[0], argv)
         state = asyncio.run(_sentinel_state(redis, credential, copy))
         write_atomically(copy, "\n".join([*state, text]).encode(), mode=0o600, fsync=True)
+        gc.freeze()  # Searching the modules too would delay a failover.
         manager = ReplicationManager(settings, arguments.data)
         asyncio.run(_run_sentinel_beside(manager, argv, sentinels.at(redis, own), credential))
     except (Misconfigured, OSError) as error:
@@ -128,18 +135,29 @@ async def _run_sentinel_beside(
 async def _tune_until_clock_steps(sentinel: RedisSettings, credential: Credential) -> None:
     """Sentinel's timers go by the time of day, so after a step back it would idle for as long."""
     offset = time.time() - time.monotonic()
-    while True:
-        with suppress(RedisUnavailable):
-            async with RedisConnection.open(sentinel, credential) as connection:
-                await sentinels.shorten_periods(connection)
-            break
-        await asyncio.sleep(_POLL_SECONDS)
+    await _tune(sentinel, credential)
     notify_ready()
     while True:
         await asyncio.sleep(_CLOCK_POLL_SECONDS)
         earlier, offset = offset, time.time() - time.monotonic()
         if abs(offset - earlier) > _CLOCK_STEP_SECONDS:
             return
+
+
+async def _tune(sentinel: RedisSettings, credential: Credential) -> None:
+    """Waits until Sentinel answers. The periods are only for speed, so it may refuse them."""
+    refusals = 0
+    while True:
+        with suppress(RedisUnavailable):
+            async with RedisConnection.open(sentinel, credential) as connection:
+                await connection.call("PING")
+                try:
+                    return await sentinels.shorten_periods(connection)
+                except RedisUnavailable as error:
+                    if (refusals := refusals + 1) == _TUNING_ATTEMPTS:
+                        print(f"{_UNTUNED}: {error}", file=sys.stderr, flush=True)
+                        return
+        await asyncio.sleep(_POLL_SECONDS)
 
 
 def _die_with_parent() -> None:
