@@ -1,4 +1,4 @@
-"""Sentinel does nothing for 30 s after a freeze or a clock step. A failover must not wait for it."""
+"""Sentinel does nothing for 30 s after a freeze or a clock step. No failover may wait for it."""
 
 import shutil
 import signal

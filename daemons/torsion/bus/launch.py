@@ -152,7 +152,8 @@ async def _tune(sentinel: RedisSettings, credential: Credential) -> None:
             async with RedisConnection.open(sentinel, credential) as connection:
                 await connection.call("PING")
                 try:
-                    return await sentinels.shorten_periods(connection)
+                    await sentinels.shorten_periods(connection)
+                    return
                 except RedisUnavailable as error:
                     if (refusals := refusals + 1) == _TUNING_ATTEMPTS:
                         print(f"{_UNTUNED}: {error}", file=sys.stderr, flush=True)
