@@ -67,6 +67,6 @@
         missed: "{{ ansible_play_hosts_all | reject('in', ansible_play_hosts) }}"
       ansible.builtin.debug:
         msg: >-
-          Still on the old version: {{ missed | join(', ') }}. Run this again with --limit for them,
-          before the next upgrade.
+          Still on the old version: {{ missed | join(', ') }}. Before the next upgrade, run this
+          again with --limit for them, or without it if one of them is a head.
       when: missed | length > 0

@@ -1,4 +1,9 @@
 ---
+- name: Act through the other heads, if one has dropped out
+  ansible.builtin.import_role:
+    name: torsion.cluster.select_head
+  when: not torsion_host.serves and upgrade_lost_a_head
+
 # Running jobs outlive the daemons. This only keeps new ones off a node until it has passed its test.
 - name: Take the nodes out of service  # noqa: run-once[task]
   torsion.cluster.pbs_node:
@@ -10,13 +15,22 @@
   delegate_to: "{{ torsion_heads.active }}"
   run_once: true
 
-- name: Upgrade, or else roll back
+- name: Upgrade
   block:
     - name: Switch to the new code and settings
       ansible.builtin.include_role:
         name: "torsion.cluster.{{ upgrade_role }}"
       loop: "{{ upgrade_roles }}"
       loop_control: {loop_var: upgrade_role}
+
+    - name: Note that the host still answers
+      ansible.builtin.set_fact:
+        upgrade_stayed: true
+
+    - name: Act through the other heads, if one has dropped out
+      ansible.builtin.import_role:
+        name: torsion.cluster.select_head
+      when: torsion_host.serves and upgrade_lost_a_head
 
     - name: Test it
       ansible.builtin.import_role:
@@ -29,9 +43,15 @@
       ansible.builtin.set_fact:
         upgrade_failure: "{{ ansible_failed_result.msg | default('see above') }}"
 
-    - name: Roll back
-      ansible.builtin.import_tasks: rollback.yml
-      when: upgrade_rollback_point.upgrade == upgrade_staged.release
+# Heads of two releases do not keep the promises of either, so they go back together.
+- name: Share the failure of another head
+  ansible.builtin.set_fact:
+    upgrade_failure: "{{ upgrade_failed[0] }} failed: {{ hostvars[upgrade_failed[0]].upgrade_failure }}"
+  when: torsion_host.serves and upgrade_failure is not defined and upgrade_failed | length > 0
+
+- name: Roll back
+  ansible.builtin.import_tasks: rollback.yml
+  when: upgrade_failure is defined and upgrade_rollback_point.upgrade == upgrade_staged.release
 
 - name: Return the nodes that this took out  # noqa: run-once[task]
   torsion.cluster.pbs_node:
