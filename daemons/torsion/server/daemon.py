@@ -47,6 +47,7 @@ _RENEWALS_PER_LEASE = 5
 _CONNECTING_SECONDS = 2.0
 _LONGEST_START_SECONDS = 60.0  # systemd waits for 90 s
 _RELEASE_SECONDS = 1.0
+_MAKING_WAY_SECONDS = 1.5
 
 
 class ServerDaemon:
@@ -61,11 +62,12 @@ class ServerDaemon:
         )
         self._standby = Standby(self._site, log)
         self._loss_check = LossCheck(settings, log)
+        self._has_served = False
 
     async def run(self) -> None:
         await first_to_end(
-            self._with_reconnection(self._serve, self._log),
-            self._with_reconnection(self._write_accounting, None),
+            self._with_reconnection(self._serve, self._log, urgent=True),
+            self._with_reconnection(self._write_accounting, None, urgent=False),
             self._report_readiness(),
             announce_reader(self._settings, "server"),
         )
@@ -81,12 +83,11 @@ class ServerDaemon:
         await asyncio.Event().wait()
 
     async def _with_reconnection(
-        self, work: Callable[[ReplicatedWriter], Awaitable[None]], log: Log | None
+        self, work: Callable[[ReplicatedWriter], Awaitable[None]], log: Log | None, urgent: bool
     ) -> None:
         """Starts `work` again on a new connection to the primary whenever that fails."""
-        reconnector = Reconnector(
-            self._settings.redis, self._credential, log, heads=self._settings.server_hosts
-        )
+        redis, heads = self._settings.redis, self._settings.server_hosts
+        reconnector = Reconnector(redis, self._credential, log, heads=heads, urgent=urgent)
 
         async def connect_and_work(redis: RedisSettings) -> None:
             async with RedisConnection.open(redis, self._credential) as connection:
@@ -101,7 +102,13 @@ class ServerDaemon:
         await self._accounting_writer.run(AccountingOutbox(writer, self._settings.host))
 
     async def _serve(self, writer: ReplicatedWriter) -> None:
+        if self._has_served and writer.redis.replicated:
+            holder = (await lease.read(writer.connection, writer.redis)).holder
+            if holder not in ("", self._settings.host):  # Loading would slow its takeover.
+                await asyncio.sleep(_MAKING_WAY_SECONDS)
+        self._has_served = False
         store = await self._await_lease(writer)
+        self._has_served = True
         try:
             await first_to_end(
                 _keep_lease(store, writer.redis),
