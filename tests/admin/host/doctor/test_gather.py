@@ -1,4 +1,5 @@
 import shutil
+import socket
 import subprocess
 
 import pytest
@@ -6,7 +7,7 @@ from msgspec.structs import replace
 
 from tests.support.sshd import make_key
 from torsion.admin.controller.site.keys import Keys
-from torsion.admin.host.doctor.gather import stale_certificate
+from torsion.admin.host.doctor.gather import socket_unit_error, stale_certificate
 from torsion.admin.host.doctor.run_checks import CHECKS
 from torsion.bus.probe import Stage, probe
 from torsion.runtime.settings import Credential, load_settings
@@ -37,3 +38,15 @@ def test_a_certificate_for_an_earlier_host_key_is_noticed(tmp_path):
 def test_the_manual_explains_every_check(pytestconfig):
     manual = (pytestconfig.rootpath / "docs/operators/troubleshooting.md").read_text()
     assert [name for name in ("ssh", *CHECKS) if f"| `{name}` |" not in manual] == []
+
+
+def test_a_socket_unit_that_has_failed_or_lost_its_file_is_noticed(tmp_path):
+    def error(load="loaded", active="active"):
+        listen = f"Listen={tmp_path}/s (Stream)\nListen=127.0.0.1:15001 (Stream)\n"
+        return socket_unit_error(f"{listen}LoadState={load}\nActiveState={active}\n")
+
+    assert error() == f"{tmp_path}/s has been removed or replaced"
+    with socket.socket(socket.AF_UNIX) as listener:
+        listener.bind(str(tmp_path / "s"))
+    assert error() == error("not-found", "inactive") == ""
+    assert error(active="failed") == "trqauthd.socket is not listening"

@@ -95,6 +95,7 @@ AILING = [
         "fault redis",
         "Redis at 192.0.2.1:15001 rejects this host's credential | run `ansible-playbook site.yml`",
     ),
+    (head(libtorque_error="it is not listening"), "warning trqauthd", "restart trqauthd.socket"),
     (head(redis_error="Redis failed", **CUT_OFF), "fault redis", "restart trqauthd"),
     (head(server_error="does not answer", **CUT_OFF), "fault server", "restart pbs_server"),
     (

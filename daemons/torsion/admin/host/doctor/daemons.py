@@ -45,6 +45,10 @@ def trqauthd(cluster: ClusterFacts) -> Iterator[Finding]:
         if facts.misconfigured:
             cause, _, fix = facts.misconfigured.rpartition("; ")
             yield fault(cause, fix, facts.host)
+        elif facts.libtorque_error and not facts.authd_error:
+            text = f"{facts.libtorque_error}, so programs that use libtorque cannot connect"
+            fix = "run `systemctl restart trqauthd.socket` there; if it fails, its status says why"
+            yield warning(text, fix, facts.host)
         elif not facts.authd_error:
             yield ok(f"listens on {facts.socket}", facts.host)
         elif "is not running" in facts.authd_error:

@@ -56,6 +56,7 @@ class Facts(Record, frozen=True):
     stale_ssh_certificate: str = ""  # its path, if it is for another key than the host's
     disks: tuple[Disk, ...] = ()
     closed: tuple[str, ...] = ()  # what the user had no right to look at
+    libtorque_error: str = ""  # why trqauthd.socket does not serve
 
     @property
     def serves(self) -> bool:

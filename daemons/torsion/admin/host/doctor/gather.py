@@ -6,6 +6,7 @@ import os
 import pwd
 import re
 import socket
+import subprocess
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -79,6 +80,7 @@ def gather(config: Path, with_nodes: bool = True) -> Facts:
         accounting_gap=os.path.exists(Path(settings.home, "server_priv", GAP_NOTE)),
         credentials=_hosts_in(redis_settings / "users.acl", closed) if serves else None,
         stale_ssh_certificate="" if local else stale_certificate(_SSH_KEY, _SSH_CERTIFICATE),
+        libtorque_error="" if local else _libtorque_error(),
         disks=_disks([settings.home, *([str(redis_data)] if serves else [])]),
     )
     facts = _ask_through_authd(facts, with_nodes)
@@ -169,6 +171,29 @@ def _ask_through_authd(facts: Facts, with_nodes: bool) -> Facts:
             return replace(facts, redis_error=message)
         return replace(facts, authd_error=re.sub(r"; start it.*", ")", message))
     return facts
+
+
+def _libtorque_error() -> str:
+    argv = ["systemctl", "show", "--property=LoadState,ActiveState,Listen", "trqauthd.socket"]
+    try:
+        shown = subprocess.run(argv, capture_output=True, text=True, timeout=_PATIENCE_SECONDS)
+    except (OSError, subprocess.TimeoutExpired):
+        return ""
+    return socket_unit_error(shown.stdout)
+
+
+def socket_unit_error(shown: str) -> str:
+    """Reads what `systemctl show` says of the unit. The previous release did not install it."""
+    lines = shown.splitlines()
+    if "LoadState=loaded" not in lines:
+        return ""
+    if "ActiveState=active" not in lines:
+        return "trqauthd.socket is not listening"
+    # A cleaner of /tmp can remove the socket's file, and systemd does not notice.
+    for path in re.findall(r"(?m)^Listen=(/\S+)", shown):
+        if not Path(path).is_socket():
+            return f"{path} has been removed or replaced"
+    return ""
 
 
 def _describe(path: str) -> Description:
