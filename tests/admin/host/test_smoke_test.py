@@ -1,4 +1,18 @@
 import re
+import subprocess
+
+import pytest
+
+from tests.support.nodes import configure, home, write_script
+from torsion.admin.host import ssh_test
+
+# It stands in for ssh. The target is the word before the command.
+SSH = """
+case "$*" in
+*"node1 true") echo "nobody@node1: Permission denied (publickey)." >&2; exit 255 ;;
+*) echo "This account is currently not available."; exit 1 ;;
+esac
+"""
 
 
 def settings(cluster):
@@ -29,3 +43,32 @@ def test_busy_and_offline_nodes_are_skipped_and_an_unknown_one_fails(start_clust
     ]
     unknown = cluster.run("torsion", "test", "node9", check=False)
     assert (unknown.returncode, unknown.stdout[:13]) == (1, "node9: FAILED")
+
+
+def test_a_broken_ssh_trust_fails_the_test_with_its_cause(start_cluster):
+    cluster = start_cluster(nodes=3, np=1)
+    ssh = write_script(cluster.work / "ssh", SSH)
+    for node in ("node1", "node2", "node3"):
+        with (home(cluster, node) / "pbs_environment").open("a") as file:
+            file.write(f"TORSION_SSH_COMMAND={ssh}\n")
+        configure(cluster, node)
+    cluster.qmgr("set server resources_default.feature = absent")
+    result = cluster.run("torsion", "test", "--ssh", check=False)
+    *_, failure, summary = result.stdout.splitlines()
+    assert failure.startswith("ssh from node3 to node1: FAILED: sshd refuses the user")
+    assert (result.returncode, summary) == (1, "ssh between nodes: ok in 2 of 3 hops")
+
+
+@pytest.mark.parametrize(
+    ("said", "cause"),
+    [
+        ("ssh: Could not resolve hostname n2: Name or service not known", "name is unknown"),
+        ("Host key verification failed.", "certificate is not trusted"),
+        ("ssh: connect to host n2 port 22: No route to host", "firewall"),
+        ("Connection closed by 192.0.2.2 port 22", "sshd's journal"),
+    ],
+)
+def test_each_failure_of_ssh_has_its_own_advice(tmp_path, said, cause):
+    ssh = write_script(tmp_path / "ssh", f"echo '{said}' >&2; exit 255")
+    status = subprocess.run(ssh_test.command("n2"), env={"TORSION_SSH_COMMAND": ssh}).returncode
+    assert cause in ssh_test.cause(status)

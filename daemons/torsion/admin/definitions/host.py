@@ -53,7 +53,11 @@ Runs a short job on each NODE, or on every node, and prints a line for each. The
 temporary queue, so no ACL or limit of the site's is in their way. It needs a manager's rights.
 
 The exit status is 1 if a job fails or pbs_sched is not running.""",
-    options=(Option("--offline", "also test nodes that are offline"),),
+    options=(
+        Option("--offline", "also test nodes that are offline"),
+        Option("--ssh", "also go from each node to the next over SSH, inside a job"),
+        Option("--user", "as root, run the jobs as this user (default: nobody)", "NAME"),
+    ),
     examples=(
         ("torsion test", "Test every node."),
         ("torsion test node3 --offline", "Test a repaired node before it returns to service."),

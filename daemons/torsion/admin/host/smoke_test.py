@@ -10,17 +10,18 @@ import pwd
 import signal
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from itertools import islice
 
+from torsion.admin.host import ssh_test
 from torsion.admin.server_queries import all_nodes
 from torsion.commands.framework.definition import Arguments
 from torsion.commands.framework.session import Session
 from torsion.formats.node_ranges import expand_nodes
 from torsion.formats.reasons import sentence
-from torsion.model.errors import Code, Refused
+from torsion.model.errors import Code, Failure, Refused
 from torsion.model.job.ids import JobRef
 from torsion.model.job.job import JobState
 from torsion.model.job.spec import Identity, JobSpec
@@ -49,6 +50,7 @@ from torsion.protocol.client.requests import (
     Submit,
 )
 
+Nodes = tuple[str, ...]  # of one test job: a node, or the two ends of a hop
 QUEUE = "torsion-test"
 OK, SKIPPED, FAILED = "ok", "skipped", "FAILED"
 _CHOOSING_NODES = ("feature", "neednodes", "host", "hostlist", "partition", "arch", "opsys", "os")
@@ -62,36 +64,59 @@ def run(arguments: Arguments) -> int:
     with Session() as session:
         server = session.ask(Describe(), Description)
         names = list(dict.fromkeys(expand_nodes(arguments.operands) or all_nodes(session)))
-        smoke_test = SmokeTest(session, server, names, "--offline" in arguments)
+        user = _account(arguments.value("--user"))
+        smoke_test = SmokeTest(session, server, user, "--offline" in arguments)
         with smoke_test.queue():
-            while smoke_test.waiting or smoke_test.running:
-                smoke_test.start_some()
-                time.sleep(0.1)
-                smoke_test.collect()
+            smoke_test.run_jobs([(name,) for name in names])
+            passed = [name for name in names if smoke_test.outcomes[name,][0] == OK]
+            hops = ssh_test.ring(passed) if "--ssh" in arguments else []
+            smoke_test.run_jobs(hops)
         scheduler_running = smoke_test.scheduler_reports()
     for name in names:
-        print(one_line(f"{name}: {': '.join(filter(None, smoke_test.outcomes[name]))}"))
+        print(one_line(f"{name}: {': '.join(filter(None, smoke_test.outcomes[name,]))}"))
+    for hop in hops:
+        if (outcome := smoke_test.outcomes[hop])[0] != OK:
+            print(one_line(f"ssh from {hop[0]} to {hop[1]}: {': '.join(outcome)}"))
+    if good := sum(smoke_test.outcomes[hop][0] == OK for hop in hops):
+        print(f"ssh between nodes: {OK} in {good} of {len(hops)} hops")
+    elif "--ssh" in arguments and not hops:
+        print(f"ssh between nodes: {SKIPPED}: it takes two nodes that have passed")
     if not scheduler_running:
         print(f"pbs_sched: {FAILED}: it is not running, so jobs wait; see its log in sched_logs")
     return int(not scheduler_running or any(v == FAILED for v, _ in smoke_test.outcomes.values()))
+
+
+def _account(name: str | None) -> pwd.struct_passwd:
+    if name and os.geteuid() != 0:
+        raise Failure("only root may name the user of the test jobs; leave out --user")
+    try:
+        return pwd.getpwnam(name or "nobody") if os.geteuid() == 0 else pwd.getpwuid(os.geteuid())
+    except KeyError:
+        raise Failure(f"there is no user {name or 'nobody'} here; name one with --user") from None
 
 
 @dataclass
 class SmokeTest:
     session: Session
     server: Description
-    names: list[str]
+    account: pwd.struct_passwd
     offline: bool = False
-    outcomes: dict[str, tuple[str, str]] = field(default_factory=dict)
-    running: dict[int, tuple[str, float]] = field(default_factory=dict)  # node and deadline, by job
+    outcomes: dict[Nodes, tuple[str, str]] = field(default_factory=dict)
+    waiting: list[Nodes] = field(default_factory=list)
+    running: dict[int, tuple[Nodes, float]] = field(default_factory=dict)  # with a deadline, by job
     began: float = field(default_factory=time.monotonic)
 
     def __post_init__(self) -> None:
-        self.waiting = list(self.names)
-        account = pwd.getpwnam("nobody") if os.geteuid() == 0 else pwd.getpwuid(os.geteuid())
-        self._user = account.pw_name
-        group = grp.getgrgid(account.pw_gid).gr_name
-        self._run_as = Identity(self._user, account.pw_uid, group) if os.geteuid() == 0 else None
+        self._user, uid = self.account.pw_name, self.account.pw_uid
+        group = grp.getgrgid(self.account.pw_gid).gr_name
+        self._run_as = Identity(self._user, uid, group) if os.geteuid() == 0 else None
+
+    def run_jobs(self, jobs: Sequence[Nodes]) -> None:
+        self.waiting = list(jobs)
+        while self.waiting or self.running:
+            self.start_some()
+            time.sleep(0.1)
+            self.collect()
 
     @contextmanager
     def queue(self) -> Iterator[None]:
@@ -120,23 +145,26 @@ class SmokeTest:
 
     def start_some(self) -> None:
         rows = all_nodes(self.session) if self.waiting else {}
-        for name in self.waiting[:]:
+        # A node may have only one slot, so it gets one test job at a time.
+        busy = {name for nodes, _ in self.running.values() for name in nodes}
+        for nodes in self.waiting[:]:
             try:
-                if not self._settle_or_start(name, rows.get(name)):
+                if busy.intersection(nodes) or not self._settle_or_start(nodes, rows):
                     continue
             except Refused as refusal:
                 if refusal.code is Code.USER_QUEUE_FULL and self.running:
                     return
                 label = SKIPPED if refusal.code is Code.UNAVAILABLE else FAILED
-                self.outcomes[name] = label, refusal.detail
-            self.waiting.remove(name)
+                self.outcomes[nodes] = label, refusal.detail
+            busy.update(nodes)
+            self.waiting.remove(nodes)
 
     def collect(self) -> None:
         jobs = tuple(map(JobRef, islice(self.running, MAX_NAMED_JOBS)))
         for row in self.session.ask(ListJobs(jobs), JobListing).rows if jobs else ():
-            name, deadline = self.running[row.job.number]
+            nodes, deadline = self.running[row.job.number]
             if outcome := _outcome(row, time.monotonic() > deadline):
-                self.outcomes[name] = outcome
+                self.outcomes[nodes] = outcome
                 self._purge(row.job.number)
         for job in jobs:  # with no history kept, a job that has ended is simply gone
             if job.number in self.running and time.monotonic() > self.running[job.number][1] + 5:
@@ -149,46 +177,52 @@ class SmokeTest:
             time.sleep(0.2)
         return True
 
-    def _settle_or_start(self, name: str, row: NodeRow | None) -> bool:
-        """Starts the node's job or records why it cannot. Returns False to try again later."""
-        if row is None:
-            self.outcomes[name] = FAILED, "the server has no such node; run site.yml on the server"
-        elif row.node.offline and not self.offline:
-            self.outcomes[name] = SKIPPED, f"it is offline; {row.node.note}".rstrip("; ")
-        elif row.node.down or row.node.fault:
-            if time.monotonic() < self.began + _SECONDS_TO_REPORT:
-                return False
-            self.outcomes[name] = FAILED, _why(row.reason)
-        elif "job-exclusive" in row.states:
-            self.outcomes[name] = SKIPPED, "it reports in, but is full of jobs"
-        else:
-            self._start(name)
+    def _settle_or_start(self, nodes: Nodes, rows: Mapping[str, NodeRow]) -> bool:
+        """Starts the job or records why it cannot. Returns False to try again later."""
+        for row in map(rows.get, nodes):
+            if row is None:
+                outcome = FAILED, "the server has no such node; run site.yml on the server"
+            elif row.node.offline and not self.offline:
+                outcome = SKIPPED, f"it is offline; {row.node.note}".rstrip("; ")
+            elif row.node.down or row.node.fault:
+                if time.monotonic() < self.began + _SECONDS_TO_REPORT:
+                    return False
+                outcome = FAILED, _why(row.reason)
+            elif "job-exclusive" in row.states:
+                outcome = SKIPPED, "it reports in, but is full of jobs"
+            else:
+                continue
+            self.outcomes[nodes] = outcome
+            return True
+        self._start(nodes)
         return True
 
-    def _start(self, node: str) -> None:
+    def _start(self, nodes: Nodes) -> None:
+        # A hop's job has both nodes, since a node may admit only those who have a job there.
+        command = ssh_test.command(nodes[1]) if nodes[1:] else ("/bin/true",)
         spec = JobSpec(
             name="torsion-test",
-            resources=self._modest_request(node),
+            resources=self._modest_request(nodes),
             init_dir="/",
             output_path=os.devnull,
             error_path=os.devnull,
             mail_points="n",
         )
-        submit = Submit(spec, queue=QUEUE, command=("/bin/true",), run_as=self._run_as)
+        submit = Submit(spec, queue=QUEUE, command=command, run_as=self._run_as)
         job = JobRef.parse(self.session.ask(submit, Submitted).id)
-        self.running[job.number] = node, time.monotonic() + _SECONDS_TO_FINISH
+        self.running[job.number] = nodes, time.monotonic() + _SECONDS_TO_FINISH
         try:
-            self.session.ask(RunJob(job, hosts=node, offline=self.offline), Done)
+            self.session.ask(RunJob(job, hosts="+".join(nodes), offline=self.offline), Done)
         except Refused:
             self._purge(job.number)
             raise
 
-    def _modest_request(self, node: str) -> dict[str, str]:
+    def _modest_request(self, nodes: Nodes) -> dict[str, str]:
         """Overrides each default of the server's that this node might not meet."""
-        request = {"nodes": node}
+        request = {"nodes": "+".join(nodes)}
         for name, value in self.server.settings.each("resources_default").items():
             if name in _CHOOSING_NODES:
-                request[name] = node
+                request[name] = "|".join(nodes)
             elif name == "gres":
                 request[name] = "gpu:0"
             elif name in ("mem", "pmem"):
@@ -210,6 +244,8 @@ class SmokeTest:
 def _outcome(row: JobRow, overdue: bool) -> tuple[str, str] | None:
     if row.state is JobState.COMPLETE and row.exit_status == 0:
         return OK, ""
+    if row.state is JobState.COMPLETE and (cause := ssh_test.cause(row.exit_status)):
+        return FAILED, cause
     if row.state not in (JobState.RUNNING, JobState.EXITING):
         return FAILED, f"{_why(row.reason)} (see tracejob {row.id})"
     return (FAILED, f"job {row.id} did not end in {_SECONDS_TO_FINISH} s") if overdue else None
