@@ -6,7 +6,7 @@ import sys
 from importlib import import_module
 from itertools import takewhile
 
-AT_SCALE = ("scale.flow", "scale.backlog")
+AT_SCALE = ("scale.flow", "scale.flow_variants", "scale.idle", "scale.shapes", "scale.backlog")
 ON_THIS_MACHINE = (
     "peers",
     "slurm_commands",
@@ -22,7 +22,7 @@ ON_THIS_MACHINE = (
     "rendering",
     *AT_SCALE,
 )
-ON_TEST_HOSTS = ("install", "failover")
+ON_TEST_HOSTS = ("install", "many_hosts", "failover")
 
 chosen = list(takewhile(lambda word: not word.startswith("-"), sys.argv[1:]))
 del sys.argv[1 : 1 + len(chosen)]  # the options are the part's own

@@ -59,20 +59,22 @@ class Cluster:
         self.inventory = YAML().load(CHECKOUT / "inventory/six-hosts.yml")
 
     def grow_to(self, nodes):
-        hosts = [Host(f"node{number}") for number in range(1, nodes + 1)]
+        self.add([Host(f"node{number}") for number in range(1, nodes + 1)])
+
+    def add(self, hosts):
         lab.up(dict.fromkeys([Host("head"), *hosts], DEFAULT_SUITE), self._folder)
         for host in hosts:
             self.inventory["pbs_nodes"]["hosts"].setdefault(
                 host.name, {"ansible_host": host.address}
             )
 
-    def play(self, verb):
+    def play(self, verb, *arguments):
         """Its seconds, and the hosts that it changed."""
         path = Path(self._folder, "hosts.yml")
         YAML().dump(self.inventory, path)
         options = (f"--inventory={path}", f"--extra-vars={json.dumps(CONNECTION)}")
         began = time.monotonic()
-        result = playbook(f"torsion.cluster.{verb}", *options, cwd=CHECKOUT)
+        result = playbook(f"torsion.cluster.{verb}", *options, *arguments, cwd=CHECKOUT)
         return time.monotonic() - began, changed_hosts(result)
 
 
