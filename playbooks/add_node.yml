@@ -111,6 +111,7 @@
     - name: Test the new nodes
       ansible.builtin.import_role:
         name: torsion.cluster.smoke_test
+      vars: {smoke_test_with_partner: true}
       tags: smoke_test
 
 - name: Run the site's own hooks/post.yml

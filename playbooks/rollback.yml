@@ -50,3 +50,4 @@
     - name: Test them
       ansible.builtin.import_role:
         name: torsion.cluster.smoke_test
+      vars: {smoke_test_ssh: false}  # the previous release may not have that test

@@ -25,7 +25,7 @@ EVERY_HOST, HEADS, NODES = "every host", "the heads", "the compute nodes"
 HOST_ROLES = {
     "site_services": (
         EVERY_HOST,
-        "Set up the firewall, SSSD, mounts, Lmod, Apptainer and mail, if the inventory asks",
+        "Set up the firewall, SSSD, mounts, Lmod, Apptainer and mail on request, and SELinux",
     ),
     "base": (EVERY_HOST, "Install the packages, the accounts, Torsion's code and its settings"),
     "chrony": (EVERY_HOST, "Synchronize the clocks with chrony, if pbs_chrony is true"),
@@ -39,7 +39,7 @@ HOST_ROLES = {
     "mom": (NODES, "Run pbs_mom, and install the site's prologues and epilogues"),
     "queues": (HEADS, "Apply the inventory's nodes, queues and server attributes"),
     "web": (HEADS, "Run the Job Manager and the REST API, if pbs_web is true"),
-    "smoke_test": (NODES, "Run a test job on each node"),
+    "smoke_test": (NODES, "Run a test job on each node, and go between the nodes over SSH"),
 }
 # Each fact that a host role may use, with the role that sets it and what it holds.
 FACTS = {

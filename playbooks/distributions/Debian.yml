@@ -27,7 +27,9 @@ chrony_options: -F 1
 mpi_packages:
   openmpi: {run: [openmpi-bin], build: [libopenmpi-dev]}
   mpich: {run: [mpich], build: [libmpich-dev]}
+broken_mpi: {}
 
+selinux_keysign_boolean: allow_ssh_keysign
 firewall: firewalld
 ca_bundle: /etc/ssl/certs/ca-certificates.crt
 csh_profile_directory: /etc/csh/cshrc.d
@@ -36,6 +38,7 @@ service_packages:
   ldap: [sssd-ldap, sssd-tools, sssd-dbus, libnss-sss, libpam-sss, ldap-utils]
   nfs: [nfs-common]
   autofs: [autofs]
+  selinux: [policycoreutils-python-utils, selinux-utils]
   tls: [ca-certificates]
   sasl: [libsasl2-modules]
 # The preflight gives this advice if no repository of the host has the package.

@@ -27,7 +27,9 @@ chrony_options: -F 2
 mpi_packages:
   openmpi: {run: [openmpi], build: [openmpi-devel]}
   mpich: {run: [mpich], build: [mpich-devel]}
+broken_mpi: {}
 
+selinux_keysign_boolean: ssh_keysign
 firewall: firewalld
 ca_bundle: /etc/pki/tls/certs/ca-bundle.crt
 csh_profile_directory: /etc/profile.d
@@ -36,6 +38,7 @@ service_packages:
   ldap: [sssd-ldap, sssd-tools, sssd-dbus, sssd-client, authselect, openldap-clients]
   nfs: [nfs-utils]
   autofs: [autofs]
+  selinux: [policycoreutils-python-utils]
   tls: [ca-certificates]
   sasl: [cyrus-sasl-plain]
 packages_from_elsewhere:

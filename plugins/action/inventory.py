@@ -71,6 +71,7 @@ class ActionModule(ActionBase):  # type: ignore[misc]
                 "replace": inventory.replace_secret,
             },
             "test_jobs": inventory.test_jobs,
+            "test_user": inventory.test_user,
         }
         return {"changed": False, "cluster": cluster, "heads": heads.as_fact()}
 

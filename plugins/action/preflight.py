@@ -10,6 +10,7 @@ from ansible_collections.torsion.cluster.plugins.plugin_utils.action import (
 from torsion.admin.controller.inventory.variables import CLIENTS
 from torsion.admin.controller.site.distributions import distribution_of, packages_of
 from torsion.admin.controller.site.playbook_run import PlaybookRun
+from torsion.admin.controller.site.selinux import selinux_steps
 from torsion.admin.controller.site.service_plan import (
     described,
     mount_plan,
@@ -48,4 +49,6 @@ class ActionModule(ClusterAction):
             return result
         findings = result["findings"] | {"several_hosts": len(site.hosts) > 1}
         findings["services"] |= mount_plan(mounts)
+        if "selinux" in findings["services"]["wanted"]:
+            findings["services"]["selinux_steps"] = list(selinux_steps(data, site, member))
         return {**result, "findings": findings, "distribution": data, "host": settings}

@@ -94,9 +94,9 @@ def ufw_rule(opening: Opening) -> str:
     return f"allow from {address}" + (f" to any port {port} proto {protocol}" if port else "")
 
 
-def apply_rules(module: AnsibleModule, firewall: dict[str, Any]) -> SiteService:
+def apply_rules(module: AnsibleModule, firewall: dict[str, Any], usual: str = "") -> SiteService:
     """Before the package is installed, this prepares for a firewall that starts at once."""
-    service, tool = SiteService(module, "firewall"), host_firewall(module, firewall["usual"])
+    service, tool = SiteService(module, "firewall"), host_firewall(module, usual)
     switch = _SWITCHES[tool]._replace(done=is_on(module, tool))
     # A firewall that the site had switched on keeps its own say on who may log in.
     public = not switch.done or service.will_undo(switch.undo)

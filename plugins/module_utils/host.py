@@ -7,6 +7,7 @@ packages' installer includes this file, so it cannot import `ansible` either.
 from __future__ import annotations
 
 import os
+import subprocess
 import tempfile
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -15,6 +16,7 @@ from typing import Any
 # A unit is marked before its files change and until it has restarted. Unlike a handler, a mark
 # outlasts a run that is interrupted. A reboot clears it, and restarts the unit too.
 _MARKS = Path("/run/torsion-stale")
+SELINUX_MODE = Path("/sys/fs/selinux/enforce")  # it exists only while SELinux is on
 _BEGIN, _END = "# BEGIN Torsion: site.yml undoes any edit here\n", "# END Torsion\n"
 
 
@@ -66,6 +68,12 @@ def write_atomically(
     except OSError as error:
         os.unlink(draft)
         raise OSError(error.errno, error.strerror, str(path)) from None
+
+
+def restore_label(path: Path) -> None:
+    """A new file has its directory's SELinux label, and not the one that the policy gives it."""
+    if SELINUX_MODE.exists():
+        subprocess.run(["/sbin/restorecon", path], check=True, capture_output=True)
 
 
 def link_atomically(path: Path, target: str) -> None:

@@ -12,6 +12,7 @@ from typing import Any
 
 from ansible_collections.torsion.cluster.plugins.module_utils.host import (
     link_atomically,
+    restore_label,
     set_marks,
     with_block,
     write_atomically,
@@ -51,7 +52,8 @@ class FileChanges:
         self, files: Iterable[dict[str, Any]], restarts: Sequence[str], reloads: Sequence[str]
     ) -> None:
         marked: dict[str, dict[str, None]] = {"restart": {}, "reload": {}}
-        for options in (_DEFAULTS | each for each in files):
+        for given in files:
+            options: dict[str, Any] = {**_DEFAULTS, **given}
             wanted = ManagedPath(options)
             if not (differences := wanted.differences()):
                 continue
@@ -67,6 +69,7 @@ class FileChanges:
             if not self.dry_run:
                 wanted.note(Journal(), units["restart"] + units["reload"])
                 wanted.apply()
+                restore_label(wanted.path)
         for action, due in marked.items():
             if due:
                 self.report(f"This {action}s {', '.join(due)}.")

@@ -49,7 +49,7 @@ def main() -> None:
     )
     os.umask(0o022)
     with reporting_failures(module):
-        diffs = apply_rules(module, module.params).diffs
+        diffs = apply_rules(module, module.params, module.params["usual"]).diffs
     module.exit_json(changed=bool(diffs), diff=diffs if module._diff else [])
 
 

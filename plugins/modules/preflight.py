@@ -66,6 +66,7 @@ from ansible_collections.torsion.cluster.plugins.module_utils.accounts import (
     directory_problems,
 )
 from ansible_collections.torsion.cluster.plugins.module_utils.firewall import host_firewall
+from ansible_collections.torsion.cluster.plugins.module_utils.host import SELINUX_MODE
 from ansible_collections.torsion.cluster.plugins.module_utils.shared_home import (
     is_heads,
     local_files,
@@ -76,6 +77,7 @@ from ansible_collections.torsion.cluster.plugins.module_utils.site_service impor
 
 HOST_KEY = "/etc/ssh/ssh_host_ed25519_key"
 HOME = Path("/home")
+_FIPS_MODE = "/proc/sys/crypto/fips_enabled"
 _MANUAL_PAGE = "the manual's site-services.md"
 LAST_SERVER = "/var/spool/torque/mom_priv/runs/epoch"  # pbs_mom writes it at its first order
 OLDEST = {"Python": "3.11", "Redis": "7.0", "glibc": "2.34"}
@@ -161,6 +163,24 @@ def problems(params: dict[str, Any]) -> Iterator[str]:
         yield from accounts(params["users"], params["groups"])
 
 
+def broken_combinations(params: dict[str, Any], enforcing: bool, fips: bool) -> Iterator[str]:
+    host, data = params["host"], params["distribution"]
+    for name, fault in data["broken_mpi"].items() if data["known"] else ():
+        if name in host["mpi"]:
+            advice = f"take {name} out of pbs_mpi, and use another library or install a fixed one"
+            yield f"on {data['name']}, {fault}; {advice}"
+    if enforcing and host["ssh_needs_job"]:
+        yield (
+            "SELinux is enforcing, and would keep sshd from asking pbs_mom about a user's jobs, so"
+            " that no job could log in here; set pbs_ssh_needs_job: false for this host"
+        )
+    if fips:
+        yield (
+            "this host is in FIPS mode, which forbids the Ed25519 keys of the cluster's SSH"
+            " authority; switch that off, or use another host"
+        )
+
+
 def warnings(params: dict[str, Any], mount: tuple[str, str], traces: list[str]) -> Iterator[str]:
     host, data, hostname = params["host"], params["distribution"], socket.gethostname()
     name = host["name"]
@@ -169,8 +189,6 @@ def warnings(params: dict[str, Any], mount: tuple[str, str], traces: list[str]) 
         yield f"{name} calls itself {hostname}; for MPI, add that to its pbs_aliases"
     if not data["known"]:
         yield f"site.yml has no data for {data['name']}, and treats it as {data['releases'][-1]}"
-    if text_of("/sys/fs/selinux/enforce") == "1":
-        yield f"SELinux is enforcing, and Torsion brings no policy; see {_MANUAL_PAGE}"
     if not params["shared_home"]:
         left = [_TRACES[each] for each in ("export", "mount") if each in traces]
         if left and not any(each["path"] == str(HOME) for each in params["mounts"]):
@@ -201,8 +219,12 @@ def survey_services(module: AnsibleModule, table: str) -> tuple[dict[str, Any], 
     """Returns the findings for the role site_services, and the problems."""
     params, data = module.params, module.params["distribution"]
     wanted, recorded = params["services"], recorded_services()
-    findings = {"wanted": wanted, "dropped": [name for name in recorded if name not in wanted]}
+    # While SELinux is off, its tools could undo nothing, and its labels do no harm.
+    dropped = [name for name in recorded if name not in (*wanted, "selinux")]
     packages = {**params["service_packages"], "firewall": []}
+    if SELINUX_MODE.exists():
+        wanted = ["selinux", *wanted]
+        packages["early"] = [*packages["early"], *data["service_packages"]["selinux"]]
     if "firewall" in wanted:
         packages["firewall"] = [host_firewall(module, data["firewall"])]
     if shutil.which("apptainer"):
@@ -217,6 +239,7 @@ def survey_services(module: AnsibleModule, table: str) -> tuple[dict[str, Any], 
     for mount in params["mounts"]:
         found += service_problems.mount_problems(mount, table, params["host"]["hide_local_home"])
     lacking = {key: [name for name in names if name in missing] for key, names in packages.items()}
+    findings = {"wanted": wanted, "dropped": dropped}
     return {**findings, "missing_packages": lacking, "mounts": params["mounts"]}, found
 
 
@@ -247,6 +270,8 @@ def main() -> None:
     traces = [role for role, path in _TRACES.items() if os.path.exists(path)]
     services, unfit = survey_services(module, table)
     found = [*problems(params), *version_problems(installed, data), *unfit]
+    enforcing = text_of(str(SELINUX_MODE)) == "1"
+    found += broken_combinations(params, enforcing, text_of(_FIPS_MODE) == "1")
     if params["shared_home"]:
         found += home_problems(params, mount)
     for warning in warnings(params, mount, traces):
@@ -258,6 +283,7 @@ def main() -> None:
         "has_chrony": data["chrony_package"] not in missing,
         "has_heads_home": is_heads(mount, params["head"]),
         "head_address": f"[{params['head'][0]}]" if ":" in params["head"][0] else params["head"][0],
+        "has_cloud_init": os.path.exists("/etc/cloud/cloud.cfg"),
         "in_container": os.path.exists("/run/systemd/container"),
         "traces": traces,
         "services": services,

@@ -20,9 +20,9 @@ options:
     required: true
   ours:
     description: >-
-      Also enable and start the units. If false, only a running unit is restarted or reloaded.
-    type: bool
-    default: true
+      Those to enable and start, if not all. Any other is restarted or reloaded only if it runs.
+    type: list
+    elements: str
 """
 
 EXAMPLES = """
@@ -56,11 +56,12 @@ def state_of(module: AnsibleModule, unit: str) -> dict[str, str]:
 
 
 def commands_for(module: AnsibleModule, unit: str, state: dict[str, str]) -> list[list[str]]:
+    ours = module.params["ours"] is None or unit in module.params["ours"]
     commands = [["daemon-reload"]] if state["NeedDaemonReload"] == "yes" else []
-    if module.params["ours"] and state["UnitFileState"] != "enabled":
+    if ours and state["UnitFileState"] != "enabled":
         commands.append(["enable", unit])
     if state["ActiveState"] != "active":
-        return commands + ([["restart", unit]] if module.params["ours"] else [])
+        return commands + ([["restart", unit]] if ours else [])
     marked = [action for action in ("restart", "reload") if mark(action, unit).exists()]
     return commands + [renewal(action, unit) for action in marked[:1]]
 
@@ -69,7 +70,7 @@ def main() -> None:
     module = AnsibleModule(
         {
             "names": {"type": "list", "elements": "str", "required": True},
-            "ours": {"type": "bool", "default": True},
+            "ours": {"type": "list", "elements": "str"},
         },
         supports_check_mode=True,
     )

@@ -15,6 +15,7 @@ from ansible_collections.torsion.cluster.plugins.modules.nfs_export_check import
 from tests.support.cluster import until
 from torsion.admin.controller.site.description import Host, Site
 from torsion.admin.controller.site.distributions import distribution_of, packages_of
+from torsion.admin.controller.site.selinux import selinux_steps
 from torsion.admin.controller.site.templates import Templates
 from torsion.admin.layout import Layout
 from torsion.model.errors import Failure
@@ -170,3 +171,31 @@ def test_undelivered_output_goes_only_when_it_is_older_than_the_limit(tmp_path):
 
     assert not is_cleaned(rule)
     until(lambda: is_cleaned(rule.replace(":3d", ":3ms")))
+
+
+def test_a_combination_that_is_known_to_be_broken_is_refused():
+    def problems(data, enforcing=False, fips=False, **host):
+        params = {"distribution": data, "host": {"mpi": [], "ssh_needs_job": False, **host}}
+        return " ".join(preflight.broken_combinations(params, enforcing, fips))
+
+    noble = distribution("Debian", "Ubuntu", "24.04")
+    assert "rank 0 of 1" in problems(noble, mpi=["openmpi", "mpich"])
+    assert "set pbs_ssh_needs_job: false" in problems(ROCKY, enforcing=True, ssh_needs_job=True)
+    assert "FIPS" in problems(ROCKY, fips=True)
+    assert not problems(noble, mpi=["openmpi"], ssh_needs_job=True)
+    assert not problems(ROCKY, enforcing=True, mpi=["mpich"])
+
+
+def test_selinux_lets_redis_have_its_port_and_directory_and_sshd_read_shared_homes():
+    def commands(host):
+        site = replace(SITE, shared_dirs=("/home",))
+        return [step["run"].split(" || ")[0] for step in selinux_steps(ROCKY, site, host)]
+
+    assert commands(NODE) == ["setsebool -P use_nfs_home_dirs on", "setsebool -P ssh_keysign on"]
+    port, data, *_ = commands(HEAD)
+    assert port == "semanage port --add --type redis_port_t --proto tcp 15001"
+    assert "--type redis_var_lib_t '/var/lib/torsion-redis(/.*)?'" in data
+    unit = {"account": "redis", "program": "redis-server"}
+    assert "NoNewPrivileges=yes" in lines_of("torsion-redis.service.j2", HEAD, **unit)
+    unit["selinux"] = True
+    assert "NoNewPrivileges=yes" not in lines_of("torsion-redis.service.j2", HEAD, **unit)

@@ -1,15 +1,19 @@
 """What the install asks of the host's own services: logind, sshd and systemd-tmpfiles."""
 
+import os
+import pwd
+import re
 import shutil
 import subprocess
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 from msgspec.structs import replace
 
-from ansible_collections.torsion.cluster.plugins.module_utils import accounts
+from ansible_collections.torsion.cluster.plugins.module_utils import accounts, openssh
 from ansible_collections.torsion.cluster.plugins.module_utils import host as host_utils
-from ansible_collections.torsion.cluster.plugins.modules import ssh_exemptions, units
+from ansible_collections.torsion.cluster.plugins.modules import homes, units
 from tests.support.cluster import until
 from torsion.admin.controller.site.description import Host, Site, User
 from torsion.admin.controller.site.firewall import networks_of
@@ -29,7 +33,7 @@ def render(template, host, site=SITE, **variables):
 def test_logind_gets_a_signal_and_no_restart(tmp_path, monkeypatch, action):
     monkeypatch.setattr(host_utils, "_MARKS", tmp_path)
     host_utils.set_marks(action, ["systemd-logind"])
-    module = SimpleNamespace(params={"ours": False})
+    module = SimpleNamespace(params={"ours": []})
     state = {"NeedDaemonReload": "no", "ActiveState": "active"}
     (command,) = units.commands_for(module, "systemd-logind", state)
     assert (command[0], "--signal=HUP" in command) == ("kill", True)
@@ -47,7 +51,7 @@ def test_the_sites_own_exemptions_stay_in_force(tmp_path):
     (tmp_path / "sshd_config").write_text(
         "#PerSourcePenaltyExemptList 0.0.0.0/0\n  persourcepenaltyexemptlist=198.51.100.0/24\r\n"
     )
-    assert ssh_exemptions.text_for("192.0.2.1", ours).endswith(" 192.0.2.1,198.51.100.0/24\n")
+    assert openssh.exemptions("192.0.2.1", ours).endswith(" 192.0.2.1,198.51.100.0/24\n")
 
 
 @pytest.mark.skipif(not shutil.which("systemd-tmpfiles"), reason="systemd is not installed")
@@ -85,3 +89,75 @@ def test_a_directorys_account_is_never_created_on_a_host():
     user |= {"name": "carol@ad.example.com", "uid": 54321}
     problems = list(accounts.account_problems([user], {"hpc@ad.example.com": 54322}))
     assert ["join the host" in problem for problem in problems] == [True, True]
+
+
+def run(argv):
+    done = subprocess.run(argv, capture_output=True, text=True)
+    return done.returncode, done.stdout, done.stderr
+
+
+@pytest.mark.skipif(not shutil.which("ssh"), reason="OpenSSH is not installed")
+def test_an_earlier_list_of_known_hosts_does_not_hide_the_clusters_authority(tmp_path):
+    (drop_ins := tmp_path / "ssh_config.d").mkdir()
+    (main := tmp_path / "ssh_config").write_text(f"Include {drop_ins}/*.conf\n")
+    ours, module = drop_ins / openssh.KNOWN_HOSTS_LIST.name, SimpleNamespace(run_command=run)
+    assert not openssh.known_hosts_list(module, "head", ours)
+    for theirs in ("/var/lib/sss/pubconf/known_hosts", "/etc/other_hosts"):
+        (drop_ins / "04-ipa.conf").write_text(f"GlobalKnownHostsFile {theirs}\n")
+        ours.write_text(openssh.known_hosts_list(module, "head", ours))
+        in_force = run(["ssh", "-G", "-F", main, "head"])[1]
+        assert f"globalknownhostsfile {theirs} /etc/ssh/ssh_known_hosts\n" in in_force
+
+
+def test_the_file_that_switches_host_based_authentication_off_is_named(tmp_path):
+    (drop_ins := tmp_path / "sshd_config.d").mkdir()
+    (drop_ins / "torsion.conf").write_text("HostbasedAuthentication yes\n")
+
+    def warnings(value):
+        in_force, needs = {"hostbasedauthentication": value}, {"HostbasedAuthentication": "yes"}
+        return " ".join(openssh.overridden(in_force, needs, drop_ins / "00.conf"))
+
+    assert not warnings("yes")
+    assert f"see that {tmp_path}/sshd_config includes" in warnings("no")
+    (drop_ins / "10-cis.conf").write_text("hostbasedauthentication no\r\n")
+    assert f"remove that setting from {drop_ins}/10-cis.conf" in warnings("no")
+
+
+@pytest.mark.parametrize("hooks", [("Pre", "StartPost", "StopPost"), ("Pre", "StopPost")])
+def test_the_hosts_file_outlasts_cloud_init_whether_or_not_that_fails(tmp_path, hooks):
+    unit = re.sub("/etc/|/run/", f"{tmp_path}/", render("cloud-init.service.j2", NODE))
+    before, after, *at_shutdown = (re.search(f"{hook}=-(.*)", unit)[1] for hook in hooks)
+    (hosts := tmp_path / "hosts").write_text("ours")
+    subprocess.run(before, shell=True, check=True)
+    hosts.write_text("cloud-init's")
+    subprocess.run(after, shell=True, check=True)
+    assert hosts.read_text() == "ours"
+    hosts.write_text("with a new node")
+    for command in at_shutdown:
+        subprocess.run(command, shell=True, check=True)
+    assert hosts.read_text() == "with a new node"
+
+
+def test_a_home_that_only_its_owner_can_make_or_see_stops_no_run(tmp_path, monkeypatch):
+    """Root is squashed here as on a file server: it sees nothing, and may make nothing."""
+    account, root, warnings = pwd.getpwuid(os.getuid()), os.getpid(), []
+    real_mkdir, real_lexists = Path.mkdir, os.path.lexists
+
+    def mkdir(path, *arguments, **options):
+        if os.getpid() == root or path.name == "refused":
+            raise PermissionError(13, "Permission denied")
+        real_mkdir(path, *arguments, **options)
+
+    def converge(name):
+        entry = pwd.struct_passwd((*account[:5], str(tmp_path / name), account.pw_shell))
+        monkeypatch.setattr(pwd, "getpwnam", lambda _: entry)
+        module = SimpleNamespace(params={"skip_under": []}, check_mode=False, warn=warnings.append)
+        return homes.converge(module, {"name": name, "ssh_keys": []})
+
+    monkeypatch.setattr(Path, "mkdir", mkdir)
+    monkeypatch.setattr(os, "initgroups", lambda *_: None)
+    monkeypatch.setattr(os.path, "lexists", lambda p: os.getpid() != root and real_lexists(p))
+    assert str(tmp_path / "ana") in converge("ana")
+    assert (converge("ana"), warnings) == ([], [])
+    assert converge("refused") == []
+    assert "create it there" in warnings[0]

@@ -5,9 +5,10 @@
   when: membership_here
 
 - name: End them outside the limit  # noqa: run-once[task]
-  torsion.cluster.close_ssh_sessions:
-    addresses: "{{ torsion_install_state.addresses }}"
-  loop: "{{ membership_elsewhere }}"
-  delegate_to: "{{ item }}"
+  torsion.cluster.outside_limit:
+    hosts: "{{ membership_elsewhere }}"
+    module: torsion.cluster.close_ssh_sessions
+    arguments:
+      addresses: "{{ torsion_install_state.addresses }}"
   run_once: true
-  ignore_unreachable: true
+  when: membership_elsewhere | length > 0

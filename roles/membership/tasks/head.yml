@@ -13,6 +13,12 @@
       loop: "{{ torsion_heads.available }}"
       delegate_to: "{{ item }}"
 
+    - name: Admit those hosts through the heads' firewalls
+      torsion.cluster.peers:
+      loop: "{{ torsion_heads.available }}"
+      delegate_to: "{{ item }}"
+      when: torsion_cluster.firewall
+
     - name: Name a head that was missed
       ansible.builtin.debug:
         msg: >-

@@ -1,10 +1,6 @@
 ---
-membership_files:
-  - {dest: /etc/hosts, template: hosts.j2, block: first}
-  - {dest: /etc/ssh/shosts.equiv, template: shosts.equiv.j2, block: last}
-  - {dest: /etc/ssh/ssh_known_hosts, template: ssh_known_hosts.j2, block: last}
 membership_here: "{{ inventory_hostname in torsion_install_state.installed }}"
-# Whatever --limit says, a host must know its peers. These are visited one at a time.
+# Whatever --limit says, a host must know its peers.
 membership_elsewhere: "{{ torsion_install_state.installed | reject('in', ansible_play_hosts_all) }}"
 membership_head_files:
   - {dest: /etc/torsion/redis/users.acl, template: redis.acl.j2}

@@ -1,13 +1,15 @@
 ---
 - name: Configure pbs_mom
   torsion.cluster.managed_files:
-    restarts: [pbs_mom]
     files:
-      - {dest: /var/spool/torque/mom_priv, directory: true, mode: "0751"}
-      - {dest: /var/spool/torque/mom_logs, directory: true, mode: "0700", restarts: false}
-      - {dest: /var/spool/torque/mom_priv/config, template: mom_config.j2}
-      - {dest: /var/spool/torque/pbs_environment, template: pbs_environment.j2}
-      - {dest: /etc/systemd/system/pbs_mom.service, template: pbs_mom.service.j2}
+      - {dest: /var/spool/torque/mom_priv, directory: true, mode: "0751", restarts_unit: pbs_mom}
+      - {dest: /var/spool/torque/mom_logs, directory: true, mode: "0700"}
+      - {dest: /var/spool/torque/mom_priv/config, template: mom_config.j2, restarts_unit: pbs_mom}
+      - {dest: /var/spool/torque/pbs_environment, template: pbs_environment.j2, restarts_unit: pbs_mom}
+      - {dest: /etc/systemd/system/pbs_mom.service, template: pbs_mom.service.j2, restarts_unit: pbs_mom}
+      # logind must keep jobs' shared memory when their owner logs out.
+      - {dest: /etc/systemd/logind.conf.d, directory: true, mode: "0755", reloads_unit: systemd-logind}
+      - {dest: /etc/systemd/logind.conf.d/torsion.conf, template: logind.conf.j2, reloads_unit: systemd-logind}
     # The site's scripts that an earlier run installed, and that the inventory has dropped.
     put_back: >-
       {{ torsion_cluster.mom_scripts | reject('in', torsion_host.mom_scripts)
@@ -21,18 +23,7 @@
   loop_control:
     label: "{{ item.key }}"
 
-- name: Keep jobs' shared memory when their owner logs out
-  torsion.cluster.managed_files:
-    reloads: [systemd-logind]
-    files:
-      - {dest: /etc/systemd/logind.conf.d, directory: true, mode: "0755"}
-      - {dest: /etc/systemd/logind.conf.d/torsion.conf, template: logind.conf.j2}
-
-- name: Have systemd-logind read that, if it changed
+- name: Run pbs_mom, and have systemd-logind read a changed file
   torsion.cluster.units:
-    names: [systemd-logind]
-    ours: false
-
-- name: Run pbs_mom
-  torsion.cluster.units:
-    names: [pbs_mom]
+    names: [systemd-logind, pbs_mom]
+    ours: [pbs_mom]

@@ -38,7 +38,10 @@
         mode: "0700"
       - dest: /etc/systemd/system/torsion-redis.service
         template: torsion-redis.service.j2
-        vars: {account: "{{ redis_account }}", program: "{{ torsion_distribution.redis_program }}"}
+        vars:
+          account: "{{ redis_account }}"
+          program: "{{ torsion_distribution.redis_program }}"
+          selinux: "{{ 'selinux' in torsion_preflight.services.wanted }}"
       - {dest: /etc/torsion/redis/users.acl, template: redis.acl.j2, restarts: false}
 
 - name: Prepare for failover

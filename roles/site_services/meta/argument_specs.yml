@@ -2,8 +2,8 @@
 # scripts/generate_ansible_docs.py writes this. Do not edit it by hand.
 argument_specs:
   main:
-    short_description: Set up the firewall, SSSD, mounts, Lmod, Apptainer and mail, if the
-      inventory asks
+    short_description: Set up the firewall, SSSD, mounts, Lmod, Apptainer and mail on
+      request, and SELinux
     options:
       pbs_hide_local_home:
         type: bool

@@ -16,24 +16,11 @@
   delegate_to: "{{ item }}"
   run_once: true
 
-# sshd reads these at each login, so a new host reloads nothing on the others.
-- name: List the cluster's hosts, and trust them
-  torsion.cluster.managed_files:
-    files:
-      - dest: /etc/hosts
-        template: hosts.j2
-        block: first
-        not_on_loopback: >-
-          {{ [] if torsion_host.address is match('127[.]|::1$')
-             else [inventory_hostname] + torsion_host.aliases }}
-      - {dest: /etc/ssh/shosts.equiv, template: shosts.equiv.j2, block: last}
-      - {dest: /etc/ssh/ssh_known_hosts, template: ssh_known_hosts.j2, block: last}
-      - {dest: /etc/ssh/ssh_config.d/torsion.conf, template: ssh_config.j2}
-
-- name: Certify the host's key and configure sshd
+- name: Certify the host's key, and configure ssh and sshd
   torsion.cluster.managed_files:
     reloads: ["{{ torsion_distribution.ssh_unit }}"]
     files:
+      - {dest: /etc/ssh/ssh_config.d/torsion.conf, template: ssh_config.j2, restarts: false}
       - dest: /etc/ssh/ssh_host_ed25519_key-cert.pub
         template: host_certificate.j2
         vars:
@@ -44,13 +31,20 @@
         vars: {admins: "{{ ssh_admins }}", admin_groups: "{{ torsion_distribution.admin_groups }}"}
       - {dest: /etc/pam.d/sshd, template: pam_sshd.j2, vars: {admins: "{{ ssh_admins }}"}, block: last}
 
-- name: Exempt the cluster's hosts from sshd's penalties
-  torsion.cluster.ssh_exemptions:
+- name: List the cluster's hosts and trust them, and reload sshd if that is due
+  torsion.cluster.peers:
+    check_trust: true
+    not_on_loopback: >-
+      {{ [] if torsion_host.address is match('127[.]|::1$')
+         else [inventory_hostname] + torsion_host.aliases }}
 
-- name: Reload sshd if that changed
-  torsion.cluster.units:
-    names: ["{{ torsion_distribution.ssh_unit }}"]
-    ours: false
+# The unit of the stage that writes it was renamed in cloud-init 24.3.
+- name: Keep cloud-init from dropping that list at the next boot
+  torsion.cluster.managed_files:
+    files:
+      - {dest: /etc/systemd/system/cloud-init.service.d/torsion.conf, template: cloud-init.service.j2}
+      - {dest: /etc/systemd/system/cloud-init-network.service.d/torsion.conf, template: cloud-init.service.j2}
+  when: torsion_preflight.has_cloud_init and torsion_preflight.several_hosts
 
 # A head goes first, so that hosts which share its homes find the work done.
 - name: Make users' homes and keys on the server

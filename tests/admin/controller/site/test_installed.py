@@ -87,6 +87,7 @@ OTHERS = (
     "replace_secret",
     "secret",
     "test_jobs",
+    "test_user",
 )
 BASE = {"pbs_np": 1, "pbs_chrony": True, "pbs_web": True}
 BASE |= {"pbs_web_certificate": "/web.crt", "pbs_web_key": "/web.key"}

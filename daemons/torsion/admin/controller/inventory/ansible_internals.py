@@ -11,9 +11,12 @@ from typing import Any, NamedTuple
 from ansible import constants
 from ansible._internal._datatag import _tags
 from ansible.cli import CLI
+from ansible.executor.task_executor import TaskExecutor
 from ansible.inventory.helpers import sort_groups
 from ansible.parsing.dataloader import DataLoader
 from ansible.parsing.vault import VaultSecretsContext, is_encrypted
+from ansible.playbook.play_context import PlayContext
+from ansible.playbook.task import Task
 from ansible.plugins.inventory import BaseInventoryPlugin
 from ansible.plugins.loader import init_plugin_loader
 from ansible.utils.collection_loader import AnsibleCollectionConfig
@@ -72,6 +75,27 @@ def limit_terms(hostvars: Any) -> list[str]:
 def matches_any_host(hostvars: Any, pattern: str) -> bool:
     hosts = hostvars._inventory.get_hosts(pattern, ignore_limits=True, ignore_restrictions=True)
     return bool(hosts)
+
+
+def run_delegated(
+    action: Any, variables: Mapping[str, Any], module: str, arguments: Any, host: str
+) -> dict[str, Any]:
+    """Runs a module as a task with `delegate_to` would, in the place of the action's own task."""
+    own, loader = action._task, action._loader
+    manager, play = own.get_variable_manager(), own.get_play()
+    source = {module: dict(arguments), "delegate_to": host}
+    task = Task.load(source, own._parent, own._role, variable_manager=manager, loader=loader)
+    # The action's context has its own host's variables, so only prompted passwords carry over.
+    passwords = {
+        key: getattr(action._play_context, field)
+        for key, field in (("conn_pass", "password"), ("become_pass", "become_pass"))
+        if variables.keys().isdisjoint(constants.MAGIC_VARIABLE_MAPPING[field])
+    }
+    origin = manager._inventory.get_host(variables["inventory_hostname"])
+    task_variables = manager.get_vars(play=play, host=origin, task=task)
+    context, plugins = PlayContext(play, passwords), action._shared_loader_obj
+    executor = TaskExecutor(origin, task, task_variables, context, loader, plugins, None, manager)
+    return dict(executor.run())
 
 
 def expand_host_pattern(pattern: str) -> list[str]:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from torsion.admin.controller.inventory.accounts import read_groups, read_users
+from torsion.admin.controller.inventory.accounts import account_name, read_groups, read_users
 from torsion.admin.controller.inventory.attributes import (
     check_references,
     read_objects,
@@ -47,6 +47,7 @@ class Inventory:
     secret: str  # empty unless pbs_secret gives it
     replace_secret: bool
     test_jobs: bool
+    test_user: str
 
 
 def check_inventory(
@@ -132,6 +133,7 @@ def check_inventory(
         secret=cluster.read("pbs_secret", _secret, ""),
         replace_secret=cluster.read("pbs_replace_secret", Value.flag, False),
         test_jobs=cluster.read("pbs_test_jobs", Value.flag, True),
+        test_user=cluster.read("pbs_test_user", account_name, "nobody"),
     )
     mistakes.raise_any()
     return inventory

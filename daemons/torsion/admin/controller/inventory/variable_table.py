@@ -373,7 +373,14 @@ CLUSTER_WIDE = (
         "pbs_test_jobs",
         "bool",
         ("smoke_test",),
-        "Whether `site.yml` ends by running a job on each node.",
+        "Whether `site.yml` ends by running a job on each node, and going between nodes over SSH.",
         default=True,
+    ),
+    Variable(
+        "pbs_test_user",
+        "str",
+        ("smoke_test",),
+        "The user of those jobs. Name another if sshd admits only certain users or groups.",
+        default="nobody",
     ),
 )

@@ -1,0 +1,92 @@
+"""A service of the site is undone exactly as far as the playbooks set it up."""
+
+import grp
+import os
+import pwd
+import subprocess
+from types import SimpleNamespace
+
+import pytest
+
+from ansible_collections.torsion.cluster.plugins.module_utils import service_problems
+from ansible_collections.torsion.cluster.plugins.module_utils.site_service import (
+    CommandFailed,
+    SiteService,
+    recorded_services,
+)
+from ansible_collections.torsion.cluster.plugins.modules.site_service import set_up
+from torsion.admin.controller.site.service_plan import described
+from torsion.admin.controller.site.services import Mount
+
+OWNER = {"owner": pwd.getpwuid(os.getuid()).pw_name, "group": grp.getgrgid(os.getgid()).gr_name}
+
+
+@pytest.fixture
+def root(tmp_path, host_records):
+    (tmp_path / "root").mkdir()
+    return tmp_path / "root"
+
+
+def service(root, files=None, switches=(), check=False):
+    """Sets it up, or undoes it if `files` is None. Returns whether that is a change."""
+
+    def run_command(argv, **_):
+        done = subprocess.run(argv, cwd=root, capture_output=True, text=True)
+        return done.returncode, done.stdout, done.stderr
+
+    params = {"restarts": [], "reloads": [], "packages": [], "package_format": None}
+    params["files"] = [{"dest": str(root / n), "content": "ours", **OWNER} for n in files or ()]
+    params["steps"] = [
+        {"unless": f"test -d {name}", "run": f"mkdir {name}", "undo": f"rmdir {name}"}
+        for name in switches
+    ]
+    module = SimpleNamespace(check_mode=check, params=params, run_command=run_command)
+    each = SiteService(module, "demo")
+    each.remove() if files is None else set_up(module, each)
+    return bool(each.diffs)
+
+
+def contents(root):
+    return {path.name: path.is_dir() or path.read_text() for path in root.iterdir()}
+
+
+def test_what_the_site_had_comes_back_and_what_is_dropped_goes(root):
+    (root / "a").write_text("theirs")
+    (root / "had").mkdir()
+    before, everything = contents(root), (["a", "b"], ["had", "new", "other"])
+    assert service(root, *everything, check=True)
+    assert (contents(root), recorded_services()) == (before, [])
+    assert service(root, *everything)
+    assert not service(root, *everything)
+    assert service(root, ["a"], ["new"])
+    assert contents(root) == {"a": "ours", "had": True, "new": True}
+    assert service(root, check=True)
+    assert recorded_services() == ["demo"]
+    assert service(root)
+    assert (contents(root), recorded_services()) == (before, [])
+
+
+def test_an_undo_that_fails_is_tried_again_by_the_next_run(root):
+    service(root, ["unit"], ["mount"])
+    (root / "mount/in-use").touch()
+    with pytest.raises(CommandFailed, match="`rmdir mount` failed"):
+        service(root)
+    assert "unit" in contents(root)
+    (root / "mount/in-use").unlink()
+    service(root)
+    assert not contents(root)
+
+
+def test_a_mount_neither_hides_files_nor_covers_the_sites_own_mount(root):
+    def problems(table="", source="nas:/x", autofs=False):
+        mount = described(Mount(str(root), source, autofs=autofs))
+        return " ".join(service_problems.mount_problems(mount, table, may_hide_home=True))
+
+    assert not problems()
+    (root / "thesis").touch()
+    assert "would hide what this host has there (thesis)" in problems()
+    assert "list it in pbs_shared_dirs" in problems(f"nas:/x {root} nfs4 rw 0 0")
+    ours = f"/etc/auto.torsion+x {root} autofs rw,direct 0 0\nnas:/x {root} nfs4 rw 0 0"
+    assert not problems(ours, autofs=True)
+    assert "cannot change the way" in problems(ours)
+    assert "cannot change the way" in problems(ours, "nas:/x/&", autofs=True)
