@@ -7,12 +7,12 @@ driver:
   name: default
   options:
     managed: false
-platforms:
-  - name: head
-  - name: head2
-  - name: head3
-  - name: node1
-  - name: node2
+platforms:  # with Redis 8, since the soak has 7.0
+  - {name: head, suite: trixie}
+  - {name: head2, suite: trixie}
+  - {name: head3, suite: trixie}
+  - {name: node1, suite: trixie}
+  - {name: node2, suite: trixie}
 provisioner:
   name: ansible
   playbooks:

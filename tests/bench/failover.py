@@ -43,9 +43,10 @@ def settled_leader():
     """Waits until both standbys have loaded the queue."""
     leader = gather_lead()
     latest = (
-        "grep -hE 'following the|serving as|started on' /var/spool/torque/server_logs/* | tail -1"
+        "grep -ahE 'following the|serving as|started on' /var/spool/torque/server_logs/* | tail -1"
     )
-    until(lambda: all("following" in on(head, latest).stdout for head in others(leader)), 300)
+    for head in others(leader):
+        until(lambda head=head: time.sleep(1) or "following" in on(head, latest).stdout, 300)
     return leader
 
 

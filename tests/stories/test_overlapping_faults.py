@@ -79,12 +79,13 @@ def test_an_old_primary_with_commits_of_its_own_joins_the_survivor(heads):
     assert heads.job(job)["Job_Name"] == "acknowledged"
 
 
-def lose_one_of_two_copies(heads, script):
+def lose_one_of_two_copies(heads, script, meanwhile=lambda: None):
     """Leaves A outdated and C empty, while B alone has the job and is down."""
     a, b, c = a_b_c(heads)
     heads.stop(a)
     job = heads.submit(script, "-r", "n", env=PATIENT)
     heads.wait(job, "R")
+    meanwhile()
     for head in (b, c):
         heads.stop(head)
     heads.wipe(c)
@@ -105,7 +106,16 @@ def test_the_cluster_waits_for_the_only_disk_that_has_a_job(heads):
 def test_only_the_operator_goes_on_without_that_disk(heads):
     work = heads.work
     script = f"echo >> {work}/starts; until [ -e {work}/go ]; do sleep 0.1; done; exit 3"
-    a, b, job = lose_one_of_two_copies(heads, script)
+    members = []
+
+    def start_an_array():
+        array = heads.submit(script, "-t", "1-5%2")
+        members.extend(array.replace("[]", f"[{n}]") for n in range(1, 6))
+        until(lambda: (work / "starts").read_text() == "\n" * 3)
+
+    a, b, job = lose_one_of_two_copies(heads, script, start_an_array)
+    heads.stop(NODE, "mom")
+    heads.start(NODE, "mom")
     told = heads.torsion(a, "heads", "force", check=False)
     assert (told.returncode, f"that only {b} has" in told.stdout) == (1, True)
     await_waiting_for(heads, b, a)
@@ -114,12 +124,14 @@ def test_only_the_operator_goes_on_without_that_disk(heads):
     later = heads.submit("true", "-h", env=PATIENT)
     assert number(later) > 1_000_000
     until(lambda: job in heads.run("qselect", "-s", "R").stdout.split())
+    heads.wait(members[1], "R")
+    assert "may or may not have run" in heads.job(members[2])["comment"]
     heads.start(b)
     heads.await_health()
     assert list(heads.data(b).glob("set-aside-*/*.manifest"))
     (work / "go").touch()
-    assert heads.wait(job)["exit_status"] == "3"
-    assert (work / "starts").read_text() == "\n"
+    assert [heads.wait(each)["exit_status"] for each in (job, *members[:2])] == ["3"] * 3
+    assert (work / "starts").read_text() == "\n" * 3
     assert later in listed_jobs(heads)
 
 

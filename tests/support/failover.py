@@ -2,15 +2,17 @@
 
 import json
 import secrets
+import shlex
 import time
 from collections import Counter
 from contextlib import contextmanager
+from itertools import chain, repeat
 from typing import NamedTuple
 
 from testhosts import lab
 from testhosts.host import Host
 from tests.support.cluster import until
-from tests.support.lab import on, put
+from tests.support.lab import on
 
 HEADS = ("head", "head2", "head3")
 FAULTS = {
@@ -19,6 +21,7 @@ FAULTS = {
     "partition": (lab.partition, lab.heal),
 }
 ACCOUNTING = "cat /var/spool/torque/server_priv/accounting/*"
+_JOB = "echo $PBS_JOBID $(date +%s.%N) >> starts"
 _SUBMITTER = """
 until [ -e stop ]; do
   began=$(date +%s.%N)
@@ -39,19 +42,24 @@ def await_health():
     """Waits until any one head may fail. Returns the head with the primary Redis."""
 
     def primary():
+        time.sleep(next(pauses))  # The doctor takes the processors from those who are to recover.
         found = diagnosis("head")
         well = all(found[each]["status"] == "ok" for each in ("failover", "scheduler", "nodes"))
         return well and found["failover"]["hosts"][0]
 
+    pauses = chain([0], repeat(1))
     return until(primary, 180)
 
 
 def gather_lead():
     """Moves the server's and the scheduler's leases to the primary's head, which it returns."""
     leader = await_health()
-    for key, holder in (("lease", f"'{leader} 0'"), ("scheduler-turn", leader)):
-        if _redis(leader, f"GET {key}")[0].partition(" ")[0] != leader:
-            _redis(leader, f"SET {key} {holder} EX 5")
+    if (holders := _holders(leader)) == [leader, leader]:
+        return leader
+    settings = f"lease '{leader} 0'", f"scheduler-turn {leader}"
+    for holder, setting in zip(holders, settings, strict=True):
+        if holder != leader:
+            _redis(leader, f"SET {setting} EX 5")
     until(lambda: _holders(leader) == [leader, leader])
     assert await_health() == leader
     return leader
@@ -103,26 +111,28 @@ class Submitter:
 
     def __init__(self):
         self._directory = f"load-{secrets.token_hex(4)}"
-        on("node1", f"mkdir {self._directory}", "alice")
-        put("node1", f"{self._directory}/job", "echo $PBS_JOBID $(date +%s.%N) >> starts", "alice")
-        put("node1", f"{self._directory}/submit", _SUBMITTER, "alice")
-        self._run("touch answers starts; setsid --fork sh submit < /dev/null > log 2>&1")
+        files = {"job": _JOB, "submit": _SUBMITTER, "answers": "", "starts": ""}
+        steps = [f"mkdir {self._directory}", f"cd {self._directory}"]
+        steps += [f"printf %s {shlex.quote(text)} > {name}" for name, text in files.items()]
+        steps += ["setsid --fork sh submit < /dev/null > log 2>&1"]
+        on("node1", " && ".join(steps), "alice")
 
     def answers(self):
-        lines = map(str.split, self._run("cat answers").splitlines())
-        return [Answer(each, float(asked), float(answered)) for each, asked, answered in lines]
+        return self._read()[0]
 
-    def starts(self):
-        return [
-            (each, float(at)) for each, at in map(str.split, self._run("cat starts").splitlines())
-        ]
+    def _read(self):
+        """Returns the answers, and each job that has started with the time at which it did."""
+        lines = [line.split() for line in self._run("cat answers starts").splitlines()]
+        answers = [Answer(w[0], float(w[1]), float(w[2])) for w in lines if len(w) == 3]
+        return answers, [(w[0], float(w[1])) for w in lines if len(w) == 2]
 
     def served_after(self, moment):
         """Waits until a job that was submitted after it has started. Returns when one did."""
 
         def first_start():
-            later = {each.id for each in self.answers() if each.asked_at > moment}
-            return min((at for each, at in self.starts() if each in later), default=None)
+            answers, starts = self._read()
+            later = {each.id for each in answers if each.asked_at > moment}
+            return min((at for each, at in starts if each in later), default=None)
 
         # Seldom, since looking takes the processors from those who are to recover.
         return until(lambda: time.sleep(1) or first_start(), 120)
@@ -136,9 +146,9 @@ class Submitter:
         assert "none" not in ids, self._run("cat complaints")
         assert len(set(ids)) == len(ids)
         for head in HEADS:
-            until(lambda head=head: len(_records(head, ids)) == 3 * len(ids), 120)
-            assert _records(head, ids) == {(kind, each): 1 for each in ids for kind in "QSE"}
-        assert Counter(each for each, _ in self.starts()) == dict.fromkeys(ids, 1)
+            records = until(lambda head=head: _records(head, ids), 120)
+            assert records == {(kind, each): 1 for each in ids for kind in "QSE"}
+        assert Counter(each for each, _ in self._read()[1]) == dict.fromkeys(ids, 1)
         ends = [line.split(";") for line in on("head", ACCOUNTING).stdout.splitlines()]
         assert all("Exit_status=0" in end[3] for end in ends if end[1] == "E" and end[2] in ids)
 
@@ -147,8 +157,10 @@ class Submitter:
 
 
 def _records(head, ids):
-    lines = on(head, ACCOUNTING, check=False).stdout.splitlines()
-    return Counter(key for line in lines if (key := tuple(line.split(";")[1:3]))[1] in ids)
+    """Returns nothing until each job has all three."""
+    lines, ids = on(head, ACCOUNTING, check=False).stdout.splitlines(), set(ids)
+    found = Counter(key for line in lines if (key := tuple(line.split(";")[1:3]))[1] in ids)
+    return len(found) == 3 * len(ids) and found
 
 
 @contextmanager

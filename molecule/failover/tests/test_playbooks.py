@@ -1,5 +1,8 @@
 """The playbooks for a live cluster, while another head than the first leads."""
 
+import time
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from testhosts import lab
@@ -77,16 +80,29 @@ def test_the_secret_changes_and_failover_still_works(site):
     outlives_its_leader()
 
 
-def test_the_heads_upgrade_and_go_back_together(site, tmp_path):
+def test_an_upgrade_goes_on_when_a_head_loses_its_power_and_all_go_back_together(site, tmp_path):
     later = {"PYTHONPATH": str(next_version_in(tmp_path))}
 
     def upgraded():
         return [NEXT in on(head, "readlink /opt/torsion/current").stdout for head in HEADS]
 
+    def has_new_sentinel(head):
+        shown = "systemctl show --property=MainPID --value torsion-sentinel"
+        return NEXT in on(head, f"cat /proc/$({shown})/maps", check=False).stdout
+
     assert "the heads change together" in site.refused("upgrade", "--limit=head2", env=later)
-    with submitting():
+    primary = await_health()  # The playbook acts through this head.
+    with submitting() as submitter:
+        with ThreadPoolExecutor() as pool:
+            upgrade = pool.submit(site.play, "upgrade", env=later, check=False)
+            until(lambda: upgrade.done() or time.sleep(1) or has_new_sentinel(primary), 600)
+            with fault("power cut", primary):
+                assert f"Still on the old version: {primary}" in upgrade.result().words
+                assert NEXT in on("node2", "readlink /opt/torsion/current").stdout
+                submitter.served_after(time.time())
         site.play("upgrade", env=later)
         assert upgraded() == [True] * 3
+        assert not out_of_service()
         site.play("rollback", env=later)
         assert upgraded() == [False] * 3
 
