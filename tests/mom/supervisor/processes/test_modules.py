@@ -40,6 +40,23 @@ def test_module_load_works(modules_home, login, first):
     assert (result.stdout, result.stderr) == ("gcc\nword\n", "")
 
 
+@pytest.mark.parametrize(
+    ("shell", "use"),
+    [
+        ("sh", ". ~/setup"),
+        ("sh", "if module load gcc; then :; fi"),
+        ("sh", "load() { module load gcc; }; load"),
+        ("sh", "case a in a) module load gcc;; esac"),
+        ("tcsh", "source ~/setup"),
+    ],
+)
+def test_module_load_works_wherever_it_stands(modules_home, shell, use):
+    path = shutil.which(shell) or pytest.skip(f"{shell} is not installed")
+    (modules_home / "setup").write_text("module load gcc\n")
+    text = f"#!{path}\n{use}\nprintenv LOADEDMODULES\n"
+    assert run(modules_home, "bash", text, MODULESHOME=str(modules_home)).stdout == "gcc\n"
+
+
 @pytest.mark.parametrize(("login", "said"), [("bash", "line 3: module:"), ("tcsh", "module: Com")])
 def test_without_a_module_system_the_shell_complains_as_it_would(tmp_path, login, said):
     result = run(tmp_path, login, USE)
