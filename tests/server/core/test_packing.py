@@ -1,6 +1,7 @@
 """A packed job is the same job to everyone, and takes a small part of the room."""
 
 import random
+from datetime import UTC
 
 import msgspec
 import pytest
@@ -9,6 +10,9 @@ from msgspec.structs import replace
 from tests.support.counting import bytes_held_by, lines_run_by
 from tests.support.packing import pack_all, run_packer
 from tests.support.server import ANA, BEN, ROOT, Server, directives, job, ref
+from torsion.formats.torque.listings.job_layouts import Tabular
+from torsion.formats.torque.listings.job_tables import DetailedTable
+from torsion.formats.torque.listings.jobs import ListingOptions
 from torsion.model.errors import Code
 from torsion.model.job.task_definition import TaskDefinition
 from torsion.protocol.client import requests
@@ -105,6 +109,17 @@ def test_every_answer_is_the_same_once_jobs_are_packed_and_after_a_restart(serve
     server.state.soft_state = soft_state
     assert server.state.jobs.packs.job_count > 300
     assert answers(server) == before
+
+
+def test_the_tables_of_qstat_are_the_same_from_outlines(server):
+    def tables():
+        page = server.query(requests.ListJobs(members=True, outlines=True), BEN)
+        view = ListingOptions(UTC, pro=False)
+        return list(Tabular(DetailedTable(view, hosts=True, comments=True)).page(page, page.rows))
+
+    before = tables()
+    pack_all(server)
+    assert tables() == before
 
 
 def test_a_change_gives_the_store_the_job_back_with_its_trace_and_blobs(server):

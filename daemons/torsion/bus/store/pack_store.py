@@ -32,7 +32,7 @@ async def announce_reader(settings: Settings, role: str) -> None:
     """Shows that this daemon reads packs, for as long as it runs, by listening on a channel."""
     credential = settings.credential(role)
     channel = redis_keys.pack_reader(settings.host, _DAEMONS[role])
-    reconnector = Reconnector(settings.redis, credential, None)
+    reconnector = Reconnector(settings.redis, credential, None, urgent=False)
 
     async def listen(redis: RedisSettings) -> None:
         async with Subscription.open(redis, credential, channel) as subscription:

@@ -215,6 +215,7 @@ class ListJobs(Message, frozen=True, tag="ListJobs"):
     cursor: Cursor = (0, 0)
     brief: bool = False  # reply with JobLines; named jobs still come as rows
     waiting_lines: bool = False  # a waiting job with no members comes in JobListing.waiting
+    outlines: bool = False  # a waiting job's row may lack its paths, arguments, hashes and times
 
 
 MAX_NAMED_JOBS = 200

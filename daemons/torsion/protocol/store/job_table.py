@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from torsion.model.job.job import Job
 from torsion.protocol.store import packs
+from torsion.protocol.store.blobs import blob_digest
 from torsion.protocol.store.pack_table import NumberedEntries, PackChange, PackTable
 from torsion.protocol.store.packs import PAGE_SIZE, Contents, Pack, SharedRequest
 from torsion.protocol.store.tables import Row, Table
@@ -52,21 +53,19 @@ class JobTable(Mapping[int, Job]):
             return None
         pack, position = found
         if not (self._built and self._built[0] is pack and self._built[1].number == number):
-            request = self.requests[pack.entry(position)[0]]
-            self._built = pack, packs.read_job(pack, position, request)
+            self._built = pack, packs.read_job(pack, position, self.requests)
         return self._built[1]
 
     def contents(self, number: int) -> Contents | None:
         """Returns None unless the job is packed."""
-        if not (found := self.packs.find(number)):
-            return None
-        pack, position = found
-        return packs.read_contents(pack, position, self.requests[pack.entry(position)[0]])
+        found = self.packs.find(number)
+        return packs.read_contents(*found, self.requests) if found else None
 
     def packed_blobs(self, numbers: Iterable[int]) -> dict[str, bytes]:
         """Returns the scripts and variables of these jobs that are not among the store's blobs."""
-        found = filter(None, map(self.contents, numbers if self.packs.by_page else ()))
-        return {digest: data for each in found for digest, data in each.blobs.items()}
+        found = filter(None, map(self.packs.find, numbers if self.packs.by_page else ()))
+        blobs = (data for each in found for data in packs.read_blobs(*each, self.requests))
+        return {blob_digest(data): data for data in blobs}
 
     def outline(self, number: int) -> Job | None:
         """This is quick if the last call was for the same page."""

@@ -5,7 +5,7 @@ what sets it apart from a `SharedRequest`, which is stored once for all the jobs
 """
 
 import zlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from struct import Struct
 from typing import NamedTuple
 
@@ -21,6 +21,7 @@ PAGE_SIZE = 256  # Job numbers are divided into pages, so that a job's slot in i
 # A job's shared request, its created_at and eligible_at, and where its part of `Pack.data` ends.
 ENTRY = Struct("<IddI")
 Entry = tuple[int, float, float, int]
+_TWO_ENDS = Struct("<20xI20xI")
 
 _RAW_DEFLATE = -zlib.MAX_WBITS
 _MEMORY_LEVEL = 4  # The default's tables take longer to clear than a job takes to compress.
@@ -67,8 +68,10 @@ class Pack(Record, frozen=True):
         return zlib.decompress(self.names).decode()
 
     def compressed(self, position: int) -> bytes:
-        start = self.entry(position - 1)[3] if position else 0
-        return self.data[start : self.entry(position)[3]]
+        if not position:
+            return self.data[: self.entry(0)[3]]
+        start, end = _TWO_ENDS.unpack_from(self.entries, (position - 1) * ENTRY.size)
+        return self.data[start:end]
 
 
 class Gaps(Record, frozen=True):
@@ -122,10 +125,11 @@ def text_of(contents: Contents) -> bytes | None:
     """
     job, blobs = contents.job, list(contents.blobs.values())
     whole = text = _encode((job, contents.trace))
-    cuts = _cuts(job.number, job.created_at, list(map(blob_digest, blobs)))
-    for value, placeholder in cuts:
-        text = text.replace(value, placeholder)
-    return _encode((text, blobs)) if _filled(text, cuts) == whole else None
+    values = _known_values(job.number, float(job.created_at), blobs)
+    for position, value in enumerate(values):
+        if len(value) >= _SHORTEST_CUT:
+            text = text.replace(value, _PLACEHOLDERS[position])
+    return _encode((text, blobs)) if _filled(text, values) == whole else None
 
 
 def compress(text: bytes, request: SharedRequest) -> bytes:
@@ -133,30 +137,38 @@ def compress(text: bytes, request: SharedRequest) -> bytes:
     return deflater.compress(text) + deflater.flush()
 
 
-def read_contents(pack: Pack, position: int, request: SharedRequest) -> Contents:
-    text, blobs = _expanded(pack, position, request)
-    return Contents(*_job_and_trace(text), blobs)
+def read_contents(pack: Pack, position: int, requests: Mapping[int, SharedRequest]) -> Contents:
+    text, blobs = _expanded(pack, position, requests)
+    return Contents(*_job_and_trace(text), {blob_digest(data): data for data in blobs})
 
 
-def read_job(pack: Pack, position: int, request: SharedRequest) -> Job:
-    return _job_alone(_expanded(pack, position, request)[0])[0]
+def read_blobs(pack: Pack, position: int, requests: Mapping[int, SharedRequest]) -> list[bytes]:
+    inflater = zlib.decompressobj(_RAW_DEFLATE, requests[pack.entry(position)[0]].sample)
+    return _parts(inflater.decompress(pack.compressed(position)))[1]
 
 
-def _expanded(pack: Pack, position: int, request: SharedRequest) -> tuple[bytes, dict[str, bytes]]:
-    inflater = zlib.decompressobj(_RAW_DEFLATE, request.sample)
+def read_job(pack: Pack, position: int, requests: Mapping[int, SharedRequest]) -> Job:
+    return _job_alone(_expanded(pack, position, requests)[0])[0]
+
+
+def _expanded(
+    pack: Pack, position: int, requests: Mapping[int, SharedRequest]
+) -> tuple[bytes, list[bytes]]:
+    request, created_at, _, _ = ENTRY.unpack_from(pack.entries, position * ENTRY.size)
+    inflater = zlib.decompressobj(_RAW_DEFLATE, requests[request].sample)
     text, blobs = _parts(inflater.decompress(pack.compressed(position)))
-    digests = list(map(blob_digest, blobs))
-    cuts = _cuts(pack.page * PAGE_SIZE + pack.slots[position], pack.entry(position)[1], digests)
-    return _filled(text, cuts), dict(zip(digests, blobs, strict=True))
+    number = pack.page * PAGE_SIZE + pack.slots[position]
+    return _filled(text, _known_values(number, created_at, blobs)), blobs
 
 
-def _cuts(number: int, created_at: float, digests: list[str]) -> list[tuple[bytes, bytes]]:
-    values = [_encode(number), _encode(float(created_at)), *map(str.encode, digests)]
-    pairs = zip(values, _PLACEHOLDERS, strict=False)
-    return [pair for pair in pairs if len(pair[0]) >= _SHORTEST_CUT]
+def _known_values(number: int, created_at: float, blobs: list[bytes]) -> list[bytes]:
+    values = [_encode(number), _encode(created_at)]
+    for data in blobs:
+        values.append(blob_digest(data).encode())
+    return values
 
 
-def _filled(text: bytes, cuts: list[tuple[bytes, bytes]]) -> bytes:
-    for value, placeholder in reversed(cuts):
-        text = text.replace(placeholder, value)
+def _filled(text: bytes, values: list[bytes]) -> bytes:
+    for position, value in enumerate(values):
+        text = text.replace(_PLACEHOLDERS[position], value)
     return text

@@ -112,7 +112,7 @@ class _Listing:
         )
         form = self._form()
         brief = not form and not any(flag in arguments for flag in (*_DETAILED, "-p", "-t"))
-        base = ListJobs(where=where, members="-t" in arguments, variables=bool(form), brief=brief)
+        base = ListJobs((), where, "-t" in arguments, bool(form), brief=brief, outlines=not form)
         operands = arguments.operands or ("",)
         for are_ids, run in groupby(operands, key=lambda operand: operand[:1].isdigit()):
             if are_ids:

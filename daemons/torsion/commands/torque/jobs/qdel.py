@@ -28,7 +28,7 @@ async def deletable_jobs(call: Asker, user: str) -> list[JobRef]:
     found: list[tuple[bool, int, bool]] = []
     cursor: Cursor | None = (0, 0)
     while cursor is not None:
-        page = await call.ask(ListJobs(where=where, cursor=cursor), JobListing)
+        page = await call.ask(ListJobs(where=where, cursor=cursor, outlines=True), JobListing)
         found += ((not row.job.running, row.job.number, bool(row.job.array)) for row in page.rows)
         cursor = page.cursor
     return [JobRef(number, brackets=array) for _, number, array in sorted(found, reverse=True)]

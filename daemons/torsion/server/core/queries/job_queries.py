@@ -54,10 +54,10 @@ def list_jobs(state: ServerState, requestor: Requestor, query: ListJobs) -> JobL
         lines = [_line(state, job, member, suffix) for job, member in search.matches(PAGE_LINES)]
     elif query.waiting_lines:
         others = _setting_aside_waiting(state, search, waiting)
-        rows = _rows(state, requestor, search, others, variables=False)
+        rows = _rows(state, requestor, search, others, query)
     else:
         most = _PAGE_ROWS_WITH_VARIABLES if query.variables else PAGE_ROWS
-        rows = _rows(state, requestor, search, search.matches(most), query.variables)
+        rows = _rows(state, requestor, search, search.matches(most), query)
     readable = (row.job.number for row in rows if query.variables and _may_read(requestor, row.job))
     if query.history and search.cursor is None and len(requestor.prefetched.jobs) == PAGE_ROWS:
         search.cursor = max(requestor.prefetched.jobs) + 1, 0
@@ -132,19 +132,21 @@ def _rows(
     requestor: Requestor,
     search: _Search,
     matches: Iterator[tuple[Job, int | None]],
-    variables: bool,
+    query: ListJobs,
 ) -> list[JobRow]:
     rows: list[JobRow] = []
     environments = set()
     for outline, member in matches:
-        job = state.jobs.get(outline.number) or outline
+        # An outline has only the kind of the reason for a hold.
+        suffices = query.outlines and not outline.reason
+        job = outline if suffices else state.jobs.get(outline.number) or outline
         row = _row(state, job, member)
         if member is not None and rows and rows[-1].job.number == job.number:
             row = replace(row, job=_for_member(row.job, member))
         search.visits += _row_cost(row.job)
         if not _may_read(requestor, job):
             row = replace(row, job=_without_secrets(row.job))
-        elif variables and job.environment not in environments:
+        elif query.variables and job.environment not in environments:
             environments.add(job.environment)
             search.visits += job.quota_bytes.get(job.environment, 0) // _BYTES_PER_VISIT
         rows.append(row)
