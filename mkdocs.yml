@@ -32,6 +32,7 @@ nav:
       - users/steps.md
       - users/mpi.md
       - users/gpus.md
+      - users/containers.md
       - users/interactive-jobs.md
       - users/jobs-and-tasks.md
       - users/job-manager.md
