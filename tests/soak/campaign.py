@@ -4,7 +4,8 @@ import random
 import threading
 import time
 import traceback
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import ThreadPoolExecutor
+from itertools import chain, zip_longest
 
 from msgspec.structs import replace
 
@@ -14,11 +15,10 @@ from tests.soak.evidence import Fault, now
 from tests.soak.load import Load
 
 _RECOVERY_SECONDS = 150
-_OVERTIME = 1.15  # The faults may take this much longer than they were planned to.
 _STALLED_SECONDS = 120
 _FAULTS_AHEAD = 1.05  # of their timetable, since a fault of a head holds up the nodes' lanes
-_JOBS_BEHIND = 0.02  # The heads' lane waits while this share of all the jobs is overdue,
-_CATCHING_UP_SECONDS = 30  # but no longer than this.
+_JOBS_BEHIND = 0.03  # The heads' lane waits while this share of all the jobs is overdue,
+_CATCHING_UP_SECONDS = 25  # but no longer than this.
 _TICK_SECONDS = 0.25
 _WATCH_SECONDS = 20
 _SETTLING_SECONDS = 330  # The server keeps five minutes of receipts, so their number follows late.
@@ -30,7 +30,8 @@ class Campaign:
         self._isolated = set()
         self._faults = self._of_heads = 0
         self._lock = threading.Lock()
-        self._stop, self._done = threading.Event(), threading.Event()  # the faults, and the load
+        self._spare_heads, self._spare_nodes = threading.Event(), threading.Event()
+        self._done = threading.Event()
         self._interrupted = False
         self._began = now()
         self._calm_began = None
@@ -52,15 +53,15 @@ class Campaign:
             others = [pool.submit(self.load.work, doors, self._done) for doors in submitters]
             others.append(pool.submit(self._keep_watching))
             try:
-                while not self._has_had_enough():
+                while self._progress() < 1 and not self._interrupted:
                     self._tick()
-                self._stop.set()
-                while wait(faulting, 0).not_done:
+                self._spare_heads.set()
+                while not faulting[0].done():
                     self._tick()
-                self._calm()
+                self._calm(faulting)
             finally:
-                self._stop.set()
-                self._done.set()
+                for event in (self._spare_heads, self._spare_nodes, self._done):
+                    event.set()
         for each in faulting + others:
             each.result()
 
@@ -68,21 +69,23 @@ class Campaign:
         time.sleep(_TICK_SECONDS)
         self.load.count_starts()
 
-    def _has_had_enough(self):
-        options = self._options
-        reached = self._faults >= options.faults and self.load.submitted >= options.jobs
-        return self._interrupted or self._progress() >= (1 if reached else _OVERTIME)
+    def _calm(self, lanes):
+        """Goes on as fast as it can with no fault of a head, so that a slow leak shows.
 
-    def _calm(self):
-        """Goes on with no fault and as fast as it can, so that a slow leak in any daemon shows."""
-        load = self.load
-        load.calm, self._calm_began = True, now()
+        The nodes go on failing only if there have been too few faults, or jobs among them.
+        """
+        load, options = self.load, self._options
+        load.trivial, self._calm_began = True, now()
         self._watch()
         load.count_starts()
-        goal = load.started + self._options.calm_jobs
-        while load.started < goal and now() - load.moved_at < _STALLED_SECONDS:
-            if self._interrupted:
-                break
+        goal = load.started + options.calm_jobs
+        while not self._interrupted and now() - load.moved_at < _STALLED_SECONDS:
+            enough = self._faults >= options.faults and load.submitted >= options.jobs
+            if enough or all(lane.done() for lane in lanes):
+                self._spare_nodes.set()
+                load.calm = True
+                if load.started >= goal:
+                    break
             self._tick()
         self._watch()
 
@@ -97,7 +100,7 @@ class Campaign:
 
     def _watch(self):
         started, calm = self.load.started, self._calm_began
-        counts = "calm" if calm else f"{self._faults} faults, {self._of_heads} of heads"
+        counts = f"{self._faults} faults, {self._of_heads} of heads{', calm' * bool(calm)}"
         print(f"{now() - self._began:5.0f} s: {started} runs, {counts}", flush=True)
         settling = bool(calm) and now() < calm + _SETTLING_SECONDS
         for host in self._cluster.hosts:
@@ -113,24 +116,26 @@ class Campaign:
         dice, options = random.Random(f"{self._options.seed} {hosts[0]}"), self._options
         on_heads = hosts == self._cluster.heads
         kinds = [kind for kind in kinds if options.faults and options.only.search(kind.name)]
+        stop = self._spare_heads if on_heads else self._spare_nodes
         for kind in _deal(kinds, dice):
             (self._await_heads_turn if on_heads else self._await_nodes_turn)(dice)
-            if self._stop.is_set():
+            if stop.is_set():
                 return
             if kind.seconds > (1 - self._progress()) * options.minutes * 60:
                 continue  # The calm would have to wait for it.
-            self._inflict(kind, self._choose_head(kind, dice) if on_heads else hosts[0], dice)
+            host = self._choose_head(kind, dice) if on_heads else hosts[0]
+            self._inflict(kind, host, dice, stop)
 
     def _await_heads_turn(self, dice):
         """The heads fail as often as the load's timetable allows, since they interrupt it."""
-        self._stop.wait(dice.uniform(0, 2 * self._options.head_pause))
+        self._spare_heads.wait(dice.uniform(0, 2 * self._options.head_pause))
         deadline, jobs = now() + _CATCHING_UP_SECONDS, self._options.jobs
         while self.load.submitted < jobs * (self._progress() - _JOBS_BEHIND):
-            if self._stop.wait(_TICK_SECONDS) or now() > deadline:
+            if self._spare_heads.wait(_TICK_SECONDS) or now() > deadline:
                 return
 
     def _await_nodes_turn(self, dice):
-        while not self._stop.wait(dice.uniform(0.1, 1)):
+        while not self._spare_nodes.wait(dice.uniform(0.1, 1)):
             if self._faults <= self._options.faults * self._progress() * _FAULTS_AHEAD:
                 return
 
@@ -142,7 +147,7 @@ class Campaign:
         busy = [leader] if "pbs_" in kind.name else busy
         return dice.choice([*cluster.heads, *busy, leader, *busy])
 
-    def _inflict(self, kind, host, dice):
+    def _inflict(self, kind, host, dice, stop):
         fault = Fault(kind.name, host, now(), 0.0, 0.0, kind.harm)
         struck = self._cluster.heads if kind.all_heads else [host]
         with self._lock:
@@ -163,7 +168,7 @@ class Campaign:
         if fault.trouble:  # That breaks a promise, but the others can still be tried.
             print(f"{host} after {kind.name}: {fault.trouble}", flush=True)
             self._cluster.revive(struck)
-            while self._await_recovery(struck) and not self._stop.is_set():
+            while self._await_recovery(struck) and not stop.is_set():
                 pass
         with self._lock:
             self._isolated.difference_update(struck)
@@ -177,8 +182,8 @@ class Campaign:
 
 
 def _deal(kinds, dice):
-    """From a shuffled pack, so that a short campaign too meets most kinds."""
+    """Every other one is of a new kind at first, so that a short campaign too meets them all."""
     while kinds:
         first, rest = list(kinds), [kind for kind in kinds for _ in range(kind.weight - 1)]
-        yield from dice.sample(first, len(first))
-        yield from dice.sample(rest, len(rest))
+        pairs = zip_longest(dice.sample(rest, len(rest)), dice.sample(first, len(first)))
+        yield from filter(None, chain.from_iterable(pairs))

@@ -13,7 +13,7 @@ from tests.soak.evidence import Submission, now
 
 _BACKLOG = 1000  # jobs that have yet to start
 _SHAPES = {"plain": 950, "long": 22, "wide": 20, "doomed": 8}
-_ARRAY_SIZES = (10, 20, 40, 70, 120, 300, 700)
+_ARRAY_SIZES = (10, 20, 40, 70, 120, 300, 700, 1500)
 # A command costs more than the job that it submits, so most come from a program.
 _DOORS = {"program": 93, "qsub": 5, "rest": 2}
 _CALM_DOORS = {"program": 990, "qsub": 5, "rest": 5}
@@ -25,7 +25,8 @@ class Load:
         self.submitted = 0  # jobs that are to run, each member of an array for itself
         self.started = 0  # runs
         self.moved_at = now()  # when the last one started
-        self.calm = False  # Then it submits separate trivial jobs, as fast as they run.
+        self.trivial = False  # Then it submits separate trivial jobs, as fast as they run.
+        self.calm = False  # The faults are over.
         self._cluster, self._folder, self._options = cluster, folder, options
         self._usable, self._progress = usable, progress
         self._keys = itertools.count(1)
@@ -73,7 +74,7 @@ class Load:
     def _is_due(self, user):
         if self.submitted >= self.started + self._backlog:
             return False
-        if self.calm:  # The users take turns, since a node starts one user's jobs more cheaply.
+        if self.trivial:  # The users take turns, since a node starts one user's jobs more cheaply.
             return user == list(USERS)[self.submitted // _BACKLOG % len(USERS)]
         return self.submitted < self._options.jobs * self._progress()
 
@@ -92,8 +93,8 @@ class Load:
         """Returns a job, and whether its owner will delete it."""
         dice = random.Random(f"{self._options.seed} job {key}")
         job = Submission(key, now(), rerunnable=dice.random() < 0.5, calm=self.calm)
-        job.door = _draw(_CALM_DOORS if job.calm else _DOORS, dice)
-        if job.calm:
+        job.door = _draw(_CALM_DOORS if self.trivial else _DOORS, dice)
+        if self.trivial:
             return job, False
         match shape := "array" if dice.random() < self._share_of_arrays else _draw(_SHAPES, dice):
             case "array":

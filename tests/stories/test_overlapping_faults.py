@@ -107,6 +107,7 @@ def test_only_the_operator_goes_on_without_that_disk(heads):
     work = heads.work
     script = f"echo >> {work}/starts; until [ -e {work}/go ]; do sleep 0.1; done; exit 3"
     members = []
+    (work / "starts").touch()
 
     def start_an_array():
         array = heads.submit(script, "-t", "1-5%2")
