@@ -87,6 +87,9 @@ _WAITING = {
         "Not Running: the array may run only {limit} tasks at once",
         "`qalter -t %N '{job}[]'` changes that",
     ),
+    ReasonKind.LINED_UP: Wording(
+        "Not Running: it is lined up on a node, behind other short tasks of its job"
+    ),
     ReasonKind.UNSEEN: Wording("Not Running: the scheduler has yet to look at it"),
     ReasonKind.REQUEUED: Wording("Requeued from {node}: {cause}"),
     ReasonKind.RERUN: Wording("Requeued at request of {by}"),

@@ -6,6 +6,7 @@ from functools import lru_cache
 from torsion.model.job.job import Job
 from torsion.model.job.naming import job_name_of
 from torsion.model.job.run import Run, Usage
+from torsion.model.sharing.run_charge import RunCharge
 from torsion.model.units import format_duration
 from torsion.protocol.store.commits import Accounted
 
@@ -13,69 +14,85 @@ GAP_NOTE = "accounting-gap"  # This file in server_priv says that the head has m
 
 
 def fields(values: dict[str, object]) -> str:
+    return " ".join([_escaped(f"{name}={value}") for name, value in values.items()])
+
+
+def _escaped(text: str) -> str:
     """Records have no quoting, so a value may hold neither of their separators."""
-    pairs = [f"{name}={value}".replace(" ", "_") for name, value in values.items()]
-    return " ".join(pairs).replace(";", "_")
+    return text.replace(" ", "_").replace(";", "_")
+
+
+class RunRecords:
+    """The text of a run's records. What the members of a series share is put into words once."""
+
+    def __init__(self, job: Job, run: Run) -> None:
+        spec = job.spec
+        owner: dict[str, object] = {"user": job.owner.user, "group": job.group}
+        if spec.account:
+            owner["account"] = spec.account
+        if spec.project:
+            owner["project"] = spec.project
+        where: dict[str, object] = {
+            "owner": f"{job.owner.user}@{job.submit_host}",
+            "exec_host": run.exec_host,
+        }
+        if run.exec_gpus:
+            where["exec_gpus"] = run.exec_gpus
+        where |= {f"Resource_List.{name}": value for name, value in spec.resources.items()}
+        self._job, self._owner, self._where = job, fields(owner), fields(where)
+        self._times = (
+            f"queue={_escaped(job.queue)} ctime={int(job.created_at)} qtime={int(job.queued_at)} "
+            f"etime={int(job.eligible_at or run.started_at)} start_count={run.id.attempt}"
+        )
+        self._size = f"total_execution_slots={run.slots} unique_node_count={len(run.parts)}"
+
+    def started(self, member: int, at: float) -> str:
+        name = _escaped(job_name_of(self._job, member))
+        return f"{self._owner} jobname={name} {self._times} start={int(at)} {self._where} "
+
+    def ended(self, session: int, at: float, outcome: str, charge: RunCharge | None) -> str:
+        """What an E record has after the text of `started`. `outcome` is from `outcome_of`."""
+        text = f"session={session} {self._size} end={int(at)} {outcome}"
+        return f"{text} {fields(_charge(charge))}" if charge else text
 
 
 def started(job: Job, run: Run) -> str:
-    spec = job.spec
-    values: dict[str, object] = {"user": job.owner.user, "group": job.group}
-    if spec.account:
-        values["account"] = spec.account
-    if spec.project:
-        values["project"] = spec.project
-    values |= {
-        "jobname": job_name_of(job, run.id.member),
-        "queue": job.queue,
-        "ctime": int(job.created_at),
-        "qtime": int(job.queued_at),
-        "etime": int(job.eligible_at or run.started_at),
-        "start_count": run.id.attempt,
-        "start": int(run.started_at),
-        "owner": f"{job.owner.user}@{job.submit_host}",
-        "exec_host": run.exec_host,
-    }
-    if run.exec_gpus:
-        values["exec_gpus"] = run.exec_gpus
-    values |= {f"Resource_List.{name}": value for name, value in spec.resources.items()}
-    return fields(values) + " "
+    return RunRecords(job, run).started(run.id.member, run.started_at)
 
 
 def ended(job: Job, run: Run, exit_status: int) -> str:
-    values: dict[str, object] = {
-        "session": run.session,
-        "total_execution_slots": run.slots,
-        "unique_node_count": len(run.parts),
-        "end": int(run.ended_at),
-        "Exit_status": exit_status,
-    }
-    return started(job, run) + fields(values | used(run.usage) | _charge(run))
+    records, outcome = RunRecords(job, run), outcome_of(exit_status, run.usage)
+    opening = records.started(run.id.member, run.started_at)
+    return opening + records.ended(run.session, run.ended_at, outcome, run.charge)
+
+
+def outcome_of(exit_status: int, usage: Usage) -> str:
+    return f"Exit_status={exit_status} {_used(usage)}"
 
 
 def requeued(job: Job, run: Run) -> str:
     """Torque's R record is empty. Here it has the figures of a run that is charged for."""
     if not run.charge:
         return ""
-    return started(job, run) + fields({"end": int(run.ended_at)} | used(run.usage) | _charge(run))
+    cost = fields(_charge(run.charge))
+    return f"{started(job, run)}end={int(run.ended_at)} {_used(run.usage)} {cost}"
 
 
-def _charge(run: Run) -> dict[str, object]:
-    if not run.charge:
-        return {}
-    rate = f"{run.charge.rate:.6f}".rstrip("0").rstrip(".")
-    values: dict[str, object] = {"cost_rate": rate, "cost": run.charge.charged}
-    return values | ({"charged_to": run.charge.account} if run.charge.account else {})
+def _charge(charge: RunCharge) -> dict[str, object]:
+    rate = f"{charge.rate:.6f}".rstrip("0").rstrip(".")
+    values: dict[str, object] = {"cost_rate": rate, "cost": charge.charged}
+    return values | ({"charged_to": charge.account} if charge.account else {})
 
 
-def used(usage: Usage) -> dict[str, object]:
-    return {
-        "resources_used.cput": round(usage.cput),
-        "resources_used.energy_used": 0,
-        "resources_used.mem": f"{usage.mem // 1024}kb",
-        "resources_used.vmem": f"{usage.vmem // 1024}kb",
-        "resources_used.walltime": format_duration(usage.walltime),
-    } | gpus_used(usage)
+def _used(usage: Usage) -> str:
+    text = (
+        f"resources_used.cput={round(usage.cput)} resources_used.energy_used=0 "
+        f"resources_used.mem={usage.mem // 1024}kb resources_used.vmem={usage.vmem // 1024}kb "
+        f"resources_used.walltime={format_duration(usage.walltime)}"
+    )
+    if usage.gput is None and not usage.gpu_mem:
+        return text
+    return " ".join([text, *(f"{name}={value}" for name, value in gpus_used(usage).items())])
 
 
 def gpus_used(usage: Usage) -> dict[str, str]:

@@ -143,7 +143,8 @@ def with_cost(run: Run, seconds: int) -> Run:
 def closing_rows(tables: Tables, job: Job, run: Run, now: float) -> Iterator[FairShareUsage]:
     """Yields the usage of the run's user, group and account, and its balance, now that it ended."""
     half_life = tables.settings.seconds("fairshare_half_life")
-    charge, seconds = run.charge, (run.lent_at or now) - run.started_at - run.paused_seconds
+    charge, until = run.charge, run.lent_at or run.ended_at or now
+    seconds = until - run.started_at - run.paused_seconds
     used = (charge.rate if charge else held_slots(tables, run)) * max(0.0, seconds)
     names = job.owner.user, job.group, job.spec.account
     for kind, name in zip(FAIRSHARE_KINDS, names, strict=True):

@@ -55,6 +55,7 @@ class SoftState:
     set_aside: dict[str, dict[int | str, SetAside]] = field(default_factory=dict)  # by activity
     # A heap of (when, the run's key, percent). See `run/walltime_mail.py`.
     walltime_mail: list[tuple[float, str, int]] = field(default_factory=list)
+    reconfigured_at: float = 0.0  # by the wall clock; series from before then are recalled
     scheduler_steady: float | None = None
     scheduler_capabilities: tuple[str, ...] = ()
     waits_by_shape: dict[str, Reason] = field(default_factory=dict)

@@ -71,7 +71,7 @@ _WAITS = _by_kind({
     "JobArrayTaskLimit": (Kind.ARRAY_LIMIT, Kind.SWEEP_LIMIT, Kind.CORE_CAP),
     "None": (
         Kind.UNSEEN, Kind.ABOUT_TO_START, Kind.SCHEDULER_ABSENT, Kind.SCHEDULER_SILENT,
-        Kind.SCHEDULER_FAULT,
+        Kind.SCHEDULER_FAULT, Kind.LINED_UP,
     ),
     "Priority": (Kind.WOULD_DELAY, Kind.NO_WALLTIME_WOULD_DELAY, Kind.ROOM_KEPT, Kind.LIMIT_KEPT),
     "ReqNodeNotAvail": (

@@ -14,6 +14,7 @@ from torsion.protocol.client.requests import Configure, Declare, QmgrCommand, Qm
 from torsion.server.core.access import Requestor, Role
 from torsion.server.core.config import audit
 from torsion.server.core.config.transaction import SERVER, QmgrTransaction, naming
+from torsion.server.core.run import recall
 from torsion.server.core.state import ServerState
 
 _IN_NODES_FILE = ("np", "gpus", "properties")
@@ -23,6 +24,7 @@ def configure(state: ServerState, requestor: Requestor, request: Configure) -> D
     edit = QmgrTransaction(state, requestor)
     for command in request.directives:
         edit.apply(command)
+    recall.after_reconfiguration(state)
     return edit.save()
 
 
@@ -88,6 +90,7 @@ def declare(
             declared.setdefault(f"{target} {name} gone")
     for command in commands:
         edit.apply(command, lenient=True)
+    recall.after_reconfiguration(state)
     done = edit.save()
     if not only_nodes:
         audit.forget_departed(state)

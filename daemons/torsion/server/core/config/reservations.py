@@ -12,6 +12,7 @@ from torsion.model.errors import Code, Refused, listed
 from torsion.protocol.client.replies import Done
 from torsion.protocol.client.requests import QmgrObject, Reserve, Unreserve
 from torsion.server.core.access import Requestor, Role, find_node, find_queue, is_known_host
+from torsion.server.core.run import recall
 from torsion.server.core.state import ServerState
 
 
@@ -44,6 +45,7 @@ def reserve(state: ServerState, requestor: Requestor, request: Reserve) -> Done:
         find_queue(state, queue)
     nodes = tuple(dict.fromkeys(find_node(state, typed).name for typed in wanted.nodes))
     state.put(replace(wanted, name=name, nodes=nodes))
+    recall.after_reconfiguration(state)
     state.log("Svr", "PBS_Server", f"reservation {name} of {listed(nodes)} made by {requestor}")
     return Done((name,))
 

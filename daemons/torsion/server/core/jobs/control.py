@@ -248,9 +248,11 @@ def run_now(state: ServerState, requestor: Requestor, job: Job, request: request
     """qrun ignores holds, priorities and limits, but never gives out a slot twice."""
     requestor.require(Role.OPERATOR, "qrun")
     members = selection(job, request)
-    ready = (task.waiting for task in job.tasks if not task.blocked)
+    ready = (task.placeable for task in job.tasks if not task.blocked)
     waiting = (member for each in ready for member in (each & members if members else each))
     chosen = list(islice(waiting, MAX_PLACEMENTS))
+    if not chosen and any(t.lined_up & (members or t.waiting) for t in job.tasks):
+        raise bad_state(job.state, "; a node has it lined up, and starts it within seconds")
     if not chosen or job.configuring or job.from_clusrun:
         raise bad_state(job.state)
     if state.queues[job.queue].routes:

@@ -34,6 +34,17 @@ def account(state: ServerState, job: Job, kind: str, text: str, member: int | No
         trace(state, job, text, member, source="A")
 
 
+def note_member(
+    state: ServerState, job: Job, member: int, started: str, ended: str, traced: str
+) -> None:
+    """For a member of a series: its S record if it has none yet, its E record and one line."""
+    job_id, now = state.id_of(job, member), state.now
+    if started:
+        state.write(Accounted(now, one_line(f"S;{job_id};{started}")))
+    state.write(Accounted(now, one_line(f"E;{job_id};{ended}")))
+    state.write(Traced(job.number, TraceLine(now, "S", traced, member)))
+
+
 def mail_owner(
     state: ServerState, job: Job, points: str, headline: str, reason: Reason | None, run: Run | None
 ) -> None:

@@ -1,9 +1,9 @@
 """Decides which runs and how much output of ended members fit in the history's budget."""
 
-from msgspec.structs import replace
-
+from torsion.model.job.ids import RunId
 from torsion.model.job.job import Job
-from torsion.model.job.run import Obit, Run
+from torsion.model.job.run import Obit
+from torsion.model.job.spec import MAX_ARRAY_SIZE
 from torsion.model.job.task import Task
 from torsion.model.job.task_definition import KEPT_COMMAND_OUTPUT_BYTES, KEPT_OUTPUT_BYTES
 from torsion.model.reason_kinds import ReasonKind
@@ -33,15 +33,15 @@ def history_budget(state: ServerState) -> int:
     return min(budget, max(int(state.memory_bytes * _OF_A_SMALL_HEAD), state.loaded_history_bytes))
 
 
-def has_room_for_run(state: ServerState, job: Job, task: Task, succeeded: bool) -> bool:
-    """Whether to store the member's run. Without it, a member is only a number in a range.
+def room_for_runs(state: ServerState, job: Job, task: Task, succeeded: bool) -> int:
+    """How many more members' runs to store. Without its run, a member is a number in a range.
 
     A basic task always has room. So has a failure from qsub, whose exit status programs poll for.
     """
     if not task.spec.swept and (job.composed or not succeeded):
-        return True
+        return MAX_ARRAY_SIZE
     alike = sum(len(each.succeeded if succeeded else each.failed) for each in job.tasks)
-    return alike < max(_FEWEST_RUNS, (history_budget(state) >> 20) * _RUNS_PER_MEGABYTE)
+    return max(0, max(_FEWEST_RUNS, (history_budget(state) >> 20) * _RUNS_PER_MEGABYTE) - alike)
 
 
 def run_not_kept(job: Job, task: Task, member: int) -> tuple[int | None, Reason]:
@@ -52,15 +52,17 @@ def run_not_kept(job: Job, task: Task, member: int) -> tuple[int | None, Reason]
     return 0 if succeeded and only_zero else None, reason
 
 
-def keep_output(state: ServerState, run: Run, obit: Obit) -> None:
-    job, budget = state.jobs[run.id.job], history_budget(state)
+def keep_output(state: ServerState, job: Job, run: RunId, obit: Obit, pending: int = 0) -> int:
+    """Returns what the caller must add to the job's `kept_bytes`, beside what is `pending`."""
+    budget = history_budget(state)
     most = KEPT_COMMAND_OUTPUT_BYTES if job.from_clusrun else KEPT_OUTPUT_BYTES
     data = obit.output[-most:]
     cost = int(len(data) * _ROUNDING) + _ENTRY_BYTES
     share = _FOR_ONE_JOB if obit.exit_status else _FOR_ITS_SUCCESSES
     room = min(budget * share - job.kept_bytes, budget * _FOR_LISTED_JOBS - state.index.kept_bytes)
-    if data and cost <= room:
-        state.write(OutputKept(job.number, run.id.member, data))
-        state.put(replace(job, kept_bytes=job.kept_bytes + cost))
-    elif run.id.attempt > 1:
-        state.write(OutputKept(job.number, run.id.member, b""))
+    if data and cost + pending <= room:
+        state.write(OutputKept(job.number, run.member, data))
+        return cost
+    if run.attempt > 1:
+        state.write(OutputKept(job.number, run.member, b""))
+    return 0

@@ -19,6 +19,7 @@ from torsion.model.reason_kinds import ReasonKind
 from torsion.model.reasons import Reason, because
 from torsion.protocol.client.job_summary import counts_of
 from torsion.server.core.jobs import job_records
+from torsion.server.core.run import recall
 from torsion.server.core.state import ServerState
 from torsion.server.core.tasks import task_dependencies
 
@@ -26,6 +27,8 @@ from torsion.server.core.tasks import task_dependencies
 def save(state: ServerState, job: Job) -> Job:
     eligible_at = job.eligible_at or (state.now if job.eligible else 0.0)
     job = replace(job, modified_at=state.now, eligible_at=eligible_at)
+    if state.series.by_task and job.has_members and job.number in state.jobs:
+        recall.after_change(state, state.jobs[job.number], job)
     state.put(job)
     return job
 

@@ -14,7 +14,7 @@ from torsion.protocol.mom import SILENCE_SECONDS, Heartbeat, RequestHeartbeat
 from torsion.server.core import guard
 from torsion.server.core.jobs import job_records
 from torsion.server.core.nodes import adoption, faults, restore
-from torsion.server.core.run import obits, start, stop
+from torsion.server.core.run import obits, series_reports, start, stop
 from torsion.server.core.run.parts import find_live_part
 from torsion.server.core.soft_state import LastHeartbeat
 from torsion.server.core.state import ServerState
@@ -70,7 +70,7 @@ def on_heartbeat(state: ServerState, node: Node, beat: Heartbeat) -> None:
     for launch in beat.launches:
         adoption.adopt(state, node, launch)
     for report in beat.parts:
-        obits.on_part_report(state, state.nodes[node.name], report, repeat_orders=True)
+        series_reports.on_report(state, state.nodes[node.name], report, repeat_orders=True)
     restore.set_aside_slots(state, state.nodes[node.name], beat.parts)
     for run_id in list(state.load(node.name).parts) if beat.spool else ():
         found = find_live_part(state, run_id, node.name)
@@ -81,7 +81,9 @@ def on_heartbeat(state: ServerState, node: Node, beat: Heartbeat) -> None:
             obits.lose_part(state, run, part, because(ReasonKind.SPOOL_WIPED, node=node.name))
         elif run_id in usage:
             obits.check_total_cput(state, run, part)
-        elif part.state is PartState.UP:
+        elif run.series and any(report.first_run == run.first_id for report in beat.parts):
+            continue  # The node is at another of its members.
+        elif part.state is PartState.UP or run.id != run.first_id:
             latest.missed[run_id] = 1 + (earlier.missed.get(run_id, 0) if earlier else 0)
             if latest.missed[run_id] >= _MISSES_BEFORE_LOST:
                 obits.lose_part(
@@ -90,7 +92,7 @@ def on_heartbeat(state: ServerState, node: Node, beat: Heartbeat) -> None:
         elif run.stop or run.obit:
             stop.order_kill(state, run, part)
         else:
-            start.order_start(state, run, [part])
+            start.repeat_start(state, run, part)
     if beat.leaving:
         _mark_down(state, state.nodes[node.name], because(ReasonKind.MOM_STOPPED, at=state.now))
 

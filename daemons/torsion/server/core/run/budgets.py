@@ -73,9 +73,26 @@ def may_start(state: ServerState, job: Job, task: Task, shares: Sequence[NodeAll
         transitions.hold(state, job, reason)
         return False
     left = _available(state, consumer.account)
+    return left is None or _most_cost(state, job_for_task, shares) <= max(0, left)
+
+
+def affordable(
+    state: ServerState, job: Job, task: Task, shares: Sequence[NodeAllocation], wanted: int
+) -> tuple[int, int]:
+    """Returns how many members may follow a run in its series, and what to reserve for each.
+
+    A series takes at most half of what is left, so that the account's other jobs can start too.
+    """
+    left = _available(state, job.spec.account)
+    if left is None or not (each := _most_cost(state, job.for_task(task), shares)):
+        return wanted, 0
+    return max(0, min(wanted, (left - each) // (2 * each))), each
+
+
+def _most_cost(state: ServerState, job: Job, shares: Sequence[NodeAllocation]) -> int:
     slots, gpus = sum(each.slots for each in shares), sum(each.gpus for each in shares)
-    request = job_for_task.request.on_hosts(len(shares), slots, gpus)
-    return left is None or ledger.most_cost(state, consumer, request) <= max(0, left)
+    request = job.request.on_hosts(len(shares), slots, gpus)
+    return ledger.most_cost(state, Consumer.of(job), request)
 
 
 def require_affordable(state: ServerState, job: Job) -> None:
@@ -113,7 +130,9 @@ def extend_reservations(state: ServerState, job: Job) -> None:
         if walltime == state.jobs[job.number].for_run(run).request.walltime or not charge.rate:
             continue
         seconds = max(walltime, 0 if charge.reserved else state.now - run.started_at)
-        reserved = max(charge.reserved, round(charge.rate * seconds)) if walltime else 0
+        for_series = run.series.reserved * len(run.series.members) if run.series else 0
+        own = max(charge.reserved - for_series, round(charge.rate * seconds)) if walltime else 0
+        reserved = own + for_series
         if left is not None and not (walltime and reserved - charge.reserved <= max(0, left)):
             more = f"{slot_hours(reserved - charge.reserved)} slot-hours" if walltime else "any sum"
             raise Refused(

@@ -22,12 +22,12 @@ from torsion.model.job.states import Condition, MemberEvent, PartEvent, PartOutc
 from torsion.model.reason_kinds import ReasonKind
 from torsion.model.reasons import Reason, because
 from torsion.model.resources.placement import FreeResources, place
-from torsion.protocol.mom import AckObit, KillRun, PartReport
+from torsion.protocol.mom import AckObit, EndedMember, KillRun, PartReport
 from torsion.protocol.store.commits import MemberEnded
 from torsion.server.core.earlier_rows import upgraded_obit
 from torsion.server.core.jobs import job_records, retention, transitions
 from torsion.server.core.nodes import faults, restore
-from torsion.server.core.run import preemption, start, steps, stop, usage
+from torsion.server.core.run import preemption, series, start, steps, stop, usage
 from torsion.server.core.run.parts import (
     find_live_part,
     job_of,
@@ -94,6 +94,14 @@ def lose_part(state: ServerState, run: Run, part: Part, reason: Reason) -> None:
     _on_part_ended(state, run, part, Obit(EndKind.LOST, reason=reason, usage=last))
 
 
+def end_earlier(state: ServerState, run: Run, ended: EndedMember, at: float) -> None:
+    """Ends the run of a member whose series has since moved on."""
+    if run.parts[0].state is PartState.SENT:
+        run = start.on_part_up(state, run, run.parts[0], ended.session)
+    part = replace(run.parts[0], steps=ended.steps)
+    _on_part_ended(state, replace(run, ended_at=at), part, ended.obit)
+
+
 def abandon_unreachable_sisters(state: ServerState, run: Run) -> None:
     """A sister's node that is down gets its grace period only if the outcome depends on it.
 
@@ -133,7 +141,8 @@ def _on_part_ended(state: ServerState, run: Run, part: Part, obit: Obit) -> None
     job, first = state.jobs[run.id.job], part.node == run.parts[0].node
     # A rerun that prints nothing still replaces what the last attempt printed.
     if first and (obit.printed or run.id.attempt > 1) and not job.origin.has_output_files:
-        retention.keep_output(state, run, obit)
+        if kept := retention.keep_output(state, job, run.id, obit):
+            state.put(replace(job, kept_bytes=job.kept_bytes + kept))
         run = replace(run, printed=obit.printed)
     obit = replace(upgraded_obit(obit), printed=0, output=b"")
     run = with_parts(run, states.advance_part(part, PartEvent.END, usage=obit.usage))
@@ -181,15 +190,17 @@ def _stop_job_at_first_failure(state: ServerState, run: Run) -> None:
 
 def on_run_over(state: ServerState, run: Run, obit: Obit) -> None:
     """Frees the run's slots, and finishes or requeues its member."""
-    job = state.jobs[run.id.job]
     state.drop(run)
-    run = preemption.with_final_stop(job, replace(run, ended_at=state.now))
+    if run.series:
+        run = series.without_series(series.take_back(state, run, 0, obit.kind is EndKind.LOST))
+    job = state.jobs[run.id.job]
+    run = preemption.with_final_stop(job, replace(run, ended_at=run.ended_at or state.now))
     run = usage.settle(state, job, run, obit)
-    cause = obit.reason or _exit_reason(obit.exit_status)
+    cause = obit.reason or exit_reason(obit.exit_status)
     stop_reason = run.stop.reason if run.stop else cause
     match states.outcome_of(states.RUN_OBIT_RULES, obit.kind, _conditions(state, job, run, obit)):
         case RunOutcome.FINISH:
-            _finish(state, job, run, obit, obit.exit_status, _final_reason(job, run, obit, cause))
+            _finish(state, job, run, obit, obit.exit_status, final_reason(job, run, obit, cause))
         case RunOutcome.DELETE:
             exited = run.began and obit.kind is EndKind.EXITED
             status = obit.exit_status if exited else ExitStatus.DELETED
@@ -227,19 +238,19 @@ def _conditions(state: ServerState, job: Job, run: Run, obit: Obit) -> dict[Cond
     }
 
 
-def _exit_reason(status: int) -> Reason:
+def exit_reason(status: int) -> Reason:
     if name := _SIGNAL_OF_STATUS.get(status):
         return because(ReasonKind.SIGNALLED, signal=name, status=status)
     return because(ReasonKind.EXITED, status=status)
 
 
-def _valid_codes(job: Job, run: Run) -> str:
+def valid_codes(job: Job, run: Run) -> str:
     return job.task(run.id.task).spec.valid_exit_codes or job.spec.valid_exit_codes
 
 
-def _final_reason(job: Job, run: Run, obit: Obit, cause: Reason) -> Reason:
+def final_reason(job: Job, run: Run, obit: Obit, cause: Reason) -> Reason:
     """A task of a composed job that exited by itself is described by its exit code."""
-    status, valid = obit.exit_status, _valid_codes(job, run)
+    status, valid = obit.exit_status, valid_codes(job, run)
     if job.origin.has_script or obit.reason or status in _SIGNAL_OF_STATUS:
         return cause
     if valid and not is_valid(status, valid):
@@ -254,7 +265,7 @@ def _finish(
     if obit.undelivered:
         reason = because(ReasonKind.UNDELIVERED, cause=reason, note=obit.undelivered)
     run = replace(run, obit=Obit(obit.kind, status, reason))
-    valid, own = is_valid(status, _valid_codes(job, run)), task.spec.members.only(member)
+    valid, own = is_valid(status, valid_codes(job, run)), task.spec.members.only(member)
     if run.stop:
         task = states.move_members(
             task, MemberEvent.INTERRUPT, own, interrupted=task.interrupted | own
@@ -263,11 +274,12 @@ def _finish(
         task = states.move_members(task, MemberEvent.SUCCEED if valid else MemberEvent.FAIL, own)
     if not task.spec.array:
         task = replace(task, result=run)
-    elif run.stop or retention.has_room_for_run(state, job, task, valid):
-        state.write(MemberEnded(run))
+    else:
+        task = replace(task, pace=series.paced(task, 0.0 if run.stop else obit.usage.walltime))
+        if run.stop or retention.room_for_runs(state, job, task, valid):
+            state.write(MemberEnded(run))
     job_records.trace(state, job, sentence(reason), member, source="M" if obit.reason else "S")
-    used = accounting.fields(accounting.used(run.usage))
-    job_records.trace(state, job, f"Exit_status={status} {used}", member)
+    job_records.trace(state, job, accounting.outcome_of(status, run.usage), member)
     if run.began:
         record = accounting.ended(job.for_run(run), run, status)
         job_records.account(state, job, "E", record, member)

@@ -23,6 +23,7 @@ from torsion.protocol.mom import SignalRun
 from torsion.protocol.scheduler import Placement
 from torsion.protocol.store.lending import can_resume
 from torsion.server.core.jobs import job_records
+from torsion.server.core.run import recall
 from torsion.server.core.run.parts import live_parts, nodes_of, order_modify
 from torsion.server.core.run.stop import stop_run
 from torsion.server.core.state import ServerState
@@ -39,6 +40,11 @@ def preempt(state: ServerState, job: Job, placement: Placement) -> Preemption | 
     ):
         return None
     if not all(_would_fit(state, share, exclusive, victims) for share in placement.shares):
+        return None
+    if unsettled := [run for run in victims if run.series and run.series.members]:
+        # Only its node knows which member runs, so the scheduler must ask again once it has said.
+        for run in unsettled:
+            recall.recall(state, run)
         return None
     by = state.id_of(job, placement.member)
     # One mail is enough for an array whose tasks are preempted together.

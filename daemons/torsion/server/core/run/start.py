@@ -12,6 +12,7 @@ from torsion.model.job.job import Job
 from torsion.model.job.naming import filled_path, job_name_of, stream_path_of
 from torsion.model.job.preemption import preemption_key
 from torsion.model.job.run import Part, PartState, Run
+from torsion.model.job.series import Series
 from torsion.model.job.states import MemberEvent, PartEvent, advance_part, move_members
 from torsion.model.job.task import Task
 from torsion.model.resources.placement import FreeResources, NodeAllocation
@@ -23,7 +24,7 @@ from torsion.protocol.scheduler import MAX_PLACEMENTS, Placement, Proposal
 from torsion.protocol.store.lending import in_order_of_use
 from torsion.server.core.jobs import job_records, transitions
 from torsion.server.core.queries import workload
-from torsion.server.core.run import budgets, preemption, walltime_mail
+from torsion.server.core.run import budgets, preemption, recall, series, walltime_mail
 from torsion.server.core.run.parts import job_of, nodes_of, with_parts
 from torsion.server.core.run.stop import kill_delay
 from torsion.server.core.state import ServerState
@@ -39,7 +40,8 @@ def on_proposal(state: ServerState, proposal: Proposal) -> None:
     """The scheduler's view may be out of date, so each placement is checked before it starts."""
     state.answer_proposal(proposal.id)
     _renew_running_totals(state)
-    effort = 0
+    recall.recall_named(state, proposal.recalls)
+    planner, effort = series.SeriesPlanner(state, proposal.placements), 0
     for placement in proposal.placements:
         if effort >= MAX_PLACEMENTS:
             break  # the scheduler proposes the rest again
@@ -51,12 +53,13 @@ def on_proposal(state: ServerState, proposal: Proposal) -> None:
         effort += _extra_effort(job, task)
         allowed = state.settings.flag("scheduling") and queue.flag("started") and not queue.routes
         waits = placement.member in task.waiting and task.startable
+        waits = waits and placement.member not in task.lined_up
         job_for_task = job.for_task(task)
         unchanged = job_for_task.shape == placement.shape
         ready = allowed and waits and unchanged
         ready = ready and budgets.may_start(state, job, task, placement.shares)
         if ready and _may_start(state, job_for_task, placement.shares):
-            _place(state, job, task, placement)
+            _place(state, job, task, placement, planner)
         elif claim := state.preemptions.get(_claim_key(placement)):
             preemption.give_up_if_clear(state, claim)
 
@@ -75,7 +78,9 @@ def _claim_key(placement: Placement) -> str:
     return preemption_key(placement.job, placement.task, placement.member)
 
 
-def _place(state: ServerState, job: Job, task: Task, placement: Placement) -> None:
+def _place(
+    state: ServerState, job: Job, task: Task, placement: Placement, planner: series.SeriesPlanner
+) -> None:
     """Starts the member if its room is clear, or else preempts the placement's victims."""
     job_for_task = job.for_task(task)
     claim = state.preemptions.get(_claim_key(placement)) if state.preemptions else None
@@ -86,7 +91,8 @@ def _place(state: ServerState, job: Job, task: Task, placement: Placement) -> No
     totals = state.running_totals
     if free and (totals is None or totals.has_room(job, task, placement.shares)):
         lenders = claim.victims if claim and held else ()
-        run = start_run(state, job, task, placement.member, placement.shares, lenders)
+        following = planner.plan(job, task, placement) if placement.series and not claim else None
+        run = start_run(state, job, task, placement.member, placement.shares, lenders, following)
         how = "backfilled" if placement.backfilled else "Run"
         job_records.trace(state, job, f"Job {how} on {nodes_of(run)}", placement.member, "L")
     elif claim and held:
@@ -145,6 +151,7 @@ def start_run(
     member: int,
     allocations: Sequence[NodeAllocation],
     lenders: Sequence[RunId] = (),
+    following: Series | None = None,
 ) -> Run:
     """Sends the sisters, if there are any. `on_part_up` then sends the first part."""
     if state.preemptions and (
@@ -154,7 +161,11 @@ def start_run(
     if not job.started_at:
         workload.note_first_start(state, job)
     parts = tuple(_allocate(state, each, lenders) for each in allocations)
-    return send_parts(state, new_run(state, job, task, member, parts), parts[1:] or parts)
+    if following:
+        task = replace(task, lined_up=task.lined_up | following.members)
+    run = new_run(state, job, task, member, parts)
+    run = series.with_series(run, following) if following else run
+    return send_parts(state, run, parts[1:] or parts)
 
 
 def new_run(state: ServerState, job: Job, task: Task, member: int, parts: tuple[Part, ...]) -> Run:
@@ -220,6 +231,14 @@ def _takes_tasks(state: ServerState, part: Part) -> bool:
     return beat is not None and Capability.TASK_MANAGER in beat.capabilities
 
 
+def repeat_start(state: ServerState, run: Run, part: Part) -> None:
+    """A late report may yet give back the members of a series, so only the first order opens it."""
+    if run.id == run.first_id:
+        order_start(
+            state, replace(run, series=run.series and replace(run.series, recalled=True)), [part]
+        )
+
+
 def order_start(state: ServerState, run: Run, parts: Sequence[Part]) -> None:
     """The committer adds the script and the environment, which are not kept in memory."""
     job = job_of(state, run)
@@ -234,6 +253,7 @@ def order_start(state: ServerState, run: Run, parts: Sequence[Part]) -> None:
             part.spool,
             start_report_may_wait=not expected_dependencies,
             node_slots=node.np if node else 0,
+            input_path=job.spec.input_path if run.series else "",
         )
         state.order(part.node, order)
 
@@ -245,7 +265,7 @@ def request_start_reports(state: ServerState, job: Job) -> None:
     """
     for run in state.runs_of(job.number):
         if run.parts[0].state is PartState.SENT and not (run.stop or run.obit):
-            order_start(state, run, run.parts[:1])
+            repeat_start(state, run, run.parts[0])
 
 
 def on_part_up(state: ServerState, run: Run, part: Part, session: int) -> Run:

@@ -13,7 +13,9 @@ from torsion.server.core.state import ServerState
 
 
 def stop_run(state: ServerState, run: Run, decision: StopDecision) -> None:
-    run = replace(run, stop=decision, suspended=False)
+    """The order to kill also ends the run's series."""
+    series = run.series and replace(run.series, recalled=True)
+    run = replace(run, stop=decision, suspended=False, series=series)
     state.put(run)
     kill_live_parts(state, run)
 
