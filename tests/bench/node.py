@@ -11,7 +11,7 @@ from tests.bench.peers_rows import Stamps
 from tests.bench.peers_sides import Torsion
 from tests.support.cluster import running_cluster, until
 from tests.support.nodes import containment, fork_server_of, start_job, supervisor_of, write_script
-from torsion.mom.supervisor.processes.starter import STREAM_SECONDS
+from torsion.mom.supervisor.processes.worker import STREAM_SECONDS
 
 SLOTS = 64
 ROUNDS = 3
@@ -42,9 +42,10 @@ def bare_shells(script, count):
     return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
 
 
-def cost_of_a_start(cluster, mom, fork_server, label, count, at_once, seconds):
+def cost_of_a_start(cluster, mom, fork_server, label, count, at_once, seconds, rerunnable="n"):
+    """Members that are not rerunnable are started one by one, as separate jobs are."""
     script = write_script(cluster.work / "nap.sh", 'exec sleep "$1"')
-    options = ["-t", f"1-{count}%{at_once}", "-S", "/bin/sh", "-F", seconds]
+    options = ["-t", f"1-{count}%{at_once}", "-S", "/bin/sh", "-F", seconds, "-r", rerunnable]
     rounds = []
     for _ in range(ROUNDS):
         before = cpu(mom), cpu(fork_server)
@@ -99,6 +100,7 @@ def main():
         mom = psutil.Process(cluster.pids()["pbs_mom@node1"])
         fork_server, door = fork_server_of(cluster), psutil.Process(cluster.pids()["trqauthd"])
         print(f"jobs are contained by {containment(cluster)}")
+        cost_of_a_start(cluster, mom, fork_server, "in a series", 2000, 4, 0, rerunnable="y")
         cost_of_a_start(cluster, mom, fork_server, "in a stream of short jobs", 400, 4, 0)
         cost_of_a_start(cluster, mom, fork_server, "with a new supervisor", SLOTS, SLOTS, 2)
         size_of_a_supervisor(cluster)

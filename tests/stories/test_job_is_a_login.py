@@ -27,7 +27,7 @@ def test_the_script_its_steps_and_a_stream_of_jobs_have_the_sites_limits(cluster
     script = "echo $(ulimit -Sn) $(ulimit -Hn) $(cat /proc/$PPID/comm)"
     job = run_job(cluster, f"{script}\npbsdsh bash -c 'ulimit -n'", *SH)
     assert job["out"] == "700 900 pbs_supervisor\n700\n"
-    until(lambda: run_job(cluster, script, *SH)["out"] == "700 900 pbs_starter\n")
+    until(lambda: run_job(cluster, script, *SH)["out"] == "700 900 pbs_worker\n")
 
 
 def test_a_script_gets_the_module_command_of_its_own_shell(cluster):

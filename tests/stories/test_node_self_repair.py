@@ -64,7 +64,7 @@ def test_a_fault_that_no_check_knows_is_repaired_if_new_cgroups_repair_it(cluste
     ]
     if not limits:
         pytest.skip("there is no pids controller here")
-    for _ in range(2):  # so that the next one is spawned by a starter, which must fork
+    for _ in range(2):  # so that the next one is spawned by a worker, which must fork
         run_job(cluster, "true", *SH)
     limits[0].write_text("0")
     assert runs_at_the_first_attempt(cluster, count=1)

@@ -69,6 +69,9 @@ NEVER_SENT |= {
 # Only a head's own daemons read the log, and a queue can preempt only once the heads are upgraded.
 NEVER_SENT |= {("event_log.2[0][0]", "'preemptions'")}
 
+# These go only to the supervisor of a series, and no earlier supervisor has one.
+NEVER_SENT |= {("to_supervisor", "<CloseSeries>"), ("to_supervisor", "<ForMember>")}
+
 _FRAME_VERBS = (
     "CALL", "ASK", "ANSWER", "OS_ERROR", "READ_FILE", "READ_STDIN", "RESOLVE", "RUN", "STDOUT",
     "STDERR", "NOTE", "PULSE", "ACTING", "BUSY", "EXEC", "EXIT", "FAILURE", "RESULT", "NO_ANSWER",

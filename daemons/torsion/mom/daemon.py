@@ -28,7 +28,7 @@ from torsion.mom.events import Effect, Event
 from torsion.mom.fork_client import ForkClient, is_system_service
 from torsion.mom.gpus.survey import GpuSurvey
 from torsion.mom.launch.gpus import why_out
-from torsion.mom.launch.launch_spec import launch_spec_of
+from torsion.mom.launch.series_spec import launch_spec_with_series
 from torsion.mom.node import hardware
 from torsion.mom.node.diagnosis import answer_on_node, diagnose
 from torsion.mom.node.health import HealthChecker
@@ -101,7 +101,7 @@ class Mom:
         resource.setrlimit(resource.RLIMIT_NOFILE, (hard_limit, hard_limit))
         self._log.system(f"jobs are contained by {self._fork_client.containment}")
         for run in runs:
-            self._handle(events.RecordFound(run))
+            self._handle(events.RecordFound(run, self._supervisors.ended_members(run)))
             self._supervisors.adopt(run)
         asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, self._handle, events.Tick())
         self._in_background(answer_on_node(self._spool.home, self._log, self._answer_local_momctl))
@@ -154,7 +154,7 @@ class Mom:
                 text = f"{text}: {sentence(reason)}" if reason else text
                 self._log.job(subject, text) if subject else self._log.system(text)
             case events.DiscardRecord(run):
-                self._spool.discard(run, reusable=not self._supervisors.is_connected(run))
+                self._spool.discard(run)
                 self._supervisors.drop(run)
             case events.SendToSupervisor(run, command):
                 self._supervisors.send(run, command)
@@ -179,8 +179,8 @@ class Mom:
             self._handle(events.SupervisorReported(PartStatus(report, start.launch.job_id)))
             return
         try:
-            self._spool.reuse_spare_record(start.launch.run.id)
-            self._supervisors.spawn(launch_spec_of(self._health.node, start))
+            spec = launch_spec_with_series(self._health.node, start, time.monotonic())
+            self._supervisors.spawn(spec)
         except Exception as error:  # A fault in one job must not stop pbs_mom.
             obit = Obit(EndKind.CANNOT_START, ExitStatus.START_FAILED, system_error(error))
             report = PartReport(start.launch.run.id, start.spool, obit=obit)
@@ -238,7 +238,7 @@ class Mom:
         before = self._hardware
         self._hardware = hardware.detect(node, self._fork_client.memory)
         if before.cores and self._hardware != before:
-            self._apply(events.SendHeartbeat())
+            self._handle(events.HardwareChanged())
 
     def _gpus_in_use(self) -> bool:
         """A part that has not yet reported its slots may have GPUs too."""

@@ -5,7 +5,7 @@ from torsion.model.job.run import Obit
 from torsion.model.job.step import Step
 from torsion.model.reasons import Reason
 from torsion.model.record import Record
-from torsion.protocol.mom import FileQuery, MomQuery, Order, Report, StartRun
+from torsion.protocol.mom import EndedMember, FileQuery, MomQuery, Order, Report, StartRun
 from torsion.protocol.supervisor import PartStatus, SupervisorCommand
 
 
@@ -13,6 +13,7 @@ class RecordFound(Record, frozen=True):
     """The spool holds a run record of this part from before pbs_mom started."""
 
     run: RunId
+    ended: tuple[EndedMember, ...] | None = None  # This is from its journal, if it has a series.
 
 
 class SupervisorReported(Record, frozen=True):
@@ -26,6 +27,8 @@ class SupervisorExited(Record, frozen=True):
     recorded: bool
     obit: Obit | None = None
     steps: tuple[Step, ...] = ()
+    ended: tuple[EndedMember, ...] = ()  # This is from the journal of its series.
+    rebooted: bool = False  # The record is from before the node last started, or is damaged.
 
 
 class HealthChecked(Record, frozen=True):
@@ -48,6 +51,10 @@ class HeartbeatDelivered(Record, frozen=True):
     """A server was listening when a heartbeat went out."""
 
 
+class HardwareChanged(Record, frozen=True):
+    """A GPU has failed or has come back, for example."""
+
+
 class Tick(Record, frozen=True):
     """This event comes every HEARTBEAT_SECONDS."""
 
@@ -64,6 +71,7 @@ Event = (
     | HealthChecked
     | Connected
     | HeartbeatDelivered
+    | HardwareChanged
     | Tick
     | Recheck
 )

@@ -21,9 +21,9 @@ class ReportBatcher:
     def send(self, effect: Send) -> None:
         report = effect.report
         if isinstance(report, PartReport):
-            self._waiting.pop(report.run, None)
+            self._waiting.pop(report.first_run, None)
             if effect.can_wait:
-                self._waiting[report.run] = self._loop.time() + _WAIT_SECONDS, report
+                self._waiting[report.first_run] = self._loop.time() + _WAIT_SECONDS, report
                 self._timer = self._timer or self._loop.call_later(_WAIT_SECONDS, self._send_due)
                 return
         self._post(report)

@@ -1,6 +1,7 @@
 """The node's directories, and the files that keep its spool id and epoch across restarts."""
 
 import os
+import re
 import secrets
 import shlex
 import sys
@@ -10,6 +11,7 @@ from pathlib import Path
 from torsion.model.job.ids import RunId
 from torsion.mom.supervisor.containment.pids import PID_FILE_SUFFIX
 from torsion.mom.supervisor.run_record import DRAFT_SUFFIX, record_path
+from torsion.mom.supervisor.series_journal import JOURNAL_SUFFIX
 from torsion.mom.supervisor.steps.saved_steps import STEPS_SUFFIX
 from torsion.protocol.attach import LAUNCHER, RUNS_DIRECTORY, SOCKET_SUFFIX
 from torsion.runtime.files import write_atomically
@@ -19,10 +21,7 @@ _DIRECTORIES = ("aux", "spool", "undelivered", "mom_priv/jobs", RUNS_DIRECTORY)
 # The id is kept among the run records, so that it is lost whenever they are.
 _ID = f"{RUNS_DIRECTORY}/id"
 _EPOCH = f"{RUNS_DIRECTORY}/epoch"
-# Discarded run records are kept under this prefix and overwritten. Freeing and allocating blocks is
-# most of a record's cost, and on a disk mounted with `discard` pbs_mom would wait for it.
-_SPARE = f"{RUNS_DIRECTORY}/spare"
-_MAX_SPARES = 64
+_SUFFIX = re.compile("|".join(map(re.escape, (SOCKET_SUFFIX, DRAFT_SUFFIX, JOURNAL_SUFFIX))))
 
 
 def lean_python(module: str) -> list[str]:
@@ -37,7 +36,6 @@ class Spool:
     def __init__(self, home: str) -> None:
         self.home = home
         self._prepared = False
-        self._spares = 0
 
     def identity(self) -> str:
         """Returns the spool's id, or an empty string if the node has none yet or has lost it."""
@@ -60,6 +58,9 @@ class Spool:
             command = shlex.join(lean_python("torsion.commands.torque.node.launcher"))
             home = shlex.quote(self.home)
             self._replace(LAUNCHER, f'#!/bin/sh\nexec {command} {home} "$@"', 0o755)
+        # The first release kept the records of finished runs under these names, to write over.
+        for spare in () if self._prepared else Path(self.home, RUNS_DIRECTORY).glob("spare*"):
+            spare.unlink()
         self._prepared = True
 
     def epoch(self) -> int:
@@ -73,45 +74,38 @@ class Spool:
             self._replace(_EPOCH, str(epoch), 0o644)
 
     def runs(self) -> list[RunId]:
-        """Returns every part that has a run record, a draft of one or a socket."""
-        try:
-            names = os.listdir(f"{self.home}/{RUNS_DIRECTORY}")
-        except (FileNotFoundError, NotADirectoryError):
-            return []
-        bare = (name.removesuffix(SOCKET_SUFFIX).removesuffix(DRAFT_SUFFIX) for name in names)
-        split = {tuple(name.split(".")) for name in bare}
+        """Returns every part that has a run record, a draft of one, a journal or a socket."""
+        names = (entry.name for entry in self._entries() if not entry.is_symlink())
+        split = {tuple(_SUFFIX.sub("", name).split(".")) for name in names}
         return sorted(
             RunId(*map(int, fields))
             for fields in split
             if len(fields) == 4 and all(field.isdecimal() for field in fields)
         )
 
-    def reuse_spare_record(self, run: RunId) -> None:
-        """Renames a spare record, if there is one, to be the draft of this part's run record."""
-        if self._spares:
-            self._spares -= 1
-            with suppress(OSError):
-                os.rename(self._spare(), record_path(self.home, run) + DRAFT_SUFFIX)
-
-    def discard(self, run: RunId, reusable: bool = False) -> None:
-        """Removes a part's files.
-
-        Its record is not `reusable` while a supervisor may write to it.
-        """
+    def discard(self, run: RunId) -> None:
+        """Removes a part's files."""
         path = record_path(self.home, run)
-        names = [path + DRAFT_SUFFIX, path, path + SOCKET_SUFFIX]
-        names += [path + PID_FILE_SUFFIX, path + STEPS_SUFFIX]
-        if reusable and self._spares < _MAX_SPARES:
+        if is_series := os.access(path + JOURNAL_SUFFIX, os.F_OK):
+            self._remove_links(f"{run}{SOCKET_SUFFIX}")
+        # The journal outlasts the record, whose obit would otherwise seem to be the first member's.
+        suffixes = DRAFT_SUFFIX, "", SOCKET_SUFFIX, PID_FILE_SUFFIX, STEPS_SUFFIX
+        for suffix in (*suffixes, JOURNAL_SUFFIX) if is_series else suffixes:
             with suppress(OSError):
-                os.rename(path, self._spare())
-                self._spares += 1
-                del names[:2]
-        for name in names:
-            with suppress(OSError):
-                os.unlink(name)
+                os.unlink(path + suffix)
 
-    def _spare(self) -> str:
-        return f"{self.home}/{_SPARE}{self._spares}"
+    def _remove_links(self, target: str) -> None:
+        """The socket of a series has a link under the name of its last member."""
+        for entry in self._entries():
+            with suppress(OSError):
+                if entry.is_symlink() and os.readlink(entry) == target:
+                    os.unlink(entry)
+
+    def _entries(self) -> list[os.DirEntry[str]]:
+        try:
+            return list(os.scandir(f"{self.home}/{RUNS_DIRECTORY}"))
+        except (FileNotFoundError, NotADirectoryError):
+            return []
 
     def _replace(self, name: str, text: str, mode: int) -> None:
         write_atomically(Path(self.home, name), os.fsencode(f"{text}\n"), mode=mode, fsync=True)

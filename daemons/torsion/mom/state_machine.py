@@ -27,8 +27,12 @@ ENDED        AckObit                                              (unknown)
 
 A failed start is cleared only by a check that began after the failure and ran a trial job. So
 only the node's own checks take it out of service, and no user's job can.
+
+A series is one part, whose phase is that of its current member. Orders may name any member that
+it has reached. A member after the first is never started again here: it is WITHDRAWN instead.
 """
 
+from collections.abc import Sequence
 from math import inf
 
 from msgspec.structs import replace
@@ -36,6 +40,7 @@ from msgspec.structs import replace
 from torsion.model.errors import Code
 from torsion.model.job.ids import RunId
 from torsion.model.job.run import EndKind, ExitStatus, Obit
+from torsion.model.job.series import MAX_SERIES_MEMBERS
 from torsion.model.reason_kinds import ReasonKind
 from torsion.model.reasons import Reason, because
 from torsion.mom import events
@@ -51,14 +56,19 @@ from torsion.mom.events import (
     WriteLog,
 )
 from torsion.mom.launch.limits import limits_of
+from torsion.mom.supervisor.series_journal import UNSYNCED_MEMBERS
 from torsion.mom.tracked_part import PartPhase, TrackedPart
+from torsion.mom.tracked_series import TrackedSeries
 from torsion.protocol import mom as mom_protocol
 from torsion.protocol.client.node_queries import Diagnose, Peek
 from torsion.protocol.client.replies import Refusal
-from torsion.protocol.mom import SILENCE_SECONDS, MomReply, Order, PartReport, StartRun
+from torsion.protocol.mom import SILENCE_SECONDS, EndedMember, MomReply, Order, PartReport, StartRun
 from torsion.protocol.supervisor import (
     AllowDelivery,
+    CloseSeries,
+    ForMember,
     KillPart,
+    MemberCommand,
     MessagePart,
     ModifyPart,
     PartStatus,
@@ -95,15 +105,22 @@ class MomState:
         return self.health.fault if self.health else None
 
     def reports(self) -> list[PartReport]:
-        return [replace(part.report, spool=self.spool) for part in self.parts.values()]
+        return [
+            replace(part.report, spool=self.spool, series=part.series and part.series.summary())
+            for part in self.parts.values()
+        ]
 
     def handle(self, event: Event, now: float) -> list[Effect]:
         self._now = now
         match event:
             case Order():
                 self._on_order(event)
-            case events.RecordFound(run):
-                self.parts[run] = TrackedPart(PartReport(run, ""), PartPhase.SUPERVISED, str(run))
+            case events.RecordFound(run, ended):
+                part = TrackedPart(PartReport(run, ""), PartPhase.SUPERVISED, str(run))
+                if ended is not None:
+                    part.series = TrackedSeries(run.member, MAX_SERIES_MEMBERS)
+                    self._on_members_ended(part, ended)
+                self.parts[run] = part
             case events.SupervisorReported(status):
                 self._on_status(status)
             case events.SupervisorExited():
@@ -114,6 +131,9 @@ class MomState:
                 self._on_heartbeat_delivered()
             case events.Connected():
                 self._send_heartbeat()
+            case events.HardwareChanged():
+                self._send_heartbeat()
+                self._close_all_series()
             case events.Recheck():
                 self._check(thorough=True, trial=True)
             case events.Tick():
@@ -135,16 +155,25 @@ class MomState:
             case mom_protocol.KillRun():
                 self._on_kill(instruction)
             case mom_protocol.AckObit(run):
-                if run in self.parts and self.parts[run].phase is PartPhase.ENDED:
-                    del self.parts[run]
-                    self._effects.append(DiscardRecord(run))
+                part = self._find(run)
+                if part and part.phase is PartPhase.ENDED and part.report.run == run:
+                    del self.parts[part.run]
+                    self._effects.append(DiscardRecord(part.run))
+            case mom_protocol.RecallSeries(run) if run in self.parts:
+                self._close_series(self.parts[run])
+            case mom_protocol.RepeatSeries(run, member):
+                if (part := self.parts.get(run)) and part.series:
+                    report = replace(
+                        part.report, spool=self.spool, series=part.series.repeat(member)
+                    )
+                    self._effects.append(Send(report))
             case mom_protocol.SignalRun(run, signal, target, step):
-                self._send_to_supervisor(run, SignalPart(signal, target, step))
+                self._send_to_member(run, SignalPart(signal, target, step))
             case mom_protocol.ModifyRun(run, suspended, resources):
                 command = ModifyPart(suspended, resources, limits_of(resources))
-                self._send_to_supervisor(run, command)
+                self._send_to_member(run, command)
             case mom_protocol.MessageRun(run, text, streams):
-                self._send_to_supervisor(run, MessagePart(text, streams))
+                self._send_to_member(run, MessagePart(text, streams))
             case mom_protocol.MomQuery():
                 self._on_query(instruction)
             case mom_protocol.FileQuery():
@@ -152,8 +181,13 @@ class MomState:
             case mom_protocol.RequestHeartbeat():
                 self._send_heartbeat()
 
+    def _find(self, run: RunId) -> TrackedPart | None:
+        in_series = (part for part in self.parts.values() if part.series and part.has_started(run))
+        return self.parts.get(run) or next(in_series, None)
+
     def _on_query(self, query: mom_protocol.MomQuery) -> None:
-        part = self.parts.get(query.run) if query.run else None
+        part = self._find(query.run) if query.run else None
+        part = part if part and part.report.run == query.run else None
         if isinstance(query.question, Diagnose):
             self._effects.append(events.AnswerQuery(query))
             if query.question.recheck:
@@ -162,7 +196,7 @@ class MomState:
             refusal = Refusal(Code.BAD_STATE, "the job is not running on its node")
             self._effects.append(Send(MomReply(query.ticket, refusal)))
         elif isinstance(query.question, Peek):
-            self._send_to_supervisor(part.report.run, PeekOutput(query.ticket, query.question))
+            self._send_to_member(part.report.run, PeekOutput(query.ticket, query.question))
         else:
             self._effects.append(events.AnswerQuery(query))
 
@@ -181,16 +215,23 @@ class MomState:
             part = self.parts[run] = TrackedPart(
                 report, PartPhase.WAITING, start.launch.job_id, start, self._now
             )
+            if series := start.launch.run.series:
+                part.series = TrackedSeries(run.member, len(series.members))
+                if series.recalled or not self._allows_series():
+                    part.drop_followers()
             if self.fault:
                 self._send_heartbeat()
                 self._end(part, Obit(EndKind.NODE_FAULT, ExitStatus.START_FAILED, self.fault))
             elif self.health and (self.health.disk_fillers or self.health.check_at_start):
                 self._await_check(part)
             else:
-                self._spawn(part, start)
+                self._spawn(part, part.start or start)
 
     def _on_kill(self, kill: mom_protocol.KillRun) -> None:
-        part = self.parts.get(kill.run)
+        part = self._find(kill.run)
+        if part and part.report.run != kill.run:  # That member has ended.
+            self._close_series(part)
+            return
         if part is None:
             if not self.spool or kill.spool not in ("", self.spool):
                 return
@@ -205,13 +246,19 @@ class MomState:
         else:
             part.wants_to_deliver &= not kill.stale
             command = KillPart(kill.grace, kill.stale, cause=kill.cause, signal=kill.signal)
-            self._send_to_supervisor(kill.run, command)
+            self._send_to_member(kill.run, command)
 
     def _on_status(self, status: PartStatus) -> None:
-        part, report = self.parts.get(status.report.run), status.report
+        part, report = self.parts.get(status.report.first_run), status.report
         if part is None or part.phase is not PartPhase.SUPERVISED:
             return
-        before, part.report = part.report, replace(report, obit=None)
+        before, is_closed = part.report, False
+        if report.series:  # A new pbs_mom may have looked before there was a journal.
+            part.series = part.series or TrackedSeries(report.series.first, MAX_SERIES_MEMBERS)
+            self._on_members_ended(part, report.series.ended)
+            is_closed = report.series.may_follow == 0 < part.series.may_follow
+            part.series.may_follow = report.series.may_follow
+        part.report = replace(report, obit=None, series=None)
         part.job_id, part.wants_to_deliver = status.job_id, status.wants_to_deliver
         part.spawned_at, part.system_error = inf, status.system_error
         if status.failed_prologue and not part.killed:
@@ -226,15 +273,54 @@ class MomState:
             self._effects.append(WriteLog(part.job_id, f"started, session {report.session}"))
         if report.obit:
             self._on_obit(part, report.obit)
+        elif is_closed or before.run != report.run:
+            self._report(part)
         elif _urgent_fields(before) != _urgent_fields(report):
             self._report(part, can_wait)
         self._allow_delivery(part)
+
+    def _on_members_ended(self, part: TrackedPart, ended: Sequence[EndedMember]) -> None:
+        if not (part.series and (new := part.series.add(ended))):
+            return
+        last, run = part.report, part.report.run.of_member(part.series.current)
+        part.report = PartReport(
+            run, "", resources=last.resources, slots=last.slots, gpus=last.gpus
+        )
+        part.start, part.killed = None, False
+        text = f"{len(new)} tasks from {new[0].member} to {new[-1].member} ended in a series"
+        self._effects.append(WriteLog(part.job_id, text))
+        trials = [self._checks.on_job_ended(each.obit, self._now) for each in new]
+        if any(trials) and self.health:
+            self._check(trial=True)
+
+    def _allows_series(self) -> bool:
+        """A series has no health check between its members."""
+        health = self.health
+        return health is not None and not (
+            health.fault or health.disk_fillers or health.check_at_start or health.check_at_end
+        )
+
+    def _close_all_series(self) -> None:
+        for part in self.parts.values():
+            if part.series and part.series.may_follow:
+                self._close_series(part)
+
+    def _close_series(self, part: TrackedPart) -> None:
+        if part.phase is PartPhase.SUPERVISED and part.series and part.series.may_follow:
+            self._send_to_supervisor(part.run, CloseSeries())
+        else:
+            self._report(part)
 
     def _on_exited(self, exited: events.SupervisorExited) -> None:
         part = self.parts.get(exited.run)
         if part is None or part.phase not in (PartPhase.SUPERVISED, PartPhase.RECOVERING):
             return
         part.spawned_at = inf
+        if part.series or exited.ended:
+            part.series = part.series or TrackedSeries(exited.run.member, MAX_SERIES_MEMBERS)
+            self._on_members_ended(part, exited.ended)
+            unsynced = UNSYNCED_MEMBERS if exited.rebooted else 0
+            part.series.in_doubt = unsynced if exited.recorded else MAX_SERIES_MEMBERS
         part.report = replace(part.report, steps=exited.steps or part.report.steps)
         if exited.obit:
             self._on_obit(part, exited.obit)
@@ -275,6 +361,8 @@ class MomState:
         if _kind(health.fault) != _kind(before.fault if before else None):
             text = "out of service" if health.fault else "healthy again"
             self._effects.append(WriteLog("", text, health.fault))
+        if not self._allows_series():
+            self._close_all_series()
         if not health.fault and health.disk_fillers:
             for run, reason in health.disk_fillers:
                 self._send_to_supervisor(run, KillPart(0, reason=reason))
@@ -293,9 +381,12 @@ class MomState:
         elif part.needs_check > self._checks.ended:
             return
         elif part.phase is PartPhase.DIAGNOSING and part.failure:
-            if part.can_restart and self._may_start_next_time(part, part.failure, health):
+            may_start = self._may_start_next_time(part, part.failure, health)
+            if part.can_restart and may_start:
                 self._restart(part)
                 self._decide_after_check(part, health)
+            elif part.is_follower and (may_start or health.disk_fillers):
+                self._end(part, replace(part.failure, kind=EndKind.WITHDRAWN))
             else:
                 self._end(part, part.failure)
         elif part.start and not health.disk_fillers:
@@ -309,7 +400,8 @@ class MomState:
 
     def _restart(self, part: TrackedPart) -> None:
         part.phase, part.restarts = PartPhase.WAITING, part.restarts + 1
-        self._effects.append(DiscardRecord(part.report.run))
+        part.drop_followers()
+        self._effects.append(DiscardRecord(part.run))
 
     def _is_out_of_touch(self) -> bool:
         return self._now - self._heartbeat_delivered_at > SILENCE_SECONDS
@@ -328,7 +420,7 @@ class MomState:
         since = self._in_touch_since
         if part.ordered_at >= since or self._now >= since + STALE_KILL_WAIT_SECONDS:
             part.wants_to_deliver = False
-            self._send_to_supervisor(part.report.run, AllowDelivery())
+            self._send_to_supervisor(part.run, AllowDelivery())
 
     def _spawn(self, part: TrackedPart, start: StartRun) -> None:
         part.phase, part.spawned_at = PartPhase.SUPERVISED, self._now
@@ -338,6 +430,9 @@ class MomState:
     def _end(self, part: TrackedPart, obit: Obit) -> None:
         part.phase, part.start, part.wants_to_deliver = PartPhase.ENDED, None, False
         part.report = replace(part.report, obit=obit, usage=obit.usage)
+        if series := part.series:
+            may_have_run = obit.kind in (EndKind.LOST, EndKind.EXITED)
+            series.may_follow = min(series.may_follow, series.in_doubt if may_have_run else 0)
         if self._now - part.ordered_at < _SHORT_JOB_SECONDS:
             self._short_job_ended_at = self._now
         self._report(part)
@@ -358,9 +453,18 @@ class MomState:
         if run in self.parts and self.parts[run].phase is PartPhase.SUPERVISED:
             self._effects.append(SendToSupervisor(run, command))
 
+    def _send_to_member(self, run: RunId, command: MemberCommand) -> None:
+        if part := self._find(run):
+            self._send_to_supervisor(
+                part.run, ForMember(run.member, command) if part.series else command
+            )
+
     def _report(self, part: TrackedPart, can_wait: bool = False) -> None:
         if self.health:
-            self._effects.append(Send(replace(part.report, spool=self.spool), can_wait))
+            news = part.series and part.series.take_news()
+            self._effects.append(
+                Send(replace(part.report, spool=self.spool, series=news), can_wait)
+            )
 
     def _send_heartbeat(self) -> None:
         if self.health:

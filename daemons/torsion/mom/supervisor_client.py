@@ -10,18 +10,20 @@ from contextlib import suppress
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from torsion.model.job.ids import RunId
 from torsion.mom.events import SupervisorExited
 from torsion.mom.fork_client import ForkClient
 from torsion.mom.spool import Spool
-from torsion.mom.supervisor import kernel, packets, run_record
+from torsion.mom.supervisor import kernel, packets, run_record, series_journal
 from torsion.mom.supervisor.containment import pids
 from torsion.mom.supervisor.containment.cgroup_root import remove_unused
 from torsion.mom.supervisor.loop import EventLoop
 from torsion.mom.supervisor.recovery import kill_part_processes
 from torsion.mom.supervisor.steps import saved_steps
 from torsion.protocol.attach import LARGEST_PACKET, SOCKET_SUFFIX
+from torsion.protocol.mom import EndedMember
 from torsion.protocol.supervisor import (
     START,
     AckPartEnd,
@@ -81,6 +83,7 @@ class SupervisorClient:
         self._connections: dict[RunId, socket.socket] = {}
         # pbs_mom keeps these pid files for supervisors of an earlier release, which keep none.
         self._pid_files: dict[RunId, pids.PidFile] = {}
+        self._journal_offsets: dict[RunId, int] = {}
 
     def spawn(self, spec: LaunchSpec) -> None:
         """Starts a supervisor. If it raises OSError, nothing was started.
@@ -136,11 +139,12 @@ class SupervisorClient:
         if connection := self._connections.get(run):
             _send(connection, command)
 
-    def is_connected(self, run: RunId) -> bool:
-        return run in self._connections
+    def ended_members(self, run: RunId) -> tuple[EndedMember, ...] | None:
+        return series_journal.read_synced(run_record.record_path(self._home, run))
 
     def drop(self, run: RunId) -> None:
         self._pid_files.pop(run, None)
+        self._journal_offsets.pop(run, None)
         if connection := self._connections.pop(run, None):
             _send(connection, AckPartEnd())
             self._loop.remove_reader(connection.fileno())
@@ -162,15 +166,31 @@ class SupervisorClient:
                 message = _MESSAGE.decode(data)
                 if run in self._pid_files and isinstance(message, PartStatus):
                     _list_processes(self._pid_files[run], message.report.session)
+                if isinstance(message, PartStatus) and message.report.run != run:
+                    message = self._with_ended_members(run, message)
                 self._on_message(run, message)
         else:
             self.drop(run)
             self._report_exit(run)
 
+    def _with_ended_members(self, run: RunId, status: PartStatus) -> PartStatus:
+        """They come from the journal, since a status may be dropped, and has no room for them."""
+        report, path, ended = status.report, run_record.record_path(self._home, run), []
+        for entry, offset in series_journal.entries(path, self._journal_offsets.get(run, 0)):
+            if entry.ended:
+                if entry.ended.member >= report.run.member:
+                    break  # It is newer than the status, and may not be on the disk yet.
+                ended.append(entry.ended)
+            self._journal_offsets[run] = offset
+        series = report.series and replace(report.series, ended=tuple(ended))
+        return replace(status, report=replace(report, series=series))
+
     def _report_exit(self, run: RunId) -> None:
         recorded = run_record.read(path := run_record.record_path(self._home, run))
         obit = recorded.final_obit if recorded else None
-        self._on_exited(SupervisorExited(run, recorded is not None, obit, saved_steps.load(path)))
+        rebooted = not (recorded and recorded.record and recorded.record.boot == kernel.BOOT)
+        steps, ended = saved_steps.load(path), series_journal.read_synced(path) or ()
+        self._on_exited(SupervisorExited(run, recorded is not None, obit, steps, ended, rebooted))
 
 
 def _lists_no_processes(recorded: run_record.RecordContents | None) -> bool:

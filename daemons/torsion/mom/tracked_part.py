@@ -4,7 +4,12 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from math import inf
 
+from msgspec.structs import replace
+
+from torsion.model.job.ids import RunId
+from torsion.model.job.ranges import EMPTY
 from torsion.model.job.run import Obit
+from torsion.mom.tracked_series import TrackedSeries
 from torsion.protocol.mom import PartReport, StartRun
 
 _MAX_RESTARTS = 3
@@ -33,6 +38,31 @@ class TrackedPart:
     system_error: bool = False  # This and `wants_to_deliver` are from its last PartStatus.
     wants_to_deliver: bool = False
     killed: bool = False
+    series: TrackedSeries | None = None  # With one, `report` is about its current member.
+
+    @property
+    def run(self) -> RunId:
+        """The run that it was ordered as, which names its record and its supervisor."""
+        return self.report.run.of_member(self.series.first) if self.series else self.report.run
+
+    @property
+    def is_follower(self) -> bool:
+        return self.series is not None and bool(self.series.ended)
+
+    def has_started(self, run: RunId) -> bool:
+        """Whether that run is one of those that its series has reached."""
+        if self.series is None or run != self.report.run.of_member(run.member):
+            return False
+        return self.series.has_started(run.member)
+
+    def drop_followers(self) -> None:
+        """Gives back the members of its series. It must have no supervisor."""
+        if self.series and self.start:
+            self.series.may_follow = 0
+            launch = self.start.launch
+            series = launch.run.series and replace(launch.run.series, members=EMPTY)
+            launch = replace(launch, run=replace(launch.run, series=series))
+            self.start = replace(self.start, launch=launch)
 
     @property
     def can_restart(self) -> bool:

@@ -4,6 +4,7 @@ A supervisor may be older than the pbs_mom that adopts it, so the rules of `Reco
 """
 
 from msgspec import field
+from msgspec.structs import replace
 
 from torsion.model.job.ids import RunId
 from torsion.model.job.run import Part
@@ -79,6 +80,27 @@ class LimitRule(Record, frozen=True):
     hard: bool = True
 
 
+class MemberSpec(Record, frozen=True):
+    """The fields of a LaunchSpec in which the members of one task differ."""
+
+    member: int
+    job_id: str
+    job_name: str
+    stem: str
+    tmpdir: str
+    imposed: Environment  # These are added to those that all members have.
+    streams: tuple[FileLocation, ...] = ()
+    stdin: str = ""
+    directory: str = ""
+    command: tuple[str, ...] = ()  # This is empty if it is the same for all.
+
+
+class SeriesSpec(Record, frozen=True):
+    members: tuple[MemberSpec, ...]  # Those that may follow the first.
+    until: float  # None starts after this time on the monotonic clock.
+    report_seconds: float
+
+
 class LaunchSpec(Record, frozen=True):
     """All that a supervisor needs to run one part: a StartRun order, worked out for this node."""
 
@@ -147,6 +169,22 @@ class LaunchSpec(Record, frozen=True):
     node_slots: int = 0  # As in StartRun.
     hardware_root: str = "/"
     limit_rules: tuple[LimitRule, ...] = ()
+    series: SeriesSpec | None = None
+
+    def for_member(self, own: MemberSpec) -> "LaunchSpec":
+        return replace(
+            self,
+            run=self.run.of_member(own.member),
+            job_id=own.job_id,
+            job_name=own.job_name,
+            stem=own.stem,
+            tmpdir=own.tmpdir,
+            imposed=self.imposed | own.imposed,
+            streams=own.streams,
+            stdin=own.stdin,
+            directory=own.directory,
+            command=own.command or self.command,
+        )
 
 
 class WatchPart(Message, frozen=True, tag="Watch"):
@@ -195,6 +233,20 @@ class AckPartEnd(Message, frozen=True, tag="Dismiss"):
     """The server has the obit, so a supervisor that could not record it may exit."""
 
 
+class CloseSeries(Message, frozen=True, tag="CloseSeries"):
+    """Start no further member of the series, and report."""
+
+
+MemberCommand = KillPart | SignalPart | ModifyPart | MessagePart | PeekOutput
+
+
+class ForMember(Message, frozen=True, tag="ForMember"):
+    """A command for one member of a series, which must not reach the next if that has ended."""
+
+    member: int
+    command: MemberCommand
+
+
 SupervisorCommand = (
     WatchPart
     | KillPart
@@ -205,6 +257,8 @@ SupervisorCommand = (
     | PeekOutput
     | AllowDelivery
     | AckPartEnd
+    | CloseSeries
+    | ForMember
 )
 
 

@@ -17,7 +17,7 @@ from torsion.protocol.supervisor import PartStatus
 
 @pytest.mark.parametrize("memory", [4, 8 << 10, 64 << 10, 512 << 10])
 def test_a_limit_that_is_too_small_to_start_in_ends_the_job_at_once(tmp_path, memory):
-    """The first is forked, and the others are spawned by a starter."""
+    """The first is forked, and the others are spawned by a worker."""
     node = NodeConfig("node1", str(tmp_path), parse_mom_config(b"$usecp *:/ /", "config"))
     fork_client = ForkClient("node1", node.home)
     Spool(node.home).prepare()

@@ -1,4 +1,4 @@
-"""A run record is durable, and its space can be used again."""
+"""A run record and the journal of a series are durable, and a torn one is not believed."""
 
 import os
 
@@ -9,7 +9,8 @@ from tests.mom.orders import run_id
 from torsion.model.job.run import EndKind, Obit
 from torsion.model.reasons import because
 from torsion.mom.spool import Spool
-from torsion.mom.supervisor import run_record
+from torsion.mom.supervisor import run_record, series_journal
+from torsion.protocol.mom import EndedMember
 
 ACCOUNT = run_record.Account("ana", 1000, "ana", 1000, (1000,), "/home/ana", "/bin/sh")
 RECORD = run_record.RunRecord("1.head", ACCOUNT, "boot", b"cookie", "/tmp/x", (), (), "", {})
@@ -29,33 +30,39 @@ def test_an_obit_takes_no_new_space_and_a_torn_one_is_not_believed(tmp_path):
     assert run_record.read(str(path)) == (None, None)
 
 
-def test_a_discarded_record_is_used_again_and_nothing_of_it_shows(tmp_path):
-    spool, old, new = Spool(str(tmp_path)), run_id(1), run_id(2)
-    spool.prepare()
-    first, second = (run_record.record_path(spool.home, run) for run in (old, new))
-    run_record.create(first, replace(RECORD, tmpdir="/tmp/a-longer-name"))
-    run_record.finish(first, Obit(EndKind.EXITED, 3, printed=6, output=b"secret"))
-    with open(first, "rb") as held:  # so that a new file could not get the same number
-        spool.discard(old, reusable=True)
-        assert spool.runs() == []
-        spool.reuse_spare_record(new)
-        assert run_record.read(second) is None
-        run_record.create(second, RECORD)
-        assert os.path.samestat(os.fstat(held.fileno()), os.stat(second))
-    assert run_record.read(second) == (RECORD, None)
-    run_record.finish(second, obit := Obit(EndKind.EXITED, 0, printed=4, output=b"mine"))
-    assert run_record.read(second) == (RECORD, obit)
+def test_a_record_is_never_written_over(tmp_path):
+    path, obit = str(tmp_path / "record"), Obit(EndKind.EXITED, 0, printed=4, output=b"mine")
+    run_record.create(path, RECORD)
+    run_record.finish(path, obit)
     with pytest.raises(FileExistsError):
-        run_record.create(second, RECORD)
-    assert run_record.read(second) == (RECORD, obit)
+        run_record.create(path, RECORD)
+    assert run_record.read(path) == (RECORD, obit)
 
 
-def test_a_draft_that_was_never_used_is_found_and_cleared(tmp_path):
-    spool = Spool(str(tmp_path))
+@pytest.mark.parametrize("suffix", ["", run_record.DRAFT_SUFFIX, series_journal.JOURNAL_SUFFIX])
+def test_whatever_a_part_has_left_is_found_and_cleared(tmp_path, suffix):
+    spool, runs = Spool(str(tmp_path)), tmp_path / "mom_priv/runs"
+    runs.mkdir(parents=True)
+    (runs / "spare0").touch()  # as the first release leaves them
     spool.prepare()
-    run_record.create(run_record.record_path(spool.home, run_id(1)), RECORD)
-    spool.discard(run_id(1), reusable=True)
-    spool.reuse_spare_record(run_id(2))
+    (runs / f"{run_id(2)}{suffix}").touch()
     assert spool.runs() == [run_id(2)]
-    spool.discard(run_id(2), reusable=True)
-    assert os.listdir(tmp_path / "mom_priv/runs") == ["id"]
+    spool.discard(run_id(2))
+    assert os.listdir(runs) == ["id"]
+
+
+def test_the_record_of_a_series_is_that_of_its_last_whole_entry(tmp_path):
+    path, obit = str(tmp_path / "record"), Obit(EndKind.EXITED, 3)
+    journal = series_journal.JournalWriter(path)
+    run_record.create(path, RECORD)
+    ends = [EndedMember(n, n + 1, 0.0, 7, obit) for n in (1, 2)]
+    journal.add(series_journal.JournalEntry("1[2].head", "/tmp/2", (), ends[0]))
+    journal.add(series_journal.JournalEntry("1[2].head", "/tmp/2", (), obit=obit))
+    journal.add(series_journal.JournalEntry("1[3].head", "/tmp/3", (), ends[1]))
+    journal.close()
+    assert run_record.read(path) == (replace(RECORD, job_id="1[3].head", tmpdir="/tmp/3"), None)
+    assert series_journal.read_synced(path) == tuple(ends)
+    file = tmp_path / "record.series"
+    file.write_bytes(file.read_bytes()[:-3] + bytes(100))  # as a power cut may leave it
+    assert run_record.read(path) == (replace(RECORD, job_id="1[2].head", tmpdir="/tmp/2"), obit)
+    assert series_journal.read_synced(path) == (ends[0],)

@@ -66,18 +66,23 @@ def counts_tasks(options: Options) -> bool:
     return named or bool(int(options.get("gpus-per-task", "0").rpartition(":")[2]))
 
 
+def of_member(launch: Launch) -> dict[str, object]:
+    run, array = launch.run.id, launch.task.array
+    number = member_number_of(run.job, run.member if array else None)
+    variables: dict[str, object] = {"SLURM_JOBID": number, "SLURM_JOB_ID": number}
+    return variables | {"SLURM_ARRAY_TASK_ID": run.member} if array else variables
+
+
 def of_job(launch: Launch, part: Part) -> dict[str, object]:
+    """Returns the variables that all members of an array share."""
     run, spec, options = launch.run, launch.spec, stored(launch.spec.dialect_options)
     array, nodes = launch.task.array, hostlists.compress(each.node for each in run.parts)
-    number = member_number_of(run.id.job, run.id.member if array else None)
     tasks = tasks_per_node(options, run)
     variables: dict[str, object] = {
         "CLUSTER_NAME": launch.server,
         "CPUS_ON_NODE": len(part.slots),
         "GTIDS": 0,
-        "JOBID": number,
         "JOB_CPUS_PER_NODE": hostlists.repeated(len(each.slots) for each in run.parts),
-        "JOB_ID": number,
         "JOB_NAME": spec.name,
         "JOB_NODELIST": nodes,
         "JOB_NUM_NODES": len(run.parts),
@@ -122,7 +127,6 @@ def of_job(launch: Launch, part: Part) -> dict[str, object]:
         members = array.members
         variables |= {
             "ARRAY_JOB_ID": run.id.job,
-            "ARRAY_TASK_ID": run.id.member,
             "ARRAY_TASK_COUNT": len(members),
             "ARRAY_TASK_MIN": members.first,
             "ARRAY_TASK_MAX": members.last,

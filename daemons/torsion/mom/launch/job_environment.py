@@ -45,7 +45,7 @@ def is_one_rank(run: Run) -> bool:
 
 
 def imposed(node: NodeConfig, launch: Launch, part: Part, aux: str) -> Environment:
-    """Returns the variables that the user cannot override.
+    """Returns the variables that the user cannot override, except for those `of_member`.
 
     `aux` is the path of the node file. The GPU file and MPI's host file are named after it.
     """
@@ -54,7 +54,6 @@ def imposed(node: NodeConfig, launch: Launch, part: Part, aux: str) -> Environme
     variables = slurm_variables.of_job(launch, part) if is_slurms else _torques(launch, part, aux)
     variables |= {
         "HOSTNAME": node.host,
-        "TORSION_RUN": run.id,
         "TORSION_NODE": node.host,
         "TORSION_NODE_HOME": node.home,
         **_launchers(f"{node.home}/{LAUNCHER}", f"{aux}mpi"),
@@ -69,6 +68,25 @@ def imposed(node: NodeConfig, launch: Launch, part: Part, aux: str) -> Environme
         variables["ENVIRONMENT"] = "BATCH"
     if node.config.local_nodes:
         variables["TORSION_LOCAL_NODES"] = node.config.local_nodes
+    return _encoded(variables)
+
+
+def of_member(launch: Launch) -> Environment:
+    """Returns the imposed variables in which the members of one task differ."""
+    member, array = launch.run.id.member, launch.task.array
+    if launch.spec.dialect == slurm.DIALECT:
+        variables = slurm_variables.of_member(launch)
+    else:
+        variables = {"PBS_JOBID": launch.job_id, "PBS_JOBNAME": launch.job_name}
+        if array and not launch.task.definition:
+            variables["PBS_ARRAYID"] = member
+            if array.pro:
+                variables |= {"PBS_ARRAY_INDEX": member, "PBS_ARRAY_ID": launch.parent_id}
+    variables["TORSION_RUN"] = launch.run.id
+    return _encoded(variables)
+
+
+def _encoded(variables: dict[str, object]) -> Environment:
     return {
         name.encode(): str(value).replace("\0", "").encode() for name, value in variables.items()
     }
@@ -77,8 +95,6 @@ def imposed(node: NodeConfig, launch: Launch, part: Part, aux: str) -> Environme
 def _torques(launch: Launch, part: Part, aux: str) -> dict[str, object]:
     run, spec = launch.run, launch.spec
     variables: dict[str, object] = {
-        "PBS_JOBID": launch.job_id,
-        "PBS_JOBNAME": launch.job_name,
         "PBS_QUEUE": launch.queue,
         "PBS_O_QUEUE": launch.first_queue or launch.queue,
         "PBS_O_HOST": launch.submit_host,
@@ -100,10 +116,6 @@ def _torques(launch: Launch, part: Part, aux: str) -> dict[str, object]:
         variables["PBS_O_INITDIR"] = spec.init_dir
     if walltime := spec.request.walltime:
         variables["PBS_WALLTIME"] = walltime
-    if (array := launch.task.array) and not launch.task.definition:
-        variables["PBS_ARRAYID"] = run.id.member
-        if array.pro:
-            variables |= {"PBS_ARRAY_INDEX": run.id.member, "PBS_ARRAY_ID": launch.parent_id}
     if "select" in spec.resources:
         threads = spec.request.chunks[0].threads
         variables |= {"NCPUS": threads, "OMP_NUM_THREADS": threads}

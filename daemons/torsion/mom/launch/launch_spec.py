@@ -6,25 +6,35 @@ import shlex
 from fnmatch import fnmatchcase
 
 from torsion.model.cluster.hostnames import short_name
+from torsion.model.job.task_definition import TaskDefinition
 from torsion.mom.launch import gpus, job_environment
 from torsion.mom.launch.limits import limits_of, rlimits_of
-from torsion.mom.launch.task_launch import with_definition
+from torsion.mom.launch.task_launch import for_subtask, with_definition
 from torsion.mom.node.node_config import NodeConfig
 from torsion.mom.supervisor.files.workspace import SYSTEM_TMP
 from torsion.protocol.mom import Launch, StartRun
-from torsion.protocol.supervisor import FileLocation, Hooks, LaunchSpec, RunLimits, StagedFile
+from torsion.protocol.supervisor import (
+    FileLocation,
+    Hooks,
+    LaunchSpec,
+    MemberSpec,
+    RunLimits,
+    StagedFile,
+)
+
+_UNUSUAL = re.compile(r"[^\w.-]")
 
 
 def launch_spec_of(node: NodeConfig, start: StartRun) -> LaunchSpec:
     launch, config = start.launch, node.config
     run, spec = launch.run, launch.spec
     part = next(part for part in run.parts if part.node == node.host)
-    first, stem = part is run.parts[0], _stem(launch)
-    aux = f"{node.home}/aux/{stem}"
+    first, own = part is run.parts[0], member_spec_of(node, launch, start.definition)
+    aux = f"{node.home}/aux/{own.stem}"
     files = _host_files(node, launch, aux)
     script = ""
     if first and not (launch.task.command or start.definition or spec.interactive):
-        script = f"{node.home}/mom_priv/jobs/{stem}.SC"
+        script = f"{node.home}/mom_priv/jobs/{own.stem}.SC"
         files[script] = start.script
     command = launch.task.command
     if script and spec.direct and not spec.login_profile:
@@ -37,7 +47,7 @@ def launch_spec_of(node: NodeConfig, start: StartRun) -> LaunchSpec:
         spool=start.spool,
         home=node.home,
         job_id=launch.job_id,
-        stem=stem,
+        stem=own.stem,
         first=first,
         user=launch.owner.user,
         uid=launch.owner.uid,
@@ -56,7 +66,7 @@ def launch_spec_of(node: NodeConfig, start: StartRun) -> LaunchSpec:
         cores=0 if run.exclusive else len(part.slots),
         cores_file=f"{config.local_nodes or f'{node.home}/mom_priv'}/.cores",
         kill_delay=launch.kill_delay,
-        tmpdir=_tmpdir(config.tmpdir, stem, run.started_at),
+        tmpdir=own.tmpdir,
         script=script,
         arguments=launch.task.arguments,
         command=command,
@@ -64,20 +74,17 @@ def launch_spec_of(node: NodeConfig, start: StartRun) -> LaunchSpec:
         login=config.source_login_interactive if spec.interactive else config.source_login_batch,
         interactive=spec.interactive,
         rerunnable=spec.rerunnable,
-        directory=spec.init_dir,
         command_dir=config.command_dir,
         umask=spec.umask,
         output_umask=0o022 if output_umask is None else output_umask,
         nice=spec.request.nice,
         rlimits=rlimits_of(spec.request.limits),
-        streams=_streams(node, launch) if first and not spec.interactive else (),
         stage_in=_staged(node, launch, spec.stage_in) if first else (),
         stage_out=_staged(node, launch, spec.stage_out) if first else (),
         copier=config.rcpcmd,
         prologues=_hooks(node, launch, "prologue", first),
         epilogues=_hooks(node, launch, "epilogue", first),
         hook_seconds=config.prologalarm,
-        job_name=launch.job_name,
         queue=launch.queue,
         account=spec.account,
         parts=run.parts if first else (),
@@ -87,7 +94,6 @@ def launch_spec_of(node: NodeConfig, start: StartRun) -> LaunchSpec:
         exclusive=run.exclusive,
         direct=spec.direct,
         dialect=spec.dialect,
-        stdin=spec.input_path,
         output_mode=spec.output_mode,
         soft_limits=spec.soft_limits,
         gpu_variables=node.gpu_variables,
@@ -98,14 +104,36 @@ def launch_spec_of(node: NodeConfig, start: StartRun) -> LaunchSpec:
         denied_devices=gpus.denied_devices(node, part.gpus),
     )
     if start.definition:
-        return with_definition(launch_spec, node, launch, start.definition, start.environment)
-    return launch_spec
+        launch_spec = with_definition(
+            launch_spec, node, launch, start.definition, start.environment
+        )
+    return launch_spec.for_member(own)
+
+
+def member_spec_of(
+    node: NodeConfig, launch: Launch, definition: TaskDefinition | None
+) -> MemberSpec:
+    spec, stem = launch.spec, _stem(launch)
+    has_streams = launch.run.parts[0].node == node.host and not (spec.interactive or definition)
+    own = MemberSpec(
+        member=launch.run.id.member,
+        job_id=launch.job_id,
+        job_name=launch.job_name,
+        stem=stem,
+        tmpdir=_tmpdir(node.config.tmpdir, stem, launch.run.started_at),
+        imposed=job_environment.of_member(launch),
+        streams=_streams(node, launch) if has_streams else (),
+        stdin=spec.input_path,
+        directory=spec.init_dir,
+    )
+    shell = _shell(node.host, spec.shells) if spec.shells else ""
+    return for_subtask(own, node, launch, definition, shell) if definition else own
 
 
 def _stem(launch: Launch) -> str:
     """Returns the base name of a run's files: the job's id, without a shell's pattern brackets."""
     run = launch.run.id
-    stem = re.sub(r"[^\w.-]", "_", launch.job_id.replace("[", "-").replace("]", ""))
+    stem = _UNUSUAL.sub("_", launch.job_id.replace("[", "-").replace("]", ""))
     return stem if (run.task, run.attempt) == (1, 1) else f"{stem}.{run.task}.{run.attempt}"
 
 

@@ -13,10 +13,11 @@ from torsion.model.job.task_definition import (
 from torsion.mom.launch import job_environment
 from torsion.mom.node.node_config import NodeConfig
 from torsion.protocol.mom import Launch
-from torsion.protocol.supervisor import FileLocation, LaunchSpec
+from torsion.protocol.supervisor import FileLocation, LaunchSpec, MemberSpec
 
 # Without --norc, bash reads ~/.bashrc if the environment suggests an ssh session.
 _BASH = "/bin/bash", "--norc"
+_KEPT = FileLocation("", "")  # A stream with no file is kept with the task.
 
 
 def with_definition(
@@ -26,28 +27,41 @@ def with_definition(
     definition: TaskDefinition,
     environment: Environment,
 ) -> LaunchSpec:
-    subtask = launch.run.id.member - launch.task.members.first + 1
-    definition = definition.of_subtask(subtask)
-    workdir = _under(launch.spec.init_dir, definition.workdir)
+    """Adds what all of the task's members have in common."""
     own = {name.encode(): value.encode() for name, value in definition.environment.items()}
     inherited = job_environment.inherited(node, environment | {k: v for k, v in own.items() if v})
-    locations = tuple(
-        FileLocation(node.host, _under(workdir, path), (("/", "/"),))
-        if path
-        else FileLocation("", "")
-        for path in (definition.stdout, definition.stderr)
-    )
     return replace(
         launch_spec,
         is_task=True,
-        command=(*((launch_spec.shell,) if launch_spec.shell else _BASH), "-c", definition.command),
-        directory=workdir,
-        stdin=definition.stdin and _under(workdir, definition.stdin),
-        streams=locations if launch_spec.first else (),
         kept_bytes=KEPT_COMMAND_OUTPUT_BYTES if launch.task.nodes else KEPT_OUTPUT_BYTES,
         variables={k: v for k, v in inherited.items() if own.get(k) != b"" or k == b"PATH"},
-        imposed=launch_spec.imposed
-        | _ccp_variables(launch_spec, node, launch, definition, subtask),
+        imposed=launch_spec.imposed | _ccp_variables(launch_spec, node, launch),
+    )
+
+
+def for_subtask(
+    own: MemberSpec, node: NodeConfig, launch: Launch, definition: TaskDefinition, shell: str
+) -> MemberSpec:
+    subtask = own.member - launch.task.members.first + 1
+    definition = definition.of_subtask(subtask)
+    workdir = _under(launch.spec.init_dir, definition.workdir)
+    locations = tuple(
+        FileLocation(node.host, _under(workdir, path), (("/", "/"),)) if path else _KEPT
+        for path in (definition.stdout, definition.stderr)
+    )
+    variables = {
+        b"CCP_TASKINSTANCEID": b"%d" % (subtask if definition.sweep else 0),
+        b"CCP_STDIN": definition.stdin.encode(),
+        b"CCP_STDOUT": definition.stdout.encode(),
+        b"CCP_STDERR": definition.stderr.encode(),
+    }
+    return replace(
+        own,
+        command=(*((shell,) if shell else _BASH), "-c", definition.command),
+        directory=workdir,
+        stdin=definition.stdin and _under(workdir, definition.stdin),
+        streams=locations if launch.run.parts[0].node == node.host else (),
+        imposed=own.imposed | variables,
     )
 
 
@@ -58,13 +72,7 @@ def _under(directory: str, path: str) -> str:
     return os.path.join(directory, path) if path else directory
 
 
-def _ccp_variables(
-    launch_spec: LaunchSpec,
-    node: NodeConfig,
-    launch: Launch,
-    definition: TaskDefinition,
-    subtask: int,
-) -> Environment:
+def _ccp_variables(launch_spec: LaunchSpec, node: NodeConfig, launch: Launch) -> Environment:
     run = launch.run
     nodes = " ".join([str(len(run.parts)), *(f"{p.node} {len(p.slots)}" for p in run.parts)])
     slots = next(part.slots for part in run.parts if part.node == node.host)
@@ -72,14 +80,10 @@ def _ccp_variables(
         "JOBID": run.id.job,
         "JOBNAME": launch.spec.name,
         "TASKID": run.id.task,
-        "TASKINSTANCEID": subtask if definition.sweep else 0,
         "NUMCPUS": run.slots,
         "COREIDS": " ".join(map(str, slots)),
         "NODES": nodes,
         "NODES_CORES": nodes,
-        "STDIN": definition.stdin,
-        "STDOUT": definition.stdout,
-        "STDERR": definition.stderr,
         "RETRY_COUNT": run.id.attempt - 1,
         "RUNTIME": launch.spec.request.walltime or "",
         "SCHEDULER": launch.server,

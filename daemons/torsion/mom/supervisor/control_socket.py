@@ -69,6 +69,10 @@ class ControlSocket:
         listener.setblocking(False)
         loop.watch(listener.fileno(), self._accept)
 
+    @property
+    def is_watched(self) -> bool:
+        return bool(self._watchers)
+
     def send_to_watchers(self, message: SupervisorMessage) -> None:
         for watcher in self._watchers:
             watcher.send(message)

@@ -30,7 +30,7 @@ from torsion.mom.supervisor.containment.pids import SUPERVISOR_NAME
 from torsion.mom.supervisor.containment.topology import read_cores
 from torsion.mom.supervisor.main import supervise
 from torsion.mom.supervisor.processes.children import describe
-from torsion.mom.supervisor.processes.starter import STREAM_SECONDS, Starter
+from torsion.mom.supervisor.processes.worker import STREAM_SECONDS, Worker
 from torsion.mom.supervisor.recovery import recover
 from torsion.protocol.supervisor import READ, START, ForkServerReady, LaunchSpec, LogMessage
 
@@ -75,7 +75,7 @@ class _ForkServer:
         self._control = control
         self._cgroup_root = cgroup_root
         # Each supervisor gets its own copy of this.
-        self._starter = Starter(cgroup_root.own_procs_files())
+        self._worker = Worker(cgroup_root.own_procs_files())
         self._pid = os.getpid()
         self._offers, self._offering = packets.pair()
         # This has each idle supervisor's socket, with the time at which it is told to exit.
@@ -123,9 +123,9 @@ class _ForkServer:
 
                 reader.serve(*descriptors)
                 os._exit(0)
-            while request == START and _run_part(descriptors, self._cgroup_root, self._starter):
+            while request == START and _run_part(descriptors, self._cgroup_root, self._worker):
                 request, descriptors = self._offer()
-            self._starter.stop()
+            self._worker.stop()
             if request not in (START, b""):
                 recover(os.fsdecode(request), self._cgroup_root, self._pid)
             if os.getppid() != self._pid:
@@ -140,17 +140,17 @@ class _ForkServer:
             with theirs:
                 socket.send_fds(self._offering, [b"idle"], [theirs.fileno()])
             if not select.select([ours], [], [], STREAM_SECONDS)[0]:
-                self._starter.stop()  # An idle node must have no process that belongs to a user.
+                self._worker.stop()  # An idle node must have no process that belongs to a user.
             return packets.receive(ours)
         return b"", []
 
 
-def _run_part(descriptors: list[int], cgroup_root: CgroupRoot, starter: Starter) -> bool:
+def _run_part(descriptors: list[int], cgroup_root: CgroupRoot, worker: Worker) -> bool:
     """Returns whether this process can be reused for another part."""
     listener, file = descriptors
     spec = _LAUNCH_SPEC.decode(packets.read_memfd(file))
     listening = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET, 0, listener)
-    return supervise(spec, listening, cgroup_root, starter)
+    return supervise(spec, listening, cgroup_root, worker)
 
 
 def _log_to_mom(listener: int, text: str) -> None:

@@ -3,6 +3,7 @@
 import ctypes
 import os
 import re
+from collections.abc import Iterable
 from typing import NamedTuple
 
 # The OOM killer takes any process with a score of 1000 before one with 0, whatever their sizes.
@@ -64,6 +65,29 @@ def read(path: str) -> bytes:
     return data
 
 
+class OpenFiles:
+    """Reads the same small files again and again, for a third of the cost of opening each anew."""
+
+    def __init__(self) -> None:
+        self._files: dict[str, int] = {}
+
+    def read(self, path: str) -> bytes:
+        """Returns no bytes if the file is gone."""
+        try:
+            if (file := self._files.get(path)) is None:
+                file = self._files[path] = os.open(path, os.O_RDONLY)
+            return os.pread(file, 8192, 0)
+        except OSError:
+            return b""
+
+    def number(self, path: str) -> int:
+        return int(self.read(path) or 0)
+
+    def close(self) -> None:
+        while self._files:
+            os.close(self._files.popitem()[1])
+
+
 def read_number(path: str) -> int:
     return int(read(path) or 0)
 
@@ -75,20 +99,25 @@ def read_field(text: bytes, name: bytes) -> int:
 
 
 def write(path: str, value: object) -> None:
-    file = os.open(path, os.O_WRONLY)
-    try:
-        write_open(file, path, value)
-    finally:
-        os.close(file)
-
-
-def write_open(file: int, path: str, value: object) -> None:
     """The kernel refuses a bad value at the write, so this adds the path to that error."""
+    file = os.open(path, os.O_WRONLY)
     try:
         os.write(file, str(value).encode())
     except OSError as error:
         error.filename = path
         raise
+    finally:
+        os.close(file)
+
+
+def move_to_cgroups(procs_files: Iterable[tuple[int, str]]) -> None:
+    """Moves the caller. Each file is given as an open descriptor and its path."""
+    for file, path in procs_files:
+        try:
+            os.write(file, b"0")
+        except OSError as error:
+            error.filename = path
+            raise
 
 
 def raise_oom_score(score: int) -> None:

@@ -6,6 +6,8 @@ import signal
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from heapq import heappop, heappush
+from itertools import count
 from math import inf
 
 from torsion.mom.supervisor import kernel
@@ -28,16 +30,18 @@ class EventLoop:
     def __init__(self, pid_file: PidFile | None = None) -> None:
         self._pid_file = pid_file
         self.terminated = False
-        self.childless = True  # An idle starter does not count as a child.
+        self.childless = True  # An idle worker does not count as a child.
         self.reaped = ReapedUsage()  # This counts only the job's own processes.
         self.last_reaped = (0.0, 0)  # An exit callback finds its own child's usage here.
         self.helpers: set[int] = set()  # These children work for the supervisor, not the job.
-        self.starter = 0  # The starter's usage is not the job's, although that of its children is.
-        self.starter_is_busy = False
+        self.worker = 0  # The worker's usage is not the job's, although that of its children is.
+        self.worker_is_busy = False
+        self._proc_files = kernel.OpenFiles()
         self._poll = select.poll()
         self._readers: dict[int, Callable[[], object]] = {}
         self._exit_callbacks: dict[int, Callable[[int], None]] = {}
-        self._timers: list[tuple[float, Callable[[], None]]] = []
+        self._timers: list[tuple[float, int, Callable[[], None]]] = []  # a heap
+        self._timer_numbers = count()
         self._wakeup, self._wake = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         signal.set_wakeup_fd(self._wake, warn_on_full_buffer=False)
         signal.signal(signal.SIGCHLD, lambda *_: None)
@@ -52,6 +56,7 @@ class EventLoop:
         os.close(self._wakeup)
         os.close(self._wake)
         self._timers.clear()
+        self._proc_files.close()
         return self.childless and not self._readers and not self.terminated
 
     def watch(self, descriptor: int, on_readable: Callable[[], object]) -> None:
@@ -63,7 +68,7 @@ class EventLoop:
         self._poll.unregister(descriptor)
 
     def after(self, seconds: float, action: Callable[[], None]) -> None:
-        self._timers.append((time.monotonic() + seconds, action))
+        heappush(self._timers, (time.monotonic() + seconds, next(self._timer_numbers), action))
 
     def fork(self, on_exit: Callable[[int], None]) -> int:
         """Works as os.fork does. `on_exit` gets the exit code, or the negated signal."""
@@ -81,8 +86,8 @@ class EventLoop:
         if self._pid_file:
             self._pid_file.add(pids)
 
-    def keep_starter(self, pid: int, on_exit: Callable[[int], None]) -> None:
-        self.starter, self._exit_callbacks[pid] = pid, on_exit
+    def keep_worker(self, pid: int, on_exit: Callable[[int], None]) -> None:
+        self.worker, self._exit_callbacks[pid] = pid, on_exit
 
     def adopt(self, pid: int, on_exit: Callable[[int], None]) -> bool:
         """Watches a process for its exit. Returns False unless it has become our child."""
@@ -100,7 +105,7 @@ class EventLoop:
             now = time.monotonic()
             if now >= deadline:
                 return False
-            wake = min([deadline, now + 3600, *(at for at, _ in self._timers)])
+            wake = min(deadline, self._timers[0][0] if self._timers else now + 3600)
             self.run_once(max(0.0, wake - now))
         return True
 
@@ -109,9 +114,8 @@ class EventLoop:
             if reader := self._readers.get(descriptor):
                 reader()
         now = time.monotonic()
-        for timer in [timer for timer in self._timers if timer[0] <= now]:
-            self._timers.remove(timer)
-            timer[1]()
+        while self._timers and self._timers[0][0] <= now:
+            heappop(self._timers)[2]()
 
     def reap(self) -> None:
         while True:
@@ -123,19 +127,23 @@ class EventLoop:
             if not pid:
                 break
             self.last_reaped = used.ru_utime + used.ru_stime, used.ru_maxrss * 1024
-            if pid == self.starter:
-                self.starter = 0
+            if pid == self.worker:
+                self.worker = 0
             elif pid in self.helpers:
                 self.helpers.remove(pid)
             else:
                 self.reaped.add(*self.last_reaped)
             if on_exit := self._exit_callbacks.pop(pid, None):
                 on_exit(os.waitstatus_to_exitcode(status))
-        if self.starter:
-            os.kill(self.starter, signal.SIGCONT)  # Its user may have stopped it.
-            if not (self.childless or self.starter_is_busy):
-                children = kernel.read("/proc/thread-self/children")
-                self.childless = children.split() == [b"%d" % self.starter]
+        if self.worker:
+            os.kill(self.worker, signal.SIGCONT)  # Its user may have stopped it.
+            self.look_for_children()
+
+    def look_for_children(self) -> None:
+        """While there is a worker, only /proc can tell whether there are other children too."""
+        if self.worker and not (self.childless or self.worker_is_busy):
+            children = self._proc_files.read("/proc/thread-self/children")
+            self.childless = children.split() == [b"%d" % self.worker]
 
     def _on_terminate(self, *_: object) -> None:
         self.terminated = True

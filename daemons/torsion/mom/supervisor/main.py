@@ -8,6 +8,9 @@
 6. Deliver spooled output, and stage out.
 7. Clean up.
 
+In a series the steps are repeated for each member. The members share the run record, the script,
+the node files and the cores, and also the cgroups for as long as they leave nothing in them.
+
 Every step waits in the event loop, where `PartControl` carries out pbs_mom's commands.
 """
 
@@ -16,6 +19,7 @@ import signal
 import socket
 import time
 import traceback
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from msgspec.structs import replace
@@ -28,6 +32,7 @@ from torsion.mom.supervisor.containment import capacity, pids
 from torsion.mom.supervisor.containment.cgroup_root import CgroupRoot
 from torsion.mom.supervisor.containment.cgroups import TRACKERS
 from torsion.mom.supervisor.containment.core_locks import CoreLocks
+from torsion.mom.supervisor.containment.topology import Threads
 from torsion.mom.supervisor.containment.usage import LimitViolation
 from torsion.mom.supervisor.files import streams, workspace
 from torsion.mom.supervisor.files.output import JobOutput
@@ -39,7 +44,7 @@ from torsion.mom.supervisor.processes.hooks import HookRunner, PrologueAborted
 from torsion.mom.supervisor.processes.job_processes import JobProcesses
 from torsion.mom.supervisor.processes.login_limits import with_limits
 from torsion.mom.supervisor.processes.modules import with_module_command
-from torsion.mom.supervisor.processes.starter import SpawnedProcess, Starter
+from torsion.mom.supervisor.processes.worker import SpawnedProcess, Worker
 from torsion.mom.supervisor.run_record import Account, RunRecord
 from torsion.mom.supervisor.steps import saved_steps
 from torsion.mom.supervisor.stop_notices import notice_for
@@ -53,12 +58,12 @@ _SHUTDOWN_EXIT_CODES = (-signal.SIGTERM, -signal.SIGHUP, -signal.SIGKILL)
 
 
 def supervise(
-    spec: LaunchSpec, listener: socket.socket, cgroup_root: CgroupRoot, starter: Starter
+    spec: LaunchSpec, listener: socket.socket, cgroup_root: CgroupRoot, worker: Worker
 ) -> bool:
     """Runs one part and records its obit. Returns whether this process can take another part."""
     record_path = run_record.record_path(spec.home, spec.run)
     loop = EventLoop(pids.PidFile(record_path))
-    starter.use_loop(loop)
+    worker.use_loop(loop)
     control = PartControl(loop, spec, listener)
     try:
         loop.run_once()  # This accepts pbs_mom's connection, so that any failure reaches it.
@@ -67,7 +72,7 @@ def supervise(
             for tmpdir in workspace.tmpdir_names(spec):
                 with suppress(workspace.NameTaken):
                     record = _new_record(spec, account, tmpdir, cgroup_root)
-                    obit = Supervisor(loop, spec, record, control, cgroup_root, starter).run()
+                    obit = Supervisor(loop, spec, record, control, cgroup_root, worker).run()
                     break
         except LaunchError as error:
             obit = Obit(EndKind.CANNOT_START, ExitStatus.START_FAILED, error.reason)
@@ -105,7 +110,7 @@ def _new_record(
         job_id=spec.job_id,
         account=account,
         boot=kernel.BOOT,
-        cookie=os.urandom(16).hex().upper().encode(),
+        cookie=_cookie(),
         tmpdir=tmpdir,
         files=tuple(spec.files),
         spooled=streams.spool_paths(spec),
@@ -116,6 +121,10 @@ def _new_record(
     )
 
 
+def _cookie() -> bytes:
+    return os.urandom(16).hex().upper().encode()
+
+
 class Supervisor:
     def __init__(
         self,
@@ -124,27 +133,44 @@ class Supervisor:
         record: RunRecord,
         control: PartControl,
         cgroup_root: CgroupRoot,
-        starter: Starter,
+        worker: Worker,
     ) -> None:
         self._loop = loop
-        self._spec = spec
-        self._record = record
         self._record_path = run_record.record_path(spec.home, spec.run)
         self._control = control
         self._cgroup_root = cgroup_root
-        self._starter = starter
-        variables = environment_of(spec, record)
-        self._output = control.output = JobOutput(loop, spec, record.account, variables)
-        self._tracker = TRACKERS[record.containment](loop, record.cgroups)
-        self._job = control.job = JobProcesses(loop, spec, record, self._tracker)
-        self._hooks = HookRunner(loop, spec, record.account, variables, record.cgroups)
+        self._worker = worker
+        self._tracker = TRACKERS[record.containment](loop, dict(record.cgroups))
         self._cores = CoreLocks()
-        self._was_cancelled = False
+        self._slots: Sequence[Threads] = ()
+        self._state_of_files: object = None
+        self._is_shared = False  # Whether the cgroups, cores and files are kept for another member.
+        self._needs_cgroups = self._was_cancelled = False
+        self._begin_member(spec, record)
+
+    def _begin_member(self, spec: LaunchSpec, record: RunRecord) -> None:
+        loop, control, variables = self._loop, self._control, environment_of(spec, record)
+        self._spec, self._record = spec, record
+        self._output = control.output = JobOutput(loop, spec, record.account, variables)
+        self._job = control.job = JobProcesses(loop, spec, record, self._tracker, variables)
+        self._hooks = HookRunner(loop, spec, record.account, variables, record.cgroups)
 
     def run(self) -> Obit:
-        """Raises NameTaken, and leaves nothing behind, if the record's TMPDIR already exists."""
+        """Returns the last member's obit.
+
+        Raises NameTaken, and leaves nothing behind, if the record's TMPDIR already exists.
+        """
+        obit = self._run_member(self._prepare)
+        while self._is_shared and self._move_on(obit):
+            obit = self._run_member(self._prepare_follower)
+        if self._is_shared:
+            self._release_shared()
+        return obit
+
+    def _run_member(self, prepare: Callable[[], None]) -> Obit:
         try:
-            self._prepare()
+            prepare()
+            self._stage_in()
             self._run_prologues()
             obit = Obit(EndKind.WITHDRAWN) if self._control.must_stop() else self._run_job()
         except PrologueAborted as aborted:
@@ -162,19 +188,27 @@ class Supervisor:
     # 1. Prepare
 
     def _prepare(self) -> None:
-        self._starter.decide_for_part(self._spec, self._record.account, self._hooks.has_epilogues)
+        self._worker.decide_for_part(self._spec, self._record.account, self._hooks.has_epilogues)
         self._create_files()
+        self._slots = self._cores.claim(self._spec)
+        if self._spec.is_trial:  # If the trial job kept its core, a real job might run unpinned.
+            self._cores.release()
         self._create_cgroups()
         self._loop.run_once()
+
+    def _stage_in(self) -> None:
         if reason := self._output.stage_in(self._control.must_stop):
             raise LaunchError(ReasonKind(reason.kind), **reason.figures)
 
     def _create_files(self) -> None:
         path, record, account = self._record_path, self._record, self._record.account
         try:
+            if series := self._control.series:
+                series.create_journal()
             # The record comes first, so that recovery finds the rest if this process dies.
             run_record.create(path, record)
-            workspace.create_user_directory(path := record.tmpdir, account)
+            if not workspace.create_if_free(path := record.tmpdir, account):
+                raise workspace.NameTaken
             for path, data in self._spec.files.items():
                 mode = 0o700 if path.endswith(".SC") else 0o644
                 if path == self._spec.script:
@@ -183,6 +217,7 @@ class Supervisor:
             for path in self._output.spooled:
                 workspace.create_user_file(path, b"", account, 0o600)
             self._spec.files.clear()  # A script may be larger than all the rest of this process.
+            self._state_of_files = series and workspace.state_of_files(record)
             if os.geteuid() == 0:
                 os.chown(self._record_path + SOCKET_SUFFIX, account.uid, -1)
         except workspace.NameTaken:
@@ -193,10 +228,13 @@ class Supervisor:
             raise LaunchError(ReasonKind.CANNOT_WRITE, path=path, error=error) from None
 
     def _create_cgroups(self) -> None:
-        spec, cgroup_root, tracker = self._spec, self._cgroup_root, self._tracker
-        slots = self._cores.claim(spec)
-        if spec.is_trial:  # If the trial job kept its core, a real job might run unpinned.
-            self._cores.release()
+        spec, cgroup_root, tracker, slots = (
+            self._spec,
+            self._cgroup_root,
+            self._tracker,
+            self._slots,
+        )
+        self._worker.on_new_cgroups()
         try:
             tracker.create(slots, spec.denied_devices)
         except OSError:  # Another program may have removed the parent cgroup while it was empty.
@@ -206,6 +244,56 @@ class Supervisor:
         tracker.limit_processes(limit, cgroup_root.processes)
         if spec.memory:
             tracker.limit_memory(spec.memory)
+
+    def _move_on(self, obit: Obit) -> bool:
+        """Makes the next member current, if it may start and the last has left nothing behind."""
+        control, series, job = self._control, self._control.series, self._job
+        if not self._loop.childless:
+            self._loop.reap()
+        if not (series and control.may_move_on and self._loop.childless) or obit.undelivered:
+            return False
+        if (spec := series.following()) is None:
+            return False
+        record = replace(
+            self._record,
+            job_id=spec.job_id,
+            cookie=_cookie(),
+            tmpdir=spec.tmpdir,
+            spooled=streams.spool_paths(spec),
+        )
+        try:
+            if workspace.state_of_files(record) != self._state_of_files:
+                return False
+            if steps := job.steps.records():
+                saved_steps.remove(self._record_path)
+            is_reusable = self._tracker.reset()
+            series.move_on(record, obit, job.leader.pid if job.leader else 0, steps)
+        except OSError:
+            return False
+        if not is_reusable:
+            self._tracker.remove()
+            self._tracker = TRACKERS[record.containment](self._loop, dict(record.cgroups))
+        self._needs_cgroups = not is_reusable
+        control.begin_member(spec)
+        self._begin_member(spec, record)
+        return True
+
+    def _prepare_follower(self) -> None:
+        assert self._control.series
+        account, names = self._record.account, workspace.tmpdir_names(self._spec)
+        path = next(names)
+        try:
+            while not workspace.create_if_free(path, account):
+                self._control.series.amend(record := replace(self._record, tmpdir=next(names)))
+                self._output.close(Obit(EndKind.WITHDRAWN))
+                self._begin_member(self._spec, record)
+                path = record.tmpdir
+            for path in self._output.spooled:
+                workspace.create_user_file(path, b"", account, 0o600)
+        except OSError as error:
+            raise LaunchError(ReasonKind.CANNOT_WRITE, path=path, error=error) from None
+        if self._needs_cgroups:
+            self._create_cgroups()
 
     # 2. Run the prologues
 
@@ -217,7 +305,8 @@ class Supervisor:
 
     def _run_job(self) -> Obit:
         job, control = self._job, self._control
-        job.start(self._starter, self._output, self._hooks.take_output(), control.must_stop)
+        quietly = control.series is not None and control.series.has_moved_on
+        job.start(self._worker, self._output, self._hooks.take_output(), control.must_stop, quietly)
         control.on_job_started(job)
         if self._spec.first and self._spec.interactive and not self._wait_for_terminal():
             self._end_processes()
@@ -281,19 +370,25 @@ class Supervisor:
         job, control = self._job, self._control
         self._end_processes()
         control.failed_prologue = self._hooks.failed_prologue
-        # The trial job is forked, so it would not reveal a fault that only a starter meets.
+        # The trial job is forked, so it would not reveal a fault that only a worker meets.
         may_be_temporary = isinstance(error, OSError) or isinstance(job.leader, SpawnedProcess)
         control.system_error = may_be_temporary and not job.violation
         return obits.of_failed_start(job, error)
 
     def _release_resources(self, obit: Obit) -> None:
-        self._tracker.remove()
-        self._cores.release()
+        series, is_usual = self._control.series, obit.kind is EndKind.EXITED and not obit.reason
+        self._is_shared = is_usual and self._control.may_move_on
+        if not self._is_shared:
+            self._tracker.remove()
+            self._cores.release()
         if self._control.up and (self._output.leaves_the_node or self._hooks.has_epilogues):
             # The remaining steps may take hours, and a crash in them must not lose the exit status.
             with suppress(OSError):
                 provisional = replace(obit, undelivered=run_record.CLEANUP_PENDING)
-                run_record.finish(self._record_path, provisional)
+                if series:
+                    series.amend(self._record, provisional)
+                else:
+                    run_record.finish(self._record_path, provisional)
 
     # 5. Run the epilogues
 
@@ -328,5 +423,13 @@ class Supervisor:
         output, record = self._output, self._record
         if not self._control.is_stale:  # On shared storage, the next run uses the staged files.
             output.remove_staged()
-        kept = workspace.clean_up(self._loop, record, output.must_keep(os.fsencode(record.tmpdir)))
+        if not self._is_shared:
+            workspace.remove_files(record)
+        keep_tmpdir = output.must_keep(os.fsencode(record.tmpdir))
+        kept = workspace.clean_up_member(self._loop, record, keep_tmpdir)
         return output.close(replace(obit, undelivered=obits.undelivered_reason(undelivered, kept)))
+
+    def _release_shared(self) -> None:
+        self._tracker.remove()
+        self._cores.release()
+        workspace.remove_files(self._record)

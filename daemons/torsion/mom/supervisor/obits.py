@@ -7,7 +7,7 @@ from torsion.model.reason_kinds import ReasonKind
 from torsion.model.reasons import Reason, because
 from torsion.mom.supervisor.processes.children import SIGNAL_BASE, LaunchError, system_error
 from torsion.mom.supervisor.processes.job_processes import JobProcesses
-from torsion.mom.supervisor.processes.starter import SpawnedProcess
+from torsion.mom.supervisor.processes.worker import SpawnedProcess
 
 
 def of_job(
@@ -42,6 +42,8 @@ def of_failed_start(job: JobProcesses, error: LaunchError | OSError) -> Obit:
     if violation := job.violation:  # Its limit is too small to start in, on this node or any other.
         return Obit(violation.kind, violation.status, violation.reason, job.usage)
     reason = error.reason if isinstance(error, LaunchError) else system_error(error)
+    if job.leader and job.leader.may_have_begun:  # It was given up at the last moment.
+        return Obit(EndKind.LOST, ExitStatus.LOST, reason, job.usage)
     return Obit(EndKind.CANNOT_START, ExitStatus.START_FAILED, reason)
 
 

@@ -2,6 +2,7 @@
 
 import os
 import socket
+from array import array
 from collections.abc import Sequence
 
 import msgspec
@@ -11,6 +12,9 @@ from torsion.mom.supervisor.run_record import write_all
 from torsion.protocol.attach import LARGEST_PACKET
 
 _MAX_DESCRIPTORS = 8
+# These are plain numbers, since enums are slow to combine.
+_SOCKET, _RIGHTS, _CLOEXEC = socket.SOL_SOCKET, socket.SCM_RIGHTS, int(socket.MSG_CMSG_CLOEXEC)
+_ROOM = socket.CMSG_SPACE(4 * _MAX_DESCRIPTORS)
 
 
 def pair() -> tuple[socket.socket, socket.socket]:
@@ -18,13 +22,19 @@ def pair() -> tuple[socket.socket, socket.socket]:
 
 
 def send(channel: socket.socket, message: Record, descriptors: Sequence[int]) -> None:
-    socket.send_fds(channel, [msgspec.msgpack.encode(message)], descriptors)
+    send_data(channel, msgspec.msgpack.encode(message), descriptors)
+
+
+def send_data(channel: socket.socket, data: bytes, descriptors: Sequence[int]) -> None:
+    if descriptors:
+        channel.sendmsg([data], [(_SOCKET, _RIGHTS, array("i", descriptors))])
+    else:
+        channel.send(data)
 
 
 def receive(channel: socket.socket, flags: int = 0) -> tuple[bytes, list[int]]:
     """Returns a packet and its descriptors. The packet is empty once the peer has closed."""
-    room = socket.CMSG_SPACE(4 * _MAX_DESCRIPTORS)
-    data, ancillary, _, _ = channel.recvmsg(LARGEST_PACKET, room, flags | socket.MSG_CMSG_CLOEXEC)
+    data, ancillary, _, _ = channel.recvmsg(LARGEST_PACKET, _ROOM, int(flags) | _CLOEXEC)
     return data, [each for _, _, packed in ancillary for each in memoryview(packed).cast("i")]
 
 

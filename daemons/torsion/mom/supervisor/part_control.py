@@ -20,20 +20,26 @@ from torsion.mom.supervisor.files.output import JobOutput
 from torsion.mom.supervisor.loop import EventLoop
 from torsion.mom.supervisor.processes.children import describe
 from torsion.mom.supervisor.processes.job_processes import JobProcesses
+from torsion.mom.supervisor.series import RunningSeries
 from torsion.protocol.attach import Attach
+from torsion.protocol.client.node_queries import Peeked
 from torsion.protocol.mom import PartReport
 from torsion.protocol.steps import OpenStep
 from torsion.protocol.supervisor import (
     AckPartEnd,
     AllowDelivery,
+    CloseSeries,
     EvictPart,
+    ForMember,
     KillPart,
     LaunchSpec,
     LogMessage,
+    MemberCommand,
     MessagePart,
     ModifyPart,
     PartStatus,
     PeekOutput,
+    PeekReply,
     SignalPart,
     SupervisorCommand,
     WatchPart,
@@ -53,15 +59,12 @@ class PartControl:
     """
 
     def __init__(self, loop: EventLoop, spec: LaunchSpec, listener: socket.socket) -> None:
-        self.job: JobProcesses | None = None
-        self.output: JobOutput | None = None
-        self.up = False  # Whether the job has started.
+        self.series = RunningSeries(spec, spec.series) if spec.series else None
         self.kill: KillPart | None = None  # All kill commands so far, merged into one.
         self.kill_cause: Reason | None = None  # Set if the run ends because of another node.
         self.failed_prologue = ""  # This and `system_error` are sent in PartStatus.
         self.system_error = False
         self._loop = loop
-        self._spec = spec
         self._socket = ControlSocket(loop, listener, spec.uid, self._on_command, self._on_request)
         self._resources = spec.resources
         self._obit: Obit | None = None
@@ -69,9 +72,27 @@ class PartControl:
         self._wants_to_deliver = False
         self._acknowledged = False
         self._reported_at = 0.0
-        self._step_changes = 0
+        self._reported = spec.run, False
         self._step_report_is_due = False
         self._check_number = 0
+        self.begin_member(spec)
+        if self.series:
+            self._report_series(self.series)
+
+    def begin_member(self, spec: LaunchSpec) -> None:
+        """A kill or a change closes a series, so neither passes from one member to the next."""
+        self.job: JobProcesses | None = None
+        self.output: JobOutput | None = None
+        self.up = False  # Whether the job has started.
+        self._spec = spec
+        self._step_changes = 0
+        self._check_number += 1
+
+    @property
+    def may_move_on(self) -> bool:
+        """Whether another member may start. With no pbs_mom, nothing could recall the series."""
+        is_open = self.series is not None and self.series.is_open
+        return is_open and self._socket.is_watched and not self.must_stop()
 
     @property
     def is_stale(self) -> bool:
@@ -102,8 +123,10 @@ class PartControl:
         job.steps.on_change = self._on_step_changed
         if self._early_modification:
             self._on_command(self._early_modification)
-        self.report()
-        self._schedule_check(min(job.monitor.seconds_until_check(), 1.0))
+        if not self._reports_can_wait():
+            self.report()
+        if not (job.leader and job.leader.ended):
+            self._schedule_check(min(job.monitor.seconds_until_check(), 1.0))
 
     def wait_for_permission_to_deliver(self) -> None:
         self._wants_to_deliver = True
@@ -127,8 +150,9 @@ class PartControl:
             slots=spec.slots,
             gpus=spec.gpus,
             steps=job.steps.records() if job else (),
+            series=self.series.progress() if self.series else None,
         )
-        self._reported_at = time.monotonic()
+        self._reported_at, self._reported = time.monotonic(), (spec.run, self.up)
         status = PartStatus(
             report, spec.job_id, self._wants_to_deliver, self.failed_prologue, self.system_error
         )
@@ -136,6 +160,8 @@ class PartControl:
 
     def report_obit(self, obit: Obit) -> None:
         self._obit = obit
+        if self.series:
+            self.series.close()
         self.report()
 
     def log(self, text: str) -> None:
@@ -144,6 +170,27 @@ class PartControl:
 
     def close(self) -> None:
         self._socket.close()
+        if self.series:
+            self.series.release()
+
+    def _reports_can_wait(self) -> bool:
+        """After a series' first member, `_report_series` tells of many starts and ends at once."""
+        return self.series is not None and self.series.is_open and self.series.has_moved_on
+
+    def _report_series(self, series: RunningSeries) -> None:
+        """Also gives the members back on time, however long the current one takes."""
+        left = series.until - time.monotonic()
+        if series.is_open and left <= 0:
+            self._close_series()
+        elif series.has_moved_on and self._reported != (self._spec.run, self.up):
+            self.report()
+        if series.is_open:
+            self._loop.after(min(left, series.report_seconds), lambda: self._report_series(series))
+
+    def _close_series(self) -> None:
+        if self.series:
+            self.series.close()
+            self.report()
 
     def _schedule_check(self, seconds: float) -> None:
         """Replaces the check that was scheduled before."""
@@ -153,7 +200,8 @@ class PartControl:
     def _check_usage(self, number: int) -> None:
         if self.job and self.job.accepts_attach and number == self._check_number:
             self.job.check_limits()
-            if time.monotonic() - self._reported_at > REPORT_SECONDS / 4:
+            is_due = time.monotonic() - self._reported_at > REPORT_SECONDS / 4
+            if is_due and not self._reports_can_wait():
                 self.report()
             self._schedule_check(self.job.monitor.seconds_until_check())
 
@@ -182,6 +230,10 @@ class PartControl:
     def _on_command(self, command: SupervisorCommand) -> None:
         running_job = self.job if self.up and self.job and self.job.accepts_attach else None
         match command:
+            case ForMember(member, own):
+                self._on_members_command(member, own)
+            case CloseSeries():
+                self._close_series()
             case WatchPart() if not self._reported_at:
                 # The job will probably have started in a moment, and that is reported anyway.
                 self._loop.after(_FIRST_REPORT_SECONDS, self.report)
@@ -215,6 +267,15 @@ class PartControl:
                 self._wants_to_deliver = False
             case AckPartEnd():
                 self._acknowledged = True
+
+    def _on_members_command(self, member: int, command: MemberCommand) -> None:
+        if isinstance(command, KillPart | ModifyPart):
+            self._close_series()
+        if member == self._spec.run.member:
+            self._on_command(command)
+        elif isinstance(command, PeekOutput):  # All that it printed is where it was asked for.
+            peeked = Peeked(b"", max(0, command.peek.offset))
+            self._socket.send_to_watchers(PeekReply(command.ticket, peeked))
 
     def _modify(self, job: JobProcesses, command: ModifyPart) -> None:
         self._resources = command.resources

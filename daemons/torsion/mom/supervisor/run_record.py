@@ -1,13 +1,15 @@
 """The run record: a file that lists what a part has on the node, and later holds its obit.
 
 It is on disk before the part's first process starts. It has a header, the obit in a space of fixed
-size, the length of the RunRecord, the RunRecord, and then a task's output.
+size, the length of the RunRecord, the RunRecord, and then a task's output. A series has one record,
+which is read as that of the member that its journal says is current.
 """
 
 import errno
 import os
 import struct
 import zlib
+from collections import deque
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -19,6 +21,7 @@ from torsion.model.job.run import Obit
 from torsion.model.reason_kinds import ReasonKind
 from torsion.model.reasons import because
 from torsion.model.record import Record
+from torsion.mom.supervisor import series_journal
 from torsion.protocol.attach import RUNS_DIRECTORY
 from torsion.runtime.files import fsync_directory
 
@@ -74,21 +77,16 @@ def record_path(home: str, run: RunId) -> str:
 
 
 def create(path: str, record: RunRecord) -> None:
-    """Writes a draft and renames it, since the draft may be a spare that has another's content.
-
-    Unlike `write_atomically`, this overwrites an existing draft, which saves allocating blocks.
-    """
+    """Writes a draft and renames it, so that a record is never found half written."""
     data = msgspec.msgpack.encode(record)
     data = bytes(_OBIT_BYTES) + _LENGTH.pack(len(data)) + data
     if os.access(path, os.F_OK):
         raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST))
-    # This is not runtime/files.py, since it writes over a spare record and so allocates no blocks.
+    # This is not runtime/files.py, since pbs_mom must be able to find a draft that is left.
     name = path + DRAFT_SUFFIX
-    file = os.open(name, os.O_WRONLY | os.O_CREAT, 0o600)
+    file = os.open(name, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
     try:
         write_all(file, data)
-        if os.lseek(file, 0, os.SEEK_END) > len(data):
-            os.ftruncate(file, len(data))
         os.fdatasync(file)
         os.rename(name, path)
         name = path
@@ -138,6 +136,10 @@ def read(path: str) -> RecordContents | None:
         record = msgspec.msgpack.decode(rest[:length], type=RunRecord)
         if obit and obit.printed:
             obit = replace(obit, output=rest[length:])
+    for entry, _ in deque(series_journal.entries(path), maxlen=1) if record else ():
+        assert record
+        record = replace(record, job_id=entry.job_id, tmpdir=entry.tmpdir, spooled=entry.spooled)
+        obit = obit or entry.obit
     return RecordContents(record, obit)
 
 

@@ -11,10 +11,13 @@ from torsion.mom.supervisor.containment import device_fence
 from torsion.mom.supervisor.containment.pids import ProcessStat
 from torsion.mom.supervisor.containment.process_tracker import ProcessTracker
 from torsion.mom.supervisor.containment.topology import Threads
+from torsion.mom.supervisor.loop import EventLoop
 from torsion.protocol.supervisor import Device
 
 TREE, V1, V2, BARE_V2 = "process tree", "cgroup v1", "cgroup v2", "cgroup v2 without controllers"
 UNIFIED = device_fence.UNIFIED
+# The kernel charges pages in batches, and caches some. It takes all of these back at need.
+_MOST_LEFT_CHARGED = 1 << 20
 
 
 def make_cgroup(directory: str) -> None:
@@ -59,6 +62,11 @@ def inherit_cpuset(directory: str) -> None:
 class _Cgroup(ProcessTracker):
     _most_cache = 0
     _peak = 0
+    _refused_a_fork = False
+
+    def __init__(self, loop: EventLoop, directories: dict[str, str]) -> None:
+        super().__init__(loop, directories)
+        self._files = kernel.OpenFiles()
 
     def limit_processes(self, limit: int, for_all_jobs: int) -> None:
         if directory := self._pids_directory():
@@ -70,7 +78,10 @@ class _Cgroup(ProcessTracker):
     def passed_process_limit(self) -> bool:
         if not (directory := self._pids_directory()):
             return super().passed_process_limit()
-        if not kernel.read_field(kernel.read(f"{directory}/pids.events"), b"max"):
+        self._refused_a_fork = bool(
+            kernel.read_field(self._files.read(f"{directory}/pids.events"), b"max")
+        )
+        if not self._refused_a_fork:
             return False
         # The count also rises when a limit further up refuses a fork. Linux 6.1 added pids.peak.
         counts = (kernel.read_number(f"{directory}/pids.{name}") for name in ("peak", "current"))
@@ -80,6 +91,7 @@ class _Cgroup(ProcessTracker):
         return pids_in(next(iter(self.directories.values())))
 
     def remove(self) -> None:
+        self._files.close()
         for directory in self.directories.values():
             remove_cgroup(directory)
 
@@ -188,6 +200,8 @@ class _OomEvents:
 class Cgroup1(_Cgroup):
     # Moving one thread, unlike moving a whole process, does not wait for a kernel-wide lock.
     PROCS_FILE = "tasks"
+    _shared = 0  # This and `_cput` are as of the last sample.
+    _cput = _earlier_cput = 0.0  # The second is that of the members before the current one.
     _oom_events: tuple[_OomEvents, ...] = ()  # These are the cgroup root's and the job's.
     _unused_fence = ""  # Where its devices cgroup would be, if it was denied nothing.
 
@@ -244,7 +258,20 @@ class Cgroup1(_Cgroup):
         return max(self._peak, self._memory) if own.count() > above.count() else 0
 
     def was_oom_killed(self, script_killed: bool) -> bool:
-        return kernel.read_field(kernel.read(self._file("memory.oom_control")), b"oom_kill") > 0
+        return (
+            kernel.read_field(self._files.read(self._file("memory.oom_control")), b"oom_kill") > 0
+        )
+
+    def reset(self) -> bool:
+        """Five cgroups cost as much to make as the rest of a short member does."""
+        super().reset()
+        self._peak = self._most_cache = 0
+        self._earlier_cput = self._cput
+        charged = self._files.number(self._file("memory.usage_in_bytes"))
+        if self._shared or self._refused_a_fork or charged > _MOST_LEFT_CHARGED:
+            return False
+        kernel.write(self._file("memory.max_usage_in_bytes"), 0)
+        return True
 
     def remove(self) -> None:
         for events in self._oom_events:
@@ -256,11 +283,12 @@ class Cgroup1(_Cgroup):
         return self.directories.get("pids", "")
 
     def _sample(self, stats: dict[int, ProcessStat]) -> Usage:
-        stat = kernel.read(self._file("memory.stat"))
-        shared = kernel.read_field(stat, b"shmem")
+        stat = self._files.read(self._file("memory.stat"))
+        shared = self._shared = kernel.read_field(stat, b"shmem")
         held, cache = kernel.read_field(stat, b"rss"), kernel.read_field(stat, b"cache")
-        peak = kernel.read_number(self._file("memory.max_usage_in_bytes"))
-        cput = cput_v1(self.directories["cpuacct"])
+        peak = self._files.number(self._file("memory.max_usage_in_bytes"))
+        self._cput = self._files.number(f"{self.directories['cpuacct']}/cpuacct.usage") / 1e9
+        cput = self._cput - self._earlier_cput
         return Usage(0.0, cput, self._working_set(peak, held + shared, cache - shared))
 
     def _file(self, name: str) -> str:

@@ -12,7 +12,7 @@ from torsion.mom.supervisor import kernel
 from torsion.mom.supervisor.containment.pids import TICKS, ProcessStat, stat_of
 from torsion.mom.supervisor.containment.pinning import pin
 from torsion.mom.supervisor.containment.topology import Threads
-from torsion.mom.supervisor.loop import EventLoop
+from torsion.mom.supervisor.loop import EventLoop, ReapedUsage
 from torsion.protocol.supervisor import Device
 
 _PAGE = os.sysconf("SC_PAGE_SIZE")
@@ -109,7 +109,7 @@ class ProcessTracker:
         for pid in found:
             found += children.pop(pid, ())
         self._unrelated_pids = every - set(found)
-        return [pid for pid in found if pid != self._loop.starter]
+        return [pid for pid in found if pid != self._loop.worker]
 
     def empty(self) -> bool:
         self._unrelated_pids.clear()
@@ -143,7 +143,8 @@ class ProcessTracker:
 
     def measure(self) -> Usage:
         """Returns the usage so far, without walltime."""
-        stats = {pid: stat for pid in self.pids() if (stat := stat_of(pid))}
+        pids = () if self._loop.childless else self.pids()
+        stats = {pid: stat for pid in pids if (stat := stat_of(pid))}
         threads = sum(stat.threads for stat in stats.values())
         self._most_threads = max(self._most_threads, threads)
         self.note_processes(stats)
@@ -168,6 +169,17 @@ class ProcessTracker:
 
     def passed_process_limit(self) -> bool:
         return 0 < self.process_limit < self._most_threads
+
+    def reset(self) -> bool:
+        """Makes ready for the next member of a series, once the last one's processes have ended.
+
+        Returns False if its cgroups would show or limit the next by anything that the last did.
+        """
+        self.reaped = self._loop.reaped = ReapedUsage()
+        self._usage, self._most_threads = Usage(), 0
+        self._node_oom_kills.clear()
+        self._count_oom_kills()
+        return not self.directories
 
     def remove(self) -> None:
         pass

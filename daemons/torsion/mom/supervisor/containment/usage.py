@@ -47,10 +47,10 @@ class UsageMonitor:
         """Time spent suspended does not count."""
         return self._elapsed + (0.0 if self._since is None else time.monotonic() - self._since)
 
-    def set_running(self, running: bool) -> None:
+    def set_running(self, running: bool, since: float | None = None) -> None:
         self._running = running
         self._elapsed = self.walltime
-        self._since = time.monotonic() if running and not self.suspended else None
+        self._since = (since or time.monotonic()) if running and not self.suspended else None
 
     def set_suspended(self, suspended: bool) -> None:
         if suspended != self.suspended:

@@ -27,13 +27,15 @@ def tmpdir_names(spec: LaunchSpec) -> Iterator[str]:
         yield f"{spec.tmpdir}.{os.urandom(6).hex()}"
 
 
-def create_user_directory(path: str, account: Account) -> None:
+def create_if_free(path: str, account: Account) -> bool:
+    """Creates a directory of the user's. Returns False if the name is taken."""
     try:
         os.mkdir(path, 0o700)
     except FileExistsError:
-        raise NameTaken from None
+        return False
     if os.geteuid() == 0:
         os.chown(path, account.uid, account.gid, follow_symlinks=False)
+    return True
 
 
 def create_user_file(path: str, data: bytes, account: Account, mode: int) -> None:
@@ -51,11 +53,25 @@ def start_directory(spec: LaunchSpec, account: Account) -> str:
     return os.path.join(account.home, spec.directory) if spec.directory else account.home
 
 
+def state_of_files(record: RunRecord) -> list[tuple[int, int, int]]:
+    """Returns something that differs once a job has changed its script or its node files."""
+    return [(x.st_ctime_ns, x.st_size, x.st_mode) for x in map(os.lstat, record.files)]
+
+
 def clean_up(loop: EventLoop, record: RunRecord, keep_tmpdir: bool = False) -> Reason | None:
     """Removes the part's files. Returns a reason that says where undelivered output is kept."""
+    remove_files(record)
+    return clean_up_member(loop, record, keep_tmpdir)
+
+
+def remove_files(record: RunRecord) -> None:
     for path in record.files:
         with suppress(OSError):
             os.unlink(path)
+
+
+def clean_up_member(loop: EventLoop, record: RunRecord, keep_tmpdir: bool) -> Reason | None:
+    """Does as `clean_up`, but leaves the files that the members of a series share."""
     if not (keep_tmpdir or _remove_if_empty(record.tmpdir)):
         child = ChildProcess(loop, lambda _: _remove_as_owner(record))
         if not loop.run_until(lambda: child.ended, _REMOVAL_SECONDS):

@@ -115,6 +115,11 @@ class ChildProcess:
         return self.code is not None and self.has_reported
 
     @property
+    def may_have_begun(self) -> bool:
+        """A job's first process sends the paths of its streams just before it calls exec."""
+        return bool(self.result.paths) and not self.result.failure
+
+    @property
     def status(self) -> int:
         """Its exit status as Torque gives it, or a shell's for a program that could not start."""
         code = EXIT_NOT_FOUND if self.result.failure else self.code or 0

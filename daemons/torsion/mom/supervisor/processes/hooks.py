@@ -83,6 +83,7 @@ class HookRunner:
             raise LaunchError(ReasonKind.NO_SUCH_PROLOGUE, name=chosen[0].rpartition(".")[2])
         for path, as_root in _present(spec.prologues):
             self.begun = True
+            kernel.adopt_orphans(False)  # What it leaves running is not the job's.
             arguments = [
                 *self._identity(),
                 self._requested_resources(),

@@ -1,12 +1,14 @@
 """Starts the processes of one part, checks their limits, and ends them all."""
 
 import signal
+import time
 from collections.abc import Callable
 from functools import partial
 from itertools import count
 
 from torsion.formats.torque.kill_notices import notice_of
 from torsion.model.job.run import Usage
+from torsion.model.job.spec import Environment
 from torsion.model.job.step import SignalTarget
 from torsion.model.reason_kinds import ReasonKind
 from torsion.mom.supervisor import kernel
@@ -26,7 +28,7 @@ from torsion.mom.supervisor.processes.children import (
     describe,
 )
 from torsion.mom.supervisor.processes.environment import attached_environment, environment_of
-from torsion.mom.supervisor.processes.starter import SpawnedProcess, Starter
+from torsion.mom.supervisor.processes.worker import SpawnedProcess, Worker
 from torsion.mom.supervisor.run_record import RunRecord, write_all
 from torsion.mom.supervisor.steps.part_steps import PartSteps
 from torsion.mom.supervisor.steps.task_port import TaskPort, become_manager
@@ -34,13 +36,20 @@ from torsion.protocol.attach import Attach, AttachResult
 from torsion.protocol.supervisor import LaunchSpec
 
 _UNKILLABLE_SECONDS = 20.0
+_QUIET_SECONDS = 0.2
+_THAW_SECONDS = 1.0
 # These exit codes mean that SIGKILL ended the script itself, or its last command.
 _KILLED = (-signal.SIGKILL, 128 + signal.SIGKILL)
 
 
 class JobProcesses:
     def __init__(
-        self, loop: EventLoop, spec: LaunchSpec, record: RunRecord, tracker: ProcessTracker
+        self,
+        loop: EventLoop,
+        spec: LaunchSpec,
+        record: RunRecord,
+        tracker: ProcessTracker,
+        variables: Environment,
     ) -> None:
         self.monitor = UsageMonitor(spec, tracker)
         self.steps = PartSteps(loop, spec, tracker)
@@ -54,6 +63,7 @@ class JobProcesses:
         self._spec = spec
         self._record = record
         self._tracker = tracker
+        self._variables = variables
         self._task_numbers = count(2)
         self._task_port: TaskPort | None = None
         self._handlers: set[ProcessId] = set()  # These handle a signal that the job was sent.
@@ -62,27 +72,32 @@ class JobProcesses:
 
     def start(
         self,
-        starter: Starter,
+        worker: Worker,
         output: JobOutput,
         texts: streams.StreamTexts,
         interrupted: Callable[[], bool],
+        quietly: bool = False,
     ) -> None:
         """Starts the script, or raises LaunchError. `texts` are the prologues' output.
+
+        If it is started `quietly` and ends within a moment, this returns only after its end.
 
         A sister or an interactive job has no script, and only begins to accept attaching processes.
         """
         spec = self._spec
         kernel.adopt_orphans(True)
-        self.accepts_attach = True
+        self.accepts_attach, variables = True, self._variables
         if b"PBS_MOMPORT" in spec.imposed:
             run_manager = partial(self._run_task_manager, output)
             self._task_port = TaskPort(self._loop, spec.uid, run_manager)
             spec.imposed[b"PBS_MOMPORT"] = b"%d" % self._task_port.number
+            variables = variables | {b"PBS_MOMPORT": spec.imposed[b"PBS_MOMPORT"]}
         if not spec.first or spec.interactive:
             self._prologue_output = texts
             return
 
-        batch = execution.batch_of(spec, environment_of(spec, self._record))
+        batch = execution.batch_of(spec, variables)
+        quiet_seconds = _QUIET_SECONDS if quietly and worker.wanted else 0.0
 
         def run(send_result: SendResult) -> None:
             self._tracker.enter()
@@ -93,14 +108,15 @@ class JobProcesses:
             execution.run_batch(batch, (stdin, *files))
 
         while True:
+            began = time.monotonic()
             leader = self.leader = (
-                starter.start(spec, batch, output, texts, self._tracker)
-                if starter.wanted
+                worker.start(spec, batch, output, texts, self._tracker, quiet_seconds)
+                if worker.wanted
                 else ChildProcess(self._loop, run, helper=False)
             )
-            if not self._loop.run_until(
-                lambda: self._leader_has_reported() or interrupted(), FILE_SECONDS
-            ):
+            if quiet_seconds:  # The script may be running, and so must not be killed unwarned.
+                self._loop.run_until(self._leader_has_reported, 2 * quiet_seconds)
+            if not (leader.has_reported or self._wait_for_start(interrupted)):
                 path = output.streams[0].path
                 raise LaunchError(ReasonKind.START_HUNG, path=path, waited_seconds=FILE_SECONDS)
             output.note_opened(leader.result)
@@ -110,7 +126,14 @@ class JobProcesses:
                 raise LaunchError(ReasonKind(reason.kind), **reason.figures)
             self._loop.run_until(self._all_ended, FILE_SECONDS)
         self._tracker.note_processes([leader.pid])
-        self.monitor.set_running(True)
+        self.monitor.set_running(True, since=began if quiet_seconds else None)
+
+    def _wait_for_start(self, interrupted: Callable[[], bool]) -> bool:
+        """It waits twice, since a node that was frozen finds the first time gone when it thaws."""
+        return any(
+            self._loop.run_until(lambda: self._leader_has_reported() or interrupted(), seconds)
+            for seconds in (FILE_SECONDS - _THAW_SECONDS, _THAW_SECONDS)
+        )
 
     def attach(self, client: ControlConnection, attach: Attach, files: list[int]) -> None:
         if attach.leads:

@@ -20,7 +20,7 @@ _USER, _GROUP, _EVERYONE = range(3)  # A rule for a user wins over one for a gro
 _UNLIMITED = resource.RLIM_INFINITY
 _RLIMIT_LOCKS = 10  # The resource module lacks it.
 # These would also bind a process that starts one job after another.
-_BINDS_A_STARTER = (resource.RLIMIT_CPU, resource.RLIMIT_AS, resource.RLIMIT_DATA)
+_BINDS_A_WORKER = (resource.RLIMIT_CPU, resource.RLIMIT_AS, resource.RLIMIT_DATA)
 
 
 def with_limits(account: Account, rules: Sequence[LimitRule]) -> Account:
@@ -44,8 +44,8 @@ def with_limits(account: Account, rules: Sequence[LimitRule]) -> Account:
     return replace(account, limits=tuple(x for x in wanted if x[1:] != resource.getrlimit(x[0])))
 
 
-def binds_a_starter(account: Account) -> bool:
-    return any(kind in _BINDS_A_STARTER and soft != _UNLIMITED for kind, soft, _ in account.limits)
+def binds_a_worker(account: Account) -> bool:
+    return any(kind in _BINDS_A_WORKER and soft != _UNLIMITED for kind, soft, _ in account.limits)
 
 
 def apply(account: Account) -> None:

@@ -17,6 +17,10 @@ def save(record_path: str, steps: tuple[Step, ...]) -> None:
         write_atomically(Path(record_path + STEPS_SUFFIX), data, mode=0o600)
 
 
+def remove(record_path: str) -> None:
+    Path(record_path + STEPS_SUFFIX).unlink(missing_ok=True)
+
+
 def load(record_path: str) -> tuple[Step, ...]:
     try:
         data = Path(record_path + STEPS_SUFFIX).read_bytes()
