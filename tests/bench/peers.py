@@ -4,6 +4,7 @@ import argparse
 import getpass
 import json
 import os
+import pwd
 import time
 from contextlib import ExitStack
 from pathlib import Path
@@ -26,6 +27,9 @@ def judged(row, figures):
     if row.times_slurm:
         target = f"{row.times_slurm:g} times as fast as Slurm"
         met = ratios["times_slurm"] >= row.times_slurm if "slurm" in figures else None
+        if row.times_floor:
+            target += f", and {row.times_floor:.0%} of the floor's speed"
+            met = ratios["times_floor"] >= row.times_floor and met
     elif row.over_floor:
         target = f"at most {row.over_floor:g} ms over the floor"
         met = ours - figures["floor"] <= row.over_floor
@@ -53,6 +57,7 @@ def shown(name, result):
 
 def compare(names, without_slurm):
     report = {"user": getpass.getuser(), "cores": os.cpu_count(), "rows": {}}
+    report["shell"] = pwd.getpwuid(os.getuid()).pw_shell
     absent = "--without-slurm was given" if without_slurm else real_slurm.why_unavailable()
     for name in names:
         with ExitStack() as running:
@@ -72,8 +77,9 @@ def heading(report, absent):
     slurm = f"{report['slurm']} has {peers_slurm.SLOTS} slots and no cgroups, and syncs no job"
     cgroups = "on" if "cgroup" in report["containment"] else "OFF"
     return (
-        f"As {report['user']}. Torsion has {peers_sides.SLOTS} slots, TLS and a sync of every "
-        f"write; cgroups are {cgroups} ({report['containment']}).\n"
+        f"As {report['user']}, whose login shell is {report['shell']}. Torsion has "
+        f"{peers_sides.SLOTS} slots, TLS and a sync of every write; "
+        f"cgroups are {cgroups} ({report['containment']}).\n"
         + (f"SKIPPED Slurm: {absent}." if absent else f"{slurm} before it answers.")
     )
 

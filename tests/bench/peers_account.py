@@ -14,26 +14,42 @@ from tests.support.cluster import open_folder, until
 from torsion.mom.supervisor.containment.cgroup_root import own_cgroups
 from torsion.mom.supervisor.containment.cgroups import UNIFIED, inherit_cpuset
 
-ACCOUNT = "nobody"
-CONTROLLERS = ("memory", "cpuacct", "freezer", "cpuset", UNIFIED)
+SHELL = "/bin/bash"
+CONTROLLERS = ("memory", "cpuacct", "freezer", "cpuset", "pids", UNIFIED)
 
 
 def as_ordinary_user(work, *arguments):
     if os.geteuid() != 0:
         return work(*arguments)
-    account = pwd.getpwnam(ACCOUNT)
-    needed = ["test", "-r", torsion.__file__, "-a", "-x", sys.executable]
-    if subprocess.run(
-        needed, user=account.pw_uid, group=account.pw_gid, extra_groups=[]
-    ).returncode:
-        sys.exit(f"{ACCOUNT} cannot read {torsion.__path__[0]}; use `scripts/openly make bench`")
     compileall.compile_dir(torsion.__path__[0], quiet=1)  # as an installation has it
     with (
-        open_folder() as home,
+        _new_account() as account,
         _delegated(account) as cgroups,
-        ProcessPoolExecutor(1, get_context("fork"), _become, (account, home, cgroups)) as process,
+        ProcessPoolExecutor(1, get_context("fork"), _become, (account, cgroups)) as process,
     ):
         return process.submit(work, *arguments).result()
+
+
+@contextmanager
+def _new_account():
+    """It has the system's usual profile, and exists until the benchmark ends."""
+    name, readable = (
+        f"bench{os.getpid()}",
+        ["test", "-r", torsion.__file__, "-a", "-x", sys.executable],
+    )
+    with open_folder() as homes:
+        options = ["--create-home", "--base-dir", homes, "--shell", SHELL]
+        subprocess.run(["useradd", *options, name], check=True)
+        try:
+            account = pwd.getpwnam(name)
+            identity = {"user": account.pw_uid, "group": account.pw_gid, "extra_groups": []}
+            if subprocess.run(readable, **identity).returncode:
+                sys.exit(
+                    f"{name} cannot read {torsion.__path__[0]}; use `scripts/openly make bench`"
+                )
+            yield account
+        finally:
+            subprocess.run(["userdel", "--force", name], check=True)
 
 
 @contextmanager
@@ -65,15 +81,18 @@ def _removed(folder):
     return not os.path.exists(folder)
 
 
-def _become(account, home, cgroups):
+def _become(account, cgroups):
     for folder in cgroups:
         with open(f"{folder}/cgroup.procs", "w") as members:
             members.write("0")
-    os.chown(home, account.pw_uid, account.pw_gid)
     os.setgroups([])
     os.setgid(account.pw_gid)
     os.setuid(account.pw_uid)
     os.environ.clear()
     os.environ.update(
-        HOME=str(home), USER=ACCOUNT, LOGNAME=ACCOUNT, PATH=f"/usr/local/bin:{os.defpath}"
+        HOME=account.pw_dir,
+        USER=account.pw_name,
+        LOGNAME=account.pw_name,
+        SHELL=SHELL,
+        PATH=f"/usr/local/bin:{os.defpath}",
     )

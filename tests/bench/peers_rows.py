@@ -150,6 +150,7 @@ class Row(NamedTuple):
     times_slurm: float = 0  # the target is one of these three
     over_floor: float = 0
     at_least: float = 0
+    times_floor: float = 0  # a second target, beside `times_slurm`
 
 
 _PYTHON, _SPAWN, _XARGS = "python -IS -c pass", "a bare Python spawns the script", "xargs"
@@ -158,17 +159,24 @@ ROWS = {
     row.measure.__name__: row
     for row in (
         Row(
-            start, "Idle cluster, qsub to the job's first instruction", "ms", _SPAWN, times_slurm=8
+            start, "Idle cluster, qsub to the job's first instruction", "ms", _SPAWN, times_slurm=12
         ),
-        Row(array, f"Array of {ARRAY:,} short jobs", "jobs/s", _XARGS, times_slurm=3),
+        Row(
+            array,
+            f"Array of {ARRAY:,} short jobs, from one sbatch script",
+            "jobs/s",
+            _XARGS,
+            times_slurm=8,
+        ),
         Row(
             sweep,
             f"Sweep of {SWEEP:,} short tasks, beside Slurm's array",
             "jobs/s",
             _XARGS,
-            times_slurm=5,
+            times_slurm=10,
+            times_floor=0.5,
         ),
-        Row(loop, f"{LOOP} qsub calls in a shell loop", "jobs/s", _SPAWN, times_slurm=1.1),
+        Row(loop, f"{LOOP} qsub calls in a shell loop", "jobs/s", _SPAWN, times_slurm=1.25),
         Row(qsub, "One qsub", "ms", _PYTHON, over_floor=6),
         Row(qstat, "qstat of one job", "ms", _PYTHON, over_floor=6),
         Row(listing, f"qstat of {LISTED:,} jobs", "ms", _PYTHON, times_slurm=1),

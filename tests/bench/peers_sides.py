@@ -20,6 +20,11 @@ _SENDERS = 20
 PYTHON = [sys.executable, "-IS", "-c"]
 
 
+def sbatch_arguments(script, held, members):
+    options = ["--hold"] * held + [f"--array=1-{members}"] * bool(members)
+    return ["--output=/dev/null", *options, script]
+
+
 class Side:
     def __init__(self, work, env):
         self.work, self.env = work, env
@@ -37,10 +42,10 @@ class Torsion(Side):
         self.cluster = cluster
 
     def submit(self, script, held=False, members=0):
-        # With /bin/sh as the login shell, so that the figures are not those of somebody's .bashrc.
-        quiet = ["-S", "/bin/sh", "-o", "/dev/null", "-e", "/dev/null", "-d", self.work]
-        options = ["-h"] * held + ["-t", f"1-{members}"] * bool(members)
-        return [self.cluster.dir / "bin/qsub", *quiet, *options, script]
+        if members:
+            return [self.cluster.dir / "bin/sbatch", *sbatch_arguments(script, held, members)]
+        quiet = ["-o", "/dev/null", "-e", "/dev/null", "-d", self.work]
+        return [self.cluster.dir / "bin/qsub", *quiet, *["-h"] * held, script]
 
     def status(self, job=None):
         return [self.cluster.dir / "bin/qstat", *[str(job)] * bool(job)]

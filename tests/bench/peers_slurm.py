@@ -2,7 +2,7 @@
 
 from contextlib import contextmanager
 
-from tests.bench.peers_sides import Side
+from tests.bench.peers_sides import Side, sbatch_arguments
 from tests.slurm.real_slurm import UNPACKED, slurm_cluster
 
 SLOTS = 512
@@ -20,8 +20,7 @@ class Slurm(Side):
     name = "slurm"
 
     def submit(self, script, held=False, members=0):
-        options = ["--hold"] * held + [f"--array=1-{members}"] * bool(members)
-        return [UNPACKED / "bin/sbatch", "--output=/dev/null", *options, script]
+        return [UNPACKED / "bin/sbatch", *sbatch_arguments(script, held, members)]
 
     def status(self, job=None):
         return [UNPACKED / "bin/squeue", *[f"--jobs={job}"] * bool(job)]
