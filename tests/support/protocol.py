@@ -33,7 +33,7 @@ from torsion.protocol.client.task_views import JobView
 from torsion.protocol.mom import Order, Report
 from torsion.protocol.scheduler import SchedulerMessage, SchedulerQuery
 from torsion.protocol.store.commits import Accounted, Mail
-from torsion.protocol.store.tables import PRIVATE, ROW_TYPES
+from torsion.protocol.store.tables import PACK_TABLES, PRIVATE, ROW_TYPES
 from torsion.protocol.supervisor import LaunchSpec, SupervisorCommand, SupervisorMessage
 from torsion.web.stats.load_history import Point
 
@@ -68,6 +68,8 @@ NEVER_SENT |= {
 }
 # Only a head's own daemons read the log, and a queue can preempt only once the heads are upgraded.
 NEVER_SENT |= {("event_log.2[0][0]", "'preemptions'")}
+# Jobs are packed only once every head's daemons have shown that they read packs.
+NEVER_SENT |= {("event_log.2[0][0]", repr(table.value)) for table in PACK_TABLES}
 
 # These go only to the supervisor of a series, and no earlier supervisor has one.
 NEVER_SENT |= {("to_supervisor", "<CloseSeries>"), ("to_supervisor", "<ForMember>")}
