@@ -122,6 +122,8 @@ def why_deleted(state: ServerState, job: Job, member: int) -> Reason:
 
 
 def _next_task(job: Job) -> Task:
+    if len(job.tasks) == 1:
+        return job.tasks[0]
     unblocked = (task for task in job.tasks if task.idle and not task.blocked)
     blocked = (task for task in job.tasks if task.idle)
     return next(
