@@ -11,6 +11,7 @@ from contextlib import suppress
 
 from torsion.mom.supervisor import kernel
 from torsion.mom.supervisor.containment.pids import ProcessId, identify, stat_of
+from torsion.mom.supervisor.processes.containers import without_container_runtimes
 
 _SHELLS = (b"sh", b"bash", b"dash", b"ash", b"ksh", b"mksh", b"zsh", b"csh", b"tcsh", b"fish")
 # Whoever sends one of these means it for every process.
@@ -25,6 +26,8 @@ def deliver(pids: list[int], number: int, is_warning: bool = False) -> list[Proc
 
     A warning is never meant for every process, even if its signal is SIGTERM.
     """
+    if number not in (signal.SIGKILL, signal.SIGSTOP, signal.SIGCONT):
+        pids = without_container_runtimes(pids)
     handlers = [pid for pid in pids if _handles(pid, number)]
     identities = list(filter(None, map(identify, handlers)))
     if handlers and (is_warning or number not in _FOR_ALL):
