@@ -41,7 +41,7 @@ class CgroupRoot(Record, frozen=True):
         }
 
     def own_procs_files(self) -> dict[str, str]:
-        """Returns, by controller, the file by which a starter moves back to our own cgroup."""
+        """Returns, by controller, the file by which a worker moves back to our own cgroup."""
         own, procs_file = own_cgroups(), TRACKERS[self.containment].PROCS_FILE
         return {controller: f"{own[controller]}/{procs_file}" for controller in self.directories}
 
