@@ -186,8 +186,9 @@ def _require_space(state: ServerState, job: Job, queue: Queue, size: int, new_he
         (Code.USER_QUEUE_FULL, state.settings, "max_user_queuable", WHOLE_SERVER, user),
     ]
     for code, holder, name, scope, whose in checks[: 3 if new_here else 2]:
-        most, present = holder.number(name), state.index.unfinished[scope, whose]
-        if most is not None and size and present + size > most:
+        if not size or (most := holder.number(name)) is None:
+            continue
+        if (present := state.index.unfinished[scope, whose]) + size > most:
             where = f"queue {scope}" if scope else "the server"
             if size > most:
                 detail = f"{size} jobs at once are more than the {name} of {where}, {most}"

@@ -16,6 +16,8 @@ from torsion.model.reasons import because
 
 def require_valid(tasks: Sequence[Task]) -> None:
     count = sum(len(task.spec.depends_on) for task in tasks)
+    if not count:
+        return
     if count > MAX_TASK_DEPENDENCIES:
         detail = f"the tasks have {count} dependencies, and the limit is {MAX_TASK_DEPENDENCIES}"
         raise Refused(Code.BAD_DEPENDENCY, f"{detail}; give several tasks one name, and use that")

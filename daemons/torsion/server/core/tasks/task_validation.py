@@ -17,7 +17,7 @@ from torsion.model.resources.resource_names import WIDTHS
 from torsion.model.text import one_line
 from torsion.model.units import format_duration
 from torsion.server.core.state import ServerState
-from torsion.server.core.submit import submission, validation
+from torsion.server.core.submit import check_cache, submission, validation
 from torsion.server.core.submit.resource_checks import checked_resources, require_honoured
 
 _PATHS = "workdir", "stdin", "stdout", "stderr"
@@ -25,14 +25,13 @@ _LONGEST_RESOURCES = 500  # characters, since they are in the job's row
 
 
 class TaskMaker:
-    """Makes the tasks of one request. Most ask for the same resources, which are checked once."""
+    """Makes the tasks of one request."""
 
     def __init__(self, state: ServerState, job: Job) -> None:
         self._state = state
         self._job = job
         self._paths = PathMap(state.settings.items("path_map"))
         self._at_once = state.settings.number("max_slot_limit") or 0
-        self._sizes: dict[object, tuple[dict[str, str], str]] = {}
 
     def spec_of(self, definition: TaskDefinition, first: int) -> TaskSpec:
         """Stores the definition. `first` is the number of the task's first member."""
@@ -66,8 +65,10 @@ class TaskMaker:
             raise _bad(name, str(error)) from None
 
     def _size(self, definition: TaskDefinition) -> tuple[dict[str, str], str]:
-        key = definition.cores, definition.runtime, *definition.resources.items()
-        if key not in self._sizes:
+        asked = definition.cores, definition.runtime, *definition.resources.items()
+        known, key = check_cache.results(self._state), ("task", self._job.spec.strict, asked)
+        size: tuple[dict[str, str], str] | None = known.get(key)
+        if size is None:
             resources = checked_resources(self._state, definition.resources)
             if definition.cores and (widths := [name for name in WIDTHS if name in resources]):
                 raise _bad("cores", f"give the task cores or {widths[0]}, not both")
@@ -82,8 +83,8 @@ class TaskMaker:
                 detail = f"a task's resources may take {_LONGEST_RESOURCES} characters"
                 raise Refused(Code.BAD_VALUE, f"{detail}; give the job those that tasks share")
             shape = blake2b(text.encode(), digest_size=6).hexdigest() if resources else ""
-            self._sizes[key] = resources, shape
-        return self._sizes[key]
+            size = known[key] = resources, shape
+        return size
 
     def _require_plain(self, resources: dict[str, str]) -> None:
         """A job that ignores extensions would ignore those of a task that is added to it."""
