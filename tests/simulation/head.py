@@ -181,6 +181,9 @@ class Scheduler(Process):
     def _propose(self):
         if self.world.fault_occurs("scheduler crash", 0.002):
             self._cluster.scheduler.crash()
-        elif placements := run_cycle(self._view, self._cluster.wall_clock()).placements:
-            self._cluster.send_to_server("", Proposal(str(self.world.steps), placements))
+        elif (
+            cycle := run_cycle(self._view, self._cluster.wall_clock())
+        ).placements or cycle.recalls:
+            proposal = Proposal(str(self.world.steps), cycle.placements, cycle.recalls)
+            self._cluster.send_to_server("", proposal)
         assert not self._view.job_queue.faults

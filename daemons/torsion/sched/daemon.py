@@ -208,7 +208,7 @@ class Scheduler:
         now = time.time()
         cycle = self._cycle = run_cycle(view, now)
         self._publisher.outdate()
-        if not cycle.placements:
+        if not (cycle.placements or cycle.recalls):
             # Time alone changes priorities, and begins and ends reservations.
             reservations = view.cluster.reservations.values()
             edges = (at - now for r in reservations for at in (r.start, r.end or 0) if at > now)
@@ -217,7 +217,7 @@ class Scheduler:
             return
         self._proposal = uuid.uuid4().hex
         self._cycle_at = time.monotonic() + _ANSWER_SECONDS
-        if not await self._send(Proposal(self._proposal, cycle.placements)):
+        if not await self._send(Proposal(self._proposal, cycle.placements, cycle.recalls)):
             self._cycle_at = min(self._cycle_at, time.monotonic() + _RETRY_SECONDS)
 
 

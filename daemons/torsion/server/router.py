@@ -21,7 +21,7 @@ from torsion.server.core.config.qmgr import DryRun
 from torsion.server.core.depend import dependencies, dependency_pages
 from torsion.server.core.nodes import heartbeats
 from torsion.server.core.queries import forwarding
-from torsion.server.core.run import obits, start
+from torsion.server.core.run import series_reports, start
 from torsion.server.core.soft_state import Ticket
 from torsion.server.core.state import FAULT, ServerState
 from torsion.server.routes import ROUTES, Route, RouteKind
@@ -43,7 +43,7 @@ def handle(
             case Heartbeat() if host in state.nodes:
                 heartbeats.on_heartbeat(state, state.nodes[host], message)
             case PartReport() if host in state.nodes:
-                obits.on_part_report(state, state.nodes[host], message)
+                series_reports.on_report(state, state.nodes[host], message)
             case MomReply() | SchedulerReply():
                 forwarding.pass_back(state, host, message.ticket, message.result)
             case Proposal():

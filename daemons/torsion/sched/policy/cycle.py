@@ -19,6 +19,7 @@ from torsion.sched.policy.demands import Demand
 from torsion.sched.policy.kept_limits import KeptLimit, KeptLimits
 from torsion.sched.policy.preemption import Preemptor
 from torsion.sched.policy.priority import PriorityWalk
+from torsion.sched.policy.series import SeriesReview
 from torsion.sched.policy.timeline import NOW, OPEN_ENDED
 from torsion.sched.state.allocation import NodeAmounts, SchedAllocation
 from torsion.sched.state.cluster_view import ClusterView
@@ -46,6 +47,9 @@ def run_cycle(view: ClusterView, now: float) -> "Cycle":
     view.prepare(now)
     cycle = Cycle(view, now)
     cycle.place_jobs()
+    review = SeriesReview(cycle)
+    cycle.placements = list(map(review.marked, cycle.placements))
+    cycle.recalls = review.recalls()
     return cycle
 
 
@@ -57,6 +61,7 @@ class Cycle:
         self.now = now
         self.backfill = Backfill(view.nodes, now)
         self.placements: list[Placement] = []
+        self.recalls: list[RunId] = []  # as in Proposal
         self._backfill_reservations: list[BackfillReservation] = []
         # Finding when a job can start is expensive, so it is put off until it could matter.
         self._to_reserve: deque[tuple[Candidate, Demand]] = deque()
