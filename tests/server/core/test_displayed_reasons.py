@@ -23,6 +23,8 @@ MAY_READ_REASONS = {
     "server/core/packing.py",  # keeps the kind in an outline, for squeue to show
     "server/core/earlier_rows.py",
     "server/core/queries/job_queries.py",  # It only passes the kind on, for squeue to show.
+    "server/core/queries/comments.py",
+    "sched/explain/family_reasons.py",
     "sched/explain/node_reasons.py",
     "sched/explain/pending_reasons.py",
 }
