@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from torsion.bus.channels import DECODE_ERRORS
 from torsion.bus.store.commit_marks import MarkFile, same_restore
 from torsion.model.job.ids import RunId
-from torsion.protocol.mom import AckObit, Heartbeat, Launch, Order, StartRun
+from torsion.protocol.mom import AckObit, Heartbeat, Launch, Order, PartReport, StartRun
 from torsion.runtime.files import write_atomically
 
 _HEARTBEATS_WITH_LAUNCHES = 10  # The server may first have to find that an older run is gone.
@@ -46,12 +46,20 @@ class NodeMemory:
     def add_to(self, heartbeat: Heartbeat) -> Heartbeat:
         launches: tuple[Launch, ...] = ()
         if heartbeat.spool:  # Otherwise its parts prove nothing.
-            self._forget_all_but({report.run for report in heartbeat.parts})
+            self._forget_all_but({report.first_run for report in heartbeat.parts})
             if self._heartbeats_left:
                 self._heartbeats_left -= 1
-                known = self._launches.items()
-                launches = tuple(each for run, each in known if run not in self._unreported)
+                launches = tuple(filter(None, map(self._launch_of, heartbeat.parts)))
         return replace(heartbeat, commit=self._mark.highest, launches=launches)
+
+    def _launch_of(self, report: PartReport) -> Launch | None:
+        """A series is adopted as its last member, once the server has recalled the others."""
+        launch = self._launches.get(report.first_run)
+        if not (launch and launch.run.series):
+            return launch
+        if not report.series or (report.series.may_follow and not report.obit):
+            return None
+        return replace(launch, run=replace(launch.run, id=report.run, series=None))
 
     def _forget_all_but(self, reported: set[RunId]) -> None:
         """An order may be newer than the heartbeat, so only a second miss counts."""

@@ -7,11 +7,21 @@ from tests.support.server import Server, ref
 from torsion.bus.channels.node_memory import NodeMemory
 from torsion.model.cluster.node import Hardware
 from torsion.model.errors import Code
+from torsion.model.job.ranges import Ranges
+from torsion.model.job.series import Series
 from torsion.model.job.sweeps import Sweep
 from torsion.model.job.task_definition import TaskDefinition
 from torsion.protocol.client import requests
 from torsion.protocol.client.task_requests import AddTasks
-from torsion.protocol.mom import AckObit, Heartbeat, KillRun, Order, PartReport, StartRun
+from torsion.protocol.mom import (
+    AckObit,
+    Heartbeat,
+    KillRun,
+    Order,
+    PartReport,
+    SeriesProgress,
+    StartRun,
+)
 from torsion.server.core.nodes import restore
 
 
@@ -180,3 +190,19 @@ def test_a_node_remembers_its_launches_through_a_restart_in_a_file_of_bounded_si
 
     heartbeat = Heartbeat("spool", 0, Hardware(), [report])
     assert NodeMemory(tmp_path, node).add_to(heartbeat).launches == (launch,)
+
+
+def test_a_series_is_adopted_as_its_last_member_once_no_other_can_follow(tmp_path):
+    server, number, [(node, launch, report)] = after_the_store_lost(an_array, 1)
+    series = Series(2, Ranges.parse("4-10:2"), 0, 2, 0.2, 0)
+    NodeMemory(tmp_path, node).note(
+        Order(1, 1, StartRun(replace(launch, run=replace(launch.run, series=series)), ""))
+    )
+    memory = NodeMemory(tmp_path, node)
+    for member, may_follow, running in ((4, 3, []), (6, 0, [6])):
+        progress = SeriesProgress(2, may_follow)
+        parts = [replace(report, run=report.run.of_member(member), series=progress)]
+        heartbeat = memory.add_to(Heartbeat("spool", 0, Hardware(), parts))
+        server.beat(node, parts, launches=heartbeat.launches)
+        assert [run.id.member for run in server.state.runs_of(number)] == running
+    server.check()

@@ -21,7 +21,7 @@ from torsion.server.core.state import ServerState
 def adopt(state: ServerState, node: Node, launch: Launch) -> None:
     """Only the node that runs the script speaks for a run."""
     run = launch.run
-    if restore.ADOPTING not in state.counters or run.parts[0].node != node.name:
+    if restore.ADOPTING not in state.counters or run.parts[0].node != node.name or run.series:
         return
     if run.key in state.runs or not restore.started_since_backup(state, run.id):
         return
@@ -53,4 +53,4 @@ def _with_member_waiting(job: Job, run: RunId) -> Job | None:
     task = job.task(run.task)
     if held := task.held & task.spec.members.only(run.member):
         task = move_members(task, MemberEvent.RELEASE, held, gated=task.gated - held)
-    return transitions.with_task(job, task) if run.member in task.waiting else None
+    return transitions.with_task(job, task) if run.member in task.placeable else None
