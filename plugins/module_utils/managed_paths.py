@@ -46,7 +46,7 @@ class FileChanges:
         self.diffs: list[dict[str, str]] = []
 
     def report(self, done: str) -> None:
-        self.diffs.append({"prepared": done})
+        self.diffs.append({"prepared": f"{done}\n"})
 
     def write(
         self, files: Iterable[dict[str, Any]], restarts: Sequence[str], reloads: Sequence[str]

@@ -64,7 +64,7 @@ def undo_services(module: AnsibleModule) -> Iterator[str]:
     for name in recorded_services():
         service = SiteService(module, name)
         service.remove()
-        yield from (diff["prepared"] for diff in service.diffs)
+        yield from (diff["prepared"].rstrip() for diff in service.diffs)
 
 
 def undo(module: AnsibleModule, journal: Journal) -> Iterator[str]:

@@ -50,6 +50,7 @@ def test_every_distribution_has_all_that_the_roles_ask_for():
     for data in (DEBIAN, ROCKY, *others):
         assert data["known"]
         assert data.keys() - {"python_package"} == DEBIAN.keys()
+    assert [data["sssd_config_mode"] for data in (DEBIAN, *others)] == ["0600", "0640", "0600"]
     assert not distribution("Debian", "Ubuntu", "24.10")["known"]
     for facts in (("RedHat", "Rocky", "8.10"), ("Suse", "SLES", "15.6")):
         with pytest.raises(Failure, match=f"does not know {facts[1]} {facts[2]}"):

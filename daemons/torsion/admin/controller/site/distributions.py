@@ -17,7 +17,7 @@ def distribution_of(facts: Mapping[str, Any]) -> dict[str, Any]:
     family, kind = facts["os_family"], facts["distribution"]
     name = f"{kind} {facts['distribution_version']}"
     data: dict[str, Any] = {}
-    for stem in (family, f"{family}-{facts['distribution_major_version']}", kind):
+    for stem in dict.fromkeys((family, f"{family}-{facts['distribution_major_version']}", kind)):
         if (path := DIRECTORY / f"{stem}.yml").is_file():
             data |= YAML(typ="safe").load(path)
     if not data:
