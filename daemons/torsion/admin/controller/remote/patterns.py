@@ -45,7 +45,7 @@ def select(
     terms: dict[str, list[set[str]]] = {"": [], "!": [], "&": []}
     for term in terms_of(pattern.lower()):
         sign = term[0] if term[0] in "!&" else ""
-        words = _expanded(term[len(sign) :])
+        words = expand_range(term[len(sign) :])
         terms[sign].append(set().union(*map(meant, words)))
     everyone = [{host.name for host in hosts}] if terms["!"] or terms["&"] else []
     chosen = set().union(*terms[""] or everyone).intersection(*terms["&"]).difference(*terms["!"])
@@ -54,7 +54,7 @@ def select(
     raise Failure(f"{pattern!r} leaves none of the cluster's {kind}s", 2)
 
 
-def _expanded(word: str) -> list[str]:
+def expand_range(word: str) -> list[str]:
     """Ansible writes a range with a colon. Brackets around letters are a wildcard."""
     if not _RANGES.search(word):
         return [word]

@@ -12,7 +12,7 @@ from typing import Any
 import msgspec
 
 from torsion.admin.controller.inventory.values import Mistake, Mistakes, Value
-from torsion.admin.controller.remote.patterns import select, terms_of
+from torsion.admin.controller.remote.patterns import expand_range, select, terms_of
 from torsion.admin.controller.site.description import Site
 from torsion.model.errors import Failure, did_you_mean, listed
 
@@ -172,7 +172,10 @@ def _chosen(
     pattern = _pattern(typed)
     terms = terms_of(pattern)
     if playbook == "remove_node":  # its hosts may have left the inventory, so the ledger is asked
-        return terms
+        try:
+            return list(dict.fromkeys(name for term in terms for name in expand_range(term)))
+        except Failure as failure:
+            raise typed.mistake(failure) from None
     if all(term[0] in "!&" for term in terms):
         raise typed.mistake(f"say what to start from, as in all,{pattern}")
     names = {host.name for host in hosts}
