@@ -80,6 +80,7 @@ def test_a_sites_own_variable_is_none_of_our_business(name):
         ("uninstall", "_nodes=head,node[1-3]", "torsion_nodes=all"),
         ("uninstall", "_nodes=head _backup=here", "only with `-e torsion_purge=true`"),
         ("remove_node", "", "Name the hosts"),
+        ("remove_node", "_nodes=n[4-3]", "not a number or a rising range"),
         ("restore", "", "Name the backup"),
         ("backup", "_backup=", "give a path"),
         ("upgrade", "_nodes=node3", "choose the hosts of upgrade with --limit"),
@@ -108,6 +109,8 @@ def test_a_playbook_that_takes_named_hosts_takes_no_limit(verb, typed):
         ("drain", "_nodes=all,!node2 _force=True", ("node1", "node3")),
         ("drain", "_nodes=node[1-2],!node2", ("node1",)),
         ("remove_node", "_nodes=gone1,gone2", ("gone1", "gone2")),
+        ("remove_node", "_nodes=n[08-09,11],n[09:10]", ("n08", "n09", "n11", "n10")),
+        ("resume", "_nodes=node[1,3]", ("node1", "node3")),
     ],
 )
 def test_just_the_named_hosts_are_chosen(verb, typed, chosen):
