@@ -31,10 +31,12 @@ def test_a_container_is_held_to_its_jobs_memory():
     assert (job.ended()["exit_status"], "began" in job.output()) == ("-10", True)
 
 
-def test_a_deleted_job_leaves_neither_its_container_nor_its_mount():
-    job = Job(f"{EXEC} sh -c 'echo began; sleep 600' 2>/dev/null", "-l nodes=node1")
+def test_a_deleted_jobs_container_can_use_its_image_to_the_end_and_leaves_no_mount():
+    program = 'trap "echo saved | tail; exit" TERM; echo began; sleep 600 & wait'
+    job = Job(f"{EXEC} sh -c '{program}' 2>/dev/null", "-l nodes=node1")
     job.wait_until_printed()
     assert on("node1", "pgrep -c squashfuse").stdout != "0\n"
-    on("head", f"qdel {job.id}", ANA)
+    on("head", f"qdel -W 60 {job.id}", ANA)
     job.ended()
+    assert job.output().split()[:2] == ["began", "saved"]
     wait_on("node1", "! pgrep squashfuse && ! pgrep -fx 'sleep 600'")
