@@ -66,9 +66,8 @@ class Load:
         join_the_switch()
         with closing(doors):
             while not stop.is_set():
-                if self._is_due(doors.user) and doors.node in self._usable(self._cluster.nodes):
-                    self._submit(doors)
-                else:
+                may = self._is_due(doors.user) and doors.node in self._usable(self._cluster.nodes)
+                if not (may and self._submit(doors)):
                     stop.wait(0.3)
 
     def _is_due(self, user):
@@ -88,6 +87,7 @@ class Load:
             with self._lock:
                 self.submitted += job.members or 1
         self._folder.add(job)
+        return job.id
 
     def _draw_job(self, key):
         """Returns a job, and whether its owner will delete it."""
