@@ -24,6 +24,7 @@ for seed in count(arguments.seed):
         print(f"seed {seed}, step {cluster.world.steps}:", *last, sep="\n  ", flush=True)
     checker = cluster.checker
     work.update(seeds=1, steps=cluster.world.steps, jobs=len(checker.jobs), runs=len(checker.begun))
+    work["members that followed in a series"] += cluster.series_checker.followers
     faults.update(cluster.world.faults)
     if work["steps"] >= arguments.steps:
         break

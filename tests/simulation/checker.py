@@ -123,11 +123,21 @@ class Checker:
                 self._check_end_of(self.runs.pop(key))
             return
         if key not in self.runs:
-            self._committed_at[run.id] = self._cluster.world.now
-            choices = () if run.id.job in self._reopened else self._deleted.get(run.id.job, ())
-            deleted = any(members is None or run.id.member in members for members in choices)
+            if run.id == run.first_id:
+                self._committed_at[run.id] = self._cluster.world.now
+            if run.id != run.first_id:  # Its node started it, perhaps before it heard of a qdel.
+                killed = run.stop or not self._is_deleted(run.id)
+                require(killed, "a deleted member that has started is killed", run.id)
+            for member in run.series.members if run.series and run.id == run.first_id else ():
+                self._committed_at[following := run.id.of_member(member)] = self._cluster.world.now
+                require(not self._is_deleted(following), "a deleted job never starts", following)
+            deleted = run.id == run.first_id and self._is_deleted(run.id)
             require(not deleted, "a deleted job never starts", run.id)
         self.runs[key] = run
+
+    def _is_deleted(self, run):
+        choices = () if run.job in self._reopened else self._deleted.get(run.job, ())
+        return any(members is None or run.member in members for members in choices)
 
     def _note_result(self, run):
         self._results[run.id] = run

@@ -1,6 +1,6 @@
 """Simulates a cluster for one seed: ten minutes of faults, after which every job must end."""
 
-from tests.simulation import budgets, preemption, site_resources
+from tests.simulation import budgets, preemption, series, site_resources
 from tests.simulation.checker import Checker, require
 from tests.simulation.head import Scheduler, Server, Store
 from tests.simulation.node import Node
@@ -25,6 +25,7 @@ class Cluster:
         self.budget_checker = budgets.BudgetChecker()
         self.preemption_checker = preemption.PreemptionChecker()
         self.stock_checker = site_resources.StockChecker()
+        self.series_checker = series.SeriesChecker()
         self.users = Users(self)
         self.nodes = {name: Node(self, name, *size) for name, size in _NODES.items()}
         self.server = Service(world, lambda: Server(self))
@@ -44,6 +45,7 @@ class Cluster:
         self.budget_checker.on_commit(commit)
         self.preemption_checker.on_commit(commit)
         self.stock_checker.on_commit(commit)
+        self.series_checker.on_commit(commit)
         self.scheduler.process.follow(commit)
 
     def run(self):

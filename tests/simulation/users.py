@@ -2,7 +2,7 @@
 
 from itertools import count
 
-from tests.simulation import budgets, preemption, site_resources
+from tests.simulation import budgets, preemption, series, site_resources
 from tests.simulation.world import Process
 from tests.support.server import ANA, BEN, ROOT, composed, directives, job, ref
 from torsion.model.job.ranges import Ranges
@@ -13,6 +13,7 @@ from torsion.protocol.client.task_requests import AddTasks, Cancel, Requeue, Sub
 
 _RETRY_SECONDS = 2
 _TRIES = 15
+_QUIET_SECONDS = 150
 _SHAPES = ("", "", "", "nodes=2:ppn=2", "nodes=3", "nodes=1:gpus=1", "nodes=2:gpus=1", "procs=5")
 _SHAPES += site_resources.SHAPES
 
@@ -44,10 +45,12 @@ class Users(Process):
             self.after(_RETRY_SECONDS, self._try, request, left - 1)
 
     def act(self):
-        if self._rng.random() < 0.3 and len(self._checker.unfinished) < 25:
+        most = 3 if self._is_quiet() else 25
+        if self._rng.random() < 0.3 and len(self._checker.unfinished) < most:
             request = preemption.in_some_queue(self._rng, self._new_job())
             self.ask(budgets.with_account(self._rng, request), self._rng.choice([ANA, BEN]))
-        if self._rng.random() < 0.25:
+        in_series = any(run.series and run.series.members for run in self._checker.runs.values())
+        if self._rng.random() < (0.4 if in_series else 0.25):
             self.ask(self._some_change(), self._rng.choice([ROOT, ROOT, ROOT, ANA]))
 
     def let_everything_run(self):
@@ -63,6 +66,10 @@ class Users(Process):
                 self.ask((Cancel if emptied else SubmitJob)(ref(each.number)), each.owner)
             if each.holds or any(task.held for task in each.tasks):
                 self.ask(requests.ReleaseJob(ref(each.number), kinds=f"u{each.holds}"))
+
+    def _is_quiet(self):
+        """A series lasts only while few jobs wait, so each seed begins with a quiet time."""
+        return self.world.now < _QUIET_SECONDS
 
     def _some_job(self):
         return ref(max(1, len(self._checker.jobs) + 1 - int(self._rng.expovariate(1 / 8))))
@@ -82,6 +89,10 @@ class Users(Process):
             )
             cap = rng.choice([0, 2])
             return composed(*tasks, submit=rng.random() < 0.8, max_cores=cap, **options)
+        if rng.random() < (0.7 if self._is_quiet() else 0.03):
+            options["rerunnable"] |= rng.random() < 0.8
+            shape = rng.choice(["", "walltime=20", "nodes=1:gpus=1"])
+            return job(shape, rng.choice(series.ARRAYS), **options)
         shape = ",".join(filter(None, [rng.choice(_SHAPES), rng.choice(["", "walltime=100"])]))
         array = rng.choice(["", "", "", "", "1-4", "1-4%2"])
         return job(shape, array, hold=rng.random() < 0.05, **options)
@@ -89,6 +100,14 @@ class Users(Process):
     def _some_change(self):
         rng, target = self._rng, self._some_job()
         members = rng.choice([None, None, None, Ranges.parse("2-3")])
+        lined_up = [run for run in self._checker.runs.values() if run.series and run.series.members]
+        if lined_up and rng.random() < 0.7:  # Few commands would meet a series by chance.
+            run = rng.choice(lined_up)
+            own = run.series.members
+            target, members = (
+                ref(run.id.job),
+                rng.choice([None, own.head(2), own.only(run.id.member)]),
+            )
         task, sub = rng.choice([(0, 0), (1, 0), (1, 2)])
         node = rng.choice(list(self._cluster.nodes))
         return rng.choice(
