@@ -21,7 +21,7 @@ from ansible_collections.torsion.cluster.plugins.module_utils.managed_paths impo
 RECORDS = DIRECTORY / "services"
 # The first of each pair fails if another package needs this one, which then stays.
 _REMOVALS = {
-    "deb": "! dpkg --dry-run --remove {0} || dpkg --remove {0}",
+    "deb": "! dpkg --dry-run {1} {0} || dpkg {1} {0}",
     "rpm": "! rpm --erase --test {0} || rpm --erase {0}",
 }
 
@@ -74,9 +74,10 @@ class SiteService(FileChanges):
             if status:
                 raise CommandFailed(f"`{command}` failed: {' '.join((stderr or stdout).split())}")
 
-    def note_packages(self, names: Sequence[str], package_format: str) -> None:
+    def note_packages(self, names: Sequence[str], package_format: str, purge: bool) -> None:
         """Records the packages that are installed for this service alone."""
-        removals = (_REMOVALS[package_format].format(name) for name in names)
+        action = "--purge" if purge else "--remove"
+        removals = (_REMOVALS[package_format].format(name, action) for name in names)
         self._save(removals=[*self._record["removals"], *removals])
 
     def keep_files(
@@ -114,8 +115,8 @@ class SiteService(FileChanges):
             self._file.unlink()
 
     def _put_back(self, paths: list[str]) -> None:
-        entries = Journal().entries
-        units = {unit for path in paths if path in entries for unit in entries[path]["units"]}
+        entries = [entry for path, entry in Journal().entries.items() if path in paths]
+        units = {unit for each in entries if each["kind"] != "folder" for unit in each["units"]}
         self.put_back(paths)
         if any(path.startswith("/etc/systemd/") for path in paths):
             self.run("systemctl daemon-reload")

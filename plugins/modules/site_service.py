@@ -49,6 +49,10 @@ options:
   package_format:
     description: The format of those packages.
     choices: [deb, rpm]
+  purge:
+    description: Whether dpkg is to delete those packages' configuration files too.
+    type: bool
+    default: false
 """
 
 EXAMPLES = """
@@ -87,7 +91,7 @@ def set_up(module: AnsibleModule, service: SiteService) -> None:
         for each in params["steps"]
     ]
     service.undo_unlisted(steps)
-    service.note_packages(params["packages"], params["package_format"])
+    service.note_packages(params["packages"], params["package_format"], params["purge"])
     service.keep_files(params["files"], params["restarts"], params["reloads"])
     service.apply(steps)
 
@@ -105,6 +109,7 @@ def main() -> None:
             "steps": {**mappings, "options": _STEP_OPTIONS},
             "packages": names,
             "package_format": {"choices": ["deb", "rpm"]},
+            "purge": {"type": "bool", "default": False},
         },
         supports_check_mode=True,
     )

@@ -34,7 +34,7 @@ def service(root, files=None, switches=(), check=False):
         done = subprocess.run(argv, cwd=root, capture_output=True, text=True)
         return done.returncode, done.stdout, done.stderr
 
-    params = {"restarts": [], "reloads": [], "packages": [], "package_format": None}
+    params = {"restarts": [], "reloads": [], "packages": [], "package_format": None, "purge": False}
     params["files"] = [{"dest": str(root / n), "content": "ours", **OWNER} for n in files or ()]
     params["steps"] = [
         {"unless": f"test -d {name}", "run": f"mkdir {name}", "undo": f"rmdir {name}"}

@@ -4,6 +4,7 @@
     name: lmod
     packages: "{{ site_services_missing.lmod }}"
     package_format: "{{ torsion_distribution.package_format }}"
+    purge: true  # Its profile script would stay, and fail at every login.
     files:
       # These names sort after those of Lmod's own files.
       - {dest: /etc/profile.d/zz-torsion-modules.sh, template: modules.sh.j2}
