@@ -10,7 +10,16 @@ from torsion.server import router
 from torsion.server.core import timers
 from torsion.server.core.jobs import transitions
 from torsion.server.core.nodes import heartbeats
-from torsion.server.core.run import budgets, obits, preemption, start, usage
+from torsion.server.core.run import (
+    budgets,
+    obits,
+    preemption,
+    recall,
+    series,
+    series_reports,
+    start,
+    usage,
+)
 from torsion.server.core.state import ServerState
 
 # A function, a piece of it, what to put there, and the promise that must then be found broken.
@@ -22,10 +31,18 @@ SABOTAGE = [
     (start._allocate, " if gpu not in used_gpus", "", "no slot or GPU is given twice: .*GPU"),
     (obits._conditions, "(sent and obit.kind is EndKind.LOST)", "False", "-r n starts once"),
     (transitions.cancel_waiting, "in job.tasks:", "in ():", "a deleted job never starts"),
-    (heartbeats.on_heartbeat, "start.order_start(state, run, [part])", "pass", "every job ends"),
+    (heartbeats.on_heartbeat, "start.repeat_start(state, run, part)", "pass", "every job ends"),
     (usage.settle, "state.put(row)", "pass", "balances agree with the records"),
     (preemption._give_notice, "elif job.spec.rerunnable:", "elif True:", "never requeued"),
     (budgets.may_start, "return left is None or", "return True or", "no start overdraws"),
+    (recall.after_change, "if every or gone else", "if False else", "is recalled"),
+    (series.take_back, "transitions.with_attempt(task, freed)", "task", "a run starts once"),
+    (
+        series_reports._finish_one,
+        "started.first in task.deleted or job.stopped",
+        "False",
+        "is killed",
+    ),
     (
         start.on_part_up,
         "advance_part(part, PartEvent.COME_UP)",
@@ -50,6 +67,7 @@ def test_the_promises_hold_through_faults(seed):
     assert cluster.budget_checker.charged["chem"] > 0
     assert cluster.preemption_checker.victims
     assert cluster.checker.times_packed > 20
+    assert cluster.series_checker.followers
 
 
 def test_a_seed_always_gives_the_same_simulation():
