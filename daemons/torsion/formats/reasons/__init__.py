@@ -32,12 +32,14 @@ def words(reason: Reason, zone: tzinfo | None = None) -> Wording:
     `zone` is the reader's time zone. None stands for the time zone of this process.
     """
     figures = {name: _shown(name, value, zone) for name, value in reason.figures.items()}
-    figures |= {name: quotation(reason, name, zone) for name in reason.quoted}
+    for name in reason.quoted:
+        figures[name] = quotation(reason, name, zone)
     if reason.kind not in WORDINGS:  # from a later version
         details = "".join(f", {name} {value}" for name, value in figures.items())
         return Wording(one_line(reason.kind.replace("_", " ") + details))
     known = defaultdict(lambda: "?", figures)
-    return Wording(*(one_line(template.format_map(known)) for template in WORDINGS[reason.kind]))
+    cause, way_out = WORDINGS[reason.kind]
+    return Wording(one_line(cause.format_map(known)), one_line(way_out.format_map(known)))
 
 
 def sentence(reason: Reason, zone: tzinfo | None = None) -> str:

@@ -98,13 +98,17 @@ class ResourceRequest(Record, frozen=True):
 
     @property
     def slots(self) -> int:
-        spare = self.hosts.spare_slots if self.hosts else 0
-        return spare + sum(chunk.count * chunk.slots for chunk in self.chunks)
+        total = self.hosts.spare_slots if self.hosts else 0
+        for chunk in self.chunks:  # A generator would take three times as long.
+            total += chunk.count * chunk.slots
+        return total
 
     @property
     def gpus(self) -> int:
-        of_hosts = self.hosts.least * self.hosts.gpus + self.hosts.spare_gpus if self.hosts else 0
-        return of_hosts + sum(chunk.count * chunk.gpus for chunk in self.chunks)
+        total = self.hosts.least * self.hosts.gpus + self.hosts.spare_gpus if self.hosts else 0
+        for chunk in self.chunks:
+            total += chunk.count * chunk.gpus
+        return total
 
     @property
     def memory(self) -> int:

@@ -121,6 +121,7 @@ class Demands:
         self._cluster = cluster
         self._nodes = nodes
         self._limits = limits
+        self._by_shape: dict[str, Demand] = {}  # A stream of jobs opens the same group often.
         self._suited: dict[object, dict[SchedNode, None]] = {}
         self._closed_periods: dict[object, ClosedPeriods] = {}
         self._pieces: dict[object, Piece] = {}
@@ -131,9 +132,16 @@ class Demands:
         self._any_stock = any(row.stock for row in rows)
 
     def __len__(self) -> int:
-        return len(self._possible)
+        return len(self._possible) + len(self._by_shape)
 
     def of(self, shape: Shape) -> Demand:
+        if (demand := self._by_shape.get(shape.key)) is None:
+            demand = self._work_out(shape)
+            if shape.key:  # The floor or the ceiling of a branch has none.
+                self._by_shape[shape.key] = demand
+        return demand
+
+    def _work_out(self, shape: Shape) -> Demand:
         """As in OpenPBS, a job that fits no group of node_group_key may span them."""
         request = self._request(shape)
         for grouped in self._in_default_groups(shape, request):
