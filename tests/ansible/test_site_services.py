@@ -144,6 +144,12 @@ def test_home_is_exported_to_the_clusters_hosts_alone():
     assert "What=[2001:db8::1]:/home" in lines_of("home.mount.j2", NODE, over_ipv6)
 
 
+def test_a_login_host_sees_a_jobs_output_as_soon_as_it_exists():
+    for submits in (True, False):
+        unit = "".join(lines_of("home.mount.j2", replace(NODE, submits=submits)))
+        assert ("lookupcache=positive" in unit) == submits
+
+
 def test_nodes_follow_the_heads_clock_and_a_container_sets_none():
     assert lines_of("chrony.conf.j2", NODE)[0] == "server 192.0.2.1 iburst"
     assert lines_of("chrony.conf.j2", HEAD)[0] == "include /etc/chrony/chrony.conf"

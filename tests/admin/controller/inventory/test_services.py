@@ -56,7 +56,7 @@ def test_a_node_watches_each_mount_and_the_directory(read):
     files = mount_plan(mounts_of(site, node))["mount_files"]
     unit, wildcard, master = (render(each["template"], site, **each["vars"]) for each in files)
     assert "What=head:/apps\nWhere=/apps\n" in unit
-    assert "\n* -fstype=nfs,hard,nosuid,nodev nas:/export/home/&\n" in wildcard
+    assert "\n* -fstype=nfs,hard,nosuid,nodev,lookupcache=positive nas:/export/home/&\n" in wildcard
     assert f"\n/home {files[1]['dest']} " in master
 
 

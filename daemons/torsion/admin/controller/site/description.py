@@ -52,6 +52,11 @@ class Host(msgspec.Struct, frozen=True):
         spellings = dict.fromkeys((self.name, *self.aliases))
         return sorted(spellings, key=lambda name: "." not in name)
 
+    @property
+    def nfs_options(self) -> str:
+        """Where people submit, NFS must not remember that a job's output did not exist yet."""
+        return "hard,nosuid,nodev" + ",lookupcache=positive" * (self.serves or self.submits)
+
     def is_called(self, name: str) -> bool:
         return name.lower() in (self.name.lower(), *self.aliases, self.address)
 
