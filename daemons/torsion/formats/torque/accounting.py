@@ -14,7 +14,13 @@ GAP_NOTE = "accounting-gap"  # This file in server_priv says that the head has m
 
 
 def fields(values: dict[str, object]) -> str:
-    return " ".join([_escaped(f"{name}={value}") for name, value in values.items()])
+    return _joined([f"{name}={value}" for name, value in values.items()])
+
+
+def _joined(pairs: list[str]) -> str:
+    text = " ".join(pairs)
+    is_plain = text.count(" ") < len(pairs) and ";" not in text
+    return text if is_plain else " ".join(map(_escaped, pairs))
 
 
 def _escaped(text: str) -> str:
@@ -27,19 +33,16 @@ class RunRecords:
 
     def __init__(self, job: Job, run: Run) -> None:
         spec = job.spec
-        owner: dict[str, object] = {"user": job.owner.user, "group": job.group}
+        owner = [f"user={job.owner.user}", f"group={job.group}"]
         if spec.account:
-            owner["account"] = spec.account
+            owner.append(f"account={spec.account}")
         if spec.project:
-            owner["project"] = spec.project
-        where: dict[str, object] = {
-            "owner": f"{job.owner.user}@{job.submit_host}",
-            "exec_host": run.exec_host,
-        }
-        if run.exec_gpus:
-            where["exec_gpus"] = run.exec_gpus
-        where |= {f"Resource_List.{name}": value for name, value in spec.resources.items()}
-        self._job, self._owner, self._where = job, fields(owner), fields(where)
+            owner.append(f"project={spec.project}")
+        where = [f"owner={job.owner.user}@{job.submit_host}", f"exec_host={run.exec_host}"]
+        if gpus := run.exec_gpus:
+            where.append(f"exec_gpus={gpus}")
+        where += [f"Resource_List.{name}={value}" for name, value in spec.resources.items()]
+        self._job, self._owner, self._where = job, _joined(owner), _joined(where)
         self._times = (
             f"queue={_escaped(job.queue)} ctime={int(job.created_at)} qtime={int(job.queued_at)} "
             f"etime={int(job.eligible_at or run.started_at)} start_count={run.id.attempt}"

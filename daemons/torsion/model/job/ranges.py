@@ -121,8 +121,8 @@ class Ranges(Record, frozen=True):
         return not self.bits or bool(self.bits[bit // 8] >> bit % 8 & 1)
 
     def __or__(self, other: "Ranges") -> "Ranges":
-        if not (self and other):
-            return self or other
+        if not (self.spans and other.spans):
+            return self if self.spans else other
         if self._is_one_span(other) and not self.bits and len(self.spans) < _MOST_SPANS:
             return self._joined(*other.spans[0])
         if (self.bits or other.bits) and (window := self._window(other)):
@@ -133,7 +133,7 @@ class Ranges(Record, frozen=True):
         return Ranges.of((*self.stretches(), *other.stretches()), max(self.step, other.step))
 
     def __sub__(self, other: "Ranges") -> "Ranges":
-        if not (self and other):
+        if not (self.spans and other.spans):
             return self
         if self == other:
             return EMPTY

@@ -136,11 +136,13 @@ class Run(Record, frozen=True):
 
     @property
     def slots(self) -> int:
-        return sum(len(part.slots) for part in self.parts)
+        parts = self.parts
+        return len(parts[0].slots) if len(parts) == 1 else sum([len(part.slots) for part in parts])
 
     @property
     def usage(self) -> Usage:
-        return sum((part.usage for part in self.parts), Usage())
+        parts = self.parts
+        return parts[0].usage if len(parts) == 1 else sum([part.usage for part in parts], Usage())
 
     @property
     def steps(self) -> list[Step]:
@@ -148,11 +150,14 @@ class Run(Record, frozen=True):
 
     @property
     def exec_host(self) -> str:
-        return "+".join(f"{part.node}/{slot}" for part in self.parts for slot in part.slots)
+        return "+".join([f"{part.node}/{slot}" for part in self.parts for slot in part.slots])
 
     @property
     def exec_gpus(self) -> str:
-        return "+".join(f"{part.node}-gpu/{gpu}" for part in self.parts for gpu in part.gpus)
+        return "+".join([f"{part.node}-gpu/{gpu}" for part in self.parts for gpu in part.gpus])
 
     def part_on(self, node: str) -> Part | None:
-        return next((part for part in self.parts if part.node == node), None)
+        for part in self.parts:
+            if part.node == node:
+                return part
+        return None

@@ -68,4 +68,4 @@ class Task(Record, frozen=True):
         return max(0, min(count, array.limit - self.running)) if array and array.limit else count
 
     def next_attempt(self, member: int) -> int:
-        return 1 + sum(member in members for members in self.retried)
+        return 1 + sum(member in members for members in self.retried) if self.retried else 1
