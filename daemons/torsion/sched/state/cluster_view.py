@@ -114,7 +114,7 @@ class ClusterView:
                     self._on_preemption(key, claim)
         if (
             self._rearranged
-            or len(self._demands) + len(self._room_kinds) > _MAX_DEMANDS + 4 * len(groups)
+            or len(self._demands) + len(self._room_kinds) > _MAX_DEMANDS + 5 * len(groups)
             or not self.calendar.is_current(now)
         ):
             self.cluster.reservations = self.calendar.renew(now)
@@ -187,6 +187,8 @@ class ClusterView:
             return
         old = self.cluster.apply(table, key, row)
         if table is Table.RUNS:
+            if isinstance(old, Run) and isinstance(row, Run) and _has_only_begun(old, row):
+                return
             self._on_run(key, row if isinstance(row, Run) else None)
             if self.cluster.preempted and isinstance(run := row or old, Run):
                 self._recount_lenders(run)
@@ -299,6 +301,12 @@ class ClusterView:
 def _gpus_held(run: Run, part: Part, node: SchedNode) -> int:
     """Room that is held has no attempt yet, and its GPUs' numbers are made up."""
     return node.row.working_among(part.gpus) if part.gpus and run.id.attempt else len(part.gpus)
+
+
+def _has_only_begun(old: Run, new: Run) -> bool:
+    """What a part holds never changes, so such a run need not be counted again."""
+    has_begun = new.began and not old.began
+    return has_begun and replace(new, began=False, session=0, parts=old.parts) == old
 
 
 def _part_for(share: NodeAllocation) -> Part:
