@@ -6,7 +6,14 @@ import sys
 from importlib import import_module
 from itertools import takewhile
 
-AT_SCALE = ("scale.flow", "scale.flow_variants", "scale.idle", "scale.shapes", "scale.backlog")
+AT_SCALE = (
+    "scale.flow",
+    "scale.flow_variants",
+    "scale.idle",
+    "scale.shapes",
+    "scale.backlog",
+    "scale.million",
+)
 ON_THIS_MACHINE = (
     "peers",
     "slurm_commands",
