@@ -1,17 +1,24 @@
-"""A store is packed only once no daemon of the previous release is left, and it can go back."""
+"""A long queue is packed, once no daemon of the previous release is left, and it can go back."""
 
+import asyncio
 import signal
 import sys
+import uuid
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 
 from tests.support import packing
 from tests.support.cluster import LocalCluster, open_folder, until
 from tests.support.heads import HEADS, three_heads
-from tests.support.packing import eager_server, unpack
+from tests.support.packing import eager_server, sample, unpack
 from tests.support.releases import bring_up_previous, previous_release
+from tests.support.server import ANA
 from tests.support.store import logged, redis_call
+from torsion.bus.channels.client import RequestChannel
+from torsion.runtime.settings import load_settings
+from torsion.server.core.packing import LONG_QUEUE
 
 pytestmark = [pytest.mark.timeout(400), pytest.mark.slow]
 PATIENT = {"PBS_CLIENTRETRY": "120"}
@@ -29,6 +36,42 @@ def check_that_they_run(cluster, jobs):
         assert cluster.wait(job)["exit_status"] == "0"
         assert (cluster.work / word).read_text().endswith(f"{word} {word}\n")
         assert cluster.run("tracejob", job).stdout.count("Job Queued") == 1
+
+
+async def submit_many(config, count):
+    async def submitter():
+        for n in numbers:
+            await channel.ask(uuid.uuid4().hex, ANA, sample(n), patience=120)
+
+    channel, numbers = RequestChannel(load_settings(config), Mock()), iter(range(count))
+    listening = asyncio.create_task(channel.run())
+    await asyncio.gather(*(submitter() for _ in range(200)))
+    listening.cancel()
+
+
+def test_a_long_queue_takes_little_of_redis_with_the_default_settings(start_cluster):
+    def rows(table):
+        return redis_call(cluster, "HLEN", f"table:{table}")
+
+    def shown():
+        return [cluster.run(*words.split()).stdout for words in ("qstat -a", "tracejob 5")]
+
+    cluster, count = start_cluster(nodes=1), LONG_QUEUE + 480
+    config = cluster.dir / "server/torsion.toml"
+    cluster.qmgr("set queue batch started = false")
+    asyncio.run(submit_many(config, count))
+    until(lambda: rows("jobs") < 10 and rows("receipts") < 2000)
+
+    keys = redis_call(cluster, "SCAN", 0, "COUNT", 10**6)[1]
+    keys = [key for key in keys if key != b"events"]  # which has a limit of its own
+    used = sum(redis_call(cluster, "MEMORY", "USAGE", key, "SAMPLES", 0) or 0 for key in keys)
+    assert used / count < 250
+    packed = shown()
+    assert packed[0].count(" sample-") == count
+    assert "N=4" in cluster.job("5")["Variable_List"]
+    assert unpack(cluster, config).startswith("unpacked")
+    assert (rows("jobs"), rows("packs"), rows("receipt-packs")) == (count, 0, 0)
+    assert shown() == packed
 
 
 def test_the_previous_release_gets_back_every_job_of_a_packed_store(redis_server):

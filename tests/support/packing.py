@@ -8,8 +8,11 @@ import sys
 from contextlib import contextmanager
 from unittest.mock import Mock, patch
 
+from msgspec.structs import replace
+
 from tests.support.cluster import until
 from tests.support.paths import CHECKOUT
+from tests.support.server import job
 from tests.support.store import redis_call
 from torsion.server.core import packing
 from torsion.server.packer import Packer
@@ -21,6 +24,15 @@ EAGER = {
     "FEWEST_ALIKE": 1,
     "RECEIPTS_PER_PACK": 3,
 }
+
+
+def sample(n, resources="walltime=60", **options):
+    """A job whose name, arguments, variables, script and output are its own."""
+    name = f"sample-{n}"
+    paths = {"output_path": f"/study/{name}.out", "error_path": f"/study/{name}.err"}
+    request = job(resources, name=name, submit_args=f"-N {name} -v N={n} run", **paths, **options)
+    variables = {b"PBS_O_PATH": b"/usr/local/bin:/usr/bin:/bin", b"N": b"%d" % n}
+    return replace(request, script=b"./analyse %d\n" % n, environment=variables, arguments=str(n))
 
 
 class _AroundPacker:

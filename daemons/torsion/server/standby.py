@@ -74,13 +74,13 @@ class Standby:
         reader, state = EventLogReader(connection, private=True), ServerState(self._site)
         rows: deque[EncodedChange] = deque(await reader.read_encoded(lambda *row: row))
         # The factor differs between the standbys, so that they do not load at the same time.
-        changes = max(_LEAST_CHANGES, _CHANGES_PER_ROW * len(rows)) * random.uniform(1, 2)
+        changes, factor = max(_LEAST_CHANGES, _CHANGES_PER_ROW * len(rows)), random.uniform(1, 2)
         while rows:
             _apply(state, [rows.popleft() for _ in range(min(len(rows), _ROWS_AT_ONCE))])
             for event in await reader.events_so_far():  # before the log is trimmed
                 rows += event.changes
         self._state, self._reader, self._connection = state, reader, connection
-        self._changes_left = changes
+        self._changes_left = (changes + state.jobs.packs.job_count) * factor
         self._log.system(f"following the store: {len(state.jobs)} jobs, {len(state.nodes)} nodes")
 
 

@@ -8,7 +8,7 @@ import pytest
 from msgspec.structs import replace
 
 from tests.support.counting import bytes_held_by, lines_run_by
-from tests.support.packing import pack_all, run_packer
+from tests.support.packing import pack_all, run_packer, sample
 from tests.support.server import ANA, BEN, ROOT, Server, directives, job, ref
 from torsion.formats.torque.listings.job_layouts import Tabular
 from torsion.formats.torque.listings.job_tables import DetailedTable
@@ -24,15 +24,6 @@ from torsion.protocol.store.tables import FOLLOWED, PACK_TABLES, ROW_TYPES, Chan
 from torsion.sched.state.cluster_view import ClusterView
 from torsion.server.core import packing, timers
 from torsion.server.core.nodes import restore
-
-
-def sample(n, resources="walltime=60", **options):
-    """A job whose name, arguments, variables, script and output are its own."""
-    name = f"sample-{n}"
-    paths = {"output_path": f"/study/{name}.out", "error_path": f"/study/{name}.err"}
-    request = job(resources, name=name, submit_args=f"-N {name} -v N={n} run", **paths, **options)
-    variables = {b"PBS_O_PATH": b"/usr/local/bin:/usr/bin:/bin", b"N": b"%d" % n}
-    return replace(request, script=b"./analyse %d\n" % n, environment=variables, arguments=str(n))
 
 
 @pytest.fixture

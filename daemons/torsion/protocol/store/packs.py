@@ -4,6 +4,7 @@ A job is either a row of the jobs' table or an entry of a pack, and never both. 
 what sets it apart from a `SharedRequest`, which is stored once for all the jobs that are like it.
 """
 
+import re
 import zlib
 from collections.abc import Mapping, Sequence
 from struct import Struct
@@ -27,9 +28,10 @@ _RAW_DEFLATE = -zlib.MAX_WBITS
 _MEMORY_LEVEL = 4  # The default's tables take longer to clear than a job takes to compress.
 _PLACEHOLDERS = [b"\xc1\xc1\xc1%c" % n for n in range(8)]  # Neither MessagePack nor UTF-8 uses c1.
 _SHORTEST_CUT = 3
+_WORD = re.compile("[0-9A-Za-z]+")
 
 _encode = Encoder().encode
-_parts = Decoder(tuple[bytes, list[bytes]]).decode
+_parts = Decoder(tuple[bytes, list[bytes], bytes]).decode
 _job_and_trace = Decoder(tuple[Job, list[TraceLine]]).decode
 _job_alone = Decoder(tuple[Job, Raw]).decode
 
@@ -119,17 +121,31 @@ def new_pack(pack_id: int, jobs: Sequence[PackedJob]) -> Pack:
 
 
 def text_of(contents: Contents) -> bytes | None:
-    """Encodes the contents without the values that follow from the job's entry and its blobs.
+    """Encodes the contents, with placeholders for the job's label and for what follows anyway.
 
     Returns None for the rare job that holds a placeholder's bytes, and so would not come back.
     """
     job, blobs = contents.job, list(contents.blobs.values())
     whole = text = _encode((job, contents.trace))
-    values = _known_values(job.number, float(job.created_at), blobs)
+    label = _label(job)
+    values = _known_values(job.number, float(job.created_at), blobs, label)
     for position, value in enumerate(values):
         if len(value) >= _SHORTEST_CUT:
             text = text.replace(value, _PLACEHOLDERS[position])
-    return _encode((text, blobs)) if _filled(text, values) == whole else None
+    return _encode((text, blobs, label)) if _filled(text, values) == whole else None
+
+
+def _label(job: Job) -> bytes:
+    """Returns the last word with a digit in the job's name, or else in its options.
+
+    That is usually a sample's number, which its paths and arguments repeat.
+    """
+    for text in (job.spec.name, job.spec.submit_args):
+        words: list[str] = _WORD.findall(text)
+        for word in reversed(words):
+            if not word.isalpha():
+                return word.encode()
+    return b""
 
 
 def compress(text: bytes, request: SharedRequest) -> bytes:
@@ -156,16 +172,16 @@ def _expanded(
 ) -> tuple[bytes, list[bytes]]:
     request, created_at, _, _ = ENTRY.unpack_from(pack.entries, position * ENTRY.size)
     inflater = zlib.decompressobj(_RAW_DEFLATE, requests[request].sample)
-    text, blobs = _parts(inflater.decompress(pack.compressed(position)))
+    text, blobs, label = _parts(inflater.decompress(pack.compressed(position)))
     number = pack.page * PAGE_SIZE + pack.slots[position]
-    return _filled(text, _known_values(number, created_at, blobs)), blobs
+    return _filled(text, _known_values(number, created_at, blobs, label)), blobs
 
 
-def _known_values(number: int, created_at: float, blobs: list[bytes]) -> list[bytes]:
+def _known_values(number: int, created_at: float, blobs: list[bytes], label: bytes) -> list[bytes]:
     values = [_encode(number), _encode(created_at)]
     for data in blobs:
         values.append(blob_digest(data).encode())
-    return values
+    return [*values, label]
 
 
 def _filled(text: bytes, values: list[bytes]) -> bytes:
