@@ -97,19 +97,13 @@ class Fleet:
 
     async def ask(self, body, caller=ROOT, resend=_RESEND_SECONDS):
         request = Request(f"{caller.uid}:{next(self._ids):032x}", "bench", caller, body)
-        answer = self._asked[request.id] = asyncio.get_running_loop().create_future()
-
-        def send():
-            nonlocal timer
-            self._publish(SERVER_HOST, request)
-            timer = answer.get_loop().call_later(resend, send)
-
-        timer = None
-        send()
+        answer = asyncio.get_running_loop().create_future()
+        self._asked[request.id] = answer, request, time.monotonic() + resend, resend
+        self._publish(SERVER_HOST, request)
         try:
             result = await answer
         finally:
-            timer.cancel()
+            del self._asked[request.id]
         assert not isinstance(result, Refusal), result
         return result
 
@@ -126,8 +120,8 @@ class Fleet:
             node, order = channel.split(":")[1], _order(data)
             self._marks[node] = order.commit
             self._obey(node, order.instruction)
-        elif (answer := self._asked.pop((reply := _reply(data)).id, None)) and not answer.done():
-            answer.set_result(reply.result)
+        elif (asked := self._asked.get((reply := _reply(data)).id)) and not asked[0].done():
+            asked[0].set_result(reply.result)
 
     async def beat(self):
         """Each node keeps pbs_mom's timetable, by a clock that is a little off."""
@@ -144,10 +138,20 @@ class Fleet:
             for node in self._parts
         }
         try:
-            await loop.create_future()
+            await self._resend_requests()
         finally:
             for timer in timers.values():
                 timer.cancel()
+
+    async def _resend_requests(self):
+        """A timer for each request would cost the shared cores more."""
+        while True:
+            await asyncio.sleep(0.1)
+            now = time.monotonic()
+            for answer, request, due, pause in list(self._asked.values()):
+                if due <= now:
+                    self._asked[request.id] = answer, request, now + pause, pause
+                    self._publish(SERVER_HOST, request)
 
     def silence(self, node):
         """The node sends one last heartbeat."""
