@@ -129,3 +129,18 @@ def test_use_is_recorded_and_a_card_that_fails_under_a_job_goes_out_alone(cluste
     recheck(cluster, "node1")
     until(lambda: "GPU 1 is out of service: the driver no longer lists it" in node(cluster))
     assert node(cluster).count("Unavailable") == 1
+
+
+def test_only_a_job_with_an_amd_card_joins_the_group_of_its_devices(cluster):
+    machine, render = cluster.machine, 4242
+    for bus in (1, 2, 3):
+        shutil.rmtree(machine.pci(bus), ignore_errors=True)
+    machine.make_node("kfd", CARD_MAJOR, 99)
+    os.chown(machine.root / "dev/kfd", 0, render)
+    os.chmod(machine.root / "dev/kfd", 0o660)
+    machine.add_pci(9, vendor="0x1002", driver="amdgpu")
+    recheck(cluster, "node1")
+    until(lambda: node(cluster).count("Unavailable") == 4 and "gpu[4]" in node(cluster))
+    for resources, joins in (("nodes=1:gpus=1", True), ("nodes=1", False)):
+        groups = run_job(cluster, "id -G", *SH, "-l", resources)["out"].split()
+        assert (str(render) in groups) == joins
