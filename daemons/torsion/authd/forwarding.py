@@ -7,6 +7,7 @@ from torsion.bus.channels.client import RequestChannel, Unreachable
 from torsion.commands import relay
 from torsion.commands.framework.call import NoAnswer
 from torsion.commands.framework.session import NOT_TEXT
+from torsion.commands.torque.cluster.paging import give_way_to_changes
 from torsion.model.errors import Failure
 from torsion.model.job.spec import Identity
 from torsion.protocol.client.replies import Refusal, Result
@@ -26,6 +27,7 @@ class Forwarder:
     async def ask(self, request_id: str, body: Body, token: str = "") -> Result:
         acting = not isinstance(body, Query)
         if acting:
+            give_way_to_changes()
             await self.connection.flush(relay.frame(relay.ACTING))
         patience = relay.retry_limit(self.patience, self.acted_before)
         doubt = relay.RETRY_SECONDS_ONCE_SENT if acting else patience

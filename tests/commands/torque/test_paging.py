@@ -1,7 +1,10 @@
 import asyncio
 from contextlib import aclosing
+from functools import partial
 from itertools import count
 from types import SimpleNamespace
+
+import pytest
 
 from torsion.commands.torque.cluster import paging
 from torsion.commands.torque.cluster.paging import job_pages, stream
@@ -74,3 +77,23 @@ def test_one_page_is_fetched_ahead_and_dropped_if_the_reader_leaves():
         assert dropped == [2]
 
     asyncio.run(story())
+
+
+@pytest.mark.parametrize(
+    ("listings", "changing", "rests"), [(3, True, True), (1, True, False), (3, False, False)]
+)
+def test_only_a_crowd_of_listings_rests_and_only_while_changes_are_made(
+    monkeypatch, listings, changing, rests
+):
+    monkeypatch.setattr(paging, "monotonic", partial(next, count(0, 0.002)))
+    pauses, sleep = [], asyncio.sleep
+    monkeypatch.setattr(asyncio, "sleep", lambda seconds: pauses.append(seconds) or sleep(0))
+
+    async def story():
+        call = SimpleNamespace(out=lambda _: sleep(0))
+        if changing:
+            paging.give_way_to_changes()
+        await asyncio.gather(*(stream(call, ["row"] * 3) for _ in range(listings)))
+
+    asyncio.run(story())
+    assert any(pauses) == rests

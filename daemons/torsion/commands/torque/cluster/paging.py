@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Iterable, Iterator
 from datetime import tzinfo
 from functools import lru_cache
+from math import inf
 from time import monotonic
 from typing import Protocol
 
@@ -15,6 +16,7 @@ from torsion.protocol.client.requests import Body, ListJobs, ListNodes
 
 _SLICE_SECONDS = 0.001
 _PASSES_BETWEEN_SLICES = 6  # of the event loop; as many as one step of a qsub takes
+_RECENT_SECONDS = 0.1
 
 
 class Asker(Protocol):
@@ -59,14 +61,11 @@ async def stream(call: ServerCall, pieces: Iterable[str]) -> None:
     Short text is printed at once. Long listings queue for their further slices, so that however
     many there are, another command waits for one slice at most before each of its steps.
     """
-    pieces, loop = iter(pieces), asyncio.get_running_loop()
+    pieces, turns = iter(pieces), _turns(asyncio.get_running_loop())
     text, more = _one_slice(pieces)
     while more:
         await call.out(text)
-        async with _slice_lock(loop):
-            for _ in range(_PASSES_BETWEEN_SLICES):
-                await asyncio.sleep(0)
-            text, more = _one_slice(pieces)
+        text, more = await turns.next_slice(pieces)
     if text:
         await call.out(text)
 
@@ -81,6 +80,32 @@ def _one_slice(pieces: Iterator[str]) -> tuple[str, bool]:
     return "".join(ready), False
 
 
+class _Turns:
+    """The long listings of one event loop, which make their slices one at a time."""
+
+    def __init__(self) -> None:
+        self.changed_at = -inf
+        self._lock = asyncio.Lock()
+        self._listings = 0
+
+    async def next_slice(self, pieces: Iterator[str]) -> tuple[str, bool]:
+        self._listings += 1
+        try:
+            async with self._lock:
+                if self._listings > 1 and monotonic() - self.changed_at < _RECENT_SECONDS:
+                    await asyncio.sleep(_SLICE_SECONDS)
+                for _ in range(_PASSES_BETWEEN_SLICES):
+                    await asyncio.sleep(0)
+                return _one_slice(pieces)
+        finally:
+            self._listings -= 1
+
+
 @lru_cache(maxsize=1)
-def _slice_lock(loop: asyncio.AbstractEventLoop) -> asyncio.Lock:
-    return asyncio.Lock()
+def _turns(loop: asyncio.AbstractEventLoop) -> _Turns:
+    return _Turns()
+
+
+def give_way_to_changes() -> None:
+    """For a moment, a crowd of listings takes only half a core, and so asks for half the pages."""
+    _turns(asyncio.get_running_loop()).changed_at = monotonic()
