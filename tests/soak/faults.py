@@ -53,10 +53,10 @@ def kill_fork_server(cluster, host, dice):
         raise NoVictim
 
 
-def kill_starter(cluster, host, dice):
-    if not (starters := cluster.run(host, "ps", "-o", "pid=", "-C", "pbs_starter").stdout.split()):
+def kill_worker(cluster, host, dice):
+    if not (workers := cluster.run(host, "ps", "-o", "pid=", "-C", "pbs_worker").stdout.split()):
         raise NoVictim
-    if cluster.run(host, "kill", "-KILL", dice.choice(starters)).returncode:
+    if cluster.run(host, "kill", "-KILL", dice.choice(workers)).returncode:
         raise NoVictim
 
 
@@ -209,7 +209,7 @@ ON_A_NODE = [
     _kill("pbs_mom", 16),
     _kill("trqauthd", 8),
     Kind("kill fork server", 14, kill_fork_server),
-    Kind("kill starter", 12, kill_starter, INTERRUPTS, restarts=False),
+    Kind("kill worker", 12, kill_worker, INTERRUPTS, restarts=False),
     Kind("kill supervisor", 16, kill_supervisor, KILLS, restarts=False),
     Kind("power cut", 6, cut_power, KILLS, isolates=True),
     Kind("wiped spool", 3, wipe_spool, FORGETS, isolates=True),

@@ -208,7 +208,7 @@ class Judge:
 
 
 def _blames(listed, fault):
-    of_its_kind = ("pbs_starter" in listed.comment) == (fault.harm == INTERRUPTS)
+    of_its_kind = ("pbs_worker" in listed.comment) == (fault.harm == INTERRUPTS)
     return of_its_kind and f"lost on {fault.host}: " in listed.comment
 
 

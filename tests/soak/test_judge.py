@@ -162,12 +162,12 @@ def test_a_fault_excuses_only_what_it_must_cost(faults, excused):
 
 @pytest.mark.parametrize(
     ("moment", "why", "excused"),
-    [(100, "its pbs_starter", True), (103, "its pbs_starter", False), (100, "its node", False)],
+    [(100, "its pbs_worker", True), (103, "its pbs_worker", False), (100, "its node", False)],
 )
-def test_a_killed_starter_excuses_only_a_start(moment, why, excused):
+def test_a_killed_worker_excuses_only_a_start(moment, why, excused):
     evidence = sound()
     evidence.runs[0].ended = 110
-    evidence.faults.append(Fault("kill starter", "node1", moment, moment, moment, INTERRUPTS))
+    evidence.faults.append(Fault("kill worker", "node1", moment, moment, moment, INTERRUPTS))
     end_as(evidence, LOST, f"Job was lost on node1: {why}")
 
     assert (not broken(evidence)) == excused
