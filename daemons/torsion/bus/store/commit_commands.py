@@ -44,6 +44,7 @@ def of_rows(changes: Iterable[EncodedChange]) -> Iterator[Command]:
 def of_writes(writes: Iterable[commits.Write], host: str, heads: Sequence[str]) -> list[Command]:
     commands: list[Command] = []
     traces: defaultdict[int, list[Word]] = defaultdict(list)
+    members: defaultdict[int, list[Word]] = defaultdict(list)
     blobs: dict[str, bytes] = {}
     uses: Counter[str] = Counter()
     records: list[Word] = []
@@ -55,6 +56,8 @@ def of_writes(writes: Iterable[commits.Write], host: str, heads: Sequence[str]) 
                 traces[write.job].append(_encode(write.line))
             case commits.Accounted():
                 records.append(_encode(write))
+            case commits.MemberEnded(run):
+                members[run.id.job] += f"{run.id.task}.{run.id.member}", _encode(run)
             case commits.BlobRef():
                 blobs[write.digest] = write.data
                 uses[write.digest] += 1
@@ -72,6 +75,8 @@ def of_writes(writes: Iterable[commits.Write], host: str, heads: Sequence[str]) 
                     commands.append(("LPUSH", redis_keys.trace(write.job), *last_first))
             case _:
                 commands += _unbatched(write)
+    for number, words in members.items():
+        commands += _in_batches(("HSET", redis_keys.members(number)), words)
     for number, lines in traces.items():
         commands.append(
             ("TRACE", redis_keys.trace(number), _TRACE_LINES_KEPT, *lines[-_TRACE_LINES_KEPT:])
@@ -102,11 +107,8 @@ def of_purge(jobs: Sequence[Job]) -> list[Command]:
     ]
 
 
-def _unbatched(write: commits.MemberEnded | commits.OutputKept | commits.Mail) -> list[Command]:
+def _unbatched(write: commits.OutputKept | commits.Mail) -> list[Command]:
     match write:
-        case commits.MemberEnded(run):
-            member = f"{run.id.task}.{run.id.member}"
-            return [("HSET", redis_keys.members(run.id.job), member, _encode(run))]
         case commits.OutputKept() if write.data:
             return [("HSET", redis_keys.output(write.job), write.member, write.data)]
         case commits.OutputKept():
