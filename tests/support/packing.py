@@ -8,6 +8,7 @@ import sys
 from contextlib import contextmanager
 from unittest.mock import Mock, patch
 
+import pytest
 from msgspec.structs import replace
 
 from tests.support.cluster import until
@@ -53,7 +54,12 @@ class _AroundPacker:
     submit = flush
 
 
-def run_packer(server):
+def new_packer(server):
+    around = _AroundPacker(server)
+    return Packer(server.state, around, around, Mock(error=pytest.fail))
+
+
+def run_packer(server, packer=None):
     """Runs the real packer until it has nothing more to do."""
 
     async def steps():
@@ -61,15 +67,13 @@ def run_packer(server):
         while packer.due_at <= server.state.seconds_since_load:
             await packer.step()
 
-    around, log = _AroundPacker(server), Mock()
-    packer = Packer(server.state, around, around, log)
+    packer = packer or new_packer(server)
     asyncio.run(steps())
-    assert not log.error.called, log.error.call_args
 
 
-def pack_all(server):
+def pack_all(server, packer=None):
     with patch.multiple(packing, **EAGER):
-        run_packer(server)
+        run_packer(server, packer)
 
 
 @contextmanager

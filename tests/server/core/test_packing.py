@@ -8,7 +8,7 @@ import pytest
 from msgspec.structs import replace
 
 from tests.support.counting import bytes_held_by, lines_run_by
-from tests.support.packing import pack_all, run_packer, sample
+from tests.support.packing import new_packer, pack_all, run_packer, sample
 from tests.support.server import ANA, BEN, ROOT, Server, directives, job, ref
 from torsion.formats.torque.listings.job_layouts import Tabular
 from torsion.formats.torque.listings.job_tables import DetailedTable
@@ -208,6 +208,15 @@ def test_large_variables_count_against_the_quota_as_before():
     assert 0.99 * before < server.state.index.stored_bytes["ana"] <= before
     server.ok(requests.HoldJob(ref(5)))
     server.check()
+
+
+def test_a_script_that_jobs_share_does_not_count_for_each_when_they_come_one_by_one():
+    server = Server()
+    packer = new_packer(server)
+    for n in range(10):
+        server.ok(replace(sample(n), script=b"#" * 8192))
+        pack_all(server, packer)
+    assert (server.state.jobs.rows, server.state.index.stored_bytes["ana"]) == ({}, 2 * 8192)
 
 
 def test_the_jobs_of_a_queue_that_becomes_a_routing_queue_are_routed(server):

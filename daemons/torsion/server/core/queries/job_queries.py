@@ -289,6 +289,9 @@ def _state_and_run(state: ServerState, job: Job, member: int | None) -> tuple[Jo
 
 
 def _line(state: ServerState, job: Job, member: int | None, suffix: str) -> JobLine:
+    if not job.has_members and job.tasks[0].waiting.spans:  # as most of a long listing do
+        job_id = f"{job.number}.{suffix}" if suffix else str(job.number)
+        return JobLine(job_id, job.spec.name, job.owner.user, job.queue, job.waiting_state)
     shown, run = _state_and_run(state, job, member)
     cput, begun = None, False
     if run:
