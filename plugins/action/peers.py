@@ -15,7 +15,7 @@ class ActionModule(ClusterAction):
         options, site = self.options(), run.site
         own_names = options["not_on_loopback"] or []
         # sshd reads these at each login, so a new host reloads nothing for them.
-        files = [
+        files: list[Variables] = [
             {"dest": "/etc/hosts", "template": "hosts.j2", "block": "first"}
             | {"not_on_loopback": own_names},
             {"dest": "/etc/ssh/shosts.equiv", "template": "shosts.equiv.j2", "block": "last"},
