@@ -306,8 +306,9 @@ def test_a_supervisor_that_takes_another_job_carries_nothing_over(start_cluster,
     said = [path.read_text().split() for path in cluster.work.glob("STDIN.o*-*")]
     assert len({words[0] for words in said}) < 12
     assert {" ".join(words[1:-1]) for words in said} == {"root none 0 1 2 3"}
-    counts = [int(words[-1]) for words in said]
-    assert max(counts) - min(counts) <= 3
+    for parent in {words[0] for words in said}:
+        counts = [int(words[-1]) for words in said if words[0] == parent]
+        assert max(counts) - min(counts) <= 3
 
 
 def test_a_restarted_mom_adopts_its_jobs_and_loses_no_exit_status(start_cluster):

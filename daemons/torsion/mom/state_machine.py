@@ -32,49 +32,41 @@ A series is one part, whose phase is that of its current member. Orders may name
 it has reached. A member after the first is never started again here: it is WITHDRAWN instead.
 """
 
-from collections.abc import Sequence
 from math import inf
 
 from msgspec.structs import replace
 
 from torsion.model.errors import Code
-from torsion.model.job.ids import RunId
 from torsion.model.job.run import EndKind, ExitStatus, Obit
 from torsion.model.job.series import MAX_SERIES_MEMBERS
 from torsion.model.reason_kinds import ReasonKind
 from torsion.model.reasons import Reason, because
 from torsion.mom import events
-from torsion.mom.check_schedule import CheckSchedule
 from torsion.mom.events import (
     DiscardRecord,
     Effect,
     Event,
     HealthChecked,
     Send,
-    SendHeartbeat,
-    SendToSupervisor,
     WriteLog,
 )
 from torsion.mom.launch.limits import limits_of
+from torsion.mom.node_parts import NodeParts
 from torsion.mom.supervisor.series_journal import UNSYNCED_MEMBERS
 from torsion.mom.tracked_part import PartPhase, TrackedPart
 from torsion.mom.tracked_series import TrackedSeries
 from torsion.protocol import mom as mom_protocol
 from torsion.protocol.client.node_queries import Diagnose, Peek
 from torsion.protocol.client.replies import Refusal
-from torsion.protocol.mom import SILENCE_SECONDS, EndedMember, MomReply, Order, PartReport, StartRun
+from torsion.protocol.mom import SILENCE_SECONDS, MomReply, Order, PartReport, StartRun
 from torsion.protocol.supervisor import (
     AllowDelivery,
-    CloseSeries,
-    ForMember,
     KillPart,
-    MemberCommand,
     MessagePart,
     ModifyPart,
     PartStatus,
     PeekOutput,
     SignalPart,
-    SupervisorCommand,
 )
 
 # After the node regains contact, the server has this long to kill the runs that it has requeued.
@@ -83,32 +75,14 @@ SILENT_START_SECONDS = 30.0  # A supervisor that has not reported by then calls 
 _SHORT_JOB_SECONDS = 1.0
 
 
-class MomState:
+class MomState(NodeParts):
     def __init__(self, epoch: int = 0) -> None:
-        self.parts: dict[RunId, TrackedPart] = {}
-        self.health: HealthChecked | None = None  # No order is accepted before the first check.
+        super().__init__()
         self.last_order = (epoch, 0)
-        self._effects: list[Effect] = []
-        self._now = 0.0
-        self._checks = CheckSchedule()
         self._heartbeat_delivered_at = -inf
         self._in_touch_since = inf
         self._short_job_ended_at = -inf
         self._fault_seen_at = -inf
-
-    @property
-    def spool(self) -> str:
-        return self.health.spool if self.health else ""
-
-    @property
-    def fault(self) -> Reason | None:
-        return self.health.fault if self.health else None
-
-    def reports(self) -> list[PartReport]:
-        return [
-            replace(part.report, spool=self.spool, series=part.series and part.series.summary())
-            for part in self.parts.values()
-        ]
 
     def handle(self, event: Event, now: float) -> list[Effect]:
         self._now = now
@@ -180,10 +154,6 @@ class MomState:
                 self._effects.append(events.AnswerFileQuery(instruction))
             case mom_protocol.RequestHeartbeat():
                 self._send_heartbeat()
-
-    def _find(self, run: RunId) -> TrackedPart | None:
-        in_series = (part for part in self.parts.values() if part.series and part.has_started(run))
-        return self.parts.get(run) or next(in_series, None)
 
     def _on_query(self, query: mom_protocol.MomQuery) -> None:
         part = self._find(query.run) if query.run else None
@@ -278,38 +248,6 @@ class MomState:
         elif _urgent_fields(before) != _urgent_fields(report):
             self._report(part, can_wait)
         self._allow_delivery(part)
-
-    def _on_members_ended(self, part: TrackedPart, ended: Sequence[EndedMember]) -> None:
-        if not (part.series and (new := part.series.add(ended))):
-            return
-        last, run = part.report, part.report.run.of_member(part.series.current)
-        part.report = PartReport(
-            run, "", resources=last.resources, slots=last.slots, gpus=last.gpus
-        )
-        part.start, part.killed = None, False
-        text = f"{len(new)} tasks from {new[0].member} to {new[-1].member} ended in a series"
-        self._effects.append(WriteLog(part.job_id, text))
-        trials = [self._checks.on_job_ended(each.obit, self._now) for each in new]
-        if any(trials) and self.health:
-            self._check(trial=True)
-
-    def _allows_series(self) -> bool:
-        """A series has no health check between its members."""
-        health = self.health
-        return health is not None and not (
-            health.fault or health.disk_fillers or health.check_at_start or health.check_at_end
-        )
-
-    def _close_all_series(self) -> None:
-        for part in self.parts.values():
-            if part.series and part.series.may_follow:
-                self._close_series(part)
-
-    def _close_series(self, part: TrackedPart) -> None:
-        if part.phase is PartPhase.SUPERVISED and part.series and part.series.may_follow:
-            self._send_to_supervisor(part.run, CloseSeries())
-        else:
-            self._report(part)
 
     def _on_exited(self, exited: events.SupervisorExited) -> None:
         part = self.parts.get(exited.run)
@@ -444,31 +382,6 @@ class MomState:
     def _await_check(self, part: TrackedPart, trial: bool = False) -> None:
         part.needs_check = self._checks.begun + 1
         self._check(thorough=True, trial=trial)
-
-    def _check(self, thorough: bool = False, trial: bool = False) -> None:
-        if check := self._checks.request(self._now, thorough, trial):
-            self._effects.append(check)
-
-    def _send_to_supervisor(self, run: RunId, command: SupervisorCommand) -> None:
-        if run in self.parts and self.parts[run].phase is PartPhase.SUPERVISED:
-            self._effects.append(SendToSupervisor(run, command))
-
-    def _send_to_member(self, run: RunId, command: MemberCommand) -> None:
-        if part := self._find(run):
-            self._send_to_supervisor(
-                part.run, ForMember(run.member, command) if part.series else command
-            )
-
-    def _report(self, part: TrackedPart, can_wait: bool = False) -> None:
-        if self.health:
-            news = part.series and part.series.take_news()
-            self._effects.append(
-                Send(replace(part.report, spool=self.spool, series=news), can_wait)
-            )
-
-    def _send_heartbeat(self) -> None:
-        if self.health:
-            self._effects.append(SendHeartbeat())
 
 
 def _urgent_fields(report: PartReport) -> object:

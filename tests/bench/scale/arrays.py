@@ -64,7 +64,7 @@ class SimulatedSeries:
         if self._timer:
             self._timer.cancel()
         if not obit:
-            pause = self._began + (count + max(1, left)) * self._seconds - time.monotonic()
+            pause = self._began + len(members) * self._seconds - time.monotonic()
             pause = min(pause, self._series.report_seconds) if left else pause
             self._timer = asyncio.get_running_loop().call_later(pause + 0.001, self.report)
 

@@ -1,6 +1,9 @@
 """Real supervisors, driven as pbs_mom drives them."""
 
 import asyncio
+import signal
+import socket
+from multiprocessing import get_context
 
 import pytest
 
@@ -11,8 +14,14 @@ from torsion.mom.fork_client import ForkClient
 from torsion.mom.launch.launch_spec import launch_spec_of
 from torsion.mom.node.node_config import NodeConfig
 from torsion.mom.spool import Spool
+from torsion.mom.supervisor import run_record
+from torsion.mom.supervisor.containment.cgroup_root import CgroupRoot
+from torsion.mom.supervisor.main import supervise
+from torsion.mom.supervisor.processes import execution, job_processes
+from torsion.mom.supervisor.processes.worker import Worker
 from torsion.mom.supervisor_client import SupervisorClient
 from torsion.protocol.supervisor import PartStatus
+from torsion.runtime.sockets import short_address
 
 
 @pytest.mark.parametrize("memory", [4, 8 << 10, 64 << 10, 512 << 10])
@@ -47,3 +56,27 @@ def test_a_limit_that_is_too_small_to_start_in_ends_the_job_at_once(tmp_path, me
         assert asyncio.run(obits()) == [(EndKind.EXITED, ExitStatus.MEMORY, "over_memory")] * 3
     finally:
         fork_client.stop()
+
+
+@pytest.mark.parametrize(
+    ("hangs_in", "kind"), [("open_stdin", EndKind.CANNOT_START), ("run_batch", EndKind.LOST)]
+)
+def test_a_start_that_is_given_up_is_lost_if_the_script_may_have_begun(
+    tmp_path, monkeypatch, hangs_in, kind
+):
+    """Otherwise a job with -r n would start again."""
+    node = NodeConfig("node1", str(tmp_path), parse_mom_config(b"$usecp *:/ /", "config"))
+    Spool(node.home).prepare()
+    spec = launch_spec_of(node, start(script="true", directory=node.home))
+    path = run_record.record_path(node.home, spec.run)
+    monkeypatch.setattr(job_processes, "FILE_SECONDS", 0.0)
+    monkeypatch.setattr(execution, hangs_in, lambda *_: signal.pause())
+    with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as listener:
+        with short_address(f"{path}.sock") as address:
+            listener.bind(address)
+        listener.listen()
+        arguments = spec, listener, CgroupRoot(), Worker({})
+        (supervisor := get_context("fork").Process(target=supervise, args=arguments)).start()
+        supervisor.join()
+    obit = run_record.read(path).obit
+    assert (obit.kind, obit.reason.kind) == (kind, "start_hung")

@@ -51,6 +51,15 @@ def test_whatever_a_part_has_left_is_found_and_cleared(tmp_path, suffix):
     assert os.listdir(runs) == ["id"]
 
 
+def test_a_journal_is_synced_once_for_many_members(tmp_path, monkeypatch):
+    journal, synced_after = series_journal.JournalWriter(str(tmp_path / "record")), []
+    monkeypatch.setattr(os, "fdatasync", lambda _: synced_after.append(count))
+    for count in range(100):
+        journal.add(series_journal.JournalEntry(f"1[{count}].head", "/tmp/x", ()))
+    journal.close()
+    assert synced_after == [32, 64, 96]
+
+
 def test_the_record_of_a_series_is_that_of_its_last_whole_entry(tmp_path):
     path, obit = str(tmp_path / "record"), Obit(EndKind.EXITED, 3)
     journal = series_journal.JournalWriter(path)

@@ -3,8 +3,8 @@
 import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
-from itertools import pairwise
-from operator import itemgetter
+from itertools import pairwise, starmap
+from operator import itemgetter, sub
 
 from torsion.model.job.bitmaps import Bitmap, Span, integer_of
 from torsion.model.record import Record
@@ -99,12 +99,10 @@ class Ranges(Record, frozen=True):
         return bool(self.spans)
 
     def __len__(self) -> int:
-        if self.size:
-            return self.size
-        width = 0
-        for low, high in self.spans:
-            width += high - low
-        return width // self.step + len(self.spans)
+        spans = self.spans
+        if len(spans) == 1:
+            return self.size or (spans[0][1] - spans[0][0]) // self.step + 1
+        return len(spans) - sum(starmap(sub, spans)) // self.step if spans else 0
 
     def __iter__(self) -> Iterator[int]:
         for low, high in self.stretches():

@@ -22,6 +22,7 @@ class Series(Record, frozen=True):
     eligible_at: float  # its job's, from which the scheduler works out its members' priority
     reserved: int = 0  # of the account's budget for each member, which is part of the run's charge
     recalled: bool = False  # The node has been told to start no more.
+    spares_started: bool = False  # Its members were cancelled gracefully, so none is to be killed.
 
     @property
     def is_open(self) -> bool:

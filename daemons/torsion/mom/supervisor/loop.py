@@ -36,6 +36,7 @@ class EventLoop:
         self.helpers: set[int] = set()  # These children work for the supervisor, not the job.
         self.worker = 0  # The worker's usage is not the job's, although that of its children is.
         self.worker_is_busy = False
+        self._adopts_orphans = False
         self._proc_files = kernel.OpenFiles()
         self._poll = select.poll()
         self._readers: dict[int, Callable[[], object]] = {}
@@ -81,6 +82,11 @@ class EventLoop:
             for descriptor in self._readers:
                 os.close(descriptor)
         return pid
+
+    def adopt_orphans(self, adopt: bool) -> None:
+        if adopt != self._adopts_orphans:
+            kernel.adopt_orphans(adopt)
+            self._adopts_orphans = adopt
 
     def note_processes(self, pids: Iterable[int]) -> None:
         if self._pid_file:

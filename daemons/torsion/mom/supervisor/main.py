@@ -8,8 +8,7 @@
 6. Deliver spooled output, and stage out.
 7. Clean up.
 
-In a series the steps are repeated for each member. The members share the run record, the script,
-the node files and the cores, and also the cgroups for as long as they leave nothing in them.
+In a series the steps are repeated for each member, but `PartResources` are created only once.
 
 Every step waits in the event loop, where `PartControl` carries out pbs_mom's commands.
 """
@@ -19,7 +18,7 @@ import signal
 import socket
 import time
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 
 from msgspec.structs import replace
@@ -28,27 +27,23 @@ from torsion.model.job.run import EndKind, ExitStatus, Obit
 from torsion.model.reason_kinds import ReasonKind
 from torsion.model.reasons import Reason, because
 from torsion.mom.supervisor import kernel, obits, run_record
-from torsion.mom.supervisor.containment import capacity, pids
+from torsion.mom.supervisor.containment import pids
 from torsion.mom.supervisor.containment.cgroup_root import CgroupRoot
-from torsion.mom.supervisor.containment.cgroups import TRACKERS
-from torsion.mom.supervisor.containment.core_locks import CoreLocks
-from torsion.mom.supervisor.containment.topology import Threads
 from torsion.mom.supervisor.containment.usage import LimitViolation
 from torsion.mom.supervisor.files import streams, workspace
 from torsion.mom.supervisor.files.output import JobOutput
 from torsion.mom.supervisor.loop import EventLoop
 from torsion.mom.supervisor.part_control import PartControl
+from torsion.mom.supervisor.part_resources import PartResources
 from torsion.mom.supervisor.processes.children import LaunchError, find_account
 from torsion.mom.supervisor.processes.environment import environment_of
 from torsion.mom.supervisor.processes.hooks import HookRunner, PrologueAborted
 from torsion.mom.supervisor.processes.job_processes import JobProcesses
 from torsion.mom.supervisor.processes.login_limits import with_limits
-from torsion.mom.supervisor.processes.modules import with_module_command
 from torsion.mom.supervisor.processes.worker import SpawnedProcess, Worker
 from torsion.mom.supervisor.run_record import Account, RunRecord
 from torsion.mom.supervisor.steps import saved_steps
 from torsion.mom.supervisor.stop_notices import notice_for
-from torsion.protocol.attach import SOCKET_SUFFIX
 from torsion.protocol.supervisor import LaunchSpec
 
 _LOOKUP_SECONDS = 20
@@ -84,7 +79,7 @@ def supervise(
     except Exception:
         control.log(traceback.format_exc())
         raise
-    kernel.adopt_orphans(False)
+    loop.adopt_orphans(False)
     control.close()
     return loop.close()
 
@@ -136,23 +131,19 @@ class Supervisor:
         worker: Worker,
     ) -> None:
         self._loop = loop
-        self._record_path = run_record.record_path(spec.home, spec.run)
         self._control = control
-        self._cgroup_root = cgroup_root
         self._worker = worker
-        self._tracker = TRACKERS[record.containment](loop, dict(record.cgroups))
-        self._cores = CoreLocks()
-        self._slots: Sequence[Threads] = ()
-        self._state_of_files: object = None
-        self._is_shared = False  # Whether the cgroups, cores and files are kept for another member.
-        self._needs_cgroups = self._was_cancelled = False
+        self._resources = PartResources(loop, spec, record, cgroup_root)
+        self._is_shared = False  # Whether those are kept for another member.
+        self._was_cancelled = False
         self._begin_member(spec, record)
 
     def _begin_member(self, spec: LaunchSpec, record: RunRecord) -> None:
         loop, control, variables = self._loop, self._control, environment_of(spec, record)
+        tracker, task_port = self._resources.tracker, self._resources.task_port
         self._spec, self._record = spec, record
         self._output = control.output = JobOutput(loop, spec, record.account, variables)
-        self._job = control.job = JobProcesses(loop, spec, record, self._tracker, variables)
+        self._job = control.job = JobProcesses(loop, spec, record, tracker, task_port, variables)
         self._hooks = HookRunner(loop, spec, record.account, variables, record.cgroups)
 
     def run(self) -> Obit:
@@ -160,17 +151,17 @@ class Supervisor:
 
         Raises NameTaken, and leaves nothing behind, if the record's TMPDIR already exists.
         """
-        obit = self._run_member(self._prepare)
+        obit = self._run_member(self._prepare_first)
         while self._is_shared and self._move_on(obit):
             obit = self._run_member(self._prepare_follower)
         if self._is_shared:
-            self._release_shared()
+            self._resources.release_containment()
+            self._resources.remove_files()
         return obit
 
     def _run_member(self, prepare: Callable[[], None]) -> Obit:
         try:
             prepare()
-            self._stage_in()
             self._run_prologues()
             obit = Obit(EndKind.WITHDRAWN) if self._control.must_stop() else self._run_job()
         except PrologueAborted as aborted:
@@ -185,74 +176,12 @@ class Supervisor:
         undelivered = self._deliver()
         return self._clean_up(obit, undelivered)
 
-    # 1. Prepare
-
-    def _prepare(self) -> None:
-        self._worker.decide_for_part(self._spec, self._record.account, self._hooks.has_epilogues)
-        self._create_files()
-        self._slots = self._cores.claim(self._spec)
-        if self._spec.is_trial:  # If the trial job kept its core, a real job might run unpinned.
-            self._cores.release()
-        self._create_cgroups()
-        self._loop.run_once()
-
-    def _stage_in(self) -> None:
-        if reason := self._output.stage_in(self._control.must_stop):
-            raise LaunchError(ReasonKind(reason.kind), **reason.figures)
-
-    def _create_files(self) -> None:
-        path, record, account = self._record_path, self._record, self._record.account
-        try:
-            if series := self._control.series:
-                series.create_journal()
-            # The record comes first, so that recovery finds the rest if this process dies.
-            run_record.create(path, record)
-            if not workspace.create_if_free(path := record.tmpdir, account):
-                raise workspace.NameTaken
-            for path, data in self._spec.files.items():
-                mode = 0o700 if path.endswith(".SC") else 0o644
-                if path == self._spec.script:
-                    data = with_module_command(data, self._spec.shell or account.shell)
-                workspace.create_user_file(path, data, account, mode)
-            for path in self._output.spooled:
-                workspace.create_user_file(path, b"", account, 0o600)
-            self._spec.files.clear()  # A script may be larger than all the rest of this process.
-            self._state_of_files = series and workspace.state_of_files(record)
-            if os.geteuid() == 0:
-                os.chown(self._record_path + SOCKET_SUFFIX, account.uid, -1)
-        except workspace.NameTaken:
-            os.unlink(self._record_path)
-            self._output.close(Obit(EndKind.WITHDRAWN))
-            raise
-        except OSError as error:
-            raise LaunchError(ReasonKind.CANNOT_WRITE, path=path, error=error) from None
-
-    def _create_cgroups(self) -> None:
-        spec, cgroup_root, tracker, slots = (
-            self._spec,
-            self._cgroup_root,
-            self._tracker,
-            self._slots,
-        )
-        self._worker.on_new_cgroups()
-        try:
-            tracker.create(slots, spec.denied_devices)
-        except OSError:  # Another program may have removed the parent cgroup while it was empty.
-            cgroup_root.make()
-            tracker.create(slots, spec.denied_devices)
-        limit = capacity.processes_for_part(cgroup_root.processes, len(spec.slots), not spec.cores)
-        tracker.limit_processes(limit, cgroup_root.processes)
-        if spec.memory:
-            tracker.limit_memory(spec.memory)
-
     def _move_on(self, obit: Obit) -> bool:
         """Makes the next member current, if it may start and the last has left nothing behind."""
         control, series, job = self._control, self._control.series, self._job
-        if not self._loop.childless:
-            self._loop.reap()
-        if not (series and control.may_move_on and self._loop.childless) or obit.undelivered:
-            return False
-        if (spec := series.following()) is None:
+        if obit.undelivered or not (
+            series and control.may_move_on and (spec := series.following())
+        ):
             return False
         record = replace(
             self._record,
@@ -262,38 +191,50 @@ class Supervisor:
             spooled=streams.spool_paths(spec),
         )
         try:
-            if workspace.state_of_files(record) != self._state_of_files:
+            if not self._resources.hand_on():
                 return False
-            if steps := job.steps.records():
-                saved_steps.remove(self._record_path)
-            is_reusable = self._tracker.reset()
-            series.move_on(record, obit, job.leader.pid if job.leader else 0, steps)
+            series.move_on(
+                record, obit, job.leader.pid if job.leader else 0, steps := job.steps.records()
+            )
         except OSError:
             return False
-        if not is_reusable:
-            self._tracker.remove()
-            self._tracker = TRACKERS[record.containment](self._loop, dict(record.cgroups))
-        self._needs_cgroups = not is_reusable
+        if steps:
+            saved_steps.remove(self._resources.record_path)
         control.begin_member(spec)
         self._begin_member(spec, record)
         return True
 
+    # 1. Prepare
+
+    def _prepare_first(self) -> None:
+        self._worker.decide_for_part(self._spec, self._record.account, self._hooks.has_epilogues)
+        try:
+            self._resources.create_files(self._control.series)
+        except workspace.NameTaken:
+            self._output.close(Obit(EndKind.WITHDRAWN))
+            raise
+        self._loop.run_once()
+        self._prepare_member()
+
     def _prepare_follower(self) -> None:
         assert self._control.series
-        account, names = self._record.account, workspace.tmpdir_names(self._spec)
-        path = next(names)
         try:
-            while not workspace.create_if_free(path, account):
-                self._control.series.amend(record := replace(self._record, tmpdir=next(names)))
+            while not workspace.create_if_free(self._record.tmpdir, self._record.account):
+                record = replace(self._record, tmpdir=workspace.other_tmpdir_name(self._spec))
+                self._control.series.amend(record)
                 self._output.close(Obit(EndKind.WITHDRAWN))
                 self._begin_member(self._spec, record)
-                path = record.tmpdir
-            for path in self._output.spooled:
-                workspace.create_user_file(path, b"", account, 0o600)
         except OSError as error:
-            raise LaunchError(ReasonKind.CANNOT_WRITE, path=path, error=error) from None
-        if self._needs_cgroups:
-            self._create_cgroups()
+            raise LaunchError(
+                ReasonKind.CANNOT_WRITE, path=self._record.tmpdir, error=error
+            ) from None
+        self._prepare_member()
+
+    def _prepare_member(self) -> None:
+        self._output.create_spooled()
+        self._resources.create_cgroups()
+        if reason := self._output.stage_in(self._control.must_stop):
+            raise LaunchError(ReasonKind(reason.kind), **reason.figures)
 
     # 2. Run the prologues
 
@@ -352,7 +293,7 @@ class Supervisor:
         ):
             control.log("some of its processes outlive SIGKILL, probably on a hung file system")
         if steps := job.steps.records():
-            saved_steps.save(self._record_path, steps)
+            saved_steps.save(self._resources.record_path, steps)
 
     def _obit_of_job(self, exit_code: int | None) -> Obit:
         job, kill = self._job, self._control.kill
@@ -379,8 +320,7 @@ class Supervisor:
         series, is_usual = self._control.series, obit.kind is EndKind.EXITED and not obit.reason
         self._is_shared = is_usual and self._control.may_move_on
         if not self._is_shared:
-            self._tracker.remove()
-            self._cores.release()
+            self._resources.release_containment()
         if self._control.up and (self._output.leaves_the_node or self._hooks.has_epilogues):
             # The remaining steps may take hours, and a crash in them must not lose the exit status.
             with suppress(OSError):
@@ -388,7 +328,7 @@ class Supervisor:
                 if series:
                     series.amend(self._record, provisional)
                 else:
-                    run_record.finish(self._record_path, provisional)
+                    run_record.finish(self._resources.record_path, provisional)
 
     # 5. Run the epilogues
 
@@ -401,7 +341,8 @@ class Supervisor:
                 control.log(failure)
         out, err = hooks.take_output()
         reason = job.violation.reason if job.violation else control.kill_cause
-        self._output.append((out, notice_for(self._spec, reason, self._was_cancelled) + err))
+        if out or err or reason or self._was_cancelled:
+            self._output.append((out, notice_for(self._spec, reason, self._was_cancelled) + err))
 
     # 6. Deliver
 
@@ -424,12 +365,7 @@ class Supervisor:
         if not self._control.is_stale:  # On shared storage, the next run uses the staged files.
             output.remove_staged()
         if not self._is_shared:
-            workspace.remove_files(record)
+            self._resources.remove_files()
         keep_tmpdir = output.must_keep(os.fsencode(record.tmpdir))
-        kept = workspace.clean_up_member(self._loop, record, keep_tmpdir)
+        kept = workspace.clean_up_member(self._loop, record, output.spooled, keep_tmpdir)
         return output.close(replace(obit, undelivered=obits.undelivered_reason(undelivered, kept)))
-
-    def _release_shared(self) -> None:
-        self._tracker.remove()
-        self._cores.release()
-        workspace.remove_files(self._record)

@@ -73,7 +73,7 @@ class PartControl:
         self._acknowledged = False
         self._reported_at = 0.0
         self._reported = spec.run, False
-        self._step_report_is_due = False
+        self._step_report_is_due = self._series_report_is_due = False
         self._check_number = 0
         self.begin_member(spec)
         if self.series:
@@ -175,7 +175,7 @@ class PartControl:
 
     def _reports_can_wait(self) -> bool:
         """After a series' first member, `_report_series` tells of many starts and ends at once."""
-        return self.series is not None and self.series.is_open and self.series.has_moved_on
+        return self._series_report_is_due and self.series is not None and self.series.has_moved_on
 
     def _report_series(self, series: RunningSeries) -> None:
         """Also gives the members back on time, however long the current one takes."""
@@ -184,12 +184,14 @@ class PartControl:
             self._close_series()
         elif series.has_moved_on and self._reported != (self._spec.run, self.up):
             self.report()
+        self._series_report_is_due = series.is_open
         if series.is_open:
             self._loop.after(min(left, series.report_seconds), lambda: self._report_series(series))
 
     def _close_series(self) -> None:
         if self.series:
             self.series.close()
+            self._series_report_is_due = False
             self.report()
 
     def _schedule_check(self, seconds: float) -> None:

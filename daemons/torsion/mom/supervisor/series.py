@@ -5,8 +5,11 @@ import time
 from collections import deque
 from contextlib import suppress
 
+from msgspec.structs import replace
+
 from torsion.model.job.run import Obit
 from torsion.model.job.step import Step
+from torsion.mom.supervisor.processes.hooks import only_present
 from torsion.mom.supervisor.run_record import RunRecord, record_path
 from torsion.mom.supervisor.series_journal import JournalEntry, JournalWriter
 from torsion.protocol.attach import SOCKET_SUFFIX
@@ -20,7 +23,8 @@ class RunningSeries:
     def __init__(self, spec: LaunchSpec, series: SeriesSpec) -> None:
         self.report_seconds = series.report_seconds
         self.until = series.until
-        self._first = spec
+        prologues, epilogues = only_present(spec.prologues), only_present(spec.epilogues)
+        self._first = replace(spec, prologues=prologues, epilogues=epilogues, series=None)
         self._left = deque(series.members)
         self._current = spec.run
         self._began = time.monotonic()

@@ -13,6 +13,7 @@ from torsion.model.job.sweeps import Sweep
 from torsion.model.job.task_definition import TaskDefinition
 from torsion.model.reasons import because
 from torsion.protocol.client import requests
+from torsion.protocol.client.task_requests import Cancel
 from torsion.protocol.mom import (
     EndedMember,
     KillRun,
@@ -190,6 +191,17 @@ def test_a_deleted_array_ends_only_when_its_node_has_answered():
     site.report([], 4, may_follow=0, obit=exited(271))
     assert site.state.jobs[1].ended
     assert not site.task.lined_up
+
+
+def test_a_graceful_cancel_spares_a_member_that_has_started_unheard():
+    site = Site()
+    site.compose(TaskDefinition("a *", sweep=Sweep(1, 100)))
+    site.run_first()
+    site.ok(Cancel(ref(1), graceful=True))
+    site.report([2, 3], 4, may_follow=0)
+    assert not site.take_orders(KillRun)
+    site.report([], 4, may_follow=0, obit=exited())
+    assert (str(site.task.succeeded), str(site.task.deleted)) == ("1-4", "5-100")
 
 
 def test_a_held_member_stays_held_unless_it_had_started():

@@ -144,12 +144,14 @@ class ProcessTracker:
     def measure(self) -> Usage:
         """Returns the usage so far, without walltime."""
         pids = () if self._loop.childless else self.pids()
-        stats = {pid: stat for pid in pids if (stat := stat_of(pid))}
-        threads = sum(stat.threads for stat in stats.values())
+        stats, threads, virtual = {}, 0, 0
+        for pid in pids:
+            if stat := stat_of(pid):
+                stats[pid] = stat
+                threads, virtual = threads + stat.threads, virtual + stat.virtual_bytes
         self._most_threads = max(self._most_threads, threads)
         self.note_processes(stats)
         now, before = self._sample(stats), self._usage
-        virtual = sum(stat.virtual_bytes for stat in stats.values())
         cput, mem = max(before.cput, now.cput), max(before.mem, now.mem)
         self._usage = Usage(0.0, cput, mem, max(before.vmem, virtual))
         return self._usage

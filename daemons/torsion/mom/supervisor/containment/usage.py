@@ -117,7 +117,8 @@ class UsageMonitor:
         return LimitViolation(int(ExitStatus.MEMORY), reason)
 
     def _enforced(self, limits: RunLimits) -> RunLimits:
-        return replace(limits, **dict.fromkeys(self._spec.ignored, 0))
+        ignored = self._spec.ignored
+        return replace(limits, **dict.fromkeys(ignored, 0)) if ignored else limits
 
     def _time_left(self) -> float:
         slack = 0.0 if self._spec.first else _SISTER_SLACK_SECONDS

@@ -43,6 +43,7 @@ class JobOutput:
         self, loop: EventLoop, spec: LaunchSpec, account: Account, variables: Environment
     ) -> None:
         self.streams = streams.route(spec, variables)
+        self.spooled = [os.fsdecode(stream.path) for stream in self.streams if stream.target]
         self.opened = False
         kept = any(not stream.path for stream in self.streams)
         self._tail = OutputTail(loop, spec.kept_bytes, account.uid) if kept else None
@@ -54,10 +55,6 @@ class JobOutput:
         self._stage_out_incomplete = False  # If so, the results must not be deleted.
         self._handles: Sequence[int] = ()
         self._diversion: Reason | None = None
-
-    @property
-    def spooled(self) -> tuple[str, ...]:
-        return tuple(os.fsdecode(stream.path) for stream in self.streams if stream.target)
 
     @property
     def leaves_the_node(self) -> bool:
@@ -89,19 +86,27 @@ class JobOutput:
         if (index := result.stream_without_directory) is None:
             return False
         path = streams.spool_paths(self._spec)[index]
+        self._create_in_spool(path)
+        self.spooled.append(path)
+        self.streams[index] = streams.Stream(os.fsencode(path), self.streams[index].path)
+        return True
+
+    def create_spooled(self) -> None:
+        for path in self.spooled:
+            self._create_in_spool(path)
+
+    def _create_in_spool(self, path: str) -> None:
         try:
             create_user_file(path, b"", self._account, 0o600)
         except OSError as error:
             raise LaunchError(ReasonKind.CANNOT_WRITE, path=path, error=error) from None
-        self.streams[index] = streams.Stream(os.fsencode(path), self.streams[index].path)
-        return True
 
     def note_opened(self, result: ChildResult) -> None:
         self._handles, self._diversion = result.handles, result.note
         if result.paths:
             found = zip(self.streams, result.paths, result.numbers, strict=True)
             self.streams = [
-                stream._replace(path=path, inode=inode) for stream, path, inode in found
+                streams.Stream(path, stream.target, inode) for stream, path, inode in found
             ]
             self.opened = True
 

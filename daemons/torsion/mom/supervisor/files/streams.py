@@ -67,15 +67,15 @@ def route(spec: LaunchSpec, variables: Environment) -> list[Stream]:
         return [Stream(path.encode()) for path in paths]
     found = list(dict.fromkeys(locate(location, variables) for location in spec.streams))
     return [
-        Stream(path) if local else Stream(os.fsencode(spooled), path)
-        for (path, local), spooled in zip(found, spool_paths(spec), strict=False)
+        Stream(path) if local else Stream(os.fsencode(spool_paths(spec)[index]), path)
+        for index, (path, local) in enumerate(found)
     ]
 
 
 def spool_paths(spec: LaunchSpec) -> tuple[str, ...]:
     """Returns where each stream is written if it cannot be written in place."""
-    suffixes = ("OU", "ER")[: len(spec.streams)]
-    return tuple(f"{spec.home}/spool/{spec.stem}.{suffix}" for suffix in suffixes)
+    base = f"{spec.home}/spool/{spec.stem}"
+    return (f"{base}.OU", f"{base}.ER")[: len(spec.streams)]
 
 
 def old_content(spec: LaunchSpec) -> OldContent:

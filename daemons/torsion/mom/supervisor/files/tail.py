@@ -1,7 +1,6 @@
 """Keeps the end of a task's output, which comes through a pipe and so cannot fill a disk."""
 
 import os
-from contextlib import suppress
 
 from torsion.mom.supervisor.loop import EventLoop
 from torsion.protocol.client.node_queries import PEEK_BYTES, Peeked
@@ -21,8 +20,11 @@ class OutputTail:
         loop.watch(self._read_end, self.drain)
 
     def drain(self) -> None:
-        with suppress(BlockingIOError):
-            self.add(os.read(self._read_end, _LARGEST_PIPE))
+        try:
+            data = os.read(self._read_end, _LARGEST_PIPE)
+        except BlockingIOError:
+            return
+        self.add(data)
 
     def add(self, data: bytes) -> None:
         self.data = (self.data + data)[-self._max_bytes :]

@@ -1,7 +1,7 @@
 """Sets up and removes what a part has on its node: its files and TMPDIR."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 from torsion.model.reason_kinds import ReasonKind
@@ -24,7 +24,11 @@ def tmpdir_names(spec: LaunchSpec) -> Iterator[str]:
     """Yields the name that the job's other nodes use too, and then random names."""
     yield spec.tmpdir
     while True:
-        yield f"{spec.tmpdir}.{os.urandom(6).hex()}"
+        yield other_tmpdir_name(spec)
+
+
+def other_tmpdir_name(spec: LaunchSpec) -> str:
+    return f"{spec.tmpdir}.{os.urandom(6).hex()}"
 
 
 def create_if_free(path: str, account: Account) -> bool:
@@ -61,7 +65,7 @@ def state_of_files(record: RunRecord) -> list[tuple[int, int, int]]:
 def clean_up(loop: EventLoop, record: RunRecord, keep_tmpdir: bool = False) -> Reason | None:
     """Removes the part's files. Returns a reason that says where undelivered output is kept."""
     remove_files(record)
-    return clean_up_member(loop, record, keep_tmpdir)
+    return clean_up_member(loop, record, record.spooled, keep_tmpdir)
 
 
 def remove_files(record: RunRecord) -> None:
@@ -70,19 +74,21 @@ def remove_files(record: RunRecord) -> None:
             os.unlink(path)
 
 
-def clean_up_member(loop: EventLoop, record: RunRecord, keep_tmpdir: bool) -> Reason | None:
+def clean_up_member(
+    loop: EventLoop, record: RunRecord, spooled: Iterable[str], keep_tmpdir: bool
+) -> Reason | None:
     """Does as `clean_up`, but leaves the files that the members of a series share."""
     if not (keep_tmpdir or _remove_if_empty(record.tmpdir)):
         child = ChildProcess(loop, lambda _: _remove_as_owner(record))
         if not loop.run_until(lambda: child.ended, _REMOVAL_SECONDS):
             child.signal()
-    kept = [new for path in record.spooled if (new := _move_to_undelivered(path))]
+    kept = [new for path in spooled if (new := _move_to_undelivered(path))]
     return because(ReasonKind.OUTPUT_KEPT, kept=" and ".join(kept)) if kept else None
 
 
 def _remove_if_empty(tmpdir: str) -> bool:
     """Saves a fork for most jobs. Any other directory may be on a network mount that hangs."""
-    if os.path.dirname(tmpdir) in _LOCAL_TMP_DIRECTORIES:
+    if tmpdir.rpartition("/")[0] in _LOCAL_TMP_DIRECTORIES:
         with suppress(OSError):
             os.rmdir(tmpdir)
             return True

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from functools import lru_cache
 
 from torsion.model.job.spec import Environment
 from torsion.mom.supervisor.files.workspace import start_directory
@@ -32,18 +33,22 @@ def environment_of(
     variables[b"TORSION_FIRST_NODE"] = spec.first_node.encode()
     variables[b"TORSION_ATTEMPT"] = b"%d" % spec.run.attempt
     variables.pop(b"TORSION_STEP", None)
-    home, user = os.fsencode(account.home), os.fsencode(account.user)
-    shell = os.fsencode(spec.shell or account.shell)
-    of_account = {b"HOME": home, b"USER": user, b"LOGNAME": user, b"SHELL": shell}
+    of_account = _of_account(account.user, account.home, spec.shell or account.shell)
     if spec.direct:
         return of_account | variables
     variables |= of_account
-    variables |= {b"PBS_JOBCOOKIE": record.cookie, b"PBS_JOBDIR": home}
+    variables |= {b"PBS_JOBCOOKIE": record.cookie, b"PBS_JOBDIR": of_account[b"HOME"]}
     if spec.is_task:
         workdir = variables[b"CCP_WORKDIR"] = os.fsencode(start_directory(spec, account))
         if b":" not in workdir:  # As on Windows, a program in that directory needs no ./
             variables[b"PATH"] += b":" + workdir
     return variables
+
+
+@lru_cache(maxsize=1)
+def _of_account(user: str, home: str, shell: str) -> Environment:
+    values = {b"HOME": home, b"USER": user, b"LOGNAME": user, b"SHELL": shell}
+    return {name: os.fsencode(value) for name, value in values.items()}
 
 
 def attached_environment(

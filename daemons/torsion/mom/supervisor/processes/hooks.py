@@ -2,8 +2,10 @@
 
 import os
 import stat
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
+
+from msgspec.structs import replace
 
 from torsion.model.job.run import Obit, Usage
 from torsion.model.job.spec import Environment
@@ -69,7 +71,7 @@ class HookRunner:
 
     @property
     def has_epilogues(self) -> bool:
-        return any(_present(self._spec.epilogues))
+        return bool(_present(self._spec.epilogues))
 
     def take_output(self) -> StreamTexts:
         texts, self._texts = self._texts, (b"", b"")
@@ -83,7 +85,7 @@ class HookRunner:
             raise LaunchError(ReasonKind.NO_SUCH_PROLOGUE, name=chosen[0].rpartition(".")[2])
         for path, as_root in _present(spec.prologues):
             self.begun = True
-            kernel.adopt_orphans(False)  # What it leaves running is not the job's.
+            self._loop.adopt_orphans(False)  # What it leaves running is not the job's.
             arguments = [
                 *self._identity(),
                 self._requested_resources(),
@@ -105,7 +107,7 @@ class HookRunner:
     def run_epilogues(self, session: int, obit: Obit) -> list[str]:
         """Returns a line for the log for each epilogue that failed."""
         spec, failures = self._spec, []
-        for path, as_root in reversed(list(_present(spec.epilogues))):
+        for path, as_root in reversed(_present(spec.epilogues)):
             arguments = [
                 *self._identity(),
                 str(session),
@@ -169,12 +171,19 @@ class HookRunner:
         execute(path, [path, *arguments], variables)
 
 
-def _present(hooks: Hooks) -> Iterator[tuple[str, bool]]:
-    """Yields the path of each script that is present, and whether it runs as root."""
-    yield from ((path, True) for path in hooks.root if os.access(path, os.F_OK))
-    yield from ((path, False) for path in hooks.user if os.access(path, os.F_OK))
-    if hooks.own:
-        yield hooks.own, False
+def only_present(hooks: Hooks) -> Hooks:
+    """For the members of a series, which need not each look for the scripts that the site lacks."""
+    root, user = (tuple(filter(os.path.exists, paths)) for paths in (hooks.root, hooks.user))
+    return replace(hooks, root=root, user=user)
+
+
+def _present(hooks: Hooks) -> list[tuple[str, bool]]:
+    """Returns the path of each script that is present, and whether it runs as root."""
+    paths = hooks.root + hooks.user
+    found = (
+        [(path, path in hooks.root) for path in paths if os.access(path, os.F_OK)] if paths else []
+    )
+    return [*found, (hooks.own, False)] if hooks.own else found
 
 
 def _used(usage: Usage) -> str:

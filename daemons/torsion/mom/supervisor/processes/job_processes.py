@@ -11,7 +11,6 @@ from torsion.model.job.run import Usage
 from torsion.model.job.spec import Environment
 from torsion.model.job.step import SignalTarget
 from torsion.model.reason_kinds import ReasonKind
-from torsion.mom.supervisor import kernel
 from torsion.mom.supervisor.containment.pids import ProcessId
 from torsion.mom.supervisor.containment.process_tracker import ProcessTracker
 from torsion.mom.supervisor.containment.usage import LimitViolation, UsageMonitor
@@ -49,6 +48,7 @@ class JobProcesses:
         spec: LaunchSpec,
         record: RunRecord,
         tracker: ProcessTracker,
+        task_port: TaskPort,
         variables: Environment,
     ) -> None:
         self.monitor = UsageMonitor(spec, tracker)
@@ -65,7 +65,7 @@ class JobProcesses:
         self._tracker = tracker
         self._variables = variables
         self._task_numbers = count(2)
-        self._task_port: TaskPort | None = None
+        self._task_port = task_port
         self._handlers: set[ProcessId] = set()  # These handle a signal that the job was sent.
         self._fatal_codes: set[int] = set()  # A shell that died of such a signal has one of these.
         self._prologue_output: streams.StreamTexts = (b"", b"")
@@ -85,13 +85,11 @@ class JobProcesses:
         A sister or an interactive job has no script, and only begins to accept attaching processes.
         """
         spec = self._spec
-        kernel.adopt_orphans(True)
+        self._loop.adopt_orphans(True)
         self.accepts_attach, variables = True, self._variables
         if b"PBS_MOMPORT" in spec.imposed:
-            run_manager = partial(self._run_task_manager, output)
-            self._task_port = TaskPort(self._loop, spec.uid, run_manager)
-            spec.imposed[b"PBS_MOMPORT"] = b"%d" % self._task_port.number
-            variables = variables | {b"PBS_MOMPORT": spec.imposed[b"PBS_MOMPORT"]}
+            port = b"%d" % self._task_port.serve(partial(self._run_task_manager, output))
+            spec.imposed[b"PBS_MOMPORT"] = variables[b"PBS_MOMPORT"] = port
         if not spec.first or spec.interactive:
             self._prologue_output = texts
             return
@@ -170,8 +168,7 @@ class JobProcesses:
         Returns whether all processes have ended.
         """
         self.accepts_attach = False
-        if self._task_port:
-            self._task_port.close()
+        self._task_port.stop_serving()
         self.monitor.set_running(False)
         killed = self.leader is not None and self.leader.code in _KILLED
         if self.leader and not self.leader.has_reported:

@@ -29,6 +29,7 @@ from torsion.mom.supervisor.processes.children import ChildResult
 from torsion.mom.supervisor.processes.worker_process import (
     IN_MEMFD,
     NOT_SPAWNED,
+    PartSetting,
     SpawnReport,
     SpawnRequest,
     WorkerProcess,
@@ -56,7 +57,7 @@ class Worker:
         self._pid = 0
         self._channel: socket.socket | None = None
         self._spawned = memoryview(b"")  # See `WorkerProcess`.
-        self._has_cgroups = False
+        self._tracker: ProcessTracker | None = None  # whose cgroups the worker has
         self._leader: SpawnedProcess | None = None
 
     def use_loop(self, loop: EventLoop) -> None:
@@ -81,9 +82,6 @@ class Worker:
             self.stop()
         self._oom_score = score
 
-    def on_new_cgroups(self) -> None:
-        self._has_cgroups = False
-
     def start(
         self,
         spec: LaunchSpec,
@@ -96,22 +94,24 @@ class Worker:
         if not self._leader:  # It may have died while this supervisor was idle.
             self._loop.reap()
         channel = self._channel or self._fork(tracker)
-        procs_files = None if self._has_cgroups else tracker.procs_files
+        part, procs_files = None, {}
+        if tracker is not self._tracker:
+            bare = replace(spec, variables={}, imposed={}, resources={}, parts=(), series=None)
+            part = PartSetting(bare, tracker.cores, procs_files := tracker.procs_files)
         request = SpawnRequest(
-            replace(spec, variables={}, imposed={}, resources={}, parts=(), series=None),
+            part,
+            (spec.stem, spec.job_name, spec.directory, spec.stdin),
             batch,
             output.streams,
             texts,
-            tracker.cores,
             quiet_seconds,
-            procs_files,
         )
         data, opened = _encode(request), []
         try:
             if len(data) > _LARGEST_REQUEST:
                 opened.append(packets.write_memfd(data))
                 data = IN_MEMFD
-            for path in procs_files.values() if procs_files else ():
+            for path in procs_files.values():
                 opened.append(os.open(path, os.O_WRONLY))
             self._spawned[0] = NOT_SPAWNED
             tail_pipe = output.tail_pipe
@@ -119,7 +119,7 @@ class Worker:
         finally:
             for descriptor in opened:
                 os.close(descriptor)
-        self._has_cgroups, self._last_part_at = True, time.monotonic()
+        self._tracker, self._last_part_at = tracker, time.monotonic()
         self._leader = SpawnedProcess(self._loop, self._pid, channel, self._spawned)
         return self._leader
 
@@ -139,7 +139,7 @@ class Worker:
             if not (pid := self._loop.fork(self._on_exit)):
                 WorkerProcess(theirs, self._spawned, self._account, self._return_files).run(tracker)
         self._loop.keep_worker(pid, self._on_exit)
-        self._pid, self._channel, self._has_cgroups = pid, ours, False
+        self._pid, self._channel, self._tracker = pid, ours, None
         return ours
 
     def _on_exit(self, code: int) -> None:

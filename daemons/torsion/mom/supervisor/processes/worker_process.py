@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import NamedTuple, NoReturn
 
 import msgspec
+from msgspec.structs import replace
 
 from torsion.model.record import Record
 from torsion.mom.supervisor import kernel, packets
@@ -24,16 +25,23 @@ NOT_SPAWNED, _SPAWNING = 0, -1
 _CHILD = (signal.SIGCHLD,)
 
 
+class PartSetting(Record, frozen=True):
+    """What stays the same while the members of a series use one set of cgroups."""
+
+    spec: LaunchSpec
+    cores: list[int]
+    procs_files: dict[str, str]
+
+
 class SpawnRequest(Record, frozen=True, array_like=True):
     """It comes with a descriptor for each of `procs_files`, and the output tail's pipe if any."""
 
-    spec: LaunchSpec
+    part: PartSetting | None  # This is None if it is that of the last request.
+    names: tuple[str, str, str, str]  # the spec's stem, job_name, directory and stdin
     batch: execution.BatchCommand
     streams: list[Stream]
     texts: StreamTexts
-    cores: list[int]
     quiet_seconds: float  # A job that ends sooner has its start and its end reported together.
-    procs_files: dict[str, str] | None  # This is None if the cgroups are those of the last request.
 
 
 class SpawnReport(NamedTuple):
@@ -98,9 +106,10 @@ class WorkerProcess:
                 return
             data = packets.read_memfd(descriptors.pop(0)) if data == IN_MEMFD else data
             request = _REQUEST.decode(data)
-            if request.procs_files is not None:
-                descriptors = self._take_cgroups(request.procs_files, descriptors)
-            self._follow(*self._spawn(request, descriptors), request.quiet_seconds)
+            if request.part:
+                part = request.part
+                descriptors = self._take_cgroups(part.procs_files, descriptors)
+            self._follow(*self._spawn(part, request, descriptors), request.quiet_seconds)
 
     def _take_cgroups(self, procs_files: dict[str, str], descriptors: list[int]) -> list[int]:
         """Returns the descriptors that are for something else."""
@@ -110,20 +119,25 @@ class WorkerProcess:
         self._exits = [(self._return_files[name], self._return_paths[name]) for name in procs_files]
         return descriptors[len(procs_files) :]
 
-    def _spawn(self, request: SpawnRequest, tail_pipe: list[int]) -> tuple[int, ChildResult]:
-        spec = request.spec
+    def _spawn(
+        self, part: PartSetting, request: SpawnRequest, tail_pipe: list[int]
+    ) -> tuple[int, ChildResult]:
+        stem, job_name, directory, input_path = request.names
+        spec = replace(
+            part.spec, stem=stem, job_name=job_name, directory=directory, stdin=input_path
+        )
         execution.set_umask_and_directory(spec, self._account)
         # The cgroups come first, since the owner may name a fenced device as a stream.
         kernel.move_to_cgroups(self._entries)
         stdin = execution.open_stdin(spec, request.batch)
         files, result = open_all(spec, request.streams, request.texts, [*tail_pipe, -1][0])
-        if request.cores:
-            pin(request.cores)
+        if part.cores:
+            pin(part.cores)
         self._spawned[0] = _SPAWNING
         pid = self._spawned[0] = execution.spawn_batch(request.batch, (stdin, *files))
         try:
             kernel.move_to_cgroups(self._exits)
-            if request.cores:
+            if part.cores:
                 pin(self._all_cores)
             os.chdir("/")
             for descriptor in {stdin, *files, *tail_pipe}:

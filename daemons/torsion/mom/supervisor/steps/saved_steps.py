@@ -18,7 +18,8 @@ def save(record_path: str, steps: tuple[Step, ...]) -> None:
 
 
 def remove(record_path: str) -> None:
-    Path(record_path + STEPS_SUFFIX).unlink(missing_ok=True)
+    with suppress(OSError):
+        Path(record_path + STEPS_SUFFIX).unlink()
 
 
 def load(record_path: str) -> tuple[Step, ...]:

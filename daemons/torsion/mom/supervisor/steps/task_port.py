@@ -24,38 +24,58 @@ _SEND_FLAGS = socket.MSG_DONTWAIT | socket.MSG_NOSIGNAL
 
 
 class TaskPort:
-    def __init__(self, loop: EventLoop, owner: int, run_manager: Callable[[int], None]) -> None:
-        """`run_manager` runs in a new child, and is given the channel that connections come on."""
+    """It listens from its first use, and serves the members of a series one after another."""
+
+    def __init__(self, loop: EventLoop, owner: int) -> None:
         self._loop = loop
         self._owner = owner
-        self._run_manager = run_manager
+        self._run_manager: Callable[[int], None] | None = None
         self._channel: socket.socket | None = None
-        self._listener = socket.socket(socket.AF_INET, socket.SOCK_STREAM | socket.SOCK_NONBLOCK)
-        self._listener.bind((loopback.LOOPBACK, 0))
-        self._listener.listen()
-        self.number: int = self._listener.getsockname()[1]
-        loop.watch(self._listener.fileno(), self._accept)
+        self._listener: socket.socket | None = None
+        self._number = 0
+
+    def serve(self, run_manager: Callable[[int], None]) -> int:
+        """Returns the port's number.
+
+        `run_manager` runs in a new child, and is given the channel that connections come on.
+        """
+        if self._listener is None:
+            listener = socket.socket(socket.AF_INET, socket.SOCK_STREAM | socket.SOCK_NONBLOCK)
+            listener.bind((loopback.LOOPBACK, 0))
+            listener.listen()
+            self._listener, self._number = listener, listener.getsockname()[1]
+            self._loop.watch(listener.fileno(), self._accept)
+        self._run_manager = run_manager
+        return self._number
+
+    def stop_serving(self) -> None:
+        """The task manager takes the end of its channel for the end of the job."""
+        self._run_manager = None
+        self._close_channel()
 
     def close(self) -> None:
-        """The task manager takes the end of its channel for the end of the job."""
-        self._close_channel()
-        self._loop.unwatch(self._listener.fileno())
-        self._listener.close()
+        self.stop_serving()
+        if self._listener:
+            self._loop.unwatch(self._listener.fileno())
+            self._listener.close()
+            self._listener = None
 
     def _accept(self) -> None:
+        assert self._listener
         with suppress(OSError), self._listener.accept()[0] as connection:
-            if (peer := loopback.peer_of(connection)) and peer.uid == self._owner:
-                channel = self._channel or self._start_manager()
+            peer = loopback.peer_of(connection)
+            if self._run_manager and peer and peer.uid == self._owner:
+                channel = self._channel or self._start_manager(self._run_manager)
                 rights = socket.SOL_SOCKET, socket.SCM_RIGHTS, struct.pack("i", connection.fileno())
                 channel.sendmsg([b"%d" % peer.inode], [rights], _SEND_FLAGS)
 
-    def _start_manager(self) -> socket.socket:
+    def _start_manager(self, run_manager: Callable[[int], None]) -> socket.socket:
         ours, theirs = packets.pair()
         self._channel = ours
         # The manager never writes, so the channel becomes readable only when it has gone.
         self._loop.watch(ours.fileno(), self._close_channel)
         with theirs:
-            ChildProcess(self._loop, lambda _: self._run_manager(theirs.fileno()), helper=False)
+            ChildProcess(self._loop, lambda _: run_manager(theirs.fileno()), helper=False)
         return ours
 
     def _close_channel(self) -> None:

@@ -53,6 +53,13 @@ def after_change(state: ServerState, before: Job, job: Job) -> None:
                 recall(state, run)
 
 
+def spare_started(state: ServerState, runs: Iterable[Run]) -> None:
+    """A member that is cancelled gracefully may have started unheard, and must then run on."""
+    for run in runs:
+        if run.series and run.series.recalled:
+            state.put(replace(run, series=replace(run.series, spares_started=True)))
+
+
 def after_reconfiguration(state: ServerState) -> None:
     """A new limit, reservation or state of a node may forbid any series, so all are decided anew.
 

@@ -17,7 +17,7 @@ from torsion.model.job.job import Job
 from torsion.model.job.ranges import Ranges
 from torsion.model.job.run import EndKind, Obit, PartState, Run, StopDecision
 from torsion.model.job.series import Series
-from torsion.model.job.states import MemberEvent, move_members
+from torsion.model.job.states import MemberEvent, PartEvent, advance_part, move_members
 from torsion.model.job.task import Task
 from torsion.model.reason_kinds import ReasonKind
 from torsion.model.reasons import Reason, because
@@ -26,7 +26,7 @@ from torsion.protocol.envelopes import ToMom
 from torsion.protocol.mom import EndedMember, PartReport, RecallSeries, RepeatSeries
 from torsion.protocol.store.commits import MemberEnded
 from torsion.server.core.jobs import job_records, retention, transitions
-from torsion.server.core.run import obits, recall, series, stop
+from torsion.server.core.run import obits, recall, series, stop, walltime_mail
 from torsion.server.core.state import ServerState
 
 
@@ -56,7 +56,7 @@ def on_report(
             state.send(ToMom(node.name, RepeatSeries(run.first_id, run.id.member)))
         return
     if ended:
-        run = _move_on(state, run, ended)
+        run = _move_on(state, run, ended, report)
     run = _take_back(state, run, report, progress.may_follow)
     assert run.series
     if run.series.recalled and run.series.members:
@@ -76,7 +76,7 @@ def _take_back(state: ServerState, run: Run, report: PartReport, may_follow: int
     return shortened
 
 
-def _move_on(state: ServerState, run: Run, ended: Sequence[EndedMember]) -> Run:
+def _move_on(state: ServerState, run: Run, ended: Sequence[EndedMember], report: PartReport) -> Run:
     """Finishes the members that have ended, and returns the stored run of the one after them."""
     assert run.series
     job = state.jobs[run.id.job]
@@ -89,7 +89,13 @@ def _move_on(state: ServerState, run: Run, ended: Sequence[EndedMember]) -> Run:
         return run
     following = _following(state, run, started, ended[-1])
     state.drop(run)
-    _finish_all(state, job, run, ended, started)
+    records = RunRecords(job_for_run := job.for_run(run), run)
+    _finish_all(state, job, run, ended, started, records)
+    if report.up:  # This is what `start.on_part_up` would do, without storing the run twice.
+        part, member = advance_part(following.parts[0], PartEvent.COME_UP), report.run.member
+        following = replace(following, parts=(part,), began=True, session=report.session)
+        job_records.account(state, job, "S", records.started(member, following.started_at), member)
+        walltime_mail.schedule(state, job_for_run, following)
     state.put(following)
     return following
 
@@ -117,7 +123,7 @@ def _finish_one(state: ServerState, run: Run, ended: EndedMember) -> Run:
     assert run.series
     job, started = state.jobs[run.id.job], run.series.members.head(1)
     following, task = _following(state, run, started, ended), job.task(run.id.task)
-    if started.first in task.deleted or job.stopped:
+    if (started.first in task.deleted or job.stopped) and not run.series.spares_started:
         reason = job.stopped or task.reason or because(ReasonKind.TASK_DELETED)
         following = replace(following, stop=StopDecision(reason, stop.kill_delay(state, job)))
     task = move_members(
@@ -138,15 +144,19 @@ def _finish_one(state: ServerState, run: Run, ended: EndedMember) -> Run:
 
 
 def _finish_all(
-    state: ServerState, job: Job, run: Run, ended: Sequence[EndedMember], started: Ranges
+    state: ServerState,
+    job: Job,
+    run: Run,
+    ended: Sequence[EndedMember],
+    started: Ranges,
+    records: RunRecords,
 ) -> None:
     """Does for each member what `obits` does, but changes the job and the balances only once."""
     assert run.series
-    task, alone, job_for_run = job.task(run.id.task), series.without_series(run), job.for_run(run)
-    records, part = RunRecords(job_for_run, alone), run.parts[0]
+    task, alone, part = job.task(run.id.task), series.without_series(run), run.parts[0]
     valid_codes = obits.valid_codes(job, run)
-    room = {ok: retention.room_for_runs(state, job, task, ok) for ok in (True, False)}
-    outcomes: dict[bool, list[tuple[int, int]]] = {True: [], False: []}
+    room: dict[bool, int] = {}
+    failed: list[tuple[int, int]] = []
     final: dict[int, Obit] = {}
     began, kept_bytes, charged = run.started_at, 0, 0
     where = f"Job Run on {part.node} in a series:"
@@ -156,13 +166,16 @@ def _finish_all(
         if status not in final:
             final[status] = Obit(EndKind.EXITED, status, _reason_of(job, run, obit))
         succeeded = is_valid(status, valid_codes)
-        outcomes[succeeded].append((member, member))
+        if not succeeded:
+            failed.append((member, member))
         charge = alone.charge and ledger.with_cost(alone, max(1, int(usage.walltime))).charge
         charged += charge.charged if charge else 0
         printed = 0
         if (obit.printed or run.id.attempt > 1) and not job.origin.has_output_files:
             printed, run_id = obit.printed, run.id.of_member(member)
             kept_bytes += retention.keep_output(state, job, run_id, obit, kept_bytes)
+        if succeeded not in room:
+            room[succeeded] = retention.room_for_runs(state, job, task, succeeded)
         if room[succeeded] > 0:
             room[succeeded] -= 1
             result = Run(
@@ -189,10 +202,11 @@ def _finish_all(
     whole = replace(alone, ended_at=began, charge=total)
     for row in ledger.closing_rows(state, job, whole, state.now):
         state.put(row)
-    task = _with_outcomes(task, started, outcomes, seconds / len(ended))
+    task = _with_outcomes(task, run.id.member, started, failed, seconds / len(ended))
     job = replace(transitions.with_task(job, task), kept_bytes=job.kept_bytes + kept_bytes)
     transitions.save(state, job)
-    transitions.notify_dependants(state, job, started | started.only(run.id.member))
+    if job.number in state.index.dependants:
+        transitions.notify_dependants(state, job, started | started.only(run.id.member))
     members = f"{ended[0].member} to {ended[-1].member}"
     state.log("Job", state.id_of(job), f"{len(ended)} tasks from {members} ended on {part.node}")
 
@@ -202,13 +216,12 @@ def _reason_of(job: Job, run: Run, obit: Obit) -> Reason:
 
 
 def _with_outcomes(
-    task: Task, started: Ranges, outcomes: dict[bool, list[tuple[int, int]]], seconds: float
+    task: Task, earlier: int, started: Ranges, failures: list[tuple[int, int]], seconds: float
 ) -> Task:
-    pace = series.paced(task, seconds, len(started))
-    task = move_members(
-        task, MemberEvent.START, started, lined_up=task.lined_up - started, pace=pace
-    )
-    for succeeded, event in ((True, MemberEvent.SUCCEED), (False, MemberEvent.FAIL)):
-        if outcomes[succeeded]:
-            task = move_members(task, event, Ranges.of(outcomes[succeeded], started.step))
-    return task
+    """The `earlier` member has ended, and so have those that `started` but for the last."""
+    pace, lined_up = series.paced(task, seconds, len(started)), task.lined_up - started
+    task = move_members(task, MemberEvent.START, started, lined_up=lined_up, pace=pace)
+    ended = (started - started.only(started.last)) | started.only(earlier)
+    if failed := Ranges.of(failures, started.step):
+        task = move_members(task, MemberEvent.FAIL, failed)
+    return move_members(task, MemberEvent.SUCCEED, ended - failed)

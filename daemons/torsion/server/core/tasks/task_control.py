@@ -15,7 +15,7 @@ from torsion.protocol.client.job_summary import job_phase
 from torsion.protocol.client.task_requests import Cancel, Requeue
 from torsion.server.core.access import Requestor
 from torsion.server.core.jobs import control, reruns
-from torsion.server.core.run import stop
+from torsion.server.core.run import recall, stop
 from torsion.server.core.state import ServerState
 
 
@@ -70,6 +70,8 @@ def cancel(state: ServerState, requestor: Requestor, job: Job, request: Cancel) 
     control.delete_members(
         state, requestor, job, members, live, request.message, which, 0 if request.force else None
     )
+    if request.graceful:
+        recall.spare_started(state, state.runs_of(job.number))
 
 
 def requeue(state: ServerState, requestor: Requestor, job: Job, request: Requeue) -> None:
