@@ -69,8 +69,10 @@ test-all: test ## Also the long suites, with real workflow engines and a live cl
 ifdef ROOT
 	@$(call scenario,operations)
 	@$(call scenario,failover)
+	@if command -v micromamba >/dev/null; then $(call scenario,site); \
+	else echo "SKIPPED without micromamba, which fetches Apptainer: the scenario site."; fi
 else
-	@echo "SKIPPED without root: the playbooks for a live cluster, and failover, on test hosts."
+	@echo "SKIPPED without root: the playbooks for a live cluster, failover and a real site, on test hosts."
 endif
 
 # Unpacked, since installing Debian 12's package would start a server.
