@@ -7,6 +7,7 @@ from importlib import import_module
 from itertools import takewhile
 
 AT_SCALE = (
+    "scale.arrays",
     "scale.flow",
     "scale.flow_variants",
     "scale.idle",
