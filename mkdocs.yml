@@ -35,6 +35,7 @@ nav:
       - users/containers.md
       - users/interactive-jobs.md
       - users/jobs-and-tasks.md
+      - users/short-tasks.md
       - users/job-manager.md
       - users/tokens.md
       - users/python.md
