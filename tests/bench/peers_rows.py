@@ -89,7 +89,11 @@ def sweep(sides):
         client, job = side.client(), side.sweep(stamps.command, SWEEP)
         return SWEEP / stamps.seconds_until(SWEEP, lambda: client.create_job(job))
 
-    return _one_by_one(sides, measure)
+    figures, floor = _one_by_one(sides, measure), sides[-1]
+    # A task is a line for bash, which starts more slowly than the script's /bin/sh.
+    stamps = Stamps(floor)
+    argv = floor.bash_lines(stamps.command, ARRAY)
+    return figures | {"bash": ARRAY / stamps.seconds_until(ARRAY, lambda: floor.run(argv))}
 
 
 def loop(sides):

@@ -90,6 +90,9 @@ class Floor(Side):
         spawn = f"import posix; posix.posix_spawn({str(script)!r}, ['job'], posix.environ)"
         return [*PYTHON, "pass" if held else spawn]
 
+    def bash_lines(self, line, count):
+        return ["sh", "-c", f'seq {count} | xargs --max-procs={SLOTS} -n 1 bash -c "$0"', line]
+
     def status(self, job=None):
         return [*PYTHON, "pass"]
 

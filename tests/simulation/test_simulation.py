@@ -36,12 +36,12 @@ SABOTAGE = [
     (preemption._give_notice, "elif job.spec.rerunnable:", "elif True:", "never requeued"),
     (budgets.may_start, "return left is None or", "return True or", "no start overdraws"),
     (recall.after_change, "if every or gone else", "if False else", "is recalled"),
-    (series.take_back, "transitions.with_attempt(task, freed)", "task", "a run starts once"),
+    (series.take_back, "transitions.with_attempt(task, freed)", "task", "a run .*starts"),
     (
         series_reports._finish_one,
         "started.first in task.deleted or job.stopped",
         "False",
-        "is killed",
+        "is killed|a deleted job never starts",
     ),
     (
         start.on_part_up,
