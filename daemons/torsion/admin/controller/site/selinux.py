@@ -19,8 +19,9 @@ def selinux_steps(data: Mapping[str, Any], site: Site, host: Host) -> Iterator[S
         yield _port("redis_port_t", site.redis_port)
         if site.replicated:
             yield _port("redis_port_t", site.sentinel_port)
-        yield _directory("redis_var_lib_t", Layout().redis_data)
-        yield _directory("redis_conf_t", Layout().redis_settings)
+        yield _files("redis_var_lib_t", Layout().redis_data, "(/.*)?")
+        # The directory keeps its label, since Debian's policy gives Redis only files of this type.
+        yield _files("redis_conf_t", Layout().redis_settings, "/.+")
         if site.shared_home:
             yield _boolean("nfs_export_all_rw")
     if site.shared_dirs:  # sshd reads a user's keys there
@@ -44,8 +45,8 @@ def _port(label: str, port: int) -> Step:
     }
 
 
-def _directory(label: str, path: str) -> Step:
-    pattern, relabel = f"'{path}(/.*)?'", f"restorecon -Ri {path}"
+def _files(label: str, directory: str, beneath: str) -> Step:
+    pattern, relabel = f"'{directory}{beneath}'", f"restorecon -Ri {directory}"
     return {
         "unless": f"semanage fcontext --list --locallist | grep -Fq {pattern}",
         "run": f"semanage fcontext --add --type {label} {pattern} && {relabel}",
