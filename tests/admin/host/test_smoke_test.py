@@ -58,6 +58,9 @@ def test_a_broken_ssh_trust_fails_the_test_with_its_cause(start_cluster):
     assert failure.startswith("ssh from node3 to node1: FAILED: sshd refuses the user")
     assert (result.returncode, summary) == (1, "ssh between nodes: ok in 2 of 3 hops")
 
+    cluster.qmgr("set server resources_max.nodect = 1")
+    assert "node1 to node2: skipped" in cluster.run("torsion", "test", "--ssh").stdout
+
 
 @pytest.mark.parametrize(
     ("said", "cause"),

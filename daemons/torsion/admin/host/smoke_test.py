@@ -154,7 +154,8 @@ class SmokeTest:
             except Refused as refusal:
                 if refusal.code is Code.USER_QUEUE_FULL and self.running:
                     return
-                label = SKIPPED if refusal.code is Code.UNAVAILABLE else FAILED
+                # A hop's nodes have passed, so only the site's rules for wide jobs can refuse it.
+                label = SKIPPED if refusal.code is Code.UNAVAILABLE or nodes[1:] else FAILED
                 self.outcomes[nodes] = label, refusal.detail
             busy.update(nodes)
             self.waiting.remove(nodes)
