@@ -30,6 +30,8 @@ from torsion.protocol.supervisor import LimitRule
 
 ANSWER_SECONDS = 10.0
 SCRIPT_SECONDS = 60.0
+# SSSD answers nobody while it stores the groups of a new user, who may have hundreds.
+_SSSD_SECONDS = 30.0
 _PROLOGUE_PAUSE_SECONDS = 20.0  # The time between tests of a prologue that has failed.
 Parsed = TypeVar("Parsed")
 Probe = Callable[[], Reason | None]
@@ -61,15 +63,14 @@ class HealthChecker:
                 for p in config.shared_dir
             },
             **{
-                checks.directory_service(d): partial(checks.check_sssd_domain, d, SCRIPT_SECONDS)
-                for d in config.sssd_domain
-            },
-            **{
                 f"the lookup of account {user}": partial(checks.check_account, user)
                 for user in config.check_account
             },
         }
-        found = await asyncio.gather(*(self._probe(*probe) for probe in probes.items()))
+        found = await asyncio.gather(
+            *(self._probe(*probe) for probe in probes.items()),
+            *map(self._probe_sssd, config.sssd_domain),
+        )
         # If the disk is full, that is a better reason than the failure to prepare the spool.
         fault = next(filter(None, found), None) or fault
         times = config.node_check_interval
@@ -143,6 +144,10 @@ class HealthChecker:
             self._disk_fillers.setdefault(filler, reason)
             return None
         return reason
+
+    async def _probe_sssd(self, domain: str) -> Reason | None:
+        probe = partial(checks.check_sssd_domain, domain, SCRIPT_SECONDS)
+        return await self._probe(checks.directory_service(domain), probe, _SSSD_SECONDS)
 
     async def _probe_if_due(
         self, path: str, probe: Probe, seconds: float, pause: float, check: CheckHealth
