@@ -1,9 +1,11 @@
 """The users of the scenario `site`, and their jobs. Logins are slow, so waits run on a host."""
 
+import re
 import secrets
 import shlex
 
-from tests.support.lab import job, on
+from testhosts import ssh
+from testhosts.host import Host
 
 # ana and cleo have their homes on a plain mount, and ben and dev under autofs.
 ANA, BEN, CLEO, DEV = (f"{name}@lab.example.org" for name in ("ana", "ben", "cleo", "dev"))
@@ -11,10 +13,19 @@ NODES = ("node1", "node2")
 _PATIENCE_S = 400
 
 
+def on(host, command, user="root", check=True):
+    """Runs a command in the user's home, without the profile of a login, which takes seconds."""
+    line = shlex.join(["sudo", "--set-home", f"--user={user}", "bash", "-c", f"cd; {command}"])
+    result = ssh.run_on(Host(host), line)
+    if check:
+        assert result.returncode == 0, f"{user}@{host}: {command}\n{result.stdout}{result.stderr}"
+    return result
+
+
 def wait_on(host, condition, user="root"):
-    """Returns once a shell command succeeds there."""
+    """Returns once a shell command succeeds there, with all that it has printed."""
     loop = shlex.quote(f"until {condition}; do sleep 2; done")
-    on(host, f"timeout {_PATIENCE_S} bash -c {loop}", user)
+    return on(host, f"timeout {_PATIENCE_S} bash -c {loop}", user).stdout
 
 
 class Job:
@@ -28,8 +39,9 @@ class Job:
 
     def ended(self):
         """Its attributes, once it has ended. It may not be held."""
-        wait_on("head", f"qstat -f {self.id} | grep -q 'job_state = [CH]'")
-        attributes = job(self.id)
+        is_over = "[[ $job =~ job_state\\ =\\ [CH] ]]"
+        listing = wait_on("head", f'job=$(qstat -f -1 {self.id}) && {is_over} && echo "$job"')
+        attributes = dict(re.findall(r"^ +(\S+) = (.*)$", listing, re.MULTILINE))
         assert attributes["job_state"] == "C", attributes
         return attributes
 

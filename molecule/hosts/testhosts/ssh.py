@@ -3,6 +3,7 @@
 import subprocess
 from pathlib import Path
 
+from testhosts import uml
 from testhosts.host import Host, existing_hosts
 from testhosts.machine import STATE, run
 from testhosts.network import SWITCH
@@ -12,6 +13,8 @@ WRAPPER = STATE / "ssh"
 PUBLIC_KEY = STATE / "id_ed25519.pub"
 _PRIVATE_KEY = PUBLIC_KEY.with_suffix("")
 _CONFIG = STATE / "ssh_config"
+# A login takes seconds on User-Mode Linux.
+_SHARED_CONNECTION = f"  ControlMaster auto\n  ControlPersist 60\n  ControlPath {STATE}/ssh-%h\n"
 
 
 def generate_key(path: Path, kind: str) -> None:
@@ -29,6 +32,7 @@ def configure_client() -> None:
         f"Host {host.name} {host.address}\n"
         f"  HostName {host.address}\n"
         f"  UserKnownHostsFile {host.directory / 'known_hosts'}\n"
+        + (_SHARED_CONNECTION if uml.exists(host) else "")
         for host in existing_hosts()
     ]
     common = (

@@ -1,9 +1,9 @@
-"""Whole jobs in cgroup v2, beneath the unit that systemd delegates to pbs_mom."""
+"""Whole jobs in cgroup v2, beneath the scope that systemd delegates to pbs_mom."""
 
 import pytest
 
-from tests.support.lab import on, put
-from tests.support.site_hosts import Job, run_job, wait_on
+from tests.support.lab import put
+from tests.support.site_hosts import Job, on, run_job, wait_on
 
 CONFIG = "/var/spool/torque/mom_priv/config"
 MACHINE = "/var/lib/made-up"

@@ -4,8 +4,7 @@ from collections import Counter
 
 import pytest
 
-from tests.support.lab import on
-from tests.support.site_hosts import ANA, BEN, NODES, Job, run_job
+from tests.support.site_hosts import ANA, BEN, NODES, Job, on, run_job
 
 
 @pytest.mark.parametrize(
@@ -41,7 +40,7 @@ def test_a_job_has_its_owners_large_uid_and_all_300_groups():
 
 
 def test_mpi_ranks_cross_the_firewall_and_run_in_the_jobs_cgroups():
-    rank = 'grep -q "^0::.*/pbs_mom.service/.*job-" /proc/self/cgroup && exec "$0"'
+    rank = 'grep -q "^0::/system.slice/pbs_jobs-.*/job-" /proc/self/cgroup && exec "$0"'
     script = f"mpirun sh -c '{rank}' /srv/repo/bin/hello.openmpi"
     output = run_job(script, "-l nodes=2:ppn=2")
     greetings = Counter(line.partition(" of ")[2] for line in output.splitlines())

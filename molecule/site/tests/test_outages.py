@@ -7,7 +7,6 @@ import pytest
 
 from testhosts import lab
 from testhosts.host import Host
-from tests.support.lab import job, on
 from tests.support.operating import daemons
 from tests.support.site_hosts import (
     ANA,
@@ -16,6 +15,7 @@ from tests.support.site_hosts import (
     DEV,
     NODES,
     Job,
+    on,
     wait_until_in_service,
     wait_until_out,
 )
@@ -63,7 +63,7 @@ def assert_unharmed(running, starting):
         on(node, "touch /run/outage-over")
     for each in running:
         assert each.finish().endswith("tick\ndone\n")
-        assert job(each.id)["start_count"] == "1"
+        assert each.ended()["start_count"] == "1"
     for each in starting:
         assert each.finish() == "ran\n"
 
