@@ -126,25 +126,32 @@ class Indexes:
         waiting = int(not job.tasks and not job.ended)
         held = running = ended = 0
         for task in tasks:
-            waiting += len(task.waiting)
             running += task.running
+            if task.waiting.spans:
+                waiting += len(task.waiting)
             if task.held.spans:
                 held += len(task.held)
             if task.succeeded.spans or task.failed.spans or task.deleted.spans:
                 ended += len(task.succeeded) + len(task.failed) + len(task.deleted)
-        for queue in (job.queue, WHOLE_SERVER):
-            totals = self.states[queue]
-            for state, count in ((_HELD, held), (_RUNNING, running), (_COMPLETE, ended)):
-                if count:
-                    totals[state] += sign * count
-            if unfinished := sign * (waiting + held + running):
+        own, whole = self.states[job.queue], self.states[WHOLE_SERVER]
+        if held:
+            own[_HELD] += sign * held
+            whole[_HELD] += sign * held
+        if running:
+            own[_RUNNING] += sign * running
+            whole[_RUNNING] += sign * running
+        if ended:
+            own[_COMPLETE] += sign * ended
+            whole[_COMPLETE] += sign * ended
+        if unfinished := sign * (waiting + held + running):
+            for queue in (job.queue, WHOLE_SERVER):
                 self.unfinished[queue, ""] += unfinished
                 self.unfinished[queue, job.owner.user] += unfinished
         self.kept_bytes += sign * job.kept_bytes
         if waiting:
             state = job.waiting_state
-            self.states[job.queue][state] += sign * waiting
-            self.states[WHOLE_SERVER][state] += sign * waiting
+            own[state] += sign * waiting
+            whole[state] += sign * waiting
             if job.from_clusrun and job.eligible:
                 _mark(self.from_clusrun, job.number, sign)
         if not job.ended:
