@@ -11,6 +11,7 @@ driver:
       ansible_connection: ssh
 platforms:
   - name: head
+    suite: trixie  # The nodes must all have the same MPI.
     groups: [test_hosts, pbs_servers]
   - name: node1
     groups: [test_hosts, pbs_nodes]

@@ -51,7 +51,7 @@ def redis_as_node1(*command):
 
 
 def run_the_mpi_job():
-    on("head", "rm -f hello.out hello.err; cp /srv/repo/bin/hello.openmpi hello", "alice")
+    on("node1", "rm -f hello.out hello.err; cp /srv/repo/bin/hello.openmpi hello", "alice")
     put("head", "hello.csh", MPI_SCRIPT, "alice")
     job_id = on("head", "qsub hello.csh", "alice").stdout.strip()
     assert job_id in on("head", "qstat", "alice").stdout
