@@ -10,18 +10,8 @@
       changed_when: true
 
     - name: Fetch the certificate of the directory and the mail relay
-      ansible.builtin.command:
-        argv: [cat, /etc/ssl/site.crt]
-      register: certificate
-      changed_when: false
-      vars: {ansible_python_interpreter: /usr/bin/python3}
-      when: inventory_hostname == 'ldap'
-
-    - name: Keep it where the inventory names it
-      ansible.builtin.copy:
-        content: "{{ certificate.stdout }}\n"
-        dest: /var/lib/torsion-lab/site.crt
-        mode: "0644"
-      delegate_to: localhost
-      become: false
+      ansible.builtin.fetch:
+        src: /etc/ssl/site.crt
+        dest: /var/lib/torsion-lab/site.crt  # where the inventory names it
+        flat: true
       when: inventory_hostname == 'ldap'
