@@ -20,8 +20,11 @@ from torsion.protocol.client.history import FindJobs
 from torsion.protocol.client.task_requests import BrowseJobs, ListTasks
 from torsion.protocol.client.task_views import Status
 from torsion.protocol.client.workload import ListWorkload
+from torsion.protocol.envelopes import Incoming
+from torsion.protocol.store.packs import Contents
 from torsion.protocol.store.tables import FOLLOWED, PACK_TABLES, ROW_TYPES, Change, Table
 from torsion.sched.state.cluster_view import ClusterView
+from torsion.server import router
 from torsion.server.core import packing, timers
 from torsion.server.core.nodes import restore
 
@@ -148,6 +151,47 @@ def test_packed_jobs_start_in_the_same_order(server):
     assert starts(server) == starts(twin)
     assert queue_of(server.view) == queue_of(stored_view(server))
     server.check()
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_scheduler_and_a_standby_follow_commits_of_many_changes(seed):
+    def delete(number):
+        state = server.state
+        router.handle(state, Incoming("head", request(requests.DeleteJob(ref(number)))))
+        timers.archive(state)
+
+    def hold_or_release(number):
+        body = dice.choice([requests.HoldJob, requests.ReleaseJob])(ref(number))
+        router.handle(server.state, Incoming("head", request(body)))
+
+    def submit(number):
+        router.handle(server.state, Incoming("head", request(job(f"walltime={1 + number % 2}"))))
+
+    def pack(_):
+        rows = server.state.jobs.rows.values()
+        waiting = [Contents(each, [], {}) for each in rows if packing.only_waits(each)]
+        packing.pack_page(server.state, 0, waiting)
+
+    def request(body):
+        return requests.Request(dice.randbytes(8).hex(), "c", ANA, body)
+
+    dice, server = random.Random(seed), Server()
+    server.qmgr("set server keep_completed=0")
+    standby, view = server._loaded(), server.view
+    for _ in range(100):
+        for step in dice.choices([delete, hold_or_release, submit, pack], [3, 1, 2, 2], k=5):
+            step(dice.choice([*server.state.jobs, 1]))
+        changes = server.state.take().commit.changes
+        view.apply(each for each in changes if each.table in FOLLOWED)
+        for change in changes:
+            standby.apply(change.table, change.key, change.row)
+        standby.count_packed()
+
+        jobs = server.state.jobs
+        assert (standby.jobs, standby.jobs.requests_by_digest) == (jobs, jobs.requests_by_digest)
+        assert standby.index.total_memory == server.state.index.total_memory
+        fresh = ClusterView(Change(Table.JOBS, each.key, each) for each in jobs.values())
+        assert queue_of(view) == queue_of(fresh)
 
 
 def test_a_change_that_is_undone_leaves_the_job_in_its_pack():

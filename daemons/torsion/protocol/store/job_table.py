@@ -128,7 +128,9 @@ class JobTable(Mapping[int, Job]):
     def apply_to_packs(self, table: Table, key: str, row: Row | None) -> PackChange:
         """Takes a row of one of PACK_TABLES."""
         if table is Table.REQUESTS:
-            if old := self.requests.pop(int(key), None):
+            old = self.requests.pop(int(key), None)
+            # A commit that replaces a request with its like has the removal last.
+            if old and self.requests_by_digest.get(old.digest) is old:
                 del self.requests_by_digest[old.digest]
             if isinstance(row, SharedRequest):
                 self.requests[row.id] = self.requests_by_digest[row.digest] = row

@@ -86,7 +86,9 @@ class ClusterView:
             if isinstance(row := change.row, Job):
                 before.setdefault(row.number, self._on_job(row.number, self._sched_job(row)))
             elif change.table is Table.JOBS:
-                before.setdefault(int(change.key), self._on_job(int(change.key), None))
+                # A job may also leave its pack and the tables in one commit, and so have no row.
+                if old := self._on_job(int(change.key), None):
+                    before.setdefault(old.number, old)
             elif change.table in PACK_TABLES:
                 self._on_packs(change, before)
             else:
