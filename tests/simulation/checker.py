@@ -31,6 +31,7 @@ class Checker:
         self.packed, self.times_packed = JobTable(), 0
         self._numbers = {}  # by name, which is a request's own
         self._committed_at, self._results, self._statuses = {}, {}, {}
+        self._fleeting = set()  # attempts that began and were forced to end within one commit
         self._starts = Counter()
         self._deleted = {}
         # Jobs for which somebody asked that an ended member run again, that a running one start
@@ -86,7 +87,8 @@ class Checker:
         require(run not in node.supervisors, "a part has one supervisor", run)
 
     def on_script_begun(self, run):
-        require(run in self._committed_at, "a run is stored before it starts", run)
+        stored = run in self._committed_at or (run.job, run.task, run.attempt) in self._fleeting
+        require(stored, "a run is stored before it starts", run)
         require(run not in self.begun, "a run starts once", run)
         self.begun.add(run)
         self._check_truth_of(run)
@@ -121,6 +123,8 @@ class Checker:
         if run is None:
             if key in self.runs:
                 self._check_end_of(self.runs.pop(key))
+            elif (numbers := tuple(map(int, key.split("."))))[0] in self._stopped:
+                self._fleeting.add((*numbers[:2], numbers[3]))
             return
         if key not in self.runs:
             if run.id == run.first_id:

@@ -296,6 +296,7 @@ class Supervisor(Process):
         self._journal.add(EndedMember(self._state.run.member, member, at, 7, obit))
         self._state = replace(self._state, run=self._run.of_member(member), up=False, session=0)
         self._outcome, self._awaits_release = None, False
+        self.after(self.world.rng.choice([0.0005, 0.005]), self._node.inject_faults)
         self._prepare()
 
     def _end(self, obit):

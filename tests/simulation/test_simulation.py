@@ -36,7 +36,7 @@ SABOTAGE = [
     (preemption._give_notice, "elif job.spec.rerunnable:", "elif True:", "never requeued"),
     (budgets.may_start, "return left is None or", "return True or", "no start overdraws"),
     (recall.after_change, "if every or gone else", "if False else", "is recalled"),
-    (series.take_back, "transitions.with_attempt(task, freed)", "task", "a run .*starts"),
+    (series.take_back, "transitions.with_attempt(task, freed)", "task", "a run starts once"),
     (
         series_reports._finish_one,
         "started.first in task.deleted or job.stopped",
