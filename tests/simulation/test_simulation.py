@@ -39,7 +39,7 @@ SABOTAGE = [
     (series.take_back, "transitions.with_attempt(task, freed)", "task", "a run starts once"),
     (
         series_reports._finish_one,
-        "started.first in task.deleted or job.stopped",
+        "was_deleted or job.stopped",
         "False",
         "is killed|a deleted job never starts",
     ),

@@ -67,5 +67,9 @@ class Task(Record, frozen=True):
             count = max(0, count - len(self.lined_up))
         return max(0, min(count, array.limit - self.running)) if array and array.limit else count
 
+    def is_kept_back(self, member: int) -> bool:
+        """Whether a waiting member is shown as held, as it is while `%N` others run."""
+        return not self.startable and member not in self.lined_up
+
     def next_attempt(self, member: int) -> int:
         return 1 + sum(member in members for members in self.retried) if self.retried else 1

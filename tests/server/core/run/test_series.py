@@ -193,6 +193,24 @@ def test_a_deleted_array_ends_only_when_its_node_has_answered():
     assert not site.task.lined_up
 
 
+@pytest.mark.parametrize("array", ["1-12", "1-12%1", "1-12%5"])
+def test_the_last_members_of_an_array_are_queued_and_not_held_while_lined_up(array):
+    site = Site()
+    site.begin(array=array)
+    assert not site.task.placeable
+    assert site.status("1[9]") == ("Q", None)
+
+
+def test_a_job_that_comes_to_stop_at_its_first_failure_has_its_current_member_killed():
+    site = Site()
+    site.begin()
+    job = site.state.jobs[1]
+    site.state.put(replace(job, spec=replace(job.spec, fail_on_task_failure=True)))
+    site.report([2], 3, obits={2: exited(1)})
+    assert site.run.series.recalled
+    assert [order.run.member for _, order in site.take_orders(KillRun)] == [3]
+
+
 def test_a_graceful_cancel_spares_a_member_that_has_started_unheard():
     site = Site()
     site.compose(TaskDefinition("a *", sweep=Sweep(1, 100)))

@@ -87,10 +87,9 @@ def summary_of(member: JobRow) -> JobRow:
 def members_of(summary: JobRow) -> Iterator[JobRow]:
     """Rows that hold only what the summary knows of each member: its state."""
     job, task = summary.job, summary.job.tasks[0]
-    waiting_state = job.waiting_state if task.startable else JobState.HELD
     for member in task.spec.members:
         if member in task.waiting:
-            state = waiting_state
+            state = JobState.HELD if task.is_kept_back(member) else job.waiting_state
         elif member in task.held:
             state = JobState.HELD
         elif any(member in ended for ended in (task.succeeded, task.failed, task.deleted)):

@@ -83,6 +83,7 @@ def _move_on(state: ServerState, run: Run, ended: Sequence[EndedMember], report:
     started = run.series.members.head(len(ended))
     requeue_code = state.settings.number("automatic_requeue_exit_code")
     is_plain = not (run.stop or run.resources or started - job.task(run.id.task).waiting)
+    is_plain = is_plain and not job.spec.fail_on_task_failure
     if not is_plain or any(each.obit.exit_status == requeue_code for each in ended):
         for each in ended:
             run = _finish_one(state, run, each)
@@ -123,9 +124,7 @@ def _finish_one(state: ServerState, run: Run, ended: EndedMember) -> Run:
     assert run.series
     job, started = state.jobs[run.id.job], run.series.members.head(1)
     following, task = _following(state, run, started, ended), job.task(run.id.task)
-    if (started.first in task.deleted or job.stopped) and not run.series.spares_started:
-        reason = job.stopped or task.reason or because(ReasonKind.TASK_DELETED)
-        following = replace(following, stop=StopDecision(reason, stop.kill_delay(state, job)))
+    was_deleted, why_deleted = started.first in task.deleted, task.reason
     task = move_members(
         task,
         MemberEvent.START_IN_SERIES,
@@ -136,11 +135,16 @@ def _finish_one(state: ServerState, run: Run, ended: EndedMember) -> Run:
         abandoned_held=task.abandoned_held - started,
     )
     # The next member runs before this one ends, so that the job is never taken to be over.
-    state.put(transitions.with_task(job, task))
+    state.put(before := transitions.with_task(job, task))
     state.put(alone := series.without_series(run))
     obits.end_earlier(state, alone, ended, following.started_at)
+    job = state.jobs[job.number]  # That end may have held or stopped it.
+    if (was_deleted or job.stopped) and not run.series.spares_started:
+        reason = job.stopped or why_deleted or because(ReasonKind.TASK_DELETED)
+        following = replace(following, stop=StopDecision(reason, stop.kill_delay(state, job)))
     state.put(following)
-    return following
+    recall.after_change(state, before, job)
+    return state.runs[str(following.id)]
 
 
 def _finish_all(
