@@ -277,7 +277,7 @@ def _state_and_run(state: ServerState, job: Job, member: int | None) -> tuple[Jo
     else:
         task = job.task_of(member)
         if member in task.waiting:
-            return job.waiting_state if task.startable else JobState.HELD, None
+            return JobState.HELD if task.is_kept_back(member) else job.waiting_state, None
         if member in task.held:
             return JobState.HELD, None
     index = member or 0
