@@ -11,6 +11,8 @@ import subprocess
 from functools import partial
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from tests.mom.orders import run_id, start
 from torsion.formats.torque.mom_config import parse_mom_config
 from torsion.model.job.run import Part
@@ -59,10 +61,10 @@ class Daemon:
     def on_exited(self, exited):
         self.obits[exited.run.job] = exited.obit
 
-    def spawn(self, job, script, megabytes=0):
-        parts = (Part("node1", (0,), memory=megabytes << 20),)
+    def spawn(self, job, script, megabytes=0, slots=(0,), node_slots=0):
+        parts = (Part("node1", slots, memory=megabytes << 20),)
         order = start(job, script, parts, str(WORK), shells=("/bin/sh",))
-        self.supervisors.spawn(launch_spec_of(NODE, order))
+        self.supervisors.spawn(launch_spec_of(NODE, replace(order, node_slots=node_slots)))
 
     async def obit(self, job):
         await until(lambda: job in self.obits)

@@ -9,8 +9,7 @@ from torsion.mom.supervisor import kernel
 from torsion.mom.supervisor.containment.topology import numa_nodes_of_threads
 
 _SET_MEMPOLICY = {"x86_64": 238, "aarch64": 237, "riscv64": 237, "ppc64le": 261}
-# These are from linux/mempolicy.h. Unlike a binding, neither can make an allocation fail. The
-# second also has the kernel drop the preferred node's page cache when that node fills.
+# These are from linux/mempolicy.h. Unlike a binding, neither can make an allocation fail.
 _DEFAULT, _PREFERRED_MANY = 0, 5
 _MOST_NODES = 1024
 
