@@ -38,6 +38,7 @@ def lacks(hosts):
 def measure(hosts):
     with tempfile.TemporaryDirectory() as scratch:
         cluster = Cluster(scratch)
+        del cluster.inventory["all"]["vars"]["pbs_packages"]  # unpacking MPI would only time dpkg
         try:
             cluster.grow_to(hosts - 1)
             install, _ = cluster.play("site")
