@@ -17,7 +17,7 @@ from tests.support.store import logged, redis_call
 from torsion.admin.controller.local.processes import REDIS
 from torsion.admin.controller.site.keys import Keys
 from torsion.bus import redis_keys
-from torsion.bus.connection import RedisConnection, RedisUnavailable
+from torsion.bus.connection import RedisConnection, RedisUnavailable, parse_info
 from torsion.protocol.store.tables import Table
 from torsion.runtime.settings import Credential
 
@@ -25,6 +25,7 @@ _DAEMONS = MEASURED[:2]
 _JOBS_PER_NODE = 200
 _SUBMITTED_SHARE = 0.04  # It fills the event log, and the daemons' buffers, after the restart.
 _UNPACKED_SHARE = 0.01
+_SETTLING_SECONDS = 5
 
 
 async def _until(condition):
@@ -121,6 +122,12 @@ def _memory(head, queued, target=""):
     print(f"  resident MB: {each}; in all {total:.2f} KB for each queued job{target}", flush=True)
 
 
+def _redis_memory(head):
+    facts = parse_info(redis_call(head.cluster, "INFO", "memory"))
+    log = redis_call(head.cluster, "MEMORY", "USAGE", redis_keys.EVENTS, "SAMPLES", 0)
+    print(f"  Redis uses {int(facts['used_memory']) >> 20} MB, with {log >> 20} MB of event log")
+
+
 async def _measure(head, queued, submit):
     nodes = queued // _JOBS_PER_NODE
     running = nodes * SLOTS // jobs.LONG_SLOTS
@@ -139,8 +146,10 @@ async def _measure(head, queued, submit):
         await submit_all(fleet, queued_jobs.submissions(seed=2), submitted)
         rate = submitted / (time.monotonic() - began)
         await _until_packed(head, running, queued)
+        await asyncio.sleep(_SETTLING_SECONDS)
         print(f"{submitted:,} are submitted, at {rate:.0f} a second; with {queued:,} queued:")
         _memory(head, queued, " (target: 1 KB)")
+        await asyncio.to_thread(_redis_memory, head)
         await _restart(head, fleet)
 
 

@@ -1,5 +1,6 @@
 """Reads the tables, and follows the event log that keeps a copy of them current."""
 
+from collections import deque
 from collections.abc import AsyncIterator, Callable, Iterable
 from typing import TypeVar
 
@@ -14,6 +15,8 @@ from torsion.protocol.store.tables import FOLLOWED, ROW_TYPES, Change, LogEvent,
 _SCAN_ROWS = 2000
 _SCAN_LARGE_ROWS = dict.fromkeys((Table.REQUESTS, Table.PACKS, Table.RECEIPT_PACKS), 50)
 _EVENTS_AT_ONCE = 200
+_MOST_EVENTS, _FEWEST_EVENTS = 5000, 200
+_MOST_EVENT_BYTES = 32 << 20  # some seconds of the fastest flow of jobs
 _DECODERS = {table: msgspec.msgpack.Decoder(row_type) for table, row_type in ROW_TYPES.items()}
 
 Kept = TypeVar("Kept")
@@ -34,6 +37,24 @@ _EVENT_DECODER = msgspec.msgpack.Decoder(LoggedEvent)
 
 class FellBehind(RedisUnavailable):
     """The log cannot bring the reader up to date, so it must start again from the tables."""
+
+
+class LogLength:
+    """Says how many events to keep, so that a flood of large commits takes bounded memory."""
+
+    def __init__(self) -> None:
+        self._sizes = deque[int]()  # of the kept events that this server wrote
+        self._bytes = 0
+        self._has_trimmed = False
+
+    def after(self, event_bytes: int) -> int:
+        sizes = self._sizes
+        sizes.append(event_bytes)
+        self._bytes += event_bytes
+        while len(sizes) > (_FEWEST_EVENTS if self._bytes > _MOST_EVENT_BYTES else _MOST_EVENTS):
+            self._bytes -= sizes.popleft()
+            self._has_trimmed = True
+        return len(sizes) if self._has_trimmed else _MOST_EVENTS  # An earlier server's stay too.
 
 
 def decode_change(table: Table, key: str, value: bytes | None) -> Change:

@@ -11,7 +11,7 @@ from torsion.bus.connection import Command
 from torsion.bus.failover.replication import ReplicatedWriter
 from torsion.bus.store import commit_commands, lease, position_keys, store_format
 from torsion.bus.store.commit_marks import Mark, Witnesses
-from torsion.bus.store.event_log import LoggedEvent, scan
+from torsion.bus.store.event_log import LoggedEvent, LogLength, scan
 from torsion.bus.store.lease import LeaseLost
 from torsion.bus.store.position import Position
 from torsion.model.job.job import Job
@@ -19,8 +19,6 @@ from torsion.protocol.store.commits import Commit
 from torsion.protocol.store.tables import PRIVATE, Change, Table
 from torsion.runtime.settings import Settings
 
-_EVENTS_KEPT = 5000
-_EVENT_BYTES_KEPT = 64 << 20  # A job of many tasks has a large row, which each change repeats.
 _COMMIT_KEYS = (
     redis_keys.LEASE,
     redis_keys.BLOBS,
@@ -56,6 +54,7 @@ class Store:
         self._witnesses = witnesses
         self._holder = lease.holder_text(settings.host, self.epoch)
         self._script = script
+        self._log_length = LogLength()
         self._commit, self._confirmed = position.commit, position.confirmed
 
     @staticmethod
@@ -136,7 +135,7 @@ class Store:
         if self._writer.redis.replicated:
             logged.private = [(place, c) for place, c in enumerate(changes) if c[0] in PRIVATE]
         event = _encode(logged)
-        kept = max(_EVENTS_KEPT // 10, min(_EVENTS_KEPT, _EVENT_BYTES_KEPT // len(event)))
+        kept = self._log_length.after(len(event))
         return "XADD", redis_keys.EVENTS, "MAXLEN", "~", kept, "0-*", "event", event
 
 
