@@ -69,9 +69,10 @@ def test_the_record_of_a_series_is_that_of_its_last_whole_entry(tmp_path):
     journal.add(series_journal.JournalEntry("1[2].head", "/tmp/2", (), obit=obit))
     journal.add(series_journal.JournalEntry("1[3].head", "/tmp/3", (), ends[1]))
     journal.close()
-    assert run_record.read(path) == (replace(RECORD, job_id="1[3].head", tmpdir="/tmp/3"), None)
+    last = replace(RECORD, job_id="1[3].head", tmpdir="/tmp/3", earlier_tmpdir="/tmp/2")
+    assert run_record.read(path) == (last, None)
     assert series_journal.read_synced(path) == tuple(ends)
     file = tmp_path / "record.series"
     file.write_bytes(file.read_bytes()[:-3] + bytes(100))  # as a power cut may leave it
-    assert run_record.read(path) == (replace(RECORD, job_id="1[2].head", tmpdir="/tmp/2"), obit)
+    assert run_record.read(path) == (replace(last, job_id="1[2].head", tmpdir="/tmp/2"), obit)
     assert series_journal.read_synced(path) == (ends[0],)

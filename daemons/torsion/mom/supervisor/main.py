@@ -219,7 +219,7 @@ class Supervisor:
     def _prepare_follower(self) -> None:
         assert self._control.series
         try:
-            while not workspace.create_if_free(self._record.tmpdir, self._record.account):
+            while not self._resources.create_next_tmpdir(self._record.tmpdir):
                 record = replace(self._record, tmpdir=workspace.other_tmpdir_name(self._spec))
                 self._control.series.amend(record)
                 self._output.close(Obit(EndKind.WITHDRAWN))
@@ -367,5 +367,7 @@ class Supervisor:
         if not self._is_shared:
             self._resources.remove_files()
         keep_tmpdir = output.must_keep(os.fsencode(record.tmpdir))
+        if self._is_shared and not keep_tmpdir:
+            keep_tmpdir = self._resources.keep_tmpdir_if_unused(record.tmpdir)
         kept = workspace.clean_up_member(self._loop, record, output.spooled, keep_tmpdir)
         return output.close(replace(obit, undelivered=obits.undelivered_reason(undelivered, kept)))

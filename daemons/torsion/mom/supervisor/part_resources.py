@@ -6,6 +6,7 @@ cgroups only if the old ones are not as good as new.
 
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 
 from torsion.model.reason_kinds import ReasonKind
 from torsion.mom.supervisor import run_record
@@ -40,6 +41,8 @@ class PartResources:
         self._slots: Sequence[Threads] | None = None
         self._has_cgroups = False
         self._state_of_files: object = None
+        self._state_of_tmpdir: object = None
+        self._kept_tmpdir = ""
 
     def create_files(self, series: RunningSeries | None) -> None:
         """Raises NameTaken, and leaves no record, if the record's TMPDIR already exists."""
@@ -64,10 +67,35 @@ class PartResources:
                 workspace.create_user_file(path, data, account, mode)
             spec.files.clear()  # A script may be larger than all the rest of this process.
             self._state_of_files = series and workspace.state_of_files(record)
+            self._state_of_tmpdir = series and workspace.state_if_empty(record.tmpdir)
             if os.geteuid() == 0:
                 os.chown(self.record_path + SOCKET_SUFFIX, account.uid, -1)
         except OSError as error:
             raise LaunchError(ReasonKind.CANNOT_WRITE, path=path, error=error) from None
+
+    def keep_tmpdir_if_unused(self, tmpdir: str) -> bool:
+        """To rename it costs far less than a new one, and holds its parent's lock only briefly."""
+        if self._state_of_tmpdir and workspace.state_if_empty(tmpdir) == self._state_of_tmpdir:
+            self._kept_tmpdir = tmpdir
+        return bool(self._kept_tmpdir)
+
+    def create_next_tmpdir(self, tmpdir: str) -> bool:
+        """Returns False if the name is taken."""
+        if self._kept_tmpdir and not os.access(tmpdir, os.F_OK, follow_symlinks=False):
+            with suppress(OSError):
+                os.rename(self._kept_tmpdir, tmpdir)
+                self._kept_tmpdir = ""
+                return True
+        self._remove_kept_tmpdir()
+        is_free = workspace.create_if_free(tmpdir, self._record.account)
+        self._state_of_tmpdir = is_free and workspace.state_if_empty(tmpdir)
+        return is_free
+
+    def _remove_kept_tmpdir(self) -> None:
+        if self._kept_tmpdir:
+            with suppress(OSError):
+                os.rmdir(self._kept_tmpdir)
+            self._kept_tmpdir = ""
 
     def create_cgroups(self) -> None:
         """Does nothing if those of the last member are to be used again."""
@@ -113,3 +141,4 @@ class PartResources:
 
     def remove_files(self) -> None:
         workspace.remove_files(self._record)
+        self._remove_kept_tmpdir()

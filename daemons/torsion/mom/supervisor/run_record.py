@@ -60,6 +60,7 @@ class RunRecord(Record, frozen=True):
     cgroups: dict[str, str]
     supervisor: int = 0  # This is the supervisor's pid.
     began: int = 0  # This is in ticks since boot.
+    earlier_tmpdir: str = ""  # In a series, this may have yet to be renamed to `tmpdir`.
 
 
 class RecordContents(NamedTuple):
@@ -136,11 +137,15 @@ def read(path: str) -> RecordContents | None:
         record = msgspec.msgpack.decode(rest[:length], type=RunRecord)
         if obit and obit.printed:
             obit = replace(obit, output=rest[length:])
-    for entry, _ in deque(series_journal.entries(path), maxlen=1) if record else ():
+    provisional = None
+    for entry, _ in deque(series_journal.entries(path), maxlen=2) if record else ():
         assert record
-        record = replace(record, job_id=entry.job_id, tmpdir=entry.tmpdir, spooled=entry.spooled)
-        obit = obit or entry.obit
-    return RecordContents(record, obit)
+        record = replace(record, earlier_tmpdir=record.tmpdir, tmpdir=entry.tmpdir)
+        record, provisional = (
+            replace(record, job_id=entry.job_id, spooled=entry.spooled),
+            entry.obit,
+        )
+    return RecordContents(record, obit or provisional)
 
 
 def write_all(file: int, data: bytes) -> None:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from stat import S_ISDIR
 
 from torsion.model.reason_kinds import ReasonKind
 from torsion.model.reasons import Reason, because
@@ -14,6 +15,7 @@ from torsion.protocol.supervisor import LaunchSpec
 SYSTEM_TMP = "/var/tmp"  # /tmp is often in memory, where files count against a job's limit.
 _LOCAL_TMP_DIRECTORIES = (SYSTEM_TMP, "/tmp")
 _REMOVAL_SECONDS = 120.0
+_SYSTEM_MARKS = frozenset({"security.selinux"})  # extended attributes that no job has set
 
 
 class NameTaken(Exception):
@@ -42,6 +44,17 @@ def create_if_free(path: str, account: Account) -> bool:
     return True
 
 
+def state_if_empty(tmpdir: str) -> tuple[int, ...] | None:
+    """Returns what a job could have changed about an empty, local TMPDIR, and otherwise None."""
+    if _is_local(tmpdir):
+        with suppress(OSError):
+            found, marks = os.lstat(tmpdir), os.listxattr(tmpdir, follow_symlinks=False)
+            if S_ISDIR(found.st_mode) and _SYSTEM_MARKS.issuperset(marks):
+                state = found.st_ino, found.st_mode, found.st_uid, found.st_gid, found.st_size
+                return None if os.listdir(tmpdir) else state
+    return None
+
+
 def create_user_file(path: str, data: bytes, account: Account, mode: int) -> None:
     """Creates a user's file in one of the node's directories, where no user can plant a link."""
     file = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NOFOLLOW, mode)
@@ -65,6 +78,7 @@ def state_of_files(record: RunRecord) -> list[tuple[int, int, int]]:
 def clean_up(loop: EventLoop, record: RunRecord, keep_tmpdir: bool = False) -> Reason | None:
     """Removes the part's files. Returns a reason that says where undelivered output is kept."""
     remove_files(record)
+    _remove_if_empty(record.earlier_tmpdir)
     return clean_up_member(loop, record, record.spooled, keep_tmpdir)
 
 
@@ -86,9 +100,13 @@ def clean_up_member(
     return because(ReasonKind.OUTPUT_KEPT, kept=" and ".join(kept)) if kept else None
 
 
+def _is_local(tmpdir: str) -> bool:
+    return tmpdir.rpartition("/")[0] in _LOCAL_TMP_DIRECTORIES
+
+
 def _remove_if_empty(tmpdir: str) -> bool:
     """Saves a fork for most jobs. Any other directory may be on a network mount that hangs."""
-    if tmpdir.rpartition("/")[0] in _LOCAL_TMP_DIRECTORIES:
+    if _is_local(tmpdir):
         with suppress(OSError):
             os.rmdir(tmpdir)
             return True
