@@ -67,9 +67,14 @@ class Task(Record, frozen=True):
             count = max(0, count - len(self.lined_up))
         return max(0, min(count, array.limit - self.running)) if array and array.limit else count
 
+    @property
+    def is_at_limit(self) -> bool:
+        array = self.spec.array
+        return bool(array and array.limit and self.running >= array.limit)
+
     def is_kept_back(self, member: int) -> bool:
         """Whether a waiting member is shown as held, as it is while `%N` others run."""
-        return not self.startable and member not in self.lined_up
+        return not self.startable and (self.is_at_limit or member not in self.lined_up)
 
     def next_attempt(self, member: int) -> int:
         return 1 + sum(member in members for members in self.retried) if self.retried else 1

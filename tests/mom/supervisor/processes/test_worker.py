@@ -150,7 +150,8 @@ def test_what_a_job_leaves_running_is_ended_with_it(cluster):
 
 
 def test_suspending_and_deleting_reach_the_job_and_not_the_worker(cluster):
-    job_id = in_a_stream(cluster, "sleep 600", run=start_job)
+    # A supervisor exits with its worker if an orphan has yet to be reaped, so this leaves none.
+    job_id = in_a_stream(cluster, "exec sleep 600", run=start_job)
     until(lambda: cluster.job(job_id).get("session_id"))
     worker = worker_of(cluster, job_id)
     if "cgroup" in containment(cluster):

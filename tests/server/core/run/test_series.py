@@ -193,12 +193,12 @@ def test_a_deleted_array_ends_only_when_its_node_has_answered():
     assert not site.task.lined_up
 
 
-@pytest.mark.parametrize("array", ["1-12", "1-12%1", "1-12%5"])
-def test_the_last_members_of_an_array_are_queued_and_not_held_while_lined_up(array):
+@pytest.mark.parametrize(("array", "state"), [("1-12", "Q"), ("1-12%5", "Q"), ("1-12%1", "H")])
+def test_a_lined_up_member_is_shown_as_held_only_while_the_arrays_limit_is_reached(array, state):
     site = Site()
     site.begin(array=array)
     assert not site.task.placeable
-    assert site.status("1[9]") == ("Q", None)
+    assert site.status("1[9]") == (state, None)
 
 
 def test_a_job_that_comes_to_stop_at_its_first_failure_has_its_current_member_killed():

@@ -66,7 +66,8 @@ def why_waiting(
         return because(ReasonKind.SCHEDULING_OFF)
     if not soft_state.scheduler_running(state.seconds_since_load):
         return because(ReasonKind.SCHEDULER_ABSENT, host=state.site.host)
-    if task.lined_up and (not task.placeable if member is None else member in task.lined_up):
+    lined_up = task.lined_up and (not task.placeable if member is None else member in task.lined_up)
+    if lined_up and not task.is_at_limit:
         return because(ReasonKind.LINED_UP)
     if (array := task.spec.array) and array.limit and not task.startable:
         return because(job.origin.member_limit_reason, limit=array.limit, job=job.number)
