@@ -1,10 +1,13 @@
+import grp
+import os
+import pwd
 import re
 import subprocess
 
 import pytest
 
 from tests.support.nodes import configure, home, write_script
-from torsion.admin.host import ssh_test
+from torsion.admin.host import smoke_test, ssh_test
 
 # It stands in for ssh. The target is the word before the command.
 SSH = """
@@ -75,3 +78,10 @@ def test_each_failure_of_ssh_has_its_own_advice(tmp_path, said, cause):
     ssh = write_script(tmp_path / "ssh", f"echo '{said}' >&2; exit 255")
     status = subprocess.run(ssh_test.command("n2"), env={"TORSION_SSH_COMMAND": ssh}).returncode
     assert cause in ssh_test.cause(status)
+
+
+def test_the_test_users_group_needs_no_name(monkeypatch):
+    monkeypatch.setattr(os, "geteuid", lambda: 0)
+    monkeypatch.setattr(grp, "getgrgid", {}.__getitem__)
+    account = pwd.struct_passwd(("ana", "x", 70001, 70513, "", "/home/ana", "/bin/sh"))
+    assert smoke_test.SmokeTest(None, None, account)._run_as.group == "70513"

@@ -108,7 +108,9 @@ class SmokeTest:
 
     def __post_init__(self) -> None:
         self._user, uid = self.account.pw_name, self.account.pw_uid
-        group = grp.getgrgid(self.account.pw_gid).gr_name
+        group = str(self.account.pw_gid)
+        with suppress(KeyError):  # a directory need not give a user's first group a name
+            group = grp.getgrgid(self.account.pw_gid).gr_name
         self._run_as = Identity(self._user, uid, group) if os.geteuid() == 0 else None
 
     def run_jobs(self, jobs: Sequence[Nodes]) -> None:

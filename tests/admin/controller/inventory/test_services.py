@@ -55,9 +55,23 @@ def test_a_node_watches_each_mount_and_the_directory(read):
     assert [mount.path for mount in mounts_of(site, head)] == ["/home"]
     files = mount_plan(mounts_of(site, node))["mount_files"]
     unit, wildcard, master = (render(each["template"], site, **each["vars"]) for each in files)
-    assert "What=head:/apps\nWhere=/apps\n" in unit
+    assert "What=192.0.2.1:/apps\nWhere=/apps\n" in unit
     assert "\n* -fstype=nfs,hard,nosuid,nodev,lookupcache=positive nas:/export/home/&\n" in wildcard
     assert f"\n/home {files[1]['dest']} " in master
+
+
+def test_a_host_watches_just_the_directories_that_it_mounts(read):
+    head, node = read(pbs_mounts={"/data": "N1:/data", "/home": "n1:/home/&"}).hosts
+    assert node.mom_options == (("usecp", "*:/data /data"), ("usecp", "*:/home /home"))
+    assert head.mom_options == tuple(("shared_dir", p) for p in ("/data", "/home", "/home/.server"))
+
+
+def test_a_mount_needs_no_hosts_file_and_never_fails_in_the_background(read):
+    mounts = {"/a": {"source": "Head:/", "options": "rw,bg,intr"}, "/b": "[2001:db8::9]:/b/&"}
+    assert read(pbs_mounts=mounts).services.mounts == (
+        Mount("/a", "192.0.2.1:/", "rw,intr"),
+        Mount("/b", "[2001:db8::9]:/b/&", autofs=True),
+    )
 
 
 @pytest.mark.skipif(not shutil.which("systemd-escape"), reason="systemd is not installed")
@@ -116,6 +130,7 @@ def test_the_sites_modules_come_first_and_only_once(read, shell, suffix):
         ({"pbs_mounts": {"/data": "/dev/sdb1"}}, "SERVER:/PATH"),
         ({"pbs_mounts": {"/data": {"src": "nas:/x"}}}, "give it a `source`"),
         ({"pbs_mounts": {"/data": {"source": "nas:/x/&", "autofs": False}}}, "only autofs"),
+        ({"pbs_mounts": {"/a": {"source": "nas:/x", "options": "x-systemd.automount"}}}, "autofs"),
         ({"pbs_mounts": {"/opt": "nas:/x"}}, "needs its own /opt/torsion"),
         ({"pbs_mounts": {"/a": "nas:/x/&", "/a/b": "nas:/y"}}, "beneath /a"),
         ({"pbs_mounts": {"/a": "nas:/x", "/a/": "nas:/y"}}, "listed twice"),
@@ -127,6 +142,11 @@ def test_the_sites_modules_come_first_and_only_once(read, shell, suffix):
         (LDAP | {"pbs_ldap_options": {"ldap_default_authtok": "hunter2"}}, "pbs_ldap_password"),
         (LDAP | {"pbs_ldap_options": {"ldap_tls_reqcert": "never"}}, "set pbs_ldap_ca instead"),
         (LDAP | {"pbs_ldap_ca": "hosts.yml"}, "no certificate in PEM"),
+        (LDAP | {"pbs_ldap_ca": "~no-such-user/ca"}, "cannot read"),
+        (LDAP | {"pbs_ldap_uri": "ldap://x:99999"}, "ldap://HOST"),
+        (LDAP | {"pbs_ldap_bindpw": "hunter2"}, "no such variable"),
+        ({"pbs_mounts": {"/var/lib/torsion-redis": "nas:/x"}}, "needs its own"),
+        ({"pbs_mail_relay": False}, "drop the line"),
         ({"pbs_module_path": "/apps"}, "set pbs_lmod too"),
         ({"pbs_mail_relay": "smtp:99999"}, "HOST:PORT"),
         ({"pbs_mail_relay": "smtp", "pbs_sendmail": "/bin/other"}, "another program"),

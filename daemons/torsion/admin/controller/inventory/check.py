@@ -20,7 +20,7 @@ from torsion.admin.controller.inventory.hosts import (
     HostReader,
     check_distinct,
 )
-from torsion.admin.controller.inventory.services import read_services
+from torsion.admin.controller.inventory.services import read_services, with_addresses
 from torsion.admin.controller.inventory.site_resources import (
     checked_resources,
     read_node_attributes,
@@ -126,7 +126,7 @@ def check_inventory(
         local_accounts=cluster.read("pbs_local_accounts", Value.flag, True),
         slurm_commands=cluster.read("pbs_slurm_commands", Value.flag, True),
         web=read_web(cluster, hosts[members.index(head)], {redis_port, redis_port + replicated}),
-        services=services,
+        services=with_addresses(services, hosts),
     )
     inventory = Inventory(
         site,

@@ -8,6 +8,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from torsion.admin.controller.inventory.accounts import account_name
 from torsion.admin.controller.inventory.values import Fields, Mistake, Mistakes, Value
 from torsion.admin.controller.inventory.variables import (
@@ -59,7 +61,7 @@ class HostReader:
         full = [f"{entry.name}.{self.domain}"] if self.domain and "." not in entry.name else []
         spellings = dict.fromkeys(n.lower() for n in (*full, short_name(entry.name), *aliases))
         scripts = fields.collection("pbs_mom_scripts", self._scripts)
-        return Host(
+        host = Host(
             name=entry.name,
             address=self._address(entry, fields),
             aliases=tuple(name for name in spellings if name != entry.name.lower()),
@@ -71,8 +73,6 @@ class HostReader:
                 "pbs_properties", lambda v: v.matching(_LABEL, "use letters, digits and -._")
             ),
             mom_options=(
-                *self._storage_options(entry),
-                *self._service_checks(),
                 *([_NODE_CHECK] if "node_check" in scripts else []),
                 *fields.collection("pbs_mom_config", self._mom_options),
             ),
@@ -92,6 +92,8 @@ class HostReader:
             submits=CLIENTS in entry.groups,
             apptainer=_apptainer(fields),
         )
+        implied = *self._storage_options(host), *self._service_checks(host)
+        return replace(host, mom_options=(*implied, *host.mom_options))
 
     def _respelled(self, entry: Entry) -> dict[str, Value]:
         values = dict(entry.variables)
@@ -122,16 +124,20 @@ class HostReader:
             return str(address)
         return ""
 
-    def _storage_options(self, entry: Entry) -> list[tuple[str, str]]:
+    def _storage_options(self, host: Host) -> list[tuple[str, str]]:
+        """A node with a `shared_dir` is out of service while nothing is mounted there."""
+        # A head may be the file server of a directory that the site mounts itself.
+        mounted = dict.fromkeys(self.shared_dirs, not host.serves)
+        mounted |= {each.path: not host.has_own(each) for each in self.services.mounts}
+        watched = [("shared_dir", path) for path in mounted if mounted[path]]
         if self.alone:
-            return [("usecp", "*:/ /")]
-        if SERVERS in entry.groups:  # it may be the file server, with nothing mounted there
-            return [("usecp", f"*:{path} {path}") for path in self.shared_dirs]
-        return [("shared_dir", path) for path in self.shared_dirs]
+            return [("usecp", "*:/ /"), *watched]
+        return [("usecp", f"*:{path} {path}") for path in mounted if not mounted[path]] + watched
 
-    def _service_checks(self) -> list[tuple[str, str]]:
+    def _service_checks(self, host: Host) -> list[tuple[str, str]]:
         """With these options a node notices that the file server or the directory is down."""
-        checks = [("shared_dir", each.probe) for each in self.services.mounts if each.wildcard]
+        mounts = (each for each in self.services.mounts if not host.has_own(each))
+        checks = [("shared_dir", each.probe) for each in mounts if each.wildcard]
         if self.services.ldap:
             checks.append(("sssd_domain", self.services.ldap.sssd_domain))
         return checks
@@ -152,7 +158,7 @@ class HostReader:
             with self.mistakes.noted(value):
                 if name not in MOM_SCRIPTS:
                     raise value.mistake(f"there is no such script{did_you_mean(name, MOM_SCRIPTS)}")
-                path = self.directory / Path(value.text()).expanduser()
+                path = value.file(self.directory)
                 try:
                     contents[name] = path.read_text(encoding="utf-8-sig")
                 except OSError as error:

@@ -1,19 +1,21 @@
 """The inventory's settings for mounts, LDAP, the firewall, Lmod and mail."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import partial
 from pathlib import Path, PurePosixPath
 
 from cryptography import x509
 from cryptography.hazmat.primitives.serialization import Encoding
+from msgspec.structs import replace
 
 from torsion.admin.controller.inventory.values import Fields, Mistakes, Value
-from torsion.admin.controller.site.description import SENDMAIL
+from torsion.admin.controller.site.description import SENDMAIL, Host
 from torsion.admin.controller.site.services import Ldap, MailRelay, Mount, Services
 
 _SERVER = r"(?:\w[\w.-]*|\[[0-9A-Fa-f:.]+\])"
 _PLAIN_PATH = r"(?:/(?!\.\.?(?:/|$))[\w.-]+)+"
+_PORTS = range(1, 65536)
 _LDAP_DETAILS = ("base", "domain", "ca", "bind_dn", "password", "options")
 _NEEDS = (
     *((f"pbs_ldap_{name}", "pbs_ldap_uri") for name in _LDAP_DETAILS),
@@ -26,7 +28,14 @@ _NEEDS = (
     ("pbs_module_path", "pbs_lmod"),
 )
 # Each host needs its own copy of these.
-_LOCAL_DIRECTORIES = ("/opt/torsion", "/var/spool/torque", "/var/lib/torsion", "/etc", "/run")
+_LOCAL_DIRECTORIES = (
+    "/opt/torsion",
+    "/var/spool/torque",
+    "/var/lib/torsion",
+    "/var/lib/torsion-redis",
+    "/etc",
+    "/run",
+)
 # site.yml tries these settings before it applies them, so they have variables of their own.
 _SSSD_OPTIONS = {
     "ldap_uri": "pbs_ldap_uri",
@@ -50,6 +59,17 @@ def read_services(cluster: Fields, directory: Path, shared_home: bool) -> Servic
         module_path=cluster.each("pbs_module_path", _module_directory),
         mail_relay=cluster.read("pbs_mail_relay", partial(_mail_relay, cluster, directory), None),
     )
+
+
+def with_addresses(services: Services, hosts: Sequence[Host]) -> Services:
+    """Names a file server among the hosts by its address, since mounts precede /etc/hosts."""
+    return replace(services, mounts=tuple(_by_address(each, hosts) for each in services.mounts))
+
+
+def _by_address(mount: Mount, hosts: Sequence[Host]) -> Mount:
+    address = next((host.address for host in hosts if host.is_called(mount.server)), mount.server)
+    server = f"[{address}]" if ":" in address else address
+    return replace(mount, source=f"{server}:/{mount.source.partition(':/')[2]}")
 
 
 def _mounts(cluster: Fields, shared_home: bool) -> tuple[Mount, ...]:
@@ -78,7 +98,8 @@ def _mount(path: str, value: Value, mistakes: Mistakes) -> Mount:
     mount = Mount(
         path.rstrip("/"),
         source if source.endswith(":/") else source.rstrip("/"),
-        ",".join(fields.each("options", _mount_option)),
+        # A mount is tried until it works anyway. With bg, its failure would pass for success.
+        ",".join(each for each in fields.each("options", _mount_option) if each != "bg"),
         fields.read("autofs", Value.flag, source.endswith("&")),
     )
     if mount.wildcard and not mount.autofs:
@@ -87,6 +108,8 @@ def _mount(path: str, value: Value, mistakes: Mistakes) -> Mount:
 
 
 def _mount_option(value: Value) -> str:
+    if value.text() == "noauto" or value.text().startswith("x-systemd."):
+        raise value.mistake("that works only in /etc/fstab; to mount on demand, set `autofs: true`")
     return value.matching(r"\w[\w.:=-]*", "give options of nfs(5), such as vers=4.2,ro")
 
 
@@ -119,10 +142,14 @@ def _ldap(cluster: Fields, directory: Path) -> Ldap:
 
 def _ldap_uris(value: Value) -> tuple[str, ...]:
     advice = "write it as ldap://HOST or ldaps://HOST, with :PORT if need be"
-    pattern = rf"(?i)ldaps?://{_SERVER}(?::[0-9]{{1,5}})?/?"
+    pattern = rf"(?i)ldaps?://{_SERVER}(?::([0-9]{{1,5}}))?/?"
     if not value.words():
         raise value.mistake(advice)
-    return tuple(each.matching(pattern, advice).lower().rstrip("/") for each in value.words())
+    for each in value.words():
+        given = re.fullmatch(pattern, each.text(), re.ASCII)
+        if not given or int(given[1] or 1) not in _PORTS:
+            raise each.mistake(advice)
+    return tuple(each.text().lower().rstrip("/") for each in value.words())
 
 
 def _distinguished_name(value: Value) -> str:
@@ -156,7 +183,7 @@ def _tls(cluster: Fields, prefix: str) -> bool:
 
 def _certificates(directory: Path, value: Value) -> str:
     """Returns only the file's certificates, so a private key beside them goes to no host."""
-    path = directory / Path(value.text()).expanduser()
+    path = value.file(directory)
     try:
         found = x509.load_pem_x509_certificates(path.read_text(encoding="utf-8-sig").encode())
     except OSError as error:
@@ -174,8 +201,9 @@ def _module_directory(value: Value) -> str:
 
 def _mail_relay(cluster: Fields, directory: Path, value: Value) -> MailRelay:
     given = re.fullmatch(rf"({_SERVER}|\[\w[\w.-]*\])(?::([0-9]{{1,5}}))?", value.text(), re.ASCII)
-    if not given or not 0 < int(given[2] or 25) < 65536:
-        raise value.mistake("write it as HOST or HOST:PORT, such as smtp.example.org:587")
+    if value.boolean or not given or int(given[2] or 25) not in _PORTS:
+        advice = "write it as HOST or HOST:PORT, such as smtp.example.org:587, or drop the line"
+        raise value.mistake(advice)
     if "pbs_sendmail" in cluster.values and cluster.values["pbs_sendmail"].text() != SENDMAIL:
         raise value.mistake("pbs_sendmail names another program, which would get the mail")
     return MailRelay(

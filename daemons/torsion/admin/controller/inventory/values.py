@@ -1,9 +1,11 @@
 """A value of the inventory with the place that it came from, and the mistakes found so far."""
 
+import os
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TypeVar
 
 from torsion.model.cluster.attributes import parse_flag
@@ -60,6 +62,10 @@ class Value:
 
     def path(self) -> str:
         return self.matching(r"/[^\s:]*", "write an absolute path, with no blank or colon")
+
+    def file(self, directory: Path) -> Path:
+        """Returns a path on the controller. Unlike Path's, this expansion admits any `~name`."""
+        return directory / os.path.expanduser(self.text())
 
     def flag(self) -> bool:
         try:
@@ -146,7 +152,8 @@ class Fields:
         for name, value in self.values.items():
             if name not in known:
                 advice = did_you_mean(name, known) or f"; there are {listed(known, 30)}"
-                self.mistakes.add(value.mistake(f"there is no such {kind}{advice}"))
+                unshown = Value(None, value.name, value.where)  # it may be a password
+                self.mistakes.add(unshown.mistake(f"there is no such {kind}{advice}"))
 
     def require(self, needs: Iterable[tuple[str, str]]) -> None:
         """Notes a mistake for each pair of names of which only the first is set."""

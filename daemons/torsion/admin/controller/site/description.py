@@ -4,7 +4,7 @@ import math
 
 import msgspec
 
-from torsion.admin.controller.site.services import Services
+from torsion.admin.controller.site.services import Mount, Services
 from torsion.formats.torque.mom_config import parse_mom_config
 from torsion.runtime.settings import LibtorqueSettings
 
@@ -59,6 +59,10 @@ class Host(msgspec.Struct, frozen=True):
 
     def is_called(self, name: str) -> bool:
         return name.lower() in (self.name.lower(), *self.aliases, self.address)
+
+    def has_own(self, mount: Mount) -> bool:
+        """Whether it is the file server, and has the directory at the same path."""
+        return self.is_called(mount.server) and mount.export == mount.path
 
 
 class User(msgspec.Struct, frozen=True):

@@ -13,11 +13,7 @@ _MASTER_MAP = "/etc/auto.master.d/torsion.autofs"
 
 
 def mounts_of(site: Site, host: Host) -> list[Mount]:
-    """A host of the cluster may be the file server, and then has the directory itself."""
-    every = site.services.mounts
-    return [
-        each for each in every if not (host.is_called(each.server) and each.export == each.path)
-    ]
+    return [each for each in site.services.mounts if not host.has_own(each)]
 
 
 def services_of(site: Site, host: Host) -> list[str]:
@@ -71,8 +67,9 @@ def mount_plan(mounts: list[Mount]) -> dict[str, list[Any]]:
         paths = {"paths": [each.path for each in automatic]}
         master = {"dest": _MASTER_MAP, "template": "autofs.master.j2", "vars": paths}
         files.append({**master, "reloads_unit": "autofs"})
-    # A mount that is in use does not stop, and then stays enabled too.
-    undo = "systemctl stop {0} && systemctl disable {0}"
+    # A mount that is in use does not stop, and then stays enabled too. The unit itself would
+    # wait for ever for a server that has gone.
+    undo = "timeout --verbose 120 systemctl stop {0} && systemctl disable {0}"
     return {
         "mount_files": files,
         "mount_steps": [{"undo": undo.format(shlex.quote(each.unit))} for each in plain],
