@@ -47,7 +47,8 @@ packages_from_elsewhere:
 
 sssd_services: [nss, pam]
 sssd_steps:
-  - unless: authselect current --raw | grep -q ^sssd
+  # A site's own profile, such as a hardened copy of the profile sssd, stays if it uses SSSD.
+  - unless: grep -q '^auth.*pam_sss' /etc/pam.d/password-auth && grep -q '^passwd:.*sss' /etc/nsswitch.conf
     run: authselect select sssd --force --backup=before-torsion
     undo: authselect backup-restore before-torsion && authselect backup-remove before-torsion
 sssd_config_mode: "0600"

@@ -94,6 +94,12 @@ def ufw_rule(opening: Opening) -> str:
     return f"allow from {address}" + (f" to any port {port} proto {protocol}" if port else "")
 
 
+def _ufw_step(opening: Opening, added: set[str]) -> Step:
+    """The first rule that fits decides, and a site's `limit ssh` would refuse MPI's launcher."""
+    rule, place = ufw_rule(opening), "prepend " if opening.source else ""
+    return Step(f"ufw {place}{rule} comment Torsion", f"ufw delete {rule}", f"ufw {rule}" in added)
+
+
 def apply_rules(module: AnsibleModule, firewall: dict[str, Any], usual: str = "") -> SiteService:
     """Before the package is installed, this prepares for a firewall that starts at once."""
     service, tool = SiteService(module, "firewall"), host_firewall(module, usual)
@@ -108,10 +114,7 @@ def apply_rules(module: AnsibleModule, firewall: dict[str, Any], usual: str = ""
     elif is_installed(tool):
         shown = module.run_command(["ufw", "show", "added"], check_rc=True)[1]
         added = {line.partition(" comment ")[0] for line in shown.splitlines()}
-        steps = [
-            Step(f"ufw {rule} comment Torsion", f"ufw delete {rule}", f"ufw {rule}" in added)
-            for rule in map(ufw_rule, wanted)
-        ]
+        steps = [_ufw_step(opening, added) for opening in wanted]
     steps.append(switch if is_installed(tool) else switch._replace(run=""))
     service.keep_files(files, (), ["firewalld"])
     service.apply(steps)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ from ansible_collections.torsion.cluster.plugins.module_utils.host import is_act
 from ansible_collections.torsion.cluster.plugins.module_utils.shared_home import local_files
 
 _SENDMAIL = "/usr/sbin/sendmail"
+_DIRECTORY_CLIENTS = ("sssd", "nslcd", "winbind")
 _RULE_LOADERS = ("nftables", "iptables", "netfilter-persistent")
 
 
@@ -43,9 +44,10 @@ def mount_problems(mount: dict[str, Any], table: str, may_hide_home: bool) -> It
 
 def takeover_problems(module: AnsibleModule, new: list[str], usual_firewall: str) -> Iterator[str]:
     """Yields a problem for each of the `new` services that the site provides in its own way."""
-    if "ldap" in new and is_active(module, "sssd"):
-        advice = "stop it, or unset pbs_ldap_uri and keep your own settings"
-        yield f"this host runs an SSSD that Torsion has not configured; {advice}"
+    for unit in _DIRECTORY_CLIENTS if "ldap" in new else ():
+        if is_active(module, unit):
+            advice = "stop it, or unset pbs_ldap_uri and keep your own settings"
+            yield f"this host runs {unit}, which Torsion has not configured; {advice}"
     if "mail" in new and os.path.exists(_SENDMAIL) and not _has_idle_postfix(module):
         advice = "remove its package, or unset pbs_mail_relay and give that program the relay"
         yield f"this head has a mail program already, as {_SENDMAIL}; {advice}"
@@ -54,6 +56,13 @@ def takeover_problems(module: AnsibleModule, new: list[str], usual_firewall: str
             if is_active(module, unit):
                 advice = "disable it, or unset pbs_firewall and open the ports of ports.md there"
                 yield f"{unit}.service loads firewall rules that {tool} would override; {advice}"
+
+
+def drop_problems(dropped: Collection[str], login: str, local_accounts: str) -> Iterator[str]:
+    """`local_accounts` is the text of /etc/passwd."""
+    if "ldap" in dropped and f"\n{login}:" not in f"\n{local_accounts}":
+        advice = "set it again, or name a local account in ansible_user"
+        yield f"dropping pbs_ldap_uri would lock Ansible's login {login} out of this host; {advice}"
 
 
 def _has_idle_postfix(module: AnsibleModule) -> bool:

@@ -54,8 +54,10 @@ def recorded_services() -> list[str]:
 
 
 class SiteService(FileChanges):
-    def __init__(self, module: AnsibleModule, name: str) -> None:
+    def __init__(self, module: AnsibleModule, name: str, persist: bool = False) -> None:
+        """With `persist`, a command that fails is a warning, and the others still run."""
         super().__init__(module.check_mode)
+        self._persist = persist
         self._module, self._file = module, RECORDS / f"{name}.json"
         self._record: dict[str, list[str]] = {"files": [], "undo": [], "removals": []}
         if self._file.exists():
@@ -71,8 +73,11 @@ class SiteService(FileChanges):
         self.report(command)
         if not self.dry_run:
             status, stdout, stderr = self._shell(command)
-            if status:
-                raise CommandFailed(f"`{command}` failed: {' '.join((stderr or stdout).split())}")
+            failure = f"`{command}` failed: {' '.join((stderr or stdout).split())}"
+            if status and self._persist:
+                self._module.warn(failure)
+            elif status:
+                raise CommandFailed(failure)
 
     def note_packages(self, names: Sequence[str], package_format: str, purge: bool) -> None:
         """Records the packages that are installed for this service alone."""

@@ -140,8 +140,12 @@ def converge(module: AnsibleModule, user: dict[str, Any]) -> list[str]:
         return []
     if module.check_mode and not account:
         return [str(home)]
-    # A file server that squashes root may show the home only to its owner.
-    new = not os.path.lexists(home) and not as_user(account, lambda: seen(home)).get("changes")
+    # The owner looks first, since that has a time limit, and a file server may squash root.
+    looked = as_user(account, lambda: seen(home))
+    if "error" in looked:
+        module.warn(f"{home} was left as it is: {looked['error']}")
+        return []
+    new = not looked["changes"] and not os.path.lexists(home)
     if new and module.check_mode:
         return [str(home)]
     if new and (fault := make_home(account, home)):

@@ -47,7 +47,7 @@ def greet(relay: dict[str, Any], password: str) -> None:
         connection.ehlo_or_helo_if_needed()
         if relay["tls"] and not relay["implicit_tls"]:
             connection.starttls(context=context)
-        if relay["user"]:
+        if relay["user"] and (relay["user"] + password).isascii():  # smtplib sends nothing else
             connection.login(relay["user"], password)
 
 

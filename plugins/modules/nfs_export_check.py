@@ -37,12 +37,23 @@ RETURN = """
 
 import os
 import pwd
+import re
+import subprocess
 import tempfile
 from pathlib import Path
 
 from ansible.module_utils.basic import AnsibleModule
 
 _FAIL_FAST_OPTIONS = "ro,nosuid,nodev,soft,retry=0,timeo=100,retrans=1"
+# Those options do not bound a mount that shares its connection with one that hangs.
+_MOUNT = ["timeout", "--verbose", "120", "mount", "-t", "nfs"]
+
+
+def login_keys(account: pwd.struct_passwd, home: Path) -> set[bytes]:
+    """Reads them as their owner, since the file server may squash root."""
+    argv = ["cat", str(home / ".ssh/authorized_keys")]
+    done = subprocess.run(argv, capture_output=True, user=account.pw_uid, group=account.pw_gid)
+    return set(re.findall(rb"(?m)^[^#\n]*?\s(AAAA\S+)", done.stdout))
 
 
 def lockout(account: pwd.struct_passwd, export: Path, path: str, source: str) -> str:
@@ -51,12 +62,15 @@ def lockout(account: pwd.struct_passwd, export: Path, path: str, source: str) ->
     if not home.is_relative_to(path):
         return ""
     there = export / home.relative_to(path)
-    if os.path.isdir(there) and there.stat().st_uid == account.pw_uid:
+    if not (os.path.isdir(there) and there.stat().st_uid == account.pw_uid):
+        lacks = f"no {home} that belongs to uid {account.pw_uid}"
+    elif (keys := login_keys(account, home)) and keys.isdisjoint(login_keys(account, there)):
+        lacks = f"none of the keys in {home}/.ssh/authorized_keys"
+    else:
         return ""
     return (
-        f"{source} has no {home} that belongs to uid {account.pw_uid}, so the mount would lock"
-        f" Ansible's login {account.pw_name} out of this host; copy that directory there,"
-        f" or give the account a home outside {path}"
+        f"{source} has {lacks}, so the mount would lock Ansible's login {account.pw_name} out of"
+        f" this host; copy that there, or give the account a home outside {path}"
     )
 
 
@@ -66,7 +80,7 @@ def try_mount(module: AnsibleModule, mount: dict[str, str]) -> None:
     options = ",".join(filter(None, (mount["options"], _FAIL_FAST_OPTIONS)))
     # A TemporaryDirectory would try to empty the export if it were still mounted.
     place = tempfile.mkdtemp(prefix="torsion-mount-", dir="/run")
-    status, _, output = module.run_command(["mount", "-t", "nfs", "-o", options, source, place])
+    status, _, output = module.run_command([*_MOUNT, "-o", options, source, place])
     try:
         if status:
             advice = "check `exportfs -v` on the server, its port 2049, and that Linux has NFS"

@@ -77,6 +77,7 @@ from ansible_collections.torsion.cluster.plugins.module_utils.site_service impor
 
 HOST_KEY = "/etc/ssh/ssh_host_ed25519_key"
 HOME = Path("/home")
+_PASSWD = Path("/etc/passwd")
 _FIPS_MODE = "/proc/sys/crypto/fips_enabled"
 _MANUAL_PAGE = "the manual's site-services.md"
 LAST_SERVER = "/var/spool/torque/mom_priv/runs/epoch"  # pbs_mom writes it at its first order
@@ -215,6 +216,10 @@ def missing_packages(module: AnsibleModule, wanted: list[str]) -> list[str]:
     return [each for each, name in names.items() if f"{name}=installed" not in present]
 
 
+def login() -> str:
+    return pwd.getpwuid(os.getuid()).pw_name
+
+
 def survey_services(module: AnsibleModule, table: str) -> tuple[dict[str, Any], list[str]]:
     """Returns the findings for the role site_services, and the problems."""
     params, data = module.params, module.params["distribution"]
@@ -234,6 +239,7 @@ def survey_services(module: AnsibleModule, table: str) -> tuple[dict[str, Any], 
     new = [name for name in wanted if name not in recorded]
     found = [
         *service_problems.takeover_problems(module, new, data["firewall"]),
+        *service_problems.drop_problems(dropped, login(), _PASSWD.read_text(errors="replace")),
         *service_problems.package_problems(module, missing, data),
     ]
     for mount in params["mounts"]:
@@ -288,7 +294,7 @@ def main() -> None:
         "traces": traces,
         "services": services,
         "open_logs": open_logs(),
-        "login": pwd.getpwuid(os.getuid()).pw_name,
+        "login": login(),
         "host_key": text_of(f"{HOST_KEY}.pub"),
         "host_certificate": text_of(f"{HOST_KEY}-cert.pub"),
     }

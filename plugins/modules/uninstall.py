@@ -62,7 +62,8 @@ def run(module: AnsibleModule, *argv: str) -> str:
 
 def undo_services(module: AnsibleModule) -> Iterator[str]:
     for name in recorded_services():
-        service = SiteService(module, name)
+        # A mount may stay in use for good, as when it has the home of Ansible's own login.
+        service = SiteService(module, name, persist=True)
         service.remove()
         yield from (diff["prepared"].rstrip() for diff in service.diffs)
 

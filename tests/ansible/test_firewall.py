@@ -50,8 +50,9 @@ class Ufw(SimpleNamespace):
         command = argv[-1] if argv[0] == "/bin/sh" else " ".join(argv)
         if command == "ufw show added":
             return 0, "\n".join(self.rules), ""
-        if command.startswith("ufw allow"):
-            self.rules.append(re.sub("comment (.*)", r"comment '\1'", command))
+        if adding := re.fullmatch("ufw (prepend )?(allow .*) comment (.*)", command):
+            place = 0 if adding[1] else len(self.rules)
+            self.rules.insert(place, f"ufw {adding[2]} comment '{adding[3]}'")
         elif command.startswith("ufw delete"):
             self.rules.remove(f"{command.replace(' delete', '')} comment 'Torsion'")
         elif command.startswith("ufw"):
@@ -79,19 +80,20 @@ def test_a_firewall_that_was_off_admits_every_login_and_is_switched_off_again(ap
     assert not apply(host)
     assert host.on
     assert host.rules == [
-        "ufw allow 2222/tcp comment 'Torsion'",
         "ufw allow from 192.0.2.4/31 comment 'Torsion'",
+        "ufw allow 2222/tcp comment 'Torsion'",
     ]
     apply(host, replace(SITE, hosts=SITE.hosts[:-1]))
-    assert host.rules[1:] == ["ufw allow from 192.0.2.4 comment 'Torsion'"]
+    assert host.rules[:-1] == ["ufw allow from 192.0.2.4 comment 'Torsion'"]
     SiteService(host, "firewall").remove()
     assert (host.on, host.rules) == (False, [])
 
 
 def test_a_firewall_that_was_on_keeps_its_own_rules_and_its_say_on_logins(apply):
-    theirs = ["ufw allow from 198.51.100.7 to any port 2222", "ufw allow from 192.0.2.4/31"]
+    theirs = ["ufw limit 2222/tcp", "ufw allow from 192.0.2.4/31"]
     host = Ufw(on=True, rules=list(theirs))
     apply(host)
-    assert all(" from 192.0.2." in rule for rule in host.rules[1:])
+    assert host.rules[3:] == theirs
+    assert all(" from 192.0.2." in rule for rule in host.rules[:3])
     SiteService(host, "firewall").remove()
     assert (host.on, host.rules) == (True, theirs)

@@ -37,3 +37,7 @@ def test_no_password_goes_to_a_relay_without_tls(relay):
 
 def test_a_refused_login_names_its_variables(relay):
     assert "check pbs_mail_relay_user" in fault_of(relay | {"user": "me"}, "word")
+
+
+def test_a_password_that_only_postfix_can_send_stops_no_install(relay):
+    assert not fault_of(relay | {"user": "me"}, "größe")

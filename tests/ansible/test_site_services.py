@@ -126,10 +126,27 @@ def test_only_the_heads_home_counts_as_mounted(source, heads):
     assert shared_home.is_heads(mount, ["192.0.2.1", "head"]) == heads
 
 
+def login_at(home, uid=0):
+    return SimpleNamespace(pw_name="ops", pw_dir=home, pw_uid=os.getuid() + uid, pw_gid=os.getgid())
+
+
+def test_a_mount_that_would_take_away_ansibles_key_is_refused(tmp_path):
+    def problem(local, exported):
+        for side, keys in (("home", local), ("export", exported)):
+            (tmp_path / side / "ops/.ssh").mkdir(parents=True, exist_ok=True)
+            (tmp_path / side / "ops/.ssh/authorized_keys").write_text(keys)
+        login = login_at(tmp_path / "home/ops")
+        return lockout(login, tmp_path / "export", str(tmp_path / "home"), "nas:/home")
+
+    key, other = "ssh-ed25519 AAAAkey ops@desk\n", "ssh-rsa AAAAother\n"
+    assert "has none of the keys" in problem(key, f"{other}# {key}")
+    assert not problem(key, f'{other}from="192.0.2.9" ssh-ed25519 AAAAkey\r\n')
+    assert not problem("", other)
+
+
 def test_a_mount_that_would_take_away_ansibles_home_is_refused(tmp_path):
     def problem(home, uid=0):
-        account = SimpleNamespace(pw_name="ops", pw_dir=home, pw_uid=os.getuid() + uid)
-        return lockout(account, tmp_path, "/home", "head:/home")
+        return lockout(login_at(home, uid), tmp_path, "/home", "head:/home")
 
     assert not problem("/var/lib/ops")
     assert "would lock Ansible's login ops out" in problem("/home/ops")

@@ -4,6 +4,7 @@ import os
 import pwd
 import re
 import shutil
+import signal
 import subprocess
 from pathlib import Path
 from types import SimpleNamespace
@@ -161,3 +162,19 @@ def test_a_home_that_only_its_owner_can_make_or_see_stops_no_run(tmp_path, monke
     assert (converge("ana"), warnings) == ([], [])
     assert converge("refused") == []
     assert "create it there" in warnings[0]
+
+
+def test_a_home_on_a_file_server_that_hangs_stops_no_run(monkeypatch):
+    account, root, warnings = pwd.getpwuid(os.getuid()), os.getpid(), []
+
+    def hang(path):
+        assert os.getpid() != root, "nothing would end this wait"
+        signal.signal(signal.SIGALRM, signal.SIG_DFL)
+        signal.raise_signal(signal.SIGALRM)
+
+    module = SimpleNamespace(params={"skip_under": []}, check_mode=False, warn=warnings.append)
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "initgroups", lambda *_: None)
+        patch.setattr(os.path, "lexists", hang)
+        assert homes.converge(module, {"name": account.pw_name, "ssh_keys": []}) == []
+    assert "does not answer" in warnings[0]

@@ -15,6 +15,7 @@ from ansible_collections.torsion.cluster.plugins.module_utils.site_service impor
     recorded_services,
 )
 from ansible_collections.torsion.cluster.plugins.modules.site_service import set_up
+from ansible_collections.torsion.cluster.plugins.modules.uninstall import undo_services
 from torsion.admin.controller.site.service_plan import described
 from torsion.admin.controller.site.services import Mount
 
@@ -75,6 +76,33 @@ def test_an_undo_that_fails_is_tried_again_by_the_next_run(root):
     (root / "mount/in-use").unlink()
     service(root)
     assert not contents(root)
+
+
+def test_a_mount_that_is_in_use_does_not_keep_uninstall_from_the_rest(root):
+    service(root, ["unit"], ["mount"])
+    warnings = []
+    busy = SimpleNamespace(
+        check_mode=False, warn=warnings.append, run_command=lambda *_, **__: (1, "", "busy")
+    )
+    list(undo_services(busy))
+    assert warnings == ["`rmdir mount` failed: busy"]
+    assert (contents(root), recorded_services()) == ({"mount": True}, [])
+
+
+@pytest.mark.parametrize("unit", ["sssd", "nslcd", "winbind"])
+def test_the_sites_own_way_to_its_directory_is_not_taken_over(unit):
+    module = SimpleNamespace(run_command=lambda argv: (int(argv[-1] != unit), "", ""))
+    (problem,) = service_problems.takeover_problems(module, ["ldap"], "ufw")
+    assert f"runs {unit}" in problem
+
+
+def test_the_directory_of_ansibles_own_login_is_not_dropped():
+    def problems(login, dropped=("ldap",)):
+        return " ".join(service_problems.drop_problems(dropped, login, "root:x:0\nops2:x:9\n"))
+
+    assert "would lock Ansible's login ops out" in problems("ops")
+    assert not problems("ops2")
+    assert not problems("ops", dropped=["lmod"])
 
 
 def test_a_mount_neither_hides_files_nor_covers_the_sites_own_mount(root):
