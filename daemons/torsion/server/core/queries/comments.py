@@ -80,7 +80,9 @@ def why_waiting(
 def _why_dependent(state: ServerState, job: Job) -> Reason:
     if broken := dependency_pages.first_broken(state, job):
         return _why_broken(state, job, broken)
-    first = next(e for e in dependency_pages.of(state, job) if e.holds_job and not e.broken)
+    unmet = (each for each in dependency_pages.of(state, job) if each.holds_job and not each.broken)
+    if (first := next(unmet, None)) is None:  # It was released while a query read Redis.
+        return because(ReasonKind.UNSEEN)
     term, others = describe(first, state.suffix), dependency_pages.count_unmet(state, job) - 1
     if first.kind == SINGLETON and not others:
         return because(ReasonKind.DEPENDENCY_NAMESAKE, parent=first.job)
@@ -101,7 +103,8 @@ def _why_gated(state: ServerState, job: Job, member: int) -> Reason:
     own = list(dependency_pages.of(state, job))
     if lost := next((each for each in own if member in each.detail.lost), None):
         return _why_broken(state, job, lost)
-    first = next(each for each in own if member in each.detail.pending)
+    if (first := next((each for each in own if member in each.detail.pending), None)) is None:
+        return because(ReasonKind.UNSEEN)  # as in `_why_dependent`
     term = describe(first, state.suffix)
     return because(ReasonKind.DEPENDENCY_COUNTERPART, term=term, parent=first.job)
 
