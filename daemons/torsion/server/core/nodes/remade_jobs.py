@@ -20,6 +20,7 @@ from torsion.model.job.task_definition import MAX_TASKS, TaskDefinition
 from torsion.model.reason_kinds import ReasonKind
 from torsion.model.reasons import because
 from torsion.protocol.mom import Launch
+from torsion.protocol.store.blobs import blob_digest
 from torsion.protocol.store.tables import Counter
 from torsion.server.core.jobs import transitions
 from torsion.server.core.state import ServerState
@@ -28,7 +29,7 @@ from torsion.server.core.submit import submission
 _COMMAND = "echo 'what this job ran was lost when the store went back in time' >&2; exit 1"
 _SCRIPT = f"#!/bin/sh\n{_COMMAND}\n".encode()
 _DEFINITION = msgspec.msgpack.encode(TaskDefinition(_COMMAND))
-_STAND_INS = submission.digest_of(_SCRIPT), submission.digest_of(_DEFINITION)
+_STAND_INS = blob_digest(_SCRIPT), blob_digest(_DEFINITION)
 
 
 def is_remade(task: Task) -> bool:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from hashlib import blake2b
 
 import msgspec
 from msgspec.structs import replace
@@ -17,6 +16,7 @@ from torsion.model.reason_kinds import ReasonKind
 from torsion.model.reasons import because
 from torsion.protocol.client.replies import Submitted
 from torsion.protocol.client.requests import AnnounceJob, Submit
+from torsion.protocol.store.blobs import blob_digest
 from torsion.protocol.store.commits import BlobRef
 from torsion.server.core.access import Requestor, find_queue, require_submit_host
 from torsion.server.core.depend import dependencies
@@ -167,9 +167,5 @@ def variables_blob(job: Job, environment: Environment) -> dict[str, bytes]:
 
 def retain(state: ServerState, data: bytes) -> str:
     """Stores a blob, or one more reference to it, and returns its hash."""
-    state.write(BlobRef(digest := digest_of(data), data))
+    state.write(BlobRef(digest := blob_digest(data), data))
     return digest
-
-
-def digest_of(data: bytes) -> str:
-    return blake2b(data, digest_size=16).hexdigest()
