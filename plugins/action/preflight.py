@@ -9,6 +9,7 @@ from ansible_collections.torsion.cluster.plugins.plugin_utils.action import (
 )
 from torsion.admin.controller.inventory.variables import CLIENTS
 from torsion.admin.controller.site.distributions import distribution_of, packages_of
+from torsion.admin.controller.site.firewall import is_file_server
 from torsion.admin.controller.site.playbook_run import PlaybookRun
 from torsion.admin.controller.site.selinux import selinux_steps
 from torsion.admin.controller.site.service_plan import (
@@ -44,6 +45,7 @@ class ActionModule(ClusterAction):
             services=services_of(site, member),
             service_packages=service_packages(data, site, member),
             mounts=list(map(described, mounts)),
+            file_server=is_file_server(site, member),
         )
         if result.get("failed"):
             return result

@@ -42,7 +42,7 @@ def mount_problems(mount: dict[str, Any], table: str, may_hide_home: bool) -> It
         yield f"mounting {path} would hide what this host has there ({files}); {advice}"
 
 
-def takeover_problems(module: AnsibleModule, new: list[str], usual_firewall: str) -> Iterator[str]:
+def takeover_problems(module: AnsibleModule, new: list[str]) -> Iterator[str]:
     """Yields a problem for each of the `new` services that the site provides in its own way."""
     for unit in _DIRECTORY_CLIENTS if "ldap" in new else ():
         if is_active(module, unit):
@@ -51,11 +51,19 @@ def takeover_problems(module: AnsibleModule, new: list[str], usual_firewall: str
     if "mail" in new and os.path.exists(_SENDMAIL) and not _has_idle_postfix(module):
         advice = "remove its package, or unset pbs_mail_relay and give that program the relay"
         yield f"this head has a mail program already, as {_SENDMAIL}; {advice}"
-    if "firewall" in new and not is_on(module, tool := host_firewall(module, usual_firewall)):
-        for unit in _RULE_LOADERS:
-            if is_active(module, unit):
-                advice = "disable it, or unset pbs_firewall and open the ports of ports.md there"
-                yield f"{unit}.service loads firewall rules that {tool} would override; {advice}"
+
+
+def firewall_problems(module: AnsibleModule, usual: str, own_exports: bool) -> Iterator[str]:
+    """Yields what switching the firewall on would break. No rule of ours admits `own_exports`."""
+    if is_on(module, tool := host_firewall(module, usual)):
+        return
+    for unit in _RULE_LOADERS:
+        if is_active(module, unit):
+            advice = "disable it, or unset pbs_firewall and open the ports of ports.md there"
+            yield f"{unit}.service loads firewall rules that {tool} would override; {advice}"
+    if own_exports and is_active(module, "nfs-server"):
+        advice = f"switch {tool} on yourself with SSH and NFS open, or unset pbs_firewall"
+        yield f"this host serves NFS, and its clients would hang once {tool} is on; {advice}"
 
 
 def drop_problems(dropped: Collection[str], login: str, local_accounts: str) -> Iterator[str]:

@@ -78,6 +78,7 @@ from ansible_collections.torsion.cluster.plugins.module_utils.site_service impor
 HOST_KEY = "/etc/ssh/ssh_host_ed25519_key"
 HOME = Path("/home")
 _PASSWD = Path("/etc/passwd")
+_EXPORTS = "/var/lib/nfs/etab"  # those that are in force
 _FIPS_MODE = "/proc/sys/crypto/fips_enabled"
 _MANUAL_PAGE = "the manual's site-services.md"
 LAST_SERVER = "/var/spool/torque/mom_priv/runs/epoch"  # pbs_mom writes it at its first order
@@ -238,10 +239,13 @@ def survey_services(module: AnsibleModule, table: str) -> tuple[dict[str, Any], 
     missing = missing_packages(module, every) if every else []
     new = [name for name in wanted if name not in recorded]
     found = [
-        *service_problems.takeover_problems(module, new, data["firewall"]),
+        *service_problems.takeover_problems(module, new),
         *service_problems.drop_problems(dropped, login(), _PASSWD.read_text(errors="replace")),
         *service_problems.package_problems(module, missing, data),
     ]
+    if "firewall" in new:
+        own_exports = not params["file_server"] and bool(text_of(_EXPORTS))
+        found += service_problems.firewall_problems(module, data["firewall"], own_exports)
     for mount in params["mounts"]:
         found += service_problems.mount_problems(mount, table, params["host"]["hide_local_home"])
     lacking = {key: [name for name in names if name in missing] for key, names in packages.items()}
@@ -266,6 +270,7 @@ def main() -> None:
             "services": {"type": "list", "elements": "str", "required": True},
             "service_packages": {"type": "dict", "required": True},
             "mounts": {"type": "list", "elements": "dict", "required": True},
+            "file_server": {"type": "bool", "required": True},
         },
         supports_check_mode=True,
     )

@@ -92,8 +92,19 @@ def test_a_mount_that_is_in_use_does_not_keep_uninstall_from_the_rest(root):
 @pytest.mark.parametrize("unit", ["sssd", "nslcd", "winbind"])
 def test_the_sites_own_way_to_its_directory_is_not_taken_over(unit):
     module = SimpleNamespace(run_command=lambda argv: (int(argv[-1] != unit), "", ""))
-    (problem,) = service_problems.takeover_problems(module, ["ldap"], "ufw")
+    (problem,) = service_problems.takeover_problems(module, ["ldap"])
     assert f"runs {unit}" in problem
+
+
+def test_no_firewall_is_switched_on_between_the_sites_file_server_and_its_clients(monkeypatch):
+    def problems(on, own_exports):
+        monkeypatch.setattr(service_problems, "is_on", lambda *_: on)
+        module = SimpleNamespace(run_command=lambda argv: (int(argv[-1] != "nfs-server"), "", ""))
+        return " ".join(service_problems.firewall_problems(module, "ufw", own_exports))
+
+    assert "its clients would hang" in problems(on=False, own_exports=True)
+    assert not problems(on=True, own_exports=True)
+    assert not problems(on=False, own_exports=False)
 
 
 def test_the_directory_of_ansibles_own_login_is_not_dropped():

@@ -25,6 +25,11 @@ def networks_of(hosts: Iterable[Host]) -> tuple[str, ...]:
     return tuple(str(each) for family in families for each in collapse_addresses(family))
 
 
+def is_file_server(site: Site, host: Host) -> bool:
+    exports = any(host.is_called(mount.server) for mount in site.services.mounts)
+    return exports or (host.serves and site.shared_home)
+
+
 def rules_for(site: Site, host: Host) -> list[Rule]:
     cluster = networks_of(site.hosts)
     rules = [Rule(SSH, "tcp", cluster)]
@@ -38,7 +43,6 @@ def rules_for(site: Site, host: Host) -> list[Rule]:
             rules.append(Rule(_NTP_PORT, "udp", cluster))
         if site.web.enabled:
             rules.append(Rule(str(site.web.port), "tcp", ()))
-    exports = any(host.is_called(mount.server) for mount in site.services.mounts)
-    if exports or (host.serves and site.shared_home):
+    if is_file_server(site, host):
         rules.append(Rule(_NFS_PORT, "tcp", cluster))
     return rules
