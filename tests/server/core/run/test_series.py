@@ -191,6 +191,7 @@ def test_a_deleted_array_ends_only_when_its_node_has_answered():
     site.report([], 4, may_follow=0, obit=exited(271))
     assert site.state.jobs[1].ended
     assert not site.task.lined_up
+    assert (str(site.task.succeeded), str(site.task.deleted)) == ("1-3", "4-100")
 
 
 @pytest.mark.parametrize(("array", "state"), [("1-12", "Q"), ("1-12%5", "Q"), ("1-12%1", "H")])

@@ -136,7 +136,11 @@ def _finish_one(state: ServerState, run: Run, ended: EndedMember) -> Run:
     )
     # The next member runs before this one ends, so that the job is never taken to be over.
     state.put(before := transitions.with_task(job, task))
-    state.put(alone := series.without_series(run))
+    alone = series.without_series(run)
+    is_final = ended.obit.exit_status != state.settings.number("automatic_requeue_exit_code")
+    if run.stop and not run.stop.requeue and is_final:  # It had ended before the kill came.
+        alone = replace(alone, stop=None)
+    state.put(alone)
     obits.end_earlier(state, alone, ended, following.started_at)
     job = state.jobs[job.number]  # That end may have held or stopped it.
     if (was_deleted or job.stopped) and not run.series.spares_started:
