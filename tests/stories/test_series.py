@@ -81,11 +81,12 @@ def test_each_member_has_its_own_status_output_and_steps(cluster, work):
 def test_nothing_that_a_member_leaves_reaches_the_next(cluster, work):
     script = f"""{FOLLOWS} && touch followed
         [ -z "$(ls -A $TMPDIR)" ] && [ $(wc -l < $PBS_NODEFILE) = 1 ] || exit 9
-        [ $(stat -c %a $TMPDIR) = 700 ] || exit 7
+        [ $(stat -c %a $TMPDIR) = 700 ] && [ $(nice) = {os.nice(0)} ] || exit 7
         [ ! -s pid ] || ! grep -qs sleep /proc/$(cat pid)/cmdline || exit 8
         echo $TMPDIR >> tmpdirs
         case $((PBS_ARRAYID % 8)) in
             0) chmod 777 $TMPDIR;;
+            1) grep -q pbs_worker /proc/$PPID/comm && renice -n 19 -p $PPID; true;;
             2) touch $TMPDIR/left;;
             4) setsid sleep 600 & echo $! > pid;;
             6) echo more >> $PBS_NODEFILE;;
