@@ -2,7 +2,8 @@
 
 A series keeps its slots from one member to the next, with no cycle in between. So it may last only
 while no cycle would give those slots, or the limits that it draws on, to a job that is ahead of it.
-Tasks that both have series do not recall each other's. They take turns as those run out.
+The exception is two owners whose tasks both have series, and whose order rests on a small lead in
+fair share. That lead changes sides with every few starts, so they take turns as their series end.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -23,6 +24,7 @@ from torsion.sched.state.cluster_view import ClusterView
 from torsion.sched.state.job_queue import Candidate, ShapeGroup
 
 _MAX_RIVALS = 32  # A task with so many waiting shapes ahead of it gets no series.
+_SMALL_LEAD_PERCENT = 25.0
 
 _Rank = tuple[float, float, int, int]  # It is less for a member that is further ahead.
 
@@ -41,6 +43,7 @@ class _Cycle(Protocol):
 class _Rival(NamedTuple):
     rank: _Rank
     group: ShapeGroup
+    has_series: bool
 
 
 class SeriesReview:
@@ -85,13 +88,15 @@ class SeriesReview:
     def _rivals(self) -> list[_Rival]:
         """The first member of each of the first groups that are left waiting."""
         view, now, rivals = self._view, self._cycle.now, list[_Rival]()
-        walk = PriorityWalk(view, now)
-        while len(rivals) < _MAX_RIVALS and (group := walk.first()):
+        walk, counts = PriorityWalk(view, now), {False: 0, True: 0}
+        while counts[False] < _MAX_RIVALS and (group := walk.first()):
             if self._cycle.leaves_waiting(group):
                 first, since = walk.peek(), walk.first_since()
-                if (first.job, first.task) not in self._series:
+                has_series = (first.job, first.task) in self._series
+                if counts[has_series] < _MAX_RIVALS:
+                    counts[has_series] += 1
                     rank = -group.priority(since, now), since, first.job, first.task
-                    rivals.append(_Rival(rank, group))
+                    rivals.append(_Rival(rank, group, has_series))
             walk.drop_first_group()
         return rivals
 
@@ -112,9 +117,10 @@ class SeriesReview:
         ahead = [
             each.group
             for each in self._rivals
-            if each.rank < rank or queue in preempts.get(each.group.shape.queue, ())
+            if queue in preempts.get(each.group.shape.queue, ())
+            or (each.rank < rank and not (each.has_series and _takes_turns(each, group, job, task)))
         ]
-        if len(ahead) == _MAX_RIVALS:
+        if len(ahead) >= _MAX_RIVALS:
             return _everywhere
         demands = []
         for rival in ahead:
@@ -143,6 +149,18 @@ class SeriesReview:
 
     def _end_of(self, demand: Demand) -> float:
         return demand.end_if_started(self._cycle.now + MAX_SERIES_SECONDS)
+
+
+def _takes_turns(rival: _Rival, group: ShapeGroup, job: int, task: int) -> bool:
+    """Whether a rival that is ahead is so only for the moment, or is the task itself."""
+    if rival.rank[2:] == (job, task):
+        return True
+    leads = [
+        (own.share - own.target) - (theirs.share - theirs.target)
+        for own, theirs in zip(group.share_keys, rival.group.share_keys, strict=True)
+        if own is not theirs and (own.target or theirs.target)
+    ]
+    return bool(leads) and rival.group.fixed <= group.fixed and max(leads) < _SMALL_LEAD_PERCENT
 
 
 def _everywhere(_node: str) -> bool:

@@ -268,6 +268,23 @@ def test_only_a_job_that_is_ahead_recalls_a_series_and_it_gets_the_next_free_slo
     assert [run.job for run in site.schedule()] == [3]
 
 
+@pytest.mark.parametrize(
+    ("options", "recalled"), [({"priority": 100}, {1}), ({}, {2}), ({"who": BEN}, set())]
+)
+def test_an_array_that_is_ahead_recalls_anothers_series_though_it_has_its_own(options, recalled):
+    server = Server("n1 np=2")
+    arrays = [server.submit(array="1-1000%1", **each) for each in ({}, options)]
+    for run in server.schedule():
+        server.tell("n1", PartReport(run, "spool-n1", up=True, obit=exited()))
+    server.schedule()
+    for job in map(server.state.jobs.get, arrays):
+        spec = replace(job.tasks[0].spec, array=replace(job.array, limit=0))
+        server.state.put(replace(job, tasks=(replace(job.tasks[0], spec=spec),)))
+    server.schedule()
+    assert len(server.state.series) == 2
+    assert {run.job for run in run_cycle(server.view, server.state.now).recalls} == recalled
+
+
 def test_a_series_fills_the_time_before_a_wide_job_can_start_but_none_after():
     server = Server("n1 np=2")
     server.submit("walltime=1000")
