@@ -78,15 +78,34 @@ def test_each_member_has_its_own_status_output_and_steps(cluster, work):
         assert (out, err) == (f"{number}[{n}].localhost STDIN-{n}\n", f"{n}\n" * (n >= 19))
 
 
+def test_what_a_member_changes_about_its_worker_does_not_reach_the_next(cluster, work):
+    script = """echo $(nice) $(ionice) $(ulimit -n) $(nproc) $(chrt -p $$ | cut -d: -f2) >> seen
+        grep -q pbs_worker /proc/$PPID/comm || exit 0
+        echo $PPID >> workers
+        case $((PBS_ARRAYID % 5)) in
+            0) renice -n 19 -p $PPID;;
+            1) ionice -c 3 -p $PPID;;
+            2) prlimit --nofile=77 --pid $PPID;;
+            3) taskset -p 1 $PPID;;
+            4) chrt --idle -p 0 $PPID;;
+        esac || true"""
+    cluster.wait(job_id := submit(cluster, work, script))
+    ends = {
+        (each["exit_status"], each["start_count"]) for each in members(cluster, job_id).values()
+    }
+    assert ends == {("0", "1")}
+    assert len(set((work / "seen").read_text().splitlines())) == 1
+    assert len(set((work / "workers").read_text().split())) > 5
+
+
 def test_nothing_that_a_member_leaves_reaches_the_next(cluster, work):
     script = f"""{FOLLOWS} && touch followed
         [ -z "$(ls -A $TMPDIR)" ] && [ $(wc -l < $PBS_NODEFILE) = 1 ] || exit 9
-        [ $(stat -c %a $TMPDIR) = 700 ] && [ $(nice) = {os.nice(0)} ] || exit 7
+        [ $(stat -c %a $TMPDIR) = 700 ] || exit 7
         [ ! -s pid ] || ! grep -qs sleep /proc/$(cat pid)/cmdline || exit 8
         echo $TMPDIR >> tmpdirs
         case $((PBS_ARRAYID % 8)) in
             0) chmod 777 $TMPDIR;;
-            1) grep -q pbs_worker /proc/$PPID/comm && renice -n 19 -p $PPID; true;;
             2) touch $TMPDIR/left;;
             4) setsid sleep 600 & echo $! > pid;;
             6) echo more >> $PBS_NODEFILE;;

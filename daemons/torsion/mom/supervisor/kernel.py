@@ -14,6 +14,8 @@ _PR_SET_NAME = 15
 _PR_SET_CHILD_SUBREAPER = 36
 # Some builds of Python, such as conda's, have no os.pidfd_open. x86 and Arm share these numbers.
 _PIDFD_SEND_SIGNAL, _PIDFD_OPEN = 424, 434
+_IOPRIO_GET = {"x86_64": 252, "aarch64": 31, "riscv64": 31, "ppc64le": 274}.get(os.uname().machine)
+_IOPRIO_WHO_PROCESS = 1
 _libc = ctypes.CDLL(None, use_errno=True)
 _prctl = _libc.prctl
 _prctl.argtypes = [ctypes.c_int, ctypes.c_char_p, ctypes.c_ulong, ctypes.c_ulong, ctypes.c_ulong]
@@ -32,6 +34,11 @@ def system_call(*arguments: int) -> int:
     if result < 0:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
     return result
+
+
+def io_priority() -> int:
+    """Returns the caller's, or -1 if it cannot be read."""
+    return _libc.syscall(_IOPRIO_GET, _IOPRIO_WHO_PROCESS, 0) if _IOPRIO_GET else -1
 
 
 def name_process(name: bytes) -> None:

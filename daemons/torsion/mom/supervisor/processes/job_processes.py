@@ -105,7 +105,7 @@ class JobProcesses:
             send_result(result)
             execution.run_batch(batch, (stdin, *files))
 
-        while True:
+        for tries in count():
             began = time.monotonic()
             leader = self.leader = (
                 worker.start(spec, batch, output, texts, self._tracker, quiet_seconds)
@@ -117,8 +117,11 @@ class JobProcesses:
             if not (leader.has_reported or self._wait_for_start(interrupted)):
                 path = output.streams[0].path
                 raise LaunchError(ReasonKind.START_HUNG, path=path, waited_seconds=FILE_SECONDS)
+            reason = leader.result.failure
+            if reason and reason.kind == ReasonKind.STARTER_KILLED and not (tries or interrupted()):
+                continue  # The worker has gone without starting anything, so another one may.
             output.note_opened(leader.result)
-            if not (reason := leader.result.failure):
+            if not reason:
                 break
             if not output.spool_instead(leader.result):
                 raise LaunchError(ReasonKind(reason.kind), **reason.figures)

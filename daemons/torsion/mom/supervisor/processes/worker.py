@@ -44,10 +44,6 @@ _encode = msgspec.msgpack.Encoder().encode
 _REPORT = msgspec.msgpack.Decoder(SpawnReport)
 
 
-def _nice_of(pid: int) -> int:
-    return os.getpriority(os.PRIO_PROCESS, pid)
-
-
 class Worker:
     """The supervisor's handle on its worker, which lasts from one part to the next."""
 
@@ -97,8 +93,6 @@ class Worker:
     ) -> "SpawnedProcess":
         if not self._leader:  # It may have died while this supervisor was idle.
             self._loop.reap()
-        if self._pid and _nice_of(self._pid) != _nice_of(0):  # Its user has run `renice`.
-            self.stop()
         channel = self._channel or self._fork(tracker)
         part, procs_files = None, {}
         if tracker is not self._tracker:

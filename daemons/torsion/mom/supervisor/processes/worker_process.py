@@ -56,6 +56,15 @@ _encode = msgspec.msgpack.Encoder().encode
 _REQUEST = msgspec.msgpack.Decoder(SpawnRequest)
 
 
+def _inherited(limits_file: int) -> tuple[object, ...]:
+    """What a job inherits from the worker, and the user can change from outside, as with `renice`.
+
+    The user cannot change its OOM score, since its files in /proc belong to root.
+    """
+    priorities = os.getpriority(os.PRIO_PROCESS, 0), os.sched_getscheduler(0), kernel.io_priority()
+    return priorities, os.sched_getaffinity(0), os.pread(limits_file, 4096, 0)
+
+
 class WorkerProcess:
     """Any error ends it.
 
@@ -96,14 +105,16 @@ class WorkerProcess:
         self._return_files = {
             name: os.open(path, os.O_WRONLY) for name, path in self._return_paths.items()
         }
+        limits = os.open("/proc/self/limits", os.O_RDONLY)
         tracker.set_inherited_limits()
         login_limits.apply(self._account)
         switch_user(self._account)
         kernel.forbid_tracing()  # Its descriptors would let a job leave its cgroups.
+        inherited = _inherited(limits)
         while True:
             data, descriptors = packets.receive(self._channel)
-            if not data:
-                return
+            if not data or _inherited(limits) != inherited:
+                return  # The supervisor repeats its request to a new worker.
             data = packets.read_memfd(descriptors.pop(0)) if data == IN_MEMFD else data
             request = _REQUEST.decode(data)
             if request.part:
