@@ -7,6 +7,7 @@ from torsion.formats.reasons import sentence
 from torsion.model.errors import Code, Failure, Refused
 from torsion.model.job.ids import JobRef
 from torsion.model.job.job import JobState
+from torsion.model.reason_kinds import ReasonKind
 from torsion.protocol.client.replies import JobListing, JobRow
 from torsion.protocol.client.requests import AskScheduler, ListJobs
 from torsion.protocol.client.sched_queries import Certainty, Explain, Explanation
@@ -58,6 +59,8 @@ async def _named_job(call: Call, arguments: Arguments) -> tuple[JobRow, float]:
 async def _explanation(call: Call, row: JobRow) -> Explanation | None:
     if row.state is not JobState.QUEUED and (row.run or row.job.ended):
         return None
+    if row.reason and row.reason.kind == ReasonKind.LINED_UP:
+        return None  # The scheduler would describe the next member that it may place.
     try:
         return await call.ask(AskScheduler(Explain(row.job.number)), Explanation)
     except Refused as refusal:
