@@ -297,6 +297,7 @@ class Supervisor(Process):
         self._state = replace(self._state, run=self._run.of_member(member), up=False, session=0)
         self._outcome, self._awaits_release = None, False
         self.after(self.world.rng.choice([0.0005, 0.005]), self._node.inject_faults)
+        self._node.cluster.users.race_with(self._state.run)
         self._prepare()
 
     def _end(self, obit):

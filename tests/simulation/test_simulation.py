@@ -41,7 +41,7 @@ SABOTAGE = [
         series_reports._finish_one,
         "was_deleted or job.stopped",
         "False",
-        "is killed|a deleted job never starts",
+        "is killed",
     ),
     (
         start.on_part_up,

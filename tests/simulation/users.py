@@ -53,6 +53,11 @@ class Users(Process):
         if self._rng.random() < (0.4 if in_series else 0.25):
             self.ask(self._some_change(), self._rng.choice([ROOT, ROOT, ROOT, ANA]))
 
+    def race_with(self, run):
+        """Deletes a member of a series just as its node starts it."""
+        if self.world.fault_occurs("member deleted as it starts", 0.05):
+            self.ask(requests.DeleteJob(ref(run.job), Ranges.parse(str(run.member))))
+
     def let_everything_run(self):
         """Undoes what people did on purpose to keep jobs from ending."""
         self.ask(_node_state("@default", "-="))
