@@ -82,7 +82,7 @@ def _parser():
     add("--jobs", type=int, default=100_000, help="in the time with faults; members count")
     add("--members", type=float, default=0.7, metavar="SHARE", help="of those jobs, in arrays")
     add("--faults", type=int, default=1000, help="at least")
-    add("--minutes", type=float, default=21, help="of load with faults of heads and nodes")
+    add("--minutes", type=float, default=20, help="of load with faults of heads and nodes")
     add("--calm-jobs", type=int, default=100_000, help="afterwards, in the life of one pbs_server")
     add("--seed", type=int, default=1, help="decides the jobs, and each host's series of faults")
     add("--only", type=re.compile, default="", metavar="PATTERN", help="of the faults' names")

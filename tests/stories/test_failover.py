@@ -14,6 +14,9 @@ import pytest
 
 from tests.support.cluster import TORSION, until
 from tests.support.heads import HEADS, three_heads
+from torsion.admin.controller.site.description import Host
+from torsion.admin.controller.site.keys import Keys
+from torsion.admin.controller.site.templates import Templates
 from torsion.bus import redis_keys
 from torsion.bus.store.commit_commands import RECORDS_KEPT_FOR_STANDBY
 from torsion.formats.torque.accounting import GAP_NOTE
@@ -309,6 +312,30 @@ def test_all_three_come_back_from_a_power_cut(heads):
         for head in HEADS:
             heads.start(head)
     assert "this host cannot reach Redis on any head" in said
+
+
+@slow
+def test_the_service_goes_on_while_the_heads_change_to_a_new_authority_in_turn(redis_server):
+    """The steps are those of rotate_secrets, but for the passwords."""
+    with three_heads() as heads:
+        keys = Keys("5" * 64)
+        for authorities in heads.dir.glob("*/ca.crt"):
+            authorities.write_text(f"{authorities.read_text()}\n{keys.tls_authority()}")
+        for head in HEADS:
+            variables = {"host": Host(head, heads.addresses[head]), "keys": keys}
+            for kind in ("crt", "key"):
+                text = Templates("For a test.").render(f"redis.{kind}.j2", **variables)
+                (heads.dir / head / f"server.{kind}").write_text(text)
+            heads.stop(head, "sentinel")
+            heads.start(head, "sentinel")
+        heads.await_health()
+        primary = heads.primary()
+        first = next(each for each in HEADS if each != primary)  # The service moves to this one.
+        heads.stop(first, "redis")
+        heads.start(first, "redis")
+        heads.await_health()
+        heads.torsion(primary, "heads", "move")
+        assert heads.leader() != primary
 
 
 @slow

@@ -95,6 +95,7 @@ class ReplicationManager:
 
     async def _manage(self) -> NoReturn:
         await self._drop_login()
+        await self._reload_certificates()
         while True:
             reports, now = roles.with_copies(self._reports.answers), time.monotonic()
             steady = bool(promotion.working_primary(reports))
@@ -120,6 +121,14 @@ class ReplicationManager:
                 async with RedisConnection.open(self._redis.at(self._own), self._credential) as own:
                     return await roles.drop_login(own)
             await asyncio.sleep(_RECONNECT_SECONDS)
+
+    async def _reload_certificates(self) -> None:
+        """When the secret changes, a Redis must trust a peer that restarts before it does."""
+        try:
+            async with RedisConnection.open(self._redis.at(self._own), self._credential) as own:
+                await own.call("CONFIG", "SET", "tls-ca-cert-file", self._redis.ca_file)
+        except RedisUnavailable as error:
+            self._say(f"Redis has not read its certificates again: {error}")
 
     def _decide(self, reports: Reports) -> Decision:
         choices = (view.choice for view in self._views.answers.values())
