@@ -50,6 +50,11 @@ class Task(Record, frozen=True):
         return self.deleted - self.interrupted
 
     @property
+    def surely_deleted(self) -> Ranges:
+        """Leaves out the deleted members that are still lined up, since they may have run."""
+        return self.deleted - self.lined_up if self.lined_up.spans else self.deleted
+
+    @property
     def over(self) -> bool:
         return not (self.running or self.waiting.spans or self.held.spans)
 

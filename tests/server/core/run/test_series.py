@@ -3,89 +3,25 @@
 import pytest
 from msgspec.structs import replace
 
-from tests.support.checked_state import CheckedState
 from tests.support.counting import lines_run_by
-from tests.support.server import BATCH, BEN, ROOT, Server, ref
+from tests.support.series import Site, exited
+from tests.support.server import BEN, ROOT, Server, ref
 from torsion.model.cluster.reservation import Reservation
 from torsion.model.job.ranges import Ranges
-from torsion.model.job.run import EndKind, Obit, Usage
+from torsion.model.job.run import EndKind, Obit
 from torsion.model.job.sweeps import Sweep
 from torsion.model.job.task_definition import TaskDefinition
 from torsion.model.reasons import because
 from torsion.protocol.client import requests
 from torsion.protocol.client.task_requests import Cancel
 from torsion.protocol.mom import (
-    EndedMember,
     KillRun,
     PartReport,
-    RecallSeries,
     RepeatSeries,
-    SeriesProgress,
     StartRun,
 )
-from torsion.protocol.scheduler import Proposal
 from torsion.protocol.store import commits
 from torsion.sched.policy.cycle import run_cycle
-
-SECONDS = 0.1  # that a member takes, so that a series has 20
-
-
-def exited(status=0, output=b""):
-    usage = Usage(SECONDS, 0.05, 5 << 20)
-    return Obit(EndKind.EXITED, status, usage=usage, printed=len(output), output=output)
-
-
-class Site(Server):
-    """One node of one slot."""
-
-    def __init__(self, qmgr=""):
-        super().__init__("n1 np=1", BATCH + qmgr, CheckedState)
-
-    def begin(self, resources="", array="1-100", **options):
-        """Runs an array's first member, and returns the run of its second."""
-        self.submit(resources, array=array, **options)
-        return self.run_first()
-
-    def run_first(self):
-        (first,) = self.schedule()
-        self.tell("n1", PartReport(first, "spool-n1", up=True, obit=exited()))
-        self.orders.clear()
-        self.schedule()
-        return self.run
-
-    @property
-    def run(self):
-        (run,) = self.state.runs.values()
-        return run
-
-    @property
-    def task(self):
-        return self.state.jobs[1].tasks[0]
-
-    def report(self, ended, current, may_follow=20, obit=None, obits=None, first=2, **more):
-        members = [*ended, current]
-        ends = (
-            EndedMember(
-                member,
-                members[n + 1],
-                SECONDS * (member - 1),
-                7,
-                (obits or {}).get(member, exited()),
-            )
-            for n, member in enumerate(ended)
-        )
-        progress = SeriesProgress(first, may_follow, tuple(ends), **more)
-        run = self.run.id.of_member(current)
-        self.state.now += SECONDS * len(ended)
-        self.tell("n1", PartReport(run, "spool-n1", True, 7, obit=obit, series=progress))
-        self.check()
-
-    def cycle(self):
-        cycle = run_cycle(self.view, self.state.now)
-        self.tell("", Proposal("p", cycle.placements, cycle.recalls))
-
-    def is_recalled(self):
-        return bool(self.take_orders(RecallSeries)) and self.run.series.recalled
 
 
 def test_short_members_are_lined_up_and_each_gets_its_own_status_and_records():
@@ -366,6 +302,28 @@ def test_a_dependant_of_one_member_starts_when_that_is_reported():
     assert site.status(2)[0] == "H"
     site.report([4, 5], 6)
     assert site.status(2)[0] == "Q"
+
+
+@pytest.mark.parametrize("ran", [True, False])
+def test_the_dependants_of_a_deleted_member_wait_until_its_node_says_whether_it_ran(ran):
+    site = Site()
+    site.begin()
+    after_ok, after_failure = (site.submit(depend=f"{k}:1[4]") for k in ("afterok", "afternotok"))
+    by_member = site.submit(array="4-5", depend="aftercorr:1[]")
+    site.ok(requests.DeleteJob(ref("1[4]")))
+    jobs = after_ok, after_failure, f"{by_member}[4]"
+    assert [site.status(each)[0] for each in jobs] == ["H", "H", "H"]
+    site.report(*(([2, 3, 4], 5) if ran else ([2], 3)), may_follow=0)
+    assert [site.status(each)[0] for each in jobs] == list("QCQ" if ran else "CQC")
+
+
+def test_the_dependants_of_a_deleted_member_are_settled_if_its_node_is_lost():
+    site = Site()
+    site.begin()
+    dependant = site.submit(depend="afternotok:1[4]")
+    site.ok(requests.DeleteJob(ref("1[4]")))
+    site.beat("n1", spool="wiped")
+    assert site.status(dependant)[0] == "Q"
 
 
 def test_the_last_members_are_shared_among_the_slots():

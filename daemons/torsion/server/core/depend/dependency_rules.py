@@ -40,7 +40,7 @@ def namesake_ahead(state: ServerState, job: Job) -> int:
 def _by_member(job: Job, dependency: Dependency, parent: Job) -> Dependency:
     """A member that has no counterpart in the parent waits for all of the parent to succeed."""
     own, theirs = job.members, parent.tasks[0]
-    unsuccessful = theirs.failed | theirs.deleted
+    unsuccessful = theirs.failed | theirs.surely_deleted
     lost, done = own & unsuccessful, own & theirs.succeeded
     if unsuccessful:
         lost |= own - (own & parent.members)
@@ -102,7 +102,7 @@ def _reached(state: ServerState, dependency: Dependency, parent: Job) -> bool | 
             return event in ("notok", "any") if parent.ended else None
     total = succeeded = failed = deleted = 0
     for task in parent.tasks:
-        sets = task.spec.members, task.succeeded, task.failed, task.deleted
+        sets = task.spec.members, task.succeeded, task.failed, task.surely_deleted
         sizes = [len(s) if dependency.member is None else int(dependency.member in s) for s in sets]
         total, succeeded = total + sizes[0], succeeded + sizes[1]
         failed, deleted = failed + sizes[2], deleted + sizes[3]

@@ -130,6 +130,8 @@ def take_back(state: ServerState, run: Run, kept: int, in_doubt: bool = False) -
     job, left = state.jobs[run.id.job], run.series.members.head(kept)
     task, freed = job.task(run.id.task), run.series.members - left
     task = replace(task, lined_up=task.lined_up - freed)
+    if task.deleted.spans and (deleted := task.deleted & freed):
+        transitions.notify_dependants(state, job, deleted)
     if in_doubt:
         task = transitions.with_attempt(task, freed)
         if not job.spec.rerunnable and (lost := task.idle & freed):
