@@ -79,7 +79,7 @@ def _is_the_schedulers(row: JobRow) -> bool:
     """Whether only the scheduler knows why the job, or more of its members, does not start."""
     whole_array = row.member is None and row.state is JobState.RUNNING
     startable = row.job.eligible and any(task.startable for task in row.job.tasks)
-    if row.reason and row.reason.kind is ReasonKind.LINED_UP:
+    if row.reason and row.reason.kind == ReasonKind.LINED_UP:
         return False
     return startable and (row.state is JobState.QUEUED or whole_array)
 
