@@ -1,6 +1,8 @@
 """A run record and the journal of a series are durable, and a torn one is not believed."""
 
 import os
+import struct
+import zlib
 
 import pytest
 from msgspec.structs import replace
@@ -76,3 +78,18 @@ def test_the_record_of_a_series_is_that_of_its_last_whole_entry(tmp_path):
     file.write_bytes(file.read_bytes()[:-3] + bytes(100))  # as a power cut may leave it
     assert run_record.read(path) == (replace(last, job_id="1[2].head", tmpdir="/tmp/2"), obit)
     assert series_journal.read_synced(path) == (ends[0],)
+
+
+@pytest.mark.parametrize("has_moved_on", [False, True])
+def test_the_first_release_takes_no_later_members_obit_for_the_firsts(tmp_path, has_moved_on):
+    """It reads no journal, and believes any obit that has a plain CRC-32."""
+    path, obit = tmp_path / "record", Obit(EndKind.EXITED, 3)
+    journal = series_journal.JournalWriter(str(path))
+    run_record.create(str(path), RECORD)
+    ended = EndedMember(1, 2, 0.0, 7, Obit(EndKind.EXITED, 0)) if has_moved_on else None
+    journal.add(series_journal.JournalEntry("1[2].head", "/tmp/2", (), ended))
+    journal.close()
+    run_record.finish(str(path), obit)
+    assert run_record.read(str(path)).obit == obit
+    length, checksum = struct.unpack_from("<II", data := path.read_bytes())
+    assert (zlib.crc32(data[8 : 8 + length]) != checksum) == has_moved_on

@@ -31,6 +31,9 @@ _HEADER = struct.Struct("<II")  # It holds the obit's length and checksum.
 # An obit with this as its `undelivered` is provisional: the script has ended, but the part has not
 # yet been cleaned up.
 CLEANUP_PENDING = because(ReasonKind.PART_UNCLEARED)
+# The checksum starts from this if the obit is not that of the run that names the record. The first
+# release, which knows no series, then finds no obit after a rollback, and reports the series lost.
+_LATER_MEMBER_SEED = 1
 _LENGTH = struct.Struct("<I")  # It holds the length of the RunRecord.
 DRAFT_SUFFIX = ".draft"
 
@@ -107,11 +110,13 @@ def finish(path: str, obit: Obit) -> None:
         left = because(ReasonKind.COPY_INTERRUPTED) if left and left != CLEANUP_PENDING else left
         brief = Obit(obit.kind, obit.exit_status, None, obit.usage, left)
         data = msgspec.msgpack.encode(brief)
+    has_moved_on = any(entry.ended for entry, _ in series_journal.entries(path))
+    checksum = zlib.crc32(data, _LATER_MEMBER_SEED if has_moved_on else 0)
     file = os.open(path, os.O_WRONLY)
     try:
         with suppress(OSError):  # A full disk may cost the output, but not the exit status.
             os.pwrite(file, obit.output, os.fstat(file).st_size)
-        write_all(file, _HEADER.pack(len(data), zlib.crc32(data)) + data)
+        write_all(file, _HEADER.pack(len(data), checksum) + data)
         os.fdatasync(file)
     finally:
         os.close(file)
@@ -130,7 +135,7 @@ def read(path: str) -> RecordContents | None:
     with suppress(msgspec.DecodeError, struct.error):
         length, checksum = _HEADER.unpack_from(data)
         body = data[_HEADER.size : _HEADER.size + length]
-        if length and zlib.crc32(body) == checksum:
+        if length and checksum in (zlib.crc32(body), zlib.crc32(body, _LATER_MEMBER_SEED)):
             obit = msgspec.msgpack.decode(body, type=Obit)
         rest = data[_OBIT_BYTES + _LENGTH.size :]
         (length,) = _LENGTH.unpack_from(data, _OBIT_BYTES)
