@@ -1,11 +1,14 @@
 """Real supervisors, driven as pbs_mom drives them."""
 
 import asyncio
+import os
 import signal
 import socket
 from multiprocessing import get_context
+from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 from tests.mom.orders import start
 from torsion.formats.torque.mom_config import parse_mom_config
@@ -14,14 +17,31 @@ from torsion.mom.fork_client import ForkClient
 from torsion.mom.launch.launch_spec import launch_spec_of
 from torsion.mom.node.node_config import NodeConfig
 from torsion.mom.spool import Spool
-from torsion.mom.supervisor import run_record
+from torsion.mom.supervisor import kernel, run_record
 from torsion.mom.supervisor.containment.cgroup_root import CgroupRoot
 from torsion.mom.supervisor.main import supervise
 from torsion.mom.supervisor.processes import execution, job_processes
 from torsion.mom.supervisor.processes.worker import Worker
+from torsion.mom.supervisor.recovery import recover
 from torsion.mom.supervisor_client import SupervisorClient
-from torsion.protocol.supervisor import PartStatus
+from torsion.protocol.supervisor import MemberSpec, PartStatus, SeriesSpec
 from torsion.runtime.sockets import short_address
+
+
+def in_a_child(work, *arguments):
+    (child := get_context("fork").Process(target=work, args=arguments)).start()
+    child.join()
+
+
+def run_unwatched(spec):
+    """Runs a supervisor that has no pbs_mom, and returns the path of its run record."""
+    path = run_record.record_path(spec.home, spec.run)
+    with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as listener:
+        with short_address(f"{path}.sock") as address:
+            listener.bind(address)
+        listener.listen()
+        in_a_child(supervise, spec, listener, CgroupRoot(), Worker({}))
+    return path
 
 
 @pytest.mark.parametrize("memory", [4, 8 << 10, 64 << 10, 512 << 10])
@@ -68,15 +88,21 @@ def test_a_start_that_is_given_up_is_lost_if_the_script_may_have_begun(
     node = NodeConfig("node1", str(tmp_path), parse_mom_config(b"$usecp *:/ /", "config"))
     Spool(node.home).prepare()
     spec = launch_spec_of(node, start(script="true", directory=node.home))
-    path = run_record.record_path(node.home, spec.run)
     monkeypatch.setattr(job_processes, "FILE_SECONDS", 0.0)
     monkeypatch.setattr(execution, hangs_in, lambda *_: signal.pause())
-    with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as listener:
-        with short_address(f"{path}.sock") as address:
-            listener.bind(address)
-        listener.listen()
-        arguments = spec, listener, CgroupRoot(), Worker({})
-        (supervisor := get_context("fork").Process(target=supervise, args=arguments)).start()
-        supervisor.join()
-    obit = run_record.read(path).obit
+    obit = run_record.read(run_unwatched(spec)).obit
     assert (obit.kind, obit.reason.kind) == (kind, "start_hung")
+
+
+def test_a_power_cut_leaves_no_tmpdir_of_a_member_that_the_journal_lacks(tmp_path, monkeypatch):
+    node = NodeConfig("node1", str(tmp_path), parse_mom_config(b"$usecp *:/ /", "config"))
+    Spool(node.home).prepare()
+    order = start(os.getpid(), "true", directory=node.home, shells=("/bin/sh",))
+    spec = launch_spec_of(node, order)
+    left = Path(f"{spec.tmpdir}-follower")
+    follower = MemberSpec(1, spec.job_id, spec.job_name, spec.stem, str(left), {})
+    path = run_unwatched(replace(spec, series=SeriesSpec((follower,), 0.0, 0.2)))
+    (left / "scratch").mkdir(parents=True)
+    monkeypatch.setattr(kernel, "BOOT", "the next")
+    in_a_child(recover, path, CgroupRoot(), 0)
+    assert not left.exists()

@@ -113,6 +113,7 @@ def _new_record(
         cgroups=cgroup_root.beneath(f"job-{spec.run}"),
         supervisor=os.getpid(),
         began=pids.ticks_since_boot(),
+        series_tmpdirs=workspace.series_tmpdirs(spec),
     )
 
 

@@ -64,6 +64,7 @@ class RunRecord(Record, frozen=True):
     supervisor: int = 0  # This is the supervisor's pid.
     began: int = 0  # This is in ticks since boot.
     earlier_tmpdir: str = ""  # In a series, this may have yet to be renamed to `tmpdir`.
+    series_tmpdirs: tuple[str, ...] = ()  # After a power cut, any of these may be left too.
 
 
 class RecordContents(NamedTuple):

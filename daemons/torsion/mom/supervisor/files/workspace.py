@@ -5,8 +5,11 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from stat import S_ISDIR
 
+from msgspec.structs import replace
+
 from torsion.model.reason_kinds import ReasonKind
 from torsion.model.reasons import Reason, because
+from torsion.mom.supervisor import kernel
 from torsion.mom.supervisor.loop import EventLoop
 from torsion.mom.supervisor.processes.children import ChildProcess, run_program, switch_user
 from torsion.mom.supervisor.run_record import Account, RunRecord, write_all
@@ -31,6 +34,13 @@ def tmpdir_names(spec: LaunchSpec) -> Iterator[str]:
 
 def other_tmpdir_name(spec: LaunchSpec) -> str:
     return f"{spec.tmpdir}.{os.urandom(6).hex()}"
+
+
+def series_tmpdirs(spec: LaunchSpec) -> tuple[str, ...]:
+    """Returns none in a site's $tmpdir, where a member has the same name in any other run."""
+    if spec.series and spec.tmpdir.startswith(f"{SYSTEM_TMP}/pbs."):
+        return spec.tmpdir, *(member.tmpdir for member in spec.series.members)
+    return ()
 
 
 def create_if_free(path: str, account: Account) -> bool:
@@ -79,6 +89,9 @@ def clean_up(loop: EventLoop, record: RunRecord, keep_tmpdir: bool = False) -> R
     """Removes the part's files. Returns a reason that says where undelivered output is kept."""
     remove_files(record)
     _remove_if_empty(record.earlier_tmpdir)
+    for tmpdir in record.series_tmpdirs if record.boot != kernel.BOOT else ():
+        if tmpdir != record.tmpdir and os.path.lexists(tmpdir):
+            clean_up_member(loop, replace(record, tmpdir=tmpdir), (), keep_tmpdir=False)
     return clean_up_member(loop, record, record.spooled, keep_tmpdir)
 
 
