@@ -8,7 +8,7 @@ from tests.mom.virtual_machine import seen_by
 @pytest.mark.slow
 @pytest.mark.timeout(1200)
 def test_cgroup_v2_holds_jobs_through_a_restart_and_a_shutdown_loses_them():
-    seen = seen_by("vm_guest", "-smp", "2", "-m", "1024")
+    seen = seen_by("tests.mom.vm_guest", "-smp", "2", "-m", "1024")
     assert 55 < seen.pop("peak megabytes", 0) < 100
     assert seen == {
         "containment": "cgroup v2",

@@ -16,7 +16,7 @@ FIRST, SECOND = "prefer (many):0", "prefer (many):1"
 @pytest.mark.slow
 @pytest.mark.timeout(1200)
 def test_jobs_get_whole_cores_of_one_socket_and_its_memory_until_that_is_full():
-    seen = seen_by("numa_guest", *HARDWARE)
+    seen = seen_by("tests.mom.numa_guest", *HARDWARE)
     remote, local = seen.pop("fits")
     assert local >= 95 > 5 > remote
     remote, local = seen.pop("spills")

@@ -17,7 +17,7 @@ from testhosts.machine import CACHE, exclusive, install_missing_programs
 
 UNIT = """\
 [Service]
-ExecStart=/usr/bin/python3 -m tests.mom.{module}
+ExecStart=/usr/bin/python3 -m {module}
 WorkingDirectory=/opt/test
 Delegate=yes
 KillMode=process

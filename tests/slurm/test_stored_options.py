@@ -22,7 +22,7 @@ def test_malformed_options_harm_neither_a_listing_nor_the_node(value):
     number = server.submit(dialect=DIALECT, dialect_options=kept)
     server.propose(number)
     ((_, order),) = server.take_orders()
-    assert variables.of_job(order.launch, order.launch.run.parts[0])["SLURM_JOB_ID"] == number
+    assert variables.of_job(order.launch, order.launch.run.parts[0])["SLURM_JOB_NUM_NODES"] == 1
     view = SlurmJob(Context(TimeFormat(UTC, {})), server.row(number))
     shown = job_record.record(job_record.job_lines(view, UTC), oneliner=True)
     assert shown.strip().isprintable()
