@@ -25,7 +25,7 @@ from torsion.protocol.store.tables import FOLLOWED, ROW_TYPES, Change, Table
 from torsion.sched.explain.queries import answer
 from torsion.sched.policy.cycle import run_cycle
 from torsion.sched.state.cluster_view import ClusterView
-from torsion.server.queries import answer_query
+from torsion.server.queries.answers import answer_query
 
 _SITE = "set server acl_roots = root, resources_available.matlab = 5, query_other_jobs = t"
 _SETTINGS = SimpleNamespace(host="head", server_name="head", home="/nonexistent")

@@ -3,7 +3,7 @@
 from tests.support.server import ANA
 from torsion.commands.framework.call import expect
 from torsion.protocol.client.requests import Request
-from torsion.server.queries import answer_query
+from torsion.server.queries.answers import answer_query
 from torsion.server.routes import ROUTES
 
 

@@ -17,7 +17,7 @@ from torsion.protocol.client.history import FindJobs
 from torsion.protocol.client.requests import RerunJob
 from torsion.protocol.client.task_views import Phase
 from torsion.protocol.mom import PartReport
-from torsion.server import job_search
+from torsion.server.queries import job_search
 
 
 def found(server, query, who=ANA):

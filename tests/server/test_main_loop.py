@@ -17,7 +17,7 @@ from torsion.protocol.client.task_views import Phase
 from torsion.protocol.envelopes import Incoming, ToClient
 from torsion.protocol.mom import PartReport
 from torsion.server import main_loop
-from torsion.server.query_loop import CaughtUpConnection
+from torsion.server.queries.query_loop import CaughtUpConnection
 
 
 class Head(RedisConnection):

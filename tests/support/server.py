@@ -32,7 +32,7 @@ from torsion.server.core.earlier_rows import upgraded_jobs
 from torsion.server.core.nodes import restore
 from torsion.server.core.queries import job_queries
 from torsion.server.core.state import FAULT, ServerIdentity, ServerState
-from torsion.server.queries import answer_query
+from torsion.server.queries.answers import answer_query
 
 ROOT = Identity("root", 0, "root")
 ANA = Identity("ana", 1001, "lab", ("lab", "imaging"))

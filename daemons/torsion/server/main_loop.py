@@ -27,7 +27,7 @@ from torsion.server.core.state import ServerState
 from torsion.server.history_upkeep import HistoryUpkeep
 from torsion.server.inbox import Inbox
 from torsion.server.packer import Packer
-from torsion.server.query_loop import CaughtUpConnection, QueryLoop
+from torsion.server.queries.query_loop import CaughtUpConnection, QueryLoop
 from torsion.server.routes import ROUTES
 
 _TICK_SECONDS = 0.5

@@ -1,7 +1,7 @@
 """Passes each message to its handler. Requests go by the table in `routes`.
 
 Like the handlers, this does no I/O. The main loop asks it what a request needs from the history,
-and fetches that first. Queries are answered by `queries`.
+and fetches that first. Queries are answered in `queries`.
 """
 
 import traceback

@@ -15,7 +15,6 @@ from torsion.protocol.client.file_queries import FindDirectory, ReadOutput
 from torsion.protocol.client.history import FindJobs, ReadPipeline, ReadUse
 from torsion.protocol.client.tokens import IssueToken, ListTokens, RedeemLink, RevokeTokens
 from torsion.protocol.client.workload import ListWorkload
-from torsion.server import history_queries, job_search, pipelines
 from torsion.server.core.config import audit, qmgr, qterm, reservations, tokens
 from torsion.server.core.depend import depend_text
 from torsion.server.core.jobs import alter, control, reruns
@@ -29,6 +28,7 @@ from torsion.server.core.queries import (
 from torsion.server.core.run import budgets
 from torsion.server.core.submit import submission, trial
 from torsion.server.core.tasks import clusrun, task_control, task_creation
+from torsion.server.queries import history_queries, job_search, pipelines
 
 
 class RouteKind(Enum):

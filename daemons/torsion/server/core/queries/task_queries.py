@@ -1,6 +1,6 @@
 """Selects jobs, tasks and subtasks for the `job` and `task` commands and for the REST API.
 
-Whatever must be read from Redis is fetched by `torsion.server.history_queries`.
+Whatever must be read from Redis is fetched by `torsion.server.queries.history_queries`.
 """
 
 import heapq

@@ -20,7 +20,7 @@ from torsion.server.committer import GroupCommitter
 from torsion.server.core.state import ServerState
 from torsion.server.history_upkeep import HistoryUpkeep
 from torsion.server.inbox import Inbox, Sender
-from torsion.server.queries import answer_query
+from torsion.server.queries.answers import answer_query
 
 _SHORT_AT_ONCE = 32
 _PAUSE_BETWEEN_PAGES_SECONDS = 0.001  # A change that came meanwhile reaches the main loop in this.
