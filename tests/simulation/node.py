@@ -9,7 +9,7 @@ from torsion.model.cluster.node import Hardware
 from torsion.model.job.run import EndKind, ExitStatus, Obit, Usage
 from torsion.model.reasons import because
 from torsion.mom import events, state_machine
-from torsion.mom.supervisor.series_journal import UNSYNCED_MEMBERS
+from torsion.mom.supervisor.records.series_journal import UNSYNCED_MEMBERS
 from torsion.protocol import supervisor as supervisor_protocol
 from torsion.protocol.capabilities import OWN_CAPABILITIES
 from torsion.protocol.mom import (

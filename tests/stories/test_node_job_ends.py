@@ -22,7 +22,7 @@ from tests.support.nodes import (
     wait_for,
     write_script,
 )
-from torsion.mom.supervisor import run_record
+from torsion.mom.supervisor.records import run_record
 
 
 @pytest.mark.parametrize("directory", ["$TMPDIR", "{work}/staged"])

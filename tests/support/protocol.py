@@ -24,7 +24,7 @@ from torsion.model.job.job import Job
 from torsion.model.job.run import Obit, Run
 from torsion.model.job.spec import Environment
 from torsion.model.job.task_definition import TaskDefinition
-from torsion.mom.supervisor.run_record import RunRecord
+from torsion.mom.supervisor.records.run_record import RunRecord
 from torsion.protocol.attach import LAUNCHER, RUNS_DIRECTORY, SOCKET_SUFFIX, Attach, AttachResult
 from torsion.protocol.capabilities import Capability
 from torsion.protocol.client.replies import Reply, TraceLine

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from torsion.model.job.ids import RunId
 from torsion.mom.supervisor.containment.pids import PID_FILE_SUFFIX
-from torsion.mom.supervisor.run_record import DRAFT_SUFFIX, record_path
-from torsion.mom.supervisor.series_journal import JOURNAL_SUFFIX
+from torsion.mom.supervisor.records.run_record import DRAFT_SUFFIX, record_path
+from torsion.mom.supervisor.records.series_journal import JOURNAL_SUFFIX
 from torsion.mom.supervisor.steps.saved_steps import STEPS_SUFFIX
 from torsion.protocol.attach import LAUNCHER, RUNS_DIRECTORY, SOCKET_SUFFIX
 from torsion.runtime.files import write_atomically

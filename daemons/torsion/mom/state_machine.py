@@ -52,7 +52,7 @@ from torsion.mom.events import (
 )
 from torsion.mom.launch.limits import limits_of
 from torsion.mom.node_parts import NodeParts
-from torsion.mom.supervisor.series_journal import UNSYNCED_MEMBERS
+from torsion.mom.supervisor.records.series_journal import UNSYNCED_MEMBERS
 from torsion.mom.tracked_part import PartPhase, TrackedPart
 from torsion.mom.tracked_series import TrackedSeries
 from torsion.protocol import mom as mom_protocol

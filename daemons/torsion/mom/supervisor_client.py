@@ -16,11 +16,12 @@ from torsion.model.job.ids import RunId
 from torsion.mom.events import SupervisorExited
 from torsion.mom.fork_client import ForkClient
 from torsion.mom.spool import Spool
-from torsion.mom.supervisor import kernel, packets, run_record, series_journal
+from torsion.mom.supervisor import kernel, packets
 from torsion.mom.supervisor.containment import pids
 from torsion.mom.supervisor.containment.cgroup_root import remove_unused
 from torsion.mom.supervisor.loop import EventLoop
-from torsion.mom.supervisor.recovery import kill_part_processes
+from torsion.mom.supervisor.records import run_record, series_journal
+from torsion.mom.supervisor.records.recovery import kill_part_processes
 from torsion.mom.supervisor.steps import saved_steps
 from torsion.protocol.attach import LARGEST_PACKET, SOCKET_SUFFIX
 from torsion.protocol.mom import EndedMember

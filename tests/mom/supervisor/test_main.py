@@ -17,12 +17,13 @@ from torsion.mom.fork_client import ForkClient
 from torsion.mom.launch.launch_spec import launch_spec_of
 from torsion.mom.node.node_config import NodeConfig
 from torsion.mom.spool import Spool
-from torsion.mom.supervisor import kernel, run_record
+from torsion.mom.supervisor import kernel
 from torsion.mom.supervisor.containment.cgroup_root import CgroupRoot
 from torsion.mom.supervisor.main import supervise
 from torsion.mom.supervisor.processes import execution, job_processes
 from torsion.mom.supervisor.processes.worker import Worker
-from torsion.mom.supervisor.recovery import recover
+from torsion.mom.supervisor.records import run_record
+from torsion.mom.supervisor.records.recovery import recover
 from torsion.mom.supervisor_client import SupervisorClient
 from torsion.protocol.supervisor import MemberSpec, PartStatus, SeriesSpec
 from torsion.runtime.sockets import short_address

@@ -20,7 +20,7 @@ from torsion.model.reasons import Reason, because
 from torsion.mom.node import checks, disk_use
 from torsion.mom.node.disk_use import JobUse
 from torsion.mom.spool import Spool
-from torsion.mom.supervisor import run_record
+from torsion.mom.supervisor.records import run_record
 from torsion.protocol.mom import HEARTBEAT_SECONDS
 
 _BLAME_THRESHOLD_BYTES = 1 << 30

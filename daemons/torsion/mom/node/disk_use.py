@@ -11,7 +11,7 @@ from typing import NamedTuple
 import psutil
 
 from torsion.mom.supervisor import kernel
-from torsion.mom.supervisor.run_record import RunRecord
+from torsion.mom.supervisor.records.run_record import RunRecord
 
 _SMALL_FILES = 0  # in place of an inode number
 _SMALL_BYTES = 1 << 20

@@ -31,7 +31,7 @@ from torsion.mom.supervisor.containment.topology import read_cores
 from torsion.mom.supervisor.main import supervise
 from torsion.mom.supervisor.processes.children import describe
 from torsion.mom.supervisor.processes.worker import STREAM_SECONDS, Worker
-from torsion.mom.supervisor.recovery import recover
+from torsion.mom.supervisor.records.recovery import recover
 from torsion.protocol.supervisor import READ, START, ForkServerReady, LaunchSpec, LogMessage
 
 _LAUNCH_SPEC = msgspec.msgpack.Decoder(LaunchSpec)

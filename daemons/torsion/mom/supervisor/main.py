@@ -26,7 +26,7 @@ from msgspec.structs import replace
 from torsion.model.job.run import EndKind, ExitStatus, Obit
 from torsion.model.reason_kinds import ReasonKind
 from torsion.model.reasons import Reason, because
-from torsion.mom.supervisor import kernel, obits, run_record
+from torsion.mom.supervisor import kernel, obits
 from torsion.mom.supervisor.containment import pids
 from torsion.mom.supervisor.containment.cgroup_root import CgroupRoot
 from torsion.mom.supervisor.containment.usage import LimitViolation
@@ -41,7 +41,8 @@ from torsion.mom.supervisor.processes.hooks import HookRunner, PrologueAborted
 from torsion.mom.supervisor.processes.job_processes import JobProcesses
 from torsion.mom.supervisor.processes.login_limits import with_limits
 from torsion.mom.supervisor.processes.worker import SpawnedProcess, Worker
-from torsion.mom.supervisor.run_record import Account, RunRecord
+from torsion.mom.supervisor.records import run_record
+from torsion.mom.supervisor.records.run_record import Account, RunRecord
 from torsion.mom.supervisor.steps import saved_steps
 from torsion.mom.supervisor.stop_notices import notice_for
 from torsion.protocol.supervisor import LaunchSpec

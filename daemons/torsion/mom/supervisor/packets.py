@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import msgspec
 
 from torsion.model.record import Record
-from torsion.mom.supervisor.run_record import write_all
+from torsion.mom.supervisor.records.run_record import write_all
 from torsion.protocol.attach import LARGEST_PACKET
 
 _MAX_DESCRIPTORS = 8

@@ -9,7 +9,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from torsion.model.reason_kinds import ReasonKind
-from torsion.mom.supervisor import run_record
 from torsion.mom.supervisor.containment import capacity
 from torsion.mom.supervisor.containment.cgroup_root import CgroupRoot
 from torsion.mom.supervisor.containment.cgroups import TRACKERS
@@ -19,7 +18,8 @@ from torsion.mom.supervisor.files import workspace
 from torsion.mom.supervisor.loop import EventLoop
 from torsion.mom.supervisor.processes.children import LaunchError
 from torsion.mom.supervisor.processes.modules import with_module_command
-from torsion.mom.supervisor.run_record import RunRecord
+from torsion.mom.supervisor.records import run_record
+from torsion.mom.supervisor.records.run_record import RunRecord
 from torsion.mom.supervisor.series import RunningSeries
 from torsion.mom.supervisor.steps.task_port import TaskPort
 from torsion.protocol.attach import SOCKET_SUFFIX

@@ -10,8 +10,8 @@ from msgspec.structs import replace
 from torsion.model.job.run import Obit
 from torsion.model.job.step import Step
 from torsion.mom.supervisor.processes.hooks import only_present
-from torsion.mom.supervisor.run_record import RunRecord, record_path
-from torsion.mom.supervisor.series_journal import JournalEntry, JournalWriter
+from torsion.mom.supervisor.records.run_record import RunRecord, record_path
+from torsion.mom.supervisor.records.series_journal import JournalEntry, JournalWriter
 from torsion.protocol.attach import SOCKET_SUFFIX
 from torsion.protocol.mom import EndedMember, SeriesProgress
 from torsion.protocol.supervisor import LaunchSpec, SeriesSpec

@@ -12,7 +12,7 @@ from torsion.model.record import Message, Record
 from torsion.mom.supervisor import kernel, packets
 from torsion.mom.supervisor.files import staging, streams
 from torsion.mom.supervisor.processes.children import LaunchError, find_account, switch_user
-from torsion.mom.supervisor.run_record import write_all
+from torsion.mom.supervisor.records.run_record import write_all
 from torsion.mom.user_files.contents import OpenFile, open_here, open_over_ssh, piece_of
 from torsion.protocol.client.file_queries import (
     DirectoryState,

@@ -6,7 +6,7 @@ import tempfile
 import pytest
 
 from torsion.mom.supervisor.files import workspace
-from torsion.mom.supervisor.run_record import Account, RunRecord
+from torsion.mom.supervisor.records.run_record import Account, RunRecord
 
 ACCOUNT = Account("ana", 1000, "ana", 1000, (1000,), "/home/ana", "/bin/sh")
 

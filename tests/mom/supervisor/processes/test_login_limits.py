@@ -13,7 +13,7 @@ import pytest
 from torsion.formats.pam_limits import parse_limits
 from torsion.mom.supervisor.processes.children import find_account
 from torsion.mom.supervisor.processes.login_limits import with_limits
-from torsion.mom.supervisor.run_record import Account
+from torsion.mom.supervisor.records.run_record import Account
 
 ANA = Account("ana", 1500, "lab", 700, (700, 800), "/", "/bin/sh")
 NOFILE = resource.RLIMIT_NOFILE

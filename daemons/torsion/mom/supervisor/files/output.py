@@ -28,7 +28,7 @@ from torsion.mom.supervisor.processes.children import (
     switch_user,
     system_error,
 )
-from torsion.mom.supervisor.run_record import Account
+from torsion.mom.supervisor.records.run_record import Account
 from torsion.protocol.client.node_queries import Peek, Peeked
 from torsion.protocol.supervisor import LaunchSpec, PeekReply
 

@@ -13,7 +13,7 @@ from torsion.model.reason_kinds import ReasonKind
 from torsion.model.reasons import Reason
 from torsion.mom.supervisor.files.destinations import APPEND, OldContent, open_output
 from torsion.mom.supervisor.processes.children import ChildResult, LaunchError
-from torsion.mom.supervisor.run_record import write_all
+from torsion.mom.supervisor.records.run_record import write_all
 from torsion.protocol.client.node_queries import PEEK_BYTES
 from torsion.protocol.supervisor import FileLocation, LaunchSpec
 

@@ -12,7 +12,7 @@ from torsion.model.reasons import Reason, because
 from torsion.mom.supervisor import kernel
 from torsion.mom.supervisor.loop import EventLoop
 from torsion.mom.supervisor.processes.children import ChildProcess, run_program, switch_user
-from torsion.mom.supervisor.run_record import Account, RunRecord, write_all
+from torsion.mom.supervisor.records.run_record import Account, RunRecord, write_all
 from torsion.protocol.supervisor import LaunchSpec
 
 SYSTEM_TMP = "/var/tmp"  # /tmp is often in memory, where files count against a job's limit.

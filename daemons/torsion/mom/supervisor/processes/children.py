@@ -20,7 +20,7 @@ from torsion.model.reasons import Figure, Reason
 from torsion.model.record import Record
 from torsion.mom.supervisor import kernel, packets
 from torsion.mom.supervisor.loop import EventLoop
-from torsion.mom.supervisor.run_record import Account
+from torsion.mom.supervisor.records.run_record import Account
 
 SIGNAL_BASE = 256  # Torque adds this to the number of the signal that ended a job.
 EXIT_NOT_FOUND = 127

@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from torsion.model.job.spec import Environment
 from torsion.mom.supervisor.files.workspace import start_directory
-from torsion.mom.supervisor.run_record import RunRecord
+from torsion.mom.supervisor.records.run_record import RunRecord
 from torsion.mom.supervisor.steps.gpus import visible_gpus
 from torsion.protocol.attach import Attach
 from torsion.protocol.supervisor import GivenGpu, LaunchSpec

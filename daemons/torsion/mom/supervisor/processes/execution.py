@@ -14,7 +14,7 @@ from torsion.mom.supervisor.files.streams import expand
 from torsion.mom.supervisor.files.workspace import start_directory
 from torsion.mom.supervisor.processes import login_limits, programs
 from torsion.mom.supervisor.processes.children import LaunchError, execute, switch_user
-from torsion.mom.supervisor.run_record import Account, write_all
+from torsion.mom.supervisor.records.run_record import Account, write_all
 from torsion.protocol.attach import Attach
 from torsion.protocol.supervisor import LaunchSpec
 

@@ -20,7 +20,7 @@ from torsion.mom.supervisor.processes.children import (
     execute,
     switch_user,
 )
-from torsion.mom.supervisor.run_record import Account
+from torsion.mom.supervisor.records.run_record import Account
 from torsion.protocol.supervisor import Hooks, LaunchSpec
 
 ROOT_PATH = b"/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"

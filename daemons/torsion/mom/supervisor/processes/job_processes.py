@@ -28,7 +28,7 @@ from torsion.mom.supervisor.processes.children import (
 )
 from torsion.mom.supervisor.processes.environment import attached_environment, environment_of
 from torsion.mom.supervisor.processes.worker import SpawnedProcess, Worker
-from torsion.mom.supervisor.run_record import RunRecord, write_all
+from torsion.mom.supervisor.records.run_record import RunRecord, write_all
 from torsion.mom.supervisor.steps.part_steps import PartSteps
 from torsion.mom.supervisor.steps.task_port import TaskPort, become_manager
 from torsion.protocol.attach import Attach, AttachResult

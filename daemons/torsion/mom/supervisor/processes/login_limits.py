@@ -13,7 +13,7 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from torsion.mom.supervisor import kernel
-from torsion.mom.supervisor.run_record import Account
+from torsion.mom.supervisor.records.run_record import Account
 from torsion.protocol.supervisor import LimitRule
 
 _USER, _GROUP, _EVERYONE = range(3)  # A rule for a user wins over one for a group, and so on.

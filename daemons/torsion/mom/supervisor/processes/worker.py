@@ -34,7 +34,7 @@ from torsion.mom.supervisor.processes.worker_process import (
     SpawnRequest,
     WorkerProcess,
 )
-from torsion.mom.supervisor.run_record import Account
+from torsion.mom.supervisor.records.run_record import Account
 from torsion.protocol.supervisor import LaunchSpec
 
 STREAM_SECONDS = 10.0  # If starts are further apart, a worker is not worth its memory.

@@ -17,7 +17,7 @@ from torsion.mom.supervisor.containment.process_tracker import ProcessTracker
 from torsion.mom.supervisor.files.streams import Stream, StreamTexts, open_all
 from torsion.mom.supervisor.processes import execution, login_limits
 from torsion.mom.supervisor.processes.children import ChildResult, switch_user, work_and_exit
-from torsion.mom.supervisor.run_record import Account
+from torsion.mom.supervisor.records.run_record import Account
 from torsion.protocol.supervisor import LaunchSpec
 
 IN_MEMFD = b"memfd"  # This packet stands for a request that is in its first descriptor.

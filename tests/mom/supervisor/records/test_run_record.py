@@ -11,7 +11,7 @@ from tests.mom.orders import run_id
 from torsion.model.job.run import EndKind, Obit
 from torsion.model.reasons import because
 from torsion.mom.spool import Spool
-from torsion.mom.supervisor import run_record, series_journal
+from torsion.mom.supervisor.records import run_record, series_journal
 from torsion.protocol.mom import EndedMember
 
 ACCOUNT = run_record.Account("ana", 1000, "ana", 1000, (1000,), "/home/ana", "/bin/sh")

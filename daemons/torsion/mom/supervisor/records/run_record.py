@@ -21,7 +21,7 @@ from torsion.model.job.run import Obit
 from torsion.model.reason_kinds import ReasonKind
 from torsion.model.reasons import because
 from torsion.model.record import Record
-from torsion.mom.supervisor import series_journal
+from torsion.mom.supervisor.records import series_journal
 from torsion.protocol.attach import RUNS_DIRECTORY
 from torsion.runtime.files import fsync_directory
 

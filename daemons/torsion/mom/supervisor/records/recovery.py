@@ -9,14 +9,15 @@ from msgspec.structs import replace
 from torsion.model.job.run import EndKind, ExitStatus, Obit
 from torsion.model.reason_kinds import ReasonKind
 from torsion.model.reasons import because
-from torsion.mom.supervisor import kernel, run_record
+from torsion.mom.supervisor import kernel
 from torsion.mom.supervisor.containment import pids
 from torsion.mom.supervisor.containment.cgroup_root import CgroupRoot
 from torsion.mom.supervisor.containment.cgroups import TRACKERS
 from torsion.mom.supervisor.containment.hook_fence import HookFence
 from torsion.mom.supervisor.files import workspace
 from torsion.mom.supervisor.loop import EventLoop
-from torsion.mom.supervisor.run_record import RunRecord
+from torsion.mom.supervisor.records import run_record
+from torsion.mom.supervisor.records.run_record import RunRecord
 
 _KILL_SECONDS = 5.0
 
