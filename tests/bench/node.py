@@ -7,8 +7,8 @@ from statistics import median
 
 import psutil
 
-from tests.bench.peers_rows import Stamps
-from tests.bench.peers_sides import Torsion
+from tests.bench.peers.rows import Stamps
+from tests.bench.peers.sides import Torsion
 from tests.support.cluster import running_cluster, until
 from tests.support.nodes import containment, fork_server_of, start_job, supervisor_of, write_script
 from torsion.mom.supervisor.processes.worker import STREAM_SECONDS

@@ -4,7 +4,7 @@ import os
 
 import psutil
 
-from tests.bench.peers_sides import running_torsion
+from tests.bench.peers.sides import running_torsion
 
 CALLS = 100
 LONG_QUEUE = 20_000

@@ -9,10 +9,10 @@ import time
 from contextlib import ExitStack
 from pathlib import Path
 
-from tests.bench import peers_sides, peers_slurm
-from tests.bench.peers_account import as_ordinary_user
-from tests.bench.peers_chart import LABELS, chart
-from tests.bench.peers_rows import ROWS
+from tests.bench.peers import sides, slurm_side
+from tests.bench.peers.account import as_ordinary_user
+from tests.bench.peers.chart import LABELS, chart
+from tests.bench.peers.rows import ROWS
 from tests.slurm import real_slurm
 
 
@@ -63,9 +63,9 @@ def compare(names, without_slurm):
     absent = "--without-slurm was given" if without_slurm else real_slurm.why_unavailable()
     for name in names:
         with ExitStack() as running:
-            torsion = running.enter_context(peers_sides.running_torsion())
-            slurm = [] if absent else [running.enter_context(peers_slurm.running_slurm())]
-            floor = running.enter_context(peers_sides.running_floor())
+            torsion = running.enter_context(sides.running_torsion())
+            slurm = [] if absent else [running.enter_context(slurm_side.running_slurm())]
+            floor = running.enter_context(sides.running_floor())
             if not report["rows"]:
                 report["containment"] = torsion.containment()
                 report["slurm"] = slurm[0].version() if slurm else None
@@ -76,11 +76,11 @@ def compare(names, without_slurm):
 
 
 def heading(report, absent):
-    slurm = f"{report['slurm']} has {peers_slurm.SLOTS} slots and no cgroups, and syncs no job"
+    slurm = f"{report['slurm']} has {slurm_side.SLOTS} slots and no cgroups, and syncs no job"
     cgroups = "on" if "cgroup" in report["containment"] else "OFF"
     return (
         f"As {report['user']}, whose login shell is {report['shell']}. Torsion has "
-        f"{peers_sides.SLOTS} slots, TLS and a sync of every write; "
+        f"{sides.SLOTS} slots, TLS and a sync of every write; "
         f"cgroups are {cgroups} ({report['containment']}).\n"
         + (f"SKIPPED Slurm: {absent}." if absent else f"{slurm} before it answers.")
     )
@@ -103,7 +103,3 @@ def main():
         given.chart.write_text(chart(report))
     if given.json:
         given.json.write_text(json.dumps(report, indent=2) + "\n")
-
-
-if __name__ == "__main__":
-    main()

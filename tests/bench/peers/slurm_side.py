@@ -2,7 +2,7 @@
 
 from contextlib import contextmanager
 
-from tests.bench.peers_sides import Side, sbatch_arguments
+from tests.bench.peers.sides import Side, sbatch_arguments
 from tests.slurm.real_slurm import UNPACKED, slurm_cluster
 
 SLOTS = 512

@@ -1,0 +1,3 @@
+from tests.bench.peers import main
+
+main()
