@@ -134,13 +134,13 @@ class _Link(asyncio.Protocol):
 
 
 class RedisConnection(_Link):
-    """Sends commands. Those that tasks send while others are unanswered share one write."""
+    """Sends commands. While a reply is awaited, further commands are gathered into one write."""
 
     def __init__(self) -> None:
         super().__init__()
         # For each call that is not fully answered: how many commands, and who waits for them.
         self._waiting: deque[tuple[int, asyncio.Future[list[Any]] | None]] = deque()
-        self._replies: list[Any] = []  # so far, to the first of those
+        self._replies: list[Any] = []  # These have arrived for the first of those calls.
         self._unsent: list[bytes] = []
         self._timer: asyncio.TimerHandle | None = None
 

@@ -102,9 +102,9 @@ class NodeParts:
 
     def _report(self, part: TrackedPart, can_wait: bool = False) -> None:
         if self.health:
-            news = part.series and part.series.take_news()
+            ends = part.series and part.series.take_unreported()
             self._effects.append(
-                Send(replace(part.report, spool=self.spool, series=news), can_wait)
+                Send(replace(part.report, spool=self.spool, series=ends), can_wait)
             )
 
     def _send_heartbeat(self) -> None:

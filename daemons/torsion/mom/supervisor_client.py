@@ -175,7 +175,7 @@ class SupervisorClient:
             self._report_exit(run)
 
     def _with_ended_members(self, run: RunId, status: PartStatus) -> PartStatus:
-        """They come from the journal, since a status may be dropped, and has no room for them."""
+        """Adds the ends from the journal, since a status is too small for them and may be lost."""
         report, path, ended = status.report, run_record.record_path(self._home, run), []
         for entry, offset in series_journal.entries(path, self._journal_offsets.get(run, 0)):
             if entry.ended:

@@ -32,9 +32,9 @@ class TrackedSeries:
         """For a heartbeat. If the server has missed some ends, it asks for them."""
         return SeriesProgress(self.first, self.may_follow)
 
-    def take_news(self) -> SeriesProgress:
-        news, self._reported = self.ended[self._reported :], len(self.ended)
-        return SeriesProgress(self.first, self.may_follow, tuple(news))
+    def take_unreported(self) -> SeriesProgress:
+        new, self._reported = self.ended[self._reported :], len(self.ended)
+        return SeriesProgress(self.first, self.may_follow, tuple(new))
 
     def repeat(self, member: int) -> SeriesProgress:
         self._reported = len(self.ended)

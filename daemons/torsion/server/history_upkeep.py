@@ -35,7 +35,7 @@ class HistoryUpkeep:
         packer: Packer,
         log: Log,
     ) -> None:
-        # A change that names a job in the history holds this, so that the job stays where it is.
+        # The main loop holds this while a change needs a job from the history, so that none moves.
         self.lock = asyncio.Lock()
         self._state = state
         self._store = store

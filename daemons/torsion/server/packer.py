@@ -35,7 +35,7 @@ class Packer:
         self._allowed = False
         self._obstacle = ""
         self._pages = deque[int]()  # those that are left of the present round
-        self._packed_blobs: dict[str, int] = {}  # the job that each went with, by its hash
+        self._packed_blobs: dict[str, int] = {}  # by hash, the job whose pack took the blob
 
     async def step(self) -> None:
         try:
@@ -91,7 +91,10 @@ class Packer:
         return chosen
 
     def _without_shared_blobs(self, contents: Contents) -> Contents:
-        """A blob that comes with another job had one use only since the first went into a pack."""
+        """Leaves in the store a blob that has already gone into a pack with another job.
+
+        Packing that job lowered its count of uses, so it only seems to be this job's own.
+        """
         if len(self._packed_blobs) > _REMEMBERED_BLOBS:
             self._packed_blobs.clear()
         number = contents.job.number

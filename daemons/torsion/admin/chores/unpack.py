@@ -30,7 +30,7 @@ from torsion.runtime.settings import Misconfigured, Settings, default_path, load
 from torsion.runtime.tasks import first_to_end
 
 _PATIENCE_SECONDS = 30
-_KEPT_UNPACKED_SECONDS = 3600  # by when the heads that go back have left this release
+_KEPT_UNPACKED_SECONDS = 3600  # This is long enough for a rollback to finish.
 _HOLDER = "(unpacking)"  # This stands in the lease for a host, and no host can have the name.
 _RENEW_SECONDS = 0.5
 
@@ -47,7 +47,7 @@ async def unpack(settings: Settings) -> int | None:
         await writer.write([("SET", redis_keys.KEEP_UNPACKED, 1, "EX", _KEPT_UNPACKED_SECONDS)])
         if (await store_format.read(connection)).number != store_format.PACKED:
             return None
-        with TemporaryDirectory() as directory:  # The head's own marks are its pbs_server's.
+        with TemporaryDirectory() as directory:  # Only pbs_server may write the head's marks.
             witnesses = Witnesses(settings.host, credential, Path(directory))
             store, holder = None, lease.holder_text(_HOLDER, 0)
             while not store:

@@ -54,7 +54,7 @@ class LogLength:
         while len(sizes) > (_FEWEST_EVENTS if self._bytes > _MOST_EVENT_BYTES else _MOST_EVENTS):
             self._bytes -= sizes.popleft()
             self._has_trimmed = True
-        return len(sizes) if self._has_trimmed else _MOST_EVENTS  # An earlier server's stay too.
+        return len(sizes) if self._has_trimmed else _MOST_EVENTS  # Older servers' events stay.
 
 
 def decode_change(table: Table, key: str, value: bytes | None) -> Change:

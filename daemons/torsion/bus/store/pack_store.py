@@ -1,4 +1,4 @@
-"""What packing needs of Redis: leave to begin, and the parts of jobs that only Redis has.
+"""Decides when packing may begin, and reads the traces and blobs that go into packs.
 
 The previous release would see a store with packs as one that lacks most of its jobs. So the store
 gets a format that it refuses, and only once no daemon of that release is left on any head.
@@ -23,7 +23,7 @@ from torsion.runtime.settings import RedisSettings, Settings
 
 _DAEMONS = {"server": "pbs_server", "scheduler": "pbs_sched"}  # by the role of their credentials
 _MOST_LINES = 20
-_LARGEST_BLOB_BYTES = 15_000  # Two such and their job fit in the dictionary that zlib takes.
+_LARGEST_BLOB_BYTES = 15_000  # Two of these and their job fit in zlib's dictionary.
 
 _trace_line = Decoder(TraceLine).decode
 

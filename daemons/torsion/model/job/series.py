@@ -14,15 +14,15 @@ MAX_SERIES_SECONDS = 24.0
 
 
 class Series(Record, frozen=True):
-    first: int  # the member that it began with, by whose run the node knows it
-    members: Ranges  # those that may follow the run that has it, with the same attempt
+    first: int  # The member that it began with. The node knows it by that member's run.
+    members: Ranges  # Those that may follow the current member. All have the same attempt.
     began_at: float
-    seconds: float  # for which the node may start members
-    report_seconds: float  # between the node's reports
-    eligible_at: float  # its job's, from which the scheduler works out its members' priority
-    reserved: int = 0  # of the account's budget for each member, which is part of the run's charge
+    seconds: float  # For how long the node may start members.
+    report_seconds: float  # The time between the node's reports.
+    eligible_at: float  # Its job's, from which the scheduler works out its members' priority.
+    reserved: int = 0  # The budget for each member. The run's charge includes it.
     recalled: bool = False  # The node has been told to start no more.
-    spares_started: bool = False  # Its members were cancelled gracefully, so none is to be killed.
+    cancelled_gracefully: bool = False  # A member that has started may then run to its end.
 
     @property
     def is_open(self) -> bool:

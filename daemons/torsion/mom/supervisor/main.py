@@ -136,7 +136,7 @@ class Supervisor:
         self._control = control
         self._worker = worker
         self._resources = PartResources(loop, spec, record, cgroup_root)
-        self._is_shared = False  # Whether those are kept for another member.
+        self._keeps_resources = False  # It does if another member may follow.
         self._was_cancelled = False
         self._begin_member(spec, record)
 
@@ -154,9 +154,9 @@ class Supervisor:
         Raises NameTaken, and leaves nothing behind, if the record's TMPDIR already exists.
         """
         obit = self._run_member(self._prepare_first)
-        while self._is_shared and self._move_on(obit):
+        while self._keeps_resources and self._move_on(obit):
             obit = self._run_member(self._prepare_follower)
-        if self._is_shared:
+        if self._keeps_resources:
             self._resources.release_containment()
             self._resources.remove_files()
         return obit
@@ -193,7 +193,7 @@ class Supervisor:
             spooled=streams.spool_paths(spec),
         )
         try:
-            if not self._resources.hand_on():
+            if not self._resources.reset_for_next_member():
                 return False
             series.move_on(
                 record, obit, job.leader.pid if job.leader else 0, steps := job.steps.records()
@@ -320,8 +320,8 @@ class Supervisor:
 
     def _release_resources(self, obit: Obit) -> None:
         series, is_usual = self._control.series, obit.kind is EndKind.EXITED and not obit.reason
-        self._is_shared = is_usual and self._control.may_move_on
-        if not self._is_shared:
+        self._keeps_resources = is_usual and self._control.may_move_on
+        if not self._keeps_resources:
             self._resources.release_containment()
         if self._control.up and (self._output.leaves_the_node or self._hooks.has_epilogues):
             # The remaining steps may take hours, and a crash in them must not lose the exit status.
@@ -366,10 +366,10 @@ class Supervisor:
         output, record = self._output, self._record
         if not self._control.is_stale:  # On shared storage, the next run uses the staged files.
             output.remove_staged()
-        if not self._is_shared:
+        if not self._keeps_resources:
             self._resources.remove_files()
         keep_tmpdir = output.must_keep(os.fsencode(record.tmpdir))
-        if self._is_shared and not keep_tmpdir:
+        if self._keeps_resources and not keep_tmpdir:
             keep_tmpdir = self._resources.keep_tmpdir_if_unused(record.tmpdir)
         kept = workspace.clean_up_member(self._loop, record, output.spooled, keep_tmpdir)
         return output.close(replace(obit, undelivered=obits.undelivered_reason(undelivered, kept)))

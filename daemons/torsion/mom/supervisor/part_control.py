@@ -275,7 +275,7 @@ class PartControl:
             self._close_series()
         if member == self._spec.run.member:
             self._on_command(command)
-        elif isinstance(command, PeekOutput):  # All that it printed is where it was asked for.
+        elif isinstance(command, PeekOutput):  # That member has ended, so it prints no more.
             peeked = Peeked(b"", max(0, command.peek.offset))
             self._socket.send_to_watchers(PeekReply(command.ticket, peeked))
 

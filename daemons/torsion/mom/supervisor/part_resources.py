@@ -46,12 +46,8 @@ class PartResources:
 
     def create_files(self, series: RunningSeries | None) -> None:
         """Raises NameTaken, and leaves no record, if the record's TMPDIR already exists."""
-        path, spec, record, account = (
-            self.record_path,
-            self._spec,
-            self._record,
-            self._record.account,
-        )
+        spec, record = self._spec, self._record
+        path, account = self.record_path, record.account
         try:
             if series:
                 series.create_journal()
@@ -74,7 +70,7 @@ class PartResources:
             raise LaunchError(ReasonKind.CANNOT_WRITE, path=path, error=error) from None
 
     def keep_tmpdir_if_unused(self, tmpdir: str) -> bool:
-        """To rename it costs far less than a new one, and holds its parent's lock only briefly."""
+        """Keeps it to be renamed for the next member, which is far quicker than rmdir and mkdir."""
         if self._state_of_tmpdir and workspace.state_if_empty(tmpdir) == self._state_of_tmpdir:
             self._kept_tmpdir = tmpdir
         return bool(self._kept_tmpdir)
@@ -117,8 +113,8 @@ class PartResources:
             tracker.limit_memory(spec.memory)
         self._has_cgroups = True
 
-    def hand_on(self) -> bool:
-        """Makes ready for the next member. Returns False if the last has left what it would see."""
+    def reset_for_next_member(self) -> bool:
+        """Returns False if the last member has left a process, or has changed a shared file."""
         if not self._loop.childless:
             self._loop.reap()
         if (

@@ -129,7 +129,7 @@ class JobTable(Mapping[int, Job]):
         """Takes a row of one of PACK_TABLES."""
         if table is Table.REQUESTS:
             old = self.requests.pop(int(key), None)
-            # A commit that replaces a request with its like has the removal last.
+            # If one commit replaces a request with an equal one, the removal comes last.
             if old and self.requests_by_digest.get(old.digest) is old:
                 del self.requests_by_digest[old.digest]
             if isinstance(row, SharedRequest):

@@ -77,7 +77,7 @@ class Pack(Record, frozen=True):
 
 
 class Gaps(Record, frozen=True):
-    """The slots of a pack whose jobs have left it. This spares a start from rewriting the pack."""
+    """The slots of a pack whose jobs have left it. So a start need not rewrite the pack."""
 
     pack: int
     slots: bytes
@@ -121,7 +121,7 @@ def new_pack(pack_id: int, jobs: Sequence[PackedJob]) -> Pack:
 
 
 def text_of(contents: Contents) -> bytes | None:
-    """Encodes the contents, with placeholders for the job's label and for what follows anyway.
+    """Encodes the contents, with placeholders for the job's label, number, time and hashes.
 
     Returns None for the rare job that holds a placeholder's bytes, and so would not come back.
     """

@@ -46,7 +46,7 @@ class FamilyReasons:
     ) -> list[ShapeGroup] | None:
         """Returns the groups whose reasons must be sent again, or None if that has to wait."""
         causes = self._causes(root, explainer)
-        groups = chain.from_iterable(self._sent_otherwise(*each) for each in causes)
+        groups = chain.from_iterable(self._with_another_cause(*each) for each in causes)
         found = list(islice(groups, _SENT_AT_ONCE + 1))
         if len(found) > _SENT_AT_ONCE and self._must_wait(root, {c for _, c in causes}, now):
             return None
@@ -63,7 +63,7 @@ class FamilyReasons:
         )
         return 0 <= now - delay.steady_since < settling and now - delay.since < longest
 
-    def _sent_otherwise(self, branch: Branch, cause: Cause) -> Iterator[ShapeGroup]:
+    def _with_another_cause(self, branch: Branch, cause: Cause) -> Iterator[ShapeGroup]:
         bounds = branch.bounds
         if group := branch.group:
             if group.active and (cause is None or self.sent.get(group) != cause):
@@ -72,7 +72,7 @@ class FamilyReasons:
             self._sent_to_all.pop(bounds, None)
             all_agree = True
             for child in branch.children:
-                for group in self._sent_otherwise(child, cause):
+                for group in self._with_another_cause(child, cause):
                     all_agree = False
                     yield group
             if all_agree:

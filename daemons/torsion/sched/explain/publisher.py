@@ -15,7 +15,7 @@ from torsion.sched.state.job_queue import JobQueue, ShapeGroup, Weights
 GROUPS_AT_ONCE = 400
 _MAX_WORK = 10_000  # nodes examined in one batch
 _FAULT = because(ReasonKind.SCHEDULER_FAULT)
-# A round that had to work out more reasons than a few is followed by a pause for each of them.
+# After a round there is a pause, for each reason that it worked out beyond these few.
 _FEW_REASONS = 32
 _PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.0005, 3.0
 

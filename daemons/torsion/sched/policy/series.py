@@ -47,7 +47,7 @@ class _Rival(NamedTuple):
 
 
 class SeriesReview:
-    """It looks at a cycle that has made its placements."""
+    """Marks the placements of a finished cycle that may be series, and lists those to recall."""
 
     def __init__(self, cycle: _Cycle) -> None:
         self._cycle = cycle
@@ -86,7 +86,7 @@ class SeriesReview:
 
     @cached_property
     def _rivals(self) -> list[_Rival]:
-        """The first member of each of the first groups that are left waiting."""
+        """The first groups that are left waiting, each ranked by its first member."""
         view, now, rivals = self._view, self._cycle.now, list[_Rival]()
         walk, counts = PriorityWalk(view, now), {False: 0, True: 0}
         while counts[False] < _MAX_RIVALS and (group := walk.first()):

@@ -54,7 +54,7 @@ def _resized(shape: Shape, sizes: Sizes) -> Shape:
 
 
 def _family_key(shape: Shape) -> Shape:
-    """Having no walltime, or no memory for each host, is not merely asking for less."""
+    """Shapes with no walltime, or no memory for each host, are families of their own."""
     return _resized(shape, Sizes(min(1, shape.request.walltime), 0, 1, 0, 0))
 
 

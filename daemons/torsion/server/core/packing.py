@@ -23,8 +23,8 @@ from torsion.server.core.state import ServerState
 
 LONG_QUEUE = 20_000  # Fewer waiting jobs than this take too little memory to be worth the work.
 SETTLED_SECONDS = 2.0  # A job that has just changed is likely to start or to change again.
-FEWEST_JOBS = 8  # for which a page's pack is written
-FEWEST_ALIKE = 4  # jobs of a shape, since a shared request takes as much room as two rows
+FEWEST_JOBS = 8  # A page with fewer jobs to pack is left as it is.
+FEWEST_ALIKE = 4  # This counts a shape's jobs. A shared request takes as much room as two rows.
 RECEIPTS_PER_PACK = 1000
 _NEXT_ID = "next_pack_id"
 _SIZE_STEP = 128  # A job's own sizes are rounded down to this, so that more jobs are alike.
@@ -59,7 +59,7 @@ def jobs_to_pack(state: ServerState, page: int) -> list[Job]:
     settled = [job for job in jobs if abs(state.now - job.modified_at) >= SETTLED_SECONDS]
     if len(settled) == len(jobs):
         state.index.changed_pages.discard(page)
-    # Waiting for the others, while they are many, spares writing the pack twice.
+    # If many have yet to settle, the page waits for them, so that its pack is written only once.
     return settled if len(settled) >= max(FEWEST_JOBS, len(jobs) * 3 / 4) else []
 
 

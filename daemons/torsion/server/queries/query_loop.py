@@ -23,11 +23,11 @@ from torsion.server.inbox import Inbox, Sender
 from torsion.server.queries.answers import answer_query
 
 _SHORT_AT_ONCE = 32
-_PAUSE_BETWEEN_PAGES_SECONDS = 0.001  # A change that came meanwhile reaches the main loop in this.
+_PAUSE_BETWEEN_PAGES_SECONDS = 0.001  # This lets a change that came meanwhile reach the main loop.
 
 
 class CaughtUpConnection(RedisConnection):
-    """Reads Redis once it has all that is in memory, such as the trace of a job that just came."""
+    """Waits for pending changes to be committed before each read, so that it misses none."""
 
     def __init__(self, connection: RedisConnection, committer: GroupCommitter) -> None:
         super().__init__()

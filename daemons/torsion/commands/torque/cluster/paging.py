@@ -107,5 +107,5 @@ def _turns(loop: asyncio.AbstractEventLoop) -> _Turns:
 
 
 def give_way_to_changes() -> None:
-    """For a moment, a crowd of listings takes only half a core, and so asks for half the pages."""
+    """For a moment, concurrent listings share half a core, and so ask the server for less."""
     _turns(asyncio.get_running_loop()).changed_at = monotonic()

@@ -130,7 +130,7 @@ class JobProcesses:
         self.monitor.set_running(True, since=began if quiet_seconds else None)
 
     def _wait_for_start(self, interrupted: Callable[[], bool]) -> bool:
-        """It waits twice, since a node that was frozen finds the first time gone when it thaws."""
+        """It waits in two stretches, since a freeze of the node could use up all of the first."""
         return any(
             self._loop.run_until(lambda: self._leader_has_reported() or interrupted(), seconds)
             for seconds in (FILE_SECONDS - _THAW_SECONDS, _THAW_SECONDS)

@@ -147,10 +147,8 @@ def read(path: str) -> RecordContents | None:
     for entry, _ in deque(series_journal.entries(path), maxlen=2) if record else ():
         assert record
         record = replace(record, earlier_tmpdir=record.tmpdir, tmpdir=entry.tmpdir)
-        record, provisional = (
-            replace(record, job_id=entry.job_id, spooled=entry.spooled),
-            entry.obit,
-        )
+        record = replace(record, job_id=entry.job_id, spooled=entry.spooled)
+        provisional = entry.obit
     return RecordContents(record, obit or provisional)
 
 

@@ -28,8 +28,8 @@ class JournalEntry(Record, frozen=True):
     job_id: str
     tmpdir: str
     spooled: tuple[str, ...]
-    ended: EndedMember | None = None  # the one before, in the current member's first entry
-    obit: Obit | None = None  # a provisional one, as in the run record
+    ended: EndedMember | None = None  # In a member's first entry, this is the member before it.
+    obit: Obit | None = None  # This is a provisional one, as in the run record.
 
 
 _encode = msgspec.msgpack.Encoder().encode

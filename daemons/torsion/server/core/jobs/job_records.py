@@ -37,7 +37,7 @@ def account(state: ServerState, job: Job, kind: str, text: str, member: int | No
 def note_member(
     state: ServerState, job: Job, member: int, started: str, ended: str, traced: str
 ) -> None:
-    """For a member of a series: its S record if it has none yet, its E record and one line."""
+    """Writes a series member's S record, if `started` is given, its E record and a trace line."""
     job_id, now = state.id_of(job, member), state.now
     if started:
         state.write(Accounted(now, one_line(f"S;{job_id};{started}")))

@@ -275,7 +275,8 @@ def _finish(
     if not task.spec.array:
         task = replace(task, result=run)
     else:
-        task = replace(task, pace=series.paced(task, 0.0 if run.stop else obit.usage.walltime))
+        seconds = 0.0 if run.stop else obit.usage.walltime
+        task = replace(task, pace=series.updated_pace(task, seconds))
         if run.stop or retention.room_for_runs(state, job, task, valid):
             state.write(MemberEnded(run))
     job_records.trace(state, job, sentence(reason), member, source="M" if obit.reason else "S")

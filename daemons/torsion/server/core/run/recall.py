@@ -53,11 +53,11 @@ def after_change(state: ServerState, before: Job, job: Job) -> None:
                 recall(state, run)
 
 
-def spare_started(state: ServerState, runs: Iterable[Run]) -> None:
-    """A member that is cancelled gracefully may have started unheard, and must then run on."""
+def note_graceful_cancel(state: ServerState, runs: Iterable[Run]) -> None:
+    """Such a member may have started before the server has heard of it, and must then run on."""
     for run in runs:
         if run.series and run.series.recalled:
-            state.put(replace(run, series=replace(run.series, spares_started=True)))
+            state.put(replace(run, series=replace(run.series, cancelled_gracefully=True)))
 
 
 def after_reconfiguration(state: ServerState) -> None:

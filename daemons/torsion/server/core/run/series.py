@@ -25,14 +25,14 @@ from torsion.server.core.state import ServerState
 
 _SHORT_SECONDS = 5.0  # Longer members gain little from a series.
 _PACE_WEIGHT = 0.25  # of the latest member
-# A series is planned to last the least of these times, unless the server would then have more than
-# _SERIES_A_SECOND to start. Likewise for the time between its reports.
+# Each pair of seconds is a least and a most. The least applies until the server would have more
+# series to start, or more reports to handle, in each second than the rate beside it.
 _PLANNED_SECONDS, _SERIES_A_SECOND = (2.0, 20.0), 250
 _REPORT_SECONDS, _REPORTS_A_SECOND = (0.2, HEARTBEAT_SECONDS), 500
 _LAST_SECONDS = 0.25  # Towards the end of a task its series get shorter, down to this.
 
 
-def paced(task: Task, seconds: float, count: int = 1) -> float:
+def updated_pace(task: Task, seconds: float, count: int = 1) -> float:
     """Returns the task's pace after `count` more members have taken `seconds` each."""
     if not (task.waiting.spans and seconds > 0):
         return task.pace if task.waiting.spans else 0.0

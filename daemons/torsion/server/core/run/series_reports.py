@@ -63,8 +63,8 @@ def on_report(
         recall.order_recall(state, run)
     elif run.series.began_at < state.soft_state.reconfigured_at:
         recall.recall(state, run)
-    is_overtaken = run.series.recalled or run.suspended or run.stop is not None
-    obits.on_part_report(state, node, report, repeat_orders or is_overtaken)
+    may_need_orders = run.series.recalled or run.suspended or run.stop is not None
+    obits.on_part_report(state, node, report, repeat_orders or may_need_orders)
 
 
 def _take_back(state: ServerState, run: Run, report: PartReport, may_follow: int) -> Run:
@@ -120,7 +120,7 @@ def _time_of(state: ServerState, of_series: Series, ended: EndedMember) -> float
 
 
 def _finish_one(state: ServerState, run: Run, ended: EndedMember) -> Run:
-    """Ends the run as any other is ended. It is for members that a command or a setting affects."""
+    """The slow path, by way of `obits`, for members that a command or a setting affects."""
     assert run.series
     job, started = state.jobs[run.id.job], run.series.members.head(1)
     following, task = _following(state, run, started, ended), job.task(run.id.task)
@@ -143,7 +143,7 @@ def _finish_one(state: ServerState, run: Run, ended: EndedMember) -> Run:
     state.put(alone)
     obits.end_earlier(state, alone, ended, following.started_at)
     job = state.jobs[job.number]  # That end may have held or stopped it.
-    if (was_deleted or job.stopped) and not run.series.spares_started:
+    if (was_deleted or job.stopped) and not run.series.cancelled_gracefully:
         reason = job.stopped or why_deleted or because(ReasonKind.TASK_DELETED)
         following = replace(following, stop=StopDecision(reason, stop.kill_delay(state, job)))
     state.put(following)
@@ -226,8 +226,8 @@ def _reason_of(job: Job, run: Run, obit: Obit) -> Reason:
 def _with_outcomes(
     task: Task, earlier: int, started: Ranges, failures: list[tuple[int, int]], seconds: float
 ) -> Task:
-    """The `earlier` member has ended, and so have those that `started` but for the last."""
-    pace, lined_up = series.paced(task, seconds, len(started)), task.lined_up - started
+    """Ends the `earlier` member and all that `started` except the last, which is running."""
+    pace, lined_up = series.updated_pace(task, seconds, len(started)), task.lined_up - started
     task = move_members(task, MemberEvent.START, started, lined_up=lined_up, pace=pace)
     ended = (started - started.only(started.last)) | started.only(earlier)
     if failed := Ranges.of(failures, started.step):

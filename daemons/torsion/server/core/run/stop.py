@@ -14,7 +14,7 @@ from torsion.server.core.state import ServerState
 
 def stop_run(state: ServerState, run: Run, decision: StopDecision) -> None:
     """The order to kill also ends the run's series."""
-    series = run.series and replace(run.series, recalled=True, spares_started=False)
+    series = run.series and replace(run.series, recalled=True, cancelled_gracefully=False)
     run = replace(run, stop=decision, suspended=False, series=series)
     state.put(run)
     kill_live_parts(state, run)

@@ -279,7 +279,7 @@ def require_fit(state: ServerState, job: Job, queue: Queue, tasks: Sequence[Task
             if not routes:
                 require_available(state, request, queue, f"queue {queue.name}")
                 require_feasible(state, request, queue)
-            if not request.reservation:  # That may end.
+            if not request.reservation:  # A reservation may end, so that result is not kept.
                 known[key] = True
         if not routes:
             budgets.require_affordable(state, job_for_task)

@@ -71,7 +71,7 @@ def cancel(state: ServerState, requestor: Requestor, job: Job, request: Cancel) 
         state, requestor, job, members, live, request.message, which, 0 if request.force else None
     )
     if request.graceful:
-        recall.spare_started(state, state.runs_of(job.number))
+        recall.note_graceful_cancel(state, state.runs_of(job.number))
 
 
 def requeue(state: ServerState, requestor: Requestor, job: Job, request: Requeue) -> None:
