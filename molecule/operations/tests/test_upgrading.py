@@ -64,7 +64,7 @@ def test_a_version_that_fails_its_test_goes_no_further_than_one_node(
     edit(
         next_version / "torsion/admin/host/smoke_test.py",
         '("/bin/true",)',
-        '("/bin/false",) if self.offline and node == "node2" else ("/bin/true",)',
+        '("/bin/false",) if self.offline and nodes == ("node2",) else ("/bin/true",)',
     )
     run = site.play("upgrade", env={"PYTHONPATH": str(next_version)}, batch=1, check=False)
 
