@@ -50,8 +50,14 @@
       install_state_allow_uninstalled: true
       install_state_restoring: true
     - torsion.cluster.preflight
-    - torsion.cluster.base
   tasks:
+    - name: Set up the site's services, ahead of the accounts that may come from them
+      ansible.builtin.import_role: {name: torsion.cluster.site_services, rolespec_validate: false}
+      tags: site_services
+
+    - name: Install the packages, the accounts and the code
+      ansible.builtin.import_role: {name: torsion.cluster.base, rolespec_validate: false}
+
     - name: Make the directories for it
       torsion.cluster.managed_files:
         files:

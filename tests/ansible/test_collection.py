@@ -4,6 +4,7 @@ import json
 import re
 import subprocess
 import sys
+from functools import cache
 
 import pytest
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
@@ -25,6 +26,11 @@ def ansible(*arguments):
     done = subprocess.run(argv, cwd=CHECKOUT, input="", capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return done.stdout
+
+
+@cache
+def task_listing(playbook):
+    return ansible("playbook", "--list-tasks", f"torsion.cluster.{playbook}")
 
 
 def site_with(directory, variables):
@@ -113,8 +119,7 @@ def test_no_action_plugin_reads_a_fact_by_name():
     [("site", set()), ("add_node", {"redis", "server", "scheduler", "queues", "web"})],
 )
 def test_each_host_role_runs_under_its_own_tag(playbook, left_out):
-    listing = ansible("playbook", "--list-tasks", f"torsion.cluster.{playbook}")
-    tasks = re.findall(r"torsion\.cluster\.(\w+) : .*TAGS: \[(.*)\]", listing)
+    tasks = re.findall(r"torsion\.cluster\.(\w+) : .*TAGS: \[(.*)\]", task_listing(playbook))
     assert {role for role, _ in tasks} & set(HOST_ROLES) == set(HOST_ROLES) - left_out
     for role, tags in tasks:
         assert role not in HOST_ROLES or {role, "membership"} & set(tags.split(", "))
@@ -133,3 +138,9 @@ def test_only_the_adapter_uses_ansibles_private_api():
     assert [path.name for path in paths if private.search(path.read_text())] == [
         "ansible_internals.py"
     ]
+
+
+@pytest.mark.parametrize("playbook", ["site", "add_node", "restore"])
+def test_no_local_account_is_made_before_the_host_knows_the_directorys(playbook):
+    listing = task_listing(playbook)
+    assert listing.index("cluster.site_services : ") < listing.index("Create groups and accounts")
