@@ -32,6 +32,16 @@
         tasks_from: head
       tags: membership
 
+    - name: Admit them through the other file servers' firewalls, before they mount  # noqa: run-once[task]
+      torsion.cluster.peers:
+      loop: >-
+        {{ torsion_cluster.file_servers | reject('in', groups.pbs_servers)
+           | select('in', torsion_install_state.installed) }}
+      delegate_to: "{{ item }}"
+      run_once: true
+      when: torsion_cluster.firewall
+      tags: membership
+
     - name: Prepare them
       ansible.builtin.import_role:
         name: torsion.cluster.host

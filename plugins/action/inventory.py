@@ -15,6 +15,7 @@ from ansible_collections.torsion.cluster.plugins.plugin_utils.options import opt
 from torsion.admin.controller.inventory.hosts import MOM_SCRIPTS
 from torsion.admin.controller.inventory.source import inventory_directory, read_inventory
 from torsion.admin.controller.inventory.values import BadInventory
+from torsion.admin.controller.site.firewall import is_file_server
 from torsion.admin.controller.site.heads import Choice
 from torsion.admin.controller.site.keys import SHORTEST_SECRET, Keys
 from torsion.admin.controller.site.playbook_run import PlaybookRun
@@ -60,6 +61,7 @@ class ActionModule(ActionBase):  # type: ignore[misc]
             "shared_home": site.shared_home,
             "ldap": bool(site.services.ldap),
             "firewall": site.services.firewall,
+            "file_servers": [each.name for each in site.hosts if is_file_server(site, each)],
             "chrony": site.chrony,
             "time_servers": site.time_servers,
             "local_accounts": site.local_accounts,
