@@ -17,6 +17,7 @@ from ansible_collections.torsion.cluster.plugins.module_utils.site_service impor
 POLICY = "/etc/firewalld/policies/torsion.xml"
 _UFW_SETTINGS = Path("/etc/ufw/ufw.conf")
 _PROGRAMS = {"firewalld": "/usr/sbin/firewalld", "ufw": "/usr/sbin/ufw"}
+_UFW_RULE = re.compile(r"ufw ((?:allow|deny|limit|reject)(?: log\S*)?) (.*?)(?: comment '[^']*')?")
 _SWITCHES = {
     "firewalld": Step("systemctl enable --now firewalld", "systemctl disable --now firewalld"),
     "ufw": Step("ufw --force enable", "ufw disable"),
@@ -85,19 +86,30 @@ def policy_lines(wanted: Iterable[Opening]) -> Iterator[str]:
     yield "</policy>"
 
 
-def ufw_rule(opening: Opening) -> str:
-    """Returns the rule as `ufw show added` spells it."""
+def ufw_traffic(opening: Opening) -> str:
+    """Returns what follows a rule's action, as `ufw show added` spells it."""
     source, port, protocol = opening
     if not source:
-        return f"allow {port}/{protocol}"
+        return f"{port}/{protocol}"
     address = source.removesuffix("/128" if ":" in source else "/32")
-    return f"allow from {address}" + (f" to any port {port} proto {protocol}" if port else "")
+    return f"from {address}" + (f" to any port {port} proto {protocol}" if port else "")
 
 
-def _ufw_step(opening: Opening, added: set[str]) -> Step:
-    """The first rule that fits decides, and a site's `limit ssh` would refuse MPI's launcher."""
-    rule, place = ufw_rule(opening), "prepend " if opening.source else ""
-    return Step(f"ufw {place}{rule} comment Torsion", f"ufw delete {rule}", f"ufw {rule}" in added)
+def _ufw_steps(wanted: Iterable[Opening], shown: str, undos: Iterable[str]) -> Iterator[Step]:
+    """ufw keeps one rule for the same traffic. So ours replaces the site's, until it is undone."""
+    present = {rule[2]: rule for rule in map(_UFW_RULE.fullmatch, shown.splitlines()) if rule}
+    replaced = {rule[2]: rule[0] for rule in map(_UFW_RULE.fullmatch, undos) if rule}
+    for opening in wanted:
+        traffic = ufw_traffic(opening)
+        add = f"allow {traffic} comment Torsion"
+        undo = replaced.get(traffic, f"ufw delete allow {traffic}")
+        if not (rule := present.get(traffic)):
+            # The first rule that fits decides, and `limit ssh` would refuse MPI's launcher.
+            yield Step(f"ufw prepend {add}" if opening.source else f"ufw {add}", undo)
+        elif rule[1].startswith("allow"):
+            yield Step("", undo, done=True)
+        else:
+            yield Step(f"ufw {add}", rule[0])
 
 
 def apply_rules(module: AnsibleModule, firewall: dict[str, Any], usual: str = "") -> SiteService:
@@ -105,7 +117,7 @@ def apply_rules(module: AnsibleModule, firewall: dict[str, Any], usual: str = ""
     service, tool = SiteService(module, "firewall"), host_firewall(module, usual)
     switch = _SWITCHES[tool]._replace(done=is_on(module, tool))
     # A firewall that the site had switched on keeps its own say on who may log in.
-    public = not switch.done or service.will_undo(switch.undo)
+    public = not switch.done or switch.undo in service.undos
     ssh = sorted({*ssh_ports(module), *firewall["login_ports"]})
     wanted = openings(firewall["rules"], ssh, public)
     files, steps = [], []
@@ -113,8 +125,7 @@ def apply_rules(module: AnsibleModule, firewall: dict[str, Any], usual: str = ""
         files = [{"dest": POLICY, "content": "".join(f"{line}\n" for line in policy_lines(wanted))}]
     elif is_installed(tool):
         shown = module.run_command(["ufw", "show", "added"], check_rc=True)[1]
-        added = {line.partition(" comment ")[0] for line in shown.splitlines()}
-        steps = [_ufw_step(opening, added) for opening in wanted]
+        steps = list(_ufw_steps(wanted, shown, service.undos))
     steps.append(switch if is_installed(tool) else switch._replace(run=""))
     service.keep_files(files, (), ["firewalld"])
     service.apply(steps)

@@ -63,8 +63,9 @@ class SiteService(FileChanges):
         if self._file.exists():
             self._record = json.loads(self._file.read_text())
 
-    def will_undo(self, command: str) -> bool:
-        return command in self._record["undo"]
+    @property
+    def undos(self) -> list[str]:
+        return self._record["undo"]
 
     def succeeds(self, command: str) -> bool:
         return not self._shell(command)[0]
@@ -102,7 +103,7 @@ class SiteService(FileChanges):
                 if step.run:
                     self.run(step.run)
         # They are undone in the reverse of the listed order, whichever run made them.
-        listed = [step.undo for step in steps if self.will_undo(step.undo)]
+        listed = [step.undo for step in steps if step.undo in self.undos]
         self._save(undo=[each for each in self._record["undo"] if each not in listed] + listed)
 
     def undo_unlisted(self, steps: Collection[Step]) -> None:

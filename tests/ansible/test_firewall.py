@@ -46,13 +46,20 @@ class Ufw(SimpleNamespace):
 
     check_mode = False
 
+    def add(self, rule, first):
+        """A rule for the same traffic is replaced, and keeps `prepend` from adding any."""
+        traffic = [each.partition(" comment")[0].split()[2:] for each in (*self.rules, rule)]
+        if (place := traffic.index(traffic[-1])) == len(self.rules):
+            self.rules.insert(0 if first else place, rule)
+        elif not first:
+            self.rules[place] = rule
+
     def run_command(self, argv, **_):
         command = argv[-1] if argv[0] == "/bin/sh" else " ".join(argv)
         if command == "ufw show added":
             return 0, "\n".join(self.rules), ""
-        if adding := re.fullmatch("ufw (prepend )?(allow .*) comment (.*)", command):
-            place = 0 if adding[1] else len(self.rules)
-            self.rules.insert(place, f"ufw {adding[2]} comment '{adding[3]}'")
+        if adding := re.fullmatch("ufw (prepend )?((?:allow|deny|limit) .*)", command):
+            self.add(f"ufw {adding[2]}".replace("Torsion", "'Torsion'"), first=bool(adding[1]))
         elif command.startswith("ufw delete"):
             self.rules.remove(f"{command.replace(' delete', '')} comment 'Torsion'")
         elif command.startswith("ufw"):
@@ -97,3 +104,14 @@ def test_a_firewall_that_was_on_keeps_its_own_rules_and_its_say_on_logins(apply)
     assert all(" from 192.0.2." in rule for rule in host.rules[:3])
     SiteService(host, "firewall").remove()
     assert (host.on, host.rules) == (True, theirs)
+
+
+@pytest.mark.parametrize("on", [False, True])
+def test_a_rule_of_the_sites_for_the_same_traffic_comes_back(apply, on):
+    theirs = ["ufw limit 2222/tcp comment 'by hand'", "ufw deny from 192.0.2.4/31"]
+    host = Ufw(on=on, rules=list(theirs))
+    apply(host)
+    assert not apply(host)
+    assert "ufw allow from 192.0.2.4/31 comment 'Torsion'" in host.rules
+    SiteService(host, "firewall").remove()
+    assert (host.on, host.rules) == (on, theirs)
