@@ -48,6 +48,10 @@ from ansible.module_utils.basic import AnsibleModule
 
 from ansible_collections.torsion.cluster.plugins.module_utils.host import mark, renewal
 
+# A mount's unit waits for ever for its server, also to unmount from one that has gone.
+_SECONDS_FOR_A_MOUNT = 180
+_TIMED_OUT = 124
+
 
 def state_of(module: AnsibleModule, unit: str) -> dict[str, str]:
     shown = "--property=ActiveState,UnitFileState,NeedDaemonReload"
@@ -64,6 +68,20 @@ def commands_for(module: AnsibleModule, unit: str, state: dict[str, str]) -> lis
         return commands + ([["restart", unit]] if ours else [])
     marked = [action for action in ("restart", "reload") if mark(action, unit).exists()]
     return commands + [renewal(action, unit) for action in marked[:1]]
+
+
+def systemctl(module: AnsibleModule, unit: str, command: list[str]) -> None:
+    limit = ["timeout", str(_SECONDS_FOR_A_MOUNT)] if unit.endswith(".mount") else []
+    status, _, stderr = module.run_command([*limit, "systemctl", *command])
+    if limit and status == _TIMED_OUT:
+        stderr = (
+            f"its file server has not answered in {_SECONDS_FOR_A_MOUNT} s; if the former server"
+            " is gone, drain this host and reboot it, and then run this again"
+        )
+    if status:
+        journal = ["journalctl", "--unit", unit, "--lines=15", "--output=cat"]
+        output = module.run_command(journal)[1].splitlines()
+        module.fail_json(f"cannot {' '.join(command)}: {stderr.strip()}", journal=output)
 
 
 def main() -> None:
@@ -84,11 +102,7 @@ def main() -> None:
         if module.check_mode:
             continue
         for command in commands:
-            status, _, stderr = module.run_command(["systemctl", *command])
-            if status:
-                journal = ["journalctl", "--unit", unit, "--lines=15", "--output=cat"]
-                output = module.run_command(journal)[1].splitlines()
-                module.fail_json(f"cannot {' '.join(command)}: {stderr.strip()}", journal=output)
+            systemctl(module, unit, command)
         for action in ("restart", "reload"):
             mark(action, unit).unlink(missing_ok=True)
     module.exit_json(changed=bool(done), systemctl=done, interrupted=interrupted)

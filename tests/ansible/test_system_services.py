@@ -6,6 +6,7 @@ import re
 import shutil
 import signal
 import subprocess
+import sys
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -178,3 +179,14 @@ def test_a_home_on_a_file_server_that_hangs_stops_no_run(monkeypatch):
         patch.setattr(os.path, "lexists", hang)
         assert homes.converge(module, {"name": account.pw_name, "ssh_keys": []}) == []
     assert "does not answer" in warnings[0]
+
+
+def test_a_mount_whose_server_has_gone_does_not_hang_the_run(tmp_path, monkeypatch):
+    for name, script in {"systemctl": "exec tail -f /dev/null", "journalctl": ""}.items():
+        (tmp_path / name).write_text(f"#!/bin/sh\n{script}\n")
+        (tmp_path / name).chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
+    monkeypatch.setattr(units, "_SECONDS_FOR_A_MOUNT", 0.01)
+    module = SimpleNamespace(run_command=run, fail_json=lambda message, **_: sys.exit(message))
+    with pytest.raises(SystemExit, match="its file server has not answered"):
+        units.systemctl(module, "data.mount", ["restart", "data.mount"])
