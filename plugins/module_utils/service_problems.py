@@ -13,6 +13,7 @@ from ansible_collections.torsion.cluster.plugins.module_utils.firewall import ho
 from ansible_collections.torsion.cluster.plugins.module_utils.host import is_active
 from ansible_collections.torsion.cluster.plugins.module_utils.shared_home import local_files
 
+_PASSWD = Path("/etc/passwd")
 _SENDMAIL = "/usr/sbin/sendmail"
 _DIRECTORY_CLIENTS = ("sssd", "nslcd", "winbind")
 _RULE_LOADERS = ("nftables", "iptables", "netfilter-persistent")
@@ -66,9 +67,13 @@ def firewall_problems(module: AnsibleModule, usual: str, own_exports: bool) -> I
         yield f"this host serves NFS, and its clients would hang once {tool} is on; {advice}"
 
 
-def drop_problems(dropped: Collection[str], login: str, local_accounts: str) -> Iterator[str]:
-    """`local_accounts` is the text of /etc/passwd."""
-    if "ldap" in dropped and f"\n{login}:" not in f"\n{local_accounts}":
+def would_lose_login(dropped: Collection[str], login: str) -> bool:
+    """Whether the account would go with the `dropped` services."""
+    return "ldap" in dropped and f"\n{login}:" not in f"\n{_PASSWD.read_text(errors='replace')}"
+
+
+def drop_problems(dropped: Collection[str], login: str) -> Iterator[str]:
+    if would_lose_login(dropped, login):
         advice = "set it again, or name a local account in ansible_user"
         yield f"dropping pbs_ldap_uri would lock Ansible's login {login} out of this host; {advice}"
 

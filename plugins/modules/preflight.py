@@ -77,7 +77,6 @@ from ansible_collections.torsion.cluster.plugins.module_utils.site_service impor
 
 HOST_KEY = "/etc/ssh/ssh_host_ed25519_key"
 HOME = Path("/home")
-_PASSWD = Path("/etc/passwd")
 _EXPORTS = "/var/lib/nfs/etab"  # those that are in force
 _FIPS_MODE = "/proc/sys/crypto/fips_enabled"
 _MANUAL_PAGE = "the manual's site-services.md"
@@ -240,7 +239,7 @@ def survey_services(module: AnsibleModule, table: str) -> tuple[dict[str, Any], 
     new = [name for name in wanted if name not in recorded]
     found = [
         *service_problems.takeover_problems(module, new),
-        *service_problems.drop_problems(dropped, login(), _PASSWD.read_text(errors="replace")),
+        *service_problems.drop_problems(dropped, login()),
         *service_problems.package_problems(module, missing, data),
     ]
     if "firewall" in new:

@@ -30,6 +30,7 @@ kept:
   returned: success
 """
 
+import os
 import pwd
 import shutil
 from collections.abc import Iterator
@@ -40,6 +41,9 @@ from ansible.module_utils.basic import AnsibleModule
 
 from ansible_collections.torsion.cluster.plugins.module_utils.host import find, is_active, renewal
 from ansible_collections.torsion.cluster.plugins.module_utils.journal import DIRECTORY, Journal
+from ansible_collections.torsion.cluster.plugins.module_utils.service_problems import (
+    would_lose_login,
+)
 from ansible_collections.torsion.cluster.plugins.module_utils.site_service import (
     SiteService,
     recorded_services,
@@ -61,6 +65,11 @@ def run(module: AnsibleModule, *argv: str) -> str:
 
 
 def undo_services(module: AnsibleModule) -> Iterator[str]:
+    if would_lose_login(recorded_services(), login := os.environ.get("SUDO_USER", "root")):
+        module.fail_json(
+            f"Ansible's login {login} comes from LDAP, so uninstalling would lock it out of this"
+            " host halfway; run uninstall for this host with a local account in ansible_user"
+        )
     for name in recorded_services():
         # A mount may stay in use for good, as when it has the home of Ansible's own login.
         service = SiteService(module, name, persist=True)

@@ -4,6 +4,7 @@ import grp
 import os
 import pwd
 import subprocess
+import sys
 from types import SimpleNamespace
 
 import pytest
@@ -107,9 +108,29 @@ def test_no_firewall_is_switched_on_between_the_sites_file_server_and_its_client
     assert not problems(on=False, own_exports=False)
 
 
+@pytest.fixture
+def _local_accounts(tmp_path, monkeypatch):
+    (tmp_path / "passwd").write_text("root:x:0\nops2:x:9\n")
+    monkeypatch.setattr(service_problems, "_PASSWD", tmp_path / "passwd")
+
+
+@pytest.mark.usefixtures("host_records", "_local_accounts")
+def test_uninstall_does_not_cut_off_a_login_from_the_directory(monkeypatch):
+    module = SimpleNamespace(check_mode=False, fail_json=sys.exit)
+    SiteService(module, "ldap").apply(())
+    monkeypatch.setenv("SUDO_USER", "ops")
+    with pytest.raises(SystemExit, match="login ops comes from LDAP"):
+        list(undo_services(module))
+    assert recorded_services() == ["ldap"]
+    monkeypatch.setenv("SUDO_USER", "ops2")
+    list(undo_services(module))
+    assert recorded_services() == []
+
+
+@pytest.mark.usefixtures("_local_accounts")
 def test_the_directory_of_ansibles_own_login_is_not_dropped():
     def problems(login, dropped=("ldap",)):
-        return " ".join(service_problems.drop_problems(dropped, login, "root:x:0\nops2:x:9\n"))
+        return " ".join(service_problems.drop_problems(dropped, login))
 
     assert "would lock Ansible's login ops out" in problems("ops")
     assert not problems("ops2")
