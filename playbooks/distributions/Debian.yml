@@ -34,6 +34,7 @@ firewall: firewalld
 ca_bundle: /etc/ssl/certs/ca-certificates.crt
 csh_profile_directory: /etc/csh/cshrc.d
 lmod_package: lmod
+lmod_steps: []
 service_packages:
   ldap: [sssd-ldap, sssd-tools, sssd-dbus, libnss-sss, libpam-sss, ldap-utils]
   nfs: [nfs-common]

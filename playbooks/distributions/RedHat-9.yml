@@ -34,6 +34,13 @@ firewall: firewalld
 ca_bundle: /etc/pki/tls/certs/ca-bundle.crt
 csh_profile_directory: /etc/profile.d
 lmod_package: Lmod
+lmod_steps:
+  # Open MPI's package brings in Environment Modules, which outranks Lmod unless Lmod is chosen.
+  - unless: >-
+      readlink /etc/alternatives/modules.sh | grep -q /lmod/ &&
+      LC_ALL=C alternatives --display modules.sh | grep -q 'status is manual'
+    run: alternatives --set modules.sh /usr/share/lmod/lmod/init/profile
+    undo: test ! -L /etc/alternatives/modules.sh || alternatives --auto modules.sh
 service_packages:
   ldap: [sssd-ldap, sssd-tools, sssd-dbus, sssd-client, authselect, openldap-clients]
   nfs: [nfs-utils]
