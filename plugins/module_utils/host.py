@@ -84,8 +84,13 @@ def link_atomically(path: Path, target: str) -> None:
 
 
 def with_block(text: str, block: str, place: str = "last") -> str:
-    """Returns `text` with `block` between Torsion's markers. An empty block removes them."""
+    """Returns `text` with `block` between Torsion's markers. An empty block removes them.
+
+    Markers that are there already stay where they are, unless `place` is `always_first`.
+    """
     ours = f"{_BEGIN}{block.strip()}\n{_END}" if block.strip() else ""
+    if place == "always_first":
+        return ours + with_block(text, "")
     before, begun, rest = text.partition(_BEGIN)
     if begun:
         # If the end marker is missing, the rest may be the site's own lines, so it stays.

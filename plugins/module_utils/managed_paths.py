@@ -23,7 +23,7 @@ FILE_OPTIONS: dict[str, dict[str, Any]] = {
     "dest": {"type": "path", "required": True},
     "content": {},
     "secret": {"no_log": True},
-    "block": {"choices": ["first", "last"]},
+    "block": {"choices": ["first", "last", "always_first"]},
     "not_on_loopback": {"type": "list", "elements": "str", "default": []},
     "link": {},
     "directory": {"type": "bool"},

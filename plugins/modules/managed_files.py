@@ -25,8 +25,10 @@ options:
       sensitive: {description: Keep the rendered text out of diffs and logs., type: bool}
       content: {description: The text of the file., type: str}
       block:
-        description: Manage only the lines between Torsion's markers, and put new markers here.
-        choices: [first, last]
+        description: >-
+          Manage only the lines between Torsion's markers, and put new markers here.
+          V(always_first) also moves those that the file has.
+        choices: [first, last, always_first]
       not_on_loopback: {description: Names to remove from a hosts file's 127.* lines., type: list}
       link: {description: Make a symbolic link to this target., type: str}
       directory: {description: Make a directory., type: bool}

@@ -21,6 +21,13 @@ def test_a_block_is_replaced_and_removed_without_touching_the_rest(place):
     assert with_block(once, "", place) == "theirs\n"
 
 
+def test_a_block_that_must_be_read_first_moves_ahead_of_the_hosts_lines():
+    theirs = "account sufficient pam_localuser.so\n"
+    moved = with_block(with_block(theirs, "old"), "new", "always_first")
+    assert moved == with_block(theirs, "new", "first") == with_block(moved, "new", "always_first")
+    assert with_block(moved, "", "always_first") == theirs
+
+
 def test_a_block_that_lost_its_end_takes_no_line_with_it():
     begun = with_block("", "ours").splitlines(keepends=True)[0]
     assert with_block(f"{begun}theirs\n", "ours").endswith("theirs\n")

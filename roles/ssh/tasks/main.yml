@@ -29,7 +29,8 @@
       - dest: /etc/ssh/sshd_config.d/torsion.conf
         template: sshd_config.j2
         vars: {admins: "{{ ssh_admins }}", admin_groups: "{{ torsion_distribution.admin_groups }}"}
-      - {dest: /etc/pam.d/sshd, template: pam_sshd.j2, vars: {admins: "{{ ssh_admins }}"}, block: last}
+      # With SSSD, the distribution's lines admit a local user at once, and PAM reads no further.
+      - {dest: /etc/pam.d/sshd, template: pam_sshd.j2, vars: {admins: "{{ ssh_admins }}"}, block: always_first}
 
 - name: List the cluster's hosts and trust them, and reload sshd if that is due
   torsion.cluster.peers:
