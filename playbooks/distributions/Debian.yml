@@ -6,6 +6,7 @@ python: /usr/bin/python3
 package_format: deb
 packages: [openssh-client, openssh-server, tcsh, xauth]
 ssh_unit: ssh
+ssh_keysign_group: ""  # ssh-keysign runs as root, so it needs none to read the host's key
 admin_groups: [sudo, admin]
 
 redis_package: redis-server

@@ -6,6 +6,7 @@ python_package: python3.11
 package_format: rpm
 packages: [openssh-clients, openssh-server, tcsh, xorg-x11-xauth]
 ssh_unit: sshd
+ssh_keysign_group: ssh_keys
 admin_groups: [wheel]
 
 redis_package: "@redis:7/common"

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import os
 import re
+import stat
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -18,6 +19,8 @@ SSHD = "/usr/sbin/sshd"
 UNITS = ("ssh", "sshd")  # the name differs between distributions
 EXEMPTIONS = Path("/etc/ssh/sshd_config.d/00-torsion-exemptions.conf")
 KNOWN_HOSTS_LIST = Path("/etc/ssh/ssh_config.d/00-torsion-known-hosts.conf")
+HOST_KEY = Path("/etc/ssh/ssh_host_ed25519_key")
+_KEYSIGN = Path("/usr/libexec/openssh/ssh-keysign")  # where EL9 has it, without setuid
 _KNOWN_HOSTS = "/etc/ssh/ssh_known_hosts"
 _EXEMPT = "PerSourcePenaltyExemptList"
 _NOTICE = "# From Torsion's inventory. site.yml undoes any edit.\n"
@@ -65,6 +68,16 @@ def overridden_trust(module: AnsibleModule, peer: str) -> Iterator[str]:
     client = ["ssh", "-G", "-F", "/etc/ssh/ssh_config", peer]
     yield from overridden(_in_force(module, [SSHD, "-T"]), _SERVER_NEEDS, EXEMPTIONS)
     yield from overridden(_in_force(module, client), _CLIENT_NEEDS, KNOWN_HOSTS_LIST)
+    yield from closed_key(_KEYSIGN, HOST_KEY)
+
+
+def closed_key(keysign: Path, key: Path) -> Iterator[str]:
+    """Hardening guides close the host's key to the group through which ssh-keysign reads it."""
+    if not keysign.exists() or (program := keysign.stat()).st_mode & stat.S_ISUID:
+        return
+    if key.stat().st_gid != program.st_gid or not key.stat().st_mode & stat.S_IRGRP:
+        advice = f"run `chgrp --reference={keysign} {key}; chmod 0640 {key}`"
+        yield f"ssh-keysign cannot read the host's key, so SSH between hosts needs keys; {advice}"
 
 
 def overridden(in_force: dict[str, str], needs: dict[str, str], path: Path) -> Iterator[str]:

@@ -67,6 +67,7 @@ from ansible_collections.torsion.cluster.plugins.module_utils.accounts import (
 )
 from ansible_collections.torsion.cluster.plugins.module_utils.firewall import host_firewall
 from ansible_collections.torsion.cluster.plugins.module_utils.host import SELINUX_MODE
+from ansible_collections.torsion.cluster.plugins.module_utils.openssh import HOST_KEY
 from ansible_collections.torsion.cluster.plugins.module_utils.shared_home import (
     is_heads,
     local_files,
@@ -75,7 +76,6 @@ from ansible_collections.torsion.cluster.plugins.module_utils.shared_home import
 )
 from ansible_collections.torsion.cluster.plugins.module_utils.site_service import recorded_services
 
-HOST_KEY = "/etc/ssh/ssh_host_ed25519_key"
 HOME = Path("/home")
 _EXPORTS = "/var/lib/nfs/etab"  # those that are in force
 _FIPS_MODE = "/proc/sys/crypto/fips_enabled"

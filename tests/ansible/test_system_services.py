@@ -181,6 +181,19 @@ def test_a_home_on_a_file_server_that_hangs_stops_no_run(monkeypatch):
     assert "does not answer" in warnings[0]
 
 
+@pytest.mark.parametrize(
+    ("program", "key", "warns"),
+    [(0o2555, 0o600, True), (0o2555, 0o640, False), (0o4755, 0o600, False)],
+)
+def test_a_host_key_that_ssh_keysign_cannot_read_is_named(tmp_path, program, key, warns):
+    paths = tmp_path / "ssh-keysign", tmp_path / "key"
+    assert not list(openssh.closed_key(*paths))
+    for path, mode in zip(paths, (program, key), strict=True):
+        path.touch()
+        path.chmod(mode)
+    assert (f"chmod 0640 {paths[1]}" in " ".join(openssh.closed_key(*paths))) == warns
+
+
 def test_a_mount_whose_server_has_gone_does_not_hang_the_run(tmp_path, monkeypatch):
     for name, script in {"systemctl": "exec tail -f /dev/null", "journalctl": ""}.items():
         (tmp_path / name).write_text(f"#!/bin/sh\n{script}\n")

@@ -1,6 +1,13 @@
 ---
 - name: Make a host key where there is none
-  ansible.builtin.shell: ssh-keygen -A >&2 && cat /etc/ssh/ssh_host_ed25519_key.pub
+  vars:
+    ssh_key: /etc/ssh/ssh_host_ed25519_key
+    ssh_group: "{{ torsion_distribution.ssh_keysign_group }}"
+  ansible.builtin.shell:
+    cmd: >-
+      ssh-keygen -A >&2 &&
+      {% if ssh_group %}chgrp {{ ssh_group }} {{ ssh_key }} && chmod 0640 {{ ssh_key }} &&{% endif %}
+      cat {{ ssh_key }}.pub
   when: not torsion_preflight.host_key
   changed_when: true
   register: ssh_new_key
