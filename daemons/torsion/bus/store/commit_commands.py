@@ -20,7 +20,8 @@ EncodedChange = tuple[Table, str, bytes | None]
 _TRACE_LINES_KEPT = 1000
 _MAIL_KEPT = 10_000
 RECORDS_KEPT_FOR_STANDBY = 200_000
-_HISTORY_OVERHEAD_BYTES = 300  # This is what a job's entries in the hashes and sorted sets take.
+# What a job's entries in the hashes and sorted sets take, with the allocator's rounding.
+_HISTORY_OVERHEAD_BYTES = 480
 # Lua passes at most 8,000 arguments to a function. The number is even, so that no pair is split.
 _MOST_WORDS = 4000
 
