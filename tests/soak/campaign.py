@@ -28,6 +28,7 @@ class Campaign:
     def __init__(self, cluster, folder, options):
         self._cluster, self._folder, self._options = cluster, folder, options
         self._isolated = set()
+        self._last_fault = 0.0
         self._faults = self._of_heads = 0
         self._lock = threading.Lock()
         self._spare_heads, self._spare_nodes = threading.Event(), threading.Event()
@@ -102,7 +103,8 @@ class Campaign:
         started, calm = self.load.started, self._calm_began
         counts = f"{self._faults} faults, {self._of_heads} of heads{', calm' * bool(calm)}"
         print(f"{now() - self._began:5.0f} s: {started} runs, {counts}", flush=True)
-        settling = bool(calm) and now() < calm + _SETTLING_SECONDS
+        # The rate rises when the calm begins, and again when the nodes stop failing.
+        settling = bool(calm) and now() < max(calm, self._last_fault) + _SETTLING_SECONDS
         for host in self._cluster.hosts:
             if host not in self._isolated:
                 for sample in memory.samples(self._cluster, host, started):
@@ -164,6 +166,7 @@ class Campaign:
         self._folder.add(fault)
         with self._lock:
             self._faults += 1
+            self._last_fault = now()
             self._of_heads += host in self._cluster.heads
         if fault.trouble:  # That breaks a promise, but the others can still be tried.
             print(f"{host} after {kind.name}: {fault.trouble}", flush=True)

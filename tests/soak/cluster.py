@@ -12,13 +12,13 @@ from ruamel.yaml import YAML
 from testhosts import cgroups, lab, power, volume
 from testhosts.host import DEFAULT_SUITE, Host
 from testhosts.machine import STATE, LabError
+from tests.soak.evidence import GRACE_SECONDS
 from tests.support import false_clock
 from tests.support.lab import CONNECTION, playbook
 from tests.support.paths import CHECKOUT
 
 USERS = {"soak1": 2101, "soak2": 2102, "soak3": 2103}
 SLOTS = 12
-GRACE_SECONDS = 15
 SPOOL = "/var/spool/torque"
 STORE = "/var/lib/torsion-redis"
 CLOCK = "/etc/clock-offset"

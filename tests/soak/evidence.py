@@ -8,6 +8,8 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
+GRACE_SECONDS = 15  # for which a node may be silent before its runs are given up
+
 
 def now():
     """The clock of /proc/uptime, which jobs read and no fault steps."""

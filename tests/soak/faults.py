@@ -14,8 +14,8 @@ from typing import NamedTuple
 from testhosts import lab, power, volume
 from testhosts.host import Host
 from testhosts.machine import LabError
-from tests.soak.cluster import CLOCK, GRACE_SECONDS, REDIS, SENTINEL, SPOOL, STORE, WEB
-from tests.soak.evidence import FORGETS, INTERRUPTS, KILLS
+from tests.soak.cluster import CLOCK, REDIS, SENTINEL, SPOOL, STORE, WEB
+from tests.soak.evidence import FORGETS, GRACE_SECONDS, INTERRUPTS, KILLS
 from torsion.protocol.mom import SILENCE_SECONDS
 
 _PAST_GRACE = SILENCE_SECONDS + GRACE_SECONDS + 3

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from itertools import groupby, pairwise
 from math import inf
 
-from tests.soak.evidence import FORGETS, INTERRUPTS, number_of, status_of
+from tests.soak.evidence import FORGETS, GRACE_SECONDS, INTERRUPTS, number_of, status_of
 
 LOST = -4
 _DELETED = (265, 271)
@@ -82,8 +82,19 @@ class Judge:
     def _needless_reruns(self):
         for runs in self.runs.values():
             for run, again in pairwise(runs):
-                if not any(fault.began <= again.began for fault in self._excuses(run)):
+                excused = any(fault.began <= again.began for fault in self._excuses(run))
+                if not excused and not self._was_given_up(again, run):
                     yield f"{run.id} ran again at {again.began}, after {run}"
+
+    def _was_given_up(self, late, other):
+        """Whether `late` is the earlier attempt: it froze half started, and began at the thaw."""
+        return any(
+            fault.kind == "freeze past the grace period"
+            and fault.host in late.nodes
+            and fault.began + GRACE_SECONDS <= other.began
+            and late.began <= fault.ended + _STARTING_SECONDS
+            for fault in self._harms
+        )
 
     def _excuses(self, run):
         """The faults that may cost a run, and came to one of its nodes in time to do so."""

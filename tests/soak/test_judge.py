@@ -209,3 +209,19 @@ def test_a_standby_that_takes_over_has_not_leaked():
     for sample in evidence.memory[4:]:
         sample.leads = True
     assert broken(evidence) == []
+
+
+@pytest.mark.parametrize(
+    ("host", "froze", "thawed", "excused"),
+    [("node2", 60, 110, True), ("node3", 60, 110, False), ("node2", 95, 110, False),
+     ("node2", 60, 104, False)],
+)  # fmt: skip
+def test_an_attempt_that_was_given_up_may_begin_only_as_its_node_thaws(
+    host, froze, thawed, excused
+):
+    evidence = sound()
+    evidence.runs.append(Run(2, 0, AGAIN, ["node2"], 110, 111))
+    evidence.faults.append(
+        Fault("freeze past the grace period", host, froze, thawed, thawed + 1, FORGETS)
+    )
+    assert broken(evidence) == ["only a fault of its node makes a job start again"] * (not excused)
