@@ -24,3 +24,19 @@ def test_adding_and_removing_spans_of_members(step, scattered, changes):
         assert (list(members), len(members)) == (sorted(expected), len(expected))
         assert list(members.head(length)) == sorted(expected)[:length]
         assert not members or members.is_sound(10_000)
+
+
+_SPANS = st.lists(st.tuples(st.integers(0, 200), st.integers(0, 6)), max_size=8)
+
+
+@given(st.sampled_from([1, 3]), _SPANS, _SPANS, _SPANS)
+def test_the_difference_and_the_overlap_of_sets_that_share_spans(step, shared, left, right):
+    first, second = (
+        Ranges.of(((2 + low * step, 2 + (low + more) * step) for low, more in shared + own), step)
+        for own in (left, right)
+    )
+    for found, expected in (
+        (first - second, set(first) - set(second)),
+        (first & second, set(first) & set(second)),
+    ):
+        assert found == Ranges.of(((n, n) for n in expected), step)

@@ -3,7 +3,7 @@
 import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
-from itertools import pairwise, starmap
+from itertools import chain, pairwise, starmap
 from operator import itemgetter, sub
 
 from torsion.model.job.bitmaps import Bitmap, Span, integer_of
@@ -136,23 +136,24 @@ class Ranges(Record, frozen=True):
         if self == other:
             return EMPTY
         if self._is_one_span(other):
-            low, high = max(self.first, other.first), min(self.last, other.last)
-            if low > high:
-                return self
             if self.bits:
-                return self._with_bits(low, high, present=False)
+                low, high = max(self.first, other.first), min(self.last, other.last)
+                return self if low > high else self._with_bits(low, high, present=False)
             if len(self.spans) < _MOST_SPANS:
-                return self._cut(low, high)
+                return self._cut(*other.spans[0])
         if (self.bits or other.bits) and (window := self._window(self)):
             left = self._as_integer(self, window) & ~self._as_integer(other, window)
             return self._from_integer(left, window)
-        edges = [-1, *(edge for span in other.stretches() for edge in span), 2**62]
+        # Spans that both have cancel out, as do most of an array's waiting and lined-up members.
+        own, removed = set(self.stretches()), set(other._stretches_near(self))
+        edges = [-1, *chain.from_iterable(sorted(removed - own)), 2**62]
         gaps = zip(edges[::2], edges[1::2], strict=True)
-        return self._clipped([(after + 1, before - 1) for after, before in gaps])
+        windows = [(after + 1, before - 1) for after, before in gaps]
+        return _clipped(sorted(own - removed), windows, self.step)
 
     def __and__(self, other: "Ranges") -> "Ranges":
         """The numbers that are in both sets. `other` may have any step."""
-        if not (self and other) or other.last < self.first or other.first > self.last:
+        if not (self.spans and other.spans) or other.last < self.first or other.first > self.last:
             return EMPTY
         if other.first == other.last:
             return self.only(other.first) if other.first in self else EMPTY
@@ -161,7 +162,7 @@ class Ranges(Record, frozen=True):
         if solid and (self.bits or other.bits) and (window := self._window(self)):
             both = self._as_integer(self, window) & self._as_integer(other, window)
             return self._from_integer(both, window)
-        near = self._clipped(list(other.stretches()))
+        near = _clipped(self._stretches_near(other), list(other._stretches_near(self)), self.step)
         return near if solid else Ranges.of(((n, n) for n in near if n in other), self.step)
 
     def only(self, number: int) -> "Ranges":
@@ -218,9 +219,17 @@ class Ranges(Record, frozen=True):
 
     def _is_one_span(self, other: "Ranges") -> bool:
         """Most changes are of one span of the same array, and need not visit the other spans."""
-        if len(other.spans) > 1 or other.bits or (other.first - self.first) % self.step:
+        low, high = other.spans[0]
+        if len(other.spans) > 1 or other.bits or (low - self.spans[0][0]) % self.step:
             return False
-        return other.step == self.step or other.first == other.last
+        return other.step == self.step or low == high
+
+    def _stretches_near(self, other: "Ranges") -> Iterable[Span]:
+        """At least those that reach between the first and the last number of `other`."""
+        if self.bits:
+            return self.stretches()
+        start = bisect_left(self.spans, other.first, key=_HIGH)
+        return self.spans[start : bisect_right(self.spans, other.last, key=_LOW)]
 
     def _joined(self, low: int, high: int) -> "Ranges":
         spans, step = self.spans, self.step
@@ -235,8 +244,10 @@ class Ranges(Record, frozen=True):
         start, end = bisect_left(spans, low, key=_HIGH), bisect_right(spans, high, key=_LOW)
         if start == end:
             return self
-        ends = (spans[start][0], low - step), (high + step, spans[end - 1][1])
-        left = (*spans[:start], *[each for each in ends if each[0] <= each[1]], *spans[end:])
+        first, last = spans[start][0], spans[end - 1][1]
+        before = ((first, low - step),) if first < low else ()
+        after = ((high + step, last),) if high < last else ()
+        left = spans[:start] + before + after + spans[end:]
         return Ranges(left, step) if left else EMPTY
 
     def _with_bits(self, low: int, high: int, present: bool) -> "Ranges":
@@ -249,20 +260,21 @@ class Ranges(Record, frozen=True):
         low, high = (bit * self.step + self.first % self.step for bit in bitmap.bounds())
         return Ranges(((low, high),), self.step, bitmap.data, size)
 
-    def _clipped(self, windows: list[Span]) -> "Ranges":
-        kept, first = [], 0
-        for low, high in self.stretches():
-            while first < len(windows) and windows[first][1] < low:
-                first += 1
-            for position in range(first, len(windows)):
-                start, stop = windows[position]
-                if start > high:
-                    break
-                start, stop = max(start, low), min(stop, high)
-                start, stop = start + (low - start) % self.step, stop - (stop - low) % self.step
-                if start <= stop:
-                    kept.append((start, stop))
-        return Ranges.of(kept, self.step)
+
+def _clipped(spans: Iterable[Span], windows: list[Span], step: int) -> Ranges:
+    kept, first = [], 0
+    for low, high in spans:
+        while first < len(windows) and windows[first][1] < low:
+            first += 1
+        for position in range(first, len(windows)):
+            start, stop = windows[position]
+            if start > high:
+                break
+            start, stop = max(start, low), min(stop, high)
+            start, stop = start + (low - start) % step, stop - (stop - low) % step
+            if start <= stop:
+                kept.append((start, stop))
+    return Ranges.of(kept, step)
 
 
 EMPTY = Ranges()
