@@ -1,5 +1,9 @@
+import time
+
 import pytest
 
+from torsion.formats.torque.accounting import lines_of_day
+from torsion.protocol.store.commits import Accounted
 from torsion.server.accounting_writer import append_once
 
 
@@ -25,3 +29,14 @@ def test_a_file_that_was_moved_or_edited_is_appended_to(tmp_path, found):
     path.write_bytes(found)
     assert append_once(path, 4, b"one\n") == len(found) + 4
     assert path.read_bytes() == found + b"one\n"
+
+
+def test_a_batch_ends_at_the_first_record_of_another_day():
+    midnight = time.mktime((2027, 1, 2, 0, 0, 0, 0, 0, -1))
+    offsets = {"a": -2, "b": -2, "c": -0.5, "d": 0, "after the clock was set back": -1}
+    records = [Accounted(midnight + offset, text) for text, offset in offsets.items()]
+    assert lines_of_day(records, "20270101") == [
+        "01/01/2027 23:59:58;a\n",
+        "01/01/2027 23:59:58;b\n",
+        "01/01/2027 23:59:59;c\n",
+    ]

@@ -27,7 +27,8 @@ def balance(server, account):
 
 
 def records(writes):
-    lines = (accounting.line(each).decode() for each in writes if isinstance(each, Accounted))
+    found = (each for each in writes if isinstance(each, Accounted))
+    lines = (accounting.lines_of_day([each], accounting.day_of(each))[0] for each in found)
     return list(read_accounting(lines, "accounting"))
 
 

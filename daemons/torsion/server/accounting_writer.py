@@ -8,7 +8,6 @@ import asyncio
 import os
 import traceback
 from contextlib import suppress
-from itertools import takewhile
 from pathlib import Path
 from typing import NoReturn
 
@@ -84,11 +83,10 @@ class AccountingWriter:
             if keep_days := await outbox.keep_days():
                 await asyncio.to_thread(remove_old_days, self._directory, keep_days)
             return True
-        records = list(takewhile(lambda record: accounting.day_of(record) == day, waiting))
-        data = b"".join(map(accounting.line, records))
-        end = await asyncio.to_thread(append_once, path, mark.offset, data)
-        await outbox.written(len(records), AccountingPosition(day, end))
-        return len(records) < len(waiting) or len(waiting) == _RECORDS_AT_ONCE
+        lines = accounting.lines_of_day(waiting, day)
+        end = await asyncio.to_thread(append_once, path, mark.offset, "".join(lines).encode())
+        await outbox.written(len(lines), AccountingPosition(day, end))
+        return len(lines) < len(waiting) or len(waiting) == _RECORDS_AT_ONCE
 
     def _note_gap(self) -> None:
         if not (note := self._directory.with_name(accounting.GAP_NOTE)).exists():

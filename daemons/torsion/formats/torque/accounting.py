@@ -1,7 +1,10 @@
 """Writes Torque's accounting records."""
 
 import time
+from collections.abc import Iterable
 from functools import lru_cache
+from itertools import groupby
+from operator import attrgetter
 
 from torsion.model.job.job import Job
 from torsion.model.job.naming import job_name_of
@@ -11,6 +14,7 @@ from torsion.model.units import format_duration
 from torsion.protocol.store.commits import Accounted
 
 GAP_NOTE = "accounting-gap"  # This file in server_priv says that the head has missed records.
+_DAY = "%Y%m%d"
 
 
 def fields(values: dict[str, object]) -> str:
@@ -108,11 +112,18 @@ def gpus_used(usage: Usage) -> dict[str, str]:
 
 def day_of(record: Accounted) -> str:
     """The name of the file that the record belongs in."""
-    return _local("%Y%m%d", int(record.at))
+    return _local(_DAY, int(record.at))
 
 
-def line(record: Accounted) -> bytes:
-    return f"{_local('%m/%d/%Y %H:%M:%S', int(record.at))};{record.text}\n".encode()
+def lines_of_day(records: Iterable[Accounted], day: str) -> list[str]:
+    """The lines of the records that come before the first of another day."""
+    lines: list[str] = []
+    for at, together in groupby(records, key=attrgetter("at")):
+        if _local(_DAY, int(at)) != day:
+            break
+        stamp = _local("%m/%d/%Y %H:%M:%S", int(at))
+        lines += [f"{stamp};{record.text}\n" for record in together]
+    return lines
 
 
 @lru_cache(maxsize=4)
