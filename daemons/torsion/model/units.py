@@ -27,7 +27,12 @@ def parse_duration(text: str) -> int:
 
 
 def format_duration(seconds: float) -> str:
-    minutes, second = divmod(int(seconds), 60)
+    return _clock_text(int(seconds))
+
+
+@lru_cache(maxsize=1024)
+def _clock_text(seconds: int) -> str:
+    minutes, second = divmod(seconds, 60)
     return f"{minutes // 60:02d}:{minutes % 60:02d}:{second:02d}"
 
 

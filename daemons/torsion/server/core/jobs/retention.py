@@ -40,8 +40,11 @@ def room_for_runs(state: ServerState, job: Job, task: Task, succeeded: bool) -> 
     """
     if not task.spec.swept and (job.composed or not succeeded):
         return MAX_ARRAY_SIZE
+    most = max(_FEWEST_RUNS, (history_budget(state) >> 20) * _RUNS_PER_MEGABYTE)
+    if len(job.members) <= most:
+        return most  # All fit, so those that have ended need not be counted.
     alike = sum(len(each.succeeded if succeeded else each.failed) for each in job.tasks)
-    return max(0, max(_FEWEST_RUNS, (history_budget(state) >> 20) * _RUNS_PER_MEGABYTE) - alike)
+    return max(0, most - alike)
 
 
 def run_not_kept(job: Job, task: Task, member: int) -> tuple[int | None, Reason]:

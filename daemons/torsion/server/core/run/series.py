@@ -4,8 +4,9 @@ The scheduler says where a series may be, and this decides how long it is. `seri
 it from member to member, and `recall` ends it early.
 """
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from itertools import islice, takewhile
 
 from msgspec.structs import replace
@@ -47,7 +48,6 @@ class SeriesPlanner:
     def __init__(self, state: ServerState, placements: Sequence[Placement]) -> None:
         self._state = state
         self._placements = placements
-        self._to_place: Counter[tuple[int, int]] | None = None
         self._members: dict[tuple[int, int], Iterator[int]] = {}
 
     def plan(self, job: Job, task: Task, placement: Placement) -> Series | None:
@@ -64,10 +64,11 @@ class SeriesPlanner:
         soft_state.reconfigured_at = min(soft_state.reconfigured_at, state.now)
         load = max(len(state.series), task.running)
         planned = _within(load / _SERIES_A_SECOND, _PLANNED_SECONDS)
-        share = (len(task.waiting) - len(task.lined_up)) / (task.running + self._placed(placement))
+        placed = len(self._placed[job.number, task.id])
+        share = (len(task.waiting) - len(task.lined_up)) / (task.running + placed)
         size = int(min(MAX_SERIES_MEMBERS, planned / pace, max(share, _LAST_SECONDS / pace)))
         size, reserved = budgets.affordable(state, job, task, placement.shares, size)
-        attempt, later = task.next_attempt(placement.member), self._unplaced(task, placement)
+        attempt, later = task.next_attempt(placement.member), self._unplaced(job, task)
         alike = (
             takewhile(lambda m: task.next_attempt(m) == attempt, later) if task.retried else later
         )
@@ -85,17 +86,20 @@ class SeriesPlanner:
             reserved=reserved,
         )
 
-    def _placed(self, placement: Placement) -> int:
-        if self._to_place is None:
-            self._to_place = Counter((each.job, each.task) for each in self._placements)
-        return self._to_place[placement.job, placement.task]
+    @cached_property
+    def _placed(self) -> dict[tuple[int, int], list[int]]:
+        """The members that the proposal itself places, by job and task."""
+        members = defaultdict(list)
+        for each in self._placements:
+            members[each.job, each.task].append(each.member)
+        return members
 
-    def _unplaced(self, task: Task, placement: Placement) -> Iterator[int]:
+    def _unplaced(self, job: Job, task: Task) -> Iterator[int]:
         """Yields, once each, the members after all those that the proposal itself places."""
-        key = placement.job, placement.task
+        key = job.number, task.id
         if key not in self._members:
-            last = max(each.member for each in self._placements if (each.job, each.task) == key)
-            self._members[key] = iter(task.placeable.starting_at(last + 1))
+            later = task.waiting.starting_at(max(self._placed[key]) + 1)
+            self._members[key] = iter(later - task.lined_up)
         return self._members[key]
 
 

@@ -80,9 +80,9 @@ def _move_on(state: ServerState, run: Run, ended: Sequence[EndedMember], report:
     """Finishes the members that have ended, and returns the stored run of the one after them."""
     assert run.series
     job = state.jobs[run.id.job]
-    started = run.series.members.head(len(ended))
+    task, started = job.task(run.id.task), run.series.members.head(len(ended))
     requeue_code = state.settings.number("automatic_requeue_exit_code")
-    is_plain = not (run.stop or run.resources or started - job.task(run.id.task).waiting)
+    is_plain = not (run.stop or run.resources or started & task.held or started & task.deleted)
     is_plain = is_plain and not job.spec.fail_on_task_failure
     if not is_plain or any(each.obit.exit_status == requeue_code for each in ended):
         for each in ended:
