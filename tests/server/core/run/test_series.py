@@ -17,11 +17,14 @@ from torsion.protocol.client.task_requests import Cancel
 from torsion.protocol.mom import (
     KillRun,
     PartReport,
+    RecallSeries,
     RepeatSeries,
+    SeriesProgress,
     StartRun,
 )
 from torsion.protocol.store import commits
 from torsion.sched.policy.cycle import run_cycle
+from torsion.server.core.run import recall
 
 
 def test_short_members_are_lined_up_and_each_gets_its_own_status_and_records():
@@ -189,6 +192,21 @@ def test_a_change_recalls_the_series_until_the_node_answers(change):
     site.report([], 3, may_follow=0)
     assert not site.task.lined_up
     assert not site.task.retried
+
+
+def test_a_new_setting_recalls_only_so_many_series_and_the_rest_at_their_next_report(monkeypatch):
+    monkeypatch.setattr(recall, "MAX_PLACEMENTS", 3)
+    server = Server("n1 np=4")
+    server.submit(array="1-1000")
+    for run in server.schedule():
+        server.tell("n1", PartReport(run, "spool-n1", up=True, obit=exited()))
+    runs = set(server.schedule())
+    server.state.now += 1
+    server.qmgr("set queue batch started = false")
+    (left,) = runs - {order.run for _, order in server.take_orders(RecallSeries)}
+    progress = SeriesProgress(left.member, len(server.state.runs[str(left)].series.members))
+    server.tell("n1", PartReport(left, "spool-n1", up=True, series=progress))
+    assert [order.run for _, order in server.take_orders(RecallSeries)] == [left]
 
 
 def test_only_a_job_that_is_ahead_recalls_a_series_and_it_gets_the_next_free_slot():

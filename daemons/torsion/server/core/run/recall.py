@@ -28,7 +28,7 @@ def order_recall(state: ServerState, run: Run) -> None:
 
 
 def recall_named(state: ServerState, first_runs: Iterable[RunId]) -> None:
-    for first in islice(first_runs, MAX_PLACEMENTS):
+    for first in list(islice(first_runs, MAX_PLACEMENTS)):  # A recall changes the index.
         if run := state.series.get(first):
             recall(state, run)
 
@@ -66,4 +66,4 @@ def after_reconfiguration(state: ServerState) -> None:
     If there are too many for one handler, each of the rest is recalled at its next report.
     """
     state.soft_state.reconfigured_at = state.now
-    recall_named(state, list(chain.from_iterable(state.series.by_task.values())))
+    recall_named(state, chain.from_iterable(state.series.by_task.values()))
