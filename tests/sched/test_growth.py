@@ -119,7 +119,8 @@ _BACKLOGS = {
 
 
 @pytest.mark.parametrize("backlog", _BACKLOGS)
-def test_a_short_job_costs_about_the_same_behind_many_shapes_as_behind_one(backlog):
+@pytest.mark.parametrize("waited", [60, 600])  # Short walltimes earn points after five minutes.
+def test_a_short_job_costs_about_the_same_behind_many_shapes_as_behind_one(backlog, waited):
     """A walltime or a memory size that differs for each job makes a shape of each."""
 
     def cost(jobs, shapes):
@@ -129,7 +130,7 @@ def test_a_short_job_costs_about_the_same_behind_many_shapes_as_behind_one(backl
         for n in range(jobs):
             bench.now += 0.001
             bench.submit(**_BACKLOGS[backlog](n % shapes))
-        bench.now += 600
+        bench.now += waited
         publisher = ReasonPublisher()
 
         def explain():
@@ -149,4 +150,4 @@ def test_a_short_job_costs_about_the_same_behind_many_shapes_as_behind_one(backl
         short_job()
         return lines_run_by(short_job)
 
-    assert cost(2000, 2000) < 3 * cost(20, 1)
+    assert cost(2000, 2000) < 2.6 * cost(20, 1)

@@ -30,6 +30,7 @@ class PriorityWalk:
         self._now = now
         self._skip = skip
         self._candidates: dict[ShapeGroup, tuple[Candidate, Iterator[Candidate]]] = {}
+        self._unopened: dict[Branch, list[Branch]] = {}  # the children that are still in it
         groups, roots = view.families.split_by_size()
         entries: list[_Entry] = [
             (-group.priority((first := group.order_keys.first)[0], now), first, group, None)
@@ -85,10 +86,19 @@ class PriorityWalk:
         return [self._heaps[name] for name in names if self._heaps[name]]
 
     def _open(self, branch: Branch) -> None:
-        if (group := branch.group) and group.active:
-            heappush(self._heap, self._entry(group, group.order_keys.first))
-        for child in branch.children:
-            if child.bounds.active:
+        """Takes out the child with the oldest job. The branch stays, and stands for the others."""
+        if group := branch.group:
+            if group.active:
+                heappush(self._heap, self._entry(group, group.order_keys.first))
+            return
+        if (rest := self._unopened.get(branch)) is None:
+            rest = self._unopened[branch] = list(branch.bounds.youngest_first)
+        oldest = self._branch_entry(rest.pop())
+        heappush(self._heap, oldest)
+        if rest and (others := self._entry(branch.floor, rest[-1].bounds.first, branch)) > oldest:
+            heappush(self._heap, others)
+        else:  # Short walltimes count for more than age here, so the others may well be next.
+            for child in rest:
                 heappush(self._heap, self._branch_entry(child))
 
     def _top(self, heap: list[_Entry]) -> _Entry:

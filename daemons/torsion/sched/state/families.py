@@ -6,6 +6,7 @@ higher priority than the oldest would have with the shortest walltime. So a cycl
 """
 
 from bisect import bisect_right, insort
+from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass
 from operator import attrgetter
@@ -20,7 +21,7 @@ from torsion.sched.state.sched_job import OrderKey, Shape
 
 MOST_CHILDREN = 8
 
-_low = attrgetter("low")
+_low, _first = attrgetter("low"), attrgetter("bounds.first")
 
 
 class Sizes(NamedTuple):
@@ -68,6 +69,7 @@ class Bounds:
     count: int
     active: bool  # of any of them
     sample: ShapeGroup
+    youngest_first: Sequence["Branch"] = ()  # the active children, by their oldest jobs
 
 
 class Branch:
@@ -123,13 +125,15 @@ class Branch:
         if group := self.group:
             return Bounds(group.order_keys.first, self.low, self.low, 1, group.active, group)
         parts = [child.bounds for child in self.children]
+        active = [child for child in self.children if child.bounds.active]
         return Bounds(
             min([part.first for part in parts]),
             Sizes._make(map(min, zip(*[part.least for part in parts], strict=True))),
             Sizes._make(map(max, zip(*[part.most for part in parts], strict=True))),
             sum([part.count for part in parts]),
-            any(part.active for part in parts),
+            bool(active),
             parts[0].sample,
+            sorted(active, key=_first, reverse=True),
         )
 
     def _stand_in(self, sizes: Sizes) -> ShapeGroup:
