@@ -4,7 +4,7 @@ What needs only memory is left to `torsion.server.core.queries`.
 """
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 
 from msgspec.structs import replace
 
@@ -42,11 +42,14 @@ async def list_jobs(
         jobs = upgraded_jobs(await history.jobs_from(query.cursor[0], job_queries.PAGE_ROWS))
         requestor = dataclasses.replace(requestor, prefetched=PrefetchedHistory(jobs))
     page = job_queries.list_jobs(state, requestor, query)
-    return await _with_stored_details(history, page, state.jobs.packed_blobs(page.readable))
+    # Any job that has these variables will do: either its pack holds them, or the store does.
+    owners = {r.job.environment: r.job.number for r in page.rows if r.job.number in page.readable}
+    packed = state.jobs.packed_blobs(owners.values())
+    return await _with_stored_details(history, page, owners.keys(), packed)
 
 
 async def _with_stored_details(
-    history: HistoryStore, page: JobListing, packed: Mapping[str, bytes]
+    history: HistoryStore, page: JobListing, digests: Set[str], packed: Mapping[str, bytes]
 ) -> JobListing:
     """Adds the last runs of ended members, and the environment variables."""
     rows = page.rows
@@ -57,7 +60,6 @@ async def _with_stored_details(
     ]
     for position, run in zip(lacking, await history.member_runs(members), strict=True):
         rows[position] = job_queries.with_last_run(rows[position], run)
-    digests = {row.job.environment for row in rows if row.job.number in page.readable}
     environments = {each: decode_environment(packed[each]) for each in digests if each in packed}
     environments |= await history.environments(digests - environments.keys())
     return replace(page, environments=environments)

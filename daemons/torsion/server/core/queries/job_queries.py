@@ -1,7 +1,7 @@
 """Answers qstat and qselect with filtered pages of jobs."""
 
 import operator
-from collections.abc import Iterator, Sized
+from collections.abc import Callable, Iterator, Sized
 
 from msgspec.structs import replace
 
@@ -95,7 +95,11 @@ class _Search:
         state, requestor, where = self._state, self._requestor, self._where
         sees_all, filtered = access.sees_all(state, requestor), where != JobFilter()
         per_job = 1 + self._terms // 8
-        for position, job, member in _candidates(state, requestor, self._query, self.refusals):
+        query = self._query
+        # If every job is to be built for its row, an outline would only add to the work.
+        in_part = query.brief or query.outlines or query.waiting_lines
+        read = state.jobs.outline if in_part or filtered or not sees_all else state.jobs.get
+        for position, job, member in _candidates(state, requestor, query, self.refusals, read):
             if not most or self.visits >= _PAGE_VISITS:
                 self.cursor = position, member or 0
                 return
@@ -166,9 +170,13 @@ def checked_terms(*lists: Sized) -> int:
 
 
 def _candidates(
-    state: ServerState, requestor: Requestor, query: ListJobs, refusals: list[Refusal]
+    state: ServerState,
+    requestor: Requestor,
+    query: ListJobs,
+    refusals: list[Refusal],
+    read: Callable[[int], Job | None],
 ) -> Iterator[tuple[int, Job | None, int | None]]:
-    """Yields each (position for a cursor, job, member). A packed job may come as its outline."""
+    """Yields each (position for a cursor, job, member). A packed job is as `read` gives it."""
     first, first_member = query.cursor
     only_live = bool(query.where.states) and set(query.where.states) <= _LIVE_STATES
 
@@ -199,12 +207,12 @@ def _candidates(
         for number in sorted(requestor.prefetched.jobs):
             yield from spread(number, requestor.prefetched.jobs[number])
     else:
-        row, outline = state.jobs.rows.get, state.jobs.outline
+        row = state.jobs.rows.get
         for number in state.index.numbers_from(first):
             if query.members:
-                yield from spread(number, row(number) or outline(number))
+                yield from spread(number, row(number) or read(number))
             else:
-                yield number, row(number) or outline(number), None
+                yield number, row(number) or read(number), None
 
 
 def _for_member(job: Job, member: int) -> Job:
