@@ -12,6 +12,8 @@ from collections import defaultdict
 from contextlib import contextmanager, suppress
 from itertools import islice, pairwise
 
+import psutil
+
 from tests.bench.scale import jobs
 from tests.bench.scale.fleet import SLOTS, running_fleet
 from tests.bench.scale.head import running_head
@@ -20,6 +22,8 @@ _NODES = 5000
 _RUNS = _NODES * SLOTS // jobs.LONG_SLOTS
 _QUEUED, _SUBMITTERS = 100_000, 400
 _REFILLS, _QSUBS, _POLLERS, _TURNED_OVER = 100, 300, 20, 1000
+# The running jobs come first, so only the second command reaches packed jobs in the time it has.
+_POLLED = "qstat -f", "qstat -f -i"
 _QUIET_SECONDS = 0.15
 _LONGEST_REFILL_SECONDS = 1
 
@@ -76,15 +80,15 @@ async def _turn_over(head, fleet, runs, source):
 
 
 @contextmanager
-def _polling(cluster):
-    script = "while qstat -f >/dev/null; do :; done"
+def _polling(cluster, command):
+    script = f"while {command} >/dev/null; do :; done"
     pollers = [
         subprocess.Popen(script, shell=True, env=cluster.env, start_new_session=True)
         for _ in range(_POLLERS)
     ]
     try:
-        yield
-        assert all(each.poll() is None for each in pollers), "a qstat -f failed"
+        yield [psutil.Process(each.pid) for each in pollers]
+        assert all(each.poll() is None for each in pollers), f"a {command} failed"
     finally:
         for each in pollers:
             if each.poll() is None:
@@ -92,15 +96,24 @@ def _polling(cluster):
             each.wait()
 
 
-def _qsub_among_pollers(cluster):
+def _bytes_printed(shells):
+    """A shell's count includes the commands that have ended."""
+    processes = (each for shell in shells for each in (shell, *shell.children()))
+    return sum(each.io_counters().write_chars for each in processes)
+
+
+def _qsub_among_pollers(cluster, command):
     """Timed by a shell, since this process is busy being the nodes."""
     qsub = "qsub -l ncpus=8,walltime=24:00:00 <<< true > /dev/null"
     script = f"for _ in {{1..{_QSUBS}}}; do echo $EPOCHREALTIME; {qsub}; done; echo $EPOCHREALTIME"
-    with _polling(cluster):
+    with _polling(cluster, command) as pollers:
         time.sleep(2)
+        before = _bytes_printed(pollers)
         moments = cluster.run("bash", "-ec", script).stdout.split()
+        printed = _bytes_printed(pollers) - before
     times = [float(later) - float(earlier) for earlier, later in pairwise(moments)]
-    print(f"  qsub while {_POLLERS} clients poll qstat -f: {_spread(times)} (target: p99 50 ms)")
+    print(f"  qsub while {_POLLERS} clients poll {command}: {_spread(times)} (target: p99 50 ms)")
+    print(f"    meanwhile they get {printed / sum(times) / 1e6:.1f} MB a second, at 1 KB a job")
 
 
 def _spread(seconds):
@@ -121,7 +134,8 @@ async def _measure(head):
         await asyncio.sleep(5)
         await _refill(fleet, runs, source)
         await _turn_over(head, fleet, runs, source)
-        await asyncio.to_thread(_qsub_among_pollers, head.cluster)
+        for command in _POLLED:
+            await asyncio.to_thread(_qsub_among_pollers, head.cluster, command)
 
 
 def main():
