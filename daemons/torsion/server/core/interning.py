@@ -1,13 +1,12 @@
 """Lets similar jobs share their equal fields in memory, which halves the memory that each takes."""
 
-from typing import TypeVar
+from itertools import compress
+from operator import is_not
 
-from msgspec.structs import astuple, replace
+from msgspec.structs import astuple, force_setattr
 
 from torsion.model.job.job import Job
 from torsion.model.record import Record
-
-_Record = TypeVar("_Record", bound=Record)
 
 
 class JobInterner:
@@ -18,15 +17,15 @@ class JobInterner:
         self._shapes: dict[int, str] = {}
 
     def shared(self, job: Job) -> Job:
-        """Returns an equal job, which shares what it can with the last job of its shape."""
+        """Returns the job, which now shares what it can with the last job of its shape."""
         self.forget(job.number)
         if model := self._latest.get(job.shape):
             del self._shapes[model.number]
-            tasks = job.tasks
-            if tasks != model.tasks and len(tasks) == len(model.tasks) == 1:
-                ours, theirs = tasks[0], model.tasks[0]
-                tasks = (_reusing(replace(ours, spec=_reusing(ours.spec, theirs.spec)), theirs),)
-            job = _reusing(replace(job, spec=_reusing(job.spec, model.spec), tasks=tasks), model)
+            _share_fields(job, model)
+            _share_fields(job.spec, model.spec)
+            if job.tasks is not model.tasks and len(job.tasks) == len(model.tasks) == 1:
+                _share_fields(job.tasks[0], model.tasks[0])
+                _share_fields(job.tasks[0].spec, model.tasks[0].spec)
         self._latest[job.shape], self._shapes[job.number] = job, job.shape
         return job
 
@@ -35,6 +34,10 @@ class JobInterner:
             del self._latest[self._shapes.pop(number)]
 
 
-def _reusing(new: _Record, old: _Record) -> _Record:
-    pairs = zip(astuple(new), astuple(old), strict=True)
-    return type(new)(*[theirs if ours == theirs else ours for ours, theirs in pairs])
+def _share_fields(record: Record, model: Record) -> None:
+    """A field is only ever replaced by an equal one, so the record need not be copied."""
+    ours, theirs = astuple(record), astuple(model)
+    # Most fields have their default, and so are the same object already.
+    for position in compress(range(len(ours)), map(is_not, ours, theirs)):
+        if ours[position] == theirs[position]:
+            force_setattr(record, record.__struct_fields__[position], theirs[position])
