@@ -43,9 +43,17 @@ class LogLength:
     """Says how many events to keep, so that a flood of large commits takes bounded memory."""
 
     def __init__(self) -> None:
-        self._sizes = deque[int]()  # of the kept events that this server wrote
+        self._sizes = deque[int]()  # of the kept events
         self._bytes = 0
         self._has_trimmed = False
+
+    async def count_stored(self, connection: RedisConnection) -> None:
+        """Counts the events of earlier servers, or each restart would add to the log's size."""
+        key = redis_keys.EVENTS
+        count, size = await connection.send([("XLEN", key), ("MEMORY", "USAGE", key, "SAMPLES", 0)])
+        if count:
+            self._sizes.extendleft([size // count] * count)
+            self._bytes += size // count * count
 
     def after(self, event_bytes: int) -> int:
         sizes = self._sizes
