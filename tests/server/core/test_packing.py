@@ -241,6 +241,34 @@ def test_limits_and_singletons_count_packed_jobs():
     server.submit()
 
 
+def test_a_singleton_finds_its_nearest_namesake_among_rows_and_packed_jobs():
+    server = Server()
+    for n in range(1, 600):
+        server.submit(name="nightly" if n % 100 < 2 else f"other-{n}", who=BEN if n > 500 else ANA)
+    pack_all(server)
+    server.ok(requests.HoldJob(ref(400)))
+    last = server.submit(name="nightly", depend="singleton")
+    namesakes, jobs = server.state.index.namesakes, server.state.jobs
+    assert [namesakes.behind(jobs[n]) for n in (1, 101, 301, 400, 500)] == [
+        100,
+        200,
+        400,
+        401,
+        last,
+    ]
+
+    for ahead in (500, 401, 400, 301, 300, 201, 200, 101, 100, 1):
+        assert jobs[last].dependencies[0].job == ahead
+        server.ok(requests.DeleteJob(ref(ahead)))
+        pack_all(server)
+    assert jobs[last].eligible
+
+
+def test_the_first_singleton_does_not_visit_every_packed_job(monkeypatch):
+    server = long_queue(monkeypatch, 2500)
+    assert lines_run_by(lambda: server.submit(name="nightly", depend="singleton")) < 2500
+
+
 def test_large_variables_count_against_the_quota_as_before():
     server = Server()
     for n in range(20):

@@ -120,6 +120,22 @@ class JobTable(Mapping[int, Job]):
                 found += self.outlines_in(pack, jobs)
         return found
 
+    def packed_namesakes(self, job: Job, low: int, high: int, backwards: bool) -> Iterator[int]:
+        """Yields in order the packed jobs of its owner and name that lie between two numbers."""
+        wanted, first, last = packs.name_hash(job), low // PAGE_SIZE, high // PAGE_SIZE
+        by_page, own = self.packs.by_page, (job.owner.user, job.spec.name)
+        pages = [
+            n for n, pack in by_page.items() if first <= n <= last and wanted in pack.name_hashes
+        ]
+        for page in sorted(pages, reverse=backwards):
+            pack = by_page[page]
+            slots = [slot for at, slot in enumerate(pack.slots) if pack.name_hash(at) == wanted]
+            for slot in sorted(slots, reverse=backwards):
+                number = page * PAGE_SIZE + slot
+                other = self._build(number) if low < number < high else None
+                if other and (other.owner.user, other.spec.name) == own:
+                    yield number
+
     def counted(self) -> Iterator[tuple[Job, int]]:
         """Yields each row with 1, and each shared request's outline with its number of jobs."""
         yield from ((job, 1) for job in self.rows.values())

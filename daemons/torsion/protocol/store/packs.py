@@ -22,6 +22,7 @@ PAGE_SIZE = 256  # Job numbers are divided into pages, so that a job's slot in i
 # A job's shared request, its created_at and eligible_at, and where its part of `Pack.data` ends.
 ENTRY = Struct("<IddI")
 Entry = tuple[int, float, float, int]
+_NAME_HASH_BYTES = 4
 _TWO_ENDS = Struct("<20xI20xI")
 
 _RAW_DEFLATE = -zlib.MAX_WBITS
@@ -57,6 +58,7 @@ class Pack(Record, frozen=True):
     slots: bytes
     entries: bytes  # an ENTRY for each job
     names: bytes  # compressed, with NUL between them
+    name_hashes: bytes  # a `name_hash` for each job
     data: bytes
 
     @property
@@ -68,6 +70,9 @@ class Pack(Record, frozen=True):
 
     def joined_names(self) -> str:
         return zlib.decompress(self.names).decode()
+
+    def name_hash(self, position: int) -> bytes:
+        return self.name_hashes[position * _NAME_HASH_BYTES : (position + 1) * _NAME_HASH_BYTES]
 
     def compressed(self, position: int) -> bytes:
         if not position:
@@ -101,7 +106,13 @@ class PackedJob(NamedTuple):
     created_at: float
     eligible_at: float
     name: str
+    name_hash: bytes
     compressed: bytes
+
+
+def name_hash(job: Job) -> bytes:
+    """Of its owner and name, so that its namesakes can be found without unpacking any names."""
+    return zlib.crc32(f"{job.owner.user} {job.spec.name}".encode()).to_bytes(_NAME_HASH_BYTES)
 
 
 def new_pack(pack_id: int, jobs: Sequence[PackedJob]) -> Pack:
@@ -116,6 +127,7 @@ def new_pack(pack_id: int, jobs: Sequence[PackedJob]) -> Pack:
         slots=bytes(job.number % PAGE_SIZE for job in jobs),
         entries=bytes(entries),
         names=zlib.compress("\0".join(job.name for job in jobs).encode()),
+        name_hashes=b"".join(job.name_hash for job in jobs),
         data=b"".join(job.compressed for job in jobs),
     )
 

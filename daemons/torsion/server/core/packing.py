@@ -123,7 +123,7 @@ def pack_page(state: ServerState, page: int, candidates: Sequence[Contents]) -> 
         if jobs.rows.get(job.number) is job and (text := packs.text_of(contents)):
             request = _shared_request(state, contents, text)
             about = job.number, request.id, job.created_at, job.eligible_at, job.spec.name
-            added.append(PackedJob(*about, packs.compress(text, request)))
+            added.append(PackedJob(*about, packs.name_hash(job), packs.compress(text, request)))
             state.drop(job)
             state.write(TracePacked(job.number, len(contents.trace)))
             for digest in contents.blobs:
@@ -134,7 +134,7 @@ def pack_page(state: ServerState, page: int, candidates: Sequence[Contents]) -> 
         for number, (request_id, created_at, eligible_at, _) in jobs.packs.jobs_in(old):
             position = old.slots.index(number % PAGE_SIZE)
             about = number, request_id, created_at, eligible_at, names[position]
-            added.append(PackedJob(*about, old.compressed(position)))
+            added.append(PackedJob(*about, old.name_hash(position), old.compressed(position)))
         state.drop_pack(old)
     if added:
         state.put(packs.new_pack(_new_id(state), sorted(added)))

@@ -33,7 +33,7 @@ def judged(state: ServerState, job: Job, dependency: Dependency, parent: Job | N
 
 def namesake_ahead(state: ServerState, job: Job) -> int:
     if state.index.namesakes is None:
-        state.index.namesakes = Namesakes(state.jobs.outlines())
+        state.index.namesakes = Namesakes(state.jobs)
     return state.index.namesakes.ahead_of(job)
 
 
