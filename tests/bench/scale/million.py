@@ -6,6 +6,7 @@ Most of them are stored as the previous release stores them, so their packing is
 
 import argparse
 import asyncio
+import statistics
 import time
 from itertools import islice
 
@@ -53,15 +54,30 @@ async def _until_packed(head, running, queued):
     await _until(is_packed)
 
 
-async def _migrate(head, running, count):
+async def _submit_until(fleet, task):
+    """Returns how long each submission waited for its answer."""
+    waits, submissions = [], queued_jobs.submissions(seed=3)
+    while not task.done() or len(waits) < 2:
+        began = time.monotonic()
+        await fleet.ask(*next(submissions))
+        waits.append(time.monotonic() - began)
+        await asyncio.sleep(0.2)
+    await task
+    return waits
+
+
+async def _migrate(head, fleet, running, count):
     head.processes.stop(_DAEMONS)
     await queued_jobs.store_unpacked(head, count)
     seconds = await asyncio.to_thread(_start, head, _DAEMONS)
     print(f"{count:,} jobs are queued, unpacked: the first answer comes after {seconds:.1f} s")
     _memory(head, count)
     began = time.monotonic()
-    await _until_packed(head, running, count)
-    print(f"they are packed {time.monotonic() - began:.0f} s later, while the server serves")
+    waits = await _submit_until(fleet, asyncio.create_task(_until_packed(head, running, count)))
+    usual, high = statistics.median(waits), statistics.quantiles(waits, n=100)[-1]
+    print(f"they are packed {time.monotonic() - began:.0f} s later, while the server serves:")
+    print(f"  a submission waits {usual * 1000:.0f} ms (p99: {high * 1000:.0f} ms)")
+    _memory(head, count, " until the daemons restart")
 
 
 async def _restart(head, fleet):
@@ -139,7 +155,7 @@ async def _measure(head, queued, submit):
         _memory(head, queued)
         submitted = queued if submit else int(queued * _SUBMITTED_SHARE)
         if not submit:
-            await _migrate(head, running, queued - submitted)
+            await _migrate(head, fleet, running, queued - submitted)
             head.kill(*_DAEMONS)
             await asyncio.to_thread(_start, head, _DAEMONS)
         began = time.monotonic()
