@@ -118,8 +118,7 @@ class Scheduler:
             self._epoch = event.epoch
             self._resend_everything()
         answered = bool(self._proposal) and event.answered == self._proposal
-        if event.changes:
-            view.apply(event.changes)
+        if event.changes and view.apply(event.changes):
             self._cycle = None
         if answered:
             self._proposal = ""

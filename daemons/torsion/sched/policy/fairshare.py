@@ -20,11 +20,12 @@ class FairShareKey:
 
     __slots__ = (
         "capped", "finished", "members", "over", "points", "running", "share",
-        "slot_starts", "target", "waiting",
+        "slot_starts", "target", "target_name", "waiting",
     )  # fmt: skip
 
     def __init__(self, kind: str, name: str) -> None:
         self.finished = FairShareUsage(kind, name)
+        self.target_name = share_key(name)
         self.running = 0.0  # the cost of its runs, in slots
         self.slot_starts = 0.0  # the sum of their start times
         self.waiting = 0  # how many shapes have waiting jobs
@@ -116,10 +117,10 @@ class FairShare:
             if not self._weights[kind]:
                 continue
             targets = self._targets[kind]
-            others = len(waiting) - sum(share_key(key.finished.name) in targets for key in waiting)
+            others = len(waiting) - sum([key.target_name in targets for key in waiting])
             rest = max(0, 100 - sum(targets.values())) / max(1, others)
             for key in waiting:
-                key.target = targets.get(share_key(key.finished.name), rest)
+                key.target = targets.get(key.target_name, rest)
                 key.share = self._score(key, now)
                 key.over = key.share > key.target + _ROUNDING_PERCENT
                 key.capped = key.over and bool(targets)

@@ -78,8 +78,12 @@ class ClusterView:
                     self._on_row(TABLE_OF[type(row)], row.key, row)
         self.job_queue.add_packed(self.jobs.packed_order_keys())
 
-    def apply(self, changes: Iterable[Change]) -> None:
-        """The queue learns only of the net change, so a job that is packed keeps its place."""
+    def apply(self, changes: Iterable[Change]) -> bool:
+        """Returns whether the last cycle is now out of date.
+
+        The queue learns only of the net change, so a job that is packed keeps its place.
+        """
+        changed = self._assumed > 0
         self._forget_assumptions()
         before: dict[int, SchedJob | None] = {}
         for change in changes:
@@ -92,10 +96,12 @@ class ClusterView:
             elif change.table in PACK_TABLES:
                 self._on_packs(change, before)
             else:
-                self._on_row(change.table, change.key, row)
+                changed |= self._on_row(change.table, change.key, row)
         for number, old in before.items():
             if (new := self.jobs.get(number)) != old:
                 self.job_queue.replace(old, new)
+                changed = True
+        return changed
 
     def prepare(self, now: float) -> None:
         """Rebuilds the indexes before a cycle, once for any number of changes to the settings."""
@@ -182,15 +188,16 @@ class ClusterView:
             for number, entry in moved.jobs:
                 before.setdefault(number, jobs.packed(number, entry) if moved.sign < 0 else None)
 
-    def _on_row(self, table: Table, key: str, row: Row | None) -> None:
+    def _on_row(self, table: Table, key: str, row: Row | None) -> bool:
+        """Returns whether the change could matter to a cycle."""
         if table is Table.RESERVATIONS:  # `prepare` gives `cluster` their next occurrences.
             replace_row(self.calendar.rows, key, row)
             self._rearranged = True
-            return
+            return True
         old = self.cluster.apply(table, key, row)
         if table is Table.RUNS:
             if isinstance(old, Run) and isinstance(row, Run) and _has_only_begun(old, row):
-                return
+                return False
             self._on_run(key, row if isinstance(row, Run) else None)
             if self.cluster.preempted and isinstance(run := row or old, Run):
                 self._recount_lenders(run)
@@ -210,6 +217,7 @@ class ClusterView:
                 self.nodes.remove(key)
             self._reconfigured |= table in (Table.SETTINGS, Table.QUEUES)
             self._rearranged = True
+        return True
 
     def _on_run(self, key: str, run: Run | None) -> None:
         job = run and self.jobs.get(run.id.job)

@@ -153,24 +153,29 @@ class Families:
         self._roots: dict[Shape, Branch] = {}
         self._leaves: dict[ShapeGroup, tuple[Branch, Shape]] = {}
         self._changed: dict[ShapeGroup, None] = {}
+        self._split: tuple[list[ShapeGroup], list[Branch]] | None = None  # a cache
 
     def catch_up(self) -> None:
         for group in self._changed:
             if group not in self._leaves:
                 self._add(group)
+                self._split = None
             elif group.order_keys:
                 self._leaves[group][0].outdate()
             else:
                 self._remove(group)
+                self._split = None
         self._changed.clear()
 
-    def split_by_size(self) -> tuple[list[ShapeGroup], list[Branch]]:
+    def split_by_size(self) -> tuple[Sequence[ShapeGroup], Sequence[Branch]]:
         """Returns the groups of the families that are too small for a tree, and the other roots."""
         self.catch_up()
-        roots = self._roots.values()
-        small = [root for root in roots if root.children[0].group]
-        groups = [leaf.group for root in small for leaf in root.children if leaf.group]
-        return groups, [root for root in roots if not root.children[0].group]
+        if self._split is None:
+            roots = self._roots.values()
+            small = [root for root in roots if root.children[0].group]
+            groups = [leaf.group for root in small for leaf in root.children if leaf.group]
+            self._split = groups, [root for root in roots if not root.children[0].group]
+        return self._split
 
     def forget_bounds(self) -> None:
         """Call it when the groups' weights or demands have changed."""
