@@ -84,6 +84,7 @@ def _parser():
     add("--faults", type=int, default=1000, help="at least")
     add("--minutes", type=float, default=20, help="of load with faults of heads and nodes")
     add("--calm-jobs", type=int, default=100_000, help="afterwards, in the life of one pbs_server")
+    add("--held-jobs", type=int, default=25_000, help="wait, packed, and then run in the calm")
     add("--seed", type=int, default=1, help="decides the jobs, and each host's series of faults")
     add("--only", type=re.compile, default="", metavar="PATTERN", help="of the faults' names")
     add("--head-pause", type=float, default=1, metavar="SECONDS", help="between faults of heads")

@@ -44,6 +44,8 @@ class Campaign:
 
     def run(self):
         cluster, submitters = self._cluster, list(self.load.submitters())
+        self.load.fill_long_queue(submitters)
+        self._began = now()
         on_heads = faults.ON_A_HEAD if len(cluster.heads) == 1 else faults.ON_THREE_HEADS
         # The daemons of the last node live through the whole campaign, to show a slow leak.
         gentle = [kind for kind in faults.ON_A_NODE if not kind.restarts]
@@ -63,6 +65,7 @@ class Campaign:
             finally:
                 for event in (self._spare_heads, self._spare_nodes, self._done):
                     event.set()
+        self.load.long_queue.delete_the_rest()
         for each in faulting + others:
             each.result()
 
@@ -85,7 +88,8 @@ class Campaign:
             if enough or all(lane.done() for lane in lanes):
                 self._spare_nodes.set()
                 load.calm = True
-                if load.started >= goal:
+                load.release_from_long_queue()
+                if load.started >= goal and not load.long_queue.jobs:
                     break
             self._tick()
         self._watch()

@@ -10,6 +10,7 @@ from testhosts.power import SHARED_HOME
 from tests.soak.cluster import USERS
 from tests.soak.doors import Doors, join_the_switch
 from tests.soak.evidence import Submission, now
+from tests.soak.long_queue import LongQueue
 
 _BACKLOG = 1000  # jobs that have yet to start
 _SHAPES = {"plain": 950, "long": 22, "wide": 20, "doomed": 8}
@@ -27,6 +28,7 @@ class Load:
         self.moved_at = now()  # when the last one started
         self.trivial = False  # Then it submits separate trivial jobs, as fast as they run.
         self.calm = False  # The faults are over.
+        self.long_queue = LongQueue(cluster, folder)
         self._cluster, self._folder, self._options = cluster, folder, options
         self._usable, self._progress = usable, progress
         self._keys = itertools.count(1)
@@ -62,6 +64,17 @@ class Load:
             doors.sign_in(str(authority))
             yield doors
 
+    def fill_long_queue(self, submitters):
+        self.long_queue.fill(
+            submitters, list(itertools.islice(self._keys, self._options.held_jobs))
+        )
+
+    def release_from_long_queue(self):
+        if self.long_queue.jobs and self.submitted < self.started + self._backlog:
+            released = self.long_queue.release_some()
+            with self._lock:
+                self.submitted += released
+
     def work(self, doors, stop):
         join_the_switch()
         with closing(doors):
@@ -71,7 +84,7 @@ class Load:
                     stop.wait(0.3)
 
     def _is_due(self, user):
-        if self.submitted >= self.started + self._backlog:
+        if self.submitted >= self.started + self._backlog or (self.calm and self.long_queue.jobs):
             return False
         if self.trivial:  # The users take turns, since a node starts one user's jobs more cheaply.
             return user == list(USERS)[self.submitted // _BACKLOG % len(USERS)]
