@@ -4,7 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from tests.support.counting import lines_run_by
-from tests.support.series import Site, exited
+from tests.support.series import SECONDS, Site, exited
 from tests.support.server import BEN, ROOT, Server, ref
 from torsion.model.cluster.reservation import Reservation
 from torsion.model.job.ranges import Ranges
@@ -24,7 +24,7 @@ from torsion.protocol.mom import (
 )
 from torsion.protocol.store import commits
 from torsion.sched.policy.cycle import run_cycle
-from torsion.server.core.run import recall
+from torsion.server.core.run import recall, series
 
 
 def test_short_members_are_lined_up_and_each_gets_its_own_status_and_records():
@@ -342,6 +342,19 @@ def test_the_dependants_of_a_deleted_member_are_settled_if_its_node_is_lost():
     site.ok(requests.DeleteJob(ref("1[4]")))
     site.beat("n1", spool="wiped")
     assert site.status(dependant)[0] == "Q"
+
+
+def test_a_series_under_the_highest_load_reports_only_once_before_its_end(monkeypatch):
+    monkeypatch.setattr(series, "_SERIES_A_SECOND", 0.001)
+    monkeypatch.setattr(series, "_REPORTS_A_SECOND", 0.001)
+    server = Server("n1 np=2")
+    server.submit(array="1-1000")
+    first, _ = server.schedule()
+    server.tell("n1", PartReport(first, "spool-n1", up=True, obit=exited()))
+    (second,) = server.schedule()
+    planned = server.state.runs[str(second)].series
+    seconds = (1 + len(planned.members)) * SECONDS
+    assert planned.report_seconds < seconds < 2 * planned.report_seconds
 
 
 def test_the_last_members_are_shared_among_the_slots():

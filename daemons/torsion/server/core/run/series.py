@@ -18,7 +18,6 @@ from torsion.model.job.series import MAX_SERIES_MEMBERS, MAX_SERIES_SECONDS, Ser
 from torsion.model.job.states import MemberEvent, move_members
 from torsion.model.job.task import Task
 from torsion.protocol.capabilities import Capability
-from torsion.protocol.mom import HEARTBEAT_SECONDS
 from torsion.protocol.scheduler import Placement
 from torsion.server.core.jobs import job_records, transitions
 from torsion.server.core.run import budgets
@@ -29,7 +28,7 @@ _PACE_WEIGHT = 0.25  # of the latest member
 # Each pair of seconds is a least and a most. The least applies until the server would have more
 # series to start, or more reports to handle, in each second than the rate beside it.
 _PLANNED_SECONDS, _SERIES_A_SECOND = (2.0, 20.0), 250
-_REPORT_SECONDS, _REPORTS_A_SECOND = (0.2, HEARTBEAT_SECONDS), 500
+_REPORT_SECONDS, _REPORTS_A_SECOND = (0.2, 12.0), 500
 _LAST_SECONDS = 0.25  # Towards the end of a task its series get shorter, down to this.
 
 
