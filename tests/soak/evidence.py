@@ -88,6 +88,7 @@ class Aftermath(Struct):
     filled_every_slot: bool = False
     remains: list[str] = []
     tracebacks: list[str] = []
+    in_series: int = 0  # members that the servers' logs have as ended in a series
     synced: dict[str, list[float]] = {}  # by head, when its Redis had synced a job
     acknowledged: float = 0.0  # and when qsub printed that job's id
     failures: list[str] = []  # of the harness itself

@@ -70,6 +70,7 @@ def _copy_the_logs(cluster, folder, found):
     for host, log in cluster.everywhere(lambda host: _log(cluster, host)).items():
         (folder.path / f"{host}.log").write_text(log)
         found.tracebacks += [f"{host}: {line}" for line in log.splitlines() if "Traceback" in line]
+        found.in_series += members_in_series(log)
 
 
 def _time_the_syncs(cluster, folder, found):
@@ -136,9 +137,13 @@ def _once_settled(look):
 
 def _log(cluster, host):
     """Without the lines on each job's usual course."""
-    files = f"grep -ah -e Traceback -e ';Svr;' -e ';node;' {SPOOL}/*_logs/*"
+    files = f"grep -ah -e Traceback -e ';Svr;' -e ';node;' -e ' tasks from ' {SPOOL}/*_logs/*"
     units = " ".join(f"--unit={unit}" for unit in cluster.units(host))
     return cluster.run(host, "sh", "-c", f"{files}; journalctl -o short-monotonic {units}").stdout
+
+
+def members_in_series(log):
+    return sum(map(int, re.findall(r";(\d+) tasks from \d+ to \d+ ended on ", log)))
 
 
 def _trace_a_submission(cluster):

@@ -7,6 +7,7 @@ from tests.soak.judge import LOST, Judge
 
 _SHOWN = 8
 _QUICK_SECONDS = 1.0
+_FEW_MEMBERS = 200  # A smaller array may start whole before its pace is known.
 
 
 def report(evidence, jobs, faults, calm_jobs):
@@ -31,6 +32,9 @@ def report(evidence, jobs, faults, calm_jobs):
     verdicts[f"one pbs_server lives through {calm_jobs} jobs"] = [f"only {life}"] * (
         life < calm_jobs
     )
+    has_arrays = any(job.rerunnable and job.members > _FEW_MEMBERS for job in judge.acknowledged)
+    no_series = has_arrays and not evidence.aftermath.in_series
+    verdicts["members of arrays run in series"] = ["none did"] * no_series
     print()
     for promise, breaches in verdicts.items():
         print(f"BROKEN  {promise}: {len(breaches)}" if breaches else f"ok      {promise}")
@@ -83,6 +87,7 @@ def _print_jobs(evidence, judge):
                 "  of those, after its last": lost and any(run.ended for run in runs),
             }
         )
+    counts["members that ended in a series"] = evidence.aftermath.in_series
     failed = [each for each in evidence.submissions if not each.id]
     waits = sorted(each.ended - each.began for each in judge.acknowledged) or [0.0]
     print(f"\n{len(judge.acknowledged)} submissions got an id, and {len(failed)} failed")

@@ -15,8 +15,9 @@ from tests.soak.evidence import (
     Submission,
     parse_runs,
 )
-from tests.soak.inspection import syncs_of
+from tests.soak.inspection import members_in_series, syncs_of
 from tests.soak.judge import LOST, Judge
+from tests.support.series import Site
 
 ONCE, AGAIN = "1.head", "2.head"  # with -r n and -r y; their scripts exit with 7 and 14
 MEGABYTE = 1 << 20
@@ -225,3 +226,12 @@ def test_an_attempt_that_was_given_up_may_begin_only_as_its_node_thaws(
         Fault("freeze past the grace period", host, froze, thawed, thawed + 1, FORGETS)
     )
     assert broken(evidence) == ["only a fault of its node makes a job start again"] * (not excused)
+
+
+def test_the_members_that_ran_in_series_are_counted_from_the_servers_log():
+    site, log = Site(), []
+    site.begin()
+    site.state.log = lambda *fields: log.append(";".join(fields))
+    site.report([2, 3, 4], 5)
+    site.report([5, 6], 7)
+    assert members_in_series("\n".join(log)) == 5
