@@ -55,6 +55,11 @@ def run_not_kept(job: Job, task: Task, member: int) -> tuple[int | None, Reason]
     return 0 if succeeded and only_zero else None, reason
 
 
+def has_output_to_keep(job: Job, attempt: int, obit: Obit) -> bool:
+    """A rerun that prints nothing still replaces what the last attempt printed."""
+    return bool(obit.printed or attempt > 1) and not job.origin.has_output_files
+
+
 def keep_output(state: ServerState, job: Job, run: RunId, obit: Obit, pending: int = 0) -> int:
     """Returns what the caller must add to the job's `kept_bytes`, beside what is `pending`."""
     budget = history_budget(state)

@@ -139,8 +139,7 @@ def end_without_obits(state: ServerState, run: Run, decision: StopDecision) -> N
 
 def _on_part_ended(state: ServerState, run: Run, part: Part, obit: Obit) -> None:
     job, first = state.jobs[run.id.job], part.node == run.parts[0].node
-    # A rerun that prints nothing still replaces what the last attempt printed.
-    if first and (obit.printed or run.id.attempt > 1) and not job.origin.has_output_files:
+    if first and retention.has_output_to_keep(job, run.id.attempt, obit):
         if kept := retention.keep_output(state, job, run.id, obit):
             state.put(replace(job, kept_bytes=job.kept_bytes + kept))
         run = replace(run, printed=obit.printed)

@@ -26,7 +26,7 @@ from torsion.protocol.envelopes import ToMom
 from torsion.protocol.mom import EndedMember, PartReport, RecallSeries, RepeatSeries
 from torsion.protocol.store.commits import MemberEnded
 from torsion.server.core.jobs import job_records, retention, transitions
-from torsion.server.core.run import obits, recall, series, stop, walltime_mail
+from torsion.server.core.run import obits, recall, series, stop, usage, walltime_mail
 from torsion.server.core.state import ServerState
 
 
@@ -159,7 +159,10 @@ def _finish_all(
     started: Ranges,
     records: RunRecords,
 ) -> None:
-    """Does for each member what `obits` does, but changes the job and the balances only once."""
+    """Does for each member what `obits` does, but changes the job and the balances only once.
+
+    `_finish_one` stores the same, with a longer trace, at about seven times the cost.
+    """
     assert run.series
     task, alone, part = job.task(run.id.task), series.without_series(run), run.parts[0]
     valid_codes = obits.valid_codes(job, run)
@@ -170,16 +173,16 @@ def _finish_all(
     where = f"Job Run on {part.node} in a series:"
     for each in ended:
         member, obit, at = each.member, each.obit, _time_of(state, run.series, each)
-        status, usage = obit.exit_status, obit.usage
+        status, used = obit.exit_status, obit.usage
         if status not in final:
             final[status] = Obit(EndKind.EXITED, status, _reason_of(job, run, obit))
         succeeded = is_valid(status, valid_codes)
         if not succeeded:
             failed.append((member, member))
-        charge = alone.charge and ledger.with_cost(alone, max(1, int(usage.walltime))).charge
+        charge = alone.charge and usage.with_cost(alone, used).charge
         charged += charge.charged if charge else 0
         printed = 0
-        if (obit.printed or run.id.attempt > 1) and not job.origin.has_output_files:
+        if retention.has_output_to_keep(job, run.id.attempt, obit):
             printed, run_id = obit.printed, run.id.of_member(member)
             kept_bytes += retention.keep_output(state, job, run_id, obit, kept_bytes)
         if succeeded not in room:
@@ -188,7 +191,7 @@ def _finish_all(
             room[succeeded] -= 1
             result = Run(
                 RunId(job.number, task.id, member, run.id.attempt),
-                (replace(part, state=PartState.ENDED, usage=usage, steps=each.steps),),
+                (replace(part, state=PartState.ENDED, usage=used, steps=each.steps),),
                 began,
                 exclusive=run.exclusive,
                 began=True,
@@ -200,7 +203,7 @@ def _finish_all(
                 charge=charge,
             )
             state.write(MemberEnded(result))
-        opening, outcome = records.started(member, began), outcome_of(status, usage)
+        opening, outcome = records.started(member, began), outcome_of(status, used)
         closing = opening + records.ended(each.session, at, outcome, charge)
         opening = "" if run.began and member == run.id.member else opening
         job_records.note_member(state, job, member, opening, closing, f"{where} {outcome}")

@@ -34,11 +34,15 @@ def settle(state: ServerState, job: Job, run: Run, obit: Obit) -> Run:
     """
     if not (run.began and run.slots) or run.lost_to_preemption or _lost_to_node(state, run, obit):
         return run
-    # The seconds are those of the accounting record, but a great many short runs must not be free.
-    run = ledger.with_cost(run, max(1, int(run.usage.walltime)))
+    run = with_cost(run, run.usage)
     for row in ledger.closing_rows(state, job, run, state.now):
         state.put(row)
     return run
+
+
+def with_cost(run: Run, used: Usage) -> Run:
+    """The seconds are those of the accounting record, but very many short runs must not be free."""
+    return ledger.with_cost(run, max(1, int(used.walltime)))
 
 
 def _lost_to_node(state: ServerState, run: Run, obit: Obit) -> bool:
