@@ -13,6 +13,8 @@ MAX_TASK_NAME = 80
 MAX_DEFINITION_BYTES = 32 * 1024  # one task's command line, paths and variables together
 KEPT_OUTPUT_BYTES = 4096
 KEPT_COMMAND_OUTPUT_BYTES = 64 * 1024  # from each node, for RunOnNodes
+# Without --norc, bash reads ~/.bashrc if the environment suggests an ssh session.
+TASK_SHELL = "/bin/bash", "--norc"
 
 
 class TaskDefinition(Record, frozen=True):

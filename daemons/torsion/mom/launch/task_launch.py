@@ -8,6 +8,7 @@ from torsion.model.job.spec import Environment
 from torsion.model.job.task_definition import (
     KEPT_COMMAND_OUTPUT_BYTES,
     KEPT_OUTPUT_BYTES,
+    TASK_SHELL,
     TaskDefinition,
 )
 from torsion.mom.launch import job_environment
@@ -15,8 +16,6 @@ from torsion.mom.node.node_config import NodeConfig
 from torsion.protocol.mom import Launch
 from torsion.protocol.supervisor import FileLocation, LaunchSpec, MemberSpec
 
-# Without --norc, bash reads ~/.bashrc if the environment suggests an ssh session.
-_BASH = "/bin/bash", "--norc"
 _KEPT = FileLocation("", "")  # A stream with no file is kept with the task.
 
 
@@ -57,7 +56,7 @@ def for_subtask(
     }
     return replace(
         own,
-        command=(*((shell,) if shell else _BASH), "-c", definition.command),
+        command=(*((shell,) if shell else TASK_SHELL), "-c", definition.command),
         directory=workdir,
         stdin=definition.stdin and _under(workdir, definition.stdin),
         streams=locations if launch.run.parts[0].node == node.host else (),

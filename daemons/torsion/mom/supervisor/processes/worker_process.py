@@ -15,7 +15,7 @@ from torsion.mom.supervisor import kernel, packets
 from torsion.mom.supervisor.containment.pinning import pin
 from torsion.mom.supervisor.containment.process_tracker import ProcessTracker
 from torsion.mom.supervisor.files.streams import Stream, StreamTexts, open_all
-from torsion.mom.supervisor.processes import execution, login_limits
+from torsion.mom.supervisor.processes import execution, login_limits, simple_command
 from torsion.mom.supervisor.processes.children import ChildResult, switch_user, work_and_exit
 from torsion.mom.supervisor.records.run_record import Account
 from torsion.protocol.supervisor import LaunchSpec
@@ -88,6 +88,7 @@ class WorkerProcess:
         self._entries: list[tuple[int, str]] = []
         self._exits: list[tuple[int, str]] = []
         self._all_cores = os.sched_getaffinity(0)
+        self._stderr_for_faults: int | None = None  # It is set while this stands in for bash.
 
     def run(self, tracker: ProcessTracker) -> NoReturn:
         work_and_exit(lambda _: self._serve(tracker), lambda x: self._send(SpawnReport(x)))
@@ -145,8 +146,13 @@ class WorkerProcess:
         if part.cores:
             pin(part.cores)
         self._spawned[0] = _SPAWNING
-        pid = self._spawned[0] = execution.spawn_batch(request.batch, (stdin, *files))
+        simple = simple_command.spawn(request.batch, stdio := (stdin, *files))
+        pid = self._spawned[0] = (
+            simple.pid if simple else execution.spawn_batch(request.batch, stdio)
+        )
         try:
+            if simple and simple.is_redirected:
+                self._stderr_for_faults = os.dup(files[-1])
             kernel.move_to_cgroups(self._exits)
             if part.cores:
                 pin(self._all_cores)
@@ -169,6 +175,10 @@ class WorkerProcess:
             signal.sigtimedwait(_CHILD, 0)
             result = None
         code, cput = os.waitstatus_to_exitcode(status), used.ru_utime + used.ru_stime
+        if (stderr := self._stderr_for_faults) is not None:
+            code, self._stderr_for_faults = simple_command.report_fault(code, stderr), None
+            with suppress(OSError):
+                os.close(stderr)
         self._send(SpawnReport(result, pid, code, cput, used.ru_maxrss * 1024))
 
     def _send(self, report: SpawnReport) -> None:
