@@ -42,8 +42,6 @@ def judged(row, figures):
 def shown(name, result):
     figures = [f"{label} {result[side]:,.1f}" for side, label in LABELS.items() if side in result]
     ratios = [f"{result['times_floor']:.2f} times the floor's speed"]
-    if "bash" in result:
-        ratios.append(f"{result['times_bash']:.2f} times that of xargs with bash, as a task has")
     if "slurm" in result:
         ratios.append(f"{result['times_slurm']:.2f} times Slurm's")
     if result["unit"] == "ms":

@@ -82,18 +82,35 @@ def array(sides):
     return _one_by_one(sides, _array_rate)
 
 
-def sweep(sides):
-    def measure(side, stamps):
-        if side.name != "torsion":
-            return _array_rate(side, stamps)
-        client, job = side.client(), side.sweep(stamps.command, SWEEP)
-        return SWEEP / stamps.seconds_until(SWEEP, lambda: client.create_job(job))
+def _sweep_rate(side, stamps, line):
+    client, job = side.client(), side.sweep(line, SWEEP)
+    return SWEEP / stamps.seconds_until(SWEEP, lambda: client.create_job(job))
 
-    figures, floor = _one_by_one(sides, measure), sides[-1]
-    # A task is a line for bash, which starts more slowly than the script's /bin/sh.
-    stamps = Stamps(floor)
-    argv = floor.bash_lines(stamps.command, ARRAY)
-    return figures | {"bash": ARRAY / stamps.seconds_until(ARRAY, lambda: floor.run(argv))}
+
+def sweep(sides):
+    """Torsion spawns so simple a line with no shell. The others run it as a script for /bin/sh."""
+
+    def measure(side, stamps):
+        if side.name == "torsion":
+            return _sweep_rate(side, stamps, stamps.command)
+        return _array_rate(side, stamps)
+
+    return _one_by_one(sides, measure)
+
+
+def bash_sweep(sides):
+    """The semicolon makes it a line that needs bash, which the floor then starts too."""
+
+    def measure(side, stamps):
+        line = f"{stamps.command};"
+        if side.name == "torsion":
+            return _sweep_rate(side, stamps, line)
+        if side.name == "floor":
+            argv = side.bash_lines(line, ARRAY)
+            return ARRAY / stamps.seconds_until(ARRAY, lambda: side.run(argv))
+        return _array_rate(side, stamps)
+
+    return _one_by_one(sides, measure)
 
 
 def loop(sides):
@@ -177,6 +194,14 @@ ROWS = {
             f"Sweep of {SWEEP:,} short tasks, beside Slurm's array",
             "jobs/s",
             _XARGS,
+            times_slurm=10,
+            times_floor=0.5,
+        ),
+        Row(
+            bash_sweep,
+            "The same sweep, of a line that needs bash",
+            "jobs/s",
+            "xargs with bash",
             times_slurm=10,
             times_floor=0.5,
         ),
