@@ -102,7 +102,7 @@ def test_a_brief_page_says_of_each_job_what_its_row_does(server):
 
 
 def test_a_search_for_running_members_pauses_among_arrays_that_have_none(server, monkeypatch):
-    monkeypatch.setattr("torsion.server.core.queries.job_queries._PAGE_VISITS", 10)
+    monkeypatch.setattr("torsion.server.core.queries.job_queries._PAGE_VISITS", 30)
     *_, last = (server.submit(array="1-3") for _ in range(25))
     server.start(last)
     pages, cursor = [], (0, 0)

@@ -38,6 +38,7 @@ PAGE_ROWS = 500
 PAGE_LINES = 1000
 _PAGE_ROWS_WITH_VARIABLES = 100
 _PAGE_VISITS = 4000
+_VISITS_PER_FILTERED_JOB = 3  # Trying a filter costs about twice as much again as reaching the job.
 _BYTES_PER_VISIT = 1000
 _LIMITS = (ReasonKind.LIMIT_REACHED, ReasonKind.LIMIT_TOO_LOW)
 _LIVE_STATES = {JobState.RUNNING, JobState.SUSPENDED, JobState.EXITING}
@@ -94,7 +95,7 @@ class _Search:
     def matches(self, most: int) -> Iterator[tuple[Job, int | None]]:
         state, requestor, where = self._state, self._requestor, self._where
         sees_all, filtered = access.sees_all(state, requestor), where != JobFilter()
-        per_job = 1 + self._terms // 8
+        per_job = (_VISITS_PER_FILTERED_JOB if filtered else 1) + self._terms // 8
         query = self._query
         # If every job is to be built for its row, an outline would only add to the work.
         in_part = query.brief or query.outlines or query.waiting_lines
