@@ -46,6 +46,9 @@ _REPLICATED_BLOCK_MILLISECONDS = 500  # A longer silence is taken for a sign of 
 # After working out a batch of reasons, the scheduler pauses for this many times as long as that
 # took, so that starting jobs comes first.
 _REASONS_PAUSE_FACTOR = 4
+# It pauses longer before it only refreshes reasons, which each start and end may change again.
+_REFRESH_PAUSE_FACTOR = 20
+_LEAST_REFRESH_SECONDS, _MOST_REFRESH_SECONDS = 0.1, 1.0
 
 
 class Scheduler:
@@ -62,6 +65,7 @@ class Scheduler:
         self._proposal = ""  # the id of the proposal that awaits an answer
         # These say when each activity is next due, on the monotonic clock.
         self._cycle_at = self._reasons_at = self._heartbeat_at = self._full_update_at = 0.0
+        self._refresh_at = 0.0
 
     async def schedule(self) -> None:
         channel = asyncio.create_task(self._channel.run(self._on_query, self._resend_everything))
@@ -163,7 +167,7 @@ class Scheduler:
             await self._propose(self._view)
         began = time.monotonic()
         changes = PendingReasons()
-        if self._cycle and not self._publisher.current and began >= self._reasons_at:
+        if self._cycle and began >= self._reasons_due():
             changes = self._update_reasons(self._cycle, began)
         for details in self._view.job_queue.faults.values() if self._view else ():
             self._log_once("placing a job, so it and its like are passed over", details)
@@ -175,13 +179,14 @@ class Scheduler:
             # A new server announces its epoch before it has loaded and begun to listen.
             if not await self._send(changes):
                 self._full_update_at = began + _RETRY_SECONDS
-        behind = self._cycle and not self._publisher.current
-        return min(
-            self._cycle_at,
-            self._heartbeat_at,
-            self._full_update_at,
-            self._reasons_at if behind else inf,
-        )
+        return min(self._cycle_at, self._heartbeat_at, self._full_update_at, self._reasons_due())
+
+    def _reasons_due(self) -> float:
+        if not self._cycle or self._publisher.current:
+            return inf
+        if self._publisher.can_wait(self._cycle):
+            return max(self._reasons_at, self._refresh_at)
+        return self._reasons_at
 
     def _update_reasons(self, cycle: Cycle, began: float) -> PendingReasons:
         """A bug in the reasons must not keep any job from starting."""
@@ -191,7 +196,10 @@ class Scheduler:
             self._log_once("working out why jobs wait", traceback.format_exc())
             self._reasons_at, self._full_update_at = began + SCHEDULER_HEARTBEAT_SECONDS, 0.0
             return PendingReasons()
-        self._reasons_at = time.monotonic() + _REASONS_PAUSE_FACTOR * (time.monotonic() - began)
+        took = (now := time.monotonic()) - began
+        self._reasons_at = now + _REASONS_PAUSE_FACTOR * took
+        pause = max(_REFRESH_PAUSE_FACTOR * took, _LEAST_REFRESH_SECONDS)
+        self._refresh_at = now + min(pause, _MOST_REFRESH_SECONDS)
         if self._publisher.has_put_off and not self._proposal:
             self._cycle_at = min(self._cycle_at, began + _PUT_OFF_SECONDS)
         return changes

@@ -12,8 +12,10 @@ from tests.bench.scale.head import running_head
 from torsion.model.reason_kinds import ReasonKind
 from torsion.protocol.client.requests import ListJobs
 
-_NODES, _BACKLOG, _SHORT_JOBS = 20, 20_000, 200
-_PAUSE_SECONDS = 0.01  # The scheduler works out the reasons after each start and each end.
+_NODES, _BACKLOG = 20, 20_000
+# How many short jobs, and the seconds after each start and end. Only the longer pause lets the
+# scheduler work out the reasons every time.
+_PACES = {"in a stream": (200, 0.01), "far apart": (50, 0.12)}
 _SETTLING_SECONDS = 3
 # Each node has four slots and 56 GB free. Sizes come in no order.
 _RUNNING = {"nodes": "1:ppn=60", "mem": "200gb", "walltime": "48:00:00"}
@@ -41,18 +43,18 @@ async def _reasons(fleet):
     return kinds
 
 
-async def _short_jobs(fleet):
+async def _short_jobs(fleet, count, pause):
     started, ended = asyncio.Queue(), asyncio.Event()
     fleet.on_start = lambda node, start: started.put_nowait((node, start.launch.run.id))
     fleet.on_forget = ended.set
-    for submission in _of_one_user(2, jobs.SHORT * _SHORT_JOBS):
+    for submission in _of_one_user(2, jobs.SHORT * count):
         await fleet.ask(*submission)
         run = await started.get()
-        await asyncio.sleep(_PAUSE_SECONDS)
+        await asyncio.sleep(pause)
         ended.clear()
         fleet.end(*run)
         await ended.wait()
-        await asyncio.sleep(_PAUSE_SECONDS)
+        await asyncio.sleep(pause)
 
 
 async def _measure(head, request):
@@ -62,18 +64,22 @@ async def _measure(head, request):
         while (await _reasons(fleet))[ReasonKind.UNSEEN]:
             await asyncio.sleep(1)
         await asyncio.sleep(_SETTLING_SECONDS)
-        used, _ = await head.cpu_during(_short_jobs(fleet))
+        costs = {}
+        for pace, (count, pause) in _PACES.items():
+            used, _ = await head.cpu_during(_short_jobs(fleet, count, pause))
+            costs[pace] = used["pbs_sched"] / count
         kinds = await _reasons(fleet)
         assert kinds[ReasonKind.NODES_BUSY] + kinds[ReasonKind.NODES_BUSY_UNTIL] == _BACKLOG, kinds
-        return used["pbs_sched"] / _SHORT_JOBS
+        return costs
 
 
 def main():
-    costs = []
+    equal = None
     for name, request in _BACKLOGS.items():
         with running_head() as head:
-            costs.append(asyncio.run(_measure(head, request)))
-        ratio = f", {costs[-1] / costs[0]:.1f} times as much (target: 3)" * (len(costs) > 1)
-        print(
-            f"behind {_BACKLOG:,} {name}: {costs[-1] * 1000:.1f} ms of CPU a job{ratio}", flush=True
-        )
+            costs = asyncio.run(_measure(head, request))
+        print(f"behind {_BACKLOG:,} {name}:")
+        for pace, cost in costs.items():
+            ratio = f", {cost / equal[pace]:.1f} times as much (target: 3)" if equal else ""
+            print(f"  {pace}: {cost * 1000:.1f} ms of CPU a job{ratio}", flush=True)
+        equal = equal or costs

@@ -178,3 +178,16 @@ def test_other_peoples_jobs_stay_private_and_questions_are_bounded():
     assert bench.ask(Rank((job,)), "ben", sees_all=False).positions == {}
     assert bench.ask(Explain(job), "ana", sees_all=False).place == 1
     assert bench.ask(Rank((job,) * (MAX_RANKED_JOBS + 1))).code is Code.INVALID_REQUEST
+
+
+def test_an_update_can_wait_unless_a_waiting_shape_has_no_reason_yet():
+    bench, publisher = Bench(node("n1")), ReasonPublisher()
+    bench.start(procs=3, walltime="1:00:00")
+    bench.submit(procs=4)
+    assert not publisher.can_wait(bench.cycle())
+    publisher.update(bench.cycle())
+    bench.submit(procs=4)
+    bench.submit(procs=1, walltime=60)  # It starts at once.
+    assert publisher.can_wait(bench.cycle())
+    bench.submit(procs=2)
+    assert not publisher.can_wait(bench.cycle())

@@ -1,5 +1,6 @@
 """Keeps the server's copy of the pending reasons current, a batch of shapes at a time."""
 
+from collections.abc import Iterator
 from itertools import takewhile
 
 from torsion.model.reason_kinds import ReasonKind
@@ -37,6 +38,11 @@ class ReasonPublisher:
     @property
     def current(self) -> bool:
         return not (self._new or self._due or self._outdated)
+
+    def can_wait(self, cycle: Cycle) -> bool:
+        """Whether the last round is over, and every shape that waits has had a reason."""
+        unexplained = map(cycle.leaves_waiting, self._unknown_groups(cycle.view.job_queue))
+        return not (self._new or self._due or any(unexplained))
 
     def outdate(self) -> None:
         self._outdated = True
@@ -92,10 +98,13 @@ class ReasonPublisher:
         self._round_began = cycle.now
         self._pause = (len(groups) - _FEW_REASONS) * _PAUSE_SECONDS
 
-    def _note_new_groups(self, job_queue: JobQueue) -> None:
-        """Groups are in the order of their creation."""
+    def _unknown_groups(self, job_queue: JobQueue) -> Iterator[ShapeGroup]:
+        """Yields the newest first. Groups are in the order of their creation."""
         newest = reversed(job_queue.groups.values())
-        new = list(takewhile(lambda group: group not in self._by_group, newest))[::-1]
+        return takewhile(lambda group: group not in self._by_group, newest)
+
+    def _note_new_groups(self, job_queue: JobQueue) -> None:
+        new = list(self._unknown_groups(job_queue))[::-1]
         self._by_group |= dict.fromkeys(new)
         self._new += new
         if len(self._by_group) > 2 * len(job_queue.groups) + GROUPS_AT_ONCE:
