@@ -38,7 +38,7 @@ class Indexes:
     def __init__(self) -> None:
         self.states: defaultdict[str, Counter[JobState]] = defaultdict(Counter)  # members, by queue
         self.assigned: defaultdict[str, Counter[str]] = defaultdict(Counter)
-        self.unfinished: Counter[tuple[str, str]] = Counter()  # by (queue, user); "" for all
+        self.unfinished: Counter[tuple[str, str]] = Counter()  # by (queue, user); one may be ""
         self.open_jobs: Counter[str] = Counter()  # unfinished, by user; an array is one
         self.stored_bytes: Counter[str] = Counter()  # by user, with each blob counted once
         self.memory: Counter[str] = Counter()  # bytes that jobs take on the head, by user
@@ -69,15 +69,23 @@ class Indexes:
         if old and new and len(removed) > 1 and _counted_under(old) == _counted_under(new):
             changed = [pair for pair in zip(removed, added, strict=True) if pair[0] is not pair[1]]
             removed, added = tuple(pair[0] for pair in changed), tuple(pair[1] for pair in changed)
-        for job, tasks, sign in ((old, removed, -1), (new, added, 1)):
-            if job:
-                self._count_job(job, tasks, sign)
-                if job.exit_status is None:
-                    _mark(self.in_queue[job.queue], job.number, sign)
-                if not (old and new) or old.shape != new.shape:
-                    self._count_shape(job, sign, JOB_MEMORY_BYTES)
-                if job.quota_bytes:
-                    self._count_quota(job, sign)
+        before = self._count_members(old, removed, -1) if old else 0
+        after = self._count_members(new, added, 1) if new else 0
+        # Most changes, such as a start, leave the totals below as they are.
+        stays = old and new and old.queue == new.queue and old.exit_status == new.exit_status
+        same_shape = old and new and old.shape == new.shape
+        for job, unfinished, sign in ((old, before, -1), (new, after, 1)):
+            if job is None:
+                continue
+            if unfinished and not (stays and before == after):
+                self._count_unfinished(job, sign * unfinished)
+            if job.exit_status is None and not stays:
+                self.open_jobs[job.owner.user] += sign
+                _mark(self.in_queue[job.queue], job.number, sign)
+            if not same_shape:
+                self._count_shape(job, sign, JOB_MEMORY_BYTES)
+            if job.quota_bytes:
+                self._count_quota(job, sign)
         if (job := new or old) and (job.dependencies or (old and old.dependencies)):
             self.dependants.replace_job(job.number, old, new)
         if self.namesakes:
@@ -89,7 +97,8 @@ class Indexes:
     def count_packed(self, request: SharedRequest, change: int, total: int) -> None:
         """Counts the jobs that have entered or left packs. `total` is how many the request has."""
         job = request.outline
-        self._count_job(job, job.tasks, change)
+        self._count_unfinished(job, change * self._count_members(job, job.tasks, change))
+        self.open_jobs[job.owner.user] += change
         self._count_shape(job, change, _PACKED_MEMORY_BYTES)
         self._count_quota(job, change)
         self.packed_in_queue[job.queue] += change
@@ -121,7 +130,14 @@ class Indexes:
         self.memory[user] += added
         self.total_memory += added
 
-    def _count_job(self, job: Job, tasks: tuple[Task, ...], sign: int) -> None:
+    def _count_unfinished(self, job: Job, change: int) -> None:
+        unfinished, queue, user = self.unfinished, job.queue, job.owner.user
+        unfinished[queue, ""] += change
+        unfinished[queue, user] += change
+        unfinished[WHOLE_SERVER, user] += change
+
+    def _count_members(self, job: Job, tasks: tuple[Task, ...], sign: int) -> int:
+        """Counts the members of these tasks by state, and returns how many are unfinished."""
         # A job with no task yet counts as one, so that the queues' limits bound those too.
         waiting = int(not job.tasks and not job.ended)
         held = running = ended = 0
@@ -143,10 +159,6 @@ class Indexes:
         if ended:
             own[_COMPLETE] += sign * ended
             whole[_COMPLETE] += sign * ended
-        if unfinished := sign * (waiting + held + running):
-            for queue in (job.queue, WHOLE_SERVER):
-                self.unfinished[queue, ""] += unfinished
-                self.unfinished[queue, job.owner.user] += unfinished
         self.kept_bytes += sign * job.kept_bytes
         if waiting:
             state = job.waiting_state
@@ -154,30 +166,35 @@ class Indexes:
             whole[state] += sign * waiting
             if job.from_clusrun and job.eligible:
                 _mark(self.from_clusrun, job.number, sign)
-        if not job.ended:
-            self.open_jobs[job.owner.user] += sign
+        return waiting + held + running
 
     def replace_run(self, job: Job, old: Run | None, new: Run | None) -> None:
         """A run's slots and memory never change, so they are counted only as it comes and goes."""
         for run, sign in ((old, -1), (new, 1)):
-            if run and (state := run_state(run)) is not _RUNNING:
+            if run is None:
+                continue
+            if (state := run_state(run)) is not _RUNNING:
                 for queue in (job.queue, WHOLE_SERVER):
                     self.states[queue][_RUNNING] -= sign
                     self.states[queue][state] += sign
-            if run and not (old and new):
+            if not (old and new):
                 self._count_assigned(job, run, sign)
-            if run and run.began and (begun := self.begun.pop(job.number, 0) + sign):
+            if run.began and (begun := self.begun.pop(job.number, 0) + sign):
                 self.begun[job.number] = begun
 
     def _count_assigned(self, job: Job, run: Run, sign: int) -> None:
-        slots, memory = sign * run.slots, sign * sum(part.memory for part in run.parts)
+        nodes = slots = memory = 0
+        for part in run.parts:
+            nodes += sign
+            slots += sign * len(part.slots)
+            memory += sign * part.memory
         if in_use := self.slots.pop(job.number, 0) + slots:
             self.slots[job.number] = in_use
-        for queue in (job.queue, WHOLE_SERVER):
-            assigned = self.assigned[queue]
-            assigned["nodect"] += sign * len(run.parts)
+        for assigned in (self.assigned[job.queue], self.assigned[WHOLE_SERVER]):
+            assigned["nodect"] += nodes
             assigned["ncpus"] += slots
-            assigned["mem"] += memory
+            if memory:
+                assigned["mem"] += memory
 
     def _add_to_orderings(self, job: Job, old: Job | None) -> None:
         if old is None:
