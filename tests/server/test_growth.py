@@ -98,10 +98,11 @@ class SlowDisk:
         self.began, self.synced = asyncio.Event(), asyncio.Event()
         self.jobs_in_commits, self.sent = [], []
 
-    async def commit(self, commit):
+    async def commit(self, commit, digests):
         self.jobs_in_commits.append(sum(each.table is Table.JOBS for each in commit.changes))
         self.began.set()
         await self.synced.wait()
+        return {}
 
     async def blobs(self, digests):
         return {}

@@ -31,10 +31,11 @@ class Head(RedisConnection):
         self.reads.set()
         self.on_reply = lambda: None
 
-    async def commit(self, commit):
+    async def commit(self, commit, digests):
         await self.disk.wait()
         for write in commit.writes:
             self.server.history_store.take(write)
+        return {}
 
     async def publish(self, envelopes):
         for each in envelopes:

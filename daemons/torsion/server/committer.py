@@ -82,16 +82,11 @@ class GroupCommitter:
             for each in launches
             for digest in (each.task.script or each.task.definition, each.environment)
         }
-        blobs = {}
-        if not commit:
-            blobs = await self._history.blobs(digests)
-        elif not digests:
-            await self._store.commit(commit)
+        if commit:
+            blobs = await self._store.commit(commit, digests=digests)
         else:
-            # This is one round trip. The blobs are read first, since the commit may remove one.
-            blobs, _ = await asyncio.gather(
-                self._history.blobs(digests), self._store.commit(commit)
-            )
+            blobs = await self._history.blobs(digests)
+        if len(blobs) < len(digests):  # They came with this commit.
             blobs |= {each.digest: each.data for each in commit.writes if isinstance(each, BlobRef)}
         for position, (order, start) in reversed(starts.items()):
             try:

@@ -101,8 +101,7 @@ class ServerChannels:
                     orders.append(("PUBLISH", redis_keys.to_mom(node), _encode(order)))
                 case ToScheduler(query):
                     others.append(("PUBLISH", redis_keys.TO_SCHEDULER, _encode(query)))
-        self._connection.post(others)
-        await self._store.publish(orders)
+        await self._store.publish(others, orders)
 
     def _refuse_unreadable(self, host: str, data: bytes, error: Exception) -> None:
         try:

@@ -22,6 +22,10 @@ decode_definition = Decoder(TaskDefinition).decode
 decode_environment = Decoder(Environment).decode
 
 
+def found_blobs(digests: Collection[str], reply: Sequence[bytes | None]) -> dict[str, bytes]:
+    return {digest: data for digest, data in zip(digests, reply, strict=True) if data is not None}
+
+
 class HistoryStore:
     def __init__(self, connection: RedisConnection) -> None:
         self._connection = connection
@@ -30,10 +34,9 @@ class HistoryStore:
     async def blobs(self, digests: Collection[str]) -> dict[str, bytes]:
         if not digests:
             return {}
-        found = await self._connection.call("HMGET", redis_keys.BLOBS, *digests)
-        return {
-            digest: data for digest, data in zip(digests, found, strict=True) if data is not None
-        }
+        return found_blobs(
+            digests, await self._connection.call("HMGET", redis_keys.BLOBS, *digests)
+        )
 
     async def environments(self, digests: Collection[str]) -> dict[str, Environment]:
         return {key: decode_environment(data) for key, data in (await self.blobs(digests)).items()}

@@ -1,17 +1,18 @@
 """The server's side of the store: the lease, and commits that check it."""
 
-from collections.abc import AsyncIterator, Iterable, Sequence
+from collections.abc import AsyncIterator, Collection, Iterable, Sequence
 from importlib.resources import files
-from itertools import chain
+from typing import Any
 
 import msgspec
 
 from torsion.bus import redis_keys
-from torsion.bus.connection import Command
+from torsion.bus.connection import Command, Word
 from torsion.bus.failover.replication import ReplicatedWriter
 from torsion.bus.store import commit_commands, lease, position_keys, store_format
 from torsion.bus.store.commit_marks import Mark, Witnesses
 from torsion.bus.store.event_log import LoggedEvent, LogLength, scan
+from torsion.bus.store.history import found_blobs
 from torsion.bus.store.lease import LeaseLost
 from torsion.bus.store.position import Position
 from torsion.model.job.job import Job
@@ -88,17 +89,22 @@ class Store:
     async def release(self) -> None:
         await self._connection.send([self._under_lease([("DEL", redis_keys.LEASE)])])
 
-    async def publish(self, commands: Sequence[Command]) -> None:
-        """Publishes orders to nodes, which only the holder of the lease may do."""
-        if commands:
-            _require_lease(await self._connection.send([self._under_lease(commands)]))
+    async def publish(self, replies: Sequence[Command], orders: Sequence[Command]) -> None:
+        """Publishes both in one write. Only the holder of the lease may give orders to nodes."""
+        if orders:
+            _require_lease(await self._connection.send([*replies, self._under_lease(orders)]))
+        else:
+            self._connection.post(replies)
 
     def load(self) -> AsyncIterator[list[Change]]:
         return scan(self._connection, Table)
 
-    async def commit(self, commit: Commit, restored: bool = False) -> None:
+    async def commit(
+        self, commit: Commit, restored: bool = False, digests: Collection[str] = ()
+    ) -> dict[str, bytes]:
         """Returns once the commit is on disk, and replicated if there are replicas.
 
+        It returns the blobs of `digests` as they were before the commit, which may remove one.
         With `restored`, the commit allows for all the commits that the store may have lost.
         """
         rows = [(c.table, c.key, _encode(c.row) if c.row else None) for c in commit.changes]
@@ -113,22 +119,39 @@ class Store:
         if restored:
             self.position = self.position._replace(restored=self.epoch)
             commands += position_keys.record_epoch(self.position)
-        await self.write(commands)
+        reads = [("HMGET", redis_keys.BLOBS, *digests)] if digests else []
+        replies = await self._write_after(reads, commands)
         self.mark = self._witnesses.remember(Mark.of(self.position, self._confirmed))
+        return found_blobs(digests, replies[0]) if digests else {}
 
     async def purge(self, jobs: Sequence[Job]) -> None:
         """Removes jobs from the history, with all that is kept about them."""
         await self.write(commit_commands.of_purge(jobs))
 
     async def write(self, commands: Iterable[Command]) -> None:
+        await self._write_after((), commands)
+
+    async def _write_after(self, reads: Sequence[Command], writes: Iterable[Command]) -> list[Any]:
+        """Both take one round trip. The replies to the reads come first."""
         self._commit = number = self._commit + 1
         numbering = position_keys.record_commit(number, self._confirmed)
-        _require_lease(await self._writer.write([self._under_lease([*commands, numbering])]))
+        replies = await self._writer.write([*reads, self._under_lease([*writes, numbering])])
+        _require_lease(replies)
         self._confirmed = max(self._confirmed, number)
+        return replies
 
     def _under_lease(self, commands: Iterable[Command]) -> Command:
-        words = chain.from_iterable((len(command), *command) for command in commands)
-        return "EVALSHA", self._script, len(_COMMIT_KEYS), *_COMMIT_KEYS, self._holder, *words
+        words: list[Word] = [
+            "EVALSHA",
+            self._script,
+            len(_COMMIT_KEYS),
+            *_COMMIT_KEYS,
+            self._holder,
+        ]
+        for command in commands:
+            words.append(len(command))
+            words += command
+        return words
 
     def _event(self, answered: str, changes: list[commit_commands.EncodedChange]) -> Command:
         logged = LoggedEvent(self.epoch, answered, [c for c in changes if c[0] not in PRIVATE])
@@ -140,5 +163,5 @@ class Store:
 
 
 def _require_lease(replies: list[int]) -> None:
-    if not replies[0]:
+    if not replies[-1]:
         raise LeaseLost("the lease ran out or went to another server")
