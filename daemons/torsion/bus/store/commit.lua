@@ -38,18 +38,28 @@ function helpers.TRACE(trace, most, ...)
   end
 end
 
--- Counts a job against the history's budget. A blob that jobs share is shared out among them.
+-- A blob that jobs share is shared out among them. No use changes after the first CHARGE.
+local shares = {}
+local function share_of(digest)
+  if not shares[digest] then
+    local uses = tonumber(redis.call('HGET', blob_uses, digest) or 1)
+    shares[digest] = math.ceil(redis.call('HSTRLEN', blobs, digest) / uses)
+  end
+  return shares[digest]
+end
+
+-- Counts a job against the history's budget. `members` is empty if the job has none.
+local charged = 0
 function helpers.CHARGE(job, record_bytes, members, trace, ...)
-  local cost = tonumber(record_bytes)
-  for _, key in ipairs({ members, trace }) do
-    cost = cost + (redis.call('MEMORY', 'USAGE', key) or 0)
+  local cost = record_bytes + (redis.call('MEMORY', 'USAGE', trace) or 0)
+  if members ~= '' then
+    cost = cost + (redis.call('MEMORY', 'USAGE', members) or 0)
   end
   for _, digest in ipairs({ ... }) do
-    local uses = tonumber(redis.call('HGET', blob_uses, digest) or 1)
-    cost = cost + math.ceil(redis.call('HSTRLEN', blobs, digest) / uses)
+    cost = cost + share_of(digest)
   end
   redis.call('HSET', history_costs, job, cost)
-  redis.call('INCRBY', history_bytes, cost)
+  charged = charged + cost
 end
 
 function helpers.REFUND(...)
@@ -70,5 +80,8 @@ while position <= #ARGV do
     redis.call(unpack(ARGV, first, last))
   end
   position = last + 1
+end
+if charged > 0 then
+  redis.call('INCRBY', history_bytes, string.format('%d', charged))
 end
 return 1

@@ -130,8 +130,8 @@ def _into_history(jobs: Sequence[Job]) -> Iterator[Command]:
     for job, record, view in zip(jobs, records, views, strict=True):
         size = len(record) + len(view) + job.kept_bytes + _HISTORY_OVERHEAD_BYTES
         size += history_index.bytes_for(job)
-        keys = redis_keys.members(job.number), redis_keys.trace(job.number)
-        yield "CHARGE", job.number, size, *keys, *blobs_of(job)
+        members = redis_keys.members(job.number) if job.has_members else ""
+        yield "CHARGE", job.number, size, members, redis_keys.trace(job.number), *blobs_of(job)
 
 
 def _out_of_history(jobs: Sequence[Job]) -> Iterator[Command]:
