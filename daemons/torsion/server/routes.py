@@ -54,7 +54,7 @@ def _no_jobs(body: object) -> Iterable[int]:
 
 
 def _parents(body: Any) -> Iterable[int]:
-    return depend_text.named_jobs(body.depend or "")
+    return depend_text.named_jobs(body.depend) if body.depend else ()
 
 
 def _other_job(body: requests.OrderJob) -> Iterable[int]:

@@ -22,16 +22,16 @@ def trace(
 ) -> None:
     member = member if job.has_members else None
     state.write(Traced(job.number, TraceLine(state.now, source, one_line(text), member)))
-    if source != "A":
-        state.log("Job", state.id_of(job, member), text)
+    state.log("Job", state.id_of(job, member), text)
 
 
 def account(state: ServerState, job: Job, kind: str, text: str, member: int | None = None) -> None:
     if job.from_clusrun:
         return  # it uses no slot, and the log has who ran what
-    state.write(Accounted(state.now, one_line(f"{kind};{state.id_of(job, member)};{text}")))
+    text, member = one_line(text), member if job.has_members else None
+    state.write(Accounted(state.now, f"{kind};{one_line(state.id_of(job, member))};{text}"))
     if text:
-        trace(state, job, text, member, source="A")
+        state.write(Traced(job.number, TraceLine(state.now, "A", text, member)))
 
 
 def note_member(

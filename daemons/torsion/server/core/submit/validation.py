@@ -220,10 +220,13 @@ def checked_array(state: ServerState, array: Array) -> Array:
 
 
 def check_environment(environment: Environment) -> None:
-    size = sum(len(name) + len(value) + 2 for name, value in environment.items())
+    names, values = b"".join(environment), b"".join(environment.values())
+    size = len(names) + len(values) + 2 * len(environment)
     if size > MAX_ENVIRONMENT_BYTES:
         detail = f"the variables take {size} bytes, and the limit is {MAX_ENVIRONMENT_BYTES}"
         raise Refused(Code.BAD_VALUE, f"{detail}; name fewer with -v in place of -V")
+    if not (b"" in environment or b"=" in names or b"\0" in names + values):
+        return  # `qsub -V` sends many, so they are searched together first.
     for name, value in environment.items():
         if not name or b"=" in name or b"\0" in name + value:
             raise Refused(
