@@ -72,11 +72,7 @@ class ClusterWithoutJobs:
         old: Row | None
         match table:
             case Table.RUNS:
-                old = replace_row(self.runs, key, row)
-                if isinstance(old, Run):
-                    self._vacate(key, old)
-                if isinstance(row, Run):
-                    self._occupy(key, row)
+                old = self._apply_run(key, row if isinstance(row, Run) else None)
             case Table.PREEMPTIONS:
                 old = replace_row(self.preemptions, key, row)
                 for share in old.shares if isinstance(old, Preemption) else ():
@@ -90,6 +86,16 @@ class ClusterWithoutJobs:
                 old, self._sharing = replace_row(self.queues, key, row), None
             case _:
                 old = replace_row(getattr(self, table), key, row)
+        return old
+
+    def _apply_run(self, key: str, run: Run | None) -> Run | None:
+        if old := self.runs.get(key):
+            self._vacate(key, old)
+        if run:
+            self.runs[key] = run
+            self._occupy(key, run)
+        elif old:
+            del self.runs[key]
         return old
 
     def queue_number(self, queue: str, name: str) -> int:

@@ -43,7 +43,8 @@ NEXT_JOB = "next_job_number"
 FAULT = "fault"  # the category of a log line about a bug
 _BYTES_PER_EFFECT = 8192
 _TABLE_ORDER = {table: position for position, table in enumerate(Table)}
-_JOBS, _PACKS = Table.JOBS, Table.PACKS  # slow to look up
+# These are slow to look up.
+_JOBS, _RUNS, _CONSUMPTION, _PACKS = Table.JOBS, Table.RUNS, Table.CONSUMPTION, Table.PACKS
 
 
 @dataclass(frozen=True)
@@ -128,19 +129,16 @@ class ServerState(Cluster):
             self.count_packed()
         if table is _JOBS:
             return self._apply_job(key, row if isinstance(row, Job) else None)
+        if table is _RUNS:
+            return self._apply_run(key, row if isinstance(row, Run) else None)
+        if table is _CONSUMPTION:
+            return replace_row(self.consumption, key, row)
         if table in PRIVATE:
             return self._apply_private(table, key, row)
         if table in PACK_TABLES:
             return self._apply_to_packs(table, key, row)
         old = ClusterWithoutJobs.apply(self, table, key, row)
         match row or old:
-            case Run() as run:
-                job, before = self.jobs[run.id.job], old if isinstance(old, Run) else None
-                self.index.replace_run(job, before, run if row else None)
-                if self.running_totals and row is None:
-                    self.running_totals.remove(run)
-                elif self.running_totals and before is None:
-                    self.running_totals.add(job, run)
             case ServerSettings():
                 self.suffix = self.site.name * self.settings.flag("display_job_server_suffix")
                 self.hosts = HostNames(self.settings.items("host_aliases"))
@@ -160,6 +158,17 @@ class ServerState(Cluster):
         self.index.replace_job(old, job)
         if self.queued_totals:
             self.queued_totals.replace_job(old, job)
+        return old
+
+    def _apply_run(self, key: str, run: Run | None) -> Run | None:
+        old = ClusterWithoutJobs._apply_run(self, key, run)
+        if either := run or old:
+            job = self.jobs[either.id.job]
+            self.index.replace_run(job, old, run)
+            if self.running_totals and run is None:
+                self.running_totals.remove(either)
+            elif self.running_totals and old is None:
+                self.running_totals.add(job, either)
         return old
 
     def _apply_private(self, table: Table, key: str, row: Row | None) -> Row | None:
