@@ -56,6 +56,7 @@ class SoftState:
     # A heap of (when, the run's key, percent). See `run/walltime_mail.py`.
     walltime_mail: list[tuple[float, str, int]] = field(default_factory=list)
     reconfigured_at: float = 0.0  # by the wall clock; series from before then are recalled
+    series_ends: dict[int, int] = field(default_factory=dict)  # how many are planned, by second
     scheduler_steady: float | None = None
     scheduler_capabilities: tuple[str, ...] = ()
     waits_by_shape: dict[str, Reason] = field(default_factory=dict)

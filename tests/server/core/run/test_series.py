@@ -344,9 +344,30 @@ def test_the_dependants_of_a_deleted_member_are_settled_if_its_node_is_lost():
     assert site.status(dependant)[0] == "Q"
 
 
-def test_a_series_under_the_highest_load_reports_only_once_before_its_end(monkeypatch):
+@pytest.fixture
+def highest_load(monkeypatch):
     monkeypatch.setattr(series, "_SERIES_A_SECOND", 0.001)
     monkeypatch.setattr(series, "_REPORTS_A_SECOND", 0.001)
+
+
+@pytest.mark.usefixtures("highest_load")
+def test_long_series_that_start_together_end_apart_and_later_ones_are_whole():
+    server = Server("n1 np=7")
+    server.submit(array="1-10000")
+    *firsts, late, _ = server.schedule()
+
+    def sizes_after(runs):
+        for run in runs:
+            server.tell("n1", PartReport(run, "spool-n1", up=True, obit=exited()))
+        return [len(server.state.runs[str(run)].series.members) for run in server.schedule()]
+
+    assert sizes_after(firsts) == [200, 190, 180, 170, 160]
+    server.state.seconds_since_load += 16
+    assert sizes_after([late]) == [200]
+
+
+@pytest.mark.usefixtures("highest_load")
+def test_a_series_under_the_highest_load_reports_only_once_before_its_end():
     server = Server("n1 np=2")
     server.submit(array="1-1000")
     first, _ = server.schedule()

@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import islice, takewhile
+from math import ceil
 
 from msgspec.structs import replace
 
@@ -66,6 +67,7 @@ class SeriesPlanner:
         placed = len(self._placed[job.number, task.id])
         share = (len(task.waiting) - len(task.lined_up)) / (task.running + placed)
         size = int(min(MAX_SERIES_MEMBERS, planned / pace, max(share, _LAST_SECONDS / pace)))
+        size = _staggered(state, size, pace)
         size, reserved = budgets.affordable(state, job, task, placement.shares, size)
         attempt, later = task.next_attempt(placement.member), self._unplaced(job, task)
         alike = (
@@ -100,6 +102,26 @@ class SeriesPlanner:
             later = task.waiting.starting_at(max(self._placed[key]) + 1)
             self._members[key] = iter(later - task.lined_up)
         return self._members[key]
+
+
+def _staggered(state: ServerState, most: int, pace: float) -> int:
+    """Returns the size with which a series ends in the least busy second, and notes that end.
+
+    Otherwise series that start together would end together, again and again, and each time their
+    slots would idle until the server had handled all the ends.
+    """
+    least = max(1, int(_PLANNED_SECONDS[0] / pace))
+    if most <= least:
+        return most
+    ends, now = state.soft_state.series_ends, state.seconds_since_load
+    for past in [second for second in ends if second < now]:
+        del ends[past]
+    sizes = range(most, least - 1, -ceil(1 / pace))
+    seconds = [int(now + (1 + size) * pace) for size in sizes]
+    counts = [ends.get(second, 0) for second in seconds]
+    best = counts.index(min(counts))
+    ends[seconds[best]] = counts[best] + 1
+    return sizes[best]
 
 
 def _within(value: float, bounds: tuple[float, float]) -> float:
