@@ -70,6 +70,13 @@ def test_the_promises_hold_through_faults(seed):
     assert cluster.series_checker.followers
 
 
+def test_the_promises_hold_for_the_long_series_of_a_loaded_server(monkeypatch):
+    monkeypatch.setattr(series, "_SERIES_A_SECOND", 0.001)
+    monkeypatch.setattr(series, "_REPORTS_A_SECOND", 0.001)
+
+    assert sum(Cluster(seed).run().series_checker.followers for seed in range(2)) > 10
+
+
 def test_a_seed_always_gives_the_same_simulation():
     first, second = Cluster(4).run(), Cluster(4).run()
 
