@@ -13,6 +13,7 @@ from torsion.model.job.job import Job
 from torsion.protocol.client.job_summary import job_view_of
 from torsion.protocol.store import commits
 from torsion.protocol.store.blobs import blobs_of
+from torsion.protocol.store.purged_job import PurgedJob
 from torsion.protocol.store.tables import Table
 
 EncodedChange = tuple[Table, str, bytes | None]
@@ -95,7 +96,7 @@ def of_writes(writes: Iterable[commits.Write], host: str, heads: Sequence[str]) 
     return commands
 
 
-def of_purge(jobs: Sequence[Job]) -> list[Command]:
+def of_purge(jobs: Sequence[PurgedJob]) -> list[Command]:
     numbers = [job.number for job in jobs]
     keys = [
         key(n) for n in numbers for key in (redis_keys.members, redis_keys.output, redis_keys.trace)
@@ -134,7 +135,7 @@ def _into_history(jobs: Sequence[Job]) -> Iterator[Command]:
         yield "CHARGE", job.number, size, members, redis_keys.trace(job.number), *blobs_of(job)
 
 
-def _out_of_history(jobs: Sequence[Job]) -> Iterator[Command]:
+def _out_of_history(jobs: Sequence[Job | PurgedJob]) -> Iterator[Command]:
     numbers = [job.number for job in jobs]
     yield from history_index.commands_to_remove(jobs)
     yield from _in_batches(("HDEL", redis_keys.HISTORY), numbers)

@@ -1,6 +1,6 @@
 """Reads what the server does not keep in memory: scripts, environments, traces and old jobs."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from msgspec.msgpack import Decoder
 
@@ -13,8 +13,10 @@ from torsion.model.job.spec import Environment
 from torsion.model.job.task_definition import TaskDefinition
 from torsion.protocol.client.replies import TraceLine
 from torsion.protocol.client.task_views import JobView
+from torsion.protocol.store.purged_job import PurgedJob
 
 _job = Decoder(Job).decode
+_purged = Decoder(PurgedJob).decode
 _run = Decoder(Run).decode
 _trace_line = Decoder(TraceLine).decode
 _view = Decoder(JobView).decode
@@ -45,10 +47,12 @@ class HistoryStore:
         return {key: decode_definition(data) for key, data in (await self.blobs(digests)).items()}
 
     async def jobs(self, numbers: Collection[int]) -> dict[int, Job]:
-        found = (
-            await self._connection.call("HMGET", redis_keys.HISTORY, *numbers) if numbers else ()
-        )
-        return {job.number: job for job in map(_job, filter(None, found))}
+        return {job.number: job for job in map(_job, await self._rows(numbers))}
+
+    async def _rows(self, numbers: Collection[int]) -> Iterable[bytes]:
+        if not numbers:
+            return ()
+        return filter(None, await self._connection.call("HMGET", redis_keys.HISTORY, *numbers))
 
     async def jobs_from(self, number: int, most: int) -> dict[int, Job]:
         span = number, "+inf", "BYSCORE", "LIMIT", 0, most
@@ -69,7 +73,7 @@ class HistoryStore:
     async def used_bytes(self) -> int:
         return int(await self._connection.call("GET", redis_keys.HISTORY_BYTES) or 0)
 
-    async def overdue(self, ended_before: float, budget_bytes: int, most: int) -> list[Job]:
+    async def overdue(self, ended_before: float, budget_bytes: int, most: int) -> list[PurgedJob]:
         """Returns the oldest jobs that are past the history's age limit or its byte budget."""
         oldest, used = await self._connection.send(
             [
@@ -86,7 +90,7 @@ class HistoryStore:
                 break
             numbers.append(int(number))
             excess -= int(cost)
-        return list((await self.jobs(numbers)).values())
+        return list(map(_purged, await self._rows(numbers)))
 
     async def member_runs(self, members: Sequence[tuple[int, int, int]]) -> list[Run | None]:
         """Returns the last run of each (job, task, member), or None if it has had none."""

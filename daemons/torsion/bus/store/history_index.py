@@ -19,6 +19,7 @@ from torsion.model.job.job import Job
 from torsion.protocol.client.history import Position
 from torsion.protocol.client.job_summary import job_phase
 from torsion.protocol.client.task_views import Phase
+from torsion.protocol.store.purged_job import PurgedJob
 
 BY_USER = "history-by-user"
 BY_ACCOUNT = "history-by-account"
@@ -38,7 +39,7 @@ def bytes_for(job: Job) -> int:
     return _ENTRY_BYTES * (1 + bool(job.spec.account) + len(job.dependencies))
 
 
-def entries_of(job: Job, phases: Iterable[Phase]) -> Iterator[tuple[str, bytes]]:
+def entries_of(job: Job | PurgedJob, phases: Iterable[Phase]) -> Iterator[tuple[str, bytes]]:
     position = _POSITION.pack(job.ended_at, job.number)
     for phase in phases:
         yield BY_USER, _prefix(job.owner.user, phase) + position
@@ -54,7 +55,7 @@ def commands_to_add(jobs: Iterable[Job]) -> Iterator[Command]:
         yield "ZADD", key, *(word for entry in some for word in (0, entry))
 
 
-def commands_to_remove(jobs: Iterable[Job]) -> Iterator[Command]:
+def commands_to_remove(jobs: Iterable[Job | PurgedJob]) -> Iterator[Command]:
     """Every phase is tried, since the upgrade of an earlier release's row can change its phase."""
     for key, some in _in_batches(each for job in jobs for each in entries_of(job, ENDED_PHASES)):
         yield "ZREM", key, *some

@@ -15,8 +15,8 @@ from torsion.bus.store.event_log import LoggedEvent, LogLength, scan
 from torsion.bus.store.history import found_blobs
 from torsion.bus.store.lease import LeaseLost
 from torsion.bus.store.position import Position
-from torsion.model.job.job import Job
 from torsion.protocol.store.commits import Commit
+from torsion.protocol.store.purged_job import PurgedJob
 from torsion.protocol.store.tables import PRIVATE, Change, Table
 from torsion.runtime.settings import Settings
 
@@ -124,7 +124,7 @@ class Store:
         self.mark = self._witnesses.remember(Mark.of(self.position, self._confirmed))
         return found_blobs(digests, replies[0]) if digests else {}
 
-    async def purge(self, jobs: Sequence[Job]) -> None:
+    async def purge(self, jobs: Sequence[PurgedJob]) -> None:
         """Removes jobs from the history, with all that is kept about them."""
         await self.write(commit_commands.of_purge(jobs))
 
