@@ -97,7 +97,8 @@ class GroupCommitter:
                 effects.log.append(LogLine(FAULT, f"job {start.launch.job_id}", problem))
         if effects.log:
             self._log.write_all(
-                (_EVENT_BITS.get(line.category, _OTHER_EVENTS), *line) for line in effects.log
+                (_EVENT_BITS.get(it.category, _OTHER_EVENTS), it.category, it.subject, it.text)
+                for it in effects.log
             )
         await self._channels.send(outgoing)
         if any(isinstance(write, (Accounted, Mail)) for write in commit.writes):

@@ -42,6 +42,9 @@ class NodeLoad:
         return lent
 
 
+_NO_LOAD = NodeLoad()
+
+
 class ClusterWithoutJobs:
     """The live tables other than the jobs, which the scheduler keeps in a form of its own."""
 
@@ -108,7 +111,8 @@ class ClusterWithoutJobs:
         return walltime and walltime + self.queue_number(queue, "kill_delay")
 
     def load(self, node: str) -> NodeLoad:
-        return self._loads.get(node) or NodeLoad()
+        """The caller must not change it."""
+        return self._loads.get(node, _NO_LOAD)
 
     def room(self, node: Node) -> FreeResources:
         """Returns what is free on the node for any job, whether or not it is in service."""
@@ -158,7 +162,7 @@ class ClusterWithoutJobs:
         if run.series:
             self.series.add(run)
         for part in run.parts:
-            load = self._loads[part.node] = self.load(part.node)
+            load = self._loads[part.node] = self._loads.get(part.node) or NodeLoad()
             load.parts[run.id] = part
             load.gpus.update(part.gpus)
             load.memory += part.memory

@@ -132,8 +132,8 @@ def _require_listed_host(state: ServerState, host: str) -> None:
 def require_submit_host(state: ServerState, requestor: Requestor) -> None:
     """Raises Refused if the requestor may not submit jobs from the host that they are on."""
     settings, hosts, host = state.settings, state.hosts, requestor.host
-    exceptions = settings.items("node_submit_exceptions")
-    if host in state.nodes and any(hosts.may_be(signed(each)[1], host) for each in exceptions):
+    exceptions = settings.items("node_submit_exceptions") if host in state.nodes else ()
+    if exceptions and any(hosts.may_be(signed(each)[1], host) for each in exceptions):
         detail = f"{host} is in the server's node_submit_exceptions; submit from another host"
         raise Refused(Code.BAD_USER, detail)
     _require_authorized(state, requestor)
@@ -160,15 +160,20 @@ def require_submit_host(state: ServerState, requestor: Requestor) -> None:
 
 def _names_at(state: ServerState, attribute: str, host: str) -> list[str]:
     """Returns the names that go with `host` in a list of `NAME@HOST`."""
-    entries = (split_host(entry) for entry in state.settings.items(attribute))
-    return [name for name, where in entries if state.hosts.means(where or "*", host)]
+    if not (entries := state.settings.items(attribute)):
+        return []
+    return [
+        name for name, where in map(split_host, entries) if state.hosts.means(where or "*", host)
+    ]
 
 
 def _require_authorized(state: ServerState, requestor: Requestor) -> None:
     """`authorized_users` cannot be set, but a store may hold it, and then it must not fail open."""
-    user, entries = requestor.identity.user, state.settings.items("authorized_users")
+    if not (entries := state.settings.items("authorized_users")):
+        return
+    user = requestor.identity.user
     acl = [user + entry[1:] if entry.startswith("*") else entry for entry in entries]
-    if acl and not state.hosts.admits_user(acl, user, requestor.host):
+    if not state.hosts.admits_user(acl, user, requestor.host):
         fix = "a manager can unset it, and use acl_users"
         raise Refused(
             Code.BAD_USER, f"the server's authorized_users does not admit {requestor}; {fix}"

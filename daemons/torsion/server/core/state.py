@@ -2,7 +2,6 @@
 
 import collections
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from torsion.model.cluster.audit import Edits
 from torsion.model.cluster.hostnames import HostNames, natural_order
@@ -15,6 +14,7 @@ from torsion.model.job.dependency import DependencyPage
 from torsion.model.job.job import Job
 from torsion.model.job.naming import job_id_of
 from torsion.model.job.run import Run
+from torsion.model.record import Record
 from torsion.model.resources.request import ResourceRequest
 from torsion.model.sharing.queued_totals import QueuedTotals
 from torsion.model.sharing.running_totals import RunningTotals
@@ -55,7 +55,7 @@ class ServerIdentity:
     superusers: tuple[str, ...]
 
 
-class LogLine(NamedTuple):
+class LogLine(Record, frozen=True):
     category: str  # Svr, Que, Job, Req, node or FAULT
     subject: str
     text: str
@@ -258,11 +258,6 @@ class ServerState(Cluster):
         """If the block raises, its rows and effects are undone. Changes to soft state are not."""
         return _Atomic(self)
 
-    def _savepoint(self) -> tuple[int, int, int, int]:
-        effects = self._effects
-        writes = effects.commit.writes
-        return len(self._journal), len(writes), len(effects.outgoing), len(effects.log)
-
     def _undo_to(self, journalled: int, writes: int, outgoing: int, logged: int) -> None:
         undone, effects = self._journal[journalled:], self._effects
         del self._journal[journalled:]
@@ -299,7 +294,9 @@ class _Atomic:
         self._state = state
 
     def __enter__(self) -> None:
-        self._savepoint = self._state._savepoint()
+        journal, effects = self._state._journal, self._state._effects
+        writes = effects.commit.writes
+        self._savepoint = len(journal), len(writes), len(effects.outgoing), len(effects.log)
 
     def __exit__(self, raised: type[BaseException] | None, *_: object) -> None:
         if raised:

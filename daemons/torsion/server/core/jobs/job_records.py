@@ -20,7 +20,8 @@ HELD = "Held by PBS Server"
 def trace(
     state: ServerState, job: Job, text: str, member: int | None = None, source: str = "S"
 ) -> None:
-    member = member if job.has_members else None
+    if member is not None and not job.has_members:
+        member = None
     state.write(Traced(job.number, TraceLine(state.now, source, one_line(text), member)))
     state.log("Job", state.id_of(job, member), text)
 

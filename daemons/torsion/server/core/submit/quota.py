@@ -70,9 +70,12 @@ def charge(
     """Counts a job that was just saved with these blobs. Raises Refused if it is over the quota."""
     job = state.jobs[number]
     script = job.tasks[0].spec if job.tasks and job.origin.has_script else None
-    sizes = {digest: len(data) for digest, data in blobs.items()}
-    sizes[job.key] = len(msgspec.msgpack.encode((job.spec, script)))
-    sizes[job.key] += dependency_pages.count(state, job) * _DEPENDENCY_BYTES
+    row_bytes = len(msgspec.msgpack.encode((job.spec, script)))
+    row_bytes += dependency_pages.count(state, job) * _DEPENDENCY_BYTES
+    is_small = max((row_bytes, *map(len, blobs.values()))) < _WEIGHED_BYTES
+    if is_small and not (job.quota_bytes or new_tasks):
+        return
+    sizes = {digest: len(data) for digest, data in blobs.items()} | {job.key: row_bytes}
     in_use = job.key, job.environment, script and script.script
     quota_bytes = {
         key: size
