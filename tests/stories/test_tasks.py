@@ -66,16 +66,12 @@ def gated(path):
     return f"until [ -e {path} ]; do sleep 0.05; done"
 
 
-def test_subtasks_that_start_without_bash_keep_their_files_and_exit_codes(cluster, door):
-    (folder := cluster.work / "simple").mkdir()
-    line = "sh -c 'cat /proc/$PPID/comm; ulimit -c 0; kill -SEGV $$' > parent-*"
-    task = TaskDefinition(command=line, workdir=str(folder), sweep=Sweep(1, 40))
-    subtasks = door.finish(door.submit(task))
-    assert {each.exit_code for each in subtasks} == {139}
-    assert all(b"Segmentation fault" in each.output for each in subtasks)
-    parents = [path.read_text() for path in folder.glob("parent-*")]
-    assert len(parents) == 40
-    assert "pbs_worker\n" in parents
+def test_subtasks_end_alike_whether_or_not_bash_starts_them(cluster, door):
+    line = "sh -c 'cat /proc/$PPID/comm; echo $SHLVL; ulimit -c 0; kill -SEGV $$'"
+    subtasks = door.finish(door.submit(TaskDefinition(command=line, sweep=Sweep(1, 40))))
+    parents = {each.output.split()[0] for each in subtasks}
+    assert parents == {b"pbs_supervisor", b"pbs_worker"}
+    assert {(each.exit_code, each.output.split()[1]) for each in subtasks} == {(267, b"0")}
 
 
 def test_the_fourth_subtask_of_a_sweep_in_a_windows_folder_is_the_run_for_1_03(cluster, door):

@@ -88,25 +88,24 @@ def _sweep_rate(side, stamps, line):
 
 
 def sweep(sides):
-    """Torsion spawns so simple a line with no shell. The others run it as a script for /bin/sh."""
+    """Each side runs the same script. Slurm has no sweeps, so it runs an array."""
 
     def measure(side, stamps):
         if side.name == "torsion":
-            return _sweep_rate(side, stamps, stamps.command)
+            return _sweep_rate(side, stamps, str(stamps.script))
         return _array_rate(side, stamps)
 
     return _one_by_one(sides, measure)
 
 
 def bash_sweep(sides):
-    """The semicolon makes it a line that needs bash, which the floor then starts too."""
+    """A line with a redirection needs bash, which the floor then starts too."""
 
     def measure(side, stamps):
-        line = f"{stamps.command};"
         if side.name == "torsion":
-            return _sweep_rate(side, stamps, line)
+            return _sweep_rate(side, stamps, stamps.command)
         if side.name == "floor":
-            argv = side.bash_lines(line, ARRAY)
+            argv = side.bash_lines(stamps.command, ARRAY)
             return ARRAY / stamps.seconds_until(ARRAY, lambda: side.run(argv))
         return _array_rate(side, stamps)
 

@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+from unittest.mock import patch
 
 import pytest
 
@@ -36,13 +37,11 @@ def run(tmp_path, monkeypatch):
         batch = BatchCommand(TASK_SHELL[0], (*TASK_SHELL, "-c", line), b"", variables)
         with open(os.devnull) as stdin, open("stdout", "w") as out, open("stderr", "w") as err:
             stdio = stdin.fileno(), out.fileno(), err.fileno()
-            simple = None if with_bash else simple_command.spawn(batch, stdio)
-            _, status = os.waitpid(simple.pid if simple else spawn_batch(batch, stdio), 0)
-            code = os.waitstatus_to_exitcode(status)
-            if simple and simple.is_redirected:
-                code = simple_command.report_fault(code, err.fileno())
+            with patch.object(simple_command, "spawn_batch", wraps=spawn_batch) as spawns:
+                pid = (spawns if with_bash else simple_command.spawn)(batch, stdio)
+            code = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
         files = {path.name: sorted(path.read_text().splitlines()) for path in work.iterdir()}
-        return bool(simple), code, files
+        return spawns.call_args.args[0] is not batch, code, files
 
     return run
 
@@ -53,13 +52,13 @@ def run(tmp_path, monkeypatch):
         "show",
         "  show a  +%s.%N --b=1,2 c:d@e ",
         """show '' "" 'a b'"c 'd'"e '"$x" > * \\' 'é\n'""",
-        "'sh'ow 2 > new",
-        "../bin/show <old >>old2 2>'a b'",
-        "show >> old 2>&1",
-        "show 2>&1 >old",
-        "show >first >second 2>>old </dev/null",
+        "'sh'ow 2",
+        "../bin/show",
         "env",
-        "/usr/bin/env > new",
+        "/usr/bin/env",
+        "setsid --wait show",
+        "raise SEGV",
+        "raise KILL",
     ],
 )
 def test_a_simple_line_needs_no_bash_to_do_the_same(run, line):
@@ -71,55 +70,35 @@ def test_a_simple_line_needs_no_bash_to_do_the_same(run, line):
     [
         *("", "# show", "A=1 show", "%1", "time show", "echo a", "'cd' /", "show; show", "show &"),
         *("show $A", 'show "$A"', "show `id`", "show o*", "show ol?", "show {a,b}", "show ~"),
-        *("show a\\ b", "show #a", "show | cat", "show\nshow", "show 'a", "show (", "setsid show"),
-        *("show 1>new", "show a2>new", "show >new a", "show &>new", "show <<a", "show <>old"),
-        *("show >&2", "show 2>&12", "show > 2>new", "show >", ">new", "show >>>new"),
+        *("show a\\ b", "show #a", "show | cat", "show\nshow", "show 'a", "show ("),
+        *("show >new", "show <old", "show 2>&1", ">new", "-x", "+x", "''"),
     ],
 )
 def test_any_other_line_is_left_to_bash(line):
-    assert simple_command.parse(line) is None
+    assert simple_command.words_of(line) is None
 
 
 def test_every_builtin_and_keyword_is_left_to_bash():
     names = subprocess.check_output([*TASK_SHELL, "-c", "compgen -bk"], text=True).split()
-    assert [name for name in names if simple_command.parse(name)] == []
+    assert [name for name in names if simple_command.words_of(name)] == []
 
 
-@pytest.mark.parametrize(
-    "line",
-    ["missing >new", "bare", "./old", "/tmp", "show <missing", "show >>old >no/new", "show >''"],
-)
+@pytest.mark.parametrize("line", ["missing", "bare", "./old", "/tmp"])
 def test_bash_takes_over_a_line_that_fails_to_start(run, line):
     assert run(line) == run(line, with_bash=True)
 
 
-def test_bash_opens_what_is_not_a_plain_file(run, tmp_path):
-    os.mkfifo(tmp_path / "fifo")
-    held = os.open(tmp_path / "fifo", os.O_RDWR)
-    assert run("show >../fifo")[:2] == run("show >/dev/stderr")[:2] == (False, 3)
-    os.close(held)
-
-
-@pytest.mark.parametrize("line", ["env", "env >new"])
-def test_the_environment_is_the_one_that_bash_would_pass_on(run, line):
+def test_the_environment_is_the_one_that_bash_would_pass_on(run):
     own = subprocess.check_output([*TASK_SHELL, "-c", "compgen -v"], text=True, env={}).split()
     others = ["OLDPWD", "PS1", "PS2", "PS3", "ENV", "CDPATH", "FUNCNAME", "OPTARG", "LINES", "a.b"]
     for name in {*own, *others} - {"PATH"}:
         for value in (b"7", b"/", b"/proc/self/cwd"):
             variables = {name.encode(): value}
-            is_simple, *outcome = run(line, variables)
+            is_simple, *outcome = run("env", variables)
             if is_simple:
-                assert outcome == list(run(line, variables, with_bash=True)[1:]), variables
+                assert outcome == list(run("env", variables, with_bash=True)[1:]), variables
 
 
 def test_a_function_or_a_startup_file_in_the_environment_still_applies(run):
     assert run("show", {b"BASH_FUNC_show%%": b"() { return 9; }"})[:2] == (False, 9)
     assert run("show", {b"BASH_ENV": b"../bin/show"})[:2] == (False, 3)
-
-
-@pytest.mark.parametrize("line", ["raise SEGV", "raise SEGV >new", "raise ABRT 2>new"])
-def test_a_crash_has_the_same_exit_code_and_is_named(run, line):
-    (is_simple, code, files), (_, bash_code, bash_files) = run(line), run(line, with_bash=True)
-    assert (is_simple, code) == (True, bash_code)
-    assert len(files["stderr"]) == len(bash_files["stderr"])
-    assert "".join(files["stderr"]) in "".join(bash_files["stderr"])

@@ -88,7 +88,6 @@ class WorkerProcess:
         self._entries: list[tuple[int, str]] = []
         self._exits: list[tuple[int, str]] = []
         self._all_cores = os.sched_getaffinity(0)
-        self._stderr_for_faults: int | None = None  # It is set while this stands in for bash.
 
     def run(self, tracker: ProcessTracker) -> NoReturn:
         work_and_exit(lambda _: self._serve(tracker), lambda x: self._send(SpawnReport(x)))
@@ -146,13 +145,8 @@ class WorkerProcess:
         if part.cores:
             pin(part.cores)
         self._spawned[0] = _SPAWNING
-        simple = simple_command.spawn(request.batch, stdio := (stdin, *files))
-        pid = self._spawned[0] = (
-            simple.pid if simple else execution.spawn_batch(request.batch, stdio)
-        )
+        pid = self._spawned[0] = simple_command.spawn(request.batch, (stdin, *files))
         try:
-            if simple and simple.is_redirected:
-                self._stderr_for_faults = os.dup(files[-1])
             kernel.move_to_cgroups(self._exits)
             if part.cores:
                 pin(self._all_cores)
@@ -175,10 +169,6 @@ class WorkerProcess:
             signal.sigtimedwait(_CHILD, 0)
             result = None
         code, cput = os.waitstatus_to_exitcode(status), used.ru_utime + used.ru_stime
-        if (stderr := self._stderr_for_faults) is not None:
-            code, self._stderr_for_faults = simple_command.report_fault(code, stderr), None
-            with suppress(OSError):
-                os.close(stderr)
         self._send(SpawnReport(result, pid, code, cput, used.ru_maxrss * 1024))
 
     def _send(self, report: SpawnReport) -> None:
