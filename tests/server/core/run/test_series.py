@@ -367,7 +367,7 @@ def test_long_series_that_start_together_end_apart_and_later_ones_are_whole():
 
 
 @pytest.mark.usefixtures("highest_load")
-def test_a_series_under_the_highest_load_reports_only_once_before_its_end():
+def test_a_series_under_the_highest_load_reports_only_at_its_end():
     server = Server("n1 np=2")
     server.submit(array="1-1000")
     first, _ = server.schedule()
@@ -375,7 +375,7 @@ def test_a_series_under_the_highest_load_reports_only_once_before_its_end():
     (second,) = server.schedule()
     planned = server.state.runs[str(second)].series
     seconds = (1 + len(planned.members)) * SECONDS
-    assert planned.report_seconds < seconds < 2 * planned.report_seconds
+    assert seconds < planned.report_seconds <= planned.seconds
 
 
 def test_the_last_members_are_shared_among_the_slots():
