@@ -73,9 +73,9 @@ def start(sides):
     return _one_by_one(sides, measure)
 
 
-def _array_rate(side, stamps):
-    argv = side.submit(stamps.script, members=ARRAY)
-    return ARRAY / stamps.seconds_until(ARRAY, lambda: side.run(argv))
+def _array_rate(side, stamps, count=ARRAY):
+    argv = side.submit(stamps.script, members=count)
+    return count / stamps.seconds_until(count, lambda: side.run(argv))
 
 
 def array(sides):
@@ -88,12 +88,12 @@ def _sweep_rate(side, stamps, line):
 
 
 def sweep(sides):
-    """Each side runs the same script. Slurm has no sweeps, so it runs an array."""
+    """Each side runs the same script. Slurm has no sweeps, so it runs a shorter array."""
 
     def measure(side, stamps):
         if side.name == "torsion":
             return _sweep_rate(side, stamps, str(stamps.script))
-        return _array_rate(side, stamps)
+        return _array_rate(side, stamps, SWEEP if side.name == "floor" else ARRAY)
 
     return _one_by_one(sides, measure)
 
@@ -105,8 +105,8 @@ def bash_sweep(sides):
         if side.name == "torsion":
             return _sweep_rate(side, stamps, stamps.command)
         if side.name == "floor":
-            argv = side.bash_lines(stamps.command, ARRAY)
-            return ARRAY / stamps.seconds_until(ARRAY, lambda: side.run(argv))
+            argv = side.bash_lines(stamps.command, SWEEP)
+            return SWEEP / stamps.seconds_until(SWEEP, lambda: side.run(argv))
         return _array_rate(side, stamps)
 
     return _one_by_one(sides, measure)

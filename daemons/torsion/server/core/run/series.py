@@ -29,7 +29,7 @@ _PACE_WEIGHT = 0.25  # of the latest member
 # Each pair of seconds is a least and a most. The least applies until the server would have more
 # series to start, or more reports to handle, in each second than the rate beside it.
 _PLANNED_SECONDS, _SERIES_A_SECOND = (2.0, 20.0), 250
-_REPORT_SECONDS, _REPORTS_A_SECOND = (0.2, MAX_SERIES_SECONDS), 500
+_REPORT_SECONDS, _REPORTS_A_SECOND = (0.5, MAX_SERIES_SECONDS), 500
 _LAST_SECONDS = 0.25  # Towards the end of a task its series get shorter, down to this.
 
 
