@@ -269,6 +269,15 @@ def test_the_first_singleton_does_not_visit_every_packed_job(monkeypatch):
     assert lines_run_by(lambda: server.submit(name="nightly", depend="singleton")) < 2500
 
 
+def test_a_job_that_is_packed_leaves_the_index_of_namesakes():
+    server = Server()
+    server.submit(name="nightly", depend="singleton")
+    for n in range(100):
+        server.submit(name=f"other-{n}")
+    pack_all(server)
+    assert len(server.state.index.namesakes._unfinished) == len(server.state.jobs.rows) < 10
+
+
 def test_large_variables_count_against_the_quota_as_before():
     server = Server()
     for n in range(20):

@@ -188,9 +188,6 @@ class ServerState(Cluster):
             count([entry[0] for _, entry in jobs])
             if sign > 0:
                 self.index.add_packed_numbers([number for number, _ in jobs])
-            if namesakes := self.index.namesakes:
-                for job in self.jobs.outlines_in(pack, jobs):
-                    namesakes.replace_job(*((None, job) if sign > 0 else (job, None)))
         return old
 
     def count_packed(self) -> None:

@@ -56,8 +56,7 @@ def _key(job: Job) -> _Key:
 
 
 def _remove(index: dict[_Key, list[int]], job: Job) -> None:
-    if job.number not in (numbers := index.get(_key(job), [])):
-        return
+    numbers = index[_key(job)]
     del numbers[bisect_left(numbers, job.number)]
     if not numbers:
         del index[_key(job)]
