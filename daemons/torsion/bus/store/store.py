@@ -72,6 +72,7 @@ class Store:
             return None
         store = Store(writer, settings, witnesses, position, script)
         found = await store_format.read(connection)  # Only under the lease is it sure to stay.
+        await store._log_length.count_stored(connection)
         # The empty event tells the scheduler of the new epoch, so that it checks the format again.
         # Once this write is replicated, so is whatever the last server left unconfirmed, and it is
         # safe to act on all that is loaded.
