@@ -92,6 +92,7 @@ nav:
       - developers/architecture.md
       - developers/contributing.md
       - developers/testing.md
+      - developers/performance.md
 
 # The index of the commands links to these generated pages.
 not_in_nav: reference/commands/*
