@@ -130,7 +130,7 @@ class ServerState(Cluster):
         if table is _JOBS:
             return self._apply_job(key, row if isinstance(row, Job) else None)
         if table is _RUNS:
-            return self._apply_run(key, row if isinstance(row, Run) else None)
+            return self._apply_and_index_run(key, row if isinstance(row, Run) else None)
         if table is _CONSUMPTION:
             return replace_row(self.consumption, key, row)
         if table in PRIVATE:
@@ -160,8 +160,8 @@ class ServerState(Cluster):
             self.queued_totals.replace_job(old, job)
         return old
 
-    def _apply_run(self, key: str, run: Run | None) -> Run | None:
-        old = ClusterWithoutJobs._apply_run(self, key, run)
+    def _apply_and_index_run(self, key: str, run: Run | None) -> Run | None:
+        old = self._apply_run(key, run)
         if either := run or old:
             job = self.jobs[either.id.job]
             self.index.replace_run(job, old, run)
