@@ -84,11 +84,11 @@ class Campaign:
         load.count_starts()
         goal = load.started + options.calm_jobs
         while not self._interrupted and now() - load.moved_at < _STALLED_SECONDS:
+            load.release_from_long_queue()
             enough = self._faults >= options.faults and load.submitted >= options.jobs
             if enough or all(lane.done() for lane in lanes):
                 self._spare_nodes.set()
                 load.calm = True
-                load.release_from_long_queue()
                 if load.started >= goal and not load.long_queue.jobs:
                     break
             self._tick()
@@ -107,8 +107,9 @@ class Campaign:
         started, calm = self.load.started, self._calm_began
         counts = f"{self._faults} faults, {self._of_heads} of heads{', calm' * bool(calm)}"
         print(f"{now() - self._began:5.0f} s: {started} runs, {counts}", flush=True)
-        # The rate rises when the calm begins, and again when the nodes stop failing.
-        settling = bool(calm) and now() < max(calm, self._last_fault) + _SETTLING_SECONDS
+        # Submissions resume when the long queue has run, and speed up when the nodes stop failing.
+        changes = calm, self.load.released_at, self._last_fault
+        settling = bool(calm) and now() < max(changes) + _SETTLING_SECONDS
         for host in self._cluster.hosts:
             if host not in self._isolated:
                 for sample in memory.samples(self._cluster, host, started):

@@ -54,7 +54,8 @@ def kill_fork_server(cluster, host, dice):
 
 
 def kill_worker(cluster, host, dice):
-    if not (workers := cluster.run(host, "ps", "-o", "pid=", "-C", "pbs_worker").stdout.split()):
+    named = _parents(cluster, host, "pbs_worker")
+    if not (workers := without_children(named, named)):
         raise NoVictim
     if cluster.run(host, "kill", "-KILL", dice.choice(workers)).returncode:
         raise NoVictim
@@ -62,14 +63,25 @@ def kill_worker(cluster, host, dice):
 
 def kill_supervisor(cluster, host, dice):
     """It is stopped first, to learn for sure which run it holds."""
-    if not (holders := _supervisors(cluster, host)):
+    holders = _supervisors(cluster, host)
+    if not (supervisors := without_children(holders, _parents(cluster, host, "pbs_supervisor"))):
         raise NoVictim
-    pid = dice.choice(list(holders))
+    pid = dice.choice(supervisors)
     if cluster.run(host, "kill", "-STOP", pid).returncode:
         raise NoVictim
     victim = _supervisors(cluster, host).get(pid, 0)
     cluster.shell(host, f"kill -KILL {pid}")
     return {"victim": victim}
+
+
+def without_children(pids, parents):
+    """A new child has its parent's name and sockets, but is about to become a job or a worker."""
+    return [pid for pid in pids if pid in parents and parents[pid] not in pids]
+
+
+def _parents(cluster, host, name):
+    listing = cluster.run(host, "ps", "-o", "pid=,ppid=", "-C", name).stdout
+    return dict(map(str.split, listing.splitlines()))
 
 
 def _supervisors(cluster, host):

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from itertools import groupby, pairwise
+from itertools import groupby, pairwise, takewhile
 from math import inf
 
 from tests.soak.evidence import FORGETS, GRACE_SECONDS, INTERRUPTS, number_of, status_of
@@ -189,8 +189,9 @@ class Judge:
     def memory(self):
         """Each daemon's growth in bytes, and over how many jobs, in its longest life in one role.
 
-        The first third of the life is left out. Each end of the rest counts by its smallest
-        sample, since work in progress comes and goes and a leak does not.
+        The first third of the life is left out, and so is the time before the last rate of jobs had
+        settled. Each end of the rest counts by its smallest sample, since work in progress comes
+        and goes and a leak does not.
         """
         samples = sorted(self._evidence.memory, key=lambda each: (each.host, each.daemon))
         lives = [(who, list(life)) for who, life in groupby(samples, _life_of)]
@@ -198,7 +199,7 @@ class Judge:
         for (host, daemon, *_), life in sorted(lives, key=lambda item: _span(item[1])):
             if len(life) >= 3:
                 rest = life[len(life) // 3 :]
-                settled = [each for each in rest if not each.settling]
+                settled = list(takewhile(lambda each: not each.settling, reversed(rest)))[::-1]
                 sizes = [each.used - each.history for each in (settled[1:] and settled) or rest]
                 end = max(1, len(sizes) // 3)
                 longest[host, daemon] = min(sizes[-end:]) - min(sizes[:end]), _span(life), life[-1]

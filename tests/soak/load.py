@@ -26,6 +26,7 @@ class Load:
         self.submitted = 0  # jobs that are to run, each member of an array for itself
         self.started = 0  # runs
         self.moved_at = now()  # when the last one started
+        self.released_at = 0.0  # when the last jobs of the long queue were
         self.trivial = False  # Then it submits separate trivial jobs, as fast as they run.
         self.calm = False  # The faults are over.
         self.long_queue = LongQueue(cluster, folder)
@@ -71,7 +72,8 @@ class Load:
 
     def release_from_long_queue(self):
         if self.long_queue.jobs and self.submitted < self.started + self._backlog:
-            released = self.long_queue.release_some()
+            released = self.long_queue.release_some(self.calm)
+            self.released_at = now()
             with self._lock:
                 self.submitted += released
 
@@ -84,7 +86,9 @@ class Load:
                     stop.wait(0.3)
 
     def _is_due(self, user):
-        if self.submitted >= self.started + self._backlog or (self.calm and self.long_queue.jobs):
+        if self.submitted >= self.started + self._backlog or (
+            self.trivial and self.long_queue.jobs
+        ):
             return False
         if self.trivial:  # The users take turns, since a node starts one user's jobs more cheaply.
             return user == list(USERS)[self.submitted // _BACKLOG % len(USERS)]

@@ -35,9 +35,9 @@ class LongQueue:
                 raise LabError(f"{len(keys)} held jobs made only {packs().strip()} packs")
             time.sleep(1)
 
-    def release_some(self):
+    def release_some(self, calm):
         """Returns how many."""
-        return self._act("qrls", held=False)
+        return self._act("qrls", held=False, calm=calm)
 
     def delete_the_rest(self):
         while self.jobs:
@@ -46,7 +46,7 @@ class LongQueue:
     def _submit(self, doors, keys):
         for key in keys:
             job = Submission(key, now(), door="program", rerunnable=bool(key % 2))
-            job.held = job.calm = True
+            job.held = True
             job.id, job.said = doors.program(job)
             job.ended, job.host = now(), doors.last_host
             if not job.id:

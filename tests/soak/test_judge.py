@@ -15,6 +15,7 @@ from tests.soak.evidence import (
     Submission,
     parse_runs,
 )
+from tests.soak.faults import without_children
 from tests.soak.inspection import members_in_series, syncs_of
 from tests.soak.judge import LOST, Judge
 from tests.support.series import Site
@@ -200,6 +201,22 @@ def test_only_a_sync_of_the_file_that_was_given_the_job_counts():
     )
 
     assert syncs_of("traced", trace) == [5.5]
+
+
+def test_only_growth_after_the_last_change_of_rate_is_a_leak():
+    evidence = sound()
+    sizes = [30] * 6 + [35] * 2 + [40] * 4
+    evidence.memory = [
+        Memory("head", "pbs_server", 5, jobs, size * MEGABYTE, settling=size == 35)
+        for jobs, size in enumerate(sizes)
+    ]
+    assert broken(evidence) == []
+    evidence.memory[-1].used += 6 * MEGABYTE
+    assert broken(evidence) == ["memory is flat"]
+
+
+def test_a_fault_spares_a_child_that_still_looks_like_its_parent():
+    assert without_children(["10", "11", "12"], {"9": "1", "10": "9", "11": "10"}) == ["10"]
 
 
 def test_a_standby_that_takes_over_has_not_leaked():
