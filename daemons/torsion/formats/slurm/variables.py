@@ -121,7 +121,7 @@ def of_job(launch: Launch, part: Part) -> dict[str, object]:
         **dict.fromkeys(("NTASKS", "NPROCS"), sum(tasks) * counts_tasks(options)),
     }
     variables |= {name: value for name, value in optional.items() if value}
-    if options.get("hint") == "nomultithread":
+    if options.get("hint") in ("compute_bound", "nomultithread"):
         variables.setdefault("THREADS_PER_CORE", 1)
     if array:
         members = array.members
