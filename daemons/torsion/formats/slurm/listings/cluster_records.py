@@ -22,7 +22,7 @@ def _resources(cpus: int, megabytes: int, **others: int) -> str:
 
 def node_lines(view: NodeView, partitions: Sequence[Partition], time: TimeFormat) -> Iterator[Line]:
     node, status = view.node, view.row.status
-    system = status.get("uname", "").split()
+    system = status.get("uname", "").split(" ")
     yield {"NodeName": node.name, "Arch": node.hardware.arch or NULL, "CoresPerSocket": "1 "}
     yield {
         "CPUAlloc": view.used_cpus,
@@ -34,7 +34,7 @@ def node_lines(view: NodeView, partitions: Sequence[Partition], time: TimeFormat
     yield {"ActiveFeatures": view.features}
     yield {"Gres": view.gres(node.gpus)}
     yield {"NodeAddr": node.name, "NodeHostName": node.name, "Version": VERSION}
-    if system:
+    if any(system):
         yield {"OS": " ".join((system[0], *system[2:-1], ""))}
     yield {
         "RealMemory": view.megabytes,
