@@ -119,7 +119,7 @@ def test_what_slurm_refuses_is_refused_with_its_phrase_and_status(oracle):
 def test_a_job_starts_as_on_slurm(oracle):
     printed = oracle.agree("""
         mkdir sub; echo input >in; umask 027; ulimit -Sn 555; export MINE='a b'
-        cat >job <<'END'
+        cat >work <<'END'
 #!/bin/bash
 #SBATCH -J first --time=5  # a remark
 ##SBATCH -N 9
@@ -130,9 +130,9 @@ shopt -q login_shell && echo login
 echo to stderr >&2
 exit 3
 END
-        sbatch -W job one 'two words'; echo $?; cat slurm-*.out; stat -c %a slurm-*.out
-        SBATCH_JOB_NAME=second sbatch -Q -W -D sub -i /dev/null -e err job; tail sub/*
-        SBATCH_JOB_NAME=second sbatch -W -J third --export=OTHER=1 --propagate=NOFILE -o out <job
+        sbatch -W work one 'two words'; echo $?; cat slurm-*.out; stat -c %a slurm-*.out
+        SBATCH_JOB_NAME=second sbatch -Q -W -D sub -i /dev/null -e err work; tail sub/*
+        SBATCH_JOB_NAME=second sbatch -W -J third --export=OTHER=1 --propagate=NOFILE -o out <work
         grep -v 'mesg\\|ttyname' out
         for mode in a t a; do sbatch -Q -W -o log --open-mode=$mode --wrap 'echo x'; done
         cat log
