@@ -9,7 +9,9 @@ history.replaceState({ visited: true }, "");
 const place = () => location.hash || "#/jobs";
 
 // An entry that is not yet marked is being arrived at, and the position is still the last page's.
-addEventListener("scroll", () => wanted || !history.state?.visited || positions.set(place(), scrollY));
+const remember = () => wanted || !history.state?.visited || positions.set(place(), scrollY);
+addEventListener("scroll", remember);
+addEventListener("click", remember, { capture: true }); // A scroll is reported only with the next frame.
 for (const type of ["wheel", "touchstart", "keydown", "pointerdown"]) addEventListener(type, () => (wanted = null), { passive: true });
 
 /** For each change of address. Back and Forward are returns, and so is what `returning` says. */
