@@ -123,7 +123,7 @@ def test_three_heads_pack_once_all_can_read_packs_and_keep_them_through_a_failov
         heads.stop(leader := heads.leader(), "server", "sched")
         check_that_they_run(heads, {"one": jobs.pop("one")})
 
-        heads.start(leader, "server", "sched")
+        heads.start(leader, "server", "sched", modules={"server": packing.__name__})
         assert unpack(heads, heads.dir / leader / "torsion.toml") == "unpacked 2 jobs\n"
         until(lambda: "a rollback began" in logged(heads, "server_logs"))
         check_that_they_run(heads, jobs)
