@@ -104,10 +104,12 @@ def test_scontrol_changes_jobs_as_slurm_does(oracle):
 
 
 def test_a_requeued_job_runs_again_and_knows_it(oracle):
+    """slurmd refuses a job's new run within the second in which it ended the last one."""
     printed = oracle.agree("""
         job=$(submit -o out --open-mode=append \
             --wrap 'echo run $SLURM_RESTART_COUNT; [ -n "$SLURM_RESTART_COUNT" ] || sleep 300')
         await 'grep -q run out'; scontrol requeuehold $job; await_state $job PENDING
+        await "[ \\$(date +%s) -gt $(date +%s) ]"
         scontrol release $job; scontrol update job=$job starttime=now 2>/dev/null
         await_end $job; grep ^run out
     """)
