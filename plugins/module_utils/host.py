@@ -16,7 +16,7 @@ from typing import Any
 # A unit is marked before its files change and until it has restarted. Unlike a handler, a mark
 # outlasts a run that is interrupted. A reboot clears it, and restarts the unit too.
 _MARKS = Path("/run/torsion-stale")
-SELINUX_MODE = Path("/sys/fs/selinux/enforce")  # it exists only while SELinux is on
+_SELINUX = Path("/sys/fs/selinux")
 _BEGIN, _END = "# BEGIN Torsion: site.yml undoes any edit here\n", "# END Torsion\n"
 
 
@@ -70,9 +70,16 @@ def write_atomically(
         raise OSError(error.errno, error.strerror, str(path)) from None
 
 
+def selinux_mode() -> str:
+    """A kernel may mount SELinux's files with no policy. Only a policy brings the classes."""
+    if not (_SELINUX / "class/file").exists():
+        return "disabled"
+    return "enforcing" if (_SELINUX / "enforce").read_text() == "1" else "permissive"
+
+
 def restore_label(path: Path) -> None:
     """A new file has its directory's SELinux label, and not the one that the policy gives it."""
-    if SELINUX_MODE.exists():
+    if selinux_mode() != "disabled":
         subprocess.run(["/sbin/restorecon", path], check=True, capture_output=True)
 
 

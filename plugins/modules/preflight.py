@@ -66,7 +66,7 @@ from ansible_collections.torsion.cluster.plugins.module_utils.accounts import (
     directory_problems,
 )
 from ansible_collections.torsion.cluster.plugins.module_utils.firewall import host_firewall
-from ansible_collections.torsion.cluster.plugins.module_utils.host import SELINUX_MODE
+from ansible_collections.torsion.cluster.plugins.module_utils.host import selinux_mode
 from ansible_collections.torsion.cluster.plugins.module_utils.openssh import HOST_KEY
 from ansible_collections.torsion.cluster.plugins.module_utils.shared_home import (
     is_heads,
@@ -227,7 +227,7 @@ def survey_services(module: AnsibleModule, table: str) -> tuple[dict[str, Any], 
     # While SELinux is off, its tools could undo nothing, and its labels do no harm.
     dropped = [name for name in recorded if name not in (*wanted, "selinux")]
     packages = {**params["service_packages"], "firewall": []}
-    if SELINUX_MODE.exists():
+    if selinux_mode() != "disabled":
         wanted = ["selinux", *wanted]
         packages["early"] = [*packages["early"], *data["service_packages"]["selinux"]]
     if "firewall" in wanted:
@@ -280,7 +280,7 @@ def main() -> None:
     traces = [role for role, path in _TRACES.items() if os.path.exists(path)]
     services, unfit = survey_services(module, table)
     found = [*problems(params), *version_problems(installed, data), *unfit]
-    enforcing = text_of(str(SELINUX_MODE)) == "1"
+    enforcing = selinux_mode() == "enforcing"
     found += broken_combinations(params, enforcing, text_of(_FIPS_MODE) == "1")
     if params["shared_home"]:
         found += home_problems(params, mount)

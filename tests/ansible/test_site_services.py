@@ -10,6 +10,7 @@ import pytest
 from msgspec.structs import replace
 
 from ansible_collections.torsion.cluster.plugins.module_utils import accounts, shared_home
+from ansible_collections.torsion.cluster.plugins.module_utils import host as host_utils
 from ansible_collections.torsion.cluster.plugins.modules import preflight
 from ansible_collections.torsion.cluster.plugins.modules.nfs_export_check import lockout
 from tests.support.cluster import until
@@ -208,6 +209,18 @@ def test_a_combination_that_is_known_to_be_broken_is_refused():
     assert "FIPS" in problems(ROCKY, fips=True)
     assert not problems(noble, mpi=["openmpi"], ssh_needs_job=True)
     assert not problems(ROCKY, enforcing=True, mpi=["mpich"])
+
+
+def test_selinux_is_on_only_once_it_has_a_policy(monkeypatch, tmp_path):
+    monkeypatch.setattr(host_utils, "_SELINUX", tmp_path)
+    assert host_utils.selinux_mode() == "disabled"
+    (tmp_path / "class").mkdir()
+    (tmp_path / "enforce").write_text("0")
+    assert host_utils.selinux_mode() == "disabled"
+    (tmp_path / "class/file").mkdir()
+    assert host_utils.selinux_mode() == "permissive"
+    (tmp_path / "enforce").write_text("1")
+    assert host_utils.selinux_mode() == "enforcing"
 
 
 def test_selinux_lets_redis_have_its_port_and_directory_and_sshd_read_shared_homes():
