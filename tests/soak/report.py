@@ -1,5 +1,6 @@
 """A campaign's figures and verdicts, as text."""
 
+import re
 from collections import Counter, defaultdict
 from statistics import median
 
@@ -45,21 +46,30 @@ def report(evidence, jobs, faults, calm_jobs):
 
 def _print_faults(evidence):
     faults, kinds = evidence.faults, defaultdict(list)
-    slow = [each for each in evidence.submissions if each.ended - each.began > _QUICK_SECONDS]
-    of_host = defaultdict(list)
     for fault in faults:
-        of_host[fault.host].append(fault)
         kinds[fault.host.rstrip("0123456789"), fault.kind].append(fault)
-    held_up = [job for job in slow if not any(_overlap(f, job) for f in of_host[job.host])]
+    waits = _longest_waits(evidence)
     print(f"\n{len(faults)} faults: median and longest time from its end until the host was well,")
     print("and on heads the longest wait of a submission on a host that had no fault itself")
     for (where, kind), alike in sorted(kinds.items()):
         times = [fault.recovered - fault.ended for fault in alike]
         line = f"  {where:6}{kind:34}{len(times):4}{median(times):6.1f} s{max(times):6.1f} s"
-        waits = [job.ended - job.began for job in held_up for f in alike if _overlap(f, job)]
-        print(f"{line}{max(waits, default=_QUICK_SECONDS):6.1f} s" if where == "head" else line)
+        print(f"{line}{waits[kind]:6.1f} s" if where == "head" else line)
     cuts = [fault.unsynced_lost for fault in faults if fault.unsynced_lost is not None]
     print(f"  {sum(cuts)} of {len(cuts)} power cuts took a file that was written just before")
+
+
+def _longest_waits(evidence):
+    """By kind of fault. A wait counts for the last fault of a head that it met."""
+    waits = defaultdict(lambda: _QUICK_SECONDS)
+    for job in evidence.submissions:
+        if (wait := job.ended - job.began) > _QUICK_SECONDS:
+            met = [fault for fault in evidence.faults if _overlap(fault, job)]
+            hit = {host for each in met for host in (each.host, *re.findall(r"\w+", each.course))}
+            of_heads = [fault.kind for fault in met if fault.host.startswith("head")]
+            if of_heads and job.host not in hit:
+                waits[of_heads[-1]] = max(waits[of_heads[-1]], wait)
+    return waits
 
 
 def _overlap(fault, submission):
