@@ -1,13 +1,14 @@
 """The processor time of sbatch and squeue beside that of qsub and qstat, on one local cluster."""
 
 import os
+from itertools import pairwise
 
 import psutil
 
 from tests.bench.peers.sides import running_torsion
 
 CALLS = 100
-LONG_QUEUE = 20_000
+LONG_QUEUES = (19_000, 20_000)  # With the jobs before them, the second is long enough to be packed.
 _DAEMONS = ("trqauthd", "pbs_server")
 
 
@@ -40,8 +41,9 @@ def main():
         compare("a submit", ["qsub", "-h", "-V", script], ["sbatch", "-H", script], CALLS)
         compare("one job", ["qstat", "1"], ["squeue", "-j", "1"], CALLS)
         compare(f"{2 * CALLS} jobs", ["qstat"], ["squeue"], CALLS)
-        side.fill(script, LONG_QUEUE)
-        compare(f"{LONG_QUEUE} jobs", ["qstat"], ["squeue"], 3)
+        for before, length in pairwise((0, *LONG_QUEUES)):
+            side.fill(script, length - before)
+            compare(f"{length} jobs", ["qstat"], ["squeue"], 3)
 
 
 if __name__ == "__main__":
