@@ -1,12 +1,12 @@
 """Short members run in series on a real node, and each still seems to have had it to itself."""
 
 import os
-import re
 
 import psutil
 import pytest
 
 from tests.support.cluster import has_ended, until
+from tests.support.full_listing import members_in
 from tests.support.nodes import (
     cluster_without_profiles,
     containment,
@@ -42,8 +42,7 @@ def submit(cluster, work, script, count=20, *options):
 
 def members(cluster, job_id):
     listing = cluster.run("qstat", "-f", "-1", "-t", job_id).stdout
-    blocks = re.findall(r"Job Id: \d+\[(\d+)\](.*?)(?=Job Id|\Z)", listing, re.DOTALL)
-    return {int(n): dict(re.findall(r"^ +(\S+) = (.*)$", text, re.M)) for n, text in blocks}
+    return members_in(listing)
 
 
 def stopped_in_a_series(cluster, work, count=30):

@@ -2,7 +2,6 @@
 
 import os
 import pwd
-import re
 import shutil
 import signal
 import subprocess
@@ -13,6 +12,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import psutil
+
+from tests.support.full_listing import attributes_in
 
 TORSION = [sys.executable, "-m", "torsion.admin.cli"]
 
@@ -99,7 +100,7 @@ class LocalCluster:
 
     def job(self, job_id):
         listing = self.run("qstat", "-f", "-1", job_id).stdout
-        return dict(re.findall(r"^ +(\S+) = (.*)$", listing, re.MULTILINE))
+        return attributes_in(listing)
 
     def wait(self, job_id, state="C", timeout=60):
         job = {}

@@ -9,6 +9,7 @@ from pathlib import Path
 from testhosts import ssh
 from testhosts.host import Host
 from tests.support.cluster import until
+from tests.support.full_listing import attributes_in
 
 # How Ansible reaches a test host.
 CONNECTION = {
@@ -35,7 +36,7 @@ def put(host, path, text, user="root"):
 
 def job(job_id):
     listing = on("head", f"qstat -f -1 {job_id}").stdout
-    return dict(re.findall(r"^ +(\S+) = (.*)$", listing, re.MULTILINE))
+    return attributes_in(listing)
 
 
 def wait_for(job_id, state="C"):

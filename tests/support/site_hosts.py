@@ -1,11 +1,11 @@
 """The users of the scenario `site`, and their jobs. Logins are slow, so waits run on a host."""
 
-import re
 import secrets
 import shlex
 
 from testhosts import ssh
 from testhosts.host import Host
+from tests.support.full_listing import attributes_in
 
 # ana and cleo have their homes on a plain mount, and ben and dev under autofs.
 ANA, BEN, CLEO, DEV = (f"{name}@lab.example.org" for name in ("ana", "ben", "cleo", "dev"))
@@ -41,7 +41,7 @@ class Job:
         """Its attributes, once it has ended. It may not be held."""
         is_over = "[[ $job =~ job_state\\ =\\ [CH] ]]"
         listing = wait_on("head", f'job=$(qstat -f -1 {self.id}) && {is_over} && echo "$job"')
-        attributes = dict(re.findall(r"^ +(\S+) = (.*)$", listing, re.MULTILINE))
+        attributes = attributes_in(listing)
         assert attributes["job_state"] == "C", attributes
         return attributes
 

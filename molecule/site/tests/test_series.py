@@ -1,7 +1,6 @@
 """Short members of an array run in series, in cgroup v2 and with their files on NFS."""
 
-import re
-
+from tests.support.full_listing import members_in
 from tests.support.lab import put
 from tests.support.site_hosts import ANA, on, wait_on
 
@@ -29,8 +28,7 @@ def test_each_member_has_its_own_output_and_memory_and_finds_no_process_of_the_l
     array = on("head", f"cd {directory} && qsub {options} /tmp/member.sh", ANA).stdout.strip()
     wait_on("head", f"qstat -f '{array}' | grep -q 'job_state = C'")
     listing = on("head", f"qstat -f -1 -t '{array}'").stdout
-    blocks = re.findall(r"Job Id: \d+\[(\d+)\](.*?)(?=Job Id|\Z)", listing, re.DOTALL)
-    members = {int(n): dict(re.findall(r"^ +(\S+) = (.*)$", text, re.M)) for n, text in blocks}
+    members = members_in(listing)
     large, too_large = map(int, on("node2", f"cd {directory}; cat *large", ANA).stdout.split())
     statuses = {n: each["exit_status"] for n, each in members.items()}
     assert statuses == dict.fromkeys(range(1, MEMBERS + 1), "0") | {too_large: "-10"}
